@@ -1,0 +1,60 @@
+// Package api holds the requests and results of Sublet's operations.
+//
+// The same types are an MCP tool's arguments, a REST route's fields and an
+// OpenAPI schema, so their struct tags are part of the interface:
+//
+//	jsonschema  what the field means, with its unit
+//	default     the value of an absent argument
+//	min, max    bounds: of a number, of a string's bytes, of a collection's entries
+//	entry       the most bytes in one entry of a collection
+//	enum        the allowed values, separated by commas
+//	arg         required: it must be present
+//	            empty: "" is a value, not an absence
+//	            content: it may hold a NUL
+package api
+
+// Page selects a part of a list.
+type Page struct {
+	Limit  int    `json:"limit,omitempty" default:"100" min:"1" max:"1000" jsonschema:"Most entries to return."`
+	Cursor string `json:"cursor,omitempty" max:"128" jsonschema:"The next_cursor of the previous page. Default: start at the newest entry."`
+}
+
+// List is one page of results, newest first.
+type List[T any] struct {
+	Data       []T     `json:"data" jsonschema:"The entries, newest first."`
+	NextCursor *string `json:"next_cursor" jsonschema:"Pass as cursor for the next page. Null on the last page."`
+}
+
+// Repeatable makes a call safe to send again.
+type Repeatable struct {
+	IdempotencyKey string `json:"idempotency_key,omitempty" max:"255" jsonschema:"Any unique text. For 24 hours, the same call with the same key returns the first call's object and starts nothing. Default: every call is new."`
+}
+
+// InProject addresses the caller's project.
+type InProject struct {
+	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project of your token."`
+}
+
+// Identity says whose a token is.
+type Identity struct {
+	TokenID   string `json:"token_id" jsonschema:"The token's id, which is not secret."`
+	ProjectID string `json:"project_id,omitempty" jsonschema:"The project that the token acts in. Absent for the admin token."`
+	Admin     bool   `json:"admin" jsonschema:"Whether this is the admin token."`
+}
+
+// StopRequest stops the server.
+type StopRequest struct {
+	All bool `json:"all,omitempty" default:"false" jsonschema:"Also end every sandbox and job. Otherwise they run on, and the next server adopts them."`
+}
+
+// Stopped counts what a stop ended.
+type Stopped struct {
+	Sandboxes int `json:"sandboxes" jsonschema:"Sandboxes that were ended."`
+	Jobs      int `json:"jobs" jsonschema:"Jobs that were cancelled."`
+}
+
+// The encodings of bytes in a request or a result.
+const (
+	UTF8   = "utf-8"
+	Base64 = "base64"
+)

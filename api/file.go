@@ -1,0 +1,74 @@
+package api
+
+import "time"
+
+// AtPath addresses a file or folder in a sandbox.
+type AtPath struct {
+	InSandbox
+	Path string `json:"path" arg:"required" max:"4096" jsonschema:"A path in the sandbox. A relative one starts at /work."`
+	User string `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account whose permissions apply, such as user or root."`
+}
+
+// ReadFileRequest reads a part of a file.
+type ReadFileRequest struct {
+	AtPath
+	Encoding string `json:"encoding,omitempty" enum:"utf-8,base64" jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
+	Offset   int64  `json:"offset,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
+	Bounded
+}
+
+// FileContent is a part of a file.
+type FileContent struct {
+	Path       string `json:"path" jsonschema:"The absolute path."`
+	Size       int64  `json:"size" jsonschema:"The size of the whole file in bytes."`
+	Content    string `json:"content" jsonschema:"The bytes from offset on."`
+	Encoding   string `json:"encoding" jsonschema:"utf-8 or base64."`
+	More       bool   `json:"more" jsonschema:"Whether the file goes on after next_offset."`
+	NextOffset int64  `json:"next_offset" jsonschema:"Pass as offset to read on."`
+	Lossy      bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
+}
+
+// UploadFileRequest writes a file from the body of the request.
+type UploadFileRequest struct {
+	AtPath
+	Mode string `json:"mode,omitempty" max:"8" jsonschema:"Permissions as octal text, such as \"0755\". Default: those of the existing file, or 0644."`
+}
+
+// WriteFileRequest writes a whole file.
+type WriteFileRequest struct {
+	UploadFileRequest
+	Content  string `json:"content" arg:"required,empty,content" max:"25165824" jsonschema:"The whole new content, which may be empty."`
+	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of content."`
+}
+
+// FileInfo describes a file.
+type FileInfo struct {
+	Name       string    `json:"name" jsonschema:"The last element of the path."`
+	Path       string    `json:"path" jsonschema:"The absolute path."`
+	Type       string    `json:"type" jsonschema:"file."`
+	Size       int64     `json:"size" jsonschema:"The size in bytes."`
+	Mode       string    `json:"mode" jsonschema:"Permissions as octal text, such as 0644."`
+	ModifiedAt time.Time `json:"modified_at" jsonschema:"When it was last written."`
+}
+
+// EditFileRequest replaces text in a file.
+type EditFileRequest struct {
+	AtPath
+	Old        string `json:"old" arg:"required,content" max:"1048576" jsonschema:"The exact text to replace, with its white space and line endings."`
+	New        string `json:"new" arg:"required,empty,content" max:"1048576" jsonschema:"The text to put there. Empty deletes old."`
+	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" jsonschema:"Replace every occurrence. Otherwise old must occur exactly once."`
+}
+
+// Edited reports an edit.
+type Edited struct {
+	Path     string `json:"path" jsonschema:"The absolute path."`
+	Size     int64  `json:"size" jsonschema:"The new size in bytes."`
+	Replaced int    `json:"replaced" jsonschema:"How many occurrences were replaced."`
+}
+
+// Unpacked reports what a tar archive held.
+type Unpacked struct {
+	Path    string `json:"path" jsonschema:"The folder that it was unpacked in."`
+	Entries int    `json:"entries" jsonschema:"Files, folders and links that were written."`
+	Bytes   int64  `json:"bytes" jsonschema:"Bytes of file content that were written."`
+}

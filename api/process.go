@@ -1,0 +1,112 @@
+package api
+
+import "time"
+
+// A Reason says how a command ended.
+type Reason string
+
+// The ways in which a command ends.
+const (
+	ReasonExited       Reason = "exited"
+	ReasonSignaled     Reason = "signaled"
+	ReasonTimeout      Reason = "timeout"
+	ReasonKilled       Reason = "killed"
+	ReasonSandboxEnded Reason = "sandbox_ended"
+	ReasonSetupFailed  Reason = "setup_failed"
+	ReasonLost         Reason = "lost"
+)
+
+// An Outcome says how a command ended. It is zero while the command runs.
+type Outcome struct {
+	ExitCode *int   `json:"exit_code" jsonschema:"The exit code. Null unless the command exited by itself."`
+	Reason   Reason `json:"reason,omitempty" jsonschema:"How it ended: exited, signaled, timeout, killed, sandbox_ended, setup_failed or lost. Absent while it runs."`
+	Signal   string `json:"signal,omitempty" jsonschema:"The signal that ended it, such as KILL."`
+}
+
+// A Process is a command that was started in a sandbox.
+type Process struct {
+	ProcessID string `json:"process_id" jsonschema:"Pass this to read its output, write to it or kill it."`
+	Cmd       string `json:"cmd" jsonschema:"The command, cut to its first 4096 bytes."`
+	Running   bool   `json:"running" jsonschema:"Whether it still runs."`
+	Outcome
+	OutputBytes int64      `json:"output_bytes" jsonschema:"Bytes that it has printed, which is the cursor of the end of its output."`
+	StartedAt   time.Time  `json:"started_at" jsonschema:"When it started."`
+	EndedAt     *time.Time `json:"ended_at,omitempty" jsonschema:"When it ended."`
+}
+
+// A Command is a shell script and the setting that it runs in.
+type Command struct {
+	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell with no terminal."`
+	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
+	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. Default: none."`
+	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
+}
+
+// Bounded limits the output in one reply.
+type Bounded struct {
+	MaxBytes int `json:"max_bytes,omitempty" min:"1" max:"16777216" jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`
+}
+
+// What [ExecRequest.OnTimeout] can ask for.
+const (
+	OnTimeoutKill       = "kill"
+	OnTimeoutBackground = "background"
+)
+
+// ExecRequest runs a command and waits for it.
+type ExecRequest struct {
+	InSandbox
+	Command
+	Stdin     string `json:"stdin,omitempty" arg:"content" max:"16777216" jsonschema:"Text for the command to read, followed by end-of-file. Default: end-of-file at once."`
+	TimeoutS  int    `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" jsonschema:"Seconds to wait for the command."`
+	OnTimeout string `json:"on_timeout,omitempty" default:"kill" enum:"kill,background" jsonschema:"What happens at timeout_s: kill ends the command, background lets it run on as a process."`
+	Bounded
+	Repeatable
+}
+
+// An ExecResult is what a command printed and how it ended.
+type ExecResult struct {
+	ProcessID string `json:"process_id" jsonschema:"Reads the whole output with rent_get_process_output."`
+	Stdout    string `json:"stdout" jsonschema:"What it printed on standard output."`
+	Stderr    string `json:"stderr" jsonschema:"What it printed on standard error."`
+	Outcome
+	Running      bool      `json:"running" jsonschema:"Whether it runs on in the background."`
+	TimedOut     bool      `json:"timed_out" jsonschema:"Whether timeout_s passed before it ended."`
+	OmittedBytes int64     `json:"omitted_bytes" jsonschema:"Bytes left out between the start and the end of the output."`
+	Lossy        bool      `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
+	Cursor       int64     `json:"cursor" jsonschema:"Where later output starts."`
+	TimeoutAt    time.Time `json:"timeout_at" jsonschema:"When the sandbox's lease runs out."`
+	Note         string    `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+}
+
+// StartProcessRequest starts a command in the background.
+type StartProcessRequest struct {
+	InSandbox
+	Command
+	Stdin    bool `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for rent_write_stdin. Otherwise it is at end-of-file."`
+	TimeoutS int  `json:"timeout_s,omitempty" min:"0" max:"86400" jsonschema:"Seconds after which the process is killed. Default: none, so it can run as long as the sandbox."`
+	Repeatable
+}
+
+// ListProcessesRequest lists the processes of a sandbox.
+type ListProcessesRequest struct {
+	InSandbox
+	Page
+}
+
+// InProcess addresses a process.
+type InProcess struct {
+	InSandbox
+	ProcessID string `json:"process_id" arg:"required" max:"64" jsonschema:"The process, as rent_start_process or rent_exec returned it."`
+}
+
+// Kill chooses how to end a command.
+type Kill struct {
+	Signal string `json:"signal,omitempty" max:"16" jsonschema:"Send only this signal, such as INT, HUP or KILL. Default: TERM, then KILL after 2 seconds."`
+}
+
+// KillProcessRequest ends or signals a process and its children.
+type KillProcessRequest struct {
+	InProcess
+	Kill
+}

@@ -1,0 +1,82 @@
+package api
+
+import "time"
+
+// A State is where a sandbox stands in its life.
+type State string
+
+// The states of a sandbox.
+const (
+	StateRunning    State = "running"
+	StateTerminated State = "terminated"
+	StateFailed     State = "failed"
+)
+
+// An EndReason says why a sandbox ended.
+type EndReason string
+
+// The reasons for which a sandbox ends.
+const (
+	EndTerminated EndReason = "terminated"
+	EndTimeout    EndReason = "timeout"
+	EndLost       EndReason = "lost"
+)
+
+// A Sandbox is an isolated machine on a lease.
+type Sandbox struct {
+	SandboxID string            `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
+	ID        string            `json:"id" jsonschema:"The same as sandbox_id."`
+	State     State             `json:"state" jsonschema:"running, terminated or failed."`
+	EndReason EndReason         `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out) or lost (it died, as in a reboot)."`
+	Image     string            `json:"image" jsonschema:"The image of its system folders."`
+	Workspace string            `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
+	Network   bool              `json:"network" jsonschema:"Whether it reaches anything beyond its own loopback."`
+	Features  Features          `json:"features" jsonschema:"What this server can offer inside it."`
+	Renew     bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
+	Metadata  map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
+	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
+	CreatedAt time.Time         `json:"created_at" jsonschema:"When it was created."`
+	TimeoutAt time.Time         `json:"timeout_at" jsonschema:"When the lease runs out."`
+	EndedAt   *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
+}
+
+// Features are the parts of a sandbox that depend on how the server runs.
+type Features struct {
+	RootUser       bool `json:"root_user" jsonschema:"Whether commands can run as root."`
+	WritableSystem bool `json:"writable_system" jsonschema:"Whether root can change the sandbox's private copy of /usr and /etc."`
+}
+
+// CreateSandboxRequest rents a sandbox.
+type CreateSandboxRequest struct {
+	TimeoutS  int               `json:"timeout_s,omitempty" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
+	Image     string            `json:"image,omitempty" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
+	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. Default: none."`
+	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
+	Renew     *bool             `json:"renew,omitempty" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
+	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have."`
+	Repeatable
+}
+
+// ListSandboxesRequest finds sandboxes.
+type ListSandboxesRequest struct {
+	State    State             `json:"state,omitempty" enum:"running,terminated,failed,all" jsonschema:"Only sandboxes in this state. Default: the live ones."`
+	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Only sandboxes that have all these labels. Default: any."`
+	Page
+}
+
+// InSandbox addresses a sandbox.
+type InSandbox struct {
+	SandboxID string `json:"sandbox_id" arg:"required" max:"64" jsonschema:"The sandbox, as rent_create_sandbox returned it."`
+}
+
+// ExtendSandboxRequest moves the end of a lease.
+type ExtendSandboxRequest struct {
+	InSandbox
+	TimeoutS int `json:"timeout_s" arg:"required" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+}
+
+// TerminateSandboxesRequest ends sandboxes by their labels.
+type TerminateSandboxesRequest struct {
+	Metadata map[string]string `json:"metadata" arg:"required" max:"64" entry:"1024" jsonschema:"End the live sandboxes that have all these labels."`
+}

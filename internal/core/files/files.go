@@ -1,0 +1,88 @@
+// Package files reads and writes a sandbox's files, by way of its guest. The
+// host never opens a path that a caller gave.
+package files
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+func pathOf(r api.AtPath) wire.Path { return wire.Path{Name: r.Path, User: r.User} }
+
+// Read returns a part of a file.
+func Read(ctx context.Context, j *jail.Jail, r api.ReadFileRequest) (api.FileContent, error) {
+	var content bytes.Buffer
+	limit := int64(r.MaxBytes + utf8.UTFMax)
+	info, err := download(ctx, j, wire.Request{Read: &wire.Read{Path: pathOf(r.AtPath), Offset: r.Offset, Limit: limit}}, &content, limit)
+	if err != nil {
+		return api.FileContent{}, err
+	}
+	data := content.Bytes()
+	result := api.FileContent{Path: info.Path, Size: info.Size, Encoding: r.Encoding}
+	characters := data[:text.Cut(data, r.MaxBytes)]
+	if r.Encoding == api.UTF8 || r.Encoding == "" && text.Valid(characters) {
+		result.Encoding, data = api.UTF8, characters
+	} else {
+		result.Encoding, data = api.Base64, data[:min(len(data), r.MaxBytes)]
+	}
+	result.Content, result.Lossy = text.Encode(data, result.Encoding)
+	result.NextOffset = min(r.Offset, info.Size) + int64(len(data))
+	result.More = result.NextOffset < info.Size
+	return result, nil
+}
+
+// Download writes a whole file to w.
+func Download(ctx context.Context, j *jail.Jail, r api.AtPath, w io.Writer) error {
+	_, err := download(ctx, j, wire.Request{Read: &wire.Read{Path: pathOf(r)}}, w, maxTransferBytes)
+	return err
+}
+
+// Write replaces a file with the content in the request.
+func Write(ctx context.Context, j *jail.Jail, r api.WriteFileRequest) (api.FileInfo, error) {
+	content, err := text.Decode("content", r.Content, r.Encoding)
+	if err != nil {
+		return api.FileInfo{}, err
+	}
+	return Upload(ctx, j, r.UploadFileRequest, bytes.NewReader(content))
+}
+
+// Upload replaces a file with what content yields.
+func Upload(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
+	write := &wire.Write{Path: pathOf(r.AtPath)}
+	if r.Mode != "" {
+		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
+		if err != nil {
+			return api.FileInfo{}, api.Errorf(api.InvalidArgument, `mode must be octal permissions, such as "0644" or "0755"`)
+		}
+		write.Mode = new(uint32(mode))
+	}
+	reply, err := upload(ctx, j, wire.Request{Write: write}, content)
+	return reply.File, err
+}
+
+// Edit replaces text in a file.
+func Edit(ctx context.Context, j *jail.Jail, r api.EditFileRequest) (api.Edited, error) {
+	reply, err := j.Call(ctx, wire.Request{Edit: &wire.Edit{Path: pathOf(r.AtPath), Old: r.Old, New: r.New, All: r.ReplaceAll}})
+	return api.Edited{Path: reply.File.Path, Size: reply.File.Size, Replaced: reply.Count}, err
+}
+
+// Pack writes a file, or what is in a folder, to w as a tar archive.
+func Pack(ctx context.Context, j *jail.Jail, r api.AtPath, w io.Writer) error {
+	_, err := download(ctx, j, wire.Request{Pack: new(pathOf(r))}, w, maxTransferBytes)
+	return err
+}
+
+// Unpack adds the entries of a tar archive to a folder.
+func Unpack(ctx context.Context, j *jail.Jail, r api.AtPath, archive io.Reader) (api.Unpacked, error) {
+	reply, err := upload(ctx, j, wire.Request{Unpack: new(pathOf(r))}, archive)
+	return api.Unpacked{Path: reply.File.Path, Entries: reply.Count, Bytes: reply.File.Size}, err
+}

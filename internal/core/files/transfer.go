@@ -1,0 +1,75 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+const maxTransferBytes = 64 << 30
+
+var errTooLarge = api.Errorf(api.TooLarge, "one transfer holds at most %d GiB; copy it in parts", maxTransferBytes>>30)
+
+// download makes a call that is answered with a body, and copies up to limit bytes of it to w.
+func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writer, limit int64) (api.FileInfo, error) {
+	conn, err := j.Open(request, nil)
+	if err != nil {
+		return api.FileInfo{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	first, err := jail.Await(ctx, conn, jail.CallPatience)
+	if err != nil {
+		return api.FileInfo{}, err
+	}
+	body, buffer := conn.BodyReader(), make([]byte, min(limit+1, wire.CopyBytes))
+	for {
+		_ = conn.SetReadDeadline(time.Now().Add(jail.CallPatience)) // if it is closed, the read says so
+		n, err := body.Read(buffer)
+		if errors.Is(err, io.EOF) {
+			_, err = jail.Await(ctx, conn, jail.CallPatience)
+			return first.File, err
+		} else if err != nil {
+			return api.FileInfo{}, jail.Explain(err)
+		}
+		if limit -= int64(n); limit < 0 {
+			return api.FileInfo{}, errTooLarge
+		}
+		if _, err := w.Write(buffer[:n]); err != nil {
+			return api.FileInfo{}, err
+		}
+	}
+}
+
+// upload makes a call whose request is followed by what r yields.
+func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader) (wire.Reply, error) {
+	conn, err := j.Open(request, nil)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	body, buffer := conn.BodyWriter(), make([]byte, wire.CopyBytes)
+	for total := int64(0); ; {
+		n, readErr := r.Read(buffer)
+		if total += int64(n); total > maxTransferBytes {
+			return wire.Reply{}, errTooLarge
+		}
+		_ = conn.SetWriteDeadline(time.Now().Add(jail.CallPatience))
+		if _, err := body.Write(buffer[:n]); err != nil {
+			break // the guest has refused, and its reply says why
+		}
+		if errors.Is(readErr, io.EOF) {
+			_ = body.Close() // likewise
+			break
+		} else if readErr != nil {
+			return wire.Reply{}, api.Errorf(api.InvalidArgument, "the body of the request broke off; send it again")
+		}
+	}
+	return jail.Await(ctx, conn, jail.CallPatience)
+}

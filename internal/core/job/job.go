@@ -1,0 +1,155 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"syscall"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A job is one job, from its acceptance until its end is on record.
+type job struct {
+	service          *Service
+	process          *process.Process
+	slot             *slots.Ticket
+	releaseWorkspace func()
+	// wanted ends when dequeue is called, after which the job must not start.
+	wanted  context.Context
+	dequeue context.CancelFunc
+
+	mu     sync.Mutex
+	record store.Job
+	jail   *jail.Jail
+}
+
+func (s *Service) newJob(record store.Job, slot *slots.Ticket) *job {
+	j := &job{service: s, record: record, slot: slot, releaseWorkspace: s.Workspaces.Hold(record.Project, record.Workspace)}
+	j.wanted, j.dequeue = context.WithCancel(context.Background())
+	j.process = s.Logs.New(record.ID, j.ended)
+	s.remember(record.ID, j)
+	return j
+}
+
+func (j *job) snapshot() store.Job {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.record
+}
+
+// change applies a change to the record, and returns the result.
+func (j *job) change(apply func(*store.Job)) store.Job {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	apply(&j.record)
+	return j.record
+}
+
+// enqueue stores the job with all that a later server needs to run it.
+func (j *job) enqueue(r api.RunJobRequest, save func(store.Job) error) error {
+	request, err := json.Marshal(r)
+	if err == nil {
+		err = save(j.change(func(record *store.Job) { record.Request = string(request) }))
+	}
+	if err != nil {
+		j.fail(err)
+		return err
+	}
+	go j.awaitSlot()
+	return nil
+}
+
+func (j *job) awaitSlot() {
+	select {
+	case <-j.slot.Granted():
+	case <-j.wanted.Done():
+	}
+	if j.wanted.Err() != nil {
+		j.process.Finish(outlog.Ending{Reason: api.ReasonKilled})
+		return
+	}
+	var r api.RunJobRequest
+	if err := json.Unmarshal([]byte(j.snapshot().Request), &r); err != nil {
+		j.fail(err)
+		return
+	}
+	_ = j.start(r, j.service.Store.UpdateJob) // the job has failed, which is how its caller learns
+}
+
+// start runs the job. A sandbox that cannot be set up is the job's failure; the
+// only error is that of save, which stores the record.
+func (j *job) start(r api.RunJobRequest, save func(store.Job) error) error {
+	sandbox, setupErr := j.service.Workspaces.Sandbox(context.Background(), r.ProjectID, r.Workspace)
+	saveErr := save(j.change(func(record *store.Job) {
+		record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
+		if j.jail = sandbox; sandbox != nil {
+			record.Jail = sandbox.Name
+		}
+	}))
+	err := errors.Join(setupErr, saveErr)
+	if err == nil {
+		err = j.process.Start(sandbox, wire.Start{
+			Script: r.Command, Argv: r.Argv, Env: r.Env, OpenStdin: r.Stdin, Timeout: seconds(r.Timeout), Sole: true,
+		})
+	}
+	if err != nil {
+		j.fail(err)
+	}
+	return saveErr
+}
+
+func (j *job) fail(cause error) {
+	detail := "the server could not set up the sandbox; its log tells the operator why"
+	if explained, ok := errors.AsType[*api.Error](cause); ok {
+		detail = explained.Message
+	} else {
+		slog.Error("cannot start a job", "job", j.process.ID, "error", cause)
+	}
+	j.change(func(record *store.Job) { record.Detail = detail })
+	j.process.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
+}
+
+// ended records the end, and gives back all that the job has taken.
+func (j *job) ended(ending outlog.Ending) {
+	var sandbox *jail.Jail
+	record := j.change(func(record *store.Job) {
+		record.Status, record.Request, record.Ending = api.StatusFailed, "", ending
+		if ending.Reason == api.ReasonExited {
+			record.Status = api.StatusDone
+		}
+		sandbox = j.jail
+	})
+	if err := j.service.Store.UpdateJob(record); err != nil {
+		slog.Error("cannot record the end of a job", "job", record.ID, "error", err)
+	} else {
+		j.service.forget(record.ID)
+	}
+	if sandbox != nil {
+		j.service.Supply.Discard(sandbox)
+	}
+	j.dequeue()
+	j.releaseWorkspace()
+	j.slot.Release()
+}
+
+func (j *job) kill(ctx context.Context, signal syscall.Signal) error {
+	j.dequeue()
+	if j.process.Ending().Reason != "" {
+		return nil
+	}
+	err := j.process.Kill(ctx, signal)
+	if errors.Is(err, jail.ErrStalled) && signal == 0 {
+		j.process.Finish(outlog.Ending{Reason: api.ReasonKilled}) // which destroys the sandbox
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,29 @@
+package job
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+// Recover takes over the jobs of an earlier server: it follows those that run,
+// records the end of those that have ended since, and queues the rest again.
+// It removes from jails the ones that it takes.
+func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
+	records, err := s.Store.LiveJobs(ctx)
+	for _, record := range records {
+		if record.Status == api.StatusRunning {
+			j := s.newJob(record, s.Slots.Occupy(record.Project))
+			j.jail = jails[record.Jail]
+			delete(jails, record.Jail)
+			j.process.Resume(j.jail)
+		}
+	}
+	for _, record := range records {
+		if record.Status == api.StatusQueued {
+			go s.newJob(record, s.Slots.Request(record.Project)).awaitSlot()
+		}
+	}
+	return err
+}

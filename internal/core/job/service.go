@@ -1,0 +1,197 @@
+// Package job runs one-off commands, each in a sandbox of its own.
+//
+// A job waits in its project's queue until a slot is free. Its record says
+// "running" before its command is sent to the guest, so no crash can make it
+// run twice.
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/repeat"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	maxQueued    = 1000
+	maxArgvBytes = 1 << 20
+)
+
+// A Service runs all projects' jobs. It is safe for concurrent use.
+type Service struct {
+	Store      *store.Store
+	Supply     *supply.Supply
+	Workspaces *workspace.Service
+	Repeats    *repeat.Guard
+	Slots      *slots.Slots
+	Logs       process.Logs
+
+	mu   sync.Mutex
+	live map[string]*job
+}
+
+// Run starts or queues a job, and waits for it as long as the request says.
+func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRequest) (api.Job, error) {
+	if err := s.check(r); err != nil {
+		return api.Job{}, err
+	}
+	if !r.Ephemeral {
+		r.Workspace = cmp.Or(r.Workspace, caller.Defaults.Workspace, workspace.Default)
+		if err := workspace.CheckName(r.Workspace); err != nil {
+			return api.Job{}, err
+		}
+	}
+	view := r.JobView
+	r.JobView = api.JobView{} // a repeat may change it
+	var j *job
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) (err error) {
+		j, err = s.accept(caller, r, key)
+		return err
+	})
+	if earlier != "" {
+		j, err = s.find(ctx, caller.Project, earlier)
+	}
+	if err != nil {
+		return api.Job{}, err
+	}
+	return j.view(ctx, view)
+}
+
+func (s *Service) check(r api.RunJobRequest) error {
+	size := 0
+	for _, argument := range r.Argv {
+		size += len(argument)
+	}
+	switch {
+	case (r.Command == "") == (len(r.Argv) == 0):
+		return api.Errorf(api.InvalidArgument, "give exactly one of command (a script for bash) and argv (a program and its arguments)")
+	case r.Ephemeral && r.Workspace != "":
+		return api.Errorf(api.InvalidArgument, "an ephemeral job has no workspace; leave out one of the two")
+	case size > maxArgvBytes:
+		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
+	}
+	return cmp.Or(s.Supply.CheckImage(r.Image), process.CheckEnv(r.Env))
+}
+
+// accept stores a new job, and starts it if its project has a free slot.
+func (s *Service) accept(caller project.Caller, r api.RunJobRequest, key store.Key) (*job, error) {
+	slot := s.Slots.Request(caller.Project)
+	if slot.Ahead >= maxQueued {
+		slot.Release()
+		return nil, &api.Error{Code: api.QuotaExceeded, Message: "the project's queue of jobs is full; wait for some to end, or cancel some", RetryAfter: 5}
+	}
+	j := s.newJob(store.Job{
+		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
+		Command:   process.Label(cmp.Or(r.Command, shellescape.QuoteCommand(r.Argv))),
+		Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: caller.TokenID, CreatedAt: store.Now(),
+	}, slot)
+	create := func(record store.Job) error { return s.Store.CreateJob(record, key) }
+	if slot.Ready() {
+		return j, j.start(r, create)
+	}
+	return j, j.enqueue(r, create)
+}
+
+// Get returns a job, after waiting for it as long as the request says.
+func (s *Service) Get(ctx context.Context, r api.GetJobRequest) (api.Job, error) {
+	j, err := s.find(ctx, r.ProjectID, r.JobID)
+	if err != nil {
+		return api.Job{}, err
+	}
+	return j.view(ctx, r.JobView)
+}
+
+// List returns a project's jobs.
+func (s *Service) List(ctx context.Context, r api.ListJobsRequest) (api.List[api.JobSummary], error) {
+	records, err := s.Store.Jobs(ctx, r.ProjectID, r)
+	return store.Show(records, summarize), err
+}
+
+// Kill signals or ends a job, and takes it out of the queue if it is there.
+func (s *Service) Kill(ctx context.Context, r api.KillJobRequest, maxBytes int) (api.Job, error) {
+	signal, err := process.ParseSignal(r.Signal)
+	if err != nil {
+		return api.Job{}, err
+	}
+	j, err := s.find(ctx, r.ProjectID, r.JobID)
+	if err == nil {
+		err = j.kill(ctx, signal)
+	}
+	if err != nil {
+		return api.Job{}, err
+	}
+	return j.view(ctx, api.JobView{Bounded: api.Bounded{MaxBytes: maxBytes}})
+}
+
+// CancelAll ends every job, and returns how many there were.
+func (s *Service) CancelAll(ctx context.Context) (int, error) {
+	s.mu.Lock()
+	jobs := slices.Collect(maps.Values(s.live))
+	s.mu.Unlock()
+	for _, j := range jobs {
+		j.dequeue() // all first, or each that ends would let the next one start
+	}
+	errs := make([]error, len(jobs))
+	var ending sync.WaitGroup
+	for i, j := range jobs {
+		ending.Go(func() { errs[i] = j.kill(ctx, 0) })
+	}
+	ending.Wait()
+	return len(jobs), errors.Join(errs...)
+}
+
+// Process returns a job's command, to read from or write to.
+func (s *Service) Process(ctx context.Context, at api.InJob) (*process.Process, error) {
+	j, err := s.find(ctx, at.ProjectID, at.JobID)
+	if err != nil {
+		return nil, err
+	}
+	return j.process, nil
+}
+
+func (s *Service) find(ctx context.Context, project, id string) (*job, error) {
+	s.mu.Lock()
+	j := s.live[id]
+	s.mu.Unlock()
+	if j != nil && j.snapshot().Project == project {
+		return j, nil
+	}
+	record, err := s.Store.Job(ctx, project, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, api.Errorf(api.NotFound, "the project has no job with that job_id; use the one that executor_run returned")
+	} else if err != nil {
+		return nil, err
+	}
+	return &job{record: record, process: s.Logs.Ended(id, record.Ending, nil), dequeue: func() {}}, nil
+}
+
+func (s *Service) remember(id string, j *job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.live == nil {
+		s.live = map[string]*job{}
+	}
+	s.live[id] = j
+}
+
+func (s *Service) forget(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.live, id)
+}
+
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

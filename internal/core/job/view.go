@@ -1,0 +1,45 @@
+package job
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// view waits as long as v says, and returns the job with its output.
+func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
+	if v.Wait > 0 {
+		j.process.Wait(ctx, seconds(v.Wait))
+	}
+	// The record is read first, so that an ended job's output is complete.
+	shown := api.Job{JobSummary: summarize(j.snapshot())}
+	tailBytes := 0
+	if shown.Reason != "" {
+		<-j.process.Done()
+		if j.process.Size()-v.ResultOffset > int64(v.MaxBytes) {
+			tailBytes = v.MaxBytes / 4
+		}
+	}
+	out, err := j.process.Output(ctx, api.OutputQuery{Cursor: v.ResultOffset, Bounded: api.Bounded{MaxBytes: v.MaxBytes - tailBytes}})
+	if err != nil {
+		return api.Job{}, err
+	}
+	shown.Output, shown.NextOffset, shown.More = process.Join(out.Chunks, ""), out.Cursor, out.More
+	shown.DroppedBytes, shown.Lossy = out.DroppedBytes, out.Lossy
+	if out.More && tailBytes > 0 {
+		var lossy bool
+		shown.Tail, lossy, err = j.process.Tail(out.Cursor, tailBytes)
+		shown.Lossy = shown.Lossy || lossy
+	}
+	return shown, err
+}
+
+func summarize(r store.Job) api.JobSummary {
+	return api.JobSummary{
+		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending), Detail: r.Detail,
+		Command: r.Command, Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: r.CreatedBy,
+		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.Ending.At),
+	}
+}

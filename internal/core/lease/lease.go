@@ -1,0 +1,215 @@
+package lease
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A lease is one live sandbox.
+type lease struct {
+	id, project      string
+	service          *Service
+	jail             *jail.Jail
+	slot             *slots.Ticket
+	releaseWorkspace func()
+	endOnce          sync.Once
+	endErr           error
+
+	// mu is held while a change of the record goes to the guest and to the
+	// store, so that all three agree. It is never held while a command runs.
+	mu        sync.Mutex
+	record    store.Sandbox
+	expiry    *time.Timer // nil until the lease has begun
+	visitors  int
+	processes map[string]*process.Process // those that run
+}
+
+func (s *Service) newLease(record store.Sandbox, slot *slots.Ticket) *lease {
+	return &lease{
+		id: record.ID, project: record.Project, service: s, record: record, slot: slot,
+		releaseWorkspace: s.Workspaces.Hold(record.Project, record.Workspace),
+		processes:        map[string]*process.Process{},
+	}
+}
+
+// begin stores the record by calling save, and starts the clock.
+func (l *lease) begin(save func() error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.service.remember(l) // first, since a list can show the record at once
+	if err := save(); err != nil {
+		l.service.forget(l)
+		return err
+	}
+	l.expiry = time.AfterFunc(time.Until(l.record.TimeoutAt), l.expire)
+	go func() {
+		<-l.jail.Gone()
+		l.died()
+	}()
+	return nil
+}
+
+func (l *lease) snapshot() store.Sandbox {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.record
+}
+
+func (l *lease) extend(timeoutS int) (store.Sandbox, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.restart(timeoutS)
+	return l.record, err
+}
+
+// restart makes the lease run out timeoutS from now. The caller holds mu.
+func (l *lease) restart(timeoutS int) error {
+	if l.record.State != api.StateRunning {
+		return endedError(l.record)
+	}
+	record, length := l.record, time.Duration(timeoutS)*time.Second
+	record.TimeoutS, record.TimeoutAt = timeoutS, store.Now().Add(length)
+	if err := l.service.Store.UpdateSandbox(record); err != nil {
+		return err
+	}
+	l.record = record
+	l.expiry.Reset(length)
+	return l.tellGuest()
+}
+
+// tellGuest gives the guest the deadline, to enforce if no server is there.
+func (l *lease) tellGuest() error {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	_, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt}})
+	if ctx.Err() != nil {
+		return jail.ErrStalled
+	}
+	return err
+}
+
+// renew starts a renewing lease again. The caller holds mu.
+func (l *lease) renew() {
+	// A burst of calls is not worth a write each.
+	length := time.Duration(l.record.TimeoutS) * time.Second
+	if !l.record.Renew || l.record.State != api.StateRunning || length-time.Until(l.record.TimeoutAt) < min(length/100, 100*time.Millisecond) {
+		return
+	}
+	if err := l.restart(l.record.TimeoutS); err != nil && api.CodeOf(err) == "" {
+		slog.Error("cannot renew a lease", "sandbox", l.id, "error", err)
+	}
+}
+
+func (l *lease) expire() {
+	l.mu.Lock()
+	if l.visitors > 0 {
+		l.renew()
+	}
+	left := time.Until(l.record.TimeoutAt)
+	due := left <= 0 && l.close(api.EndTimeout)
+	if left > 0 {
+		l.expiry.Reset(left)
+	}
+	l.mu.Unlock()
+	if due {
+		l.endAndLog(api.EndTimeout)
+	}
+}
+
+// died ends a lease whose guest has exited by itself.
+func (l *lease) died() {
+	record := l.snapshot()
+	switch {
+	case record.State != api.StateRunning:
+	case time.Now().After(record.TimeoutAt):
+		l.endAndLog(api.EndTimeout)
+	default:
+		if l.jail != nil {
+			slog.Warn("a sandbox died", "sandbox", l.id, "output", l.jail.LastWords())
+		}
+		l.endAndLog(api.EndLost)
+	}
+}
+
+// close marks the lease as ended, so that it takes no more work, and reports
+// whether it was live. The caller holds mu, and calls end next.
+func (l *lease) close(reason api.EndReason) bool {
+	if l.record.State != api.StateRunning {
+		return false
+	}
+	l.record.State, l.record.EndReason, l.record.EndedAt = api.StateTerminated, reason, store.Now()
+	switch reason {
+	case api.EndLost:
+		l.record.State = api.StateFailed
+	case api.EndTimeout:
+		l.record.EndedAt = l.record.TimeoutAt // which the guest kept to if the server was down
+	case api.EndTerminated:
+	}
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	return true
+}
+
+// end ends the sandbox and its processes. Every caller returns when that is done.
+func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
+	l.endOnce.Do(func() {
+		l.mu.Lock()
+		l.close(reason)
+		record, running := l.record, slices.Collect(maps.Values(l.processes))
+		l.mu.Unlock()
+
+		l.endErr = l.service.Store.UpdateSandbox(record)
+		if record.EndReason != api.EndLost {
+			for _, p := range running {
+				p.Expect(api.ReasonSandboxEnded)
+			}
+		}
+		if l.jail != nil {
+			l.jail.Shutdown()
+		}
+		for _, p := range running {
+			p.Wait(context.Background(), wire.KillGrace)
+		}
+		l.release()
+		if l.endErr == nil {
+			l.service.forget(l) // otherwise only memory knows that it has ended
+		}
+	})
+	return l.snapshot(), l.endErr
+}
+
+func (l *lease) endAndLog(reason api.EndReason) {
+	if _, err := l.end(reason); err != nil {
+		slog.Error("cannot record the end of a sandbox", "sandbox", l.id, "error", err)
+	}
+}
+
+// release gives back all that the lease has taken.
+func (l *lease) release() {
+	if l.jail != nil {
+		l.service.Supply.Discard(l.jail)
+	}
+	l.releaseWorkspace()
+	l.slot.Release()
+}
+
+func endedError(r store.Sandbox) error {
+	why := map[api.EndReason]string{
+		api.EndTerminated: "was terminated",
+		api.EndTimeout:    "ran out of time",
+		api.EndLost:       "died",
+	}[r.EndReason]
+	return api.Errorf(api.SandboxEnded, "the sandbox %s at %s; create a new one (the output of its processes can still be read)", why, r.EndedAt.Format(time.RFC3339))
+}

@@ -1,0 +1,114 @@
+package lease
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// ListProcesses returns the processes of a sandbox, live or ended.
+func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListProcessesRequest) (api.List[api.Process], error) {
+	v, err := s.visit(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.List[api.Process]{}, err
+	}
+	defer v.leave()
+	records, err := s.Store.Processes(ctx, r.SandboxID, r.Page)
+	return store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) }), err
+}
+
+// GetProcess returns one process.
+func (s *Service) GetProcess(ctx context.Context, project string, at api.InProcess) (shown api.Process, err error) {
+	err = s.withProcess(ctx, project, at, s.visit, func(record store.Process, p *process.Process) error {
+		shown = showProcess(record, p)
+		return nil
+	})
+	return shown, err
+}
+
+// ReadProcess calls read with a process, whose sandbox may have ended.
+func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProcess, read func(*process.Process) error) error {
+	return s.withProcess(ctx, project, at, s.visit, func(_ store.Process, p *process.Process) error { return read(p) })
+}
+
+// WriteStdin writes to a process.
+func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitLive, func(_ store.Process, p *process.Process) error {
+		written, err = p.Write(ctx, r.Input)
+		return err
+	})
+	return written, err
+}
+
+// KillProcess signals or ends a process and its children.
+func (s *Service) KillProcess(ctx context.Context, project string, r api.KillProcessRequest) (shown api.Process, err error) {
+	signal, err := process.ParseSignal(r.Signal)
+	if err != nil {
+		return shown, err
+	}
+	err = s.withProcess(ctx, project, r.InProcess, s.visitLive, func(record store.Process, p *process.Process) error {
+		err := p.Kill(ctx, signal)
+		shown = showProcess(record, p)
+		return err
+	})
+	return shown, err
+}
+
+func (s *Service) withProcess(
+	ctx context.Context, project string, at api.InProcess,
+	enter func(context.Context, string, string) (visit, error), f func(store.Process, *process.Process) error,
+) error {
+	v, err := enter(ctx, project, at.SandboxID)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	record, p, err := s.findProcess(ctx, v, at.ProcessID)
+	if err != nil {
+		return err
+	}
+	return f(record, p)
+}
+
+func (s *Service) findProcess(ctx context.Context, v visit, id string) (store.Process, *process.Process, error) {
+	record, err := s.Store.Process(ctx, v.record.ID, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, "the sandbox has no process with that process_id; rent_list_processes shows its processes")
+	}
+	if err != nil {
+		return record, nil, err
+	}
+	return record, s.handle(ctx, v, record), nil
+}
+
+// handle returns the process that a record is about.
+func (s *Service) handle(ctx context.Context, v visit, record store.Process) *process.Process {
+	var sandbox *jail.Jail
+	if l := v.lease; l != nil {
+		l.mu.Lock()
+		p := l.processes[record.ID]
+		l.mu.Unlock()
+		if sandbox = l.jail; p != nil {
+			return p
+		}
+	}
+	if record.Ending.Reason == "" {
+		// It has ended since the record was read.
+		if fresh, err := s.Store.Process(ctx, record.Sandbox, record.ID); err == nil {
+			record = fresh
+		}
+	}
+	return s.Logs.Ended(record.ID, record.Ending, sandbox)
+}
+
+func showProcess(record store.Process, p *process.Process) api.Process {
+	ending := p.Ending()
+	return api.Process{
+		ProcessID: record.ID, Cmd: record.Cmd, Running: ending.Reason == "", Outcome: process.Outcome(ending),
+		OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
+	}
+}

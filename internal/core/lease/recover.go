@@ -1,0 +1,55 @@
+package lease
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Recover takes over the sandboxes of an earlier server, and records the end of
+// those that have ended since. It removes from jails the ones that it takes.
+func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
+	sandboxes, err := s.Store.LiveSandboxes(ctx)
+	if err != nil {
+		return err
+	}
+	processes, err := s.Store.LiveProcesses(ctx)
+	if err != nil {
+		return err
+	}
+	leases := map[string]*lease{}
+	for _, record := range sandboxes {
+		l := s.newLease(record, s.Slots.Occupy(record.Project))
+		l.jail, leases[record.ID] = jails[record.Jail], l
+		delete(jails, record.Jail)
+	}
+	for _, record := range processes {
+		s.resume(leases[record.Sandbox], record)
+	}
+	for _, l := range leases {
+		if l.jail == nil || !l.jail.Alive() || time.Now().After(l.record.TimeoutAt) {
+			l.died()
+			continue
+		}
+		// The earlier server may have died between the record and the guest. If
+		// the guest has died instead, begin notices.
+		_ = l.tellGuest()
+		if err := l.begin(func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) resume(l *lease, record store.Process) {
+	if l != nil && l.jail != nil && l.jail.Alive() {
+		if p, err := l.track(record); err == nil {
+			p.Resume(l.jail)
+			return
+		}
+	}
+	s.Logs.New(record.ID, func(ending outlog.Ending) { s.recordEnding(record, ending) }).Resume(nil)
+}

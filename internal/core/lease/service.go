@@ -1,0 +1,200 @@
+// Package lease keeps rented sandboxes: it admits them, ends them when their
+// time is up, and runs commands in them.
+//
+// A live sandbox is a lease in memory and a record in the store, which is
+// written before a change is acknowledged. After a restart, [Service.Recover]
+// makes the leases again from the records and the jails that still run.
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/repeat"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Service keeps all projects' sandboxes. It is safe for concurrent use.
+type Service struct {
+	Store      *store.Store
+	Supply     *supply.Supply
+	Workspaces *workspace.Service
+	Repeats    *repeat.Guard
+	Slots      *slots.Slots
+	Logs       process.Logs
+
+	mu   sync.Mutex // never held while a lease's is taken
+	live map[string]*lease
+}
+
+// Create rents a sandbox.
+func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
+	r.Workspace = cmp.Or(r.Workspace, caller.Defaults.Workspace)
+	r.Renew = cmp.Or(r.Renew, &caller.Defaults.Renew)
+	if err := cmp.Or(s.Supply.CheckImage(r.Image), process.CheckEnv(r.Env)); err != nil {
+		return created, err
+	}
+	patience := time.Duration(r.WaitS) * time.Second
+	r.WaitS = 0 // a repeat may change it
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
+		slot, err := s.admit(ctx, caller.Project, patience)
+		if err == nil {
+			created, err = s.create(ctx, caller, r, slot, key)
+		}
+		return err
+	})
+	if earlier != "" {
+		return s.Get(ctx, caller.Project, earlier)
+	}
+	return created, err
+}
+
+func (s *Service) admit(ctx context.Context, project string, patience time.Duration) (*slots.Ticket, error) {
+	slot := s.Slots.Request(project)
+	if !slot.Ready() {
+		select {
+		case <-slot.Granted():
+		case <-time.After(patience):
+		case <-ctx.Done():
+		}
+	}
+	if !slot.Ready() {
+		slot.Release()
+		return nil, api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room", s.Slots.Limit())
+	}
+	return slot, nil
+}
+
+func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, slot *slots.Ticket, key store.Key) (_ api.Sandbox, err error) {
+	l := s.newLease(store.Sandbox{
+		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
+		Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata, Features: s.Supply.Features(),
+		Renew: *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID,
+	}, slot)
+	defer func() {
+		if err != nil {
+			l.release()
+		}
+	}()
+	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace); err != nil {
+		return api.Sandbox{}, err
+	}
+	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
+	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
+	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: r.Env}}); err != nil {
+		return api.Sandbox{}, err
+	}
+	created := show(l.record)
+	return created, l.begin(func() error { return s.Store.CreateSandbox(l.record, key) })
+}
+
+// Get returns a sandbox, live or ended.
+func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, error) {
+	v, err := s.visit(ctx, project, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer v.leave()
+	return show(v.record), nil
+}
+
+// List returns a project's sandboxes.
+func (s *Service) List(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[api.Sandbox], error) {
+	records, err := s.Store.Sandboxes(ctx, project, r)
+	return store.Show(records, show), err
+}
+
+// Extend makes a lease run out a given time from now.
+func (s *Service) Extend(ctx context.Context, project string, r api.ExtendSandboxRequest) (api.Sandbox, error) {
+	v, err := s.visitLive(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer v.leave()
+	record, err := v.lease.extend(r.TimeoutS)
+	return show(record), err
+}
+
+// Terminate ends a sandbox, and returns when its processes are gone.
+func (s *Service) Terminate(ctx context.Context, project, id string) (api.Sandbox, error) {
+	if l := s.find(project, id); l != nil {
+		record, err := l.end(api.EndTerminated)
+		return show(record), err
+	}
+	return s.Get(ctx, project, id)
+}
+
+// TerminateMatching ends the project's live sandboxes that have the given labels.
+func (s *Service) TerminateMatching(project string, labels map[string]string) (api.List[api.Sandbox], error) {
+	return s.terminateWhere(func(r store.Sandbox) bool { return r.Project == project && r.Metadata.Has(labels) })
+}
+
+// TerminateAll ends every live sandbox, and returns how many there were.
+func (s *Service) TerminateAll() (int, error) {
+	ended, err := s.terminateWhere(func(store.Sandbox) bool { return true })
+	return len(ended.Data), err
+}
+
+func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.Sandbox], error) {
+	s.mu.Lock()
+	leases := slices.Collect(maps.Values(s.live))
+	s.mu.Unlock()
+	leases = slices.DeleteFunc(leases, func(l *lease) bool { return !match(l.snapshot()) })
+	slices.SortFunc(leases, func(a, b *lease) int { return cmp.Compare(b.id, a.id) })
+
+	records, errs := make([]store.Sandbox, len(leases)), make([]error, len(leases))
+	var ending sync.WaitGroup
+	for i, l := range leases {
+		ending.Go(func() { records[i], errs[i] = l.end(api.EndTerminated) })
+	}
+	ending.Wait()
+	return store.Show(api.List[store.Sandbox]{Data: records}, show), errors.Join(errs...)
+}
+
+func (s *Service) find(project, id string) *lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.live[id]; l != nil && l.project == project {
+		return l
+	}
+	return nil
+}
+
+func (s *Service) remember(l *lease) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.live == nil {
+		s.live = map[string]*lease{}
+	}
+	s.live[l.id] = l
+}
+
+func (s *Service) forget(l *lease) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.live, l.id)
+}
+
+func show(r store.Sandbox) api.Sandbox {
+	shown := api.Sandbox{
+		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, Workspace: r.Workspace,
+		Features: r.Features, Renew: r.Renew, Metadata: r.Metadata,
+		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, EndedAt: store.Optional(r.EndedAt),
+	}
+	if shown.Metadata == nil {
+		shown.Metadata = map[string]string{}
+	}
+	return shown
+}

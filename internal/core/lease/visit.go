@@ -1,0 +1,78 @@
+package lease
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A visit is one call on a sandbox. A renewing lease starts again at both its
+// ends, and does not run out during it.
+type visit struct {
+	record store.Sandbox // as of its start
+	lease  *lease        // nil if the sandbox ended earlier
+}
+
+func (s *Service) visit(ctx context.Context, project, id string) (visit, error) {
+	if l := s.find(project, id); l != nil {
+		return visit{l.count(+1), l}, nil
+	}
+	record, err := s.Store.Sandbox(ctx, project, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, "the project has no sandbox with that sandbox_id; rent_list_sandboxes shows the live ones")
+	}
+	return visit{record: record}, err
+}
+
+// visitLive refuses a sandbox that has ended.
+func (s *Service) visitLive(ctx context.Context, project, id string) (visit, error) {
+	v, err := s.visit(ctx, project, id)
+	if err == nil {
+		if err = v.checkLive(); err != nil {
+			v.leave()
+		}
+	}
+	return v, err
+}
+
+func (v visit) checkLive() error {
+	if v.lease == nil || v.record.State != api.StateRunning {
+		return endedError(v.record)
+	}
+	return nil
+}
+
+func (v visit) leave() {
+	if v.lease != nil {
+		v.lease.count(-1)
+	}
+}
+
+// current returns the record as it is now, after any renewal that is due.
+func (v visit) current() store.Sandbox {
+	if v.lease == nil {
+		return v.record
+	}
+	return v.lease.count(0)
+}
+
+func (l *lease) count(visitors int) store.Sandbox {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.visitors += visitors
+	l.renew()
+	return l.record
+}
+
+// Use calls f with the jail of a live sandbox.
+func (s *Service) Use(ctx context.Context, project, id string, f func(*jail.Jail) error) error {
+	v, err := s.visitLive(ctx, project, id)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	return f(v.lease.jail)
+}

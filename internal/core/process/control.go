@@ -1,0 +1,95 @@
+package process
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+// signalPatience is how long a reply waits to show the effect of a single signal.
+const signalPatience = 250 * time.Millisecond
+
+// ParseSignal reads a signal's name, with or without SIG, or its number. "" is 0.
+func ParseSignal(name string) (syscall.Signal, error) {
+	if number, err := strconv.Atoi(name); err == nil && number >= 1 && number <= 64 {
+		return syscall.Signal(number), nil
+	}
+	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+	if signal == 0 && name != "" {
+		return 0, api.Errorf(api.InvalidArgument, "signal is not the name of a signal; use one such as TERM, INT, HUP or KILL")
+	}
+	return signal, nil
+}
+
+// sandbox waits until the command has started and returns where, or nil if it never did.
+func (p *Process) sandbox(ctx context.Context) *jail.Jail {
+	select {
+	case <-p.started:
+	case <-p.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-p.started:
+		return p.jail
+	default:
+		return nil
+	}
+}
+
+// Kill sends a signal to the command's tree. With signal 0 it ends the tree and
+// returns when that is gone.
+func (p *Process) Kill(ctx context.Context, signal syscall.Signal) error {
+	j := p.sandbox(ctx)
+	if j == nil {
+		return ctx.Err()
+	}
+	state, _ := p.state() // without it, only leftovers escape
+	if _, err := j.Call(ctx, wire.Request{Kill: &wire.Kill{ID: p.ID, PID: state.PID, Signal: signal}}); err != nil && api.CodeOf(err) != api.SandboxEnded {
+		return err
+	}
+	if signal != 0 && signal != syscall.SIGKILL {
+		p.Wait(ctx, signalPatience)
+	} else if !p.Wait(ctx, wire.KillGrace) {
+		return jail.ErrStalled
+	}
+	return nil
+}
+
+// Write writes to the command's standard input, and returns what it has printed since.
+func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written, err error) {
+	data, err := text.Decode("data", in.Data, in.Encoding)
+	if err != nil {
+		return written, err
+	}
+	reading, err := newReading(p, api.OutputQuery{Cursor: p.Size(), Await: in.Await, Bounded: in.Bounded})
+	if err != nil {
+		return written, err
+	}
+	queued, cancel := context.WithTimeout(ctx, wire.StdinPatience)
+	defer cancel()
+	j := p.sandbox(queued)
+	if p.Ending().Reason != "" {
+		return written, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
+	}
+	if j == nil {
+		return written, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
+	}
+	reply, err := j.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Close: in.Close}})
+	if err != nil {
+		return written, err
+	}
+	written.WrittenBytes = min(max(reply.Count, 0), len(data))
+	if written.Output, err = reading.run(ctx); written.WrittenBytes < len(data) {
+		written.Note = "The process took only written_bytes of data, and stdin was left open. Send the rest once it has read more."
+	}
+	return written, err
+}

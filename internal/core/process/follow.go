@@ -1,0 +1,64 @@
+package process
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	followBytes = 256 << 10
+	// heartbeat keeps proxies from closing the stream of a silent command.
+	heartbeat = 15 * time.Second
+)
+
+// Stream calls send with the output as it arrives, and with none now and then
+// while the command is silent. The last call is the first that has Running and More false.
+func (p *Process) Stream(ctx context.Context, query api.StreamQuery, send func(api.Output) error) error {
+	f := format{encoding: query.Encoding}
+	return p.follow(ctx, query.Cursor, f, func(pg page) error { return send(p.output(pg, f)) })
+}
+
+// Copy writes the bytes of the output as they arrive, until the command has
+// ended. It returns how many it had to skip because the log no longer held them.
+func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dropped int64, err error) {
+	var selected []byte
+	err = p.follow(ctx, query.Cursor, format{encoding: api.Base64}, func(pg page) error {
+		dropped, selected = dropped+pg.dropped, selected[:0]
+		for _, span := range pg.spans {
+			for _, run := range span.Runs {
+				if query.Stream == api.BothStreams || query.Stream == run.Stream.String() {
+					selected = append(selected, span.Data[run.From:run.To]...)
+				}
+			}
+		}
+		_, err := w.Write(selected)
+		return err
+	})
+	return dropped, err
+}
+
+func (p *Process) follow(ctx context.Context, cursor int64, f format, send func(page) error) error {
+	for {
+		grown := p.grown()
+		pg, err := p.page(cursor, followBytes, f)
+		if err == nil {
+			err = send(pg)
+		}
+		if err != nil || !pg.more && pg.ending.Reason != "" {
+			return err
+		}
+		if cursor = pg.cursor; pg.more {
+			continue
+		}
+		select {
+		case <-grown:
+		case <-p.done:
+		case <-time.After(heartbeat):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

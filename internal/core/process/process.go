@@ -1,0 +1,239 @@
+// Package process is the server's handle on one command, a lease's or a job's:
+// it starts it, learns how it ended, and reads its output.
+//
+// The guest runs the command and writes its log. The handle only listens, so a
+// new server can make a new one with [Process.Resume].
+package process
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+// Logs is where commands' output is kept.
+type Logs struct {
+	Folder string
+	Cap    int64 // bytes for each command
+}
+
+// A Process is a command that will run, runs, or has run. It is safe for concurrent use.
+type Process struct {
+	ID string
+
+	logs    Logs
+	onEnd   func(outlog.Ending)
+	finish  sync.Once
+	started chan struct{} // closed once jail is set, if ever
+	jail    *jail.Jail
+	done    chan struct{} // closed once ending is set
+	ending  outlog.Ending
+
+	mu       sync.Mutex
+	growth   chan struct{} // closed when the log next grows; nil if nobody waits
+	fallback api.Reason    // for an end of which the guest leaves no word
+}
+
+// New returns a command that has not started. When it ends, onEnd is called
+// before anyone else can learn of it.
+func (l Logs) New(id string, onEnd func(outlog.Ending)) *Process {
+	return &Process{ID: id, logs: l, onEnd: onEnd, started: make(chan struct{}), done: make(chan struct{}), fallback: api.ReasonLost}
+}
+
+// Ended returns a command that is over. Its sandbox j, unless nil, may hold what it left running.
+func (l Logs) Ended(id string, ending outlog.Ending, j *jail.Jail) *Process {
+	p := l.New(id, func(outlog.Ending) {})
+	if j != nil {
+		p.runsIn(j)
+	}
+	p.Finish(ending)
+	return p
+}
+
+func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
+
+func (p *Process) runsIn(j *jail.Jail) {
+	p.jail = j
+	close(p.started)
+}
+
+// Start runs the command in j. An error means that it did not run and never
+// will; the caller then calls [Process.Finish].
+func (p *Process) Start(j *jail.Jail, start wire.Start) error {
+	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	start.ID, start.LogCap = p.ID, p.logs.Cap
+	conn, err := j.Open(wire.Request{Start: &start}, log)
+	if err == nil {
+		// Only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
+		if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
+			conn.Close()
+			err = reply.Error
+		}
+	}
+	if err != nil {
+		_ = os.Remove(p.logPath()) // an empty file is no harm
+		return err
+	}
+	p.runsIn(j)
+	go p.watch(conn)
+	return nil
+}
+
+// Resume follows a command that an earlier server started in j, which may be
+// nil. If the command has ended meanwhile, so has the Process on return.
+func (p *Process) Resume(j *jail.Jail) {
+	if j != nil && j.Alive() {
+		p.runsIn(j)
+		if conn, err := j.Open(wire.Request{Watch: p.ID}, nil); err == nil {
+			if _, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
+				go p.watch(conn)
+				return
+			}
+			conn.Close()
+		}
+	}
+	p.finishFromLog()
+}
+
+func (p *Process) watch(conn *wire.Conn) {
+	defer conn.Close()
+	for {
+		reply, err := jail.Await(context.Background(), conn, 0)
+		switch {
+		case err != nil:
+			p.finishFromLog()
+			return
+		case reply.Ending != nil:
+			p.Finish(*reply.Ending)
+			return
+		}
+		p.mu.Lock()
+		if p.growth != nil {
+			close(p.growth)
+			p.growth = nil
+		}
+		p.mu.Unlock()
+	}
+}
+
+func (p *Process) finishFromLog() {
+	state, _ := p.state() // a damaged log has no ending
+	p.Finish(state.Ending)
+}
+
+// Expect says how the command has ended if its guest dies without a word.
+func (p *Process) Expect(reason api.Reason) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fallback = reason
+}
+
+var reasons = []api.Reason{
+	api.ReasonExited, api.ReasonSignaled, api.ReasonTimeout, api.ReasonKilled,
+	api.ReasonSandboxEnded, api.ReasonSetupFailed, api.ReasonLost,
+}
+
+// Finish records how the command ended. Only the first call counts.
+func (p *Process) Finish(ending outlog.Ending) {
+	p.finish.Do(func() {
+		if !slices.Contains(reasons, ending.Reason) {
+			p.mu.Lock()
+			ending = outlog.Ending{Reason: p.fallback}
+			p.mu.Unlock()
+		}
+		if now := time.Now(); ending.At.Unix() <= 0 || ending.At.After(now) {
+			ending.At = now
+		}
+		ending.At = ending.At.UTC().Truncate(time.Microsecond)
+		p.onEnd(ending)
+		p.ending = ending
+		close(p.done)
+	})
+}
+
+// Done returns a channel that is closed when the command has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Ending returns how the command ended, or the zero value while it has not.
+func (p *Process) Ending() outlog.Ending {
+	select {
+	case <-p.done:
+		return p.ending
+	default:
+		return outlog.Ending{}
+	}
+}
+
+// Wait waits up to patience for the command to end, and reports whether it has.
+func (p *Process) Wait(ctx context.Context, patience time.Duration) bool {
+	select {
+	case <-p.done:
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return p.Ending().Reason != ""
+}
+
+// grown returns a channel that is closed when the log next grows.
+func (p *Process) grown() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.growth == nil {
+		p.growth = make(chan struct{})
+	}
+	return p.growth
+}
+
+// read returns a span of the log. A command that never started has an empty one.
+func (p *Process) read(cursor int64, limit int) (outlog.Span, error) {
+	file, err := os.Open(p.logPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return outlog.Span{}, nil
+	} else if err != nil {
+		return outlog.Span{}, err
+	}
+	defer file.Close()
+	return outlog.NewReader(file).Read(cursor, limit)
+}
+
+func (p *Process) state() (outlog.State, error) {
+	span, err := p.read(0, 0)
+	return span.State, err
+}
+
+// Size returns how many bytes the command has printed.
+func (p *Process) Size() int64 {
+	state, _ := p.state() // reading the output reports a damaged log
+	return state.Size
+}
+
+// Outcome returns an ending as callers see it.
+func Outcome(ending outlog.Ending) api.Outcome {
+	outcome := api.Outcome{Reason: ending.Reason}
+	if ending.Reason == api.ReasonExited {
+		outcome.ExitCode = &ending.ExitCode
+	}
+	if ending.Signal != 0 {
+		outcome.Signal = strings.TrimPrefix(cmp.Or(unix.SignalName(ending.Signal), strconv.Itoa(int(ending.Signal))), "SIG")
+	}
+	return outcome
+}

@@ -1,0 +1,98 @@
+package process
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	gapMark = "\n[... %d bytes omitted ...]\n"
+	// gapRoom is kept free for a gapMark in each stream, in replies of at least minMarked bytes.
+	gapRoom, minMarked = 2 * (len(gapMark) + 18), 1024
+)
+
+// Summary returns the command's output by stream: all of it, or if that is more
+// than limit, its start and its end.
+func (p *Process) Summary(limit int) (api.ExecResult, error) {
+	all, err := p.page(0, limit, format{})
+	if err != nil {
+		return api.ExecResult{}, err
+	}
+	head, tail := all, page{cursor: all.cursor, ending: all.ending}
+	if all.more || all.dropped > 0 {
+		if head, tail, err = p.bothEnds(limit); err != nil {
+			return api.ExecResult{}, err
+		}
+	}
+	start, end := p.output(head, format{}), p.output(tail, format{})
+	result := api.ExecResult{
+		ProcessID: p.ID, Outcome: end.Outcome, Running: end.Running,
+		OmittedBytes: tail.dropped, Lossy: start.Lossy || end.Lossy, Cursor: tail.cursor,
+	}
+	seam := ""
+	if result.OmittedBytes > 0 {
+		result.Note = fmt.Sprintf("%d bytes are omitted between the start and the end of the output. "+
+			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.", result.OmittedBytes, head.cursor)
+		if limit >= minMarked {
+			seam = fmt.Sprintf(gapMark, result.OmittedBytes)
+		}
+	}
+	result.Stdout = splice(Join(start.Chunks, api.Stdout), seam, Join(end.Chunks, api.Stdout))
+	result.Stderr = splice(Join(start.Chunks, api.Stderr), seam, Join(end.Chunks, api.Stderr))
+	return result, nil
+}
+
+// bothEnds returns the first and the last half of limit bytes. What lies between counts as dropped from the tail.
+func (p *Process) bothEnds(limit int) (head, tail page, err error) {
+	if limit >= minMarked {
+		limit -= gapRoom
+	}
+	if head, err = p.page(0, (limit+1)/2, format{}); err != nil {
+		return head, tail, err
+	}
+	if len(head.spans) > 1 {
+		head.spans, head.cursor = head.spans[:1], head.spans[0].End() // stop at the hole
+	}
+	tail, err = p.tail(head.cursor, limit/2)
+	return head, tail, err
+}
+
+// tail returns the last limit bytes after cursor, and counts those before them as dropped.
+func (p *Process) tail(cursor int64, limit int) (page, error) {
+	ending := p.Ending()
+	start, err := p.tailStart(int64(limit), format{})
+	if err != nil {
+		return page{}, err
+	}
+	start = max(start, cursor)
+	tail, err := p.page(start, max(limit, 1), format{})
+	tail.ending, tail.dropped = ending, tail.dropped+start-cursor
+	return tail, err
+}
+
+// Tail returns the last limit bytes of the output after cursor, as text.
+func (p *Process) Tail(cursor int64, limit int) (text string, lossy bool, err error) {
+	tail, err := p.tail(cursor, limit)
+	out := p.output(tail, format{})
+	return Join(out.Chunks, ""), out.Lossy, err
+}
+
+// Join returns the text of the chunks from one stream, or from both if stream is empty.
+func Join(chunks []api.Chunk, stream string) string {
+	var joined strings.Builder
+	for _, chunk := range chunks {
+		if stream == "" || chunk.Stream == stream {
+			joined.WriteString(chunk.Data)
+		}
+	}
+	return joined.String()
+}
+
+func splice(start, seam, end string) string {
+	if start == "" || end == "" {
+		return start + end
+	}
+	return start + seam + end
+}

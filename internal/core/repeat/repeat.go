@@ -1,0 +1,91 @@
+// Package repeat makes a call that carries an idempotency key take effect once.
+package repeat
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Lifetime is how long a key is remembered.
+const Lifetime = 24 * time.Hour
+
+// A Guard remembers keys. It is safe for concurrent use.
+type Guard struct {
+	store *store.Store
+
+	mu   sync.Mutex
+	busy map[[2]string]chan struct{} // by project and key; closed when the call is through
+}
+
+// NewGuard returns a guard that keeps its keys in s.
+func NewGuard(s *store.Store) *Guard {
+	return &Guard{store: s, busy: map[[2]string]chan struct{}{}}
+}
+
+// Once calls create, which must store the key that it is given along with its
+// object, unless the key is known: then it returns the id of the earlier object.
+// The arguments are those that a repeat must keep.
+func (g *Guard) Once(ctx context.Context, project, name string, arguments any, create func(store.Key) error) (earlier string, err error) {
+	if name == "" {
+		return "", create(store.Key{})
+	}
+	key := store.Key{Project: project, Name: name}
+	if key.Fingerprint, err = fingerprint(arguments); err != nil {
+		return "", err
+	}
+	unlock, err := g.lock(ctx, [2]string{project, name})
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+
+	known, err := g.store.Key(ctx, project, name)
+	switch {
+	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > Lifetime:
+		return "", create(key)
+	case err == nil && known.Fingerprint != key.Fingerprint:
+		return "", api.Errorf(api.Conflict, "idempotency_key was used with other arguments; repeat those, or choose a new key")
+	}
+	return known.Object, err
+}
+
+func (g *Guard) lock(ctx context.Context, key [2]string) (unlock func(), err error) {
+	for {
+		g.mu.Lock()
+		through, busy := g.busy[key]
+		if !busy {
+			through = make(chan struct{})
+			g.busy[key] = through
+		}
+		g.mu.Unlock()
+		if !busy {
+			return func() {
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				delete(g.busy, key)
+				close(through)
+			}, nil
+		}
+		select {
+		case <-through:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func fingerprint(arguments any) (string, error) {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%T", arguments)
+	err := json.NewEncoder(sum).Encode(arguments)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}

@@ -1,0 +1,54 @@
+package workspace
+
+import (
+	"context"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/files"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+// Pack writes a file or folder of a workspace to out as a tar archive.
+func (w *Service) Pack(ctx context.Context, r api.WorkspaceArchiveRequest, out io.Writer) error {
+	if _, err := w.find(ctx, r.ProjectID, r.Name); err != nil {
+		return err
+	}
+	return w.through(ctx, r, func(j *jail.Jail, at api.AtPath) error {
+		if w.supply.Features().RootUser {
+			at.User = "root" // so that no file is out of its project's reach
+		}
+		return files.Pack(ctx, j, at, out)
+	})
+}
+
+// Unpack adds the entries of a tar archive to a folder of a workspace.
+func (w *Service) Unpack(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
+	err = w.through(ctx, r, func(j *jail.Jail, at api.AtPath) (err error) {
+		result, err = files.Unpack(ctx, j, at, archive)
+		return err
+	})
+	return result, err
+}
+
+// through runs a copy in a throwaway sandbox, where no link that a command left can lead to the host.
+func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, transfer func(*jail.Jail, api.AtPath) error) error {
+	name := path.Clean(r.Path)
+	if rest, ok := strings.CutPrefix(name+"/", wire.WorkDir+"/"); ok {
+		name = path.Clean(rest)
+	}
+	if !filepath.IsLocal(name) {
+		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
+	}
+	defer w.Hold(r.ProjectID, r.Name)()
+	j, err := w.Sandbox(ctx, r.ProjectID, r.Name)
+	if err != nil {
+		return err
+	}
+	defer w.supply.Discard(j)
+	return transfer(j, api.AtPath{Path: name})
+}

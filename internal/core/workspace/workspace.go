@@ -1,0 +1,177 @@
+// Package workspace keeps the named folders that outlive sandboxes.
+//
+// A workspace is an ordinary folder, workspaces/PROJECT/NAME in the state
+// folder, with a record. It is made when it is first used.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Default is the workspace of a job that names none.
+const Default = "default"
+
+// A Service keeps all projects' workspaces. It is safe for concurrent use.
+type Service struct {
+	store  *store.Store
+	supply *supply.Supply
+	folder string
+	trash  string
+
+	// mu is held while a workspace is made or deleted, so that neither races with a use.
+	mu    sync.Mutex
+	users map[key]int
+}
+
+type key struct{ project, name string }
+
+// Open returns the workspaces below a state folder, and finishes deletions that were cut short.
+func Open(state string, s *store.Store, from *supply.Supply) (*Service, error) {
+	w := &Service{store: s, supply: from, folder: filepath.Join(state, "workspaces"), trash: filepath.Join(state, "trash"), users: map[key]int{}}
+	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
+	leftovers, _ := os.ReadDir(w.trash)
+	for _, entry := range leftovers {
+		go w.emptyTrash(entry.Name())
+	}
+	return w, err
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// CheckName refuses what cannot name a workspace.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return api.Errorf(api.InvalidArgument, `a workspace's name is up to 64 letters, digits, ".", "_" and "-", and starts with a letter or digit`)
+	}
+	return nil
+}
+
+func (w *Service) path(k key) string { return filepath.Join(w.folder, k.project, k.name) }
+
+// Hold keeps a workspace from being deleted until release is called. An empty name holds nothing.
+func (w *Service) Hold(project, name string) (release func()) {
+	k := key{project, name}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.users[k]++
+	return sync.OnceFunc(func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.users[k]--; w.users[k] == 0 {
+			delete(w.users, k)
+		}
+	})
+}
+
+// Sandbox returns a fresh sandbox with a workspace at /work, or with scratch
+// there if name is empty. The caller holds the workspace, and discards the sandbox.
+func (w *Service) Sandbox(ctx context.Context, project, name string) (*jail.Jail, error) {
+	if name == "" {
+		return w.supply.Take(ctx, project)
+	}
+	record, err := w.ensure(ctx, key{project, name})
+	if err != nil {
+		return nil, err
+	}
+	j, err := w.supply.Take(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.BindWorkspace(w.path(key{record.Project, record.Name})); err != nil {
+		w.supply.Discard(j)
+		return nil, err
+	}
+	return j, nil
+}
+
+// ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.
+func (w *Service) ensure(ctx context.Context, k key) (record store.Workspace, err error) {
+	if err := CheckName(k.name); err != nil {
+		return record, err
+	}
+	spec, err := w.supply.Spec(ctx, k.project)
+	if err != nil {
+		return record, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	record, err = w.store.Workspace(ctx, k.project, k.name)
+	if errors.Is(err, store.ErrNotFound) {
+		if err = makeFolder(w.path(k), spec.IDs); err == nil {
+			record, err = w.store.CreateWorkspace(k.project, k.name)
+		}
+	}
+	if err != nil {
+		return record, err
+	}
+	return record, claimFolder(w.path(k), spec.IDs)
+}
+
+// Create makes a workspace, or returns it if it exists.
+func (w *Service) Create(ctx context.Context, project, name string) (api.Workspace, error) {
+	record, err := w.ensure(ctx, key{project, name})
+	return w.show(record), err
+}
+
+// Get returns one workspace.
+func (w *Service) Get(ctx context.Context, project, name string) (api.Workspace, error) {
+	record, err := w.find(ctx, project, name)
+	return w.show(record), err
+}
+
+// List returns a project's workspaces.
+func (w *Service) List(ctx context.Context, project string, page api.Page) (api.List[api.Workspace], error) {
+	records, err := w.store.Workspaces(ctx, project, page)
+	return store.Show(records, w.show), err
+}
+
+// Delete deletes a workspace and its files, unless it is in use.
+func (w *Service) Delete(ctx context.Context, project, name string) (api.Workspace, error) {
+	k := key{project, name}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	record, err := w.find(ctx, project, name)
+	if err != nil {
+		return api.Workspace{}, err
+	}
+	if w.users[k] > 0 {
+		return api.Workspace{}, api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
+	}
+	// The folder goes first: left behind, it would come back under the same name.
+	if err := os.Rename(w.path(k), filepath.Join(w.trash, record.ID)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return api.Workspace{}, err
+	}
+	go w.emptyTrash(record.ID)
+	return api.Workspace{Name: name, CreatedAt: record.CreatedAt}, w.store.DeleteWorkspace(record.ID)
+}
+
+func (w *Service) emptyTrash(name string) {
+	if err := os.RemoveAll(filepath.Join(w.trash, name)); err != nil {
+		slog.Error("cannot delete a workspace's files", "error", err)
+	}
+}
+
+func (w *Service) find(ctx context.Context, project, name string) (store.Workspace, error) {
+	record, err := w.store.Workspace(ctx, project, name)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, "the project has no workspace of that name; list its workspaces to see which exist")
+	}
+	return record, err
+}
+
+func (w *Service) show(record store.Workspace) api.Workspace {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return api.Workspace{Name: record.Name, InUse: w.users[key{record.Project, record.Name}] > 0, CreatedAt: record.CreatedAt}
+}

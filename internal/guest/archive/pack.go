@@ -1,0 +1,110 @@
+// Package archive copies files and folders as tar archives.
+//
+// Both ends of a copy use it: the guest inside a sandbox, and the CLI on the
+// user's machine, where the archive comes from untrusted code. So everything
+// goes through an [os.Root], which no name or link can lead out of. Files,
+// folders and links are copied with their permissions and times. Owners,
+// set-id bits and special files are not.
+package archive
+
+import (
+	"archive/tar"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+)
+
+// Self is the name of the first entry in the archive of a folder.
+const Self = "./"
+
+// PackFolder writes what is in root, with names relative to it.
+func PackFolder(w io.Writer, root *os.Root) error {
+	archive := tar.NewWriter(w)
+	if err := packEntry(archive, root, "."); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// PackFile writes an archive that holds one regular file under the given name.
+func PackFile(w io.Writer, file *os.File, name string) error {
+	archive := tar.NewWriter(w)
+	if err := packContent(archive, file, name); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+func packEntry(archive *tar.Writer, root *os.Root, name string) error {
+	info, err := root.Lstat(name)
+	if err != nil {
+		return err
+	}
+	switch info.Mode().Type() {
+	case fs.ModeSymlink:
+		header := headerOf(info, tar.TypeSymlink, name)
+		if header.Linkname, err = root.Readlink(name); err != nil {
+			return err
+		}
+		return archive.WriteHeader(header)
+	case fs.ModeDir:
+		if err := archive.WriteHeader(headerOf(info, tar.TypeDir, name+"/")); err != nil {
+			return err
+		}
+		return packChildren(archive, root, name)
+	case 0:
+		// Without O_NONBLOCK, a file that was swapped for a FIFO would hang the copy.
+		file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return packContent(archive, file, name)
+	}
+	return nil
+}
+
+func packChildren(archive *tar.Writer, root *os.Root, name string) error {
+	folder, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	children, err := folder.Readdirnames(0)
+	folder.Close()
+	if err != nil {
+		return err
+	}
+	slices.Sort(children)
+	for _, child := range children {
+		// A file that a running program has just deleted is no reason to fail.
+		if err := packEntry(archive, root, path.Join(name, child)); err != nil && !os.IsNotExist(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func packContent(archive *tar.Writer, file *os.File, name string) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	header := headerOf(info, tar.TypeReg, name)
+	header.Size = info.Size()
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	if _, err := io.CopyN(archive, file, header.Size); err != nil {
+		return fmt.Errorf("copying %q, which may have changed meanwhile: %w", name, err)
+	}
+	return nil
+}
+
+func headerOf(info fs.FileInfo, kind byte, name string) *tar.Header {
+	// The default format rounds times, which can put them in the future.
+	return &tar.Header{Typeflag: kind, Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+}

@@ -1,0 +1,123 @@
+package guest
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// A command is everything that execve needs.
+type command struct {
+	path    string
+	argv    []string
+	env     []string
+	cwd     string
+	account account
+	script  string // for the shell to read from descriptor 3, if not empty
+}
+
+func newCommand(r *wire.Start, sandboxEnv map[string]string) (*command, error) {
+	account, err := findAccount(r.User)
+	if err != nil {
+		return nil, err
+	}
+	c := &command{cwd: absolute(r.Cwd), account: account, argv: r.Argv}
+	shell := findShell()
+	env := defaultEnv(account, shell)
+	maps.Copy(env, sandboxEnv)
+	maps.Copy(env, r.Env)
+	for name, value := range env {
+		c.env = append(c.env, name+"="+value)
+	}
+	err = account.do(func() error {
+		if len(r.Argv) > 0 {
+			c.path = lookPath(r.Argv[0], env["PATH"], c.cwd)
+		} else {
+			c.useShell(shell, r.Script)
+		}
+		return checkCwd(c.cwd)
+	})
+	return c, err
+}
+
+func checkCwd(cwd string) error {
+	if err := unix.Faccessat2(unix.AT_FDCWD, cwd+"/.", unix.X_OK, unix.AT_EACCESS); err != nil {
+		return api.Errorf(api.InvalidArgument, "cwd is not a folder that the user can enter (%v); create it first, or choose another", err)
+	}
+	return nil
+}
+
+func findShell() string {
+	for _, shell := range []string{"/bin/bash", "/usr/bin/bash"} {
+		if unix.Access(shell, unix.F_OK) == nil {
+			return shell
+		}
+	}
+	return "/bin/sh"
+}
+
+// oneProgram matches a script that only names a program and its arguments.
+var oneProgram = regexp.MustCompile(`^[\w./~](?:[^;&|<>()$'"\\\n\x60]|'[^']*'|"[^"$\\\x60]*")*$`)
+
+// shellWords are the first words that keep the shell running next to the program.
+var shellWords = regexp.MustCompile(`^(?:time|eval|command|builtin|coproc|source|\.)\s`)
+
+// useShell runs script without leaving it in the arguments of a live shell, where
+// pgrep -f and pkill -f would match it and the kernel would limit its size.
+// Bash replaces itself with a lone program, whose signals and death are then the
+// command's own, so that case can stay a plain -c.
+func (c *command) useShell(shell, script string) {
+	const longestArgument = 4096
+	name := path.Base(shell)
+	switch {
+	case name == "sh":
+		c.script, script = script, `eval "$(cat <&3)" 3<&-`
+	case len(script) > longestArgument || !oneProgram.MatchString(script) || shellWords.MatchString(script):
+		c.script, script = script, `eval -- "$(</dev/fd/3)" 3<&-`
+	}
+	c.path, c.argv = shell, []string{name, "-c", script}
+}
+
+// lookPath finds a program as a shell would. It returns "" if there is none.
+func lookPath(program, searchPath, cwd string) string {
+	if strings.Contains(program, "/") {
+		return program
+	}
+	for _, folder := range filepath.SplitList(searchPath) {
+		candidate := path.Join(folder, program)
+		if !path.IsAbs(candidate) {
+			candidate = path.Join(cwd, candidate)
+		}
+		var stat unix.Stat_t
+		if unix.Stat(candidate, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0 {
+			return candidate
+		}
+	}
+	return ""
+}
+
+// failure returns the exit code and message that a shell gives when exec fails
+// with err, or 0 if the fault is not the program's.
+func (c *command) failure(err error) (code int, message string) {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch errno {
+	case syscall.ENOENT:
+		if c.path == "" {
+			return 127, "command not found"
+		}
+		return 127, errno.Error()
+	case syscall.EACCES, syscall.ENOEXEC, syscall.ENOTDIR, syscall.ELOOP, syscall.ETXTBSY, syscall.ENAMETOOLONG:
+		return 126, errno.Error()
+	default:
+		return 0, ""
+	}
+}

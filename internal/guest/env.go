@@ -1,0 +1,47 @@
+package guest
+
+import (
+	"maps"
+	"sync"
+)
+
+// defaultEnv is what a command gets before anything else is added. Nobody is
+// there to page through output or answer a prompt.
+func defaultEnv(a account, shell string) map[string]string {
+	return map[string]string{
+		"HOME":    a.home,
+		"USER":    a.name,
+		"LOGNAME": a.name,
+		"SHELL":   shell,
+		"PATH":    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"LANG":    "C.UTF-8",
+
+		"TERM":                "dumb",
+		"PAGER":               "cat",
+		"GIT_PAGER":           "cat",
+		"GIT_TERMINAL_PROMPT": "0",
+		"DEBIAN_FRONTEND":     "noninteractive",
+		"PYTHONUNBUFFERED":    "1",
+	}
+}
+
+// environment holds the variables of the image and of the sandbox.
+type environment struct {
+	mu   sync.Mutex
+	vars map[string]string // replaced, never changed
+}
+
+func (e *environment) add(vars map[string]string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	merged := map[string]string{}
+	maps.Copy(merged, e.vars)
+	maps.Copy(merged, vars)
+	e.vars = merged
+}
+
+func (e *environment) snapshot() map[string]string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.vars
+}

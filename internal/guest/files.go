@@ -1,0 +1,176 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/archive"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer file.Close()
+	if err := conn.Send(wire.Reply{File: describe(name, info)}); err != nil {
+		return wire.Reply{}, err
+	}
+	size := max(0, info.Size()-r.Offset)
+	if r.Limit > 0 {
+		size = min(size, r.Limit)
+	}
+	body := conn.BodyWriter()
+	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), make([]byte, min(size+1, wire.CopyBytes)))
+	return wire.Reply{}, errors.Join(err, body.Close())
+}
+
+func writeFile(name string, mode *uint32, content io.Reader) (wire.Reply, error) {
+	file, old, err := openRegular(name, os.O_WRONLY)
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if isNew {
+		file, old, err = create(name)
+	}
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer file.Close()
+	realName, err := os.Readlink(descriptorPath(file))
+	if err != nil {
+		return wire.Reply{}, err
+	}
+
+	target := file
+	if !isNew {
+		if twin := createTwin(realName, old); twin != nil {
+			defer twin.Close()
+			defer os.Remove(twin.Name()) // gone already, unless the write failed
+			target = twin
+		}
+	}
+	info, err := fill(target, content, mode)
+	if err == nil && target != file {
+		err = os.Rename(target.Name(), realName)
+	}
+	if err != nil {
+		if isNew {
+			_ = os.Remove(realName)
+		}
+		return wire.Reply{}, err
+	}
+	return wire.Reply{File: describe(name, info)}, nil
+}
+
+func create(name string) (*os.File, fs.FileInfo, error) {
+	folder, base := path.Split(name)
+	if base == "" {
+		return nil, nil, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, nil, err
+	}
+	return openRegular(name, os.O_WRONLY|os.O_CREATE)
+}
+
+// createTwin creates an empty file that can take the place of an old one, so
+// that a write which fails halfway loses nothing. It returns nil where a rename
+// would change more than the content, and the old file must be written in place.
+func createTwin(name string, old fs.FileInfo) *os.File {
+	stat, ok := old.Sys().(*syscall.Stat_t)
+	if !ok || stat.Nlink > 1 {
+		return nil
+	}
+	twin, err := os.OpenFile(path.Join(path.Dir(name), archive.TemporaryName()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil
+	}
+	if errors.Join(twin.Chown(int(stat.Uid), int(stat.Gid)), twin.Chmod(old.Mode().Perm())) != nil {
+		twin.Close()
+		_ = os.Remove(twin.Name())
+		return nil
+	}
+	return twin
+}
+
+func fill(file *os.File, content io.Reader, mode *uint32) (fs.FileInfo, error) {
+	// The bare Writer keeps os.File from choosing its own, small buffer.
+	size, err := io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, wire.CopyBytes))
+	if err == nil {
+		err = file.Truncate(size)
+	}
+	if err == nil && mode != nil {
+		err = syscall.Fchmod(int(file.Fd()), *mode)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file.Stat()
+}
+
+const maxEditBytes = 64 << 20
+
+var errEditTooLarge = api.Errorf(api.TooLarge, "an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
+
+// editing keeps edits that an agent sends at the same time from undoing each other.
+var editing sync.Mutex
+
+func editFile(name string, r *wire.Edit) (wire.Reply, error) {
+	editing.Lock()
+	defer editing.Unlock()
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer file.Close()
+	if info.Size() > maxEditBytes {
+		return wire.Reply{}, errEditTooLarge
+	}
+	content, err := io.ReadAll(io.LimitReader(file, info.Size()))
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	count, err := countMatches(content, r)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
+		return wire.Reply{}, errEditTooLarge
+	}
+	reply, err := writeFile(name, nil, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))))
+	reply.Count = count
+	return reply, err
+}
+
+// countMatches returns how many replacements an edit makes, or why it may make none.
+func countMatches(content []byte, r *wire.Edit) (int, error) {
+	old := []byte(r.Old)
+	count := bytes.Count(content, old)
+	switch {
+	case count == 0 && bytes.Contains(content, []byte(strings.ReplaceAll(r.Old, "\n", "\r\n"))):
+		return 0, api.Errorf(api.InvalidArgument, `old occurs only with CRLF line endings; write them as \r\n in old and new`)
+	case count == 0:
+		return 0, api.Errorf(api.InvalidArgument, "old does not occur in the file; read the file and copy the text exactly, white space included")
+	case !r.All && bytes.Index(content, old) != bytes.LastIndex(content, old):
+		return 0, api.Errorf(api.InvalidArgument, "old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
+	}
+	return count, nil
+}
+
+func describe(name string, info fs.FileInfo) api.FileInfo {
+	name = path.Clean(name)
+	described := api.FileInfo{Name: path.Base(name), Path: name, Type: "file", Size: info.Size(), ModifiedAt: info.ModTime().UTC()}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		described.Mode = fmt.Sprintf("%04o", stat.Mode&0o7777)
+	}
+	return described
+}

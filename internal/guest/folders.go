@@ -1,0 +1,95 @@
+package guest
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/archive"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// pack sends a file, or what is in a folder, as a tar archive.
+func pack(conn *wire.Conn, name string) (wire.Reply, error) {
+	file, _, err := openRegular(name, os.O_RDONLY)
+	if err == nil {
+		defer file.Close()
+		return sendArchive(conn, func(w io.Writer) error { return archive.PackFile(w, file, path.Base(name)) })
+	}
+	if !errors.Is(err, errFolder) {
+		return wire.Reply{}, err
+	}
+	root, err := openFolder(name)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer root.Close()
+	if holdsProc(root) {
+		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
+	}
+	return sendArchive(conn, func(w io.Writer) error { return archive.PackFolder(w, root) })
+}
+
+func holdsProc(root *os.Root) bool {
+	folder, _ := root.Stat(".")
+	top, _ := os.Stat("/")
+	return os.SameFile(folder, top)
+}
+
+func sendArchive(conn *wire.Conn, write func(io.Writer) error) (wire.Reply, error) {
+	if err := conn.Send(wire.Reply{}); err != nil {
+		return wire.Reply{}, err
+	}
+	body := conn.BodyWriter()
+	buffered := bufio.NewWriterSize(body, wire.CopyBytes)
+	err := write(buffered)
+	if err == nil {
+		err = buffered.Flush()
+	}
+	return wire.Reply{}, errors.Join(nameEntry(err), body.Close())
+}
+
+func unpack(body io.Reader, name string) (wire.Reply, error) {
+	if err := os.MkdirAll(name, 0o755); err != nil {
+		return wire.Reply{}, err
+	}
+	root, err := openFolder(name)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer root.Close()
+	totals, err := archive.Unpack(bufio.NewReaderSize(body, wire.CopyBytes), root)
+	if err == nil {
+		_, err = io.Copy(io.Discard, body) // tar pads its end
+	}
+	return wire.Reply{Count: totals.Entries, File: api.FileInfo{Path: path.Clean(name), Size: totals.Bytes}}, nameEntry(err)
+}
+
+func openFolder(name string) (*os.Root, error) {
+	folder, _, err := open(name, os.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	return os.OpenRoot(descriptorPath(folder))
+}
+
+// nameEntry says which entry of an archive an error is about.
+func nameEntry(err error) error {
+	failed, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	entry := fmt.Sprintf("the entry %.512q", failed.Path)
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return explainErrno(entry, errno)
+	}
+	return api.Errorf(api.InvalidArgument, "%s cannot be copied: %.512v", entry, failed.Err)
+}

@@ -1,0 +1,185 @@
+// Package guest is PID 1 of every sandbox.
+//
+// It owns the sandbox's processes: it spawns and reaps them, enforces their
+// timeouts and the lease, and writes their output and endings to logs that the
+// server passed. So work goes on while no server runs. It also does every file
+// operation, inside the sandbox and with the named user's permissions.
+//
+// The guest imports nothing of the server. They talk by package wire.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+type guest struct {
+	life      *life
+	processes *table
+	env       environment
+}
+
+// Main serves calls until the sandbox's life is over, and then exits.
+func Main() {
+	err := serve()
+	fmt.Fprintln(os.Stderr, "sublet guest:", err)
+	os.Exit(1)
+}
+
+func serve() error {
+	if os.Getpid() != 1 {
+		return errors.New("only a server can start this, as the first process of a sandbox")
+	}
+	if err := harden(); err != nil {
+		return err
+	}
+	listener, err := inheritedListener()
+	if err != nil {
+		return err
+	}
+	g := &guest{processes: newTable()}
+	g.life = newLife(func() {
+		g.processes.shutdown()
+		os.Exit(0)
+	})
+	for {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			// Out of descriptors, most likely: calls that end will free some.
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		go g.answer(wire.GuestSide(conn))
+	}
+}
+
+func (g *guest) answer(conn *wire.Conn) {
+	defer conn.Close()
+	var request wire.Request
+	if err := conn.Receive(&request); err != nil {
+		return
+	}
+	reply, err := g.dispatch(conn, &request)
+	if err != nil {
+		reply = wire.Reply{Error: explain(err)}
+	}
+	_ = conn.Send(reply) // a server that hung up wants no answer
+}
+
+// dispatch runs a call and returns its last reply.
+func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
+	switch {
+	case r.Attach != nil:
+		return wire.Reply{}, g.attach(conn, r.Attach)
+	case r.Lease != nil:
+		g.env.add(r.Lease.Env)
+		g.life.lease(r.Lease.Deadline)
+		return wire.Reply{}, nil
+	case r.Shutdown:
+		g.processes.shutdown()
+		return wire.Reply{}, nil
+	case r.Start != nil:
+		return g.start(conn, r.Start)
+	case r.Watch != "":
+		return g.watch(conn, r.Watch)
+	case r.Stdin != nil:
+		return g.writeStdin(r.Stdin)
+	case r.Kill != nil:
+		return wire.Reply{}, g.kill(r.Kill)
+	case r.Read != nil:
+		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return readFile(conn, name, r.Read) })
+	case r.Write != nil:
+		return onPath(r.Write.Path, func(name string) (wire.Reply, error) { return writeFile(name, r.Write.Mode, conn.BodyReader()) })
+	case r.Edit != nil:
+		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return editFile(name, r.Edit) })
+	case r.Pack != nil:
+		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return pack(conn, name) })
+	case r.Unpack != nil:
+		return onPath(*r.Unpack, func(name string) (wire.Reply, error) { return unpack(conn.BodyReader(), name) })
+	}
+	return wire.Reply{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet; create a new one")
+}
+
+// attach greets a server and returns when it is gone.
+func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
+	g.env.add(r.Env)
+	g.life.serverCame()
+	defer g.life.serverLeft()
+	if err := conn.Send(wire.Reply{Version: wire.Version}); err != nil {
+		return err
+	}
+	_, err := conn.Read(make([]byte, 1))
+	return err
+}
+
+func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
+	log := conn.TakeFile()
+	if log == nil {
+		return wire.Reply{}, errTooManyFiles
+	}
+	if r.Sole {
+		g.life.jobStarted()
+	}
+	p, err := startProcess(g.processes, r, g.env.snapshot(), log)
+	if r.Sole {
+		go func() {
+			if err == nil {
+				<-p.done
+			}
+			g.life.jobEnded()
+		}()
+	}
+	if err != nil {
+		log.Close()
+		return wire.Reply{}, err
+	}
+	return p.report(conn)
+}
+
+var errNoProcess = api.Errorf(api.NotFound, "the process has ended")
+
+func (g *guest) watch(conn *wire.Conn, id string) (wire.Reply, error) {
+	p := g.processes.find(id)
+	if p == nil {
+		return wire.Reply{}, errNoProcess
+	}
+	return p.report(conn)
+}
+
+func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {
+	p := g.processes.find(r.ID)
+	if p == nil {
+		return wire.Reply{}, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed")
+	}
+	n, err := p.stdin.write(r.Data, r.Close)
+	return wire.Reply{Count: n}, err
+}
+
+func (g *guest) kill(r *wire.Kill) error {
+	if p := g.processes.find(r.ID); p != nil {
+		p.kill(r.Signal)
+	} else if r.PID > 1 {
+		killLeftovers(r.PID, r.Signal)
+	}
+	return nil
+}
+
+func inheritedListener() (*net.UnixListener, error) {
+	file := os.NewFile(wire.ListenerFD, "listener")
+	defer file.Close()
+	listener, err := net.FileListener(file)
+	if err != nil {
+		return nil, err
+	}
+	unixListener, ok := listener.(*net.UnixListener)
+	if !ok {
+		return nil, errors.New("the listener is not a Unix socket")
+	}
+	return unixListener, nil
+}

@@ -1,0 +1,45 @@
+package guest
+
+import (
+	"errors"
+	"math"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// harden puts the guest out of reach of the commands that it will start, and
+// makes sure that they inherit nothing from the server.
+func harden() error {
+	syscall.Umask(0o022)
+	return errors.Join(
+		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
+		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
+		unix.CloseRange(wire.ListenerFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
+		// Listening again makes the kernel name us as the socket's peer, which
+		// is how any server learns our pid without taking our word for it.
+		unix.Listen(wire.ListenerFD, unix.SOMAXCONN),
+		dropSignalHandlers(),
+	)
+}
+
+// dropSignalHandlers gives signals their default action. The kernel delivers no
+// such signal to PID 1 from inside its namespace, whereas Go's handlers would
+// let a command end the guest. It also undoes a nohup on the server.
+func dropSignalHandlers() error {
+	const lastSignal, sigsetBytes = 64, 8
+	var defaultAction [4]uintptr
+	for signal := syscall.Signal(1); signal <= lastSignal; signal++ {
+		if signal == unix.SIGKILL || signal == unix.SIGSTOP || signal == unix.SIGURG { // Go preempts with URG
+			continue
+		}
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
+		if errno != 0 {
+			return errno
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package guest
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// onPath calls f with the absolute form of p, under the permissions of its user.
+func onPath(p wire.Path, f func(name string) (wire.Reply, error)) (reply wire.Reply, err error) {
+	account, err := findAccount(p.User)
+	if err != nil {
+		return reply, err
+	}
+	err = account.do(func() error {
+		reply, err = f(absolute(p.Name))
+		return err
+	})
+	return reply, err
+}
+
+// absolute does not clean the name: after a link, only the kernel knows what ".." is.
+func absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return wire.WorkDir + "/" + name
+}
+
+// open opens a caller's path. Through /proc, a link could reach the guest's own
+// memory and descriptors, so neither magic links nor procfs are allowed.
+func open(name string, flags int) (*os.File, fs.FileInfo, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS}
+	if flags&unix.O_CREAT != 0 {
+		how.Mode = 0o644
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
+	if err != nil {
+		return nil, nil, err
+	}
+	file := os.NewFile(uintptr(fd), name)
+	var system unix.Statfs_t
+	info, err := file.Stat()
+	if err = errors.Join(err, unix.Fstatfs(fd, &system)); err == nil && system.Type == unix.PROC_SUPER_MAGIC {
+		err = api.Errorf(api.PermissionDenied, "path leads into /proc, which only commands can read; use cat")
+	}
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+var (
+	errFolder     = api.Errorf(api.InvalidArgument, "path is a folder, not a regular file; list it with a command such as ls")
+	errNotRegular = api.Errorf(api.InvalidArgument, "path is not a regular file, but a pipe, socket or device; use a command on it")
+)
+
+// openRegular opens a regular file, and refuses anything else without blocking on it.
+func openRegular(name string, flags int) (*os.File, fs.FileInfo, error) {
+	// Merely opening a FIFO would wake whoever waits at its other end.
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, nil, wrongType(info)
+	}
+	file, info, err := open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err == nil && !info.Mode().IsRegular() {
+		file.Close()
+		return nil, nil, wrongType(info)
+	}
+	return file, info, err
+}
+
+func wrongType(info fs.FileInfo) error {
+	if info.IsDir() {
+		return errFolder
+	}
+	return errNotRegular
+}
+
+// descriptorPath names the very file that is open.
+func descriptorPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }

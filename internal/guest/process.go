@@ -1,0 +1,163 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// A process is one command, from its start until its log has its ending.
+type process struct {
+	id     string
+	pid    int
+	stdin  *input
+	output *pump
+	exited chan syscall.WaitStatus
+	done   chan struct{}
+	ending outlog.Ending // set before done is closed
+
+	mu    sync.Mutex
+	cause api.Reason     // why we are ending it; the first one counts
+	sent  syscall.Signal // the last single signal that a caller sent
+	swept chan struct{}  // closed when its tree is gone; nil unless we end the tree
+}
+
+// startProcess runs a command that writes to log. On success it owns log.
+func startProcess(t *table, r *wire.Start, env map[string]string, log *os.File) (*process, error) {
+	c, err := newCommand(r, env)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{id: r.ID, exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{})}
+	var child descriptors
+	defer child.close()
+	if p.stdin, err = newInput(r, &child); err != nil {
+		return nil, err
+	}
+	if p.output, err = newPump(&child); err != nil {
+		p.stdin.close()
+		return nil, err
+	}
+	if err := p.spawn(t, c, &child); err != nil {
+		p.stdin.close()
+		p.output.close()
+		return nil, err
+	}
+	p.output.start(log, r.LogCap, p.pid)
+	go p.supervise(t, r)
+	return p, nil
+}
+
+func (p *process) spawn(t *table, c *command, child *descriptors) error {
+	if c.script != "" {
+		if err := child.addContent([]byte(c.script)); err != nil {
+			return err
+		}
+	}
+	err := t.spawn(p, c, *child)
+	if code, message := c.failure(err); code != 0 {
+		// As in a shell, a program that cannot run is a result and not an error.
+		_, _ = syscall.Write(int((*child)[2]), fmt.Appendf(nil, "sublet: %.1024s: %s\n", c.argv[0], message))
+		p.exited <- syscall.WaitStatus(code << 8)
+		return nil
+	}
+	if errors.Is(err, syscall.E2BIG) {
+		return api.Errorf(api.TooLarge, "the arguments and env together are more than the kernel takes; pass large data in a file")
+	}
+	return err
+}
+
+func (p *process) supervise(t *table, r *wire.Start) {
+	if r.Timeout > 0 && p.pid != 0 {
+		defer time.AfterFunc(r.Timeout, func() { p.end(api.ReasonTimeout) }).Stop()
+	}
+	status := <-p.exited
+	ending, swept := p.settle(status)
+	if swept != nil {
+		<-swept // children that are still shutting down have last words too
+	}
+	if r.Sole {
+		t.killAll()
+	}
+	ending.At = time.Now().UTC()
+	p.ending = ending
+	p.output.end(ending)
+	close(p.done)
+	p.stdin.close()
+	t.forget(p.id)
+}
+
+// settle fixes how the command ended, whatever is asked of it afterwards.
+func (p *process) settle(status syscall.WaitStatus) (outlog.Ending, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ending := outlog.Ending{Reason: p.cause}
+	switch {
+	case p.cause != "":
+	case status.Exited():
+		ending = outlog.Ending{Reason: api.ReasonExited, ExitCode: status.ExitStatus()}
+	case status.Signal() == p.sent:
+		ending = outlog.Ending{Reason: api.ReasonKilled, Signal: p.sent}
+	default:
+		ending = outlog.Ending{Reason: api.ReasonSignaled, Signal: status.Signal()}
+	}
+	return ending, p.swept
+}
+
+func (p *process) blame(cause api.Reason) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.cause == "" {
+		p.cause = cause
+	}
+}
+
+// end ends the command's tree and returns when it is gone.
+func (p *process) end(cause api.Reason) {
+	p.blame(cause)
+	p.mu.Lock()
+	first := p.swept == nil
+	if first {
+		p.swept = make(chan struct{})
+	}
+	p.mu.Unlock()
+	if first {
+		newTree(p.pid).end()
+		close(p.swept)
+	}
+	<-p.swept
+}
+
+func (p *process) kill(signal syscall.Signal) {
+	if signal == 0 {
+		p.end(api.ReasonKilled)
+		return
+	}
+	p.mu.Lock()
+	p.sent = signal
+	p.mu.Unlock()
+	newTree(p.pid).send(signal)
+}
+
+// report tells a server that the command runs, then whenever its log has grown,
+// and returns the reply that says how it ended.
+func (p *process) report(conn *wire.Conn) (wire.Reply, error) {
+	for {
+		grown := p.output.grown()
+		if err := conn.Send(wire.Reply{}); err != nil {
+			return wire.Reply{}, err
+		}
+		select {
+		case <-grown:
+		case <-p.done:
+			return wire.Reply{Ending: &p.ending}, nil
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"sync"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+const (
+	pumpBytes = 64 << 10
+	// maxPipeBytes is the most that an unprivileged process can make a pipe hold.
+	maxPipeBytes = 1 << 20
+)
+
+var pumpBuffers = sync.Pool{New: func() any { return new([pumpBytes]byte) }}
+
+// A pump moves a command's stdout and stderr into its log. It has an epoll
+// instance of its own, whose ready list keeps the two in order of arrival.
+//
+// It goes on after the command has ended, for as long as a child holds a pipe,
+// so that the child meets no SIGPIPE and its output is kept.
+type pump struct {
+	epoll   *os.File
+	epollFD int
+
+	mu      sync.Mutex
+	pipes   [2]int    // by stream; -1 once closed
+	partial [2][]byte // an unfinished character, held so that the other stream cannot split it
+	file    *os.File
+	log     *outlog.Writer
+	ended   bool
+	growth  chan struct{} // closed at the next append; nil if nobody waits
+}
+
+// newPump adds the child's stdout and stderr to child.
+func newPump(child *descriptors) (*pump, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	err = unix.SetNonblock(fd, true)
+	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, pipes: [2]int{-1, -1}}
+	for stream := range p.pipes {
+		if err == nil {
+			p.pipes[stream], err = child.addPipe(writeEnd)
+		}
+		if err == nil {
+			err = unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, p.pipes[stream], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(stream)})
+		}
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// start begins to write to file, and closes it when nothing more can come.
+func (p *pump) start(file *os.File, limit int64, pid int) {
+	p.file, p.log = file, outlog.NewWriter(file, limit, pid)
+	go func() {
+		if raw, err := p.epoll.SyscallConn(); err == nil {
+			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.close()
+		p.closeLogIfComplete()
+	}()
+}
+
+// moveReady moves output until there is none, and reports whether both pipes have ended.
+func (p *pump) moveReady() (finished bool) {
+	for busy := true; busy; {
+		p.mu.Lock()
+		busy = p.move(pumpBytes)
+		finished = p.drained()
+		p.mu.Unlock()
+	}
+	return finished
+}
+
+func (p *pump) drained() bool { return p.pipes == [2]int{-1, -1} }
+
+// move takes up to limit bytes from each pipe that has any, and reports whether one had.
+func (p *pump) move(limit int) bool {
+	if p.drained() {
+		return false
+	}
+	var events [2]unix.EpollEvent
+	n, err := unix.EpollWait(p.epollFD, events[:], 0)
+	if err != nil {
+		return errors.Is(err, unix.EINTR)
+	}
+	for _, event := range events[:n] {
+		p.moveStream(outlog.Stream(event.Fd), limit)
+	}
+	return n > 0
+}
+
+func (p *pump) moveStream(stream outlog.Stream, limit int) {
+	buffer, _ := pumpBuffers.Get().(*[pumpBytes]byte)
+	defer pumpBuffers.Put(buffer)
+	for limit > 0 {
+		held := copy(buffer[:], p.partial[stream])
+		n, err := unix.Read(p.pipes[stream], buffer[held:])
+		if err != nil {
+			return
+		}
+		if n == 0 {
+			p.flush(stream)
+			p.closePipe(stream)
+			return
+		}
+		data := buffer[:held+n]
+		whole := text.Whole(data)
+		if whole < len(data) && !utf8.Valid(data[:whole]) {
+			whole = len(data) // not text, so nothing to keep together
+		}
+		p.partial[stream] = bytes.Clone(data[whole:])
+		p.append(stream, data[:whole])
+		if limit -= n; len(data) < pumpBytes {
+			return
+		}
+	}
+}
+
+func (p *pump) flush(stream outlog.Stream) {
+	p.append(stream, p.partial[stream])
+	p.partial[stream] = nil
+}
+
+func (p *pump) append(stream outlog.Stream, data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	p.log.Append(stream, data)
+	if p.growth != nil {
+		close(p.growth)
+		p.growth = nil
+	}
+}
+
+// grown returns a channel that is closed when the log next grows.
+func (p *pump) grown() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.growth == nil {
+		p.growth = make(chan struct{})
+	}
+	return p.growth
+}
+
+// end stores what the command left in the pipes, then its ending.
+func (p *pump) end(ending outlog.Ending) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.move(maxPipeBytes)
+	p.flush(outlog.Stdout)
+	p.flush(outlog.Stderr)
+	_ = p.log.End(ending) // if the disk is full, the server still hears of it by the wire
+	p.ended = true
+	if p.drained() {
+		p.close() // wakes the goroutine, whose last event we may have taken
+	}
+	p.closeLogIfComplete()
+}
+
+func (p *pump) closeLogIfComplete() {
+	if p.ended && p.drained() {
+		p.file.Close()
+	}
+}
+
+func (p *pump) closePipe(stream outlog.Stream) {
+	if fd := p.pipes[stream]; fd >= 0 {
+		// A child between fork and exec holds a copy, which would keep it in the set.
+		_ = unix.EpollCtl(p.epollFD, unix.EPOLL_CTL_DEL, fd, nil)
+		unix.Close(fd)
+		p.pipes[stream] = -1
+	}
+}
+
+func (p *pump) close() {
+	p.closePipe(outlog.Stdout)
+	p.closePipe(outlog.Stderr)
+	go p.epoll.Close() // it waits for a read in progress, which may wait for mu
+}

@@ -1,0 +1,136 @@
+package guest
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// table is the one place where children are spawned and reaped.
+type table struct {
+	// mu is held from fork until the child is in exits, so that the reaper
+	// cannot meet a command that it does not know yet.
+	mu        sync.Mutex
+	spawned   *sync.Cond
+	spawns    int
+	exits     map[int]chan<- syscall.WaitStatus
+	childless chan struct{} // closed when no child is left; nil while none is
+	running   map[string]*process
+	closed    bool
+}
+
+func newTable() *table {
+	t := &table{exits: map[int]chan<- syscall.WaitStatus{}, running: map[string]*process{}}
+	t.spawned = sync.NewCond(&t.mu)
+	go t.reap()
+	return t
+}
+
+var errShutDown = api.Errorf(api.SandboxEnded, "the sandbox has ended; create a new one")
+
+// spawn starts c as the process p.
+func (t *table) spawn(p *process, c *command, files []uintptr) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return errShutDown
+	}
+	pid, err := syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
+		Dir:   c.cwd,
+		Env:   c.env,
+		Files: files,
+		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: c.account.credential()},
+	})
+	if err != nil {
+		return err
+	}
+	p.pid = pid
+	t.exits[pid], t.running[p.id] = p.exited, p
+	if t.childless == nil {
+		t.childless = make(chan struct{})
+	}
+	t.spawns++
+	t.spawned.Signal()
+	return nil
+}
+
+// reap collects commands and the orphans that fall to PID 1.
+func (t *table) reap() {
+	for seen := 0; ; {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WALL, nil)
+		t.mu.Lock()
+		if exit, ok := t.exits[pid]; ok && (status.Exited() || status.Signaled()) {
+			delete(t.exits, pid)
+			exit <- status
+		}
+		if errors.Is(err, syscall.ECHILD) {
+			t.awaitSpawn(seen)
+		}
+		seen = t.spawns
+		t.mu.Unlock()
+	}
+}
+
+// awaitSpawn waits, with mu held, for a spawn after the first seen ones.
+func (t *table) awaitSpawn(seen int) {
+	if t.spawns == seen && t.childless != nil {
+		close(t.childless)
+		t.childless = nil
+	}
+	for t.spawns == seen {
+		t.spawned.Wait()
+	}
+}
+
+func (t *table) find(id string) *process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.running[id]
+}
+
+func (t *table) forget(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.running, id)
+}
+
+// killAll ends every process but the guest, and refuses new ones.
+func (t *table) killAll() {
+	t.mu.Lock()
+	t.closed = true
+	childless := t.childless
+	t.mu.Unlock()
+	if childless == nil || syscall.Kill(-1, syscall.SIGKILL) != nil {
+		return
+	}
+	select {
+	case <-childless:
+	case <-time.After(killPatience):
+	}
+}
+
+// shutdown ends every command and returns once their logs say so.
+func (t *table) shutdown() {
+	t.mu.Lock()
+	t.closed = true
+	running := slices.Collect(maps.Values(t.running))
+	t.mu.Unlock()
+	for _, p := range running {
+		p.blame(api.ReasonSandboxEnded)
+	}
+	t.killAll()
+	patience := time.After(killPatience)
+	for _, p := range running {
+		select {
+		case <-p.done:
+		case <-patience:
+			return
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// killPatience bounds the wait for a process that was sent KILL: one that is
+// stuck in the kernel may never go.
+const killPatience = time.Second
+
+// A tree is a command's session and everything that descends from it. It
+// remembers the sessions that it has seen, so that it still finds a child that
+// called setsid once the child's parent is dead.
+type tree struct{ sessions map[int]bool }
+
+func newTree(leader int) tree { return tree{map[int]bool{leader: true}} }
+
+// killLeftovers signals what remains of a command that has ended.
+func killLeftovers(leader int, signal syscall.Signal) {
+	if syscall.Kill(leader, 0) == nil {
+		return // the number is another process's now
+	}
+	if signal == 0 {
+		newTree(leader).end()
+	} else {
+		newTree(leader).send(signal)
+	}
+}
+
+// end sends TERM, then KILL to what outlasts the grace.
+func (t tree) end() {
+	members := t.signal(syscall.SIGTERM)
+	t.signal(syscall.SIGCONT)
+	// A handler may start more processes to clean up, and they share the grace.
+	for deadline := time.Now().Add(wire.KillGrace); len(members) > 0 && awaitAll(members, deadline); {
+		members = t.members()
+	}
+	t.send(syscall.SIGKILL)
+}
+
+// send sends one signal. For KILL, it returns when the tree is gone.
+func (t tree) send(signal syscall.Signal) {
+	deadline := time.Now().Add(killPatience)
+	for members := t.signal(signal); signal == syscall.SIGKILL && len(members) > 0 && awaitAll(members, deadline); {
+		members = t.signal(signal)
+	}
+}
+
+func (t tree) signal(signal syscall.Signal) []int {
+	members := t.members()
+	for _, pid := range members {
+		_ = syscall.Kill(pid, signal) // it may have just exited
+	}
+	return members
+}
+
+// members returns the live processes of the tree.
+func (t tree) members() []int {
+	var members []int
+	all, within := scanProcesses(), map[int]bool{}
+	for grew := true; grew; {
+		grew = false
+		for _, p := range all {
+			if within[p.pid] || !t.sessions[p.session] && !within[p.parent] {
+				continue
+			}
+			within[p.pid], t.sessions[p.session], grew = true, true, true
+			if !p.dead {
+				members = append(members, p.pid)
+			}
+		}
+	}
+	return members
+}
+
+type processStat struct {
+	pid, parent, session int
+	dead                 bool
+}
+
+func scanProcesses() []processStat {
+	entries, _ := os.ReadDir("/proc")
+	var all []processStat
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == 1 {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		// The name, in brackets, can hold anything. Fields are numbered from after it.
+		const state, parent, session, threads = 0, 1, 3, 17
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) <= threads {
+			continue
+		}
+		// A process whose first thread has exited reads as a zombie while the others run.
+		p := processStat{pid: pid, dead: fields[state][0] == 'Z' && string(fields[threads]) == "1"}
+		p.parent, _ = strconv.Atoi(string(fields[parent]))
+		p.session, _ = strconv.Atoi(string(fields[session]))
+		if p.session > 1 {
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
+// awaitAll reports whether all the processes have exited before the deadline.
+func awaitAll(pids []int, deadline time.Time) bool {
+	for _, pid := range pids {
+		fd, err := unix.PidfdOpen(pid, 0)
+		if err != nil {
+			continue
+		}
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, max(0, int(time.Until(deadline).Milliseconds())+1))
+		}
+		unix.Close(fd)
+	}
+	return time.Now().Before(deadline)
+}

@@ -1,0 +1,152 @@
+// Package wire is the protocol between the server and a sandbox's guest.
+//
+// The guest listens on a Unix socket, and each call is a connection of its own:
+// one [Request], then one or more [Reply] frames. So calls need no ids, a slow
+// one delays no other, and hanging up is the only way to cancel. File content
+// travels as a body of frames, whose last is empty.
+//
+// A guest can outlive the server that started it and meet a newer one. Fields
+// may be added freely; any other change needs a new [Version].
+package wire
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+)
+
+// Version is the protocol's version, which the guest states in its greeting.
+const Version = 1
+
+// What the server and the guest agree on before they talk.
+const (
+	// GuestPath is where the guest's binary lies in a sandbox.
+	GuestPath = "/.sublet/guest"
+	// ListenerFD is the descriptor of the socket that the guest listens on.
+	ListenerFD = 3
+
+	UserName = "user"
+	UserID   = 1000
+	UserHome = "/home/user"
+	WorkDir  = "/work"
+
+	// KillGrace is how long a command has between TERM and KILL.
+	KillGrace = 2 * time.Second
+	// StdinPatience is how long a write waits for a command to read.
+	StdinPatience = time.Second
+)
+
+// A Request opens a call. Exactly one field is set.
+type Request struct {
+	// Attach is answered with Version. The connection then stays open and
+	// silent, and its end tells each side that the other is gone.
+	Attach *Attach `json:"attach,omitempty"`
+	Lease  *Lease  `json:"lease,omitempty"`
+	// Shutdown ends every command, and is answered when their logs are complete.
+	Shutdown bool `json:"shutdown,omitempty"`
+
+	// Start comes with the log's descriptor. It is answered once the command
+	// runs, then whenever its log has grown, and last with Ending.
+	Start *Start `json:"start,omitempty"`
+	// Watch names a command whose replies, as for Start, a new server wants.
+	Watch string `json:"watch,omitempty"`
+	// Stdin is answered with Count, the bytes taken.
+	Stdin *Stdin `json:"stdin,omitempty"`
+	Kill  *Kill  `json:"kill,omitempty"`
+
+	// Read is answered with File, a body, and a last reply.
+	Read *Read `json:"read,omitempty"`
+	// Write is followed by a body, and answered with File.
+	Write *Write `json:"write,omitempty"`
+	// Edit is answered with File and Count, the replacements.
+	Edit *Edit `json:"edit,omitempty"`
+	// Pack is answered like Read, with a tar archive.
+	Pack *Path `json:"pack,omitempty"`
+	// Unpack is followed by a tar archive, and answered with Count, its entries,
+	// and File, whose size is theirs.
+	Unpack *Path `json:"unpack,omitempty"`
+}
+
+// A Reply answers a [Request]. One with Error is the last.
+type Reply struct {
+	Error   *api.Error     `json:"error,omitempty"`
+	Version int            `json:"version,omitempty"`
+	Ending  *outlog.Ending `json:"ending,omitempty"`
+	File    api.FileInfo   `json:"file,omitzero"`
+	Count   int            `json:"count,omitempty"`
+}
+
+// Attach introduces a server.
+type Attach struct {
+	// Env is the image's environment, which only the first server sends.
+	Env map[string]string `json:"env,omitempty"`
+}
+
+// A Lease claims a spare or moves its deadline.
+type Lease struct {
+	Deadline time.Time `json:"deadline"`
+	// Env is added to the sandbox's environment. Only the guest keeps it.
+	Env map[string]string `json:"env,omitempty"`
+}
+
+// Start runs a command. It has Script or Argv.
+type Start struct {
+	ID     string            `json:"id"`
+	Script string            `json:"script,omitempty"`
+	Argv   []string          `json:"argv,omitempty"`
+	Cwd    string            `json:"cwd,omitempty"`
+	User   string            `json:"user,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+	// Input is all of standard input, unless OpenStdin is set.
+	Input     []byte        `json:"input,omitempty"`
+	OpenStdin bool          `json:"open_stdin,omitempty"`
+	Timeout   time.Duration `json:"timeout,omitempty"`
+	LogCap    int64         `json:"log_cap"`
+	// Sole claims the sandbox for this command, and ends it with the command.
+	Sole bool `json:"sole,omitempty"`
+}
+
+// Stdin writes to a command.
+type Stdin struct {
+	ID    string `json:"id"`
+	Data  []byte `json:"data,omitempty"`
+	Close bool   `json:"close,omitempty"`
+}
+
+// Kill signals a command's tree. Without Signal, it ends the tree and is
+// answered when that is gone.
+type Kill struct {
+	ID string `json:"id"`
+	// PID finds what a command left behind once the guest has forgotten it.
+	PID    int            `json:"pid,omitempty"`
+	Signal syscall.Signal `json:"signal,omitempty"`
+}
+
+// A Path is a file or folder as a user sees it.
+type Path struct {
+	Name string `json:"name"`
+	User string `json:"user,omitempty"`
+}
+
+// Read reads Limit bytes of a file, or all of it if Limit is 0.
+type Read struct {
+	Path
+	Offset int64 `json:"offset,omitempty"`
+	Limit  int64 `json:"limit,omitempty"`
+}
+
+// Write replaces a file.
+type Write struct {
+	Path
+	Mode *uint32 `json:"mode,omitempty"`
+}
+
+// Edit replaces text in a file.
+type Edit struct {
+	Path
+	Old string `json:"old"`
+	New string `json:"new"`
+	All bool   `json:"all,omitempty"`
+}

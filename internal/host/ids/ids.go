@@ -1,0 +1,106 @@
+// Package ids decides which host ids the users of a sandbox run as.
+//
+// Call [Enter] first. After it, the process is root: the machine's own, or that
+// of a user namespace which holds the user's id and subordinate ids. So there is
+// one way to mount, launch and delete, whoever started the server.
+package ids
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"syscall"
+
+	"github.com/moby/sys/user"
+)
+
+// A Mode is the kind of ids that the server has to give.
+type Mode string
+
+// The modes, from the most capable down.
+const (
+	Root        Mode = "root"
+	Subordinate Mode = "subordinate"
+	Single      Mode = "single"
+)
+
+const (
+	rangeSize = 65536
+
+	// DefaultFirst starts a stretch that neither useradd nor systemd hands out.
+	DefaultFirst = 0x7000_0000
+)
+
+// A Space is all the ids that the server can give to sandboxes.
+type Space struct {
+	Mode Mode
+	// Lack says what is missing for subordinate ids, in Single mode.
+	Lack string
+
+	first, ranges int
+}
+
+// Range returns the ids of the project in the given slot. Slots share ranges
+// when there are more projects than ranges.
+func (s Space) Range(slot int) Range {
+	if s.Mode == Single {
+		return Range{}
+	}
+	return Range{s.first + slot%s.ranges*rangeSize}
+}
+
+// A Range is the ids of one project's sandboxes, as the server sees them.
+// The zero Range is the server's own id alone.
+type Range struct{ first int }
+
+// Single reports whether every user of the sandbox is the server's own.
+func (r Range) Single() bool { return r.first == 0 }
+
+// Host returns the id that the server sees for an id in the sandbox.
+func (r Range) Host(inside int) int {
+	if r.Single() {
+		return 0
+	}
+	return r.first + inside
+}
+
+// Contains reports whether the id that the server sees is one of the sandbox's.
+func (r Range) Contains(id int) bool { return id >= r.Host(0) && id <= r.Host(rangeSize-1) }
+
+// NewNamespace returns the attributes of a child that is root of a new user
+// namespace which maps the range.
+func (r Range) NewNamespace() *syscall.SysProcAttr {
+	mapping := []syscall.SysProcIDMap{{ContainerID: 0, HostID: r.first, Size: rangeSize}}
+	return &syscall.SysProcAttr{
+		Cloneflags:                 syscall.CLONE_NEWUSER,
+		UidMappings:                mapping,
+		GidMappings:                mapping,
+		GidMappingsEnableSetgroups: true,
+		Credential:                 &syscall.Credential{},
+	}
+}
+
+// ErrNoRange means that the ids for sandboxes do not exist where the server runs.
+var ErrNoRange = errors.New("the host ids for sandboxes are not available")
+
+// spaceFrom returns the ranges that this process can map, from the id first on.
+func spaceFrom(mode Mode, first int) (Space, error) {
+	count := int64(math.MaxInt32 - first)
+	for _, file := range []string{"/proc/self/uid_map", "/proc/self/gid_map"} {
+		mappings, err := user.ParseIDMapFile(file)
+		if err != nil {
+			return Space{}, err
+		}
+		var mapped int64
+		for _, m := range mappings {
+			if int64(first) >= m.ID {
+				mapped = max(mapped, m.ID+m.Count-int64(first))
+			}
+		}
+		count = min(count, mapped)
+	}
+	if count < rangeSize {
+		return Space{}, fmt.Errorf("%w: %d ids from %d on are needed", ErrNoRange, rangeSize, first)
+	}
+	return Space{Mode: mode, first: first, ranges: int(count / rangeSize)}, nil
+}

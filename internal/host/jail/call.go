@@ -1,0 +1,95 @@
+package jail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// CallPatience is how long a guest may stay silent when it owes an answer.
+const CallPatience = 30 * time.Second
+
+// The errors of a call that the guest did not answer.
+var (
+	ErrGone    = api.Errorf(api.SandboxEnded, "the sandbox has ended; create a new one")
+	ErrStalled = api.Errorf(api.Unavailable, "the sandbox does not answer, and may be overloaded; try again, or terminate it")
+)
+
+// Call sends a request and returns the guest's one reply.
+func (j *Jail) Call(ctx context.Context, request wire.Request) (wire.Reply, error) {
+	conn, err := j.Open(request, nil)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer conn.Close()
+	return Await(ctx, conn, CallPatience)
+}
+
+// Open starts a call, and passes file along unless it is nil.
+func (j *Jail) Open(request wire.Request, file *os.File) (*wire.Conn, error) {
+	raw, err := j.dial()
+	if err != nil {
+		return nil, err
+	}
+	conn := wire.ServerSide(raw)
+	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.SendWithFile(request, file)); err != nil {
+		conn.Close()
+		return nil, Explain(err)
+	}
+	return conn, nil
+}
+
+// Await reads the next reply of a call, and returns a refusal as its error.
+// A patience of 0 waits for as long as it takes.
+func Await(ctx context.Context, conn *wire.Conn, patience time.Duration) (wire.Reply, error) {
+	var deadline time.Time
+	if patience > 0 {
+		deadline = time.Now().Add(patience)
+	}
+	var reply wire.Reply
+	err := conn.SetReadDeadline(deadline)
+	if err == nil {
+		defer context.AfterFunc(ctx, func() { conn.Close() })()
+		err = conn.Receive(&reply)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return reply, ctx.Err()
+	case err != nil:
+		return reply, Explain(err)
+	case reply.Error != nil:
+		return reply, reply.Error
+	}
+	return reply, nil
+}
+
+// Explain turns the failure of a connection to a guest into an error for callers.
+func Explain(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return ErrStalled
+	}
+	return ErrGone
+}
+
+func (j *Jail) dial() (*net.UnixConn, error) {
+	conn, err := net.DialUnix("unix", nil, j.socket())
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT):
+		return nil, ErrGone
+	case errors.Is(err, syscall.EAGAIN):
+		return nil, ErrStalled
+	}
+	return conn, err
+}
+
+// socket goes by way of a descriptor, since an address has room for only 107 bytes.
+func (j *Jail) socket() *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s/%s", j.launcher.folderFile.Fd(), j.Name, socketFile)}
+}

@@ -1,0 +1,189 @@
+// Package jail is the host's side of a sandbox: its mounts, its bubblewrap
+// process, its folder, and the socket to its guest.
+//
+// Make a [Launcher] first. A [Jail] that it starts does not depend on this
+// process: it lives on if the server dies, and [Launcher.AdoptAll] finds it again.
+// Nothing is mounted in the host's namespace, so ending a jail is only killing
+// its guest and deleting its folder.
+package jail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// The files in a jail's folder.
+const (
+	socketFile  = "guest.sock"
+	stderrFile  = "guest.log"
+	imageLink   = "image"
+	scratchArea = "scratch"
+)
+
+// A Jail is one running sandbox.
+type Jail struct {
+	// Name is that of its folder, by which a later server adopts it.
+	Name string
+
+	launcher *Launcher
+	bwrap    *os.Process // nil if an earlier server started it
+	guest    *os.File    // a pidfd; nil until the guest has answered
+	guestUID int
+	lifeline *wire.Conn
+	gone     chan struct{}
+}
+
+// Gone returns a channel that is closed when the guest has exited.
+func (j *Jail) Gone() <-chan struct{} { return j.gone }
+
+// Alive reports whether the guest still runs.
+func (j *Jail) Alive() bool {
+	select {
+	case <-j.gone:
+		return false
+	default:
+		return true
+	}
+}
+
+func (j *Jail) path(file string) string { return filepath.Join(j.launcher.folder, j.Name, file) }
+
+// attach greets the guest and keeps the connection, whose end tells of its death.
+func (j *Jail) attach(ctx context.Context, env map[string]string) error {
+	conn, err := j.Open(wire.Request{Attach: &wire.Attach{Env: env}}, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := Await(ctx, conn, CallPatience)
+	if err == nil && reply.Version != wire.Version {
+		err = fmt.Errorf("the guest speaks version %d of the protocol, not %d", reply.Version, wire.Version)
+	}
+	if err == nil {
+		err = errors.Join(j.findGuest(), conn.SetDeadline(time.Time{}))
+	}
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	j.lifeline = conn
+	go func() {
+		_, _ = conn.Read(make([]byte, 1))
+		close(j.gone)
+	}()
+	return nil
+}
+
+// findGuest asks the kernel which process listens on the jail's socket. That
+// is the guest from before its first answer, and until then whoever launched it.
+func (j *Jail) findGuest() error {
+	conn, err := j.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
+		return errors.Join(controlErr, err)
+	}
+	fd, err := unix.PidfdOpen(int(peer.Pid), 0)
+	if err != nil {
+		return err
+	}
+	j.guest, j.guestUID = os.NewFile(uintptr(fd), "guest"), int(peer.Uid)
+	return nil
+}
+
+// Shutdown ends every process of the sandbox. It gives the guest a moment to
+// complete their logs, and kills a guest that does not.
+func (j *Jail) Shutdown() {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if _, err := j.Call(ctx, wire.Request{Shutdown: true}); err != nil {
+		_ = j.kill() // Destroy tries again, and reports
+	}
+}
+
+// Destroy kills the sandbox, waits until it is gone, and deletes its files.
+func (j *Jail) Destroy() error {
+	err := j.kill()
+	if j.lifeline != nil {
+		j.lifeline.Close()
+	}
+	if j.bwrap != nil {
+		if j.guest == nil {
+			// The guest never answered, so it is still in bubblewrap's process group.
+			_ = syscall.Kill(-j.bwrap.Pid, syscall.SIGKILL)
+		}
+		if err == nil {
+			_, err = j.bwrap.Wait()
+		}
+	}
+	if j.guest != nil {
+		j.guest.Close()
+	}
+	return errors.Join(err, os.RemoveAll(j.path("")))
+}
+
+// kill returns when the guest is gone, and with it every process in its namespace.
+func (j *Jail) kill() error {
+	if j.guest == nil {
+		return nil
+	}
+	raw, err := j.guest.SyscallConn()
+	if err != nil {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) { err = killAndWait(int(fd), j.guestUID) })
+	return errors.Join(controlErr, err)
+}
+
+func killAndWait(pidfd, owner int) error {
+	err := unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
+	if errors.Is(err, unix.EPERM) {
+		// An ordinary user's earlier server had a user namespace of its own, in
+		// which our capabilities count for nothing. The same id still does.
+		err = onThrowawayThread(func() error {
+			const unchanged = ^uintptr(0)
+			if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(owner), unchanged); errno != 0 {
+				return errno
+			}
+			return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
+		})
+	}
+	if err != nil && !errors.Is(err, unix.ESRCH) {
+		return fmt.Errorf("killing the guest: %w", err)
+	}
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(CallPatience.Milliseconds()))
+		if err == nil && n == 0 {
+			return errors.New("the guest did not die")
+		} else if !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// LastWords returns the start of what bubblewrap and the guest printed.
+func (j *Jail) LastWords() string {
+	file, err := os.Open(j.path(stderrFile))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	words, _ := io.ReadAll(io.LimitReader(file, 2048))
+	return string(words)
+}

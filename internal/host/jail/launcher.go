@@ -1,0 +1,156 @@
+package jail
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/host/ids"
+	"github.com/sublet-sh/sublet/internal/host/image"
+)
+
+// A Spec is all that is fixed when a sandbox starts. It is comparable.
+type Spec struct {
+	Image *image.Image
+	IDs   ids.Range
+}
+
+// A Launcher starts and adopts the jails of one state folder.
+type Launcher struct {
+	bwrap      string
+	filter     []byte
+	folder     string // has a folder for each jail
+	folderFile *os.File
+	stage      string // empty; each launch mounts over it in its own namespace
+
+	mu     sync.Mutex
+	idMaps map[ids.Range]*os.File
+}
+
+// NewLauncher prepares to run jails below the state folder.
+func NewLauncher(state string) (*Launcher, error) {
+	l := &Launcher{folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[ids.Range]*os.File{}}
+	var err error
+	if l.bwrap, _, err = FindBubblewrap(); err != nil {
+		return nil, err
+	}
+	if l.filter, err = assembleFilter(); err != nil {
+		return nil, err
+	}
+	// Whatever this process inherited would otherwise be open in every sandbox.
+	if err := unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("close_range: %w", err)
+	}
+	if err := errors.Join(os.MkdirAll(l.folder, 0o700), os.MkdirAll(l.stage, 0o700)); err != nil {
+		return nil, err
+	}
+	l.folderFile, err = os.Open(l.folder)
+	return l, err
+}
+
+func (l *Launcher) jail(name string) *Jail {
+	return &Jail{Name: name, launcher: l, gone: make(chan struct{})}
+}
+
+// Launch starts a sandbox and returns when its guest answers. Until the guest
+// is given a lease or a job, it exits as soon as this process does.
+func (l *Launcher) Launch(ctx context.Context, spec Spec) (*Jail, error) {
+	j := l.jail(strings.ToLower(rand.Text()[:16]))
+	err := j.start(spec)
+	if err == nil {
+		if err = j.attach(ctx, spec.Image.Env); err != nil {
+			err = &StartError{Output: strings.TrimSpace(j.LastWords()), cause: err}
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, j.Destroy())
+	}
+	return j, nil
+}
+
+// A StartError means that bubblewrap ran but no guest answered.
+type StartError struct {
+	Output string // what bubblewrap or the guest printed
+	cause  error
+}
+
+func (e *StartError) Error() string {
+	if e.Output == "" {
+		return "the sandbox did not start, and printed nothing: " + e.cause.Error()
+	}
+	return "the sandbox did not start: " + e.Output
+}
+
+func (j *Jail) start(spec Spec) error {
+	if err := errors.Join(os.Mkdir(j.path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.path(imageLink))); err != nil {
+		return err
+	}
+	socket, err := j.listen()
+	if err != nil {
+		return err
+	}
+	defer socket.Close() // from here on, only the guest's copy keeps it alive
+	stderr, err := os.OpenFile(j.path(stderrFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer stderr.Close()
+	return onThrowawayThread(func() (err error) {
+		if err = j.mount(spec); err == nil {
+			j.bwrap, err = j.launcher.startBubblewrap(spec.IDs, socket, stderr)
+		}
+		return err
+	})
+}
+
+func (j *Jail) listen() (*os.File, error) {
+	listener, err := net.ListenUnix("unix", j.socket())
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	return listener.File()
+}
+
+// AdoptAll takes over the jails that earlier servers left, by name. Those whose
+// guest has exited or does not answer are gone already, and still need to be
+// destroyed. Call it before the first launch.
+func (l *Launcher) AdoptAll(ctx context.Context) (map[string]*Jail, error) {
+	entries, err := os.ReadDir(l.folder)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	jails := map[string]*Jail{}
+	var greetings sync.WaitGroup
+	for _, entry := range entries {
+		j := l.jail(entry.Name())
+		jails[j.Name] = j
+		greetings.Go(func() {
+			if j.attach(ctx, nil) != nil {
+				_ = j.findGuest() // so that a stalled one can be killed
+				close(j.gone)
+			}
+		})
+	}
+	greetings.Wait()
+	return jails, err
+}
+
+// UsesImage reports whether any jail runs on the image in the given folder.
+func (l *Launcher) UsesImage(folder string) bool {
+	entries, err := os.ReadDir(l.folder)
+	return err != nil || slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		target, _ := os.Readlink(filepath.Join(l.folder, entry.Name(), imageLink))
+		return target == filepath.Base(folder)
+	})
+}

@@ -1,0 +1,7 @@
+package jail
+
+import "golang.org/x/sys/unix"
+
+const nativeArchitecture = unix.AUDIT_ARCH_X86_64
+
+var forbiddenOnThisArchitecture = []uint32{unix.SYS_IOPL, unix.SYS_IOPERM, unix.SYS_MODIFY_LDT, unix.SYS_USELIB}

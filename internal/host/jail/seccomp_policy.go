@@ -1,0 +1,59 @@
+package jail
+
+import "golang.org/x/sys/unix"
+
+// A rule answers a system call with an error.
+type rule struct {
+	call  uint32
+	errno unix.Errno
+	// At most one of these narrows the rule, by the low 32 bits of an argument.
+	argument int
+	anyBit   uint32   // only if one of these bits is set
+	oneOf    []uint32 // only if it is one of these
+	noneOf   []uint32 // only if it is none of these
+}
+
+const namespaceFlags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+// newestCall is the last system call that the policy was written with in mind.
+// Later ones answer ENOSYS, as they would on an older kernel.
+const newestCall = unix.SYS_REMOVEXATTRAT
+
+// policy is what a sandbox may not do. Most of it would also fail for want of a
+// capability; refusing it here keeps the kernel's code for it out of reach.
+func policy() []rule {
+	rules := []rule{
+		// A new user namespace would hand out every capability again.
+		{call: unix.SYS_CLONE, errno: unix.EPERM, anyBit: namespaceFlags},
+		{call: unix.SYS_UNSHARE, errno: unix.EPERM, anyBit: namespaceFlags | unix.CLONE_NEWTIME},
+		// Typing into a terminal on behalf of its user.
+		{call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1, oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX}},
+		// Some families, such as vsock, are not confined by a network namespace.
+		{call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}},
+		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
+	}
+	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
+	for _, call := range []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER} {
+		rules = append(rules, rule{call: call, errno: unix.ENOSYS})
+	}
+	for _, call := range append(forbidden, forbiddenOnThisArchitecture...) {
+		rules = append(rules, rule{call: call, errno: unix.EPERM})
+	}
+	return rules
+}
+
+var forbidden = []uint32{
+	// Namespaces and mounts.
+	unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT,
+	unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_MOUNT_SETATTR,
+	unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_FANOTIFY_INIT,
+	// Keyrings, which sandboxes on the same host ids would share.
+	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
+	// The usual tools of kernel exploits.
+	unix.SYS_BPF, unix.SYS_USERFAULTFD, unix.SYS_PERF_EVENT_OPEN,
+	// The machine itself.
+	unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
+	unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_SYSLOG, unix.SYS_VHANGUP,
+	unix.SYS_SETTIMEOFDAY, unix.SYS_CLOCK_SETTIME,
+}

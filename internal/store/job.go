@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+)
+
+// A Job is the record of a job.
+type Job struct {
+	ID      string
+	Project string
+	Node    string
+	Jail    string
+	Status  api.Status
+	Command string
+	// Request is the [api.RunJobRequest] as JSON, while the job is queued.
+	Request   string
+	Workspace string
+	Metadata  Labels
+	CreatedBy string
+	CreatedAt time.Time
+	StartedAt time.Time
+	Detail    string
+	Ending    outlog.Ending
+}
+
+var jobs = newTable("jobs",
+	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
+	"created_by", "created_at", "started_at", "detail", "reason", "exit_code", "signal", "ended_at")
+
+func (j *Job) fields() []any {
+	return append([]any{
+		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, &j.Metadata,
+		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.Detail,
+	}, endingFields(&j.Ending)...)
+}
+
+func (j *Job) key() string { return j.ID }
+
+// CreateJob stores a new job of this node.
+func (s *Store) CreateJob(j Job, key Key) error {
+	j.Node = node
+	return s.create(change{jobs.insert, j.fields()}, j.ID, key)
+}
+
+// UpdateJob stores what can change about a job.
+func (s *Store) UpdateJob(j Job) error {
+	return s.write(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
+		reason = $7, exit_code = $8, signal = $9, ended_at = $10 WHERE id = $1`,
+		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, endingFields(&j.Ending)...)})
+}
+
+// Job returns one of a project's jobs.
+func (s *Store) Job(ctx context.Context, project, id string) (Job, error) {
+	return one[Job](ctx, s, jobs.selectAll+"WHERE id = $1 AND project_id = $2", id, project)
+}
+
+// Jobs lists a project's jobs.
+func (s *Store) Jobs(ctx context.Context, project string, r api.ListJobsRequest) (api.List[Job], error) {
+	query, args := jobs.selectAll+"WHERE project_id = $1", []any{project}
+	if r.Status != "" {
+		query, args = query+" AND status = $2", append(args, r.Status)
+	}
+	if r.Status == api.StatusQueued || r.Status == api.StatusRunning {
+		query += " AND ended_at IS NULL" // which has an index
+	}
+	return page(ctx, s, r.Page, func(j Job) bool { return j.Metadata.Has(r.Metadata) }, query, args...)
+}
+
+// LiveJobs returns this node's jobs that have no end on record, each project's oldest first.
+func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
+	return all[Job](ctx, s, jobs.selectAll+"WHERE ended_at IS NULL AND node = $1 ORDER BY project_id, id", node)
+}

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// A Key ties a caller's idempotency key to the object that its first call made.
+// It is written in the same transaction as the object. The zero Key is no key.
+type Key struct {
+	Project     string
+	Name        string
+	Fingerprint string
+	Object      string
+	CreatedAt   time.Time
+}
+
+var keys = newTable("idempotency_keys", "project_id", "name", "fingerprint", "object_id", "created_at")
+
+func (k *Key) fields() []any {
+	return []any{&k.Project, &k.Name, &k.Fingerprint, &k.Object, instant{&k.CreatedAt}}
+}
+
+// Key returns one key.
+func (s *Store) Key(ctx context.Context, project, name string) (Key, error) {
+	return one[Key](ctx, s, keys.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+}
+
+// DeleteKeysBefore forgets the keys that are older than t.
+func (s *Store) DeleteKeysBefore(t time.Time) error {
+	return s.write(change{"DELETE FROM idempotency_keys WHERE created_at < $1", []any{t.UnixMicro()}})
+}
+
+// create inserts an object along with its key, which takes the place of an expired one.
+func (s *Store) create(object change, id string, key Key) error {
+	if key.Name == "" {
+		return s.write(object)
+	}
+	key.Object, key.CreatedAt = id, Now()
+	return s.write(object, key.delete(), change{keys.insert, key.fields()})
+}
+
+func (k *Key) delete() change {
+	return change{"DELETE FROM idempotency_keys WHERE project_id = $1 AND name = $2", []any{k.Project, k.Name}}
+}

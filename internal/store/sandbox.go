@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Sandbox is the record of a lease.
+type Sandbox struct {
+	ID        string
+	Project   string
+	Node      string
+	Jail      string
+	State     api.State
+	EndReason api.EndReason
+	Image     string
+	Workspace string
+	Metadata  Labels
+	Features  api.Features
+	Renew     bool
+	TimeoutS  int
+	CreatedBy string
+	CreatedAt time.Time
+	TimeoutAt time.Time
+	EndedAt   time.Time
+}
+
+var sandboxes = newTable("sandboxes",
+	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
+	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at")
+
+func (b *Sandbox) fields() []any {
+	return []any{
+		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, &b.Metadata,
+		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
+		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt},
+	}
+}
+
+func (b *Sandbox) key() string { return b.ID }
+
+// CreateSandbox stores a new sandbox of this node.
+func (s *Store) CreateSandbox(b Sandbox, key Key) error {
+	b.Node = node
+	return s.create(change{sandboxes.insert, b.fields()}, b.ID, key)
+}
+
+// UpdateSandbox stores what can change about a sandbox.
+func (s *Store) UpdateSandbox(b Sandbox) error {
+	return s.write(change{
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6 WHERE id = $1",
+		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}},
+	})
+}
+
+// Sandbox returns one of a project's sandboxes.
+func (s *Store) Sandbox(ctx context.Context, project, id string) (Sandbox, error) {
+	return one[Sandbox](ctx, s, sandboxes.selectAll+"WHERE id = $1 AND project_id = $2", id, project)
+}
+
+// Sandboxes lists a project's sandboxes.
+func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[Sandbox], error) {
+	query, args := sandboxes.selectAll+"WHERE project_id = $1", []any{project}
+	switch r.State {
+	case "", api.StateRunning:
+		query += " AND ended_at IS NULL"
+	case api.StateTerminated, api.StateFailed:
+		query, args = query+" AND state = $2", append(args, r.State)
+	}
+	return page(ctx, s, r.Page, func(b Sandbox) bool { return b.Metadata.Has(r.Metadata) }, query, args...)
+}
+
+// LiveSandboxes returns this node's sandboxes that have no end on record.
+func (s *Store) LiveSandboxes(ctx context.Context) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s, sandboxes.selectAll+"WHERE ended_at IS NULL AND node = $1", node)
+}

@@ -1,0 +1,176 @@
+// Package store keeps Sublet's records in SQLite.
+//
+// A write that has returned survives the death of the process. A power cut may
+// drop the last writes, and corrupts nothing. The SQL is also PostgreSQL's.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"sync"
+
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // the driver
+)
+
+// ErrNotFound means that no record matches.
+var ErrNotFound = errors.New("no such record")
+
+// node names this server in the rows of the things that live on it.
+const node = "local"
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// A Store is an open database. It is safe for concurrent use.
+type Store struct {
+	db *sql.DB
+	// writing queues writers here, where they are woken, and not in SQLite, where they would poll.
+	writing    sync.Mutex
+	statements sync.Map // of *sql.Stmt, by query
+}
+
+// Open opens or creates the database in a file, and brings its schema up to date.
+func Open(ctx context.Context, file string) (*Store, error) {
+	settings := url.Values{
+		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)"},
+		"_txlock": {"immediate"},
+	}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: file, RawQuery: settings.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(8)
+	if err := migrate(ctx, db); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", file, err), db.Close())
+	}
+	return &Store{db: db}, nil
+}
+
+func migrate(ctx context.Context, db *sql.DB) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
+	if err != nil {
+		return err
+	}
+	current, newest, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if current > newest {
+		return fmt.Errorf("a newer Sublet wrote it (schema %d, where this one knows %d); upgrade", current, newest)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.db.PingContext(ctx) }
+
+func (s *Store) prepare(query string) (*sql.Stmt, error) {
+	if cached, ok := s.statements.Load(query); ok {
+		statement, _ := cached.(*sql.Stmt)
+		return statement, nil
+	}
+	statement, err := s.db.PrepareContext(context.Background(), query)
+	if err == nil {
+		s.statements.Store(query, statement)
+	}
+	return statement, err
+}
+
+// A change is one statement that writes.
+type change struct {
+	query string
+	args  []any
+}
+
+// write applies changes, all or none. It takes no context, because a record must
+// follow what has happened whether or not a caller still waits.
+func (s *Store) write(changes ...change) error {
+	ctx := context.Background()
+	statements := make([]*sql.Stmt, len(changes))
+	for i, c := range changes {
+		var err error
+		if statements[i], err = s.prepare(c.query); err != nil {
+			return err
+		}
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(changes) == 1 {
+		_, err := statements[0].ExecContext(ctx, changes[0].args...)
+		return err
+	}
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for i, c := range changes {
+		if _, err := tx.StmtContext(ctx, statements[i]).ExecContext(ctx, c.args...); err != nil {
+			return errors.Join(err, tx.Rollback())
+		}
+	}
+	return tx.Commit()
+}
+
+// A row is a record that names its columns' places, in their order.
+type row[T any] interface {
+	*T
+	fields() []any
+}
+
+// scan calls visit with each record that a query finds, until it returns false.
+func scan[T any, R row[T]](ctx context.Context, s *Store, visit func(T) bool, query string, args ...any) error {
+	statement, err := s.prepare(query)
+	if err != nil {
+		return err
+	}
+	rows, err := statement.QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var record T
+		if err := rows.Scan(R(&record).fields()...); err != nil {
+			return err
+		}
+		if !visit(record) {
+			break
+		}
+	}
+	return rows.Err()
+}
+
+func all[T any, R row[T]](ctx context.Context, s *Store, query string, args ...any) (records []T, err error) {
+	err = scan[T, R](ctx, s, func(record T) bool {
+		records = append(records, record)
+		return true
+	}, query, args...)
+	return records, err
+}
+
+func one[T any, R row[T]](ctx context.Context, s *Store, query string, args ...any) (record T, err error) {
+	// Watching for a cancellation would cost more than the lookup.
+	records, err := all[T, R](context.WithoutCancel(ctx), s, query, args...)
+	if err != nil {
+		return record, err
+	}
+	if len(records) == 0 {
+		return record, ErrNotFound
+	}
+	return records[0], nil
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Workspace is the record of a named folder.
+type Workspace struct {
+	ID        string
+	Project   string
+	Name      string
+	Node      string
+	CreatedAt time.Time
+}
+
+var workspaces = newTable("workspaces", "id", "project_id", "name", "node", "created_at")
+
+func (w *Workspace) fields() []any {
+	return []any{&w.ID, &w.Project, &w.Name, &w.Node, instant{&w.CreatedAt}}
+}
+
+func (w *Workspace) key() string { return w.ID }
+
+// CreateWorkspace stores a new workspace of this node.
+func (s *Store) CreateWorkspace(project, name string) (Workspace, error) {
+	w := Workspace{ID: NewID("wsp"), Project: project, Name: name, Node: node, CreatedAt: Now()}
+	return w, s.write(change{workspaces.insert, w.fields()})
+}
+
+// DeleteWorkspace forgets a workspace.
+func (s *Store) DeleteWorkspace(id string) error {
+	return s.write(change{"DELETE FROM workspaces WHERE id = $1", []any{id}})
+}
+
+// Workspace returns one of a project's workspaces.
+func (s *Store) Workspace(ctx context.Context, project, name string) (Workspace, error) {
+	return one[Workspace](ctx, s, workspaces.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+}
+
+// Workspaces lists a project's workspaces.
+func (s *Store) Workspaces(ctx context.Context, project string, p api.Page) (api.List[Workspace], error) {
+	return page[Workspace](ctx, s, p, nil, workspaces.selectAll+"WHERE project_id = $1", project)
+}
