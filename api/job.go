@@ -82,6 +82,12 @@ type ListJobsRequest struct {
 	Page
 }
 
+// JobOutputRequest reads the output of a job by stream.
+type JobOutputRequest struct {
+	InJob
+	OutputQuery
+}
+
 // StreamJobRequest follows a job as server-sent events.
 type StreamJobRequest struct {
 	InJob

@@ -77,6 +77,12 @@ type Written struct {
 type StreamQuery struct {
 	Cursor   int64  `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset to start at. The Last-Event-ID header overrides it."`
 	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"utf-8 for text, base64 for the exact bytes."`
+	Paced
+}
+
+// Paced lets a stream set the pace of its command.
+type Paced struct {
+	Hold bool `json:"hold,omitempty" default:"false" jsonschema:"Make the command wait, as at a full pipe, while this stream is far behind, so that output past the log's cap is not dropped."`
 }
 
 // The names of the events in a stream. The data of each is an [Output].
@@ -89,6 +95,7 @@ const (
 type RawQuery struct {
 	Stream string `json:"stream,omitempty" default:"stdout" enum:"stdout,stderr,both" jsonschema:"The stream to send."`
 	Cursor int64  `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset in the whole output to start at."`
+	Paced
 }
 
 // StreamProcessRequest follows a process as server-sent events.

@@ -48,12 +48,24 @@ func sendArchive(conn *wire.Conn, write func(io.Writer) error) (wire.Reply, erro
 		return wire.Reply{}, err
 	}
 	body := conn.BodyWriter()
-	buffered := bufio.NewWriterSize(body, wire.CopyBytes)
+	sink := &watchedWriter{Writer: body}
+	buffered := bufio.NewWriterSize(sink, wire.CopyBytes)
 	err := write(buffered)
-	if err == nil {
-		err = buffered.Flush()
+	// A failure that comes before the first byte can still be an ordinary refusal.
+	if err == nil || sink.used {
+		err = errors.Join(err, buffered.Flush())
 	}
 	return wire.Reply{}, errors.Join(nameEntry(err), body.Close())
+}
+
+type watchedWriter struct {
+	io.Writer
+	used bool
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	w.used = true
+	return w.Writer.Write(p)
 }
 
 func unpack(body io.Reader, name string) (wire.Reply, error) {

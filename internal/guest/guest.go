@@ -88,6 +88,8 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 		return g.start(conn, r.Start)
 	case r.Watch != "":
 		return g.watch(conn, r.Watch)
+	case r.Pace != "":
+		return wire.Reply{}, g.pace(conn, r.Pace)
 	case r.Stdin != nil:
 		return g.writeStdin(r.Stdin)
 	case r.Kill != nil:
@@ -150,6 +152,21 @@ func (g *guest) watch(conn *wire.Conn, id string) (wire.Reply, error) {
 		return wire.Reply{}, errNoProcess
 	}
 	return p.report(conn)
+}
+
+func (g *guest) pace(conn *wire.Conn, id string) error {
+	p := g.processes.find(id)
+	if p == nil {
+		return errNoProcess
+	}
+	defer p.output.stopPacing(conn)
+	for {
+		var cursor int64
+		if err := conn.Receive(&cursor); err != nil {
+			return err
+		}
+		p.output.pace(conn, cursor)
+	}
 }
 
 func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {

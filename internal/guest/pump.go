@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
@@ -37,6 +38,10 @@ type pump struct {
 	log     *outlog.Writer
 	ended   bool
 	growth  chan struct{} // closed at the next append; nil if nobody waits
+
+	readers  map[*wire.Conn]int64 // the cursors that the log must not run away from
+	lead     int64                // how far it may get ahead of them
+	caughtUp sync.Cond
 }
 
 // newPump adds the child's stdout and stderr to child.
@@ -65,6 +70,7 @@ func newPump(child *descriptors) (*pump, error) {
 // start begins to write to file, and closes it when nothing more can come.
 func (p *pump) start(file *os.File, limit int64, pid int) {
 	p.file, p.log = file, outlog.NewWriter(file, limit, pid)
+	p.readers, p.lead, p.caughtUp.L = map[*wire.Conn]int64{}, limit/4, &p.mu
 	go func() {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
@@ -80,11 +86,38 @@ func (p *pump) start(file *os.File, limit int64, pid int) {
 func (p *pump) moveReady() (finished bool) {
 	for busy := true; busy; {
 		p.mu.Lock()
+		for p.tooFarAhead() {
+			p.caughtUp.Wait()
+		}
 		busy = p.move(pumpBytes)
 		finished = p.drained()
 		p.mu.Unlock()
 	}
 	return finished
+}
+
+func (p *pump) tooFarAhead() bool {
+	for _, cursor := range p.readers {
+		if p.log.Size()-cursor > p.lead {
+			return true
+		}
+	}
+	return false
+}
+
+// pace notes how far a reader has come.
+func (p *pump) pace(reader *wire.Conn, cursor int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.readers[reader] = cursor
+	p.caughtUp.Signal()
+}
+
+func (p *pump) stopPacing(reader *wire.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.readers, reader)
+	p.caughtUp.Signal()
 }
 
 func (p *pump) drained() bool { return p.pipes == [2]int{-1, -1} }

@@ -37,6 +37,10 @@ func (p *Process) sandbox(ctx context.Context) *jail.Jail {
 	case <-p.done:
 	case <-ctx.Done():
 	}
+	return p.startedIn()
+}
+
+func (p *Process) startedIn() *jail.Jail {
 	select {
 	case <-p.started:
 		return p.jail

@@ -2,10 +2,12 @@ package process
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 const (
@@ -18,14 +20,14 @@ const (
 // while the command is silent. The last call is the first that has Running and More false.
 func (p *Process) Stream(ctx context.Context, query api.StreamQuery, send func(api.Output) error) error {
 	f := format{encoding: query.Encoding}
-	return p.follow(ctx, query.Cursor, f, func(pg page) error { return send(p.output(pg, f)) })
+	return p.follow(ctx, query.Cursor, query.Hold, f, func(pg page) error { return send(p.output(pg, f)) })
 }
 
 // Copy writes the bytes of the output as they arrive, until the command has
 // ended. It returns how many it had to skip because the log no longer held them.
 func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dropped int64, err error) {
 	var selected []byte
-	err = p.follow(ctx, query.Cursor, format{encoding: api.Base64}, func(pg page) error {
+	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
 		dropped, selected = dropped+pg.dropped, selected[:0]
 		for _, span := range pg.spans {
 			for _, run := range span.Runs {
@@ -40,8 +42,13 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 	return dropped, err
 }
 
-func (p *Process) follow(ctx context.Context, cursor int64, f format, send func(page) error) error {
+func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format, send func(page) error) error {
+	pace := pacer{process: p}
+	defer pace.stop()
 	for {
+		if hold {
+			pace.reached(cursor)
+		}
 		grown := p.grown()
 		pg, err := p.page(cursor, followBytes, f)
 		if err == nil {
@@ -60,5 +67,30 @@ func (p *Process) follow(ctx context.Context, cursor int64, f format, send func(
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+}
+
+// A pacer tells the guest how far a stream has come. If that fails, the stream
+// goes on without, and reports any output that is dropped.
+type pacer struct {
+	process *Process
+	conn    *wire.Conn
+	tried   bool
+}
+
+func (c *pacer) reached(cursor int64) {
+	if j := c.process.startedIn(); j != nil && !c.tried {
+		c.conn, _ = j.Open(wire.Request{Pace: c.process.ID}, nil)
+		c.tried = true
+	}
+	if c.conn != nil && errors.Join(c.conn.SetWriteDeadline(time.Now().Add(heartbeat)), c.conn.Send(cursor)) != nil {
+		c.stop()
+	}
+}
+
+func (c *pacer) stop() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
 	}
 }

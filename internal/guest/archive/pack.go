@@ -21,10 +21,16 @@ import (
 // Self is the name of the first entry in the archive of a folder.
 const Self = "./"
 
+// failureRecord, in a global header, says why an archive stops short.
+const failureRecord = "SUBLET.failure"
+
 // PackFolder writes what is in root, with names relative to it.
 func PackFolder(w io.Writer, root *os.Root) error {
 	archive := tar.NewWriter(w)
 	if err := packEntry(archive, root, "."); err != nil {
+		// By now the reader may be past the point where it could be told otherwise.
+		_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{failureRecord: err.Error()}})
+		_ = archive.Flush()
 		return err
 	}
 	return archive.Close()

@@ -63,6 +63,9 @@ func next(archive *tar.Reader) (*tar.Header, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
+		if failure, ok := header.PAXRecords[failureRecord]; ok {
+			return nil, fmt.Errorf("%w: its sender could not finish it: %s", ErrInvalid, failure)
+		}
 		header.Name = path.Clean(strings.TrimLeft(header.Name, "/"))
 		if !filepath.IsLocal(header.Name) {
 			return nil, fmt.Errorf("%w: the entry %q leads outside the folder", ErrInvalid, header.Name)

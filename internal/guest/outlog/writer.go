@@ -38,6 +38,9 @@ func (w *Writer) Append(stream Stream, data []byte) {
 	}
 }
 
+// Size returns how many bytes have been appended.
+func (w *Writer) Size() int64 { return w.header.Size }
+
 // End records how the command ended. Children that outlive it may still append.
 func (w *Writer) End(ending Ending) error {
 	w.header.Ending = ending

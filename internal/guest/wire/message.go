@@ -52,6 +52,9 @@ type Request struct {
 	Start *Start `json:"start,omitempty"`
 	// Watch names a command whose replies, as for Start, a new server wants.
 	Watch string `json:"watch,omitempty"`
+	// Pace names a command whose output a reader must not lose. Cursors follow,
+	// and until the connection ends, the command is held back to stay near the latest.
+	Pace string `json:"pace,omitempty"`
 	// Stdin is answered with Count, the bytes taken.
 	Stdin *Stdin `json:"stdin,omitempty"`
 	Kill  *Kill  `json:"kill,omitempty"`

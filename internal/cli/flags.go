@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+)
+
+// seconds is a flag that takes a duration such as 10m, or a number of seconds.
+type seconds int
+
+func (s *seconds) Set(text string) error {
+	if _, err := strconv.Atoi(text); err == nil {
+		text += "s"
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < time.Second {
+		return errors.New("give a duration of a second or more, such as 90, 10m or 2h")
+	}
+	*s = seconds(duration.Round(time.Second) / time.Second)
+	return nil
+}
+
+func (s *seconds) String() string { return strconv.Itoa(int(*s)) }
+func (s *seconds) Type() string   { return "duration" }
+
+// byteSize is a flag that takes a size such as 64MiB.
+type byteSize int64
+
+func (b *byteSize) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil {
+		return errors.New("give a size such as 1048576, 512KiB or 64MiB")
+	}
+	*b = byteSize(size)
+	return nil
+}
+
+func (b *byteSize) String() string { return humanize.IBytes(uint64(*b)) }
+func (b *byteSize) Type() string   { return "size" }
+
+// pairs is a flag that takes NAME=VALUE, any number of times.
+type pairs struct {
+	into *map[string]string
+	// inherit lets a bare NAME take its value from our own environment, which keeps it out of ps.
+	inherit bool
+}
+
+func (p pairs) Set(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok && p.inherit {
+		if value, ok = os.LookupEnv(name); !ok {
+			return errors.New("no such variable is set here; give NAME=VALUE")
+		}
+	}
+	if !ok {
+		return errors.New("give NAME=VALUE")
+	}
+	if *p.into == nil {
+		*p.into = map[string]string{}
+	}
+	(*p.into)[name] = value
+	return nil
+}
+
+func (p pairs) String() string { return "" }
+func (p pairs) Type() string   { return "NAME=VALUE" }
+
+func envFlag(flags *pflag.FlagSet, into *map[string]string) {
+	flags.VarP(pairs{into: into, inherit: true}, "env", "e", "set a variable; a bare NAME takes its value from here")
+}
+
+func labelFlag(flags *pflag.FlagSet, into *map[string]string, usage string) {
+	flags.VarP(pairs{into: into}, "label", "l", usage)
+}
+
+func limitFlag(flags *pflag.FlagSet) *int {
+	return flags.Int("limit", 100, "show at most this many; 0 for all")
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	request := api.RunJobRequest{Timeout: 24 * 60 * 60}
+	var detach, noStdin bool
+	command := &cobra.Command{
+		Use: "run [flags] -- PROGRAM [ARG...]", Short: "Run a command in a new sandbox", Args: takes(1, -1),
+		Long: `Run a command in a new sandbox, as a job. It gets your stdin and Ctrl-C, and you get
+its output. It starts in /work, a workspace whose files stay for the next job.
+
+` + exitStatusHelp,
+		Example: `  sublet run -- python3 -c 'print(6 * 7)'
+  sublet workspace cp ./project demo: && sublet run -w demo -- make test
+  sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			s, err := a.connect(ctx, "")
+			if err != nil {
+				return &exit{statusOurs, err}
+			}
+			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin, 1
+			if detach {
+				job, err := s.RunJob(ctx, request)
+				if err != nil {
+					return err
+				}
+				return a.print(job.JobSummary, job.JobID)
+			}
+			return attach(ctx, request.Stdin, func() (remote, error) {
+				job, err := s.RunJob(ctx, request)
+				if job.Status == api.StatusQueued {
+					warn("waiting for a free job slot")
+				}
+				if job.Reason == api.ReasonSetupFailed {
+					err = errors.New(job.Detail)
+				}
+				return s.job(job.JobID), err
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of the workspace at /work (default \"default\")")
+	flags.BoolVar(&request.Ephemeral, "ephemeral", false, "use an empty /work that ends with the command")
+	flags.VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
+	flags.BoolVarP(&detach, "detach", "d", false, "print the job's id and leave it running")
+	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin")
+	envFlag(flags, &request.Env)
+	labelFlag(flags, &request.Metadata, "label the job")
+	return command
+}
+
+var jobColumns = []column[api.JobSummary]{
+	{"JOB", func(j api.JobSummary) string { return j.JobID }},
+	{"STATUS", func(j api.JobSummary) string { return outcomeCell(j.Outcome, string(j.Status)) }},
+	{"CREATED", func(j api.JobSummary) string { return ago(j.CreatedAt) }},
+	{"WORKSPACE", func(j api.JobSummary) string { return j.Workspace }},
+	{"COMMAND", func(j api.JobSummary) string { return commandCell(j.Command) }},
+}
+
+func (a *app) jobCommand() *cobra.Command {
+	return group("job", `List, follow and cancel jobs, which "sublet run" and agents start`,
+		a.jobList(), a.jobGet(), a.jobLogs(), a.jobWait(), a.jobCancel())
+}
+
+func (a *app) jobList() *cobra.Command {
+	var request api.ListJobsRequest
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List jobs, newest first", Args: takes(0, 0)}
+	command.Flags().StringVar((*string)(&request.Status), "status", "", "only those that are queued, running, done or failed")
+	labelFlag(command.Flags(), &request.Metadata, "only those with this label")
+	limit := limitFlag(command.Flags())
+	command.RunE = a.connected(func(ctx context.Context, s *session, _ []string) error {
+		return printList(a, *limit, jobColumns, func(page api.Page) (api.List[api.JobSummary], error) {
+			request.InProject, request.Page = s.project, page
+			return s.ListJobs(ctx, request)
+		})
+	})
+	return command
+}
+
+func (a *app) jobGet() *cobra.Command {
+	return &cobra.Command{
+		Use: "get JOB", Short: "Show a job", Args: takes(1, 1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			job, err := s.GetJob(ctx, api.GetJobRequest{InJob: s.job(args[0]).InJob})
+			if err != nil {
+				return err
+			}
+			if job.Detail != "" && !a.json {
+				warn("%s", job.Detail)
+			}
+			return printTable(a, job, []api.JobSummary{job.JobSummary}, jobColumns)
+		}),
+	}
+}
+
+func (a *app) jobLogs() *cobra.Command {
+	command := &cobra.Command{Use: "logs JOB", Short: "Print a job's output", Args: takes(1, 1)}
+	follow := command.Flags().BoolP("follow", "f", false, "keep printing until the job ends")
+	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+		return printLogs(ctx, s.job(args[0]), *follow)
+	})
+	return command
+}
+
+func (a *app) jobWait() *cobra.Command {
+	return &cobra.Command{
+		Use: "wait JOB", Short: "Wait for a job to end, and exit with its status", Args: takes(1, 1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			for {
+				job, err := s.GetJob(ctx, api.GetJobRequest{InJob: s.job(args[0]).InJob, JobView: api.JobView{Wait: 120, Bounded: api.Bounded{MaxBytes: 1}}})
+				if err != nil {
+					return &exit{statusOurs, err}
+				}
+				if job.Reason != "" {
+					return exitFor(job.Outcome)
+				}
+			}
+		}),
+	}
+}
+
+func (a *app) jobCancel() *cobra.Command {
+	return &cobra.Command{
+		Use: "cancel JOB...", Short: "Stop jobs", Args: takes(1, -1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			return forEach(args, func(id string) error {
+				job, err := s.KillJob(ctx, api.KillJobRequest{InJob: s.job(id).InJob})
+				if err != nil {
+					return err
+				}
+				return a.print(job.JobSummary, job.JobID+" "+outcomeCell(job.Outcome, string(job.Status)))
+			})
+		}),
+	}
+}

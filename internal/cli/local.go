@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+const (
+	// restartPatience is how long whoever stopped the server has to start it again before we do.
+	restartPatience = 2 * time.Second
+	startPatience   = time.Minute
+)
+
+// localServer finds the server of a state folder, and starts one if none runs.
+type localServer struct {
+	folder state.Folder
+
+	mu   sync.Mutex
+	seen bool
+}
+
+func (l *localServer) locate() (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for began := time.Now(); time.Since(began) < startPatience; time.Sleep(20 * time.Millisecond) {
+		url, running, err := l.folder.Server()
+		if err == nil && !running && (!l.seen || time.Since(began) > restartPatience) {
+			url, err = l.start()
+		}
+		if err != nil || url != "" {
+			l.seen = true
+			return url, err
+		}
+	}
+	return "", fmt.Errorf("a server holds %s and does not get ready; see its log", l.folder)
+}
+
+// start runs a server in the background and returns its URL, or "" if another got there first.
+func (l *localServer) start() (string, error) {
+	if err := l.folder.Create(); err != nil {
+		return "", err
+	}
+	lock, err := l.folder.LockStart()
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if url, running, err := l.folder.Server(); err != nil || running {
+		return url, err
+	}
+	log, err := os.OpenFile(l.folder.Path("server.log"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return "", err
+	}
+	defer log.Close()
+	logStart, err := log.Seek(0, io.SeekEnd)
+	if err != nil {
+		return "", err
+	}
+	url, err := l.spawn(log)
+	if url != "" || err != nil {
+		return url, err
+	}
+	if _, running, _ := l.folder.Server(); running {
+		return "", nil
+	}
+	words, _ := io.ReadAll(io.NewSectionReader(log, logStart, 8<<10))
+	return "", errors.New("the server did not start: " + strings.TrimPrefix(strings.TrimSpace(string(words)), "sublet: "))
+}
+
+// spawn returns the URL that the server prints once it is ready, or "" if it exits first.
+func (l *localServer) spawn(log *os.File) (string, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	closeInheritedOnExec()
+	server := &exec.Cmd{
+		Path: binary, Args: []string{binary, "serve", "--background", "--state", string(l.folder)},
+		Dir: "/", Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	stdout, err := server.StdoutPipe()
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		return "", err
+	}
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	go func() { _ = server.Wait() }() // its log says why it ended
+	return strings.TrimSpace(line), nil
+}
+
+// closeInheritedOnExec keeps the server from holding our caller's pipes open for good.
+func closeInheritedOnExec() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}

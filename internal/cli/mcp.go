@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sublet-sh/sublet/internal/front/mcp"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	var projectID, tools, workspace string
+	var printConfig bool
+	command := &cobra.Command{
+		Use: "mcp", Short: "Serve MCP on stdin and stdout, for an agent's client to launch", Args: takes(0, 0),
+		Long: `Serve MCP on stdin and stdout, with a project's token and never the admin's.
+Its sandboxes renew their lease at each call unless the agent says otherwise.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := a.connect(command.Context(), projectID)
+			if err != nil {
+				return err
+			}
+			if printConfig {
+				return a.printMCPConfig(command.Flags(), s)
+			}
+			options := url.Values{"renew": {"true"}}
+			for name, value := range map[string]string{"tools": tools, "workspace": workspace} {
+				if value != "" {
+					options.Set(name, value)
+				}
+			}
+			return mcp.ServeStdio(command.Context(), s.Client, options, version())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&projectID, "project", "", "act in the project of this `id` (default: the token's, or \"default\")")
+	flags.StringVar(&tools, "tools", "", "offer only one `family` of tools: rent or executor")
+	flags.StringVar(&workspace, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
+	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
+	return command
+}
+
+type mcpLaunch struct {
+	Command string            `json:"command"`
+	Args    []string          `json:"args"`
+	Env     map[string]string `json:"env,omitempty"`
+}
+
+func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session) error {
+	binary, binaryErr := os.Executable()
+	folder, folderErr := a.folder()
+	address, addressErr := s.Locate()
+	if err := errors.Join(binaryErr, folderErr, addressErr); err != nil {
+		return err
+	}
+	launch := mcpLaunch{Command: binary, Args: []string{"mcp"}}
+	for _, name := range []string{"project", "tools", "workspace"} {
+		if flag := flags.Lookup(name); flag.Changed {
+			launch.Args = append(launch.Args, "--"+name, flag.Value.String())
+		}
+	}
+	tokenPlace, variables := folder.TokenFile(s.project.ProjectID), ""
+	if os.Getenv("SUBLET_URL") != "" {
+		launch.Env = map[string]string{"SUBLET_URL": address, "SUBLET_TOKEN": "TOKEN"}
+		tokenPlace, variables = "SUBLET_TOKEN", " -e "+shellescape.Quote("SUBLET_URL="+address)+` -e SUBLET_TOKEN="$SUBLET_TOKEN"`
+	} else if a.statePath != "" {
+		launch.Args = append(launch.Args, "--state", string(folder))
+	}
+	config := map[string]map[string]mcpLaunch{"mcpServers": {"sublet": launch}}
+	encoded, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	return a.print(config, fmt.Sprintf(`To connect an MCP client:
+
+  Claude Code     claude mcp add sublet%s -- %s
+  A config file   %s
+  Over HTTP       %s/mcp with "Authorization: Bearer TOKEN", from %s`,
+		variables, shellescape.QuoteCommand(append([]string{binary}, launch.Args...)), encoded, address, tokenPlace))
+}

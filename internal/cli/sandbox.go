@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+var sandboxColumns = []column[api.Sandbox]{
+	{"SANDBOX", func(s api.Sandbox) string { return s.SandboxID }},
+	{"STATE", func(s api.Sandbox) string {
+		if s.EndReason == "" || s.EndReason == api.EndTerminated {
+			return string(s.State)
+		}
+		return fmt.Sprintf("%s (%s)", s.State, s.EndReason)
+	}},
+	{"CREATED", func(s api.Sandbox) string { return ago(s.CreatedAt) }},
+	{"ENDS", func(s api.Sandbox) string { return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt)) }},
+	{"WORKSPACE", func(s api.Sandbox) string { return s.Workspace }},
+	{"LABELS", func(s api.Sandbox) string { return labelsCell(s.Metadata) }},
+}
+
+func (a *app) sandboxCommand() *cobra.Command {
+	return group("sandbox", "Rent sandboxes and work in them",
+		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
+		a.sandboxExec(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill())
+}
+
+func (a *app) sandboxCreate() *cobra.Command {
+	request := api.CreateSandboxRequest{TimeoutS: 300}
+	command := &cobra.Command{
+		Use: "create", Short: "Rent a sandbox and print its id", Args: takes(0, 0),
+		Example: "  box=$(sublet sandbox create --timeout 1h)\n  sublet sandbox exec $box -- ls /",
+		RunE: a.connected(func(ctx context.Context, s *session, _ []string) error {
+			sandbox, err := s.CreateSandbox(ctx, request)
+			if err != nil {
+				return err
+			}
+			return a.print(sandbox, sandbox.SandboxID)
+		}),
+	}
+	flags := command.Flags()
+	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the lease, such as 90 or 10m")
+	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of a workspace for /work, which is otherwise scratch")
+	request.Renew = flags.Bool("renew", false, "start the lease again at each use")
+	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
+	envFlag(flags, &request.Env)
+	labelFlag(flags, &request.Metadata, "label the sandbox")
+	return command
+}
+
+func (a *app) sandboxList() *cobra.Command {
+	var request api.ListSandboxesRequest
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the live sandboxes, newest first", Args: takes(0, 0)}
+	all := command.Flags().BoolP("all", "a", false, "the ended ones too")
+	labelFlag(command.Flags(), &request.Metadata, "only those with this label")
+	limit := limitFlag(command.Flags())
+	command.RunE = a.connected(func(ctx context.Context, s *session, _ []string) error {
+		if *all {
+			request.State = "all"
+		}
+		return printList(a, *limit, sandboxColumns, func(page api.Page) (api.List[api.Sandbox], error) {
+			request.Page = page
+			return s.ListSandboxes(ctx, request)
+		})
+	})
+	return command
+}
+
+func (a *app) printSandbox(sandbox api.Sandbox, err error) error {
+	if err != nil {
+		return err
+	}
+	return printTable(a, sandbox, []api.Sandbox{sandbox}, sandboxColumns)
+}
+
+func (a *app) sandboxGet() *cobra.Command {
+	return &cobra.Command{
+		Use: "get SANDBOX", Short: "Show a sandbox", Args: takes(1, 1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			return a.printSandbox(s.GetSandbox(ctx, api.InSandbox{SandboxID: args[0]}))
+		}),
+	}
+}
+
+func (a *app) sandboxExtend() *cobra.Command {
+	return &cobra.Command{
+		Use: "extend SANDBOX DURATION", Short: "Make the lease run out this long from now", Args: takes(2, 2),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			request := api.ExtendSandboxRequest{InSandbox: api.InSandbox{SandboxID: args[0]}}
+			if err := (*seconds)(&request.TimeoutS).Set(args[1]); err != nil {
+				return err
+			}
+			return a.printSandbox(s.ExtendSandbox(ctx, request))
+		}),
+	}
+}
+
+func (a *app) sandboxRemove() *cobra.Command {
+	var matching api.TerminateSandboxesRequest
+	command := &cobra.Command{
+		Use: "rm {SANDBOX... | --label NAME=VALUE}", Aliases: []string{"terminate"}, Short: "End sandboxes",
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			if (len(args) == 0) == (matching.Metadata == nil) {
+				return errors.New("name the sandboxes either by id or by --label")
+			}
+			if len(args) == 0 {
+				ended, err := s.TerminateSandboxes(ctx, matching)
+				if err != nil {
+					return err
+				}
+				return printTable(a, ended, ended.Data, sandboxColumns)
+			}
+			return forEach(args, func(id string) error {
+				sandbox, err := s.TerminateSandbox(ctx, api.InSandbox{SandboxID: id})
+				if err != nil {
+					return err
+				}
+				return a.print(sandbox, sandbox.SandboxID)
+			})
+		}),
+	}
+	labelFlag(command.Flags(), &matching.Metadata, "end all that have this label")
+	return command
+}
+
+func (a *app) sandboxCopy() *cobra.Command {
+	command := copyCommand("SANDBOX", "sandbox", "$box")
+	user := command.Flags().StringP("user", "u", "", "copy with the permissions of this `account` (default \"user\")")
+	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+		at := func(id, path string) api.AtPath {
+			return api.AtPath{InSandbox: api.InSandbox{SandboxID: id}, Path: path, User: *user}
+		}
+		return a.copy(args, place{
+			download: func(id, path string) (io.ReadCloser, error) { return s.DownloadArchive(ctx, at(id, path)) },
+			upload: func(id, path string, archive io.Reader) (api.Unpacked, error) {
+				return s.UploadArchive(ctx, at(id, path), archive)
+			},
+		})
+	})
+	return command
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/ids"
+	"github.com/sublet-sh/sublet/internal/server"
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+// machineFlags are the settings that decide how sandboxes are built.
+func machineFlags(flags *pflag.FlagSet, config *server.Config, toolchains bool) {
+	flags.BoolVar(&config.Toolchains, "toolchains", toolchains, "show the toolchains on PATH (Go, nvm, pyenv, rustup and the like) in sandboxes")
+	flags.StringSliceVar(&config.Expose, "expose", nil, "show these host `paths` in sandboxes, read-only")
+	flags.IntVar(&config.FirstHostID, "first-host-id", ids.DefaultFirst, "as root, the first host `id` for sandboxes' users")
+}
+
+func (a *app) configure(command *cobra.Command, config *server.Config) (err error) {
+	if err := flagsFromEnvironment(command.LocalFlags()); err != nil {
+		return err
+	}
+	config.Version = version()
+	config.State, err = a.folder()
+	return err
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	config := server.Config{LogCap: 64 << 20}
+	var background bool
+	command := &cobra.Command{
+		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
+		Long: `Run the server in the foreground. Its first start writes default.token and
+admin.token in the state folder. Sandboxes and jobs run on when it stops.
+
+Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := a.configure(command, &config); err != nil {
+				return err
+			}
+			if !background {
+				return server.Serve(config, func(string) {})
+			}
+			// Nobody chose the settings, so take those that work without thought.
+			config.Toolchains = config.Toolchains || !command.Flag("toolchains").Changed
+			config.AnyPort = !command.Flag("listen").Changed
+			return server.Serve(config, func(url string) { fmt.Println(url) })
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on")
+	machineFlags(flags, &config, false)
+	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
+	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have")
+	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once; more queue")
+	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")
+	flags.BoolVar(&background, "background", false, "started by another command, which reads the URL from stdout")
+	flags.Lookup("background").Hidden = true
+	return command
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	var request api.StopRequest
+	command := &cobra.Command{
+		Use: "stop", Short: "Stop the server; its sandboxes run on unless you pass --all", Args: takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			folder, err := a.folder()
+			if err != nil {
+				return err
+			}
+			local := os.Getenv("SUBLET_URL") == ""
+			if local && !needsStopping(folder, request.All) {
+				return a.print(api.Stopped{}, "No server is running.")
+			}
+			c, err := a.dial(state.AdminToken)
+			if err == nil && local {
+				c.Token, err = folder.Token(state.AdminToken) // SUBLET_TOKEN is most likely a project's
+			}
+			if err != nil {
+				return err
+			}
+			stopped, err := c.Stop(command.Context(), request)
+			if err == nil && local {
+				err = folder.AwaitStop()
+			}
+			if err != nil {
+				return err
+			}
+			if !request.All {
+				return a.print(stopped, `Stopped the server. Its sandboxes and jobs run on; "sublet stop --all" ends them.`)
+			}
+			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.", count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job")))
+		},
+	}
+	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job")
+	return command
+}
+
+// needsStopping reports whether a server runs or, with all, has left sandboxes
+// that a new one must adopt in order to end them.
+func needsStopping(folder state.Folder, all bool) bool {
+	_, running, err := folder.Server()
+	left, _ := os.ReadDir(folder.Path("sandboxes"))
+	return err != nil || running || all && len(left) > 0
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	var config server.Config
+	command := &cobra.Command{
+		Use: "doctor", Short: "Start a real sandbox, and explain whatever stands in the way", Args: takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := a.configure(command, &config); err != nil {
+				return err
+			}
+			findings := server.Examine(command.Context(), config)
+			var report []string
+			for _, f := range findings {
+				report = append(report, fmt.Sprintf("%-8s %-15s %s", f.Verdict, f.Check, f.Detail))
+				if f.Cause != "" {
+					report = append(report, "  Cause: "+f.Cause, "  Fix:   "+strings.ReplaceAll(f.Fix, "\n", "\n         "))
+				}
+			}
+			if err := a.print(findings, strings.Join(report, "\n")); err != nil || findings[len(findings)-1].Verdict != server.Failed {
+				return err
+			}
+			return &exit{status: 1}
+		},
+	}
+	machineFlags(command.Flags(), &config, true)
+	return command
+}

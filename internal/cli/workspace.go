@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+var workspaceColumns = []column[api.Workspace]{
+	{"WORKSPACE", func(w api.Workspace) string { return w.Name }},
+	{"CREATED", func(w api.Workspace) string { return ago(w.CreatedAt) }},
+	{"IN USE", func(w api.Workspace) string { return map[bool]string{true: "yes", false: "no"}[w.InUse] }},
+}
+
+func (a *app) workspaceCommand() *cobra.Command {
+	return group("workspace", "Keep the folders that jobs and sandboxes see at /work",
+		a.workspaceList(), a.workspaceCopy(),
+		a.eachWorkspace("create", "Make empty workspaces", (*session).CreateWorkspace),
+		a.eachWorkspace("rm", "Delete workspaces and their files", (*session).DeleteWorkspace))
+}
+
+func (a *app) workspaceList() *cobra.Command {
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List workspaces, newest first", Args: takes(0, 0)}
+	limit := limitFlag(command.Flags())
+	command.RunE = a.connected(func(ctx context.Context, s *session, _ []string) error {
+		return printList(a, *limit, workspaceColumns, func(page api.Page) (api.List[api.Workspace], error) {
+			return s.ListWorkspaces(ctx, api.ListWorkspacesRequest{InProject: s.project, Page: page})
+		})
+	})
+	return command
+}
+
+func (a *app) eachWorkspace(name, short string, do func(*session, context.Context, api.InWorkspace) (api.Workspace, error)) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " WORKSPACE...", Short: short, Args: takes(1, -1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			return forEach(args, func(name string) error {
+				workspace, err := do(s, ctx, api.InWorkspace{InProject: s.project, Name: name})
+				if err != nil {
+					return err
+				}
+				return a.print(workspace, workspace.Name)
+			})
+		}),
+	}
+}
+
+func (a *app) workspaceCopy() *cobra.Command {
+	command := copyCommand("WORKSPACE", "workspace", "demo")
+	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+		at := func(name, path string) api.WorkspaceArchiveRequest {
+			return api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: name}, Path: path}
+		}
+		return a.copy(args, place{
+			download: func(name, path string) (io.ReadCloser, error) { return s.DownloadWorkspace(ctx, at(name, path)) },
+			upload: func(name, path string, archive io.Reader) (api.Unpacked, error) {
+				return s.UploadWorkspace(ctx, at(name, path), archive)
+			},
+		})
+	})
+	return command
+}

@@ -1,0 +1,120 @@
+// Package rest serves the operations as REST routes, and describes them in OpenAPI.
+package rest
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/op"
+)
+
+const defaultMaxBytes = 1 << 20
+
+// argumentHeaders are the headers that stand for an argument.
+var argumentHeaders = map[string]string{"idempotency_key": "Idempotency-Key"}
+
+// Register adds a route for each operation, /openapi.json, and a refusal for everything else.
+func Register(mux *http.ServeMux, services *op.Services, tokens project.Tokens, version string) {
+	for _, o := range op.All() {
+		mux.Handle(o.Method+" "+o.Path, front.Authenticated(tokens, serve(o, services)))
+	}
+	document := sync.OnceValue(func() document { return describe(version) })
+	mux.Handle("GET /openapi.json", front.Authenticated(tokens, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+		front.WriteJSON(w, http.StatusOK, document())
+	}))
+	mux.Handle("/", front.Authenticated(tokens, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+		front.WriteError(w, api.Errorf(api.NotFound, "no route has this method and path; GET /openapi.json lists them"))
+	}))
+}
+
+func serve(o *op.Operation, services *op.Services) front.Handler {
+	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
+		arguments, refusal := gather(o, w, r)
+		if refusal != nil {
+			front.WriteError(w, refusal)
+			return
+		}
+		caller.Defaults.MaxBytes = defaultMaxBytes
+		body := &stream{request: r, response: w, mediaType: o.Produces}
+		result, refusal := o.Run(r.Context(), &op.Call{Services: services, Caller: caller, Stream: body}, arguments)
+		switch {
+		case refusal != nil && body.started:
+			panic(http.ErrAbortHandler) // so that no client takes half a body for a whole one
+		case refusal != nil:
+			front.WriteError(w, refusal)
+		case o.Produces == "":
+			front.WriteJSON(w, http.StatusOK, result)
+		default:
+			body.start() // it may be empty
+		}
+	}
+}
+
+// gather collects the arguments from a request's body, query, path and headers.
+func gather(o *op.Operation, w http.ResponseWriter, r *http.Request) (map[string]json.RawMessage, *api.Error) {
+	arguments, refusal := readBody(o, w, r)
+	if refusal != nil {
+		return nil, refusal
+	}
+	texts, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, api.Errorf(api.InvalidArgument, "the query is malformed; percent-encode its values")
+	}
+	for _, a := range o.Arguments {
+		if inPath(o, a) {
+			texts.Add(a.Name, r.PathValue(a.Name))
+		} else if value := r.Header.Get(argumentHeaders[a.Name]); value != "" {
+			texts.Add(a.Name, value)
+		}
+	}
+	if last := r.Header.Get("Last-Event-ID"); last != "" && o.Produces == op.Events {
+		texts.Set("cursor", last)
+	}
+	for name, values := range texts {
+		for _, value := range values {
+			if !utf8.ValidString(value) {
+				return nil, api.Errorf(api.InvalidArgument, "%.64q is not valid UTF-8", name)
+			}
+			if !agrees(arguments[name], value) {
+				return nil, api.Errorf(api.InvalidArgument, "%.64q is given twice, with different values; give it once", name)
+			}
+			arguments[name] = op.Quote(value)
+		}
+	}
+	return arguments, nil
+}
+
+func agrees(earlier json.RawMessage, value string) bool {
+	var text string
+	if json.Unmarshal(earlier, &text) != nil {
+		text = string(earlier)
+	}
+	return text == "" || text == value
+}
+
+func readBody(o *op.Operation, w http.ResponseWriter, r *http.Request) (map[string]json.RawMessage, *api.Error) {
+	if o.Consumes != "" {
+		return op.ParseArguments(nil)
+	}
+	if r.ContentLength > op.MaxRequestBytes {
+		return nil, front.ErrRequestTooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, op.MaxRequestBytes))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, front.ErrRequestTooLarge
+	} else if err != nil {
+		return nil, api.Errorf(api.InvalidArgument, "the body of the request broke off; send it again")
+	}
+	return op.ParseArguments(body)
+}
+
+func inPath(o *op.Operation, a op.Argument) bool { return strings.Contains(o.Path, "{"+a.Name+"}") }

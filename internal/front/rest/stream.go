@@ -1,0 +1,51 @@
+package rest
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/sublet-sh/sublet/internal/front"
+)
+
+// stream is an [op.Stream] over HTTP. Nothing is sent before the first write, so
+// that until then a refusal can still be an ordinary error.
+type stream struct {
+	request   *http.Request
+	response  http.ResponseWriter
+	mediaType string
+	started   bool
+}
+
+func (s *stream) Read(p []byte) (int, error) { return s.request.Body.Read(p) }
+
+func (s *stream) start() {
+	if s.started {
+		return
+	}
+	s.started = true
+	header := s.response.Header()
+	header.Set("Content-Type", s.mediaType)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	s.response.WriteHeader(http.StatusOK)
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.start()
+	n, err := s.response.Write(p)
+	if err == nil {
+		err = http.NewResponseController(s.response).Flush()
+	}
+	return n, err
+}
+
+func (s *stream) Event(name string, id int64, data any) (err error) {
+	if name == "" {
+		_, err = s.Write([]byte(":\n\n"))
+	} else {
+		_, err = fmt.Fprintf(s, "id: %d\nevent: %s\ndata: %s\n\n", id, name, front.Marshal(data))
+	}
+	return err
+}
+
+func (s *stream) Trailer(name, value string) { s.response.Header().Set(http.TrailerPrefix+name, value) }

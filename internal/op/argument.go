@@ -1,0 +1,88 @@
+package op
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Kind is the JSON type of an argument.
+type Kind string
+
+// The kinds. Collections hold strings.
+const (
+	String  Kind = "string"
+	Integer Kind = "integer"
+	Boolean Kind = "boolean"
+	Array   Kind = "array"
+	Object  Kind = "object"
+)
+
+// maxInteger is the largest that every JSON client can carry.
+const maxInteger = 1 << 53
+
+// An Argument is a field of a request, with what its struct tags say. Package api explains them.
+type Argument struct {
+	Name, Description, Default string
+	Kind                       Kind
+	Required                   bool
+	Min, Max                   int64
+	Enum                       []string
+
+	index      []int
+	entryBytes int
+	emptyIsSet bool
+	allowsNUL  bool
+}
+
+func argumentsOf(request reflect.Type) []Argument {
+	var arguments []Argument
+	for _, field := range reflect.VisibleFields(request) {
+		if !field.Anonymous {
+			arguments = append(arguments, argumentOf(field))
+		}
+	}
+	return arguments
+}
+
+func argumentOf(field reflect.StructField) Argument {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	flags := strings.Split(field.Tag.Get("arg"), ",")
+	number := func(tag string, absent int64) int64 {
+		if n, err := strconv.ParseInt(field.Tag.Get(tag), 10, 64); err == nil {
+			return n
+		}
+		return absent
+	}
+	a := Argument{
+		Name: name, Description: field.Tag.Get("jsonschema"), Default: field.Tag.Get("default"), Kind: kindOf(field.Type),
+		Required: slices.Contains(flags, "required"), Min: number("min", 0), Max: number("max", maxInteger),
+		index: field.Index, entryBytes: int(number("entry", math.MaxInt32)),
+		emptyIsSet: slices.Contains(flags, "empty"), allowsNUL: slices.Contains(flags, "content"),
+	}
+	if enum := field.Tag.Get("enum"); enum != "" {
+		a.Enum = strings.Split(enum, ",")
+	}
+	return a
+}
+
+func kindOf(t reflect.Type) Kind {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return kindOf(t.Elem())
+	case reflect.String:
+		return String
+	case reflect.Int, reflect.Int64:
+		return Integer
+	case reflect.Bool:
+		return Boolean
+	case reflect.Slice:
+		return Array
+	case reflect.Map:
+		return Object
+	default:
+		panic("an argument cannot be of type " + t.String())
+	}
+}

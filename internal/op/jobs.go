@@ -1,0 +1,99 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	projectPath = "/v1/projects/{project_id}"
+	jobsPath    = projectPath + "/jobs"
+	jobPath     = jobsPath + "/{job_id}"
+)
+
+func jobOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "executor_run", Title: "Run a job", Method: "POST", Path: jobsPath, Effect: Runs, Foreign: foreignSandboxArguments,
+			Description: "Run one command in a new, isolated Linux sandbox that ends with it. Pass wait to get the output and exit code in this call; " +
+				"otherwise, or if the job is still running then, follow it with executor_job. A command that fails is a normal result. " +
+				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network, and background processes end with the command; " +
+				"for a server or an interactive program, use rent_create_sandbox instead. It takes one of the project's job slots, and queues while none is free.",
+		}, func(ctx context.Context, c *Call, r api.RunJobRequest) (api.Job, error) {
+			return c.Jobs.Run(ctx, c.Caller, r)
+		}),
+
+		declare(Operation{
+			Name: "executor_job", Title: "Get a job", Method: "GET", Path: jobPath,
+			Description: "Get the status and output of a job that executor_run started. Pass wait to hold the call until it ends, and the previous next_offset " +
+				"as result_offset to get only new output. Reading consumes nothing and works after the end. To stop the job, use executor_cancel.",
+		}, func(ctx context.Context, c *Call, r api.GetJobRequest) (api.Job, error) {
+			return c.Jobs.Get(ctx, r)
+		}),
+
+		declare(Operation{
+			Name: "executor_cancel", Title: "Cancel a job", Method: "POST", Path: jobPath + "/cancel", Effect: Replaces,
+			Description: "Stop a job: take it out of the queue, or send it TERM and then KILL after 2 seconds. It returns when the job has ended, and leaves an ended job as it is. " +
+				"The output, and what the job wrote to /work, stay. To only look at a job, use executor_job.",
+		}, func(ctx context.Context, c *Call, r api.InJob) (api.Job, error) {
+			return c.Jobs.Kill(ctx, api.KillJobRequest{InJob: r}, c.Defaults.MaxBytes)
+		}),
+
+		declare(Operation{
+			Name: "list_jobs", Title: "List jobs", Method: "GET", Path: jobsPath, RESTOnly: true,
+			Description: "List the project's jobs, newest first, without their output.",
+		}, func(ctx context.Context, c *Call, r api.ListJobsRequest) (api.List[api.JobSummary], error) {
+			return c.Jobs.List(ctx, r)
+		}),
+
+		declare(Operation{
+			Name: "get_job_output", Title: "Read a job's output", Method: "GET", Path: jobPath + "/output", RESTOnly: true,
+			Description: "Read, wait for or search a job's output, as `rent_get_process_output` does for a process.",
+		}, func(ctx context.Context, c *Call, r api.JobOutputRequest) (api.Output, error) {
+			p, err := c.Jobs.Process(ctx, r.InJob)
+			if err != nil {
+				return api.Output{}, err
+			}
+			return p.Output(ctx, r.OutputQuery)
+		}),
+
+		declare(Operation{
+			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true,
+			Description: "Send a signal to a job's processes, or without one cancel it. A queued job is cancelled either way.",
+		}, func(ctx context.Context, c *Call, r api.KillJobRequest) (api.Job, error) {
+			return c.Jobs.Kill(ctx, r, c.Defaults.MaxBytes)
+		}),
+
+		declare(Operation{
+			Name: "write_job_stdin", Title: "Write to a job", Method: "POST", Path: jobPath + "/stdin", Effect: Runs, RESTOnly: true,
+			Description: "Write to a running job that was started with `stdin`, and get what it has printed since.",
+		}, func(ctx context.Context, c *Call, r api.JobStdinRequest) (api.Written, error) {
+			p, err := c.Jobs.Process(ctx, r.InJob)
+			if err != nil {
+				return api.Written{}, err
+			}
+			return p.Write(ctx, r.Input)
+		}),
+
+		declareStream(Operation{
+			Name: "stream_job", Title: "Follow a job", Method: "GET", Path: jobPath + "/stream", Produces: Events, Description: streamDescription,
+		}, func(ctx context.Context, c *Call, r api.StreamJobRequest) error {
+			p, err := c.Jobs.Process(ctx, r.InJob)
+			if err != nil {
+				return err
+			}
+			return c.sendEvents(ctx, p, r.StreamQuery)
+		}),
+
+		declareStream(Operation{
+			Name: "raw_job", Title: "Download a job's output", Method: "GET", Path: jobPath + "/raw", Produces: Bytes, Description: rawDescription,
+		}, func(ctx context.Context, c *Call, r api.RawJobRequest) error {
+			p, err := c.Jobs.Process(ctx, r.InJob)
+			if err != nil {
+				return err
+			}
+			return c.sendRaw(ctx, p, r.RawQuery)
+		}),
+	}
+}

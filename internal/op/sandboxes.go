@@ -1,0 +1,68 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	sandboxesPath = "/v1/sandboxes"
+	sandboxPath   = sandboxesPath + "/{sandbox_id}"
+)
+
+var foreignSandboxArguments = []string{"network", "allow_hosts", "snapshot_id", "cpu_count", "memory_mb", "disk_mb"}
+
+func sandboxOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "rent_create_sandbox", Title: "Create a sandbox", Method: "POST", Path: sandboxesPath, Effect: Adjusts,
+			Foreign: append([]string{"auto_pause"}, foreignSandboxArguments...),
+			Description: "Rent an isolated Linux sandbox for work of several steps, and get the sandbox_id that the other rent_ tools need. " +
+				"Files and background processes stay between calls. It has the server's installed programs, and no network beyond its own loopback. " +
+				"For a single command, use executor_run instead. It takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
+				"Then everything in it is deleted, except /work if you named a workspace.",
+		}, func(ctx context.Context, c *Call, r api.CreateSandboxRequest) (api.Sandbox, error) {
+			return c.Sandboxes.Create(ctx, c.Caller, r)
+		}),
+
+		declare(Operation{
+			Name: "rent_list_sandboxes", Title: "List sandboxes", Method: "GET", Path: sandboxesPath,
+			Description: "List the project's sandboxes, newest first: the live ones, unless you ask for a state. " +
+				"Use it to find a sandbox again by its metadata. If you have the id, use rent_get_sandbox. It changes nothing and renews no lease.",
+		}, func(ctx context.Context, c *Call, r api.ListSandboxesRequest) (api.List[api.Sandbox], error) {
+			return c.Sandboxes.List(ctx, c.Project, r)
+		}),
+
+		declare(Operation{
+			Name: "rent_get_sandbox", Title: "Get a sandbox", Method: "GET", Path: sandboxPath,
+			Description: "Get a sandbox's state and the time at which its lease runs out. It still answers after the end, with end_reason. " +
+				"To see what runs in it, use rent_list_processes. It changes nothing, apart from renewing a lease that has renew.",
+		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
+			return c.Sandboxes.Get(ctx, c.Project, r.SandboxID)
+		}),
+
+		declare(Operation{
+			Name: "rent_extend_sandbox", Title: "Extend a sandbox's lease", Method: "POST", Path: sandboxPath + "/extend", Effect: Adjusts,
+			Description: "Make a live sandbox's lease run out timeout_s seconds from now, whether that is later or sooner than before. " +
+				"Call it before long work: an ended sandbox cannot be brought back. To end one now, use rent_terminate_sandbox. Files and processes are untouched.",
+		}, func(ctx context.Context, c *Call, r api.ExtendSandboxRequest) (api.Sandbox, error) {
+			return c.Sandboxes.Extend(ctx, c.Project, r)
+		}),
+
+		declare(Operation{
+			Name: "rent_terminate_sandbox", Title: "Terminate a sandbox", Method: "DELETE", Path: sandboxPath, Effect: Replaces,
+			Description: "End a sandbox now: kill its processes, delete its files and free its slot. It is safe to repeat. " +
+				"To stop only one process, use rent_kill_process. A workspace at /work stays, and so does the output of the sandbox's processes.",
+		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
+			return c.Sandboxes.Terminate(ctx, c.Project, r.SandboxID)
+		}),
+
+		declare(Operation{
+			Name: "terminate_sandboxes", Title: "Terminate sandboxes by label", Method: "DELETE", Path: sandboxesPath, Effect: Replaces, RESTOnly: true,
+			Description: "End every live sandbox of the project that has all the given labels, and list them.",
+		}, func(_ context.Context, c *Call, r api.TerminateSandboxesRequest) (api.List[api.Sandbox], error) {
+			return c.Sandboxes.TerminateMatching(c.Project, r.Metadata)
+		}),
+	}
+}

@@ -1,0 +1,58 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	workspacesPath = projectPath + "/workspaces"
+	workspacePath  = workspacesPath + "/{name}"
+)
+
+func workspaceOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "list_workspaces", Title: "List workspaces", Method: "GET", Path: workspacesPath, RESTOnly: true,
+			Description: "List the project's workspaces, newest first.",
+		}, func(ctx context.Context, c *Call, r api.ListWorkspacesRequest) (api.List[api.Workspace], error) {
+			return c.Workspaces.List(ctx, c.Project, r.Page)
+		}),
+
+		declare(Operation{
+			Name: "get_workspace", Title: "Get a workspace", Method: "GET", Path: workspacePath, RESTOnly: true,
+			Description: "Get one workspace.",
+		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
+			return c.Workspaces.Get(ctx, c.Project, r.Name)
+		}),
+
+		declare(Operation{
+			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, RESTOnly: true,
+			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too.",
+		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
+			return c.Workspaces.Create(ctx, c.Project, r.Name)
+		}),
+
+		declare(Operation{
+			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, RESTOnly: true,
+			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it.",
+		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
+			return c.Workspaces.Delete(ctx, c.Project, r.Name)
+		}),
+
+		declareStream(Operation{
+			Name: "download_workspace", Title: "Download from a workspace", Method: "GET", Path: workspacePath + "/archive", Produces: Tar,
+			Description: "Get a workspace, or a folder or file in it, as a tar archive. " + packDescription,
+		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) error {
+			return c.Workspaces.Pack(ctx, r, c.Stream)
+		}),
+
+		declare(Operation{
+			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, RESTOnly: true,
+			Description: "Unpack files in a workspace, or in a folder of it. " + unpackDescription,
+		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) (api.Unpacked, error) {
+			return c.Workspaces.Unpack(ctx, r, c.Stream)
+		}),
+	}
+}

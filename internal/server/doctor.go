@@ -1,0 +1,132 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/diagnose"
+	"github.com/sublet-sh/sublet/internal/host/ids"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+// A Verdict says how a check went.
+type Verdict string
+
+// The verdicts. Sandboxes work unless a check has failed.
+const (
+	Passed  Verdict = "ok"
+	Limited Verdict = "limited"
+	Failed  Verdict = "failed"
+)
+
+// A Finding is the outcome of one check.
+type Finding struct {
+	Check   string  `json:"check"`
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail"`
+	Cause   string  `json:"cause,omitempty"`
+	Fix     string  `json:"fix,omitempty"`
+}
+
+// Examine checks the machine by doing what a server would, up to running a
+// command in a sandbox. It leaves a running server alone.
+func Examine(ctx context.Context, config Config) []Finding {
+	var d doctor
+	path, version, err := jail.FindBubblewrap()
+	if err != nil {
+		return d.fail("bubblewrap", err)
+	}
+	d.add(Finding{Check: "bubblewrap", Verdict: Passed, Detail: version + " at " + path})
+	if d.space, err = enter(config); err != nil {
+		return d.fail("users", err)
+	}
+	d.add(d.users())
+
+	// Below the state folder, so that it meets the same file system.
+	folder, err := os.MkdirTemp(string(config.State), "doctor-")
+	if err != nil {
+		return d.fail("sandbox", err)
+	}
+	defer os.RemoveAll(folder)
+	if d.launcher, err = jail.NewLauncher(folder); err == nil {
+		err = d.prepare(ctx, state.Folder(folder), config)
+	}
+	if err == nil {
+		err = d.runCommand(ctx, folder)
+	}
+	if err != nil {
+		return d.fail("sandbox", err)
+	}
+	d.add(d.system())
+	if config.Toolchains {
+		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
+	}
+	return d.findings
+}
+
+type doctor struct {
+	machine
+	findings []Finding
+}
+
+func (d *doctor) add(f Finding) { d.findings = append(d.findings, f) }
+
+func (d *doctor) fail(check string, err error) []Finding {
+	finding := Finding{Check: check, Verdict: Failed, Detail: err.Error()}
+	if problem, ok := errors.AsType[*diagnose.Problem](diagnose.Explain(err)); ok {
+		finding.Cause, finding.Fix = problem.Cause, problem.Fix
+	}
+	return append(d.findings, finding)
+}
+
+func (d *doctor) users() Finding {
+	switch d.space.Mode {
+	case ids.Root:
+		return Finding{Check: "users", Verdict: Passed, Detail: fmt.Sprintf(`"user" and "root", on host ids from %d`, d.space.Range(0).Host(0))}
+	case ids.Subordinate:
+		return Finding{Check: "users", Verdict: Passed, Detail: `"user" and "root", on this user's subordinate ids`}
+	default:
+		return Finding{
+			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.space.Lack + ".",
+			Fix: "sudo apt-get install uidmap, and give this user 65536 free ids:\nsudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER",
+		}
+	}
+}
+
+func (d *doctor) system() Finding {
+	if d.image.WritableSystem {
+		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
+	}
+	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only: " + d.readOnlyBecause}
+}
+
+func (d *doctor) runCommand(ctx context.Context, folder string) error {
+	began := time.Now()
+	j, err := d.launcher.Launch(ctx, d.spec())
+	if err != nil {
+		return err
+	}
+	p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
+	if err := p.Start(j, wire.Start{Script: "touch /work/file && uname -r", Sole: true}); err != nil {
+		return errors.Join(err, j.Destroy())
+	}
+	p.Wait(ctx, jail.CallPatience)
+	took := time.Since(began)
+	result, err := p.Summary(1024)
+	if err == nil && (result.Reason != api.ReasonExited || *result.ExitCode != 0) {
+		err = fmt.Errorf("a command in the sandbox failed: %s", result.Stderr)
+	}
+	if err = errors.Join(err, j.Destroy()); err == nil {
+		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), strings.TrimSpace(result.Stdout))})
+	}
+	return err
+}
