@@ -1,14 +1,14 @@
 package client
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
-
-	"github.com/tmaxmax/go-sse"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -51,13 +51,22 @@ func follow(ctx context.Context, cursor *int64, receive func(api.Output) error, 
 }
 
 func readEvents(events io.Reader, cursor *int64, receive func(api.Output) error) (api.Outcome, error) {
-	for event, err := range sse.Read(events, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
-		var out api.Output
-		// A broken connection can leave half an event.
-		if err != nil || json.Unmarshal([]byte(event.Data), &out) != nil {
-			break
+	lines, name := bufio.NewScanner(events), ""
+	lines.Buffer(make([]byte, 1<<20), maxEventBytes)
+	for lines.Scan() {
+		// Sublet sends each event's data as its last field, on one line.
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
+		if string(field) == "event" {
+			name = string(value)
 		}
-		if event.Type == api.EventEnd {
+		if string(field) != "data" {
+			continue
+		}
+		var out api.Output
+		if json.Unmarshal(value, &out) != nil {
+			break // a broken connection can leave half a line
+		}
+		if name == api.EventEnd {
 			return out.Outcome, nil
 		}
 		if err := receive(out); err != nil {

@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"math"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -14,6 +15,8 @@ import (
 // harden puts the guest out of reach of the commands that it will start, and
 // makes sure that they inherit nothing from the server.
 func harden() error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	syscall.Umask(0o022)
 	return errors.Join(
 		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
@@ -22,6 +25,7 @@ func harden() error {
 		// Listening again makes the kernel name us as the socket's peer, which
 		// is how any server learns our pid without taking our word for it.
 		unix.Listen(wire.ListenerFD, unix.SOMAXCONN),
+		sealCapabilities(),
 		dropSignalHandlers(),
 	)
 }

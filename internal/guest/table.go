@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -39,6 +40,11 @@ func (t *table) spawn(p *process, c *command, files []uintptr) error {
 	defer t.mu.Unlock()
 	if t.closed {
 		return errShutDown
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := sealCapabilities(); err != nil {
+		return err
 	}
 	pid, err := syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
 		Dir:   c.cwd,

@@ -8,7 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-var idPattern = regexp.MustCompile(`^[a-z]+_[0-9a-f]{22}$`)
+var idPattern = regexp.MustCompile(`^[a-z]+_[0-9a-f]+$`)
 
 // A listed record has an id that sorts by age.
 type listed[T any] interface {

@@ -47,11 +47,11 @@ func Open(state string, s *store.Store, from *supply.Supply) (*Service, error) {
 	return w, err
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // CheckName refuses what cannot name a workspace.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if len(name) > 64 || !validName.MatchString(name) {
 		return api.Errorf(api.InvalidArgument, `a workspace's name is up to 64 letters, digits, ".", "_" and "-", and starts with a letter or digit`)
 	}
 	return nil

@@ -70,6 +70,7 @@ func bubblewrapArgs(owner ids.Range) []string {
 		for _, capability := range rootCapabilities {
 			args = append(args, "--cap-add", capability)
 		}
+		args = append(args, "--cap-add", "CAP_SETPCAP") // which the guest uses to drop the rest for good
 	}
 	return append(args, "--", wire.GuestPath)
 }

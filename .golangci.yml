@@ -1,0 +1,38 @@
+version: "2"
+
+linters:
+  enable:
+    - bodyclose
+    - errorlint
+    - gocritic
+    - misspell
+    - nilerr
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - golang.org/x/sys/unix.Close
+  exclusions:
+    presets:
+      - std-error-handling # Close, and printing
+    rules:
+      # The test harness reads and closes every body in one place.
+      - path: ^e2e/
+        linters: [bodyclose]
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/sublet-sh/sublet]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

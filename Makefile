@@ -1,0 +1,36 @@
+export CGO_ENABLED := 0
+
+GOLANGCI_LINT := .tools/golangci-lint-v2.12.2
+
+.PHONY: build run test lint bench docs clean
+
+build:
+	go build -trimpath -buildvcs=auto -o bin/sublet ./cmd/sublet
+
+run: build
+	@scripts/install-packages bwrap:bubblewrap
+	@bin/sublet run --no-stdin -- bash -c 'echo "Hello from $$(whoami)@$$(hostname), in $$PWD."'
+	@echo
+	@bin/sublet mcp --print-config
+	@echo
+	@echo 'The server runs in the background until "bin/sublet stop".'
+
+test:
+	@scripts/install-test-tools
+	go test -count=1 ./...
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT)/golangci-lint run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
+
+bench: build
+	@scripts/install-packages bwrap:bubblewrap
+	go run ./bench -sublet bin/sublet
+
+docs:
+	go test ./internal/op -run TestReference -update
+
+clean:
+	rm -rf bin .tools e2e/clients/node_modules

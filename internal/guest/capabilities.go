@@ -1,0 +1,36 @@
+package guest
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// sealCapabilities makes sure that no child of the calling thread can ever hold
+// a capability beyond those that root has in a sandbox.
+//
+// Bubblewrap leaves the bounding set full in a user namespace that it did not
+// make itself, so it lends us CAP_SETPCAP to finish the job. The sets belong to
+// threads, and Go makes threads as it likes, so each one does this before it forks.
+func sealCapabilities() error {
+	if unsealed, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SETPCAP, 0, 0, 0); err != nil || unsealed == 0 {
+		return err
+	}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	kept := sets[0].Permitted &^ (1 << unix.CAP_SETPCAP)
+	for capability := range 64 {
+		if uint64(kept)&(1<<capability) != 0 {
+			continue
+		}
+		// EINVAL is for numbers past the kernel's last capability.
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, uintptr(capability), 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
+			return err
+		}
+	}
+	sets = [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
+	return unix.Capset(&header, &sets[0])
+}
