@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+type openAPI struct {
+	Paths map[string]map[string]struct {
+		ID string `json:"operationId"`
+	}
+}
+
+func TestEveryRouteNeedsTheRightToken(t *testing.T) {
+	t.Parallel()
+	s := sharedServer(t, ownMode())
+	admin := "Bearer " + must(s.state.Token("admin"))(t)
+	document := decode[openAPI](t, s.http(t, "GET", "/openapi.json", "").body)
+	if len(document.Paths) < 20 {
+		t.Fatalf("the document has %d paths", len(document.Paths))
+	}
+	for path, methods := range document.Paths {
+		for method, operation := range methods {
+			method, path := strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path)
+			for _, header := range []string{"", "Bearer sbl_0", s.Token} {
+				r := s.http(t, method, path, "", "Authorization", header)
+				equal(t, operation.ID, decode[api.ErrorBody](t, r.body).Error.Code.Status(), 401)
+			}
+			switch operation.ID {
+			case "whoami":
+			case "stop_server":
+				equal(t, operation.ID, s.http(t, method, path, "").StatusCode, 403)
+			default:
+				equal(t, operation.ID, s.http(t, method, path, "", "Authorization", admin).StatusCode, 403)
+			}
+		}
+	}
+	for _, path := range []string{"/mcp", "/openapi.json", "/nowhere"} {
+		equal(t, path, s.http(t, "POST", path, "", "Authorization", "").StatusCode, 401)
+	}
+	equal(t, "another project", s.http(t, "GET", "/v1/projects/other/jobs", "").StatusCode, 404)
+	equal(t, "a web page", s.http(t, "POST", "/v1/sandboxes", "", "Origin", "https://example.com").StatusCode, 403)
+}
+
+func TestTokensAreStoredHashedAndPrivately(t *testing.T) {
+	eachMode(t, func(t *testing.T, m mode) {
+		s := startServer(t, m, "--spares", "0")
+		equal(t, "the folder's mode", must(os.Stat(string(s.state)))(t).Mode().Perm(), fs.FileMode(0o700))
+		for _, name := range []string{"admin", "default"} {
+			equal(t, "the file's mode", must(os.Stat(s.state.TokenFile(name)))(t).Mode().Perm(), fs.FileMode(0o600))
+			for _, file := range must(filepath.Glob(s.state.Path("sublet.db*")))(t) {
+				lacks(t, string(must(os.ReadFile(file))(t)), must(s.state.Token(name))(t))
+			}
+		}
+		check(t, os.Remove(s.state.TokenFile("default")))
+		s.crash(t)
+		refused(t, errorOf(s.Identity(t.Context())), api.Unauthenticated)
+		s.Token = must(s.state.Token("default"))(t)
+		equal(t, "the new token's project", must(s.Identity(t.Context()))(t).ProjectID, "default")
+	})
+}
+
+func TestArgumentsAsClientsSendThem(t *testing.T) {
+	t.Parallel()
+	s := sharedServer(t, ownMode())
+	for arguments, want := range map[string]string{
+		`"argv":"[\"printenv\",\"A\"]","env":"{\"A\":\"1\"}","wait":"60"`:                               `"output":"1\n"`,
+		`"command":"echo ok","argv":[],"env":null,"timeout":"","network":null,"workspace":"","wait":60`: `"output":"ok\n"`,
+		`"command":"echo $A$B[$C]","env":{"A":1.5,"B":true,"C":""},"wait":60,"wait_for_previous":true`:  `"output":"1.5true[]\n"`,
+		`"command":"true","wait":"soon"`:          `invalid_argument: wait must be an integer`,
+		`"command":"true","timout":5,"envs":{}`:   `invalid_argument: unknown argument "envs"; the nearest valid one is "env". unknown argument "timout"; the nearest valid one is "timeout"`,
+		`"command":"true","network":true`:         `unsupported: network`,
+		`"command":"true","env":{"A":["soon"]}`:   `invalid_argument: env must be`,
+		`"command":"true","image":"soon/nothing"`: `unsupported: image`,
+	} {
+		arguments = `{"project_id":"default",` + arguments + `}`
+		overMCP := s.tool(t, "executor_run", arguments)
+		overREST := s.http(t, "POST", "/v1/projects/default/jobs", arguments)
+		if overMCP.IsError {
+			refusal := decode[api.ErrorBody](t, overREST.body).Error
+			equal(t, "the two fronts", overMCP.Content[0].Text, refusal.Error())
+			equal(t, "the status", overREST.StatusCode, refusal.Code.Status())
+			equal(t, "structured content", overMCP.Structured, nil)
+		} else {
+			contains(t, overREST.body, want)
+		}
+		contains(t, overMCP.Content[0].Text, want)
+		lacks(t, overMCP.Content[0].Text, "soon")
+	}
+}
+
+func TestMalformedRequestsAreRefusedByCause(t *testing.T) {
+	t.Parallel()
+	s := sharedServer(t, ownMode())
+	for _, c := range []struct{ method, path, body, want string }{
+		{"POST", "/v1/sandboxes", "timeout_s=5", "not a JSON object"},
+		{"POST", "/v1/sandboxes", "{\"workspace\":\"\xff\"}", "UTF-8"},
+		{"POST", "/v1/sandboxes?timeout_s=5", `{"timeout_s":6}`, "given twice"},
+		{"POST", "/v1/sandboxes", `{"timeout_s":86401}`, "from 1 to 86400"},
+		{"GET", "/v1/sandboxes?cursor=junk", "", "next_cursor"},
+		{"GET", "/v1/sandboxes?stat=running", "", `\"state\"`},
+		{"PUT", "/v1/sandboxes", "", "no route"},
+		{"POST", "/mcp?tools=all", "{}", "rent or executor"},
+	} {
+		contains(t, s.http(t, c.method, c.path, c.body).body, c.want)
+	}
+	for _, path := range []string{"/v1/sandboxes", "/mcp"} {
+		huge := s.http(t, "POST", path, strings.Repeat(" ", 33<<20), "Expect", "100-continue")
+		equal(t, "a huge body", decode[api.ErrorBody](t, huge.body).Error.Code, api.TooLarge)
+	}
+}
+
+func TestToolsAreListedForTheCaller(t *testing.T) {
+	t.Parallel()
+	s := sharedServer(t, ownMode())
+	list := func(query string, headers ...string) (names []string, all string) {
+		all = s.http(t, "POST", "/mcp"+query, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, headers...).body
+		for _, tool := range decode[struct {
+			Result struct{ Tools []json.RawMessage }
+		}](t, all).Result.Tools {
+			contains(t, string(tool), `"title":`, `"outputSchema":`, `"annotations":`)
+			names = append(names, decode[struct{ Name string }](t, string(tool)).Name)
+		}
+		return names, all
+	}
+	names, _ := list("")
+	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run rent_create_sandbox rent_edit_file rent_exec "+
+		"rent_extend_sandbox rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
+		"rent_read_file rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
+	names, all := list("?tools=executor&workspace=mine")
+	equal(t, "one family", len(names), 3)
+	contains(t, all, `It is \"default\"`, "Default: mine.")
+	names, _ = list("", "Authorization", "Bearer "+must(s.state.Token("admin"))(t))
+	equal(t, "the admin's", names, nil)
+	contains(t, s.http(t, "POST", "/mcp?tools=executor", toolCall("rent_list_sandboxes", "{}")).body, "permission_denied")
+}
