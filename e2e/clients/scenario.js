@@ -1,0 +1,151 @@
+// What an agent does in a session, through an official MCP client. ../clients_test.go
+// runs it, with the settings for connect as JSON on the first line of stdin.
+//
+// Every tool that the server lists must be called with success, so that its result
+// is checked against its output schema. For a new tool, add a call or a step below.
+
+import assert from "node:assert/strict";
+import { createInterface } from "node:readline";
+
+import { connect } from "./connect.js";
+
+const project = { project_id: "default" };
+const patience = { wait_ms: 50_000 }; // under the clients' own timeout
+
+const steps = {
+  async "a lease is taken, extended and ended"() {
+    const box = await rent({ metadata: { step: "lease" } });
+    const before = await call("rent_get_sandbox", box);
+    assert.equal(before.state, "running");
+    const { data } = await call("rent_list_sandboxes", { metadata: { step: "lease" } });
+    assert.deepEqual(data.map((sandbox) => sandbox.sandbox_id), [box.sandbox_id]);
+    const after = await call("rent_extend_sandbox", { ...box, timeout_s: 3600 });
+    assert.ok(new Date(after.timeout_at) > new Date(before.timeout_at));
+    has(await call("rent_terminate_sandbox", box), { state: "terminated" });
+    await refused("sandbox_ended", "rent_exec", { ...box, cmd: "true" });
+  },
+
+  async "a command that fails is a result"(box) {
+    const result = await call("rent_exec", { ...box, cmd: "cat; echo oops >&2; exit 3", stdin: "héllo ✓" });
+    has(result, { stdout: "héllo ✓", stderr: "oops\n", exit_code: 3, reason: "exited" });
+  },
+
+  async "a background process is read, listed and killed"(box) {
+    const proc = await start(box, { cmd: "echo ready; sleep 600" });
+    const output = await call("rent_get_process_output", { ...proc, ...patience, wait_for: "ready\n" });
+    has(output, { matched: true, running: true, exit_code: null });
+    assert.equal(textOf(output), "ready\n");
+    const { data } = await call("rent_list_processes", box);
+    has(data[0], { process_id: proc.process_id, running: true });
+    has(await call("rent_kill_process", proc), { running: false, reason: "killed", exit_code: null });
+  },
+
+  async "a process answers on stdin"(box) {
+    const proc = await start(box, { cmd: 'read name; echo "hello, $name"; cat', stdin: true });
+    const answer = await call("rent_write_stdin", { ...proc, ...patience, data: "you\n", wait_for: "you\n" });
+    assert.equal(answer.written_bytes, 4);
+    assert.equal(textOf(answer), "hello, you\n");
+    const end = await call("rent_write_stdin", { ...proc, ...patience, close: true, wait_for: "this never appears" });
+    has(end, { running: false, exit_code: 0 });
+  },
+
+  async "a file is written, edited and read"(box) {
+    const file = { ...box, path: "notes/today.txt" };
+    has(await call("rent_write_file", { ...file, content: "one two\n" }), { path: "/work/notes/today.txt", size: 8 });
+    has(await call("rent_edit_file", { ...file, old: "two", new: "three" }), { replaced: 1 });
+    has(await call("rent_read_file", file), { content: "one three\n", encoding: "utf-8", more: false });
+  },
+
+  async "a refusal is text that starts with its code"(box) {
+    await refused("not_found", "rent_read_file", { ...box, path: "missing" });
+    assert.match(await refused("invalid_argument", "rent_exec", { ...box, cmd: "true", timeout_z: 1 }), /timeout_s/);
+  },
+
+  async "a job's /work is there for the next job"() {
+    const first = await call("executor_run", { ...project, command: "echo kept > note; echo lost > /tmp/note", wait: 50 });
+    has(first, { status: "done", exit_code: 0 });
+    const { job_id } = await call("executor_run", { ...project, command: "cat note; test ! -e /tmp/note" });
+    has(await call("executor_job", { ...project, job_id, wait: 50 }), { status: "done", exit_code: 0, output: "kept\n" });
+  },
+
+  async "a job is cancelled"() {
+    const { job_id } = await call("executor_run", { ...project, command: "sleep 600" });
+    has(await call("executor_cancel", { ...project, job_id }), { status: "failed", reason: "killed", exit_code: null });
+  },
+
+  async "the server restarts, and the next call works"(box) {
+    const proc = await start(box, { cmd: "cat", stdin: true });
+    for (const how of ["restart", "crash"]) {
+      await ask(how);
+      const echo = await call("rent_write_stdin", { ...proc, ...patience, data: `${how}\n`, wait_for: "\n" });
+      assert.equal(textOf(echo), `${how}\n`);
+    }
+  },
+};
+
+// call returns the result of a call that must succeed.
+async function call(name, args) {
+  const validations = seen.validations;
+  const result = await client.callTool({ name, arguments: args });
+  assert.ok(!result.isError, `${name} answered ${result.content[0]?.text}`);
+  assert.ok(seen.validations > validations, `the client did not validate the result of ${name}`);
+  assert.deepEqual(result.content.map(({ text }) => JSON.parse(text)), [result.structuredContent]);
+  called.add(name);
+  return result.structuredContent;
+}
+
+// refused returns the text of a call that must be refused with the code.
+async function refused(code, name, args) {
+  const result = await client.callTool({ name, arguments: args });
+  has(result, { isError: true, structuredContent: undefined });
+  assert.equal(result.content.length, 1);
+  assert.match(result.content[0].text, new RegExp(`^${code}\\b`));
+  return result.content[0].text;
+}
+
+async function rent(args) {
+  const { sandbox_id } = await call("rent_create_sandbox", args);
+  return { sandbox_id };
+}
+
+async function start(box, args) {
+  const { process_id } = await call("rent_start_process", { ...box, ...args });
+  return { ...box, process_id };
+}
+
+// has compares only the fields that are wanted.
+function has(got, want) {
+  assert.deepEqual(got && Object.fromEntries(Object.keys(want).map((name) => [name, got[name]])), want);
+}
+
+function textOf(output) {
+  return output.chunks.map((chunk) => chunk.data).join("");
+}
+
+// ask has the Go test do something to the server, and waits until it is done.
+async function ask(request) {
+  console.log(request);
+  assert.equal((await lines.next()).value, "ok");
+}
+
+const input = createInterface({ input: process.stdin });
+const lines = input[Symbol.asyncIterator]();
+const { client, seen } = await connect(JSON.parse((await lines.next()).value));
+const called = new Set();
+try {
+  console.log(`protocol ${seen.protocol}`);
+  assert.equal(client.getServerVersion().name, "sublet");
+  const { tools } = await client.listTools();
+  const box = await rent({});
+  for (const [name, step] of Object.entries(steps)) {
+    console.error(`step: ${name}`);
+    await step(box);
+  }
+  const listed = new Set(tools.map((tool) => tool.name));
+  assert.deepEqual([...listed].filter((name) => !called.has(name)).map((name) => `${name} needs a call in scenario.js`), []);
+  assert.deepEqual([...called].filter((name) => !listed.has(name)), []);
+  assert.deepEqual(seen.errors, []);
+} finally {
+  await client.close();
+  input.close();
+}
