@@ -96,7 +96,7 @@ func TestStartUpAndDoctorNameTheCauseAndTheFix(t *testing.T) {
 		"noexec": {asRoot, func(_ *testing.T, s *server) {
 			s.inOwnMounts(`mkdir -p "$SUBLET_STATE"; mount -t tmpfs -o noexec,mode=700 none "$SUBLET_STATE"`)
 		}, []string{"noexec"}},
-		"no user namespaces": {asSingle, func(t *testing.T, s *server) {
+		"no user namespaces": {asSingle, func(_ *testing.T, s *server) {
 			// This sets the limit of a namespace of our own, which the host does not share.
 			s.prepare = func(c *exec.Cmd) {
 				at := slices.Index(c.Args, binary)

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/client"
@@ -223,8 +224,8 @@ func finish(t *testing.T, command *exec.Cmd) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState == nil {
-		t.Fatal(err)
-	}
+	check(t, command.Start())
+	defer time.AfterFunc(2*time.Minute, func() { _ = command.Process.Kill() }).Stop()
+	_ = command.Wait() // the status says it
 	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }

@@ -17,22 +17,22 @@ import (
 )
 
 // pack sends a file, or what is in a folder, as a tar archive.
-func pack(conn *wire.Conn, name string) (wire.Reply, error) {
+func pack(conn *wire.Conn, name string) error {
 	file, _, err := openRegular(name, os.O_RDONLY)
 	if err == nil {
 		defer file.Close()
 		return sendArchive(conn, func(w io.Writer) error { return archive.PackFile(w, file, path.Base(name)) })
 	}
 	if !errors.Is(err, errFolder) {
-		return wire.Reply{}, err
+		return err
 	}
 	root, err := openFolder(name)
 	if err != nil {
-		return wire.Reply{}, err
+		return err
 	}
 	defer root.Close()
 	if holdsProc(root) {
-		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
+		return api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
 	}
 	return sendArchive(conn, func(w io.Writer) error { return archive.PackFolder(w, root) })
 }
@@ -43,9 +43,9 @@ func holdsProc(root *os.Root) bool {
 	return os.SameFile(folder, top)
 }
 
-func sendArchive(conn *wire.Conn, write func(io.Writer) error) (wire.Reply, error) {
+func sendArchive(conn *wire.Conn, write func(io.Writer) error) error {
 	if err := conn.Send(wire.Reply{}); err != nil {
-		return wire.Reply{}, err
+		return err
 	}
 	body := conn.BodyWriter()
 	sink := &watchedWriter{Writer: body}
@@ -55,7 +55,7 @@ func sendArchive(conn *wire.Conn, write func(io.Writer) error) (wire.Reply, erro
 	if err == nil || sink.used {
 		err = errors.Join(err, buffered.Flush())
 	}
-	return wire.Reply{}, errors.Join(nameEntry(err), body.Close())
+	return errors.Join(nameEntry(err), body.Close())
 }
 
 type watchedWriter struct {

@@ -93,7 +93,8 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Stdin != nil:
 		return g.writeStdin(r.Stdin)
 	case r.Kill != nil:
-		return wire.Reply{}, g.kill(r.Kill)
+		g.kill(r.Kill)
+		return wire.Reply{}, nil
 	case r.Read != nil:
 		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return readFile(conn, name, r.Read) })
 	case r.Write != nil:
@@ -101,7 +102,7 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Edit != nil:
 		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return editFile(name, r.Edit) })
 	case r.Pack != nil:
-		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return pack(conn, name) })
+		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return wire.Reply{}, pack(conn, name) })
 	case r.Unpack != nil:
 		return onPath(*r.Unpack, func(name string) (wire.Reply, error) { return unpack(conn.BodyReader(), name) })
 	}
@@ -178,13 +179,12 @@ func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {
 	return wire.Reply{Count: n}, err
 }
 
-func (g *guest) kill(r *wire.Kill) error {
+func (g *guest) kill(r *wire.Kill) {
 	if p := g.processes.find(r.ID); p != nil {
 		p.kill(r.Signal)
 	} else if r.PID > 1 {
 		killLeftovers(r.PID, r.Signal)
 	}
-	return nil
 }
 
 func inheritedListener() (*net.UnixListener, error) {

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"cmp"
+	"net/http"
 	"reflect"
 	"strings"
 
@@ -91,7 +92,7 @@ func describeOperation(o *op.Operation) operation {
 		switch {
 		case inPath(o, a):
 			described.Parameters = append(described.Parameters, describeParameter(a, "path"))
-		case o.Method == "GET" || o.Method == "DELETE" || o.Consumes != "":
+		case o.Method == http.MethodGet || o.Method == http.MethodDelete || o.Consumes != "":
 			described.Parameters = append(described.Parameters, describeParameter(a, "query"))
 		default:
 			inBody = append(inBody, a)

@@ -30,8 +30,10 @@ const (
 	tagBytes     = segmentBytes / 8
 	headerBytes  = 64
 	magic        = "SLG1"
+)
 
-	// MinCap and MaxCap bound the cap of a log.
+// The bounds of a log's cap.
+const (
 	MinCap = 4 * segmentBytes
 	MaxCap = 1 << 40
 )

@@ -132,8 +132,8 @@ sudo apparmor_parser -r /etc/apparmor.d/sublet`,
 		containerFix,
 	},
 	{
-		func(f failure) bool { return f.says(`execvp .*permission denied`) },
-		"The state folder is on a file system that is mounted noexec.",
+		func(f failure) bool { return f.is(jail.ErrNoExec) },
+		"The state folder is on a file system that is mounted noexec, and sandboxes run programs from it.",
 		"Choose another with --state or SUBLET_STATE.",
 	},
 	{

@@ -47,7 +47,11 @@ func Enter(first int) (Space, error) {
 		return spaceFrom(Subordinate, 1)
 	}
 	if os.Geteuid() != 0 {
-		return Space{}, runInNamespace()
+		status, err := runInNamespace()
+		if err == nil {
+			os.Exit(status)
+		}
+		return Space{}, err
 	}
 	if first < rangeSize {
 		return Space{}, fmt.Errorf("the first host id must be at least %d, clear of the machine's accounts", rangeSize)
@@ -63,10 +67,10 @@ func dieWithOriginal() {
 // ErrNamespace means that the kernel refused an ordinary user a namespace.
 var ErrNamespace = errors.New("cannot create a user namespace")
 
-func runInNamespace() error {
+func runInNamespace() (status int, err error) {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer ours.Close()
 	defer theirs.Close()
@@ -88,16 +92,16 @@ func runInNamespace() error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	if err := child.Start(); err != nil {
-		return fmt.Errorf("%w: %w", ErrNamespace, err)
+		return 0, fmt.Errorf("%w: %w", ErrNamespace, err)
 	}
 	if lack == "" {
 		pid := child.Process.Pid
 		if err := errors.Join(mapIDs("newuidmap", pid, os.Geteuid(), uids), mapIDs("newgidmap", pid, os.Getegid(), gids)); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if _, err := ours.Write([]byte{0}); err != nil {
-		return err
+		return 0, err
 	}
 	go func() {
 		for received := range signals {
@@ -105,8 +109,7 @@ func runInNamespace() error {
 		}
 	}()
 	_ = child.Wait() // its status says it all
-	os.Exit(child.ProcessState.ExitCode() & 0xff)
-	panic("unreachable")
+	return child.ProcessState.ExitCode() & 0xff, nil
 }
 
 // subordinateIDs returns the user's ranges, or what is missing for them.

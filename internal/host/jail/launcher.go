@@ -37,6 +37,9 @@ type Launcher struct {
 	idMaps map[ids.Range]*os.File
 }
 
+// ErrNoExec means that nothing in a sandbox's /work could be run.
+var ErrNoExec = errors.New("programs in the state folder cannot be run")
+
 // NewLauncher prepares to run jails below the state folder.
 func NewLauncher(state string) (*Launcher, error) {
 	l := &Launcher{folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[ids.Range]*os.File{}}
@@ -53,6 +56,10 @@ func NewLauncher(state string) (*Launcher, error) {
 	}
 	if err := errors.Join(os.MkdirAll(l.folder, 0o700), os.MkdirAll(l.stage, 0o700)); err != nil {
 		return nil, err
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(l.folder, &disk) == nil && disk.Flags&unix.ST_NOEXEC != 0 {
+		return nil, ErrNoExec
 	}
 	l.folderFile, err = os.Open(l.folder)
 	return l, err

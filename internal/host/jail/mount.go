@@ -66,7 +66,8 @@ func enterStage(stage string) error {
 }
 
 func (s *stager) add(tree image.Tree) error {
-	source, attributes := "", uint64(unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	attributes := uint64(unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV)
+	var source string
 	var err error
 	if tree.Scratch == "" {
 		source, attributes = tree.Layers[0].Path, attributes|unix.MOUNT_ATTR_RDONLY
