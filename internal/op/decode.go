@@ -108,7 +108,8 @@ func (o *Operation) Takes(name string) bool {
 }
 
 func asksForNothing(value json.RawMessage) bool {
-	return slices.Contains([]string{"", "null", "false", "[]"}, strings.Trim(string(value), `"`))
+	bare := strings.Join(strings.Fields(strings.Trim(string(value), `"`)), "")
+	return slices.Contains([]string{"", "null", "false", "[]"}, strings.ToLower(bare))
 }
 
 func (o *Operation) nearest(name string) string {
