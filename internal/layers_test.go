@@ -1,0 +1,116 @@
+// Package internal_test holds the rules for which package may import which.
+package internal_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/sublet-sh/sublet/"
+
+// layers run from the top down. A package may import those in its own entry
+// and those in lower layers. An entry covers the packages below it too.
+var layers = [][]string{
+	{"cmd", "e2e", "bench"},
+	{"internal/cli"},
+	{"internal/server"},
+	{"internal/front"},
+	{"internal/op"},
+	{"internal/core"},
+	{"internal/host", "internal/store", "internal/client", "internal/state"},
+	{"internal/guest"},
+	{"internal/text", "internal/testenv"},
+	{"api"},
+}
+
+// sharedWithGuest is all of the guest that code outside a sandbox may import.
+var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive"}
+
+// guestMayImport is all that runs inside a sandbox, apart from the standard library.
+var guestMayImport = []string{module + "internal/guest", module + "internal/text", module + "api", "golang.org/x/sys", "github.com/moby/sys/user"}
+
+func TestImportsPointDown(t *testing.T) {
+	for pkg, imports := range importsByPackage(t) {
+		entry, depth := layerOf(pkg)
+		if depth < 0 {
+			t.Errorf("%s is in no layer; add it to one", pkg)
+			continue
+		}
+		for _, imported := range imports {
+			imported, ours := strings.CutPrefix(imported, module)
+			if otherEntry, otherDepth := layerOf(imported); ours && otherEntry != entry && otherDepth <= depth {
+				t.Errorf("%s imports %s, which is not below it", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestGuestAndServerShareOnlyTheirProtocol(t *testing.T) {
+	for pkg, imports := range importsByPackage(t) {
+		for _, imported := range imports {
+			domain, _, _ := strings.Cut(imported, "/")
+			switch name := strings.TrimPrefix(imported, module); {
+			case within(pkg, "internal/guest"):
+				if strings.Contains(domain, ".") && !within(imported, guestMayImport...) {
+					t.Errorf("%s runs in the sandbox, and imports %s", pkg, imported)
+				}
+			case within(name, "internal/guest") && !within(name, sharedWithGuest...) && !within(pkg, "cmd"):
+				t.Errorf("%s imports %s, which is for the inside of a sandbox", pkg, name)
+			}
+		}
+	}
+}
+
+func layerOf(pkg string) (entry string, depth int) {
+	for depth, layer := range layers {
+		for _, entry := range layer {
+			if within(pkg, entry) {
+				return entry, depth
+			}
+		}
+	}
+	return "", -1
+}
+
+func within(pkg string, trees ...string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return strings.HasPrefix(pkg+"/", tree+"/") })
+}
+
+// importsByPackage reads the sources and not a build, so it sees the files of every architecture. Tests are left out.
+func importsByPackage(t *testing.T) map[string][]string {
+	t.Helper()
+	imports := map[string][]string{}
+	err := fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch base := path.Base(name); {
+		case err != nil:
+			return err
+		case entry.IsDir() && (base == "testdata" || base == "node_modules" || name != "." && base[0] == '.'):
+			return fs.SkipDir
+		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path.Join("..", name), nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		found := imports[path.Dir(name)]
+		for _, spec := range file.Imports {
+			if imported, _ := strconv.Unquote(spec.Path.Value); !slices.Contains(found, imported) {
+				found = append(found, imported)
+			}
+		}
+		imports[path.Dir(name)] = found
+		return nil
+	})
+	if err != nil || len(imports["internal/guest"]) == 0 {
+		t.Fatalf("found %d packages, and the error %v", len(imports), err)
+	}
+	return imports
+}
