@@ -115,7 +115,9 @@ func writeContent(root *os.Root, name string, header *tar.Header, content io.Rea
 		return err
 	}
 	defer file.Close()
-	if _, err := io.Copy(file, content); err != nil {
+	if _, err := io.Copy(file, content); errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	} else if err != nil {
 		return err
 	}
 	if err := file.Chmod(permissions(header)); err != nil {
