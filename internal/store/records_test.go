@@ -1,0 +1,86 @@
+package store
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
+)
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newFile returns a name with the characters that mean something in a URL.
+func newFile(t *testing.T) string { return filepath.Join(t.TempDir(), "a b?c#d%20.db") }
+
+// open returns a store that has the projects "mine" and "theirs".
+func open(t *testing.T, file string) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), file)
+	must(t, err)
+	t.Cleanup(func() { s.Close() })
+	must(t, s.EnsureProject("mine"), s.EnsureProject("theirs"))
+	return s
+}
+
+func TestRecordsReadTheSameAfterReopening(t *testing.T) {
+	at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
+	ending := outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}
+	box := Sandbox{
+		ID: NewID("sbx"), Project: "mine", Node: node, Jail: "jail", State: api.StateRunning, Image: "host", Workspace: "w", Metadata: Labels{"é": `"`},
+		Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),
+	}
+	process := Process{Sandbox: box.ID, ID: NewID("prc"), Cmd: "ls", StartedAt: at(4)}
+	job := Job{ID: NewID("job"), Project: "mine", Node: node, Status: api.StatusQueued, Command: "ls", Request: "{}", Workspace: "w", CreatedBy: "tok", CreatedAt: at(5)}
+	file := newFile(t)
+	s := open(t, file)
+	must(t, s.CreateSandbox(box, Key{}), s.CreateProcess(process, Key{}), s.CreateJob(job, Key{}))
+	box.State, box.EndReason, box.TimeoutS, box.TimeoutAt, box.EndedAt = api.StateFailed, api.EndLost, 6, at(6), at(7)
+	job.Jail, job.Status, job.Request, job.StartedAt, job.Detail = "jail", api.StatusFailed, "", at(8), "detail"
+	process.Ending, job.Ending = ending, ending
+	must(t, s.UpdateSandbox(box), s.EndProcess(process), s.UpdateJob(job), s.Close())
+
+	s = open(t, file)
+	gotBox, boxErr := s.Sandbox(t.Context(), "mine", box.ID)
+	gotProcess, processErr := s.Process(t.Context(), box.ID, process.ID)
+	gotJob, jobErr := s.Job(t.Context(), "mine", job.ID)
+	must(t, boxErr, processErr, jobErr)
+	if diff := cmp.Diff([]any{box, process, job}, []any{gotBox, gotProcess, gotJob}); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	_, boxErr = s.Sandbox(t.Context(), "theirs", box.ID)
+	_, jobErr = s.Job(t.Context(), "theirs", job.ID)
+	if !errors.Is(boxErr, ErrNotFound) || !errors.Is(jobErr, ErrNotFound) {
+		t.Errorf("another project got %v and %v, want ErrNotFound", boxErr, jobErr)
+	}
+}
+
+func TestObjectAndKeyAreWrittenTogether(t *testing.T) {
+	s, job := open(t, newFile(t)), Job{ID: NewID("job"), Project: "mine", CreatedAt: Now()}
+	if s.CreateJob(job, Key{Project: "missing", Name: "k"}) == nil {
+		t.Error("a key of no project was stored")
+	}
+	if _, err := s.Job(t.Context(), "mine", job.ID); !errors.Is(err, ErrNotFound) {
+		t.Errorf("the job whose key failed: got %v, want ErrNotFound", err)
+	}
+}
+
+func TestNewerSchemaIsRefused(t *testing.T) {
+	file := newFile(t)
+	s := open(t, file)
+	must(t, s.write(change{query: "INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)"}), s.Close())
+	if _, err := Open(t.Context(), file); err == nil || !strings.Contains(err.Error(), "a newer Sublet") {
+		t.Errorf("got %v", err)
+	}
+}
