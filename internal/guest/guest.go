@@ -59,17 +59,22 @@ func serve() error {
 	}
 }
 
+// answer serves the calls of one connection.
 func (g *guest) answer(conn *wire.Conn) {
 	defer conn.Close()
-	var request wire.Request
-	if err := conn.Receive(&request); err != nil {
-		return
+	for {
+		var request wire.Request
+		if err := conn.Receive(&request); err != nil {
+			return
+		}
+		reply, err := g.dispatch(conn, &request)
+		if err != nil {
+			reply = wire.Reply{Error: explain(err)}
+		}
+		if conn.Send(reply) != nil || request.Streams() {
+			return
+		}
 	}
-	reply, err := g.dispatch(conn, &request)
-	if err != nil {
-		reply = wire.Reply{Error: explain(err)}
-	}
-	_ = conn.Send(reply) // a server that hung up wants no answer
 }
 
 // dispatch runs a call and returns its last reply.

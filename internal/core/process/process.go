@@ -115,14 +115,15 @@ func (p *Process) Resume(j *jail.Jail) {
 }
 
 func (p *Process) watch(conn *wire.Conn) {
-	defer conn.Close()
 	for {
 		reply, err := jail.Await(context.Background(), conn, 0)
 		switch {
 		case err != nil:
+			conn.Close()
 			p.finishFromLog()
 			return
 		case reply.Ending != nil:
+			p.jail.Keep(conn)
 			p.Finish(*reply.Ending)
 			return
 		}

@@ -1,9 +1,10 @@
 // Package wire is the protocol between the server and a sandbox's guest.
 //
-// The guest listens on a Unix socket, and each call is a connection of its own:
+// The guest listens on a Unix socket, and each call has a connection to itself:
 // one [Request], then one or more [Reply] frames. So calls need no ids, a slow
-// one delays no other, and hanging up is the only way to cancel. File content
-// travels as a body of frames, whose last is empty.
+// one delays no other, and hanging up is the only way to cancel. After the last
+// reply, the connection can serve another call. File content travels as a body
+// of frames, whose last is empty.
 //
 // A guest can outlive the server that started it and meet a newer one. Fields
 // may be added freely; any other change needs a new [Version].
@@ -70,6 +71,12 @@ type Request struct {
 	// Unpack is followed by a tar archive, and answered with Count, its entries,
 	// and File, whose size is theirs.
 	Unpack *Path `json:"unpack,omitempty"`
+}
+
+// Streams reports whether more than the request comes from the server. Some of
+// it may be left unread, so the connection ends with the call.
+func (r *Request) Streams() bool {
+	return r.Attach != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
 }
 
 // A Reply answers a [Request]. One with Error is the last.

@@ -28,17 +28,41 @@ func (j *Jail) Call(ctx context.Context, request wire.Request) (wire.Reply, erro
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	defer conn.Close()
-	return Await(ctx, conn, CallPatience)
+	reply, err := Await(ctx, conn, CallPatience)
+	if err == nil && ctx.Err() == nil {
+		j.Keep(conn)
+	} else {
+		conn.Close()
+	}
+	return reply, err
+}
+
+// Keep takes the connection of a call that has had its last reply. The next call then need not make one.
+func (j *Jail) Keep(conn *wire.Conn) {
+	if other := j.idle.Swap(conn); other != nil {
+		other.Close()
+	}
+	if !j.Alive() {
+		j.closeIdle() // the guest's death may have come before the swap
+	}
+}
+
+func (j *Jail) closeIdle() {
+	if conn := j.idle.Swap(nil); conn != nil {
+		conn.Close()
+	}
 }
 
 // Open starts a call, and passes file along unless it is nil.
 func (j *Jail) Open(request wire.Request, file *os.File) (*wire.Conn, error) {
-	raw, err := j.dial()
-	if err != nil {
-		return nil, err
+	conn := j.idle.Swap(nil)
+	if conn == nil {
+		raw, err := j.dial()
+		if err != nil {
+			return nil, err
+		}
+		conn = wire.ServerSide(raw)
 	}
-	conn := wire.ServerSide(raw)
 	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.SendWithFile(request, file)); err != nil {
 		conn.Close()
 		return nil, Explain(err)

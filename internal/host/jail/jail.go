@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,7 @@ type Jail struct {
 	guest    *os.File    // a pidfd; nil until the guest has answered
 	guestUID int
 	lifeline *wire.Conn
+	idle     atomic.Pointer[wire.Conn]
 	gone     chan struct{}
 }
 
@@ -79,6 +81,7 @@ func (j *Jail) attach(ctx context.Context, env map[string]string) error {
 	go func() {
 		_, _ = conn.Read(make([]byte, 1))
 		close(j.gone)
+		j.closeIdle()
 	}()
 	return nil
 }
@@ -90,7 +93,7 @@ func (j *Jail) findGuest() error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer j.Keep(wire.ServerSide(conn))
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err
@@ -123,6 +126,7 @@ func (j *Jail) Destroy() error {
 	if j.lifeline != nil {
 		j.lifeline.Close()
 	}
+	j.closeIdle()
 	if j.bwrap != nil {
 		if j.guest == nil {
 			// The guest never answered, so it is still in bubblewrap's process group.
