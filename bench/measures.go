@@ -28,14 +28,17 @@ func comparisons(ctx context.Context, s *server) ([]comparison, error) {
 	}, nil
 }
 
-// program is a floor. It gets no pipes and no variables, which would only slow it.
+// floorEnv has the variables of a sandbox that change how much work bash does as it starts.
+var floorEnv = []string{"PATH=/usr/bin:/bin", "HOME=/", "SHELL=/bin/bash", "LANG=C.UTF-8"}
+
+// program is a floor. Its output is not collected, which would only slow it.
 func program(name string, argv ...string) *measure {
 	path, err := exec.LookPath(argv[0])
 	return &measure{name: name, run: func(context.Context) error {
 		if err != nil {
 			return err
 		}
-		return (&exec.Cmd{Path: path, Args: argv, Env: []string{"PATH=/usr/bin:/bin"}}).Run()
+		return (&exec.Cmd{Path: path, Args: argv, Env: floorEnv}).Run()
 	}}
 }
 
