@@ -31,7 +31,7 @@ var layers = [][]string{
 }
 
 // sharedWithGuest is all of the guest that code outside a sandbox may import.
-var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive"}
+var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive", "internal/guest/mask"}
 
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.
 var guestMayImport = []string{module + "internal/guest", module + "internal/text", module + "api", "golang.org/x/sys", "github.com/moby/sys/user"}

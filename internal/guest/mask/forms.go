@@ -1,0 +1,137 @@
+package mask
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+const (
+	// minPartBytes is the length of the shortest line or encoding of a value that is masked.
+	minPartBytes = 8
+	// maxGap is the most line-break bytes in a row that a wrapped form can span.
+	maxGap = 8
+	// leadBytes of a wrapped form may show if a line ends right after them. Nearly
+	// every line ends in the first character of some encoding, and would be held back.
+	leadBytes = 3
+)
+
+// A form is one way in which a secret can appear. Its text has no line breaks.
+type form struct {
+	name, text string
+	// wraps lets line breaks fall anywhere within it.
+	wraps bool
+	// lead is how much of it stays unmasked before a line break.
+	lead int
+}
+
+func isBreak(b byte) bool { return b == '\n' || b == '\r' }
+
+// Maskable reports whether a value is long enough to be masked.
+func Maskable(value []byte) bool { return len(formsOf(Secret{Value: value})) > 0 }
+
+func formsOf(secret Secret) []form {
+	// White space around a value is no secret, and programs often drop it.
+	value := bytes.TrimSpace(secret.Value)
+	lines := strings.FieldsFunc(string(value), func(r rune) bool { return r == '\n' || r == '\r' })
+	whole := form{name: secret.Name, text: strings.Join(lines, ""), wraps: len(lines) > 1}
+	if len(whole.text) < MinBytes {
+		return nil
+	}
+	forms, seen := []form{whole}, map[string]bool{whole.text: true}
+	add := func(least int, wraps bool, texts ...string) {
+		for _, text := range texts {
+			if len(text) >= least && !seen[text] {
+				seen[text] = true
+				forms = append(forms, form{secret.Name, text, wraps, leadBytes})
+			}
+		}
+	}
+	for _, line := range lines {
+		// The armour of a key is the same in every key.
+		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "-----") {
+			add(minPartBytes, false, line)
+		}
+	}
+	add(MinBytes, false, escapedForms(value)...)
+	add(minPartBytes, true, hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value))
+	add(minPartBytes, true, base64Forms(value, secret.Value)...)
+	return forms
+}
+
+func base64Forms(value, untrimmed []byte) (forms []string) {
+	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+		// Within other data: the characters that depend on the value alone, at each alignment.
+		for before := range 3 {
+			encoded := encoding.EncodeToString(append(make([]byte, before), value...))
+			forms = append(forms, encoded[(before*8+5)/6:(before+len(value))*8/6])
+		}
+		// On its own, or from echo.
+		for _, alone := range [][]byte{value, untrimmed, []byte(string(untrimmed) + "\n")} {
+			forms = append(forms, encoding.EncodeToString(alone))
+		}
+	}
+	return forms
+}
+
+// escapedForms has a form for each common encoder, since no two agree on what to escape.
+func escapedForms(value []byte) (forms []string) {
+	for _, url := range []struct{ keeps, space, format string }{
+		{"-_.~", "%20", "%%%02X"},                 // RFC 3986
+		{"-_.~", "%20", "%%%02x"},                 // curl, .NET
+		{"-_.~", "+", "%%%02X"},                   // Go's and Python's queries
+		{"-_.~/", "%20", "%%%02X"},                // Python's quote
+		{"-_.~$&+=:@", "%20", "%%%02X"},           // Go's paths
+		{"-_.*", "+", "%%%02X"},                   // HTML forms, Java
+		{"-_.~!*'()", "%20", "%%%02X"},            // encodeURIComponent
+		{"-_.~!*'();/?:@&=+$,#", "%20", "%%%02X"}, // encodeURI
+	} {
+		forms = append(forms, percentEncode(value, url.keeps, url.space, url.format))
+	}
+	if !utf8.Valid(value) {
+		return forms
+	}
+	return append(forms,
+		jsonEscape(value, func(rune) bool { return false }),                                        // JavaScript, jq
+		jsonEscape(value, func(r rune) bool { return r >= 0x7f }),                                  // Python
+		jsonEscape(value, func(r rune) bool { return r > 0x7f || r == '/' }),                       // PHP
+		jsonEscape(value, func(r rune) bool { return strings.ContainsRune("<>&\u2028\u2029", r) })) // Go
+}
+
+func percentEncode(value []byte, keeps, space, format string) string {
+	var encoded []byte
+	for _, b := range value {
+		switch {
+		case 'a' <= b|0x20 && b|0x20 <= 'z' || '0' <= b && b <= '9' || strings.IndexByte(keeps, b) >= 0:
+			encoded = append(encoded, b)
+		case b == ' ':
+			encoded = append(encoded, space...)
+		default:
+			encoded = fmt.Appendf(encoded, format, b)
+		}
+	}
+	return string(encoded)
+}
+
+// jsonEscape escapes what JSON requires, and what also selects.
+func jsonEscape(value []byte, also func(rune) bool) string {
+	const special, letters = "\"\\/\b\f\n\r\t", `"\/bfnrt`
+	var escaped []byte
+	for _, r := range string(value) {
+		switch short := strings.IndexRune(special, r); {
+		case r >= ' ' && r != '"' && r != '\\' && !also(r):
+			escaped = utf8.AppendRune(escaped, r)
+		case short >= 0:
+			escaped = append(escaped, '\\', letters[short])
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+			}
+		}
+	}
+	return string(escaped)
+}

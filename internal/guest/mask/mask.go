@@ -1,0 +1,74 @@
+// Package mask replaces secrets in output with marks that name them.
+//
+// Make a [Set] of secrets, then mask a text with it, or a [Stream] as it arrives.
+// The result does not depend on how a stream is cut into writes. Masking stops
+// accidents; a program that holds a secret can always disguise it.
+package mask
+
+import (
+	"cmp"
+	"slices"
+)
+
+// MinBytes is the length of the shortest value that is masked. A shorter one
+// occurs in any text, where its marks would both ruin the text and reveal it.
+const MinBytes = 4
+
+// MarkPrefix starts every mark.
+const MarkPrefix = "[masked:"
+
+// A Secret is a value to hide.
+type Secret struct {
+	Name  string
+	Value []byte
+}
+
+// Mark returns what stands in place of the named secret.
+func Mark(name string) string { return MarkPrefix + name + "]" }
+
+// A Span is a stretch of text that shows a secret.
+type Span struct {
+	From, To int
+	Name     string
+}
+
+// Find returns the stretches of text to hide, in order and with no overlap.
+func (s *Set) Find(text []byte) []Span {
+	if s == nil {
+		return nil
+	}
+	var merged []Span
+	for _, span := range s.scan(text).sorted() {
+		switch last := len(merged) - 1; {
+		case last < 0 || span.From >= merged[last].To:
+			merged = append(merged, span)
+		case span.To <= merged[last].To:
+		case span.Name == merged[last].Name:
+			merged[last].To = span.To
+		default:
+			merged = append(merged, Span{merged[last].To, span.To, span.Name})
+		}
+	}
+	return merged
+}
+
+// Mask returns text with every secret replaced. A nil Set hides nothing.
+func (s *Set) Mask(text string) string {
+	if s == nil {
+		return text
+	}
+	var masked []byte
+	done := 0
+	for _, span := range s.Find([]byte(text)) {
+		masked, done = append(append(masked, text[done:span.From]...), Mark(span.Name)...), span.To
+	}
+	return string(masked) + text[done:]
+}
+
+// sorted orders the spans so that, of those that start together, the longest decides.
+func (f *findings) sorted() []Span {
+	slices.SortFunc(f.spans, func(a, b Span) int {
+		return cmp.Or(a.From-b.From, b.To-a.To, cmp.Compare(a.Name, b.Name))
+	})
+	return f.spans
+}

@@ -1,0 +1,184 @@
+package mask
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
+
+const (
+	gramBytes = 4
+	maxStride = 29
+)
+
+// A Set finds secrets in text. It never changes, and is safe for concurrent use.
+//
+// It does not look at every byte. It samples four bytes at each stride, which is
+// so short that a sample falls within the start of any form, and compares only
+// where the sample is a piece of one.
+type Set struct {
+	stride int
+	// filter has a bit for the hash of each key of places.
+	filter []uint64
+	shift  uint32
+	places map[uint32][]place
+	// short forms are searched for one by one, since they would cut the stride to nothing.
+	short []*form
+	// byFirst finds the forms of which the end of a text has too little for a sample.
+	byFirst [256][]*form
+	longest int
+}
+
+// A place is where in a form four bytes occur.
+type place struct {
+	form   *form
+	offset int
+}
+
+// NewSet returns a set of secrets, or nil if none of them can be masked.
+func NewSet(secrets []Secret) *Set {
+	s := &Set{stride: maxStride, places: map[uint32][]place{}}
+	var forms []form
+	for _, secret := range secrets {
+		forms = append(forms, formsOf(secret)...)
+	}
+	if forms == nil {
+		return nil
+	}
+	for _, f := range forms {
+		if s.longest = max(s.longest, len(f.text)); !f.isShort() {
+			s.stride = min(s.stride, len(f.text)-gramBytes+1)
+		}
+	}
+	hashBits := min(max(bits.Len(uint(len(forms)*s.stride))+7, 12), 24)
+	s.filter, s.shift = make([]uint64, 1<<(hashBits-6)), uint32(32-hashBits)
+	for i := range forms {
+		f := &forms[i]
+		s.byFirst[f.text[0]] = append(s.byFirst[f.text[0]], f)
+		if f.isShort() {
+			s.short = append(s.short, f)
+			continue
+		}
+		for offset := range s.stride {
+			gram := binary.LittleEndian.Uint32([]byte(f.text[offset : offset+gramBytes]))
+			s.places[gram] = append(s.places[gram], place{f, offset})
+			s.filter[s.hash(gram)/64] |= 1 << (s.hash(gram) % 64)
+		}
+	}
+	return s
+}
+
+func (f *form) isShort() bool { return !f.wraps && len(f.text) < minPartBytes }
+
+// Reach is the most bytes that a secret covers, even with a CRLF after each character.
+func (s *Set) Reach() int { return 3 * s.longest }
+
+func (s *Set) hash(gram uint32) uint32 { return gram * 0x9e3779b1 >> (s.shift & 31) }
+
+// findings are the secrets in a text, and those that its continuation could complete.
+type findings struct {
+	spans []Span
+	// Text from hold on may yet be masked, and text from keep on may be part of a secret.
+	hold, keep int
+}
+
+func (s *Set) scan(text []byte) *findings {
+	found := &findings{hold: len(text), keep: len(text)}
+	s.sample(text, found)
+	for _, f := range s.short {
+		for start, wanted := 0, []byte(f.text); ; start++ {
+			skipped := bytes.Index(text[start:], wanted)
+			if skipped < 0 {
+				break
+			}
+			start += skipped
+			found.compare(text, start, f)
+		}
+	}
+	start := len(text)
+	for range max(s.stride+gramBytes, minPartBytes) - 1 {
+		if start = stepBack(text, start, 1); start < 0 {
+			break
+		}
+		for _, f := range s.byFirst[text[start]] {
+			found.compare(text, start, f)
+		}
+	}
+	return found
+}
+
+func (s *Set) sample(text []byte, found *findings) {
+	for at := 0; at+gramBytes <= len(text); at += s.stride {
+		gram, first := binary.LittleEndian.Uint32(text[at:]), at
+		if mayHaveBreak(gram) {
+			gram, first = gramAcrossBreaks(text, at)
+		}
+		if hash := s.hash(gram); s.filter[hash/64]&(1<<(hash%64)) == 0 || first < 0 {
+			continue
+		}
+		for _, p := range s.places[gram] {
+			if start := stepBack(text, first, p.offset); start >= 0 {
+				found.compare(text, start, p.form)
+			}
+		}
+	}
+}
+
+// mayHaveBreak tests four bytes at once for one from LF to CR, or one that differs from those in its lowest three bits.
+func mayHaveBreak(gram uint32) bool {
+	x := gram&0xf8f8f8f8 ^ 0x08080808
+	return (x-0x01010101)&^x&0x80808080 != 0
+}
+
+// gramAcrossBreaks returns the four bytes from at on that are not line breaks,
+// and the index of the first. That is -1 if no form can be there.
+func gramAcrossBreaks(text []byte, at int) (gram uint32, first int) {
+	for n, gap := 0, 0; at < len(text) && gap <= maxGap; at++ {
+		if isBreak(text[at]) {
+			gap++
+			continue
+		}
+		if n == 0 {
+			first = at
+		}
+		gram, gap = gram|uint32(text[at])<<(8*n), 0
+		if n++; n == gramBytes {
+			return gram, first
+		}
+	}
+	return 0, -1
+}
+
+// stepBack returns the index of the nth byte before at that is not a line break, or -1.
+func stepBack(text []byte, at, n int) int {
+	for gap := 0; n > 0; {
+		if at--; at < 0 || gap > maxGap {
+			return -1
+		}
+		if gap++; !isBreak(text[at]) {
+			n, gap = n-1, 0
+		}
+	}
+	return at
+}
+
+// compare notes a form that starts at start, or that the text ends in the middle of.
+func (found *findings) compare(text []byte, start int, f *form) {
+	from, at := start, start
+	for matched, gap := 0, 0; matched < len(f.text); at++ {
+		switch {
+		case at == len(text):
+			found.hold, found.keep = min(found.hold, from), min(found.keep, start)
+			return
+		case text[at] == f.text[matched]:
+			matched, gap = matched+1, 0
+		case !f.wraps || !isBreak(text[at]) || gap == maxGap:
+			return
+		default:
+			if gap++; matched <= f.lead {
+				from = at + 1
+			}
+		}
+	}
+	found.spans = append(found.spans, Span{from, at, f.name})
+}

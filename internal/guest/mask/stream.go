@@ -1,0 +1,49 @@
+package mask
+
+import "bytes"
+
+// A Stream masks output as it arrives. It holds back only what may be the start
+// of a secret. Each call names the set, which can grow in between. The zero
+// Stream is ready for use.
+type Stream struct {
+	pending []byte // the end of the input, where a secret may have begun
+	done    int    // how much of it has been passed on or masked
+	last    string // the secret whose mark ends the output so far
+}
+
+// Write returns the output that data releases, which may be a part of data.
+func (w *Stream) Write(s *Set, data []byte) []byte { return w.advance(s, data, false) }
+
+// Flush returns what is held back. If the rest of that secret still comes, it is masked.
+func (w *Stream) Flush(s *Set) []byte { return w.advance(s, nil, true) }
+
+func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
+	if s == nil {
+		return text
+	}
+	if len(w.pending) > 0 {
+		text = append(w.pending, text...)
+	}
+	found := s.scan(text)
+	if flush {
+		found.hold = len(text)
+	}
+	for _, span := range found.sorted() {
+		if span.From >= found.hold || span.To <= w.done {
+			continue
+		}
+		if span.From >= w.done || span.Name != w.last {
+			out = append(append(out, text[w.done:max(w.done, span.From)]...), Mark(span.Name)...)
+		}
+		w.done, w.last = span.To, span.Name
+	}
+	if plain := text[w.done:max(w.done, found.hold)]; len(plain) > 0 {
+		if w.done, w.last = found.hold, ""; out == nil {
+			out = plain // the usual case, with no copy
+		} else {
+			out = append(out, plain...)
+		}
+	}
+	w.pending, w.done = bytes.Clone(text[found.keep:]), w.done-found.keep
+	return out
+}
