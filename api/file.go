@@ -5,7 +5,7 @@ import "time"
 // AtPath addresses a file or folder in a sandbox.
 type AtPath struct {
 	InSandbox
-	Path string `json:"path" arg:"required" max:"4096" jsonschema:"A path in the sandbox. A relative one starts at /work."`
+	Path string `json:"path" arg:"required" max:"4096" jsonschema:"A path in the sandbox. A relative one starts at /work, and ~ is the user's home."`
 	User string `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account whose permissions apply, such as user or root."`
 }
 

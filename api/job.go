@@ -37,6 +37,7 @@ type Job struct {
 	Tail         string `json:"tail,omitempty" jsonschema:"The end of the output, if the job has ended and there is more."`
 	DroppedBytes int64  `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap, no longer holds them."`
 	Lossy        bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced."`
+	Note         string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
 }
 
 // JobView says how long to wait for a job, and which output to return.

@@ -118,13 +118,38 @@ func TestRunBehavesLikeTheCommand(t *testing.T) {
 func TestRunFollowsItsJobAcrossARestart(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, ownMode())
-	run := s.cli("run", "--no-stdin", "--", "bash", "-c", "echo up; until [ -e go ]; do sleep 0.05; done; echo after; exit 6")
+	run := s.cli("run", "--", "bash", "-c", "echo up; until [ -e go ]; do sleep 0.05; done; wc -c; exit 6")
+	run.Stdin = bytes.NewReader(make([]byte, 3<<20)) // so that a write is under way
 	run.Env = append(run.Env, "SUBLET_URL="+s.url, "SUBLET_TOKEN="+s.Token)
 	rest := startAndRead(t, run)
 	s.crash(t)
 	s.submit(t, command("touch go"))
-	equal(t, "the rest", string(must(io.ReadAll(rest))(t)), "after\n")
+	equal(t, "the rest", string(must(io.ReadAll(rest))(t)), "3145728\n")
 	equal(t, "status", statusOf(run), 6)
+}
+
+func TestStopAllRunsNoQueuedJob(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--max-jobs", "1")
+	s.submit(t, command("sleep 600"))
+	queued := s.submit(t, command("echo ran"))
+	s.stop(t, syscall.SIGKILL)
+	contains(t, finish(t, s.cli("stop", "--all")).stdout, "2 jobs")
+	s.start(t)
+	equal(t, "its start", s.poll(t, queued, 0).StartedAt, nil)
+}
+
+func TestStdioOutlastsABadLineAndAnswersBeforeItEnds(t *testing.T) {
+	t.Parallel()
+	session := sharedServer(t, ownMode()).cli("mcp")
+	session.Stdin = strings.NewReader("\uFEFF" + strings.Join([]string{
+		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`,
+		`{"jsonrpc":"2.0","method":"notifications/initialized"}`, "", "{bad",
+		toolCall("executor_run", `{"project_id":"default","command":"sleep 0.2; echo late","wait":60}`),
+	}, "\r\n"))
+	result := finish(t, session)
+	equal(t, "status", result.status, 0)
+	contains(t, result.stdout, `"code":-32700`, `"output":"late\n"`)
 }
 
 func TestLinksFromASandboxLeadNoCopyOutOfItsFolder(t *testing.T) {

@@ -72,6 +72,7 @@ func TestWritesAreTheUsers(t *testing.T) {
 		equal(t, "the mode of a rewritten file", must(b.write(t, "link", "#!/bin/sh\necho two"))(t).Mode, "0755")
 		equal(t, "through the link", b.sh(t, "./run; readlink link; ls -A"), "two\nrun\nlink\nrun\n")
 
+		equal(t, "the home", must(b.write(t, "~/x", ""))(t).Path, "/home/user/x")
 		refused(t, errorOf(b.write(t, "/usr/bin/x", "")), api.PermissionDenied, "path")
 		refused(t, errorOf(b.write(t, "run/x", "")), api.InvalidArgument, "path")
 		refused(t, errorOf(b.read(t, "missing")), api.NotFound, "path")

@@ -28,6 +28,8 @@ func TestOnlyWorkPersistsBetweenJobs(t *testing.T) {
 		}
 		in("persists", "echo kept >file; touch ~/gone /tmp/gone; (sleep 0.3; touch late) >/dev/null 2>&1 &")
 		equal(t, "the next job", in("persists", "sleep 0.6; cat file; ls /work /tmp/gone ~/gone 2>/dev/null"), "kept\n/work:\nfile\n")
+		in("persists", "chmod 0 .")
+		equal(t, "after locking /work", in("persists", "ls"), "file\n")
 		equal(t, "another workspace", in("persists.2", "ls"), "")
 		equal(t, "an ephemeral job", in("", "ls"), "")
 

@@ -47,6 +47,19 @@ func TestStdin(t *testing.T) {
 	})
 }
 
+func TestStdinCanBeRepeatedAndMissNoOutput(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		p := b.startWithStdin(t, "echo banner; cat")
+		p.await(t, "banner")
+		must(p.send(t, api.Input{Data: "abc", InputOffset: new(int64(0))}))(t)
+		refused(t, errorOf(p.send(t, api.Input{Data: "e", InputOffset: new(int64(4))})), api.InvalidArgument, "3 bytes")
+		for range 2 {
+			written := must(p.send(t, api.Input{Data: "bcd", InputOffset: new(int64(1)), Cursor: new(int64(0)), Await: awaiting("d")}))(t)
+			equal(t, "taken, and the output", fmt.Sprint(written.WrittenBytes, textOf(written.Output)), "3banner\nabcd")
+		}
+	})
+}
+
 func TestWriteToAProcessThatDoesNotReadSaysWhatWasTaken(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		p := b.startWithStdin(t, "until [ -e go ]; do sleep 0.05; done; wc -c")
@@ -111,7 +124,7 @@ func TestKillSendsTermFirst(t *testing.T) {
 
 func TestKillWithASignalSendsOnlyThat(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
-		p := b.startWithStdin(t, `bash -c 'trap "echo reloaded" HUP; echo up; while :; do read -t 0.1; done'`)
+		p := b.startWithStdin(t, `cd $HOME && bash -c 'trap "echo reloaded" HUP; echo up; while :; do read -t 0.1; done'`)
 		p.await(t, "up")
 		equal(t, "running after HUP", must(p.kill(t, "sighup"))(t).Running, true)
 		p.await(t, "reloaded")
@@ -148,7 +161,7 @@ func TestTimeouts(t *testing.T) {
 func TestScriptIsNotInTheShellsArguments(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		equal(t, "in a list", b.sh(t, "pgrep -f marker-51c9; echo rc=$?"), "rc=1\n")
-		for _, cmd := range []string{"pgrep -f marker-51c9", "time pgrep -f 'marker-51c9'", "command pgrep -f marker-51c9"} {
+		for _, cmd := range []string{"pgrep -f marker-51c9", "time pgrep -f 'marker-51c9'", "command pgrep -f marker-51c9", "cd / && export A=$HOME && . /dev/null && pgrep -f marker-51c9"} {
 			equal(t, cmd, b.exec(t, cmd).Outcome, exited(1))
 		}
 		equal(t, "as under bash -c", b.sh(t, `echo "$0 $#"; shopt -q login_shell || ls /proc/self/fd | xargs`), "bash 0\n0 1 2 3\n")

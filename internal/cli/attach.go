@@ -11,10 +11,12 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/client"
 )
 
 // The statuses of a command that did not exit by itself, as timeout(1) and shells have them.
@@ -76,7 +78,7 @@ func forwardSignals(ctx context.Context, command remote, signals <-chan os.Signa
 
 // forwardInput copies stdin to the command until either has had enough.
 func forwardInput(ctx context.Context, command remote) error {
-	buffer := make([]byte, 1<<20)
+	buffer, offset := make([]byte, 1<<20), int64(0)
 	for ended := false; !ended; {
 		n, err := os.Stdin.Read(buffer)
 		if ended = err != nil; ended && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EBADF) {
@@ -84,16 +86,18 @@ func forwardInput(ctx context.Context, command remote) error {
 		}
 		for data, sent := buffer[:n], false; !sent; {
 			written, err := command.write(ctx, api.Input{
-				Data: base64.StdEncoding.EncodeToString(data), Encoding: api.Base64, Close: ended, Bounded: api.Bounded{MaxBytes: 1},
+				Data: base64.StdEncoding.EncodeToString(data), Encoding: api.Base64, InputOffset: &offset, Close: ended, Bounded: api.Bounded{MaxBytes: 1},
 			})
 			switch code := api.CodeOf(err); {
 			case code == api.Conflict || code == api.SandboxEnded:
 				return nil // it wants no more
 			case code == api.Unavailable: // it is queued, and the server has waited
+			case errors.Is(err, client.ErrUnreachable):
+				time.Sleep(100 * time.Millisecond) // until the server is back, or the stream of output gives up
 			case err != nil:
 				return err
 			default:
-				data = data[written.WrittenBytes:]
+				data, offset = data[written.WrittenBytes:], offset+int64(written.WrittenBytes)
 				sent = len(data) == 0
 			}
 		}

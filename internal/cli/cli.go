@@ -22,6 +22,8 @@ import (
 type app struct {
 	statePath string
 	json      bool
+	// serverFlags are for a server that the command has to start.
+	serverFlags []string
 }
 
 // An exit ends the program with a given status, and prints its cause if it has one.
@@ -41,10 +43,17 @@ func Main() int {
 		status = 1
 	}
 	if err != nil {
-		warn("%s", err)
+		warn("%s", inOurWords.Replace(err.Error()))
 	}
 	return status
 }
+
+// inOurWords turns the advice that a server gives to agents into advice for this command line.
+var inOurWords = strings.NewReplacer(
+	"rent_list_sandboxes", `"sublet sandbox ls"`, "rent_list_processes", `"sublet sandbox ps"`,
+	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
+	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
+)
 
 func newRoot() *cobra.Command {
 	a := &app{}

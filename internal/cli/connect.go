@@ -41,7 +41,7 @@ func (a *app) dial(tokenName string) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	local := &localServer{folder: folder}
+	local := &localServer{folder: folder, flags: a.serverFlags}
 	if _, err := local.locate(); err != nil {
 		return nil, err
 	}

@@ -15,15 +15,22 @@ import (
 type seconds int
 
 func (s *seconds) Set(text string) error {
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "s"
-	}
-	duration, err := time.ParseDuration(text)
+	duration, err := parseDuration(text)
 	if err != nil || duration < time.Second {
-		return errors.New("give a duration of a second or more, such as 90, 10m or 2h")
+		return errors.New("give a duration of a second or more, such as 90, 10m, 2h or 7d")
 	}
 	*s = seconds(duration.Round(time.Second) / time.Second)
 	return nil
+}
+
+// parseDuration also takes a number of seconds, and a number of days.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.Atoi(text); err == nil {
+		text += "s"
+	} else if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
+		text = strconv.FormatUint(24*days, 10) + "h"
+	}
+	return time.ParseDuration(text)
 }
 
 func (s *seconds) String() string { return strconv.Itoa(int(*s)) }

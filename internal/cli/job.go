@@ -16,6 +16,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use: "run [flags] -- PROGRAM [ARG...]", Short: "Run a command in a new sandbox", Args: takes(1, -1),
 		Long: `Run a command in a new sandbox, as a job. It gets your stdin and Ctrl-C, and you get
 its output. It starts in /work, a workspace whose files stay for the next job.
+There is no shell: for pipes and the like, run bash -c. Flags go before the program.
 
 ` + exitStatusHelp,
 		Example: `  sublet run -- python3 -c 'print(6 * 7)'

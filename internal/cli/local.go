@@ -25,6 +25,7 @@ const (
 // localServer finds the server of a state folder, and starts one if none runs.
 type localServer struct {
 	folder state.Folder
+	flags  []string
 
 	mu   sync.Mutex
 	seen bool
@@ -87,7 +88,7 @@ func (l *localServer) spawn(log *os.File) (string, error) {
 	}
 	closeInheritedOnExec()
 	server := &exec.Cmd{
-		Path: binary, Args: []string{binary, "serve", "--background", "--state", string(l.folder)},
+		Path: binary, Args: append([]string{binary, "serve", "--background", "--state", string(l.folder)}, l.flags...),
 		Dir: "/", Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	stdout, err := server.StdoutPipe()

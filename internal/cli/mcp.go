@@ -1,47 +1,57 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/front/mcp"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
-	var projectID, tools, workspace string
+	var projectID, tools, workspaceName string
 	var printConfig bool
 	command := &cobra.Command{
 		Use: "mcp", Short: "Serve MCP on stdin and stdout, for an agent's client to launch", Args: takes(0, 0),
 		Long: `Serve MCP on stdin and stdout, with a project's token and never the admin's.
 Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if tools != "" && tools != "rent" && tools != "executor" {
+				return errors.New("--tools must be rent or executor")
+			}
+			if err := workspace.CheckName(cmp.Or(workspaceName, workspace.Default)); err != nil {
+				return err
+			}
 			s, err := a.connect(command.Context(), projectID)
 			if err != nil {
 				return err
 			}
-			if printConfig {
-				return a.printMCPConfig(command.Flags(), s)
-			}
-			options := url.Values{"renew": {"true"}}
-			for name, value := range map[string]string{"tools": tools, "workspace": workspace} {
+			options := url.Values{}
+			for name, value := range map[string]string{"tools": tools, "workspace": workspaceName} {
 				if value != "" {
 					options.Set(name, value)
 				}
 			}
+			if printConfig {
+				return a.printMCPConfig(command.Flags(), s, options)
+			}
+			options.Set("renew", "true")
 			return mcp.ServeStdio(command.Context(), s.Client, options, version())
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&projectID, "project", "", "act in the project of this `id` (default: the token's, or \"default\")")
 	flags.StringVar(&tools, "tools", "", "offer only one `family` of tools: rent or executor")
-	flags.StringVar(&workspace, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
+	flags.StringVar(&workspaceName, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
 	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
 	return command
 }
@@ -52,7 +62,7 @@ type mcpLaunch struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session) error {
+func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Values) error {
 	binary, binaryErr := os.Executable()
 	folder, folderErr := a.folder()
 	address, addressErr := s.Locate()
@@ -81,6 +91,6 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session) error {
 
   Claude Code     claude mcp add sublet%s -- %s
   A config file   %s
-  Over HTTP       %s/mcp with "Authorization: Bearer TOKEN", from %s`,
-		variables, shellescape.QuoteCommand(append([]string{binary}, launch.Args...)), encoded, address, tokenPlace))
+  Over HTTP       %s with "Authorization: Bearer TOKEN", from %s`,
+		variables, shellescape.QuoteCommand(append([]string{binary}, launch.Args...)), encoded, strings.TrimSuffix(address+"/mcp?"+options.Encode(), "?"), tokenPlace))
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
@@ -11,12 +12,15 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
+// asProgram makes a program the process even where the shell has a builtin or keyword of its name.
+const asProgram = "exec -- "
+
 var processColumns = []column[api.Process]{
 	{"PROCESS", func(p api.Process) string { return p.ProcessID }},
 	{"STATUS", func(p api.Process) string { return outcomeCell(p.Outcome, "running") }},
 	{"STARTED", func(p api.Process) string { return ago(p.StartedAt) }},
 	{"OUTPUT", func(p api.Process) string { return humanize.IBytes(uint64(p.OutputBytes)) }},
-	{"COMMAND", func(p api.Process) string { return commandCell(p.Cmd) }},
+	{"COMMAND", func(p api.Process) string { return commandCell(strings.TrimPrefix(p.Cmd, asProgram)) }},
 }
 
 // startCommand returns a command that takes a sandbox, a program, and the flags for starting it.
@@ -24,8 +28,7 @@ func startCommand(name, short string, request *api.StartProcessRequest) *cobra.C
 	command := &cobra.Command{
 		Use: name + " SANDBOX [flags] -- PROGRAM [ARG...]", Short: short, Args: takes(2, -1),
 		PreRun: func(_ *cobra.Command, args []string) {
-			// With exec, the program is the process even where the shell has a builtin or keyword of its name.
-			request.SandboxID, request.Cmd = args[0], "exec -- "+shellescape.QuoteCommand(args[1:])
+			request.SandboxID, request.Cmd = args[0], asProgram+shellescape.QuoteCommand(args[1:])
 		},
 	}
 	flags := command.Flags()

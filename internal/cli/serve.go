@@ -60,7 +60,8 @@ Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS.`,
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once; more queue")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")
 	flags.BoolVar(&background, "background", false, "started by another command, which reads the URL from stdout")
-	flags.Lookup("background").Hidden = true
+	flags.BoolVar(&config.Paused, "paused", false, `start no queued job, for "sublet stop --all"`)
+	flags.Lookup("background").Hidden, flags.Lookup("paused").Hidden = true, true
 	return command
 }
 
@@ -77,6 +78,7 @@ func (a *app) stopCommand() *cobra.Command {
 			if local && !needsStopping(folder, request.All) {
 				return a.print(api.Stopped{}, "No server is running.")
 			}
+			a.serverFlags = []string{"--paused"}
 			c, err := a.dial(state.AdminToken)
 			if err == nil && local {
 				c.Token, err = folder.Token(state.AdminToken) // SUBLET_TOKEN is most likely a project's

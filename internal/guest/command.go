@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -30,7 +31,7 @@ func newCommand(r *wire.Start, sandboxEnv map[string]string) (*command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &command{cwd: absolute(r.Cwd), account: account, argv: r.Argv}
+	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv}
 	shell := findShell()
 	env := defaultEnv(account, shell)
 	maps.Copy(env, sandboxEnv)
@@ -65,11 +66,19 @@ func findShell() string {
 	return "/bin/sh"
 }
 
-// oneProgram matches a script that only names a program and its arguments.
-var oneProgram = regexp.MustCompile(`^[\w./~](?:[^;&|<>()$'"\\\n\x60]|'[^']*'|"[^"$\\\x60]*")*$`)
+// oneProgram matches a script that only names a program and its arguments, perhaps after setting the scene.
+var oneProgram = regexp.MustCompile(`^(?:(?:cd|export|source|\.) ` + plainWords + `&& *)*([\w./~]` + plainWords + `)$`)
+
+// plainWords matches words that run no command of their own.
+const plainWords = `(?:[^;&|<>()$'"\\\n\x60]|\$\w|'[^']*'|"(?:[^"$\\\x60]|\$\w)*")*`
 
 // shellWords are the first words that keep the shell running next to the program.
-var shellWords = regexp.MustCompile(`^(?:time|eval|command|builtin|coproc|source|\.)\s`)
+var shellWords = []string{"time", "eval", "command", "builtin", "coproc", "source", "."}
+
+func replacesTheShell(script string) bool {
+	match := oneProgram.FindStringSubmatch(script)
+	return match != nil && !slices.Contains(shellWords, strings.Fields(match[1])[0])
+}
 
 // useShell runs script without leaving it in the arguments of a live shell, where
 // pgrep -f and pkill -f would match it and the kernel would limit its size.
@@ -81,7 +90,7 @@ func (c *command) useShell(shell, script string) {
 	switch {
 	case name == "sh":
 		c.script, script = script, `eval "$(cat <&3)" 3<&-`
-	case len(script) > longestArgument || !oneProgram.MatchString(script) || shellWords.MatchString(script):
+	case len(script) > longestArgument || !replacesTheShell(script):
 		c.script, script = script, `eval -- "$(</dev/fd/3)" 3<&-`
 	}
 	c.path, c.argv = shell, []string{name, "-c", script}

@@ -35,7 +35,8 @@ func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
 	return wire.Reply{}, errors.Join(err, body.Close())
 }
 
-func writeFile(name string, mode *uint32, content io.Reader) (wire.Reply, error) {
+// writeFile replaces a file, by calling rename once all of the content is there.
+func writeFile(name string, mode *uint32, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
 	file, old, err := openRegular(name, os.O_WRONLY)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	if isNew {
@@ -60,7 +61,7 @@ func writeFile(name string, mode *uint32, content io.Reader) (wire.Reply, error)
 	}
 	info, err := fill(target, content, mode)
 	if err == nil && target != file {
-		err = os.Rename(target.Name(), realName)
+		err = rename(target.Name(), realName)
 	}
 	if err != nil {
 		if isNew {
@@ -121,8 +122,14 @@ const maxEditBytes = 64 << 20
 
 var errEditTooLarge = api.Errorf(api.TooLarge, "an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
 
-// editing keeps edits that an agent sends at the same time from undoing each other.
+// editing keeps an edit from undoing an edit or a write that an agent sends at the same time.
 var editing sync.Mutex
+
+func renameBetweenEdits(from, to string) error {
+	editing.Lock()
+	defer editing.Unlock()
+	return os.Rename(from, to)
+}
 
 func editFile(name string, r *wire.Edit) (wire.Reply, error) {
 	editing.Lock()
@@ -146,7 +153,7 @@ func editFile(name string, r *wire.Edit) (wire.Reply, error) {
 	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
 		return wire.Reply{}, errEditTooLarge
 	}
-	reply, err := writeFile(name, nil, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))))
+	reply, err := writeFile(name, nil, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
 	reply.Count = count
 	return reply, err
 }

@@ -103,7 +103,9 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Read != nil:
 		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return readFile(conn, name, r.Read) })
 	case r.Write != nil:
-		return onPath(r.Write.Path, func(name string) (wire.Reply, error) { return writeFile(name, r.Write.Mode, conn.BodyReader()) })
+		return onPath(r.Write.Path, func(name string) (wire.Reply, error) {
+			return writeFile(name, r.Write.Mode, conn.BodyReader(), renameBetweenEdits)
+		})
 	case r.Edit != nil:
 		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return editFile(name, r.Edit) })
 	case r.Pack != nil:
@@ -180,7 +182,7 @@ func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {
 	if p == nil {
 		return wire.Reply{}, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed")
 	}
-	n, err := p.stdin.write(r.Data, r.Close)
+	n, err := p.stdin.write(r)
 	return wire.Reply{Count: n}, err
 }
 

@@ -15,6 +15,7 @@ type input struct {
 	pipe *os.File // nil unless the command was started with its stdin open
 
 	mu     sync.Mutex // keeps the bytes of one write together
+	taken  int64
 	closed bool
 }
 
@@ -34,31 +35,40 @@ func newInput(r *wire.Start, child *descriptors) (*input, error) {
 	}
 }
 
-// write writes as much of data as the command takes soon. It closes the pipe
+// write writes as much of the data as the command takes soon. It closes the pipe
 // afterwards if asked to, but only if all was taken.
-func (in *input) write(data []byte, thenClose bool) (int, error) {
+func (in *input) write(r *wire.Stdin) (int, error) {
 	if in.pipe == nil {
 		return 0, api.Errorf(api.Conflict, "stdin is closed: to write to a command, start it with stdin: true")
 	}
 	deadline := time.Now().Add(wire.StdinPatience)
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	repeated := 0
+	if r.Offset != nil {
+		if *r.Offset > in.taken {
+			return 0, api.Errorf(api.InvalidArgument, "input_offset is past the %d bytes that the process has taken; send from there", in.taken)
+		}
+		repeated = int(min(in.taken-*r.Offset, int64(len(r.Data))))
+	}
+	data := r.Data[repeated:]
 	if in.closed {
 		if len(data) == 0 {
-			return 0, nil
+			return repeated, nil
 		}
 		return 0, api.Errorf(api.Conflict, "stdin was closed by an earlier call; start a new process")
 	}
 	_ = in.pipe.SetWriteDeadline(deadline) // if the pipe is closed, the write says so
 	n, err := in.pipe.Write(data)
+	in.taken += int64(n)
 	switch {
-	case err == nil && thenClose:
+	case err == nil && r.Close:
 		in.closed = true
 		in.close()
 	case err != nil && n == 0 && !errors.Is(err, os.ErrDeadlineExceeded):
 		return 0, api.Errorf(api.Conflict, "the process has closed its stdin or has ended")
 	}
-	return n, nil
+	return repeated + n, nil
 }
 
 func (in *input) close() {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -20,14 +21,17 @@ func onPath(p wire.Path, f func(name string) (wire.Reply, error)) (reply wire.Re
 		return reply, err
 	}
 	err = account.do(func() error {
-		reply, err = f(absolute(p.Name))
+		reply, err = f(account.absolute(p.Name))
 		return err
 	})
 	return reply, err
 }
 
 // absolute does not clean the name: after a link, only the kernel knows what ".." is.
-func absolute(name string) string {
+func (a account) absolute(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		return a.home + name[1:]
+	}
 	if path.IsAbs(name) {
 		return name
 	}

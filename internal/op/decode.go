@@ -74,6 +74,8 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 		case a.Name == "project_id" && present && field.String() != caller.Project:
 			found.add(api.NotFound, "project_id is not a project of this token; pass %q", caller.Project)
 		case present:
+		case a.Name == "project_id" && a.Required:
+			found.add(api.InvalidArgument, "project_id is required; pass %q", caller.Project)
 		case a.Required:
 			found.add(api.InvalidArgument, "%s is required", a.Name)
 		case a.Name == "max_bytes":
@@ -86,6 +88,7 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 }
 
 func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems) {
+	guessed := false
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == ignoredArgument || o.Takes(name):
@@ -97,7 +100,11 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)
 		default:
 			found.add(api.InvalidArgument, "unknown argument %.64q; the nearest valid one is %q", name, o.nearest(name))
+			guessed = true
 		}
+	}
+	if guessed {
+		found.add(api.InvalidArgument, "The arguments are %s", strings.Join(ObjectSchema(o.Arguments).PropertyOrder, ", "))
 	}
 	return found
 }
@@ -112,8 +119,14 @@ func asksForNothing(value json.RawMessage) bool {
 	return slices.Contains([]string{"", "null", "false", "[]"}, strings.ToLower(bare))
 }
 
+// synonyms are near in meaning, though not in spelling.
+var synonyms = map[string]string{"workdir": "cwd", "dir": "cwd", "working_directory": "cwd", "limit": "max_bytes", "input": "stdin", "labels": "metadata"}
+
 func (o *Operation) nearest(name string) string {
 	name = strings.ToLower(name[:min(len(name), maxNameBytes)])
+	if synonym := synonyms[name]; o.Takes(synonym) {
+		return synonym
+	}
 	// Relative to the length, or a short name would be nearest to everything.
 	distance := func(a Argument) int {
 		return 1000 * levenshtein.ComputeDistance(name, a.Name) / max(len(name), len(a.Name))

@@ -166,7 +166,7 @@ func TestRefusalsStaySmall(t *testing.T) {
 	}
 	for _, arguments := range []map[string]int{many, {strings.Repeat("é", 1<<16): 1}} {
 		object, _ := json.Marshal(arguments)
-		if _, refusal := run(t, echo[sample](), string(object)); refusal == nil || len(refusal.Message) > 256 {
+		if _, refusal := run(t, echo[sample](), string(object)); refusal == nil || len(refusal.Message) > 400 {
 			t.Errorf("%.40s: got %.300v, want a short refusal", object, refusal)
 		}
 	}

@@ -13,7 +13,7 @@ const (
 	archivePath = sandboxPath + "/archive"
 
 	packDescription = "A folder gives what is in it, after a first entry `./`; a file gives one entry with its name. " +
-		"Files, folders and links come with their permissions and times."
+		"Files and folders come with their permissions and times, and links as links."
 	unpackDescription = "The body is an uncompressed tar archive. The folder is made if it is missing. Entries replace files of the same name, and other files stay. " +
 		"Owners, set-id bits and special files are left out, and an entry that leads outside the folder is refused."
 )

@@ -67,7 +67,7 @@ func jobOperations() []*Operation {
 
 		declare(Operation{
 			Name: "write_job_stdin", Title: "Write to a job", Method: "POST", Path: jobPath + "/stdin", Effect: Runs, RESTOnly: true,
-			Description: "Write to a running job that was started with `stdin`, and get what it has printed since.",
+			Description: "Write to a running job that was started with `stdin`, and get what it prints after the write.",
 		}, func(ctx context.Context, c *Call, r api.JobStdinRequest) (api.Written, error) {
 			p, err := c.Jobs.Process(ctx, r.InJob)
 			if err != nil {

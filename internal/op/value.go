@@ -70,7 +70,7 @@ func (a *Argument) setInteger(field reflect.Value, text string) *api.Error {
 	case number < float64(a.Min) || number > float64(a.Max):
 		return a.mustBe("from %d to %d", a.Min, a.Max)
 	}
-	field.SetInt(int64(number))
+	allocated(field).SetInt(int64(number))
 	return nil
 }
 
@@ -79,12 +79,17 @@ func (a *Argument) setBoolean(field reflect.Value, text string) *api.Error {
 	if !value && !strings.EqualFold(text, "false") {
 		return a.mustBe("a boolean (true or false)")
 	}
-	if field.Kind() == reflect.Pointer {
-		field.Set(reflect.ValueOf(&value))
-	} else {
-		field.SetBool(value)
-	}
+	allocated(field).SetBool(value)
 	return nil
+}
+
+// allocated returns the place for a value. A pointer tells an absent argument from a zero one.
+func allocated(field reflect.Value) reflect.Value {
+	if field.Kind() != reflect.Pointer {
+		return field
+	}
+	field.Set(reflect.New(field.Type().Elem()))
+	return field.Elem()
 }
 
 func (a *Argument) setArray(field reflect.Value, raw json.RawMessage) (bool, *api.Error) {

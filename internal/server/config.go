@@ -15,6 +15,8 @@ type Config struct {
 	Listen string
 	// AnyPort takes a free port if Listen's is taken.
 	AnyPort bool
+	// Paused starts no queued job, for a server that is there only to end things.
+	Paused bool
 
 	Toolchains  bool
 	Expose      []string

@@ -107,7 +107,7 @@ func (s *server) wire() error {
 	workspaces, err := workspace.Open(string(s.config.State), s.store, from)
 	s.services.Workspaces = workspaces
 	s.services.Sandboxes = &lease.Service{Store: s.store, Supply: from, Workspaces: workspaces, Repeats: repeats, Logs: logs, Slots: slots.New(s.config.MaxSandboxes)}
-	s.services.Jobs = &job.Service{Store: s.store, Supply: from, Workspaces: workspaces, Repeats: repeats, Logs: logs, Slots: slots.New(s.config.MaxJobs)}
+	s.services.Jobs = &job.Service{Store: s.store, Supply: from, Workspaces: workspaces, Repeats: repeats, Logs: logs, Slots: slots.New(s.config.MaxJobs), Paused: s.config.Paused}
 	return errors.Join(err, os.MkdirAll(logs.Folder, 0o700))
 }
 

@@ -69,8 +69,12 @@ func (j *job) enqueue(r api.RunJobRequest, save func(store.Job) error) error {
 }
 
 func (j *job) awaitSlot() {
+	granted := j.slot.Granted()
+	if j.service.Paused {
+		granted = nil
+	}
 	select {
-	case <-j.slot.Granted():
+	case <-granted:
 	case <-j.wanted.Done():
 	}
 	if j.wanted.Err() != nil {

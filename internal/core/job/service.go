@@ -39,6 +39,8 @@ type Service struct {
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
+	// Paused keeps queued jobs from starting.
+	Paused bool
 
 	mu   sync.Mutex
 	live map[string]*job

@@ -28,6 +28,9 @@ func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
 	}
 	shown.Output, shown.NextOffset, shown.More = process.Join(out.Chunks, ""), out.Cursor, out.More
 	shown.DroppedBytes, shown.Lossy = out.DroppedBytes, out.Lossy
+	if shown.Reason == "" {
+		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
+	}
 	if out.More && tailBytes > 0 {
 		var lossy bool
 		shown.Tail, lossy, err = j.process.Tail(out.Cursor, tailBytes)

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -74,7 +75,7 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if err != nil {
 		return written, err
 	}
-	reading, err := newReading(p, api.OutputQuery{Cursor: p.Size(), Await: in.Await, Bounded: in.Bounded})
+	reading, err := newReading(p, api.OutputQuery{Cursor: *cmp.Or(in.Cursor, new(p.Size())), Await: in.Await, Bounded: in.Bounded})
 	if err != nil {
 		return written, err
 	}
@@ -87,7 +88,7 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if j == nil {
 		return written, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
 	}
-	reply, err := j.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Close: in.Close}})
+	reply, err := j.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Offset: in.InputOffset, Close: in.Close}})
 	if err != nil {
 		return written, err
 	}

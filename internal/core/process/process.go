@@ -61,6 +61,9 @@ func (l Logs) Ended(id string, ending outlog.Ending, j *jail.Jail) *Process {
 	if j != nil {
 		p.runsIn(j)
 	}
+	if ending.Reason == "" {
+		p.finishFromLog() // its record has yet to follow
+	}
 	p.Finish(ending)
 	return p
 }

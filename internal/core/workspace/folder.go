@@ -28,6 +28,12 @@ func claimFolder(path string, owner ids.Range) error {
 		// Making it again would pass an empty folder off as the user's files.
 		return api.Errorf(api.Unavailable, "the workspace's folder is missing from the server's state folder; restore it, or delete the workspace")
 	}
+	// No later job could start there, not even to undo this.
+	if stat.Mode&0o700 != 0o700 {
+		if err := syscall.Chmod(path, stat.Mode|0o700); err != nil {
+			return err
+		}
+	}
 	if owner.Contains(int(stat.Uid)) {
 		return nil
 	}

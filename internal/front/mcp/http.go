@@ -55,9 +55,10 @@ func Handler(services *op.Services, version string) front.Handler {
 			front.WriteError(w, refused)
 			return
 		}
-		// Every reply is JSON, so a script need not claim to read event streams.
+		// Everything is JSON, so a script need not say so, or claim to read event streams.
 		r = r.Clone(context.WithValue(r.Context(), sessionKey{}, s))
 		r.Header.Set("Accept", "application/json, text/event-stream")
+		r.Header.Set("Content-Type", "application/json")
 		transport.ServeHTTP(w, r)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -15,30 +16,18 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/client"
 	"github.com/sublet-sh/sublet/internal/front"
-	"github.com/sublet-sh/sublet/internal/op"
 )
 
 // ServeStdio serves MCP on stdin and stdout until stdin ends. It has no tools of
 // its own, but passes each call to a server's /mcp with the given options.
 func ServeStdio(ctx context.Context, c *client.Client, options url.Values, version string) error {
 	remote := upstream{client: c, target: "/mcp?" + options.Encode()}
-	var list struct {
-		Tools []json.RawMessage `json:"tools"`
-	}
-	if err := remote.call(ctx, "tools/list", struct{}{}, &list); err != nil {
+	if _, err := remote.listTools(ctx); err != nil {
 		return err
 	}
 	server := newServer(version)
-	for _, described := range list.Tools {
-		// Decoded into raw messages, the schemas keep the order of their properties.
-		tool := &sdk.Tool{InputSchema: new(json.RawMessage), OutputSchema: new(json.RawMessage)}
-		if err := json.Unmarshal(described, tool); err != nil {
-			return err
-		}
-		server.AddTool(tool, remote.callTool)
-	}
-	// Twice the server's limit, so that a call past that is refused and does not end the session.
-	err := server.Run(ctx, &sdk.StdioTransport{MaxLineLength: 2 * op.MaxRequestBytes})
+	server.AddReceivingMiddleware(remote.forward)
+	err := server.Run(ctx, newLines(os.Stdin, os.Stdout))
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
@@ -51,15 +40,45 @@ type upstream struct {
 	target string
 }
 
-func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+// forward asks the server each time, since a token's tools change with its project's grants.
+func (u upstream) forward(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		if call, ok := request.(*sdk.CallToolRequest); ok {
+			return u.callTool(ctx, call), nil
+		}
+		result, err := next(ctx, method, request)
+		if list, ok := result.(*sdk.ListToolsResult); ok && err == nil {
+			list.Tools, err = u.listTools(ctx)
+		}
+		return result, err
+	}
+}
+
+func (u upstream) listTools(ctx context.Context) ([]*sdk.Tool, error) {
+	var list struct {
+		Tools []json.RawMessage `json:"tools"`
+	}
+	err := u.call(ctx, "tools/list", struct{}{}, &list)
+	tools := make([]*sdk.Tool, len(list.Tools))
+	for i, described := range list.Tools {
+		// Decoded into raw messages, the schemas keep the order of their properties.
+		tools[i] = &sdk.Tool{InputSchema: new(json.RawMessage), OutputSchema: new(json.RawMessage)}
+		err = errors.Join(err, json.Unmarshal(described, tools[i]))
+	}
+	return tools, err
+}
+
+func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *sdk.CallToolResult {
 	var result sdk.CallToolResult
 	err := u.call(ctx, "tools/call", sdk.CallToolParamsRaw{Name: request.Params.Name, Arguments: request.Params.Arguments}, &result)
 	if refused, ok := errors.AsType[*api.Error](err); ok {
-		return refusal(refused), nil
+		return refusal(refused)
+	} else if fault, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return refusal(api.Errorf(api.InvalidArgument, "%s; tools/list shows the tools", fault.Message))
 	} else if err != nil {
-		return refusal(api.Errorf(api.Unavailable, "%v. If the call started a command, that runs on; repeat the call with the same idempotency_key, or list what runs", err)), nil
+		return refusal(api.Errorf(api.Unavailable, "%v. If the call started a command, that runs on; repeat the call with the same idempotency_key, or list what runs", err))
 	}
-	return &sdk.CallToolResult{Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}, nil
+	return &sdk.CallToolResult{Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
 }
 
 func (u upstream) call(ctx context.Context, method string, params, result any) error {

@@ -2,9 +2,9 @@
 //
 // Both ends of a copy use it: the guest inside a sandbox, and the CLI on the
 // user's machine, where the archive comes from untrusted code. So everything
-// goes through an [os.Root], which no name or link can lead out of. Files,
-// folders and links are copied with their permissions and times. Owners,
-// set-id bits and special files are not.
+// goes through an [os.Root], which no name or link can lead out of. Files
+// and folders are copied with their permissions and times, and links as links.
+// Owners, set-id bits and special files are not copied.
 package archive
 
 import (

@@ -43,7 +43,7 @@ func Unpack(r io.Reader, root *os.Root) (Totals, error) {
 		}
 		if header.Typeflag == tar.TypeDir {
 			folders = append(folders, header)
-			err = root.MkdirAll(header.Name, 0o755)
+			err = makeWritableFolder(root, header.Name)
 		} else {
 			totals.Bytes += header.Size
 			err = Place(root, header, archive)
@@ -52,6 +52,13 @@ func Unpack(r io.Reader, root *os.Root) (Totals, error) {
 			return totals, err
 		}
 	}
+}
+
+func makeWritableFolder(root *os.Root, name string) error {
+	if info, err := root.Stat(name); err == nil && info.IsDir() && info.Mode()&0o700 != 0o700 {
+		_ = root.Chmod(name, info.Mode()|0o700) // if it is another user's, writing in it says so
+	}
+	return root.MkdirAll(name, 0o755)
 }
 
 // next returns the next entry that is to be written, with a clean, local name.

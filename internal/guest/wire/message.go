@@ -120,9 +120,11 @@ type Start struct {
 
 // Stdin writes to a command.
 type Stdin struct {
-	ID    string `json:"id"`
-	Data  []byte `json:"data,omitempty"`
-	Close bool   `json:"close,omitempty"`
+	ID   string `json:"id"`
+	Data []byte `json:"data,omitempty"`
+	// Offset, if set, is the place of Data in all of the input.
+	Offset *int64 `json:"offset,omitempty"`
+	Close  bool   `json:"close,omitempty"`
 }
 
 // Kill signals a command's tree. Without Signal, it ends the tree and is
