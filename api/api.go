@@ -9,8 +9,9 @@
 //	entry       the most bytes in one entry of a collection
 //	enum        the allowed values, separated by commas
 //	arg         required: it must be present
-//	            empty: "" is a value, not an absence
-//	            content: it may hold a NUL
+//	            empty: "" or [] is a value, not an absence
+//	            content: it may hold a NUL, and the audit trail leaves it out
+//	            inherited: the project's default comes before the tag's
 package api
 
 // Page selects a part of a list.
@@ -30,9 +31,15 @@ type Repeatable struct {
 	IdempotencyKey string `json:"idempotency_key,omitempty" max:"255" jsonschema:"Any unique text. For 24 hours, the same call with the same key returns the first call's object and starts nothing. Default: every call is new."`
 }
 
-// InProject addresses the caller's project.
+// InProject addresses a project.
 type InProject struct {
-	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project of your token."`
+	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project. A project's token can name only its own."`
+}
+
+// ListInProjectRequest lists things of a project.
+type ListInProjectRequest struct {
+	InProject
+	Page
 }
 
 // Identity says whose a token is.

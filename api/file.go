@@ -26,6 +26,7 @@ type FileContent struct {
 	More       bool   `json:"more" jsonschema:"Whether the file goes on after next_offset."`
 	NextOffset int64  `json:"next_offset" jsonschema:"Pass as offset to read on."`
 	Lossy      bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
+	Masked     bool   `json:"masked,omitempty" jsonschema:"Whether a secret was replaced by its mark. The file holds the value, so change it with rent_edit_file."`
 }
 
 // UploadFileRequest writes a file from the body of the request.

@@ -35,7 +35,7 @@ type Job struct {
 	NextOffset   int64  `json:"next_offset" jsonschema:"Pass as result_offset to read on."`
 	More         bool   `json:"more" jsonschema:"Whether there is output after next_offset already."`
 	Tail         string `json:"tail,omitempty" jsonschema:"The end of the output, if the job has ended and there is more."`
-	DroppedBytes int64  `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap, no longer holds them."`
+	DroppedBytes int64  `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap or its retention, no longer holds them."`
 	Lossy        bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced."`
 	Note         string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
 }
@@ -52,12 +52,12 @@ type RunJobRequest struct {
 	InProject
 	Command   string            `json:"command,omitempty" max:"1048576" jsonschema:"A script to run in /work, as by bash -c. Give this or argv."`
 	Argv      []string          `json:"argv,omitempty" max:"10000" entry:"131000" jsonschema:"A program and its arguments, run with no shell. Give this or command."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables. Default: none."`
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables. A whole value vault://service/key is replaced by that secret. Default: none."`
 	Timeout   int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
-	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
+	Workspace string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
 	Ephemeral bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
 	Stdin     bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. Otherwise it is at end-of-file."`
-	Image     string            `json:"image,omitempty" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
+	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
 	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
 	JobView
 	Repeatable

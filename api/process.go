@@ -38,13 +38,13 @@ type Process struct {
 type Command struct {
 	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell with no terminal."`
 	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
-	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. Default: none."`
+	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret. Default: none."`
 	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
 }
 
 // Bounded limits the output in one reply.
 type Bounded struct {
-	MaxBytes int `json:"max_bytes,omitempty" min:"1" max:"16777216" jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`
+	MaxBytes int `json:"max_bytes,omitempty" arg:"inherited" min:"1" max:"16777216" jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`
 }
 
 // What [ExecRequest.OnTimeout] can ask for.

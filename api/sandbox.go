@@ -48,12 +48,12 @@ type Features struct {
 
 // CreateSandboxRequest rents a sandbox.
 type CreateSandboxRequest struct {
-	TimeoutS  int               `json:"timeout_s,omitempty" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
-	Image     string            `json:"image,omitempty" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
-	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. Default: none."`
+	TimeoutS  int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
+	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
+	Workspace string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret. Default: none."`
 	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
-	Renew     *bool             `json:"renew,omitempty" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
+	Renew     *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
 	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have."`
 	Repeatable
 }

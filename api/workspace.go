@@ -9,12 +9,6 @@ type Workspace struct {
 	CreatedAt time.Time `json:"created_at" jsonschema:"When it was made."`
 }
 
-// ListWorkspacesRequest lists the workspaces of a project.
-type ListWorkspacesRequest struct {
-	InProject
-	Page
-}
-
 // InWorkspace addresses a workspace.
 type InWorkspace struct {
 	InProject

@@ -146,10 +146,10 @@ func textOf(out api.Output) string {
 	return text.String()
 }
 
-// submit starts a job in the default project, and waits only as long as the request says.
+// submit starts a job in the project, and waits only as long as the request says.
 func (s *server) submit(t *testing.T, r api.RunJobRequest) api.Job {
 	t.Helper()
-	r.InProject = defaultProject
+	r.InProject = s.project
 	return must(s.RunJob(t.Context(), r))(t)
 }
 
@@ -160,17 +160,19 @@ func (s *server) job(t *testing.T, r api.RunJobRequest) api.Job {
 	return s.submit(t, r)
 }
 
-func inJob(job api.Job) api.InJob { return api.InJob{InProject: defaultProject, JobID: job.JobID} }
+func (s *server) inJob(job api.Job) api.InJob {
+	return api.InJob{InProject: s.project, JobID: job.JobID}
+}
 
 // poll returns a job after waiting up to the given seconds for its end.
 func (s *server) poll(t *testing.T, job api.Job, wait int) api.Job {
 	t.Helper()
-	return must(s.GetJob(t.Context(), api.GetJobRequest{InJob: inJob(job), JobView: api.JobView{Wait: wait}}))(t)
+	return must(s.GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job), JobView: api.JobView{Wait: wait}}))(t)
 }
 
 func (s *server) awaitJobOutput(t *testing.T, job api.Job, pattern string) {
 	t.Helper()
-	out := must(s.JobOutput(t.Context(), api.JobOutputRequest{InJob: inJob(job), OutputQuery: api.OutputQuery{Await: awaiting(pattern)}}))(t)
+	out := must(s.JobOutput(t.Context(), api.JobOutputRequest{InJob: s.inJob(job), OutputQuery: api.OutputQuery{Await: awaiting(pattern)}}))(t)
 	if !*out.Matched {
 		t.Fatalf("%q did not appear: %+v", pattern, out)
 	}

@@ -11,43 +11,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-type openAPI struct {
-	Paths map[string]map[string]struct {
-		ID string `json:"operationId"`
-	}
-}
-
-func TestEveryRouteNeedsTheRightToken(t *testing.T) {
-	t.Parallel()
-	s := sharedServer(t, ownMode())
-	admin := "Bearer " + must(s.state.Token("admin"))(t)
-	document := decode[openAPI](t, s.http(t, "GET", "/openapi.json", "").body)
-	if len(document.Paths) < 20 {
-		t.Fatalf("the document has %d paths", len(document.Paths))
-	}
-	for path, methods := range document.Paths {
-		for method, operation := range methods {
-			method, path := strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path)
-			for _, header := range []string{"", "Bearer sbl_0", s.Token} {
-				r := s.http(t, method, path, "", "Authorization", header)
-				equal(t, operation.ID, decode[api.ErrorBody](t, r.body).Error.Code.Status(), 401)
-			}
-			switch operation.ID {
-			case "whoami":
-			case "stop_server":
-				equal(t, operation.ID, s.http(t, method, path, "").StatusCode, 403)
-			default:
-				equal(t, operation.ID, s.http(t, method, path, "", "Authorization", admin).StatusCode, 403)
-			}
-		}
-	}
-	for _, path := range []string{"/mcp", "/openapi.json", "/nowhere"} {
-		equal(t, path, s.http(t, "POST", path, "", "Authorization", "").StatusCode, 401)
-	}
-	equal(t, "another project", s.http(t, "GET", "/v1/projects/other/jobs", "").StatusCode, 404)
-	equal(t, "a web page", s.http(t, "POST", "/v1/sandboxes", "", "Origin", "https://example.com").StatusCode, 403)
-}
-
 func TestTokensAreStoredHashedAndPrivately(t *testing.T) {
 	eachMode(t, func(t *testing.T, m mode) {
 		s := startServer(t, m, "--spares", "0")
@@ -110,6 +73,7 @@ func TestMalformedRequestsAreRefusedByCause(t *testing.T) {
 	} {
 		contains(t, s.http(t, c.method, c.path, c.body).body, c.want)
 	}
+	equal(t, "a web page", s.http(t, "POST", "/v1/sandboxes", "", "Origin", "https://example.com").StatusCode, 403)
 	for _, path := range []string{"/v1/sandboxes", "/mcp"} {
 		huge := s.http(t, "POST", path, strings.Repeat(" ", 33<<20), "Expect", "100-continue")
 		equal(t, "a huge body", decode[api.ErrorBody](t, huge.body).Error.Code, api.TooLarge)
@@ -130,13 +94,15 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 		return names, all
 	}
 	names, _ := list("")
-	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run rent_create_sandbox rent_edit_file rent_exec "+
+	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox rent_create_sandbox rent_edit_file rent_exec "+
 		"rent_extend_sandbox rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
 		"rent_read_file rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
-	equal(t, "one family", len(names), 3)
+	equal(t, "one family", len(names), 4)
 	contains(t, all, `It is \"default\"`, "Default: mine.")
-	names, _ = list("", "Authorization", "Bearer "+must(s.state.Token("admin"))(t))
+	names, _ = list("", "Authorization", "Bearer "+s.newProject(t, api.GrantRun).Token)
+	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox")
+	names, _ = list("", "Authorization", "Bearer "+s.admin(t).Token)
 	equal(t, "the admin's", names, nil)
 	contains(t, s.http(t, "POST", "/mcp?tools=executor", toolCall("rent_list_sandboxes", "{}")).body, "permission_denied")
 }

@@ -14,7 +14,7 @@ import (
 func command(script string) api.RunJobRequest { return api.RunJobRequest{Command: script} }
 
 func (s *server) cancel(t *testing.T, job api.Job) (api.Job, error) {
-	return s.KillJob(t.Context(), api.KillJobRequest{InJob: inJob(job)})
+	return s.KillJob(t.Context(), api.KillJobRequest{InJob: s.inJob(job)})
 }
 
 func workspace(name string) api.InWorkspace {
@@ -102,7 +102,7 @@ func TestJobOutputIsPagedWithATail(t *testing.T) {
 		all := job.Output
 		for ; job.More; all += job.Output {
 			view.ResultOffset = job.NextOffset
-			job = must(s.GetJob(t.Context(), api.GetJobRequest{InJob: inJob(job), JobView: view}))(t)
+			job = must(s.GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job), JobView: view}))(t)
 		}
 		equal(t, "all pages", all, s.http(t, "GET", "/v1/projects/default/jobs/"+job.JobID+"/raw", "").body)
 		equal(t, "their length", len(all), 3893)
@@ -120,7 +120,7 @@ func TestJobsQueueInOrder(t *testing.T) {
 
 	cancelled = must(s.cancel(t, cancelled))(t)
 	equal(t, "cancelled", fmt.Sprint(cancelled.Status, " ", cancelled.Reason, " ", cancelled.StartedAt), "failed killed <nil>")
-	must(s.WriteJobStdin(t.Context(), api.JobStdinRequest{InJob: inJob(first), Input: api.Input{Data: "1\n", Close: true}}))(t)
+	must(s.WriteJobStdin(t.Context(), api.JobStdinRequest{InJob: s.inJob(first), Input: api.Input{Data: "1\n", Close: true}}))(t)
 	equal(t, "the log", s.poll(t, third, 60).Output, "1\n2\n")
 	equal(t, "cancelling an ended job", must(s.cancel(t, third))(t).Outcome, exited(0))
 }

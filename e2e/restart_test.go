@@ -66,7 +66,7 @@ func TestJobsRunOnceAcrossARestart(t *testing.T) {
 		s.stop(t, syscall.SIGTERM)
 		s.start(t)
 		equal(t, "a repeat", s.submit(t, request).JobSummary, queued.JobSummary)
-		must(s.WriteJobStdin(t.Context(), api.JobStdinRequest{InJob: inJob(running), Input: api.Input{Data: "fed", Close: true}}))(t)
+		must(s.WriteJobStdin(t.Context(), api.JobStdinRequest{InJob: s.inJob(running), Input: api.Input{Data: "fed", Close: true}}))(t)
 		equal(t, "the running job", s.poll(t, running, 60).Output, "fed")
 		equal(t, "the queued job", s.poll(t, queued, 60).Output, "first\nsecond\n")
 	})

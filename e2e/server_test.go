@@ -26,6 +26,8 @@ type server struct {
 	state state.Folder
 	flags []string
 	url   string
+	// project is the one that the client's token acts in.
+	project api.InProject
 	// prepare, if set, changes each command before it runs.
 	prepare func(*exec.Cmd)
 
@@ -52,7 +54,7 @@ func newServer(t *testing.T, m mode, flags ...string) *server {
 func unmanagedServer(t *testing.T, m mode, flags ...string) *server {
 	t.Helper()
 	m.need(t)
-	s := &server{mode: m, state: state.Folder(filepath.Join(m.folder(t), "state")), flags: flags}
+	s := &server{mode: m, state: state.Folder(filepath.Join(m.folder(t), "state")), flags: flags, project: defaultProject}
 	s.Client = &client.Client{Locate: func() (string, error) { return s.url, nil }}
 	return s
 }

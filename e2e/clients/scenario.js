@@ -68,6 +68,12 @@ const steps = {
     has(await call("executor_job", { ...project, job_id, wait: 50 }), { status: "done", exit_code: 0, output: "kept\n" });
   },
 
+  async "a recipe from the overview runs as it stands"() {
+    const { grants, recipes } = await call("executor_sandbox", project);
+    assert.equal(grants.length, 4);
+    has(await call("executor_run", recipes[0].arguments), { status: "done", exit_code: 0 });
+  },
+
   async "a job is cancelled"() {
     const { job_id } = await call("executor_run", { ...project, command: "sleep 600" });
     has(await call("executor_cancel", { ...project, job_id }), { status: "failed", reason: "killed", exit_code: null });

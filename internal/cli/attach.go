@@ -67,6 +67,13 @@ func attach(ctx context.Context, withStdin bool, start func() (remote, error)) e
 	return exitFor(outcome)
 }
 
+// hasStdin reports whether there can be anything to pass on.
+func hasStdin() bool {
+	stdin, _ := os.Stdin.Stat()
+	null, _ := os.Stat(os.DevNull)
+	return !os.SameFile(stdin, null)
+}
+
 func forwardSignals(ctx context.Context, command remote, signals <-chan os.Signal) error {
 	for {
 		number, _ := (<-signals).(syscall.Signal)

@@ -1,5 +1,5 @@
-// Package cli is the sublet command. Apart from serve and doctor, its commands
-// are clients of a server's REST routes.
+// Package cli is the sublet command. Apart from those that work on a state folder
+// itself, its commands are clients of a server's REST routes.
 package cli
 
 import (
@@ -21,6 +21,7 @@ import (
 // app holds the flags that every command has.
 type app struct {
 	statePath string
+	project   string
 	json      bool
 	// serverFlags are for a server that the command has to start.
 	serverFlags []string
@@ -52,6 +53,7 @@ func Main() int {
 var inOurWords = strings.NewReplacer(
 	"rent_list_sandboxes", `"sublet sandbox ls"`, "rent_list_processes", `"sublet sandbox ps"`,
 	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
+	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
 	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
 )
 
@@ -71,12 +73,25 @@ the one in the local state folder, and start it in the background if none runs.`
 	}
 	root.PersistentFlags().StringVar(&a.statePath, "state", os.Getenv("SUBLET_STATE"),
 		"the state `folder` (SUBLET_STATE; otherwise ~/.local/state/sublet, or /var/lib/sublet for root)")
+	root.PersistentFlags().StringVarP(&a.project, "project", "p", os.Getenv("SUBLET_PROJECT"), `the project's `+"`id`"+` (SUBLET_PROJECT; otherwise the token's, or "default")`)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for programs")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf(`%w; see "%s --help"`, err, command.CommandPath())
 	})
-	root.AddCommand(a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(),
-		a.mcpCommand(), a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.versionCommand())
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.mcpCommand()}},
+		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.auditCommand()}},
+		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
+		for _, command := range section.commands {
+			command.GroupID = section.title
+		}
+		root.AddCommand(section.commands...)
+	}
 	return root
 }
 

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,17 +16,19 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/client"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/state"
 )
 
-// A session is a client that acts in a project.
+// A session is a client, and the project that it acts in or on.
 type session struct {
 	*client.Client
 	project api.InProject
 }
 
-// dial returns a client for the server that the environment names, or else for
-// the local one. Without SUBLET_TOKEN, it uses the named token file.
-func (a *app) dial(tokenName string) (*client.Client, error) {
+func isRemote() bool { return strings.TrimSpace(os.Getenv("SUBLET_URL")) != "" }
+
+// dial returns a client with SUBLET_TOKEN, for the server that the environment names or else for the local one.
+func (a *app) dial() (*client.Client, error) {
 	token := strings.TrimSpace(os.Getenv("SUBLET_TOKEN"))
 	if remote := strings.TrimSpace(os.Getenv("SUBLET_URL")); remote != "" {
 		if parsed, err := url.Parse(remote); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
@@ -36,49 +39,99 @@ func (a *app) dial(tokenName string) (*client.Client, error) {
 		}
 		return &client.Client{Locate: func() (string, error) { return remote, nil }, Token: token}, nil
 	}
-
 	folder, err := a.folder()
 	if err != nil {
 		return nil, err
 	}
 	local := &localServer{folder: folder, flags: a.serverFlags}
-	if _, err := local.locate(); err != nil {
-		return nil, err
-	}
-	if token == "" {
-		if token, err = folder.Token(tokenName); errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("there is no %s; set SUBLET_TOKEN to the token", folder.TokenFile(tokenName))
-		}
-	}
+	_, err = local.locate()
 	return &client.Client{Locate: local.locate, Token: token}, err
 }
 
-// connect returns a session in the given project, or in the token's own if that is empty.
-func (a *app) connect(ctx context.Context, projectID string) (*session, error) {
-	c, err := a.dial(cmp.Or(projectID, project.Default))
+// dialAsAdmin takes a local server's admin token from its file, since SUBLET_TOKEN is most likely a project's.
+func (a *app) dialAsAdmin() (*client.Client, error) {
+	c, err := a.dial()
+	if err != nil || isRemote() {
+		return c, err
+	}
+	folder, err := a.folder()
+	if err == nil {
+		c.Token, err = folder.Token(state.AdminToken)
+	}
+	return c, err
+}
+
+// localToken returns the token in a project's file, and issues one if there is no file yet.
+func (a *app) localToken(ctx context.Context, id string) (string, error) {
+	folder, err := a.folder()
+	if err != nil {
+		return "", err
+	}
+	if token, err := folder.Token(filepath.Base(id)); !errors.Is(err, fs.ErrNotExist) {
+		return token, err
+	}
+	admin, err := a.dialAsAdmin()
+	if err != nil {
+		return "", err
+	}
+	issued, err := admin.CreateToken(ctx, api.CreateTokenRequest{InProject: api.InProject{ProjectID: id}, Name: id + state.TokenSuffix})
+	if err != nil {
+		return "", err
+	}
+	return issued.Bearer, folder.WriteToken(id, issued.Bearer)
+}
+
+func (a *app) forgetLocalToken(id string) error {
+	folder, err := a.folder()
+	if err != nil || isRemote() {
+		return err
+	}
+	return os.RemoveAll(folder.TokenFile(id))
+}
+
+// connect returns a session with a project's token.
+func (a *app) connect(ctx context.Context) (*session, error) {
+	c, err := a.dial()
+	id, fromFile := cmp.Or(a.project, project.Default), err == nil && c.Token == ""
+	if fromFile {
+		c.Token, err = a.localToken(ctx, id)
+	}
 	if err != nil {
 		return nil, err
 	}
 	identity, err := c.Identity(ctx)
 	switch {
+	case fromFile && api.CodeOf(err) == api.Unauthenticated:
+		return nil, fmt.Errorf("the token in the state folder's %s%s is revoked or unknown; delete that file to get a new one", id, state.TokenSuffix)
 	case err != nil:
 		return nil, err
 	case identity.Admin:
 		return nil, errors.New("this is the admin token, which acts in no project; use a project's, such as default.token in the state folder")
-	case projectID != "" && projectID != identity.ProjectID:
+	case a.project != "" && a.project != identity.ProjectID:
 		return nil, fmt.Errorf("the token belongs to the project %q; set SUBLET_TOKEN to one of the project that you named", identity.ProjectID)
 	}
 	return &session{Client: c, project: api.InProject{ProjectID: identity.ProjectID}}, nil
 }
 
-// connected adapts a function that needs a session to cobra.
+// connected adapts a function that needs a project's token to cobra.
 func (a *app) connected(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		s, err := a.connect(command.Context(), "")
+		s, err := a.connect(command.Context())
 		if err != nil {
 			return err
 		}
 		return run(command.Context(), s, args)
+	}
+}
+
+// asAdmin adapts a function that needs the admin token to cobra.
+func (a *app) asAdmin(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		c, err := a.dialAsAdmin()
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, project.Default)}}, args)
 	}
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -35,6 +36,48 @@ func parseDuration(text string) (time.Duration, error) {
 
 func (s *seconds) String() string { return strconv.Itoa(int(*s)) }
 func (s *seconds) Type() string   { return "duration" }
+
+// period is a flag that takes a duration, or 0 for ever.
+type period time.Duration
+
+func (p *period) Set(text string) error {
+	duration, err := parseDuration(text)
+	if err != nil || duration != 0 && duration < time.Second {
+		return errors.New("give a duration of a second or more, such as 12h or 30d, or 0 for ever")
+	}
+	*p = period(duration)
+	return nil
+}
+
+func (p *period) String() string { return fmt.Sprintf("%gd", time.Duration(*p).Hours()/24) }
+func (p *period) Type() string   { return "duration" }
+
+// moment is a flag that takes a time, a date, or a duration from now in the given direction.
+type moment struct {
+	into      *time.Time
+	direction time.Duration
+}
+
+func (m moment) Set(text string) error {
+	if duration, err := parseDuration(text); err == nil && duration > 0 {
+		*m.into = time.Now().Add(m.direction * duration)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			*m.into = t
+			return nil
+		}
+	}
+	return errors.New("give a duration such as 2h or 30d, a date such as 2030-01-31, or a time such as 2030-01-31T09:00:00Z")
+}
+
+func (m moment) String() string { return "" }
+func (m moment) Type() string   { return "time" }
+
+func expiresFlag(flags *pflag.FlagSet, into *time.Time) {
+	flags.Var(moment{into, +1}, "expires", "end it after this long, such as 30d, or at a time in RFC 3339 (default never)")
+}
 
 // byteSize is a flag that takes a size such as 64MiB.
 type byteSize int64
@@ -79,7 +122,7 @@ func (p pairs) String() string { return "" }
 func (p pairs) Type() string   { return "NAME=VALUE" }
 
 func envFlag(flags *pflag.FlagSet, into *map[string]string) {
-	flags.VarP(pairs{into: into, inherit: true}, "env", "e", "set a variable; a bare NAME takes its value from here")
+	flags.VarP(pairs{into: into, inherit: true}, "env", "e", "set a variable; a bare NAME takes its value from here, and a VALUE of vault://service/key is that secret")
 }
 
 func labelFlag(flags *pflag.FlagSet, into *map[string]string, usage string) {

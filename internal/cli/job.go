@@ -24,11 +24,11 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
   sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx := command.Context()
-			s, err := a.connect(ctx, "")
+			s, err := a.connect(ctx)
 			if err != nil {
 				return &exit{statusOurs, err}
 			}
-			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin, 1
+			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin && hasStdin(), 1
 			if detach {
 				job, err := s.RunJob(ctx, request)
 				if err != nil {

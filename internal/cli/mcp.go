@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) mcpCommand() *cobra.Command {
-	var projectID, tools, workspaceName string
+	var tools, workspaceName string
 	var printConfig bool
 	command := &cobra.Command{
 		Use: "mcp", Short: "Serve MCP on stdin and stdout, for an agent's client to launch", Args: takes(0, 0),
@@ -31,7 +31,7 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 			if err := workspace.CheckName(cmp.Or(workspaceName, workspace.Default)); err != nil {
 				return err
 			}
-			s, err := a.connect(command.Context(), projectID)
+			s, err := a.connect(command.Context())
 			if err != nil {
 				return err
 			}
@@ -49,7 +49,6 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&projectID, "project", "", "act in the project of this `id` (default: the token's, or \"default\")")
 	flags.StringVar(&tools, "tools", "", "offer only one `family` of tools: rent or executor")
 	flags.StringVar(&workspaceName, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
 	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
@@ -71,15 +70,20 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	}
 	launch := mcpLaunch{Command: binary, Args: []string{"mcp"}}
 	for _, name := range []string{"project", "tools", "workspace"} {
-		if flag := flags.Lookup(name); flag.Changed {
+		if flag := flags.Lookup(name); flag.Value.String() != "" {
 			launch.Args = append(launch.Args, "--"+name, flag.Value.String())
 		}
 	}
 	tokenPlace, variables := folder.TokenFile(s.project.ProjectID), ""
-	if os.Getenv("SUBLET_URL") != "" {
+	if isRemote() {
 		launch.Env = map[string]string{"SUBLET_URL": address, "SUBLET_TOKEN": "TOKEN"}
 		tokenPlace, variables = "SUBLET_TOKEN", " -e "+shellescape.Quote("SUBLET_URL="+address)+` -e SUBLET_TOKEN="$SUBLET_TOKEN"`
-	} else if a.statePath != "" {
+	} else if os.Getenv("SUBLET_TOKEN") != "" {
+		// Left out, the agent would get the project of a token file instead.
+		launch.Env = map[string]string{"SUBLET_TOKEN": "TOKEN"}
+		tokenPlace, variables = "SUBLET_TOKEN", ` -e SUBLET_TOKEN="$SUBLET_TOKEN"`
+	}
+	if !isRemote() && a.statePath != "" {
 		launch.Args = append(launch.Args, "--state", string(folder))
 	}
 	config := map[string]map[string]mcpLaunch{"mcpServers": {"sublet": launch}}

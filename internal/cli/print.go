@@ -76,8 +76,8 @@ func printTable[T any](a *app, value any, entries []T, columns []column[T]) erro
 	return table.Flush()
 }
 
-// printList fetches up to limit entries, page by page, and prints them. A limit of 0 is none.
-func printList[T any](a *app, limit int, columns []column[T], fetch func(api.Page) (api.List[T], error)) error {
+// fetchAll fetches up to limit entries, page by page. A limit of 0 is none.
+func fetchAll[T any](limit int, fetch func(api.Page) (api.List[T], error)) (api.List[T], error) {
 	const pageSize = 1000
 	all := api.List[T]{Data: []T{}, NextCursor: new("")}
 	for all.NextCursor != nil && (limit <= 0 || len(all.Data) < limit) {
@@ -87,11 +87,19 @@ func printList[T any](a *app, limit int, columns []column[T], fetch func(api.Pag
 		}
 		list, err := fetch(page)
 		if err != nil {
-			return err
+			return all, err
 		}
 		all.Data, all.NextCursor = append(all.Data, list.Data...), list.NextCursor
 	}
-	err := printTable(a, all, all.Data, columns)
+	return all, nil
+}
+
+func printList[T any](a *app, limit int, columns []column[T], fetch func(api.Page) (api.List[T], error)) error {
+	all, err := fetchAll(limit, fetch)
+	if err != nil {
+		return err
+	}
+	err = printTable(a, all, all.Data, columns)
 	if all.NextCursor != nil && !a.json {
 		warn("there are more; --limit 0 shows all")
 	}
@@ -99,6 +107,14 @@ func printList[T any](a *app, limit int, columns []column[T], fetch func(api.Pag
 }
 
 func ago(t time.Time) string { return humanize.Time(t) }
+
+// when is for a time that may be absent, and that must be exact.
+func when(t *time.Time) string {
+	if t == nil {
+		return ""
+	}
+	return t.Local().Format("2006-01-02 15:04 MST")
+}
 
 func labelsCell(labels map[string]string) string {
 	var pairs []string

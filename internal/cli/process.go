@@ -46,11 +46,11 @@ func (a *app) sandboxExec() *cobra.Command {
 	command.Example = "  sublet sandbox exec $box -- go test ./...\n  sublet sandbox exec $box -- bash -c 'ls | wc -l'"
 	noStdin := command.Flags().BoolP("no-stdin", "n", false, "do not read stdin")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		s, err := a.connect(command.Context(), "")
+		s, err := a.connect(command.Context())
 		if err != nil {
 			return &exit{statusOurs, err}
 		}
-		request.Stdin = !*noStdin
+		request.Stdin = !*noStdin && hasStdin()
 		return attach(command.Context(), request.Stdin, func() (remote, error) {
 			p, err := s.StartProcess(command.Context(), request)
 			return s.process(request.SandboxID, p.ProcessID), err

@@ -33,7 +33,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 }
 
 func (a *app) sandboxCreate() *cobra.Command {
-	request := api.CreateSandboxRequest{TimeoutS: 300}
+	var request api.CreateSandboxRequest
 	command := &cobra.Command{
 		Use: "create", Short: "Rent a sandbox and print its id", Args: takes(0, 0),
 		Example: "  box=$(sublet sandbox create --timeout 1h)\n  sublet sandbox exec $box -- ls /",
@@ -46,9 +46,10 @@ func (a *app) sandboxCreate() *cobra.Command {
 		}),
 	}
 	flags := command.Flags()
-	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the lease, such as 90 or 10m")
+	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the lease, such as 90 or 10m (default the project's, or 5m)")
 	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of a workspace for /work, which is otherwise scratch")
-	request.Renew = flags.Bool("renew", false, "start the lease again at each use")
+	renew := flags.Bool("renew", false, "start the lease again at each use")
+	command.PreRun = func(*cobra.Command, []string) { setIf(flags.Changed("renew"), &request.Renew, renew) }
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the sandbox")

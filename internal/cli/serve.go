@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/server"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -31,14 +33,16 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	config := server.Config{LogCap: 64 << 20}
+	const day = 24 * time.Hour
+	config := server.Config{LogCap: 64 << 20, Keep: retention.Periods{Records: 30 * day, Logs: 7 * day, Audit: 90 * day}}
 	var background bool
 	command := &cobra.Command{
 		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
 		Long: `Run the server in the foreground. Its first start writes default.token and
 admin.token in the state folder. Sandboxes and jobs run on when it stops.
 
-Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS.`,
+Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS. The vault's key
+is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := a.configure(command, &config); err != nil {
 				return err
@@ -56,9 +60,12 @@ Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS.`,
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on")
 	machineFlags(flags, &config, false)
 	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
-	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have")
-	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once; more queue")
+	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")
+	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")
+	flags.Var((*period)(&config.Keep.Records), "keep-records", "how long to keep ended sandboxes, processes and jobs; 0 for ever")
+	flags.Var((*period)(&config.Keep.Logs), "keep-logs", "how long to keep the output of ended commands; 0 for ever")
+	flags.Var((*period)(&config.Keep.Audit), "keep-audit", "how long to keep audit events; 0 for ever")
 	flags.BoolVar(&background, "background", false, "started by another command, which reads the URL from stdout")
 	flags.BoolVar(&config.Paused, "paused", false, `start no queued job, for "sublet stop --all"`)
 	flags.Lookup("background").Hidden, flags.Lookup("paused").Hidden = true, true
@@ -74,15 +81,12 @@ func (a *app) stopCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			local := os.Getenv("SUBLET_URL") == ""
+			local := !isRemote()
 			if local && !needsStopping(folder, request.All) {
 				return a.print(api.Stopped{}, "No server is running.")
 			}
 			a.serverFlags = []string{"--paused"}
-			c, err := a.dial(state.AdminToken)
-			if err == nil && local {
-				c.Token, err = folder.Token(state.AdminToken) // SUBLET_TOKEN is most likely a project's
-			}
+			c, err := a.dialAsAdmin()
 			if err != nil {
 				return err
 			}

@@ -27,7 +27,7 @@ func (a *app) workspaceList() *cobra.Command {
 	limit := limitFlag(command.Flags())
 	command.RunE = a.connected(func(ctx context.Context, s *session, _ []string) error {
 		return printList(a, *limit, workspaceColumns, func(page api.Page) (api.List[api.Workspace], error) {
-			return s.ListWorkspaces(ctx, api.ListWorkspacesRequest{InProject: s.project, Page: page})
+			return s.ListWorkspaces(ctx, api.ListInProjectRequest{InProject: s.project, Page: page})
 		})
 	})
 	return command

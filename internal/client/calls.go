@@ -10,13 +10,19 @@ import (
 const (
 	sandboxPath    = "/v1/sandboxes/{sandbox_id}"
 	processPath    = sandboxPath + "/processes/{process_id}"
-	jobsPath       = "/v1/projects/{project_id}/jobs"
-	workspacesPath = "/v1/projects/{project_id}/workspaces"
+	projectPath    = "/v1/projects/{project_id}"
+	jobsPath       = projectPath + "/jobs"
+	workspacesPath = projectPath + "/workspaces"
 )
 
 // Identity says whose the token is.
 func (c *Client) Identity(ctx context.Context) (api.Identity, error) {
 	return call[api.Identity](ctx, c, "GET /v1/whoami", struct{}{})
+}
+
+// Overview says what the token's project can use.
+func (c *Client) Overview(ctx context.Context, r api.InProject) (api.Overview, error) {
+	return call[api.Overview](ctx, c, "GET "+projectPath+"/executor", r)
 }
 
 // Stop stops the server.
@@ -130,7 +136,7 @@ func (c *Client) KillJob(ctx context.Context, r api.KillJobRequest) (api.Job, er
 }
 
 // ListWorkspaces lists workspaces.
-func (c *Client) ListWorkspaces(ctx context.Context, r api.ListWorkspacesRequest) (api.List[api.Workspace], error) {
+func (c *Client) ListWorkspaces(ctx context.Context, r api.ListInProjectRequest) (api.List[api.Workspace], error) {
 	return call[api.List[api.Workspace]](ctx, c, "GET "+workspacesPath, r)
 }
 

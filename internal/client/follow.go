@@ -30,22 +30,51 @@ func (c *Client) FollowJob(ctx context.Context, r api.StreamJobRequest, receive 
 	return follow(ctx, &r.Cursor, receive, func() (io.ReadCloser, error) { return download(ctx, c, "GET "+jobsPath+"/{job_id}/stream", r) })
 }
 
-// follow reads a stream to its end, and opens it again from cursor whenever it breaks.
+// ExportEvents calls receive with audit events in order of time.
+func (c *Client) ExportEvents(ctx context.Context, r api.ExportEventsRequest, receive func(api.Event) error) error {
+	open := func() (io.ReadCloser, error) { return download(ctx, c, "GET /v1/audit", r) }
+	return resume(ctx, open, func(body io.Reader) error {
+		for lines := json.NewDecoder(body); ; {
+			var event api.Event
+			if err := lines.Decode(&event); errors.Is(err, io.EOF) && !r.Follow {
+				return nil
+			} else if err != nil {
+				return errBrokeOff
+			}
+			if err := receive(event); err != nil {
+				return err
+			}
+			r.After, r.Last = event.EventID, 0
+		}
+	})
+}
+
 func follow(ctx context.Context, cursor *int64, receive func(api.Output) error, open func() (io.ReadCloser, error)) (outcome api.Outcome, err error) {
+	err = resume(ctx, open, func(events io.Reader) (err error) {
+		outcome, err = readEvents(events, cursor, receive)
+		return err
+	})
+	return outcome, err
+}
+
+var errBrokeOff = fmt.Errorf("%w: the stream broke off", ErrUnreachable)
+
+// resume reads a stream to its end, and opens it again whenever it breaks.
+func resume(ctx context.Context, open func() (io.ReadCloser, error), read func(io.Reader) error) error {
 	for lastSeen := time.Now(); ; {
-		var events io.ReadCloser
-		if events, err = open(); err == nil {
-			outcome, err = readEvents(events, cursor, receive)
-			events.Close()
+		body, err := open()
+		if err == nil {
+			err = read(body)
+			body.Close()
 			lastSeen = time.Now()
 		}
 		if !errors.Is(err, ErrUnreachable) || time.Since(lastSeen) > reconnectPatience {
-			return outcome, err
+			return err
 		}
 		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
-			return outcome, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
@@ -74,5 +103,5 @@ func readEvents(events io.Reader, cursor *int64, receive func(api.Output) error)
 		}
 		*cursor = out.Cursor
 	}
-	return api.Outcome{}, fmt.Errorf("%w: the stream broke off", ErrUnreachable)
+	return api.Outcome{}, errBrokeOff
 }

@@ -18,15 +18,15 @@ import (
 type Handler func(http.ResponseWriter, *http.Request, project.Caller)
 
 // Authenticated refuses requests that have no valid bearer token.
-func Authenticated(tokens project.Tokens, next Handler) http.Handler {
+func Authenticated(services *op.Services, next Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
 			token = ""
 		}
-		caller, err := tokens.Authenticate(r.Context(), strings.TrimSpace(token))
-		if err != nil {
-			WriteError(w, op.Public(r.Context(), "authenticate", err))
+		caller, refusal := services.Authenticate(r.Context(), strings.TrimSpace(token))
+		if refusal != nil {
+			WriteError(w, refusal)
 			return
 		}
 		next(w, r, caller)

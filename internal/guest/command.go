@@ -26,7 +26,7 @@ type command struct {
 	script  string // for the shell to read from descriptor 3, if not empty
 }
 
-func newCommand(r *wire.Start, sandboxEnv map[string]string) (*command, error) {
+func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, error) {
 	account, err := findAccount(r.User)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func newCommand(r *wire.Start, sandboxEnv map[string]string) (*command, error) {
 	shell := findShell()
 	env := defaultEnv(account, shell)
 	maps.Copy(env, sandboxEnv)
-	maps.Copy(env, r.Env)
+	maps.Copy(env, ownEnv)
 	for name, value := range env {
 		c.env = append(c.env, name+"="+value)
 	}

@@ -1,7 +1,9 @@
 package guest
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"sync"
 )
 
@@ -44,4 +46,10 @@ func (e *environment) snapshot() map[string]string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.vars
+}
+
+// which returns those of the programs that a command would find.
+func (e *environment) which(programs []string) []string {
+	searchPath := cmp.Or(e.snapshot()["PATH"], defaultEnv(account{}, "")["PATH"])
+	return slices.DeleteFunc(programs, func(program string) bool { return lookPath(program, searchPath, "/") == "" })
 }

@@ -1,8 +1,8 @@
 // Package guest is PID 1 of every sandbox.
 //
 // It owns the sandbox's processes: it spawns and reaps them, enforces their
-// timeouts and the lease, and writes their output and endings to logs that the
-// server passed. So work goes on while no server runs. It also does every file
+// timeouts and the lease, and writes their masked output and endings to logs that
+// the server passed. So work goes on while no server runs. It also does every file
 // operation, inside the sandbox and with the named user's permissions.
 //
 // The guest imports nothing of the server. They talk by package wire.
@@ -23,6 +23,7 @@ type guest struct {
 	life      *life
 	processes *table
 	env       environment
+	secrets   secrets
 }
 
 // Main serves calls until the sandbox's life is over, and then exits.
@@ -69,7 +70,9 @@ func (g *guest) answer(conn *wire.Conn) {
 		}
 		reply, err := g.dispatch(conn, &request)
 		if err != nil {
-			reply = wire.Reply{Error: explain(err)}
+			refusal := *explain(err)
+			refusal.Message = g.secrets.set.Load().Mask(refusal.Message) // it may name a file
+			reply = wire.Reply{Error: &refusal}
 		}
 		if conn.Send(reply) != nil || request.Streams() {
 			return
@@ -83,9 +86,9 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Attach != nil:
 		return wire.Reply{}, g.attach(conn, r.Attach)
 	case r.Lease != nil:
-		g.env.add(r.Lease.Env)
-		g.life.lease(r.Lease.Deadline)
-		return wire.Reply{}, nil
+		return wire.Reply{}, g.lease(r.Lease)
+	case r.Which != nil:
+		return wire.Reply{Names: g.env.which(r.Which)}, nil
 	case r.Shutdown:
 		g.processes.shutdown()
 		return wire.Reply{}, nil
@@ -101,13 +104,13 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 		g.kill(r.Kill)
 		return wire.Reply{}, nil
 	case r.Read != nil:
-		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return readFile(conn, name, r.Read) })
+		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return g.secrets.readFile(conn, name, r.Read) })
 	case r.Write != nil:
 		return onPath(r.Write.Path, func(name string) (wire.Reply, error) {
-			return writeFile(name, r.Write.Mode, conn.BodyReader(), renameBetweenEdits)
+			return g.secrets.writeFile(name, r.Write, conn.BodyReader())
 		})
 	case r.Edit != nil:
-		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return editFile(name, r.Edit) })
+		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return g.secrets.editFile(name, r.Edit) })
 	case r.Pack != nil:
 		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return wire.Reply{}, pack(conn, name) })
 	case r.Unpack != nil:
@@ -128,6 +131,15 @@ func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
 	return err
 }
 
+func (g *guest) lease(r *wire.Lease) error {
+	variables, err := g.secrets.admit(r.Env)
+	if err == nil {
+		g.env.add(variables)
+		g.life.lease(r.Deadline)
+	}
+	return err
+}
+
 func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
 	log := conn.TakeFile()
 	if log == nil {
@@ -136,7 +148,7 @@ func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
 	if r.Sole {
 		g.life.jobStarted()
 	}
-	p, err := startProcess(g.processes, r, g.env.snapshot(), log)
+	p, err := g.startProcess(r, log)
 	if r.Sole {
 		go func() {
 			if err == nil {

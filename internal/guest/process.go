@@ -30,8 +30,12 @@ type process struct {
 }
 
 // startProcess runs a command that writes to log. On success it owns log.
-func startProcess(t *table, r *wire.Start, env map[string]string, log *os.File) (*process, error) {
-	c, err := newCommand(r, env)
+func (g *guest) startProcess(r *wire.Start, log *os.File) (*process, error) {
+	variables, err := g.secrets.admit(r.Env)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newCommand(r, g.env.snapshot(), variables)
 	if err != nil {
 		return nil, err
 	}
@@ -41,17 +45,17 @@ func startProcess(t *table, r *wire.Start, env map[string]string, log *os.File) 
 	if p.stdin, err = newInput(r, &child); err != nil {
 		return nil, err
 	}
-	if p.output, err = newPump(&child); err != nil {
+	if p.output, err = newPump(&child, &g.secrets.set); err != nil {
 		p.stdin.close()
 		return nil, err
 	}
-	if err := p.spawn(t, c, &child); err != nil {
+	if err := p.spawn(g.processes, c, &child); err != nil {
 		p.stdin.close()
 		p.output.close()
 		return nil, err
 	}
 	p.output.start(log, r.LogCap, p.pid)
-	go p.supervise(t, r)
+	go p.supervise(g.processes, r)
 	return p, nil
 }
 

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -22,17 +24,19 @@ const (
 
 var pumpBuffers = sync.Pool{New: func() any { return new([pumpBytes]byte) }}
 
-// A pump moves a command's stdout and stderr into its log. It has an epoll
-// instance of its own, whose ready list keeps the two in order of arrival.
+// A pump moves a command's stdout and stderr, masked, into its log. It has an
+// epoll instance of its own, whose ready list keeps the two in order of arrival.
 //
 // It goes on after the command has ended, for as long as a child holds a pipe,
 // so that the child meets no SIGPIPE and its output is kept.
 type pump struct {
 	epoll   *os.File
 	epollFD int
+	secrets *atomic.Pointer[mask.Set]
 
 	mu      sync.Mutex
-	pipes   [2]int    // by stream; -1 once closed
+	pipes   [2]int // by stream; -1 once closed
+	masks   [2]mask.Stream
 	partial [2][]byte // an unfinished character, held so that the other stream cannot split it
 	file    *os.File
 	log     *outlog.Writer
@@ -45,13 +49,13 @@ type pump struct {
 }
 
 // newPump adds the child's stdout and stderr to child.
-func newPump(child *descriptors) (*pump, error) {
+func newPump(child *descriptors, secrets *atomic.Pointer[mask.Set]) (*pump, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
 	err = unix.SetNonblock(fd, true)
-	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, pipes: [2]int{-1, -1}}
+	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, secrets: secrets, pipes: [2]int{-1, -1}}
 	for stream := range p.pipes {
 		if err == nil {
 			p.pipes[stream], err = child.addPipe(writeEnd)
@@ -142,8 +146,7 @@ func (p *pump) moveStream(stream outlog.Stream, limit int) {
 	buffer, _ := pumpBuffers.Get().(*[pumpBytes]byte)
 	defer pumpBuffers.Put(buffer)
 	for limit > 0 {
-		held := copy(buffer[:], p.partial[stream])
-		n, err := unix.Read(p.pipes[stream], buffer[held:])
+		n, err := unix.Read(p.pipes[stream], buffer[:])
 		if err != nil {
 			return
 		}
@@ -152,21 +155,29 @@ func (p *pump) moveStream(stream outlog.Stream, limit int) {
 			p.closePipe(stream)
 			return
 		}
-		data := buffer[:held+n]
-		whole := text.Whole(data)
-		if whole < len(data) && !utf8.Valid(data[:whole]) {
-			whole = len(data) // not text, so nothing to keep together
-		}
-		p.partial[stream] = bytes.Clone(data[whole:])
-		p.append(stream, data[:whole])
-		if limit -= n; len(data) < pumpBytes {
+		// Loaded after the read, the set has every secret that the writer can have been given.
+		p.appendWhole(stream, p.masks[stream].Write(p.secrets.Load(), buffer[:n]))
+		if limit -= n; n < pumpBytes {
 			return
 		}
 	}
 }
 
+// appendWhole appends all but an unfinished character.
+func (p *pump) appendWhole(stream outlog.Stream, data []byte) {
+	if len(p.partial[stream]) > 0 {
+		data = append(p.partial[stream], data...)
+	}
+	whole := text.Whole(data)
+	if whole < len(data) && !utf8.Valid(data[:whole]) {
+		whole = len(data) // not text, so nothing to keep together
+	}
+	p.partial[stream] = bytes.Clone(data[whole:])
+	p.append(stream, data[:whole])
+}
+
 func (p *pump) flush(stream outlog.Stream) {
-	p.append(stream, p.partial[stream])
+	p.append(stream, append(p.partial[stream], p.masks[stream].Flush(p.secrets.Load())...))
 	p.partial[stream] = nil
 }
 

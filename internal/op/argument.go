@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/core/project"
 )
 
 // A Kind is the JSON type of an argument.
@@ -34,7 +37,9 @@ type Argument struct {
 	index      []int
 	entryBytes int
 	emptyIsSet bool
-	allowsNUL  bool
+	isContent  bool
+	isTime     bool
+	inherited  bool
 }
 
 func argumentsOf(request reflect.Type) []Argument {
@@ -60,7 +65,8 @@ func argumentOf(field reflect.StructField) Argument {
 		Name: name, Description: field.Tag.Get("jsonschema"), Default: field.Tag.Get("default"), Kind: kindOf(field.Type),
 		Required: slices.Contains(flags, "required"), Min: number("min", 0), Max: number("max", maxInteger),
 		index: field.Index, entryBytes: int(number("entry", math.MaxInt32)),
-		emptyIsSet: slices.Contains(flags, "empty"), allowsNUL: slices.Contains(flags, "content"),
+		emptyIsSet: slices.Contains(flags, "empty"), isContent: slices.Contains(flags, "content"),
+		inherited: slices.Contains(flags, "inherited"), isTime: field.Type == reflect.TypeFor[time.Time](),
 	}
 	if enum := field.Tag.Get("enum"); enum != "" {
 		a.Enum = strings.Split(enum, ",")
@@ -68,11 +74,29 @@ func argumentOf(field reflect.StructField) Argument {
 	return a
 }
 
+// Inherited returns the caller's own default for the argument, or "" if the general one holds.
+func (a *Argument) Inherited(d project.Defaults) string {
+	switch {
+	case !a.inherited:
+	case a.Name == "image":
+		return d.Image
+	case a.Name == "workspace":
+		return d.Workspace
+	case a.Name == "renew" && d.Renew:
+		return "true"
+	case a.Name == "timeout_s" && d.TimeoutS > 0:
+		return strconv.Itoa(d.TimeoutS)
+	case a.Name == "max_bytes":
+		return strconv.Itoa(d.MaxBytes)
+	}
+	return ""
+}
+
 func kindOf(t reflect.Type) Kind {
 	switch t.Kind() {
 	case reflect.Pointer:
 		return kindOf(t.Elem())
-	case reflect.String:
+	case reflect.String, reflect.Struct: // the only struct is a time
 		return String
 	case reflect.Int, reflect.Int64:
 		return Integer

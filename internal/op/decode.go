@@ -2,12 +2,12 @@ package op
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -64,38 +64,40 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 	if len(given) > maxArguments {
 		return api.Errorf(api.TooLarge, "a call has at most %d arguments", maxArguments)
 	}
-	found := o.checkNames(given)
+	found := o.checkNames(given, caller)
 	for _, a := range o.Arguments {
 		field := request.FieldByIndex(a.index)
 		present, problem := a.set(field, given[a.Name])
 		switch {
 		case problem != nil:
 			found = append(found, problem)
-		case a.Name == "project_id" && present && field.String() != caller.Project:
+		case a.Name == "project_id" && present && !caller.Admin() && field.String() != caller.Project:
 			found.add(api.NotFound, "project_id is not a project of this token; pass %q", caller.Project)
 		case present:
-		case a.Name == "project_id" && a.Required:
+		case a.Name == "project_id" && !caller.Admin() && a.Required:
 			found.add(api.InvalidArgument, "project_id is required; pass %q", caller.Project)
 		case a.Required:
 			found.add(api.InvalidArgument, "%s is required", a.Name)
-		case a.Name == "max_bytes":
-			field.SetInt(int64(caller.Defaults.MaxBytes))
-		case a.Default != "":
-			_, _ = a.set(field, json.RawMessage(strconv.Quote(a.Default))) // a test checks every default
+		default:
+			if text := cmp.Or(a.Inherited(caller.Defaults), a.Default); text != "" {
+				_, _ = a.set(field, Quote(text)) // a test checks the tags, and a project's were checked as they were set
+			}
 		}
 	}
 	return found.err()
 }
 
-func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems) {
+func (o *Operation) checkNames(given map[string]json.RawMessage, caller project.Caller) (found problems) {
 	guessed := false
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == ignoredArgument || o.Takes(name):
-		case slices.Contains(o.Foreign, name):
-			if !asksForNothing(given[name]) {
-				found.add(api.Unsupported, "%s is not supported by this server; leave it out", name)
-			}
+		case slices.Contains(o.Foreign, name) && asksForNothing(given[name]):
+		case slices.Contains(o.Barred, name) && string(given[name]) == "null":
+		case name == "network" && slices.Contains(o.Foreign, name) && !caller.Admin() && !caller.Grants.Has(api.GrantEgress):
+			found.add(api.PermissionDenied, "network needs the grant %s, which the project does not have, and this server has no network to give; leave it out", api.GrantEgress)
+		case slices.Contains(o.Foreign, name) || slices.Contains(o.Barred, name):
+			found.add(api.Unsupported, "%s is not supported by this server; leave it out", name)
 		case len(o.Arguments) == 0:
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)
 		default:

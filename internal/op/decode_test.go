@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -13,27 +14,24 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // secret stands for any value that an error must not repeat.
 const secret = "hunter2"
 
-// callerOf returns a caller who is in the audience and may do all that it may.
-func callerOf(audience Audience) project.Caller {
-	if audience == Admins {
-		return project.Caller{}
-	}
-	return project.Caller{Project: "mine", Defaults: project.Defaults{MaxBytes: 77}}
-}
-
-// run calls an operation as a front does. There are no services, so a real one has to refuse.
+// run decodes a call as [Operation.Run] does, and returns the request.
 func run(t *testing.T, o *Operation, object string) (any, *api.Error) {
 	t.Helper()
 	arguments, refusal := ParseArguments([]byte(object))
 	if refusal != nil {
 		return nil, refusal
 	}
-	return o.Run(t.Context(), &Call{Caller: callerOf(o.Audience)}, arguments)
+	caller := project.Caller{Project: "mine", Defaults: project.Defaults{MaxBytes: 77}}
+	caller.Grants.All = []store.Grant{{Name: api.GrantEgress}}
+	request := reflect.New(o.request).Elem()
+	refusal = Public(t.Context(), o.Name, o.decode(arguments, request, caller))
+	return request.Interface(), refusal
 }
 
 func wantRefusal(t *testing.T, o *Operation, object string, code api.Code, phrases ...string) {
@@ -190,16 +188,6 @@ func TestNoErrorRepeatsAValue(t *testing.T) {
 	})
 }
 
-func TestOtherAudiencesAreRefused(t *testing.T) {
-	for _, o := range All() {
-		if other, ok := map[Audience]Audience{Projects: Admins, Admins: Projects}[o.Audience]; ok {
-			if _, refusal := o.Run(t.Context(), &Call{Caller: callerOf(other)}, nil); refusal == nil || refusal.Code != api.PermissionDenied {
-				t.Errorf("%s: got %v, want permission_denied", o.Name, refusal)
-			}
-		}
-	}
-}
-
 func TestUnexpectedFailuresAreLoggedAndNotShown(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	for name, fail := range map[string]func() error{
@@ -208,7 +196,11 @@ func TestUnexpectedFailuresAreLoggedAndNotShown(t *testing.T) {
 	} {
 		var logged strings.Builder
 		slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
-		wantRefusal(t, declareStream(Operation{}, func(context.Context, *Call, struct{}) error { return fail() }), `{}`, api.Internal)
+		o := declareStream(Operation{}, func(context.Context, *Call, struct{}) error { return fail() })
+		_, err := o.perform(t.Context(), &Call{Caller: project.Caller{Valid: t.Context()}}, reflect.ValueOf(struct{}{}))
+		if refusal := Public(t.Context(), o.Name, err); refusal.Code != api.Internal || strings.Contains(refusal.Message, secret) {
+			t.Errorf("the %s shows as %v", name, refusal)
+		}
 		if !strings.Contains(logged.String(), secret) {
 			t.Errorf("the log lacks the cause of the %s: %q", name, logged.String())
 		}

@@ -13,7 +13,7 @@ const (
 	archivePath = sandboxPath + "/archive"
 
 	packDescription = "A folder gives what is in it, after a first entry `./`; a file gives one entry with its name. " +
-		"Files and folders come with their permissions and times, and links as links."
+		"Files and folders come with their permissions and times, and links as links. Nothing is masked."
 	unpackDescription = "The body is an uncompressed tar archive. The folder is made if it is missing. Entries replace files of the same name, and other files stay. " +
 		"Owners, set-id bits and special files are left out, and an entry that leads outside the folder is refused."
 )
@@ -21,15 +21,15 @@ const (
 func fileOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
-			Name: "rent_read_file", Title: "Read a file", Method: "GET", Path: filesPath,
+			Name: "rent_read_file", Title: "Read a file", Method: "GET", Path: filesPath, Audit: api.KindFileRead,
 			Description: "Read a regular file in a live sandbox, as text or, if it is binary, as base64. If more is true, pass next_offset as offset to read on, or raise max_bytes. " +
-				"To list a folder or search in files, use rent_exec with ls or grep. It changes nothing.",
+				"To list a folder or search in files, use rent_exec with ls or grep. Secrets that the sandbox was given are masked. It changes nothing.",
 		}, func(ctx context.Context, c *Call, r api.ReadFileRequest) (api.FileContent, error) {
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileContent, error) { return files.Read(ctx, j, r) })
 		}),
 
 		declare(Operation{
-			Name: "rent_write_file", Title: "Write a file", Method: "PUT", Path: filesPath, Effect: Replaces,
+			Name: "rent_write_file", Title: "Write a file", Method: "PUT", Path: filesPath, Effect: Replaces, Audit: api.KindFileWrite,
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
 				"To change a part of a file, use rent_edit_file instead. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
@@ -37,7 +37,7 @@ func fileOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_edit_file", Title: "Edit a file", Method: "PATCH", Path: filesPath, Effect: Alters,
+			Name: "rent_edit_file", Title: "Edit a file", Method: "PATCH", Path: filesPath, Effect: Alters, Audit: api.KindFileWrite,
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
 				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. For a new file or a whole new content, use rent_write_file instead.",
 		}, func(ctx context.Context, c *Call, r api.EditFileRequest) (api.Edited, error) {
@@ -45,28 +45,28 @@ func fileOperations() []*Operation {
 		}),
 
 		declareStream(Operation{
-			Name: "download_file", Title: "Download a file", Method: "GET", Path: filesPath + "/raw", Produces: Bytes,
-			Description: "Get the bytes of a regular file.",
+			Name: "download_file", Title: "Download a file", Method: "GET", Path: filesPath + "/raw", Produces: Bytes, Audit: api.KindFileRead,
+			Description: "Get the bytes of a regular file, with no masking.",
 		}, func(ctx context.Context, c *Call, r api.AtPath) error {
 			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Download(ctx, j, r, c.Stream) })
 		}),
 
 		declare(Operation{
-			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true,
+			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Create or replace a file with the bytes of the body, making its parent folders.",
 		}, func(ctx context.Context, c *Call, r api.UploadFileRequest) (api.FileInfo, error) {
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Upload(ctx, j, r, c.Stream) })
 		}),
 
 		declareStream(Operation{
-			Name: "download_archive", Title: "Download a folder", Method: "GET", Path: archivePath, Produces: Tar,
+			Name: "download_archive", Title: "Download a folder", Method: "GET", Path: archivePath, Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a folder or a file of a sandbox as a tar archive. " + packDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) error {
 			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Pack(ctx, j, r, c.Stream) })
 		}),
 
 		declare(Operation{
-			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true,
+			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Stream) })

@@ -7,9 +7,8 @@ import (
 )
 
 const (
-	projectPath = "/v1/projects/{project_id}"
-	jobsPath    = projectPath + "/jobs"
-	jobPath     = jobsPath + "/{job_id}"
+	jobsPath = projectPath + "/jobs"
+	jobPath  = jobsPath + "/{job_id}"
 )
 
 func jobOperations() []*Operation {
@@ -19,7 +18,8 @@ func jobOperations() []*Operation {
 			Description: "Run one command in a new, isolated Linux sandbox that ends with it. Pass wait to get the output and exit code in this call; " +
 				"otherwise, or if the job is still running then, follow it with executor_job. A command that fails is a normal result. " +
 				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network, and background processes end with the command; " +
-				"for a server or an interactive program, use rent_create_sandbox instead. It takes one of the project's job slots, and queues while none is free.",
+				"for a server or an interactive program, use rent_create_sandbox instead. To use a secret, put its vault:// reference, from executor_sandbox, in env. " +
+				"It consumes one executor.run and one secrets.use for each secret, and queues while the project has no free job slot.",
 		}, func(ctx context.Context, c *Call, r api.RunJobRequest) (api.Job, error) {
 			return c.Jobs.Run(ctx, c.Caller, r)
 		}),
@@ -33,7 +33,7 @@ func jobOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "executor_cancel", Title: "Cancel a job", Method: "POST", Path: jobPath + "/cancel", Effect: Replaces,
+			Name: "executor_cancel", Title: "Cancel a job", Method: "POST", Path: jobPath + "/cancel", Effect: Replaces, Audit: api.KindCommandKill,
 			Description: "Stop a job: take it out of the queue, or send it TERM and then KILL after 2 seconds. It returns when the job has ended, and leaves an ended job as it is. " +
 				"The output, and what the job wrote to /work, stay. To only look at a job, use executor_job.",
 		}, func(ctx context.Context, c *Call, r api.InJob) (api.Job, error) {
@@ -41,7 +41,7 @@ func jobOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "list_jobs", Title: "List jobs", Method: "GET", Path: jobsPath, RESTOnly: true,
+			Name: "list_jobs", Title: "List jobs", Method: "GET", Path: jobsPath, RESTOnly: true, Audience: Anyone,
 			Description: "List the project's jobs, newest first, without their output.",
 		}, func(ctx context.Context, c *Call, r api.ListJobsRequest) (api.List[api.JobSummary], error) {
 			return c.Jobs.List(ctx, r)
@@ -59,14 +59,14 @@ func jobOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true,
+			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true, Audit: api.KindCommandKill,
 			Description: "Send a signal to a job's processes, or without one cancel it. A queued job is cancelled either way.",
 		}, func(ctx context.Context, c *Call, r api.KillJobRequest) (api.Job, error) {
 			return c.Jobs.Kill(ctx, r, c.Defaults.MaxBytes)
 		}),
 
 		declare(Operation{
-			Name: "write_job_stdin", Title: "Write to a job", Method: "POST", Path: jobPath + "/stdin", Effect: Runs, RESTOnly: true,
+			Name: "write_job_stdin", Title: "Write to a job", Method: "POST", Path: jobPath + "/stdin", Effect: Runs, RESTOnly: true, Audit: api.KindCommandStdin,
 			Description: "Write to a running job that was started with `stdin`, and get what it prints after the write.",
 		}, func(ctx context.Context, c *Call, r api.JobStdinRequest) (api.Written, error) {
 			p, err := c.Jobs.Process(ctx, r.InJob)

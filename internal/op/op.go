@@ -1,26 +1,26 @@
 // Package op declares Sublet's operations, each once.
 //
-// A declaration gives an operation its name, route, text, types and handler.
+// A declaration gives an operation its name, route, grant, text, types and handler.
 // The fronts turn [All] into MCP tools, REST routes and the OpenAPI document,
-// and every call goes through [Operation.Run], with its one decoder.
+// and every call goes through [Operation.Run], which decodes, permits and audits.
 package op
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"log/slog"
 	"reflect"
-	"runtime/debug"
 	"slices"
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admin"
+	"github.com/sublet-sh/sublet/internal/core/audit"
+	"github.com/sublet-sh/sublet/internal/core/backup"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/overview"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 )
 
@@ -30,14 +30,46 @@ const MaxRequestBytes = 32 << 20
 // All returns every operation. It is a function so that a guest, which is the
 // same binary, does not build them as it starts.
 var All = sync.OnceValue(func() []*Operation {
-	return slices.Concat(sandboxOperations(), processOperations(), fileOperations(), jobOperations(), workspaceOperations(), serverOperations())
+	return slices.Concat(
+		needing(api.GrantRent, sandboxOperations(), processOperations(), fileOperations()),
+		needing(api.GrantRun, jobOperations()),
+		overviewOperations(), workspaceOperations(), identityOperations(),
+		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
+			tokenOperations(), grantOperations(), secretOperations(), auditOperations(), serverOperations()))
 })
+
+// eitherGrant is for what both ways of running commands need.
+var eitherGrant = []api.GrantName{api.GrantRun, api.GrantRent}
+
+func needing(grant api.GrantName, families ...[]*Operation) []*Operation {
+	operations := slices.Concat(families...)
+	for _, o := range operations {
+		if o.Grants = []api.GrantName{grant}; !o.RESTOnly {
+			o.Description += " It needs the grant " + string(grant) + "."
+		}
+	}
+	return operations
+}
+
+func forAdmins(families ...[]*Operation) []*Operation {
+	operations := slices.Concat(families...)
+	for _, o := range operations {
+		o.Audience, o.RESTOnly = Admins, true
+	}
+	return operations
+}
 
 // Services are what operations act on.
 type Services struct {
-	Sandboxes  *lease.Service
-	Jobs       *job.Service
-	Workspaces *workspace.Service
+	Projects       *project.Directory
+	Sandboxes      *lease.Service
+	Jobs           *job.Service
+	Workspaces     *workspace.Service
+	Overview       *overview.Service
+	Administration *admin.Service
+	Vault          *vault.Vault
+	Audit          *audit.Trail
+	Backups        *backup.Service
 	// Stop makes the server stop once it has answered.
 	Stop func()
 }
@@ -85,7 +117,9 @@ const (
 const (
 	Bytes  = "application/octet-stream"
 	Tar    = "application/x-tar"
+	Gzip   = "application/gzip"
 	Events = "text/event-stream"
+	Lines  = "application/jsonl"
 )
 
 // An Operation is one thing that a caller can ask for.
@@ -95,6 +129,13 @@ type Operation struct {
 	Method, Path             string
 	Effect                   Effect
 	Audience                 Audience
+	// Grants are those of which a project needs one.
+	Grants []api.GrantName
+	// Audit is the kind of event that each call leaves. An operation whose
+	// event must share a transaction with its change leaves that to its service.
+	Audit api.Kind
+	// AnyProject lets the admin name a project that does not exist.
+	AnyProject bool
 	// RESTOnly keeps the operation from being a tool.
 	RESTOnly bool
 	// Consumes and Produces are the media types of a body that is not JSON.
@@ -102,21 +143,22 @@ type Operation struct {
 	// Foreign names arguments that other services' tools of this name take, and
 	// this one does not. They are refused as unsupported, unless they ask for nothing.
 	Foreign []string
+	// Barred is like Foreign, for a list whose emptiness is a request too.
+	Barred []string
 
 	// Arguments are the request's fields, in order.
 	Arguments []Argument
+	request   reflect.Type
 	result    reflect.Type // nil if it produces a stream
-	run       func(context.Context, *Call, map[string]json.RawMessage) (any, error)
+	handle    func(context.Context, *Call, reflect.Value) (any, error)
 }
 
 // declare completes an operation that answers with JSON.
 func declare[Request, Result any](o Operation, handle func(context.Context, *Call, Request) (Result, error)) *Operation {
-	o.Arguments, o.result = argumentsOf(reflect.TypeFor[Request]()), reflect.TypeFor[Result]()
-	o.run = func(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, error) {
-		var request Request
-		if err := o.decode(given, reflect.ValueOf(&request).Elem(), call.Caller); err != nil {
-			return nil, err
-		}
+	o.request, o.result = reflect.TypeFor[Request](), reflect.TypeFor[Result]()
+	o.Arguments = argumentsOf(o.request)
+	o.handle = func(ctx context.Context, call *Call, decoded reflect.Value) (any, error) {
+		request, _ := reflect.TypeAssert[Request](decoded)
 		return handle(ctx, call, request)
 	}
 	return &o
@@ -129,42 +171,4 @@ func declareStream[Request any](o Operation, handle func(context.Context, *Call,
 	})
 	declared.RESTOnly, declared.result = true, nil
 	return declared
-}
-
-// Allows reports whether the caller may use the operation.
-func (o *Operation) Allows(caller project.Caller) bool {
-	return o.Audience == Anyone || caller.Admin() == (o.Audience == Admins)
-}
-
-// Run decodes the arguments and runs the operation.
-func (o *Operation) Run(ctx context.Context, call *Call, arguments map[string]json.RawMessage) (result any, refusal *api.Error) {
-	switch {
-	case o.Allows(call.Caller):
-	case call.Admin():
-		return nil, api.Errorf(api.PermissionDenied, "the admin token acts in no project; use a project's token, such as default.token in the state folder")
-	default:
-		return nil, api.Errorf(api.PermissionDenied, "this needs the admin token, which is admin.token in the state folder")
-	}
-	defer func() {
-		if fault := recover(); fault != nil {
-			refusal = Public(ctx, o.Name, fmt.Errorf("panic: %v\n%s", fault, debug.Stack()))
-		}
-	}()
-	result, err := o.run(ctx, call, arguments)
-	return result, Public(ctx, o.Name, err)
-}
-
-// Public returns what a caller may see of an error. The cause of an unexpected one goes to the log.
-func Public(ctx context.Context, doing string, err error) *api.Error {
-	if err == nil {
-		return nil
-	}
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		return refusal
-	}
-	if ctx.Err() != nil {
-		return api.Errorf(api.Unavailable, "the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
-	}
-	slog.Error("a call failed", "operation", doing, "error", err)
-	return api.Errorf(api.Internal, "the server failed, and its log tells the operator why; try again")
 }

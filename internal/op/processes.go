@@ -10,6 +10,8 @@ import (
 const (
 	processesPath = sandboxPath + "/processes"
 	processPath   = processesPath + "/{process_id}"
+
+	secretsDescription = "Each vault:// reference in env consumes one secrets.use, and its value is masked in all the sandbox's later output."
 )
 
 func processOperations() []*Operation {
@@ -19,9 +21,9 @@ func processOperations() []*Operation {
 			Description: "Run a shell command in a live sandbox, wait for it, and get its stdout, stderr and exit code. A command that fails is a normal result. " +
 				"Each call is a fresh shell: files stay, but cd and export do not, so use cwd and env. " +
 				"For a server, a watcher or anything that needs input as it runs, use rent_start_process instead. " +
-				"Long output comes as its start and its end, and rent_get_process_output reads or searches all of it by process_id.",
+				"Long output comes as its start and its end, and rent_get_process_output reads or searches all of it by process_id. " + secretsDescription,
 		}, func(ctx context.Context, c *Call, r api.ExecRequest) (api.ExecResult, error) {
-			return c.Sandboxes.Exec(ctx, c.Project, r)
+			return c.Sandboxes.Exec(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
@@ -30,9 +32,9 @@ func processOperations() []*Operation {
 				"Use it for servers, long builds and interactive programs; for a command whose result you need now, use rent_exec instead. " +
 				"There is no terminal, so a REPL needs stdin: true and its interactive flag, such as python3 -i or node -i. " +
 				"Follow it with rent_get_process_output, whose wait_for can wait for a ready line. " +
-				"It runs until it exits, you kill it or the sandbox ends, and its output stays readable afterwards.",
+				"It runs until it exits, you kill it or the sandbox ends, and its output stays readable afterwards. " + secretsDescription,
 		}, func(ctx context.Context, c *Call, r api.StartProcessRequest) (api.Process, error) {
-			return c.Sandboxes.StartProcess(ctx, c.Project, r)
+			return c.Sandboxes.StartProcess(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
@@ -64,7 +66,7 @@ func processOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_write_stdin", Title: "Write to a process", Method: "POST", Path: processPath + "/stdin", Effect: Runs,
+			Name: "rent_write_stdin", Title: "Write to a process", Method: "POST", Path: processPath + "/stdin", Effect: Runs, Audit: api.KindCommandStdin,
 			Description: "Write to the standard input of a running process, and get what it prints after the write; pass the previous cursor to also get what came before. " +
 				"The process must have been started by rent_start_process with stdin: true. Add wait_ms, and wait_for for a prompt, to get its answer in the same call. " +
 				"close sends end-of-file for good. To give a command all its input at once, use the stdin of rent_exec instead.",
@@ -73,7 +75,7 @@ func processOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_kill_process", Title: "Kill a process", Method: "POST", Path: processPath + "/kill", Effect: Alters,
+			Name: "rent_kill_process", Title: "Kill a process", Method: "POST", Path: processPath + "/kill", Effect: Alters, Audit: api.KindCommandKill,
 			Description: "End a process and all its children in a live sandbox: TERM first, then KILL after 2 seconds. It returns when they are gone. " +
 				"With signal, it sends only that signal to them. On a process that has ended, it reaches the children that it left behind. " +
 				"Its output stays readable and the sandbox lives on; to end that too, use rent_terminate_sandbox.",

@@ -87,6 +87,9 @@ func (r *reference) operation(o *Operation) {
 	if len(o.Foreign) > 0 {
 		fmt.Fprintf(r, "- Refused as `unsupported` unless empty or false: %s\n", code(o.Foreign...))
 	}
+	if len(o.Barred) > 0 {
+		fmt.Fprintf(r, "- Refused as `unsupported`: %s\n", code(o.Barred...))
+	}
 	if len(o.Arguments) > 0 {
 		r.table("Argument", "Type", "Default", "Limits", "Description")
 	}
@@ -183,14 +186,18 @@ func toolOf(o *Operation) string {
 func routeOf(o *Operation) string { return code(o.Method + " " + o.Path) }
 
 func audienceOf(o *Operation) string {
-	return [...]string{Projects: "a project's token", Admins: "the admin token", Anyone: "any token"}[o.Audience]
+	holder := "a project's token"
+	for i, name := range o.Grants {
+		holder += map[bool]string{true: " with the grant ", false: " or "}[i == 0] + code(string(name))
+	}
+	return [...]string{Projects: holder, Admins: "the admin token", Anyone: holder + ", or the admin token"}[o.Audience]
 }
 
 func limitsOf(a Argument) string {
 	switch {
 	case a.Enum != nil:
 		return code(a.Enum...)
-	case a.Kind == Boolean:
+	case a.Kind == Boolean || a.isTime:
 		return ""
 	case a.Kind == String:
 		return size(a.Max)

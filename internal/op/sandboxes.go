@@ -20,7 +20,8 @@ func sandboxOperations() []*Operation {
 			Foreign: append([]string{"auto_pause"}, foreignSandboxArguments...),
 			Description: "Rent an isolated Linux sandbox for work of several steps, and get the sandbox_id that the other rent_ tools need. " +
 				"Files and background processes stay between calls. It has the server's installed programs, and no network beyond its own loopback. " +
-				"For a single command, use executor_run instead. It takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
+				"For a single command, use executor_run instead. It consumes one sandbox.rent and one secrets.use for each secret in env, " +
+				"and takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
 				"Then everything in it is deleted, except /work if you named a workspace.",
 		}, func(ctx context.Context, c *Call, r api.CreateSandboxRequest) (api.Sandbox, error) {
 			return c.Sandboxes.Create(ctx, c.Caller, r)
@@ -43,7 +44,7 @@ func sandboxOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_extend_sandbox", Title: "Extend a sandbox's lease", Method: "POST", Path: sandboxPath + "/extend", Effect: Adjusts,
+			Name: "rent_extend_sandbox", Title: "Extend a sandbox's lease", Method: "POST", Path: sandboxPath + "/extend", Effect: Adjusts, Audit: api.KindSandboxExtend,
 			Description: "Make a live sandbox's lease run out timeout_s seconds from now, whether that is later or sooner than before. " +
 				"Call it before long work: an ended sandbox cannot be brought back. To end one now, use rent_terminate_sandbox. Files and processes are untouched.",
 		}, func(ctx context.Context, c *Call, r api.ExtendSandboxRequest) (api.Sandbox, error) {
@@ -51,7 +52,7 @@ func sandboxOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_terminate_sandbox", Title: "Terminate a sandbox", Method: "DELETE", Path: sandboxPath, Effect: Replaces,
+			Name: "rent_terminate_sandbox", Title: "Terminate a sandbox", Method: "DELETE", Path: sandboxPath, Effect: Replaces, Audit: api.KindSandboxTerminate,
 			Description: "End a sandbox now: kill its processes, delete its files and free its slot. It is safe to repeat. " +
 				"To stop only one process, use rent_kill_process. A workspace at /work stays, and so does the output of the sandbox's processes.",
 		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
@@ -59,7 +60,7 @@ func sandboxOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "terminate_sandboxes", Title: "Terminate sandboxes by label", Method: "DELETE", Path: sandboxesPath, Effect: Replaces, RESTOnly: true,
+			Name: "terminate_sandboxes", Title: "Terminate sandboxes by label", Method: "DELETE", Path: sandboxesPath, Effect: Replaces, RESTOnly: true, Audit: api.KindSandboxTerminate,
 			Description: "End every live sandbox of the project that has all the given labels, and list them.",
 		}, func(_ context.Context, c *Call, r api.TerminateSandboxesRequest) (api.List[api.Sandbox], error) {
 			return c.Sandboxes.TerminateMatching(c.Project, r.Metadata)

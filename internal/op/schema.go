@@ -22,6 +22,9 @@ func (a *Argument) Schema() *jsonschema.Schema {
 	for _, value := range a.Enum {
 		schema.Enum = append(schema.Enum, value)
 	}
+	if a.isTime {
+		schema.Format = "date-time"
+	}
 	switch a.Kind {
 	case Integer:
 		if schema.Minimum = new(float64(a.Min)); a.Max != maxInteger {

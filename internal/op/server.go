@@ -2,12 +2,11 @@ package op
 
 import (
 	"context"
-	"errors"
 
 	"github.com/sublet-sh/sublet/api"
 )
 
-func serverOperations() []*Operation {
+func identityOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "whoami", Title: "Identify the token", Method: "GET", Path: "/v1/whoami", Audience: Anyone, RESTOnly: true,
@@ -15,16 +14,37 @@ func serverOperations() []*Operation {
 		}, func(_ context.Context, c *Call, _ struct{}) (api.Identity, error) {
 			return api.Identity{TokenID: c.TokenID, ProjectID: c.Project, Admin: c.Admin()}, nil
 		}),
+	}
+}
+
+func overviewOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "executor_sandbox", Title: "Describe what you can use", Method: "GET", Path: projectPath + "/executor", Grants: eitherGrant,
+			Description: "Call this first. It tells the project's grants and what is left of each, the secrets that you can pass in env (as references, never values), " +
+				"its workspaces, the programs that are installed, its limits and its latest jobs. It starts nothing and consumes nothing; " +
+				"to run a command, use executor_run or rent_exec. It needs the grant executor.run or sandbox.rent.",
+		}, func(ctx context.Context, c *Call, _ api.InProject) (api.Overview, error) {
+			return c.Overview.Describe(ctx, c.Caller)
+		}),
+	}
+}
+
+func serverOperations() []*Operation {
+	return []*Operation{
+		declareStream(Operation{
+			Name: "back_up", Title: "Back up", Method: "GET", Path: "/v1/server/backup", Produces: Gzip, Audit: api.KindAdminServer,
+			Description: "Get the database and every workspace as one archive, for `sublet restore`. It holds secrets only encrypted, and neither the master key nor commands' output.",
+		}, func(ctx context.Context, c *Call, _ struct{}) error {
+			return c.Backups.Write(ctx, c.Stream)
+		}),
 
 		declare(Operation{
-			Name: "stop_server", Title: "Stop the server", Method: "POST", Path: "/v1/server/stop", Effect: Replaces, Audience: Admins, RESTOnly: true,
-			Description: "Stop the server once it has answered. It needs the admin token.",
+			Name: "stop_server", Title: "Stop the server", Method: "POST", Path: "/v1/server/stop", Effect: Replaces, Audit: api.KindAdminServer,
+			Description: "Stop the server once it has answered.",
 		}, func(ctx context.Context, c *Call, r api.StopRequest) (stopped api.Stopped, err error) {
 			if r.All {
-				var jobsErr, sandboxesErr error
-				stopped.Jobs, jobsErr = c.Jobs.CancelAll(ctx)
-				stopped.Sandboxes, sandboxesErr = c.Sandboxes.TerminateAll()
-				err = errors.Join(jobsErr, sandboxesErr)
+				stopped, err = c.Administration.End(ctx, func(_, _ string) bool { return true })
 			}
 			if err == nil {
 				c.Stop()

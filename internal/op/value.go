@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -22,6 +23,9 @@ func (a *Argument) set(field reflect.Value, raw json.RawMessage) (present bool, 
 	if a.Kind == String {
 		if !isString {
 			return false, a.mustBe("a string")
+		}
+		if a.isTime {
+			return content != "", a.setTime(field, content)
 		}
 		field.SetString(content)
 		if content == "" {
@@ -54,9 +58,22 @@ func (a *Argument) checkString(value string) *api.Error {
 		return a.mustBe("one of: %s", strings.Join(a.Enum, ", "))
 	case int64(len(value)) > a.Max:
 		return api.Errorf(api.TooLarge, "%s is longer than its limit of %d bytes", a.Name, a.Max)
-	case !a.allowsNUL && strings.Contains(value, "\x00"):
+	case !a.isContent && strings.Contains(value, "\x00"):
 		return a.mustBe("free of NUL characters")
 	}
+	return nil
+}
+
+func (a *Argument) setTime(field reflect.Value, text string) *api.Error {
+	if text == "" {
+		return nil
+	}
+	// The zero time would stand for none, and a record keeps no year past 9999.
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil || t.Unix() < 0 || t.UTC().Year() > 9999 {
+		return a.mustBe("a time from 1970 on in RFC 3339, such as 2030-01-31T09:00:00Z")
+	}
+	field.Set(reflect.ValueOf(t.UTC().Truncate(time.Microsecond)))
 	return nil
 }
 
@@ -98,6 +115,9 @@ func (a *Argument) setArray(field reflect.Value, raw json.RawMessage) (bool, *ap
 		return false, a.mustBe("an array of strings")
 	}
 	var values []string
+	if a.emptyIsSet {
+		values = []string{}
+	}
 	for _, entry := range entries {
 		if problem := a.checkEntry(len(entries), *entry); problem != nil {
 			return false, problem
@@ -105,7 +125,7 @@ func (a *Argument) setArray(field reflect.Value, raw json.RawMessage) (bool, *ap
 		values = append(values, *entry)
 	}
 	field.Set(reflect.ValueOf(values))
-	return len(values) > 0, nil
+	return values != nil, nil
 }
 
 func (a *Argument) setObject(field reflect.Value, raw json.RawMessage) (bool, *api.Error) {

@@ -12,47 +12,51 @@ const (
 )
 
 func workspaceOperations() []*Operation {
-	return []*Operation{
+	operations := []*Operation{
 		declare(Operation{
 			Name: "list_workspaces", Title: "List workspaces", Method: "GET", Path: workspacesPath, RESTOnly: true,
 			Description: "List the project's workspaces, newest first.",
-		}, func(ctx context.Context, c *Call, r api.ListWorkspacesRequest) (api.List[api.Workspace], error) {
-			return c.Workspaces.List(ctx, c.Project, r.Page)
+		}, func(ctx context.Context, c *Call, r api.ListInProjectRequest) (api.List[api.Workspace], error) {
+			return c.Workspaces.List(ctx, r.ProjectID, r.Page)
 		}),
 
 		declare(Operation{
 			Name: "get_workspace", Title: "Get a workspace", Method: "GET", Path: workspacePath, RESTOnly: true,
 			Description: "Get one workspace.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Get(ctx, c.Project, r.Name)
+			return c.Workspaces.Get(ctx, r.ProjectID, r.Name)
 		}),
 
 		declare(Operation{
-			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, RESTOnly: true,
+			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, RESTOnly: true, Audit: api.KindWorkspaceCreate,
 			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Create(ctx, c.Project, r.Name)
+			return c.Workspaces.Create(ctx, r.ProjectID, r.Name)
 		}),
 
 		declare(Operation{
-			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, RESTOnly: true,
+			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, RESTOnly: true, Audit: api.KindWorkspaceDelete,
 			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Delete(ctx, c.Project, r.Name)
+			return c.Workspaces.Delete(ctx, r.ProjectID, r.Name)
 		}),
 
 		declareStream(Operation{
-			Name: "download_workspace", Title: "Download from a workspace", Method: "GET", Path: workspacePath + "/archive", Produces: Tar,
+			Name: "download_workspace", Title: "Download from a workspace", Method: "GET", Path: workspacePath + "/archive", Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a workspace, or a folder or file in it, as a tar archive. " + packDescription,
 		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) error {
 			return c.Workspaces.Pack(ctx, r, c.Stream)
 		}),
 
 		declare(Operation{
-			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, RESTOnly: true,
+			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a workspace, or in a folder of it. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) (api.Unpacked, error) {
 			return c.Workspaces.Unpack(ctx, r, c.Stream)
 		}),
 	}
+	for _, o := range operations {
+		o.Audience, o.Grants = Anyone, eitherGrant
+	}
+	return operations
 }

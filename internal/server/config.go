@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 
+	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -26,6 +27,7 @@ type Config struct {
 	MaxSandboxes int
 	MaxJobs      int
 	LogCap       int64
+	Keep         retention.Periods
 }
 
 func (c Config) check() error {

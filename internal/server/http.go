@@ -76,8 +76,8 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener, ready fun
 func (s *server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.health)
-	mux.Handle("/mcp", front.Authenticated(s.tokens, mcp.Handler(&s.services, s.config.Version)))
-	rest.Register(mux, &s.services, s.tokens, s.config.Version)
+	mux.Handle("/mcp", front.Authenticated(&s.services, mcp.Handler(&s.services, s.config.Version)))
+	rest.Register(mux, &s.services, s.config.Version)
 
 	origins := http.NewCrossOriginProtection()
 	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

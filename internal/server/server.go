@@ -4,21 +4,12 @@ package server
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
-	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/job"
-	"github.com/sublet-sh/sublet/internal/core/lease"
-	"github.com/sublet-sh/sublet/internal/core/process"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/core/repeat"
-	"github.com/sublet-sh/sublet/internal/core/slots"
-	"github.com/sublet-sh/sublet/internal/core/supply"
-	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/host/pool"
@@ -31,7 +22,6 @@ type server struct {
 	config Config
 	machine
 	store    *store.Store
-	tokens   project.Tokens
 	pool     *pool.Pool
 	services op.Services
 }
@@ -56,21 +46,37 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer lock.Close()
+	key, err := findKey(ctx, config.State)
+	if err != nil {
+		return err
+	}
 	listener, err := listen(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if s.store, err = store.Open(ctx, config.State.Path("sublet.db")); err != nil {
+	if s.store, err = store.Open(ctx, config.State.Path(state.Database)); err != nil {
 		return err
 	}
 	defer s.store.Close()
+	if s.services.Vault, err = vault.Open(ctx, s.store, key); err != nil {
+		return err
+	}
 	if err := s.start(ctx); err != nil {
 		return diagnose.Explain(err)
 	}
 	defer s.pool.Close()
-	go s.forgetOldKeys(ctx)
+	go s.services.Administration.Retention.Run(ctx)
 	return s.serveHTTP(ctx, listener, ready)
+}
+
+// findKey comes before all that writes, so that a start with the wrong key changes nothing.
+func findKey(ctx context.Context, folder state.Folder) (vault.Found, error) {
+	check, err := store.KeyCheck(ctx, folder.Path(state.Database))
+	if err != nil {
+		return vault.Found{}, fmt.Errorf("reading %s: %w", folder.Path(state.Database), err)
+	}
+	return vault.Keys{State: folder, Given: os.Getenv(vault.KeyVariable), Old: os.Getenv(vault.OldKeyVariable)}.Find(check)
 }
 
 // start makes everything ready for the first call.
@@ -86,7 +92,10 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.prepare(ctx, folder, s.config); err != nil {
 		return err
 	}
-	if err := errors.Join(s.ensureTokens(ctx), s.wire()); err != nil {
+	if err := s.wire(); err != nil {
+		return err
+	}
+	if err := errors.Join(s.ensureTokens(ctx), s.services.Administration.ApplyLimits(ctx)); err != nil {
 		return err
 	}
 	if err := errors.Join(s.services.Sandboxes.Recover(ctx, jails), s.services.Jobs.Recover(ctx, jails)); err != nil {
@@ -97,51 +106,4 @@ func (s *server) start(ctx context.Context) (err error) {
 	}
 	s.pool.Warm(s.spec())
 	return nil
-}
-
-func (s *server) wire() error {
-	s.pool = pool.New(s.launcher, s.config.Spares)
-	from := &supply.Supply{Store: s.store, Pool: s.pool, Image: s.image, Space: s.space}
-	logs := process.Logs{Folder: s.config.State.Path("logs"), Cap: s.config.LogCap}
-	repeats := repeat.NewGuard(s.store)
-	workspaces, err := workspace.Open(string(s.config.State), s.store, from)
-	s.services.Workspaces = workspaces
-	s.services.Sandboxes = &lease.Service{Store: s.store, Supply: from, Workspaces: workspaces, Repeats: repeats, Logs: logs, Slots: slots.New(s.config.MaxSandboxes)}
-	s.services.Jobs = &job.Service{Store: s.store, Supply: from, Workspaces: workspaces, Repeats: repeats, Logs: logs, Slots: slots.New(s.config.MaxJobs), Paused: s.config.Paused}
-	return errors.Join(err, os.MkdirAll(logs.Folder, 0o700))
-}
-
-// ensureTokens makes the default project, and issues its token and the admin's
-// unless their files hold valid ones. So deleting a file replaces its token.
-func (s *server) ensureTokens(ctx context.Context) error {
-	s.tokens = project.Tokens{Store: s.store}
-	if err := s.store.EnsureProject(project.Default); err != nil {
-		return err
-	}
-	for name, owner := range map[string]string{state.AdminToken: "", project.Default: project.Default} {
-		token, _ := s.config.State.Token(name)
-		caller, err := s.tokens.Authenticate(ctx, token)
-		if api.CodeOf(err) == api.Unauthenticated || err == nil && caller.Project != owner {
-			if token, err = s.tokens.Issue(owner, name); err == nil {
-				err = s.config.State.WriteToken(name, token)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *server) forgetOldKeys(ctx context.Context) {
-	for hourly := time.Tick(time.Hour); ; {
-		select {
-		case <-hourly:
-			if err := s.store.DeleteKeysBefore(time.Now().Add(-repeat.Lifetime)); err != nil {
-				slog.Error("cannot delete old idempotency keys", "error", err)
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
 }

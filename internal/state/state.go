@@ -14,8 +14,16 @@ import (
 	"strings"
 )
 
-// AdminToken is the name of the admin's token file. A project's is the project's id.
-const AdminToken = "admin"
+// Names in a state folder.
+const (
+	Database   = "sublet.db"
+	Workspaces = "workspaces"
+	Trash      = "trash"
+
+	// A token's file is its project's id, or AdminToken, with TokenSuffix.
+	AdminToken  = "admin"
+	TokenSuffix = ".token"
+)
 
 // A Folder is the absolute path of a state folder.
 type Folder string
@@ -56,17 +64,44 @@ func (f Folder) Create() error {
 }
 
 // TokenFile returns the path of a token's file.
-func (f Folder) TokenFile(name string) string { return f.Path(name + ".token") }
+func (f Folder) TokenFile(name string) string { return f.Path(name + TokenSuffix) }
 
-// Token reads a token's file, which an editor may have saved.
-func (f Folder) Token(name string) (string, error) {
-	content, err := os.ReadFile(f.TokenFile(name))
+// Token reads a token's file.
+func (f Folder) Token(name string) (string, error) { return f.ReadLine(name + TokenSuffix) }
+
+// WriteToken writes a token's file.
+func (f Folder) WriteToken(name, token string) error { return f.WriteLine(name+TokenSuffix, token) }
+
+// ReadLine reads a file of one line, which an editor may have saved.
+func (f Folder) ReadLine(name string) (string, error) {
+	content, err := os.ReadFile(f.Path(name))
 	return strings.TrimSpace(string(bytes.TrimPrefix(content, []byte("\uFEFF")))), err
 }
 
-// WriteToken writes a token's file.
-func (f Folder) WriteToken(name, token string) error {
-	return replace(f.TokenFile(name), []byte(token+"\n"))
+// WriteLine writes a private file so that, even after a power cut, a reader sees all of it or the old one.
+func (f Folder) WriteLine(name, line string) error {
+	file, err := os.CreateTemp(string(f), ".new-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name()) // gone already, unless something failed
+	_, err = file.WriteString(line + "\n")
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return f.Rename(filepath.Base(file.Name()), name)
+}
+
+// Rename renames something in the folder, and returns when that would survive a power cut.
+func (f Folder) Rename(from, to string) error {
+	if err := os.Rename(f.Path(from), f.Path(to)); err != nil {
+		return err
+	}
+	folder, err := os.Open(string(f))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // An announcement says where the server that holds the lock listens.
@@ -81,7 +116,7 @@ func (f Folder) Announce(url string) error {
 	if err != nil {
 		return err
 	}
-	return replace(f.Path("server.json"), content)
+	return f.WriteLine("server.json", string(content))
 }
 
 // Server reports whether a server holds the folder, and its URL once it is ready.
@@ -101,18 +136,4 @@ func (f Folder) Server() (url string, running bool, err error) {
 		return "", true, err
 	}
 	return announced.URL, true, nil
-}
-
-// replace writes a private file so that a reader sees all of it or the old one.
-func replace(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name()) // gone already, unless something failed
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

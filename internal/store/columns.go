@@ -41,19 +41,22 @@ func (l Labels) Has(wanted map[string]string) bool {
 	return true
 }
 
-// Value stores the labels as JSON.
-func (l Labels) Value() (driver.Value, error) {
-	encoded, err := json.Marshal(l)
+// document is a value in a column, as JSON.
+type document[T any] struct{ value *T }
+
+func asJSON[T any](value *T) document[T] { return document[T]{value} }
+
+func (d document[T]) Value() (driver.Value, error) {
+	encoded, err := json.Marshal(d.value)
 	return string(encoded), err
 }
 
-// Scan reads what Value stored.
-func (l *Labels) Scan(value any) error {
+func (d document[T]) Scan(value any) error {
 	var encoded sql.NullString
 	if err := encoded.Scan(value); err != nil {
 		return err
 	}
-	return json.Unmarshal([]byte(encoded.String), l)
+	return json.Unmarshal([]byte(encoded.String), d.value)
 }
 
 // A table builds the statements that read and write whole rows.

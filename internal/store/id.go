@@ -2,7 +2,9 @@ package store
 
 import (
 	"crypto/rand"
+	"encoding/hex"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -15,11 +17,26 @@ var clock struct {
 // NewID returns a unique id that sorts after every earlier one, which lets lists
 // page by id. An id is not a secret.
 func NewID(prefix string) string {
+	id, _ := newStampedID(prefix)
+	return id
+}
+
+func newStampedID(prefix string) (string, time.Time) {
 	clock.Lock()
 	clock.last = max(clock.last+1, time.Now().UnixMicro())
-	now := clock.last
+	now := time.UnixMicro(clock.last).UTC()
 	clock.Unlock()
 	var random [4]byte
 	rand.Read(random[:])
-	return fmt.Sprintf("%s_%014x%x", prefix, now, random)
+	return firstID(prefix, now) + hex.EncodeToString(random[:]), now
 }
+
+// firstID sorts after the ids that were made before t, and before all others.
+func firstID(prefix string, t time.Time) string {
+	return fmt.Sprintf("%s_%014x", prefix, min(max(t.UnixMicro(), 0), 1<<56-1))
+}
+
+// IsID reports whether text has the form of an id.
+func IsID(text string) bool { return idPattern.MatchString(text) }
+
+var idPattern = regexp.MustCompile(`^[a-z]+_[0-9a-f]+$`)

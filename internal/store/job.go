@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
 )
 
 // A Job is the record of a job.
@@ -24,33 +23,33 @@ type Job struct {
 	CreatedAt time.Time
 	StartedAt time.Time
 	Detail    string
-	Ending    outlog.Ending
+	Ending
 }
 
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
-	"created_by", "created_at", "started_at", "detail", "reason", "exit_code", "signal", "ended_at")
+	"created_by", "created_at", "started_at", "detail", "reason", "exit_code", "signal", "ended_at", "printed")
 
 func (j *Job) fields() []any {
 	return append([]any{
-		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, &j.Metadata,
+		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.Detail,
-	}, endingFields(&j.Ending)...)
+	}, j.Ending.fields()...)
 }
 
 func (j *Job) key() string { return j.ID }
 
 // CreateJob stores a new job of this node.
-func (s *Store) CreateJob(j Job, key Key) error {
+func (s *Store) CreateJob(j Job, receipt Receipt) error {
 	j.Node = node
-	return s.create(change{jobs.insert, j.fields()}, j.ID, key)
+	return s.create(change{jobs.insert, j.fields()}, j.ID, receipt)
 }
 
 // UpdateJob stores what can change about a job.
-func (s *Store) UpdateJob(j Job) error {
-	return s.write(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		reason = $7, exit_code = $8, signal = $9, ended_at = $10 WHERE id = $1`,
-		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, endingFields(&j.Ending)...)})
+func (s *Store) UpdateJob(j Job, events ...api.Event) error {
+	return s.write(events, change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
+		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11 WHERE id = $1`,
+		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)})
 }
 
 // Job returns one of a project's jobs.
@@ -73,4 +72,9 @@ func (s *Store) Jobs(ctx context.Context, project string, r api.ListJobsRequest)
 // LiveJobs returns this node's jobs that have no end on record, each project's oldest first.
 func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
 	return all[Job](ctx, s, jobs.selectAll+"WHERE ended_at IS NULL AND node = $1 ORDER BY project_id, id", node)
+}
+
+// AbandonQueues makes every queued job one that a server will find to be lost.
+func (s *Store) AbandonQueues(event api.Event) error {
+	return s.administer(event, change{query: "UPDATE jobs SET status = 'running', request = '' WHERE status = 'queued'"})
 }

@@ -27,17 +27,8 @@ func (s *Store) Key(ctx context.Context, project, name string) (Key, error) {
 }
 
 // DeleteKeysBefore forgets the keys that are older than t.
-func (s *Store) DeleteKeysBefore(t time.Time) error {
-	return s.write(change{"DELETE FROM idempotency_keys WHERE created_at < $1", []any{t.UnixMicro()}})
-}
-
-// create inserts an object along with its key, which takes the place of an expired one.
-func (s *Store) create(object change, id string, key Key) error {
-	if key.Name == "" {
-		return s.write(object)
-	}
-	key.Object, key.CreatedAt = id, Now()
-	return s.write(object, key.delete(), change{keys.insert, key.fields()})
+func (s *Store) DeleteKeysBefore(_ context.Context, t time.Time) error {
+	return s.write(nil, change{"DELETE FROM idempotency_keys WHERE created_at < $1", []any{t.UnixMicro()}})
 }
 
 func (k *Key) delete() change {

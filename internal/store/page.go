@@ -3,12 +3,9 @@ package store
 import (
 	"context"
 	"fmt"
-	"regexp"
 
 	"github.com/sublet-sh/sublet/api"
 )
-
-var idPattern = regexp.MustCompile(`^[a-z]+_[0-9a-f]+$`)
 
 // A listed record has an id that sorts by age.
 type listed[T any] interface {
@@ -19,18 +16,22 @@ type listed[T any] interface {
 // page returns one page of the records that a query finds and keep accepts,
 // newest first. The query ends in its WHERE clause.
 func page[T any, R listed[T]](ctx context.Context, s *Store, p api.Page, keep func(T) bool, query string, args ...any) (api.List[T], error) {
+	return pageBy[T, R](ctx, s, "id", p, keep, query, args...)
+}
+
+func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p api.Page, keep func(T) bool, query string, args ...any) (api.List[T], error) {
 	var list api.List[T]
 	before := p.Cursor
 	if before == "" {
 		before = "zzzz"
-	} else if !idPattern.MatchString(before) {
+	} else if !IsID(before) {
 		return list, api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
 	}
-	query += fmt.Sprintf(" AND id < $%d ORDER BY id DESC", len(args)+1)
+	query += fmt.Sprintf(" AND %s < $%d ORDER BY %[1]s DESC", column, len(args)+1)
 	err := scan[T, R](ctx, s, func(record T) bool {
 		switch {
 		case keep != nil && !keep(record):
-		case len(list.Data) < p.Limit:
+		case len(list.Data) < max(p.Limit, 1):
 			list.Data = append(list.Data, record)
 		default:
 			list.NextCursor = new(R(&list.Data[len(list.Data)-1]).key())

@@ -33,7 +33,7 @@ func TestPages(t *testing.T) {
 				if job.Metadata = (Labels{"odd": fmt.Sprint(n % 2), "all": ""}); n < 4 {
 					job.Status, job.Ending.At = api.StatusDone, Now()
 				}
-				must(t, s.CreateJob(job, Key{}))
+				must(t, s.CreateJob(job, Receipt{}))
 			}
 			for n := range 6 {
 				add("mine", n)

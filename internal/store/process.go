@@ -13,37 +13,44 @@ type Process struct {
 	Sandbox   string
 	ID        string
 	Cmd       string
+	CreatedBy string
 	StartedAt time.Time
-	Ending    outlog.Ending
+	Ending
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "started_at", "reason", "exit_code", "signal", "ended_at")
+// An Ending is how a command ended, and how many bytes it had printed by then.
+type Ending struct {
+	outlog.Ending
+	Printed int64
+}
+
+func (e *Ending) fields() []any {
+	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed}
+}
+
+var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed")
 
 func (p *Process) fields() []any {
-	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, instant{&p.StartedAt}}, endingFields(&p.Ending)...)
+	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
 }
 
 func (p *Process) key() string { return p.ID }
 
-func endingFields(e *outlog.Ending) []any {
-	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}}
-}
-
 // CreateProcess stores a process that is about to start.
-func (s *Store) CreateProcess(p Process, key Key) error {
-	return s.create(change{processes.insert, p.fields()}, p.ID, key)
+func (s *Store) CreateProcess(p Process, receipt Receipt) error {
+	return s.create(change{processes.insert, p.fields()}, p.ID, receipt)
 }
 
-// DeleteProcess undoes CreateProcess for a command that the sandbox refused.
-func (s *Store) DeleteProcess(p Process, key Key) error {
-	return s.write(change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{p.Sandbox, p.ID}}, key.delete())
+// DeleteProcess undoes CreateProcess for a command that the sandbox refused. Its events stay.
+func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) error {
+	return s.write(events, append(receipt.undo(), change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{p.Sandbox, p.ID}})...)
 }
 
 // EndProcess stores how a process ended.
-func (s *Store) EndProcess(p Process) error {
-	return s.write(change{
-		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6 WHERE sandbox_id = $1 AND id = $2",
-		append([]any{p.Sandbox, p.ID}, endingFields(&p.Ending)...),
+func (s *Store) EndProcess(p Process, events ...api.Event) error {
+	return s.write(events, change{
+		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7 WHERE sandbox_id = $1 AND id = $2",
+		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
 	})
 }
 

@@ -3,24 +3,57 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
-// A Project owns sandboxes, jobs and workspaces.
+// A Project is the record of a project.
 type Project struct {
-	ID        string
+	ID string
+	// Serial sorts by age, as the ids of other records do.
+	Serial string
+	// Slot picks its range of host ids.
 	Slot      int
+	Defaults  api.Defaults
+	Limits    api.Limits
+	Network   api.Network
 	CreatedAt time.Time
 }
 
-var projects = newTable("projects", "id", "slot", "created_at")
+var projects = newTable("projects", "id", "serial", "slot", "defaults", "limits", "network", "created_at")
 
-func (p *Project) fields() []any { return []any{&p.ID, &p.Slot, instant{&p.CreatedAt}} }
+func (p *Project) fields() []any {
+	return []any{&p.ID, &p.Serial, &p.Slot, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}}
+}
 
-// EnsureProject creates a project unless it exists.
-func (s *Store) EnsureProject(id string) error {
-	return s.write(change{`INSERT INTO projects (id, slot, created_at)
-		VALUES ($1, (SELECT COALESCE(MAX(slot) + 1, 0) FROM projects), $2) ON CONFLICT (id) DO NOTHING`,
-		[]any{id, Now().UnixMicro()}})
+func (p *Project) key() string { return p.Serial }
+
+// CreateProject stores a new project, in the lowest free slot, along with its first grants.
+func (s *Store) CreateProject(p Project, event api.Event, first ...Grant) error {
+	changes := []change{{`INSERT INTO projects (id, defaults, limits, network, created_at, serial, slot) VALUES ($1, $2, $3, $4, $5, $6,
+		(SELECT MIN(free) FROM (SELECT 0 AS free UNION SELECT slot + 1 FROM projects) AS candidates WHERE free NOT IN (SELECT slot FROM projects)))`,
+		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}, NewID("prj")}}}
+	for _, grant := range first {
+		changes = append(changes, change{grants.insert, grant.fields()})
+	}
+	return s.administer(event, changes...)
+}
+
+// UpdateProject stores a project's settings.
+func (s *Store) UpdateProject(p Project, event api.Event) error {
+	return s.administer(event, change{
+		"UPDATE projects SET defaults = $2, limits = $3, network = $4 WHERE id = $1",
+		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network)},
+	})
+}
+
+// DeleteProject deletes a project and all its records, apart from its events.
+func (s *Store) DeleteProject(id string, event api.Event) error {
+	var changes []change
+	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "workspaces", "secrets", "grants", "tokens"} {
+		changes = append(changes, change{"DELETE FROM " + table + " WHERE project_id = $1", []any{id}})
+	}
+	return s.administer(event, append(changes, change{"DELETE FROM projects WHERE id = $1", []any{id}})...)
 }
 
 // Project returns one project.
@@ -28,27 +61,12 @@ func (s *Store) Project(ctx context.Context, id string) (Project, error) {
 	return one[Project](ctx, s, projects.selectAll+"WHERE id = $1", id)
 }
 
-// A Token is a credential, of which only a hash is kept.
-type Token struct {
-	ID        string
-	Project   string // empty for the admin's
-	Name      string
-	Hash      string
-	CreatedAt time.Time
+// Projects returns every project.
+func (s *Store) Projects(ctx context.Context) ([]Project, error) {
+	return all[Project](ctx, s, projects.selectAll)
 }
 
-func (t *Token) fields() []any {
-	return []any{&t.ID, &t.Project, &t.Name, &t.Hash, instant{&t.CreatedAt}}
-}
-
-// ReplaceToken stores a token in place of any with the same name and project.
-func (s *Store) ReplaceToken(t Token) error {
-	return s.write(
-		change{"DELETE FROM tokens WHERE COALESCE(project_id, '') = $1 AND name = $2", []any{t.Project, t.Name}},
-		change{"INSERT INTO tokens (id, project_id, name, hash, created_at) VALUES ($1, NULLIF($2, ''), $3, $4, $5)", t.fields()})
-}
-
-// TokenByHash returns one token.
-func (s *Store) TokenByHash(ctx context.Context, hash string) (Token, error) {
-	return one[Token](ctx, s, "SELECT id, COALESCE(project_id, ''), name, hash, created_at FROM tokens WHERE hash = $1", hash)
+// ProjectsPage lists the projects.
+func (s *Store) ProjectsPage(ctx context.Context, p api.Page) (api.List[Project], error) {
+	return pageBy[Project](ctx, s, "serial", p, nil, projects.selectAll+"WHERE TRUE")
 }

@@ -30,13 +30,17 @@ func open(t *testing.T, file string) *Store {
 	s, err := Open(t.Context(), file)
 	must(t, err)
 	t.Cleanup(func() { s.Close() })
-	must(t, s.EnsureProject("mine"), s.EnsureProject("theirs"))
+	for _, id := range []string{"mine", "theirs"} {
+		if _, err := s.Project(t.Context(), id); err != nil {
+			must(t, s.CreateProject(Project{ID: id, CreatedAt: Now()}, api.Event{}))
+		}
+	}
 	return s
 }
 
 func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 	at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
-	ending := outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}
+	ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9}
 	box := Sandbox{
 		ID: NewID("sbx"), Project: "mine", Node: node, Jail: "jail", State: api.StateRunning, Image: "host", Workspace: "w", Metadata: Labels{"é": `"`},
 		Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),
@@ -45,7 +49,7 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 	job := Job{ID: NewID("job"), Project: "mine", Node: node, Status: api.StatusQueued, Command: "ls", Request: "{}", Workspace: "w", CreatedBy: "tok", CreatedAt: at(5)}
 	file := newFile(t)
 	s := open(t, file)
-	must(t, s.CreateSandbox(box, Key{}), s.CreateProcess(process, Key{}), s.CreateJob(job, Key{}))
+	must(t, s.CreateSandbox(box, Receipt{}), s.CreateProcess(process, Receipt{}), s.CreateJob(job, Receipt{}))
 	box.State, box.EndReason, box.TimeoutS, box.TimeoutAt, box.EndedAt = api.StateFailed, api.EndLost, 6, at(6), at(7)
 	job.Jail, job.Status, job.Request, job.StartedAt, job.Detail = "jail", api.StatusFailed, "", at(8), "detail"
 	process.Ending, job.Ending = ending, ending
@@ -68,7 +72,7 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 
 func TestObjectAndKeyAreWrittenTogether(t *testing.T) {
 	s, job := open(t, newFile(t)), Job{ID: NewID("job"), Project: "mine", CreatedAt: Now()}
-	if s.CreateJob(job, Key{Project: "missing", Name: "k"}) == nil {
+	if s.CreateJob(job, Receipt{Key: Key{Project: "missing", Name: "k"}}) == nil {
 		t.Error("a key of no project was stored")
 	}
 	if _, err := s.Job(t.Context(), "mine", job.ID); !errors.Is(err, ErrNotFound) {
@@ -79,7 +83,7 @@ func TestObjectAndKeyAreWrittenTogether(t *testing.T) {
 func TestNewerSchemaIsRefused(t *testing.T) {
 	file := newFile(t)
 	s := open(t, file)
-	must(t, s.write(change{query: "INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)"}), s.Close())
+	must(t, s.write(nil, change{query: "INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)"}), s.Close())
 	if _, err := Open(t.Context(), file); err == nil || !strings.Contains(err.Error(), "a newer Sublet") {
 		t.Errorf("got %v", err)
 	}

@@ -33,7 +33,7 @@ var sandboxes = newTable("sandboxes",
 
 func (b *Sandbox) fields() []any {
 	return []any{
-		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, &b.Metadata,
+		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
 		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt},
 	}
@@ -42,14 +42,14 @@ func (b *Sandbox) fields() []any {
 func (b *Sandbox) key() string { return b.ID }
 
 // CreateSandbox stores a new sandbox of this node.
-func (s *Store) CreateSandbox(b Sandbox, key Key) error {
+func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 	b.Node = node
-	return s.create(change{sandboxes.insert, b.fields()}, b.ID, key)
+	return s.create(change{sandboxes.insert, b.fields()}, b.ID, receipt)
 }
 
 // UpdateSandbox stores what can change about a sandbox.
-func (s *Store) UpdateSandbox(b Sandbox) error {
-	return s.write(change{
+func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
+	return s.write(events, change{
 		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6 WHERE id = $1",
 		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}},
 	})
@@ -58,6 +58,12 @@ func (s *Store) UpdateSandbox(b Sandbox) error {
 // Sandbox returns one of a project's sandboxes.
 func (s *Store) Sandbox(ctx context.Context, project, id string) (Sandbox, error) {
 	return one[Sandbox](ctx, s, sandboxes.selectAll+"WHERE id = $1 AND project_id = $2", id, project)
+}
+
+// ProjectOfSandbox returns whose a sandbox is.
+func (s *Store) ProjectOfSandbox(ctx context.Context, id string) (string, error) {
+	record, err := one[Sandbox](ctx, s, sandboxes.selectAll+"WHERE id = $1", id)
+	return record.Project, err
 }
 
 // Sandboxes lists a project's sandboxes.

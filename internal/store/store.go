@@ -1,7 +1,8 @@
 // Package store keeps Sublet's records in SQLite.
 //
 // A write that has returned survives the death of the process. A power cut may
-// drop the last writes, and corrupts nothing. The SQL is also PostgreSQL's.
+// drop the last writes, apart from those of administration, and corrupts nothing.
+// A change and its audit events are one transaction. The SQL is also PostgreSQL's.
 package store
 
 import (
@@ -30,15 +31,29 @@ var migrations embed.FS
 // A Store is an open database. It is safe for concurrent use.
 type Store struct {
 	db *sql.DB
-	// writing queues writers here, where they are woken, and not in SQLite, where they would poll.
-	writing    sync.Mutex
+	writer
 	statements sync.Map // of *sql.Stmt, by query
 }
 
 // Open opens or creates the database in a file, and brings its schema up to date.
 func Open(ctx context.Context, file string) (*Store, error) {
+	db, err := connect(file)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{db: db}
+	if err = migrate(ctx, db); err == nil {
+		s.conn, err = db.Conn(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", file, err), db.Close())
+	}
+	return s, nil
+}
+
+func connect(file string) (*sql.DB, error) {
 	settings := url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)"},
+		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "secure_delete(ON)"},
 		"_txlock": {"immediate"},
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: file, RawQuery: settings.Encode()}).String())
@@ -47,10 +62,7 @@ func Open(ctx context.Context, file string) (*Store, error) {
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	if err := migrate(ctx, db); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", file, err), db.Close())
-	}
-	return &Store{db: db}, nil
+	return db, nil
 }
 
 func migrate(ctx context.Context, db *sql.DB) error {
@@ -74,7 +86,13 @@ func migrate(ctx context.Context, db *sql.DB) error {
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.writer.close(), s.db.Close()) }
+
+// Snapshot writes the database, as it is at one moment, to a new file.
+func (s *Store) Snapshot(ctx context.Context, file string) error {
+	_, err := s.db.ExecContext(ctx, "VACUUM INTO $1", file)
+	return err
+}
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error { return s.db.PingContext(ctx) }
@@ -89,41 +107,6 @@ func (s *Store) prepare(query string) (*sql.Stmt, error) {
 		s.statements.Store(query, statement)
 	}
 	return statement, err
-}
-
-// A change is one statement that writes.
-type change struct {
-	query string
-	args  []any
-}
-
-// write applies changes, all or none. It takes no context, because a record must
-// follow what has happened whether or not a caller still waits.
-func (s *Store) write(changes ...change) error {
-	ctx := context.Background()
-	statements := make([]*sql.Stmt, len(changes))
-	for i, c := range changes {
-		var err error
-		if statements[i], err = s.prepare(c.query); err != nil {
-			return err
-		}
-	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if len(changes) == 1 {
-		_, err := statements[0].ExecContext(ctx, changes[0].args...)
-		return err
-	}
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	for i, c := range changes {
-		if _, err := tx.StmtContext(ctx, statements[i]).ExecContext(ctx, c.args...); err != nil {
-			return errors.Join(err, tx.Rollback())
-		}
-	}
-	return tx.Commit()
 }
 
 // A row is a record that names its columns' places, in their order.

@@ -27,12 +27,12 @@ func (w *Workspace) key() string { return w.ID }
 // CreateWorkspace stores a new workspace of this node.
 func (s *Store) CreateWorkspace(project, name string) (Workspace, error) {
 	w := Workspace{ID: NewID("wsp"), Project: project, Name: name, Node: node, CreatedAt: Now()}
-	return w, s.write(change{workspaces.insert, w.fields()})
+	return w, s.write(nil, change{workspaces.insert, w.fields()})
 }
 
 // DeleteWorkspace forgets a workspace.
 func (s *Store) DeleteWorkspace(id string) error {
-	return s.write(change{"DELETE FROM workspaces WHERE id = $1", []any{id}})
+	return s.write(nil, change{"DELETE FROM workspaces WHERE id = $1", []any{id}})
 }
 
 // Workspace returns one of a project's workspaces.
@@ -43,4 +43,9 @@ func (s *Store) Workspace(ctx context.Context, project, name string) (Workspace,
 // Workspaces lists a project's workspaces.
 func (s *Store) Workspaces(ctx context.Context, project string, p api.Page) (api.List[Workspace], error) {
 	return page[Workspace](ctx, s, p, nil, workspaces.selectAll+"WHERE project_id = $1", project)
+}
+
+// AllWorkspaces returns every project's workspaces.
+func (s *Store) AllWorkspaces(ctx context.Context) ([]Workspace, error) {
+	return all[Workspace](ctx, s, workspaces.selectAll+"ORDER BY project_id, name")
 }

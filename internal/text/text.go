@@ -37,6 +37,14 @@ func Cut(data []byte, limit int) int {
 	return n
 }
 
+// Start returns as much of the start of s as fits in limit bytes.
+func Start(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return s[:Whole([]byte(s[:limit]))]
+}
+
 // Remnant returns how many bytes at the start of data finish an earlier character.
 func Remnant(data []byte) int {
 	n := 0

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -18,15 +19,22 @@ import (
 
 func pathOf(r api.AtPath) wire.Path { return wire.Path{Name: r.Path, User: r.User} }
 
-// Read returns a part of a file.
+// maxMarkBytes is how far a first mark can take a part past its limit.
+const maxMarkBytes = 256
+
+// Read returns a part of a file, with the sandbox's secrets masked.
 func Read(ctx context.Context, j *jail.Jail, r api.ReadFileRequest) (api.FileContent, error) {
 	var content bytes.Buffer
 	limit := int64(r.MaxBytes + utf8.UTFMax)
-	info, err := download(ctx, j, wire.Request{Read: &wire.Read{Path: pathOf(r.AtPath), Offset: r.Offset, Limit: limit}}, &content, limit)
+	read := &wire.Read{Path: pathOf(r.AtPath), Offset: r.Offset, Limit: limit, MaskedLimit: r.MaxBytes}
+	reply, err := download(ctx, j, wire.Request{Read: read}, &content, limit+maxMarkBytes)
 	if err != nil {
 		return api.FileContent{}, err
 	}
-	data := content.Bytes()
+	data, info := content.Bytes(), reply.File
+	if reply.Part != nil {
+		r.MaxBytes = len(data)
+	}
 	result := api.FileContent{Path: info.Path, Size: info.Size, Encoding: r.Encoding}
 	characters := data[:text.Cut(data, r.MaxBytes)]
 	if r.Encoding == api.UTF8 || r.Encoding == "" && text.Valid(characters) {
@@ -35,7 +43,9 @@ func Read(ctx context.Context, j *jail.Jail, r api.ReadFileRequest) (api.FileCon
 		result.Encoding, data = api.Base64, data[:min(len(data), r.MaxBytes)]
 	}
 	result.Content, result.Lossy = text.Encode(data, result.Encoding)
-	result.NextOffset = min(r.Offset, info.Size) + int64(len(data))
+	if result.NextOffset = min(r.Offset, info.Size) + int64(len(data)); reply.Part != nil {
+		result.NextOffset, result.Masked = reply.Part.Next, reply.Part.Masked
+	}
 	result.More = result.NextOffset < info.Size
 	return result, nil
 }
@@ -52,12 +62,16 @@ func Write(ctx context.Context, j *jail.Jail, r api.WriteFileRequest) (api.FileI
 	if err != nil {
 		return api.FileInfo{}, err
 	}
-	return Upload(ctx, j, r.UploadFileRequest, bytes.NewReader(content))
+	return write(ctx, j, r.UploadFileRequest, bytes.NewReader(content), bytes.Contains(content, []byte(mask.MarkPrefix)))
 }
 
 // Upload replaces a file with what content yields.
 func Upload(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
-	write := &wire.Write{Path: pathOf(r.AtPath)}
+	return write(ctx, j, r, content, false)
+}
+
+func write(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader, mayHoldMarks bool) (api.FileInfo, error) {
+	write := &wire.Write{Path: pathOf(r.AtPath), MayHoldMarks: mayHoldMarks}
 	if r.Mode != "" {
 		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
 		if err != nil {

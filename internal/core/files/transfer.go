@@ -16,16 +16,16 @@ const maxTransferBytes = 64 << 30
 var errTooLarge = api.Errorf(api.TooLarge, "one transfer holds at most %d GiB; copy it in parts", maxTransferBytes>>30)
 
 // download makes a call that is answered with a body, and copies up to limit bytes of it to w.
-func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writer, limit int64) (api.FileInfo, error) {
+func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writer, limit int64) (wire.Reply, error) {
 	conn, err := j.Open(request, nil)
 	if err != nil {
-		return api.FileInfo{}, err
+		return wire.Reply{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	first, err := jail.Await(ctx, conn, jail.CallPatience)
 	if err != nil {
-		return api.FileInfo{}, err
+		return wire.Reply{}, err
 	}
 	body, buffer := conn.BodyReader(), make([]byte, min(limit+1, wire.CopyBytes))
 	for {
@@ -33,15 +33,15 @@ func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writ
 		n, err := body.Read(buffer)
 		if errors.Is(err, io.EOF) {
 			_, err = jail.Await(ctx, conn, jail.CallPatience)
-			return first.File, err
+			return first, err
 		} else if err != nil {
-			return api.FileInfo{}, jail.Explain(err)
+			return wire.Reply{}, jail.Explain(err)
 		}
 		if limit -= int64(n); limit < 0 {
-			return api.FileInfo{}, errTooLarge
+			return wire.Reply{}, errTooLarge
 		}
 		if _, err := w.Write(buffer[:n]); err != nil {
-			return api.FileInfo{}, err
+			return wire.Reply{}, err
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
@@ -26,6 +27,8 @@ type job struct {
 	// wanted ends when dequeue is called, after which the job must not start.
 	wanted  context.Context
 	dequeue context.CancelFunc
+	// refused is set if the job was not accepted after all, and so has no record.
+	refused atomic.Bool
 
 	mu     sync.Mutex
 	record store.Job
@@ -54,7 +57,7 @@ func (j *job) change(apply func(*store.Job)) store.Job {
 	return j.record
 }
 
-// enqueue stores the job with all that a later server needs to run it.
+// enqueue stores the job with all that a later server needs to run it, and its secrets as references.
 func (j *job) enqueue(r api.RunJobRequest, save func(store.Job) error) error {
 	request, err := json.Marshal(r)
 	if err == nil {
@@ -82,16 +85,22 @@ func (j *job) awaitSlot() {
 		return
 	}
 	var r api.RunJobRequest
-	if err := json.Unmarshal([]byte(j.snapshot().Request), &r); err != nil {
+	var env wire.Env
+	err := json.Unmarshal([]byte(j.snapshot().Request), &r)
+	if err == nil {
+		env, err = j.service.Gate.Resolve(context.Background(), r.ProjectID, r.Env)
+	}
+	if err != nil {
 		j.fail(err)
 		return
 	}
-	_ = j.start(r, j.service.Store.UpdateJob) // the job has failed, which is how its caller learns
+	// If this fails then so has the job, which is how its caller learns.
+	_ = j.start(r, env, func(record store.Job) error { return j.service.Store.UpdateJob(record) })
 }
 
 // start runs the job. A sandbox that cannot be set up is the job's failure; the
 // only error is that of save, which stores the record.
-func (j *job) start(r api.RunJobRequest, save func(store.Job) error) error {
+func (j *job) start(r api.RunJobRequest, env wire.Env, save func(store.Job) error) error {
 	sandbox, setupErr := j.service.Workspaces.Sandbox(context.Background(), r.ProjectID, r.Workspace)
 	saveErr := save(j.change(func(record *store.Job) {
 		record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
@@ -102,7 +111,7 @@ func (j *job) start(r api.RunJobRequest, save func(store.Job) error) error {
 	err := errors.Join(setupErr, saveErr)
 	if err == nil {
 		err = j.process.Start(sandbox, wire.Start{
-			Script: r.Command, Argv: r.Argv, Env: r.Env, OpenStdin: r.Stdin, Timeout: seconds(r.Timeout), Sole: true,
+			Script: r.Command, Argv: r.Argv, Env: env, OpenStdin: r.Stdin, Timeout: seconds(r.Timeout), Sole: true,
 		})
 	}
 	if err != nil {
@@ -125,14 +134,15 @@ func (j *job) fail(cause error) {
 // ended records the end, and gives back all that the job has taken.
 func (j *job) ended(ending outlog.Ending) {
 	var sandbox *jail.Jail
+	tally := j.service.Logs.Tally(j.process.ID, ending)
 	record := j.change(func(record *store.Job) {
-		record.Status, record.Request, record.Ending = api.StatusFailed, "", ending
+		record.Status, record.Request, record.Ending = api.StatusFailed, "", tally
 		if ending.Reason == api.ReasonExited {
 			record.Status = api.StatusDone
 		}
 		sandbox = j.jail
 	})
-	if err := j.service.Store.UpdateJob(record); err != nil {
+	if err := j.recordEnd(record); err != nil {
 		slog.Error("cannot record the end of a job", "job", record.ID, "error", err)
 	} else {
 		j.service.forget(record.ID)
@@ -143,6 +153,14 @@ func (j *job) ended(ending outlog.Ending) {
 	j.dequeue()
 	j.releaseWorkspace()
 	j.slot.Release()
+}
+
+func (j *job) recordEnd(r store.Job) error {
+	if j.refused.Load() {
+		return nil
+	}
+	event := api.Event{ProjectID: r.Project, TokenID: r.CreatedBy, JobID: r.ID, Command: r.Command, Message: r.Detail}
+	return j.service.Store.UpdateJob(r, j.service.Audit.Ended(event, r.Ending))
 }
 
 func (j *job) kill(ctx context.Context, signal syscall.Signal) error {

@@ -17,6 +17,8 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -36,6 +38,8 @@ type Service struct {
 	Store      *store.Store
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
+	Gate       *admit.Gate
+	Audit      *audit.Trail
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
@@ -48,11 +52,14 @@ type Service struct {
 
 // Run starts or queues a job, and waits for it as long as the request says.
 func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRequest) (api.Job, error) {
+	if r.Ephemeral && r.Workspace == caller.Defaults.Workspace {
+		r.Workspace = ""
+	}
 	if err := s.check(r); err != nil {
 		return api.Job{}, err
 	}
 	if !r.Ephemeral {
-		r.Workspace = cmp.Or(r.Workspace, caller.Defaults.Workspace, workspace.Default)
+		r.Workspace = cmp.Or(r.Workspace, workspace.Default)
 		if err := workspace.CheckName(r.Workspace); err != nil {
 			return api.Job{}, err
 		}
@@ -61,7 +68,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 	r.JobView = api.JobView{} // a repeat may change it
 	var j *job
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) (err error) {
-		j, err = s.accept(caller, r, key)
+		j, err = s.accept(ctx, caller, r, key)
 		return err
 	})
 	if earlier != "" {
@@ -86,11 +93,16 @@ func (s *Service) check(r api.RunJobRequest) error {
 	case size > maxArgvBytes:
 		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
 	}
-	return cmp.Or(s.Supply.CheckImage(r.Image), process.CheckEnv(r.Env))
+	return cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), admit.CheckCommand("command", r.Command), admit.CheckCommand("argv", r.Argv...))
 }
 
 // accept stores a new job, and starts it if its project has a free slot.
-func (s *Service) accept(caller project.Caller, r api.RunJobRequest, key store.Key) (*job, error) {
+func (s *Service) accept(ctx context.Context, caller project.Caller, r api.RunJobRequest, key store.Key) (*job, error) {
+	r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
+	pass, err := s.Gate.Admit(ctx, caller, key, r.Env, api.GrantRun)
+	if err != nil {
+		return nil, err
+	}
 	slot := s.Slots.Request(caller.Project)
 	if slot.Ahead >= maxQueued {
 		slot.Release()
@@ -98,12 +110,20 @@ func (s *Service) accept(caller project.Caller, r api.RunJobRequest, key store.K
 	}
 	j := s.newJob(store.Job{
 		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
-		Command:   process.Label(cmp.Or(r.Command, shellescape.QuoteCommand(r.Argv))),
+		Command:   pass.Label(cmp.Or(r.Command, shellescape.QuoteCommand(r.Argv))),
 		Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: caller.TokenID, CreatedAt: store.Now(),
 	}, slot)
-	create := func(record store.Job) error { return s.Store.CreateJob(record, key) }
+	create := func(record store.Job) error {
+		event := caller.Event(api.KindCommandStart)
+		if event.JobID, event.Outcome = record.ID, api.OutcomeStarted; record.Status == api.StatusQueued {
+			event.Outcome = string(api.StatusQueued)
+		}
+		err := pass.Commit(event, func(receipt store.Receipt) error { return s.Store.CreateJob(record, receipt) })
+		j.refused.Store(err != nil)
+		return err
+	}
 	if slot.Ready() {
-		return j, j.start(r, create)
+		return j, j.start(r, pass.Env, create)
 	}
 	return j, j.enqueue(r, create)
 }
@@ -139,11 +159,15 @@ func (s *Service) Kill(ctx context.Context, r api.KillJobRequest, maxBytes int) 
 	return j.view(ctx, api.JobView{Bounded: api.Bounded{MaxBytes: maxBytes}})
 }
 
-// CancelAll ends every job, and returns how many there were.
-func (s *Service) CancelAll(ctx context.Context) (int, error) {
+// CancelWhere ends the jobs that match, by their project and the token that started them, and counts them.
+func (s *Service) CancelWhere(ctx context.Context, match func(project, token string) bool) (int, error) {
 	s.mu.Lock()
 	jobs := slices.Collect(maps.Values(s.live))
 	s.mu.Unlock()
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
+		record := j.snapshot()
+		return !match(record.Project, record.CreatedBy)
+	})
 	for _, j := range jobs {
 		j.dequeue() // all first, or each that ends would let the next one start
 	}

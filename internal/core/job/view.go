@@ -41,8 +41,8 @@ func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
 
 func summarize(r store.Job) api.JobSummary {
 	return api.JobSummary{
-		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending), Detail: r.Detail,
+		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending.Ending), Detail: r.Detail,
 		Command: r.Command, Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: r.CreatedBy,
-		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.Ending.At),
+		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.At),
 	}
 }

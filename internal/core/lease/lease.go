@@ -32,14 +32,19 @@ type lease struct {
 	record    store.Sandbox
 	expiry    *time.Timer // nil until the lease has begun
 	visitors  int
-	processes map[string]*process.Process // those that run
+	processes map[string]tracked // those that run
+}
+
+type tracked struct {
+	*process.Process
+	createdBy string
 }
 
 func (s *Service) newLease(record store.Sandbox, slot *slots.Ticket) *lease {
 	return &lease{
 		id: record.ID, project: record.Project, service: s, record: record, slot: slot,
 		releaseWorkspace: s.Workspaces.Hold(record.Project, record.Workspace),
-		processes:        map[string]*process.Process{},
+		processes:        map[string]tracked{},
 	}
 }
 
@@ -170,7 +175,9 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 		record, running := l.record, slices.Collect(maps.Values(l.processes))
 		l.mu.Unlock()
 
-		l.endErr = l.service.Store.UpdateSandbox(record)
+		l.endErr = l.service.Store.UpdateSandbox(record, api.Event{
+			Kind: api.KindSandboxEnd, Outcome: string(record.EndReason), ProjectID: l.project, TokenID: record.CreatedBy, SandboxID: l.id,
+		})
 		if record.EndReason != api.EndLost {
 			for _, p := range running {
 				p.Expect(api.ReasonSandboxEnded)

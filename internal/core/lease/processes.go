@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -58,6 +60,25 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 	return shown, err
 }
 
+// KillProcessesOf ends the running processes that a token started, and counts them.
+func (s *Service) KillProcessesOf(ctx context.Context, token string) (int, error) {
+	var started []*process.Process
+	for _, l := range s.leases() {
+		l.mu.Lock()
+		for _, p := range l.processes {
+			if p.createdBy == token && p.Ending().Reason == "" {
+				started = append(started, p.Process)
+			}
+		}
+		l.mu.Unlock()
+	}
+	var killing errgroup.Group
+	for _, p := range started {
+		killing.Go(func() error { return p.Kill(ctx, 0) })
+	}
+	return len(started), killing.Wait()
+}
+
 func (s *Service) withProcess(
 	ctx context.Context, project string, at api.InProcess,
 	enter func(context.Context, string, string) (visit, error), f func(store.Process, *process.Process) error,
@@ -90,13 +111,13 @@ func (s *Service) handle(ctx context.Context, v visit, record store.Process) *pr
 	var sandbox *jail.Jail
 	if l := v.lease; l != nil {
 		l.mu.Lock()
-		p := l.processes[record.ID]
+		p := l.processes[record.ID].Process
 		l.mu.Unlock()
 		if sandbox = l.jail; p != nil {
 			return p
 		}
 	}
-	if record.Ending.Reason == "" {
+	if record.Reason == "" {
 		// It has ended since the record was read.
 		if fresh, err := s.Store.Process(ctx, record.Sandbox, record.ID); err == nil {
 			record = fresh

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
@@ -27,7 +28,9 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		delete(jails, record.Jail)
 	}
 	for _, record := range processes {
-		s.resume(leases[record.Sandbox], record)
+		if err := s.resume(ctx, leases[record.Sandbox], record); err != nil {
+			return err
+		}
 	}
 	for _, l := range leases {
 		if l.jail == nil || !l.jail.Alive() || time.Now().After(l.record.TimeoutAt) {
@@ -44,12 +47,17 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	return nil
 }
 
-func (s *Service) resume(l *lease, record store.Process) {
+// resume follows a process, or records its end. The lease is nil if its own end is on record.
+func (s *Service) resume(ctx context.Context, l *lease, record store.Process) error {
 	if l != nil && l.jail != nil && l.jail.Alive() {
-		if p, err := l.track(record); err == nil {
+		if p, err := l.track(record, new(atomic.Bool)); err == nil {
 			p.Resume(l.jail)
-			return
+			return nil
 		}
 	}
-	s.Logs.New(record.ID, func(ending outlog.Ending) { s.recordEnding(record, ending) }).Resume(nil)
+	project, err := s.Store.ProjectOfSandbox(ctx, record.Sandbox)
+	if err == nil {
+		s.Logs.New(record.ID, func(ending outlog.Ending) { s.recordEnding(project, record, ending) }).Resume(nil)
+	}
+	return err
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -31,6 +33,8 @@ type Service struct {
 	Store      *store.Store
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
+	Gate       *admit.Gate
+	Audit      *audit.Trail
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
@@ -41,17 +45,19 @@ type Service struct {
 
 // Create rents a sandbox.
 func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
-	r.Workspace = cmp.Or(r.Workspace, caller.Defaults.Workspace)
-	r.Renew = cmp.Or(r.Renew, &caller.Defaults.Renew)
-	if err := cmp.Or(s.Supply.CheckImage(r.Image), process.CheckEnv(r.Env)); err != nil {
+	if err := cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env)); err != nil {
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
 	r.WaitS = 0 // a repeat may change it
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
-		slot, err := s.admit(ctx, caller.Project, patience)
+		pass, err := s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), api.GrantRent)
+		if err != nil {
+			return err
+		}
+		slot, err := s.awaitRoom(ctx, caller.Project, patience)
 		if err == nil {
-			created, err = s.create(ctx, caller, r, slot, key)
+			created, err = s.create(ctx, caller, r, slot, pass)
 		}
 		return err
 	})
@@ -61,7 +67,7 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 	return created, err
 }
 
-func (s *Service) admit(ctx context.Context, project string, patience time.Duration) (*slots.Ticket, error) {
+func (s *Service) awaitRoom(ctx context.Context, project string, patience time.Duration) (*slots.Ticket, error) {
 	slot := s.Slots.Request(project)
 	if !slot.Ready() {
 		select {
@@ -72,20 +78,21 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	}
 	if !slot.Ready() {
 		slot.Release()
-		return nil, api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room", s.Slots.Limit())
+		return nil, api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
+			"An operator can raise that with: sublet project limits %s --max-sandboxes N", s.Slots.Usage(project).Limit, project)
 	}
 	return slot, nil
 }
 
-func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, slot *slots.Ticket, key store.Key) (_ api.Sandbox, err error) {
+func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
 		Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata, Features: s.Supply.Features(),
-		Renew: *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID,
+		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID,
 	}, slot)
 	defer func() {
 		if err != nil {
-			l.release()
+			l.endOnce.Do(l.release) // a sweep may have found it meanwhile
 		}
 	}()
 	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace); err != nil {
@@ -93,11 +100,14 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 	}
 	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
 	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
-	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: r.Env}}); err != nil {
+	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: pass.Env}}); err != nil {
 		return api.Sandbox{}, err
 	}
-	created := show(l.record)
-	return created, l.begin(func() error { return s.Store.CreateSandbox(l.record, key) })
+	created, event := show(l.record), caller.Event(api.KindSandboxCreate)
+	event.SandboxID = l.id
+	return created, l.begin(func() error {
+		return pass.Commit(event, func(receipt store.Receipt) error { return s.Store.CreateSandbox(l.record, receipt) })
+	})
 }
 
 // Get returns a sandbox, live or ended.
@@ -141,17 +151,20 @@ func (s *Service) TerminateMatching(project string, labels map[string]string) (a
 	return s.terminateWhere(func(r store.Sandbox) bool { return r.Project == project && r.Metadata.Has(labels) })
 }
 
-// TerminateAll ends every live sandbox, and returns how many there were.
-func (s *Service) TerminateAll() (int, error) {
-	ended, err := s.terminateWhere(func(store.Sandbox) bool { return true })
+// TerminateWhere ends the sandboxes that match, by their project and the token that created them, and counts them.
+func (s *Service) TerminateWhere(match func(project, token string) bool) (int, error) {
+	ended, err := s.terminateWhere(func(r store.Sandbox) bool { return match(r.Project, r.CreatedBy) })
 	return len(ended.Data), err
 }
 
-func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.Sandbox], error) {
+func (s *Service) leases() []*lease {
 	s.mu.Lock()
-	leases := slices.Collect(maps.Values(s.live))
-	s.mu.Unlock()
-	leases = slices.DeleteFunc(leases, func(l *lease) bool { return !match(l.snapshot()) })
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.live))
+}
+
+func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.Sandbox], error) {
+	leases := slices.DeleteFunc(s.leases(), func(l *lease) bool { return !match(l.snapshot()) })
 	slices.SortFunc(leases, func(a, b *lease) int { return cmp.Compare(b.id, a.id) })
 
 	records, errs := make([]store.Sandbox, len(leases)), make([]error, len(leases))

@@ -1,13 +1,17 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -18,8 +22,8 @@ import (
 const maxRunning = 1024
 
 // Exec runs a command and waits for it.
-func (s *Service) Exec(ctx context.Context, project string, r api.ExecRequest) (api.ExecResult, error) {
-	v, err := s.visit(ctx, project, r.SandboxID)
+func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecRequest) (api.ExecResult, error) {
+	v, err := s.visit(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.ExecResult{}, err
 	}
@@ -31,7 +35,7 @@ func (s *Service) Exec(ctx context.Context, project string, r api.ExecRequest) (
 	}
 	limit := r.MaxBytes
 	r.MaxBytes = 0 // a repeat may change it
-	_, p, err := s.startOnce(ctx, v, r.IdempotencyKey, r, start)
+	_, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, start})
 	if err != nil {
 		return api.ExecResult{}, err
 	}
@@ -48,15 +52,15 @@ func (s *Service) Exec(ctx context.Context, project string, r api.ExecRequest) (
 }
 
 // StartProcess starts a command and returns at once.
-func (s *Service) StartProcess(ctx context.Context, project string, r api.StartProcessRequest) (api.Process, error) {
-	v, err := s.visit(ctx, project, r.SandboxID)
+func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api.StartProcessRequest) (api.Process, error) {
+	v, err := s.visit(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.Process{}, err
 	}
 	defer v.leave()
 	start := startOf(r.Command)
 	start.OpenStdin, start.Timeout = r.Stdin, time.Duration(r.TimeoutS)*time.Second
-	record, p, err := s.startOnce(ctx, v, r.IdempotencyKey, r, start)
+	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, start})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -64,19 +68,33 @@ func (s *Service) StartProcess(ctx context.Context, project string, r api.StartP
 }
 
 func startOf(c api.Command) wire.Start {
-	return wire.Start{Script: c.Cmd, Cwd: c.Cwd, Env: c.Env, User: c.User}
+	return wire.Start{Script: c.Cmd, Cwd: c.Cwd, User: c.User}
 }
 
-func (s *Service) startOnce(ctx context.Context, v visit, key string, arguments any, start wire.Start) (record store.Process, p *process.Process, err error) {
-	if err := process.CheckEnv(start.Env); err != nil {
+// starting is a call that starts a command.
+type starting struct {
+	key       string
+	arguments any // that a repeat must keep
+	env       map[string]string
+	wire.Start
+}
+
+func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit, c starting) (record store.Process, p *process.Process, err error) {
+	if err := cmp.Or(admit.CheckEnv(c.env), admit.CheckCommand("cmd", c.Script)); err != nil {
 		return record, nil, err
 	}
-	earlier, err := s.Repeats.Once(ctx, v.record.Project, key, arguments, func(key store.Key) error {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, c.key, c.arguments, func(key store.Key) error {
 		if err := v.checkLive(); err != nil {
 			return err
 		}
-		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: process.Label(start.Script), StartedAt: store.Now()}
-		p, err = v.lease.start(record, key, start)
+		pass, err := s.Gate.Admit(ctx, caller, key, c.env)
+		if err != nil {
+			return err
+		}
+		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), CreatedBy: caller.TokenID, StartedAt: store.Now()}
+		event := caller.Event(api.KindCommandStart)
+		event.ProcessID, event.Outcome, c.Env = record.ID, api.OutcomeStarted, pass.Env
+		p, err = v.lease.start(record, pass, event, c.Start)
 		return err
 	})
 	if earlier != "" {
@@ -86,25 +104,30 @@ func (s *Service) startOnce(ctx context.Context, v visit, key string, arguments 
 }
 
 // start runs a command. Its record is stored first, so that no command runs unknown to a later server.
-func (l *lease) start(record store.Process, key store.Key, start wire.Start) (*process.Process, error) {
-	p, err := l.track(record)
+func (l *lease) start(record store.Process, pass *admit.Pass, event api.Event, start wire.Start) (*process.Process, error) {
+	var refused atomic.Bool
+	p, err := l.track(record, &refused)
 	if err != nil {
 		return nil, err
 	}
-	if err = l.service.Store.CreateProcess(record, key); err == nil {
+	records := l.service.Store
+	if err = pass.Commit(event, func(receipt store.Receipt) error { return records.CreateProcess(record, receipt) }); err == nil {
 		if err = p.Start(l.jail, start); err != nil {
-			err = errors.Join(err, l.service.Store.DeleteProcess(record, key))
+			record.Reason = api.ReasonSetupFailed
+			err = errors.Join(err, records.DeleteProcess(record, pass.Receipt(), l.service.endEvent(l.project, record)))
 		}
 	}
 	if err != nil {
+		refused.Store(true)
 		p.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
 		return nil, err
 	}
 	return p, nil
 }
 
-// track returns the handle of a process, which the lease keeps until it has ended.
-func (l *lease) track(record store.Process) (*process.Process, error) {
+// track returns the handle of a process, which the lease keeps until it has
+// ended. One that was refused has no record in which to note its end.
+func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Process, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.record.State != api.StateRunning {
@@ -116,20 +139,24 @@ func (l *lease) track(record store.Process) (*process.Process, error) {
 	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) {
 		// The log has the ending too, so the reply need not wait for the record.
 		go func() {
-			if l.service.recordEnding(record, ending) {
+			if refused.Load() || l.service.recordEnding(l.project, record, ending) {
 				l.mu.Lock()
 				defer l.mu.Unlock()
 				delete(l.processes, record.ID)
 			}
 		}()
 	})
-	l.processes[record.ID] = p
+	l.processes[record.ID] = tracked{p, record.CreatedBy}
 	return p, nil
 }
 
-func (s *Service) recordEnding(record store.Process, ending outlog.Ending) bool {
-	record.Ending = ending
-	err := s.Store.EndProcess(record)
+func (s *Service) endEvent(project string, r store.Process) api.Event {
+	return s.Audit.Ended(api.Event{ProjectID: project, TokenID: r.CreatedBy, SandboxID: r.Sandbox, ProcessID: r.ID, Command: r.Cmd}, r.Ending)
+}
+
+func (s *Service) recordEnding(project string, record store.Process, ending outlog.Ending) bool {
+	record.Ending = s.Logs.Tally(record.ID, ending)
+	err := s.Store.EndProcess(record, s.endEvent(project, record))
 	if err != nil {
 		slog.Error("cannot record the end of a process", "process", record.ID, "error", err)
 	}

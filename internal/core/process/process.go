@@ -24,6 +24,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // Logs is where commands' output is kept.
@@ -37,6 +39,7 @@ type Process struct {
 	ID string
 
 	logs    Logs
+	printed int64 // by its record, for when its log is gone
 	onEnd   func(outlog.Ending)
 	finish  sync.Once
 	started chan struct{} // closed once jail is set, if ever
@@ -56,16 +59,22 @@ func (l Logs) New(id string, onEnd func(outlog.Ending)) *Process {
 }
 
 // Ended returns a command that is over. Its sandbox j, unless nil, may hold what it left running.
-func (l Logs) Ended(id string, ending outlog.Ending, j *jail.Jail) *Process {
+func (l Logs) Ended(id string, ending store.Ending, j *jail.Jail) *Process {
 	p := l.New(id, func(outlog.Ending) {})
+	p.printed = ending.Printed
 	if j != nil {
 		p.runsIn(j)
 	}
 	if ending.Reason == "" {
 		p.finishFromLog() // its record has yet to follow
 	}
-	p.Finish(ending)
+	p.Finish(ending.Ending)
 	return p
+}
+
+// Tally returns an ending as a record keeps it.
+func (l Logs) Tally(id string, ending outlog.Ending) store.Ending {
+	return store.Ending{Ending: ending, Printed: (&Process{ID: id, logs: l}).Size()}
 }
 
 func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
@@ -207,11 +216,11 @@ func (p *Process) grown() <-chan struct{} {
 	return p.growth
 }
 
-// read returns a span of the log. A command that never started has an empty one.
+// read returns a span of the log. Of one that was deleted or never made, all is dropped.
 func (p *Process) read(cursor int64, limit int) (outlog.Span, error) {
 	file, err := os.Open(p.logPath())
 	if errors.Is(err, fs.ErrNotExist) {
-		return outlog.Span{}, nil
+		return outlog.Span{Start: p.printed, State: outlog.State{Size: p.printed}}, nil
 	} else if err != nil {
 		return outlog.Span{}, err
 	}
@@ -229,6 +238,9 @@ func (p *Process) Size() int64 {
 	state, _ := p.state() // reading the output reports a damaged log
 	return state.Size
 }
+
+// Label returns the part of a command that its record keeps.
+func Label(command string) string { return text.Start(command, 4096) }
 
 // Outcome returns an ending as callers see it.
 func Outcome(ending outlog.Ending) api.Outcome {

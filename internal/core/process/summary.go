@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 const (
@@ -44,6 +45,18 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	return result, nil
 }
 
+// Transcript returns both streams of a command's output as text: all of it, or if
+// that is more than limit or no longer there, what is left of its start and its end.
+func (l Logs) Transcript(id string, printed int64, limit int) (string, error) {
+	p := l.Ended(id, store.Ending{Printed: printed}, nil)
+	head, err := p.page(0, limit, format{})
+	if err != nil || !head.more && head.dropped == 0 {
+		return Join(p.output(head, format{}).Chunks, ""), err
+	}
+	head, tail, err := p.bothEnds(limit)
+	return Join(p.output(head, format{}).Chunks, "") + fmt.Sprintf(gapMark, tail.dropped) + Join(p.output(tail, format{}).Chunks, ""), err
+}
+
 // bothEnds returns the first and the last half of limit bytes. What lies between counts as dropped from the tail.
 func (p *Process) bothEnds(limit int) (head, tail page, err error) {
 	if limit >= minMarked {
@@ -54,6 +67,8 @@ func (p *Process) bothEnds(limit int) (head, tail page, err error) {
 	}
 	if len(head.spans) > 1 {
 		head.spans, head.cursor = head.spans[:1], head.spans[0].End() // stop at the hole
+	} else if len(head.spans) == 0 {
+		head.cursor = 0 // the whole log is gone
 	}
 	tail, err = p.tail(head.cursor, limit/2)
 	return head, tail, err

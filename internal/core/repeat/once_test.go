@@ -26,7 +26,7 @@ func newFixture(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
-	if err := errors.Join(s.EnsureProject("a"), s.EnsureProject("b")); err != nil {
+	if err := errors.Join(s.CreateProject(store.Project{ID: "a", CreatedAt: store.Now()}, api.Event{}), s.CreateProject(store.Project{ID: "b", CreatedAt: store.Now()}, api.Event{})); err != nil {
 		t.Fatal(err)
 	}
 	return &fixture{s, NewGuard(s)}
@@ -40,7 +40,7 @@ func (f *fixture) start(ctx context.Context, project, key string, arguments any,
 			return err
 		}
 		made = store.NewID("job")
-		return f.store.CreateJob(store.Job{ID: made, Project: project, CreatedAt: store.Now()}, key)
+		return f.store.CreateJob(store.Job{ID: made, Project: project, CreatedAt: store.Now()}, store.Receipt{Key: key})
 	})
 	return earlier + made, err
 }

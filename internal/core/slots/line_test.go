@@ -34,6 +34,12 @@ func TestEachProjectIsServedInOrder(t *testing.T) {
 				l, ticket := model[project], s.Occupy(project)
 				l.holding, issued = append(l.holding, ticket), append(issued, ticket)
 			},
+			"set a limit": func(t *rapid.T) {
+				project, limit := anyProject.Draw(t, "project"), rapid.IntRange(0, 3).Draw(t, "limit")
+				if s.SetLimit(project, &limit); s.Usage(project).Limit != limit {
+					t.Fatalf("the limit is %d", s.Usage(project).Limit)
+				}
+			},
 			"release, perhaps again": func(t *rapid.T) {
 				if len(issued) == 0 {
 					t.Skip("no ticket yet")
@@ -47,7 +53,7 @@ func TestEachProjectIsServedInOrder(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				for project, l := range model {
-					for len(l.waiting) > 0 && len(l.holding) < s.Limit() {
+					for len(l.waiting) > 0 && len(l.holding) < s.Usage(project).Limit {
 						l.holding, l.waiting = append(l.holding, l.waiting[0]), l.waiting[1:]
 					}
 					for i, ticket := range slices.Concat(l.holding, l.waiting) {

@@ -3,6 +3,7 @@
 package slots
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 )
@@ -16,6 +17,7 @@ type Slots struct {
 }
 
 type line struct {
+	limit   int
 	held    int
 	waiting []*Ticket
 }
@@ -31,11 +33,28 @@ type Ticket struct {
 	released bool
 }
 
-// New returns slots of which each project has limit.
+// New returns slots of which each project has limit, unless it is given its own.
 func New(limit int) *Slots { return &Slots{limit: limit, lines: map[string]*line{}} }
 
-// Limit returns how many slots a project has.
-func (s *Slots) Limit() int { return s.limit }
+// SetLimit sets a project's limit, or with nil restores the general one.
+func (s *Slots) SetLimit(project string, limit *int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.line(project)
+	l.limit = *cmp.Or(limit, &s.limit)
+	l.advance()
+}
+
+// Usage is how a project's line stands.
+type Usage struct{ Limit, Held, Waiting int }
+
+// Usage returns how a project's line stands.
+func (s *Slots) Usage(project string) Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.line(project)
+	return Usage{l.limit, l.held, len(l.waiting)}
+}
 
 // Request joins a project's line. The ticket must be released, granted or not.
 func (s *Slots) Request(project string) *Ticket {
@@ -43,7 +62,7 @@ func (s *Slots) Request(project string) *Ticket {
 	defer s.mu.Unlock()
 	t := s.ticket(project)
 	t.line.waiting = append(t.line.waiting, t)
-	s.advance(t.line)
+	t.line.advance()
 	return t
 }
 
@@ -56,17 +75,20 @@ func (s *Slots) Occupy(project string) *Ticket {
 	return t
 }
 
-func (s *Slots) ticket(project string) *Ticket {
-	l := s.lines[project]
-	if l == nil {
-		l = &line{}
-		s.lines[project] = l
+func (s *Slots) line(project string) *line {
+	if s.lines[project] == nil {
+		s.lines[project] = &line{limit: s.limit}
 	}
+	return s.lines[project]
+}
+
+func (s *Slots) ticket(project string) *Ticket {
+	l := s.line(project)
 	return &Ticket{Ahead: len(l.waiting), slots: s, line: l, granted: make(chan struct{})}
 }
 
-func (s *Slots) advance(l *line) {
-	for len(l.waiting) > 0 && l.held < s.limit {
+func (l *line) advance() {
+	for len(l.waiting) > 0 && l.held < l.limit {
 		l.waiting[0].grant()
 		l.waiting = l.waiting[1:]
 	}
@@ -98,7 +120,7 @@ func (t *Ticket) Release() {
 	case t.released:
 	case t.Ready():
 		t.line.held--
-		t.slots.advance(t.line)
+		t.line.advance()
 	default:
 		t.line.waiting = slices.DeleteFunc(t.line.waiting, func(other *Ticket) bool { return other == t })
 	}

@@ -5,24 +5,24 @@ package supply
 import (
 	"context"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/host/pool"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // A Supply hands out sandboxes. It is safe for concurrent use.
 type Supply struct {
-	Store *store.Store
-	Pool  *pool.Pool
-	Image *image.Image
-	Space ids.Space
+	Projects *project.Directory
+	Pool     *pool.Pool
+	Image    *image.Image
+	Space    ids.Space
 
-	ranges sync.Map // of ids.Range, by project
+	tools atomic.Pointer[[]string]
 }
 
 // CheckImage refuses the name of an image that does not exist.
@@ -40,17 +40,11 @@ func (s *Supply) Features() api.Features {
 
 // Spec returns how a project's sandboxes are launched.
 func (s *Supply) Spec(ctx context.Context, project string) (jail.Spec, error) {
-	cached, _ := s.ranges.Load(project)
-	owner, ok := cached.(ids.Range)
-	if !ok {
-		record, err := s.Store.Project(ctx, project)
-		if err != nil {
-			return jail.Spec{}, err
-		}
-		owner = s.Space.Range(record.Slot)
-		s.ranges.Store(project, owner)
+	policy, err := s.Projects.Policy(ctx, project)
+	if err != nil {
+		return jail.Spec{}, err
 	}
-	return jail.Spec{Image: s.Image, IDs: owner}, nil
+	return jail.Spec{Image: s.Image, IDs: s.Space.Range(policy.Slot)}, nil
 }
 
 // Take returns a sandbox in which nothing has run. Pass it to [Supply.Discard] afterwards.

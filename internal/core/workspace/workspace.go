@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -37,8 +38,8 @@ type Service struct {
 type key struct{ project, name string }
 
 // Open returns the workspaces below a state folder, and finishes deletions that were cut short.
-func Open(state string, s *store.Store, from *supply.Supply) (*Service, error) {
-	w := &Service{store: s, supply: from, folder: filepath.Join(state, "workspaces"), trash: filepath.Join(state, "trash"), users: map[key]int{}}
+func Open(folder state.Folder, s *store.Store, from *supply.Supply) (*Service, error) {
+	w := &Service{store: s, supply: from, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash), users: map[key]int{}}
 	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
 	leftovers, _ := os.ReadDir(w.trash)
 	for _, entry := range leftovers {
@@ -149,11 +150,27 @@ func (w *Service) Delete(ctx context.Context, project, name string) (api.Workspa
 		return api.Workspace{}, api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
 	}
 	// The folder goes first: left behind, it would come back under the same name.
-	if err := os.Rename(w.path(k), filepath.Join(w.trash, record.ID)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := w.discard(w.path(k)); err != nil {
 		return api.Workspace{}, err
 	}
-	go w.emptyTrash(record.ID)
 	return api.Workspace{Name: name, CreatedAt: record.CreatedAt}, w.store.DeleteWorkspace(record.ID)
+}
+
+// DeleteFolders deletes the files of all a project's workspaces, ahead of the project's records.
+func (w *Service) DeleteFolders(project string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.discard(filepath.Join(w.folder, project))
+}
+
+// discard moves a folder out of the way at once, and deletes it in the background.
+func (w *Service) discard(folder string) error {
+	name := store.NewID("gone")
+	if err := os.Rename(folder, filepath.Join(w.trash, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	go w.emptyTrash(name)
+	return nil
 }
 
 func (w *Service) emptyTrash(name string) {

@@ -27,6 +27,11 @@ type session struct {
 	request context.Context
 }
 
+// wants reports whether a tool is in the session's family. Both families need the one that lists the secrets.
+func (s *session) wants(tool string) bool {
+	return strings.HasPrefix(tool, s.prefix) || tool == "executor_sandbox"
+}
+
 type sessionKey struct{}
 
 func sessionOf(ctx context.Context) *session {
@@ -67,7 +72,8 @@ func Handler(services *op.Services, version string) front.Handler {
 func newServer(version string) *sdk.Server {
 	return sdk.NewServer(&sdk.Implementation{Name: "sublet", Title: "Sublet", Version: version}, &sdk.ServerOptions{
 		Instructions: "Sublet runs commands in isolated Linux sandboxes. executor_run runs one command and keeps only /work. " +
-			"The rent_ tools keep a sandbox, with its files and background processes, for the length of a lease.",
+			"The rent_ tools keep a sandbox, with its files and background processes, for the length of a lease. " +
+			"executor_sandbox tells what you may use: grants, secrets, workspaces and installed programs.",
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 		// The list of tools depends on the token.
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
@@ -103,17 +109,18 @@ func (s *session) applyOptions(options url.Values) *api.Error {
 func call(o *op.Operation, services *op.Services) sdk.ToolHandler {
 	return func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		s := sessionOf(ctx)
-		if !strings.HasPrefix(o.Name, s.prefix) {
-			return refusal(api.Errorf(api.PermissionDenied, "this connection is limited to the %s tools", s.prefix)), nil
+		call := &op.Call{Services: services, Caller: s.caller}
+		if !s.wants(o.Name) {
+			return refusal(o.Refuse(call, api.Errorf(api.PermissionDenied, "this connection is limited to the %s tools", s.prefix))), nil
 		}
 		arguments, refused := op.ParseArguments(request.Params.Arguments)
 		if refused != nil {
-			return refusal(refused), nil
+			return refusal(o.Refuse(call, refused)), nil
 		}
 		if s.key != "" && o.Takes("idempotency_key") && arguments["idempotency_key"] == nil {
 			arguments["idempotency_key"] = op.Quote(s.key)
 		}
-		result, refused := o.Run(s.request, &op.Call{Services: services, Caller: s.caller}, arguments)
+		result, refused := o.Run(s.request, call, arguments)
 		if refused != nil {
 			return refusal(refused), nil
 		}
@@ -136,8 +143,8 @@ func listFor(operations map[string]*op.Operation) sdk.Middleware {
 				s, all := sessionOf(ctx), list.Tools
 				list.Tools = []*sdk.Tool{}
 				for _, tool := range all {
-					if strings.HasPrefix(tool.Name, s.prefix) && operations[tool.Name].Allows(s.caller) {
-						list.Tools = append(list.Tools, personalize(tool, s.caller))
+					if o := operations[tool.Name]; s.wants(o.Name) && o.Permit(s.caller) == nil {
+						list.Tools = append(list.Tools, personalize(tool, o, s.caller))
 					}
 				}
 			}

@@ -27,7 +27,7 @@ func toolOf(o *op.Operation) *sdk.Tool {
 }
 
 // personalize returns a tool whose schema says what is so for this caller.
-func personalize(tool *sdk.Tool, caller project.Caller) *sdk.Tool {
+func personalize(tool *sdk.Tool, o *op.Operation, caller project.Caller) *sdk.Tool {
 	general, ok := tool.InputSchema.(*jsonschema.Schema)
 	if !ok {
 		return tool
@@ -38,7 +38,7 @@ func personalize(tool *sdk.Tool, caller project.Caller) *sdk.Tool {
 		if property := schema.Properties[name]; property != nil {
 			changed := *property
 			meaning, _, _ := strings.Cut(property.Description, " Default: ")
-			changed.Description = meaning + " " + ending
+			changed.Description, changed.Default = meaning+" "+ending, nil
 			schema.Properties[name] = &changed
 		}
 	}
@@ -46,12 +46,10 @@ func personalize(tool *sdk.Tool, caller project.Caller) *sdk.Tool {
 		personal.Description += ` Your project_id is "` + caller.Project + `".`
 	}
 	rewrite("project_id", `It is "`+caller.Project+`".`)
-	rewrite("max_bytes", "Default: 8192.")
-	if caller.Defaults.Workspace != "" {
-		rewrite("workspace", "Default: "+caller.Defaults.Workspace+".")
-	}
-	if caller.Defaults.Renew {
-		rewrite("renew", "Default: true.")
+	for _, a := range o.Arguments {
+		if inherited := a.Inherited(caller.Defaults); inherited != "" {
+			rewrite(a.Name, "Default: "+inherited+".")
+		}
 	}
 	return &personal
 }

@@ -23,29 +23,30 @@ const defaultMaxBytes = 1 << 20
 var argumentHeaders = map[string]string{"idempotency_key": "Idempotency-Key"}
 
 // Register adds a route for each operation, /openapi.json, and a refusal for everything else.
-func Register(mux *http.ServeMux, services *op.Services, tokens project.Tokens, version string) {
+func Register(mux *http.ServeMux, services *op.Services, version string) {
 	for _, o := range op.All() {
-		mux.Handle(o.Method+" "+o.Path, front.Authenticated(tokens, serve(o, services)))
+		mux.Handle(o.Method+" "+o.Path, front.Authenticated(services, serve(o, services)))
 	}
 	document := sync.OnceValue(func() document { return describe(version) })
-	mux.Handle("GET /openapi.json", front.Authenticated(tokens, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+	mux.Handle("GET /openapi.json", front.Authenticated(services, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
 		front.WriteJSON(w, http.StatusOK, document())
 	}))
-	mux.Handle("/", front.Authenticated(tokens, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+	mux.Handle("/", front.Authenticated(services, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
 		front.WriteError(w, api.Errorf(api.NotFound, "no route has this method and path; GET /openapi.json lists them"))
 	}))
 }
 
 func serve(o *op.Operation, services *op.Services) front.Handler {
 	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
-		arguments, refusal := gather(o, w, r)
-		if refusal != nil {
-			front.WriteError(w, refusal)
-			return
-		}
 		caller.Defaults.MaxBytes = defaultMaxBytes
 		body := &stream{request: r, response: w, mediaType: o.Produces}
-		result, refusal := o.Run(r.Context(), &op.Call{Services: services, Caller: caller, Stream: body}, arguments)
+		call := &op.Call{Services: services, Caller: caller, Stream: body}
+		arguments, refusal := gather(o, w, r)
+		if refusal != nil {
+			front.WriteError(w, o.Refuse(call, refusal))
+			return
+		}
+		result, refusal := o.Run(r.Context(), call, arguments)
 		switch {
 		case refusal != nil && body.started:
 			panic(http.ErrAbortHandler) // so that no client takes half a body for a whole one

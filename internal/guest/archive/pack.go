@@ -9,6 +9,7 @@ package archive
 
 import (
 	"archive/tar"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -26,8 +27,8 @@ const failureRecord = "SUBLET.failure"
 
 // PackFolder writes what is in root, with names relative to it.
 func PackFolder(w io.Writer, root *os.Root) error {
-	archive := tar.NewWriter(w)
-	if err := packEntry(archive, root, "."); err != nil {
+	archive := packer{Writer: tar.NewWriter(w)}
+	if err := archive.entry(root, "."); err != nil {
 		// By now the reader may be past the point where it could be told otherwise.
 		_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{failureRecord: err.Error()}})
 		_ = archive.Flush()
@@ -38,30 +39,49 @@ func PackFolder(w io.Writer, root *os.Root) error {
 
 // PackFile writes an archive that holds one regular file under the given name.
 func PackFile(w io.Writer, file *os.File, name string) error {
-	archive := tar.NewWriter(w)
-	if err := packContent(archive, file, name); err != nil {
+	archive := packer{Writer: tar.NewWriter(w)}
+	if err := archive.content(file, name); err != nil {
 		return err
 	}
 	return archive.Close()
 }
 
-func packEntry(archive *tar.Writer, root *os.Root, name string) error {
+// AddLiveFolder adds what is in root to an archive, below the given name. A file
+// that shrinks meanwhile is filled up with zeros, so that a busy folder fails no backup.
+func AddLiveFolder(w *tar.Writer, root *os.Root, name string) error {
+	return packer{Writer: w, prefix: name + "/", live: true}.entry(root, ".")
+}
+
+type packer struct {
+	*tar.Writer
+	prefix string
+	live   bool
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+func (archive packer) entry(root *os.Root, name string) error {
 	info, err := root.Lstat(name)
 	if err != nil {
 		return err
 	}
 	switch info.Mode().Type() {
 	case fs.ModeSymlink:
-		header := headerOf(info, tar.TypeSymlink, name)
+		header := archive.headerOf(info, tar.TypeSymlink, name)
 		if header.Linkname, err = root.Readlink(name); err != nil {
 			return err
 		}
 		return archive.WriteHeader(header)
 	case fs.ModeDir:
-		if err := archive.WriteHeader(headerOf(info, tar.TypeDir, name+"/")); err != nil {
+		if err := archive.WriteHeader(archive.headerOf(info, tar.TypeDir, name+"/")); err != nil {
 			return err
 		}
-		return packChildren(archive, root, name)
+		return archive.children(root, name)
 	case 0:
 		// Without O_NONBLOCK, a file that was swapped for a FIFO would hang the copy.
 		file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -69,12 +89,12 @@ func packEntry(archive *tar.Writer, root *os.Root, name string) error {
 			return err
 		}
 		defer file.Close()
-		return packContent(archive, file, name)
+		return archive.content(file, name)
 	}
 	return nil
 }
 
-func packChildren(archive *tar.Writer, root *os.Root, name string) error {
+func (archive packer) children(root *os.Root, name string) error {
 	folder, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
@@ -87,30 +107,34 @@ func packChildren(archive *tar.Writer, root *os.Root, name string) error {
 	slices.Sort(children)
 	for _, child := range children {
 		// A file that a running program has just deleted is no reason to fail.
-		if err := packEntry(archive, root, path.Join(name, child)); err != nil && !os.IsNotExist(err) {
+		if err := archive.entry(root, path.Join(name, child)); err != nil && !os.IsNotExist(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-func packContent(archive *tar.Writer, file *os.File, name string) error {
+func (archive packer) content(file *os.File, name string) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
-	header := headerOf(info, tar.TypeReg, name)
+	header := archive.headerOf(info, tar.TypeReg, name)
 	header.Size = info.Size()
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	if _, err := io.CopyN(archive, file, header.Size); err != nil {
+	copied, err := io.CopyN(archive, file, header.Size)
+	if archive.live && errors.Is(err, io.EOF) {
+		_, err = io.CopyN(archive, zeros{}, header.Size-copied)
+	}
+	if err != nil {
 		return fmt.Errorf("copying %q, which may have changed meanwhile: %w", name, err)
 	}
 	return nil
 }
 
-func headerOf(info fs.FileInfo, kind byte, name string) *tar.Header {
+func (archive packer) headerOf(info fs.FileInfo, kind byte, name string) *tar.Header {
 	// The default format rounds times, which can put them in the future.
-	return &tar.Header{Typeflag: kind, Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	return &tar.Header{Typeflag: kind, Name: archive.prefix + name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
 }

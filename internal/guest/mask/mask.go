@@ -19,8 +19,8 @@ const MarkPrefix = "[masked:"
 
 // A Secret is a value to hide.
 type Secret struct {
-	Name  string
-	Value []byte
+	Name  string `json:"name"`
+	Value []byte `json:"value"`
 }
 
 // Mark returns what stands in place of the named secret.

@@ -11,10 +11,12 @@
 package wire
 
 import (
+	"maps"
 	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 )
 
@@ -60,6 +62,9 @@ type Request struct {
 	Stdin *Stdin `json:"stdin,omitempty"`
 	Kill  *Kill  `json:"kill,omitempty"`
 
+	// Which is answered with Names: those of these programs that are on the PATH.
+	Which []string `json:"which,omitempty"`
+
 	// Read is answered with File, a body, and a last reply.
 	Read *Read `json:"read,omitempty"`
 	// Write is followed by a body, and answered with File.
@@ -86,6 +91,8 @@ type Reply struct {
 	Ending  *outlog.Ending `json:"ending,omitempty"`
 	File    api.FileInfo   `json:"file,omitzero"`
 	Count   int            `json:"count,omitempty"`
+	Part    *Part          `json:"part,omitempty"`
+	Names   []string       `json:"names,omitempty"`
 }
 
 // Attach introduces a server.
@@ -98,17 +105,41 @@ type Attach struct {
 type Lease struct {
 	Deadline time.Time `json:"deadline"`
 	// Env is added to the sandbox's environment. Only the guest keeps it.
-	Env map[string]string `json:"env,omitempty"`
+	Env Env `json:"env,omitzero"`
+}
+
+// Env is a set of variables.
+type Env struct {
+	Plain   map[string]string `json:"plain,omitempty"`
+	Secrets []Secret          `json:"secrets,omitempty"`
+}
+
+// A Secret is the value of some variables, and is masked in all the sandbox's output from then on.
+type Secret struct {
+	mask.Secret
+	Variables []string `json:"variables"`
+}
+
+// Variables returns all of them by name.
+func (e Env) Variables() map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, e.Plain)
+	for _, secret := range e.Secrets {
+		for _, name := range secret.Variables {
+			variables[name] = string(secret.Value)
+		}
+	}
+	return variables
 }
 
 // Start runs a command. It has Script or Argv.
 type Start struct {
-	ID     string            `json:"id"`
-	Script string            `json:"script,omitempty"`
-	Argv   []string          `json:"argv,omitempty"`
-	Cwd    string            `json:"cwd,omitempty"`
-	User   string            `json:"user,omitempty"`
-	Env    map[string]string `json:"env,omitempty"`
+	ID     string   `json:"id"`
+	Script string   `json:"script,omitempty"`
+	Argv   []string `json:"argv,omitempty"`
+	Cwd    string   `json:"cwd,omitempty"`
+	User   string   `json:"user,omitempty"`
+	Env    Env      `json:"env,omitzero"`
 	// Input is all of standard input, unless OpenStdin is set.
 	Input     []byte        `json:"input,omitempty"`
 	OpenStdin bool          `json:"open_stdin,omitempty"`
@@ -147,12 +178,23 @@ type Read struct {
 	Path
 	Offset int64 `json:"offset,omitempty"`
 	Limit  int64 `json:"limit,omitempty"`
+	// MaskedLimit asks for masking. A sandbox that has secrets then answers with a [Part] of about this size.
+	MaskedLimit int `json:"masked_limit,omitempty"`
+}
+
+// A Part says that the body is masked and cut already.
+type Part struct {
+	// Next is the offset in the file after it.
+	Next   int64 `json:"next"`
+	Masked bool  `json:"masked,omitempty"`
 }
 
 // Write replaces a file.
 type Write struct {
 	Path
 	Mode *uint32 `json:"mode,omitempty"`
+	// MayHoldMarks has the content refused if it holds the mark of one of the sandbox's secrets.
+	MayHoldMarks bool `json:"may_hold_marks,omitempty"`
 }
 
 // Edit replaces text in a file.

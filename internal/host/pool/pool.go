@@ -18,7 +18,7 @@ const (
 	// courtesy is how long background work holds back after a request caused it,
 	// so that on a small machine the request's first command has the processors.
 	courtesy = 8 * time.Millisecond
-	// idleAfter is how long a specification may go unused before it keeps a single spare.
+	// idleAfter is how long a specification may go unused before it gives up its spares.
 	idleAfter = 5 * time.Minute
 )
 
@@ -40,6 +40,7 @@ type Pool struct {
 type shelf struct {
 	spares  []*jail.Jail
 	want    int
+	least   int // what it keeps when idle
 	filling bool
 	idle    *time.Timer
 }
@@ -66,11 +67,13 @@ func (p *Pool) Take(ctx context.Context, spec jail.Spec) (*jail.Jail, error) {
 	return p.launch(ctx, spec)
 }
 
-// Warm starts to keep spares for spec, ahead of its first use.
+// Warm starts to keep spares for spec ahead of its first use, and one even when it is idle.
 func (p *Pool) Warm(spec jail.Spec) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refill(spec, p.use(spec))
+	s := p.use(spec)
+	s.least = 1
+	p.refill(spec, s)
 }
 
 func (p *Pool) pop(spec jail.Spec) (spare *jail.Jail) {
@@ -89,7 +92,7 @@ func (p *Pool) use(spec jail.Spec) *shelf {
 	s := p.shelves[spec]
 	if s == nil {
 		s = &shelf{}
-		s.idle = time.AfterFunc(idleAfter, func() { p.shrink(s, min(1, p.size)) })
+		s.idle = time.AfterFunc(idleAfter, func() { p.shrink(s) })
 		p.shelves[spec] = s
 	}
 	if !p.closed {
@@ -129,10 +132,12 @@ func (p *Pool) addSpare(spec jail.Spec, s *shelf) bool {
 	return s.filling
 }
 
-func (p *Pool) shrink(s *shelf, to int) {
+func (p *Pool) shrink(s *shelf) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.want = min(s.want, to)
+	if s.want = min(s.want, s.least); p.closed {
+		s.want = 0
+	}
 	for len(s.spares) > s.want {
 		p.Discard(s.spares[0])
 		s.spares = s.spares[1:]
@@ -189,7 +194,7 @@ func (p *Pool) Close() {
 	p.mu.Unlock()
 	for _, s := range shelves {
 		s.idle.Stop()
-		p.shrink(s, 0)
+		p.shrink(s)
 	}
 	p.background.Wait()
 }

@@ -4,7 +4,11 @@
 -- +goose Up
 CREATE TABLE projects (
     id         TEXT PRIMARY KEY,
+    serial     TEXT NOT NULL, -- sorts in order of creation, since id is a name
     slot       INTEGER NOT NULL UNIQUE, -- picks its range of host ids
+    defaults   TEXT NOT NULL,
+    limits     TEXT NOT NULL,
+    network    TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
 
@@ -13,8 +17,50 @@ CREATE TABLE tokens (
     project_id TEXT REFERENCES projects (id), -- null for the admin's
     name       TEXT NOT NULL,
     hash       TEXT NOT NULL UNIQUE,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    revoked_at BIGINT
 );
+
+CREATE TABLE grants (
+    project_id TEXT NOT NULL REFERENCES projects (id),
+    name       TEXT NOT NULL,
+    use_limit  BIGINT, -- null if unlimited, and then uses are not counted
+    period     TEXT NOT NULL,
+    secrets    TEXT NOT NULL, -- a JSON list of patterns, or null for all
+    expires_at BIGINT,
+    used       BIGINT NOT NULL,
+    used_since BIGINT NOT NULL, -- the start of the period that used is of
+    PRIMARY KEY (project_id, name)
+);
+
+-- Its one row tells whether a master key is the right one.
+CREATE TABLE vault (
+    id        INTEGER PRIMARY KEY CHECK (id = 1),
+    key_check TEXT NOT NULL
+);
+
+CREATE TABLE secrets (
+    id         TEXT PRIMARY KEY,
+    project_id TEXT NOT NULL REFERENCES projects (id),
+    name       TEXT NOT NULL,
+    sealed     TEXT NOT NULL, -- nonce and ciphertext, in base64
+    masked     BOOLEAN NOT NULL,
+    updated_at BIGINT NOT NULL,
+    UNIQUE (project_id, name)
+);
+
+-- An event outlives its project. Its id holds its time.
+CREATE TABLE events (
+    id         TEXT PRIMARY KEY,
+    project_id TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    token_id   TEXT NOT NULL,
+    subject_id TEXT NOT NULL, -- a sandbox or a job, if any
+    body       TEXT NOT NULL  -- the event as the API shows it
+);
+CREATE INDEX events_by_project ON events (project_id, id);
+CREATE INDEX events_by_subject ON events (subject_id, id);
 
 CREATE TABLE workspaces (
     id         TEXT PRIMARY KEY,
@@ -51,10 +97,12 @@ CREATE TABLE processes (
     sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
     id         TEXT NOT NULL,
     cmd        TEXT NOT NULL,
+    created_by TEXT NOT NULL,
     started_at BIGINT NOT NULL,
     reason     TEXT NOT NULL,
     exit_code  INTEGER NOT NULL,
     signal     INTEGER NOT NULL,
+    printed    BIGINT NOT NULL, -- bytes of output at its end
     ended_at   BIGINT,
     PRIMARY KEY (sandbox_id, id)
 );
@@ -76,6 +124,7 @@ CREATE TABLE jobs (
     reason     TEXT NOT NULL,
     exit_code  INTEGER NOT NULL,
     signal     INTEGER NOT NULL,
+    printed    BIGINT NOT NULL, -- bytes of output at its end
     detail     TEXT NOT NULL,
     ended_at   BIGINT
 );

@@ -1,0 +1,87 @@
+package api
+
+import "time"
+
+// A Kind says what an [Event] is about. Its family is the part before the dot.
+type Kind string
+
+// The kinds of events.
+const (
+	KindSandboxCreate    Kind = "sandbox.create"
+	KindSandboxExtend    Kind = "sandbox.extend"
+	KindSandboxTerminate Kind = "sandbox.terminate"
+	KindSandboxEnd       Kind = "sandbox.end"
+	KindCommandStart     Kind = "command.start"
+	KindCommandStdin     Kind = "command.stdin"
+	KindCommandKill      Kind = "command.kill"
+	KindCommandEnd       Kind = "command.end"
+	KindFileRead         Kind = "file.read"
+	KindFileWrite        Kind = "file.write"
+	KindWorkspaceCreate  Kind = "workspace.create"
+	KindWorkspaceDelete  Kind = "workspace.delete"
+	KindSecretUse        Kind = "secret.use"
+	KindRefusal          Kind = "refusal"
+	KindAdminProject     Kind = "admin.project"
+	KindAdminToken       Kind = "admin.token"
+	KindAdminGrant       Kind = "admin.grant"
+	KindAdminSecret      Kind = "admin.secret"
+	KindAdminServer      Kind = "admin.server"
+)
+
+// The outcomes of an event that are neither a [Code], a [Reason] nor an [EndReason].
+const (
+	OutcomeOK      = "ok"
+	OutcomeStarted = "started"
+)
+
+// An Event is one entry of the audit trail.
+type Event struct {
+	EventID   string    `json:"event_id" jsonschema:"Its id. Ids sort in order of time."`
+	Time      time.Time `json:"time" jsonschema:"When it was recorded."`
+	Kind      Kind      `json:"kind" jsonschema:"What it is about, such as command.start, file.write, secret.use, refusal or admin.grant."`
+	Outcome   string    `json:"outcome" jsonschema:"ok, started, the code of a refusal, or the reason for which a command or a sandbox ended."`
+	ProjectID string    `json:"project_id,omitempty" jsonschema:"The project. Absent for an event of the server as a whole."`
+	TokenID   string    `json:"token_id,omitempty" jsonschema:"The token that called, or that started what has ended."`
+	Operation string    `json:"operation,omitempty" jsonschema:"The operation that was called."`
+	SandboxID string    `json:"sandbox_id,omitempty" jsonschema:"The sandbox."`
+	ProcessID string    `json:"process_id,omitempty" jsonschema:"The process."`
+	JobID     string    `json:"job_id,omitempty" jsonschema:"The job."`
+
+	Command   string            `json:"command,omitempty" jsonschema:"The command, cut to 64 KiB at its start and to 4 KiB at its end."`
+	Secret    string            `json:"secret,omitempty" jsonschema:"The name of the secret that was used."`
+	Arguments map[string]string `json:"arguments,omitempty" jsonschema:"The call's other arguments, apart from content. Of env, only the names."`
+	Message   string            `json:"message,omitempty" jsonschema:"What a refusal said."`
+
+	ExitCode    *int   `json:"exit_code,omitempty" jsonschema:"The exit code of a command that exited by itself."`
+	Signal      string `json:"signal,omitempty" jsonschema:"The signal that ended a command."`
+	OutputBytes int64  `json:"output_bytes,omitempty" jsonschema:"Bytes that a command had printed at its end."`
+	Output      string `json:"output,omitempty" jsonschema:"What a command printed, if with_output asked for it."`
+}
+
+// An EventFilter selects events.
+type EventFilter struct {
+	Since     time.Time `json:"since,omitzero" max:"64" jsonschema:"Only events from this time on, in RFC 3339. Default: from the oldest."`
+	Until     time.Time `json:"until,omitzero" max:"64" jsonschema:"Only events before this time, in RFC 3339. Default: up to the newest."`
+	Kind      Kind      `json:"kind,omitempty" enum:"sandbox,sandbox.create,sandbox.extend,sandbox.terminate,sandbox.end,command,command.start,command.stdin,command.kill,command.end,file,file.read,file.write,workspace,workspace.create,workspace.delete,secret,secret.use,refusal,admin,admin.project,admin.token,admin.grant,admin.secret,admin.server" jsonschema:"Only this kind, or this family of kinds. Default: all."`
+	TokenID   string    `json:"token_id,omitempty" max:"64" jsonschema:"Only this token's. Default: any."`
+	SandboxID string    `json:"sandbox_id,omitempty" max:"64" jsonschema:"Only this sandbox's. Default: any."`
+	JobID     string    `json:"job_id,omitempty" max:"64" jsonschema:"Only this job's. Default: any."`
+}
+
+// ListEventsRequest lists a project's events.
+type ListEventsRequest struct {
+	InProject
+	EventFilter
+	Page
+}
+
+// ExportEventsRequest reads events in order of time, as JSON Lines.
+type ExportEventsRequest struct {
+	ProjectID string `json:"project_id,omitempty" max:"64" jsonschema:"Only this project's. Default: those of every project and of the server."`
+	EventFilter
+	After      string `json:"after,omitempty" max:"64" jsonschema:"Only events after the one with this event_id, to resume an export. Default: from the oldest."`
+	Last       int    `json:"last,omitempty" min:"1" max:"100000" jsonschema:"Start this many events before the newest that matches. Default: all."`
+	Follow     bool   `json:"follow,omitempty" default:"false" jsonschema:"Keep sending events as they happen."`
+	WithOutput bool   `json:"with_output,omitempty" default:"false" jsonschema:"Add a command's output to the event of its end, or to that of its start while it runs."`
+	Bounded
+}

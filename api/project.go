@@ -1,0 +1,99 @@
+package api
+
+import "time"
+
+// A Project owns tokens, grants, secrets, sandboxes, jobs and workspaces.
+type Project struct {
+	ProjectID string    `json:"project_id" jsonschema:"Its name."`
+	Defaults  Defaults  `json:"defaults" jsonschema:"What its calls get when they are silent."`
+	Limits    Limits    `json:"limits" jsonschema:"What it may have at once."`
+	Network   Network   `json:"network" jsonschema:"What its sandboxes may reach."`
+	CreatedAt time.Time `json:"created_at" jsonschema:"When it was made."`
+}
+
+// DeleteProjectRequest deletes a project and all that it owns.
+type DeleteProjectRequest struct {
+	InProject
+	Terminate bool `json:"terminate,omitempty" default:"false" jsonschema:"End its live sandboxes and jobs. Otherwise it must have none."`
+}
+
+// Defaults are what a project's calls get when they are silent.
+type Defaults struct {
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Variables for every sandbox and job, beneath their own. A value can be a vault:// reference. Default: none."`
+	Image     string            `json:"image,omitempty" max:"255" jsonschema:"The image of sandboxes and jobs. Default: host."`
+	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"The workspace of sandboxes and jobs. Default: scratch for a sandbox, and default for a job."`
+	TimeoutS  int               `json:"timeout_s,omitempty" min:"1" max:"86400" jsonschema:"Length of a sandbox's lease in seconds. Default: 300."`
+	Renew     bool              `json:"renew,omitempty" jsonschema:"Whether each call on a sandbox starts its lease again. Default: false."`
+}
+
+// SetDefaultsRequest replaces a project's defaults.
+type SetDefaultsRequest struct {
+	InProject
+	Defaults
+}
+
+// Limits bound what a project has at once.
+type Limits struct {
+	MaxSandboxes *int `json:"max_sandboxes,omitempty" min:"0" max:"100000" jsonschema:"Live sandboxes. Default: the server's --max-sandboxes."`
+	MaxJobs      *int `json:"max_jobs,omitempty" min:"0" max:"100000" jsonschema:"Running jobs. More queue. Default: the server's --max-jobs."`
+}
+
+// SetLimitsRequest replaces a project's limits.
+type SetLimitsRequest struct {
+	InProject
+	Limits
+}
+
+// Network is a project's network policy.
+type Network struct {
+	AllowHosts  []string `json:"allow_hosts" max:"1000" entry:"300" jsonschema:"Each a name, *.name, an address or a CIDR range, with an optional :port, or * for every public address. Default: none."`
+	PublicPorts bool     `json:"public_ports" default:"false" jsonschema:"Whether a sandbox's ports can be reached with no token."`
+}
+
+// SetNetworkRequest replaces a project's network policy.
+type SetNetworkRequest struct {
+	InProject
+	Network
+}
+
+// A Token is a credential of a project.
+type Token struct {
+	TokenID   string     `json:"token_id" jsonschema:"Its id, which is not secret."`
+	ProjectID string     `json:"project_id" jsonschema:"The project that it acts in."`
+	Name      string     `json:"name" jsonschema:"What it is for."`
+	CreatedAt time.Time  `json:"created_at" jsonschema:"When it was made."`
+	ExpiresAt *time.Time `json:"expires_at,omitempty" jsonschema:"When it stops working."`
+	RevokedAt *time.Time `json:"revoked_at,omitempty" jsonschema:"When it was revoked."`
+}
+
+// CreateTokenRequest issues a token.
+type CreateTokenRequest struct {
+	InProject
+	Name      string    `json:"name,omitempty" max:"128" jsonschema:"What it is for, such as the agent's name. Default: none."`
+	ExpiresAt time.Time `json:"expires_at,omitzero" max:"64" jsonschema:"When it stops working, in RFC 3339. Default: never."`
+}
+
+// An IssuedToken is the one answer that holds a token itself.
+type IssuedToken struct {
+	Token
+	Bearer string `json:"token" jsonschema:"Send this as the bearer token. It is not stored, and cannot be shown again."`
+}
+
+// InToken addresses a token.
+type InToken struct {
+	InProject
+	TokenID string `json:"token_id" arg:"required" max:"64" jsonschema:"The token's id."`
+}
+
+// RevokeTokenRequest revokes a token.
+type RevokeTokenRequest struct {
+	InToken
+	Terminate bool `json:"terminate,omitempty" default:"false" jsonschema:"Also end the sandboxes, processes and jobs that it started."`
+}
+
+// A RevokedToken says what a revocation ended.
+type RevokedToken struct {
+	Token
+	Stopped
+	Processes int `json:"processes" jsonschema:"Processes that were killed in other tokens' sandboxes."`
+}

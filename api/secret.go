@@ -1,0 +1,40 @@
+package api
+
+import "time"
+
+// VaultScheme starts a reference to a secret: vault://service/key.
+const VaultScheme = "vault://"
+
+// MaxSecretBytes bounds a secret's value.
+const MaxSecretBytes = 64 << 10
+
+// A Secret is what can be told of a value in the vault.
+type Secret struct {
+	Service   string    `json:"service" jsonschema:"The first part of its name."`
+	Key       string    `json:"key" jsonschema:"The second part of its name."`
+	Ref       string    `json:"ref" jsonschema:"What stands for it in env."`
+	Masked    bool      `json:"masked" jsonschema:"Whether it is masked in output. A value of under 4 bytes is not."`
+	UpdatedAt time.Time `json:"updated_at" jsonschema:"When its value was set."`
+}
+
+// InSecret addresses a secret.
+type InSecret struct {
+	InProject
+	Service string `json:"service" arg:"required" max:"64" jsonschema:"The first part of the secret's name, such as github."`
+	Key     string `json:"key" arg:"required" max:"128" jsonschema:"The second part of the secret's name, such as token."`
+}
+
+// Name returns service/key.
+func (s InSecret) Name() string { return s.Service + "/" + s.Key }
+
+// SetSecretRequest stores a secret.
+type SetSecretRequest struct {
+	InSecret
+	Value    string `json:"value" arg:"required,content" max:"87384" jsonschema:"The value, of up to 64 KiB. It is kept byte for byte."`
+	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of value."`
+}
+
+// RotatedKey reports a change of the master key.
+type RotatedKey struct {
+	Secrets int `json:"secrets" jsonschema:"Secrets that were encrypted again."`
+}

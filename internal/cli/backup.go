@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/server"
+)
+
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Save the database and the workspaces in one archive", Args: takes(1, 1),
+		Long: `Save the database and every workspace in a .tar.gz file, or on stdout if FILE is "-".
+The server goes on working. Secrets are in it only encrypted, so keep a copy of the
+master key in another place. Commands' output is not in it.`,
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			body, err := s.Backup(ctx)
+			if err != nil {
+				return err
+			}
+			defer body.Close()
+			meter := showProgress(body, 0)
+			size, err := saveWhole(args[0], meter)
+			if meter.finish(); errors.Is(err, io.ErrUnexpectedEOF) {
+				return errors.New(`the backup broke off, and was not kept; the server's log says why`)
+			} else if err != nil || args[0] == "-" {
+				return err
+			}
+			return a.print(struct {
+				File  string `json:"file"`
+				Bytes int64  `json:"bytes"`
+			}{args[0], size}, fmt.Sprintf("Saved %s in %s. Its secrets need the master key, which is not in it.", humanize.IBytes(uint64(size)), args[0]))
+		}),
+	}
+}
+
+// saveWhole writes a private file, which replaces an earlier one only once it is complete.
+func saveWhole(name string, content io.Reader) (int64, error) {
+	if name == "-" {
+		return io.Copy(os.Stdout, content)
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return 0, fmt.Errorf(`%s is not a regular file; name a file, or "-" for stdout`, name)
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), ".sublet-backup-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.Remove(file.Name()) // gone already, unless something failed
+	size, err := io.Copy(file, content)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return 0, err
+	}
+	return size, os.Rename(file.Name(), name)
+}
+
+func openInput(name string) (*os.File, error) {
+	if name == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(name)
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "restore FILE", Short: "Fill a new state folder from a backup", Args: takes(1, 1),
+		Long: `Fill a new state folder from a backup, or from stdin if FILE is "-". It replaces
+nothing: the folder must have no database yet.`,
+		Example: "  sublet restore sublet.tar.gz --state /srv/sublet\n  cp master.key /srv/sublet/",
+		RunE: func(command *cobra.Command, args []string) error {
+			folder, err := a.folder()
+			if err != nil {
+				return err
+			}
+			file, err := openInput(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			meter := showProgress(file, 0)
+			restored, err := server.Restore(command.Context(), folder, meter)
+			if meter.finish(); err != nil {
+				return err
+			}
+			line := fmt.Sprintf("Restored %s, %s and %s in %s, as of %s.", count(restored.Projects, "project"),
+				count(restored.Workspaces, "workspace"), count(restored.Secrets, "secret"), folder, ago(restored.CreatedAt))
+			if restored.Secrets > 0 {
+				line += fmt.Sprintf("\nThe server needs the master key of that time, as %s or in %s.", folder.Path(vault.KeyFile), vault.KeyVariable)
+			}
+			return a.print(restored, line)
+		},
+	}
+}

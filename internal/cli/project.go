@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
+)
+
+var projectColumns = []column[api.Project]{
+	{"PROJECT", func(p api.Project) string { return p.ProjectID }},
+	{"CREATED", func(p api.Project) string { return ago(p.CreatedAt) }},
+	{"LIMITS", func(p api.Project) string { return limitsCell(p.Limits) }},
+	{"DEFAULTS", func(p api.Project) string { return defaultsCell(p.Defaults) }},
+	{"HOSTS", func(p api.Project) string { return strings.Join(p.Network.AllowHosts, ",") }},
+}
+
+func limitsCell(l api.Limits) string {
+	cell := map[string]string{}
+	for name, limit := range map[string]*int{"sandboxes": l.MaxSandboxes, "jobs": l.MaxJobs} {
+		if limit != nil {
+			cell[name] = strconv.Itoa(*limit)
+		}
+	}
+	return labelsCell(cell)
+}
+
+func defaultsCell(d api.Defaults) string {
+	cell := map[string]string{}
+	for name, value := range map[string]string{"image": d.Image, "workspace": d.Workspace, "timeout": strconv.Itoa(d.TimeoutS), "renew": strconv.FormatBool(d.Renew)} {
+		if value != "" && value != "0" && value != "false" {
+			cell[name] = value
+		}
+	}
+	for name, value := range d.Env {
+		cell["$"+name] = value
+	}
+	return labelsCell(cell)
+}
+
+func (a *app) projectCommand() *cobra.Command {
+	return group("project", "Keep the projects that tokens act in",
+		a.projectCreate(), a.projectList(), a.projectGet(), a.projectRemove(), a.projectDefaults(), a.projectLimits(), a.projectNetwork())
+}
+
+func (a *app) projectCreate() *cobra.Command {
+	return &cobra.Command{
+		Use: "create PROJECT", Short: "Make a project, which has no grants yet", Args: takes(1, 1),
+		Example: "  sublet project create ci\n  sublet grant set executor.run --project ci\n  sublet token create my-agent --project ci",
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			created, err := s.CreateProject(ctx, api.InProject{ProjectID: args[0]})
+			if err != nil {
+				return err
+			}
+			if !a.json {
+				warn(`it can do nothing yet; go on with "sublet grant set" and "sublet token create"`)
+			}
+			return a.print(created, created.ProjectID)
+		}),
+	}
+}
+
+func (a *app) projectList() *cobra.Command {
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List projects, newest first", Args: takes(0, 0)}
+	limit := limitFlag(command.Flags())
+	command.RunE = a.asAdmin(func(ctx context.Context, s *session, _ []string) error {
+		return printList(a, *limit, projectColumns, func(page api.Page) (api.List[api.Project], error) { return s.ListProjects(ctx, page) })
+	})
+	return command
+}
+
+// onProject runs a command on the project that its argument names, or else --project.
+func (a *app) onProject(run func(context.Context, *session, api.Project) error) func(*cobra.Command, []string) error {
+	return a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+		if len(args) > 0 {
+			s.project.ProjectID = args[0]
+		}
+		found, err := s.GetProject(ctx, s.project)
+		if err != nil {
+			return err
+		}
+		return run(ctx, s, found)
+	})
+}
+
+func (a *app) projectGet() *cobra.Command {
+	return &cobra.Command{
+		Use: "get [PROJECT]", Short: "Show a project, and all that its tokens can do", Args: takes(0, 1),
+		RunE: a.onProject(func(ctx context.Context, s *session, p api.Project) error {
+			grants, err := s.ListGrants(ctx, api.ListInProjectRequest{InProject: s.project})
+			if err != nil {
+				return err
+			}
+			whole := struct {
+				api.Project
+				Grants []api.Grant `json:"grants"`
+			}{p, grants.Data}
+			if err := printTable(a, whole, []api.Project{p}, projectColumns); err != nil || a.json {
+				return err
+			}
+			fmt.Println()
+			return printTable(a, nil, grants.Data, grantColumns)
+		}),
+	}
+}
+
+func (a *app) projectRemove() *cobra.Command {
+	command := &cobra.Command{Use: "rm PROJECT --yes", Short: "Delete a project with its secrets, workspaces and tokens", Args: takes(1, 1)}
+	sure := command.Flags().BoolP("yes", "y", false, "confirm that its secrets and workspaces are to be deleted")
+	terminate := command.Flags().Bool("terminate", false, "end its live sandboxes and jobs")
+	command.RunE = a.onProject(func(ctx context.Context, s *session, p api.Project) error {
+		if !*sure {
+			return errors.New("this deletes the project's secrets, workspaces and output for good; pass --yes to go on")
+		}
+		if _, err := s.DeleteProject(ctx, api.DeleteProjectRequest{InProject: s.project, Terminate: *terminate}); err != nil {
+			return err
+		}
+		return errors.Join(a.forgetLocalToken(p.ProjectID), a.print(p, p.ProjectID))
+	})
+	return command
+}
+
+// settingCommand shows one of a project's settings, after changing what its flags name.
+// Set gets the project as it is, or an empty one with --clear.
+func (a *app) settingCommand(name, short, example string, set func(context.Context, *session, api.Project, func(string) bool) error) *cobra.Command {
+	command := &cobra.Command{Use: name + " [PROJECT]", Short: short, Long: short + ". What you do not name stays as it is.", Example: example, Args: takes(0, 1)}
+	afresh := command.Flags().Bool("clear", false, "start from those of a new project")
+	command.RunE = a.onProject(func(ctx context.Context, s *session, p api.Project) (err error) {
+		changes := false
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) { changes = changes || flag.Changed })
+		if *afresh {
+			p = api.Project{}
+		}
+		if changes {
+			if err = set(ctx, s, p, command.Flags().Changed); err == nil {
+				p, err = s.GetProject(ctx, s.project)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return printTable(a, p, []api.Project{p}, projectColumns)
+	})
+	return command
+}
+
+func (a *app) projectDefaults() *cobra.Command {
+	var given api.Defaults
+	var unset []string
+	command := a.settingCommand("defaults", "Show or change what a project's calls get when they are silent",
+		"  sublet project defaults ci --timeout 30m --env GITHUB_TOKEN=vault://github/token",
+		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
+			d := p.Defaults
+			d.Env = admit.Beneath(d.Env, given.Env)
+			for _, name := range unset {
+				delete(d.Env, name)
+			}
+			setIf(changed("workspace"), &d.Workspace, given.Workspace)
+			setIf(changed("image"), &d.Image, given.Image)
+			setIf(changed("timeout"), &d.TimeoutS, given.TimeoutS)
+			setIf(changed("renew"), &d.Renew, given.Renew)
+			_, err := s.SetDefaults(ctx, api.SetDefaultsRequest{InProject: s.project, Defaults: d})
+			return err
+		})
+	flags := command.Flags()
+	flags.VarP(pairs{into: &given.Env}, "env", "e", "set a variable; for a secret, give its vault:// reference")
+	flags.StringSliceVar(&unset, "unset", nil, "remove the variables of these `names`")
+	flags.StringVarP(&given.Workspace, "workspace", "w", "", "the `name` of the workspace of sandboxes and jobs")
+	flags.StringVar(&given.Image, "image", "", "the `name` of their image")
+	flags.VarP((*seconds)(&given.TimeoutS), "timeout", "t", "the length of a sandbox's lease")
+	flags.BoolVar(&given.Renew, "renew", false, "start a lease again at each use")
+	return command
+}
+
+func (a *app) projectLimits() *cobra.Command {
+	var sandboxes, jobs int
+	command := a.settingCommand("limits", "Show or change how much a project may have at once", "  sublet project limits ci --max-sandboxes 4 --max-jobs 2",
+		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
+			setIf(changed("max-sandboxes"), &p.Limits.MaxSandboxes, &sandboxes)
+			setIf(changed("max-jobs"), &p.Limits.MaxJobs, &jobs)
+			_, err := s.SetLimits(ctx, api.SetLimitsRequest{InProject: s.project, Limits: p.Limits})
+			return err
+		})
+	command.Flags().IntVar(&sandboxes, "max-sandboxes", 0, "live sandboxes")
+	command.Flags().IntVar(&jobs, "max-jobs", 0, "running jobs; more queue")
+	return command
+}
+
+func (a *app) projectNetwork() *cobra.Command {
+	var given api.Network
+	command := a.settingCommand("network", "Show or change a project's network policy, which opens nothing on this server", "  sublet project network ci --allow-hosts github.com,*.npmjs.org",
+		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
+			setIf(changed("allow-hosts"), &p.Network.AllowHosts, given.AllowHosts)
+			setIf(changed("public-ports"), &p.Network.PublicPorts, given.PublicPorts)
+			_, err := s.SetNetwork(ctx, api.SetNetworkRequest{InProject: s.project, Network: p.Network})
+			return err
+		})
+	command.Flags().StringSliceVar(&given.AllowHosts, "allow-hosts", nil, "the `hosts`: names, *.names, addresses or ranges, each with an optional :port")
+	command.Flags().BoolVar(&given.PublicPorts, "public-ports", false, "let a sandbox's ports be reached with no token")
+	return command
+}
+
+func setIf[T any](changed bool, field *T, value T) {
+	if changed {
+		*field = value
+	}
+}

@@ -1,0 +1,234 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/cli/dotenv"
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/server"
+)
+
+const maxEnvFileBytes = 1 << 20
+
+var secretColumns = []column[api.Secret]{
+	{"SECRET", func(s api.Secret) string { return s.Ref }},
+	{"SET", func(s api.Secret) string { return ago(s.UpdatedAt) }},
+	{"MASKED", func(s api.Secret) string { return map[bool]string{true: "yes", false: "no, too short"}[s.Masked] }},
+}
+
+func (a *app) secretCommand() *cobra.Command {
+	return group("secret", "Keep the keys that agents can use and not see",
+		a.secretSet(), a.secretImport(), a.secretList(), a.secretRemove(), a.secretRotateKey(), a.secretResetVault())
+}
+
+// secret reads a name. Its error does not repeat what it was given, which may be the value.
+func (s *session) secret(name string) (api.InSecret, error) {
+	if name = strings.TrimPrefix(name, api.VaultScheme); !vault.ValidName(name) {
+		return api.InSecret{}, errors.New(`name a secret as SERVICE/KEY, in letters, digits, "_", "." and "-", such as github/token`)
+	}
+	service, key, _ := strings.Cut(name, "/")
+	return api.InSecret{InProject: s.project, Service: service, Key: key}, nil
+}
+
+func (s *session) store(ctx context.Context, at api.InSecret, value []byte) (api.Secret, error) {
+	stored, err := s.SetSecret(ctx, api.SetSecretRequest{InSecret: at, Value: base64.StdEncoding.EncodeToString(value), Encoding: api.Base64})
+	if err == nil && !stored.Masked {
+		warn("%s is too short to be masked, and will show in output", stored.Ref)
+	}
+	return stored, err
+}
+
+func (a *app) secretSet() *cobra.Command {
+	command := &cobra.Command{
+		Use: "set SERVICE/KEY", Short: "Store a secret, read from stdin or a prompt", Args: takes(1, 1),
+		Long:    "Store a secret, byte for byte. The value comes from stdin or a prompt, never from an argument.",
+		Example: "  sublet secret set github/token\n  sublet secret set deploy/key < ~/.ssh/deploy_key\n  gh auth token | sublet secret set github/token --trim",
+	}
+	trim := command.Flags().Bool("trim", false, "drop the white space around the value, such as the newline of echo")
+	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+		at, err := s.secret(args[0])
+		if err != nil {
+			return err
+		}
+		value, err := readValue(at.Name())
+		if err != nil {
+			return err
+		}
+		if *trim {
+			value = bytes.TrimSpace(value)
+		}
+		if len(value) == 0 {
+			return errors.New("the value is empty; type it at the prompt, or pipe it in")
+		}
+		stored, err := s.store(ctx, at, value)
+		if err != nil {
+			return err
+		}
+		if bytes.IndexByte(value, '\n') == len(value)-1 {
+			warn("the value ends in a newline, which was kept; if that is not a part of it, set it again with --trim")
+		}
+		return a.print(stored, stored.Ref)
+	})
+	return command
+}
+
+func readValue(name string) ([]byte, error) {
+	stdin := int(os.Stdin.Fd())
+	if !term.IsTerminal(stdin) {
+		return readAtMost(os.Stdin, api.MaxSecretBytes, "the value")
+	}
+	fmt.Fprintf(os.Stderr, "Value of %s (one line, not shown): ", name)
+	defer fmt.Fprintln(os.Stderr)
+	value, err := term.ReadPassword(stdin)
+	// The rest of a paste would go to the shell, and its history.
+	if pending, _ := unix.IoctlGetInt(stdin, unix.TIOCINQ); pending > 0 {
+		_ = unix.IoctlSetInt(stdin, unix.TCFLSH, unix.TCIFLUSH)
+		return nil, errors.New("more than one line was pasted, and nothing was stored; pipe in a value of several lines")
+	}
+	return value, err
+}
+
+func readAtMost(r io.Reader, limit int, what string) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(content) > limit {
+		return nil, fmt.Errorf("%s is longer than its limit of %d KiB", what, limit>>10)
+	}
+	return content, err
+}
+
+func (a *app) secretImport() *cobra.Command {
+	return &cobra.Command{
+		Use: "import SERVICE FILE", Short: "Store each variable of a .env file as SERVICE/NAME", Args: takes(2, 2),
+		Long: `Store each variable of a .env file, or of stdin if FILE is "-", as SERVICE/NAME.
+Comments, "export" and quotes are understood, and $NAME is not expanded.
+If a line cannot be read, nothing is stored.`,
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			entries, err := readEnvFile(args[1])
+			if err != nil {
+				return err
+			}
+			names := make([]api.InSecret, len(entries))
+			for i, entry := range entries {
+				if names[i], err = s.secret(args[0] + "/" + entry.Name); err != nil {
+					return fmt.Errorf("%s: line %d: %w", args[1], entry.Line, err)
+				}
+			}
+			all := api.List[api.Secret]{Data: []api.Secret{}}
+			for i, entry := range entries {
+				stored, err := s.store(ctx, names[i], []byte(entry.Value))
+				if err != nil {
+					return fmt.Errorf("%s: line %d: %w (the lines before it were stored)", args[1], entry.Line, err)
+				}
+				all.Data = append(all.Data, stored)
+			}
+			return printTable(a, all, all.Data, secretColumns)
+		}),
+	}
+}
+
+// readEnvFile returns the entries that have a value.
+func readEnvFile(name string) ([]dotenv.Entry, error) {
+	file, err := openInput(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := readAtMost(file, maxEnvFileBytes, name)
+	if err != nil {
+		return nil, err
+	}
+	all, err := dotenv.Parse(string(content))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	var entries []dotenv.Entry
+	for _, entry := range all {
+		switch {
+		case len(entry.Value) > api.MaxSecretBytes:
+			return nil, fmt.Errorf("%s: line %d: the value is longer than its limit of %d KiB", name, entry.Line, api.MaxSecretBytes>>10)
+		case entry.Value == "" || strings.Trim(entry.Value, "=") == "":
+			// Its name is not repeated: a stray line of base64 looks just like this.
+			warn("%s: line %d has no value, and is skipped", name, entry.Line)
+		default:
+			entries = append(entries, entry)
+		}
+	}
+	if entries == nil {
+		return nil, fmt.Errorf("%s has no NAME=VALUE line", name)
+	}
+	return entries, nil
+}
+
+func (a *app) secretList() *cobra.Command {
+	return &cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List a project's secrets, by name only", Args: takes(0, 0),
+		RunE: a.asAdmin(func(ctx context.Context, s *session, _ []string) error {
+			return printList(a, 0, secretColumns, func(page api.Page) (api.List[api.Secret], error) {
+				return s.ListSecrets(ctx, api.ListInProjectRequest{InProject: s.project, Page: page})
+			})
+		}),
+	}
+}
+
+func (a *app) secretRemove() *cobra.Command {
+	return &cobra.Command{
+		Use: "rm SERVICE/KEY...", Short: "Delete secrets", Args: takes(1, -1),
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			return forEach(args, func(name string) error {
+				at, err := s.secret(name)
+				if err != nil {
+					return err
+				}
+				deleted, err := s.DeleteSecret(ctx, at)
+				if err != nil {
+					return err
+				}
+				return a.print(deleted, deleted.Ref)
+			})
+		}),
+	}
+}
+
+func (a *app) secretRotateKey() *cobra.Command {
+	return &cobra.Command{
+		Use: "rotate-key", Short: "Encrypt every secret under a new master key", Args: takes(0, 0),
+		RunE: a.asAdmin(func(ctx context.Context, s *session, _ []string) error {
+			rotated, err := s.RotateKey(ctx)
+			if err != nil {
+				return err
+			}
+			return a.print(rotated, fmt.Sprintf("Encrypted %s under a new %s. Keep a copy of it; earlier backups still need the old one.", count(rotated.Secrets, "secret"), vault.KeyFile))
+		}),
+	}
+}
+
+func (a *app) secretResetVault() *cobra.Command {
+	command := &cobra.Command{Use: "reset-vault --yes", Short: "Delete every secret, so that a server whose master key is lost can start", Args: takes(0, 0)}
+	sure := command.Flags().BoolP("yes", "y", false, "confirm that the secrets of every project are to be deleted")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if !*sure {
+			return errors.New("this deletes the secrets of every project for good; pass --yes to go on")
+		}
+		folder, err := a.folder()
+		if err == nil {
+			err = server.ResetVault(command.Context(), folder)
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(struct{}{}, "Deleted every secret. The next start takes the master key that it finds, or makes one.")
+	}
+	return command
+}

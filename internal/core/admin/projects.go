@@ -1,0 +1,167 @@
+// Package admin carries out an operator's changes of projects, tokens and grants.
+// Each is on disk, with its audit event, before it is acknowledged.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/grant"
+	"github.com/sublet-sh/sublet/internal/core/job"
+	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/retention"
+	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Service administers all projects. It is safe for concurrent use.
+type Service struct {
+	Store      *store.Store
+	Projects   *project.Directory
+	Supply     *supply.Supply
+	Sandboxes  *lease.Service
+	Jobs       *job.Service
+	Workspaces *workspace.Service
+	Vault      *vault.Vault
+	Retention  *retention.Sweeper
+}
+
+// A project's id names a folder and a token file.
+var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
+
+// CreateProject makes a project that has no grants and no allowed hosts.
+func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id string) (api.Project, error) {
+	if !validID.MatchString(id) || id == state.AdminToken {
+		return api.Project{}, api.Errorf(api.InvalidArgument, `project_id is lower-case letters, digits, "-" and "_", starts with a letter or digit, and is not %q`, state.AdminToken)
+	}
+	record := store.Project{ID: id, CreatedAt: store.Now()}
+	return showProject(record), s.Projects.Create(ctx, record, caller.Event(api.KindAdminProject))
+}
+
+// CreateDefault makes the project that a server starts out with, unless it exists.
+func CreateDefault(ctx context.Context, projects *project.Directory) error {
+	record := store.Project{ID: project.Default, Network: api.Network{AllowHosts: []string{"*"}}, CreatedAt: store.Now()}
+	var grants []store.Grant
+	for _, name := range grant.Names {
+		grants = append(grants, store.Grant{Project: record.ID, Name: name, Period: api.PeriodTotal})
+	}
+	event := api.Event{Kind: api.KindAdminProject, Outcome: api.OutcomeOK, ProjectID: record.ID, Operation: "create_project"}
+	if err := projects.Create(ctx, record, event, grants...); api.CodeOf(err) != api.Conflict {
+		return err
+	}
+	return nil
+}
+
+// Project returns one project.
+func (s *Service) Project(ctx context.Context, id string) (api.Project, error) {
+	policy, err := s.Projects.Policy(ctx, id)
+	if err != nil {
+		return api.Project{}, err
+	}
+	return showProject(policy.Project), nil
+}
+
+// ListProjects returns the projects.
+func (s *Service) ListProjects(ctx context.Context, page api.Page) (api.List[api.Project], error) {
+	records, err := s.Store.ProjectsPage(ctx, page)
+	return store.Show(records, showProject), err
+}
+
+// SetDefaults replaces a project's defaults.
+func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id string, d api.Defaults) (api.Defaults, error) {
+	err := cmp.Or(admit.CheckEnv(d.Env), workspace.CheckName(cmp.Or(d.Workspace, workspace.Default)), s.Supply.CheckImage(cmp.Or(d.Image, s.Supply.Image.Name)))
+	if err != nil {
+		return d, err
+	}
+	return d, s.update(ctx, caller, id, func(p *store.Project) { p.Defaults = d })
+}
+
+// SetLimits replaces a project's limits. What is past them already runs on.
+func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id string, l api.Limits) (api.Limits, error) {
+	return l, s.update(ctx, caller, id, func(p *store.Project) { p.Limits = l })
+}
+
+// SetNetwork replaces a project's network policy.
+func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id string, n api.Network) (api.Network, error) {
+	if bad := slices.IndexFunc(n.AllowHosts, func(entry string) bool { return !egress.ValidEntry(entry) }); bad >= 0 {
+		return n, api.Errorf(api.InvalidArgument, "entry %d of allow_hosts is not a name, *.name, an address, a CIDR range or *, with an optional :port; leave out any scheme or path", bad+1)
+	}
+	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) { p.Network = n })
+}
+
+func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project)) error {
+	return s.Projects.Change(ctx, id, func(record store.Project) error {
+		apply(&record)
+		err := s.Store.UpdateProject(record, caller.Event(api.KindAdminProject))
+		if err == nil {
+			s.applyLimits(id, record.Limits)
+		}
+		return err
+	})
+}
+
+// ApplyLimits puts the stored limits in force. Call it before anything is admitted.
+func (s *Service) ApplyLimits(ctx context.Context) error {
+	records, err := s.Store.Projects(ctx)
+	for _, record := range records {
+		s.applyLimits(record.ID, record.Limits)
+	}
+	return err
+}
+
+func (s *Service) applyLimits(id string, l api.Limits) {
+	s.Sandboxes.Slots.SetLimit(id, l.MaxSandboxes)
+	s.Jobs.Slots.SetLimit(id, l.MaxJobs)
+}
+
+// DeleteProject deletes a project with all that it owns, apart from its audit
+// trail. The record goes last, so a deletion that was cut short can be repeated.
+func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r api.DeleteProjectRequest) (api.Project, error) {
+	id, ctx := r.ProjectID, context.WithoutCancel(ctx)
+	deleted, err := s.Project(ctx, id)
+	if err != nil {
+		return deleted, err
+	}
+	if sandboxes, jobs := s.Sandboxes.Slots.Usage(id), s.Jobs.Slots.Usage(id); !r.Terminate && sandboxes.Held+jobs.Held+jobs.Waiting > 0 {
+		return deleted, api.Errorf(api.Conflict, "the project has live sandboxes or jobs; end them first, or pass terminate")
+	}
+	if err := s.Projects.Revoke(id, "", caller.Event(api.KindAdminToken)); err != nil {
+		return deleted, err
+	}
+	if _, err := s.End(ctx, func(project, _ string) bool { return project == id }); err != nil {
+		return deleted, err
+	}
+	if err := errors.Join(s.Workspaces.DeleteFolders(id), s.Retention.DeleteCommandsOf(ctx, id)); err != nil {
+		return deleted, err
+	}
+	s.applyLimits(id, api.Limits{})
+	defer s.Vault.Forget(id)
+	return deleted, s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
+}
+
+// End ends the jobs and sandboxes that match, by their project and the token that started them.
+func (s *Service) End(ctx context.Context, match func(project, token string) bool) (ended api.Stopped, err error) {
+	var jobsErr, sandboxesErr error
+	ended.Jobs, jobsErr = s.Jobs.CancelWhere(ctx, match)
+	ended.Sandboxes, sandboxesErr = s.Sandboxes.TerminateWhere(match)
+	return ended, errors.Join(jobsErr, sandboxesErr)
+}
+
+func showProject(p store.Project) api.Project {
+	return api.Project{ProjectID: p.ID, Defaults: p.Defaults, Limits: p.Limits, Network: showNetwork(p.Network), CreatedAt: p.CreatedAt}
+}
+
+func showNetwork(n api.Network) api.Network {
+	n.AllowHosts = append([]string{}, n.AllowHosts...)
+	return n
+}

@@ -1,0 +1,108 @@
+// Package admit is the one gate for new sandboxes, processes and jobs.
+//
+// [Gate.Admit] checks the grants and fetches the secrets, and takes nothing.
+// [Pass.Commit] then counts the uses in the transaction that stores the new
+// object, so a call either runs and is counted, or does neither.
+package admit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/grant"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Gate admits calls. It is safe for concurrent use.
+type Gate struct {
+	Store    *store.Store
+	Projects *project.Directory
+	Vault    *vault.Vault
+}
+
+// A Pass lets one call go ahead.
+type Pass struct {
+	// Env is the call's variables, with its secrets in place.
+	Env wire.Env
+
+	gate    *Gate
+	caller  project.Caller
+	receipt store.Receipt
+}
+
+// Admit admits a call with the given variables, which takes one use of each named grant.
+func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, env map[string]string, takes ...api.GrantName) (*Pass, error) {
+	p := &Pass{gate: g, caller: caller, receipt: store.Receipt{Key: key}}
+	var err error
+	for _, name := range takes {
+		if err = p.take(ctx, name, 1); err != nil {
+			return nil, err
+		}
+	}
+	if p.Env, err = g.resolve(ctx, caller.Grants, env); err == nil && len(p.Env.Secrets) > 0 {
+		err = p.take(ctx, api.GrantSecrets, len(p.Env.Secrets))
+	}
+	return p, err
+}
+
+func (p *Pass) take(ctx context.Context, name api.GrantName, count int) error {
+	terms, err := p.caller.Grants.Find(name)
+	if err != nil || terms.Limit == nil {
+		return err
+	}
+	use := grant.UseOf(terms, count)
+	p.receipt.Uses = append(p.receipt.Uses, use)
+	// Only the commit decides. This saves a sandbox for a call that is bound to be refused.
+	return p.gate.checkLeft(ctx, use)
+}
+
+func (g *Gate) checkLeft(ctx context.Context, use store.Use) error {
+	current, err := g.Store.Grant(ctx, use.Project, use.Grant)
+	if errors.Is(err, store.ErrNotFound) {
+		return grant.MissingError(use.Project, use.Grant)
+	}
+	if err == nil && current.Limit != nil && *grant.Show(current).Remaining < use.Count {
+		return grant.SpentError(current, use.Count)
+	}
+	return err
+}
+
+// Label returns the part of a command that its record keeps.
+func (p *Pass) Label(command string) string {
+	secrets := make([]mask.Secret, len(p.Env.Secrets))
+	for i, secret := range p.Env.Secrets {
+		secrets[i] = secret.Secret
+	}
+	return process.Label(mask.NewSet(secrets).Mask(command))
+}
+
+// Commit calls save, which must store the receipt with the new object. The
+// object must be known to its service by now: then either this sees that the
+// token was revoked, or the revocation sees the object.
+func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
+	if err := context.Cause(p.caller.Valid); err != nil {
+		return err
+	}
+	p.receipt.Events = []api.Event{event}
+	event.Kind, event.Outcome, event.Command, event.Arguments = api.KindSecretUse, api.OutcomeOK, "", nil
+	for _, secret := range p.Env.Secrets {
+		event.Secret = secret.Name
+		p.receipt.Events = append(p.receipt.Events, event)
+	}
+	err := save(p.receipt)
+	if spent, ok := errors.AsType[*store.SpentError](err); ok {
+		if err = p.gate.checkLeft(context.Background(), spent.Use); err == nil {
+			err = &api.Error{Code: api.QuotaExceeded, Message: spent.Error() + ", or was a moment ago; try again", RetryAfter: 1}
+		}
+	}
+	return err
+}
+
+// Receipt returns what was committed, so that it can be undone.
+func (p *Pass) Receipt() store.Receipt { return p.receipt }

@@ -1,0 +1,103 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	batch = 256
+	// heartbeat keeps proxies from closing the stream of a quiet trail.
+	heartbeat = 15 * time.Second
+)
+
+type export struct {
+	*Trail
+	api.ExportEventsRequest
+	query store.EventQuery
+	send  func(*api.Event) error
+	// running holds the commands whose output goes with their start, since they have no end yet.
+	running map[string]bool
+}
+
+// Export calls send with each event in order of time. While it follows a quiet trail, it sends nil now and then.
+func (t *Trail) Export(ctx context.Context, r api.ExportEventsRequest, send func(*api.Event) error) error {
+	if r.After != "" && !store.IsID(r.After) {
+		return api.Errorf(api.InvalidArgument, "after is not the event_id of an event")
+	}
+	x := &export{Trail: t, ExportEventsRequest: r, query: store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}, send: send}
+	if err := x.prepare(ctx); err != nil {
+		return err
+	}
+	for quiet := time.NewTimer(0); ; {
+		next := t.Store.NextEvent()
+		if err := x.catchUp(ctx); err != nil || !r.Follow {
+			return err
+		}
+		select {
+		case <-next:
+		case <-quiet.C:
+			if quiet.Reset(heartbeat); send(nil) != nil {
+				return ctx.Err()
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (x *export) prepare(ctx context.Context) error {
+	if err := x.checkProject(ctx, x.ProjectID); err != nil {
+		return err
+	}
+	if x.Last > 0 {
+		before, err := x.Store.EventID(ctx, x.query, x.Last)
+		if x.After = max(x.After, before); err != nil {
+			return err
+		}
+	}
+	var err error
+	if x.WithOutput && !x.Follow {
+		x.running, err = x.Store.LiveCommands(ctx)
+	}
+	return err
+}
+
+// catchUp sends the events up to the newest. It moves past those that do not match too, so none is read twice.
+func (x *export) catchUp(ctx context.Context) error {
+	newest, err := x.Store.EventID(ctx, store.EventQuery{}, 0)
+	for err == nil && x.After < newest {
+		var events []api.Event
+		if events, err = x.Store.EventsBetween(ctx, x.query, x.After, newest, batch); err != nil {
+			return err
+		}
+		for i := range events {
+			if err := x.tell(&events[i]); err != nil {
+				return err
+			}
+		}
+		if x.After = newest; len(events) == batch {
+			x.After = events[batch-1].EventID
+		}
+	}
+	return err
+}
+
+func (x *export) tell(e *api.Event) (err error) {
+	command := cmp.Or(e.ProcessID, e.JobID)
+	if x.WithOutput && (e.Kind == api.KindCommandEnd || e.Kind == api.KindCommandStart && x.running[command]) {
+		if e.Output, err = x.Logs.Transcript(command, e.OutputBytes, x.MaxBytes); err != nil {
+			e.Output = "[... the log cannot be read ...]\n" // no reason to withhold the rest of the trail
+		}
+		// The guest masks only the secrets that its own sandbox was given.
+		secrets, err := x.Vault.Masks(context.Background(), e.ProjectID)
+		if e.Output = secrets.Mask(e.Output); err != nil {
+			return err
+		}
+	}
+	return x.send(e)
+}

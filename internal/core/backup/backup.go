@@ -1,0 +1,97 @@
+// Package backup copies the database and the workspaces to one archive, and back.
+//
+// A backup is a gzipped tar archive: a manifest, the database, and the folder
+// workspaces. It holds secrets only encrypted and tokens only hashed. The master
+// key and commands' output are not in it.
+package backup
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/guest/archive"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	format       = 1
+	manifestFile = "sublet-backup.json"
+)
+
+type manifest struct {
+	Format    int       `json:"format"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// A Service makes backups of a running server.
+type Service struct {
+	State      state.Folder
+	Store      *store.Store
+	Workspaces *workspace.Service
+}
+
+// Write writes a backup. The database is as of one moment, and each file as of when it is read.
+func (s *Service) Write(ctx context.Context, w io.Writer) error {
+	// In the trash, which the next start empties if this is cut short.
+	scratch, err := os.MkdirTemp(s.State.Path(state.Trash), "backup-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	workspaces, err := s.snapshot(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+	entries := tar.NewWriter(compressed)
+	if err := entries.AddFS(os.DirFS(scratch)); err != nil {
+		return err
+	}
+	for _, record := range workspaces {
+		if err := s.addWorkspace(entries, record); err != nil {
+			return fmt.Errorf("the workspace %s of the project %s: %w", record.Name, record.Project, err)
+		}
+	}
+	return errors.Join(entries.Close(), compressed.Close())
+}
+
+// snapshot fills a folder with the manifest and the database, and returns the workspaces that the latter has.
+func (s *Service) snapshot(ctx context.Context, folder string) ([]store.Workspace, error) {
+	content, err := json.Marshal(manifest{Format: format, CreatedAt: store.Now()})
+	database := filepath.Join(folder, state.Database)
+	if err := errors.Join(err, os.WriteFile(filepath.Join(folder, manifestFile), content, 0o600), s.Store.Snapshot(ctx, database)); err != nil {
+		return nil, err
+	}
+	copied, err := store.Open(ctx, database)
+	if err != nil {
+		return nil, err
+	}
+	workspaces, err := copied.AllWorkspaces(ctx)
+	return workspaces, errors.Join(err, copied.Close())
+}
+
+func (s *Service) addWorkspace(entries *tar.Writer, record store.Workspace) error {
+	defer s.Workspaces.Hold(record.Project, record.Name)()
+	// A root for each, so that no link leads from one workspace into another.
+	name := path.Join(state.Workspaces, record.Project, record.Name)
+	root, err := os.OpenRoot(s.State.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // deleted just now
+	} else if err != nil {
+		return err
+	}
+	defer root.Close()
+	return archive.AddLiveFolder(entries, root, name)
+}

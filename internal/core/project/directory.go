@@ -1,0 +1,96 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/grant"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Directory holds the projects and tokens that are in use. It is safe for concurrent use.
+type Directory struct {
+	Store *store.Store
+
+	// changing is held by a change and by a load, so that nothing stale is ever kept. A hit takes no lock.
+	changing    sync.Mutex
+	policies    cache[*Policy]     // by project
+	credentials cache[*credential] // by hash
+}
+
+// A Policy is a project as the operator has set it up. It is replaced, never changed.
+type Policy struct {
+	store.Project
+	Grants grant.Held
+}
+
+// ErrNoProject refuses the id of a project that does not exist.
+var ErrNoProject = api.Errorf(api.NotFound, `there is no project with that project_id; "sublet project ls" shows those that exist`)
+
+// Policy returns a project's policy.
+func (d *Directory) Policy(ctx context.Context, id string) (*Policy, error) {
+	if policy := d.policies.get(id); policy != nil {
+		return policy, nil
+	}
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	return d.load(ctx, id)
+}
+
+func (d *Directory) load(ctx context.Context, id string) (*Policy, error) {
+	record, err := d.Store.Project(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrNoProject
+	} else if err != nil {
+		return nil, err
+	}
+	grants, err := d.Store.Grants(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	policy := &Policy{record, grant.Held{Project: id, All: grants}}
+	d.policies.Store(id, policy)
+	return policy, nil
+}
+
+// Create stores a new project with its first grants.
+func (d *Directory) Create(ctx context.Context, record store.Project, event api.Event, grants ...store.Grant) error {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	if _, err := d.load(ctx, record.ID); err == nil {
+		return api.Errorf(api.Conflict, "a project with that project_id exists; choose another, or delete that one first")
+	} else if !errors.Is(err, ErrNoProject) {
+		return err
+	}
+	return d.Store.CreateProject(record, event, grants...)
+}
+
+// Change calls write, which changes the records of a project that exists.
+func (d *Directory) Change(ctx context.Context, id string, write func(store.Project) error) error {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	policy, err := d.load(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer d.policies.Delete(id)
+	return write(policy.Project)
+}
+
+// Delete deletes a project's records.
+func (d *Directory) Delete(ctx context.Context, id string, event api.Event) error {
+	return d.Change(ctx, id, func(store.Project) error {
+		defer d.withdraw(func(t store.Token) bool { return t.Project == id })
+		return d.Store.DeleteProject(id, event)
+	})
+}
+
+type cache[T any] struct{ sync.Map }
+
+func (c *cache[T]) get(key string) T {
+	entry, _ := c.Load(key)
+	value, _ := entry.(T)
+	return value
+}

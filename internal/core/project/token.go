@@ -1,0 +1,127 @@
+package project
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// The refusals of a token.
+var (
+	ErrNoToken = api.Errorf(api.Unauthenticated, `no token; send "Authorization: Bearer TOKEN", with the one in default.token in the server's state folder`)
+	ErrUnknown = api.Errorf(api.Unauthenticated, `this server does not know the token; use default.token in its state folder, or one from "sublet token create"`)
+	errRevoked = api.Errorf(api.Unauthenticated, `the token was revoked; an operator can issue another with "sublet token create"`)
+	errExpired = api.Errorf(api.Unauthenticated, `the token has expired; an operator can issue another with "sublet token create"`)
+)
+
+// A credential is a token that has been presented.
+type credential struct {
+	store.Token
+	valid  context.Context
+	end    context.CancelCauseFunc
+	expiry *time.Timer
+}
+
+// Authenticate returns who holds a token. If the token is known and no longer
+// valid, the caller comes with the error, and says only whose it was.
+func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, error) {
+	if token == "" {
+		return Caller{}, ErrNoToken
+	}
+	c, err := d.credential(ctx, hash(token))
+	if err != nil {
+		return Caller{}, err
+	}
+	if !c.ExpiresAt.IsZero() && time.Now().After(c.ExpiresAt) {
+		c.end(errExpired) // the timer stands still while the machine sleeps
+	}
+	caller := Caller{TokenID: c.ID, Project: c.Project, Valid: c.valid}
+	if err := context.Cause(c.valid); err != nil || caller.Admin() {
+		return caller, err
+	}
+	policy, err := d.Policy(ctx, c.Project)
+	if err != nil {
+		return Caller{}, err
+	}
+	caller.Grants, caller.Defaults.Defaults = policy.Grants, policy.Defaults
+	return caller, nil
+}
+
+func (d *Directory) credential(ctx context.Context, hash string) (*credential, error) {
+	if c := d.credentials.get(hash); c != nil {
+		return c, nil
+	}
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	if c := d.credentials.get(hash); c != nil {
+		return c, nil
+	}
+	record, err := d.Store.TokenByHash(ctx, hash)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrUnknown
+	} else if err != nil {
+		return nil, err
+	}
+	c := &credential{Token: record}
+	c.valid, c.end = context.WithCancelCause(context.Background())
+	if !record.RevokedAt.IsZero() {
+		c.end(errRevoked)
+		return c, nil
+	}
+	if !record.ExpiresAt.IsZero() {
+		c.expiry = time.AfterFunc(time.Until(record.ExpiresAt), func() { c.end(errExpired) })
+	}
+	d.credentials.Store(hash, c)
+	return c, nil
+}
+
+// Issue makes a token with the record's project, name and expiry. With replace,
+// it revokes the others of that project and name.
+func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (store.Token, string, error) {
+	var random [20]byte
+	rand.Read(random[:])
+	token := "sbl_" + hex.EncodeToString(random[:])
+	record.ID, record.Hash, record.CreatedAt = store.NewID("tok"), hash(token), store.Now()
+	event.Arguments = map[string]string{"token_id": record.ID, "name": record.Name}
+	if !record.ExpiresAt.IsZero() {
+		event.Arguments["expires_at"] = record.ExpiresAt.Format(time.RFC3339)
+	}
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	if replace {
+		defer d.withdraw(func(t store.Token) bool { return t.Project == record.Project && t.Name == record.Name })
+	}
+	return record, token, d.Store.CreateToken(record, replace, event)
+}
+
+// Revoke revokes one of a project's tokens, or all if id is empty, and cuts off their calls in progress.
+func (d *Directory) Revoke(project, id string, event api.Event) error {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	defer d.withdraw(func(t store.Token) bool { return t.Project == project && (id == "" || t.ID == id) })
+	return d.Store.RevokeTokens(project, id, event)
+}
+
+// withdraw ends the credentials that match. The caller holds changing.
+func (d *Directory) withdraw(match func(store.Token) bool) {
+	for hash, entry := range d.credentials.Range {
+		if c, _ := entry.(*credential); match(c.Token) {
+			d.credentials.Delete(hash)
+			if c.end(errRevoked); c.expiry != nil {
+				c.expiry.Stop()
+			}
+		}
+	}
+}
+
+// hash needs no salt or stretching, since a token is 160 random bits.
+func hash(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}

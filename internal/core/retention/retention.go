@@ -1,0 +1,117 @@
+// Package retention deletes what has ended and is old enough. It never touches
+// what still runs, nor a workspace.
+package retention
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/repeat"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Periods say how long things are kept after their end. Zero is for ever.
+type Periods struct{ Records, Logs, Audit time.Duration }
+
+// A Sweeper does the deleting.
+type Sweeper struct {
+	Store *store.Store
+	Logs  process.Logs
+	Keep  Periods
+}
+
+// Run sweeps now, and again and again until ctx ends.
+func (s *Sweeper) Run(ctx context.Context) {
+	interval := time.Hour
+	for _, period := range []time.Duration{s.Keep.Records, s.Keep.Logs, s.Keep.Audit} {
+		if period > 0 {
+			interval = min(interval, max(period/10, time.Second))
+		}
+	}
+	for ticks := time.Tick(interval); ; {
+		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+			slog.Error("cannot delete what is past its retention", "error", err)
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Sweeper) sweep(ctx context.Context) error {
+	older := func(period time.Duration, remove func(context.Context, time.Time) error) error {
+		if period == 0 {
+			return nil
+		}
+		return remove(ctx, time.Now().Add(-period))
+	}
+	return errors.Join(
+		older(repeat.Lifetime, s.Store.DeleteKeysBefore), older(s.Keep.Records, s.deleteRecords),
+		older(s.Keep.Logs, s.deleteLogs), older(s.Keep.Audit, s.Store.DeleteEventsBefore))
+}
+
+func (s *Sweeper) deleteRecords(ctx context.Context, before time.Time) error {
+	if err := s.deleteCommands(func() ([]store.Command, error) { return s.Store.CommandsEndedBefore(ctx, before) }); err != nil {
+		return err
+	}
+	return s.Store.DeleteSandboxesEndedBefore(ctx, before)
+}
+
+// DeleteCommandsOf deletes the records and logs of all a project's commands.
+func (s *Sweeper) DeleteCommandsOf(ctx context.Context, project string) error {
+	return s.deleteCommands(func() ([]store.Command, error) { return s.Store.CommandsOf(ctx, project) })
+}
+
+// deleteCommands deletes each log before its record, without which nothing would lead to it.
+func (s *Sweeper) deleteCommands(find func() ([]store.Command, error)) error {
+	for {
+		commands, err := find()
+		if err != nil || len(commands) == 0 {
+			return err
+		}
+		for _, command := range commands {
+			if err := s.removeLog(command.ID); err != nil {
+				return err
+			}
+		}
+		if err := s.Store.DeleteCommands(commands); err != nil {
+			return err
+		}
+	}
+}
+
+// deleteLogs goes by when a log was last written, which for an ended command is no earlier than its end.
+func (s *Sweeper) deleteLogs(ctx context.Context, before time.Time) error {
+	live, err := s.Store.LiveCommands(ctx)
+	if err != nil {
+		return err
+	}
+	folder, err := os.Open(s.Logs.Folder)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	for err == nil && ctx.Err() == nil {
+		var entries []fs.DirEntry
+		if entries, err = folder.ReadDir(1024); errors.Is(err, io.EOF) {
+			return nil
+		}
+		for _, entry := range entries {
+			if info, statErr := entry.Info(); statErr == nil && info.ModTime().Before(before) && !live[entry.Name()] {
+				err = errors.Join(err, s.removeLog(entry.Name()))
+			}
+		}
+	}
+	return err
+}
+
+func (s *Sweeper) removeLog(id string) error { return os.RemoveAll(filepath.Join(s.Logs.Folder, id)) }

@@ -1,0 +1,158 @@
+// Package vault keeps secrets, encrypted under a master key.
+//
+// Call [Keys.Find] first, which changes nothing, and then [Open]. A value leaves
+// this package only on its way to a guest, and no error holds one.
+package vault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+const maxSecrets = 1000
+
+// NamePattern matches service/key.
+const NamePattern = `\w[\w.-]{0,63}/\w[\w.-]{0,127}`
+
+var validName = regexp.MustCompile(`^` + NamePattern + `$`)
+
+// ValidName reports whether name has the form service/key.
+func ValidName(name string) bool { return validName.MatchString(name) }
+
+// A Vault holds all projects' secrets. It is safe for concurrent use.
+type Vault struct {
+	store *store.Store
+	keys  Keys
+
+	// mu is held for writing while the key or a value changes, so that a reader meets a matching pair.
+	mu    sync.RWMutex
+	key   key
+	masks sync.Map // of *mask.Set, by project
+}
+
+// Set stores a secret.
+func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event) (api.Secret, error) {
+	if !ValidName(r.Name()) {
+		return api.Secret{}, api.Errorf(api.InvalidArgument, `service and key are letters, digits, "_", "." and "-", and start with none of the last two`)
+	}
+	value, err := text.Decode("value", r.Value, r.Encoding)
+	if err != nil {
+		return api.Secret{}, err
+	}
+	if len(value) == 0 {
+		return api.Secret{}, api.Errorf(api.InvalidArgument, "value is empty")
+	} else if len(value) > api.MaxSecretBytes {
+		return api.Secret{}, api.Errorf(api.TooLarge, "value is longer than its limit of %d KiB", api.MaxSecretBytes>>10)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.checkRoom(ctx, r.ProjectID, r.Name()); err != nil {
+		return api.Secret{}, err
+	}
+	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), UpdatedAt: store.Now()}
+	record.Sealed = v.key.seal(value, placeOf(record))
+	v.masks.Delete(r.ProjectID)
+	return show(record), v.store.PutSecret(record, event)
+}
+
+func (v *Vault) checkRoom(ctx context.Context, project, name string) error {
+	count, err := v.store.CountOtherSecrets(ctx, project, name)
+	if err == nil && count >= maxSecrets {
+		err = api.Errorf(api.QuotaExceeded, "the project has the %d secrets that it may have; delete some", maxSecrets)
+	}
+	return err
+}
+
+// Delete deletes a secret.
+func (v *Vault) Delete(ctx context.Context, at api.InSecret, event api.Event) (api.Secret, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	record, err := v.find(ctx, at)
+	if err != nil {
+		return api.Secret{}, err
+	}
+	v.masks.Delete(at.ProjectID)
+	return show(record), v.store.DeleteSecret(record.ID, event)
+}
+
+// Forget drops what is kept in memory of a project that was deleted.
+func (v *Vault) Forget(project string) { v.masks.Delete(project) }
+
+// Get describes a secret.
+func (v *Vault) Get(ctx context.Context, at api.InSecret) (api.Secret, error) {
+	record, err := v.find(ctx, at)
+	return show(record), err
+}
+
+// List describes a project's secrets.
+func (v *Vault) List(ctx context.Context, project string, page api.Page) (api.List[api.Secret], error) {
+	records, err := v.store.Secrets(ctx, project, page)
+	return store.Show(records, show), err
+}
+
+func (v *Vault) find(ctx context.Context, at api.InSecret) (store.Secret, error) {
+	record, err := v.store.Secret(ctx, at.ProjectID, at.Name())
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, `the project has no secret of that name; "sublet secret ls" shows its secrets`)
+	}
+	return record, err
+}
+
+// Value returns a secret's value, or [store.ErrNotFound].
+func (v *Vault) Value(ctx context.Context, project, name string) ([]byte, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	record, err := v.store.Secret(ctx, project, name)
+	if err != nil {
+		return nil, err
+	}
+	return v.open(record)
+}
+
+func (v *Vault) open(record store.Secret) ([]byte, error) {
+	value, err := v.key.open(record.Sealed, placeOf(record))
+	if err != nil {
+		return nil, fmt.Errorf("the secret %s of the project %s is damaged, and must be set again or deleted: %w", record.Name, record.Project, err)
+	}
+	return value, nil
+}
+
+// Masks returns the set of all a project's secrets.
+func (v *Vault) Masks(ctx context.Context, project string) (*mask.Set, error) {
+	if cached, ok := v.masks.Load(project); ok {
+		set, _ := cached.(*mask.Set)
+		return set, nil
+	}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	records, err := v.store.SecretsOf(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	var secrets []mask.Secret
+	for _, record := range records {
+		if value, err := v.open(record); err == nil { // a damaged one has no value to hide
+			secrets = append(secrets, mask.Secret{Name: record.Name, Value: value})
+		}
+	}
+	set := mask.NewSet(secrets)
+	v.masks.Store(project, set)
+	return set, nil
+}
+
+// placeOf is bound to a value, so that it cannot be moved to another project or name.
+func placeOf(record store.Secret) string { return "secret " + record.Project + " " + record.Name }
+
+func show(record store.Secret) api.Secret {
+	service, key, _ := strings.Cut(record.Name, "/")
+	return api.Secret{Service: service, Key: key, Ref: api.VaultScheme + record.Name, Masked: record.Masked, UpdatedAt: record.UpdatedAt}
+}

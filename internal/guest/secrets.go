@@ -1,0 +1,140 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+// maxSecretBytes bounds the memory that masking takes.
+const maxSecretBytes = 2 << 20
+
+// secrets are all that the sandbox was ever given. Any command may have kept
+// one, so each is masked in all output from then on.
+type secrets struct {
+	set atomic.Pointer[mask.Set] // nil while there is nothing to mask
+
+	mu    sync.Mutex
+	known []mask.Secret
+}
+
+// admit starts to mask the secrets of env, and only then returns its variables.
+func (s *secrets) admit(env wire.Env) (map[string]string, error) {
+	if len(env.Secrets) == 0 {
+		return env.Plain, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known, total := slices.Clip(s.known), 0
+	for _, secret := range env.Secrets {
+		if !slices.ContainsFunc(known, func(k mask.Secret) bool { return k.Name == secret.Name && bytes.Equal(k.Value, secret.Value) }) {
+			known = append(known, secret.Secret)
+		}
+	}
+	for _, secret := range known {
+		total += len(secret.Value)
+	}
+	if total > maxSecretBytes {
+		return nil, api.Errorf(api.TooLarge, "a sandbox can be given %d MiB of different secrets in its life; create a new one", maxSecretBytes>>20)
+	}
+	if len(known) > len(s.known) {
+		s.known = known
+		s.set.Store(mask.NewSet(known))
+	}
+	return env.Variables(), nil
+}
+
+// checkNoMark refuses text that was copied from masked output, since it would destroy the value in a file.
+func (s *secrets) checkNoMark(argument string, content []byte, advice string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, secret := range s.known {
+		if mark := mask.Mark(secret.Name); bytes.Contains(content, []byte(mark)) {
+			return api.Errorf(api.InvalidArgument, "%s holds %s, which only stands for a secret's value; %s", argument, mark, advice)
+		}
+	}
+	return nil
+}
+
+func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error) {
+	if r.MayHoldMarks {
+		whole, err := io.ReadAll(content)
+		if err == nil {
+			err = s.checkNoMark("content", whole, "use rent_edit_file to change the rest of the file and keep the value")
+		}
+		if err != nil {
+			return wire.Reply{}, err
+		}
+		content = bytes.NewReader(whole)
+	}
+	return writeFile(name, r.Mode, content, renameBetweenEdits)
+}
+
+func (s *secrets) editFile(name string, r *wire.Edit) (wire.Reply, error) {
+	const advice = "choose text before or after it, and leave the mark out"
+	if err := s.checkNoMark("old or new", []byte(r.Old+"\x00"+r.New), advice); err != nil {
+		return wire.Reply{}, err
+	}
+	return editFile(name, r)
+}
+
+func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
+	set := s.set.Load()
+	if set == nil || r.MaskedLimit == 0 {
+		return readFile(conn, name, r)
+	}
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer file.Close()
+	// A secret may begin before the part or end after it.
+	offset, reach := min(r.Offset, info.Size()), int64(set.Reach())
+	from := max(0, offset-reach)
+	window, err := io.ReadAll(io.NewSectionReader(file, from, min(info.Size(), offset+r.Limit+reach)-from))
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	part, next, masked := maskPart(set, window, min(int(offset-from), len(window)), r.MaskedLimit)
+	if err := conn.Send(wire.Reply{File: describe(name, info), Part: &wire.Part{Next: from + int64(next), Masked: masked}}); err != nil {
+		return wire.Reply{}, err
+	}
+	body := conn.BodyWriter()
+	_, err = body.Write(part)
+	return wire.Reply{}, errors.Join(err, body.Close())
+}
+
+// maskPart masks up to limit bytes of window from start on, and returns where it
+// stopped. It cuts no character and no mark, and always gets on.
+func maskPart(set *mask.Set, window []byte, start, limit int) (part []byte, next int, masked bool) {
+	next = start
+	for _, span := range append(set.Find(window), mask.Span{From: len(window), To: len(window) + 1}) {
+		if span.To <= next {
+			continue
+		}
+		plain, room := window[next:max(next, span.From)], max(0, limit-max(len(part), next-start))
+		if len(plain) > room {
+			n := text.Whole(plain[:room])
+			if len(part) == 0 {
+				n = text.Cut(plain, room)
+			}
+			return append(part, plain[:n]...), next + n, masked
+		}
+		part, next = append(part, plain...), next+len(plain)
+		mark := mask.Mark(span.Name)
+		if span.Name == "" || len(part) > 0 && len(mark) > room-len(plain) {
+			break
+		}
+		part, next, masked = append(part, mark...), span.To, true
+	}
+	return part, next, masked
+}

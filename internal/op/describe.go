@@ -1,0 +1,75 @@
+package op
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// untold are the arguments that only shape a reply or carry content, and one that the event has anyway.
+var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", "cursor", "result_offset", "input_offset", "encoding", "project_id"}
+
+// describe returns a call as the audit trail tells it. Of one that is not well
+// formed it keeps only the ids, since a value may be in the wrong argument.
+func (o *Operation) describe(caller project.Caller, given map[string]json.RawMessage, request reflect.Value, wellFormed bool) api.Event {
+	e := api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, Operation: o.Name, Arguments: map[string]string{}}
+	if caller.Admin() && wellFormed {
+		e.ProjectID = o.projectOf(request)
+	}
+	ids := map[string]*string{"sandbox_id": &e.SandboxID, "process_id": &e.ProcessID, "job_id": &e.JobID}
+	for _, a := range o.Arguments {
+		field := request.FieldByIndex(a.index)
+		switch {
+		case field.IsZero() || a.isContent || slices.Contains(untold, a.Name):
+		case ids[a.Name] != nil:
+			if store.IsID(field.String()) {
+				*ids[a.Name] = field.String()
+			}
+		case !wellFormed:
+		case a.Name == "cmd" || a.Name == "command" || a.Name == "argv":
+			e.Command = textOf(a, field)
+		case given[a.Name] != nil || a.Name == "workspace":
+			e.Arguments[a.Name] = textOf(a, field)
+		}
+	}
+	return e
+}
+
+func textOf(a Argument, field reflect.Value) string {
+	switch value := reflect.Indirect(field).Interface().(type) {
+	case []string:
+		return shellescape.QuoteCommand(value)
+	case map[string]string:
+		names := slices.Sorted(maps.Keys(value))
+		if a.Name != "env" { // whose values may be secrets of the caller's own
+			for i, name := range names {
+				names[i] += "=" + value[name]
+			}
+		}
+		return strings.Join(names, " ")
+	case time.Time:
+		return value.Format(time.RFC3339)
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+// projectOf returns the project that a request names, if any.
+func (o *Operation) projectOf(request reflect.Value) string {
+	for _, a := range o.Arguments {
+		if a.Name == "project_id" {
+			return request.FieldByIndex(a.index).String()
+		}
+	}
+	return ""
+}

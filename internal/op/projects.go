@@ -1,0 +1,98 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admin"
+	"github.com/sublet-sh/sublet/internal/core/project"
+)
+
+const (
+	projectsPath = "/v1/projects"
+	projectPath  = projectsPath + "/{project_id}"
+	tokenPath    = projectPath + "/tokens/{token_id}"
+	grantPath    = projectPath + "/grants/{grant}"
+)
+
+func projectOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "create_project", Title: "Create a project", Method: "POST", Path: projectsPath, Effect: Adjusts, AnyProject: true,
+			Description: "Make a project. Its id is lower-case letters, digits, `-` and `_`. It has no grants, no tokens and no allowed hosts.",
+		}, func(ctx context.Context, c *Call, r api.InProject) (api.Project, error) {
+			return c.Administration.CreateProject(ctx, c.Caller, r.ProjectID)
+		}),
+
+		declare(Operation{
+			Name: "list_projects", Title: "List projects", Method: "GET", Path: projectsPath,
+			Description: "List the projects, newest first.",
+		}, func(ctx context.Context, c *Call, r api.Page) (api.List[api.Project], error) {
+			return c.Administration.ListProjects(ctx, r)
+		}),
+
+		declare(Operation{
+			Name: "get_project", Title: "Get a project", Method: "GET", Path: projectPath,
+			Description: "Get a project with its defaults, limits and network policy.",
+		}, func(ctx context.Context, c *Call, r api.InProject) (api.Project, error) {
+			return c.Administration.Project(ctx, r.ProjectID)
+		}),
+
+		declare(Operation{
+			Name: "delete_project", Title: "Delete a project", Method: "DELETE", Path: projectPath, Effect: Replaces,
+			Description: "Delete a project with its tokens, grants, secrets, workspaces, records and output. Only its audit trail stays.",
+		}, func(ctx context.Context, c *Call, r api.DeleteProjectRequest) (api.Project, error) {
+			return c.Administration.DeleteProject(ctx, c.Caller, r)
+		}),
+	}
+}
+
+func defaultsOperations() []*Operation {
+	return append(setting("defaults", "defaults", func(p api.Project) api.Defaults { return p.Defaults }, (*admin.Service).SetDefaults),
+		declare(Operation{
+			Name: "set_defaults", Title: "Set a project's defaults", Method: "PUT", Path: projectPath + "/defaults", Effect: Replaces, Foreign: []string{"network"},
+			Description: "Replace what the project's calls get when they are silent.",
+		}, func(ctx context.Context, c *Call, r api.SetDefaultsRequest) (api.Defaults, error) {
+			return c.Administration.SetDefaults(ctx, c.Caller, r.ProjectID, r.Defaults)
+		}))
+}
+
+func limitsOperations() []*Operation {
+	return append(setting("limits", "limits", func(p api.Project) api.Limits { return p.Limits }, (*admin.Service).SetLimits),
+		declare(Operation{
+			Name: "set_limits", Title: "Set a project's limits", Method: "PUT", Path: projectPath + "/limits", Effect: Replaces,
+			Description: "Replace how much the project may have at once. What is past a new limit runs on.",
+		}, func(ctx context.Context, c *Call, r api.SetLimitsRequest) (api.Limits, error) {
+			return c.Administration.SetLimits(ctx, c.Caller, r.ProjectID, r.Limits)
+		}))
+}
+
+func networkOperations() []*Operation {
+	return append(setting("network", "network policy", func(p api.Project) api.Network { return p.Network }, (*admin.Service).SetNetwork),
+		declare(Operation{
+			Name: "set_network", Title: "Set a project's network policy", Method: "PUT", Path: projectPath + "/network", Effect: Replaces,
+			Description: "Replace what the project's sandboxes may reach. It is checked and kept, but opens nothing: this server gives a sandbox only its loopback.",
+		}, func(ctx context.Context, c *Call, r api.SetNetworkRequest) (api.Network, error) {
+			return c.Administration.SetNetwork(ctx, c.Caller, r.ProjectID, r.Network)
+		}))
+}
+
+// setting declares how to get and to clear one of a project's settings.
+func setting[T any](name, noun string, of func(api.Project) T, set func(*admin.Service, context.Context, project.Caller, string, T) (T, error)) []*Operation {
+	path := projectPath + "/" + name
+	return []*Operation{
+		declare(Operation{
+			Name: "get_" + name, Title: "Get a project's " + noun, Method: "GET", Path: path, Description: "Get the project's " + noun + ".",
+		}, func(ctx context.Context, c *Call, r api.InProject) (T, error) {
+			p, err := c.Administration.Project(ctx, r.ProjectID)
+			return of(p), err
+		}),
+
+		declare(Operation{
+			Name: "clear_" + name, Title: "Clear a project's " + noun, Method: "DELETE", Path: path, Effect: Replaces,
+			Description: "Give the project the " + noun + " of a new one.",
+		}, func(ctx context.Context, c *Call, r api.InProject) (cleared T, err error) {
+			return set(c.Administration, ctx, c.Caller, r.ProjectID, cleared)
+		}),
+	}
+}

@@ -1,0 +1,128 @@
+package op
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"runtime/debug"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+)
+
+// Authenticate returns who holds a token. The use of one that no longer works is audited.
+func (s *Services) Authenticate(ctx context.Context, token string) (project.Caller, *api.Error) {
+	caller, err := s.Projects.Authenticate(ctx, token)
+	refusal := Public(ctx, "authenticate", err)
+	if refusal != nil && caller.TokenID != "" {
+		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID}, refusal)
+	}
+	return caller, refusal
+}
+
+// Permit refuses a caller who may not use the operation.
+func (o *Operation) Permit(caller project.Caller) error {
+	switch {
+	case caller.Admin() && o.Audience == Projects:
+		return api.Errorf(api.PermissionDenied, "the admin token acts in no project; use a project's token, such as default.token in the state folder")
+	case !caller.Admin() && o.Audience == Admins:
+		return api.Errorf(api.PermissionDenied, "this needs the admin token, which is admin.token in the state folder")
+	case caller.Admin() || o.Grants == nil:
+		return nil
+	}
+	_, err := caller.Grants.Find(o.Grants...)
+	return err
+}
+
+// Run decodes the arguments, runs the operation if the caller may, and audits it.
+func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
+	request := reflect.New(o.request).Elem()
+	malformed := o.decode(given, request, call.Caller)
+	describe := func() api.Event { return call.Audit.Scrub(o.describe(call.Caller, given, request, malformed == nil)) }
+	audited := o.Effect != Reads || o.Audit != ""
+	if audited {
+		call.Call = describe()
+	}
+
+	var result any
+	err := o.Permit(call.Caller)
+	if err == nil {
+		err = malformed
+	}
+	if err == nil {
+		result, err = o.perform(ctx, call, request)
+	}
+	refusal := Public(ctx, o.Name, err)
+	if refusal == nil {
+		return result, nil
+	}
+	// A caller who stops reading has been refused nothing.
+	if !audited && ctx.Err() != nil {
+		return nil, refusal
+	} else if !audited {
+		call.Call = describe()
+	}
+	call.Audit.Refused(call.Call, refusal)
+	return nil, refusal
+}
+
+// Refuse audits a call that a front has turned down before its arguments could be read.
+func (o *Operation) Refuse(call *Call, refusal *api.Error) *api.Error {
+	call.Audit.Refused(api.Event{ProjectID: call.Project, TokenID: call.TokenID, Operation: o.Name}, refusal)
+	return refusal
+}
+
+func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Value) (result any, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	if call.Admin() && !o.AnyProject && o.projectOf(request) != "" {
+		if _, err := call.Projects.Policy(ctx, o.projectOf(request)); err != nil {
+			return nil, err
+		}
+	}
+	// A stream moves its bytes before it has an outcome, and a crash must not hide that.
+	if o.Audit != "" && o.Consumes+o.Produces != "" {
+		if err := o.record(call, api.OutcomeStarted); err != nil {
+			return nil, err
+		}
+	}
+
+	ctx, cutOff := context.WithCancel(ctx)
+	defer cutOff()
+	defer context.AfterFunc(call.Valid, cutOff)()
+	result, err = o.handle(ctx, call, request)
+	if err == nil && o.Audit != "" {
+		err = o.record(call, api.OutcomeOK)
+	}
+	if revoked := context.Cause(call.Valid); revoked != nil {
+		return nil, revoked
+	}
+	return result, err
+}
+
+func (o *Operation) record(call *Call, outcome string) error {
+	event := call.Event(o.Audit)
+	event.Outcome = outcome
+	return call.Audit.Store.Record(event)
+}
+
+// Public returns what a caller may see of an error. The cause of an unexpected one goes to the log.
+func Public(ctx context.Context, doing string, err error) *api.Error {
+	if err == nil {
+		return nil
+	}
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal
+	}
+	if ctx.Err() != nil {
+		return api.Errorf(api.Unavailable, "the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
+	}
+	slog.Error("a call failed", "operation", doing, "error", err)
+	return api.Errorf(api.Internal, "the server failed, and its log tells the operator why; try again")
+}

@@ -1,0 +1,47 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const secretPath = projectPath + "/secrets/{service}/{key}"
+
+func secretOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "set_secret", Title: "Set a secret", Method: "PUT", Path: secretPath, Effect: Replaces, Foreign: []string{"sealed"}, Barred: []string{"hosts"},
+			Description: "Store a value in the project's vault, or replace one. No route returns a value.",
+		}, func(ctx context.Context, c *Call, r api.SetSecretRequest) (api.Secret, error) {
+			return c.Vault.Set(ctx, r, c.Event(api.KindAdminSecret))
+		}),
+
+		declare(Operation{
+			Name: "list_secrets", Title: "List secrets", Method: "GET", Path: projectPath + "/secrets",
+			Description: "List the names of the project's secrets, newest first.",
+		}, func(ctx context.Context, c *Call, r api.ListInProjectRequest) (api.List[api.Secret], error) {
+			return c.Vault.List(ctx, r.ProjectID, r.Page)
+		}),
+
+		declare(Operation{
+			Name: "get_secret", Title: "Get a secret", Method: "GET", Path: secretPath, Description: "Get the record of one secret, without its value.",
+		}, func(ctx context.Context, c *Call, r api.InSecret) (api.Secret, error) {
+			return c.Vault.Get(ctx, r)
+		}),
+
+		declare(Operation{
+			Name: "delete_secret", Title: "Delete a secret", Method: "DELETE", Path: secretPath, Effect: Replaces,
+			Description: "Delete a secret. A sandbox that was given its value keeps that until it ends.",
+		}, func(ctx context.Context, c *Call, r api.InSecret) (api.Secret, error) {
+			return c.Vault.Delete(ctx, r, c.Event(api.KindAdminSecret))
+		}),
+
+		declare(Operation{
+			Name: "rotate_master_key", Title: "Rotate the master key", Method: "POST", Path: "/v1/server/rotate-key", Effect: Alters,
+			Description: "Encrypt every secret under a new key, which replaces the one in `master.key`. Earlier backups still need the old key.",
+		}, func(ctx context.Context, c *Call, _ struct{}) (api.RotatedKey, error) {
+			return c.Vault.Rotate(ctx, c.Event(api.KindAdminServer))
+		}),
+	}
+}

@@ -1,0 +1,57 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/sublet-sh/sublet/internal/core/backup"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
+func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored backup.Restored, err error) {
+	if err := folder.Create(); err != nil {
+		return restored, err
+	}
+	lock, err := folder.Lock()
+	if err != nil {
+		return restored, err
+	}
+	defer lock.Close()
+	if restored, err = backup.Restore(ctx, folder, archive); err != nil {
+		return restored, err
+	}
+	return restored, withStore(ctx, folder, func(s *store.Store) error {
+		if err := writeTokens(ctx, folder, &project.Directory{Store: s}, false); err != nil || restored.Secrets > 0 {
+			return err
+		}
+		return vault.Reset(s) // with no secrets, there is no need for the old key
+	})
+}
+
+// ResetVault deletes every secret of a state folder whose server is stopped.
+func ResetVault(ctx context.Context, folder state.Folder) error {
+	if _, err := os.Stat(folder.Path(state.Database)); err != nil {
+		return fmt.Errorf("there is no vault to reset: %w", err)
+	}
+	lock, err := folder.Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return withStore(ctx, folder, vault.Reset)
+}
+
+func withStore(ctx context.Context, folder state.Folder, f func(*store.Store) error) error {
+	s, err := store.Open(ctx, folder.Path(state.Database))
+	if err != nil {
+		return err
+	}
+	return errors.Join(f(s), s.Close())
+}

@@ -1,0 +1,49 @@
+package server
+
+import (
+	"os"
+
+	"github.com/sublet-sh/sublet/internal/core/admin"
+	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/audit"
+	"github.com/sublet-sh/sublet/internal/core/backup"
+	"github.com/sublet-sh/sublet/internal/core/job"
+	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/overview"
+	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/repeat"
+	"github.com/sublet-sh/sublet/internal/core/retention"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/host/pool"
+)
+
+// wire makes the services, and hands each the others that it needs.
+func (s *server) wire() (err error) {
+	config, all := s.config, &s.services
+	s.pool, all.Projects = pool.New(s.launcher, config.Spares), &project.Directory{Store: s.store}
+	from := &supply.Supply{Projects: all.Projects, Pool: s.pool, Image: s.image, Space: s.space}
+	if all.Workspaces, err = workspace.Open(config.State, s.store, from); err != nil {
+		return err
+	}
+	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
+	gate := &admit.Gate{Store: s.store, Projects: all.Projects, Vault: all.Vault}
+	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs}
+	all.Sandboxes = &lease.Service{
+		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Audit: all.Audit, Repeats: repeats, Logs: logs,
+		Slots: slots.New(config.MaxSandboxes),
+	}
+	all.Jobs = &job.Service{
+		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Audit: all.Audit, Repeats: repeats, Logs: logs,
+		Slots: slots.New(config.MaxJobs), Paused: config.Paused,
+	}
+	all.Overview = &overview.Service{Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs}
+	all.Backups = &backup.Service{State: config.State, Store: s.store, Workspaces: all.Workspaces}
+	all.Administration = &admin.Service{
+		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
+		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs, Keep: config.Keep},
+	}
+	return os.MkdirAll(logs.Folder, 0o700)
+}

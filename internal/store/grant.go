@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Grant is the record of a grant.
+type Grant struct {
+	Project   string
+	Name      api.GrantName
+	Limit     *int // nil if unlimited, and then uses are not counted
+	Period    api.Period
+	Secrets   []string // nil for all
+	ExpiresAt time.Time
+	// Used counts the uses in the period that began at UsedSince, in microseconds since 1970.
+	Used      int
+	UsedSince int64
+}
+
+var grants = newTable("grants", "project_id", "name", "use_limit", "period", "secrets", "expires_at", "used", "used_since")
+
+func (g *Grant) fields() []any {
+	return []any{&g.Project, &g.Name, &g.Limit, &g.Period, asJSON(&g.Secrets), instant{&g.ExpiresAt}, &g.Used, &g.UsedSince}
+}
+
+// PutGrant stores a grant's terms. Its count is kept, unless reset is set or that count is of other terms.
+func (s *Store) PutGrant(g Grant, reset bool, event api.Event) error {
+	const anew = "$9 OR grants.period <> excluded.period OR grants.use_limit IS NULL"
+	return s.administer(event, change{grants.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
+		use_limit = excluded.use_limit, period = excluded.period, secrets = excluded.secrets, expires_at = excluded.expires_at,
+		used = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used END, used_since = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used_since END`,
+		append(g.fields(), reset)})
+}
+
+// DeleteGrant takes a grant away.
+func (s *Store) DeleteGrant(project string, name api.GrantName, event api.Event) error {
+	return s.administer(event, change{"DELETE FROM grants WHERE project_id = $1 AND name = $2", []any{project, name}})
+}
+
+// Grant returns one of a project's grants.
+func (s *Store) Grant(ctx context.Context, project string, name api.GrantName) (Grant, error) {
+	return one[Grant](ctx, s, grants.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+}
+
+// Grants returns a project's grants.
+func (s *Store) Grants(ctx context.Context, project string) ([]Grant, error) {
+	return all[Grant](ctx, s, grants.selectAll+"WHERE project_id = $1 ORDER BY name", project)
+}

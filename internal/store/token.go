@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Token is a credential, of which only a hash is kept.
+type Token struct {
+	ID        string
+	Project   string // empty for the admin's
+	Name      string
+	Hash      string
+	CreatedAt time.Time
+	ExpiresAt time.Time
+	RevokedAt time.Time
+}
+
+const selectTokens = "SELECT id, COALESCE(project_id, ''), name, hash, created_at, expires_at, revoked_at FROM tokens "
+
+func (t *Token) fields() []any {
+	return []any{&t.ID, &t.Project, &t.Name, &t.Hash, instant{&t.CreatedAt}, instant{&t.ExpiresAt}, instant{&t.RevokedAt}}
+}
+
+func (t *Token) key() string { return t.ID }
+
+// CreateToken stores a token. With replace, it revokes the others of the same name and project.
+func (s *Store) CreateToken(t Token, replace bool, event api.Event) error {
+	return s.administer(event,
+		change{
+			"UPDATE tokens SET revoked_at = $3 WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND revoked_at IS NULL",
+			[]any{t.Project, t.Name, instant{&t.CreatedAt}, replace},
+		},
+		change{"INSERT INTO tokens (id, project_id, name, hash, created_at, expires_at, revoked_at) VALUES ($1, NULLIF($2, ''), $3, $4, $5, $6, $7)", t.fields()})
+}
+
+// RevokeTokens revokes one of a project's tokens, or all of them if id is empty.
+func (s *Store) RevokeTokens(project, id string, event api.Event) error {
+	return s.administer(event, change{
+		"UPDATE tokens SET revoked_at = $3 WHERE project_id = $1 AND $2 IN (id, '') AND revoked_at IS NULL", []any{project, id, Now().UnixMicro()},
+	})
+}
+
+// Token returns one of a project's tokens.
+func (s *Store) Token(ctx context.Context, project, id string) (Token, error) {
+	return one[Token](ctx, s, selectTokens+"WHERE project_id = $1 AND id = $2", project, id)
+}
+
+// TokenByHash returns one token.
+func (s *Store) TokenByHash(ctx context.Context, hash string) (Token, error) {
+	return one[Token](ctx, s, selectTokens+"WHERE hash = $1", hash)
+}
+
+// AnyAdminToken returns one of the admin's tokens. There is one from the first start on.
+func (s *Store) AnyAdminToken(ctx context.Context) (Token, error) {
+	return one[Token](ctx, s, selectTokens+"WHERE project_id IS NULL LIMIT 1")
+}
+
+// Tokens lists a project's tokens.
+func (s *Store) Tokens(ctx context.Context, project string, p api.Page) (api.List[Token], error) {
+	return page[Token](ctx, s, p, nil, selectTokens+"WHERE project_id = $1", project)
+}
