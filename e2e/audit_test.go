@@ -18,12 +18,6 @@ func kindsOf(events []api.Event) (kinds []string) {
 	return kinds
 }
 
-// awaitEnds waits for the events of commands' ends, which follow their replies.
-func (s *server) awaitEnds(t *testing.T, count int) {
-	t.Helper()
-	eventually(t, "the ends are on record", func() bool { return len(s.events(t, api.EventFilter{Kind: api.KindCommandEnd})) == count })
-}
-
 func TestAuditRetellsWhatAnAgentDid(t *testing.T) {
 	s := oneProject(t, allGrants...)
 	value, token := newValue(), must(s.Identity(t.Context()))(t).TokenID
@@ -35,7 +29,6 @@ func TestAuditRetellsWhatAnAgentDid(t *testing.T) {
 	b.http(t, "GET", b.rawPath("notes"), "")
 	refused(t, errorOf(b.read(t, "missing")), api.NotFound)
 	must(b.try(t, api.ExecRequest{Command: api.Command{Cmd: `echo "$S"; printf '\033[2Jforged\n'; exit 3`, Env: env}}))(t)
-	s.awaitEnds(t, 1)
 	p := b.startWithStdin(t, "cat")
 	must(p.send(t, api.Input{Data: "typed\n", Await: awaiting("typed")}))(t)
 	s.job(t, command("echo elsewhere"))
@@ -45,7 +38,6 @@ func TestAuditRetellsWhatAnAgentDid(t *testing.T) {
 	lacks(t, told, value, "a-key-of-the-caller", "private content", "elsewhere", "\x1b")
 
 	must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
-	s.awaitEnds(t, 3)
 	events := s.events(t, api.EventFilter{SandboxID: b.SandboxID})
 	equal(t, "the events", strings.Join(kindsOf(events[:11]), " "), "sandbox.create:ok file.write:ok file.read:ok file.read:started file.read:ok refusal:not_found "+
 		"command.start:started secret.use:ok command.end:exited command.start:started command.stdin:ok")

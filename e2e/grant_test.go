@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -131,7 +132,7 @@ func TestTermsOfAGrant(t *testing.T) {
 	equal(t, "the same terms again", *s.grant(t, api.GrantRun, api.SetGrantRequest{Limit: new(1), Period: api.PeriodMonth}).Remaining, 0)
 
 	spent := s.http(t, "POST", path+"/jobs", `{"command":"true"}`)
-	if wait, _ := strconv.Atoi(spent.Header.Get("Retry-After")); spent.StatusCode != 429 || wait < 1 || wait > 31*86400 {
+	if wait, _ := strconv.Atoi(spent.Header.Get("Retry-After")); spent.StatusCode != http.StatusTooManyRequests || wait < 1 || wait > 31*86400 {
 		t.Errorf("got %d with Retry-After %d", spent.StatusCode, wait)
 	}
 	_, advice, _ := strings.Cut(decode[api.ErrorBody](t, spent.body).Error.Message, "with: sublet ")

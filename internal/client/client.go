@@ -80,17 +80,22 @@ func (c *Client) open(ctx context.Context, route string, request any, upload io.
 	inQuery := method == http.MethodGet || method == http.MethodDelete || upload != nil
 	query := url.Values{}
 	for name, value := range fields {
+		place := "{" + name + "}"
+		inPath := strings.Contains(target, place)
+		if !inPath && !inQuery {
+			continue
+		}
 		var text string
 		if json.Unmarshal(value, &text) != nil {
 			text = string(value)
 		}
-		if place := "{" + name + "}"; strings.Contains(target, place) {
+		if inPath {
 			// Such a segment would turn the request into one for another route.
 			if strings.Trim(text, ".") == "" {
 				return nil, api.Errorf(api.InvalidArgument, "%s is missing", name)
 			}
 			target = strings.Replace(target, place, url.PathEscape(text), 1)
-		} else if inQuery {
+		} else {
 			query.Set(name, text)
 		}
 	}

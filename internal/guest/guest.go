@@ -74,7 +74,7 @@ func (g *guest) answer(conn *wire.Conn) {
 			refusal.Message = g.secrets.set.Load().Mask(refusal.Message) // it may name a file
 			reply = wire.Reply{Error: &refusal}
 		}
-		if conn.Send(reply) != nil || request.Streams() {
+		if conn.Send(reply) != nil || request.Streams() || err != nil {
 			return
 		}
 	}
@@ -141,14 +141,10 @@ func (g *guest) lease(r *wire.Lease) error {
 }
 
 func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
-	log := conn.TakeFile()
-	if log == nil {
-		return wire.Reply{}, errTooManyFiles
-	}
 	if r.Sole {
 		g.life.jobStarted()
 	}
-	p, err := g.startProcess(r, log)
+	p, err := g.startProcess(conn, r)
 	if r.Sole {
 		go func() {
 			if err == nil {
@@ -158,7 +154,6 @@ func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
 		}()
 	}
 	if err != nil {
-		log.Close()
 		return wire.Reply{}, err
 	}
 	return p.report(conn)

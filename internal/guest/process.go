@@ -29,8 +29,8 @@ type process struct {
 	swept chan struct{}  // closed when its tree is gone; nil unless we end the tree
 }
 
-// startProcess runs a command that writes to log. On success it owns log.
-func (g *guest) startProcess(r *wire.Start, log *os.File) (*process, error) {
+// startProcess readies a command, and runs it once its log has come.
+func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	variables, err := g.secrets.admit(r.Env)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,12 @@ func (g *guest) startProcess(r *wire.Start, log *os.File) (*process, error) {
 		p.stdin.close()
 		return nil, err
 	}
-	if err := p.spawn(g.processes, c, &child); err != nil {
+	log, err := awaitLog(conn)
+	if err == nil {
+		err = p.spawn(g.processes, c, &child)
+	}
+	if err != nil {
+		log.Close()
 		p.stdin.close()
 		p.output.close()
 		return nil, err
@@ -57,6 +62,15 @@ func (g *guest) startProcess(r *wire.Start, log *os.File) (*process, error) {
 	p.output.start(log, r.LogCap, p.pid)
 	go p.supervise(g.processes, r)
 	return p, nil
+}
+
+func awaitLog(conn *wire.Conn) (*os.File, error) {
+	err := conn.Receive(new(bool))
+	log := conn.TakeFile()
+	if err == nil && log == nil {
+		err = errTooManyFiles
+	}
+	return log, err
 }
 
 func (p *process) spawn(t *table, c *command, child *descriptors) error {

@@ -116,7 +116,7 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 		return err
 	}
 	p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
-	if err := p.Start(j, wire.Start{Script: "touch /work/file && uname -r", Sole: true}); err != nil {
+	if err := p.Start(j, wire.Start{Script: "touch /work/file && uname -r", Sole: true}, func() error { return nil }); err != nil {
 		return errors.Join(err, j.Destroy())
 	}
 	p.Wait(ctx, jail.CallPatience)

@@ -24,7 +24,10 @@ func insertEvent(e api.Event) change {
 }
 
 // Record adds an event that goes with no change of a record.
-func (s *Store) Record(e api.Event) error { return s.write([]api.Event{e}) }
+func (s *Store) Record(e api.Event) error {
+	s.CatchUp()
+	return s.write([]api.Event{e})
+}
 
 // NextEvent returns a channel that is closed when the next event is recorded.
 func (s *Store) NextEvent() <-chan struct{} {

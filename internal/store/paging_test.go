@@ -31,7 +31,7 @@ func TestPages(t *testing.T) {
 			add := func(project string, n int) {
 				job := Job{ID: NewID("job"), Project: project, Status: api.StatusRunning, Command: fmt.Sprint(n), CreatedAt: Now()}
 				if job.Metadata = (Labels{"odd": fmt.Sprint(n % 2), "all": ""}); n < 4 {
-					job.Status, job.Ending.At = api.StatusDone, Now()
+					job.Status, job.At = api.StatusDone, Now()
 				}
 				must(t, s.CreateJob(job, Receipt{}))
 			}

@@ -30,6 +30,7 @@ func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " 
 
 // create inserts an object along with its receipt. It can return a [SpentError].
 func (s *Store) create(object change, id string, r Receipt) error {
+	s.CatchUp() // so that the trail has the end of one command before the start of the next
 	changes := []change{object}
 	if key := r.Key; key.Name != "" {
 		// It takes the place of an expired one.

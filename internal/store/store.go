@@ -32,6 +32,7 @@ var migrations embed.FS
 type Store struct {
 	db *sql.DB
 	writer
+	backlog
 	statements sync.Map // of *sql.Stmt, by query
 }
 
@@ -86,10 +87,14 @@ func migrate(ctx context.Context, db *sql.DB) error {
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return errors.Join(s.writer.close(), s.db.Close()) }
+func (s *Store) Close() error {
+	s.CatchUp()
+	return errors.Join(s.close(), s.db.Close())
+}
 
 // Snapshot writes the database, as it is at one moment, to a new file.
 func (s *Store) Snapshot(ctx context.Context, file string) error {
+	s.CatchUp()
 	_, err := s.db.ExecContext(ctx, "VACUUM INTO $1", file)
 	return err
 }

@@ -65,6 +65,7 @@ func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api
 	if err := t.checkProject(ctx, r.ProjectID); err != nil {
 		return api.List[api.Event]{}, err
 	}
+	t.Store.CatchUp()
 	return t.Store.Events(ctx, store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}, r.Page)
 }
 

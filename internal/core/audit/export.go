@@ -54,6 +54,7 @@ func (x *export) prepare(ctx context.Context) error {
 	if err := x.checkProject(ctx, x.ProjectID); err != nil {
 		return err
 	}
+	x.Store.CatchUp()
 	if x.Last > 0 {
 		before, err := x.Store.EventID(ctx, x.query, x.Last)
 		if x.After = max(x.After, before); err != nil {

@@ -17,7 +17,7 @@ var errTooLarge = api.Errorf(api.TooLarge, "one transfer holds at most %d GiB; c
 
 // download makes a call that is answered with a body, and copies up to limit bytes of it to w.
 func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writer, limit int64) (wire.Reply, error) {
-	conn, err := j.Open(request, nil)
+	conn, err := j.Open(request)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -48,7 +48,7 @@ func download(ctx context.Context, j *jail.Jail, request wire.Request, w io.Writ
 
 // upload makes a call whose request is followed by what r yields.
 func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader) (wire.Reply, error) {
-	conn, err := j.Open(request, nil)
+	conn, err := j.Open(request)
 	if err != nil {
 		return wire.Reply{}, err
 	}

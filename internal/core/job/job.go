@@ -101,19 +101,20 @@ func (j *job) awaitSlot() {
 // start runs the job. A sandbox that cannot be set up is the job's failure; the
 // only error is that of save, which stores the record.
 func (j *job) start(r api.RunJobRequest, env wire.Env, save func(store.Job) error) error {
-	sandbox, setupErr := j.service.Workspaces.Sandbox(context.Background(), r.ProjectID, r.Workspace)
-	saveErr := save(j.change(func(record *store.Job) {
+	sandbox, err := j.service.Workspaces.Sandbox(context.Background(), r.ProjectID, r.Workspace)
+	started := j.change(func(record *store.Job) {
 		record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
 		if j.jail = sandbox; sandbox != nil {
 			record.Jail = sandbox.Name
 		}
-	}))
-	err := errors.Join(setupErr, saveErr)
+	})
+	record := sync.OnceValue(func() error { return save(started) })
 	if err == nil {
 		err = j.process.Start(sandbox, wire.Start{
 			Script: r.Command, Argv: r.Argv, Env: env, OpenStdin: r.Stdin, Timeout: seconds(r.Timeout), Sole: true,
-		})
+		}, record)
 	}
+	saveErr := record() // a job that failed before that has a record too
 	if err != nil {
 		j.fail(err)
 	}

@@ -1,7 +1,7 @@
 // Package job runs one-off commands, each in a sandbox of its own.
 //
 // A job waits in its project's queue until a slot is free. Its record says
-// "running" before its command is sent to the guest, so no crash can make it
+// "running" before the guest may run its command, so no crash can make it
 // run twice.
 package job
 

@@ -175,6 +175,7 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 		record, running := l.record, slices.Collect(maps.Values(l.processes))
 		l.mu.Unlock()
 
+		l.service.Store.CatchUp()
 		l.endErr = l.service.Store.UpdateSandbox(record, api.Event{
 			Kind: api.KindSandboxEnd, Outcome: string(record.EndReason), ProjectID: l.project, TokenID: record.CreatedBy, SandboxID: l.id,
 		})

@@ -110,12 +110,15 @@ func (l *lease) start(record store.Process, pass *admit.Pass, event api.Event, s
 	if err != nil {
 		return nil, err
 	}
-	records := l.service.Store
-	if err = pass.Commit(event, func(receipt store.Receipt) error { return records.CreateProcess(record, receipt) }); err == nil {
-		if err = p.Start(l.jail, start); err != nil {
-			record.Reason = api.ReasonSetupFailed
-			err = errors.Join(err, records.DeleteProcess(record, pass.Receipt(), l.service.endEvent(l.project, record)))
-		}
+	records, committed := l.service.Store, false
+	err = p.Start(l.jail, start, func() error {
+		err := pass.Commit(event, func(receipt store.Receipt) error { return records.CreateProcess(record, receipt) })
+		committed = err == nil
+		return err
+	})
+	if err != nil && committed {
+		record.Reason = api.ReasonSetupFailed
+		err = errors.Join(err, records.DeleteProcess(record, pass.Receipt(), l.service.endEvent(l.project, record)))
 	}
 	if err != nil {
 		refused.Store(true)
@@ -138,16 +141,20 @@ func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Proc
 	}
 	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) {
 		// The log has the ending too, so the reply need not wait for the record.
-		go func() {
+		l.service.Store.Soon(func() {
 			if refused.Load() || l.service.recordEnding(l.project, record, ending) {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				delete(l.processes, record.ID)
+				go l.untrack(record.ID) // a stalled guest can hold the lock, and others wait for the backlog
 			}
-		}()
+		})
 	})
 	l.processes[record.ID] = tracked{p, record.CreatedBy}
 	return p, nil
+}
+
+func (l *lease) untrack(id string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.processes, id)
 }
 
 func (s *Service) endEvent(project string, r store.Process) api.Event {

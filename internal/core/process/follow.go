@@ -80,7 +80,7 @@ type pacer struct {
 
 func (c *pacer) reached(cursor int64) {
 	if j := c.process.startedIn(); j != nil && !c.tried {
-		c.conn, _ = j.Open(wire.Request{Pace: c.process.ID}, nil)
+		c.conn, _ = j.Open(wire.Request{Pace: c.process.ID})
 		c.tried = true
 	}
 	if c.conn != nil && errors.Join(c.conn.SetWriteDeadline(time.Now().Add(heartbeat)), c.conn.Send(cursor)) != nil {

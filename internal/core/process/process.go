@@ -84,24 +84,17 @@ func (p *Process) runsIn(j *jail.Jail) {
 	close(p.started)
 }
 
-// Start runs the command in j. An error means that it did not run and never
-// will; the caller then calls [Process.Finish].
-func (p *Process) Start(j *jail.Jail, start wire.Start) error {
-	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// Start runs the command in j, if record succeeds. The guest gets ready while
+// that writes. An error means that the command did not run and never will; the
+// caller then calls [Process.Finish].
+func (p *Process) Start(j *jail.Jail, start wire.Start, record func() error) error {
+	start.ID, start.LogCap = p.ID, p.logs.Cap
+	conn, err := j.Open(wire.Request{Start: &start})
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	start.ID, start.LogCap = p.ID, p.logs.Cap
-	conn, err := j.Open(wire.Request{Start: &start}, log)
-	if err == nil {
-		// Only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
-		if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
-			conn.Close()
-			err = reply.Error
-		}
-	}
-	if err != nil {
+	if err := p.proceed(conn, record); err != nil {
+		conn.Close()
 		_ = os.Remove(p.logPath()) // an empty file is no harm
 		return err
 	}
@@ -110,12 +103,31 @@ func (p *Process) Start(j *jail.Jail, start wire.Start) error {
 	return nil
 }
 
+func (p *Process) proceed(conn *wire.Conn, record func() error) error {
+	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if err := record(); err != nil {
+		return err
+	}
+	sendErr := conn.SendWithFile(true, log)
+	// Once that is sent, only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
+	if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
+		return reply.Error
+	} else if sendErr != nil {
+		return jail.Explain(sendErr)
+	}
+	return nil
+}
+
 // Resume follows a command that an earlier server started in j, which may be
 // nil. If the command has ended meanwhile, so has the Process on return.
 func (p *Process) Resume(j *jail.Jail) {
 	if j != nil && j.Alive() {
 		p.runsIn(j)
-		if conn, err := j.Open(wire.Request{Watch: p.ID}, nil); err == nil {
+		if conn, err := j.Open(wire.Request{Watch: p.ID}); err == nil {
 			if _, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
 				go p.watch(conn)
 				return

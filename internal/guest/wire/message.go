@@ -50,8 +50,9 @@ type Request struct {
 	// Shutdown ends every command, and is answered when their logs are complete.
 	Shutdown bool `json:"shutdown,omitempty"`
 
-	// Start comes with the log's descriptor. It is answered once the command
-	// runs, then whenever its log has grown, and last with Ending.
+	// Start has the guest get ready. It runs the command only on a second frame,
+	// which comes with the log's descriptor once the command is on record. It
+	// answers when the command runs, then whenever its log has grown, and last with Ending.
 	Start *Start `json:"start,omitempty"`
 	// Watch names a command whose replies, as for Start, a new server wants.
 	Watch string `json:"watch,omitempty"`

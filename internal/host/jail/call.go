@@ -24,7 +24,7 @@ var (
 
 // Call sends a request and returns the guest's one reply.
 func (j *Jail) Call(ctx context.Context, request wire.Request) (wire.Reply, error) {
-	conn, err := j.Open(request, nil)
+	conn, err := j.Open(request)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -53,8 +53,8 @@ func (j *Jail) closeIdle() {
 	}
 }
 
-// Open starts a call, and passes file along unless it is nil.
-func (j *Jail) Open(request wire.Request, file *os.File) (*wire.Conn, error) {
+// Open starts a call.
+func (j *Jail) Open(request wire.Request) (*wire.Conn, error) {
 	conn := j.idle.Swap(nil)
 	if conn == nil {
 		raw, err := j.dial()
@@ -63,7 +63,7 @@ func (j *Jail) Open(request wire.Request, file *os.File) (*wire.Conn, error) {
 		}
 		conn = wire.ServerSide(raw)
 	}
-	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.SendWithFile(request, file)); err != nil {
+	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.Send(request)); err != nil {
 		conn.Close()
 		return nil, Explain(err)
 	}

@@ -62,7 +62,7 @@ func (j *Jail) path(file string) string { return filepath.Join(j.launcher.folder
 
 // attach greets the guest and keeps the connection, whose end tells of its death.
 func (j *Jail) attach(ctx context.Context, env map[string]string) error {
-	conn, err := j.Open(wire.Request{Attach: &wire.Attach{Env: env}}, nil)
+	conn, err := j.Open(wire.Request{Attach: &wire.Attach{Env: env}})
 	if err != nil {
 		return err
 	}
