@@ -36,5 +36,6 @@ type SetSecretRequest struct {
 
 // RotatedKey reports a change of the master key.
 type RotatedKey struct {
-	Secrets int `json:"secrets" jsonschema:"Secrets that were encrypted again."`
+	Secrets    int    `json:"secrets" jsonschema:"Secrets that were encrypted again."`
+	OldKeyFile string `json:"old_key_file" jsonschema:"Where the old key is on the server. Only earlier backups need it."`
 }

@@ -20,7 +20,7 @@ import (
 
 func main() {
 	binary := flag.String("sublet", "bin/sublet", "the `binary` to measure")
-	rounds := flag.Int("rounds", 200, "samples of each measure")
+	rounds := flag.Int("rounds", 200, "samples of each measure of latency; those of output get a twentieth")
 	pause := flag.Duration("pause", 40*time.Millisecond, "rest before each sample")
 	flag.Parse()
 	if err := run(*binary, max(*rounds, 1), *pause); err != nil {
@@ -41,6 +41,22 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := interleave(ctx, rows, rounds, pause); err != nil {
+		return err
+	}
+	// Afterwards, since writing its logs to disk would disturb the others.
+	output, err := s.masking(ctx)
+	if err == nil {
+		err = interleave(ctx, []comparison{output}, max(rounds/20, 1), pause)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Samples are interleaved and %v apart. Times are the median and the 99th percentile.\n\n", pause)
+	return report(append(rows, output))
+}
+
+func interleave(ctx context.Context, rows []comparison, rounds int, pause time.Duration) error {
 	var measures []*measure
 	for _, row := range rows {
 		for _, m := range []*measure{row.ours, row.floor} {
@@ -49,7 +65,7 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 			}
 		}
 	}
-	const warmUp = 5
+	warmUp := 1 + rounds/50
 	for round := range warmUp + rounds {
 		for _, m := range measures {
 			if err := m.sample(ctx, pause, round >= warmUp); err != nil {
@@ -57,8 +73,7 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 			}
 		}
 	}
-	fmt.Printf("%d samples of each, interleaved, %v apart. Times are the median and the 99th percentile.\n\n", rounds, pause)
-	return report(rows)
+	return nil
 }
 
 // A measure is something that is timed again and again.

@@ -8,6 +8,8 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
+var project = api.InProject{ProjectID: "default"}
+
 // A comparison sets a measure against its floor. The goal bounds the ratio of their medians.
 type comparison struct {
 	ours, floor *measure
@@ -66,7 +68,7 @@ func (s *server) createAndExec() *measure {
 
 // job runs in the default workspace, as an agent's does.
 func (s *server) job(ctx context.Context) error {
-	job, err := s.RunJob(ctx, api.RunJobRequest{InProject: api.InProject{ProjectID: "default"}, Command: "true", JobView: api.JobView{Wait: 30}})
+	job, err := s.RunJob(ctx, api.RunJobRequest{InProject: project, Command: "true", JobView: api.JobView{Wait: 30}})
 	return succeeded(job.Outcome, err)
 }
 

@@ -15,6 +15,7 @@ import (
 // A server is a "sublet serve" with default settings and a state folder of its own.
 type server struct {
 	*client.Client
+	admin   *client.Client
 	binary  string
 	state   state.Folder
 	process *exec.Cmd
@@ -42,7 +43,11 @@ func startServer(binary string) (*server, error) {
 		return nil, errors.Join(s.process.Wait(), fmt.Errorf("the server did not start: %s", &log), os.RemoveAll(folder))
 	}
 	s.Client = &client.Client{Locate: func() (string, error) { return strings.TrimSpace(url), nil }}
-	if s.Token, err = s.state.Token("default"); err != nil {
+	s.admin = &client.Client{Locate: s.Locate}
+	if s.Token, err = s.state.Token(project.ProjectID); err == nil {
+		s.admin.Token, err = s.state.Token(state.AdminToken)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.stop())
 	}
 	return s, nil

@@ -34,7 +34,7 @@ func TestAuditRetellsWhatAnAgentDid(t *testing.T) {
 	s.job(t, command("echo elsewhere"))
 
 	told := finish(t, s.cli("audit", "--sandbox", b.SandboxID, "--with-output")).stdout
-	contains(t, told, "path=notes", "path=missing", "env=OWN S", "a/b", "exited 3", "\n    | [masked:a/b]\n    | \\x1b[2Jforged\n", "cat\n    | typed\n")
+	contains(t, told, "content=(15 bytes),path=notes", "path=missing", "env=OWN S", "a/b", "exited 3", "\n    | [masked:a/b]\n    | \\x1b[2Jforged\n", "cat\n    | typed\n")
 	lacks(t, told, value, "a-key-of-the-caller", "private content", "elsewhere", "\x1b")
 
 	must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
@@ -70,6 +70,8 @@ func TestAuditFilters(t *testing.T) {
 	equal(t, "by token and kind", s.events(t, api.EventFilter{TokenID: id.TokenID, Kind: api.KindRefusal}), all[8:])
 	equal(t, "by time", s.events(t, api.EventFilter{Since: all[1].Time, Until: all[3].Time}), all[1:3])
 	equal(t, "from another project", s.newProject(t).events(t, api.EventFilter{JobID: job.JobID}), nil)
+
+	contains(t, finish(t, s.cli("audit", "--token", s.Token)).stderr, "starts with tok_")
 
 	first := must(s.admin(t).ListEvents(t.Context(), api.ListEventsRequest{InProject: s.project, Page: api.Page{Limit: 8}}))(t)
 	equal(t, "the newest", first.Data[0], all[8])
@@ -122,6 +124,9 @@ func TestRetention(t *testing.T) {
 
 	s.flags = []string{"--keep-records", "1s", "--keep-audit", "1s"}
 	s.crash(t)
+	s.flags = nil // the periods are remembered
+	s.crash(t)
+	job = s.job(t, command("true"))
 	eventually(t, "the records and events are gone", func() bool {
 		return api.CodeOf(errorOf(s.GetSandbox(t.Context(), ended.InSandbox))) == api.NotFound && s.events(t, api.EventFilter{JobID: job.JobID}) == nil &&
 			len(must(s.ListJobs(t.Context(), api.ListJobsRequest{InProject: s.project}))(t).Data) == 0

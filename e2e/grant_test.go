@@ -140,14 +140,29 @@ func TestTermsOfAGrant(t *testing.T) {
 	equal(t, "left after it", s.left(t, api.GrantRun), 1)
 	equal(t, "a reset", *s.grant(t, api.GrantRun, api.SetGrantRequest{Limit: new(2), Period: api.PeriodMonth, Reset: true}).Remaining, 2)
 
-	s.asAdmin(t, "PUT", path+"/grants/secrets.use", `{"secrets":[]}`)
-	refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Env: env})), api.PermissionDenied, "does not cover")
+	for _, none := range []string{`[]`, `""`} {
+		s.asAdmin(t, "PUT", path+"/grants/secrets.use", `{"secrets":`+none+`}`)
+		refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Env: env})), api.PermissionDenied, "does not cover")
+	}
+	equal(t, "a right guess beyond the grant", s.job(t, command(": dummy-value")).Command, ": dummy-value")
 	s.asAdmin(t, "PUT", path+"/grants/sandbox.rent", `{"limit":0}`)
 	refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{})), api.QuotaExceeded, "0 of its 0")
 	contains(t, s.http(t, "POST", path+"/jobs", `{"command":"true","network":true}`).body, "permission_denied", "network.egress")
 	s.grant(t, api.GrantRun, api.SetGrantRequest{ExpiresAt: time.Now().Add(-time.Second)})
 	refused(t, errorOf(s.tryJob(t, command("true"))), api.PermissionDenied, "expired at", "sublet grant set executor.run")
 	lacks(t, s.http(t, "POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).body, `"name":"executor_run"`)
+}
+
+func TestCallThatWaitsForRoomMeetsThePolicyOfThen(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	s.limit(t, api.Limits{MaxSandboxes: new(0)})
+	waiting := make(chan error)
+	go func() { waiting <- errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{WaitS: 120})) }()
+	time.Sleep(200 * time.Millisecond) // if it is not waiting yet, it is refused all the same
+	s.grant(t, api.GrantRent, api.SetGrantRequest{Limit: new(0)})
+	s.limit(t, api.Limits{})
+	refused(t, <-waiting, api.QuotaExceeded, "sandbox.rent")
+	equal(t, "slots taken", must(s.Overview(t.Context(), s.project))(t).Limits.Sandboxes, 0)
 }
 
 func TestQueuedJobGetsItsSecretsWhenItStarts(t *testing.T) {

@@ -94,12 +94,13 @@ func TestRevokingATokenCutsItOffAtOnce(t *testing.T) {
 	go func() {
 		waiting <- errorOf(agent.Exec(t.Context(), api.ExecRequest{InSandbox: ours.InSandbox, Command: api.Command{Cmd: "touch began; sleep 600"}, TimeoutS: 600}))
 	}()
+	must(agent.Exec(t.Context(), api.ExecRequest{InSandbox: ours.InSandbox, Command: api.Command{Cmd: "nohup sleep 600 >/dev/null 2>&1 &"}}))(t)
 	ours.sh(t, "until [ -e began ]; do sleep 0.02; done")
 
 	must(s.admin(t).RevokeToken(t.Context(), api.RevokeTokenRequest{InToken: id}))(t)
 	refused(t, <-waiting, api.Unauthenticated, "revoked")
 	refused(t, errorOf(agent.Identity(t.Context())), api.Unauthenticated, "revoked")
-	equal(t, "what runs on", ours.sleepers(t), "2")
+	eventually(t, "all three run on", func() bool { return ours.sleepers(t) == "3" })
 
 	ended := must(s.admin(t).RevokeToken(t.Context(), api.RevokeTokenRequest{InToken: id, Terminate: true}))(t)
 	equal(t, "sandboxes, jobs and processes ended", [3]int{ended.Sandboxes, ended.Jobs, ended.Processes}, [3]int{1, 2, 1})

@@ -54,7 +54,8 @@ func TestValueIsNowhereButInTheCommand(t *testing.T) {
 		equal(t, "across the pause", s.poll(t, job, 0).Output, "[masked:a/b]\n[masked:a/b]\n")
 
 		// Callers who know the value, and write it where it does not belong.
-		lacks(t, s.job(t, api.RunJobRequest{Command: ": " + value, Env: env}).Command, value)
+		lacks(t, s.job(t, api.RunJobRequest{Command: ": " + value, Metadata: map[string]string{"key": value}}).Command, value)
+		equal(t, "in a sandbox", b.sh(t, "echo "+value), "[masked:a/b]\n")
 		refused(t, errorOf(b.read(t, value)), api.NotFound)
 		lacks(t, s.asAdmin(t, "PUT", "/v1/projects/default/secrets/a/c", `{"value":"x","encoding":"`+value+`"}`).body, value)
 		for _, path := range []string{"/secrets", "/secrets/a/b", "/audit", "/jobs"} {
@@ -190,7 +191,9 @@ func TestMasterKey(t *testing.T) {
 		file := s.state.Path("master.key")
 		equal(t, "its mode", must(os.Stat(file))(t).Mode().Perm(), fs.FileMode(0o600))
 		first := must(s.state.ReadLine("master.key"))(t)
-		equal(t, "secrets rotated", must(s.admin(t).RotateKey(t.Context()))(t).Secrets, 1)
+		rotated := must(s.admin(t).RotateKey(t.Context()))(t)
+		equal(t, "secrets rotated, and the old key", fmt.Sprint(rotated.Secrets, string(must(os.ReadFile(rotated.OldKeyFile))(t))), "1"+first+"\n")
+		check(t, os.Remove(rotated.OldKeyFile))
 		equal(t, "after the rotation", s.job(t, use).Output, "5\n")
 		second := must(s.state.ReadLine("master.key"))(t)
 		s.stop(t, syscall.SIGTERM)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -37,20 +36,20 @@ func parseDuration(text string) (time.Duration, error) {
 func (s *seconds) String() string { return strconv.Itoa(int(*s)) }
 func (s *seconds) Type() string   { return "duration" }
 
-// period is a flag that takes a duration, or 0 for ever.
-type period time.Duration
+// period is a flag that takes a duration, or 0 for ever. It needs a unit: 90 would be seconds, and delete 90 days.
+type period struct{ into **time.Duration }
 
-func (p *period) Set(text string) error {
+func (p period) Set(text string) error {
 	duration, err := parseDuration(text)
-	if err != nil || duration != 0 && duration < time.Second {
-		return errors.New("give a duration of a second or more, such as 12h or 30d, or 0 for ever")
+	if number, _ := strconv.Atoi(text); err != nil || number != 0 || duration != 0 && duration < time.Second {
+		return errors.New("give a duration with a unit, such as 12h or 30d, or 0 for ever")
 	}
-	*p = period(duration)
+	*p.into = new(duration.Truncate(time.Second))
 	return nil
 }
 
-func (p *period) String() string { return fmt.Sprintf("%gd", time.Duration(*p).Hours()/24) }
-func (p *period) Type() string   { return "duration" }
+func (p period) String() string { return "" }
+func (p period) Type() string   { return "duration" }
 
 // moment is a flag that takes a time, a date, or a duration from now in the given direction.
 type moment struct {

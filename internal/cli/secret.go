@@ -97,6 +97,10 @@ func readValue(name string) ([]byte, error) {
 		_ = unix.IoctlSetInt(stdin, unix.TCFLSH, unix.TCIFLUSH)
 		return nil, errors.New("more than one line was pasted, and nothing was stored; pipe in a value of several lines")
 	}
+	const terminalLineBytes = 4095 // past which a terminal drops what is typed
+	if len(value) >= terminalLineBytes {
+		return nil, errors.New("the value is too long for a prompt, and nothing was stored; pipe it in")
+	}
 	return value, err
 }
 
@@ -209,7 +213,8 @@ func (a *app) secretRotateKey() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(rotated, fmt.Sprintf("Encrypted %s under a new %s. Keep a copy of it; earlier backups still need the old one.", count(rotated.Secrets, "secret"), vault.KeyFile))
+			return a.print(rotated, fmt.Sprintf("Encrypted %s under a new %s; keep a copy of it.\nOnly earlier backups need the old key. Move it away or delete it: %s",
+				count(rotated.Secrets, "secret"), vault.KeyFile, rotated.OldKeyFile))
 		}),
 	}
 }

@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/server"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -33,8 +31,7 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	const day = 24 * time.Hour
-	config := server.Config{LogCap: 64 << 20, Keep: retention.Periods{Records: 30 * day, Logs: 7 * day, Audit: 90 * day}}
+	config := server.Config{LogCap: 64 << 20}
 	var background bool
 	command := &cobra.Command{
 		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
@@ -63,9 +60,9 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")
-	flags.Var((*period)(&config.Keep.Records), "keep-records", "how long to keep ended sandboxes, processes and jobs; 0 for ever")
-	flags.Var((*period)(&config.Keep.Logs), "keep-logs", "how long to keep the output of ended commands; 0 for ever")
-	flags.Var((*period)(&config.Keep.Audit), "keep-audit", "how long to keep audit events; 0 for ever")
+	flags.Var(period{&config.Keep.Records}, "keep-records", "how long to keep ended sandboxes, processes and jobs; 0 for ever (default as last set, or 30d)")
+	flags.Var(period{&config.Keep.Logs}, "keep-logs", "how long to keep the output of ended commands; 0 for ever (default as last set, or 7d)")
+	flags.Var(period{&config.Keep.Audit}, "keep-audit", "how long to keep audit events; 0 for ever (default as last set, or 90d)")
 	flags.BoolVar(&background, "background", false, "started by another command, which reads the URL from stdout")
 	flags.BoolVar(&config.Paused, "paused", false, `start no queued job, for "sublet stop --all"`)
 	flags.Lookup("background").Hidden, flags.Lookup("paused").Hidden = true, true

@@ -16,8 +16,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// untold are the arguments that only shape a reply or carry content, and one that the event has anyway.
-var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", "cursor", "result_offset", "input_offset", "encoding", "project_id"}
+// untold are the arguments that only shape a reply or carry content, one that the event has anyway, and a secret's value, of which even the length is withheld.
+var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", "cursor", "result_offset", "input_offset", "encoding", "project_id", "value"}
 
 // describe returns a call as the audit trail tells it. Of one that is not well
 // formed it keeps only the ids, since a value may be in the wrong argument.
@@ -30,7 +30,9 @@ func (o *Operation) describe(caller project.Caller, given map[string]json.RawMes
 	for _, a := range o.Arguments {
 		field := request.FieldByIndex(a.index)
 		switch {
-		case field.IsZero() || a.isContent || slices.Contains(untold, a.Name):
+		case field.IsZero() || slices.Contains(untold, a.Name):
+		case a.isContent:
+			e.Arguments[a.Name] = fmt.Sprintf("(%d bytes)", field.Len())
 		case ids[a.Name] != nil:
 			if store.IsID(field.String()) {
 				*ids[a.Name] = field.String()

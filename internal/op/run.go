@@ -41,7 +41,13 @@ func (o *Operation) Permit(caller project.Caller) error {
 func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
-	describe := func() api.Event { return call.Audit.Scrub(o.describe(call.Caller, given, request, malformed == nil)) }
+	describe := func() api.Event {
+		event := o.describe(call.Caller, given, request, malformed == nil)
+		if o.Path == secretPath {
+			return event // only names, and an import would rebuild the masks for each
+		}
+		return call.Audit.Scrub(event)
+	}
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {
 		call.Call = describe()
@@ -59,8 +65,8 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 	if refusal == nil {
 		return result, nil
 	}
-	// A caller who stops reading has been refused nothing.
-	if !audited && ctx.Err() != nil {
+	// A caller who stops waiting has been refused nothing, but a copy that broke off needs its outcome.
+	if o.Audit == "" && ctx.Err() != nil {
 		return nil, refusal
 	} else if !audited {
 		call.Call = describe()

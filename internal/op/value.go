@@ -36,7 +36,9 @@ func (a *Argument) set(field reflect.Value, raw json.RawMessage) (present bool, 
 
 	// Many clients send every value as a string.
 	if isString {
-		if raw = json.RawMessage(strings.TrimSpace(content)); len(raw) == 0 || string(raw) == "null" {
+		if raw = json.RawMessage(strings.TrimSpace(content)); len(raw) == 0 && a.emptyIsSet {
+			raw = json.RawMessage("[]") // as absent, it would grant everything
+		} else if len(raw) == 0 || string(raw) == "null" {
 			return false, nil
 		}
 	}

@@ -95,7 +95,8 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.wire(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.ensureTokens(ctx), s.services.Administration.ApplyLimits(ctx)); err != nil {
+	admin := s.services.Administration
+	if err := errors.Join(s.ensureTokens(ctx), admin.ApplyLimits(ctx), admin.Retention.Keep(ctx, s.config.Keep)); err != nil {
 		return err
 	}
 	if err := errors.Join(s.services.Sandboxes.Recover(ctx, jails), s.services.Jobs.Recover(ctx, jails)); err != nil {

@@ -43,7 +43,7 @@ func (s *server) wire() (err error) {
 	all.Backups = &backup.Service{State: config.State, Store: s.store, Workspaces: all.Workspaces}
 	all.Administration = &admin.Service{
 		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
-		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs, Keep: config.Keep},
+		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs},
 	}
 	return os.MkdirAll(logs.Folder, 0o700)
 }

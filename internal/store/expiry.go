@@ -3,10 +3,30 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 // batch bounds the rows of one deletion, which calls have to wait for.
 const batch = "200"
+
+type period struct{ seconds int64 }
+
+func (p *period) fields() []any { return []any{&p.seconds} }
+
+// Retention returns the named period as it was last set.
+func (s *Store) Retention(ctx context.Context, name string) (time.Duration, error) {
+	p, err := one[period](ctx, s, "SELECT seconds FROM retention WHERE name = $1", name)
+	return time.Duration(p.seconds) * time.Second, err
+}
+
+// SetRetention stores a period.
+func (s *Store) SetRetention(name string, keep time.Duration, event api.Event) error {
+	return s.administer(event, change{
+		"INSERT INTO retention (name, seconds) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET seconds = excluded.seconds",
+		[]any{name, int64(keep / time.Second)},
+	})
+}
 
 // A Command names a process or a job, and so its log.
 type Command struct {

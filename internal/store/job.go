@@ -75,6 +75,6 @@ func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
 }
 
 // AbandonQueues makes every queued job one that a server will find to be lost.
-func (s *Store) AbandonQueues(event api.Event) error {
-	return s.administer(event, change{query: "UPDATE jobs SET status = 'running', request = '' WHERE status = 'queued'"})
+func (s *Store) AbandonQueues() error {
+	return s.write(nil, change{query: "UPDATE jobs SET status = 'running', request = '' WHERE status = 'queued'"})
 }

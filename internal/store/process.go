@@ -64,6 +64,11 @@ func (s *Store) Processes(ctx context.Context, sandbox string, p api.Page) (api.
 	return page[Process](ctx, s, p, nil, processes.selectAll+"WHERE sandbox_id = $1", sandbox)
 }
 
+// ProcessesBy returns the processes that a token started in a sandbox.
+func (s *Store) ProcessesBy(ctx context.Context, sandbox, token string) ([]Process, error) {
+	return all[Process](ctx, s, processes.selectAll+"WHERE sandbox_id = $1 AND created_by = $2", sandbox, token)
+}
+
 // LiveProcesses returns this node's processes that have no end on record.
 func (s *Store) LiveProcesses(ctx context.Context) ([]Process, error) {
 	return all[Process](ctx, s, processes.selectAll+

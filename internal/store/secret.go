@@ -55,14 +55,14 @@ func (s *Store) SecretsOf(ctx context.Context, project string) ([]Secret, error)
 	return all[Secret](ctx, s, secrets.selectAll+"WHERE project_id = $1 ORDER BY name", project)
 }
 
-type count struct{ n int }
+// SecretTotals measure a set of secrets.
+type SecretTotals struct{ Count, SealedBytes int }
 
-func (c *count) fields() []any { return []any{&c.n} }
+func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.SealedBytes} }
 
-// CountOtherSecrets counts a project's secrets, apart from the named one.
-func (s *Store) CountOtherSecrets(ctx context.Context, project, name string) (int, error) {
-	c, err := one[count](ctx, s, "SELECT COUNT(*) FROM secrets WHERE project_id = $1 AND name <> $2", project, name)
-	return c.n, err
+// OtherSecrets measures a project's secrets, apart from the named one.
+func (s *Store) OtherSecrets(ctx context.Context, project, name string) (SecretTotals, error) {
+	return one[SecretTotals](ctx, s, "SELECT COUNT(*), COALESCE(SUM(LENGTH(sealed)), 0) FROM secrets WHERE project_id = $1 AND name <> $2", project, name)
 }
 
 // AllSecrets returns every project's secrets.

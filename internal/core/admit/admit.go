@@ -8,6 +8,7 @@ package admit
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/grant"
@@ -33,13 +34,22 @@ type Pass struct {
 
 	gate    *Gate
 	caller  project.Caller
+	secrets *mask.Set
 	receipt store.Receipt
 }
 
 // Admit admits a call with the given variables, which takes one use of each named grant.
 func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, env map[string]string, takes ...api.GrantName) (*Pass, error) {
+	// The call may have waited since its token was checked.
+	policy, err := g.Projects.Policy(ctx, caller.Project)
+	if err != nil {
+		return nil, err
+	}
+	caller.Grants = policy.Grants
 	p := &Pass{gate: g, caller: caller, receipt: store.Receipt{Key: key}}
-	var err error
+	if p.secrets, err = g.Vault.Masks(ctx, caller.Project); err != nil {
+		return nil, err
+	}
 	for _, name := range takes {
 		if err = p.take(ctx, name, 1); err != nil {
 			return nil, err
@@ -73,13 +83,25 @@ func (g *Gate) checkLeft(ctx context.Context, use store.Use) error {
 	return err
 }
 
-// Label returns the part of a command that its record keeps.
-func (p *Pass) Label(command string) string {
-	secrets := make([]mask.Secret, len(p.Env.Secrets))
-	for i, secret := range p.Env.Secrets {
-		secrets[i] = secret.Secret
+// mask hides the secrets that the caller has written out, for a record that the
+// caller can read. Those beyond its grant stay, or their marks would confirm a guess.
+func (p *Pass) mask(text string) string {
+	return p.secrets.MaskIf(text, func(span mask.Span) bool {
+		terms, refusal := p.caller.Grants.Find(api.GrantSecrets)
+		return refusal == nil && grant.Covers(terms, span.Name)
+	})
+}
+
+// Label returns what a record keeps of a command.
+func (p *Pass) Label(command string) string { return process.Label(p.mask(command)) }
+
+// Metadata returns what a record keeps of its labels.
+func (p *Pass) Metadata(labels map[string]string) map[string]string {
+	kept := maps.Clone(labels)
+	for name, value := range kept {
+		kept[name] = p.mask(value)
 	}
-	return process.Label(mask.NewSet(secrets).Mask(command))
+	return kept
 }
 
 // Commit calls save, which must store the receipt with the new object. The

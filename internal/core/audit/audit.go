@@ -5,9 +5,11 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
@@ -37,9 +39,9 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 		slog.Error("cannot mask an audit event, so its texts are left out", "error", err)
 		e.Command, e.Message, e.Arguments = "", "", nil
 	}
-	e.Command, e.Message = text.Start(secrets.Mask(e.Command), maxCommandBytes), text.Start(secrets.Mask(e.Message), maxTextBytes)
+	e.Command, e.Message = text.Start(secrets.Remask(e.Command), maxCommandBytes), text.Start(secrets.Remask(e.Message), maxTextBytes)
 	for name, value := range e.Arguments {
-		e.Arguments[name] = text.Start(secrets.Mask(value), maxTextBytes)
+		e.Arguments[name] = text.Start(secrets.Remask(value), maxTextBytes)
 	}
 	return e
 }
@@ -62,7 +64,7 @@ func (t *Trail) Ended(e api.Event, ending store.Ending) api.Event {
 
 // List returns a project's events, newest first.
 func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api.Event], error) {
-	if err := t.checkProject(ctx, r.ProjectID); err != nil {
+	if err := cmp.Or(checkIDs(r.EventFilter), t.checkProject(ctx, r.ProjectID)); err != nil {
 		return api.List[api.Event]{}, err
 	}
 	t.Store.CatchUp()
@@ -80,4 +82,13 @@ func (t *Trail) checkProject(ctx context.Context, id string) error {
 		return project.ErrNoProject
 	}
 	return err
+}
+
+func checkIDs(f api.EventFilter) error {
+	for _, id := range []struct{ argument, value, prefix string }{{"token_id", f.TokenID, "tok_"}, {"sandbox_id", f.SandboxID, "lse_"}, {"job_id", f.JobID, "job_"}} {
+		if id.value != "" && (!store.IsID(id.value) || !strings.HasPrefix(id.value, id.prefix)) {
+			return api.Errorf(api.InvalidArgument, "%s is not a whole id that starts with %s", id.argument, id.prefix)
+		}
+	}
+	return nil
 }

@@ -51,7 +51,7 @@ func (t *Trail) Export(ctx context.Context, r api.ExportEventsRequest, send func
 }
 
 func (x *export) prepare(ctx context.Context) error {
-	if err := x.checkProject(ctx, x.ProjectID); err != nil {
+	if err := cmp.Or(checkIDs(x.EventFilter), x.checkProject(ctx, x.ProjectID)); err != nil {
 		return err
 	}
 	x.Store.CatchUp()
@@ -96,7 +96,7 @@ func (x *export) tell(e *api.Event) (err error) {
 		}
 		// The guest masks only the secrets that its own sandbox was given.
 		secrets, err := x.Vault.Masks(context.Background(), e.ProjectID)
-		if e.Output = secrets.Mask(e.Output); err != nil {
+		if e.Output = secrets.Remask(e.Output); err != nil {
 			return err
 		}
 	}

@@ -79,7 +79,8 @@ func (s *Service) snapshot(ctx context.Context, folder string) ([]store.Workspac
 		return nil, err
 	}
 	workspaces, err := copied.AllWorkspaces(ctx)
-	return workspaces, errors.Join(err, copied.Close())
+	// By a restore, queued jobs have most likely run, and none may run twice. Their requests may hold keys, too.
+	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.Close())
 }
 
 func (s *Service) addWorkspace(entries *tar.Writer, record store.Workspace) error {

@@ -94,8 +94,7 @@ func settle(ctx context.Context, staging string) (Restored, error) {
 	projects, projectsErr := s.Projects(ctx)
 	workspaces, workspacesErr := s.AllWorkspaces(ctx)
 	secrets, secretsErr := s.AllSecrets(ctx)
-	// The jobs that were queued have most likely run since, and none may run twice.
 	err = errors.Join(projectsErr, workspacesErr, secretsErr,
-		s.AbandonQueues(api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "restore"}), s.Close())
+		s.Record(api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "restore"}), s.Close())
 	return Restored{CreatedAt: m.CreatedAt, Projects: len(projects), Workspaces: len(workspaces), Secrets: len(secrets)}, err
 }

@@ -111,7 +111,7 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, r api.RunJo
 	j := s.newJob(store.Job{
 		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
 		Command:   pass.Label(cmp.Or(r.Command, shellescape.QuoteCommand(r.Argv))),
-		Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: caller.TokenID, CreatedAt: store.Now(),
+		Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(),
 	}, slot)
 	create := func(record store.Job) error {
 		event := caller.Event(api.KindCommandStart)

@@ -60,23 +60,36 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 	return shown, err
 }
 
-// KillProcessesOf ends the running processes that a token started, and counts them.
-func (s *Service) KillProcessesOf(ctx context.Context, token string) (int, error) {
-	var started []*process.Process
+// KillProcessesOf ends the processes that a token started, and the children that
+// its ended ones have left behind. It counts those that were running.
+func (s *Service) KillProcessesOf(ctx context.Context, token string) (running int, err error) {
+	var killing errgroup.Group
+	killing.SetLimit(64)
 	for _, l := range s.leases() {
+		// First those that the lease knows, since one may be on its way to the store.
+		started := map[string]*process.Process{}
 		l.mu.Lock()
-		for _, p := range l.processes {
-			if p.createdBy == token && p.Ending().Reason == "" {
-				started = append(started, p.Process)
+		for id, p := range l.processes {
+			if p.createdBy == token {
+				started[id] = p.Process
 			}
 		}
 		l.mu.Unlock()
+		records, listErr := s.Store.ProcessesBy(ctx, l.id, token)
+		err = errors.Join(err, listErr)
+		for _, record := range records {
+			if started[record.ID] == nil {
+				started[record.ID] = s.handle(ctx, visit{lease: l}, record)
+			}
+		}
+		for _, p := range started {
+			if p.Ending().Reason == "" {
+				running++
+			}
+			killing.Go(func() error { return p.Kill(ctx, 0) })
+		}
 	}
-	var killing errgroup.Group
-	for _, p := range started {
-		killing.Go(func() error { return p.Kill(ctx, 0) })
-	}
-	return len(started), killing.Wait()
+	return running, errors.Join(err, killing.Wait())
 }
 
 func (s *Service) withProcess(

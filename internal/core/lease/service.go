@@ -51,11 +51,9 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 	patience := time.Duration(r.WaitS) * time.Second
 	r.WaitS = 0 // a repeat may change it
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
-		pass, err := s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), api.GrantRent)
-		if err != nil {
-			return err
-		}
-		slot, err := s.awaitRoom(ctx, caller.Project, patience)
+		pass, slot, err := s.admit(ctx, caller.Project, patience, func() (*admit.Pass, error) {
+			return s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), api.GrantRent)
+		})
 		if err == nil {
 			created, err = s.create(ctx, caller, r, slot, pass)
 		}
@@ -67,27 +65,35 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 	return created, err
 }
 
-func (s *Service) awaitRoom(ctx context.Context, project string, patience time.Duration) (*slots.Ticket, error) {
+// admit takes a slot for a call that passes the gate: before any wait for room, and again after it.
+func (s *Service) admit(ctx context.Context, project string, patience time.Duration, gate func() (*admit.Pass, error)) (*admit.Pass, *slots.Ticket, error) {
+	pass, err := gate()
+	if err != nil {
+		return nil, nil, err
+	}
 	slot := s.Slots.Request(project)
-	if !slot.Ready() {
-		select {
-		case <-slot.Granted():
-		case <-time.After(patience):
-		case <-ctx.Done():
-		}
+	if slot.Ready() {
+		return pass, slot, nil
 	}
-	if !slot.Ready() {
-		slot.Release()
-		return nil, api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
+	select {
+	case <-slot.Granted():
+		pass, err = gate()
+	case <-time.After(patience):
+		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
 			"An operator can raise that with: sublet project limits %s --max-sandboxes N", s.Slots.Usage(project).Limit, project)
+	case <-ctx.Done():
+		err = ctx.Err()
 	}
-	return slot, nil
+	if err != nil {
+		slot.Release()
+	}
+	return pass, slot, err
 }
 
 func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
-		Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata, Features: s.Supply.Features(),
+		Image: r.Image, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(),
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID,
 	}, slot)
 	defer func() {

@@ -3,6 +3,7 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,25 +13,50 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Periods say how long things are kept after their end. Zero is for ever.
-type Periods struct{ Records, Logs, Audit time.Duration }
+// Periods say how long things are kept after their end. Zero is for ever, and nil is as before.
+type Periods struct{ Records, Logs, Audit *time.Duration }
 
 // A Sweeper does the deleting.
 type Sweeper struct {
 	Store *store.Store
 	Logs  process.Logs
-	Keep  Periods
+
+	records, logs, audit time.Duration
+}
+
+// Keep sets the periods, and remembers them. Any command can start a server with
+// no settings, which must not delete what the operator chose to keep.
+func (s *Sweeper) Keep(ctx context.Context, given Periods) error {
+	const day = 24 * time.Hour
+	return errors.Join(
+		s.settle(ctx, "records", &s.records, given.Records, 30*day),
+		s.settle(ctx, "logs", &s.logs, given.Logs, 7*day),
+		s.settle(ctx, "audit", &s.audit, given.Audit, 90*day))
+}
+
+func (s *Sweeper) settle(ctx context.Context, name string, period, given *time.Duration, standard time.Duration) error {
+	last, err := s.Store.Retention(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		last, err = standard, nil
+	}
+	if *period = *cmp.Or(given, &last); err != nil || *period == last {
+		return err
+	}
+	return s.Store.SetRetention(name, *period, api.Event{
+		Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "set_retention", Arguments: map[string]string{name: period.String()},
+	})
 }
 
 // Run sweeps now, and again and again until ctx ends.
 func (s *Sweeper) Run(ctx context.Context) {
 	interval := time.Hour
-	for _, period := range []time.Duration{s.Keep.Records, s.Keep.Logs, s.Keep.Audit} {
+	for _, period := range []time.Duration{s.records, s.logs, s.audit} {
 		if period > 0 {
 			interval = min(interval, max(period/10, time.Second))
 		}
@@ -55,8 +81,8 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		return remove(ctx, time.Now().Add(-period))
 	}
 	return errors.Join(
-		older(repeat.Lifetime, s.Store.DeleteKeysBefore), older(s.Keep.Records, s.deleteRecords),
-		older(s.Keep.Logs, s.deleteLogs), older(s.Keep.Audit, s.Store.DeleteEventsBefore))
+		older(repeat.Lifetime, s.Store.DeleteKeysBefore), older(s.records, s.deleteRecords),
+		older(s.logs, s.deleteLogs), older(s.audit, s.Store.DeleteEventsBefore))
 }
 
 func (s *Sweeper) deleteRecords(ctx context.Context, before time.Time) error {

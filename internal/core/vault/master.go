@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -118,8 +119,13 @@ func (v *Vault) Rotate(ctx context.Context, event api.Event) (api.RotatedKey, er
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	// Earlier backups need the present key, and whoever rotates may have no other copy.
+	retired := KeyFile + "." + time.Now().UTC().Format("20060102T150405.000Z")
+	if err := v.keys.State.WriteLine(retired, v.key.encode()); err != nil {
+		return api.RotatedKey{}, err
+	}
 	count, err := v.moveToNewFile(ctx, event)
-	return api.RotatedKey{Secrets: count}, err
+	return api.RotatedKey{Secrets: count, OldKeyFile: v.keys.State.Path(retired)}, err
 }
 
 // moveToNewFile keeps, at every moment, a file on disk whose key fits the database.

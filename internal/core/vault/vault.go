@@ -6,6 +6,7 @@ package vault
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"regexp"
@@ -18,7 +19,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-const maxSecrets = 1000
+// What a project may have, which bounds the memory that masking its events takes.
+const (
+	maxSecrets    = 1000
+	maxTotalBytes = 4 << 20
+)
 
 // NamePattern matches service/key.
 const NamePattern = `\w[\w.-]{0,63}/\w[\w.-]{0,127}`
@@ -55,7 +60,7 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if err := v.checkRoom(ctx, r.ProjectID, r.Name()); err != nil {
+	if err := v.checkRoom(ctx, r.ProjectID, r.Name(), len(value)); err != nil {
 		return api.Secret{}, err
 	}
 	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), UpdatedAt: store.Now()}
@@ -64,10 +69,10 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 	return show(record), v.store.PutSecret(record, event)
 }
 
-func (v *Vault) checkRoom(ctx context.Context, project, name string) error {
-	count, err := v.store.CountOtherSecrets(ctx, project, name)
-	if err == nil && count >= maxSecrets {
-		err = api.Errorf(api.QuotaExceeded, "the project has the %d secrets that it may have; delete some", maxSecrets)
+func (v *Vault) checkRoom(ctx context.Context, project, name string, size int) error {
+	others, err := v.store.OtherSecrets(ctx, project, name)
+	if err == nil && (others.Count >= maxSecrets || base64.StdEncoding.DecodedLen(others.SealedBytes)+size > maxTotalBytes) {
+		err = api.Errorf(api.QuotaExceeded, "a project may have %d secrets, of %d MiB in all; delete some", maxSecrets, maxTotalBytes>>20)
 	}
 	return err
 }

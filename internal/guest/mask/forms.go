@@ -5,13 +5,14 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
 const (
-	// minPartBytes is the length of the shortest line or encoding of a value that is masked.
+	// minPartBytes is the length of the shortest line of a value that is masked, and of the shortest form that may be wrapped.
 	minPartBytes = 8
 	// maxGap is the most line-break bytes in a row that a wrapped form can span.
 	maxGap = 8
@@ -23,10 +24,16 @@ const (
 // A form is one way in which a secret can appear. Its text has no line breaks.
 type form struct {
 	name, text string
-	// wraps lets line breaks fall anywhere within it.
-	wraps bool
+	// wraps lets line breaks fall within it: after each offset in lineEnds, or anywhere if that is nil.
+	wraps    bool
+	lineEnds []int
 	// lead is how much of it stays unmasked before a line break.
 	lead int
+}
+
+func (f *form) mayBreakAfter(offset int) bool {
+	_, isLineEnd := slices.BinarySearch(f.lineEnds, offset)
+	return f.wraps && (f.lineEnds == nil || isLineEnd)
 }
 
 func isBreak(b byte) bool { return b == '\n' || b == '\r' }
@@ -42,12 +49,17 @@ func formsOf(secret Secret) []form {
 	if len(whole.text) < MinBytes {
 		return nil
 	}
+	end := 0
+	for _, line := range lines {
+		end += len(line)
+		whole.lineEnds = append(whole.lineEnds, end)
+	}
 	forms, seen := []form{whole}, map[string]bool{whole.text: true}
 	add := func(least int, wraps bool, texts ...string) {
 		for _, text := range texts {
-			if len(text) >= least && !seen[text] {
+			if len(text) >= least && !seen[text] && !strings.ContainsAny(text, "\r\n") {
 				seen[text] = true
-				forms = append(forms, form{secret.Name, text, wraps, leadBytes})
+				forms = append(forms, form{name: secret.Name, text: text, wraps: wraps && len(text) >= minPartBytes, lead: leadBytes})
 			}
 		}
 	}
@@ -58,8 +70,8 @@ func formsOf(secret Secret) []form {
 		}
 	}
 	add(MinBytes, false, escapedForms(value)...)
-	add(minPartBytes, true, hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value))
-	add(minPartBytes, true, base64Forms(value, secret.Value)...)
+	add(MinBytes, true, hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value))
+	add(MinBytes, true, base64Forms(value, secret.Value)...)
 	return forms
 }
 
@@ -92,6 +104,8 @@ func escapedForms(value []byte) (forms []string) {
 	} {
 		forms = append(forms, percentEncode(value, url.keeps, url.space, url.format))
 	}
+	// Within single quotes, as from set -x and from quoting libraries.
+	forms = append(forms, strings.ReplaceAll(string(value), `'`, `'\''`), strings.ReplaceAll(string(value), `'`, `'"'"'`))
 	if !utf8.Valid(value) {
 		return forms
 	}

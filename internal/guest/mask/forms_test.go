@@ -32,6 +32,21 @@ func TestEncodingsAreMaskedWhole(t *testing.T) {
 	}
 }
 
+func TestShortAndQuotedValues(t *testing.T) {
+	for _, text := range []string{`it'\''s6`, `it'"'"'s6`, base64.StdEncoding.EncodeToString([]byte("ait's6@host"))} {
+		if got := setOf("it's6").Mask(text); !strings.Contains(got, mark) {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
+func TestMarksAreNotMaskedAgain(t *testing.T) {
+	set := NewSet([]Secret{{"postgres/USER", []byte("postgres")}})
+	if got, want := set.Remask("[masked:postgres/USER] [masked:postgres/x]"), "[masked:postgres/USER] [masked:[masked:postgres/USER]/x]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestBase64IsMaskedAtEveryPlaceAndWidth(t *testing.T) {
 	const value = "dummy-token-0123456789abcdefghij"
 	set := setOf(value)
@@ -65,7 +80,7 @@ func TestLinesOfAValue(t *testing.T) {
 func TestOrdinaryTextIsNeitherChangedNorDelayed(t *testing.T) {
 	set := NewSet(append(tenSecrets(), Secret{"too/short", []byte("the\n")}, Secret{"a/pin", []byte("1234")}))
 	var stream Stream
-	for line := range strings.Lines("1\n2\n3\n4\n" + string(prose(t))) {
+	for line := range strings.Lines("1\n2\n3\n4\n--- ready ---\n----------\n" + string(prose(t))) {
 		if got := string(stream.Write(set, []byte(line))); got != line {
 			t.Fatalf("%q came out as %q", line, got)
 		}
@@ -100,7 +115,11 @@ func tenSecrets() (secrets []Secret) {
 	for _, n := range []int{15, 18, 24, 27, 30, 33, 36, 42, 48} {
 		secrets = append(secrets, Secret{fmt.Sprint("token/", n), base64.URLEncoding.AppendEncode(nil, randomBytes(n))})
 	}
-	key := regexp.MustCompile(".{64}").ReplaceAllString(base64.StdEncoding.EncodeToString(randomBytes(1200)), "$0\n")
+	content := randomBytes(1200)
+	for at := 10; at < 200; at += 16 {
+		clear(content[at : at+7]) // as the lengths in an OpenSSH key are
+	}
+	key := regexp.MustCompile(".{64}").ReplaceAllString(base64.StdEncoding.EncodeToString(content), "$0\n")
 	return append(secrets, Secret{"ssh/key", []byte("-----BEGIN KEY-----\n" + key + "-----END KEY-----\n")})
 }
 
@@ -112,6 +131,7 @@ func BenchmarkStream(b *testing.B) {
 	}{{"ten", NewSet(tenSecrets())}, {"ten and a pin", NewSet(append(tenSecrets(), Secret{"a/pin", []byte("4711")}))}} {
 		for _, input := range []struct{ name, text string }{
 			{"prose", string(prose(b))}, {"base64", base64.StdEncoding.EncodeToString(randomBytes(size))}, {"yes", "y\n"},
+			{"zeros in base64", strings.Repeat("A", 76) + "\n"},
 		} {
 			b.Run(secrets.name+"/"+input.name, func(b *testing.B) {
 				data := []byte(strings.Repeat(input.text, size/len(input.text)+1))[:size]

@@ -8,6 +8,7 @@ package mask
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // MinBytes is the length of the shortest value that is masked. A shorter one
@@ -53,16 +54,31 @@ func (s *Set) Find(text []byte) []Span {
 }
 
 // Mask returns text with every secret replaced. A nil Set hides nothing.
-func (s *Set) Mask(text string) string {
+func (s *Set) Mask(text string) string { return s.MaskIf(text, func(Span) bool { return true }) }
+
+// MaskIf is like Mask, for the spans that hide selects.
+func (s *Set) MaskIf(text string, hide func(Span) bool) string {
 	if s == nil {
 		return text
 	}
 	var masked []byte
 	done := 0
 	for _, span := range s.Find([]byte(text)) {
-		masked, done = append(append(masked, text[done:span.From]...), Mark(span.Name)...), span.To
+		if hide(span) {
+			masked, done = append(append(masked, text[done:span.From]...), Mark(span.Name)...), span.To
+		}
 	}
 	return string(masked) + text[done:]
+}
+
+// Remask is like Mask for text that may have marks already. It leaves those alone, though a name in one may be another secret's value.
+func (s *Set) Remask(text string) string {
+	const longestMark = 256
+	return s.MaskIf(text, func(span Span) bool {
+		before, after := text[max(0, span.From-longestMark):span.From], text[span.To:min(len(text), span.To+longestMark)]
+		opened, closed := strings.LastIndex(before, MarkPrefix), strings.IndexByte(after, ']')
+		return opened < 0 || closed < 0 || !s.names[before[opened+len(MarkPrefix):]+text[span.From:span.To]+after[:closed]]
+	})
 }
 
 // sorted orders the spans so that, of those that start together, the longest decides.

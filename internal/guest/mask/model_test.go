@@ -23,13 +23,12 @@ type model struct {
 func newModel(secrets []Secret) (m model) {
 	for _, secret := range secrets {
 		for _, f := range formsOf(secret) {
-			gap := ""
-			if f.wraps {
-				gap = fmt.Sprintf(`[\r\n]{0,%d}`, maxGap)
-			}
 			whole, unclosed := "", ""
 			for i := len(f.text) - 1; i >= 0; i-- {
-				character := regexp.QuoteMeta(f.text[i : i+1])
+				character, gap := regexp.QuoteMeta(f.text[i:i+1]), ""
+				if f.wraps && (f.lineEnds == nil || slices.Contains(f.lineEnds, i+1)) {
+					gap = fmt.Sprintf(`[\r\n]{0,%d}`, maxGap)
+				}
 				if i == len(f.text)-1 {
 					whole = character
 				} else {

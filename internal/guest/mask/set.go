@@ -27,20 +27,22 @@ type Set struct {
 	// byFirst finds the forms of which the end of a text has too little for a sample.
 	byFirst [256][]*form
 	longest int
+	names   map[string]bool
 }
 
 // A place is where in a form four bytes occur.
 type place struct {
 	form   *form
-	offset int
+	offset uint8
+	first  byte // of the form
 }
 
 // NewSet returns a set of secrets, or nil if none of them can be masked.
 func NewSet(secrets []Secret) *Set {
-	s := &Set{stride: maxStride, places: map[uint32][]place{}}
+	s := &Set{stride: maxStride, places: map[uint32][]place{}, names: map[string]bool{}}
 	var forms []form
 	for _, secret := range secrets {
-		forms = append(forms, formsOf(secret)...)
+		forms, s.names[secret.Name] = append(forms, formsOf(secret)...), true
 	}
 	if forms == nil {
 		return nil
@@ -61,7 +63,7 @@ func NewSet(secrets []Secret) *Set {
 		}
 		for offset := range s.stride {
 			gram := binary.LittleEndian.Uint32([]byte(f.text[offset : offset+gramBytes]))
-			s.places[gram] = append(s.places[gram], place{f, offset})
+			s.places[gram] = append(s.places[gram], place{f, uint8(offset), f.text[0]})
 			s.filter[s.hash(gram)/64] |= 1 << (s.hash(gram) % 64)
 		}
 	}
@@ -97,7 +99,7 @@ func (s *Set) scan(text []byte) *findings {
 	}
 	start := len(text)
 	for range max(s.stride+gramBytes, minPartBytes) - 1 {
-		if start = stepBack(text, start, 1); start < 0 {
+		if start = stepBack(text, start); start < 0 {
 			break
 		}
 		for _, f := range s.byFirst[text[start]] {
@@ -116,8 +118,18 @@ func (s *Set) sample(text []byte, found *findings) {
 		if hash := s.hash(gram); s.filter[hash/64]&(1<<(hash%64)) == 0 || first < 0 {
 			continue
 		}
-		for _, p := range s.places[gram] {
-			if start := stepBack(text, first, p.offset); start >= 0 {
+		places := s.places[gram]
+		if places == nil {
+			continue
+		}
+		// A run of one letter can fit many places, so each must be cheap to rule out.
+		var before [maxStride]int
+		before[0] = first
+		for offset := 1; offset < s.stride; offset++ {
+			before[offset] = stepBack(text, before[offset-1])
+		}
+		for _, p := range places {
+			if start := before[p.offset]; start >= 0 && text[start] == p.first {
 				found.compare(text, start, p.form)
 			}
 		}
@@ -149,17 +161,14 @@ func gramAcrossBreaks(text []byte, at int) (gram uint32, first int) {
 	return 0, -1
 }
 
-// stepBack returns the index of the nth byte before at that is not a line break, or -1.
-func stepBack(text []byte, at, n int) int {
-	for gap := 0; n > 0; {
-		if at--; at < 0 || gap > maxGap {
-			return -1
-		}
-		if gap++; !isBreak(text[at]) {
-			n, gap = n-1, 0
+// stepBack returns the index of the last byte before at that is not a line break, or -1.
+func stepBack(text []byte, at int) int {
+	for before := at - 1; before >= max(0, at-1-maxGap); before-- {
+		if !isBreak(text[before]) {
+			return before
 		}
 	}
-	return at
+	return -1
 }
 
 // compare notes a form that starts at start, or that the text ends in the middle of.
@@ -172,7 +181,7 @@ func (found *findings) compare(text []byte, start int, f *form) {
 			return
 		case text[at] == f.text[matched]:
 			matched, gap = matched+1, 0
-		case !f.wraps || !isBreak(text[at]) || gap == maxGap:
+		case !isBreak(text[at]) || gap == maxGap || !f.mayBreakAfter(matched):
 			return
 		default:
 			if gap++; matched <= f.lead {

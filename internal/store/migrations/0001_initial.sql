@@ -50,6 +50,12 @@ CREATE TABLE secrets (
     UNIQUE (project_id, name)
 );
 
+-- Periods of retention, as last given. A server that is given none must not fall back on shorter ones.
+CREATE TABLE retention (
+    name    TEXT PRIMARY KEY,
+    seconds BIGINT NOT NULL
+);
+
 -- An event outlives its project. Its id holds its time.
 CREATE TABLE events (
     id         TEXT PRIMARY KEY,
