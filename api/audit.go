@@ -50,7 +50,7 @@ type Event struct {
 	Command   string            `json:"command,omitempty" jsonschema:"The command, cut to 64 KiB at its start and to 4 KiB at its end."`
 	Secret    string            `json:"secret,omitempty" jsonschema:"The name of the secret that was used."`
 	Arguments map[string]string `json:"arguments,omitempty" jsonschema:"The call's other arguments, but of content only its size, and of env only the names."`
-	Message   string            `json:"message,omitempty" jsonschema:"What a refusal said."`
+	Message   string            `json:"message,omitempty" jsonschema:"What a refusal said, or a warning."`
 
 	ExitCode    *int   `json:"exit_code,omitempty" jsonschema:"The exit code of a command that exited by itself."`
 	Signal      string `json:"signal,omitempty" jsonschema:"The signal that ended a command."`

@@ -41,9 +41,11 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
+	before := readProcessorTime()
 	if err := interleave(ctx, rows, rounds, pause); err != nil {
 		return err
 	}
+	stolen := stolenSince(before)
 	// Afterwards, since writing its logs to disk would disturb the others.
 	output, err := s.masking(ctx)
 	if err == nil {
@@ -52,7 +54,8 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Samples are interleaved and %v apart. Times are the median and the 99th percentile.\n\n", pause)
+	fmt.Printf("Samples are interleaved and %v apart. Times are the median and the 99th percentile.\n", pause)
+	fmt.Printf("A hypervisor took %.1f%% of the processors' time.\n\n", stolen)
 	return report(append(rows, output))
 }
 

@@ -134,3 +134,13 @@ func TestRetention(t *testing.T) {
 	equal(t, "what still runs", textOf(running.output(t, api.OutputQuery{})), "up\n")
 	equal(t, "the workspace", s.rent(t, api.CreateSandboxRequest{Workspace: "default"}).sh(t, "cat file"), "kept\n")
 }
+
+func TestAuditSaysWhenACallerSawAValue(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	value := newValue()
+	s.job(t, api.RunJobRequest{Workspace: "w", Command: "echo $S | tee file", Env: s.secret(t, "a/b", value)})
+	s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"})
+	told := finish(t, s.cli("audit", "--project", s.project.ProjectID, "--with-output")).stdout
+	lacks(t, told, value)
+	equal(t, "marks and warnings", [2]int{strings.Count(told, "[masked:a/b]"), strings.Count(told, "got it in clear")}, [2]int{2, 1})
+}

@@ -207,6 +207,7 @@ func TestMasterKey(t *testing.T) {
 			equal(t, "status", result.status, 1)
 			contains(t, result.stderr, cause)
 			lacks(t, result.stderr, first, second)
+			contains(t, finish(t, s.cli("doctor")).stdout, "failed   master key", cause)
 		}
 		equal(t, "the state folder afterwards", s.files(t), before)
 

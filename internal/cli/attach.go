@@ -134,7 +134,7 @@ type printer struct{ dropped bool }
 func (p *printer) print(out api.Output) error {
 	if out.DroppedBytes > 0 {
 		p.dropped = true
-		warn("%d bytes of output are missing here: the log was past its cap", out.DroppedBytes)
+		warn("%d bytes of output are missing here: the log was past its cap or its retention, or a restore left it out", out.DroppedBytes)
 	}
 	for _, chunk := range out.Chunks {
 		data, err := base64.StdEncoding.DecodeString(chunk.Data)

@@ -52,7 +52,7 @@ func saveWhole(name string, content io.Reader) (int64, error) {
 	}
 	file, err := os.CreateTemp(filepath.Dir(name), ".sublet-backup-")
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("cannot write in %s: %w", filepath.Dir(name), errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name()) // gone already, unless something failed
 	size, err := io.Copy(file, content)

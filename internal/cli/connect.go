@@ -28,7 +28,7 @@ type session struct {
 func isRemote() bool { return strings.TrimSpace(os.Getenv("SUBLET_URL")) != "" }
 
 // dial returns a client with SUBLET_TOKEN, for the server that the environment names or else for the local one.
-func (a *app) dial() (*client.Client, error) {
+func (a *app) dial(startOnce bool) (*client.Client, error) {
 	token := strings.TrimSpace(os.Getenv("SUBLET_TOKEN"))
 	if remote := strings.TrimSpace(os.Getenv("SUBLET_URL")); remote != "" {
 		if parsed, err := url.Parse(remote); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
@@ -43,14 +43,14 @@ func (a *app) dial() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	local := &localServer{folder: folder, flags: a.serverFlags}
+	local := &localServer{folder: folder, flags: a.serverFlags, once: startOnce}
 	_, err = local.locate()
 	return &client.Client{Locate: local.locate, Token: token}, err
 }
 
 // dialAsAdmin takes a local server's admin token from its file, since SUBLET_TOKEN is most likely a project's.
 func (a *app) dialAsAdmin() (*client.Client, error) {
-	c, err := a.dial()
+	c, err := a.dial(true) // or following the trail would undo a stop
 	if err != nil || isRemote() {
 		return c, err
 	}
@@ -91,7 +91,7 @@ func (a *app) forgetLocalToken(id string) error {
 
 // connect returns a session with a project's token.
 func (a *app) connect(ctx context.Context) (*session, error) {
-	c, err := a.dial()
+	c, err := a.dial(false)
 	id, fromFile := cmp.Or(a.project, project.Default), err == nil && c.Token == ""
 	if fromFile {
 		c.Token, err = a.localToken(ctx, id)

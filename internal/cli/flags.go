@@ -75,7 +75,7 @@ func (m moment) String() string { return "" }
 func (m moment) Type() string   { return "time" }
 
 func expiresFlag(flags *pflag.FlagSet, into *time.Time) {
-	flags.Var(moment{into, +1}, "expires", "end it after this long, such as 30d, or at a time in RFC 3339 (default never)")
+	flags.Var(moment{into, +1}, "expires", "end it after this long, such as 30d, or at a time in RFC 3339")
 }
 
 // byteSize is a flag that takes a size such as 64MiB.

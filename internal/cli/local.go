@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sublet-sh/sublet/internal/client"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -26,6 +27,8 @@ const (
 type localServer struct {
 	folder state.Folder
 	flags  []string
+	// once keeps a server that was stopped from being started again.
+	once bool
 
 	mu   sync.Mutex
 	seen bool
@@ -36,6 +39,9 @@ func (l *localServer) locate() (string, error) {
 	defer l.mu.Unlock()
 	for began := time.Now(); time.Since(began) < startPatience; time.Sleep(20 * time.Millisecond) {
 		url, running, err := l.folder.Server()
+		if err == nil && !running && l.seen && l.once {
+			return "", fmt.Errorf("%w: it has stopped", client.ErrUnreachable)
+		}
 		if err == nil && !running && (!l.seen || time.Since(began) > restartPatience) {
 			url, err = l.start()
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,12 +16,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/cli/dotenv"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/server"
 )
-
-const maxEnvFileBytes = 1 << 20
 
 var secretColumns = []column[api.Secret]{
 	{"SECRET", func(s api.Secret) string { return s.Ref }},
@@ -52,7 +50,13 @@ func (s *session) store(ctx context.Context, at api.InSecret, value []byte) (api
 
 func (a *app) secretSet() *cobra.Command {
 	command := &cobra.Command{
-		Use: "set SERVICE/KEY", Short: "Store a secret, read from stdin or a prompt", Args: takes(1, 1),
+		Use: "set SERVICE/KEY", Short: "Store a secret, read from stdin or a prompt",
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return errors.New("the value is never an argument, which ps and your shell's history keep; leave it out for a prompt, or pipe it in")
+			}
+			return takes(1, 1)(command, args)
+		},
 		Long:    "Store a secret, byte for byte. The value comes from stdin or a prompt, never from an argument.",
 		Example: "  sublet secret set github/token\n  sublet secret set deploy/key < ~/.ssh/deploy_key\n  gh auth token | sublet secret set github/token --trim",
 	}
@@ -91,6 +95,7 @@ func readValue(name string) ([]byte, error) {
 	}
 	fmt.Fprintf(os.Stderr, "Value of %s (one line, not shown): ", name)
 	defer fmt.Fprintln(os.Stderr)
+	defer restoreOnInterrupt(stdin)()
 	value, err := term.ReadPassword(stdin)
 	// The rest of a paste would go to the shell, and its history.
 	if pending, _ := unix.IoctlGetInt(stdin, unix.TIOCINQ); pending > 0 {
@@ -104,75 +109,26 @@ func readValue(name string) ([]byte, error) {
 	return value, err
 }
 
+// restoreOnInterrupt keeps Ctrl-C from leaving a terminal with no echo, until stop is called.
+func restoreOnInterrupt(terminal int) (stop func()) {
+	before, err := term.GetState(terminal)
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt)
+	go func() {
+		if <-interrupts; err == nil {
+			_ = term.Restore(terminal, before)
+		}
+		os.Exit(statusSignal + int(unix.SIGINT))
+	}()
+	return func() { signal.Stop(interrupts) }
+}
+
 func readAtMost(r io.Reader, limit int, what string) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if len(content) > limit {
 		return nil, fmt.Errorf("%s is longer than its limit of %d KiB", what, limit>>10)
 	}
 	return content, err
-}
-
-func (a *app) secretImport() *cobra.Command {
-	return &cobra.Command{
-		Use: "import SERVICE FILE", Short: "Store each variable of a .env file as SERVICE/NAME", Args: takes(2, 2),
-		Long: `Store each variable of a .env file, or of stdin if FILE is "-", as SERVICE/NAME.
-Comments, "export" and quotes are understood, and $NAME is not expanded.
-If a line cannot be read, nothing is stored.`,
-		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			entries, err := readEnvFile(args[1])
-			if err != nil {
-				return err
-			}
-			names := make([]api.InSecret, len(entries))
-			for i, entry := range entries {
-				if names[i], err = s.secret(args[0] + "/" + entry.Name); err != nil {
-					return fmt.Errorf("%s: line %d: %w", args[1], entry.Line, err)
-				}
-			}
-			all := api.List[api.Secret]{Data: []api.Secret{}}
-			for i, entry := range entries {
-				stored, err := s.store(ctx, names[i], []byte(entry.Value))
-				if err != nil {
-					return fmt.Errorf("%s: line %d: %w (the lines before it were stored)", args[1], entry.Line, err)
-				}
-				all.Data = append(all.Data, stored)
-			}
-			return printTable(a, all, all.Data, secretColumns)
-		}),
-	}
-}
-
-// readEnvFile returns the entries that have a value.
-func readEnvFile(name string) ([]dotenv.Entry, error) {
-	file, err := openInput(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := readAtMost(file, maxEnvFileBytes, name)
-	if err != nil {
-		return nil, err
-	}
-	all, err := dotenv.Parse(string(content))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	var entries []dotenv.Entry
-	for _, entry := range all {
-		switch {
-		case len(entry.Value) > api.MaxSecretBytes:
-			return nil, fmt.Errorf("%s: line %d: the value is longer than its limit of %d KiB", name, entry.Line, api.MaxSecretBytes>>10)
-		case entry.Value == "" || strings.Trim(entry.Value, "=") == "":
-			// Its name is not repeated: a stray line of base64 looks just like this.
-			warn("%s: line %d has no value, and is skipped", name, entry.Line)
-		default:
-			entries = append(entries, entry)
-		}
-	}
-	if entries == nil {
-		return nil, fmt.Errorf("%s has no NAME=VALUE line", name)
-	}
-	return entries, nil
 }
 
 func (a *app) secretList() *cobra.Command {

@@ -71,7 +71,7 @@ func (a *app) tokenRevoke() *cobra.Command {
 	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
 		for _, id := range args {
 			if !strings.HasPrefix(id, "tok_") { // and do not repeat it, since it may be the token itself
-				return errors.New(`name a token by its id, which starts with tok_; "sublet token ls" shows them`)
+				return errors.New(`name a token by its id, which starts with tok_; "sublet token ls --project PROJECT" shows them`)
 			}
 		}
 		return forEach(args, func(id string) error {
@@ -79,9 +79,9 @@ func (a *app) tokenRevoke() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			line := id + " revoked"
+			line := id + " revoked; what it started runs on, unless you repeat this with --terminate"
 			if *terminate {
-				line += fmt.Sprintf("; ended %s, %s and %s", count(revoked.Sandboxes, "sandbox"), count(revoked.Jobs, "job"), count(revoked.Processes, "other process"))
+				line = fmt.Sprintf("%s revoked; ended %s, %s and %s", id, count(revoked.Sandboxes, "sandbox"), count(revoked.Jobs, "job"), count(revoked.Processes, "other process"))
 			}
 			return a.print(revoked, line)
 		})

@@ -12,7 +12,6 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -21,7 +20,9 @@ var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", 
 
 // describe returns a call as the audit trail tells it. Of one that is not well
 // formed it keeps only the ids, since a value may be in the wrong argument.
-func (o *Operation) describe(caller project.Caller, given map[string]json.RawMessage, request reflect.Value, wellFormed bool) api.Event {
+func (o *Operation) describe(call *Call, given map[string]json.RawMessage, request reflect.Value, wellFormed bool) api.Event {
+	caller := call.Caller
+	plain := map[string]string{} // what is ours and not the caller's text, and so is not masked
 	e := api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, Operation: o.Name, Arguments: map[string]string{}}
 	if caller.Admin() && wellFormed {
 		e.ProjectID = o.projectOf(request)
@@ -32,7 +33,7 @@ func (o *Operation) describe(caller project.Caller, given map[string]json.RawMes
 		switch {
 		case field.IsZero() || slices.Contains(untold, a.Name):
 		case a.isContent:
-			e.Arguments[a.Name] = fmt.Sprintf("(%d bytes)", field.Len())
+			plain[a.Name] = fmt.Sprintf("(%d bytes)", field.Len())
 		case ids[a.Name] != nil:
 			if store.IsID(field.String()) {
 				*ids[a.Name] = field.String()
@@ -40,16 +41,27 @@ func (o *Operation) describe(caller project.Caller, given map[string]json.RawMes
 		case !wellFormed:
 		case a.Name == "cmd" || a.Name == "command" || a.Name == "argv":
 			e.Command = textOf(a, field)
-		case given[a.Name] != nil || a.Name == "workspace":
+		case given[a.Name] == nil && a.Name != "workspace":
+		case a.Kind == Integer || a.Kind == Boolean || a.Enum != nil:
+			plain[a.Name] = textOf(a, field)
+		default:
 			e.Arguments[a.Name] = textOf(a, field)
 		}
 	}
+	// A secret's own routes have only its name, and an import would rebuild the masks for each.
+	if o.Path != secretPath {
+		e = call.Audit.Scrub(e)
+	}
+	maps.Copy(e.Arguments, plain)
 	return e
 }
 
 func textOf(a Argument, field reflect.Value) string {
 	switch value := reflect.Indirect(field).Interface().(type) {
 	case []string:
+		if a.Name != "argv" {
+			return strings.Join(value, " ")
+		}
 		return shellescape.QuoteCommand(value)
 	case map[string]string:
 		names := slices.Sorted(maps.Keys(value))

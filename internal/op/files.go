@@ -31,7 +31,7 @@ func fileOperations() []*Operation {
 		declare(Operation{
 			Name: "rent_write_file", Title: "Write a file", Method: "PUT", Path: filesPath, Effect: Replaces, Audit: api.KindFileWrite,
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
-				"To change a part of a file, use rent_edit_file instead. The file lasts as long as the sandbox, or longer if it is in a workspace.",
+				"To change a part of a file, use rent_edit_file instead. To put a secret in a file, use rent_exec with the secret in env. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Write(ctx, j, r) })
 		}),

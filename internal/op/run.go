@@ -41,16 +41,9 @@ func (o *Operation) Permit(caller project.Caller) error {
 func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
-	describe := func() api.Event {
-		event := o.describe(call.Caller, given, request, malformed == nil)
-		if o.Path == secretPath {
-			return event // only names, and an import would rebuild the masks for each
-		}
-		return call.Audit.Scrub(event)
-	}
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {
-		call.Call = describe()
+		call.Call = o.describe(call, given, request, malformed == nil)
 	}
 
 	var result any
@@ -69,7 +62,7 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 	if o.Audit == "" && ctx.Err() != nil {
 		return nil, refusal
 	} else if !audited {
-		call.Call = describe()
+		call.Call = o.describe(call, given, request, malformed == nil)
 	}
 	call.Audit.Refused(call.Call, refusal)
 	return nil, refusal

@@ -70,6 +70,9 @@ func Examine(ctx context.Context, config Config) []Finding {
 	if config.Toolchains {
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
 	}
+	if _, err := findKey(ctx, config.State); err != nil {
+		return d.fail("master key", err)
+	}
 	return d.findings
 }
 

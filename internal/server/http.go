@@ -64,7 +64,7 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener, ready fun
 		return err
 	case <-ctx.Done():
 	}
-	slog.Info("stopping; sandboxes and jobs that are left run on")
+	slog.Info("stopping")
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
 	defer cancel()
 	if web.Shutdown(drain) != nil {

@@ -107,6 +107,9 @@ func (g *Gate) resolve(ctx context.Context, grants grant.Held, env map[string]st
 
 // fetch looks at the grant first, so that a refusal does not tell which secrets exist beyond it.
 func (g *Gate) fetch(ctx context.Context, grants grant.Held, name string) ([]byte, error) {
+	if !slices.ContainsFunc(grants.All, func(g store.Grant) bool { return g.Name == api.GrantSecrets }) {
+		return nil, grant.NoSecretsError(grants.Project, name)
+	}
 	terms, err := grants.Find(api.GrantSecrets)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,8 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 	secrets, err := t.Vault.Masks(context.Background(), e.ProjectID)
 	if err != nil {
 		slog.Error("cannot mask an audit event, so its texts are left out", "error", err)
-		e.Command, e.Message, e.Arguments = "", "", nil
+		e.Command, e.Message = "", ""
+		clear(e.Arguments)
 	}
 	e.Command, e.Message = text.Start(secrets.Remask(e.Command), maxCommandBytes), text.Start(secrets.Remask(e.Message), maxTextBytes)
 	for name, value := range e.Arguments {

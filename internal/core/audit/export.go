@@ -96,8 +96,11 @@ func (x *export) tell(e *api.Event) (err error) {
 		}
 		// The guest masks only the secrets that its own sandbox was given.
 		secrets, err := x.Vault.Masks(context.Background(), e.ProjectID)
-		if e.Output = secrets.Remask(e.Output); err != nil {
+		if err != nil {
 			return err
+		}
+		if masked := secrets.Remask(e.Output); masked != e.Output {
+			e.Output, e.Message = masked, "The output holds the value of a secret that its sandbox was not given. It is masked here, but the caller got it in clear."
 		}
 	}
 	return x.send(e)

@@ -29,6 +29,13 @@ func expiredError(g store.Grant) error {
 	return api.Errorf(api.PermissionDenied, "the grant %s expired at %s, and does not renew. An operator can give it again with: %s --expires 7d", g.Name, ended, command(g))
 }
 
+// NoSecretsError refuses a secret to a project with no secrets.use grant, and asks for that secret alone.
+func NoSecretsError(project, secret string) error {
+	refusal := MissingError(project, api.GrantSecrets)
+	refusal.Message += " --secrets " + secret
+	return refusal
+}
+
 // UncoveredError refuses a secret that a secrets.use grant does not cover.
 func UncoveredError(g store.Grant, secret string) error {
 	g.Secrets = append(slices.Clip(g.Secrets), secret)
@@ -49,7 +56,7 @@ func SpentError(g store.Grant, count int) error {
 	return refusal
 }
 
-// command returns the command line that sets a grant. It repeats every term, since one that is left out is lifted.
+// command returns the command line that sets a grant. It repeats every term, so that the operator sees all that it allows.
 func command(g store.Grant) string {
 	line := fmt.Sprintf("sublet grant set %s --project %s", g.Name, g.Project)
 	if g.Limit != nil {

@@ -106,6 +106,7 @@ func escapedForms(value []byte) (forms []string) {
 	}
 	// Within single quotes, as from set -x and from quoting libraries.
 	forms = append(forms, strings.ReplaceAll(string(value), `'`, `'\''`), strings.ReplaceAll(string(value), `'`, `'"'"'`))
+	forms = append(forms, strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(string(value))) // Python's repr
 	if !utf8.Valid(value) {
 		return forms
 	}

@@ -33,7 +33,7 @@ func TestEncodingsAreMaskedWhole(t *testing.T) {
 }
 
 func TestShortAndQuotedValues(t *testing.T) {
-	for _, text := range []string{`it'\''s6`, `it'"'"'s6`, base64.StdEncoding.EncodeToString([]byte("ait's6@host"))} {
+	for _, text := range []string{`it'\''s6`, `it'"'"'s6`, `it\'s6`, base64.StdEncoding.EncodeToString([]byte("ait's6@host"))} {
 		if got := setOf("it's6").Mask(text); !strings.Contains(got, mark) {
 			t.Errorf("%s became %s", text, got)
 		}
