@@ -11,8 +11,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/signal"
+	"reflect"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -68,8 +70,10 @@ func interleave(ctx context.Context, rows []comparison, rounds int, pause time.D
 			}
 		}
 	}
-	warmUp := 1 + rounds/50
+	warmUp, order := 1+rounds/50, rand.New(rand.NewPCG(1, 1))
 	for round := range warmUp + rounds {
+		// In a fixed order, one measure would always follow another's teardown, or find bash in the cache.
+		order.Shuffle(len(measures), reflect.Swapper(measures))
 		for _, m := range measures {
 			if err := m.sample(ctx, pause, round >= warmUp); err != nil {
 				return fmt.Errorf("%s: %w", m.name, err)

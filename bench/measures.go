@@ -6,6 +6,7 @@ import (
 	"os/exec"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
 var project = api.InProject{ProjectID: "default"}
@@ -31,7 +32,7 @@ func comparisons(ctx context.Context, s *server) ([]comparison, error) {
 }
 
 // floorEnv has the variables of a sandbox that change how much work bash does as it starts.
-var floorEnv = []string{"PATH=/usr/bin:/bin", "HOME=/", "SHELL=/bin/bash", "LANG=C.UTF-8"}
+var floorEnv = []string{"PATH=/usr/bin:/bin", "HOME=/", "SHELL=/bin/bash", "LANG=" + image.Locale()}
 
 // program is a floor. Its output is not collected, which would only slow it.
 func program(name string, argv ...string) *measure {

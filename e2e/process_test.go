@@ -192,6 +192,7 @@ func TestCommandsSetting(t *testing.T) {
 		b := s.rent(t, api.CreateSandboxRequest{Env: map[string]string{"A": "sandbox", "B": "sandbox", "PAGER": "sandbox"}})
 		in := func(c api.Command) (api.ExecResult, error) { return b.try(t, api.ExecRequest{Command: c}) }
 		equal(t, "defaults", b.sh(t, `echo $(id -u) $USER $HOME $PWD $(umask)`), "1000 user /home/user /work 0022\n")
+		equal(t, "characters in é", b.sh(t, "x=é; echo ${#x}"), "1\n")
 		layered := must(in(api.Command{Cmd: `echo $A $B $PAGER "${EMPTY-unset}" $PWD`, Cwd: "../tmp", Env: map[string]string{"B": "call", "EMPTY": ""}}))(t)
 		equal(t, "later wins", layered.Stdout, "sandbox call sandbox  /tmp\n")
 		equal(t, "a long script", b.sh(t, "x="+strings.Repeat("y", 200<<10)+"\necho ${#x}"), fmt.Sprintln(200<<10))

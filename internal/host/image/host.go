@@ -42,6 +42,15 @@ type hostBuilder struct {
 	shown []string // the host's paths that a sandbox sees
 }
 
+// Locale returns the name of the host's plain UTF-8 locale, spelt as its folder is.
+// Under the other spelling, every program would begin with a dozen failed lookups.
+func Locale() string {
+	if _, err := os.Stat("/usr/lib/locale/C.utf8"); err == nil {
+		return "C.utf8"
+	}
+	return "C.UTF-8"
+}
+
 // BuildHost makes the host image in a new folder below parent.
 func BuildHost(parent string, options HostOptions) (*Image, error) {
 	folder, err := os.MkdirTemp(parent, Host+"-")
@@ -49,7 +58,7 @@ func BuildHost(parent string, options HostOptions) (*Image, error) {
 		return nil, err
 	}
 	b := &hostBuilder{root: filepath.Join(folder, "root")}
-	b.Image = Image{Name: Host, Folder: folder, WritableSystem: true, Env: map[string]string{"PATH": systemPath}}
+	b.Image = Image{Name: Host, Folder: folder, WritableSystem: true, Env: map[string]string{"PATH": systemPath, "LANG": Locale()}}
 	b.Trees = append(userTrees(), scratchTree("/", 0, 0o755, Layer{Path: b.root}))
 	if err := b.build(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("building the host image: %w", err), os.RemoveAll(folder))
