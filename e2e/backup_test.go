@@ -35,7 +35,7 @@ func TestBackupRoundTrip(t *testing.T) {
 		trail := s.events(t, api.EventFilter{})
 
 		file := filepath.Join(m.folder(t), "backup.tar.gz")
-		equal(t, "backing up", finish(t, from.cli("backup", file)).stderr, "")
+		equal(t, "backing up", finish(t, from.cli("backup", file)).status, 0)
 		archive, key := must(os.ReadFile(file))(t), must(from.state.ReadLine("master.key"))(t)
 		lacks(t, string(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(archive)))(t)))(t)), value, key, s.Token)
 

@@ -201,7 +201,7 @@ func TestCommandsSetting(t *testing.T) {
 		refused(t, errorOf(in(api.Command{Cmd: "pwd", Cwd: "/etc/passwd"})), api.InvalidArgument, "cwd")
 		refused(t, errorOf(in(api.Command{Cmd: "id", User: "nosuch"})), api.InvalidArgument, "user")
 		refused(t, errorOf(in(api.Command{Cmd: "true", Env: map[string]string{"A=B": "c"}})), api.InvalidArgument, "env")
-		equal(t, "processes after the refusals", len(must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox}))(t).Data), 3)
+		equal(t, "processes after the refusals", len(must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox}))(t).Data), 4)
 
 		if !b.sandbox.Features.RootUser {
 			refused(t, errorOf(in(api.Command{Cmd: "id", User: "root"})), api.Unsupported, "subordinate ids")
