@@ -2,9 +2,7 @@ package guest
 
 import (
 	"bytes"
-	"errors"
 	"io"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,7 +10,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // maxSecretBytes bounds the memory that masking takes.
@@ -85,56 +82,4 @@ func (s *secrets) editFile(name string, r *wire.Edit) (wire.Reply, error) {
 		return wire.Reply{}, err
 	}
 	return editFile(name, r)
-}
-
-func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
-	set := s.set.Load()
-	if set == nil || r.MaskedLimit == 0 {
-		return readFile(conn, name, r)
-	}
-	file, info, err := openRegular(name, os.O_RDONLY)
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	defer file.Close()
-	// A secret may begin before the part or end after it.
-	offset, reach := min(r.Offset, info.Size()), int64(set.Reach())
-	from := max(0, offset-reach)
-	window, err := io.ReadAll(io.NewSectionReader(file, from, min(info.Size(), offset+r.Limit+reach)-from))
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	part, next, masked := maskPart(set, window, min(int(offset-from), len(window)), r.MaskedLimit)
-	if err := conn.Send(wire.Reply{File: describe(name, info), Part: &wire.Part{Next: from + int64(next), Masked: masked}}); err != nil {
-		return wire.Reply{}, err
-	}
-	body := conn.BodyWriter()
-	_, err = body.Write(part)
-	return wire.Reply{}, errors.Join(err, body.Close())
-}
-
-// maskPart masks up to limit bytes of window from start on, and returns where it
-// stopped. It cuts no character and no mark, and always gets on.
-func maskPart(set *mask.Set, window []byte, start, limit int) (part []byte, next int, masked bool) {
-	next = start
-	for _, span := range append(set.Find(window), mask.Span{From: len(window), To: len(window) + 1}) {
-		if span.To <= next {
-			continue
-		}
-		plain, room := window[next:max(next, span.From)], max(0, limit-max(len(part), next-start))
-		if len(plain) > room {
-			n := text.Whole(plain[:room])
-			if len(part) == 0 {
-				n = text.Cut(plain, room)
-			}
-			return append(part, plain[:n]...), next + n, masked
-		}
-		part, next = append(part, plain...), next+len(plain)
-		mark := mask.Mark(span.Name)
-		if span.Name == "" || len(part) > 0 && len(mark) > room-len(plain) {
-			break
-		}
-		part, next, masked = append(part, mark...), span.To, true
-	}
-	return part, next, masked
 }

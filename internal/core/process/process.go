@@ -22,7 +22,6 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -82,87 +81,6 @@ func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
 func (p *Process) runsIn(j *jail.Jail) {
 	p.jail = j
 	close(p.started)
-}
-
-// Start runs the command in j, if record succeeds. The guest gets ready while
-// that writes. An error means that the command did not run and never will; the
-// caller then calls [Process.Finish].
-func (p *Process) Start(j *jail.Jail, start wire.Start, record func() error) error {
-	start.ID, start.LogCap = p.ID, p.logs.Cap
-	conn, err := j.Open(wire.Request{Start: &start})
-	if err != nil {
-		return err
-	}
-	if err := p.proceed(conn, record); err != nil {
-		conn.Close()
-		_ = os.Remove(p.logPath()) // an empty file is no harm
-		return err
-	}
-	p.runsIn(j)
-	go p.watch(conn)
-	return nil
-}
-
-func (p *Process) proceed(conn *wire.Conn, record func() error) error {
-	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	if err := record(); err != nil {
-		return err
-	}
-	sendErr := conn.SendWithFile(true, log)
-	// Once that is sent, only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
-	if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
-		return reply.Error
-	} else if sendErr != nil {
-		return jail.Explain(sendErr)
-	}
-	return nil
-}
-
-// Resume follows a command that an earlier server started in j, which may be
-// nil. If the command has ended meanwhile, so has the Process on return.
-func (p *Process) Resume(j *jail.Jail) {
-	if j != nil && j.Alive() {
-		p.runsIn(j)
-		if conn, err := j.Open(wire.Request{Watch: p.ID}); err == nil {
-			if _, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
-				go p.watch(conn)
-				return
-			}
-			conn.Close()
-		}
-	}
-	p.finishFromLog()
-}
-
-func (p *Process) watch(conn *wire.Conn) {
-	for {
-		reply, err := jail.Await(context.Background(), conn, 0)
-		switch {
-		case err != nil:
-			conn.Close()
-			p.finishFromLog()
-			return
-		case reply.Ending != nil:
-			p.jail.Keep(conn)
-			p.Finish(*reply.Ending)
-			return
-		}
-		p.mu.Lock()
-		if p.growth != nil {
-			close(p.growth)
-			p.growth = nil
-		}
-		p.mu.Unlock()
-	}
-}
-
-func (p *Process) finishFromLog() {
-	state, _ := p.state() // a damaged log has no ending
-	p.Finish(state.Ending)
 }
 
 // Expect says how the command has ended if its guest dies without a word.
