@@ -13,7 +13,7 @@ func key(t *testing.T, name string) api.Repeatable {
 }
 
 func TestRacingRepeatsMakeOneObject(t *testing.T) {
-	eachServer(t, func(t *testing.T, s *server) {
+	eachProject(t, func(t *testing.T, s *server) {
 		create := api.CreateSandboxRequest{Repeatable: key(t, "create")}
 		b := s.rent(t, create)
 		exec := api.ExecRequest{Command: api.Command{Cmd: "echo ran >>runs; cat runs"}, Repeatable: key(t, "exec")}
@@ -38,7 +38,8 @@ func TestRacingRepeatsMakeOneObject(t *testing.T) {
 }
 
 func TestRefusedCallLeavesItsKeyFree(t *testing.T) {
-	eachBox(t, func(t *testing.T, b box) {
+	eachProject(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{})
 		exec := api.ExecRequest{Command: api.Command{Cmd: "pwd", Cwd: "later"}, Repeatable: key(t, "exec")}
 		refused(t, errorOf(b.try(t, exec)), api.InvalidArgument, "cwd")
 		b.sh(t, "mkdir later")
@@ -47,10 +48,10 @@ func TestRefusedCallLeavesItsKeyFree(t *testing.T) {
 }
 
 func TestDroppedConnectionEndsNoCommand(t *testing.T) {
-	eachServer(t, func(t *testing.T, s *server) {
+	eachProject(t, func(t *testing.T, s *server) {
 		b := s.rent(t, api.CreateSandboxRequest{Workspace: "dropped"})
 		request := api.RunJobRequest{
-			InProject: defaultProject, Workspace: "dropped", JobView: api.JobView{Wait: 120}, Repeatable: key(t, "job"),
+			InProject: s.project, Workspace: "dropped", JobView: api.JobView{Wait: 120}, Repeatable: key(t, "job"),
 			Command: "echo ran >>runs; until [ -e go ]; do sleep 0.05; done; echo done",
 		}
 		ctx, drop := context.WithCancel(t.Context())

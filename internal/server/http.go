@@ -23,6 +23,11 @@ const drainPatience = time.Second
 func listen(ctx context.Context, config Config) (net.Listener, error) {
 	var network net.ListenConfig
 	listener, err := network.Listen(ctx, "tcp", config.Listen)
+	// A child that a killed server had just forked holds its socket until it executes.
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && !config.AnyPort && tries < 40; tries++ {
+		time.Sleep(50 * time.Millisecond)
+		listener, err = network.Listen(ctx, "tcp", config.Listen)
+	}
 	if errors.Is(err, syscall.EADDRINUSE) && config.AnyPort {
 		host, _, _ := net.SplitHostPort(config.Listen)
 		listener, err = network.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
