@@ -52,14 +52,15 @@ With --json, it prints JSON Lines.`,
 func printEvent(e api.Event) error {
 	line := fmt.Sprintf("%s  %-10s  %-26s  %-26s  %-17s  %s", e.Time.Local().Format(time.DateTime),
 		cmp.Or(e.ProjectID, "-"), cmp.Or(e.TokenID, "-"), cmp.Or(e.SandboxID, e.JobID, "-"), e.Kind, detailOf(e))
-	told := strings.ReplaceAll(harmless(line), "\n", `\n`) + "\n"
+	var told strings.Builder
+	fmt.Fprintln(&told, oneLine(line))
 	if e.Message != "" {
-		told += "    ! " + strings.ReplaceAll(harmless(e.Message), "\n", `\n`) + "\n"
+		fmt.Fprintln(&told, "    !", oneLine(e.Message))
 	}
 	for printed := range strings.Lines(e.Output) {
-		told += "    | " + harmless(strings.ReplaceAll(strings.TrimRight(printed, "\r\n"), "\t", "    ")) + "\n"
+		fmt.Fprintln(&told, "    |", harmless(strings.ReplaceAll(strings.TrimRight(printed, "\r\n"), "\t", "    ")))
 	}
-	_, err := os.Stdout.WriteString(told)
+	_, err := os.Stdout.WriteString(told.String())
 	return err
 }
 

@@ -48,6 +48,9 @@ func harmless(text string) string {
 	return safe.String()
 }
 
+// oneLine is [harmless] with line breaks escaped too.
+func oneLine(text string) string { return strings.ReplaceAll(harmless(text), "\n", `\n`) }
+
 // A column is a heading, and how to get its cell from an entry.
 type column[T any] struct {
 	heading string
@@ -63,7 +66,7 @@ func printTable[T any](a *app, value any, entries []T, columns []column[T]) erro
 	row := func(cell func(column[T]) string) {
 		cells := make([]string, len(columns))
 		for i, c := range columns {
-			if cells[i] = strings.ReplaceAll(harmless(cell(c)), "\n", `\n`); cells[i] == "" {
+			if cells[i] = oneLine(cell(c)); cells[i] == "" {
 				cells[i] = "-"
 			}
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// untold are the arguments that only shape a reply or carry content, one that the event has anyway, and a secret's value, of which even the length is withheld.
+// untold are the arguments that only shape a reply or say how content is sent, the
+// project, which the event has anyway, and a secret's value, even its length.
 var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", "cursor", "result_offset", "input_offset", "encoding", "project_id", "value"}
 
 // describe returns a call as the audit trail tells it. Of one that is not well

@@ -2,7 +2,7 @@
 //
 // A write that has returned survives the death of the process. A power cut may
 // drop the last writes, apart from those of administration, and corrupts nothing.
-// A change and its audit events are one transaction. The SQL is also PostgreSQL's.
+// A change and its audit events are one transaction.
 package store
 
 import (

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/grant"
@@ -24,7 +25,7 @@ const (
 
 var (
 	errEnvTooLarge = api.Errorf(api.TooLarge, "env, with its secrets, is larger than %d KiB; write large data to a file", maxEnvBytes>>10)
-	reference      = regexp.MustCompile(`vault(?:-agent)?://(` + vault.NamePattern + `)`)
+	reference      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`vault(?:-agent)?://(` + vault.NamePattern + `)`) })
 )
 
 // CheckEnv refuses variables that no command can be given.
@@ -49,7 +50,7 @@ func CheckEnv(env map[string]string) error {
 // CheckCommand refuses a reference in a command, where nothing would replace it.
 func CheckCommand(argument string, texts ...string) error {
 	for _, text := range texts {
-		if match := reference.FindStringSubmatch(text); match != nil {
+		if match := reference().FindStringSubmatch(text); match != nil {
 			return api.Errorf(api.InvalidArgument, `%s holds a reference to a secret, which works only in env; pass "env": {"NAME": "%s%s"}, and write "$NAME" in a script`,
 				argument, api.VaultScheme, match[1])
 		}

@@ -74,8 +74,10 @@ func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api
 
 // checkProject refuses a project that neither exists nor has left a trail, so that a typo does not read as a clean record.
 func (t *Trail) checkProject(ctx context.Context, id string) error {
-	_, err := t.Store.Project(ctx, id)
-	if id == "" || !errors.Is(err, store.ErrNotFound) {
+	if id == "" {
+		return nil
+	}
+	if _, err := t.Store.Project(ctx, id); !errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	deletion, err := t.Store.EventID(ctx, store.EventQuery{Project: id, EventFilter: api.EventFilter{Kind: api.KindAdminProject}}, 0)

@@ -75,7 +75,7 @@ func unpack(r io.Reader, staging string) error {
 	return err
 }
 
-// settle checks what was unpacked, and readies the database for a server.
+// settle checks what was unpacked, notes the restore in its trail, and counts what it holds.
 func settle(ctx context.Context, staging string) (Restored, error) {
 	var m manifest
 	content, err := os.ReadFile(filepath.Join(staging, manifestFile))

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -75,7 +74,10 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if err != nil {
 		return written, err
 	}
-	reading, err := newReading(p, api.OutputQuery{Cursor: *cmp.Or(in.Cursor, new(p.Size())), Await: in.Await, Bounded: in.Bounded})
+	if in.Cursor == nil {
+		in.Cursor = new(p.Size())
+	}
+	reading, err := newReading(p, api.OutputQuery{Cursor: *in.Cursor, Await: in.Await, Bounded: in.Bounded})
 	if err != nil {
 		return written, err
 	}

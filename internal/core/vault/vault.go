@@ -1,7 +1,7 @@
 // Package vault keeps secrets, encrypted under a master key.
 //
 // Call [Keys.Find] first, which changes nothing, and then [Open]. A value leaves
-// this package only on its way to a guest, and no error holds one.
+// this package only on its way to a guest, or within a set of masks. No error holds one.
 package vault
 
 import (
@@ -28,10 +28,11 @@ const (
 // NamePattern matches service/key.
 const NamePattern = `\w[\w.-]{0,63}/\w[\w.-]{0,127}`
 
-var validName = regexp.MustCompile(`^` + NamePattern + `$`)
+// Counted repeats are slow to compile, and every sandbox starts this binary.
+var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + NamePattern + `$`) })
 
 // ValidName reports whether name has the form service/key.
-func ValidName(name string) bool { return validName.MatchString(name) }
+func ValidName(name string) bool { return validName().MatchString(name) }
 
 // A Vault holds all projects' secrets. It is safe for concurrent use.
 type Vault struct {

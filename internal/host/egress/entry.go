@@ -7,10 +7,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // The last label is not a number, or a mistyped address would pass for a name.
-var hostName = regexp.MustCompile(`^(?:\*\.)?(?:[\w-]{1,63}\.)*[A-Za-z_][\w-]{0,62}\.?$`)
+var hostName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:\*\.)?(?:[\w-]{1,63}\.)*[A-Za-z_][\w-]{0,62}\.?$`)
+})
 
 // ValidEntry reports whether entry is a name, *.name, an address, a CIDR range or *, with an optional port.
 func ValidEntry(entry string) bool {
@@ -22,5 +25,5 @@ func ValidEntry(entry string) bool {
 	}
 	_, addressErr := netip.ParseAddr(entry)
 	_, rangeErr := netip.ParsePrefix(entry)
-	return entry == "*" || hostName.MatchString(entry) || !strings.Contains(entry, "%") && (addressErr == nil || rangeErr == nil)
+	return entry == "*" || hostName().MatchString(entry) || !strings.Contains(entry, "%") && (addressErr == nil || rangeErr == nil)
 }

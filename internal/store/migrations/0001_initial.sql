@@ -1,4 +1,4 @@
--- Every statement here runs on SQLite and on PostgreSQL.
+-- Keep to the SQL that SQLite and PostgreSQL share.
 -- Times are microseconds since 1970. Ids sort in order of creation.
 
 -- +goose Up
