@@ -20,10 +20,6 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, and printing
-    rules:
-      # The test harness reads and closes every body in one place.
-      - path: ^e2e/
-        linters: [bodyclose]
 
 formatters:
   enable:

@@ -19,8 +19,9 @@ test:
 	@scripts/install-test-tools
 	go test -count=1 ./...
 
+# A cache shared between checkouts would report one's findings under the other's paths.
 lint: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT)/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache $(GOLANGCI_LINT)/golangci-lint run ./...
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))

@@ -90,7 +90,8 @@ func TestBrokenUploadLosesNothing(t *testing.T) {
 		must(b.write(t, "kept", "old"))(t)
 		for _, name := range []string{"kept", "new"} {
 			body := io.MultiReader(strings.NewReader(strings.Repeat("x", 8<<20)), iotest.ErrReader(errors.New("unplugged")))
-			if errorOf(b.Send(t.Context(), http.MethodPut, b.rawPath(name), nil, body)) == nil {
+			if response, err := b.Send(t.Context(), http.MethodPut, b.rawPath(name), nil, body); err == nil {
+				response.Body.Close()
 				t.Fatal("the upload succeeded")
 			}
 		}
