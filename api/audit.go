@@ -20,6 +20,13 @@ const (
 	KindWorkspaceCreate  Kind = "workspace.create"
 	KindWorkspaceDelete  Kind = "workspace.delete"
 	KindSecretUse        Kind = "secret.use"
+	KindSecretSign       Kind = "secret.sign"
+	KindNetworkSet       Kind = "network.set"
+	KindNetworkConnect   Kind = "network.connect"
+	KindNetworkClose     Kind = "network.close"
+	KindNetworkBlock     Kind = "network.block"
+	KindPortLink         Kind = "port.link"
+	KindPortForward      Kind = "port.forward"
 	KindRefusal          Kind = "refusal"
 	KindAdminProject     Kind = "admin.project"
 	KindAdminToken       Kind = "admin.token"
@@ -52,6 +59,11 @@ type Event struct {
 	Arguments map[string]string `json:"arguments,omitempty" jsonschema:"The call's other arguments, but of content only its size, and of env only the names."`
 	Message   string            `json:"message,omitempty" jsonschema:"What a refusal said, or a warning."`
 
+	Host          string `json:"host,omitempty" jsonschema:"The destination that a sandbox asked for: a name or an address, and its port if that is known."`
+	Address       string `json:"address,omitempty" jsonschema:"The address that was dialled for it."`
+	SentBytes     *int64 `json:"sent_bytes,omitempty" jsonschema:"Bytes that the sandbox sent on a connection that has closed."`
+	ReceivedBytes *int64 `json:"received_bytes,omitempty" jsonschema:"Bytes that it received."`
+
 	ExitCode    *int   `json:"exit_code,omitempty" jsonschema:"The exit code of a command that exited by itself."`
 	Signal      string `json:"signal,omitempty" jsonschema:"The signal that ended a command."`
 	OutputBytes int64  `json:"output_bytes,omitempty" jsonschema:"Bytes that a command had printed at its end."`
@@ -62,7 +74,7 @@ type Event struct {
 type EventFilter struct {
 	Since     time.Time `json:"since,omitzero" max:"64" jsonschema:"Only events from this time on, in RFC 3339. Default: from the oldest."`
 	Until     time.Time `json:"until,omitzero" max:"64" jsonschema:"Only events before this time, in RFC 3339. Default: up to the newest."`
-	Kind      Kind      `json:"kind,omitempty" enum:"sandbox,sandbox.create,sandbox.extend,sandbox.terminate,sandbox.end,command,command.start,command.stdin,command.kill,command.end,file,file.read,file.write,workspace,workspace.create,workspace.delete,secret,secret.use,refusal,admin,admin.project,admin.token,admin.grant,admin.secret,admin.server" jsonschema:"Only this kind, or this family of kinds. Default: all."`
+	Kind      Kind      `json:"kind,omitempty" enum:"sandbox,sandbox.create,sandbox.extend,sandbox.terminate,sandbox.end,command,command.start,command.stdin,command.kill,command.end,file,file.read,file.write,workspace,workspace.create,workspace.delete,secret,secret.use,secret.sign,network,network.set,network.connect,network.close,network.block,port,port.link,port.forward,refusal,admin,admin.project,admin.token,admin.grant,admin.secret,admin.server" jsonschema:"Only this kind, or this family of kinds. Default: all."`
 	TokenID   string    `json:"token_id,omitempty" max:"64" jsonschema:"Only this token's. Default: any."`
 	SandboxID string    `json:"sandbox_id,omitempty" max:"64" jsonschema:"Only this sandbox's. Default: any."`
 	JobID     string    `json:"job_id,omitempty" max:"64" jsonschema:"Only this job's. Default: any."`

@@ -18,9 +18,12 @@ type JobSummary struct {
 	JobID  string `json:"job_id" jsonschema:"Pass this to executor_job or executor_cancel."`
 	Status Status `json:"status" jsonschema:"queued, running, done (it exited by itself, with any code) or failed (any other end)."`
 	Outcome
-	Detail    string            `json:"detail,omitempty" jsonschema:"Why its sandbox could not be set up."`
-	Command   string            `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
-	Workspace string            `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
+	Detail    string `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up."`
+	Command   string `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
+	Workspace string `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
+	HostRef   string `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
+	Network   bool   `json:"network,omitempty" jsonschema:"Whether it has a network."`
+	Blocked
 	Metadata  map[string]string `json:"metadata,omitempty" jsonschema:"The labels given at creation."`
 	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt time.Time         `json:"created_at" jsonschema:"When it was accepted."`
@@ -59,6 +62,7 @@ type RunJobRequest struct {
 	Stdin     bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. Otherwise it is at end-of-file."`
 	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
 	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
+	Reach
 	JobView
 	Repeatable
 }

@@ -49,7 +49,8 @@ type Output struct {
 	Matched      *bool   `json:"matched,omitempty" jsonschema:"Whether wait_for matched. Absent without wait_for."`
 	DroppedBytes int64   `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap or its retention, no longer holds them."`
 	Lossy        bool    `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
-	Note         string  `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+	Blocked
+	Note string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
 }
 
 // Input is what to write to a command's standard input.

@@ -76,7 +76,8 @@ type ExecResult struct {
 	Lossy        bool      `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Cursor       int64     `json:"cursor" jsonschema:"Where later output starts."`
 	TimeoutAt    time.Time `json:"timeout_at" jsonschema:"When the sandbox's lease runs out."`
-	Note         string    `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+	Blocked
+	Note string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
 }
 
 // StartProcessRequest starts a command in the background.

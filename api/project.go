@@ -22,6 +22,7 @@ type Defaults struct {
 	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Variables for every sandbox and job, beneath their own. A value can be a vault:// reference. Default: none."`
 	Image     string            `json:"image,omitempty" max:"255" jsonschema:"The image of sandboxes and jobs. Default: host."`
 	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"The workspace of sandboxes and jobs. Default: scratch for a sandbox, and default for a job."`
+	Network   bool              `json:"network,omitempty" jsonschema:"Whether sandboxes and jobs have a network. Default: false."`
 	TimeoutS  int               `json:"timeout_s,omitempty" min:"1" max:"86400" jsonschema:"Length of a sandbox's lease in seconds. Default: 300."`
 	Renew     bool              `json:"renew,omitempty" jsonschema:"Whether each call on a sandbox starts its lease again. Default: false."`
 }
@@ -47,7 +48,7 @@ type SetLimitsRequest struct {
 // Network is a project's network policy.
 type Network struct {
 	AllowHosts  []string `json:"allow_hosts" max:"1000" entry:"300" jsonschema:"Each a name, *.name, an address or a CIDR range, with an optional :port, or * for every public address. Default: none."`
-	PublicPorts bool     `json:"public_ports" default:"false" jsonschema:"Whether a sandbox's ports can be reached with no token."`
+	PublicPorts bool     `json:"public_ports" default:"false" jsonschema:"Whether the URLs of a sandbox's ports work with no token."`
 }
 
 // SetNetworkRequest replaces a project's network policy.

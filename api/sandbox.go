@@ -24,13 +24,15 @@ const (
 
 // A Sandbox is an isolated machine on a lease.
 type Sandbox struct {
-	SandboxID string            `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
-	ID        string            `json:"id" jsonschema:"The same as sandbox_id."`
-	State     State             `json:"state" jsonschema:"running, terminated or failed."`
-	EndReason EndReason         `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out) or lost (it died, as in a reboot)."`
-	Image     string            `json:"image" jsonschema:"The image of its system folders."`
-	Workspace string            `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
-	Network   bool              `json:"network" jsonschema:"Whether it reaches anything beyond its own loopback."`
+	SandboxID  string    `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
+	ID         string    `json:"id" jsonschema:"The same as sandbox_id."`
+	State      State     `json:"state" jsonschema:"running, terminated or failed."`
+	EndReason  EndReason `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out) or lost (it died, as in a reboot)."`
+	Image      string    `json:"image" jsonschema:"The image of its system folders."`
+	Workspace  string    `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
+	Network    bool      `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
+	AllowHosts []string  `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
+	Blocked
 	Features  Features          `json:"features" jsonschema:"What this server can offer inside it."`
 	Renew     bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
 	Metadata  map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
@@ -55,6 +57,7 @@ type CreateSandboxRequest struct {
 	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
 	Renew     *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
 	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have."`
+	Reach
 	Repeatable
 }
 

@@ -2,19 +2,31 @@ package api
 
 import "time"
 
-// VaultScheme starts a reference to a secret: vault://service/key.
-const VaultScheme = "vault://"
+// The schemes of a reference to a secret, which service/key follows.
+const (
+	// VaultScheme asks for its value or, if it has hosts, a placeholder.
+	VaultScheme = "vault://"
+	// AgentScheme asks for the socket of an SSH agent that signs with it.
+	AgentScheme = "vault-agent://"
+)
 
 // MaxSecretBytes bounds a secret's value.
 const MaxSecretBytes = 64 << 10
 
 // A Secret is what can be told of a value in the vault.
 type Secret struct {
-	Service   string    `json:"service" jsonschema:"The first part of its name."`
-	Key       string    `json:"key" jsonschema:"The second part of its name."`
-	Ref       string    `json:"ref" jsonschema:"What stands for it in env."`
-	Masked    bool      `json:"masked" jsonschema:"Whether it is masked in output. A value of under 4 bytes is not."`
+	Service string `json:"service" jsonschema:"The first part of its name."`
+	Key     string `json:"key" jsonschema:"The second part of its name."`
+	Ref     string `json:"ref" jsonschema:"What stands for it in env."`
+	Masked  bool   `json:"masked" jsonschema:"Whether it is masked in output. A value of under 4 bytes is not."`
+	Confinement
 	UpdatedAt time.Time `json:"updated_at" jsonschema:"When its value was set."`
+}
+
+// A Confinement keeps a secret's value out of sandboxes.
+type Confinement struct {
+	Hosts  []string `json:"hosts,omitzero" arg:"empty" max:"64" entry:"300" jsonschema:"Sandboxes get only a placeholder, which becomes the value in the headers of HTTPS requests to these hosts: each a name, *.name or an address, with an optional :port. Default: sandboxes get the value."`
+	Sealed bool     `json:"sealed,omitempty" jsonschema:"It is an SSH key that sandboxes can use only through vault-agent://. Default: false."`
 }
 
 // InSecret addresses a secret.
@@ -32,6 +44,7 @@ type SetSecretRequest struct {
 	InSecret
 	Value    string `json:"value" arg:"required,content" max:"87384" jsonschema:"The value, of up to 64 KiB. It is kept byte for byte."`
 	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of value."`
+	Confinement
 }
 
 // RotatedKey reports a change of the master key.

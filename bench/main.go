@@ -22,7 +22,7 @@ import (
 
 func main() {
 	binary := flag.String("sublet", "bin/sublet", "the `binary` to measure")
-	rounds := flag.Int("rounds", 200, "samples of each measure of latency; those of output get a twentieth")
+	rounds := flag.Int("rounds", 200, "samples of each measure of latency; those of throughput get a twentieth")
 	pause := flag.Duration("pause", 40*time.Millisecond, "rest before each sample")
 	flag.Parse()
 	if err := run(*binary, max(*rounds, 1), *pause); err != nil {
@@ -48,7 +48,14 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 		return err
 	}
 	stolen := stolenSince(before)
-	// Afterwards, since writing its logs to disk would disturb the others.
+	// Afterwards, since they would disturb the others. Logs go on being written to disk, so they come last.
+	transfers, err := s.relay(ctx)
+	if err == nil {
+		err = interleave(ctx, transfers, max(rounds/20, 1), pause)
+	}
+	if err != nil {
+		return err
+	}
 	output, err := s.masking(ctx)
 	if err == nil {
 		err = interleave(ctx, []comparison{output}, max(rounds/20, 1), pause)
@@ -58,7 +65,7 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 	}
 	fmt.Printf("Samples are interleaved and %v apart. Times are the median and the 99th percentile.\n", pause)
 	fmt.Printf("A hypervisor took %.1f%% of the processors' time.\n\n", stolen)
-	return report(append(rows, output))
+	return report(append(slices.Concat(rows, transfers), output))
 }
 
 func interleave(ctx context.Context, rows []comparison, rounds int, pause time.Duration) error {

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/ed25519"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -12,10 +14,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
@@ -27,6 +33,7 @@ func TestOfficialClientsUseEveryTool(t *testing.T) {
 				t.Parallel()
 				node := needNode(t, 20)
 				s := startServer(t, ownMode())
+				declareUnreachable(t, s)
 				settings := map[string]any{"library": library, "url": s.url + "/mcp", "token": s.Token}
 				if transport == "stdio" {
 					settings = map[string]any{"library": library, "argv": s.cli("mcp").Args}
@@ -35,6 +42,18 @@ func TestOfficialClientsUseEveryTool(t *testing.T) {
 			})
 		}
 	}
+}
+
+// declareUnreachable declares the server's own port as the SSH host "web", on which a job fails to start.
+func declareUnreachable(t *testing.T, s *server) {
+	t.Helper()
+	_, key, err := ed25519.GenerateKey(nil)
+	check(t, err)
+	s.secret(t, "ssh/key", string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(key, ""))(t))))
+	must(s.admin(t).SetSSHHost(t.Context(), api.SetSSHHostRequest{
+		InSSHHost: s.inHost("web"), Address: strings.TrimPrefix(s.url, "http://"), User: "user", Secret: "ssh/key",
+		HostKey: string(ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(key.Public()))(t))),
+	}))(t)
 }
 
 // playScenario runs clients/scenario.js, restarts the server when that asks, and returns the lines of its stdout.

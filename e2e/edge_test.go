@@ -38,7 +38,7 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 		`"command":"echo $A$B[$C]","env":{"A":1.5,"B":true,"C":""},"wait":60,"wait_for_previous":true`:  `"output":"1.5true[]\n"`,
 		`"command":"true","wait":"soon"`:          `invalid_argument: wait must be an integer`,
 		`"command":"true","timout":5,"envs":{}`:   `invalid_argument: unknown argument "envs"; the nearest valid one is "env". unknown argument "timout"; the nearest valid one is "timeout"`,
-		`"command":"true","network":true`:         `unsupported: network`,
+		`"command":"true","snapshot_id":"x"`:      `unsupported: snapshot_id`,
 		`"command":"true","env":{"A":["soon"]}`:   `invalid_argument: env must be`,
 		`"command":"true","image":"soon/nothing"`: `unsupported: image`,
 	} {
@@ -94,14 +94,14 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 		return names, all
 	}
 	names, _ := list("")
-	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox rent_create_sandbox rent_edit_file rent_exec "+
-		"rent_extend_sandbox rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
-		"rent_read_file rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
+	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_run rent_create_sandbox rent_edit_file rent_exec "+
+		"rent_extend_sandbox rent_get_port_url rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
+		"rent_read_file rent_set_network rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
-	equal(t, "one family", len(names), 4)
+	equal(t, "one family", len(names), 5)
 	contains(t, all, `It is \"default\"`, "Default: mine.")
 	names, _ = list("", "Authorization", "Bearer "+s.newProject(t, api.GrantRun).Token)
-	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox")
+	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_run")
 	names, _ = list("", "Authorization", "Bearer "+s.admin(t).Token)
 	equal(t, "the admin's", names, nil)
 	contains(t, s.http(t, "POST", "/mcp?tools=executor", toolCall("rent_list_sandboxes", "{}")).body, "permission_denied")

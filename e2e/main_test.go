@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -21,6 +23,9 @@ var (
 	// binary is the sublet under test.
 	binary string
 )
+
+// So that no other goroutine gets the main thread, whose namespaces stand for the process's.
+func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so many can share few processors.
@@ -36,6 +41,13 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (status int, err error) {
+	if scratch = os.Getenv(scratchVariable); scratch != "" {
+		binary = filepath.Join(scratch, "bin", "sublet")
+		if err := enterWorld(); err != nil {
+			return 0, err
+		}
+		return runTests(m), nil
+	}
 	if scratch, err = os.MkdirTemp("", "sublet-e2e-"); err != nil {
 		return 0, err
 	}
@@ -43,18 +55,31 @@ func run(m *testing.M) (status int, err error) {
 	if err := os.Chmod(scratch, 0o755); err != nil {
 		return 0, err
 	}
-	binary = filepath.Join(scratch, "bin", "sublet")
-	build := exec.Command("go", "build", "-o", binary, "../cmd/sublet")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := build.Run(); err != nil {
+	if binary, err = build("sublet", "../cmd/sublet"); err == nil {
+		err = writeAccounts()
+	}
+	if err != nil {
 		return 0, err
 	}
-	if err := writeAccounts(); err != nil {
-		return 0, err
+	if _, err := exec.LookPath("ip"); err == nil && os.Geteuid() == 0 {
+		return runInWorld()
 	}
-	defer stopSharedServers()
-	return m.Run(), nil
+	return runTests(m), nil
 }
+
+func runTests(m *testing.M) int {
+	defer stopSharedServers()
+	return m.Run()
+}
+
+func build(name, source string) (string, error) {
+	program := filepath.Join(scratch, "bin", name)
+	command := exec.Command("go", "build", "-o", program, source)
+	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	return program, command.Run()
+}
+
+var fetchProgram = sync.OnceValues(func() (string, error) { return build("fetch", "./testdata/fetch") })
 
 // removeAll also removes what belongs to an ordinary user's subordinate ids.
 func removeAll(folder string) {

@@ -61,7 +61,7 @@ func (m mode) need(t *testing.T) {
 // writeAccounts writes the files that make the test user exist.
 func writeAccounts() error {
 	passwd, err := os.ReadFile("/etc/passwd")
-	passwd = fmt.Appendf(passwd, "tester:x:%d:%[1]d::/nonexistent:/bin/sh\n", testUID)
+	passwd = fmt.Appendf(passwd, "tester:x:%d:%[1]d::%s:/bin/sh\n", testUID, scratch)
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(scratch, "passwd"), passwd, 0o644),
 		os.WriteFile(filepath.Join(scratch, "subids-"+string(asSubordinate)), fmt.Appendf(nil, "tester:%d:65536\n", firstSubordinate), 0o644),

@@ -79,7 +79,8 @@ func TestValuesArriveByteForByte(t *testing.T) {
 	path := "/v1/projects/" + s.project.ProjectID + "/secrets/a/b"
 	for body, status := range map[string]int{
 		`{"value":""}`: 400, `{"value":"` + strings.Repeat("x", 64<<10+1) + `"}`: 413,
-		`{"value":"x","hosts":["example.com"]}`: 501, `{"value":"x","hosts":[]}`: 501, `{"value":"x","sealed":true}`: 501,
+		`{"value":"x","hosts":[]}`: 400, `{"value":"x","hosts":["*"]}`: 400, `{"value":"x","hosts":["10.0.0.0/8"]}`: 400,
+		`{"value":"x\ny","hosts":["a.test"]}`: 400, `{"value":"x","hosts":["a.test"],"sealed":true}`: 400,
 	} {
 		equal(t, body[:12], s.asAdmin(t, "PUT", path, body).StatusCode, status)
 	}

@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/core"},
 	{"internal/host", "internal/store", "internal/client", "internal/state"},
 	{"internal/guest"},
-	{"internal/text", "internal/testenv"},
+	{"internal/text", "internal/duplex", "internal/testenv"},
 	{"api"},
 }
 
@@ -34,7 +34,7 @@ var layers = [][]string{
 var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive", "internal/guest/mask"}
 
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.
-var guestMayImport = []string{module + "internal/guest", module + "internal/text", module + "api", "golang.org/x/sys", "github.com/moby/sys/user"}
+var guestMayImport = []string{module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "api", "golang.org/x/sys", "github.com/moby/sys/user"}
 
 func TestImportsPointDown(t *testing.T) {
 	for pkg, imports := range importsByPackage(t) {

@@ -74,6 +74,16 @@ const steps = {
     has(await call("executor_run", recipes[0].arguments), { status: "done", exit_code: 0 });
   },
 
+  async "a network is turned on, and a port gets a link"(box) {
+    has(await call("rent_set_network", { ...box, network: true, allow_hosts: [] }), { network: true, allow_hosts: [] });
+    has(await call("rent_exec", { ...box, cmd: "getent hosts a.test" }), { blocked_hosts: ["a.test"] });
+    has(await call("rent_get_port_url", { ...box, port: 8000 }), { port: 8000 });
+  },
+
+  async "a job on an SSH host that does not answer is a result"() {
+    has(await call("executor_ssh_run", { ...project, host_ref: "web", command: "true", wait: 50 }), { status: "failed", reason: "setup_failed" });
+  },
+
   async "a job is cancelled"() {
     const { job_id } = await call("executor_run", { ...project, command: "sleep 600" });
     has(await call("executor_cancel", { ...project, job_id }), { status: "failed", reason: "killed", exit_code: null });

@@ -61,7 +61,7 @@ func attach(ctx context.Context, withStdin bool, start func() (remote, error)) e
 		}
 		return &exit{statusOurs, cmp.Or(context.Cause(following), err)}
 	}
-	if out.dropped {
+	if warnBlocked(out.blocked); out.dropped {
 		return &exit{status: statusOurs}
 	}
 	return exitFor(outcome)
@@ -129,10 +129,13 @@ func exitFor(outcome api.Outcome) error {
 }
 
 // A printer writes a command's exact output to our own stdout and stderr.
-type printer struct{ dropped bool }
+type printer struct {
+	dropped bool
+	blocked []string
+}
 
 func (p *printer) print(out api.Output) error {
-	if out.DroppedBytes > 0 {
+	if p.blocked = out.BlockedHosts; out.DroppedBytes > 0 {
 		p.dropped = true
 		warn("%d bytes of output are missing here: the log was past its cap or its retention, or a restore left it out", out.DroppedBytes)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
@@ -38,7 +39,7 @@ With --json, it prints JSON Lines.`,
 	flags := command.Flags()
 	flags.Var(moment{&request.Since, -1}, "since", "only from this long ago, such as 2h, or from a time in RFC 3339")
 	flags.Var(moment{&request.Until, -1}, "until", "only up to this long ago, or up to a time")
-	flags.StringVar((*string)(&request.Kind), "kind", "", "only this `kind`: sandbox, command, file, workspace, secret, refusal, admin, or one such as file.write")
+	flags.StringVar((*string)(&request.Kind), "kind", "", "only this `kind`: sandbox, command, file, workspace, secret, network, port, refusal, admin, or one such as file.write")
 	flags.StringVar(&request.TokenID, "token", "", "only the token with this `id`")
 	flags.StringVar(&request.SandboxID, "sandbox", "", "only the sandbox with this `id`")
 	flags.StringVar(&request.JobID, "job", "", "only the job with this `id`")
@@ -72,6 +73,12 @@ func detailOf(e api.Event) string {
 	if e.Kind == api.KindCommandEnd {
 		e.Command = commandCell(e.Command) // its start has all of it
 	}
-	parts = append(parts, e.Secret, labelsCell(e.Arguments), strings.TrimPrefix(e.Command, asProgram))
+	if e.Address != "" && !strings.Contains(e.Host, e.Address) {
+		e.Host += " at " + e.Address
+	}
+	if e.SentBytes != nil && e.ReceivedBytes != nil {
+		e.Host += fmt.Sprintf("  sent %s, received %s", humanize.IBytes(uint64(*e.SentBytes)), humanize.IBytes(uint64(*e.ReceivedBytes)))
+	}
+	parts = append(parts, e.Host, e.Secret, labelsCell(e.Arguments), strings.TrimPrefix(e.Command, asProgram))
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  ")
 }

@@ -53,6 +53,7 @@ func Main() int {
 var inOurWords = strings.NewReplacer(
 	"rent_list_sandboxes", `"sublet sandbox ls"`, "rent_list_processes", `"sublet sandbox ps"`,
 	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
+	"executor_sandbox lists its ssh_hosts", `"sublet ssh-host ls" lists them`, "only executor_ssh_run", `only "sublet ssh"`,
 	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
 	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
 )
@@ -82,8 +83,8 @@ the one in the local state folder, and start it in the background if none runs.`
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.mcpCommand()}},
-		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.auditCommand()}},
+		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand()}},
+		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.auditCommand()}},
 		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})

@@ -54,7 +54,7 @@ func (s *session) storeAll(ctx context.Context, service string, entries []dotenv
 	}
 	var short []string
 	for i, entry := range entries {
-		stored, err := s.store(ctx, names[i], []byte(entry.Value))
+		stored, err := s.store(ctx, names[i], []byte(entry.Value), nil)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w (the lines before it were stored)", entry.Line, err)
 		}
@@ -70,12 +70,7 @@ func (s *session) storeAll(ctx context.Context, service string, entries []dotenv
 
 // readEnvFile returns the entries that have a value: all, or only the named ones.
 func readEnvFile(name string, only []string) ([]dotenv.Entry, error) {
-	file, err := openInput(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := readAtMost(file, maxEnvFileBytes, name)
+	content, err := readInput(name, maxEnvFileBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -36,16 +36,7 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 				}
 				return a.print(job.JobSummary, job.JobID)
 			}
-			return attach(ctx, request.Stdin, func() (remote, error) {
-				job, err := s.RunJob(ctx, request)
-				if job.Status == api.StatusQueued {
-					warn("waiting for a free job slot")
-				}
-				if job.Reason == api.ReasonSetupFailed {
-					err = errors.New(job.Detail)
-				}
-				return s.job(job.JobID), err
-			})
+			return s.attachJob(ctx, request.Stdin, func() (api.Job, error) { return s.RunJob(ctx, request) })
 		},
 	}
 	flags := command.Flags()
@@ -57,7 +48,25 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin")
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the job")
+	reachFlags(command, &request.Reach)
 	return command
+}
+
+// attachJob is [attach] for a job, and says why one could not be set up.
+func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (api.Job, error)) error {
+	var job api.Job
+	err := attach(ctx, withStdin, func() (_ remote, err error) {
+		if job, err = start(); job.Status == api.StatusQueued {
+			warn("waiting for a free job slot")
+		}
+		return s.job(job.JobID), err
+	})
+	if ended, ok := errors.AsType[*exit](err); ok && ended.status == statusOurs && job.JobID != "" {
+		if job, _ = s.GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob}); job.Detail != "" {
+			return &exit{statusOurs, errors.New(job.Detail)}
+		}
+	}
+	return err
 }
 
 var jobColumns = []column[api.JobSummary]{
@@ -65,6 +74,7 @@ var jobColumns = []column[api.JobSummary]{
 	{"STATUS", func(j api.JobSummary) string { return outcomeCell(j.Outcome, string(j.Status)) }},
 	{"CREATED", func(j api.JobSummary) string { return ago(j.CreatedAt) }},
 	{"WORKSPACE", func(j api.JobSummary) string { return j.Workspace }},
+	{"SSH HOST", func(j api.JobSummary) string { return j.HostRef }},
 	{"COMMAND", func(j api.JobSummary) string { return commandCell(j.Command) }},
 }
 

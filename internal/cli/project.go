@@ -20,6 +20,9 @@ var projectColumns = []column[api.Project]{
 	{"LIMITS", func(p api.Project) string { return limitsCell(p.Limits) }},
 	{"DEFAULTS", func(p api.Project) string { return defaultsCell(p.Defaults) }},
 	{"HOSTS", func(p api.Project) string { return strings.Join(p.Network.AllowHosts, ",") }},
+	{"PORTS", func(p api.Project) string {
+		return map[bool]string{true: "public", false: "by link"}[p.Network.PublicPorts]
+	}},
 }
 
 func limitsCell(l api.Limits) string {
@@ -34,7 +37,10 @@ func limitsCell(l api.Limits) string {
 
 func defaultsCell(d api.Defaults) string {
 	cell := map[string]string{}
-	for name, value := range map[string]string{"image": d.Image, "workspace": d.Workspace, "timeout": strconv.Itoa(d.TimeoutS), "renew": strconv.FormatBool(d.Renew)} {
+	for name, value := range map[string]string{
+		"image": d.Image, "workspace": d.Workspace, "timeout": strconv.Itoa(d.TimeoutS),
+		"renew": strconv.FormatBool(d.Renew), "network": strconv.FormatBool(d.Network),
+	} {
 		if value != "" && value != "0" && value != "false" {
 			cell[name] = value
 		}
@@ -165,6 +171,7 @@ func (a *app) projectDefaults() *cobra.Command {
 			setIf(changed("workspace"), &d.Workspace, given.Workspace)
 			setIf(changed("image"), &d.Image, given.Image)
 			setIf(changed("timeout"), &d.TimeoutS, given.TimeoutS)
+			setIf(changed("network"), &d.Network, given.Network)
 			setIf(changed("renew"), &d.Renew, given.Renew)
 			_, err := s.SetDefaults(ctx, api.SetDefaultsRequest{InProject: s.project, Defaults: d})
 			return err
@@ -175,6 +182,7 @@ func (a *app) projectDefaults() *cobra.Command {
 	flags.StringVarP(&given.Workspace, "workspace", "w", "", "the `name` of the workspace of sandboxes and jobs")
 	flags.StringVar(&given.Image, "image", "", "the `name` of their image")
 	flags.VarP((*seconds)(&given.TimeoutS), "timeout", "t", "the length of a sandbox's lease")
+	flags.BoolVar(&given.Network, "network", false, "give sandboxes and jobs a network")
 	flags.BoolVar(&given.Renew, "renew", false, "start a lease again at each use")
 	return command
 }
@@ -195,15 +203,15 @@ func (a *app) projectLimits() *cobra.Command {
 
 func (a *app) projectNetwork() *cobra.Command {
 	var given api.Network
-	command := a.settingCommand("network", "Show or change a project's network policy, which opens nothing on this server", "  sublet project network ci --allow-hosts github.com,*.npmjs.org",
+	command := a.settingCommand("network", "Show or change what a project's sandboxes and jobs may reach", "  sublet project network ci --allow-hosts 'github.com,*.npmjs.org'",
 		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
 			setIf(changed("allow-hosts"), &p.Network.AllowHosts, given.AllowHosts)
 			setIf(changed("public-ports"), &p.Network.PublicPorts, given.PublicPorts)
 			_, err := s.SetNetwork(ctx, api.SetNetworkRequest{InProject: s.project, Network: p.Network})
 			return err
 		})
-	command.Flags().StringSliceVar(&given.AllowHosts, "allow-hosts", nil, "the `hosts`: names, *.names, addresses or ranges, each with an optional :port")
-	command.Flags().BoolVar(&given.PublicPorts, "public-ports", false, "let a sandbox's ports be reached with no token")
+	command.Flags().StringSliceVar(&given.AllowHosts, "allow-hosts", nil, "the `hosts`: names, *.names, addresses or ranges, each with an optional :port, or * for all public ones; it replaces the list")
+	command.Flags().BoolVar(&given.PublicPorts, "public-ports", false, "let the URLs of a sandbox's ports work with no token")
 	return command
 }
 

@@ -23,13 +23,15 @@ var sandboxColumns = []column[api.Sandbox]{
 	{"CREATED", func(s api.Sandbox) string { return ago(s.CreatedAt) }},
 	{"ENDS", func(s api.Sandbox) string { return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt)) }},
 	{"WORKSPACE", func(s api.Sandbox) string { return s.Workspace }},
+	{"NETWORK", networkCell},
 	{"LABELS", func(s api.Sandbox) string { return labelsCell(s.Metadata) }},
 }
 
 func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Rent sandboxes and work in them",
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
-		a.sandboxExec(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill())
+		a.sandboxExec(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
+		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward())
 }
 
 func (a *app) sandboxCreate() *cobra.Command {
@@ -53,6 +55,7 @@ func (a *app) sandboxCreate() *cobra.Command {
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the sandbox")
+	reachFlags(command, &request.Reach)
 	return command
 }
 
@@ -77,6 +80,9 @@ func (a *app) sandboxList() *cobra.Command {
 func (a *app) printSandbox(sandbox api.Sandbox, err error) error {
 	if err != nil {
 		return err
+	}
+	if !a.json {
+		defer warnBlocked(sandbox.BlockedHosts)
 	}
 	return printTable(a, sandbox, []api.Sandbox{sandbox}, sandboxColumns)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/host/sshrun"
 	"github.com/sublet-sh/sublet/internal/server"
 )
 
@@ -24,6 +25,14 @@ var secretColumns = []column[api.Secret]{
 	{"SECRET", func(s api.Secret) string { return s.Ref }},
 	{"SET", func(s api.Secret) string { return ago(s.UpdatedAt) }},
 	{"MASKED", func(s api.Secret) string { return map[bool]string{true: "yes", false: "no, too short"}[s.Masked] }},
+	{"ONLY FOR", func(s api.Secret) string { return confinementCell(s.Confinement) }},
+}
+
+func confinementCell(c api.Confinement) string {
+	if c.Sealed {
+		return "an SSH agent"
+	}
+	return strings.Join(c.Hosts, ",")
 }
 
 func (a *app) secretCommand() *cobra.Command {
@@ -33,15 +42,25 @@ func (a *app) secretCommand() *cobra.Command {
 
 // secret reads a name. Its error does not repeat what it was given, which may be the value.
 func (s *session) secret(name string) (api.InSecret, error) {
-	if name = strings.TrimPrefix(name, api.VaultScheme); !vault.ValidName(name) {
+	if name = strings.TrimPrefix(strings.TrimPrefix(name, api.VaultScheme), api.AgentScheme); !vault.ValidName(name) {
 		return api.InSecret{}, errors.New(`name a secret as SERVICE/KEY, in letters, digits, "_", "." and "-", such as github/token`)
 	}
 	service, key, _ := strings.Cut(name, "/")
 	return api.InSecret{InProject: s.project, Service: service, Key: key}, nil
 }
 
-func (s *session) store(ctx context.Context, at api.InSecret, value []byte) (api.Secret, error) {
-	stored, err := s.SetSecret(ctx, api.SetSecretRequest{InSecret: at, Value: base64.StdEncoding.EncodeToString(value), Encoding: api.Base64})
+// store stores a value. With a nil confinement, the secret keeps the one that it has: a new value must not open it up.
+func (s *session) store(ctx context.Context, at api.InSecret, value []byte, confinement *api.Confinement) (api.Secret, error) {
+	if confinement == nil {
+		earlier, err := s.GetSecret(ctx, at)
+		if confinement = &earlier.Confinement; err != nil && api.CodeOf(err) != api.NotFound {
+			return api.Secret{}, err
+		}
+	}
+	stored, err := s.SetSecret(ctx, api.SetSecretRequest{InSecret: at, Value: base64.StdEncoding.EncodeToString(value), Encoding: api.Base64, Confinement: *confinement})
+	if _, unusable := sshrun.ParseKey(value); err == nil && stored.Sealed && unusable != nil {
+		warn("%s will not work: it %v", stored.Ref, unusable)
+	}
 	if err == nil && !stored.Masked {
 		warn("%s is too short to be masked, and will show in output", stored.Ref)
 	}
@@ -57,11 +76,19 @@ func (a *app) secretSet() *cobra.Command {
 			}
 			return takes(1, 1)(command, args)
 		},
-		Long:    "Store a secret, byte for byte. The value comes from stdin or a prompt, never from an argument.",
-		Example: "  sublet secret set github/token\n  sublet secret set deploy/key < ~/.ssh/deploy_key\n  gh auth token | sublet secret set github/token --trim",
+		Long: `Store a secret, byte for byte. The value comes from stdin or a prompt, never from an argument.
+With --hosts or --sealed, it never enters a sandbox. A new value keeps those settings, unless you pass others.`,
+		Example: "  sublet secret set github/token\n  sublet secret set deploy/key --sealed < ~/.ssh/deploy_key\n  gh auth token | sublet secret set github/token --hosts github.com,api.github.com",
 	}
 	trim := command.Flags().Bool("trim", false, "drop the white space around the value, such as the newline of echo")
+	var given api.Confinement
+	command.Flags().StringSliceVar(&given.Hosts, "hosts", nil, "give sandboxes a placeholder, which becomes the value in the headers of HTTPS requests to these `hosts`")
+	command.Flags().BoolVar(&given.Sealed, "sealed", false, "keep this SSH key outside, for use through vault-agent://")
+	plain := command.Flags().Bool("plain", false, "give sandboxes the value itself, as for a new secret")
+	command.MarkFlagsMutuallyExclusive("hosts", "sealed", "plain")
 	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+		var confinement *api.Confinement
+		setIf(*plain || given.Sealed || given.Hosts != nil, &confinement, &given)
 		at, err := s.secret(args[0])
 		if err != nil {
 			return err
@@ -76,11 +103,11 @@ func (a *app) secretSet() *cobra.Command {
 		if len(value) == 0 {
 			return errors.New("the value is empty; type it at the prompt, or pipe it in")
 		}
-		stored, err := s.store(ctx, at, value)
+		stored, err := s.store(ctx, at, value, confinement)
 		if err != nil {
 			return err
 		}
-		if bytes.IndexByte(value, '\n') == len(value)-1 {
+		if bytes.IndexByte(value, '\n') == len(value)-1 && stored.Hosts == nil {
 			warn("the value ends in a newline, which was kept; if that is not a part of it, set it again with --trim")
 		}
 		return a.print(stored, stored.Ref)
@@ -121,6 +148,16 @@ func restoreOnInterrupt(terminal int) (stop func()) {
 		os.Exit(statusSignal + int(unix.SIGINT))
 	}()
 	return func() { signal.Stop(interrupts) }
+}
+
+// readInput reads a file, or stdin if its name is "-".
+func readInput(name string, limit int) ([]byte, error) {
+	file, err := openInput(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readAtMost(file, limit, name)
 }
 
 func readAtMost(r io.Reader, limit int, what string) ([]byte, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/server"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -55,6 +56,7 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on")
+	flags.StringVar(&config.PortDomain, "port-domain", port.LocalDomain, "the wildcard `domain` for the URLs of sandboxes' ports, or behind a proxy its URL; not one that the API is under")
 	machineFlags(flags, &config, false)
 	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")

@@ -101,3 +101,33 @@ func (c *Client) RotateKey(ctx context.Context) (api.RotatedKey, error) {
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return download(ctx, c, "GET /v1/server/backup", struct{}{})
 }
+
+// GetSecret describes a secret.
+func (c *Client) GetSecret(ctx context.Context, r api.InSecret) (api.Secret, error) {
+	return call[api.Secret](ctx, c, "GET "+projectPath+"/secrets/{service}/{key}", r)
+}
+
+// SetSSHHost declares an SSH host.
+func (c *Client) SetSSHHost(ctx context.Context, r api.SetSSHHostRequest) (api.SSHHost, error) {
+	return call[api.SSHHost](ctx, c, "PUT "+projectPath+"/ssh-hosts/{host_ref}", r)
+}
+
+// ListSSHHosts lists a project's SSH hosts.
+func (c *Client) ListSSHHosts(ctx context.Context, r api.ListInProjectRequest) (api.List[api.SSHHost], error) {
+	return call[api.List[api.SSHHost]](ctx, c, "GET "+projectPath+"/ssh-hosts", r)
+}
+
+// DeleteSSHHost deletes an SSH host.
+func (c *Client) DeleteSSHHost(ctx context.Context, r api.InSSHHost) (api.SSHHost, error) {
+	return call[api.SSHHost](ctx, c, "DELETE "+projectPath+"/ssh-hosts/{host_ref}", r)
+}
+
+// SetRecipe adds a recipe to a project.
+func (c *Client) SetRecipe(ctx context.Context, r api.SetRecipeRequest) (api.Recipe, error) {
+	return call[api.Recipe](ctx, c, "PUT "+projectPath+"/recipes/{name}", r)
+}
+
+// DeleteRecipe deletes a recipe that was added.
+func (c *Client) DeleteRecipe(ctx context.Context, r api.InRecipe) (api.Recipe, error) {
+	return call[api.Recipe](ctx, c, "DELETE "+projectPath+"/recipes/{name}", r)
+}

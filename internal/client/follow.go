@@ -95,11 +95,8 @@ func readEvents(events io.Reader, cursor *int64, receive func(api.Output) error)
 		if json.Unmarshal(value, &out) != nil {
 			break // a broken connection can leave half a line
 		}
-		if name == api.EventEnd {
-			return out.Outcome, nil
-		}
-		if err := receive(out); err != nil {
-			return api.Outcome{}, err
+		if err := receive(out); err != nil || name == api.EventEnd {
+			return out.Outcome, err
 		}
 		*cursor = out.Cursor
 	}

@@ -36,10 +36,20 @@ type environment struct {
 func (e *environment) add(vars map[string]string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	merged := map[string]string{}
-	maps.Copy(merged, e.vars)
-	maps.Copy(merged, vars)
-	e.vars = merged
+	e.vars = merged(e.vars, vars)
+}
+
+func (e *environment) addBeneath(vars map[string]string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.vars = merged(vars, e.vars)
+}
+
+func merged(below, above map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, below)
+	maps.Copy(all, above)
+	return all
 }
 
 func (e *environment) snapshot() map[string]string {

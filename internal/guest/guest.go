@@ -24,6 +24,7 @@ type guest struct {
 	processes *table
 	env       environment
 	secrets   secrets
+	sockets   sockets
 }
 
 // Main serves calls until the sandbox's life is over, and then exits.
@@ -69,12 +70,14 @@ func (g *guest) answer(conn *wire.Conn) {
 			return
 		}
 		reply, err := g.dispatch(conn, &request)
-		if err != nil {
+		if errors.Is(err, errTunnelled) {
+			return
+		} else if err != nil {
 			refusal := *explain(err)
 			refusal.Message = g.secrets.set.Load().Mask(refusal.Message) // it may name a file
 			reply = wire.Reply{Error: &refusal}
 		}
-		if conn.Send(reply) != nil || request.Streams() || err != nil {
+		if conn.Send(reply, reply.Files...) != nil || request.Streams() || err != nil {
 			return
 		}
 	}
@@ -115,6 +118,21 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return wire.Reply{}, pack(conn, name) })
 	case r.Unpack != nil:
 		return onPath(*r.Unpack, func(name string) (wire.Reply, error) { return unpack(conn.BodyReader(), name) })
+	case r.Defaults != nil:
+		g.env.addBeneath(r.Defaults)
+		return wire.Reply{}, nil
+	case r.Keep != "":
+		g.sockets.keep(r.Keep, conn.TakeFiles()...)
+		return wire.Reply{}, nil
+	case r.Fetch != "":
+		return g.sockets.find(r.Fetch)
+	case r.Listen != "":
+		return g.sockets.listen(r.Listen)
+	case r.Unlisten != "":
+		g.sockets.unlisten(r.Unlisten)
+		return wire.Reply{}, nil
+	case r.Dial != 0:
+		return wire.Reply{}, tunnel(conn, r.Dial)
 	}
 	return wire.Reply{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet; create a new one")
 }

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -66,11 +67,10 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 
 func awaitLog(conn *wire.Conn) (*os.File, error) {
 	err := conn.Receive(new(bool))
-	log := conn.TakeFile()
-	if err == nil && log == nil {
-		err = errTooManyFiles
+	if files := conn.TakeFiles(); len(files) > 0 {
+		return files[0], err
 	}
-	return log, err
+	return nil, cmp.Or[error](err, errTooManyFiles)
 }
 
 func (p *process) spawn(t *table, c *command, child *descriptors) error {

@@ -1,19 +1,16 @@
 package guest
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/text"
 )
 
 const (
@@ -36,8 +33,7 @@ type pump struct {
 
 	mu      sync.Mutex
 	pipes   [2]int // by stream; -1 once closed
-	masks   [2]mask.Stream
-	partial [2][]byte // an unfinished character, held so that the other stream cannot split it
+	filters [2]outlog.Filter
 	file    *os.File
 	log     *outlog.Writer
 	ended   bool
@@ -156,29 +152,15 @@ func (p *pump) moveStream(stream outlog.Stream, limit int) {
 			return
 		}
 		// Loaded after the read, the set has every secret that the writer can have been given.
-		p.appendWhole(stream, p.masks[stream].Write(p.secrets.Load(), buffer[:n]))
+		p.append(stream, p.filters[stream].Pass(p.secrets.Load(), buffer[:n]))
 		if limit -= n; n < pumpBytes {
 			return
 		}
 	}
 }
 
-// appendWhole appends all but an unfinished character.
-func (p *pump) appendWhole(stream outlog.Stream, data []byte) {
-	if len(p.partial[stream]) > 0 {
-		data = append(p.partial[stream], data...)
-	}
-	whole := text.Whole(data)
-	if whole < len(data) && !utf8.Valid(data[:whole]) {
-		whole = len(data) // not text, so nothing to keep together
-	}
-	p.partial[stream] = bytes.Clone(data[whole:])
-	p.append(stream, data[:whole])
-}
-
 func (p *pump) flush(stream outlog.Stream) {
-	p.append(stream, append(p.partial[stream], p.masks[stream].Flush(p.secrets.Load())...))
-	p.partial[stream] = nil
+	p.append(stream, p.filters[stream].Flush(p.secrets.Load()))
 }
 
 func (p *pump) append(stream outlog.Stream, data []byte) {

@@ -82,7 +82,7 @@ func (a *Argument) Inherited(d project.Defaults) string {
 		return d.Image
 	case a.Name == "workspace":
 		return d.Workspace
-	case a.Name == "renew" && d.Renew:
+	case a.Name == "renew" && d.Renew, a.Name == "network" && d.Network:
 		return "true"
 	case a.Name == "timeout_s" && d.TimeoutS > 0:
 		return strconv.Itoa(d.TimeoutS)

@@ -54,7 +54,7 @@ func TestNamesTitlesAndRoutesAreUnique(t *testing.T) {
 
 func TestOperationsAreDeclaredInFull(t *testing.T) {
 	eachOperation(t, func(t *testing.T, o *Operation) {
-		takesCommand := slices.ContainsFunc([]string{"cmd", "command", "argv"}, o.Takes)
+		takesCommand := o.Audience != Admins && slices.ContainsFunc([]string{"cmd", "command", "argv"}, o.Takes)
 		hold(t, map[string]bool{
 			"its name is in snake case":            snakeCase.MatchString(o.Name),
 			"it has a title":                       o.Title != "",

@@ -64,7 +64,7 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 	if len(given) > maxArguments {
 		return api.Errorf(api.TooLarge, "a call has at most %d arguments", maxArguments)
 	}
-	found := o.checkNames(given, caller)
+	found := o.checkNames(given)
 	for _, a := range o.Arguments {
 		field := request.FieldByIndex(a.index)
 		present, problem := a.set(field, given[a.Name])
@@ -87,16 +87,13 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 	return found.err()
 }
 
-func (o *Operation) checkNames(given map[string]json.RawMessage, caller project.Caller) (found problems) {
+func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems) {
 	guessed := false
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == ignoredArgument || o.Takes(name):
 		case slices.Contains(o.Foreign, name) && asksForNothing(given[name]):
-		case slices.Contains(o.Barred, name) && string(given[name]) == "null":
-		case name == "network" && slices.Contains(o.Foreign, name) && !caller.Admin() && !caller.Grants.Has(api.GrantEgress):
-			found.add(api.PermissionDenied, "network needs the grant %s, which the project does not have, and this server has no network to give; leave it out", api.GrantEgress)
-		case slices.Contains(o.Foreign, name) || slices.Contains(o.Barred, name):
+		case slices.Contains(o.Foreign, name):
 			found.add(api.Unsupported, "%s is not supported by this server; leave it out", name)
 		case len(o.Arguments) == 0:
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)

@@ -17,16 +17,24 @@ func jobOperations() []*Operation {
 			Name: "executor_run", Title: "Run a job", Method: "POST", Path: jobsPath, Effect: Runs, Foreign: foreignSandboxArguments,
 			Description: "Run one command in a new, isolated Linux sandbox that ends with it. Pass wait to get the output and exit code in this call; " +
 				"otherwise, or if the job is still running then, follow it with executor_job. A command that fails is a normal result. " +
-				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network, and background processes end with the command; " +
+				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network unless you pass network, and background processes end with the command; " +
 				"for a server or an interactive program, use rent_create_sandbox instead. To use a secret, put its vault:// reference, from executor_sandbox, in env. " +
-				"It consumes one executor.run and one secrets.use for each secret, and queues while the project has no free job slot.",
+				"It consumes one executor.run, with network one network.egress, and one secrets.use for each secret, and queues while the project has no free job slot.",
 		}, func(ctx context.Context, c *Call, r api.RunJobRequest) (api.Job, error) {
 			return c.Jobs.Run(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
+			Name: "executor_ssh_run", Title: "Run a job on an SSH host", Method: "POST", Path: projectPath + "/ssh", Effect: Runs,
+			Description: "Run one command on a real machine, one of the ssh_hosts that executor_sandbox lists. The server logs in with a key that you never see. " +
+				"There is no sandbox and no /work, and what the command changes stays changed; to work on files in isolation, use executor_run instead. " +
+				"Pass wait to get the output and exit code in this call, or follow it with executor_job. It consumes one executor.run and one secrets.use.",
+		}, func(ctx context.Context, c *Call, r api.SSHRunRequest) (api.Job, error) {
+			return c.Jobs.RunSSH(ctx, c.Caller, r)
+		}),
+		declare(Operation{
 			Name: "executor_job", Title: "Get a job", Method: "GET", Path: jobPath,
-			Description: "Get the status and output of a job that executor_run started. Pass wait to hold the call until it ends, and the previous next_offset " +
+			Description: "Get the status and output of a job that executor_run or executor_ssh_run started. Pass wait to hold the call until it ends, and the previous next_offset " +
 				"as result_offset to get only new output. Reading consumes nothing and works after the end. To stop the job, use executor_cancel.",
 		}, func(ctx context.Context, c *Call, r api.GetJobRequest) (api.Job, error) {
 			return c.Jobs.Get(ctx, r)

@@ -19,9 +19,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
+	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/recipe"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
 // MaxRequestBytes bounds the JSON of one call.
@@ -31,11 +34,11 @@ const MaxRequestBytes = 32 << 20
 // same binary, does not build them as it starts.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), processOperations(), fileOperations()),
+		needing(api.GrantRent, sandboxOperations(), processOperations(), fileOperations(), connectionOperations()),
 		needing(api.GrantRun, jobOperations()),
 		overviewOperations(), workspaceOperations(), identityOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
-			tokenOperations(), grantOperations(), secretOperations(), auditOperations(), serverOperations()))
+			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), auditOperations(), serverOperations()))
 })
 
 // eitherGrant is for what both ways of running commands need.
@@ -65,7 +68,9 @@ type Services struct {
 	Sandboxes      *lease.Service
 	Jobs           *job.Service
 	Workspaces     *workspace.Service
+	Ports          *port.Service
 	Overview       *overview.Service
+	Recipes        *recipe.Book
 	Administration *admin.Service
 	Vault          *vault.Vault
 	Audit          *audit.Trail
@@ -89,6 +94,8 @@ type Stream interface {
 	Event(name string, id int64, data any) error
 	// Trailer adds a header that is sent after the body.
 	Trailer(name, value string)
+	// Upgrade returns the connection itself, or a refusal if the caller has not asked for the protocol.
+	Upgrade(protocol string) (duplex.Conn, error)
 }
 
 // An Effect says what a call does to the world, for clients that ask before risky ones.
@@ -143,8 +150,6 @@ type Operation struct {
 	// Foreign names arguments that other services' tools of this name take, and
 	// this one does not. They are refused as unsupported, unless they ask for nothing.
 	Foreign []string
-	// Barred is like Foreign, for a list whose emptiness is a request too.
-	Barred []string
 
 	// Arguments are the request's fields, in order.
 	Arguments []Argument

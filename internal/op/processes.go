@@ -11,7 +11,8 @@ const (
 	processesPath = sandboxPath + "/processes"
 	processPath   = processesPath + "/{process_id}"
 
-	secretsDescription = "Each vault:// reference in env consumes one secrets.use, and its value is masked in all the sandbox's later output."
+	secretsDescription = "Each vault:// reference in env consumes one secrets.use, and its value is masked in all the sandbox's later output. " +
+		"For an SSH key, set SSH_AUTH_SOCK to its vault-agent:// reference."
 )
 
 func processOperations() []*Operation {

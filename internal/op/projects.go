@@ -50,7 +50,7 @@ func projectOperations() []*Operation {
 func defaultsOperations() []*Operation {
 	return append(setting("defaults", "defaults", func(p api.Project) api.Defaults { return p.Defaults }, (*admin.Service).SetDefaults),
 		declare(Operation{
-			Name: "set_defaults", Title: "Set a project's defaults", Method: "PUT", Path: projectPath + "/defaults", Effect: Replaces, Foreign: []string{"network"},
+			Name: "set_defaults", Title: "Set a project's defaults", Method: "PUT", Path: projectPath + "/defaults", Effect: Replaces,
 			Description: "Replace what the project's calls get when they are silent.",
 		}, func(ctx context.Context, c *Call, r api.SetDefaultsRequest) (api.Defaults, error) {
 			return c.Administration.SetDefaults(ctx, c.Caller, r.ProjectID, r.Defaults)
@@ -71,7 +71,7 @@ func networkOperations() []*Operation {
 	return append(setting("network", "network policy", func(p api.Project) api.Network { return p.Network }, (*admin.Service).SetNetwork),
 		declare(Operation{
 			Name: "set_network", Title: "Set a project's network policy", Method: "PUT", Path: projectPath + "/network", Effect: Replaces,
-			Description: "Replace what the project's sandboxes may reach. It is checked and kept, but opens nothing: this server gives a sandbox only its loopback.",
+			Description: "Replace what the project's sandboxes may reach. It holds at once for those that run, and cuts the connections that it no longer allows.",
 		}, func(ctx context.Context, c *Call, r api.SetNetworkRequest) (api.Network, error) {
 			return c.Administration.SetNetwork(ctx, c.Caller, r.ProjectID, r.Network)
 		}))

@@ -87,9 +87,6 @@ func (r *reference) operation(o *Operation) {
 	if len(o.Foreign) > 0 {
 		fmt.Fprintf(r, "- Refused as `unsupported` unless empty or false: %s\n", code(o.Foreign...))
 	}
-	if len(o.Barred) > 0 {
-		fmt.Fprintf(r, "- Refused as `unsupported`: %s\n", code(o.Barred...))
-	}
 	if len(o.Arguments) > 0 {
 		r.table("Argument", "Type", "Default", "Limits", "Description")
 	}

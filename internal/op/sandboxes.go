@@ -11,7 +11,7 @@ const (
 	sandboxPath   = sandboxesPath + "/{sandbox_id}"
 )
 
-var foreignSandboxArguments = []string{"network", "allow_hosts", "snapshot_id", "cpu_count", "memory_mb", "disk_mb"}
+var foreignSandboxArguments = []string{"snapshot_id", "cpu_count", "memory_mb", "disk_mb"}
 
 func sandboxOperations() []*Operation {
 	return []*Operation{
@@ -19,8 +19,8 @@ func sandboxOperations() []*Operation {
 			Name: "rent_create_sandbox", Title: "Create a sandbox", Method: "POST", Path: sandboxesPath, Effect: Adjusts,
 			Foreign: append([]string{"auto_pause"}, foreignSandboxArguments...),
 			Description: "Rent an isolated Linux sandbox for work of several steps, and get the sandbox_id that the other rent_ tools need. " +
-				"Files and background processes stay between calls. It has the server's installed programs, and no network beyond its own loopback. " +
-				"For a single command, use executor_run instead. It consumes one sandbox.rent and one secrets.use for each secret in env, " +
+				"Files and background processes stay between calls. It has the server's installed programs, and only its own loopback unless you pass network. " +
+				"For a single command, use executor_run instead. It consumes one sandbox.rent, with network one network.egress, and one secrets.use for each secret in env, " +
 				"and takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
 				"Then everything in it is deleted, except /work if you named a workspace.",
 		}, func(ctx context.Context, c *Call, r api.CreateSandboxRequest) (api.Sandbox, error) {

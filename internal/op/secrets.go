@@ -11,8 +11,8 @@ const secretPath = projectPath + "/secrets/{service}/{key}"
 func secretOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
-			Name: "set_secret", Title: "Set a secret", Method: "PUT", Path: secretPath, Effect: Replaces, Foreign: []string{"sealed"}, Barred: []string{"hosts"},
-			Description: "Store a value in the project's vault, or replace one. No route returns a value.",
+			Name: "set_secret", Title: "Set a secret", Method: "PUT", Path: secretPath, Effect: Replaces,
+			Description: "Store a value in the project's vault, or replace one along with its `hosts` and `sealed`. No route returns a value.",
 		}, func(ctx context.Context, c *Call, r api.SetSecretRequest) (api.Secret, error) {
 			return c.Vault.Set(ctx, r, c.Event(api.KindAdminSecret))
 		}),
@@ -32,7 +32,7 @@ func secretOperations() []*Operation {
 
 		declare(Operation{
 			Name: "delete_secret", Title: "Delete a secret", Method: "DELETE", Path: secretPath, Effect: Replaces,
-			Description: "Delete a secret. A sandbox that was given its value keeps that until it ends.",
+			Description: "Delete a secret. A sandbox that was given its value keeps that until it ends; placeholders and agents stop working at once.",
 		}, func(ctx context.Context, c *Call, r api.InSecret) (api.Secret, error) {
 			return c.Vault.Delete(ctx, r, c.Event(api.KindAdminSecret))
 		}),

@@ -22,7 +22,8 @@ func overviewOperations() []*Operation {
 		declare(Operation{
 			Name: "executor_sandbox", Title: "Describe what you can use", Method: "GET", Path: projectPath + "/executor", Grants: eitherGrant,
 			Description: "Call this first. It tells the project's grants and what is left of each, the secrets that you can pass in env (as references, never values), " +
-				"its workspaces, the programs that are installed, its limits and its latest jobs. It starts nothing and consumes nothing; " +
+				"the hosts that it may reach, its SSH hosts, workspaces, installed programs, limits and latest jobs, and recipes for tasks such as clone, push and deploy. " +
+				"It starts nothing and consumes nothing; " +
 				"to run a command, use executor_run or rent_exec. It needs the grant executor.run or sandbox.rent.",
 		}, func(ctx context.Context, c *Call, _ api.InProject) (api.Overview, error) {
 			return c.Overview.Describe(ctx, c.Caller)

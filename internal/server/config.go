@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 
+	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -17,7 +18,8 @@ type Config struct {
 	// AnyPort takes a free port if Listen's is taken.
 	AnyPort bool
 	// Paused starts no queued job, for a server that is there only to end things.
-	Paused bool
+	Paused     bool
+	PortDomain string
 
 	Toolchains  bool
 	Expose      []string
@@ -41,6 +43,9 @@ func (c Config) check() error {
 		return fmt.Errorf("--max-jobs must be from 1 to %d", maxCount)
 	case c.LogCap < outlog.MinCap || c.LogCap > outlog.MaxCap:
 		return fmt.Errorf("--log-cap must be from %d KiB to %d TiB", outlog.MinCap>>10, outlog.MaxCap>>40)
+	}
+	if _, err := port.ParseSite(c.PortDomain, 1); err != nil {
+		return fmt.Errorf("--port-domain: %w", err)
 	}
 	return nil
 }

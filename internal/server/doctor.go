@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
+	"github.com/sublet-sh/sublet/internal/host/egress"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -67,6 +68,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	d.add(d.system())
+	d.add(d.network(ctx))
 	if config.Toolchains {
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
 	}
@@ -110,6 +112,25 @@ func (d *doctor) system() Finding {
 		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
 	}
 	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only: " + d.readOnlyBecause}
+}
+
+func (d *doctor) network(ctx context.Context) Finding {
+	j, err := d.launcher.Launch(ctx, d.spec())
+	if err == nil {
+		var relay *egress.Relay
+		if relay, err = egress.Open(ctx, j, nil, 0); err == nil {
+			relay.Close()
+		}
+		err = errors.Join(err, j.Destroy())
+	}
+	if err != nil {
+		return Finding{
+			Check: "network", Verdict: Limited, Detail: "sandboxes cannot have one: " + err.Error(),
+			Cause: "The kernel lacks nftables with NAT, or a security policy keeps the server from using it in a sandbox's namespace.",
+			Fix:   "sudo modprobe -a nf_tables nft_chain_nat nft_redir",
+		}
+	}
+	return Finding{Check: "network", Verdict: Passed, Detail: "a sandbox's connections can be diverted to the relay"}
 }
 
 func (d *doctor) runCommand(ctx context.Context, folder string) error {

@@ -7,13 +7,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
+	"net/netip"
 	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/front/mcp"
+	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
 )
 
@@ -38,14 +39,19 @@ func listen(ctx context.Context, config Config) (net.Listener, error) {
 	return listener, nil
 }
 
+func addressOf(listener net.Listener) netip.AddrPort {
+	address, _ := listener.Addr().(*net.TCPAddr)
+	return address.AddrPort()
+}
+
 // localURL returns the URL at which a client on this machine reaches a listener.
 func localURL(listener net.Listener) string {
-	address, _ := listener.Addr().(*net.TCPAddr)
-	host := address.IP.String()
-	if address.IP.IsUnspecified() {
-		host = "127.0.0.1"
+	address := addressOf(listener)
+	host := address.Addr().Unmap()
+	if host.IsUnspecified() {
+		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
-	return "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
+	return "http://" + netip.AddrPortFrom(host, address.Port()).String()
 }
 
 func (s *server) serveHTTP(ctx context.Context, listener net.Listener, ready func(url string)) error {
@@ -88,7 +94,7 @@ func (s *server) routes() http.Handler {
 	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		front.WriteError(w, api.Errorf(api.PermissionDenied, "a web page of another origin may not call this server; call it from a program"))
 	}))
-	return origins.Handler(mux)
+	return ports.Handler(&s.services, origins.Handler(mux))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) {

@@ -20,6 +20,7 @@ type machine struct {
 	space    ids.Space
 	launcher *jail.Launcher
 	image    *image.Image
+	keys     nodeKeys
 	// readOnlyBecause says why system folders are read-only, if they are.
 	readOnlyBecause string
 }
@@ -44,7 +45,12 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 		return err
 	}
 	m.deleteUnusedImages(images)
-	m.image, err = image.BuildHost(images, image.HostOptions{Toolchains: config.Toolchains, Expose: config.Expose, State: string(config.State)})
+	if m.keys, err = loadNodeKeys(folder); err != nil {
+		return err
+	}
+	m.image, err = image.BuildHost(images, image.HostOptions{
+		Toolchains: config.Toolchains, Expose: config.Expose, State: string(config.State), Authority: m.keys.authority.PEM(),
+	})
 	if err != nil {
 		return err
 	}

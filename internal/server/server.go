@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -23,6 +24,8 @@ type server struct {
 	machine
 	store    *store.Store
 	pool     *pool.Pool
+	links    *uplink.Service
+	port     uint16 // that it listens on
 	services op.Services
 }
 
@@ -55,6 +58,7 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer listener.Close()
+	s.port = addressOf(listener).Port()
 	if s.store, err = store.Open(ctx, config.State.Path(state.Database)); err != nil {
 		return err
 	}
@@ -66,6 +70,7 @@ func Serve(config Config, ready func(url string)) error {
 		return diagnose.Explain(err)
 	}
 	defer s.pool.Close()
+	defer s.links.Close()
 	go s.services.Administration.Retention.Run(ctx)
 	return s.serveHTTP(ctx, listener, ready)
 }

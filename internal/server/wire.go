@@ -10,12 +10,15 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
+	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/recipe"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/host/pool"
 )
@@ -31,15 +34,22 @@ func (s *server) wire() (err error) {
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
 	gate := &admit.Gate{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs}
+	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPort: s.port}
+	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
-		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Audit: all.Audit, Repeats: repeats, Logs: logs,
+		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
 		Slots: slots.New(config.MaxSandboxes),
 	}
 	all.Jobs = &job.Service{
-		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Audit: all.Audit, Repeats: repeats, Logs: logs,
+		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
 		Slots: slots.New(config.MaxJobs), Paused: config.Paused,
 	}
-	all.Overview = &overview.Service{Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs}
+	all.Ports = &port.Service{Store: s.store, Projects: all.Projects, Sandboxes: all.Sandboxes, Key: s.keys.links}
+	if all.Ports.Site, err = port.ParseSite(config.PortDomain, s.port); err != nil {
+		return err
+	}
+	all.Recipes = &recipe.Book{Store: s.store, Projects: all.Projects, Vault: all.Vault}
+	all.Overview = &overview.Service{Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Recipes: all.Recipes}
 	all.Backups = &backup.Service{State: config.State, Store: s.store, Workspaces: all.Workspaces}
 	all.Administration = &admin.Service{
 		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,

@@ -37,7 +37,7 @@ func (s *Store) PutGrant(g Grant, reset bool, event api.Event) error {
 
 // DeleteGrant takes a grant away.
 func (s *Store) DeleteGrant(project string, name api.GrantName, event api.Event) error {
-	return s.administer(event, change{"DELETE FROM grants WHERE project_id = $1 AND name = $2", []any{project, name}})
+	return s.administer(event, deleteNamed("grants", project, string(name)))
 }
 
 // Grant returns one of a project's grants.

@@ -31,6 +31,4 @@ func (s *Store) DeleteKeysBefore(_ context.Context, t time.Time) error {
 	return s.write(nil, change{"DELETE FROM idempotency_keys WHERE created_at < $1", []any{t.UnixMicro()}})
 }
 
-func (k *Key) delete() change {
-	return change{"DELETE FROM idempotency_keys WHERE project_id = $1 AND name = $2", []any{k.Project, k.Name}}
-}
+func (k *Key) delete() change { return deleteNamed("idempotency_keys", k.Project, k.Name) }

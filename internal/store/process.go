@@ -18,17 +18,18 @@ type Process struct {
 	Ending
 }
 
-// An Ending is how a command ended, and how many bytes it had printed by then.
+// An Ending is how a command ended, and what it had printed and been refused by then.
 type Ending struct {
 	outlog.Ending
 	Printed int64
+	Blocked []string
 }
 
 func (e *Ending) fields() []any {
-	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed}
+	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked)}
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed")
+var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked")
 
 func (p *Process) fields() []any {
 	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
@@ -49,7 +50,7 @@ func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) e
 // EndProcess stores how a process ended.
 func (s *Store) EndProcess(p Process, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7 WHERE sandbox_id = $1 AND id = $2",
+		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8 WHERE sandbox_id = $1 AND id = $2",
 		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
 	})
 }

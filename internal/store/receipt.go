@@ -28,7 +28,7 @@ type SpentError struct{ Use }
 
 func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " is spent" }
 
-// create inserts an object along with its receipt. It can return a [SpentError].
+// create inserts or changes an object along with its receipt. It can return a [SpentError].
 func (s *Store) create(object change, id string, r Receipt) error {
 	s.CatchUp() // so that the trail has the end of one command before the start of the next
 	changes := []change{object}

@@ -40,7 +40,7 @@ func open(t *testing.T, file string) *Store {
 
 func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 	at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
-	ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9}
+	ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9, []string{"a.test"}}
 	box := Sandbox{
 		ID: NewID("sbx"), Project: "mine", Node: node, Jail: "jail", State: api.StateRunning, Image: "host", Workspace: "w", Metadata: Labels{"é": `"`},
 		Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),

@@ -25,17 +25,27 @@ type Sandbox struct {
 	CreatedAt time.Time
 	TimeoutAt time.Time
 	EndedAt   time.Time
+	Reach
+	// Blocked is what it had been refused at its end.
+	Blocked []string
+}
+
+// A Reach is what a sandbox or a job may connect to.
+type Reach struct {
+	Network    bool
+	AllowHosts []string // nil for all that its project allows
 }
 
 var sandboxes = newTable("sandboxes",
 	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
-	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at")
+	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
+	"network", "allow_hosts", "blocked")
 
 func (b *Sandbox) fields() []any {
 	return []any{
 		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
-		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt},
+		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 	}
 }
 
@@ -50,9 +60,14 @@ func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 // UpdateSandbox stores what can change about a sandbox.
 func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6 WHERE id = $1",
-		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}},
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7 WHERE id = $1",
+		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked)},
 	})
+}
+
+// SetReach stores what a sandbox may connect to.
+func (s *Store) SetReach(id string, r Reach, receipt Receipt) error {
+	return s.create(change{"UPDATE sandboxes SET network = $2, allow_hosts = $3 WHERE id = $1", []any{id, r.Network, asJSON(&r.AllowHosts)}}, id, receipt)
 }
 
 // Sandbox returns one of a project's sandboxes.

@@ -13,18 +13,19 @@ import (
 
 // A Secret is the record of a secret. Its value is there only encrypted.
 type Secret struct {
-	ID        string
-	Project   string
-	Name      string
-	Sealed    string
-	Masked    bool
+	ID         string
+	Project    string
+	Name       string
+	Ciphertext string
+	Masked     bool
+	api.Confinement
 	UpdatedAt time.Time
 }
 
-var secrets = newTable("secrets", "id", "project_id", "name", "sealed", "masked", "updated_at")
+var secrets = newTable("secrets", "id", "project_id", "name", "ciphertext", "masked", "confinement", "updated_at")
 
 func (t *Secret) fields() []any {
-	return []any{&t.ID, &t.Project, &t.Name, &t.Sealed, &t.Masked, instant{&t.UpdatedAt}}
+	return []any{&t.ID, &t.Project, &t.Name, &t.Ciphertext, &t.Masked, asJSON(&t.Confinement), instant{&t.UpdatedAt}}
 }
 
 func (t *Secret) key() string { return t.ID }
@@ -32,7 +33,7 @@ func (t *Secret) key() string { return t.ID }
 // PutSecret stores a secret, or a new value for it.
 func (s *Store) PutSecret(t Secret, event api.Event) error {
 	return s.administer(event, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
-		sealed = excluded.sealed, masked = excluded.masked, updated_at = excluded.updated_at`, t.fields()})
+		ciphertext = excluded.ciphertext, masked = excluded.masked, confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
 }
 
 // DeleteSecret deletes a secret.
@@ -56,13 +57,13 @@ func (s *Store) SecretsOf(ctx context.Context, project string) ([]Secret, error)
 }
 
 // SecretTotals measure a set of secrets.
-type SecretTotals struct{ Count, SealedBytes int }
+type SecretTotals struct{ Count, CiphertextBytes int }
 
-func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.SealedBytes} }
+func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.CiphertextBytes} }
 
 // OtherSecrets measures a project's secrets, apart from the named one.
 func (s *Store) OtherSecrets(ctx context.Context, project, name string) (SecretTotals, error) {
-	return one[SecretTotals](ctx, s, "SELECT COUNT(*), COALESCE(SUM(LENGTH(sealed)), 0) FROM secrets WHERE project_id = $1 AND name <> $2", project, name)
+	return one[SecretTotals](ctx, s, "SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets WHERE project_id = $1 AND name <> $2", project, name)
 }
 
 // AllSecrets returns every project's secrets.

@@ -25,6 +25,10 @@ type change struct {
 	args  []any
 }
 
+func deleteNamed(table, project, name string) change {
+	return change{"DELETE FROM " + table + " WHERE project_id = $1 AND name = $2", []any{project, name}}
+}
+
 // write applies changes and records events, all or none.
 func (w *writer) write(events []api.Event, changes ...change) error {
 	w.mu.Lock()

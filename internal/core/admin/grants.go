@@ -15,7 +15,9 @@ func (s *Service) SetGrant(ctx context.Context, caller project.Caller, r api.Set
 	record := store.Grant{Project: r.ProjectID, Name: r.Grant, Limit: r.Limit, Period: r.Period, Secrets: r.Secrets, ExpiresAt: r.ExpiresAt}
 	err := grant.Check(record)
 	if err == nil {
-		err = s.Projects.Change(ctx, r.ProjectID, func(store.Project) error { return s.Store.PutGrant(record, r.Reset, caller.Event(api.KindAdminGrant)) })
+		err = s.Projects.Change(ctx, r.ProjectID, func(*project.Policy) error {
+			return s.Store.PutGrant(record, r.Reset, caller.Event(api.KindAdminGrant))
+		})
 	}
 	if err != nil {
 		return api.Grant{}, err
@@ -25,7 +27,7 @@ func (s *Service) SetGrant(ctx context.Context, caller project.Caller, r api.Set
 
 // DeleteGrant takes a grant away. What was started under it runs on.
 func (s *Service) DeleteGrant(ctx context.Context, caller project.Caller, at api.InGrant) (deleted api.Grant, err error) {
-	err = s.Projects.Change(ctx, at.ProjectID, func(store.Project) error {
+	err = s.Projects.Change(ctx, at.ProjectID, func(*project.Policy) error {
 		if deleted, err = s.Grant(ctx, at); err != nil {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
@@ -17,9 +16,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
-	"github.com/sublet-sh/sublet/internal/host/egress"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -93,14 +92,15 @@ func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id strin
 
 // SetNetwork replaces a project's network policy.
 func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id string, n api.Network) (api.Network, error) {
-	if bad := slices.IndexFunc(n.AllowHosts, func(entry string) bool { return !egress.ValidEntry(entry) }); bad >= 0 {
-		return n, api.Errorf(api.InvalidArgument, "entry %d of allow_hosts is not a name, *.name, an address, a CIDR range or *, with an optional :port; leave out any scheme or path", bad+1)
+	if err := uplink.CheckHosts(n.AllowHosts); err != nil {
+		return n, err
 	}
 	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) { p.Network = n })
 }
 
 func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project)) error {
-	return s.Projects.Change(ctx, id, func(record store.Project) error {
+	return s.Projects.Change(ctx, id, func(policy *project.Policy) error {
+		record := policy.Project
 		apply(&record)
 		err := s.Store.UpdateProject(record, caller.Event(api.KindAdminProject))
 		if err == nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -30,11 +29,12 @@ type Gate struct {
 // A Pass lets one call go ahead.
 type Pass struct {
 	// Env is the call's variables, with its secrets in place.
-	Env wire.Env
+	Env Env
 
 	gate    *Gate
 	caller  project.Caller
 	secrets *mask.Set
+	used    []string // the names of the secrets that it counts
 	receipt store.Receipt
 }
 
@@ -55,10 +55,30 @@ func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, 
 			return nil, err
 		}
 	}
-	if p.Env, err = g.resolve(ctx, caller.Grants, env); err == nil && len(p.Env.Secrets) > 0 {
-		err = p.take(ctx, api.GrantSecrets, len(p.Env.Secrets))
+	if p.Env, err = g.Resolve(ctx, caller.Project, env); err != nil {
+		return nil, err
 	}
-	return p, err
+	return p, p.use(ctx, p.Env.secrets()...)
+}
+
+// AdmitLogin admits a job on an SSH host.
+func (g *Gate) AdmitLogin(ctx context.Context, caller project.Caller, key store.Key, hostRef string) (*Pass, error) {
+	p, err := g.Admit(ctx, caller, key, nil, api.GrantRun)
+	if err != nil {
+		return nil, err
+	}
+	_, secret, err := g.Login(ctx, caller.Project, hostRef)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.use(ctx, secret.Name)
+}
+
+func (p *Pass) use(ctx context.Context, secrets ...string) error {
+	if p.used = secrets; len(secrets) == 0 {
+		return nil
+	}
+	return p.take(ctx, api.GrantSecrets, len(secrets))
 }
 
 func (p *Pass) take(ctx context.Context, name api.GrantName, count int) error {
@@ -83,14 +103,8 @@ func (g *Gate) checkLeft(ctx context.Context, use store.Use) error {
 	return err
 }
 
-// mask hides the secrets that the caller has written out, for a record that the
-// caller can read. Those beyond its grant stay, or their marks would confirm a guess.
-func (p *Pass) mask(text string) string {
-	return p.secrets.MaskIf(text, func(span mask.Span) bool {
-		terms, refusal := p.caller.Grants.Find(api.GrantSecrets)
-		return refusal == nil && grant.Covers(terms, span.Name)
-	})
-}
+// mask hides the secrets that the caller has written out, for a record that the caller can read.
+func (p *Pass) mask(text string) string { return maskCovered(p.secrets, p.caller.Grants, text) }
 
 // Label returns what a record keeps of a command.
 func (p *Pass) Label(command string) string { return process.Label(p.mask(command)) }
@@ -113,8 +127,7 @@ func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
 	}
 	p.receipt.Events = []api.Event{event}
 	event.Kind, event.Outcome, event.Command, event.Arguments = api.KindSecretUse, api.OutcomeOK, "", nil
-	for _, secret := range p.Env.Secrets {
-		event.Secret = secret.Name
+	for _, event.Secret = range p.used {
 		p.receipt.Events = append(p.receipt.Events, event)
 	}
 	err := save(p.receipt)

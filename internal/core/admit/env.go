@@ -3,7 +3,6 @@ package admit
 import (
 	"bytes"
 	"context"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,35 +10,72 @@ import (
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/grant"
 	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
 const (
 	// maxEnvBytes leaves room, within what the kernel takes, for a sandbox's and a call's.
 	maxEnvBytes = 768 << 10
-	agentScheme = "vault-agent://"
 )
 
 var (
 	errEnvTooLarge = api.Errorf(api.TooLarge, "env, with its secrets, is larger than %d KiB; write large data to a file", maxEnvBytes>>10)
-	reference      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`vault(?:-agent)?://(` + vault.NamePattern + `)`) })
+	reference      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`vault(?:-agent)?://` + vault.NamePattern) })
 )
+
+// An Env is a call's variables. Its embedded part has the plain ones, and the secrets whose values the sandbox gets.
+type Env struct {
+	wire.Env
+	Placeholders, Agents []Use
+}
+
+// A Use is a secret that stays outside, and the variables that refer to it.
+type Use struct {
+	Secret    string
+	Variables []string
+}
+
+// Set gives the variables what stands in for the secret.
+func (u Use) Set(env map[string]string, value string) {
+	for _, name := range u.Variables {
+		env[name] = value
+	}
+}
+
+// secrets returns the name of each secret once.
+func (e Env) secrets() (names []string) {
+	for _, secret := range e.Secrets {
+		names = append(names, secret.Name)
+	}
+	for _, use := range slices.Concat(e.Placeholders, e.Agents) {
+		names = append(names, use.Secret)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Reference splits a variable's value into a scheme and the name of a secret. The scheme is empty for a plain value.
+func Reference(value string) (scheme, secret string) {
+	for _, scheme := range []string{api.VaultScheme, api.AgentScheme} {
+		if secret, refers := strings.CutPrefix(value, scheme); refers {
+			return scheme, secret
+		}
+	}
+	return "", ""
+}
 
 // CheckEnv refuses variables that no command can be given.
 func CheckEnv(env map[string]string) error {
 	total := 0
 	for name, value := range env {
-		secret, refers := strings.CutPrefix(value, api.VaultScheme)
+		scheme, secret := Reference(value)
 		switch total += len(name) + len(value); {
 		case name == "" || strings.Contains(name, "="):
 			return api.Errorf(api.InvalidArgument, `env has a name that is empty or holds "="; write it as {"NAME": "value"}`)
-		case refers && !vault.ValidName(secret):
-			return api.Errorf(api.InvalidArgument, "env has a malformed reference in %.64q; the whole value must be %sservice/key", name, api.VaultScheme)
-		case strings.HasPrefix(value, agentScheme):
-			return api.Errorf(api.Unsupported, "env asks for an SSH agent in %.64q, and this server has none; use %sservice/key", name, api.VaultScheme)
+		case scheme != "" && !vault.ValidName(secret):
+			return api.Errorf(api.InvalidArgument, "env has a malformed reference in %.64q; the whole value must be %sservice/key", name, scheme)
 		case total > maxEnvBytes:
 			return errEnvTooLarge
 		}
@@ -50,9 +86,9 @@ func CheckEnv(env map[string]string) error {
 // CheckCommand refuses a reference in a command, where nothing would replace it.
 func CheckCommand(argument string, texts ...string) error {
 	for _, text := range texts {
-		if match := reference().FindStringSubmatch(text); match != nil {
-			return api.Errorf(api.InvalidArgument, `%s holds a reference to a secret, which works only in env; pass "env": {"NAME": "%s%s"}, and write "$NAME" in a script`,
-				argument, api.VaultScheme, match[1])
+		if match := reference().FindString(text); match != "" {
+			return api.Errorf(api.InvalidArgument, `%s holds a reference to a secret, which works only in env; pass "env": {"NAME": "%s"}, and write "$NAME" in a script`,
+				argument, match)
 		}
 	}
 	return nil
@@ -68,62 +104,50 @@ func Beneath(defaults, env map[string]string) map[string]string {
 	return merged
 }
 
-// Resolve puts the secrets in place for a call that was admitted earlier. It
-// counts nothing, and goes by the values and the grant as they are now.
-func (g *Gate) Resolve(ctx context.Context, project string, env map[string]string) (wire.Env, error) {
-	policy, err := g.Projects.Policy(ctx, project)
-	if err != nil {
-		return wire.Env{}, err
-	}
-	return g.resolve(ctx, policy.Grants, env)
-}
-
-func (g *Gate) resolve(ctx context.Context, grants grant.Held, env map[string]string) (wire.Env, error) {
-	resolved, total := wire.Env{Plain: map[string]string{}}, 0
-	variables := map[string][]string{} // by secret
+// Resolve puts the secrets in place. It counts nothing, and goes by the values and the grant as they are now.
+func (g *Gate) Resolve(ctx context.Context, project string, env map[string]string) (Env, error) {
+	resolved, total := Env{Env: wire.Env{Plain: map[string]string{}}}, 0
+	variables := map[string][]string{} // by reference
 	for name, value := range env {
-		if secret, refers := strings.CutPrefix(value, api.VaultScheme); refers {
-			variables[secret] = append(variables[secret], name)
+		if scheme, _ := Reference(value); scheme != "" {
+			variables[value] = append(variables[value], name)
 		} else {
 			resolved.Plain[name], total = value, total+len(name)+len(value)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		secret := wire.Secret{Variables: variables[name]}
-		var err error
-		secret.Name = name
-		if secret.Value, err = g.fetch(ctx, grants, name); err != nil {
-			return wire.Env{}, err
+	for _, reference := range slices.Sorted(maps.Keys(variables)) {
+		size, err := g.add(ctx, project, &resolved, reference, variables[reference])
+		if err != nil {
+			return Env{}, err
 		}
-		resolved.Secrets, total = append(resolved.Secrets, secret), total+len(secret.Variables)*len(secret.Value)
-		if total > maxEnvBytes {
+		if total += size; total > maxEnvBytes {
 			break
 		}
 	}
 	if total > maxEnvBytes {
-		return wire.Env{}, errEnvTooLarge
+		return Env{}, errEnvTooLarge
 	}
 	return resolved, nil
 }
 
-// fetch looks at the grant first, so that a refusal does not tell which secrets exist beyond it.
-func (g *Gate) fetch(ctx context.Context, grants grant.Held, name string) ([]byte, error) {
-	if !slices.ContainsFunc(grants.All, func(g store.Grant) bool { return g.Name == api.GrantSecrets }) {
-		return nil, grant.NoSecretsError(grants.Project, name)
+// add adds the variables that have one reference, and returns how many bytes of values that makes.
+func (g *Gate) add(ctx context.Context, project string, env *Env, reference string, variables []string) (int, error) {
+	scheme, name := Reference(reference)
+	if scheme == api.AgentScheme {
+		env.Agents = append(env.Agents, Use{name, variables})
+		_, err := g.AgentKey(ctx, project, name)
+		return 0, err
 	}
-	terms, err := grants.Find(api.GrantSecrets)
-	if err != nil {
-		return nil, err
-	}
-	if !grant.Covers(terms, name) {
-		return nil, grant.UncoveredError(terms, name)
-	}
-	value, err := g.Vault.Value(ctx, grants.Project, name)
+	secret, err := g.Secret(ctx, project, scheme, name)
 	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return nil, api.Errorf(api.NotFound, "the project has no secret %s; executor_sandbox lists its secrets. An operator can store it with: sublet secret set %[1]s --project %s", name, grants.Project)
-	case bytes.IndexByte(value, 0) >= 0:
-		return nil, api.Errorf(api.InvalidArgument, "the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)
+	case err != nil:
+		return 0, err
+	case secret.Hosts != nil:
+		env.Placeholders = append(env.Placeholders, Use{name, variables})
+		return 0, nil
+	case bytes.IndexByte(secret.Value, 0) >= 0:
+		return 0, api.Errorf(api.InvalidArgument, "the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)
 	}
-	return value, err
+	env.Secrets = append(env.Secrets, wire.Secret{Secret: mask.Secret{Name: name, Value: secret.Value}, Variables: variables})
+	return len(variables) * len(secret.Value), nil
 }

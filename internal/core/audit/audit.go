@@ -37,10 +37,11 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 	secrets, err := t.Vault.Masks(context.Background(), e.ProjectID)
 	if err != nil {
 		slog.Error("cannot mask an audit event, so its texts are left out", "error", err)
-		e.Command, e.Message = "", ""
+		e.Command, e.Message, e.Host = "", "", ""
 		clear(e.Arguments)
 	}
 	e.Command, e.Message = text.Start(secrets.Remask(e.Command), maxCommandBytes), text.Start(secrets.Remask(e.Message), maxTextBytes)
+	e.Host = secrets.Remask(e.Host)
 	for name, value := range e.Arguments {
 		e.Arguments[name] = text.Start(secrets.Remask(value), maxTextBytes)
 	}

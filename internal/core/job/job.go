@@ -8,15 +8,24 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
 )
+
+// An order is what a job is to run: in a sandbox, or else on an SSH host.
+type order struct {
+	api.RunJobRequest
+	HostRef string `json:"host_ref,omitempty"`
+}
 
 // A job is one job, from its acceptance until its end is on record.
 type job struct {
@@ -29,6 +38,7 @@ type job struct {
 	dequeue context.CancelFunc
 	// refused is set if the job was not accepted after all, and so has no record.
 	refused atomic.Bool
+	link    atomic.Pointer[uplink.Link]
 
 	mu     sync.Mutex
 	record store.Job
@@ -39,6 +49,7 @@ func (s *Service) newJob(record store.Job, slot *slots.Ticket) *job {
 	j := &job{service: s, record: record, slot: slot, releaseWorkspace: s.Workspaces.Hold(record.Project, record.Workspace)}
 	j.wanted, j.dequeue = context.WithCancel(context.Background())
 	j.process = s.Logs.New(record.ID, j.ended)
+	j.process.Blocked = func() []string { return j.link.Load().BlockedSince(time.Time{}) }
 	s.remember(record.ID, j)
 	return j
 }
@@ -58,8 +69,8 @@ func (j *job) change(apply func(*store.Job)) store.Job {
 }
 
 // enqueue stores the job with all that a later server needs to run it, and its secrets as references.
-func (j *job) enqueue(r api.RunJobRequest, save func(store.Job) error) error {
-	request, err := json.Marshal(r)
+func (j *job) enqueue(o order, save func(store.Job) error) error {
+	request, err := json.Marshal(o)
 	if err == nil {
 		err = save(j.change(func(record *store.Job) { record.Request = string(request) }))
 	}
@@ -84,35 +95,32 @@ func (j *job) awaitSlot() {
 		j.process.Finish(outlog.Ending{Reason: api.ReasonKilled})
 		return
 	}
-	var r api.RunJobRequest
-	var env wire.Env
-	err := json.Unmarshal([]byte(j.snapshot().Request), &r)
+	var o order
+	var env admit.Env
+	err := json.Unmarshal([]byte(j.snapshot().Request), &o)
 	if err == nil {
-		env, err = j.service.Gate.Resolve(context.Background(), r.ProjectID, r.Env)
+		env, err = j.service.Gate.Resolve(context.Background(), o.ProjectID, o.Env)
 	}
 	if err != nil {
 		j.fail(err)
 		return
 	}
 	// If this fails then so has the job, which is how its caller learns.
-	_ = j.start(r, env, func(record store.Job) error { return j.service.Store.UpdateJob(record) })
+	_ = j.start(o, env, func(record store.Job) error { return j.service.Store.UpdateJob(record) })
 }
 
 // start runs the job. A sandbox that cannot be set up is the job's failure; the
 // only error is that of save, which stores the record.
-func (j *job) start(r api.RunJobRequest, env wire.Env, save func(store.Job) error) error {
-	sandbox, err := j.service.Workspaces.Sandbox(context.Background(), r.ProjectID, r.Workspace)
-	started := j.change(func(record *store.Job) {
-		record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
-		if j.jail = sandbox; sandbox != nil {
-			record.Jail = sandbox.Name
-		}
+func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err error) {
+	record := sync.OnceValue(func() error {
+		return save(j.change(func(record *store.Job) {
+			record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
+		}))
 	})
-	record := sync.OnceValue(func() error { return save(started) })
-	if err == nil {
-		err = j.process.Start(sandbox, wire.Start{
-			Script: r.Command, Argv: r.Argv, Env: env, OpenStdin: r.Stdin, Timeout: seconds(r.Timeout), Sole: true,
-		}, record)
+	if o.HostRef != "" {
+		err = j.runRemotely(o, record)
+	} else {
+		err = j.runInSandbox(o, env, record)
 	}
 	saveErr := record() // a job that failed before that has a record too
 	if err != nil {
@@ -121,7 +129,34 @@ func (j *job) start(r api.RunJobRequest, env wire.Env, save func(store.Job) erro
 	return saveErr
 }
 
-func (j *job) fail(cause error) {
+// runInSandbox starts the command in a new sandbox, if record succeeds.
+func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
+	ctx := context.Background()
+	sandbox, err := j.service.Workspaces.Sandbox(ctx, o.ProjectID, o.Workspace)
+	if err != nil {
+		return err
+	}
+	placed := j.change(func(record *store.Job) { j.jail, record.Jail = sandbox, sandbox.Name })
+	link, err := j.service.Links.Open(ctx, sandbox, subjectOf(placed), placed.Reach)
+	if j.link.Store(link); err != nil {
+		return err
+	}
+	start := wire.Start{Script: o.Command, Argv: o.Argv, OpenStdin: o.Stdin, Timeout: seconds(o.Timeout), Sole: true}
+	if start.Env, err = link.Lend(ctx, env, uplink.Borrower{Done: j.process.Done()}); err != nil {
+		return err
+	}
+	return j.process.Start(sandbox, start, record)
+}
+
+// subjectOf returns the ids that a job's events carry.
+func subjectOf(r store.Job) api.Event {
+	return api.Event{ProjectID: r.Project, TokenID: r.CreatedBy, JobID: r.ID}
+}
+
+func (j *job) fail(cause error) { j.process.Finish(j.failure(cause)) }
+
+// failure notes why the job could not be set up, and returns its ending.
+func (j *job) failure(cause error) outlog.Ending {
 	detail := "the server could not set up the sandbox; its log tells the operator why"
 	if explained, ok := errors.AsType[*api.Error](cause); ok {
 		detail = explained.Message
@@ -129,13 +164,13 @@ func (j *job) fail(cause error) {
 		slog.Error("cannot start a job", "job", j.process.ID, "error", cause)
 	}
 	j.change(func(record *store.Job) { record.Detail = detail })
-	j.process.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
+	return outlog.Ending{Reason: api.ReasonSetupFailed}
 }
 
 // ended records the end, and gives back all that the job has taken.
 func (j *job) ended(ending outlog.Ending) {
 	var sandbox *jail.Jail
-	tally := j.service.Logs.Tally(j.process.ID, ending)
+	tally := j.process.Tally(ending)
 	record := j.change(func(record *store.Job) {
 		record.Status, record.Request, record.Ending = api.StatusFailed, "", tally
 		if ending.Reason == api.ReasonExited {
@@ -148,7 +183,7 @@ func (j *job) ended(ending outlog.Ending) {
 	} else {
 		j.service.forget(record.ID)
 	}
-	if sandbox != nil {
+	if j.link.Load().Close(); sandbox != nil {
 		j.service.Supply.Discard(sandbox)
 	}
 	j.dequeue()
@@ -160,7 +195,8 @@ func (j *job) recordEnd(r store.Job) error {
 	if j.refused.Load() {
 		return nil
 	}
-	event := api.Event{ProjectID: r.Project, TokenID: r.CreatedBy, JobID: r.ID, Command: r.Command, Message: r.Detail}
+	event := subjectOf(r)
+	event.Command, event.Message = r.Command, r.Detail
 	return j.service.Store.UpdateJob(r, j.service.Audit.Ended(event, r.Ending))
 }
 

@@ -17,7 +17,11 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			j := s.newJob(record, s.Slots.Occupy(record.Project))
 			j.jail = jails[record.Jail]
 			delete(jails, record.Jail)
-			j.process.Resume(j.jail)
+			link := s.Links.Resume(ctx, j.jail, subjectOf(record), record.Reach)
+			j.link.Store(link)
+			if j.process.Resume(j.jail); j.process.Ending().Reason == "" {
+				link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
+			}
 		}
 	}
 	for _, record := range records {

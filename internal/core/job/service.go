@@ -1,4 +1,4 @@
-// Package job runs one-off commands, each in a sandbox of its own.
+// Package job runs one-off commands, each in a sandbox of its own or on an SSH host.
 //
 // A job waits in its project's queue until a slot is free. Its record says
 // "running" before the guest may run its command, so no crash can make it
@@ -24,6 +24,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -39,6 +40,7 @@ type Service struct {
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
 	Gate       *admit.Gate
+	Links      *uplink.Service
 	Audit      *audit.Trail
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
@@ -66,9 +68,22 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 	}
 	view := r.JobView
 	r.JobView = api.JobView{} // a repeat may change it
+	return s.once(ctx, caller, r.IdempotencyKey, r, view, func(key store.Key) (*job, error) {
+		r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
+		reach, takes := uplink.ReachOf(r.Reach, api.GrantRun)
+		pass, err := s.Gate.Admit(ctx, caller, key, r.Env, takes...)
+		if err != nil {
+			return nil, err
+		}
+		return s.accept(caller, pass, order{RunJobRequest: r}, reach)
+	})
+}
+
+// once returns the view of the job that accept makes, or that an earlier call with the key made.
+func (s *Service) once(ctx context.Context, caller project.Caller, key string, arguments any, view api.JobView, accept func(store.Key) (*job, error)) (api.Job, error) {
 	var j *job
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) (err error) {
-		j, err = s.accept(ctx, caller, r, key)
+	earlier, err := s.Repeats.Once(ctx, caller.Project, key, arguments, func(key store.Key) (err error) {
+		j, err = accept(key)
 		return err
 	})
 	if earlier != "" {
@@ -93,16 +108,12 @@ func (s *Service) check(r api.RunJobRequest) error {
 	case size > maxArgvBytes:
 		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
 	}
-	return cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), admit.CheckCommand("command", r.Command), admit.CheckCommand("argv", r.Argv...))
+	return cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts),
+		admit.CheckCommand("command", r.Command), admit.CheckCommand("argv", r.Argv...))
 }
 
 // accept stores a new job, and starts it if its project has a free slot.
-func (s *Service) accept(ctx context.Context, caller project.Caller, r api.RunJobRequest, key store.Key) (*job, error) {
-	r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
-	pass, err := s.Gate.Admit(ctx, caller, key, r.Env, api.GrantRun)
-	if err != nil {
-		return nil, err
-	}
+func (s *Service) accept(caller project.Caller, pass *admit.Pass, o order, reach store.Reach) (*job, error) {
 	slot := s.Slots.Request(caller.Project)
 	if slot.Ahead >= maxQueued {
 		slot.Release()
@@ -110,8 +121,8 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, r api.RunJo
 	}
 	j := s.newJob(store.Job{
 		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
-		Command:   pass.Label(cmp.Or(r.Command, shellescape.QuoteCommand(r.Argv))),
-		Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(),
+		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach,
+		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(),
 	}, slot)
 	create := func(record store.Job) error {
 		event := caller.Event(api.KindCommandStart)
@@ -123,9 +134,9 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, r api.RunJo
 		return err
 	}
 	if slot.Ready() {
-		return j, j.start(r, pass.Env, create)
+		return j, j.start(o, pass.Env, create)
 	}
-	return j, j.enqueue(r, create)
+	return j, j.enqueue(o, create)
 }
 
 // Get returns a job, after waiting for it as long as the request says.

@@ -27,7 +27,7 @@ func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
 		return api.Job{}, err
 	}
 	shown.Output, shown.NextOffset, shown.More = process.Join(out.Chunks, ""), out.Cursor, out.More
-	shown.DroppedBytes, shown.Lossy = out.DroppedBytes, out.Lossy
+	shown.DroppedBytes, shown.Lossy, shown.Blocked = out.DroppedBytes, out.Lossy, out.Blocked
 	if shown.Reason == "" {
 		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
 	}
@@ -43,6 +43,7 @@ func summarize(r store.Job) api.JobSummary {
 	return api.JobSummary{
 		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending.Ending), Detail: r.Detail,
 		Command: r.Command, Workspace: r.Workspace, Metadata: r.Metadata, CreatedBy: r.CreatedBy,
+		HostRef: r.HostRef, Network: r.Network, Blocked: api.Blocked{BlockedHosts: r.Blocked},
 		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.At),
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -21,6 +22,7 @@ type lease struct {
 	id, project      string
 	service          *Service
 	jail             *jail.Jail
+	link             *uplink.Link
 	slot             *slots.Ticket
 	releaseWorkspace func()
 	endOnce          sync.Once
@@ -172,6 +174,7 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 	l.endOnce.Do(func() {
 		l.mu.Lock()
 		l.close(reason)
+		l.record.Blocked = l.link.BlockedSince(time.Time{})
 		record, running := l.record, slices.Collect(maps.Values(l.processes))
 		l.mu.Unlock()
 
@@ -206,6 +209,7 @@ func (l *lease) endAndLog(reason api.EndReason) {
 
 // release gives back all that the lease has taken.
 func (l *lease) release() {
+	l.link.Close()
 	if l.jail != nil {
 		l.service.Supply.Discard(l.jail)
 	}

@@ -25,6 +25,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	for _, record := range sandboxes {
 		l := s.newLease(record, s.Slots.Occupy(record.Project))
 		l.jail, leases[record.ID] = jails[record.Jail], l
+		l.link = s.Links.Resume(ctx, l.jail, l.subject(), record.Reach)
 		delete(jails, record.Jail)
 	}
 	for _, record := range processes {
@@ -40,6 +41,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		// The earlier server may have died between the record and the guest. If
 		// the guest has died instead, begin notices.
 		_ = l.tellGuest()
+		l.link.ResumeAgents(ctx, l.endOf)
 		if err := l.begin(func() error { return nil }); err != nil {
 			return err
 		}
@@ -57,7 +59,22 @@ func (s *Service) resume(ctx context.Context, l *lease, record store.Process) er
 	}
 	project, err := s.Store.ProjectOfSandbox(ctx, record.Sandbox)
 	if err == nil {
-		s.Logs.New(record.ID, func(ending outlog.Ending) { s.recordEnding(project, record, ending) }).Resume(nil)
+		p := s.Logs.New(record.ID, func(outlog.Ending) {})
+		p.Resume(nil)
+		s.recordEnding(project, record, p.Tally(p.Ending()))
 	}
 	return err
+}
+
+// endOf returns the end of a process, or of the sandbox if id is empty, or nil if that is past.
+func (l *lease) endOf(id string) <-chan struct{} {
+	if id == "" {
+		return l.jail.Gone()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p, runs := l.processes[id]; runs {
+		return p.Done()
+	}
+	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -34,6 +35,7 @@ type Service struct {
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
 	Gate       *admit.Gate
+	Links      *uplink.Service
 	Audit      *audit.Trail
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
@@ -45,17 +47,18 @@ type Service struct {
 
 // Create rents a sandbox.
 func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
-	if err := cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env)); err != nil {
+	if err := cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts)); err != nil {
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
 	r.WaitS = 0 // a repeat may change it
+	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
 		pass, slot, err := s.admit(ctx, caller.Project, patience, func() (*admit.Pass, error) {
-			return s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), api.GrantRent)
+			return s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), takes...)
 		})
 		if err == nil {
-			created, err = s.create(ctx, caller, r, slot, pass)
+			created, err = s.create(ctx, caller, r, reach, slot, pass)
 		}
 		return err
 	})
@@ -90,11 +93,11 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	return pass, slot, err
 }
 
-func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
+func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
 		Image: r.Image, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(),
-		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID,
+		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
 	}, slot)
 	defer func() {
 		if err != nil {
@@ -104,12 +107,19 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace); err != nil {
 		return api.Sandbox{}, err
 	}
-	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
-	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
-	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: pass.Env}}); err != nil {
+	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
 		return api.Sandbox{}, err
 	}
-	created, event := show(l.record), caller.Event(api.KindSandboxCreate)
+	env, err := l.link.Lend(ctx, pass.Env, uplink.Borrower{Done: l.jail.Gone()})
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
+	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
+	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: env}}); err != nil {
+		return api.Sandbox{}, err
+	}
+	created, event := s.show(l.record), caller.Event(api.KindSandboxCreate)
 	event.SandboxID = l.id
 	return created, l.begin(func() error {
 		return pass.Commit(event, func(receipt store.Receipt) error { return s.Store.CreateSandbox(l.record, receipt) })
@@ -123,13 +133,13 @@ func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, err
 		return api.Sandbox{}, err
 	}
 	defer v.leave()
-	return show(v.record), nil
+	return s.show(v.record), nil
 }
 
 // List returns a project's sandboxes.
 func (s *Service) List(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[api.Sandbox], error) {
 	records, err := s.Store.Sandboxes(ctx, project, r)
-	return store.Show(records, show), err
+	return store.Show(records, s.show), err
 }
 
 // Extend makes a lease run out a given time from now.
@@ -140,14 +150,14 @@ func (s *Service) Extend(ctx context.Context, project string, r api.ExtendSandbo
 	}
 	defer v.leave()
 	record, err := v.lease.extend(r.TimeoutS)
-	return show(record), err
+	return s.show(record), err
 }
 
 // Terminate ends a sandbox, and returns when its processes are gone.
 func (s *Service) Terminate(ctx context.Context, project, id string) (api.Sandbox, error) {
 	if l := s.find(project, id); l != nil {
 		record, err := l.end(api.EndTerminated)
-		return show(record), err
+		return s.show(record), err
 	}
 	return s.Get(ctx, project, id)
 }
@@ -179,16 +189,20 @@ func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.S
 		ending.Go(func() { records[i], errs[i] = l.end(api.EndTerminated) })
 	}
 	ending.Wait()
-	return store.Show(api.List[store.Sandbox]{Data: records}, show), errors.Join(errs...)
+	return store.Show(api.List[store.Sandbox]{Data: records}, s.show), errors.Join(errs...)
 }
 
 func (s *Service) find(project, id string) *lease {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if l := s.live[id]; l != nil && l.project == project {
+	if l := s.byID(id); l != nil && l.project == project {
 		return l
 	}
 	return nil
+}
+
+func (s *Service) byID(id string) *lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live[id]
 }
 
 func (s *Service) remember(l *lease) {
@@ -206,11 +220,14 @@ func (s *Service) forget(l *lease) {
 	delete(s.live, l.id)
 }
 
-func show(r store.Sandbox) api.Sandbox {
+func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
 		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, Workspace: r.Workspace,
-		Features: r.Features, Renew: r.Renew, Metadata: r.Metadata,
+		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, Metadata: r.Metadata,
 		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, EndedAt: store.Optional(r.EndedAt),
+	}
+	if l := s.byID(r.ID); l != nil {
+		shown.BlockedHosts = l.link.BlockedSince(time.Time{})
 	}
 	if shown.Metadata == nil {
 		shown.Metadata = map[string]string{}

@@ -12,6 +12,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -93,8 +94,8 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 		}
 		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), CreatedBy: caller.TokenID, StartedAt: store.Now()}
 		event := caller.Event(api.KindCommandStart)
-		event.ProcessID, event.Outcome, c.Env = record.ID, api.OutcomeStarted, pass.Env
-		p, err = v.lease.start(record, pass, event, c.Start)
+		event.ProcessID, event.Outcome = record.ID, api.OutcomeStarted
+		p, err = v.lease.start(ctx, record, pass, event, c.Start)
 		return err
 	})
 	if earlier != "" {
@@ -104,18 +105,20 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 }
 
 // start runs a command. Its record is stored first, so that no command runs unknown to a later server.
-func (l *lease) start(record store.Process, pass *admit.Pass, event api.Event, start wire.Start) (*process.Process, error) {
+func (l *lease) start(ctx context.Context, record store.Process, pass *admit.Pass, event api.Event, start wire.Start) (*process.Process, error) {
 	var refused atomic.Bool
 	p, err := l.track(record, &refused)
 	if err != nil {
 		return nil, err
 	}
 	records, committed := l.service.Store, false
-	err = p.Start(l.jail, start, func() error {
-		err := pass.Commit(event, func(receipt store.Receipt) error { return records.CreateProcess(record, receipt) })
-		committed = err == nil
-		return err
-	})
+	if start.Env, err = l.link.Lend(ctx, pass.Env, uplink.Borrower{ProcessID: p.ID, User: start.User, Done: p.Done()}); err == nil {
+		err = p.Start(l.jail, start, func() error {
+			err := pass.Commit(event, func(receipt store.Receipt) error { return records.CreateProcess(record, receipt) })
+			committed = err == nil
+			return err
+		})
+	}
 	if err != nil && committed {
 		record.Reason = api.ReasonSetupFailed
 		err = errors.Join(err, records.DeleteProcess(record, pass.Receipt(), l.service.endEvent(l.project, record)))
@@ -139,14 +142,16 @@ func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Proc
 	if len(l.processes) >= maxRunning {
 		return nil, api.Errorf(api.QuotaExceeded, "the sandbox runs the %d commands that it may run at once; kill some", maxRunning)
 	}
-	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) {
+	var p *process.Process
+	p = l.service.Logs.New(record.ID, func(ending outlog.Ending) {
 		// The log has the ending too, so the reply need not wait for the record.
 		l.service.Store.Soon(func() {
-			if refused.Load() || l.service.recordEnding(l.project, record, ending) {
+			if refused.Load() || l.service.recordEnding(l.project, record, p.Tally(ending)) {
 				go l.untrack(record.ID) // a stalled guest can hold the lock, and others wait for the backlog
 			}
 		})
 	})
+	p.Blocked = func() []string { return l.link.BlockedSince(record.StartedAt) }
 	l.processes[record.ID] = tracked{p, record.CreatedBy}
 	return p, nil
 }
@@ -161,8 +166,8 @@ func (s *Service) endEvent(project string, r store.Process) api.Event {
 	return s.Audit.Ended(api.Event{ProjectID: project, TokenID: r.CreatedBy, SandboxID: r.Sandbox, ProcessID: r.ID, Command: r.Cmd}, r.Ending)
 }
 
-func (s *Service) recordEnding(project string, record store.Process, ending outlog.Ending) bool {
-	record.Ending = s.Logs.Tally(record.ID, ending)
+func (s *Service) recordEnding(project string, record store.Process, ending store.Ending) bool {
+	record.Ending = ending
 	err := s.Store.EndProcess(record, s.endEvent(project, record))
 	if err != nil {
 		slog.Error("cannot record the end of a process", "process", record.ID, "error", err)

@@ -4,14 +4,14 @@ package overview
 import (
 	"context"
 	"errors"
-	"regexp"
-	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/grant"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/recipe"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -31,6 +31,7 @@ type Service struct {
 	Supply    *supply.Supply
 	Sandboxes *lease.Service
 	Jobs      *job.Service
+	Recipes   *recipe.Book
 }
 
 // Describe returns the overview of the caller's project.
@@ -41,7 +42,8 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 	}
 	sandboxes, jobs := s.Sandboxes.Slots.Usage(caller.Project), s.Jobs.Slots.Usage(caller.Project)
 	o := api.Overview{
-		ProjectID: caller.Project, AllowHosts: append([]string{}, policy.Network.AllowHosts...), Features: s.Supply.Features(), Defaults: caller.Defaults.Defaults,
+		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress), AllowHosts: append([]string{}, policy.Network.AllowHosts...),
+		SSHHosts: []api.SSHHost{}, Features: s.Supply.Features(), Defaults: caller.Defaults.Defaults,
 		Limits: api.Room{
 			MaxSandboxes: sandboxes.Limit, Sandboxes: sandboxes.Held,
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
@@ -51,25 +53,33 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 	workspaces, workspacesErr := s.Store.Workspaces(ctx, caller.Project, api.Page{Limit: maxWorkspaces})
 	o.Grants = store.Show(api.List[store.Grant]{Data: grants}, grant.Show).Data
 	o.Workspaces = store.Show(workspaces, func(w store.Workspace) string { return w.Name }).Data
-	var secretsErr, jobsErr, toolsErr error
-	o.Secrets, secretsErr = s.usableSecrets(ctx, caller)
+	for _, host := range policy.SSHHosts {
+		o.SSHHosts = append(o.SSHHosts, api.SSHHost{HostRef: host.HostRef, Address: host.Address, User: host.User, Secret: host.Secret})
+	}
+	secretsErr := s.addSecrets(ctx, policy, &o)
+	var jobsErr, toolsErr, recipesErr error
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
 	o.Tools, toolsErr = s.Supply.Tools(ctx, caller.Project)
-	o.Recipes = recipes(o)
-	return o, errors.Join(grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr)
+	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
+	return o, errors.Join(grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr)
 }
 
-func (s *Service) usableSecrets(ctx context.Context, caller project.Caller) ([]string, error) {
-	records, err := s.Store.SecretsOf(ctx, caller.Project)
-	references := []string{}
-	if terms, refusal := caller.Grants.Find(api.GrantSecrets); refusal == nil {
-		for _, record := range records {
-			if grant.Covers(terms, record.Name) {
-				references = append(references, api.VaultScheme+record.Name)
+// addSecrets lists each secret that the project may pass in env, in the first scheme that it serves.
+func (s *Service) addSecrets(ctx context.Context, policy *project.Policy, o *api.Overview) error {
+	o.Secrets, o.SecretHosts = []string{}, map[string][]string{}
+	terms, refusal := policy.Grants.Find(api.GrantSecrets)
+	records, err := s.Store.SecretsOf(ctx, policy.ID)
+	for _, record := range records {
+		for _, scheme := range []string{api.VaultScheme, api.AgentScheme} {
+			if refusal == nil && grant.Covers(terms, record.Name) && admit.CheckScheme(policy, record, scheme) == nil {
+				if o.Secrets = append(o.Secrets, scheme+record.Name); record.Hosts != nil {
+					o.SecretHosts[scheme+record.Name] = record.Hosts
+				}
+				break
 			}
 		}
 	}
-	return references, err
+	return err
 }
 
 func (s *Service) recentJobs(ctx context.Context, caller project.Caller) ([]api.JobSummary, error) {
@@ -81,22 +91,4 @@ func (s *Service) recentJobs(ctx context.Context, caller project.Caller) ([]api.
 		list.Data[i].Command = text.Start(list.Data[i].Command, maxCommandBytes)
 	}
 	return list.Data, err
-}
-
-var notInName = regexp.MustCompile(`\W`)
-
-func recipes(o api.Overview) []api.Recipe {
-	all := []api.Recipe{{
-		Name: "look_around", Description: "List what earlier jobs have left in /work.", Needs: []api.GrantName{api.GrantRun},
-		Arguments: api.RecipeArguments{ProjectID: o.ProjectID, Command: "ls -la", Wait: 30},
-	}}
-	if len(o.Secrets) == 0 {
-		return all
-	}
-	variable := "SECRET_" + strings.ToUpper(notInName.ReplaceAllString(strings.TrimPrefix(o.Secrets[0], api.VaultScheme), "_"))
-	return append(all, api.Recipe{
-		Name: "use_a_secret", Description: "Give a command a secret as a variable. Output shows a mark in place of the value.",
-		Needs:     []api.GrantName{api.GrantRun, api.GrantSecrets},
-		Arguments: api.RecipeArguments{ProjectID: o.ProjectID, Command: `test -n "$` + variable + `" && echo set`, Env: map[string]string{variable: o.Secrets[0]}, Wait: 30},
-	})
 }

@@ -30,40 +30,56 @@ func ParseSignal(name string) (syscall.Signal, error) {
 	return signal, nil
 }
 
-// sandbox waits until the command has started and returns where, or nil if it never did.
-func (p *Process) sandbox(ctx context.Context) *jail.Jail {
+// awaitStart waits until the command has started, and reports whether it ever did.
+func (p *Process) awaitStart(ctx context.Context) bool {
 	select {
 	case <-p.started:
 	case <-p.done:
 	case <-ctx.Done():
 	}
-	return p.startedIn()
+	return p.hasStarted()
 }
 
-func (p *Process) startedIn() *jail.Jail {
+func (p *Process) hasStarted() bool {
 	select {
 	case <-p.started:
-		return p.jail
+		return true
 	default:
-		return nil
+		return false
 	}
 }
 
 // Kill sends a signal to the command's tree. With signal 0 it ends the tree and
 // returns when that is gone.
 func (p *Process) Kill(ctx context.Context, signal syscall.Signal) error {
-	j := p.sandbox(ctx)
-	if j == nil {
+	if !p.awaitStart(ctx) {
 		return ctx.Err()
 	}
-	state, _ := p.state() // without it, only leftovers escape
-	if _, err := j.Call(ctx, wire.Request{Kill: &wire.Kill{ID: p.ID, PID: state.PID, Signal: signal}}); err != nil && api.CodeOf(err) != api.SandboxEnded {
+	if err := p.deliver(ctx, signal); err != nil {
 		return err
 	}
 	if signal != 0 && signal != syscall.SIGKILL {
 		p.Wait(ctx, signalPatience)
 	} else if !p.Wait(ctx, wire.KillGrace) {
 		return jail.ErrStalled
+	}
+	return nil
+}
+
+func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
+	if p.jail == nil {
+		select {
+		case p.signals <- signal:
+		case <-p.done:
+		}
+		if signal == 0 || signal == syscall.SIGKILL {
+			p.Wait(ctx, wire.KillGrace) // as a guest would before it answers
+		}
+		return nil
+	}
+	state, _ := p.state() // without it, only leftovers escape
+	if _, err := p.jail.Call(ctx, wire.Request{Kill: &wire.Kill{ID: p.ID, PID: state.PID, Signal: signal}}); api.CodeOf(err) != api.SandboxEnded {
+		return err
 	}
 	return nil
 }
@@ -83,14 +99,15 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	}
 	queued, cancel := context.WithTimeout(ctx, wire.StdinPatience)
 	defer cancel()
-	j := p.sandbox(queued)
-	if p.Ending().Reason != "" {
+	switch started := p.awaitStart(queued); {
+	case p.Ending().Reason != "":
 		return written, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
-	}
-	if j == nil {
+	case !started:
 		return written, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
+	case p.jail == nil:
+		return written, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
 	}
-	reply, err := j.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Offset: in.InputOffset, Close: in.Close}})
+	reply, err := p.jail.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Offset: in.InputOffset, Close: in.Close}})
 	if err != nil {
 		return written, err
 	}

@@ -79,8 +79,8 @@ type pacer struct {
 }
 
 func (c *pacer) reached(cursor int64) {
-	if j := c.process.startedIn(); j != nil && !c.tried {
-		c.conn, _ = j.Open(wire.Request{Pace: c.process.ID})
+	if p := c.process; !c.tried && p.hasStarted() && p.jail != nil {
+		c.conn, _ = p.jail.Open(wire.Request{Pace: p.ID})
 		c.tried = true
 	}
 	if c.conn != nil && errors.Join(c.conn.SetWriteDeadline(time.Now().Add(heartbeat)), c.conn.Send(cursor)) != nil {

@@ -118,7 +118,7 @@ func (p *Process) tailStart(n int64, f format) (int64, error) {
 func (p *Process) output(pg page, f format) api.Output {
 	out := api.Output{
 		ProcessID: p.ID, Running: pg.ending.Reason == "", Outcome: Outcome(pg.ending),
-		Chunks: []api.Chunk{}, Cursor: pg.cursor, More: pg.more, DroppedBytes: pg.dropped,
+		Chunks: []api.Chunk{}, Cursor: pg.cursor, More: pg.more, DroppedBytes: pg.dropped, Blocked: api.Blocked{BlockedHosts: p.Blocked()},
 	}
 	for _, span := range pg.spans {
 		for _, run := range span.Runs {

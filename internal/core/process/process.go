@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,14 +37,17 @@ type Logs struct {
 // A Process is a command that will run, runs, or has run. It is safe for concurrent use.
 type Process struct {
 	ID string
+	// Blocked returns the destinations that its sandbox has been refused meanwhile. Set it before the Process is shared.
+	Blocked func() []string
 
 	logs    Logs
 	printed int64 // by its record, for when its log is gone
 	onEnd   func(outlog.Ending)
 	finish  sync.Once
-	started chan struct{} // closed once jail is set, if ever
+	started chan struct{} // closed once jail or signals is set, if ever
 	jail    *jail.Jail
-	done    chan struct{} // closed once ending is set
+	signals chan syscall.Signal // for a command that this server hosts
+	done    chan struct{}       // closed once ending is set
 	ending  outlog.Ending
 
 	mu       sync.Mutex
@@ -54,13 +58,16 @@ type Process struct {
 // New returns a command that has not started. When it ends, onEnd is called
 // before anyone else can learn of it.
 func (l Logs) New(id string, onEnd func(outlog.Ending)) *Process {
-	return &Process{ID: id, logs: l, onEnd: onEnd, started: make(chan struct{}), done: make(chan struct{}), fallback: api.ReasonLost}
+	return &Process{
+		ID: id, Blocked: func() []string { return nil }, logs: l, onEnd: onEnd,
+		started: make(chan struct{}), done: make(chan struct{}), fallback: api.ReasonLost,
+	}
 }
 
 // Ended returns a command that is over. Its sandbox j, unless nil, may hold what it left running.
 func (l Logs) Ended(id string, ending store.Ending, j *jail.Jail) *Process {
 	p := l.New(id, func(outlog.Ending) {})
-	p.printed = ending.Printed
+	p.printed, p.Blocked = ending.Printed, func() []string { return ending.Blocked }
 	if j != nil {
 		p.runsIn(j)
 	}
@@ -72,11 +79,15 @@ func (l Logs) Ended(id string, ending store.Ending, j *jail.Jail) *Process {
 }
 
 // Tally returns an ending as a record keeps it.
-func (l Logs) Tally(id string, ending outlog.Ending) store.Ending {
-	return store.Ending{Ending: ending, Printed: (&Process{ID: id, logs: l}).Size()}
+func (p *Process) Tally(ending outlog.Ending) store.Ending {
+	return store.Ending{Ending: ending, Printed: p.Size(), Blocked: p.Blocked()}
 }
 
 func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
+
+func (p *Process) createLog() (*os.File, error) {
+	return os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
 
 func (p *Process) runsIn(j *jail.Jail) {
 	p.jail = j
@@ -144,6 +155,15 @@ func (p *Process) grown() <-chan struct{} {
 		p.growth = make(chan struct{})
 	}
 	return p.growth
+}
+
+func (p *Process) grew() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.growth != nil {
+		close(p.growth)
+		p.growth = nil
+	}
 }
 
 // read returns a span of the log. Of one that was deleted or never made, all is dropped.

@@ -28,7 +28,7 @@ func (p *Process) Start(j *jail.Jail, start wire.Start, record func() error) err
 }
 
 func (p *Process) proceed(conn *wire.Conn, record func() error) error {
-	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	log, err := p.createLog()
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (p *Process) proceed(conn *wire.Conn, record func() error) error {
 	if err := record(); err != nil {
 		return err
 	}
-	sendErr := conn.SendWithFile(true, log)
+	sendErr := conn.Send(true, log)
 	// Once that is sent, only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
 	if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
 		return reply.Error
@@ -75,12 +75,7 @@ func (p *Process) watch(conn *wire.Conn) {
 			p.Finish(*reply.Ending)
 			return
 		}
-		p.mu.Lock()
-		if p.growth != nil {
-			close(p.growth)
-			p.growth = nil
-		}
-		p.mu.Unlock()
+		p.grew()
 	}
 }
 

@@ -30,7 +30,7 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	start, end := p.output(head, format{}), p.output(tail, format{})
 	result := api.ExecResult{
 		ProcessID: p.ID, Outcome: end.Outcome, Running: end.Running,
-		OmittedBytes: tail.dropped, Lossy: start.Lossy || end.Lossy, Cursor: tail.cursor,
+		OmittedBytes: tail.dropped, Lossy: start.Lossy || end.Lossy, Cursor: tail.cursor, Blocked: end.Blocked,
 	}
 	seam := ""
 	if result.OmittedBytes > 0 {

@@ -7,23 +7,20 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/grant"
+	"github.com/sublet-sh/sublet/internal/host/egress"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // A Directory holds the projects and tokens that are in use. It is safe for concurrent use.
 type Directory struct {
 	Store *store.Store
+	// Changed, if set, is called after each change of a project's policy.
+	Changed func(project string)
 
 	// changing is held by a change and by a load, so that nothing stale is ever kept. A hit takes no lock.
 	changing    sync.Mutex
 	policies    cache[*Policy]     // by project
 	credentials cache[*credential] // by hash
-}
-
-// A Policy is a project as the operator has set it up. It is replaced, never changed.
-type Policy struct {
-	store.Project
-	Grants grant.Held
 }
 
 // ErrNoProject refuses the id of a project that does not exist.
@@ -50,7 +47,11 @@ func (d *Directory) load(ctx context.Context, id string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy := &Policy{record, grant.Held{Project: id, All: grants}}
+	policy := &Policy{Project: record, Grants: grant.Held{Project: id, All: grants}}
+	if policy.SSHHosts, err = d.Store.SSHHostsOf(ctx, id); err != nil {
+		return nil, err
+	}
+	policy.Hosts, _ = egress.ParseList(record.Network.AllowHosts) // it was checked, and would otherwise allow nothing
 	d.policies.Store(id, policy)
 	return policy, nil
 }
@@ -68,7 +69,10 @@ func (d *Directory) Create(ctx context.Context, record store.Project, event api.
 }
 
 // Change calls write, which changes the records of a project that exists.
-func (d *Directory) Change(ctx context.Context, id string, write func(store.Project) error) error {
+func (d *Directory) Change(ctx context.Context, id string, write func(*Policy) error) error {
+	if d.Changed != nil {
+		defer d.Changed(id)
+	}
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	policy, err := d.load(ctx, id)
@@ -76,12 +80,12 @@ func (d *Directory) Change(ctx context.Context, id string, write func(store.Proj
 		return err
 	}
 	defer d.policies.Delete(id)
-	return write(policy.Project)
+	return write(policy)
 }
 
 // Delete deletes a project's records.
 func (d *Directory) Delete(ctx context.Context, id string, event api.Event) error {
-	return d.Change(ctx, id, func(store.Project) error {
+	return d.Change(ctx, id, func(*Policy) error {
 		defer d.withdraw(func(t store.Token) bool { return t.Project == id })
 		return d.Store.DeleteProject(id, event)
 	})

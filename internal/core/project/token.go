@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"regexp"
+	"sync"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -119,6 +121,11 @@ func (d *Directory) withdraw(match func(store.Token) bool) {
 		}
 	}
 }
+
+var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`sbl_[0-9a-f]{40}`) })
+
+// HoldsToken reports whether there is something in a text that has the form of a token.
+func HoldsToken(text string) bool { return tokenPattern().MatchString(text) }
 
 // hash needs no salt or stretching, since a token is 160 random bits.
 func hash(token string) string {

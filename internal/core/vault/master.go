@@ -154,7 +154,7 @@ func (v *Vault) reencrypt(ctx context.Context, next key, event api.Event) (int, 
 		if err != nil {
 			return 0, api.Errorf(api.Conflict, "%v", err)
 		}
-		records[i].Sealed = next.seal(value, placeOf(record))
+		records[i].Ciphertext = next.seal(value, placeOf(record))
 	}
 	if err := v.store.ReplaceVault(next.check(), records, event); err != nil {
 		return 0, err

@@ -58,8 +58,8 @@ func (f *fixture) start(t *testing.T, given, old string) error {
 func (f *fixture) opens(t *testing.T, given, old string) {
 	t.Helper()
 	must(t, f.start(t, given, old))
-	if got, err := f.vault.Value(t.Context(), "a", "s/k"); string(got) != value {
-		t.Fatalf("got %q, %v", got, err)
+	if got, err := f.vault.Open(t.Context(), "a", "s/k"); string(got.Value) != value {
+		t.Fatalf("got %q, %v", got.Value, err)
 	}
 }
 
@@ -77,8 +77,8 @@ func TestValueIsBoundToItsProjectAndName(t *testing.T) {
 	for _, place := range [][2]string{{"b", "s/k"}, {"a", "s/other"}} {
 		record.ID, record.Project, record.Name = store.NewID("sec"), place[0], place[1]
 		must(t, f.store.PutSecret(record, api.Event{}))
-		if got, err := f.vault.Value(t.Context(), place[0], place[1]); err == nil {
-			t.Errorf("moved to %v, it reads %q", place, got)
+		if got, err := f.vault.Open(t.Context(), place[0], place[1]); err == nil {
+			t.Errorf("moved to %v, it reads %q", place, got.Value)
 		}
 	}
 	if _, err := f.vault.Rotate(t.Context(), api.Event{}); api.CodeOf(err) != api.Conflict {

@@ -1,10 +1,11 @@
 // Package vault keeps secrets, encrypted under a master key.
 //
 // Call [Keys.Find] first, which changes nothing, and then [Open]. A value leaves
-// this package only on its way to a guest, or within a set of masks. No error holds one.
+// this package only as an [Opened], or within a set of masks. No error holds one.
 package vault
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -13,8 +14,11 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/host/egress"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
@@ -59,20 +63,39 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 	} else if len(value) > api.MaxSecretBytes {
 		return api.Secret{}, api.Errorf(api.TooLarge, "value is longer than its limit of %d KiB", api.MaxSecretBytes>>10)
 	}
+	if err := checkConfinement(r.Confinement, value); err != nil {
+		return api.Secret{}, err
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err := v.checkRoom(ctx, r.ProjectID, r.Name(), len(value)); err != nil {
 		return api.Secret{}, err
 	}
-	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), UpdatedAt: store.Now()}
-	record.Sealed = v.key.seal(value, placeOf(record))
+	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), Confinement: r.Confinement, UpdatedAt: store.Now()}
+	record.Ciphertext = v.key.seal(value, placeOf(record))
 	v.masks.Delete(r.ProjectID)
 	return show(record), v.store.PutSecret(record, event)
 }
 
+func checkConfinement(c api.Confinement, value []byte) error {
+	hosts, err := egress.ParseList(c.Hosts)
+	switch {
+	case c.Hosts == nil:
+	case len(c.Hosts) == 0:
+		return api.Errorf(api.InvalidArgument, "hosts is empty; name the hosts that the secret is for, or leave it out to give sandboxes the value")
+	case err != nil || !hosts.Specific():
+		return api.Errorf(api.InvalidArgument, "each of hosts must be a name, *.name or one address, with an optional :port; leave out any scheme or path")
+	case c.Sealed:
+		return api.Errorf(api.InvalidArgument, "hosts is for a token and sealed for an SSH key; leave one out")
+	case !httpguts.ValidHeaderFieldValue(string(bytes.TrimSpace(value))):
+		return api.Errorf(api.InvalidArgument, "a value with hosts goes into a header, so it must be one line of text")
+	}
+	return nil
+}
+
 func (v *Vault) checkRoom(ctx context.Context, project, name string, size int) error {
 	others, err := v.store.OtherSecrets(ctx, project, name)
-	if err == nil && (others.Count >= maxSecrets || base64.StdEncoding.DecodedLen(others.SealedBytes)+size > maxTotalBytes) {
+	if err == nil && (others.Count >= maxSecrets || base64.StdEncoding.DecodedLen(others.CiphertextBytes)+size > maxTotalBytes) {
 		err = api.Errorf(api.QuotaExceeded, "a project may have %d secrets, of %d MiB in all; delete some", maxSecrets, maxTotalBytes>>20)
 	}
 	return err
@@ -113,19 +136,24 @@ func (v *Vault) find(ctx context.Context, at api.InSecret) (store.Secret, error)
 	return record, err
 }
 
-// Value returns a secret's value, or [store.ErrNotFound].
-func (v *Vault) Value(ctx context.Context, project, name string) ([]byte, error) {
+// An Opened is a secret with its value.
+type Opened struct {
+	store.Secret
+	Value []byte
+}
+
+// Open returns a secret, or [store.ErrNotFound].
+func (v *Vault) Open(ctx context.Context, project, name string) (secret Opened, err error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	record, err := v.store.Secret(ctx, project, name)
-	if err != nil {
-		return nil, err
+	if secret.Secret, err = v.store.Secret(ctx, project, name); err == nil {
+		secret.Value, err = v.open(secret.Secret)
 	}
-	return v.open(record)
+	return secret, err
 }
 
 func (v *Vault) open(record store.Secret) ([]byte, error) {
-	value, err := v.key.open(record.Sealed, placeOf(record))
+	value, err := v.key.open(record.Ciphertext, placeOf(record))
 	if err != nil {
 		return nil, fmt.Errorf("the secret %s of the project %s is damaged, and must be set again or deleted: %w", record.Name, record.Project, err)
 	}
@@ -160,5 +188,9 @@ func placeOf(record store.Secret) string { return "secret " + record.Project + "
 
 func show(record store.Secret) api.Secret {
 	service, key, _ := strings.Cut(record.Name, "/")
-	return api.Secret{Service: service, Key: key, Ref: api.VaultScheme + record.Name, Masked: record.Masked, UpdatedAt: record.UpdatedAt}
+	shown := api.Secret{Service: service, Key: key, Ref: api.VaultScheme + record.Name, Masked: record.Masked, Confinement: record.Confinement, UpdatedAt: record.UpdatedAt}
+	if record.Sealed {
+		shown.Ref = api.AgentScheme + record.Name
+	}
+	return shown
 }

@@ -10,10 +10,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -48,12 +48,10 @@ func Open(folder state.Folder, s *store.Store, from *supply.Supply) (*Service, e
 	return w, err
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-
 // CheckName refuses what cannot name a workspace.
 func CheckName(name string) error {
-	if len(name) > 64 || !validName.MatchString(name) {
-		return api.Errorf(api.InvalidArgument, `a workspace's name is up to 64 letters, digits, ".", "_" and "-", and starts with a letter or digit`)
+	if !project.ValidName(name) {
+		return api.Errorf(api.InvalidArgument, "a workspace's name is %s", project.NameRule)
 	}
 	return nil
 }

@@ -1,9 +1,14 @@
 package rest
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/front"
 )
 
@@ -49,3 +54,22 @@ func (s *stream) Event(name string, id int64, data any) (err error) {
 }
 
 func (s *stream) Trailer(name, value string) { s.response.Header().Set(http.TrailerPrefix+name, value) }
+
+func (s *stream) Upgrade(protocol string) (duplex.Conn, error) {
+	if !strings.EqualFold(s.request.Header.Get("Upgrade"), protocol) || s.request.ProtoMajor != 1 {
+		return nil, api.Errorf(api.InvalidArgument, `this route needs HTTP/1.1, and the headers "Connection: Upgrade" and "Upgrade: %s"`, protocol)
+	}
+	s.started = true
+	s.response.Header().Set("Connection", "Upgrade")
+	s.response.Header().Set("Upgrade", protocol)
+	s.response.WriteHeader(http.StatusSwitchingProtocols)
+	conn, buffers, err := http.NewResponseController(s.response).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	halves, ok := conn.(duplex.Conn)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("a %T cannot be half closed", conn), conn.Close())
+	}
+	return duplex.Buffered(halves, io.MultiReader(io.LimitReader(buffers, int64(buffers.Reader.Buffered())), conn)), nil
+}

@@ -10,6 +10,8 @@ import (
 	"net"
 	"os"
 	"syscall"
+
+	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
 const (
@@ -17,6 +19,7 @@ const (
 	maxReplyBytes   = 64 << 10
 	maxRequestBytes = 64 << 20
 	lengthBytes     = 4
+	maxFiles        = 2
 )
 
 // A Conn carries the frames of one call: each is a length, then that many bytes.
@@ -24,7 +27,7 @@ type Conn struct {
 	*net.UnixConn
 	frames *bufio.Reader
 	limit  uint32
-	passed *os.File
+	passed []*os.File
 }
 
 // ServerSide wraps the server's end of a call. It accepts no descriptor.
@@ -33,32 +36,48 @@ func ServerSide(conn *net.UnixConn) *Conn {
 }
 
 // GuestSide wraps the guest's end of a call.
-func GuestSide(conn *net.UnixConn) *Conn {
-	c := &Conn{UnixConn: conn, limit: maxRequestBytes}
+func GuestSide(conn *net.UnixConn) *Conn { return takingFiles(conn, maxRequestBytes) }
+
+// ServerSideTakingFiles wraps the server's end of a call that asks for descriptors.
+func ServerSideTakingFiles(conn *net.UnixConn) *Conn { return takingFiles(conn, maxReplyBytes) }
+
+func takingFiles(conn *net.UnixConn, limit uint32) *Conn {
+	c := &Conn{UnixConn: conn, limit: limit}
 	c.frames = bufio.NewReaderSize(fileCatcher{c}, 2048)
 	return c
 }
 
-// Send writes one message.
-func (c *Conn) Send(message any) error { return c.SendWithFile(message, nil) }
+// Stream returns the rest of the connection as plain bytes.
+func (c *Conn) Stream() duplex.Conn { return duplex.Buffered(c.UnixConn, c.frames) }
 
-// SendWithFile writes one message, and passes file along unless it is nil.
-func (c *Conn) SendWithFile(message any, file *os.File) error {
+// Send writes one message, and passes the files along.
+func (c *Conn) Send(message any, files ...*os.File) error {
 	payload, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
 	frame := binary.LittleEndian.AppendUint32(make([]byte, 0, lengthBytes+len(payload)), uint32(len(payload)))
 	frame = append(frame, payload...)
-	var rights []byte
-	if file != nil {
-		rights = syscall.UnixRights(int(file.Fd()))
-	}
-	n, _, err := c.WriteMsgUnix(frame, rights, nil)
+	n, _, err := c.WriteMsgUnix(frame, rightsTo(files), nil)
 	if err == nil && n < len(frame) {
 		_, err = c.Write(frame[n:])
 	}
 	return err
+}
+
+func rightsTo(files []*os.File) []byte {
+	if len(files) == 0 {
+		return nil
+	}
+	fds := make([]int, len(files))
+	for i, file := range files {
+		// Fd would make a socket block, for everyone who holds it.
+		fds[i] = -1
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { fds[i] = int(fd) })
+		}
+	}
+	return syscall.UnixRights(fds...)
 }
 
 // Receive reads one message.
@@ -77,11 +96,18 @@ func (c *Conn) Receive(message any) error {
 	return json.Unmarshal(payload, message)
 }
 
-// TakeFile returns the file that came with the request, if any, for the caller to close.
-func (c *Conn) TakeFile() *os.File {
-	file := c.passed
+// TakeFiles returns the files that came with the last message, for the caller to close.
+func (c *Conn) TakeFiles() []*os.File {
+	files := c.passed
 	c.passed = nil
-	return file
+	return files
+}
+
+// CloseAll closes files that were passed.
+func CloseAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
 }
 
 func (c *Conn) frameLength() (uint32, error) {
@@ -90,11 +116,11 @@ func (c *Conn) frameLength() (uint32, error) {
 	return binary.LittleEndian.Uint32(length[:]), err
 }
 
-// fileCatcher reads from a Conn and keeps the descriptor that arrives.
+// fileCatcher reads from a Conn and keeps the descriptors that arrived last.
 type fileCatcher struct{ *Conn }
 
 func (c fileCatcher) Read(p []byte) (int, error) {
-	control := make([]byte, syscall.CmsgSpace(4))
+	control := make([]byte, syscall.CmsgSpace(4*maxFiles))
 	n, controlLen, _, _, err := c.ReadMsgUnix(p, control)
 	if errors.Is(err, io.EOF) {
 		return 0, io.EOF
@@ -106,8 +132,9 @@ func (c fileCatcher) Read(p []byte) (int, error) {
 		return n, err
 	}
 	fds, err := syscall.ParseUnixRights(&messages[0])
-	if len(fds) > 0 {
-		c.passed = os.NewFile(uintptr(fds[0]), "log")
+	CloseAll(c.TakeFiles())
+	for _, fd := range fds {
+		c.passed = append(c.passed, os.NewFile(uintptr(fd), "passed"))
 	}
 	return n, err
 }

@@ -61,17 +61,17 @@ func TestRequestArrivesWithItsFileAndBody(t *testing.T) {
 		defer server.Close()
 		body := server.BodyWriter()
 		write := func(p []byte) error { _, err := body.Write(p); return err }
-		sent <- errors.Join(server.SendWithFile(want, log), write(large[:1]), write(nil), write(large[1:]), body.Close(), server.Send(Request{Shutdown: true}))
+		sent <- errors.Join(server.Send(want, log), write(large[:1]), write(nil), write(large[1:]), body.Close(), server.Send(Request{Shutdown: true}))
 	}()
 
 	var got, after Request
 	if err := guest.Receive(&got); err != nil || !bytes.Equal(got.Start.Input, large) || got.Start.ID != "p" {
 		t.Fatalf("the request arrived changed, or with the error %v", err)
 	}
-	passed := guest.TakeFile()
+	passed := guest.TakeFiles()[0]
 	defer passed.Close()
 	original, _ := log.Stat()
-	if info, err := passed.Stat(); err != nil || !os.SameFile(original, info) || guest.TakeFile() != nil {
+	if info, err := passed.Stat(); err != nil || !os.SameFile(original, info) || guest.TakeFiles() != nil {
 		t.Errorf("the file did not arrive exactly once: %v", err)
 	}
 	if err := iotest.TestReader(guest.BodyReader(), large); err != nil {
@@ -89,7 +89,7 @@ func TestServerTakesNoFileFromAGuest(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer r.Close()
-	if err := errors.Join(guest.SendWithFile(Reply{}, w), w.Close(), server.Receive(&Reply{})); err != nil || server.TakeFile() != nil {
+	if err := errors.Join(guest.Send(Reply{}, w), w.Close(), server.Receive(&Reply{})); err != nil || server.TakeFiles() != nil {
 		t.Errorf("the server has a file, or the error %v", err)
 	}
 }

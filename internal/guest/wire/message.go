@@ -12,6 +12,7 @@ package wire
 
 import (
 	"maps"
+	"os"
 	"syscall"
 	"time"
 
@@ -27,6 +28,9 @@ const Version = 1
 const (
 	// GuestPath is where the guest's binary lies in a sandbox.
 	GuestPath = "/.sublet/guest"
+	// AuthorityPath holds the certificate of the relay's authority, and BundlePath that and the usual ones.
+	AuthorityPath = "/.sublet/ca.pem"
+	BundlePath    = "/.sublet/ca-bundle.pem"
 	// ListenerFD is the descriptor of the socket that the guest listens on.
 	ListenerFD = 3
 
@@ -77,7 +81,27 @@ type Request struct {
 	// Unpack is followed by a tar archive, and answered with Count, its entries,
 	// and File, whose size is theirs.
 	Unpack *Path `json:"unpack,omitempty"`
+
+	// Defaults are variables that go beneath all of the sandbox's.
+	Defaults map[string]string `json:"defaults,omitempty"`
+	// Keep gives a name to the Files of the request, which the guest holds for good.
+	Keep string `json:"keep,omitempty"`
+	// Fetch is answered with the Files of this name.
+	Fetch string `json:"fetch,omitempty"`
+	// Listen names a user, for whom the guest makes a Unix socket and keeps it
+	// under its path. It is answered with Files, and the path in Names.
+	Listen string `json:"listen,omitempty"`
+	// Unlisten gives up the socket that has this path.
+	Unlisten string `json:"unlisten,omitempty"`
+	// Dial names a port. After one reply, the connection is joined to that port.
+	Dial uint16 `json:"dial,omitempty"`
+
+	// Files travel beside the frame, as descriptors.
+	Files []*os.File `json:"-"`
 }
+
+// WantsFiles reports whether the reply comes with descriptors.
+func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 
 // Streams reports whether more than the request comes from the server. Some of
 // it may be left unread, so the connection ends with the call.
@@ -94,6 +118,7 @@ type Reply struct {
 	Count   int            `json:"count,omitempty"`
 	Part    *Part          `json:"part,omitempty"`
 	Names   []string       `json:"names,omitempty"`
+	Files   []*os.File     `json:"-"`
 }
 
 // Attach introduces a server.

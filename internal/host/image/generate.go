@@ -18,7 +18,7 @@ import (
 const Hostname = "sandbox"
 
 var emptyFolders = []string{
-	"/dev", "/proc", "/tmp", "/etc", "/root", "/run", "/opt", "/mnt", "/srv",
+	"/dev", "/proc", "/tmp", "/etc/ssh", "/root", "/run", "/opt", "/mnt", "/srv",
 	"/var/tmp", "/var/log", "/var/lib", "/var/cache",
 	wire.UserHome, wire.WorkDir, filepath.Dir(wire.GuestPath),
 }
@@ -26,11 +26,14 @@ var emptyFolders = []string{
 var generatedFiles = map[string]string{
 	"/etc/hostname":      Hostname + "\n",
 	"/etc/hosts":         "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
-	"/etc/resolv.conf":   "",
+	"/etc/resolv.conf":   "nameserver 198.18.0.1\n", // the relay, where there is a network
 	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 }
 
-var generatedLinks = map[string]string{"/etc/mtab": "/proc/self/mounts", "/var/run": "/run"}
+// KnownHosts lies where it can be written in every mode. Root finds it by a link.
+const KnownHosts = wire.UserHome + "/.ssh/known_hosts"
+
+var generatedLinks = map[string]string{"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/etc/ssh/ssh_known_hosts": KnownHosts}
 
 // copiedFromEtc is what programs in /usr need from /etc and link into. It leaves
 // out whatever can hold a credential, such as gitconfig, pip.conf and Maven's settings.

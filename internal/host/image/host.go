@@ -33,6 +33,8 @@ type HostOptions struct {
 	Expose []string
 	// State is the server's state folder, which no sandbox may see.
 	State string
+	// Authority is a certificate, in PEM, that sandboxes are to trust.
+	Authority []byte
 }
 
 type hostBuilder struct {
@@ -72,6 +74,9 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 		return err
 	}
 	if err := generate(b.root); err != nil {
+		return err
+	}
+	if err := addTrust(b.root, options.Authority); err != nil {
 		return err
 	}
 	for _, folder := range systemFolders {

@@ -55,19 +55,29 @@ func (j *Jail) closeIdle() {
 
 // Open starts a call.
 func (j *Jail) Open(request wire.Request) (*wire.Conn, error) {
-	conn := j.idle.Swap(nil)
-	if conn == nil {
-		raw, err := j.dial()
-		if err != nil {
-			return nil, err
-		}
-		conn = wire.ServerSide(raw)
+	conn, err := j.connFor(request)
+	if err != nil {
+		return nil, err
 	}
-	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.Send(request)); err != nil {
+	if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(CallPatience)), conn.Send(request, request.Files...)); err != nil {
 		conn.Close()
 		return nil, Explain(err)
 	}
 	return conn, nil
+}
+
+func (j *Jail) connFor(request wire.Request) (*wire.Conn, error) {
+	wrap := wire.ServerSide
+	if request.WantsFiles() {
+		wrap = wire.ServerSideTakingFiles
+	} else if conn := j.idle.Swap(nil); conn != nil {
+		return conn, nil
+	}
+	raw, err := j.dial()
+	if err != nil {
+		return nil, err
+	}
+	return wrap(raw), nil
 }
 
 // Await reads the next reply of a call, and returns a refusal as its error.

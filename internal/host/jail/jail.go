@@ -42,6 +42,7 @@ type Jail struct {
 	guestUID int
 	lifeline *wire.Conn
 	idle     atomic.Pointer[wire.Conn]
+	tunnels  atomic.Int32
 	gone     chan struct{}
 }
 
@@ -58,7 +59,11 @@ func (j *Jail) Alive() bool {
 	}
 }
 
-func (j *Jail) path(file string) string { return filepath.Join(j.launcher.folder, j.Name, file) }
+// Adopted reports whether an earlier server started the sandbox.
+func (j *Jail) Adopted() bool { return j.bwrap == nil }
+
+// Path returns the place for a file that must last as long as the sandbox, and out of its sight.
+func (j *Jail) Path(file string) string { return filepath.Join(j.launcher.folder, j.Name, file) }
 
 // attach greets the guest and keeps the connection, whose end tells of its death.
 func (j *Jail) attach(ctx context.Context, env map[string]string) error {
@@ -139,7 +144,7 @@ func (j *Jail) Destroy() error {
 	if j.guest != nil {
 		j.guest.Close()
 	}
-	return errors.Join(err, os.RemoveAll(j.path("")))
+	return errors.Join(err, os.RemoveAll(j.Path("")))
 }
 
 // kill returns when the guest is gone, and with it every process in its namespace.
@@ -147,11 +152,16 @@ func (j *Jail) kill() error {
 	if j.guest == nil {
 		return nil
 	}
+	return j.withGuest(func(pidfd int) error { return killAndWait(pidfd, j.guestUID) })
+}
+
+// withGuest calls f with the guest's pidfd, which cannot be closed meanwhile.
+func (j *Jail) withGuest(f func(pidfd int) error) error {
 	raw, err := j.guest.SyscallConn()
 	if err != nil {
 		return err
 	}
-	controlErr := raw.Control(func(fd uintptr) { err = killAndWait(int(fd), j.guestUID) })
+	controlErr := raw.Control(func(fd uintptr) { err = f(int(fd)) })
 	return errors.Join(controlErr, err)
 }
 
@@ -183,7 +193,7 @@ func killAndWait(pidfd, owner int) error {
 
 // LastWords returns the start of what bubblewrap and the guest printed.
 func (j *Jail) LastWords() string {
-	file, err := os.Open(j.path(stderrFile))
+	file, err := os.Open(j.Path(stderrFile))
 	if err != nil {
 		return ""
 	}

@@ -99,7 +99,7 @@ func (e *StartError) Error() string {
 }
 
 func (j *Jail) start(spec Spec) error {
-	if err := errors.Join(os.Mkdir(j.path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.path(imageLink))); err != nil {
+	if err := errors.Join(os.Mkdir(j.Path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.Path(imageLink))); err != nil {
 		return err
 	}
 	socket, err := j.listen()
@@ -107,7 +107,7 @@ func (j *Jail) start(spec Spec) error {
 		return err
 	}
 	defer socket.Close() // from here on, only the guest's copy keeps it alive
-	stderr, err := os.OpenFile(j.path(stderrFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	stderr, err := os.OpenFile(j.Path(stderrFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

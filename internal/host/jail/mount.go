@@ -34,10 +34,10 @@ func (j *Jail) mount(spec Spec) error {
 	if err := enterStage(j.launcher.stage); err != nil {
 		return fmt.Errorf("%w: making a mount namespace: %w", ErrMount, err)
 	}
-	if err := os.Mkdir(j.path(scratchArea), 0o700); err != nil {
+	if err := os.Mkdir(j.Path(scratchArea), 0o700); err != nil {
 		return err
 	}
-	scratch, err := os.Open(j.path(scratchArea))
+	scratch, err := os.Open(j.Path(scratchArea))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func (j *Jail) BindWorkspace(folder string) error {
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return err
 		}
-		if err := unix.Setns(int(j.guest.Fd()), unix.CLONE_NEWNS); err != nil {
+		if err := j.withGuest(func(pidfd int) error { return unix.Setns(pidfd, unix.CLONE_NEWNS) }); err != nil {
 			return err
 		}
 		return unix.MoveMount(int(mount.Fd()), "", unix.AT_FDCWD, wire.WorkDir, unix.MOVE_MOUNT_F_EMPTY_PATH)

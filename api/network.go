@@ -1,0 +1,55 @@
+package api
+
+import "time"
+
+// Reach says what a new sandbox or job may connect to.
+type Reach struct {
+	Network *bool `json:"network,omitempty" arg:"inherited" jsonschema:"Let it make TCP connections to the hosts that the project allows, which executor_sandbox lists. It consumes one network.egress. Default: false."`
+	Narrowing
+}
+
+// A Narrowing keeps one sandbox or job to a part of what its project allows.
+type Narrowing struct {
+	AllowHosts []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, only these of the project's hosts: each a name, *.name, an address or a CIDR range, with an optional :port. An empty list allows none. Default: all that the project allows."`
+}
+
+// SetSandboxNetworkRequest changes what a live sandbox may connect to.
+type SetSandboxNetworkRequest struct {
+	InSandbox
+	Network bool `json:"network" arg:"required" jsonschema:"Whether it can make TCP connections to the hosts that the project allows."`
+	Narrowing
+}
+
+// Blocked lists what the network policy has refused.
+type Blocked struct {
+	BlockedHosts []string `json:"blocked_hosts,omitempty" jsonschema:"The newest destinations that the network policy refused meanwhile. Only an operator can allow more than the project's allow_hosts."`
+}
+
+// InPort addresses a port of a sandbox.
+type InPort struct {
+	InSandbox
+	Port int `json:"port" arg:"required" min:"1" max:"65535" jsonschema:"The TCP port that a program in the sandbox listens on."`
+}
+
+// PortURLRequest asks for a link to a port.
+type PortURLRequest struct {
+	InPort
+	ExpiresS int `json:"expires_s,omitempty" default:"3600" min:"1" max:"86400" jsonschema:"Seconds for which the link works."`
+}
+
+// How a request to a port's URL shows its token.
+const (
+	PortTokenParameter = "sublet_token"
+	PortTokenHeader    = "Sublet-Port-Token"
+)
+
+// TunnelProtocol is the Upgrade header of a request for a plain connection to a port.
+const TunnelProtocol = "sublet-tcp"
+
+// A PortURL is a link to a web server in a sandbox.
+type PortURL struct {
+	URL       string     `json:"url" jsonschema:"Open it in a browser, or fetch it. For another page, change the path and keep the query."`
+	Port      int        `json:"port" jsonschema:"The port in the sandbox."`
+	Token     string     `json:"token,omitempty" jsonschema:"The token in url, which also works as the header Sublet-Port-Token. Absent if the project's ports are public."`
+	ExpiresAt *time.Time `json:"expires_at,omitempty" jsonschema:"When the token stops working."`
+}

@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/host/sshrun"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	maxSSHHosts = 200
+	sshPort     = 22
+)
+
+// An account's name goes into recipes, where it must not pass for an option.
+var validUser = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.@+$-]*$`) })
+
+// SetSSHHost declares an SSH host. Its secret may be stored later, so that the key is never open to sandboxes.
+func (s *Service) SetSSHHost(ctx context.Context, caller project.Caller, r api.SetSSHHostRequest) (api.SSHHost, error) {
+	host, err := sshHostOf(r)
+	if err != nil {
+		return host, err
+	}
+	return host, s.Projects.Change(ctx, r.ProjectID, func(policy *project.Policy) error {
+		if _, err := policy.SSHHost(r.HostRef); err != nil && len(policy.SSHHosts) >= maxSSHHosts {
+			return api.Errorf(api.QuotaExceeded, "a project may have %d SSH hosts; delete some", maxSSHHosts)
+		}
+		return s.Store.PutSSHHost(store.SSHHost{ID: store.NewID("ssh"), Project: r.ProjectID, SSHHost: host}, caller.Event(api.KindAdminProject))
+	})
+}
+
+func sshHostOf(r api.SetSSHHostRequest) (api.SSHHost, error) {
+	address, validAddress := egress.ParseDestination(r.Address)
+	address.Port = cmp.Or(address.Port, sshPort)
+	secret := strings.TrimPrefix(strings.TrimPrefix(r.Secret, api.VaultScheme), api.AgentScheme)
+	keys, err := sshrun.ParseHostKeys(r.HostKey)
+	switch {
+	case !project.ValidName(r.HostRef):
+		err = api.Errorf(api.InvalidArgument, "host_ref is %s", project.NameRule)
+	case !validAddress:
+		err = api.Errorf(api.InvalidArgument, "address is not a name or an address, with an optional :port; leave out any user or scheme")
+	case !validUser().MatchString(r.User):
+		err = api.Errorf(api.InvalidArgument, "user is not the name of an account")
+	case !vault.ValidName(secret):
+		err = api.Errorf(api.InvalidArgument, "secret must name the secret that holds the private key, as service/key")
+	case err != nil:
+		err = api.Errorf(api.InvalidArgument, `host_key cannot be used: %v; give the host's public key, as "ssh-keyscan" prints it`, err)
+	}
+	if err != nil {
+		return api.SSHHost{}, err
+	}
+	return api.SSHHost{HostRef: r.HostRef, Address: address.String(), User: r.User, HostKey: keys.String(), Secret: secret, UpdatedAt: store.Now()}, nil
+}
+
+// SSHHost returns one SSH host.
+func (s *Service) SSHHost(ctx context.Context, at api.InSSHHost) (api.SSHHost, error) {
+	policy, err := s.Projects.Policy(ctx, at.ProjectID)
+	if err != nil {
+		return api.SSHHost{}, err
+	}
+	return policy.SSHHost(at.HostRef)
+}
+
+// ListSSHHosts returns a project's SSH hosts.
+func (s *Service) ListSSHHosts(ctx context.Context, r api.ListInProjectRequest) (api.List[api.SSHHost], error) {
+	records, err := s.Store.SSHHosts(ctx, r.ProjectID, r.Page)
+	return store.Show(records, func(h store.SSHHost) api.SSHHost { return h.SSHHost }), err
+}
+
+// DeleteSSHHost deletes an SSH host. Jobs that run there run on.
+func (s *Service) DeleteSSHHost(ctx context.Context, caller project.Caller, at api.InSSHHost) (deleted api.SSHHost, err error) {
+	err = s.Projects.Change(ctx, at.ProjectID, func(policy *project.Policy) error {
+		if deleted, err = policy.SSHHost(at.HostRef); err != nil {
+			return err
+		}
+		return s.Store.DeleteSSHHost(at.ProjectID, at.HostRef, caller.Event(api.KindAdminProject))
+	})
+	return deleted, err
+}

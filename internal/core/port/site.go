@@ -1,0 +1,67 @@
+package port
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// LocalDomain needs no set-up: browsers and curl send all names below it to loopback.
+const LocalDomain = "localhost"
+
+const idPrefix = "lse_" // which no host name can hold
+
+// A Site is the domain below which each port has an origin.
+type Site struct {
+	scheme, domain string
+	port           string // with its colon, if any
+}
+
+// ParseSite reads a domain, which the server's own listener serves, or the URL of one that a proxy serves.
+func ParseSite(setting string, serverPort uint16) (Site, error) {
+	if !strings.Contains(setting, "://") {
+		if !strings.Contains(setting, ":") {
+			setting += ":" + strconv.Itoa(int(serverPort))
+		}
+		setting = "http://" + setting
+	}
+	parsed, err := url.Parse(setting)
+	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && strings.Trim(parsed.RequestURI(), "/") == "" {
+		s := Site{scheme: parsed.Scheme, domain: egress.Canonical(strings.TrimPrefix(parsed.Hostname(), "*."))}
+		s.port = strings.TrimPrefix(parsed.Host, parsed.Hostname())
+		if s.domain != "" {
+			return s, nil
+		}
+	}
+	return Site{}, errors.New("give a domain such as apps.example.com, or behind a proxy a URL such as https://apps.example.com")
+}
+
+// Secure reports whether visitors come by HTTPS.
+func (s Site) Secure() bool { return s.scheme == "https" }
+
+// Origin returns the origin of a port.
+func (s Site) Origin(at api.InPort) *url.URL {
+	return &url.URL{Scheme: s.scheme, Host: fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, idPrefix), s.domain, s.port)}
+}
+
+// Locate returns the port that a Host header names, if any, and whether the host is kept for ports.
+func (s Site) Locate(host string) (at api.InPort, reserved bool) {
+	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	label, below := strings.CutSuffix(name, "."+s.domain)
+	if !below {
+		return at, false
+	}
+	digits, id, _ := strings.Cut(label, "-")
+	number, err := strconv.ParseUint(digits, 10, 16)
+	if err == nil && digits[0] != '0' && store.IsID(idPrefix+id) {
+		at.SandboxID, at.Port = idPrefix+id, int(number)
+	}
+	// Other names below localhost are the user's to give the API.
+	return at, err == nil || s.domain != LocalDomain
+}

@@ -1,0 +1,115 @@
+package recipe
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/egress"
+)
+
+const (
+	// gitUser is the account that forges have for SSH.
+	gitUser = "git"
+	// These of a project's default variables name its repository.
+	httpsVariable, sshVariable = "GIT_REPOSITORY", "GIT_SSH_REPOSITORY"
+	examplePath                = "/OWNER/NAME.git"
+
+	clone = `if [ -d .git ]; then git pull --ff-only -- "$%s"; else git clone -- "$%[1]s" .; fi`
+	push  = "set -e\ngit add -A\n" + `git diff --cached --quiet || git commit -m "$MESSAGE"` + "\ngit push -u origin HEAD"
+	// credentialHelper keeps the token out of arguments and of .git/config. Forges take any user name with a token.
+	credentialHelper = `!f() { echo username=x-access-token; echo "password=$GIT_TOKEN"; }; f`
+)
+
+var (
+	forgeWord = regexp.MustCompile(`(?i)git|forge|bitbucket|codeberg`)
+	// forges are the hosts of secrets that have none, by their service.
+	forges = map[string]string{"github": "github.com", "gitlab": "gitlab.com", "codeberg": "codeberg.org"}
+)
+
+func (w *writer) addGit() {
+	if token, host := w.gitToken(); token != "" {
+		w.addCloneAndPush("https", httpsVariable, "https://"+host, map[string]string{"GIT_TOKEN": token},
+			[2]string{"credential.https://" + host + ".helper", credentialHelper})
+	} else {
+		w.addClone("https", httpsVariable, "https://github.com", map[string]string{})
+	}
+	if host, found := w.gitHost(); found {
+		origin := url.URL{Scheme: "ssh", User: url.User(host.User), Host: host.Address}
+		w.addCloneAndPush("ssh", sshVariable, origin.String(), map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret})
+	}
+}
+
+// gitToken returns the reference and the host of the secret that is most likely for git over HTTPS.
+func (w *writer) gitToken() (reference, host string) {
+	repository, _ := url.Parse(w.setting(httpsVariable, ""))
+	for _, reference := range w.Secrets {
+		name, isValue := strings.CutPrefix(reference, api.VaultScheme)
+		service, _, _ := strings.Cut(name, "/")
+		hosts := w.SecretHosts[reference]
+		if hosts == nil && forges[service] != "" {
+			hosts = []string{forges[service]}
+		}
+		if !isValue || hosts == nil {
+			continue
+		}
+		if repository != nil && repository.Host != "" {
+			wanted, _ := egress.ParseDestination(repository.Host)
+			if list, _ := egress.ParseList(hosts); list.Gives(wanted) {
+				return reference, repository.Host
+			}
+		} else if host := forgeAmong(hosts); host != "" && forgeWord.MatchString(service+" "+host) {
+			return reference, host
+		}
+	}
+	return "", ""
+}
+
+// forgeAmong returns the shortest host that is not a pattern, which prefers github.com to api.github.com.
+func forgeAmong(hosts []string) (shortest string) {
+	for _, host := range hosts {
+		if host = strings.TrimSuffix(host, ":443"); !strings.HasPrefix(host, "*") && (shortest == "" || len(host) < len(shortest)) {
+			shortest = host
+		}
+	}
+	return shortest
+}
+
+// gitHost returns the SSH host that the project's repository names, or else a forge.
+func (w *writer) gitHost() (api.SSHHost, bool) {
+	repository := w.setting(sshVariable, "")
+	return w.agentHost(func(h api.SSHHost) bool {
+		address, _ := egress.ParseDestination(h.Address)
+		return repository == "" && h.User == gitUser || strings.Contains(repository, h.User+"@"+address.Host())
+	})
+}
+
+func (w *writer) addClone(protocol, variable, origin string, env map[string]string) {
+	description := "Clone " + variable + " into /work, or update the clone that is there."
+	if env[variable] = w.setting(variable, origin+examplePath); w.Defaults.Env[variable] == "" {
+		description += " Put the repository in place of OWNER/NAME first."
+	}
+	w.add("git_clone_"+protocol, description, api.RecipeArguments{Command: fmt.Sprintf(clone, variable), Env: env, Network: true})
+}
+
+func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[string]string, config ...[2]string) {
+	w.addClone(protocol, variable, origin, withGitConfig(env, config))
+	// As configuration, so that a project's GIT_AUTHOR_NAME and the like come first.
+	env = withGitConfig(env, append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"}))
+	env["MESSAGE"] = "Update"
+	w.add("git_push_"+protocol, "Commit all changes in /work with MESSAGE, and push the branch to its origin at "+origin+".",
+		api.RecipeArguments{Command: push, Env: env, Network: true})
+}
+
+func withGitConfig(env map[string]string, config [][2]string) map[string]string {
+	env = maps.Clone(env)
+	for i, pair := range config {
+		n := strconv.Itoa(i)
+		env["GIT_CONFIG_KEY_"+n], env["GIT_CONFIG_VALUE_"+n], env["GIT_CONFIG_COUNT"] = pair[0], pair[1], strconv.Itoa(i+1)
+	}
+	return env
+}

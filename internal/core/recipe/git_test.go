@@ -1,0 +1,47 @@
+package recipe
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+func TestCloneIsFilledInWithWhatTheProjectHas(t *testing.T) {
+	forge := api.SSHHost{User: "git", Address: "forge.test:22", Secret: "forge/key"}
+	for name, c := range map[string]struct {
+		overview api.Overview
+		want     []string
+	}{
+		"nothing": {want: []string{"https://github.com/OWNER/NAME.git "}},
+		"a token with hosts": {
+			api.Overview{Secrets: []string{"vault://ai/key", "vault://work/token"}, SecretHosts: map[string][]string{
+				"vault://ai/key": {"ai.test"}, "vault://work/token": {"*.git.test", "api.git.test", "git.test:443"},
+			}},
+			[]string{"https://git.test/OWNER/NAME.git vault://work/token"},
+		},
+		"a plain token": {api.Overview{Secrets: []string{"vault://gitlab/token"}}, []string{"https://gitlab.com/OWNER/NAME.git vault://gitlab/token"}},
+		"a token for another forge": {
+			api.Overview{Secrets: []string{"vault://gitlab/token"}, Defaults: api.Defaults{Env: map[string]string{httpsVariable: "https://other.test/a"}}},
+			[]string{"https://other.test/a "},
+		},
+		"a key that no agent has": {api.Overview{SSHHosts: []api.SSHHost{forge}}, []string{"https://github.com/OWNER/NAME.git "}},
+		"a sealed key": {
+			api.Overview{SSHHosts: []api.SSHHost{forge}, Secrets: []string{"vault-agent://forge/key"}},
+			[]string{"https://github.com/OWNER/NAME.git ", "ssh://git@forge.test:22/OWNER/NAME.git vault-agent://forge/key"},
+		},
+	} {
+		w := &writer{Overview: c.overview}
+		w.addGit()
+		var got []string
+		for _, r := range w.recipes {
+			if env := r.Arguments.Env; env["MESSAGE"] == "" {
+				got = append(got, env[httpsVariable]+env[sshVariable]+" "+env["GIT_TOKEN"]+env["SSH_AUTH_SOCK"])
+			}
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("with %s (-want +got):\n%s", name, diff)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/host/intercept"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// network is a link's relay. Once there is one it stays, and while the network is off it refuses everything.
+type network struct {
+	// own is the sandbox's own list, which may be nil, or is itself nil while the network is off.
+	own atomic.Pointer[egress.List]
+
+	changing sync.Mutex
+	relay    *egress.Relay
+	closed   bool
+}
+
+// CheckHosts refuses an allow_hosts with an entry that is malformed.
+func CheckHosts(entries []string) error {
+	if _, err := egress.ParseList(entries); err != nil {
+		return api.Errorf(api.InvalidArgument, "in allow_hosts, %v", err)
+	}
+	return nil
+}
+
+// ReachOf returns what a request asks for, and the grants that this takes beside the given one.
+func ReachOf(r api.Reach, base api.GrantName) (store.Reach, []api.GrantName) {
+	if r.Network == nil || !*r.Network {
+		return store.Reach{}, []api.GrantName{base}
+	}
+	return store.Reach{Network: true, AllowHosts: r.AllowHosts}, []api.GrantName{base, api.GrantEgress}
+}
+
+// SetNetwork changes what the sandbox may reach, and cuts the connections that are
+// outside that. It calls save, unless nil, once only that can still fail.
+func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() error) (err error) {
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	var own *egress.List
+	if reach.Network {
+		if own = new(egress.List); reach.AllowHosts != nil {
+			*own, err = egress.ParseList(reach.AllowHosts)
+		}
+	}
+	if err == nil && reach.Network && l.relay == nil {
+		err = l.openRelay(ctx)
+	}
+	if err == nil && save != nil {
+		err = save()
+	}
+	if err != nil {
+		return err
+	}
+	if l.own.Store(own); l.relay != nil {
+		l.relay.Review()
+		l.relay.Start()
+	}
+	return nil
+}
+
+func (l *Link) openRelay(ctx context.Context) (err error) {
+	if l.closed {
+		return jail.ErrGone
+	}
+	if err := l.trustAuthority(ctx); err != nil {
+		return err
+	}
+	k := &keeper{Link: l, proxy: intercept.NewProxy(l.service.Authority, l.credentials), crowding: rate.Sometimes{Interval: time.Minute}}
+	// Cut short, it would leave sockets that nobody can serve or make again.
+	l.relay, err = egress.Open(context.WithoutCancel(ctx), l.jail, k, l.service.ServerPort)
+	switch {
+	case err == nil:
+		l.service.remember(l.relay, l.subject.ProjectID)
+	case errors.Is(err, jail.ErrForeign):
+		return api.Errorf(api.Unsupported, "this sandbox has never had a network, and a server that is not root cannot add one after a restart; create a new sandbox with network")
+	case api.CodeOf(err) == "":
+		l.logFailure("cannot give a sandbox a network", err)
+		return api.Errorf(api.Unsupported, `the server cannot give a sandbox a network; its log and "sublet doctor" tell the operator why`)
+	}
+	return err
+}
+
+func (l *Link) trustAuthority(ctx context.Context) error {
+	_, err := l.jail.Call(ctx, wire.Request{Defaults: image.TrustVariables()})
+	return err
+}
+
+func (l *Link) closeNetwork() {
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	if l.closed = true; l.relay != nil {
+		go l.service.drain(l.relay)
+		l.relay = nil
+	}
+}
+
+// A keeper is a link as its relay sees it.
+type keeper struct {
+	*Link
+	proxy    *intercept.Proxy
+	crowding rate.Sometimes
+}
+
+func (k *keeper) Policy() egress.Policy {
+	own := k.own.Load()
+	policy, err := k.service.Projects.Policy(context.Background(), k.subject.ProjectID)
+	if own == nil || err != nil || !policy.Grants.Has(api.GrantEgress) {
+		return egress.Policy{}
+	}
+	return egress.Policy{Project: policy.Hosts, Own: *own}
+}
+
+func (k *keeper) Crowded() {
+	k.crowding.Do(func() {
+		message := fmt.Sprintf("The sandbox has the %d connections that it may have at once, and more are refused.", egress.MaxConnections)
+		_ = k.record(api.Event{Kind: api.KindNetworkBlock, Outcome: string(api.QuotaExceeded), Message: message})
+	})
+}
+
+func (k *keeper) Opened(c egress.Connection) error {
+	return k.record(api.Event{Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: c.Dialled.String()})
+}
+
+func (k *keeper) Closed(c egress.Connection) {
+	_ = k.record(api.Event{
+		Kind: api.KindNetworkClose, Outcome: api.OutcomeOK, Host: c.String(), Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
+	})
+}
+
+func (k *keeper) Interceptor(to egress.Destination) egress.Interceptor {
+	// On an error it is for the proxy to say so.
+	if credentials, err := k.credentials(to); err == nil && credentials == nil {
+		return nil
+	}
+	return k.proxy.For(to)
+}

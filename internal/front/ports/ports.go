@@ -1,0 +1,134 @@
+// Package ports passes HTTP and WebSocket requests on to the programs in sandboxes.
+//
+// It takes every request whose host is kept for ports, so no page that a sandbox
+// serves shares an origin with a route of Sublet's.
+package ports
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/port"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/op"
+)
+
+type handler struct {
+	*port.Service
+	proxy *httputil.ReverseProxy
+}
+
+// Handler serves the origins of ports, and leaves all other hosts to next.
+func Handler(services *op.Services, next http.Handler) http.Handler {
+	h := &handler{Service: services.Ports}
+	h.proxy = &httputil.ReverseProxy{
+		Rewrite: h.rewrite, ModifyResponse: confineCookies, ErrorHandler: reportFailure, FlushInterval: -1,
+		ErrorLog: log.New(io.Discard, "", 0), // what an app does wrong is no news for the operator
+		Transport: &http.Transport{
+			DialContext: h.dial, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, ExpectContinueTimeout: time.Second,
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if at, reserved := h.Locate(r.Host); reserved {
+			h.serve(w, r, at)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
+	linked, err := h.admit(w, r, at)
+	switch {
+	case err != nil:
+		front.WriteError(w, op.Public(r.Context(), "visit a port", err))
+	case linked && isNavigation(r):
+		// The cookie takes over, and the token leaves the address bar, where the app's scripts could read it.
+		clean := h.Origin(at)
+		clean.Path, clean.RawPath, clean.RawQuery = r.URL.Path, r.URL.RawPath, withoutToken(r.URL.RawQuery)
+		w.Header().Set("Cache-Control", "no-store")
+		http.Redirect(w, r, clean.String(), http.StatusSeeOther)
+	default:
+		h.proxy.ServeHTTP(w, r)
+	}
+}
+
+// admit checks a visitor, and gives one who came by a link a cookie.
+func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (linked bool, err error) {
+	ctx := r.Context()
+	if token := r.URL.Query().Get(api.PortTokenParameter); token != "" {
+		if expires, err := h.Check(ctx, at, token); err == nil {
+			http.SetCookie(w, &http.Cookie{Name: cookieName, Value: token, Path: "/", Expires: expires, HttpOnly: true, Secure: h.Secure(), SameSite: http.SameSiteLaxMode})
+			return true, nil
+		}
+	}
+	if public, err := h.Public(ctx, at); public || err != nil {
+		return false, err
+	}
+	tokens := []string{r.Header.Get(api.PortTokenHeader)}
+	if h.isFromSameSandbox(r, at) {
+		for _, cookie := range r.CookiesNamed(cookieName) {
+			tokens = append(tokens, cookie.Value)
+		}
+	}
+	for _, token := range tokens {
+		if _, err := h.Check(ctx, at, token); !errors.Is(err, port.ErrNoLink) {
+			return false, err
+		}
+	}
+	return false, port.ErrNoLink
+}
+
+// isFromSameSandbox keeps one sandbox's page from spending a visitor's cookie on another's, which SameSite lets through.
+func (h *handler) isFromSameSandbox(r *http.Request, at api.InPort) bool {
+	if r.Header.Get("Origin") == "" {
+		return true
+	}
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	if err != nil {
+		return false
+	}
+	from, _ := h.Locate(origin.Host)
+	return from.SandboxID == at.SandboxID
+}
+
+// isNavigation tells a browser that opens a page, and so keeps cookies, from a program or a frame, which may not.
+func isNavigation(r *http.Request) bool {
+	destination := r.Header.Get("Sec-Fetch-Dest") // which only secure origins get
+	return r.Method == http.MethodGet && (destination == "document" || destination == "" && r.Header.Get("Upgrade-Insecure-Requests") != "")
+}
+
+func (h *handler) rewrite(p *httputil.ProxyRequest) {
+	p.SetXForwarded()
+	if h.Secure() {
+		p.Out.Header.Set("X-Forwarded-Proto", "https")
+	}
+	p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", p.In.Host, withoutToken(p.In.URL.RawQuery)
+	removeCredentials(p.Out.Header)
+}
+
+func (h *handler) dial(ctx context.Context, _, host string) (net.Conn, error) {
+	at, _ := h.Locate(host)
+	return h.Sandboxes.Dial(ctx, at)
+}
+
+func reportFailure(w http.ResponseWriter, _ *http.Request, err error) {
+	refusal, ours := errors.AsType[*api.Error](err)
+	if !ours {
+		refusal = api.Errorf(api.Unavailable, "the program on this port hung up, or does not speak plain HTTP; see its output")
+	}
+	if refusal.Code == api.Unavailable {
+		front.WriteJSON(w, http.StatusBadGateway, api.ErrorBody{Error: *refusal})
+	} else {
+		front.WriteError(w, refusal)
+	}
+}

@@ -1,0 +1,97 @@
+package guest
+
+import (
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/duplex"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// sockets are those on which servers answer the sandbox. The guest only keeps
+// them open, so that they outlast one server and can be passed to the next.
+type sockets struct {
+	mu   sync.Mutex
+	kept map[string][]*os.File
+}
+
+func (s *sockets) keep(name string, files ...*os.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.kept == nil {
+		s.kept = map[string][]*os.File{}
+	}
+	wire.CloseAll(s.kept[name])
+	s.kept[name] = files
+}
+
+func (s *sockets) find(name string) (wire.Reply, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.kept[name] == nil {
+		return wire.Reply{}, api.Errorf(api.NotFound, "the sandbox has no such socket")
+	}
+	return wire.Reply{Files: s.kept[name]}, nil
+}
+
+// listen makes a Unix socket that belongs to a user, and keeps it under its path.
+func (s *sockets) listen(user string) (wire.Reply, error) {
+	account, err := findAccount(user)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	path := "/tmp/.sublet-agent-" + rand.Text()
+	var file *os.File
+	err = account.do(func() error {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		if err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		defer listener.Close()
+		file, err = listener.File()
+		return err
+	})
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return wire.Reply{}, explainErrno("/tmp, where the SSH agent's socket goes,", errno)
+	} else if err != nil {
+		return wire.Reply{}, err
+	}
+	s.keep(path, file)
+	return wire.Reply{Names: []string{path}, Files: []*os.File{file}}, nil
+}
+
+// unlisten undoes listen.
+func (s *sockets) unlisten(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if files := s.kept[path]; files != nil {
+		_ = syscall.Unlink(path) // a command may have done so
+		wire.CloseAll(files)
+		delete(s.kept, path)
+	}
+}
+
+// errTunnelled ends a call whose connection has become a tunnel, and so can carry no reply.
+var errTunnelled = errors.New("the tunnel has ended")
+
+// tunnel joins a call's connection to a port of the sandbox's loopback.
+func tunnel(conn *wire.Conn, port uint16) error {
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	for _, address := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+		dialled, _ := dialer.Dial("tcp", netip.AddrPortFrom(address, port).String())
+		if program, ok := dialled.(*net.TCPConn); ok {
+			_ = conn.Send(wire.Reply{}) // if the server has left, the copy ends at once
+			duplex.Join(conn.Stream(), program)
+			return errTunnelled
+		}
+	}
+	return api.Errorf(api.Unavailable, "nothing in the sandbox takes connections on port %d; start the program, and wait until it listens", port)
+}

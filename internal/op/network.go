@@ -1,0 +1,55 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/duplex"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+const portPath = sandboxPath + "/ports/{port}"
+
+func connectionOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "rent_set_network", Title: "Set a sandbox's network", Method: "PUT", Path: sandboxPath + "/network", Effect: Replaces,
+			Description: "Turn a live sandbox's outgoing network on or off, or replace its allow_hosts. It holds at once, and cuts the connections that it no longer allows. " +
+				"It cannot go beyond the project's allow_hosts, which executor_sandbox lists. Turning it on consumes one network.egress. " +
+				"To reach a server inside the sandbox, use rent_get_port_url instead.",
+		}, func(ctx context.Context, c *Call, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
+			return c.Sandboxes.SetNetwork(ctx, c.Caller, r)
+		}),
+		declare(Operation{
+			Name: "rent_get_port_url", Title: "Get a link to a port", Method: "GET", Path: portPath, Audit: api.KindPortLink,
+			Description: "Get a link at which a person or a program outside can reach a web server in a live sandbox, by HTTP or WebSocket. " +
+				"Start the server with rent_start_process; it may listen on 127.0.0.1, and needs no network. Anyone who has the link can use it until it expires or the sandbox ends. " +
+				"To check the server yourself, use rent_exec with curl localhost:PORT instead. It consumes nothing.",
+		}, func(ctx context.Context, c *Call, r api.PortURLRequest) (api.PortURL, error) {
+			return c.Ports.Link(ctx, c.Caller, r)
+		}),
+		declareStream(Operation{
+			Name: "connect_to_port", Title: "Connect to a port", Method: "GET", Path: portPath + "/tunnel", Produces: Bytes, Audit: api.KindPortForward,
+			Description: "Get a plain TCP connection to a port of the sandbox's loopback. Send `Connection: Upgrade` and `Upgrade: " + api.TunnelProtocol + "`; " +
+				"after the status 101, the connection carries the port's bytes both ways.",
+		}, func(ctx context.Context, c *Call, r api.InPort) error {
+			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return c.tunnel(ctx, j, r.Port) })
+		}),
+	}
+}
+
+func (c *Call) tunnel(ctx context.Context, j *jail.Jail, port int) error {
+	inside, err := j.Dial(ctx, uint16(port))
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+	caller, err := c.Stream.Upgrade(api.TunnelProtocol)
+	if err != nil {
+		return err
+	}
+	// Not by ctx, which ends as soon as the caller has sent all that it will.
+	defer context.AfterFunc(c.Valid, func() { caller.Close() })()
+	duplex.Join(caller, inside)
+	return nil
+}

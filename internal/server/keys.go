@@ -1,0 +1,42 @@
+package server
+
+import (
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/sublet-sh/sublet/internal/host/intercept"
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+// nodeKeyFile holds what this machine's own keys derive from. It matters only to live sandboxes, so no backup has it.
+const nodeKeyFile = "node.key"
+
+type nodeKeys struct {
+	authority *intercept.Authority
+	links     []byte
+}
+
+func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
+	secret, err := folder.ReadLine(nodeKeyFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		secret = rand.Text() + rand.Text()
+		err = folder.WriteLine(nodeKeyFile, secret)
+	}
+	if err != nil {
+		return keys, err
+	}
+	if len(secret) < sha256.Size {
+		return keys, fmt.Errorf("%s is damaged; delete it, which voids the links to ports and live sandboxes' placeholders", folder.Path(nodeKeyFile))
+	}
+	derive := func(purpose string) []byte {
+		key, _ := hkdf.Key(sha256.New, []byte(secret), nil, purpose, sha256.Size) // only a longer one can fail
+		return key
+	}
+	keys.links = derive("links to ports")
+	keys.authority, err = intercept.NewAuthority(derive("relay authority"))
+	return keys, err
+}

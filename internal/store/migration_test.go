@@ -1,0 +1,39 @@
+package store
+
+import (
+	"io/fs"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/pressly/goose/v3"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
+	file := newFile(t)
+	db, err := connect(file)
+	files, subErr := fs.Sub(migrations, "migrations")
+	must(t, err, subErr)
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
+	must(t, err)
+	_, upErr := provider.UpTo(t.Context(), 1)
+	_, err = db.ExecContext(t.Context(), `
+		INSERT INTO projects VALUES ('mine', 'prj_1', 0, '{}', '{}', '{}', 1);
+		INSERT INTO secrets VALUES ('sec_1', 'mine', 'a/b', 'ciphertext', TRUE, 1);
+		INSERT INTO sandboxes VALUES ('lse_1', 'mine', 'local', 'jail', 'running', '', 'host', '', 'null', TRUE, TRUE, FALSE, 5, 'tok_1', 1, 2, NULL);
+		INSERT INTO processes VALUES ('lse_1', 'prc_1', 'ls', 'tok_1', 1, 'exited', 3, 0, 9, 2);
+		INSERT INTO jobs VALUES ('job_1', 'mine', 'local', '', 'queued', 'ls', '{}', 'w', 'null', 'tok_1', 1, NULL, '', 0, 0, 0, '', NULL)`)
+	must(t, upErr, err, db.Close())
+
+	s := open(t, file)
+	secret, secretErr := s.Secret(t.Context(), "mine", "a/b")
+	box, boxErr := s.Sandbox(t.Context(), "mine", "lse_1")
+	process, processErr := s.Process(t.Context(), "lse_1", "prc_1")
+	job, jobErr := s.Job(t.Context(), "mine", "job_1")
+	must(t, secretErr, boxErr, processErr, jobErr)
+	got := []any{secret.Ciphertext, secret.Confinement, box.Jail, box.Reach, process.ExitCode, process.Printed, job.Request, job.Reach}
+	if diff := cmp.Diff([]any{"ciphertext", api.Confinement{}, "jail", Reach{}, 3, int64(9), "{}", Reach{}}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
