@@ -2,7 +2,10 @@
 package duplex
 
 import (
+	"cmp"
+	"errors"
 	"io"
+	"sync"
 	"time"
 )
 
@@ -30,9 +33,8 @@ func Join(a, b Conn) (fromA, fromB int64) {
 	return fromA, fromB
 }
 
-// pass hands the connections to io.Copy as they are, so that the kernel can splice.
 func pass(to, from Conn) int64 {
-	n, err := io.Copy(to, from)
+	n, err := copyAll(to, from)
 	_ = to.CloseWrite() // it may be the one that failed
 	if err != nil {
 		// A server can answer and hang up while its client still sends.
@@ -42,6 +44,35 @@ func pass(to, from Conn) int64 {
 		})
 	}
 	return n
+}
+
+const smallBytes, largeBytes = 16 << 10, 1 << 20
+
+var largeBuffers = sync.Pool{New: func() any { return new([largeBytes]byte) }}
+
+// copyAll holds a large buffer only while bytes come fast. It does not splice: that
+// takes two pipes for each idle connection, and writes in pieces that pacing slows.
+func copyAll(to io.Writer, from io.Reader) (total int64, err error) {
+	move := func(buffer []byte) (busy bool) {
+		var n int
+		if n, err = from.Read(buffer); n > 0 {
+			written, writeErr := to.Write(buffer[:n])
+			total, err = total+int64(written), cmp.Or(writeErr, err)
+		}
+		return n >= smallBytes && err == nil
+	}
+	for small := make([]byte, smallBytes); err == nil; {
+		if move(small) {
+			large, _ := largeBuffers.Get().(*[largeBytes]byte)
+			for move(large[:]) {
+			}
+			largeBuffers.Put(large)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return total, nil
+	}
+	return total, err
 }
 
 // Buffered returns conn for a caller that has read ahead: reads go through r.

@@ -12,6 +12,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/jsimonetti/rtnetlink/v2"
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,6 +21,9 @@ const (
 	relayPort = 1021
 	dnsPort   = 53
 	loopback  = 1 // the index of lo
+	// unpaced is the congestion control between a program and the relay. There is no
+	// congestion there, and the timers of a host's BBR would halve the throughput.
+	unpaced = "reno"
 )
 
 // A family is IPv4 or IPv6, as a sandbox has it.
@@ -46,6 +50,9 @@ func divert() (connections, queries *os.File, err error) {
 		return nil, nil, err
 	}
 	defer listener.Close()
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.SOL_TCP, unix.TCP_CONGESTION, unpaced) })
+	}
 	resolver, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: relayPort})
 	if err != nil {
 		return nil, nil, err
@@ -85,10 +92,25 @@ func (f family) addRoute(routing *rtnetlink.Conn) error {
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return err
 	}
-	return routing.Route.Replace(&rtnetlink.RouteMessage{
+	_, err = routing.Execute(unpacedRoute{&rtnetlink.RouteMessage{
 		Family: f.number, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_LINK, Type: f.routeType,
 		Attributes: rtnetlink.RouteAttributes{OutIface: loopback, Src: own},
+	}}, unix.RTM_NEWROUTE, netlink.Request|netlink.Acknowledge|netlink.Create|netlink.Replace)
+	return err
+}
+
+// An unpacedRoute adds a metric that the library lacks.
+type unpacedRoute struct{ *rtnetlink.RouteMessage }
+
+func (r unpacedRoute) MarshalBinary() ([]byte, error) {
+	metrics := netlink.NewAttributeEncoder()
+	metrics.Nested(unix.RTA_METRICS, func(metric *netlink.AttributeEncoder) error {
+		metric.String(unix.RTAX_CC_ALGO, unpaced)
+		return nil
 	})
+	route, routeErr := r.RouteMessage.MarshalBinary()
+	added, err := metrics.Encode()
+	return append(route, added...), errors.Join(routeErr, err)
 }
 
 func addRedirects() error {
