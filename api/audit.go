@@ -64,10 +64,11 @@ type Event struct {
 	SentBytes     *int64 `json:"sent_bytes,omitempty" jsonschema:"Bytes that the sandbox sent on a connection that has closed."`
 	ReceivedBytes *int64 `json:"received_bytes,omitempty" jsonschema:"Bytes that it received."`
 
-	ExitCode    *int   `json:"exit_code,omitempty" jsonschema:"The exit code of a command that exited by itself."`
-	Signal      string `json:"signal,omitempty" jsonschema:"The signal that ended a command."`
-	OutputBytes int64  `json:"output_bytes,omitempty" jsonschema:"Bytes that a command had printed at its end."`
-	Output      string `json:"output,omitempty" jsonschema:"What a command printed, if with_output asked for it."`
+	ExitCode     *int   `json:"exit_code,omitempty" jsonschema:"The exit code of a command that exited by itself."`
+	Signal       string `json:"signal,omitempty" jsonschema:"The signal that ended a command."`
+	LimitReached Limit  `json:"limit_reached,omitempty" jsonschema:"A limit that a command's sandbox reached while it ran."`
+	OutputBytes  int64  `json:"output_bytes,omitempty" jsonschema:"Bytes that a command had printed at its end."`
+	Output       string `json:"output,omitempty" jsonschema:"What a command printed, if with_output asked for it."`
 }
 
 // An EventFilter selects events.

@@ -20,10 +20,14 @@ type Overview struct {
 
 // Room is a project's limits, and how much of them is taken.
 type Room struct {
-	MaxSandboxes int   `json:"max_sandboxes" jsonschema:"Live sandboxes that it may have."`
-	Sandboxes    int   `json:"sandboxes" jsonschema:"Live sandboxes that it has."`
-	MaxJobs      int   `json:"max_jobs" jsonschema:"Jobs that it may run at once. More queue."`
-	RunningJobs  int   `json:"running_jobs" jsonschema:"Jobs that run."`
-	QueuedJobs   int   `json:"queued_jobs" jsonschema:"Jobs that wait."`
-	LogCapBytes  int64 `json:"log_cap_bytes" jsonschema:"Output that is kept for each command."`
+	MaxSandboxes int       `json:"max_sandboxes" jsonschema:"Live sandboxes that it may have."`
+	Sandboxes    int       `json:"sandboxes" jsonschema:"Live sandboxes that it has."`
+	MaxJobs      int       `json:"max_jobs" jsonschema:"Jobs that it may run at once. More queue."`
+	RunningJobs  int       `json:"running_jobs" jsonschema:"Jobs that run."`
+	QueuedJobs   int       `json:"queued_jobs" jsonschema:"Jobs that wait."`
+	LogCapBytes  int64     `json:"log_cap_bytes" jsonschema:"Output that is kept for each command."`
+	Default      Resources `json:"default" jsonschema:"What a sandbox or a job gets when the call is silent."`
+	Ceiling      Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
+	Enforced     []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
+	WorkspaceMB  int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
 }

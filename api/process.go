@@ -11,6 +11,7 @@ const (
 	ReasonSignaled     Reason = "signaled"
 	ReasonTimeout      Reason = "timeout"
 	ReasonKilled       Reason = "killed"
+	ReasonOutOfMemory  Reason = "out_of_memory"
 	ReasonSandboxEnded Reason = "sandbox_ended"
 	ReasonSetupFailed  Reason = "setup_failed"
 	ReasonLost         Reason = "lost"
@@ -18,9 +19,10 @@ const (
 
 // An Outcome says how a command ended. It is zero while the command runs.
 type Outcome struct {
-	ExitCode *int   `json:"exit_code" jsonschema:"The exit code. Null unless the command exited by itself."`
-	Reason   Reason `json:"reason,omitempty" jsonschema:"How it ended: exited, signaled, timeout, killed, sandbox_ended, setup_failed or lost. Absent while it runs."`
-	Signal   string `json:"signal,omitempty" jsonschema:"The signal that ended it, such as KILL."`
+	ExitCode     *int   `json:"exit_code" jsonschema:"The exit code. Null unless the command exited by itself."`
+	Reason       Reason `json:"reason,omitempty" jsonschema:"How it ended: exited, signaled, timeout, killed, out_of_memory, sandbox_ended, setup_failed or lost. Absent while it runs."`
+	Signal       string `json:"signal,omitempty" jsonschema:"The signal that ended it, such as KILL."`
+	LimitReached Limit  `json:"limit_reached,omitempty" jsonschema:"A limit that its sandbox reached while it ran: memory_mb, max_processes, disk_mb, workspace_mb or host_disk."`
 }
 
 // A Process is a command that was started in a sandbox.
@@ -38,7 +40,7 @@ type Process struct {
 type Command struct {
 	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell with no terminal."`
 	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
-	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret. Default: none."`
+	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
 }
 

@@ -9,6 +9,7 @@ type Project struct {
 	Limits    Limits    `json:"limits" jsonschema:"What it may have at once."`
 	Network   Network   `json:"network" jsonschema:"What its sandboxes may reach."`
 	CreatedAt time.Time `json:"created_at" jsonschema:"When it was made."`
+	Warning   string    `json:"warning,omitempty" jsonschema:"At its creation, what the operator should know of how it is kept apart from others."`
 }
 
 // DeleteProjectRequest deletes a project and all that it owns.
@@ -33,10 +34,15 @@ type SetDefaultsRequest struct {
 	Defaults
 }
 
-// Limits bound what a project has at once.
+// Limits bound what a project has at once, and what one sandbox may use.
 type Limits struct {
-	MaxSandboxes *int `json:"max_sandboxes,omitempty" min:"0" max:"100000" jsonschema:"Live sandboxes. Default: the server's --max-sandboxes."`
-	MaxJobs      *int `json:"max_jobs,omitempty" min:"0" max:"100000" jsonschema:"Running jobs. More queue. Default: the server's --max-jobs."`
+	MaxSandboxes   *int `json:"max_sandboxes,omitempty" min:"0" max:"100000" jsonschema:"Live sandboxes. Default: the server's --max-sandboxes."`
+	MaxJobs        *int `json:"max_jobs,omitempty" min:"0" max:"100000" jsonschema:"Running jobs. More queue. Default: the server's --max-jobs."`
+	MaxCPUCount    *int `json:"max_cpu_count,omitempty" min:"1" max:"4096" jsonschema:"The ceiling of one sandbox's cpu_count. Default: four times the server's --cpu-count."`
+	MaxMemoryMB    *int `json:"max_memory_mb,omitempty" min:"32" max:"16777216" jsonschema:"The ceiling of its memory_mb. Default: four times the server's --memory-mb."`
+	MaxDiskMB      *int `json:"max_disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"The ceiling of its disk_mb. Default: four times the server's --disk-mb."`
+	MaxProcesses   *int `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"The ceiling of its max_processes. Default: four times the server's --max-processes."`
+	MaxWorkspaceMB *int `json:"max_workspace_mb,omitempty" min:"1" max:"1073741824" jsonschema:"The size of each workspace in MiB. Default: the server's --workspace-mb."`
 }
 
 // SetLimitsRequest replaces a project's limits.

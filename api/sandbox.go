@@ -33,6 +33,9 @@ type Sandbox struct {
 	Network    bool      `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
 	AllowHosts []string  `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
 	Blocked
+	Resources
+	Enforced  []Limit           `json:"enforced" jsonschema:"Which of cpu_count, memory_mb, disk_mb and max_processes this server enforces."`
+	Usage     Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
 	Features  Features          `json:"features" jsonschema:"What this server can offer inside it."`
 	Renew     bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
 	Metadata  map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
@@ -46,6 +49,7 @@ type Sandbox struct {
 type Features struct {
 	RootUser       bool `json:"root_user" jsonschema:"Whether commands can run as root."`
 	WritableSystem bool `json:"writable_system" jsonschema:"Whether root can change the sandbox's private copy of /usr and /etc."`
+	HardDiskLimit  bool `json:"hard_disk_limit" jsonschema:"Whether a write past disk_mb fails. Otherwise the files are measured, and commands are killed soon after they pass it."`
 }
 
 // CreateSandboxRequest rents a sandbox.
@@ -53,11 +57,12 @@ type CreateSandboxRequest struct {
 	TimeoutS  int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
 	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
 	Workspace string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret. Default: none."`
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
 	Renew     *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
-	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have."`
+	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
 	Reach
+	Resources
 	Repeatable
 }
 

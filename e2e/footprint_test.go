@@ -1,28 +1,44 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // A footprint is what a server holds of the machine.
 type footprint struct {
-	Folders, Processes, Mounts int
+	Folders, Processes, Mounts, Cgroups, LoopDevices int
 	// Descriptors leaves out sockets, since idle connections come and go.
 	Descriptors int
 }
 
 // processes returns the processes in the server's sandboxes, whoever their parent is by now.
 func (s *server) processes() (pids []int) {
-	tables, _ := filepath.Glob("/proc/[0-9]*/mountinfo")
-	for _, table := range tables {
-		mounts, _ := os.ReadFile(table)
-		if strings.Contains(string(mounts), filepath.Base(filepath.Dir(string(s.state)))+"/state/sandboxes/") {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(table)))
+	// Bubblewrap and the guest have their log open, and commands share the guest's namespace.
+	all, _ := filepath.Glob("/proc/[0-9]*")
+	link := func(process, name string) string {
+		target, _ := os.Readlink(filepath.Join(process, name))
+		return target
+	}
+	logs := func(process string) bool {
+		return strings.HasPrefix(link(process, "fd/2"), s.state.Path("sandboxes")+"/")
+	}
+	namespaces := map[string]bool{}
+	for _, process := range all {
+		if namespace := link(process, "ns/pid"); logs(process) && namespace != "" && namespace != link("/proc/self", "ns/pid") {
+			namespaces[namespace] = true
+		}
+	}
+	for _, process := range all {
+		if logs(process) || namespaces[link(process, "ns/pid")] {
+			pid, _ := strconv.Atoi(filepath.Base(process))
 			pids = append(pids, pid)
 		}
 	}
@@ -34,6 +50,31 @@ func (s *server) folders() int {
 	return len(folders)
 }
 
+// cgroups counts the groups of the server's sandboxes, in each hierarchy that it is in.
+func (s *server) cgroups(pid int) (count int) {
+	tree := fmt.Sprintf("sublet-%.6x", sha256.Sum256([]byte(s.state)))
+	memberships, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	for line := range strings.Lines(string(memberships)) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		// A container may show its own cgroup as the top.
+		for _, own := range slices.Compact([]string{strings.TrimSuffix(fields[2], "/sublet-server"), "/"}) {
+			groups, _ := filepath.Glob(filepath.Join("/sys/fs/cgroup", fields[1], own, tree, "*", "cgroup.procs"))
+			count += len(groups)
+		}
+	}
+	return count
+}
+
+func (s *server) loopDevices() (count int) {
+	devices, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
+	for _, device := range devices {
+		if backing, _ := os.ReadFile(device); strings.Contains(string(backing), s.state.Path("sandboxes")) {
+			count++
+		}
+	}
+	return count
+}
+
 // settled waits until the server has only the given number of sandboxes, and returns its footprint.
 func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 	t.Helper()
@@ -41,7 +82,11 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 	var last footprint
 	steady := 0
 	eventually(t, "the server has settled", func() bool {
-		f = footprint{Folders: s.folders(), Processes: len(s.processes())}
+		if s.folders() != sandboxes {
+			return false // and spare the machine the rest
+		}
+		time.Sleep(40 * time.Millisecond)
+		f = footprint{Folders: s.folders(), Processes: len(s.processes()), Cgroups: s.cgroups(pid), LoopDevices: s.loopDevices()}
 		f.Mounts = strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid)))(t)), "\n")
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, descriptor := range descriptors {
@@ -54,7 +99,7 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 			steady, last = 0, f
 		}
 		// Each sandbox is bubblewrap and the guest.
-		return f.Folders == sandboxes && f.Processes == 2*sandboxes && steady >= 10
+		return f.Folders == sandboxes && f.Processes == 2*sandboxes && f.LoopDevices <= sandboxes && steady >= 3
 	})
 	return f
 }

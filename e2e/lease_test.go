@@ -8,9 +8,14 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
+// get leaves out the usage of a live sandbox, which changes by itself.
 func (b box) get(t *testing.T) api.Sandbox {
 	t.Helper()
-	return must(b.GetSandbox(t.Context(), b.InSandbox))(t)
+	sandbox := must(b.GetSandbox(t.Context(), b.InSandbox))(t)
+	if sandbox.EndedAt == nil {
+		sandbox.Usage = api.Usage{}
+	}
+	return sandbox
 }
 
 func (b box) extend(t *testing.T, seconds int) (api.Sandbox, error) {

@@ -50,14 +50,15 @@ func TestSandboxesStartOnAnOddHost(t *testing.T) {
 	equal(t, "output", s.job(t, command("[ ! -L /bin ] && whoami")).Output, "user\n")
 }
 
-func TestStateFolderThatCannotHoldAnOverlayGivesAReadOnlySystem(t *testing.T) {
+func TestRootFallsBackOnWhatTheMachineCanDo(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, asRoot)
-	// As in a container with no volume.
-	s.inOwnMounts(`cd "$(dirname "$SUBLET_STATE")"; mkdir -p lower upper work state; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state`)
+	// As in a container with no volume, no loop devices and no cgroups.
+	s.inOwnMounts(`cd "$(dirname "$SUBLET_STATE")"; mkdir -p lower upper work state; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state
+		mount --bind /dev/null /dev/loop-control; mount -t tmpfs -o ro none /sys/fs/cgroup`)
 	report := finish(t, s.cli("doctor"))
 	equal(t, "status", report.status, 0)
-	contains(t, report.stdout, "limited  system folders  read-only")
+	contains(t, report.stdout, "limited  system folders  read-only", "limited  disk limit", "limited  limits")
 }
 
 func TestDoctorSaysWhatEachModeCanDo(t *testing.T) {

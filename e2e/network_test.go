@@ -1,15 +1,18 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
 // greeting returns what a destination first says to the sandbox, or "" if it cannot be reached.
@@ -151,7 +154,7 @@ func TestJobsHaveANetworkOnlyIfAsked(t *testing.T) {
 	port, name := newEchoServer(t), newName(publicAddress)
 	s.allow(t, "*")
 	greet := api.RunJobRequest{Command: "head -1 </dev/tcp/" + name + "/" + port}
-	lacks(t, s.job(t, greet).Output, "hello")
+	contains(t, s.job(t, greet).Note, "network: true")
 	equal(t, "routes, sockets and variables without one", s.job(t, command("cd /proc/net; tail -qn+2 route tcp tcp6 udp; env | grep -c CERT")).Output, "0\n")
 	must(s.admin(t).SetDefaults(t.Context(), api.SetDefaultsRequest{InProject: s.project, Defaults: api.Defaults{Network: true}}))(t)
 	equal(t, "by the project's default", s.job(t, greet).Output, "hello\n")
@@ -161,8 +164,13 @@ func TestJobsHaveANetworkOnlyIfAsked(t *testing.T) {
 	greet.Reach = api.Reach{Network: new(false)}
 	lacks(t, s.job(t, greet).Output, "hello")
 
+	for range 30 {
+		hasty := s.job(t, api.RunJobRequest{Command: "echo hi >/dev/tcp/" + privateAddress + "/1"})
+		equal(t, "a job that does not wait for the refusal", hasty.BlockedHosts, []string{privateAddress + ":1"})
+	}
+
 	value := newValue()
-	mistaken := s.job(t, api.RunJobRequest{Command: "getent hosts $S.test", Env: s.secret(t, "a/b", value), Reach: api.Reach{Narrowing: api.Narrowing{AllowHosts: []string{}}}})
+	mistaken := s.job(t, api.RunJobRequest{Command: "getent hosts $S.test ${S,,}.test", Env: s.secret(t, "a/b", value), Reach: api.Reach{Narrowing: api.Narrowing{AllowHosts: []string{}}}})
 	equal(t, "a secret that was looked up", mistaken.BlockedHosts, []string{"[masked:a/b].test"})
 	s.holdsNone(t, value, strings.ToLower(value))
 }
@@ -186,6 +194,21 @@ func TestConnectionsAreDeliveredWholeAndAudited(t *testing.T) {
 	equal(t, "the refusal", []string{string(events[0].Kind), events[0].Host}, []string{"network.block", "other.test"})
 	last := events[2]
 	equal(t, "the connection", fmt.Sprint(last.Kind, " ", last.Host, " ", last.Address, " ", *last.SentBytes, *last.ReceivedBytes), "network.close "+name+":"+port+" "+publicAddress+" 50000 0")
+
+	b := s.online(t, nil)
+	download := b.start(t, "cat </dev/tcp/"+name+"/"+port)
+	conn = must(listener.Accept())(t)
+	must(io.WriteString(conn, "half of it"))(t)
+	download.await(t, "half of it")
+	duplex.Reset(conn)
+	contains(t, textOf(download.wait(t)), "reset by peer")
+	upload := b.start(t, "(echo part; sleep 600) >/dev/tcp/"+name+"/"+port)
+	conn = must(listener.Accept())(t)
+	defer conn.Close()
+	must(io.ReadFull(conn, make([]byte, len("part\n"))))(t)
+	must(b.setNetwork(t, false, nil))(t)
+	equal(t, "an upload that the policy cuts is reset", errors.Is(errorOf(io.ReadAll(conn)), syscall.ECONNRESET), true)
+	must(upload.kill(t, "KILL"))(t)
 
 	echo := newEchoServer(t)
 	s.allow(t, "*")
@@ -236,7 +259,11 @@ func TestNetworkPlaceholdersAndAgentsOutlastTheServer(t *testing.T) {
 		remote := must(s.RunSSH(t.Context(), api.SSHRunRequest{InSSHHost: s.inHost("web"), Command: "echo once; sleep 5"}))(t)
 		s.awaitJobOutput(t, remote, "once")
 
+		switchedOff := s.online(t, nil)
+		must(switchedOff.setNetwork(t, false, nil))(t)
+
 		s.crash(t)
+		equal(t, "with the network off", switchedOff.exec(t, "echo hi >/dev/tcp/"+publicAddress+"/"+port).BlockedHosts, []string{publicAddress + ":" + port})
 		equal(t, "an address from before", b.greeting(t, address, port), "hello")
 		equal(t, "the placeholder", b.sh(t, `curl -sS -H "Authorization: Bearer $S" `+web.url), "known")
 		equal(t, "blocked hosts", must(b.GetSandbox(t.Context(), b.InSandbox))(t).BlockedHosts, []string{privateAddress + ":1"})

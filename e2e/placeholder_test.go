@@ -5,20 +5,28 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // confined stores a secret with hosts, and returns the env that passes it as S.
@@ -37,32 +45,58 @@ func knowing(value *string) http.HandlerFunc {
 	}
 }
 
-// holdsNoneInside checks the memory of every process in the server's sandboxes, the guests' too.
-func (s *server) holdsNoneInside(t *testing.T, values ...string) {
+// placesInside returns where the server's sandboxes hold one of the values: in the memory of any process, a guest too, or in a file.
+func (s *server) placesInside(t *testing.T, values ...string) (places []string) {
 	t.Helper()
-	pids := s.processes()
-	if len(pids) == 0 {
-		t.Fatal("there is no sandbox to look into")
-	}
-	for _, pid := range pids {
-		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-		memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
-		if err != nil {
-			continue // it has ended
+	look := func(place string, content []byte) {
+		if slices.ContainsFunc(values, func(value string) bool { return bytes.Contains(content, []byte(value)) }) {
+			places = append(places, place)
 		}
+	}
+	for _, pid := range s.processes() {
+		process := fmt.Sprint("/proc/", pid)
+		maps, _ := os.ReadFile(process + "/maps")
+		memory, err := os.Open(process + "/mem")
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue
+		}
+		check(t, err)
 		for line := range strings.Lines(string(maps)) {
 			var from, to int64
 			var access string
-			if _, _ = fmt.Sscanf(line, "%x-%x %s", &from, &to, &access); !strings.HasPrefix(access, "rw") {
-				continue
-			}
-			content, _ := io.ReadAll(io.NewSectionReader(memory, from, to-from))
-			if slices.ContainsFunc(values, func(value string) bool { return bytes.Contains(content, []byte(value)) }) {
-				t.Errorf("the process %d holds a value", pid)
+			if _, _ = fmt.Sscanf(line, "%x-%x %s", &from, &to, &access); strings.HasPrefix(access, "rw") {
+				content, _ := io.ReadAll(io.NewSectionReader(memory, from, to-from))
+				look("memory", content)
 			}
 		}
 		memory.Close()
+		if arguments, _ := os.ReadFile(process + "/cmdline"); string(arguments) != wire.GuestPath+"\x00" {
+			continue
+		}
+		for _, folder := range []string{"/work", "/tmp", "/home", "/root", "/dev/shm"} {
+			_ = filepath.WalkDir(process+"/root"+folder, func(path string, entry fs.DirEntry, err error) error {
+				if err == nil && entry.IsDir() && errors.Is(unix.Access(path, unix.W_OK), unix.EROFS) {
+					return fs.SkipDir // a toolchain
+				}
+				if err == nil && entry.Type().IsRegular() {
+					content, _ := os.ReadFile(path)
+					look(strings.TrimPrefix(path, process+"/root"), content)
+				}
+				return nil
+			})
+		}
 	}
+	slices.Sort(places)
+	return slices.Compact(places)
+}
+
+// holdsNoneInside first shows that it would find a secret that a sandbox was given.
+func (s *server) holdsNoneInside(t *testing.T, values ...string) {
+	t.Helper()
+	control := newValue()
+	s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "control/value", control)}).sh(t, "echo $S >/dev/shm/kept")
+	equal(t, "the places of a plain secret", s.placesInside(t, control), []string{"/dev/shm/kept", "memory"})
+	equal(t, "the places of the values", s.placesInside(t, values...), nil)
 	s.holdsNone(t, values...)
 }
 
@@ -128,9 +162,12 @@ func TestEchoedValueTurnsBackIntoThePlaceholder(t *testing.T) {
 		fmt.Fprint(packed, value)
 	})
 	routes.HandleFunc("/stream", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "first\n", value[:10])
+		fmt.Fprint(w, "first\n")
 		_ = http.NewResponseController(w).Flush()
 		<-proceed
+		fmt.Fprint(w, value[:10])
+		_ = http.NewResponseController(w).Flush()
+		time.Sleep(50 * time.Millisecond)
 		fmt.Fprint(w, value[10:])
 	})
 	routes.HandleFunc("/count", func(w http.ResponseWriter, r *http.Request) {

@@ -95,8 +95,11 @@ func TestBrowserTradesTheLinkForACookieAndTheAppSeesNeither(t *testing.T) {
 
 	_, sibling := b.link(t, 3000)
 	_, neighbour := s.rent(t, api.CreateSandboxRequest{}).link(t, 8000)
-	for origin, status := range map[string]int{"http://" + sibling.Host: 200, "http://" + neighbour.Host: 401, "null": 401} {
-		equal(t, "a request from "+origin, s.visit(t, address.Host, "/", "Cookie", cookies, "Origin", origin).StatusCode, status)
+	for headers, status := range map[string]int{
+		"Origin http://" + sibling.Host: 200, "Origin null Sec-Fetch-Site same-origin": 200, "Sec-Fetch-Site cross-site Sec-Fetch-Dest document": 200,
+		"Origin http://" + neighbour.Host: 401, "Referer http://" + neighbour.Host: 401, "Origin null": 401, "Sec-Fetch-Site same-site": 401,
+	} {
+		equal(t, "a request with "+headers, s.visit(t, address.Host, "/", append(strings.Fields(headers), "Cookie", cookies)...).StatusCode, status)
 	}
 }
 

@@ -78,7 +78,7 @@ func TestLimitsHoldAndNoQueueStarvesAnother(t *testing.T) {
 	refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{})), api.QuotaExceeded, "sublet project limits "+s.project.ProjectID)
 	equal(t, "another project's job", other.job(t, command("echo ok")).Output, "ok\n")
 	room := must(s.Overview(t.Context(), s.project))(t).Limits
-	equal(t, "the room", room, api.Room{MaxSandboxes: 1, Sandboxes: 1, MaxJobs: 1, RunningJobs: 1, QueuedJobs: 100, LogCapBytes: 64 << 20})
+	equal(t, "the room", []int{room.MaxSandboxes, room.Sandboxes, room.MaxJobs, room.RunningJobs, room.QueuedJobs, int(room.LogCapBytes)}, []int{1, 1, 1, 1, 100, 64 << 20})
 	s.limit(t, api.Limits{MaxJobs: new(3)})
 	equal(t, "the queue once the limit is raised", s.poll(t, last, 120).Outcome, exited(0))
 }

@@ -80,12 +80,17 @@ func TestEveryRecipeWorksAsItIsGiven(t *testing.T) {
 	equal(t, "entries deployed", len(must(os.ReadDir(filepath.Join(host.folder, "my app")))(t)), 3)
 	equal(t, "recipes that ran", len(ran), len(recipes))
 
+	// A job's sandbox is gone before it can be searched, and this one is not.
 	b := s.online(t, nil)
-	for _, r := range must(s.Overview(t.Context(), s.project))(t).Recipes {
-		if r.Name == "git_clone_https" || r.Name == "git_push_https" || r.Name == "deploy_ssh" {
-			equal(t, r.Name+" in rent_exec", must(b.try(t, api.ExecRequest{Command: api.Command{Cmd: r.Arguments.Command, Env: r.Arguments.Env}}))(t).Outcome, exited(0))
-		}
+	inSandbox := func(name string) api.ExecResult {
+		r := decode[api.RecipeArguments](t, string(recipes[slices.IndexFunc(recipes, func(r given) bool { return r.Name == name })].Arguments))
+		return must(b.try(t, api.ExecRequest{Command: api.Command{Cmd: r.Command, Env: r.Env}}))(t)
 	}
+	for _, name := range []string{"git_clone_https", "git_push_https", "deploy_ssh"} {
+		equal(t, name+" in rent_exec", inSandbox(name).Outcome, exited(0))
+	}
+	contains(t, inSandbox("git_clone_ssh").Stderr, "holds a clone of https://")
+	contains(t, inSandbox("git_push_ssh").Stderr, "needs git_push_https")
 	s.holdsNoneInside(t, append(host.keyLines(t), token)...)
 }
 

@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
-	"strconv"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -35,6 +39,36 @@ func TestSandboxOutlivesAKilledServer(t *testing.T) {
 
 		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
 		s.settled(t, 1)
+	})
+}
+
+func TestUpgradeLosesNoByteOfOutput(t *testing.T) {
+	eachMode(t, func(t *testing.T, m mode) {
+		s := newServer(t, m, "--spares", "0")
+		installed := filepath.Join(m.folder(t), "sublet")
+		check(t, os.Link(binary, installed))
+		s.prepare = func(c *exec.Cmd) {
+			if c.Args[slices.Index(c.Args, binary)] = installed; c.Path == binary {
+				c.Path = installed
+			}
+		}
+		s.start(t)
+		b := s.rent(t, api.CreateSandboxRequest{})
+		p := b.startWithStdin(t, "i=0; until read -t 0.001; do echo $((i += 1)); done; exit 5")
+		p.await(t, "10\n")
+
+		// As a package manager does it: the old file goes while its server still runs.
+		check(t, os.WriteFile(installed+".new", must(os.ReadFile(binary))(t), 0o755))
+		check(t, os.Rename(installed+".new", installed))
+		equal(t, "the old server", s.job(t, command("echo ok")).Output, "ok\n")
+		s.stop(t, syscall.SIGTERM)
+		s.start(t)
+		for p.output(t, api.OutputQuery{Await: api.Await{WaitMS: 100, WaitFor: "never"}}).Running {
+			_, _ = p.send(t, api.Input{Data: "\n"}) // a read that times out can swallow it, and the last finds it ended
+		}
+		out := p.wait(t)
+		equal(t, "outcome", out.Outcome, exited(5))
+		equal(t, "output", textOf(out), b.sh(t, fmt.Sprint("seq ", strings.Count(textOf(out), "\n"))))
 	})
 }
 
@@ -75,10 +109,8 @@ func TestJobsRunOnceAcrossARestart(t *testing.T) {
 // killSandboxes does to the server's sandboxes what a reboot would.
 func (s *server) killSandboxes(t *testing.T) {
 	t.Helper()
-	for _, pid := range s.processes() {
-		if arguments, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline"); string(arguments) == "/.sublet/guest\x00" {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // a spare may be gone already
-		}
+	for _, pid := range s.guests() {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // a spare may be gone already
 	}
 	eventually(t, "the sandboxes are gone", func() bool { return s.processes() == nil })
 }
@@ -90,6 +122,7 @@ func TestWhatDiedReadsAsLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := startServer(t, asRoot, "--spares", "0")
+			env, before := s.secret(t, "kept/secret", "eleven-long"), s.settled(t, 0)
 			b := s.rent(t, api.CreateSandboxRequest{})
 			p, job := b.start(t, "echo up; sleep 600"), s.submit(t, command("echo kept >file; echo up; sleep 600"))
 			p.await(t, "up")
@@ -103,9 +136,9 @@ func TestWhatDiedReadsAsLost(t *testing.T) {
 			job = s.poll(t, job, 60)
 			equal(t, "the job", string(job.Reason)+" "+job.Output, "lost up\n")
 			equal(t, "the process", string(p.wait(t).Reason)+" "+textOf(p.wait(t)), "lost up\n")
-			s.settled(t, 0)
+			equal(t, "the footprint", s.settled(t, 0), before)
 			equal(t, "the sandbox", string(b.get(t).State)+" "+string(b.get(t).EndReason), "failed lost")
-			equal(t, "the workspace", s.job(t, api.RunJobRequest{Workspace: "default", Command: "cat file"}).Output, "kept\n")
+			equal(t, "the workspace and the secret", s.job(t, api.RunJobRequest{Workspace: "default", Command: "cat file; echo ${#S}", Env: env}).Output, "kept\n11\n")
 		})
 	}
 }

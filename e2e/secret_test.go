@@ -28,7 +28,7 @@ func (s *server) holdsNone(t *testing.T, values ...string) {
 		if path == s.state.Path("images") {
 			return fs.SkipDir // a large copy of the binary, made before any secret
 		}
-		if err == nil && entry.Type().IsRegular() {
+		if err == nil && entry.Type().IsRegular() && entry.Name() != "scratch.ext4" { // whose files are read from inside
 			files = append(files, path)
 		}
 		return nil

@@ -169,6 +169,9 @@ func TestSSHJobIsAJobLikeAnyOther(t *testing.T) {
 	equal(t, "its repeat", call[api.Job](t, s, "executor_ssh_run", arguments), job)
 	equal(t, "runs and uses", fmt.Sprint(host.file(t, "runs"), s.left(t, api.GrantSecrets)), "ran\n99")
 	equal(t, "its trail", kindsOf(s.events(t, api.EventFilter{JobID: job.JobID})), []string{"command.start:started", "secret.use:ok", "command.end:exited"})
+	withChild := toItsEnd("sleep 20 & echo ok")
+	withChild.Timeout = 15
+	equal(t, "one that leaves a child", s.ssh(t, withChild).Outcome, exited(0))
 	equal(t, "a signal", s.ssh(t, toItsEnd("kill -TERM $$")).Outcome, api.Outcome{Reason: api.ReasonSignaled, Signal: "TERM"})
 
 	s.limit(t, api.Limits{MaxJobs: new(1)})

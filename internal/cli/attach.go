@@ -113,7 +113,12 @@ func forwardInput(ctx context.Context, command remote) error {
 }
 
 func exitFor(outcome api.Outcome) error {
+	if outcome.LimitReached != "" {
+		warn("the sandbox reached its limit %s", outcome.LimitReached)
+	}
 	switch {
+	case outcome.Reason == api.ReasonOutOfMemory:
+		return &exit{statusSignal + int(syscall.SIGKILL), errors.New("the command ran out of memory; raise --memory-mb")}
 	case outcome.ExitCode != nil:
 		return &exit{status: *outcome.ExitCode}
 	case outcome.Signal != "":

@@ -66,8 +66,8 @@ func printEvent(e api.Event) error {
 }
 
 func detailOf(e api.Event) string {
-	parts := []string{outcomeCell(api.Outcome{Reason: api.Reason(e.Outcome), ExitCode: e.ExitCode, Signal: e.Signal}, "")}
-	if e.Command == "" && e.Secret == "" || e.Kind == api.KindRefusal {
+	parts := []string{outcomeCell(api.Outcome{Reason: api.Reason(e.Outcome), ExitCode: e.ExitCode, Signal: e.Signal, LimitReached: e.LimitReached}, "")}
+	if e.Command == "" && e.Secret == "" || e.Kind == api.KindRefusal || e.Kind == api.KindAdminProject {
 		parts = append(parts, e.Operation)
 	}
 	if e.Kind == api.KindCommandEnd {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 // seconds is a flag that takes a duration such as 10m, or a number of seconds.
@@ -130,4 +132,11 @@ func labelFlag(flags *pflag.FlagSet, into *map[string]string, usage string) {
 
 func limitFlag(flags *pflag.FlagSet) *int {
 	return flags.Int("limit", 100, "show at most this many; 0 for all")
+}
+
+func resourceFlags(flags *pflag.FlagSet, into *api.Resources) {
+	flags.IntVar(&into.CPUCount, "cpu-count", 0, "limit it to this many processors")
+	flags.IntVar(&into.MemoryMB, "memory-mb", 0, "limit its memory, in MiB")
+	flags.IntVar(&into.DiskMB, "disk-mb", 0, "limit its files outside a workspace, in MiB")
+	flags.IntVar(&into.MaxProcesses, "max-processes", 0, "limit its processes and threads")
 }

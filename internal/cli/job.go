@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -49,21 +50,26 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the job")
 	reachFlags(command, &request.Reach)
+	resourceFlags(flags, &request.Resources)
 	return command
 }
 
-// attachJob is [attach] for a job, and says why one could not be set up.
+// attachJob is [attach] for a job, and says what it can of why one has failed.
 func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (api.Job, error)) error {
 	var job api.Job
 	err := attach(ctx, withStdin, func() (_ remote, err error) {
 		if job, err = start(); job.Status == api.StatusQueued {
-			warn("waiting for a free job slot")
+			warn("queued, until a job slot is free and the machine has room")
 		}
 		return s.job(job.JobID), err
 	})
-	if ended, ok := errors.AsType[*exit](err); ok && ended.status == statusOurs && job.JobID != "" {
-		if job, _ = s.GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob}); job.Detail != "" {
+	if ended, ok := errors.AsType[*exit](err); ok && ended.status != 0 && job.JobID != "" {
+		job, _ = s.GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob, JobView: api.JobView{Bounded: api.Bounded{MaxBytes: 8 << 10}}})
+		if job.Detail != "" {
 			return &exit{statusOurs, errors.New(job.Detail)}
+		}
+		if job.Note == uplink.OfflineHint {
+			warn("it had no network; --network gives it one")
 		}
 	}
 	return err

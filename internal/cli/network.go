@@ -45,7 +45,7 @@ func networkCell(s api.Sandbox) string {
 
 func warnBlocked(hosts []string) {
 	if len(hosts) > 0 {
-		warn(`the network policy blocked %s; see "sublet project network" and "sublet audit --kind network.block"`, strings.Join(hosts, ", "))
+		warn(`the network policy blocked %s; see "sublet project network", and for other causes "sublet audit --kind network.block"`, strings.Join(hosts, ", "))
 	}
 }
 

@@ -140,6 +140,10 @@ func outcomeCell(o api.Outcome, otherwise string) string {
 	switch {
 	case o.Reason == "":
 		return otherwise
+	case o.LimitReached != "":
+		limit := string(o.LimitReached)
+		o.LimitReached = ""
+		return outcomeCell(o, otherwise) + " (" + limit + ")"
 	case o.ExitCode != nil:
 		return "exited " + strconv.Itoa(*o.ExitCode)
 	default:

@@ -25,11 +25,29 @@ var projectColumns = []column[api.Project]{
 	}},
 }
 
+// A limitSetting is one of a project's limits. Its flag is its name after "max-".
+type limitSetting struct {
+	name, usage string
+	field       **int
+}
+
+func limitSettings(l *api.Limits) []limitSetting {
+	return []limitSetting{
+		{"sandboxes", "live sandboxes", &l.MaxSandboxes},
+		{"jobs", "running jobs; more queue", &l.MaxJobs},
+		{"cpu-count", "processors of one sandbox", &l.MaxCPUCount},
+		{"memory-mb", "memory of one sandbox, in MiB", &l.MaxMemoryMB},
+		{"disk-mb", "scratch space of one sandbox, in MiB", &l.MaxDiskMB},
+		{"processes", "processes and threads of one sandbox", &l.MaxProcesses},
+		{"workspace-mb", "size of each workspace, in MiB", &l.MaxWorkspaceMB},
+	}
+}
+
 func limitsCell(l api.Limits) string {
 	cell := map[string]string{}
-	for name, limit := range map[string]*int{"sandboxes": l.MaxSandboxes, "jobs": l.MaxJobs} {
-		if limit != nil {
-			cell[name] = strconv.Itoa(*limit)
+	for _, limit := range limitSettings(&l) {
+		if *limit.field != nil {
+			cell[limit.name] = strconv.Itoa(**limit.field)
 		}
 	}
 	return labelsCell(cell)
@@ -64,6 +82,9 @@ func (a *app) projectCreate() *cobra.Command {
 			created, err := s.CreateProject(ctx, api.InProject{ProjectID: args[0]})
 			if err != nil {
 				return err
+			}
+			if created.Warning != "" {
+				warn("warning: %s", created.Warning)
 			}
 			if !a.json {
 				warn(`it can do nothing yet; go on with "sublet grant set" and "sublet token create"`)
@@ -188,16 +209,18 @@ func (a *app) projectDefaults() *cobra.Command {
 }
 
 func (a *app) projectLimits() *cobra.Command {
-	var sandboxes, jobs int
+	given := map[string]*int{}
 	command := a.settingCommand("limits", "Show or change how much a project may have at once", "  sublet project limits ci --max-sandboxes 4 --max-jobs 2",
 		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
-			setIf(changed("max-sandboxes"), &p.Limits.MaxSandboxes, &sandboxes)
-			setIf(changed("max-jobs"), &p.Limits.MaxJobs, &jobs)
+			for _, limit := range limitSettings(&p.Limits) {
+				setIf(changed("max-"+limit.name), limit.field, given[limit.name])
+			}
 			_, err := s.SetLimits(ctx, api.SetLimitsRequest{InProject: s.project, Limits: p.Limits})
 			return err
 		})
-	command.Flags().IntVar(&sandboxes, "max-sandboxes", 0, "live sandboxes")
-	command.Flags().IntVar(&jobs, "max-jobs", 0, "running jobs; more queue")
+	for _, limit := range limitSettings(&api.Limits{}) {
+		given[limit.name] = command.Flags().Int("max-"+limit.name, 0, limit.usage)
+	}
 	return command
 }
 

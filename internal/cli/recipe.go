@@ -45,7 +45,7 @@ func (a *app) recipeRun() *cobra.Command {
 			}
 			found := slices.IndexFunc(o.Recipes, func(r api.Recipe) bool { return r.Name == args[0] })
 			if found < 0 {
-				return errors.New(`the project has no recipe of that name; "sublet recipe ls" shows those that it has`)
+				return errors.New(`the project has no recipe of that name; "sublet recipe ls" shows those that it has, and docs/recipes.md what each built-in one needs`)
 			}
 			r := o.Recipes[found].Arguments
 			request.InProject, request.Command, request.Timeout, request.MaxBytes = s.project, r.Command, r.Timeout, 1

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
@@ -56,6 +57,7 @@ func (a *app) sandboxCreate() *cobra.Command {
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the sandbox")
 	reachFlags(command, &request.Reach)
+	resourceFlags(flags, &request.Resources)
 	return command
 }
 
@@ -81,17 +83,46 @@ func (a *app) printSandbox(sandbox api.Sandbox, err error) error {
 	if err != nil {
 		return err
 	}
-	if !a.json {
-		defer warnBlocked(sandbox.BlockedHosts)
+	if err := printTable(a, sandbox, []api.Sandbox{sandbox}, sandboxColumns); err != nil || a.json || sandbox.Usage == (api.Usage{}) {
+		return err
 	}
-	return printTable(a, sandbox, []api.Sandbox{sandbox}, sandboxColumns)
+	fmt.Println()
+	return printTable(a, nil, []api.Sandbox{sandbox}, usageColumns)
+}
+
+var usageColumns = []column[api.Sandbox]{
+	{"CPU TIME", func(s api.Sandbox) string {
+		return usageCell(s.Usage.CPUSeconds, func(used float64) string { return fmt.Sprintf("%.1fs, on up to %d", used, s.CPUCount) })
+	}},
+	{"MEMORY", func(s api.Sandbox) string { return usageCell(s.Usage.MemoryBytes, bytesOf(s.MemoryMB)) }},
+	{"DISK", func(s api.Sandbox) string { return usageCell(s.Usage.DiskBytes, bytesOf(s.DiskMB)) }},
+	{"PROCESSES", func(s api.Sandbox) string {
+		return usageCell(s.Usage.Processes, func(used int64) string { return fmt.Sprint(used, " of ", s.MaxProcesses) })
+	}},
+}
+
+func usageCell[T any](used *T, show func(T) string) string {
+	if used == nil {
+		return ""
+	}
+	return show(*used)
+}
+
+func bytesOf(limitMB int) func(int64) string {
+	return func(used int64) string {
+		return humanize.IBytes(uint64(used)) + " of " + humanize.IBytes(uint64(limitMB)<<20)
+	}
 }
 
 func (a *app) sandboxGet() *cobra.Command {
 	return &cobra.Command{
 		Use: "get SANDBOX", Short: "Show a sandbox", Args: takes(1, 1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
-			return a.printSandbox(s.GetSandbox(ctx, api.InSandbox{SandboxID: args[0]}))
+			sandbox, err := s.GetSandbox(ctx, api.InSandbox{SandboxID: args[0]})
+			if !a.json {
+				defer warnBlocked(sandbox.BlockedHosts)
+			}
+			return a.printSandbox(sandbox, err)
 		}),
 	}
 }

@@ -107,7 +107,7 @@ With --hosts or --sealed, it never enters a sandbox. A new value keeps those set
 		if err != nil {
 			return err
 		}
-		if bytes.IndexByte(value, '\n') == len(value)-1 && stored.Hosts == nil {
+		if bytes.IndexByte(value, '\n') == len(value)-1 && stored.Hosts == nil && !stored.Sealed {
 			warn("the value ends in a newline, which was kept; if that is not a part of it, set it again with --trim")
 		}
 		return a.print(stored, stored.Ref)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/server"
@@ -26,13 +27,13 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 	if err := flagsFromEnvironment(command.LocalFlags()); err != nil {
 		return err
 	}
-	config.Version = version()
+	config.Version, config.Resources = version(), server.WithDefaults(config.Resources)
 	config.State, err = a.folder()
 	return err
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	config := server.Config{LogCap: 64 << 20}
+	config := server.Config{LogCap: 64 << 20, Floors: capacity.Floors{Disk: 512 << 20, Memory: 256 << 20}}
 	var background bool
 	command := &cobra.Command{
 		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
@@ -56,11 +57,22 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on")
+	flags.StringSliceVar(&config.PublicURLs, "public-url", nil, "the `URLs` by which callers reach the server, as behind a proxy; requests for other names are refused")
+	flags.StringVar(&config.TLSCertificate, "tls-cert", "", "serve HTTPS with the certificate chain in this `file`, in PEM")
+	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with its private key")
+	flags.IntVar(&config.MaxRate, "max-rate", 2000, "requests a second that one project may make")
 	flags.StringVar(&config.PortDomain, "port-domain", port.LocalDomain, "the wildcard `domain` for the URLs of sandboxes' ports, or behind a proxy its URL; not one that the API is under")
 	machineFlags(flags, &config, false)
 	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
+	flags.IntVar(&config.Resources.CPUCount, "cpu-count", 0, "processors for a sandbox that asks for none (default all)")
+	flags.IntVar(&config.Resources.MemoryMB, "memory-mb", 0, "its memory in MiB (default 4096, or half of the machine's)")
+	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "its scratch space in MiB (default 10240)")
+	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "its processes and threads (default 2048)")
+	flags.IntVar(&config.WorkspaceMB, "workspace-mb", 20480, "what each workspace may hold in MiB, unless its project has its own limit")
+	flags.Var((*byteSize)(&config.Floors.Disk), "min-free-disk", "hold new work back when less of the state folder's disk is free")
+	flags.Var((*byteSize)(&config.Floors.Memory), "min-free-memory", "hold new work back when less memory is free")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")
 	flags.Var(period{&config.Keep.Records}, "keep-records", "how long to keep ended sandboxes, processes and jobs; 0 for ever (default as last set, or 30d)")
 	flags.Var(period{&config.Keep.Logs}, "keep-logs", "how long to keep the output of ended commands; 0 for ever (default as last set, or 7d)")

@@ -61,12 +61,17 @@ secret is --sealed, sandboxes can also use it through an agent, as for git.`,
 	file := command.Flags().String("host-key", "", "the `file` with the host's public key or ssh-keyscan's lines, or - for stdin")
 	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
 		at := strings.LastIndex(args[1], "@")
-		if at < 0 || request.Secret == "" || *file == "" {
-			return errors.New("usage: " + command.UseLine())
+		switch {
+		case at < 0 || strings.Contains(args[1], "://"):
+			return errors.New("give the login as USER@ADDRESS or USER@ADDRESS:PORT, with no scheme")
+		case request.Secret == "" || *file == "":
+			return errors.New("--secret and --host-key are both needed; see --help")
 		}
 		keys, err := readInput(*file, maxHostKeyBytes)
 		if err != nil {
 			return err
+		} else if len(keys) == 0 {
+			return errors.New("the host key is empty; if it came from ssh-keyscan, check the address and the port")
 		}
 		request.InProject, request.HostRef, request.User, request.Address, request.HostKey = s.project, args[0], args[1][:at], args[1][at+1:], string(keys)
 		host, err := s.SetSSHHost(ctx, request)

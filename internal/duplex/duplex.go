@@ -1,16 +1,28 @@
-// Package duplex joins two connections, so that each hears what the other says.
+// Package duplex joins two connections, so that each hears what the other says, and how it ended.
 package duplex
 
 import (
-	"cmp"
 	"errors"
 	"io"
+	"net"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// lastWords is how long the other direction has to deliver once one has failed.
-const lastWords = time.Second
+const (
+	// lastWords is how long a side that can no longer be written to has to deliver what it had sent.
+	lastWords = time.Second
+	// halfOpenPatience is how long one direction may be silent once the other has ended.
+	halfOpenPatience = 10 * time.Minute
+
+	smallBytes, largeBytes = 32 << 10, 1 << 20
+)
+
+var largeBuffers = sync.Pool{New: func() any { return new([largeBytes]byte) }}
 
 // A Conn is a connection whose two directions can end one by one.
 type Conn interface {
@@ -18,61 +30,86 @@ type Conn interface {
 	CloseWrite() error
 }
 
+// Reset closes a connection so that, where TCP can say so, the other end does not take it for complete.
+func Reset(conn io.Closer) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // it may be closed
+	}
+	conn.Close()
+}
+
+type pair struct {
+	a, b Conn
+	// timer resets both when it fires.
+	timer            *time.Timer
+	broken, halfOpen atomic.Bool
+}
+
 // Join copies both ways until both have ended or one has failed. It closes the
-// connections, and returns how many bytes it read from each.
+// connections, and returns how many bytes it passed on from each.
 func Join(a, b Conn) (fromA, fromB int64) {
 	defer a.Close()
 	defer b.Close()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		fromB = pass(a, b)
-	}()
-	fromA = pass(b, a)
-	<-done
+	p := &pair{a: a, b: b}
+	p.timer = time.AfterFunc(halfOpenPatience, p.reset)
+	p.timer.Stop()
+	defer p.timer.Stop()
+	var other sync.WaitGroup
+	other.Go(func() { fromB = p.pass(a, b) })
+	fromA = p.pass(b, a)
+	other.Wait()
 	return fromA, fromB
 }
 
-func pass(to, from Conn) int64 {
-	n, err := copyAll(to, from)
-	_ = to.CloseWrite() // it may be the one that failed
-	if err != nil {
-		// A server can answer and hang up while its client still sends.
-		time.AfterFunc(lastWords, func() {
-			from.Close()
-			to.Close()
-		})
-	}
-	return n
+func (p *pair) reset() {
+	Reset(p.a)
+	Reset(p.b)
 }
 
-const smallBytes, largeBytes = 16 << 10, 1 << 20
-
-var largeBuffers = sync.Pool{New: func() any { return new([largeBytes]byte) }}
-
-// copyAll holds a large buffer only while bytes come fast. It does not splice: that
-// takes two pipes for each idle connection, and writes in pieces that pacing slows.
-func copyAll(to io.Writer, from io.Reader) (total int64, err error) {
-	move := func(buffer []byte) (busy bool) {
-		var n int
-		if n, err = from.Read(buffer); n > 0 {
-			written, writeErr := to.Write(buffer[:n])
-			total, err = total+int64(written), cmp.Or(writeErr, err)
-		}
-		return n >= smallBytes && err == nil
-	}
-	for small := make([]byte, smallBytes); err == nil; {
-		if move(small) {
-			large, _ := largeBuffers.Get().(*[largeBytes]byte)
-			for move(large[:]) {
+// pass does not splice: that takes two pipes for each idle connection, and writes in pieces that pacing slows.
+func (p *pair) pass(to, from Conn) (total int64) {
+	for small := make([]byte, smallBytes); ; {
+		n, readErr, writeErr := move(to, from, small)
+		switch total += int64(n); {
+		case writeErr != nil:
+			// A server can answer and hang up while its client still sends.
+			p.broken.Store(true)
+			p.timer.Reset(lastWords)
+		case readErr == nil:
+			if p.halfOpen.Load() && !p.broken.Load() {
+				p.timer.Reset(halfOpenPatience)
 			}
-			largeBuffers.Put(large)
+			continue
+		case errors.Is(readErr, io.EOF) && !p.broken.Load() && to.CloseWrite() == nil:
+			p.halfOpen.Store(true)
+			p.timer.Reset(halfOpenPatience)
+		default:
+			p.reset()
+		}
+		return total
+	}
+}
+
+// move passes on one read. It takes a large buffer only for bytes that are there, so an idle connection holds none.
+func move(to io.Writer, from io.Reader, buffer []byte) (n int, readErr, writeErr error) {
+	if waiting(from) > len(buffer) {
+		large, _ := largeBuffers.Get().(*[largeBytes]byte)
+		defer largeBuffers.Put(large)
+		buffer = large[:]
+	}
+	if n, readErr = from.Read(buffer); n > 0 {
+		n, writeErr = to.Write(buffer[:n])
+	}
+	return n, readErr, writeErr
+}
+
+func waiting(r io.Reader) (n int) {
+	if socket, ok := r.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return total, nil
-	}
-	return total, err
+	return n
 }
 
 // Buffered returns conn for a caller that has read ahead: reads go through r.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -17,14 +19,27 @@ import (
 // A Handler serves a request whose token was valid.
 type Handler func(http.ResponseWriter, *http.Request, project.Caller)
 
-// Authenticated refuses requests that have no valid bearer token.
-func Authenticated(services *op.Services, next Handler) http.Handler {
+// A Gate lets requests in to the services. It is safe for concurrent use.
+type Gate struct {
+	*op.Services
+	// MaxRate is how many requests a second one project may make, with bursts of twice that.
+	MaxRate int
+
+	throttles sync.Map // of *throttle, by project
+}
+
+// Authenticated refuses requests that have no valid bearer token, or that come too fast.
+func (g *Gate) Authenticated(next Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
 			token = ""
 		}
-		caller, refusal := services.Authenticate(r.Context(), strings.TrimSpace(token))
+		caller, refusal := g.Authenticate(r.Context(), strings.TrimSpace(token))
+		if refusal == nil && !g.throttleOf(caller.Project).pace.Allow() {
+			refusal = api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
+			refusal.RetryAfter = 1
+		}
 		if refusal != nil {
 			WriteError(w, refusal)
 			return
@@ -50,6 +65,7 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(Patience))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // a caller who has left wants no answer
 }
@@ -64,6 +80,3 @@ func Marshal(value any) []byte {
 	}
 	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 }
-
-// ErrRequestTooLarge refuses a call whose JSON is past [op.MaxRequestBytes].
-var ErrRequestTooLarge = api.Errorf(api.TooLarge, "a call holds at most %d MiB of JSON; upload large files by the files/raw or archive route", op.MaxRequestBytes>>20)

@@ -11,7 +11,7 @@ import (
 //
 // Bubblewrap leaves the bounding set full in a user namespace that it did not
 // make itself, so it lends us CAP_SETPCAP to finish the job. The sets belong to
-// threads, and Go makes threads as it likes, so each one does this before it forks.
+// threads, so the one that forks must do this itself.
 func sealCapabilities() error {
 	if unsealed, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SETPCAP, 0, 0, 0); err != nil || unsealed == 0 {
 		return err

@@ -23,6 +23,7 @@ type guest struct {
 	life      *life
 	processes *table
 	env       environment
+	limits    limits
 	secrets   secrets
 	sockets   sockets
 }
@@ -38,14 +39,15 @@ func serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("only a server can start this, as the first process of a sandbox")
 	}
-	if err := harden(); err != nil {
+	spawner, err := newSpawner()
+	if err = errors.Join(err, harden()); err != nil {
 		return err
 	}
 	listener, err := inheritedListener()
 	if err != nil {
 		return err
 	}
-	g := &guest{processes: newTable()}
+	g := &guest{processes: newTable(spawner)}
 	g.life = newLife(func() {
 		g.processes.shutdown()
 		os.Exit(0)
@@ -95,6 +97,9 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Shutdown:
 		g.processes.shutdown()
 		return wire.Reply{}, nil
+	case r.Halt != "":
+		g.processes.halt(r.Halt)
+		return wire.Reply{}, nil
 	case r.Start != nil:
 		return g.start(conn, r.Start)
 	case r.Watch != "":
@@ -139,6 +144,12 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 
 // attach greets a server and returns when it is gone.
 func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
+	if r.Limits != nil {
+		if err := g.confine(r.Limits, conn.TakeFiles()); err != nil {
+			fmt.Fprintln(os.Stderr, "cannot confine commands:", err)
+			return err
+		}
+	}
 	g.env.add(r.Env)
 	g.life.serverCame()
 	defer g.life.serverLeft()

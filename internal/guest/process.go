@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -20,12 +19,15 @@ type process struct {
 	pid    int
 	stdin  *input
 	output *pump
+	limits *limits
+	before reading // of the limits, at its start
 	exited chan syscall.WaitStatus
 	done   chan struct{}
 	ending outlog.Ending // set before done is closed
 
 	mu    sync.Mutex
 	cause api.Reason     // why we are ending it; the first one counts
+	limit api.Limit      // for which it was halted
 	sent  syscall.Signal // the last single signal that a caller sent
 	swept chan struct{}  // closed when its tree is gone; nil unless we end the tree
 }
@@ -40,7 +42,7 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{id: r.ID, exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{})}
+	p := &process{id: r.ID, limits: &g.limits, before: g.limits.read(), exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{})}
 	var child descriptors
 	defer child.close()
 	if p.stdin, err = newInput(r, &child); err != nil {
@@ -86,10 +88,7 @@ func (p *process) spawn(t *table, c *command, child *descriptors) error {
 		p.exited <- syscall.WaitStatus(code << 8)
 		return nil
 	}
-	if errors.Is(err, syscall.E2BIG) {
-		return api.Errorf(api.TooLarge, "the arguments and env together are more than the kernel takes; pass large data in a file")
-	}
-	return err
+	return explainSpawn(err)
 }
 
 func (p *process) supervise(t *table, r *wire.Start) {
@@ -117,8 +116,12 @@ func (p *process) settle(status syscall.WaitStatus) (outlog.Ending, <-chan struc
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	ending := outlog.Ending{Reason: p.cause}
+	reached := cmp.Or(p.limit, p.limits.reachedSince(p.before, status != 0))
 	switch {
 	case p.cause != "":
+	// A shell reports the death of its last child as 128 and the signal.
+	case reached == api.LimitMemory && p.sent != syscall.SIGKILL && (status.Signal() == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)):
+		ending.Reason = api.ReasonOutOfMemory
 	case status.Exited():
 		ending = outlog.Ending{Reason: api.ReasonExited, ExitCode: status.ExitStatus()}
 	case status.Signal() == p.sent:
@@ -126,6 +129,7 @@ func (p *process) settle(status syscall.WaitStatus) (outlog.Ending, <-chan struc
 	default:
 		ending = outlog.Ending{Reason: api.ReasonSignaled, Signal: status.Signal()}
 	}
+	ending.Limit = reached
 	return ending, p.swept
 }
 
@@ -135,6 +139,12 @@ func (p *process) blame(cause api.Reason) {
 	if p.cause == "" {
 		p.cause = cause
 	}
+}
+
+func (p *process) blameLimit(limit api.Limit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cause, p.limit = cmp.Or(p.cause, api.ReasonKilled), limit
 }
 
 // end ends the command's tree and returns when it is gone.

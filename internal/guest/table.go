@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -14,6 +13,8 @@ import (
 
 // table is the one place where children are spawned and reaped.
 type table struct {
+	spawner *spawner
+
 	// mu is held from fork until the child is in exits, so that the reaper
 	// cannot meet a command that it does not know yet.
 	mu        sync.Mutex
@@ -25,8 +26,8 @@ type table struct {
 	closed    bool
 }
 
-func newTable() *table {
-	t := &table{exits: map[int]chan<- syscall.WaitStatus{}, running: map[string]*process{}}
+func newTable(s *spawner) *table {
+	t := &table{spawner: s, exits: map[int]chan<- syscall.WaitStatus{}, running: map[string]*process{}}
 	t.spawned = sync.NewCond(&t.mu)
 	go t.reap()
 	return t
@@ -41,17 +42,7 @@ func (t *table) spawn(p *process, c *command, files []uintptr) error {
 	if t.closed {
 		return errShutDown
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := sealCapabilities(); err != nil {
-		return err
-	}
-	pid, err := syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
-		Dir:   c.cwd,
-		Env:   c.env,
-		Files: files,
-		Sys:   &syscall.SysProcAttr{Setsid: true, Credential: c.account.credential()},
-	})
+	pid, err := t.spawner.forkExec(c, files)
 	if err != nil {
 		return err
 	}
@@ -119,6 +110,16 @@ func (t *table) killAll() {
 	case <-childless:
 	case <-time.After(killPatience):
 	}
+}
+
+// halt kills every process but the guest, for a limit that only the server can see.
+func (t *table) halt(limit api.Limit) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.running {
+		p.blameLimit(limit)
+	}
+	_ = syscall.Kill(-1, syscall.SIGKILL) // there may be none
 }
 
 // shutdown ends every command and returns once their logs say so.

@@ -57,6 +57,14 @@ func (t tree) send(signal syscall.Signal) {
 
 func (t tree) signal(signal syscall.Signal) []int {
 	members := t.members()
+	if signal == syscall.SIGKILL {
+		// One by one, a fork bomb would refill each place. The kernel stops a group at one stroke.
+		for session := range t.sessions {
+			if session > 1 && len(members) > 0 {
+				_ = syscall.Kill(-session, signal)
+			}
+		}
+	}
 	for _, pid := range members {
 		_ = syscall.Kill(pid, signal) // it may have just exited
 	}

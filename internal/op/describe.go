@@ -32,7 +32,7 @@ func (o *Operation) describe(call *Call, given map[string]json.RawMessage, reque
 	for _, a := range o.Arguments {
 		field := request.FieldByIndex(a.index)
 		switch {
-		case field.IsZero() || slices.Contains(untold, a.Name):
+		case field.IsZero() && (a.Kind != Boolean || !a.Required) || slices.Contains(untold, a.Name):
 		case a.isContent:
 			plain[a.Name] = fmt.Sprintf("(%d bytes)", field.Len())
 		case ids[a.Name] != nil:

@@ -33,7 +33,12 @@ func fileOperations() []*Operation {
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
 				"To change a part of a file, use rent_edit_file instead. To put a secret in a file, use rent_exec with the secret in env. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Write(ctx, j, r) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
+				if err := c.Monitor.AdmitWrite(j); err != nil {
+					return api.FileInfo{}, err
+				}
+				return files.Write(ctx, j, r)
+			})
 		}),
 
 		declare(Operation{
@@ -55,7 +60,7 @@ func fileOperations() []*Operation {
 			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Create or replace a file with the bytes of the body, making its parent folders.",
 		}, func(ctx context.Context, c *Call, r api.UploadFileRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Upload(ctx, j, r, c.Stream) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Upload(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
 		}),
 
 		declareStream(Operation{
@@ -69,7 +74,7 @@ func fileOperations() []*Operation {
 			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Stream) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
 		}),
 	}
 }

@@ -33,13 +33,14 @@ func connectionOperations() []*Operation {
 			Description: "Get a plain TCP connection to a port of the sandbox's loopback. Send `Connection: Upgrade` and `Upgrade: " + api.TunnelProtocol + "`; " +
 				"after the status 101, the connection carries the port's bytes both ways.",
 		}, func(ctx context.Context, c *Call, r api.InPort) error {
-			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return c.tunnel(ctx, j, r.Port) })
+			return c.tunnel(ctx, r)
 		}),
 	}
 }
 
-func (c *Call) tunnel(ctx context.Context, j *jail.Jail, port int) error {
-	inside, err := j.Dial(ctx, uint16(port))
+func (c *Call) tunnel(ctx context.Context, to api.InPort) error {
+	// Only the dial is a call on the sandbox, or a forgotten connection would renew its lease for ever.
+	inside, err := inSandbox(ctx, c, to.InSandbox, func(j *jail.Jail) (jail.Tunnel, error) { return j.Dial(ctx, uint16(to.Port)) })
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,10 @@ func (c *Call) tunnel(ctx context.Context, j *jail.Jail, port int) error {
 		return err
 	}
 	// Not by ctx, which ends as soon as the caller has sent all that it will.
-	defer context.AfterFunc(c.Valid, func() { caller.Close() })()
+	defer context.AfterFunc(c.Valid, func() {
+		caller.Close()
+		inside.Close()
+	})()
 	duplex.Join(caller, inside)
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admin"
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/backup"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
@@ -74,9 +75,12 @@ type Services struct {
 	Administration *admin.Service
 	Vault          *vault.Vault
 	Audit          *audit.Trail
+	Monitor        *capacity.Monitor
 	Backups        *backup.Service
 	// Stop makes the server stop once it has answered.
 	Stop func()
+
+	load load
 }
 
 // A Call is one use of an operation.

@@ -61,7 +61,7 @@ func limitsOperations() []*Operation {
 	return append(setting("limits", "limits", func(p api.Project) api.Limits { return p.Limits }, (*admin.Service).SetLimits),
 		declare(Operation{
 			Name: "set_limits", Title: "Set a project's limits", Method: "PUT", Path: projectPath + "/limits", Effect: Replaces,
-			Description: "Replace how much the project may have at once. What is past a new limit runs on.",
+			Description: "Replace how much the project may have at once, and the ceilings of one sandbox. What is past a new limit runs on.",
 		}, func(ctx context.Context, c *Call, r api.SetLimitsRequest) (api.Limits, error) {
 			return c.Administration.SetLimits(ctx, c.Caller, r.ProjectID, r.Limits)
 		}))

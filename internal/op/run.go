@@ -11,6 +11,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // Authenticate returns who holds a token. The use of one that no longer works is audited.
@@ -80,6 +81,10 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
 		}
 	}()
+	if err := call.load.enter(call.Project, o); err != nil {
+		return nil, err
+	}
+	defer call.load.leave(call.Project)
 	if call.Admin() && !o.AnyProject && o.projectOf(request) != "" {
 		if _, err := call.Projects.Policy(ctx, o.projectOf(request)); err != nil {
 			return nil, err
@@ -97,7 +102,9 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 	defer context.AfterFunc(call.Valid, cutOff)()
 	result, err = o.handle(ctx, call, request)
 	if err == nil && o.Audit != "" {
-		err = o.record(call, api.OutcomeOK)
+		if err = o.record(call, api.OutcomeOK); store.IsFull(err) {
+			err = api.Errorf(api.Unavailable, "the call was carried out, but the server's disk is full, so the audit trail lacks it; tell the operator")
+		}
 	}
 	if revoked := context.Cause(call.Valid); revoked != nil {
 		return nil, revoked
@@ -111,6 +118,9 @@ func (o *Operation) record(call *Call, outcome string) error {
 	return call.Audit.Store.Record(event)
 }
 
+// ErrInternal is all that a caller learns of an unexpected failure.
+var ErrInternal = api.Errorf(api.Internal, "the server failed, and its log tells the operator why; try again")
+
 // Public returns what a caller may see of an error. The cause of an unexpected one goes to the log.
 func Public(ctx context.Context, doing string, err error) *api.Error {
 	if err == nil {
@@ -123,5 +133,8 @@ func Public(ctx context.Context, doing string, err error) *api.Error {
 		return api.Errorf(api.Unavailable, "the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
 	}
 	slog.Error("a call failed", "operation", doing, "error", err)
-	return api.Errorf(api.Internal, "the server failed, and its log tells the operator why; try again")
+	if store.IsFull(err) {
+		return api.Errorf(api.Unavailable, "the server's disk is full, so it cannot record this; try again once its operator has made room")
+	}
+	return ErrInternal
 }

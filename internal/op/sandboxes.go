@@ -11,13 +11,11 @@ const (
 	sandboxPath   = sandboxesPath + "/{sandbox_id}"
 )
 
-var foreignSandboxArguments = []string{"snapshot_id", "cpu_count", "memory_mb", "disk_mb"}
-
 func sandboxOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_create_sandbox", Title: "Create a sandbox", Method: "POST", Path: sandboxesPath, Effect: Adjusts,
-			Foreign: append([]string{"auto_pause"}, foreignSandboxArguments...),
+			Foreign: []string{"auto_pause", "snapshot_id"},
 			Description: "Rent an isolated Linux sandbox for work of several steps, and get the sandbox_id that the other rent_ tools need. " +
 				"Files and background processes stay between calls. It has the server's installed programs, and only its own loopback unless you pass network. " +
 				"For a single command, use executor_run instead. It consumes one sandbox.rent, with network one network.egress, and one secrets.use for each secret in env, " +
@@ -37,7 +35,7 @@ func sandboxOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_get_sandbox", Title: "Get a sandbox", Method: "GET", Path: sandboxPath,
-			Description: "Get a sandbox's state and the time at which its lease runs out. It still answers after the end, with end_reason. " +
+			Description: "Get a sandbox's state, its limits and usage, and the time at which its lease runs out. It still answers after the end, with end_reason. " +
 				"To see what runs in it, use rent_list_processes. It changes nothing, apart from renewing a lease that has renew.",
 		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
 			return c.Sandboxes.Get(ctx, c.Project, r.SandboxID)

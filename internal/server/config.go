@@ -1,8 +1,14 @@
 package server
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"net/url"
+	"runtime"
 
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
@@ -18,8 +24,12 @@ type Config struct {
 	// AnyPort takes a free port if Listen's is taken.
 	AnyPort bool
 	// Paused starts no queued job, for a server that is there only to end things.
-	Paused     bool
-	PortDomain string
+	Paused bool
+
+	PortDomain             string
+	PublicURLs             []string
+	TLSCertificate, TLSKey string
+	MaxRate                int
 
 	Toolchains  bool
 	Expose      []string
@@ -28,8 +38,21 @@ type Config struct {
 	Spares       int
 	MaxSandboxes int
 	MaxJobs      int
+	Resources    api.Resources
+	WorkspaceMB  int
+	Floors       capacity.Floors
 	LogCap       int64
 	Keep         retention.Periods
+}
+
+// WithDefaults fills in what the operator has not chosen for a sandbox.
+func WithDefaults(r api.Resources) api.Resources {
+	return api.Resources{
+		CPUCount:     cmp.Or(r.CPUCount, runtime.NumCPU()),
+		MemoryMB:     cmp.Or(r.MemoryMB, min(int(capacity.TotalMemory()>>20)/2, 4096)),
+		DiskMB:       cmp.Or(r.DiskMB, 10240),
+		MaxProcesses: cmp.Or(r.MaxProcesses, 2048),
+	}
 }
 
 func (c Config) check() error {
@@ -41,11 +64,34 @@ func (c Config) check() error {
 		return fmt.Errorf("--max-sandboxes must be from 1 to %d", maxCount)
 	case c.MaxJobs < 1 || c.MaxJobs > maxCount:
 		return fmt.Errorf("--max-jobs must be from 1 to %d", maxCount)
+	case c.Resources.CPUCount < 1 || c.Resources.MemoryMB < 32 || c.Resources.DiskMB < 8 || c.Resources.MaxProcesses < 8 || c.WorkspaceMB < 1:
+		return errors.New("--cpu-count and --workspace-mb must be at least 1, --memory-mb 32, and --disk-mb and --max-processes 8")
+	case c.Resources.CPUCount > 1024 || c.Resources.MemoryMB > 1<<22 || c.Resources.DiskMB > 1<<21 || c.Resources.MaxProcesses > 250_000 || c.WorkspaceMB > 1<<30:
+		return errors.New("--cpu-count can be at most 1024, --memory-mb 4 TiB, --disk-mb 2 TiB, --max-processes 250000 and --workspace-mb 1 PiB")
+	case (c.TLSCertificate == "") != (c.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case c.MaxRate < 1 || c.MaxRate > 1_000_000:
+		return fmt.Errorf("--max-rate must be from 1 to %d", 1_000_000)
 	case c.LogCap < outlog.MinCap || c.LogCap > outlog.MaxCap:
 		return fmt.Errorf("--log-cap must be from %d KiB to %d TiB", outlog.MinCap>>10, outlog.MaxCap>>40)
 	}
-	if _, err := port.ParseSite(c.PortDomain, 1); err != nil {
+	if _, err := port.ParseSite(c.PortDomain, 1, false); err != nil {
 		return fmt.Errorf("--port-domain: %w", err)
 	}
 	return nil
+}
+
+func (c Config) publicURLs() (urls []*url.URL, err error) {
+	site, _ := port.ParseSite(c.PortDomain, 1, false)
+	for _, text := range c.PublicURLs {
+		parsed, err := url.Parse(text)
+		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+			return nil, errors.New("--public-url must look like https://sublet.example.com")
+		}
+		if _, reserved := site.Locate(parsed.Host); reserved {
+			return nil, errors.New("--public-url lies below --port-domain, where every name is a sandbox's; give the ports a domain of their own")
+		}
+		urls = append(urls, parsed)
+	}
+	return urls, nil
 }

@@ -58,7 +58,9 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	defer os.RemoveAll(folder)
-	if d.launcher, err = jail.NewLauncher(folder); err == nil {
+	err = d.open(folder, config)
+	defer d.cgroups.Close()
+	if err == nil {
 		err = d.prepare(ctx, state.Folder(folder), config)
 	}
 	if err == nil {
@@ -68,6 +70,8 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	d.add(d.system())
+	d.add(d.limits())
+	d.add(d.diskLimit())
 	d.add(d.network(ctx))
 	if config.Toolchains {
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
@@ -114,11 +118,32 @@ func (d *doctor) system() Finding {
 	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only: " + d.readOnlyBecause}
 }
 
+func (d *doctor) limits() Finding {
+	if d.cgroups.Lack == "" {
+		return Finding{Check: "limits", Verdict: Passed, Detail: "cgroups bound each sandbox's memory, processors and processes"}
+	}
+	detail := "memory is not limited, so one sandbox can exhaust the machine"
+	if d.cgroups.LimitsMemory() {
+		detail = "memory is limited, but not every other resource"
+	}
+	return Finding{
+		Check: "limits", Verdict: Limited, Detail: detail, Cause: d.cgroups.Lack + ".",
+		Fix: "Run the server as root, or on cgroup v2 in a login session of systemd's, or as a service with Delegate=yes.",
+	}
+}
+
+func (d *doctor) diskLimit() Finding {
+	if d.measuredBecause == "" {
+		return Finding{Check: "disk limit", Verdict: Passed, Detail: "each sandbox's scratch space is a volume of its own"}
+	}
+	return Finding{Check: "disk limit", Verdict: Limited, Detail: "scratch space is measured, not bounded: " + d.measuredBecause}
+}
+
 func (d *doctor) network(ctx context.Context) Finding {
 	j, err := d.launcher.Launch(ctx, d.spec())
 	if err == nil {
 		var relay *egress.Relay
-		if relay, err = egress.Open(ctx, j, nil, 0); err == nil {
+		if relay, err = egress.Open(ctx, j, nil, nil); err == nil {
 			relay.Close()
 		}
 		err = errors.Join(err, j.Destroy())

@@ -3,12 +3,10 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -18,56 +16,41 @@ import (
 	"github.com/sublet-sh/sublet/internal/front/rest"
 )
 
-// drainPatience is how long calls in progress have to finish when the server stops.
-const drainPatience = time.Second
+const (
+	// drainPatience is how long calls in progress have to finish when the server stops.
+	drainPatience = time.Second
+	// maxConnections leaves descriptors for the sandboxes. More are closed at once.
+	maxConnections = 16384
+)
 
-func listen(ctx context.Context, config Config) (net.Listener, error) {
-	var network net.ListenConfig
-	listener, err := network.Listen(ctx, "tcp", config.Listen)
-	// A child that a killed server had just forked holds its socket until it executes.
-	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && !config.AnyPort && tries < 40; tries++ {
-		time.Sleep(50 * time.Millisecond)
-		listener, err = network.Listen(ctx, "tcp", config.Listen)
-	}
-	if errors.Is(err, syscall.EADDRINUSE) && config.AnyPort {
-		host, _, _ := net.SplitHostPort(config.Listen)
-		listener, err = network.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	return listener, nil
-}
-
-func addressOf(listener net.Listener) netip.AddrPort {
-	address, _ := listener.Addr().(*net.TCPAddr)
-	return address.AddrPort()
-}
-
-// localURL returns the URL at which a client on this machine reaches a listener.
-func localURL(listener net.Listener) string {
-	address := addressOf(listener)
-	host := address.Addr().Unmap()
-	if host.IsUnspecified() {
-		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	return "http://" + netip.AddrPortFrom(host, address.Port()).String()
-}
-
-func (s *server) serveHTTP(ctx context.Context, listener net.Listener, ready func(url string)) error {
+func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
+	var connections atomic.Int64
 	web := &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       10 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // strangers could fill the log with failed handshakes
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				connections.Add(-1)
+			} else if state == http.StateNew && connections.Add(1) > maxConnections {
+				conn.Close()
+			}
+		},
 	}
-	url := localURL(listener)
+	url := s.listeners.localURL()
 	if err := s.config.State.Announce(url); err != nil {
 		return err
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(listener) }()
-	slog.Info("serving", "url", url, "state", s.config.State, "mode", s.space.Mode, "writable_system", s.image.WritableSystem, "version", s.config.Version)
+	failed := make(chan error, 2)
+	for _, listener := range s.listeners.all() {
+		go func() { failed <- web.Serve(listener) }()
+	}
+	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.space.Mode, "writable_system", s.image.WritableSystem, "version", s.config.Version)
+	if s.cgroups.Lack != "" {
+		slog.Warn(`some limits of sandboxes are not enforced; see "sublet doctor"`, "because", s.cgroups.Lack)
+	}
 	ready(url)
 
 	select {
@@ -85,16 +68,15 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener, ready fun
 }
 
 func (s *server) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", s.health)
-	mux.Handle("/mcp", front.Authenticated(&s.services, mcp.Handler(&s.services, s.config.Version)))
-	rest.Register(mux, &s.services, s.config.Version)
-
-	origins := http.NewCrossOriginProtection()
-	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		front.WriteError(w, api.Errorf(api.PermissionDenied, "a web page of another origin may not call this server; call it from a program"))
-	}))
-	return ports.Handler(&s.services, origins.Handler(mux))
+	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
+	calls.Handle("/mcp", gate.Authenticated(mcp.Handler(gate, s.config.Version)))
+	rest.Register(calls, gate, s.config.Version)
+	// Beyond loopback a server has names that it cannot know, unless it is told.
+	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}
+	all := http.NewServeMux()
+	all.HandleFunc("GET /healthz", s.health)
+	all.Handle("/", edge.Guard(calls))
+	return front.Recover(ports.Handler(&s.services, all))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,10 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/cgroup"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -17,12 +22,16 @@ import (
 
 // A machine is what this host has proved able to do for sandboxes.
 type machine struct {
-	space    ids.Space
-	launcher *jail.Launcher
-	image    *image.Image
-	keys     nodeKeys
+	space     ids.Space
+	cgroups   *cgroup.Tree
+	launcher  *jail.Launcher
+	resources api.Resources
+	image     *image.Image
+	keys      nodeKeys
 	// readOnlyBecause says why system folders are read-only, if they are.
 	readOnlyBecause string
+	// measuredBecause says why scratch space has no hard limit, if it has none.
+	measuredBecause string
 }
 
 // enter readies the process to launch sandboxes. It may run the command line again; see [ids.Enter].
@@ -35,7 +44,21 @@ func enter(config Config) (ids.Space, error) {
 		return ids.Space{}, err
 	}
 	syscall.Umask(0o022) // sandboxes must be able to read their image
+	cgroup.Delegate()
 	return ids.Enter(config.FirstHostID)
+}
+
+// open makes the launcher of a folder's sandboxes, and their cgroup. Close that afterwards.
+func (m *machine) open(folder string, config Config) (err error) {
+	// Together, sandboxes leave the host its floor of memory and half of its process ids.
+	total := cgroup.Limits{MemoryBytes: max(capacity.TotalMemory()-config.Floors.Memory, 64<<20)}
+	if most, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
+		count, _ := wire.Counter(most, "")
+		total.Processes = int(count / 2)
+	}
+	m.cgroups, m.resources = cgroup.Open(fmt.Sprintf("sublet-%.6x", sha256.Sum256([]byte(folder))), total), config.Resources
+	m.launcher, err = jail.NewLauncher(folder, m.cgroups)
+	return err
 }
 
 // prepare builds the host image in folder, and proves it by starting a sandbox.
@@ -54,20 +77,27 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 	if err != nil {
 		return err
 	}
-	m.readOnlyBecause = "only root can make private copies of the host's"
-	if m.space.Mode == ids.Root {
-		err := m.try(ctx)
-		if !errors.Is(err, jail.ErrMount) {
-			m.readOnlyBecause = ""
+	if m.space.Mode != ids.Root {
+		m.image, m.readOnlyBecause = m.image.ReadOnly(), "only root can make private copies of the host's"
+		m.measuredBecause = "only root can mount a volume"
+		return m.try(ctx)
+	}
+	for {
+		switch err := m.try(ctx); {
+		case errors.Is(err, jail.ErrVolume):
+			m.measuredBecause = err.Error()
+		case errors.Is(err, jail.ErrMount) && m.image.WritableSystem:
+			m.image = m.image.ReadOnly()
+			m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, and the state folder must not be on an overlay (%v)", err)
+		default:
 			return err
 		}
-		m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, and the state folder must not be on an overlay (%v)", err)
 	}
-	m.image = m.image.ReadOnly()
-	return m.try(ctx)
 }
 
-func (m *machine) spec() jail.Spec { return jail.Spec{Image: m.image, IDs: m.space.Range(0)} }
+func (m *machine) spec() jail.Spec {
+	return jail.Spec{Image: m.image, IDs: m.space.Range(0), Resources: m.resources, Volume: m.measuredBecause == ""}
+}
 
 func (m *machine) try(ctx context.Context) error {
 	j, err := m.launcher.Launch(ctx, m.spec())

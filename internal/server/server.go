@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,7 +13,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
-	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/host/pool"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -22,11 +22,12 @@ import (
 type server struct {
 	config Config
 	machine
-	store    *store.Store
-	pool     *pool.Pool
-	links    *uplink.Service
-	port     uint16 // that it listens on
-	services op.Services
+	store     *store.Store
+	pool      *pool.Pool
+	links     *uplink.Service
+	listeners listeners
+	public    []*url.URL
+	services  op.Services
 }
 
 // Serve runs a server until it is told to stop, by a signal or a call. It calls
@@ -37,6 +38,9 @@ func Serve(config Config, ready func(url string)) error {
 	}
 	s := &server{config: config}
 	var err error
+	if s.public, err = config.publicURLs(); err != nil {
+		return err
+	}
 	if s.space, err = enter(config); err != nil {
 		return diagnose.Explain(err)
 	}
@@ -53,12 +57,10 @@ func Serve(config Config, ready func(url string)) error {
 	if err != nil {
 		return err
 	}
-	listener, err := listen(ctx, config)
-	if err != nil {
+	if s.listeners, err = listen(ctx, config); err != nil {
 		return err
 	}
-	defer listener.Close()
-	s.port = addressOf(listener).Port()
+	defer s.listeners.close()
 	if s.store, err = store.Open(ctx, config.State.Path(state.Database)); err != nil {
 		return err
 	}
@@ -66,13 +68,19 @@ func Serve(config Config, ready func(url string)) error {
 	if s.services.Vault, err = vault.Open(ctx, s.store, key); err != nil {
 		return err
 	}
-	if err := s.start(ctx); err != nil {
+	err = s.open(string(config.State), config)
+	defer s.cgroups.Close()
+	if err == nil {
+		err = s.start(ctx)
+	}
+	if err != nil {
 		return diagnose.Explain(err)
 	}
 	defer s.pool.Close()
 	defer s.links.Close()
 	go s.services.Administration.Retention.Run(ctx)
-	return s.serveHTTP(ctx, listener, ready)
+	go s.services.Monitor.Run(ctx)
+	return s.serveHTTP(ctx, ready)
 }
 
 // findKey comes before all that writes, so that a start with the wrong key changes nothing.
@@ -87,9 +95,6 @@ func findKey(ctx context.Context, folder state.Folder) (vault.Found, error) {
 // start makes everything ready for the first call.
 func (s *server) start(ctx context.Context) (err error) {
 	folder := s.config.State
-	if s.launcher, err = jail.NewLauncher(string(folder)); err != nil {
-		return err
-	}
 	jails, err := s.launcher.AdoptAll(ctx)
 	if err != nil {
 		return err
@@ -100,6 +105,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.wire(); err != nil {
 		return err
 	}
+	s.services.Monitor.Look()
 	admin := s.services.Administration
 	if err := errors.Join(s.ensureTokens(ctx), admin.ApplyLimits(ctx), admin.Retention.Keep(ctx, s.config.Keep)); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/backup"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
@@ -27,14 +28,21 @@ import (
 func (s *server) wire() (err error) {
 	config, all := s.config, &s.services
 	s.pool, all.Projects = pool.New(s.launcher, config.Spares), &project.Directory{Store: s.store}
-	from := &supply.Supply{Projects: all.Projects, Pool: s.pool, Image: s.image, Space: s.space}
+	all.Monitor = &capacity.Monitor{Floors: config.Floors, Folder: string(config.State), Cgroups: s.cgroups, Hold: func(hold bool) {
+		all.Sandboxes.Slots.Hold(hold)
+		all.Jobs.Slots.Hold(hold)
+	}}
+	from := &supply.Supply{
+		Projects: all.Projects, Pool: s.pool, Image: s.image, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor,
+		Volumes: s.spec().Volume, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
+	}
 	if all.Workspaces, err = workspace.Open(config.State, s.store, from); err != nil {
 		return err
 	}
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
 	gate := &admit.Gate{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs}
-	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPort: s.port}
+	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPorts: s.listeners.ports()}
 	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
@@ -45,7 +53,7 @@ func (s *server) wire() (err error) {
 		Slots: slots.New(config.MaxJobs), Paused: config.Paused,
 	}
 	all.Ports = &port.Service{Store: s.store, Projects: all.Projects, Sandboxes: all.Sandboxes, Key: s.keys.links}
-	if all.Ports.Site, err = port.ParseSite(config.PortDomain, s.port); err != nil {
+	if all.Ports.Site, err = port.ParseSite(config.PortDomain, s.listeners.ports()[0], config.TLSCertificate != ""); err != nil {
 		return err
 	}
 	all.Recipes = &recipe.Book{Store: s.store, Projects: all.Projects, Vault: all.Vault}

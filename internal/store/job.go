@@ -25,18 +25,19 @@ type Job struct {
 	Detail    string
 	HostRef   string
 	Reach
+	Resources api.Resources
 	Ending
 }
 
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
-	"created_by", "created_at", "started_at", "detail", "host_ref", "network", "allow_hosts",
-	"reason", "exit_code", "signal", "ended_at", "printed", "blocked")
+	"created_by", "created_at", "started_at", "detail", "host_ref", "network", "allow_hosts", "resources",
+	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
 	return append([]any{
 		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
-		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts),
+		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.Resources),
 	}, j.Ending.fields()...)
 }
 
@@ -51,7 +52,7 @@ func (s *Store) CreateJob(j Job, receipt Receipt) error {
 // UpdateJob stores what can change about a job.
 func (s *Store) UpdateJob(j Job, events ...api.Event) error {
 	return s.write(events, change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12 WHERE id = $1`,
+		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1`,
 		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)})
 }
 

@@ -26,10 +26,10 @@ type Ending struct {
 }
 
 func (e *Ending) fields() []any {
-	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked)}
+	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked), &e.Limit}
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked")
+var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (p *Process) fields() []any {
 	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
@@ -50,7 +50,7 @@ func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) e
 // EndProcess stores how a process ended.
 func (s *Store) EndProcess(p Process, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8 WHERE sandbox_id = $1 AND id = $2",
+		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2",
 		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
 	})
 }

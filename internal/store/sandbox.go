@@ -26,8 +26,11 @@ type Sandbox struct {
 	TimeoutAt time.Time
 	EndedAt   time.Time
 	Reach
-	// Blocked is what it had been refused at its end.
+	Resources api.Resources
+	Enforced  []api.Limit
+	// These are as of its end.
 	Blocked []string
+	Usage   api.Usage
 }
 
 // A Reach is what a sandbox or a job may connect to.
@@ -39,13 +42,14 @@ type Reach struct {
 var sandboxes = newTable("sandboxes",
 	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
-	"network", "allow_hosts", "blocked")
+	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage")
 
 func (b *Sandbox) fields() []any {
 	return []any{
 		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
 		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
+		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
 	}
 }
 
@@ -60,8 +64,8 @@ func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 // UpdateSandbox stores what can change about a sandbox.
 func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7 WHERE id = $1",
-		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked)},
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8 WHERE id = $1",
+		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage)},
 	})
 }
 

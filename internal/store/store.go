@@ -14,13 +14,21 @@ import (
 	"io/fs"
 	"net/url"
 	"sync"
+	"syscall"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // ErrNotFound means that no record matches.
 var ErrNotFound = errors.New("no such record")
+
+// IsFull reports whether an error comes from a disk with no room left.
+func IsFull(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && failure.Code()&0xff == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
 
 // node names this server in the rows of the things that live on it.
 const node = "local"

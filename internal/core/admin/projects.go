@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
@@ -44,7 +46,25 @@ func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id s
 		return api.Project{}, api.Errorf(api.InvalidArgument, `project_id is lower-case letters, digits, "-" and "_", starts with a letter or digit, and is not %q`, state.AdminToken)
 	}
 	record := store.Project{ID: id, CreatedAt: store.Now()}
-	return showProject(record), s.Projects.Create(ctx, record, caller.Event(api.KindAdminProject))
+	if err := s.Projects.Create(ctx, record, caller.Event(api.KindAdminProject)); err != nil {
+		return api.Project{}, err
+	}
+	created := showProject(record)
+	all, err := s.Store.Projects(ctx)
+	if own := slices.IndexFunc(all, func(p store.Project) bool { return p.ID == id }); own >= 0 {
+		created.Warning = s.sharingWarning(all[own], all)
+	}
+	return created, err
+}
+
+func (s *Service) sharingWarning(p store.Project, all []store.Project) string {
+	for _, other := range all {
+		if other.ID != p.ID && s.Supply.Space.Range(other.Slot) == s.Supply.Space.Range(p.Slot) {
+			return fmt.Sprintf("its sandboxes run on the same host ids as those of the project %s, so only namespaces keep the two apart; "+
+				"for ids of its own, run the server as root or give its user 65536 more subordinate ids", other.ID)
+		}
+	}
+	return ""
 }
 
 // CreateDefault makes the project that a server starts out with, unless it exists.

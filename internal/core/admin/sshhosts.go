@@ -33,7 +33,9 @@ func (s *Service) SetSSHHost(ctx context.Context, caller project.Caller, r api.S
 		if _, err := policy.SSHHost(r.HostRef); err != nil && len(policy.SSHHosts) >= maxSSHHosts {
 			return api.Errorf(api.QuotaExceeded, "a project may have %d SSH hosts; delete some", maxSSHHosts)
 		}
-		return s.Store.PutSSHHost(store.SSHHost{ID: store.NewID("ssh"), Project: r.ProjectID, SSHHost: host}, caller.Event(api.KindAdminProject))
+		event := caller.Event(api.KindAdminProject)
+		event.Arguments["host_key"] = host.HostKey // which is public, now that it is known to be a host's
+		return s.Store.PutSSHHost(store.SSHHost{ID: store.NewID("ssh"), Project: r.ProjectID, SSHHost: host}, event)
 	})
 }
 

@@ -23,7 +23,7 @@ func CheckScheme(policy *project.Policy, secret store.Secret, scheme string) err
 	case secret.Sealed && scheme == api.VaultScheme:
 		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)
 	case !secret.Sealed && slices.ContainsFunc(policy.SSHHosts, namesIt):
-		return api.Errorf(api.PermissionDenied, "the secret %s is the key of an SSH host, and serves only executor_ssh_run. An operator can open it to %s with: sublet secret set %[1]s --sealed --project %[3]s", name, api.AgentScheme, policy.ID)
+		return api.Errorf(api.PermissionDenied, "the secret %s is the key of an SSH host, and serves only executor_ssh_run. An operator can open it to %s by storing it again with: sublet secret set %[1]s --sealed --project %[3]s", name, api.AgentScheme, policy.ID)
 	case secret.Hosts != nil && scheme == api.AgentScheme:
 		return api.Errorf(api.PermissionDenied, "the secret %s works only in HTTPS requests to its hosts; pass it as %s%[1]s", name, api.VaultScheme)
 	}

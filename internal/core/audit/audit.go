@@ -61,6 +61,7 @@ func (t *Trail) Refused(call api.Event, refusal *api.Error) {
 func (t *Trail) Ended(e api.Event, ending store.Ending) api.Event {
 	outcome := process.Outcome(ending.Ending)
 	e.Kind, e.Outcome, e.ExitCode, e.Signal, e.OutputBytes = api.KindCommandEnd, string(outcome.Reason), outcome.ExitCode, outcome.Signal, ending.Printed
+	e.LimitReached = outcome.LimitReached
 	return t.Scrub(e)
 }
 

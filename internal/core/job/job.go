@@ -132,11 +132,14 @@ func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err err
 // runInSandbox starts the command in a new sandbox, if record succeeds.
 func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	ctx := context.Background()
-	sandbox, err := j.service.Workspaces.Sandbox(ctx, o.ProjectID, o.Workspace)
+	sandbox, err := j.service.Workspaces.Sandbox(ctx, o.ProjectID, o.Workspace, o.Resources)
 	if err != nil {
 		return err
 	}
 	placed := j.change(func(record *store.Job) { j.jail, record.Jail = sandbox, sandbox.Name })
+	if err := j.service.Supply.Monitor.Admit(sandbox); err != nil {
+		return err
+	}
 	link, err := j.service.Links.Open(ctx, sandbox, subjectOf(placed), placed.Reach)
 	if j.link.Store(link); err != nil {
 		return err
@@ -160,6 +163,8 @@ func (j *job) failure(cause error) outlog.Ending {
 	detail := "the server could not set up the sandbox; its log tells the operator why"
 	if explained, ok := errors.AsType[*api.Error](cause); ok {
 		detail = explained.Message
+	} else if store.IsFull(cause) {
+		detail = "the server's disk is full; run it again once its operator has made room"
 	} else {
 		slog.Error("cannot start a job", "job", j.process.ID, "error", cause)
 	}
@@ -170,6 +175,7 @@ func (j *job) failure(cause error) outlog.Ending {
 // ended records the end, and gives back all that the job has taken.
 func (j *job) ended(ending outlog.Ending) {
 	var sandbox *jail.Jail
+	j.link.Load().Settle()
 	tally := j.process.Tally(ending)
 	record := j.change(func(record *store.Job) {
 		record.Status, record.Request, record.Ending = api.StatusFailed, "", tally

@@ -72,6 +72,9 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
 		reach, takes := uplink.ReachOf(r.Reach, api.GrantRun)
 		pass, err := s.Gate.Admit(ctx, caller, key, r.Env, takes...)
+		if err == nil {
+			r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +95,7 @@ func (s *Service) once(ctx context.Context, caller project.Caller, key string, a
 	if err != nil {
 		return api.Job{}, err
 	}
-	return j.view(ctx, view)
+	return s.view(ctx, j, view)
 }
 
 func (s *Service) check(r api.RunJobRequest) error {
@@ -121,7 +124,7 @@ func (s *Service) accept(caller project.Caller, pass *admit.Pass, o order, reach
 	}
 	j := s.newJob(store.Job{
 		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
-		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach,
+		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
 		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(),
 	}, slot)
 	create := func(record store.Job) error {
@@ -145,7 +148,7 @@ func (s *Service) Get(ctx context.Context, r api.GetJobRequest) (api.Job, error)
 	if err != nil {
 		return api.Job{}, err
 	}
-	return j.view(ctx, r.JobView)
+	return s.view(ctx, j, r.JobView)
 }
 
 // List returns a project's jobs.
@@ -167,7 +170,7 @@ func (s *Service) Kill(ctx context.Context, r api.KillJobRequest, maxBytes int) 
 	if err != nil {
 		return api.Job{}, err
 	}
-	return j.view(ctx, api.JobView{Bounded: api.Bounded{MaxBytes: maxBytes}})
+	return s.view(ctx, j, api.JobView{Bounded: api.Bounded{MaxBytes: maxBytes}})
 }
 
 // CancelWhere ends the jobs that match, by their project and the token that started them, and counts them.

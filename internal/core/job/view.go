@@ -5,11 +5,12 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // view waits as long as v says, and returns the job with its output.
-func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
+func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, error) {
 	if v.Wait > 0 {
 		j.process.Wait(ctx, seconds(v.Wait))
 	}
@@ -31,10 +32,16 @@ func (j *job) view(ctx context.Context, v api.JobView) (api.Job, error) {
 	if shown.Reason == "" {
 		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
 	}
+	if shortage := s.Supply.Monitor.Shortage(); shortage != nil && shown.Status == api.StatusQueued {
+		shown.Note += " It is queued because " + shortage.Message + "."
+	}
 	if out.More && tailBytes > 0 {
 		var lossy bool
 		shown.Tail, lossy, err = j.process.Tail(out.Cursor, tailBytes)
 		shown.Lossy = shown.Lossy || lossy
+	}
+	if !shown.Network && shown.HostRef == "" && uplink.WantedNetwork(shown.Outcome, shown.Output+shown.Tail) {
+		shown.Note = uplink.OfflineHint
 	}
 	return shown, err
 }

@@ -26,7 +26,9 @@ type lease struct {
 	slot             *slots.Ticket
 	releaseWorkspace func()
 	endOnce          sync.Once
-	endErr           error
+	// endMu is held while the end is stored, and guards endStored.
+	endMu     sync.Mutex
+	endStored bool
 
 	// mu is held while a change of the record goes to the guest and to the
 	// store, so that all three agree. It is never held while a command runs.
@@ -172,16 +174,18 @@ func (l *lease) close(reason api.EndReason) bool {
 // end ends the sandbox and its processes. Every caller returns when that is done.
 func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 	l.endOnce.Do(func() {
+		var usage api.Usage
+		if l.jail != nil {
+			usage = l.service.Supply.Usage(l.jail)
+		}
 		l.mu.Lock()
 		l.close(reason)
-		l.record.Blocked = l.link.BlockedSince(time.Time{})
+		l.record.Blocked, l.record.Usage = l.link.BlockedSince(time.Time{}), usage
 		record, running := l.record, slices.Collect(maps.Values(l.processes))
 		l.mu.Unlock()
 
 		l.service.Store.CatchUp()
-		l.endErr = l.service.Store.UpdateSandbox(record, api.Event{
-			Kind: api.KindSandboxEnd, Outcome: string(record.EndReason), ProjectID: l.project, TokenID: record.CreatedBy, SandboxID: l.id,
-		})
+		_ = l.storeEnd() // and again below, when the sandbox has made room
 		if record.EndReason != api.EndLost {
 			for _, p := range running {
 				p.Expect(api.ReasonSandboxEnded)
@@ -194,11 +198,33 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 			p.Wait(context.Background(), wire.KillGrace)
 		}
 		l.release()
-		if l.endErr == nil {
-			l.service.forget(l) // otherwise only memory knows that it has ended
-		}
 	})
-	return l.snapshot(), l.endErr
+	err := l.storeEnd()
+	if err == nil {
+		l.service.forget(l) // otherwise only memory knows that it has ended
+	}
+	return l.snapshot(), err
+}
+
+func (l *lease) storeEnd() error {
+	l.endMu.Lock()
+	defer l.endMu.Unlock()
+	if l.endStored {
+		return nil
+	}
+	record, event := l.snapshot(), l.subject()
+	event.Kind, event.Outcome = api.KindSandboxEnd, string(record.EndReason)
+	err := l.service.Store.UpdateSandbox(record, event)
+	l.endStored = err == nil
+	return err
+}
+
+// abandon gives up a lease that never got a record, unless a sweep has ended it meanwhile.
+func (l *lease) abandon() {
+	l.endOnce.Do(func() {
+		l.endStored = true
+		l.release()
+	})
 }
 
 func (l *lease) endAndLog(reason api.EndReason) {

@@ -25,6 +25,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	for _, record := range sandboxes {
 		l := s.newLease(record, s.Slots.Occupy(record.Project))
 		l.jail, leases[record.ID] = jails[record.Jail], l
+		s.Workspaces.Adopt(l.jail, record.Project, record.Workspace, record.Resources)
 		l.link = s.Links.Resume(ctx, l.jail, l.subject(), record.Reach)
 		delete(jails, record.Jail)
 	}

@@ -54,6 +54,10 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 	r.WaitS = 0 // a repeat may change it
 	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
+		var err error
+		if r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources); err != nil {
+			return err
+		}
 		pass, slot, err := s.admit(ctx, caller.Project, patience, func() (*admit.Pass, error) {
 			return s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), takes...)
 		})
@@ -84,6 +88,9 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	case <-time.After(patience):
 		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
 			"An operator can raise that with: sublet project limits %s --max-sandboxes N", s.Slots.Usage(project).Limit, project)
+		if shortage := s.Supply.Monitor.Shortage(); shortage != nil {
+			err = shortage
+		}
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -98,13 +105,14 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
 		Image: r.Image, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(),
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
+		Resources: r.Resources, Enforced: s.Supply.Enforced(),
 	}, slot)
 	defer func() {
 		if err != nil {
-			l.endOnce.Do(l.release) // a sweep may have found it meanwhile
+			l.abandon()
 		}
 	}()
-	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace); err != nil {
+	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace, r.Resources); err != nil {
 		return api.Sandbox{}, err
 	}
 	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
@@ -133,6 +141,9 @@ func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, err
 		return api.Sandbox{}, err
 	}
 	defer v.leave()
+	if v.checkLive() == nil {
+		v.record.Usage = s.Supply.Usage(v.lease.jail)
+	}
 	return s.show(v.record), nil
 }
 
@@ -224,6 +235,7 @@ func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
 		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, Workspace: r.Workspace,
 		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, Metadata: r.Metadata,
+		Resources: r.Resources, Enforced: r.Enforced, Usage: r.Usage,
 		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, EndedAt: store.Optional(r.EndedAt),
 	}
 	if l := s.byID(r.ID); l != nil {

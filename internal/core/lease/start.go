@@ -48,6 +48,8 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	result.TimeoutAt = v.current().TimeoutAt
 	if result.Running && result.Note == "" {
 		result.Note = "The command is still running. Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."
+	} else if !v.record.Network && result.Note == "" && uplink.WantedNetwork(result.Outcome, result.Stdout+result.Stderr) {
+		result.Note = uplink.OfflineHint
 	}
 	return result, err
 }
@@ -86,6 +88,9 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 	}
 	earlier, err := s.Repeats.Once(ctx, caller.Project, c.key, c.arguments, func(key store.Key) error {
 		if err := v.checkLive(); err != nil {
+			return err
+		}
+		if err := s.Supply.Monitor.Admit(v.lease.jail); err != nil {
 			return err
 		}
 		pass, err := s.Gate.Admit(ctx, caller, key, c.env)
@@ -144,6 +149,7 @@ func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Proc
 	}
 	var p *process.Process
 	p = l.service.Logs.New(record.ID, func(ending outlog.Ending) {
+		l.link.Settle()
 		// The log has the ending too, so the reply need not wait for the record.
 		l.service.Store.Soon(func() {
 			if refused.Load() || l.service.recordEnding(l.project, record, p.Tally(ending)) {

@@ -49,6 +49,8 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
 		},
 	}
+	o.Limits.Default, o.Limits.Ceiling = s.Supply.Bounds(policy.Limits)
+	o.Limits.Enforced, o.Limits.WorkspaceMB = s.Supply.Enforced(), s.Supply.WorkspaceMB(caller.Project)
 	grants, grantsErr := s.Store.Grants(ctx, caller.Project)
 	workspaces, workspacesErr := s.Store.Workspaces(ctx, caller.Project, api.Page{Limit: maxWorkspaces})
 	o.Grants = store.Show(api.List[store.Grant]{Data: grants}, grant.Show).Data

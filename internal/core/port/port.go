@@ -34,7 +34,9 @@ type Service struct {
 }
 
 // ErrNoLink is the one refusal of a visitor, so that a stranger cannot tell which sandboxes exist.
-var ErrNoLink = api.Errorf(api.Unauthenticated, "this address needs a link that has not expired; get one with rent_get_port_url, and keep its query")
+var ErrNoLink = api.Errorf(api.Unauthenticated,
+	"this request has no token that is good for this port now; get a link with rent_get_port_url, and send its %s on each request, in the query or the header %s",
+	api.PortTokenParameter, api.PortTokenHeader)
 
 // Link returns a link to a port of a live sandbox.
 func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURLRequest) (api.PortURL, error) {

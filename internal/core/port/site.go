@@ -24,12 +24,12 @@ type Site struct {
 }
 
 // ParseSite reads a domain, which the server's own listener serves, or the URL of one that a proxy serves.
-func ParseSite(setting string, serverPort uint16) (Site, error) {
+func ParseSite(setting string, serverPort uint16, serverHasTLS bool) (Site, error) {
 	if !strings.Contains(setting, "://") {
 		if !strings.Contains(setting, ":") {
 			setting += ":" + strconv.Itoa(int(serverPort))
 		}
-		setting = "http://" + setting
+		setting = map[bool]string{false: "http://", true: "https://"}[serverHasTLS] + setting
 	}
 	parsed, err := url.Parse(setting)
 	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && strings.Trim(parsed.RequestURI(), "/") == "" {

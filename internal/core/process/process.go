@@ -102,14 +102,14 @@ func (p *Process) Expect(reason api.Reason) {
 }
 
 var reasons = []api.Reason{
-	api.ReasonExited, api.ReasonSignaled, api.ReasonTimeout, api.ReasonKilled,
+	api.ReasonExited, api.ReasonSignaled, api.ReasonTimeout, api.ReasonKilled, api.ReasonOutOfMemory,
 	api.ReasonSandboxEnded, api.ReasonSetupFailed, api.ReasonLost,
 }
 
 // Finish records how the command ended. Only the first call counts.
 func (p *Process) Finish(ending outlog.Ending) {
 	p.finish.Do(func() {
-		if !slices.Contains(reasons, ending.Reason) {
+		if !slices.Contains(reasons, ending.Reason) || !slices.Contains(outlog.Limits, ending.Limit) {
 			p.mu.Lock()
 			ending = outlog.Ending{Reason: p.fallback}
 			p.mu.Unlock()
@@ -194,7 +194,7 @@ func Label(command string) string { return text.Start(command, 4096) }
 
 // Outcome returns an ending as callers see it.
 func Outcome(ending outlog.Ending) api.Outcome {
-	outcome := api.Outcome{Reason: ending.Reason}
+	outcome := api.Outcome{Reason: ending.Reason, LimitReached: ending.Limit}
 	if ending.Reason == api.ReasonExited {
 		outcome.ExitCode = &ending.ExitCode
 	}

@@ -87,7 +87,7 @@ func (w *writer) addDeploy() {
 	ssh := shellescape.QuoteCommand([]string{"ssh", "-p", port, "-l", host.User, name})
 	w.add("deploy_ssh", "Copy /work, without .git, into DEPLOY_PATH on the SSH host "+host.HostRef+". To restart a service there, follow it with executor_ssh_run.",
 		api.RecipeArguments{
-			Command: "set -eo pipefail\n" + `to=$(printf %q "$DEPLOY_PATH")` + "\n" +
+			Command: "set -eo pipefail\n" + `to=$(printf %q "${DEPLOY_PATH#\~/}")` + "\n" +
 				`tar -c --exclude=.git . | ` + ssh + ` "mkdir -p -- $to && tar -xo -f - -C $to"` + "\n" + `echo "Copied to $DEPLOY_PATH."`,
 			Env:     map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret, "DEPLOY_PATH": w.setting("DEPLOY_PATH", "app")},
 			Network: true,

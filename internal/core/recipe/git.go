@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,22 +20,33 @@ const (
 	httpsVariable, sshVariable = "GIT_REPOSITORY", "GIT_SSH_REPOSITORY"
 	examplePath                = "/OWNER/NAME.git"
 
-	clone = `if [ -d .git ]; then git pull --ff-only -- "$%s"; else git clone -- "$%[1]s" .; fi`
-	push  = "set -e\ngit add -A\n" + `git diff --cached --quiet || git commit -m "$MESSAGE"` + "\ngit push -u origin HEAD"
+	clone = `if [ ! -d .git ]; then git clone -- "$%s" .
+elif [ "$(git remote get-url origin)" = "$%[1]s" ]; then git pull --ff-only
+else echo "/work holds a clone of $(git remote get-url origin). Use another workspace." >&2; exit 1; fi`
+	push = `set -e
+case $(git remote get-url origin) in http*://*) by=https;; *) by=ssh;; esac
+[ $by = %s ] || { echo "The origin of this clone needs git_push_$by." >&2; exit 1; }
+git add -A
+git diff --cached --quiet || git commit -m "$MESSAGE"
+git push -u origin HEAD`
 	// credentialHelper keeps the token out of arguments and of .git/config. Forges take any user name with a token.
 	credentialHelper = `!f() { echo username=x-access-token; echo "password=$GIT_TOKEN"; }; f`
 )
 
 var (
-	forgeWord = regexp.MustCompile(`(?i)git|forge|bitbucket|codeberg`)
+	forgeWord = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:git(?:hub|lab|ea)?|forge(?:jo)?|bitbucket|codeberg)(?:$|[^a-z])`)
+	tokenWord = regexp.MustCompile(`(?i)token|pat$`)
 	// forges are the hosts of secrets that have none, by their service.
 	forges = map[string]string{"github": "github.com", "gitlab": "gitlab.com", "codeberg": "codeberg.org"}
 )
 
 func (w *writer) addGit() {
 	if token, host := w.gitToken(); token != "" {
-		w.addCloneAndPush("https", httpsVariable, "https://"+host, map[string]string{"GIT_TOKEN": token},
-			[2]string{"credential.https://" + host + ".helper", credentialHelper})
+		helper := "credential.https://" + host + ".helper"
+		if w.SecretHosts[token] != nil {
+			helper = "credential.helper" // a placeholder is of no use to any other host
+		}
+		w.addCloneAndPush("https", httpsVariable, "https://"+host, map[string]string{"GIT_TOKEN": token}, [2]string{helper, credentialHelper})
 	} else {
 		w.addClone("https", httpsVariable, "https://github.com", map[string]string{})
 	}
@@ -47,32 +59,31 @@ func (w *writer) addGit() {
 // gitToken returns the reference and the host of the secret that is most likely for git over HTTPS.
 func (w *writer) gitToken() (reference, host string) {
 	repository, _ := url.Parse(w.setting(httpsVariable, ""))
-	for _, reference := range w.Secrets {
+	// Those that stay outside come first.
+	for _, reference := range slices.Concat(slices.Sorted(maps.Keys(w.SecretHosts)), w.Secrets) {
 		name, isValue := strings.CutPrefix(reference, api.VaultScheme)
-		service, _, _ := strings.Cut(name, "/")
+		service, key, _ := strings.Cut(name, "/")
 		hosts := w.SecretHosts[reference]
-		if hosts == nil && forges[service] != "" {
+		if hosts == nil && isValue && forges[service] != "" && tokenWord.MatchString(key) {
 			hosts = []string{forges[service]}
-		}
-		if !isValue || hosts == nil {
-			continue
 		}
 		if repository != nil && repository.Host != "" {
 			wanted, _ := egress.ParseDestination(repository.Host)
 			if list, _ := egress.ParseList(hosts); list.Gives(wanted) {
 				return reference, repository.Host
 			}
-		} else if host := forgeAmong(hosts); host != "" && forgeWord.MatchString(service+" "+host) {
+		} else if host := forgeAmong(hosts, forgeWord.MatchString(service)); host != "" {
 			return reference, host
 		}
 	}
 	return "", ""
 }
 
-// forgeAmong returns the shortest host that is not a pattern, which prefers github.com to api.github.com.
-func forgeAmong(hosts []string) (shortest string) {
+// forgeAmong returns the shortest host that is a forge's, which prefers github.com to api.github.com.
+func forgeAmong(hosts []string, all bool) (shortest string) {
 	for _, host := range hosts {
-		if host = strings.TrimSuffix(host, ":443"); !strings.HasPrefix(host, "*") && (shortest == "" || len(host) < len(shortest)) {
+		host = strings.TrimSuffix(host, ":443")
+		if !strings.HasPrefix(host, "*") && (all || forgeWord.MatchString(host)) && (shortest == "" || len(host) < len(shortest)) {
 			shortest = host
 		}
 	}
@@ -101,8 +112,8 @@ func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[stri
 	// As configuration, so that a project's GIT_AUTHOR_NAME and the like come first.
 	env = withGitConfig(env, append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"}))
 	env["MESSAGE"] = "Update"
-	w.add("git_push_"+protocol, "Commit all changes in /work with MESSAGE, and push the branch to its origin at "+origin+".",
-		api.RecipeArguments{Command: push, Env: env, Network: true})
+	w.add("git_push_"+protocol, "Commit all changes in /work with MESSAGE, and push the branch to the clone's origin. It has the login for "+origin+".",
+		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true})
 }
 
 func withGitConfig(env map[string]string, config [][2]string) map[string]string {

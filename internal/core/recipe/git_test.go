@@ -21,6 +21,13 @@ func TestCloneIsFilledInWithWhatTheProjectHas(t *testing.T) {
 			}},
 			[]string{"https://git.test/OWNER/NAME.git vault://work/token"},
 		},
+		"several tokens": {
+			api.Overview{
+				Secrets:     []string{"vault://digitalocean/token", "vault://github/app_key", "vault://github/token"},
+				SecretHosts: map[string][]string{"vault://digitalocean/token": {"api.digitalocean.test"}},
+			},
+			[]string{"https://github.com/OWNER/NAME.git vault://github/token"},
+		},
 		"a plain token": {api.Overview{Secrets: []string{"vault://gitlab/token"}}, []string{"https://gitlab.com/OWNER/NAME.git vault://gitlab/token"}},
 		"a token for another forge": {
 			api.Overview{Secrets: []string{"vault://gitlab/token"}, Defaults: api.Defaults{Env: map[string]string{httpsVariable: "https://other.test/a"}}},

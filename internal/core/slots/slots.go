@@ -12,8 +12,9 @@ import (
 type Slots struct {
 	limit int
 
-	mu    sync.Mutex
-	lines map[string]*line
+	mu     sync.Mutex
+	lines  map[string]*line
+	onHold bool
 }
 
 type line struct {
@@ -42,7 +43,17 @@ func (s *Slots) SetLimit(project string, limit *int) {
 	defer s.mu.Unlock()
 	l := s.line(project)
 	l.limit = *cmp.Or(limit, &s.limit)
-	l.advance()
+	s.advance(l)
+}
+
+// Hold stops the handing out of slots, or lets it go on.
+func (s *Slots) Hold(hold bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onHold = hold
+	for _, l := range s.lines {
+		s.advance(l)
+	}
 }
 
 // Usage is how a project's line stands.
@@ -62,7 +73,7 @@ func (s *Slots) Request(project string) *Ticket {
 	defer s.mu.Unlock()
 	t := s.ticket(project)
 	t.line.waiting = append(t.line.waiting, t)
-	t.line.advance()
+	s.advance(t.line)
 	return t
 }
 
@@ -87,8 +98,8 @@ func (s *Slots) ticket(project string) *Ticket {
 	return &Ticket{Ahead: len(l.waiting), slots: s, line: l, granted: make(chan struct{})}
 }
 
-func (l *line) advance() {
-	for len(l.waiting) > 0 && l.held < l.limit {
+func (s *Slots) advance(l *line) {
+	for !s.onHold && len(l.waiting) > 0 && l.held < l.limit {
 		l.waiting[0].grant()
 		l.waiting = l.waiting[1:]
 	}
@@ -120,7 +131,7 @@ func (t *Ticket) Release() {
 	case t.released:
 	case t.Ready():
 		t.line.held--
-		t.line.advance()
+		t.slots.advance(t.line)
 	default:
 		t.line.waiting = slices.DeleteFunc(t.line.waiting, func(other *Ticket) bool { return other == t })
 	}

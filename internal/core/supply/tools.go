@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
@@ -21,7 +22,7 @@ func (s *Supply) Tools(ctx context.Context, project string) ([]string, error) {
 	if known := s.tools.Load(); known != nil {
 		return *known, nil
 	}
-	j, err := s.Take(ctx, project)
+	j, err := s.Take(ctx, project, api.Resources{})
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,11 @@ func (k *keeper) Blocked(host, reason string) {
 	if !strings.Contains(shown, mask.MarkPrefix) {
 		shown = strings.ToLower(shown)
 	}
+	if own := k.own.Load(); own == nil {
+		reason = "The sandbox's network is off."
+	} else if reason == "" && *own != nil {
+		reason = "The sandbox has an allow_hosts of its own, which must allow it too."
+	}
 	if k.list(shown, time.Now()) {
 		_ = k.record(api.Event{Kind: api.KindNetworkBlock, Outcome: string(api.PermissionDenied), Host: host, Message: reason})
 	}

@@ -25,7 +25,7 @@ type network struct {
 	own atomic.Pointer[egress.List]
 
 	changing sync.Mutex
-	relay    *egress.Relay
+	relay    atomic.Pointer[egress.Relay]
 	closed   bool
 }
 
@@ -50,13 +50,16 @@ func ReachOf(r api.Reach, base api.GrantName) (store.Reach, []api.GrantName) {
 func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() error) (err error) {
 	l.changing.Lock()
 	defer l.changing.Unlock()
+	if l.closed {
+		return jail.ErrGone
+	}
 	var own *egress.List
 	if reach.Network {
 		if own = new(egress.List); reach.AllowHosts != nil {
 			*own, err = egress.ParseList(reach.AllowHosts)
 		}
 	}
-	if err == nil && reach.Network && l.relay == nil {
+	if err == nil && reach.Network && l.relay.Load() == nil {
 		err = l.openRelay(ctx)
 	}
 	if err == nil && save != nil {
@@ -65,26 +68,32 @@ func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() er
 	if err != nil {
 		return err
 	}
-	if l.own.Store(own); l.relay != nil {
-		l.relay.Review()
-		l.relay.Start()
+	l.own.Store(own)
+	if relay := l.relay.Load(); relay != nil {
+		relay.Review()
+		relay.Start()
 	}
 	return nil
 }
 
-func (l *Link) openRelay(ctx context.Context) (err error) {
-	if l.closed {
-		return jail.ErrGone
+// Settle returns when the refusals so far are listed. A nil link has none.
+func (l *Link) Settle() {
+	if l != nil && l.relay.Load() != nil {
+		l.relay.Load().Settle()
 	}
+}
+
+func (l *Link) openRelay(ctx context.Context) error {
 	if err := l.trustAuthority(ctx); err != nil {
 		return err
 	}
 	k := &keeper{Link: l, proxy: intercept.NewProxy(l.service.Authority, l.credentials), crowding: rate.Sometimes{Interval: time.Minute}}
 	// Cut short, it would leave sockets that nobody can serve or make again.
-	l.relay, err = egress.Open(context.WithoutCancel(ctx), l.jail, k, l.service.ServerPort)
+	relay, err := egress.Open(context.WithoutCancel(ctx), l.jail, k, l.service.ServerPorts)
 	switch {
 	case err == nil:
-		l.service.remember(l.relay, l.subject.ProjectID)
+		l.relay.Store(relay)
+		l.service.remember(relay, l.subject.ProjectID)
 	case errors.Is(err, jail.ErrForeign):
 		return api.Errorf(api.Unsupported, "this sandbox has never had a network, and a server that is not root cannot add one after a restart; create a new sandbox with network")
 	case api.CodeOf(err) == "":
@@ -102,10 +111,10 @@ func (l *Link) trustAuthority(ctx context.Context) error {
 func (l *Link) closeNetwork() {
 	l.changing.Lock()
 	defer l.changing.Unlock()
-	if l.closed = true; l.relay != nil {
-		go l.service.drain(l.relay)
-		l.relay = nil
+	if relay := l.relay.Load(); relay != nil && !l.closed {
+		go l.service.drain(relay)
 	}
+	l.closed = true
 }
 
 // A keeper is a link as its relay sees it.
@@ -135,9 +144,17 @@ func (k *keeper) Opened(c egress.Connection) error {
 	return k.record(api.Event{Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: c.Dialled.String()})
 }
 
+func (k *keeper) Unreachable(to egress.Destination, cause error) {
+	_ = k.record(api.Event{Kind: api.KindNetworkConnect, Outcome: string(api.Unavailable), Host: to.String(), Message: cause.Error()})
+}
+
 func (k *keeper) Closed(c egress.Connection) {
+	outcome := api.OutcomeOK
+	if c.Cut {
+		outcome = string(api.PermissionDenied)
+	}
 	_ = k.record(api.Event{
-		Kind: api.KindNetworkClose, Outcome: api.OutcomeOK, Host: c.String(), Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
+		Kind: api.KindNetworkClose, Outcome: outcome, Host: c.String(), Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
 	})
 }
 

@@ -8,6 +8,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -42,8 +43,8 @@ type Service struct {
 	Gate      *admit.Gate
 	Audit     *audit.Trail
 	Authority *intercept.Authority
-	// ServerPort is that of the server's own listener.
-	ServerPort uint16
+	// ServerPorts are those that the server itself listens on.
+	ServerPorts []uint16
 
 	mu     sync.Mutex
 	relays map[*egress.Relay]string // with their projects
@@ -75,12 +76,16 @@ func (s *Service) Open(ctx context.Context, j *jail.Jail, subject api.Event, rea
 // Resume returns the link of a sandbox that an earlier server started, and which may be nil or dead.
 func (s *Service) Resume(ctx context.Context, j *jail.Jail, subject api.Event, reach store.Reach) *Link {
 	l := s.newLink(j, subject)
-	if reach.Network {
+	alive := j != nil && j.Alive()
+	diverted := alive && egress.Diverted(ctx, j)
+	if reach.Network || diverted {
 		l.logFailure("cannot recall a sandbox's blocked hosts", l.recallBlocks(ctx))
 	}
-	if j != nil && j.Alive() {
+	if alive {
 		l.logFailure("cannot recall what a sandbox was lent", l.recallLoans())
-		l.logFailure("cannot take over a sandbox's network", l.SetNetwork(ctx, reach, nil))
+	}
+	if diverted {
+		l.logFailure("cannot take over a sandbox's network", errors.Join(l.openRelay(ctx), l.SetNetwork(ctx, reach, nil)))
 	}
 	return l
 }

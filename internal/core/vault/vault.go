@@ -176,6 +176,10 @@ func (v *Vault) Masks(ctx context.Context, project string) (*mask.Set, error) {
 	for _, record := range records {
 		if value, err := v.open(record); err == nil { // a damaged one has no value to hide
 			secrets = append(secrets, mask.Secret{Name: record.Name, Value: value})
+			// One that strays into a host's name loses its case.
+			if lower := bytes.ToLower(value); egress.Canonical(string(bytes.TrimSpace(value))+".test") != "" && !bytes.Equal(lower, value) {
+				secrets = append(secrets, mask.Secret{Name: record.Name, Value: lower})
+			}
 		}
 	}
 	set := mask.NewSet(secrets)

@@ -29,7 +29,7 @@ func (w *Service) Pack(ctx context.Context, r api.WorkspaceArchiveRequest, out i
 // Unpack adds the entries of a tar archive to a folder of a workspace.
 func (w *Service) Unpack(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
 	err = w.through(ctx, r, func(j *jail.Jail, at api.AtPath) (err error) {
-		result, err = files.Unpack(ctx, j, at, archive)
+		result, err = files.Unpack(ctx, j, at, w.supply.Monitor.Guard(j, archive))
 		return err
 	})
 	return result, err
@@ -45,7 +45,7 @@ func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, tr
 		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
 	}
 	defer w.Hold(r.ProjectID, r.Name)()
-	j, err := w.Sandbox(ctx, r.ProjectID, r.Name)
+	j, err := w.Sandbox(ctx, r.ProjectID, r.Name, api.Resources{})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -75,15 +76,15 @@ func (w *Service) Hold(project, name string) (release func()) {
 
 // Sandbox returns a fresh sandbox with a workspace at /work, or with scratch
 // there if name is empty. The caller holds the workspace, and discards the sandbox.
-func (w *Service) Sandbox(ctx context.Context, project, name string) (*jail.Jail, error) {
+func (w *Service) Sandbox(ctx context.Context, project, name string, r api.Resources) (*jail.Jail, error) {
 	if name == "" {
-		return w.supply.Take(ctx, project)
+		return w.supply.Take(ctx, project, r)
 	}
 	record, err := w.ensure(ctx, key{project, name})
 	if err != nil {
 		return nil, err
 	}
-	j, err := w.supply.Take(ctx, project)
+	j, err := w.supply.Take(ctx, project, r)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,23 @@ func (w *Service) Sandbox(ctx context.Context, project, name string) (*jail.Jail
 		w.supply.Discard(j)
 		return nil, err
 	}
+	w.watch(j, key{project, name})
 	return j, nil
+}
+
+// Adopt goes on measuring the files of a sandbox that an earlier server started, and which may be nil or dead.
+func (w *Service) Adopt(j *jail.Jail, project, name string, r api.Resources) {
+	if j == nil || !j.Alive() {
+		return
+	}
+	if w.supply.Watch(j, r); name != "" {
+		w.watch(j, key{project, name})
+	}
+}
+
+func (w *Service) watch(j *jail.Jail, k key) {
+	limit := func() int64 { return int64(w.supply.WorkspaceMB(k.project)) << 20 }
+	w.supply.Monitor.Watch(j, capacity.Area{Folder: w.path(k), Limit: api.LimitWorkspace, Bytes: limit, Lasting: true})
 }
 
 // ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.

@@ -1,11 +1,16 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"runtime/debug"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -41,21 +46,29 @@ func sessionOf(ctx context.Context) *session {
 
 // Handler returns the handler of POST /mcp. It keeps no state between requests,
 // so a restart of the server costs a client nothing.
-func Handler(services *op.Services, version string) front.Handler {
+func Handler(gate *front.Gate, version string) front.Handler {
 	server := newServer(version)
 	operations := map[string]*op.Operation{}
 	for _, o := range op.All() {
 		if !o.RESTOnly {
 			operations[o.Name] = o
-			server.AddTool(toolOf(o), call(o, services))
+			server.AddTool(toolOf(o), call(o, gate.Services))
 		}
 	}
-	server.AddReceivingMiddleware(listFor(operations))
+	server.AddReceivingMiddleware(recovering, listFor(operations))
 	transport := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server },
-		&sdk.StreamableHTTPOptions{Stateless: true, JSONResponse: true, MaxRequestBodyBytes: op.MaxRequestBytes})
+		&sdk.StreamableHTTPOptions{
+			Stateless: true, JSONResponse: true, MaxRequestBodyBytes: op.MaxRequestBytes,
+			DisableLocalhostProtection: true, // the server checks Host for every route
+		})
 
 	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
-		s, refused := newSession(r, caller)
+		body, release, refused := gate.ReadJSON(w, r, caller.Project)
+		defer release()
+		s := &session{caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context()}
+		if s.caller.Defaults.MaxBytes = defaultMaxBytes; refused == nil {
+			refused = s.applyOptions(r.URL.Query())
+		}
 		if refused != nil {
 			front.WriteError(w, refused)
 			return
@@ -64,8 +77,19 @@ func Handler(services *op.Services, version string) front.Handler {
 		r = r.Clone(context.WithValue(r.Context(), sessionKey{}, s))
 		r.Header.Set("Accept", "application/json, text/event-stream")
 		r.Header.Set("Content-Type", "application/json")
-		transport.ServeHTTP(w, r)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		transport.ServeHTTP(impatient{w}, r)
 	}
+}
+
+// An impatient writer gives up on a caller who does not take its reply.
+type impatient struct{ http.ResponseWriter }
+
+func (w impatient) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w impatient) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(front.Patience))
+	return w.ResponseWriter.Write(p)
 }
 
 // newServer returns an MCP server that introduces itself as Sublet, and has no tools yet.
@@ -78,15 +102,6 @@ func newServer(version string) *sdk.Server {
 		// The list of tools depends on the token.
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 	})
-}
-
-func newSession(r *http.Request, caller project.Caller) (*session, *api.Error) {
-	if r.ContentLength > op.MaxRequestBytes {
-		return nil, front.ErrRequestTooLarge
-	}
-	s := &session{caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context()}
-	s.caller.Defaults.MaxBytes = defaultMaxBytes
-	return s, s.applyOptions(r.URL.Query())
 }
 
 // applyOptions reads the options that the endpoint's URL can carry.
@@ -132,6 +147,18 @@ func call(o *op.Operation, services *op.Services) sdk.ToolHandler {
 // refusal returns an error as a tool's result, which is where a model can read it.
 func refusal(refused *api.Error) *sdk.CallToolResult {
 	return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: refused.Error()}}}
+}
+
+// recovering catches a panic on the SDK's own goroutine, where it would end the process.
+func recovering(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+		defer func() {
+			if fault := recover(); fault != nil {
+				result, err = nil, op.Public(ctx, method, fmt.Errorf("panic: %v\n%s", fault, debug.Stack()))
+			}
+		}()
+		return next(ctx, method, request)
+	}
 }
 
 // listFor narrows tools/list to what the caller may use.

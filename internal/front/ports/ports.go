@@ -5,6 +5,7 @@
 package ports
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -50,7 +51,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 	linked, err := h.admit(w, r, at)
 	switch {
 	case err != nil:
-		front.WriteError(w, op.Public(r.Context(), "visit a port", err))
+		// Not by WriteError, which would ask for a bearer token.
+		refusal := op.Public(r.Context(), "visit a port", err)
+		front.WriteJSON(w, refusal.Code.Status(), api.ErrorBody{Error: *refusal})
 	case linked && isNavigation(r):
 		// The cookie takes over, and the token leaves the address bar, where the app's scripts could read it.
 		clean := h.Origin(at)
@@ -58,6 +61,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 		w.Header().Set("Cache-Control", "no-store")
 		http.Redirect(w, r, clean.String(), http.StatusSeeOther)
 	default:
+		_ = http.NewResponseController(w).EnableFullDuplex() // an app may answer before it has read all
 		h.proxy.ServeHTTP(w, r)
 	}
 }
@@ -90,10 +94,11 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (
 
 // isFromSameSandbox keeps one sandbox's page from spending a visitor's cookie on another's, which SameSite lets through.
 func (h *handler) isFromSameSandbox(r *http.Request, at api.InPort) bool {
-	if r.Header.Get("Origin") == "" {
+	site, source := r.Header.Get("Sec-Fetch-Site"), cmp.Or(r.Header.Get("Origin"), r.Header.Get("Referer"))
+	if site == "same-origin" || isNavigation(r) || site == "" && source == "" {
 		return true
 	}
-	origin, err := url.Parse(r.Header.Get("Origin"))
+	origin, err := url.Parse(source)
 	if err != nil {
 		return false
 	}

@@ -3,8 +3,6 @@ package rest
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -23,25 +21,35 @@ const defaultMaxBytes = 1 << 20
 var argumentHeaders = map[string]string{"idempotency_key": "Idempotency-Key"}
 
 // Register adds a route for each operation, /openapi.json, and a refusal for everything else.
-func Register(mux *http.ServeMux, services *op.Services, version string) {
+func Register(mux *http.ServeMux, gate *front.Gate, version string) {
 	for _, o := range op.All() {
-		mux.Handle(o.Method+" "+o.Path, front.Authenticated(services, serve(o, services)))
+		mux.Handle(o.Method+" "+o.Path, gate.Authenticated(serve(o, gate)))
 	}
 	document := sync.OnceValue(func() document { return describe(version) })
-	mux.Handle("GET /openapi.json", front.Authenticated(services, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+	mux.Handle("GET /openapi.json", gate.Authenticated(func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
 		front.WriteJSON(w, http.StatusOK, document())
 	}))
-	mux.Handle("/", front.Authenticated(services, func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
+	mux.Handle("/", gate.Authenticated(func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {
 		front.WriteError(w, api.Errorf(api.NotFound, "no route has this method and path; GET /openapi.json lists them"))
 	}))
 }
 
-func serve(o *op.Operation, services *op.Services) front.Handler {
+func serve(o *op.Operation, gate *front.Gate) front.Handler {
 	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
 		caller.Defaults.MaxBytes = defaultMaxBytes
 		body := &stream{request: r, response: w, mediaType: o.Produces}
-		call := &op.Call{Services: services, Caller: caller, Stream: body}
-		arguments, refusal := gather(o, w, r)
+		call := &op.Call{Services: gate.Services, Caller: caller, Stream: body}
+		var object []byte
+		var arguments map[string]json.RawMessage
+		var refusal *api.Error
+		if o.Consumes == "" {
+			var release func()
+			object, release, refusal = gate.ReadJSON(w, r, caller.Project)
+			defer release()
+		}
+		if refusal == nil {
+			arguments, refusal = gather(o, object, r)
+		}
 		if refusal != nil {
 			front.WriteError(w, o.Refuse(call, refusal))
 			return
@@ -61,8 +69,8 @@ func serve(o *op.Operation, services *op.Services) front.Handler {
 }
 
 // gather collects the arguments from a request's body, query, path and headers.
-func gather(o *op.Operation, w http.ResponseWriter, r *http.Request) (map[string]json.RawMessage, *api.Error) {
-	arguments, refusal := readBody(o, w, r)
+func gather(o *op.Operation, object []byte, r *http.Request) (map[string]json.RawMessage, *api.Error) {
+	arguments, refusal := op.ParseArguments(object)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -100,22 +108,6 @@ func agrees(earlier json.RawMessage, value string) bool {
 		text = string(earlier)
 	}
 	return text == "" || text == value
-}
-
-func readBody(o *op.Operation, w http.ResponseWriter, r *http.Request) (map[string]json.RawMessage, *api.Error) {
-	if o.Consumes != "" {
-		return op.ParseArguments(nil)
-	}
-	if r.ContentLength > op.MaxRequestBytes {
-		return nil, front.ErrRequestTooLarge
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, op.MaxRequestBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, front.ErrRequestTooLarge
-	} else if err != nil {
-		return nil, api.Errorf(api.InvalidArgument, "the body of the request broke off; send it again")
-	}
-	return op.ParseArguments(body)
 }
 
 func inPath(o *op.Operation, a op.Argument) bool { return strings.Contains(o.Path, "{"+a.Name+"}") }

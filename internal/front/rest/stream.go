@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
@@ -21,7 +22,12 @@ type stream struct {
 	started   bool
 }
 
-func (s *stream) Read(p []byte) (int, error) { return s.request.Body.Read(p) }
+func (s *stream) Read(p []byte) (int, error) {
+	control := http.NewResponseController(s.response)
+	_ = control.SetReadDeadline(time.Now().Add(front.Patience)) // if the connection is closed, the read says so
+	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
+	return s.request.Body.Read(p)
+}
 
 func (s *stream) start() {
 	if s.started {

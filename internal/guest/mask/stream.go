@@ -6,9 +6,6 @@ import "bytes"
 // of a secret. Each call names the set, which can grow in between. The zero
 // Stream is ready for use.
 type Stream struct {
-	// Bare puts a secret's name in its place, and not its mark.
-	Bare bool
-
 	pending []byte // the end of the input, where a secret may have begun
 	done    int    // how much of it has been passed on or masked
 	last    string // the secret whose mark ends the output so far
@@ -36,7 +33,7 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 			continue
 		}
 		if span.From >= w.done || span.Name != w.last {
-			out = append(append(out, text[w.done:max(w.done, span.From)]...), w.standIn(span.Name)...)
+			out = append(append(out, text[w.done:max(w.done, span.From)]...), Mark(span.Name)...)
 		}
 		w.done, w.last = span.To, span.Name
 	}
@@ -49,11 +46,4 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 	}
 	w.pending, w.done = bytes.Clone(text[found.keep:]), w.done-found.keep
 	return out
-}
-
-func (w *Stream) standIn(name string) string {
-	if w.Bare {
-		return name
-	}
-	return Mark(name)
 }

@@ -19,6 +19,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"syscall"
 	"time"
 
@@ -59,8 +60,12 @@ type Ending struct {
 	Reason   api.Reason     `json:"reason"`
 	ExitCode int            `json:"exit_code,omitempty"`
 	Signal   syscall.Signal `json:"signal,omitempty"`
+	Limit    api.Limit      `json:"limit,omitempty"`
 	At       time.Time      `json:"at"`
 }
+
+// Limits are those that an ending can name. A header has the index, so add only at the end.
+var Limits = []api.Limit{"", api.LimitMemory, api.LimitProcesses, api.LimitDisk, api.LimitWorkspace, api.LimitHostDisk}
 
 // State is what a log says about its command.
 type State struct {
@@ -105,7 +110,8 @@ func (h *header) encode() []byte {
 	if e := h.Ending; e.Reason != "" {
 		order.PutUint64(b[32:], uint64(e.At.UnixMicro()))
 		b[40], b[41] = byte(e.ExitCode), byte(e.Signal)
-		copy(b[42:60], e.Reason)
+		copy(b[42:59], e.Reason)
+		b[59] = byte(max(slices.Index(Limits, e.Limit), 0))
 	}
 	order.PutUint32(b[60:], crc32.ChecksumIEEE(b[:60]))
 	return b
@@ -122,12 +128,15 @@ func decodeHeader(b []byte) (header, error) {
 	h.PID = int(order.Uint32(b[12:]))
 	h.Size = int64(order.Uint64(b[16:]))
 	h.Unwritten = int64(order.Uint64(b[24:]))
-	if reason := bytes.TrimRight(b[42:60], "\x00"); len(reason) > 0 {
+	if reason := bytes.TrimRight(b[42:59], "\x00"); len(reason) > 0 {
 		h.Ending = Ending{
 			Reason:   api.Reason(reason),
 			ExitCode: int(b[40]),
 			Signal:   syscall.Signal(b[41]),
 			At:       time.UnixMicro(int64(order.Uint64(b[32:]))).UTC(),
+		}
+		if int(b[59]) < len(Limits) {
+			h.Ending.Limit = Limits[b[59]]
 		}
 	}
 	if h.ring < 2 || h.Size < 0 || h.Size > 1<<60 || h.Unwritten < 0 {

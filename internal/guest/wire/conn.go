@@ -19,7 +19,7 @@ const (
 	maxReplyBytes   = 64 << 10
 	maxRequestBytes = 64 << 20
 	lengthBytes     = 4
-	maxFiles        = 2
+	maxFiles        = 8
 )
 
 // A Conn carries the frames of one call: each is a length, then that many bytes.

@@ -53,6 +53,8 @@ type Request struct {
 	Lease  *Lease  `json:"lease,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	Shutdown bool `json:"shutdown,omitempty"`
+	// Halt kills every process for having passed a limit. The sandbox lives on.
+	Halt api.Limit `json:"halt,omitempty"`
 
 	// Start has the guest get ready. It runs the command only on a second frame,
 	// which comes with the log's descriptor once the command is on record. It
@@ -123,8 +125,9 @@ type Reply struct {
 
 // Attach introduces a server.
 type Attach struct {
-	// Env is the image's environment, which only the first server sends.
-	Env map[string]string `json:"env,omitempty"`
+	// Env is the image's environment, which like Limits only the first server sends.
+	Env    map[string]string `json:"env,omitempty"`
+	Limits *Limits           `json:"limits,omitempty"`
 }
 
 // A Lease claims a spare or moves its deadline.

@@ -24,55 +24,78 @@ type Connection struct {
 	Dialled netip.Addr
 	// Sent and Received count the sandbox's bytes, once it has closed.
 	Sent, Received int64
+	// Cut says that a change of policy has closed it.
+	Cut bool
+}
+
+// judge returns where a connection is going, and whether that is allowed as far as can be told without a lookup.
+func (r *Relay) judge(inside *net.TCPConn) (Destination, bool) {
+	to, err := originalDestination(inside)
+	if err != nil {
+		return Destination{}, false
+	}
+	d := r.names.destination(to)
+	allowed := d.Name != "" && r.keeper.Policy().mayResolve(d) || d.Name == "" && r.permits(d, d.Address)
+	if !allowed {
+		r.keeper.Blocked(d.String(), "")
+	}
+	return d, allowed
 }
 
 // carry serves one connection from its start to its end.
-func (r *Relay) carry(inside *net.TCPConn) {
-	defer reset(inside) // which does nothing after an orderly close
-	to, err := originalDestination(inside)
+func (r *Relay) carry(inside *net.TCPConn, d Destination) {
+	life, cut := context.WithCancelCause(r.life)
+	defer cut(nil)
+	context.AfterFunc(life, func() { duplex.Reset(inside) }) // which does nothing after an orderly close
+	dial := func() (*net.TCPConn, Connection, error) { return r.connect(life, cut, d) }
+	server, c, err := dial()
 	if err != nil {
 		return
 	}
-	c := Connection{Destination: r.names.destination(to)}
-	server, err := r.dial(r.life, c.Destination)
-	if err != nil {
-		return
-	}
-	defer server.Close()
-	remote, _ := server.RemoteAddr().(*net.TCPAddr)
-	c.Dialled = remote.AddrPort().Addr().Unmap()
-	defer r.track(inside, c)()
-	// The policy may have changed during the dial, when a review would not have found the connection.
-	if !r.permits(c.Destination, c.Dialled) || r.keeper.Opened(c) != nil {
-		return
-	}
-	defer context.AfterFunc(r.life, func() {
-		reset(inside)
-		reset(server)
-	})()
-	if intercept := r.keeper.Interceptor(c.Destination); intercept != nil && opensWithTLS(inside, server) {
+	if intercept := r.keeper.Interceptor(d); intercept != nil && opensWithTLS(inside, server) {
 		counted := &countedConn{Conn: inside}
-		intercept(counted, r.redial(c.Destination, server))
+		var used atomic.Bool
+		intercept(counted, func() (net.Conn, error) {
+			if !used.Swap(true) {
+				return server, nil
+			}
+			another, _, err := dial()
+			return another, err
+		})
 		c.Sent, c.Received = counted.read.Load(), counted.written.Load()
 	} else {
 		c.Sent, c.Received = duplex.Join(inside, server)
 	}
+	c.Cut = errors.Is(context.Cause(life), errBlocked)
 	r.keeper.Closed(c)
 }
 
-func (r *Relay) track(inside *net.TCPConn, c Connection) (untrack func()) {
+// connect returns a connection to a destination that is on record, and under review until life ends.
+func (r *Relay) connect(life context.Context, cut context.CancelCauseFunc, d Destination) (*net.TCPConn, Connection, error) {
+	server, err := r.dial(life, d)
+	if err != nil {
+		return nil, Connection{}, err
+	}
+	remote, _ := server.RemoteAddr().(*net.TCPAddr)
+	c := Connection{Destination: d, Dialled: remote.AddrPort().Addr().Unmap()}
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.open[inside] = c
-	return func() {
+	r.open[&c] = cut
+	r.mu.Unlock()
+	context.AfterFunc(life, func() {
+		duplex.Reset(server)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		delete(r.open, inside)
+		delete(r.open, &c)
+	})
+	// The policy may have changed during the dial, when a review would not have found the connection.
+	if !r.permits(d, c.Dialled) {
+		return nil, c, errBlocked
 	}
+	return server, c, r.keeper.Opened(c)
 }
 
 func (r *Relay) permits(d Destination, address netip.Addr) bool {
-	m, err := thisMachine(r.serverPort)
+	m, err := thisMachine(r.serverPorts)
 	return err == nil && m.permits(r.keeper.Policy(), d, address)
 }
 
@@ -80,10 +103,6 @@ var errBlocked = errors.New("the network policy does not allow it")
 
 // dial checks each address between its socket and its connect, so no other can be dialled in its place.
 func (r *Relay) dial(ctx context.Context, d Destination) (*net.TCPConn, error) {
-	if d.Name != "" && !r.keeper.Policy().mayResolve(d) {
-		r.keeper.Blocked(d.String(), "")
-		return nil, errBlocked
-	}
 	var refused atomic.Pointer[netip.Addr]
 	var tried atomic.Bool
 	dialer := net.Dialer{Timeout: dialPatience, Control: func(_, address string, _ syscall.RawConn) error {
@@ -101,24 +120,11 @@ func (r *Relay) dial(ctx context.Context, d Destination) (*net.TCPConn, error) {
 			reason = notGiven(*address)
 		}
 		r.keeper.Blocked(d.String(), reason)
+	} else if err != nil && ctx.Err() == nil {
+		r.keeper.Unreachable(d, err)
 	}
 	server, _ := conn.(*net.TCPConn)
 	return server, err
-}
-
-// redial returns a dialer whose first connection is one that exists.
-func (r *Relay) redial(d Destination, first net.Conn) func(context.Context) (net.Conn, error) {
-	var used atomic.Bool
-	return func(ctx context.Context) (net.Conn, error) {
-		if !used.Swap(true) {
-			return first, nil
-		}
-		conn, err := r.dial(ctx, d)
-		if err != nil {
-			return nil, err
-		}
-		return conn, nil
-	}
 }
 
 // outside returns a destination as this machine knows it.
@@ -131,12 +137,6 @@ func outside(d Destination) Destination {
 
 func notGiven(address netip.Addr) string {
 	return fmt.Sprintf("The name resolves to %s, which is not public. An entry must give that address too, and the server's own port is never reached.", address.Unmap())
-}
-
-// reset closes a connection so that the other end does not take it for complete.
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0) // it may be closed
-	conn.Close()
 }
 
 // opensWithTLS waits until either side speaks, and reports whether the sandbox began a handshake. It consumes nothing.

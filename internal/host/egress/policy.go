@@ -33,12 +33,12 @@ func (p Policy) allows(d Destination, address netip.Addr, public bool) bool {
 // A machine is what the guard must know of this host.
 type machine struct {
 	addresses []netip.Addr
-	// serverPort is that of Sublet's own listener.
-	serverPort uint16
+	// serverPorts are those of Sublet's own listeners.
+	serverPorts []uint16
 }
 
-func thisMachine(serverPort uint16) (machine, error) {
-	m := machine{serverPort: serverPort}
+func thisMachine(serverPorts []uint16) (machine, error) {
+	m := machine{serverPorts: serverPorts}
 	networks, err := net.InterfaceAddrs()
 	for _, network := range networks {
 		if prefix, err := netip.ParsePrefix(network.String()); err == nil {
@@ -54,7 +54,7 @@ func (m machine) permits(p Policy, d Destination, address netip.Addr) bool {
 	carried := carriedAddress(address)
 	own := address.IsLoopback() || slices.Contains(m.addresses, address) || slices.Contains(m.addresses, carried)
 	// The kernel takes an unspecified address for this machine.
-	if address.IsUnspecified() || own && d.Port == m.serverPort {
+	if address.IsUnspecified() || own && slices.Contains(m.serverPorts, d.Port) {
 		return false
 	}
 	return p.allows(d, address, !own && isPublic(address))

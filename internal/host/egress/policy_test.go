@@ -36,7 +36,7 @@ func TestWhatIsPublic(t *testing.T) {
 
 func TestGuard(t *testing.T) {
 	const all = "(all)" // as a sandbox's own list
-	m := machine{addresses: []netip.Addr{netip.MustParseAddr("11.0.0.1")}, serverPort: 7700}
+	m := machine{addresses: []netip.Addr{netip.MustParseAddr("11.0.0.1")}, serverPorts: []uint16{7700}}
 	for _, c := range []struct {
 		project, own, destination, address string
 		want                               bool

@@ -13,8 +13,10 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
@@ -25,9 +27,7 @@ const MaxConnections = 512
 const (
 	keptAs    = "relay"
 	namesFile = "names"
-	// A command may exit as soon as the kernel has taken its bytes. These are how
-	// long its connections then have to be accepted, and to deliver.
-	acceptGrace  = 100 * time.Millisecond
+	// A command may exit as soon as the kernel has taken its bytes. This is how long they then have to be delivered.
 	deliverGrace = 5 * time.Second
 )
 
@@ -39,47 +39,58 @@ type Keeper interface {
 	Blocked(host, reason string)
 	// Crowded hears of a connection that was refused for being past MaxConnections.
 	Crowded()
+	// Unreachable hears of an allowed destination that could not be connected to.
+	Unreachable(Destination, error)
 	// Opened hears of a connection before any byte passes. An error refuses it.
 	Opened(Connection) error
-	// Closed follows each Opened that returned nil.
+	// Closed hears of the end of a sandbox's connection, behind which an interceptor may have opened several.
 	Closed(Connection)
 	// Interceptor returns what is to serve TLS for a destination, or nil to pass the bytes on.
 	Interceptor(Destination) Interceptor
 }
 
 // An Interceptor serves a sandbox's connection until that ends, and dials the real server as it needs.
-type Interceptor func(inside net.Conn, dial func(context.Context) (net.Conn, error))
+type Interceptor func(inside net.Conn, dial func() (net.Conn, error))
 
 // A Relay is the network of one sandbox.
 type Relay struct {
 	keeper      Keeper
-	serverPort  uint16
+	serverPorts []uint16
 	names       *names
-	connections *net.TCPListener
+	connections *os.File // a listener
 	queries     *net.UDPConn
 
-	start   sync.Once
 	life    context.Context
 	cutOff  context.CancelFunc
 	serving sync.WaitGroup
 
+	// accepting is held while connections are taken from the listener and first judged.
+	accepting sync.Mutex
+	places    chan struct{}
+	serves    bool
+
 	mu   sync.Mutex
-	open map[*net.TCPConn]Connection
+	open map[*Connection]context.CancelCauseFunc
 }
 
 // Open gives a sandbox a network, or takes over the one that an earlier server
-// gave it. Call [Relay.Start] next. No connection of it reaches serverPort on this machine.
-func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPort uint16) (*Relay, error) {
+// gave it. Call [Relay.Start] next. No connection of it reaches serverPorts on this machine.
+func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPorts []uint16) (*Relay, error) {
 	sockets, err := socketsOf(ctx, j)
 	if err != nil {
 		return nil, err
 	}
 	defer wire.CloseAll(sockets)
-	r := &Relay{keeper: keeper, serverPort: serverPort, open: map[*net.TCPConn]Connection{}}
+	r := &Relay{keeper: keeper, serverPorts: serverPorts, places: make(chan struct{}, MaxConnections), open: map[*Connection]context.CancelCauseFunc{}}
 	if r.names, err = loadNames(j.Path(namesFile)); err != nil {
 		return nil, err
 	}
-	if r.connections, err = jail.Socket[*net.TCPListener](net.FileListener(sockets[0])); err != nil {
+	listener, err := jail.Socket[*net.TCPListener](net.FileListener(sockets[0]))
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	if r.connections, err = listener.File(); err != nil {
 		return nil, err
 	}
 	if r.queries, err = jail.Socket[*net.UDPConn](net.FilePacketConn(sockets[1])); err != nil {
@@ -91,10 +102,20 @@ func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPort uint16) (
 
 // Start begins to serve, unless it has. Until then, programs wait.
 func (r *Relay) Start() {
-	r.start.Do(func() {
-		r.serving.Go(r.accept)
+	r.accepting.Lock()
+	defer r.accepting.Unlock()
+	if !r.serves {
+		r.serves = true
+		go r.accept()
 		go r.answerQueries()
-	})
+	}
+}
+
+// Diverted reports whether an earlier server has given a sandbox a network, which then needs a relay even while it is off.
+func Diverted(ctx context.Context, j *jail.Jail) bool {
+	kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2)
+	wire.CloseAll(kept.Files)
+	return err == nil
 }
 
 // socketsOf has the guest keep the sockets, since an ordinary user's next server could not make them again.
@@ -119,43 +140,83 @@ func socketsOf(ctx context.Context, j *jail.Jail) ([]*os.File, error) {
 }
 
 func (r *Relay) accept() {
-	defer r.connections.Close()
-	places := make(chan struct{}, MaxConnections)
-	for {
-		inside, err := r.connections.AcceptTCP()
-		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // out of descriptors, until some connection ends
-			continue
-		}
-		select {
-		case places <- struct{}{}:
-			r.serving.Go(func() {
-				defer func() { <-places }()
-				r.carry(inside)
-			})
-		default:
-			r.keeper.Crowded()
-			reset(inside)
-		}
+	if raw, err := r.connections.SyscallConn(); err == nil {
+		_ = raw.Read(func(listener uintptr) bool { // until it is closed
+			r.takeWaiting(int(listener))
+			return false
+		})
 	}
+}
+
+// Settle returns when the keeper has heard of the refusals so far. A command can
+// exit before its connection is accepted, since the kernel has completed it.
+func (r *Relay) Settle() {
+	if raw, err := r.connections.SyscallConn(); err == nil {
+		_ = raw.Control(func(listener uintptr) { r.takeWaiting(int(listener)) })
+	}
+}
+
+func (r *Relay) takeWaiting(listener int) {
+	for more := true; more; {
+		r.accepting.Lock()
+		more = r.serves && r.takeOne(listener)
+		r.accepting.Unlock()
+	}
+}
+
+// takeOne accepts a connection, and reports whether there may be another.
+func (r *Relay) takeOne(listener int) bool {
+	fd, _, err := syscall.Accept4(listener, syscall.SOCK_CLOEXEC)
+	if err != nil {
+		return errors.Is(err, syscall.EINTR) || errors.Is(err, syscall.ECONNABORTED)
+	}
+	file := os.NewFile(uintptr(fd), "connection")
+	inside, err := jail.Socket[*net.TCPConn](net.FileConn(file))
+	if file.Close(); err != nil {
+		return true
+	}
+	d, allowed := r.judge(inside)
+	if !allowed {
+		duplex.Reset(inside)
+		return true
+	}
+	select {
+	case r.places <- struct{}{}:
+		r.serving.Go(func() {
+			defer func() { <-r.places }()
+			r.carry(inside, d)
+		})
+	default:
+		r.keeper.Crowded()
+		duplex.Reset(inside)
+	}
+	return true
+}
+
+// stopAccepting leaves later connections to the next relay.
+func (r *Relay) stopAccepting() {
+	r.accepting.Lock()
+	r.serves = false
+	r.accepting.Unlock()
+	r.connections.Close()
+	r.queries.Close()
 }
 
 // Review cuts the connections that the policy no longer allows.
 func (r *Relay) Review() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for inside, c := range r.open {
+	for c, cut := range r.open {
 		if !r.permits(c.Destination, c.Dialled) {
-			reset(inside)
+			cut(errBlocked)
 		}
 	}
 }
 
 // Drain closes the relay of a sandbox that has ended, once what its commands sent has been delivered.
 func (r *Relay) Drain() {
-	_ = r.connections.SetDeadline(time.Now().Add(acceptGrace)) // it may be closed
+	r.Settle()
+	r.stopAccepting()
 	defer time.AfterFunc(deliverGrace, r.cutOff).Stop()
 	r.serving.Wait()
 	r.Close()
@@ -163,8 +224,7 @@ func (r *Relay) Drain() {
 
 // Close cuts every connection, and returns when the keeper has heard of that. New ones wait for the next relay.
 func (r *Relay) Close() {
-	r.connections.Close()
-	r.queries.Close()
+	r.stopAccepting()
 	r.cutOff()
 	r.serving.Wait()
 }

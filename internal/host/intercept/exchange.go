@@ -16,8 +16,8 @@ import (
 type exchange struct {
 	credentials []Credential
 	transport   http.RoundTripper
-	// values finds what must not come back. Each is named by what takes its place.
-	values *mask.Set
+	// sieve knows what must not come back. Each text gets a copy.
+	sieve sieve
 }
 
 func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -42,6 +42,7 @@ func (x *exchange) swapIn(header http.Header) {
 	var secrets []mask.Secret
 	for _, c := range x.credentials {
 		pairs, secrets = append(pairs, c.Placeholder, c.Value), append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value)})
+		x.sieve.unusual += c.Value
 	}
 	swap := strings.NewReplacer(pairs...).Replace
 	for _, lines := range header {
@@ -59,7 +60,7 @@ func (x *exchange) swapIn(header http.Header) {
 			}
 		}
 	}
-	x.values = mask.NewSet(secrets)
+	x.sieve.values = mask.NewSet(secrets)
 }
 
 // askForReadable asks for a reply in which a value can be found.
@@ -73,8 +74,11 @@ func askForReadable(header http.Header) {
 }
 
 func (x *exchange) hide(text string) string {
-	stream := mask.Stream{Bare: true}
-	return string(stream.Write(x.values, []byte(text))) + string(stream.Flush(x.values))
+	if x.sieve.values == nil {
+		return text
+	}
+	fresh := x.sieve
+	return string(fresh.pass([]byte(text), true))
 }
 
 func (x *exchange) hideIn(header http.Header) {
@@ -92,16 +96,19 @@ func (x *exchange) hideIn(header http.Header) {
 }
 
 func (x *exchange) swapOut(reply *http.Response) (err error) {
-	if x.values == nil {
+	if x.sieve.values == nil {
 		return nil
 	}
 	x.hideIn(reply.Header)
 	x.hideIn(reply.Trailer)
 	if conn, upgraded := reply.Body.(io.ReadWriteCloser); upgraded {
-		reply.Status, reply.Body = "", &watchedStream{ReadWriteCloser: conn, values: x.values}
+		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {
+			return errors.New("only a WebSocket can be checked for secrets, and no other upgrade")
+		}
+		reply.Status, reply.Body = "", &watchedSocket{ReadWriteCloser: conn, values: x.sieve.values}
 		return nil
 	}
-	body := &swappedBody{Closer: reply.Body, source: reply.Body, exchange: x, reply: reply, stream: mask.Stream{Bare: true}}
+	body := &sievedBody{Closer: reply.Body, source: reply.Body, sieve: x.sieve, atEnd: func() { x.hideIn(reply.Trailer) }}
 	if reply.Body = body; reply.ContentLength == 0 || reply.Request.Method == http.MethodHead || reply.StatusCode == http.StatusNotModified {
 		return nil
 	}
@@ -116,49 +123,4 @@ func (x *exchange) swapOut(reply *http.Response) (err error) {
 	reply.Header.Del("Content-Length")
 	reply.ContentLength = -1
 	return err
-}
-
-// A swappedBody holds back only what may be the start of a value.
-type swappedBody struct {
-	io.Closer
-	source   io.Reader
-	exchange *exchange
-	reply    *http.Response
-	stream   mask.Stream
-	ready    []byte
-	err      error
-}
-
-func (b *swappedBody) Read(p []byte) (int, error) {
-	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
-		var n int
-		n, b.err = b.source.Read(p)
-		b.ready = append(b.ready, b.stream.Write(b.exchange.values, p[:n])...)
-		if errors.Is(b.err, io.EOF) {
-			b.ready = append(b.ready, b.stream.Flush(b.exchange.values)...)
-			b.exchange.hideIn(b.reply.Trailer)
-		}
-	}
-	n := copy(p, b.ready)
-	if b.ready = b.ready[n:]; len(b.ready) > 0 {
-		return n, nil
-	}
-	return n, b.err
-}
-
-// A watchedStream is an upgraded connection, such as a WebSocket. Its frames state
-// their lengths, so a value cannot be replaced: the connection is cut instead.
-type watchedStream struct {
-	io.ReadWriteCloser
-	values *mask.Set
-	recent []byte
-}
-
-func (s *watchedStream) Read(p []byte) (int, error) {
-	n, err := s.ReadWriteCloser.Read(p)
-	if s.recent = append(s.recent, p[:n]...); len(s.values.Find(s.recent)) > 0 {
-		return 0, errors.New("the server sent a secret back")
-	}
-	s.recent = s.recent[max(0, len(s.recent)-s.values.Reach()):]
-	return n, err
 }

@@ -8,6 +8,7 @@ package intercept
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log"
@@ -54,9 +55,9 @@ type session struct {
 
 // For returns what serves a connection to a destination.
 func (p *Proxy) For(to egress.Destination) egress.Interceptor {
-	return func(inside net.Conn, dial func(context.Context) (net.Conn, error)) {
+	return func(inside net.Conn, dial func() (net.Conn, error)) {
 		s := &session{Proxy: p, to: to, silent: log.New(io.Discard, "", 0), transport: &http.Transport{
-			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+			DialContext:       func(context.Context, string, string) (net.Conn, error) { return dial() },
 			ForceAttemptHTTP2: true, DisableCompression: true, MaxConnsPerHost: maxServerConnections,
 			TLSHandshakeTimeout: patience, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute,
 			MaxResponseHeaderBytes: maxHeaderBytes, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
@@ -103,6 +104,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "sublet: the server cannot read its secrets; its log tells the operator why", http.StatusBadGateway)
 		return
 	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // a server may answer before it has read all
 	x := &exchange{credentials: credentials, transport: s.transport}
 	(&httputil.ReverseProxy{
 		Transport: x, ErrorLog: s.silent,
@@ -110,7 +112,11 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", s.to.String(), p.In.URL.RawQuery
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			http.Error(w, "sublet: no answer from "+s.to.String()+": "+x.hide(err.Error()), http.StatusBadGateway)
+			message := "sublet: no answer from " + s.to.String() + ": " + x.hide(err.Error())
+			if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+				message += "; an operator can start the server with SSL_CERT_FILE naming that authority"
+			}
+			http.Error(w, message, http.StatusBadGateway)
 		},
 	}).ServeHTTP(w, r)
 }

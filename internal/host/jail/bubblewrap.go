@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
@@ -45,10 +44,12 @@ var rootCapabilities = []string{
 
 const (
 	filterFD          = wire.ListenerFD + 1
-	sharedMemoryBytes = 256 << 20
+	maxSharedMemoryMB = 1024
 )
 
-func bubblewrapArgs(owner ids.Range) []string {
+func bubblewrapArgs(spec Spec) []string {
+	// Files there stay in memory when their processes are killed, so they must leave room for a command to delete them.
+	sharedMemoryBytes := min(spec.MemoryMB/2, maxSharedMemoryMB) << 20
 	args := []string{
 		"bwrap",
 		"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
@@ -63,7 +64,7 @@ func bubblewrapArgs(owner ids.Range) []string {
 		"--as-pid-1",
 		"--cap-drop", "ALL",
 	}
-	if owner.Single() {
+	if spec.IDs.Single() {
 		id := strconv.Itoa(wire.UserID)
 		args = append(args, "--unshare-user", "--uid", id, "--gid", id)
 	} else {
@@ -76,7 +77,8 @@ func bubblewrapArgs(owner ids.Range) []string {
 }
 
 // startBubblewrap runs the guest on the mounts of the calling thread.
-func (l *Launcher) startBubblewrap(owner ids.Range, socket, stderr *os.File) (*os.Process, error) {
+func (j *Jail) startBubblewrap(spec Spec, socket, stderr *os.File) (*os.Process, error) {
+	l, owner := j.launcher, spec.IDs
 	filter, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -94,7 +96,13 @@ func (l *Launcher) startBubblewrap(owner ids.Range, socket, stderr *os.File) (*o
 		attributes = owner.NewNamespace()
 	}
 	attributes.Setsid = true // out of reach of the server's terminal
-	process, err := os.StartProcess(l.bwrap, bubblewrapArgs(owner), &os.ProcAttr{
+	if group, err := j.group.Birthplace(); err != nil {
+		return nil, err
+	} else if group != nil {
+		defer group.Close()
+		attributes.UseCgroupFD, attributes.CgroupFD = true, int(group.Fd())
+	}
+	process, err := os.StartProcess(l.bwrap, bubblewrapArgs(spec), &os.ProcAttr{
 		Dir: "/",
 		// The guest waits far more than it computes, and each idle processor costs memory.
 		Env:   []string{"GOMAXPROCS=2"},

@@ -4,7 +4,7 @@
 // Make a [Launcher] first. A [Jail] that it starts does not depend on this
 // process: it lives on if the server dies, and [Launcher.AdoptAll] finds it again.
 // Nothing is mounted in the host's namespace, so ending a jail is only killing
-// its guest and deleting its folder.
+// its guest and deleting its cgroup and its folder.
 package jail
 
 import (
@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/cgroup"
 )
 
 // The files in a jail's folder.
@@ -29,6 +30,8 @@ const (
 	stderrFile  = "guest.log"
 	imageLink   = "image"
 	scratchArea = "scratch"
+	volumeFile  = "scratch.ext4"
+	groupFile   = "cgroup.json"
 )
 
 // A Jail is one running sandbox.
@@ -36,14 +39,16 @@ type Jail struct {
 	// Name is that of its folder, by which a later server adopts it.
 	Name string
 
-	launcher *Launcher
-	bwrap    *os.Process // nil if an earlier server started it
-	guest    *os.File    // a pidfd; nil until the guest has answered
-	guestUID int
-	lifeline *wire.Conn
-	idle     atomic.Pointer[wire.Conn]
-	tunnels  atomic.Int32
-	gone     chan struct{}
+	launcher           *Launcher
+	bwrap              *os.Process // nil if an earlier server started it
+	guest              *os.File    // a pidfd; nil until the guest has answered
+	guestPID, guestUID int
+	group              cgroup.Group
+	hasVolume          bool
+	lifeline           *wire.Conn
+	idle               atomic.Pointer[wire.Conn]
+	tunnels            atomic.Int32
+	gone               chan struct{}
 }
 
 // Gone returns a channel that is closed when the guest has exited.
@@ -66,8 +71,8 @@ func (j *Jail) Adopted() bool { return j.bwrap == nil }
 func (j *Jail) Path(file string) string { return filepath.Join(j.launcher.folder, j.Name, file) }
 
 // attach greets the guest and keeps the connection, whose end tells of its death.
-func (j *Jail) attach(ctx context.Context, env map[string]string) error {
-	conn, err := j.Open(wire.Request{Attach: &wire.Attach{Env: env}})
+func (j *Jail) attach(ctx context.Context, greeting wire.Request) error {
+	conn, err := j.Open(greeting)
 	if err != nil {
 		return err
 	}
@@ -111,7 +116,7 @@ func (j *Jail) findGuest() error {
 	if err != nil {
 		return err
 	}
-	j.guest, j.guestUID = os.NewFile(uintptr(fd), "guest"), int(peer.Uid)
+	j.guest, j.guestPID, j.guestUID = os.NewFile(uintptr(fd), "guest"), int(peer.Pid), int(peer.Uid)
 	return nil
 }
 
@@ -127,6 +132,7 @@ func (j *Jail) Shutdown() {
 
 // Destroy kills the sandbox, waits until it is gone, and deletes its files.
 func (j *Jail) Destroy() error {
+	j.abandonVolume()
 	err := j.kill()
 	if j.lifeline != nil {
 		j.lifeline.Close()
@@ -144,7 +150,20 @@ func (j *Jail) Destroy() error {
 	if j.guest != nil {
 		j.guest.Close()
 	}
-	return errors.Join(err, os.RemoveAll(j.Path("")))
+	if err = errors.Join(err, j.removeGroup()); err != nil {
+		return err // and the folder stays, so that the next server tries again
+	}
+	return os.RemoveAll(j.Path(""))
+}
+
+// removeGroup waits a little for processes that are not ours to wait for, such as an earlier server's bubblewrap.
+func (j *Jail) removeGroup() error {
+	for pause := time.Millisecond; ; pause *= 2 {
+		if err := j.launcher.cgroups.Remove(j.group); !errors.Is(err, unix.EBUSY) || pause > 10*time.Second {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // kill returns when the guest is gone, and with it every process in its namespace.

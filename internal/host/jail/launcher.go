@@ -15,6 +15,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/cgroup"
+	"github.com/sublet-sh/sublet/internal/host/disk"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
@@ -23,12 +27,17 @@ import (
 type Spec struct {
 	Image *image.Image
 	IDs   ids.Range
+	api.Resources
+	// Volume makes DiskMB a hard limit.
+	Volume bool
 }
 
 // A Launcher starts and adopts the jails of one state folder.
 type Launcher struct {
 	bwrap      string
 	filter     []byte
+	cgroups    *cgroup.Tree
+	volumes    disk.Formatter
 	folder     string // has a folder for each jail
 	folderFile *os.File
 	stage      string // empty; each launch mounts over it in its own namespace
@@ -41,8 +50,8 @@ type Launcher struct {
 var ErrNoExec = errors.New("programs in the state folder cannot be run")
 
 // NewLauncher prepares to run jails below the state folder.
-func NewLauncher(state string) (*Launcher, error) {
-	l := &Launcher{folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[ids.Range]*os.File{}}
+func NewLauncher(state string, cgroups *cgroup.Tree) (*Launcher, error) {
+	l := &Launcher{cgroups: cgroups, folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[ids.Range]*os.File{}}
 	var err error
 	if l.bwrap, _, err = FindBubblewrap(); err != nil {
 		return nil, err
@@ -57,8 +66,8 @@ func NewLauncher(state string) (*Launcher, error) {
 	if err := errors.Join(os.MkdirAll(l.folder, 0o700), os.MkdirAll(l.stage, 0o700)); err != nil {
 		return nil, err
 	}
-	var disk unix.Statfs_t
-	if unix.Statfs(l.folder, &disk) == nil && disk.Flags&unix.ST_NOEXEC != 0 {
+	var system unix.Statfs_t
+	if unix.Statfs(l.folder, &system) == nil && system.Flags&unix.ST_NOEXEC != 0 {
 		return nil, ErrNoExec
 	}
 	l.folderFile, err = os.Open(l.folder)
@@ -75,7 +84,7 @@ func (l *Launcher) Launch(ctx context.Context, spec Spec) (*Jail, error) {
 	j := l.jail(strings.ToLower(rand.Text()[:16]))
 	err := j.start(spec)
 	if err == nil {
-		if err = j.attach(ctx, spec.Image.Env); err != nil {
+		if err = j.introduce(ctx, spec); err != nil {
 			err = &StartError{Output: strings.TrimSpace(j.LastWords()), cause: err}
 		}
 	}
@@ -102,6 +111,9 @@ func (j *Jail) start(spec Spec) error {
 	if err := errors.Join(os.Mkdir(j.Path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.Path(imageLink))); err != nil {
 		return err
 	}
+	if err := j.createGroup(spec.Resources); err != nil {
+		return err
+	}
 	socket, err := j.listen()
 	if err != nil {
 		return err
@@ -114,7 +126,7 @@ func (j *Jail) start(spec Spec) error {
 	defer stderr.Close()
 	return onThrowawayThread(func() (err error) {
 		if err = j.mount(spec); err == nil {
-			j.bwrap, err = j.launcher.startBubblewrap(spec.IDs, socket, stderr)
+			j.bwrap, err = j.startBubblewrap(spec, socket, stderr)
 		}
 		return err
 	})
@@ -143,7 +155,7 @@ func (l *Launcher) AdoptAll(ctx context.Context) (map[string]*Jail, error) {
 		j := l.jail(entry.Name())
 		jails[j.Name] = j
 		greetings.Go(func() {
-			if j.attach(ctx, nil) != nil {
+			if j.recallLimits(); j.attach(ctx, wire.Request{Attach: &wire.Attach{}}) != nil {
 				_ = j.findGuest() // so that a stalled one can be killed
 				close(j.gone)
 			}

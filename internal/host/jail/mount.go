@@ -37,6 +37,11 @@ func (j *Jail) mount(spec Spec) error {
 	if err := os.Mkdir(j.Path(scratchArea), 0o700); err != nil {
 		return err
 	}
+	if j.hasVolume = spec.Volume; spec.Volume {
+		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, j.Path(scratchArea)); err != nil {
+			return fmt.Errorf("%w: %w", ErrVolume, err)
+		}
+	}
 	scratch, err := os.Open(j.Path(scratchArea))
 	if err != nil {
 		return err

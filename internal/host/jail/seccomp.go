@@ -14,7 +14,7 @@ const (
 	argumentsOffset    = 16
 )
 
-var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+var loadCall = bpf.LoadAbsolute{Off: callOffset, Size: 4}
 
 func refuse(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
@@ -29,7 +29,7 @@ func assembleFilter() ([]byte, error) {
 	return binary.Append(nil, binary.NativeEndian, raw)
 }
 
-// compile turns rules, at most one for each call, into a program.
+// compile turns rules into a program. The first that matches decides.
 func compile(rules []rule) []bpf.Instruction {
 	program := []bpf.Instruction{
 		// Another architecture numbers its calls differently, so no rule would hold.
@@ -37,7 +37,7 @@ func compile(rules []rule) []bpf.Instruction {
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: nativeArchitecture, SkipTrue: 1},
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
 		// This also covers x32, whose calls have a high bit set.
-		bpf.LoadAbsolute{Off: callOffset, Size: 4},
+		loadCall,
 		bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: newestCall, SkipFalse: 1},
 		refuse(unix.ENOSYS),
 	}
@@ -46,24 +46,26 @@ func compile(rules []rule) []bpf.Instruction {
 		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: r.call, SkipFalse: uint8(len(verdict))})
 		program = append(program, verdict...)
 	}
-	return append(program, allow)
+	return append(program, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW})
 }
 
-// verdict returns instructions that decide on the rule's call. Every path through them returns.
+// verdict returns instructions that refuse the rule's call, or go on to the next rule.
 func (r rule) verdict() []bpf.Instruction {
-	condition, values := bpf.JumpEqual, r.oneOf
-	onMatch, otherwise := refuse(r.errno), bpf.Instruction(allow)
-	switch {
-	case r.anyBit != 0:
-		condition, values = bpf.JumpBitsSet, []uint32{r.anyBit}
-	case r.noneOf != nil:
-		values, onMatch, otherwise = r.noneOf, otherwise, onMatch
-	case r.oneOf == nil:
-		return []bpf.Instruction{onMatch}
+	if r.anyBit == 0 && r.oneOf == nil && r.noneOf == nil {
+		return []bpf.Instruction{refuse(r.errno)}
 	}
 	verdict := []bpf.Instruction{bpf.LoadAbsolute{Off: uint32(argumentsOffset + 8*r.argument), Size: 4}}
-	for _, value := range values {
-		verdict = append(verdict, bpf.JumpIf{Cond: condition, Val: value, SkipFalse: 1}, onMatch)
+	if r.anyBit != 0 {
+		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: r.anyBit, SkipFalse: 1}, refuse(r.errno))
 	}
-	return append(verdict, otherwise)
+	for _, value := range r.oneOf {
+		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: 1}, refuse(r.errno))
+	}
+	for i, value := range r.noneOf {
+		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(r.noneOf) - i)})
+	}
+	if r.noneOf != nil {
+		verdict = append(verdict, refuse(r.errno))
+	}
+	return append(verdict, loadCall)
 }

@@ -27,10 +27,14 @@ func policy() []rule {
 		// A new user namespace would hand out every capability again.
 		{call: unix.SYS_CLONE, errno: unix.EPERM, anyBit: namespaceFlags},
 		{call: unix.SYS_UNSHARE, errno: unix.EPERM, anyBit: namespaceFlags | unix.CLONE_NEWTIME},
-		// Typing into a terminal on behalf of its user.
-		{call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1, oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX}},
+		// Typing into a terminal on behalf of its user, and giving one another discipline, which loads a module.
+		{call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1, oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD}},
 		// Some families, such as vsock, are not confined by a network namespace.
 		{call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}},
+		// Any other protocol, such as SCTP or netfilter's netlink, is code that the kernel would load for the asking.
+		{call: unix.SYS_SOCKET, errno: unix.EPROTONOSUPPORT, argument: 2, noneOf: []uint32{
+			0, unix.IPPROTO_ICMP, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMPV6, unix.NETLINK_SOCK_DIAG, unix.NETLINK_KOBJECT_UEVENT,
+		}},
 		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
 	}
 	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
@@ -47,12 +51,13 @@ var forbidden = []uint32{
 	// Namespaces and mounts.
 	unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT,
 	unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_MOUNT_SETATTR,
-	unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_FANOTIFY_INIT,
+	unix.SYS_STATMOUNT, unix.SYS_LISTMOUNT, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_FANOTIFY_INIT,
 	// Keyrings, which sandboxes on the same host ids would share.
 	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
 	// The usual tools of kernel exploits.
 	unix.SYS_BPF, unix.SYS_USERFAULTFD, unix.SYS_PERF_EVENT_OPEN,
 	// The machine itself.
+	unix.SYS_MOVE_PAGES, unix.SYS_MIGRATE_PAGES,
 	unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
 	unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_SYSLOG, unix.SYS_VHANGUP,
 	unix.SYS_SETTIMEOFDAY, unix.SYS_CLOCK_SETTIME,

@@ -20,6 +20,8 @@ const (
 	courtesy = 8 * time.Millisecond
 	// idleAfter is how long a specification may go unused before it gives up its spares.
 	idleAfter = 5 * time.Minute
+	// maxShelves bounds the specifications that have spares, since callers can make up new ones.
+	maxShelves = 64
 )
 
 // A Pool hands out sandboxes. It is safe for concurrent use.
@@ -57,8 +59,9 @@ func New(launcher *jail.Launcher, size int) *Pool {
 }
 
 // Take returns a sandbox in which nothing has run. Pass it to [Pool.Discard] afterwards.
-func (p *Pool) Take(ctx context.Context, spec jail.Spec) (*jail.Jail, error) {
-	for spare := p.pop(spec); spare != nil; spare = p.pop(spec) {
+// A specification gets spares at its second use, or at its first if it is a project's standard one.
+func (p *Pool) Take(ctx context.Context, spec jail.Spec, standard bool) (*jail.Jail, error) {
+	for spare := p.pop(spec, standard); spare != nil; spare = p.pop(spec, standard) {
 		if spare.Alive() {
 			return spare, nil
 		}
@@ -76,10 +79,17 @@ func (p *Pool) Warm(spec jail.Spec) {
 	p.refill(spec, s)
 }
 
-func (p *Pool) pop(spec jail.Spec) (spare *jail.Jail) {
+func (p *Pool) pop(spec jail.Spec, standard bool) (spare *jail.Jail) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	known := p.shelves[spec] != nil
+	if !known && len(p.shelves) >= maxShelves {
+		return nil
+	}
 	s := p.use(spec)
+	if !known && !standard {
+		return nil // limits that are asked for only once are not worth spares
+	}
 	if last := len(s.spares) - 1; last >= 0 {
 		spare, s.spares = s.spares[last], s.spares[:last]
 	}
@@ -92,7 +102,7 @@ func (p *Pool) use(spec jail.Spec) *shelf {
 	s := p.shelves[spec]
 	if s == nil {
 		s = &shelf{}
-		s.idle = time.AfterFunc(idleAfter, func() { p.shrink(s) })
+		s.idle = time.AfterFunc(idleAfter, func() { p.shrink(spec, s) })
 		p.shelves[spec] = s
 	}
 	if !p.closed {
@@ -132,7 +142,7 @@ func (p *Pool) addSpare(spec jail.Spec, s *shelf) bool {
 	return s.filling
 }
 
-func (p *Pool) shrink(s *shelf) {
+func (p *Pool) shrink(spec jail.Spec, s *shelf) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s.want = min(s.want, s.least); p.closed {
@@ -141,6 +151,9 @@ func (p *Pool) shrink(s *shelf) {
 	for len(s.spares) > s.want {
 		p.Discard(s.spares[0])
 		s.spares = s.spares[1:]
+	}
+	if s.want == 0 && p.shelves[spec] == s {
+		delete(p.shelves, spec)
 	}
 }
 
@@ -192,9 +205,9 @@ func (p *Pool) Close() {
 	shelves := p.shelves
 	p.shelves = map[jail.Spec]*shelf{}
 	p.mu.Unlock()
-	for _, s := range shelves {
+	for spec, s := range shelves {
 		s.idle.Stop()
-		p.shrink(s)
+		p.shrink(spec, s)
 	}
 	p.background.Wait()
 }

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
@@ -42,8 +40,8 @@ type Command struct {
 // A run is one command on its way. Only the goroutine in Run changes it.
 type run struct {
 	hangUp  context.CancelFunc
-	session *ssh.Session // nil until the command has started
-	cause   api.Reason   // why we are ending it
+	session *session   // nil until the command has started
+	cause   api.Reason // why we are ending it
 	sent    syscall.Signal
 }
 
@@ -52,14 +50,15 @@ type run struct {
 func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (outlog.Ending, error) {
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
-	started, ended := make(chan *ssh.Session), make(chan error)
+	started, exited, failed := make(chan *session), make(chan outlog.Ending), make(chan error)
 	go func() {
 		session, err := c.start(ctx, stdout, stderr)
-		if err == nil {
-			started <- session
-			err = session.Wait()
+		if err != nil {
+			failed <- err
+			return
 		}
-		ended <- err
+		started <- session
+		exited <- session.awaitExit()
 	}()
 	r, deadline := &run{hangUp: hangUp}, time.After(c.Timeout)
 	for {
@@ -72,15 +71,21 @@ func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (o
 				r.end(api.ReasonKilled)
 			} else {
 				r.sent = signal
-				go send(r.session, signal)
+				go r.session.signal(signal)
 			}
-		case err := <-ended:
-			return r.ending(err)
+		case ending := <-exited:
+			r.session.finish(hangUp)
+			return r.explain(ending), nil
+		case err := <-failed:
+			if r.cause != "" {
+				return outlog.Ending{Reason: r.cause}, nil
+			}
+			return outlog.Ending{}, err
 		}
 	}
 }
 
-func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*ssh.Session, error) {
+func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*session, error) {
 	conn, err := (&net.Dialer{Timeout: loginPatience}).DialContext(ctx, "tcp", c.Address)
 	if err != nil {
 		return nil, api.Errorf(api.Unavailable, "cannot reach the host: %v; try again, or have an operator check its address", err)
@@ -95,11 +100,7 @@ func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*ssh.Sess
 	} else if err != nil {
 		return nil, api.Errorf(api.Unavailable, "cannot log in to the host: %.500v; an operator must check its user, host key and secret", err)
 	}
-	session, err := ssh.NewClient(secured, channels, requests).NewSession()
-	if err == nil {
-		session.Stdout, session.Stderr = stdout, stderr
-		err = session.Start(c.Script)
-	}
+	session, err := startSession(ssh.NewClient(secured, channels, requests), c.Script, stdout, stderr)
 	if err != nil {
 		return nil, api.Errorf(api.Unavailable, "the host took the login but not the command; an operator must check that its user may run commands")
 	}
@@ -123,33 +124,18 @@ func (r *run) end(cause api.Reason) {
 		return
 	}
 	session := r.session
-	go send(session, syscall.SIGTERM)
-	time.AfterFunc(wire.KillGrace, func() { send(session, syscall.SIGKILL) })
+	go session.signal(syscall.SIGTERM)
+	time.AfterFunc(wire.KillGrace, func() { session.signal(syscall.SIGKILL) })
 	time.AfterFunc(wire.KillGrace+hangUpAfter, r.hangUp)
 }
 
-// send can block on a host that has stalled.
-func send(session *ssh.Session, signal syscall.Signal) {
-	_ = session.Signal(ssh.Signal(strings.TrimPrefix(unix.SignalName(signal), "SIG"))) // the command may be over
-}
-
-func (r *run) ending(err error) (outlog.Ending, error) {
-	exit, told := errors.AsType[*ssh.ExitError](err)
-	switch {
-	case r.cause != "":
-		return outlog.Ending{Reason: r.cause}, nil
-	case r.session == nil:
-		return outlog.Ending{}, err
-	case err == nil:
-		return outlog.Ending{Reason: api.ReasonExited}, nil
-	case !told:
-		return outlog.Ending{Reason: api.ReasonLost}, nil
-	case exit.Signal() == "":
-		return outlog.Ending{Reason: api.ReasonExited, ExitCode: exit.ExitStatus() & 0xff}, nil
+// explain puts our own part in a command's end before what the host says.
+func (r *run) explain(ending outlog.Ending) outlog.Ending {
+	if r.cause != "" {
+		return outlog.Ending{Reason: r.cause}
 	}
-	ending := outlog.Ending{Reason: api.ReasonSignaled, Signal: unix.SignalNum("SIG" + exit.Signal())}
 	if r.sent != 0 && ending.Signal == r.sent {
 		ending.Reason = api.ReasonKilled
 	}
-	return ending, nil
+	return ending
 }

@@ -1,0 +1,33 @@
+package api
+
+// Resources are what one sandbox may use. In a request, those left out are the server's defaults.
+type Resources struct {
+	CPUCount     int `json:"cpu_count,omitempty" min:"1" max:"4096" jsonschema:"Processors' worth of time that its commands get. Default: see limits in executor_sandbox."`
+	MemoryMB     int `json:"memory_mb,omitempty" min:"32" max:"16777216" jsonschema:"Memory for its commands together, in MiB. Default: see limits in executor_sandbox."`
+	DiskMB       int `json:"disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"Disk for all its files outside a workspace, in MiB. Default: see limits in executor_sandbox."`
+	MaxProcesses int `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"Processes and threads that it may have at once. Default: see limits in executor_sandbox."`
+}
+
+// A Limit names one of the [Resources].
+type Limit string
+
+// The limits.
+const (
+	LimitCPU       Limit = "cpu_count"
+	LimitMemory    Limit = "memory_mb"
+	LimitDisk      Limit = "disk_mb"
+	LimitProcesses Limit = "max_processes"
+	// LimitWorkspace is the project's limit on the size of each workspace.
+	LimitWorkspace Limit = "workspace_mb"
+	// LimitHostDisk is the floor of free disk that the server keeps.
+	LimitHostDisk Limit = "host_disk"
+)
+
+// Usage is what a sandbox uses. A figure is absent where the server cannot measure it.
+type Usage struct {
+	CPUSeconds      *float64 `json:"cpu_seconds,omitempty" jsonschema:"Processor time that its commands have used."`
+	MemoryBytes     *int64   `json:"memory_bytes,omitempty" jsonschema:"Memory in use, without the cached files that can be dropped."`
+	PeakMemoryBytes *int64   `json:"peak_memory_bytes,omitempty" jsonschema:"The most memory that it has had, with cached files."`
+	DiskBytes       *int64   `json:"disk_bytes,omitempty" jsonschema:"Disk that its files outside a workspace take."`
+	Processes       *int64   `json:"processes,omitempty" jsonschema:"Processes and threads."`
+}

@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
+)
+
+// Every probe here is bounded, so that it is harmless if its limit fails.
+
+// fill returns a command that holds so many MiB in memory.
+func fill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1", mb) }
+
+// eachLimited runs a test in a sandbox with the given resources, in each mode that enforces the limit.
+// In the others it checks that they are refused.
+func eachLimited(t *testing.T, limit api.Limit, r api.Resources, test func(*testing.T, box)) {
+	eachServer(t, func(t *testing.T, s *server) {
+		if slices.Contains(s.rent(t, api.CreateSandboxRequest{}).sandbox.Enforced, limit) {
+			test(t, s.rent(t, api.CreateSandboxRequest{Resources: r}))
+			return
+		}
+		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{Resources: r})), api.Unsupported, string(limit), "sublet doctor")
+		testenv.Need(t, s.mode == asSubordinate || s.mode == asSingle, "a cgroup that the server can write to")
+	})
+}
+
+func TestCommandThatFillsMemoryIsKilledAndTheSandboxLivesOn(t *testing.T) {
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 128}, func(t *testing.T, b box) {
+		bystander := b.startWithStdin(t, "cat")
+		outOfMemory := api.Outcome{Reason: api.ReasonOutOfMemory, LimitReached: api.LimitMemory}
+		equal(t, "one program", b.exec(t, fill(400)).Outcome, outOfMemory)
+		result := b.exec(t, "echo before; "+fill(400))
+		equal(t, "the last of a script", result.Outcome, outOfMemory)
+		equal(t, "its output", result.Stdout, "before\n")
+		equal(t, "a script that goes on", b.exec(t, fill(400)+"; true").Outcome, api.Outcome{Reason: api.ReasonExited, ExitCode: new(0), LimitReached: api.LimitMemory})
+		equal(t, "within the limit", b.exec(t, fill(32)).Outcome, exited(0))
+		equal(t, "a bystander", bystander.output(t, api.OutputQuery{}).Running, true)
+		equal(t, "a job", b.job(t, api.RunJobRequest{Command: fill(400), Resources: api.Resources{MemoryMB: 128}}).Outcome, outOfMemory)
+	})
+}
+
+func TestFullSharedMemoryLeavesRoomToEmptyIt(t *testing.T) {
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 64}, func(t *testing.T, b box) {
+		contains(t, b.exec(t, "head -c 200M /dev/zero >/dev/shm/big").Stderr, "No space left")
+		equal(t, "with memory full too", b.exec(t, fill(200)).Reason, api.ReasonOutOfMemory)
+		equal(t, "afterwards", b.sh(t, "rm /dev/shm/big; echo ok"), "ok\n")
+	})
+}
+
+func TestProcessorsAreSharedOut(t *testing.T) {
+	eachLimited(t, api.LimitCPU, api.Resources{CPUCount: 1}, func(t *testing.T, b box) {
+		var elapsed, user, system float64
+		times := b.sh(t, `TIMEFORMAT='%R %U %S'; { time { for i in 1 2 3 4; do timeout 2 sh -c 'while :; do :; done' & done; wait; }; } 2>&1`)
+		must(fmt.Sscan(times, &elapsed, &user, &system))(t)
+		// A busy machine can only make it use less.
+		if user+system > 1.15*elapsed {
+			t.Errorf("one processor gave %.2f s of work in %.2f s", user+system, elapsed)
+		}
+		if reported := *b.usage(t).CPUSeconds; reported < 0.8*(user+system) || reported > user+system+1 {
+			t.Errorf("usage says %.2f s, and the shell %.2f s", reported, user+system)
+		}
+	})
+}
+
+func TestForkBombStopsAtItsLimit(t *testing.T) {
+	eachLimited(t, api.LimitProcesses, api.Resources{MaxProcesses: 40}, func(t *testing.T, b box) {
+		// Bash tries a refused fork again for 15 s, and dash gives up.
+		result := b.exec(t, `sh -c 'for i in $(seq 300); do sleep 600 >/dev/null 2>&1 & echo $i; done'`)
+		if started := strings.Count(result.Stdout, "\n"); started < 20 || started > 40 {
+			t.Errorf("%d processes started", started)
+		}
+		if b.usage(t).Processes != nil {
+			equal(t, "the limit", result.LimitReached, api.LimitProcesses)
+		}
+		equal(t, "a neighbour", b.job(t, command("for i in $(seq 60); do sleep 1 & done; wait; echo ok")).Output, "ok\n")
+		must(b.process(result.ProcessID).kill(t, "KILL"))(t)
+
+		bomb := b.start(t, `echo up; split() { if [ $1 -lt 8 ]; then split $(($1 + 1)) & split $(($1 + 1)) & fi; sleep 600; }; split 0`)
+		bomb.await(t, "fork: retry")
+		equal(t, "the bomb", must(bomb.kill(t, "KILL"))(t).Running, false)
+		equal(t, "afterwards", b.sh(t, "ps -eo comm="), "guest\nps\n")
+	})
+}
+
+func TestScratchSpaceIsBounded(t *testing.T) {
+	eachLimited(t, api.LimitDisk, api.Resources{DiskMB: 16}, func(t *testing.T, b box) {
+		hard := b.sandbox.Features.HardDiskLimit
+		testenv.Need(t, hard || b.mode != asRoot, "loop devices")
+		b.sh(t, "head -c 6M /dev/zero >/tmp/a; head -c 6M /dev/zero >~/b")
+		result := b.exec(t, "head -c 40M /dev/zero >c && sleep 40")
+		equal(t, "the limit", result.LimitReached, api.LimitDisk)
+		if hard {
+			contains(t, result.Stderr, "No space left")
+		} else {
+			equal(t, "the reason", result.Reason, api.ReasonKilled)
+		}
+		refused(t, errorOf(b.write(t, "more", strings.Repeat("x", 1<<20))), api.QuotaExceeded, "disk_mb")
+
+		b.sh(t, "rm c")
+		eventually(t, "there is room again", func() bool { return errorOf(b.write(t, "more", "x")) == nil })
+		if used := *b.usage(t).DiskBytes; used < 12<<20 || used > 14<<20 {
+			t.Errorf("12 MiB of files take %d bytes", used)
+		}
+	})
+}
+
+func TestWorkspaceIsMeasured(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		s.limit(t, api.Limits{MaxWorkspaceMB: new(8)})
+		job := s.job(t, api.RunJobRequest{Workspace: "w", Command: "echo kept >note; head -c 20M /dev/zero >big; sleep 40"})
+		equal(t, "the job", job.Outcome, api.Outcome{Reason: api.ReasonKilled, LimitReached: api.LimitWorkspace})
+		into := api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: "w"}}
+		refused(t, errorOf(s.UploadWorkspace(t.Context(), into, bytes.NewReader(make([]byte, 1024)))), api.QuotaExceeded, "--max-workspace-mb")
+		equal(t, "a job that makes room", s.job(t, api.RunJobRequest{Workspace: "w", Command: "rm big; cat note"}).Output, "kept\n")
+	})
+}
+
+func (b box) usage(t *testing.T) api.Usage {
+	t.Helper()
+	return must(b.GetSandbox(t.Context(), b.InSandbox))(t).Usage
+}
+
+func TestUsageIsReportedAndKeptAtTheEnd(t *testing.T) {
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 256}, func(t *testing.T, b box) {
+		b.sh(t, fill(100)+"; head -c 30M /dev/zero >/dev/shm/held")
+		b.start(t, "sleep 600 & echo up; wait").await(t, "up")
+		live := b.usage(t)
+		if *live.MemoryBytes < 30<<20 || *live.MemoryBytes > 60<<20 || *live.PeakMemoryBytes < 100<<20 || *live.Processes != 2 {
+			t.Errorf("memory %d, at its peak %d, and %d processes", *live.MemoryBytes, *live.PeakMemoryBytes, *live.Processes)
+		}
+		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
+		equal(t, "the peak, after the end", b.usage(t).PeakMemoryBytes, live.PeakMemoryBytes)
+	})
+}
+
+func TestProjectHasCeilings(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	standard := s.rent(t, api.CreateSandboxRequest{}).sandbox.Resources
+	tooMuch := api.CreateSandboxRequest{Resources: api.Resources{DiskMB: 4*standard.DiskMB + 1}}
+	refused(t, errorOf(s.CreateSandbox(t.Context(), tooMuch)), api.QuotaExceeded, fmt.Sprint("at most ", 4*standard.DiskMB), "--max-disk-mb")
+
+	s.limit(t, api.Limits{MaxDiskMB: new(64), MaxProcesses: new(50)})
+	standard.DiskMB, standard.MaxProcesses = 64, 50
+	equal(t, "a silent call", s.rent(t, api.CreateSandboxRequest{}).sandbox.Resources, standard)
+	refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Resources: api.Resources{MaxProcesses: 51}})), api.QuotaExceeded, "at most 50", "--max-processes N")
+}
+
+func TestLimitsHoldAcrossARestart(t *testing.T) {
+	eachMode(t, func(t *testing.T, m mode) {
+		s := startServer(t, m, "--spares", "0", "--memory-mb", "64", "--disk-mb", "16")
+		before := s.settled(t, 0)
+		b := s.rent(t, api.CreateSandboxRequest{})
+		s.crash(t)
+		equal(t, "the disk", b.exec(t, "head -c 40M /dev/zero >big && sleep 40").LimitReached, api.LimitDisk)
+		if slices.Contains(b.sandbox.Enforced, api.LimitMemory) {
+			equal(t, "memory", b.exec(t, "rm big; "+fill(200)).Reason, api.ReasonOutOfMemory)
+		}
+		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
+		equal(t, "the footprint", s.settled(t, 0), before)
+	})
+}
+
+func TestSecondProjectIsWarnedOfSharedIDs(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *server) {
+		created := finish(t, s.cli("project", "create", "warned"))
+		equal(t, "status", created.status, 0)
+		if s.mode != asSelf {
+			equal(t, "a warning", strings.Contains(created.stderr, "the same host ids"), s.mode != asRoot)
+		}
+	})
+}

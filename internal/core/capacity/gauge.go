@@ -1,0 +1,230 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/disk"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+const (
+	maxWalks = 2
+	// restFactor keeps a large folder from being walked for more than a fifth of the time.
+	restFactor = 4
+	// While the disk changes, every folder is measured anyway, since deleting elsewhere can hide
+	// growth. These rounds take about a hundredth of the time, within the bounds.
+	routineFactor          = 100
+	minRoutine, maxRoutine = time.Second, time.Minute
+	// slack is the growth that does not count, so that a command can delete files and write a note.
+	slack = 1 << 20
+)
+
+// An Area is a folder that sandboxes write to.
+type Area struct {
+	Folder string
+	// Limit names its limit, and Bytes returns that as it is now.
+	Limit api.Limit
+	Bytes func() int64
+	// Hard says that the kernel enforces the limit, and the folder only takes the host's disk.
+	Hard bool
+	// Lasting says that it outlives its sandboxes, and so may be full from the start.
+	Lasting bool
+}
+
+// A gauge is what is known of an area. The monitor's lock guards it.
+type gauge struct {
+	Area
+	jails  map[*jail.Jail]bool
+	usedAt time.Time // when it last had one
+
+	used int64
+	// mark is the use at which it was first found past its limit, or 0.
+	mark       int64
+	growth     int64 // the monitor's, when the last walk began
+	measuredAt time.Time
+	took       time.Duration // of the last walk
+	walking    chan struct{} // closed when the walk in progress ends
+}
+
+func (g *gauge) rested() bool {
+	return g.walking == nil && time.Since(g.measuredAt) >= restFactor*g.took
+}
+
+// Watch has a jail's commands killed whenever an area that it writes to grows past its limit.
+func (m *Monitor) Watch(j *jail.Jail, area Area) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gauges == nil {
+		m.gauges, m.byJail = map[string]*gauge{}, map[*jail.Jail][]*gauge{}
+	}
+	g := m.gauges[area.Folder]
+	if g == nil {
+		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth}
+		if !area.Lasting && !j.Adopted() {
+			g.measuredAt = time.Now()
+		}
+		m.gauges[area.Folder] = g
+	}
+	g.jails[j], m.byJail[j] = true, append(m.byJail[j], g)
+}
+
+// review starts the walks that are due. The disk's own growth says which can be past their limits.
+func (m *Monitor) review(used int64, critical bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	if used != m.used {
+		m.growth, m.used, m.changedAt = m.growth+max(used-m.used, 0), used, now
+	}
+	for folder, g := range m.gauges {
+		for j := range g.jails {
+			if g.usedAt = now; !j.Alive() {
+				delete(g.jails, j)
+				delete(m.byJail, j)
+			}
+		}
+		grown, age := m.growth-g.growth, now.Sub(g.measuredAt)
+		routine := min(max(routineFactor*time.Duration(len(m.gauges))*max(g.took, time.Millisecond), minRoutine), maxRoutine)
+		due := g.measuredAt.IsZero() || critical && grown > 0 ||
+			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
+		switch {
+		case len(g.jails) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
+			delete(m.gauges, folder)
+		case due && g.rested() && m.walks < maxWalks:
+			m.startWalk(g, critical)
+		}
+	}
+}
+
+// startWalk measures an area in the background. The caller holds mu.
+func (m *Monitor) startWalk(g *gauge, critical bool) {
+	m.walks++
+	g.walking, g.growth = make(chan struct{}), m.growth
+	go func() {
+		began := time.Now()
+		used, err := disk.Measure(g.Folder)
+		if errors.Is(err, disk.ErrTooDeep) {
+			used, err = used+g.Bytes(), nil // what cannot be seen could be anything
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if err != nil {
+			slog.Error("cannot measure a folder", "error", err)
+		} else if limit := g.settle(used, critical); limit != "" {
+			for j := range g.jails {
+				go halt(j, limit)
+			}
+		}
+		g.measuredAt, g.took = time.Now(), time.Since(began)
+		close(g.walking)
+		g.walking = nil
+		m.walks--
+	}()
+}
+
+// settle takes a measurement, and returns the limit for which the area's commands must end, if any.
+func (g *gauge) settle(used int64, critical bool) api.Limit {
+	over := !g.Hard && used > g.Bytes()
+	grew := !g.measuredAt.IsZero() && (used > g.used+slack || over && g.mark == 0)
+	if !over {
+		g.mark = 0
+	} else if g.mark == 0 {
+		g.mark = used
+	}
+	switch g.used = used; {
+	case grew && over:
+		return g.Limit
+	case grew && critical:
+		return api.LimitHostDisk
+	}
+	return ""
+}
+
+func halt(j *jail.Jail, limit api.Limit) {
+	if _, err := j.Call(context.Background(), wire.Request{Halt: limit}); err != nil && j.Alive() {
+		slog.Warn("a sandbox does not stop writing, and is ended", "folder", j.Name, "error", err)
+		j.Shutdown()
+	}
+}
+
+// refresh measures an area again unless it is resting, and waits a little for the result. The caller holds mu.
+func (m *Monitor) refresh(g *gauge) {
+	if g.rested() {
+		m.startWalk(g, false)
+	}
+	if walking := g.walking; walking != nil {
+		m.mu.Unlock()
+		defer m.mu.Lock()
+		select {
+		case <-walking:
+		case <-time.After(interval):
+		}
+	}
+}
+
+// Used returns the bytes in a watched folder, or nil if it is not watched.
+func (m *Monitor) Used(folder string) *int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g := m.gauges[folder]
+	if g == nil {
+		return nil
+	}
+	m.refresh(g)
+	return new(g.used)
+}
+
+// Admit refuses a new command where an area has kept growing past its limit, as
+// short commands can make it do. Up to then, one may run in order to delete files.
+func (m *Monitor) Admit(j *jail.Jail) error {
+	return m.check(j, func(g *gauge) bool { return g.mark > 0 && g.used > g.mark+g.Bytes()/10+slack })
+}
+
+// AdmitWrite refuses to write a file where there is no room.
+func (m *Monitor) AdmitWrite(j *jail.Jail) error {
+	if shortage := m.diskShortage.Load(); shortage != nil {
+		return shortage
+	}
+	return m.check(j, func(g *gauge) bool { return g.mark > 0 && g.used > g.Bytes() })
+}
+
+func (m *Monitor) check(j *jail.Jail, full func(*gauge) bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range slices.Clone(m.byJail[j]) {
+		if g.mark > 0 {
+			m.refresh(g) // files may have been deleted, which the disk's growth does not show
+		}
+		switch {
+		case !full(g):
+		case g.Lasting:
+			return api.Errorf(api.QuotaExceeded, `the workspace holds %d MiB, past its limit of %d; delete files or the workspace. An operator can raise the limit with "sublet project limits --max-workspace-mb"`, g.used>>20, g.Bytes()>>20)
+		default:
+			return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; delete some, or create a sandbox with more", g.used>>20, g.Bytes()>>20)
+		}
+	}
+	return nil
+}
+
+// Guard returns the body of an upload to a jail, which fails once there is no room.
+func (m *Monitor) Guard(j *jail.Jail, body io.Reader) io.Reader { return guarded{m, j, body} }
+
+type guarded struct {
+	monitor *Monitor
+	jail    *jail.Jail
+	body    io.Reader
+}
+
+func (g guarded) Read(p []byte) (int, error) {
+	if err := g.monitor.AdmitWrite(g.jail); err != nil {
+		return 0, err
+	}
+	return g.body.Read(p)
+}

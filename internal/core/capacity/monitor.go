@@ -1,0 +1,114 @@
+// Package capacity keeps the host from running out: it holds new work back below
+// a floor of free disk or memory, and measures the folders that have no hard limit.
+//
+// Run a [Monitor], and have it [Monitor.Watch] each such folder.
+package capacity
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/cgroup"
+	"github.com/sublet-sh/sublet/internal/host/disk"
+	"github.com/sublet-sh/sublet/internal/host/jail"
+)
+
+// interval is how often the host is looked at. The kernel wakes nobody as a disk fills.
+const interval = 200 * time.Millisecond
+
+// Floors are the bytes that the host keeps free.
+type Floors struct{ Disk, Memory int64 }
+
+// A Monitor watches one host. It is safe for concurrent use.
+type Monitor struct {
+	Floors
+	// Folder is on the disk that holds all that sandboxes write.
+	Folder  string
+	Cgroups *cgroup.Tree
+	// Hold is told when new work must wait, and when it may go on.
+	Hold func(bool)
+
+	shortage, diskShortage atomic.Pointer[api.Error]
+
+	mu        sync.Mutex
+	used      int64 // of the disk, at the last look
+	growth    int64 // all that the disk has gained between looks
+	changedAt time.Time
+	gauges    map[string]*gauge
+	byJail    map[*jail.Jail][]*gauge
+	walks     int // in progress
+}
+
+// Shortage returns why no new sandbox may start, or nil.
+func (m *Monitor) Shortage() *api.Error { return m.shortage.Load() }
+
+// Run looks at the host again and again, until ctx ends. Call [Monitor.Look] first.
+func (m *Monitor) Run(ctx context.Context) {
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-ticks:
+			m.Look()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Look brings the shortage up to date, and measures the folders that are due.
+func (m *Monitor) Look() {
+	space, err := disk.SpaceAt(m.Folder)
+	if err != nil {
+		return // and the last verdict stands
+	}
+	shortage := below("disk", space.Free, m.Disk)
+	if m.diskShortage.Store(shortage); shortage == nil {
+		shortage = below("memory", m.freeMemory(), m.Memory)
+	}
+	if before := m.shortage.Swap(shortage); (before == nil) != (shortage == nil) {
+		if m.Hold(shortage != nil); shortage != nil {
+			slog.Warn("new work must wait", "because", shortage.Message)
+		} else {
+			slog.Info("there is room for new work again")
+		}
+	}
+	m.review(space.Used, space.Free < m.Disk/2)
+}
+
+func below(what string, free, floor int64) *api.Error {
+	if free >= floor {
+		return nil
+	}
+	refusal := api.Errorf(api.Unavailable, "the server's machine has %s of %s free, below its floor of %s (--min-free-%[2]s); try again when some has been freed",
+		humanize.IBytes(uint64(max(free, 0))), what, humanize.IBytes(uint64(floor)))
+	refusal.RetryAfter = 10
+	return refusal
+}
+
+func (m *Monitor) freeMemory() int64 {
+	free := memoryInfo("MemAvailable:")
+	if left, limited := m.Cgroups.MemoryLeft(); limited {
+		return min(free, left)
+	}
+	return free
+}
+
+// TotalMemory returns the machine's memory in bytes.
+func TotalMemory() int64 { return memoryInfo("MemTotal:") }
+
+func memoryInfo(key string) int64 {
+	info, _ := os.ReadFile("/proc/meminfo")
+	kilobytes, found := wire.Counter(info, key)
+	if !found {
+		return math.MaxInt64 // and no floor holds anything back
+	}
+	return kilobytes << 10
+}

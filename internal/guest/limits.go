@@ -1,0 +1,88 @@
+package guest
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// limits tells which limits a command has reached. It is set at the first greeting, before any command.
+type limits struct {
+	memoryEvents, processEvents *os.File
+	volume                      bool
+}
+
+// A reading is how often each limit had been reached at one moment.
+type reading struct {
+	memoryKills, refusedForks int64
+	diskFull                  bool
+}
+
+// confine takes what the first server has passed.
+func (g *guest) confine(given *wire.Limits, files []*os.File) error {
+	if len(files) != len(given.Roles) {
+		return errTooManyFiles
+	}
+	var joins []*os.File
+	for i, role := range given.Roles {
+		switch role {
+		case wire.RoleJoin:
+			joins = append(joins, files[i])
+		case wire.RoleMemoryEvents:
+			g.limits.memoryEvents = files[i]
+		case wire.RoleProcessEvents:
+			g.limits.processEvents = files[i]
+		}
+	}
+	defer wire.CloseAll(joins)
+	g.limits.volume = given.Volume
+	return g.processes.spawner.confine(joins, given.Processes)
+}
+
+func (l *limits) read() reading {
+	now := reading{memoryKills: counter(l.memoryEvents, "oom_kill"), refusedForks: counter(l.processEvents, "max")}
+	var disk unix.Statfs_t
+	if l.volume && unix.Statfs("/tmp", &disk) == nil {
+		const crumbs = 256 << 10 // which a full file system can have left
+		now.diskFull = int64(disk.Bavail)*disk.Bsize < crumbs || disk.Ffree == 0
+	}
+	return now
+}
+
+func counter(file *os.File, key string) int64 {
+	var content [512]byte
+	n, _ := file.ReadAt(content[:], 0) // a nil file has nothing
+	count, _ := wire.Counter(content[:n], key)
+	return count
+}
+
+// reachedSince returns the limit that was reached since an earlier reading, if any. The
+// counts are the sandbox's, so a command can be told of what another has caused.
+func (l *limits) reachedSince(before reading, failed bool) api.Limit {
+	switch now := l.read(); {
+	case now.memoryKills > before.memoryKills:
+		return api.LimitMemory
+	case now.refusedForks > before.refusedForks:
+		return api.LimitProcesses
+	case now.diskFull && (failed || !before.diskFull):
+		return api.LimitDisk
+	}
+	return ""
+}
+
+// explainSpawn says which limit has kept a command from starting.
+func explainSpawn(err error) error {
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return api.Errorf(api.QuotaExceeded, "the sandbox has all the processes that its max_processes allows; end some with rent_kill_process")
+	case errors.Is(err, unix.ENOMEM):
+		return api.Errorf(api.QuotaExceeded, "the sandbox has used up its memory_mb; end some processes with rent_kill_process")
+	case errors.Is(err, unix.E2BIG):
+		return api.Errorf(api.TooLarge, "the arguments and env together are more than the kernel takes; pass large data in a file")
+	}
+	return err
+}

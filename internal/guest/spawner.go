@@ -1,0 +1,100 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// guestThreads is the room above a limit on processes that the guest keeps for itself.
+const guestThreads = 256
+
+// A spawner is the one thread that forks commands. They inherit its cgroups and
+// its capabilities, and the rest of the guest stays clear of their limits.
+type spawner struct {
+	work chan func()
+	// score is the guest's oom_score_adj, and ownScore what that was at the start.
+	score    *os.File
+	ownScore []byte
+	// processes is a limit to set by RLIMIT_NPROC, or 0.
+	processes uint64
+}
+
+// newSpawner must come before harden, after which the guest cannot open its own files in /proc.
+func newSpawner() (s *spawner, err error) {
+	s = &spawner{work: make(chan func())}
+	if s.score, err = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0); err != nil {
+		return nil, err
+	}
+	if s.ownScore, err = io.ReadAll(s.score); err != nil {
+		return nil, err
+	}
+	go s.serve()
+	return s, s.do(sealCapabilities)
+}
+
+func (s *spawner) serve() {
+	runtime.LockOSThread()
+	if unix.Gettid() == os.Getpid() {
+		// The cgroup of the main thread counts as that of the process. Hold on to it until another has the work.
+		go s.serve()
+		_ = s.do(func() error { return nil })
+		runtime.UnlockOSThread()
+		return
+	}
+	for f := range s.work {
+		f()
+	}
+}
+
+func (s *spawner) do(f func() error) error {
+	result := make(chan error, 1)
+	s.work <- func() { result <- f() }
+	return <-result
+}
+
+func (s *spawner) confine(joins []*os.File, processes int) error {
+	return s.do(func() (err error) {
+		// A thread that moves itself takes no lock that waits for the whole machine.
+		for _, file := range joins {
+			_, joinErr := file.WriteString("0")
+			err = errors.Join(err, joinErr)
+		}
+		var inherited unix.Rlimit
+		if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_NPROC, &inherited)); processes > 0 && uint64(processes)+guestThreads <= inherited.Max {
+			s.processes = uint64(processes)
+		}
+		return err
+	})
+}
+
+// forkExec starts a command that the kernel will kill, when memory runs out, before the guest or any process of the host.
+func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
+	err = s.do(func() error {
+		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.
+		_, err := s.score.WriteAt([]byte("1000"), 0)
+		defer func() { _, _ = s.score.WriteAt(s.ownScore, 0) }()
+		defer func() { _ = s.limitProcesses(guestThreads) }()
+		if err := cmp.Or(err, s.limitProcesses(0)); err != nil {
+			return err
+		}
+		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
+			Dir: c.cwd, Env: c.env, Files: files,
+			Sys: &syscall.SysProcAttr{Setsid: true, Credential: c.account.credential()},
+		})
+		return err
+	})
+	return pid, err
+}
+
+func (s *spawner) limitProcesses(extra uint64) error {
+	if s.processes == 0 {
+		return nil
+	}
+	return unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: s.processes + extra, Max: s.processes + guestThreads})
+}

@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"strconv"
+	"strings"
+)
+
+// A Role says what a file of a cgroup is to the guest.
+type Role string
+
+// The roles.
+const (
+	// RoleJoin is a file by which the thread that forks commands joins their cgroup.
+	RoleJoin Role = "join"
+	// These count the times that a limit was reached.
+	RoleMemoryEvents  Role = "memory_events"
+	RoleProcessEvents Role = "process_events"
+)
+
+// Limits tell a new guest how its commands are confined.
+type Limits struct {
+	// Roles are those of the request's Files, in order.
+	Roles []Role `json:"roles,omitempty"`
+	// Processes, if set, is a limit that no cgroup enforces, so the guest must.
+	Processes int `json:"processes,omitempty"`
+	// Volume says that /tmp is on a file system of the sandbox's own, whose size is its limit.
+	Volume bool `json:"volume,omitempty"`
+}
+
+// Counter returns the number after a key in a file such as a cgroup's, or with no key its first word.
+func Counter(content []byte, key string) (int64, bool) {
+	for line := range strings.Lines(string(content)) {
+		rest, found := strings.CutPrefix(line, key)
+		if words := strings.Fields(rest); found && len(words) > 0 && (key == "" || rest[0] == ' ') {
+			number, err := strconv.ParseInt(words[0], 10, 64)
+			return number, err == nil
+		}
+	}
+	return 0, false
+}

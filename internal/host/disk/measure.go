@@ -1,0 +1,89 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxDepth bounds the descriptors of a walk.
+	maxDepth = 512
+	// entryBytes is what even an empty file counts as, since inodes run out too.
+	entryBytes = 256
+)
+
+// ErrTooDeep means that a folder is nested too deeply to be measured.
+var ErrTooDeep = errors.New("folders are nested too deeply")
+
+// Measure returns the disk that the files in a folder take. Hostile code may be
+// changing them: it follows no link, opens only folders, and passes over what has gone.
+func Measure(folder string) (int64, error) {
+	top, err := os.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	w := walk{linked: map[uint64]bool{}}
+	err = w.visit(top, 0)
+	return w.total, err
+}
+
+type walk struct {
+	total  int64
+	linked map[uint64]bool // the inodes with several names that are counted already
+}
+
+func (w *walk) visit(folder *os.File, depth int) error {
+	defer folder.Close()
+	if depth == maxDepth {
+		return ErrTooDeep
+	}
+	for {
+		names, err := folder.Readdirnames(256)
+		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ENOENT) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := w.count(folder, name, depth); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (w *walk) count(folder *os.File, name string, depth int) error {
+	var stat unix.Stat_t
+	gone := unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil
+	if gone || w.linked[stat.Ino] {
+		return nil
+	}
+	w.total += max(stat.Blocks*512, entryBytes)
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		if stat.Nlink > 1 {
+			w.linked[stat.Ino] = true
+		}
+		return nil
+	}
+	if fd, err := unix.Openat(int(folder.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+		return w.visit(os.NewFile(uintptr(fd), name), depth+1)
+	}
+	return nil
+}
+
+// Space is how a file system stands.
+type Space struct{ Used, Free int64 }
+
+// SpaceAt returns the space of the file system that holds a path.
+func SpaceAt(path string) (Space, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return Space{Used: int64(stat.Blocks-stat.Bfree) * stat.Bsize, Free: int64(stat.Bavail) * stat.Bsize}, err
+}

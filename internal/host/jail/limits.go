@@ -1,0 +1,114 @@
+package jail
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/cgroup"
+	"github.com/sublet-sh/sublet/internal/host/disk"
+)
+
+// ErrVolume means that scratch space with a hard limit could not be made.
+var ErrVolume = errors.New("cannot make a scratch volume")
+
+// worthAbandoning is how full a volume must be before dropping its writes is worth a line in the kernel's log.
+const worthAbandoning = 32 << 20
+
+// createGroup notes the jail's cgroup for a later server, which may run in another, and then makes it.
+func (j *Jail) createGroup(r api.Resources) error {
+	j.group = j.launcher.cgroups.Plan(j.Name)
+	note, err := json.Marshal(j.group)
+	if err = errors.Join(err, os.WriteFile(j.Path(groupFile), note, 0o600)); err == nil {
+		err = j.group.Create(cgroup.Limits{CPUs: r.CPUCount, Processes: r.MaxProcesses, MemoryBytes: int64(r.MemoryMB) << 20})
+	}
+	if err != nil {
+		return fmt.Errorf("making the sandbox's cgroup: %w", err)
+	}
+	return nil
+}
+
+// recallLimits learns how an earlier server has confined the jail.
+func (j *Jail) recallLimits() {
+	note, _ := os.ReadFile(j.Path(groupFile))
+	_ = json.Unmarshal(note, &j.group) // without a whole note, the group was never made
+	_, err := os.Stat(j.Path(volumeFile))
+	j.hasVolume = !errors.Is(err, fs.ErrNotExist)
+}
+
+// introduce is the first greeting of a guest, which gives it its image's variables and its limits.
+func (j *Jail) introduce(ctx context.Context, spec Spec) error {
+	files, roles, err := j.group.Handles()
+	defer wire.CloseAll(files)
+	if err != nil {
+		return err
+	}
+	limits := &wire.Limits{Roles: roles, Volume: j.hasVolume}
+	if !j.launcher.cgroups.LimitsProcesses() {
+		limits.Processes = spec.MaxProcesses
+	}
+	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits}, Files: files})
+}
+
+// HasVolume reports whether the jail's own files have a hard limit.
+func (j *Jail) HasVolume() bool { return j.hasVolume }
+
+// Usage returns what the kernel knows the jail to use.
+func (j *Jail) Usage() api.Usage {
+	usage := j.group.Usage()
+	_ = j.onVolume(func(_ *os.File, space disk.Space) error { // a dead jail has no figure
+		usage.DiskBytes = &space.Used
+		return nil
+	})
+	return usage
+}
+
+// onVolume calls f with a folder of the jail's volume, which is mounted only in its own namespace.
+func (j *Jail) onVolume(f func(*os.File, disk.Space) error) error {
+	if !j.hasVolume || j.guest == nil {
+		return nil
+	}
+	// No command can replace /tmp, which is a mount point.
+	folder, err := os.OpenFile(fmt.Sprintf("/proc/%d/root/tmp", j.guestPID), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	// Only if the guest still lives was that number its own.
+	if err := j.withGuest(func(pidfd int) error { return unix.PidfdSendSignal(pidfd, 0, nil, 0) }); err != nil {
+		return err
+	}
+	if !j.isOwnVolume(folder) {
+		return errors.New("the sandbox's /tmp is not on its volume")
+	}
+	space, err := disk.SpaceAt(fmt.Sprintf("/proc/self/fd/%d", folder.Fd()))
+	if err != nil {
+		return err
+	}
+	return f(folder, space)
+}
+
+// isOwnVolume asks the kernel which file is behind a folder's device, so that no other file system is ever abandoned.
+func (j *Jail) isOwnVolume(folder *os.File) bool {
+	var stat unix.Stat_t
+	err := unix.Fstat(int(folder.Fd()), &stat)
+	backing, _ := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(stat.Dev), unix.Minor(stat.Dev)))
+	return err == nil && strings.HasSuffix(strings.TrimSpace(string(backing)), "/"+j.Name+"/"+volumeFile)
+}
+
+func (j *Jail) abandonVolume() {
+	_ = j.onVolume(func(folder *os.File, space disk.Space) error { // it only saves time
+		if space.Used < worthAbandoning {
+			return nil
+		}
+		return disk.Abandon(folder)
+	})
+}
