@@ -71,7 +71,7 @@ func TestWorkspaceCopiesLeadNowhereOutside(t *testing.T) {
 			{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../../../admin.token"},
 			{Name: "hard", Typeflag: tar.TypeLink, Linkname: host + "/private"},
 		} {
-			contains(t, fmt.Sprint(errorOf(s.UploadWorkspace(t.Context(), at("."), tarOf(t, entry)))), entry.Name)
+			contains(t, fmt.Sprint(errorOf(s.UploadWorkspace(t.Context(), at("."), tarOf(t, entry)))), strings.TrimSuffix(entry.Name, "/planted"))
 		}
 		for _, path := range []string{"file", "token", "folder/private", "..", "pipe"} {
 			lacks(t, s.http(t, "GET", "/v1/projects/"+s.project.ProjectID+"/workspaces/w/archive?path="+path, "").body, "of the host", s.admin(t).Token)

@@ -197,7 +197,7 @@ func TestUnexpectedFailuresAreLoggedAndNotShown(t *testing.T) {
 		var logged strings.Builder
 		slog.SetDefault(slog.New(slog.NewTextHandler(&logged, nil)))
 		o := declareStream(Operation{}, func(context.Context, *Call, struct{}) error { return fail() })
-		_, err := o.perform(t.Context(), &Call{Caller: project.Caller{Valid: t.Context()}}, reflect.ValueOf(struct{}{}))
+		_, err := o.perform(t.Context(), &Call{Services: &Services{}, Caller: project.Caller{Valid: t.Context()}}, reflect.ValueOf(struct{}{}))
 		if refusal := Public(t.Context(), o.Name, err); refusal.Code != api.Internal || strings.Contains(refusal.Message, secret) {
 			t.Errorf("the %s shows as %v", name, refusal)
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -24,6 +25,8 @@ const (
 	minRoutine, maxRoutine = time.Second, time.Minute
 	// slack is the growth that does not count, so that a command can delete files and write a note.
 	slack = 1 << 20
+	// haltPatience is short, since no other folder may be measured meanwhile.
+	haltPatience = 10 * time.Second
 )
 
 // An Area is a folder that sandboxes write to.
@@ -67,8 +70,10 @@ func (m *Monitor) Watch(j *jail.Jail, area Area) {
 	g := m.gauges[area.Folder]
 	if g == nil {
 		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth}
-		if !area.Lasting && !j.Adopted() {
+		if !j.Adopted() && (!area.Lasting || disk.Empty(area.Folder)) {
 			g.measuredAt = time.Now()
+		} else if m.walks < maxWalks {
+			m.startWalk(g, false) // at once, or what the first command writes would pass for what was there
 		}
 		m.gauges[area.Folder] = g
 	}
@@ -109,24 +114,52 @@ func (m *Monitor) startWalk(g *gauge, critical bool) {
 	g.walking, g.growth = make(chan struct{}), m.growth
 	go func() {
 		began := time.Now()
-		used, err := disk.Measure(g.Folder)
-		if errors.Is(err, disk.ErrTooDeep) {
-			used, err = used+g.Bytes(), nil // what cannot be seen could be anything
-		}
+		used, measured := g.measure()
+		took := time.Since(began)
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if err != nil {
-			slog.Error("cannot measure a folder", "error", err)
-		} else if limit := g.settle(used, critical); limit != "" {
-			for j := range g.jails {
-				go halt(j, limit)
-			}
+		if measured {
+			m.enforce(g, used, critical)
 		}
-		g.measuredAt, g.took = time.Now(), time.Since(began)
+		g.measuredAt, g.took = time.Now(), took
 		close(g.walking)
 		g.walking = nil
 		m.walks--
 	}()
+}
+
+func (a Area) measure() (used int64, measured bool) {
+	used, err := disk.Measure(a.Folder)
+	if errors.Is(err, disk.ErrTooDeep) {
+		return used + a.Bytes(), true // what cannot be seen could be anything
+	} else if err != nil {
+		slog.Error("cannot measure a folder", "error", err)
+	}
+	return used, err == nil
+}
+
+// enforce ends the commands that a measurement tells against. The caller holds mu, which is let go meanwhile.
+func (m *Monitor) enforce(g *gauge, used int64, critical bool) {
+	wasWithin := g.mark == 0
+	limit := g.settle(used, critical)
+	if limit == "" {
+		return
+	}
+	var halts sync.WaitGroup
+	for j := range g.jails {
+		halts.Go(func() { halt(j, limit) })
+	}
+	m.mu.Unlock()
+	halts.Wait()
+	// They wrote on until they were ended, which must not count against the next command.
+	used, measured := g.measure()
+	m.mu.Lock()
+	if measured {
+		if wasWithin {
+			g.mark = 0
+		}
+		g.settle(used, false)
+	}
 }
 
 // settle takes a measurement, and returns the limit for which the area's commands must end, if any.
@@ -148,7 +181,9 @@ func (g *gauge) settle(used int64, critical bool) api.Limit {
 }
 
 func halt(j *jail.Jail, limit api.Limit) {
-	if _, err := j.Call(context.Background(), wire.Request{Halt: limit}); err != nil && j.Alive() {
+	ctx, cancel := context.WithTimeout(context.Background(), haltPatience)
+	defer cancel()
+	if _, err := j.Call(ctx, wire.Request{Halt: limit}); err != nil && j.Alive() {
 		slog.Warn("a sandbox does not stop writing, and is ended", "folder", j.Name, "error", err)
 		j.Shutdown()
 	}

@@ -67,9 +67,11 @@ func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader
 		if errors.Is(readErr, io.EOF) {
 			_ = body.Close() // likewise
 			break
-		} else if api.CodeOf(readErr) != "" {
+		}
+		if api.CodeOf(readErr) != "" {
 			return wire.Reply{}, readErr
-		} else if readErr != nil {
+		}
+		if readErr != nil {
 			return wire.Reply{}, api.Errorf(api.InvalidArgument, "the body of the request broke off; send it again")
 		}
 	}

@@ -34,6 +34,17 @@ func Measure(folder string) (int64, error) {
 	return w.total, err
 }
 
+// Empty reports whether a folder has no entries.
+func Empty(folder string) bool {
+	opened, err := os.Open(folder)
+	if err != nil {
+		return false
+	}
+	defer opened.Close()
+	_, err = opened.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
+
 type walk struct {
 	total  int64
 	linked map[uint64]bool // the inodes with several names that are counted already
@@ -61,9 +72,8 @@ func (w *walk) visit(folder *os.File, depth int) error {
 
 func (w *walk) count(folder *os.File, name string, depth int) error {
 	var stat unix.Stat_t
-	gone := unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil
-	if gone || w.linked[stat.Ino] {
-		return nil
+	if unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || w.linked[stat.Ino] {
+		return nil //nolint:nilerr // the file has gone
 	}
 	w.total += max(stat.Blocks*512, entryBytes)
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
