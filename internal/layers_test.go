@@ -34,7 +34,10 @@ var layers = [][]string{
 var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive", "internal/guest/mask"}
 
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.
-var guestMayImport = []string{module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "api", "golang.org/x/sys", "github.com/moby/sys/user"}
+var guestMayImport = []string{
+	module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "api",
+	"golang.org/x/sys", "golang.org/x/term", "github.com/moby/sys/user", "github.com/spf13/pflag", "github.com/creack/pty",
+}
 
 func TestImportsPointDown(t *testing.T) {
 	for pkg, imports := range importsByPackage(t) {

@@ -1,8 +1,10 @@
 package guest
 
 import (
+	"io"
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"github.com/moby/sys/user"
@@ -28,8 +30,8 @@ func findAccount(name string) (account, error) {
 	case name == "root" && ownUID == 0:
 		return account{"root", "/root", 0, 0}, nil
 	}
-	found, err := user.LookupUser(name)
-	if err != nil {
+	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || "#"+strconv.Itoa(u.Uid) == name })
+	if !exists {
 		return account{}, api.Errorf(api.InvalidArgument, `user is not an account in this sandbox; leave it out, or see /etc/passwd`)
 	}
 	if ownUID != 0 {
@@ -38,9 +40,23 @@ func findAccount(name string) (account, error) {
 	return account{found.Name, found.Home, found.Uid, found.Gid}, nil
 }
 
+// lookUp finds an entry in a file of accounts. A command may have put anything there.
+func lookUp[T any](name string, parse func(io.Reader, func(T) bool) ([]T, error), match func(T) bool) (found T, exists bool) {
+	const maxBytes = 4 << 20
+	file, _, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return found, false
+	}
+	defer file.Close()
+	if all, _ := parse(io.LimitReader(file, maxBytes), match); len(all) > 0 {
+		return all[0], true
+	}
+	return found, false
+}
+
 // credential returns what a child must switch to, or nil if it is right already.
 func (a account) credential() *syscall.Credential {
-	if a.uid == ownUID {
+	if a.uid == ownUID && a.gid == ownUID {
 		return nil
 	}
 	return &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}

@@ -24,6 +24,10 @@ type command struct {
 	cwd     string
 	account account
 	script  string // for the shell to read from descriptor 3, if not empty
+	// terminal says that its stdin is a terminal, for it to control.
+	terminal bool
+	// outwaitsPause says that whoever asked for it is paused too.
+	outwaitsPause bool
 }
 
 func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, error) {
@@ -31,14 +35,15 @@ func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, 
 	if err != nil {
 		return nil, err
 	}
-	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv}
+	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv, terminal: r.Terminal != nil}
 	shell := findShell()
 	env := defaultEnv(account, shell)
+	if c.terminal {
+		suitTerminal(env)
+	}
 	maps.Copy(env, sandboxEnv)
 	maps.Copy(env, ownEnv)
-	for name, value := range env {
-		c.env = append(c.env, name+"="+value)
-	}
+	c.setEnv(env)
 	err = account.do(func() error {
 		if len(r.Argv) > 0 {
 			c.path = lookPath(r.Argv[0], env["PATH"], c.cwd)
@@ -48,6 +53,12 @@ func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, 
 		return checkCwd(c.cwd)
 	})
 	return c, err
+}
+
+func (c *command) setEnv(env map[string]string) {
+	for name, value := range env {
+		c.env = append(c.env, name+"="+value)
+	}
 }
 
 func checkCwd(cwd string) error {

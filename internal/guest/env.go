@@ -24,7 +24,15 @@ func defaultEnv(a account, shell string) map[string]string {
 		"GIT_TERMINAL_PROMPT": "0",
 		"DEBIAN_FRONTEND":     "noninteractive",
 		"PYTHONUNBUFFERED":    "1",
+		// The system is the sandbox's own, and not worth protecting from pip.
+		"PIP_BREAK_SYSTEM_PACKAGES": "1",
 	}
+}
+
+// suitTerminal changes the defaults for a command that somebody is there to answer.
+func suitTerminal(env map[string]string) {
+	env["TERM"] = "xterm-256color"
+	delete(env, "GIT_TERMINAL_PROMPT")
 }
 
 // environment holds the variables of the image and of the sandbox.

@@ -37,6 +37,9 @@ func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
 
 // writeFile replaces a file, by calling rename once all of the content is there.
 func writeFile(name string, mode *uint32, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
+	if mode != nil && *mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
+		return wire.Reply{}, api.Errorf(api.PermissionDenied, "mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
+	}
 	file, old, err := openRegular(name, os.O_WRONLY)
 	isNew := errors.Is(err, fs.ErrNotExist)
 	if isNew {

@@ -48,7 +48,7 @@ func serve() error {
 		return err
 	}
 	g := &guest{processes: newTable(spawner)}
-	g.life = newLife(func() {
+	g.life = newLife(g.processes.pause, func() {
 		g.processes.shutdown()
 		os.Exit(0)
 	})
@@ -100,6 +100,10 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Halt != "":
 		g.processes.halt(r.Halt)
 		return wire.Reply{}, nil
+	case r.Hold:
+		return wire.Reply{}, g.hold(conn)
+	case r.NoSetID != nil:
+		return wire.Reply{}, g.processes.spawner.forbidSetID(r.NoSetID)
 	case r.Start != nil:
 		return g.start(conn, r.Start)
 	case r.Watch != "":
@@ -111,6 +115,8 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Kill != nil:
 		g.kill(r.Kill)
 		return wire.Reply{}, nil
+	case r.Resize != nil:
+		return wire.Reply{}, g.resize(r.Resize)
 	case r.Read != nil:
 		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return g.secrets.readFile(conn, name, r.Read) })
 	case r.Write != nil:
@@ -150,6 +156,12 @@ func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
 			return err
 		}
 	}
+	if r.Sudo {
+		if err := g.offerSudo(); err != nil {
+			fmt.Fprintln(os.Stderr, "cannot offer sudo:", err)
+			return err
+		}
+	}
 	g.env.add(r.Env)
 	g.life.serverCame()
 	defer g.life.serverLeft()
@@ -162,10 +174,23 @@ func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
 
 func (g *guest) lease(r *wire.Lease) error {
 	variables, err := g.secrets.admit(r.Env)
-	if err == nil {
-		g.env.add(variables)
-		g.life.lease(r.Deadline)
+	if err != nil {
+		return err
 	}
+	g.env.add(variables)
+	return g.life.lease(r)
+}
+
+// hold keeps the processes still for as long as the server waits, so that its death lets them go on.
+func (g *guest) hold(conn *wire.Conn) error {
+	defer func() { _ = g.processes.hold(-1) }()
+	if err := g.processes.hold(+1); err != nil {
+		return err
+	}
+	if err := conn.Send(wire.Reply{}); err != nil {
+		return err
+	}
+	_, err := conn.Read(make([]byte, 1))
 	return err
 }
 
@@ -220,6 +245,14 @@ func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {
 	}
 	n, err := p.stdin.write(r)
 	return wire.Reply{Count: n}, err
+}
+
+func (g *guest) resize(r *wire.Resize) error {
+	p := g.processes.find(r.ID)
+	if p == nil {
+		return api.Errorf(api.Conflict, "the process has ended, and its terminal with it")
+	}
+	return p.stdin.resize(r.TerminalSize)
 }
 
 func (g *guest) kill(r *wire.Kill) {

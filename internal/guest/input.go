@@ -13,6 +13,8 @@ import (
 // input is the guest's end of a command's standard input.
 type input struct {
 	pipe *os.File // nil unless the command was started with its stdin open
+	// terminal says that the pipe is the master of one.
+	terminal bool
 
 	mu     sync.Mutex // keeps the bytes of one write together
 	taken  int64
@@ -62,6 +64,8 @@ func (in *input) write(r *wire.Stdin) (int, error) {
 	n, err := in.pipe.Write(data)
 	in.taken += int64(n)
 	switch {
+	case err == nil && r.Close && in.terminal:
+		_, _ = in.pipe.WriteString(endOfTransmission) // as a person would; a full terminal drops keys
 	case err == nil && r.Close:
 		in.closed = true
 		in.close()

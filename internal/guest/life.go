@@ -3,30 +3,57 @@ package guest
 import (
 	"sync"
 	"time"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // serverSlack is how long the guest leaves the end of a lease to an attached
 // server, which may be about to renew it. A spare waits as long for its first one.
 const serverSlack = 5 * time.Second
 
-// life decides when the guest exits by itself: when its lease has run out, or
-// when it has neither work nor a server.
+// life decides when the guest pauses or exits by itself: when its lease has run
+// out, or when it has neither work nor a server.
 type life struct {
-	timer *time.Timer
+	pause func(bool) error
+	end   func()
 
-	mu       sync.Mutex
-	servers  int
-	deadline time.Time // zero without a lease
-	hasJob   bool
+	mu        sync.Mutex
+	timer     *time.Timer
+	servers   int
+	deadline  time.Time // zero without a lease
+	thenPause time.Duration
+	hasJob    bool
 }
 
-func newLife(end func()) *life { return &life{timer: time.AfterFunc(serverSlack, end)} }
+func newLife(pause func(bool) error, end func()) *life {
+	l := &life{pause: pause, end: end}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.timer = time.AfterFunc(serverSlack, l.runOut)
+	return l
+}
 
-func (l *life) serverCame()              { l.change(func() { l.servers++ }) }
-func (l *life) serverLeft()              { l.change(func() { l.servers-- }) }
-func (l *life) jobStarted()              { l.change(func() { l.hasJob = true }) }
-func (l *life) jobEnded()                { l.change(func() { l.hasJob = false }) }
-func (l *life) lease(deadline time.Time) { l.change(func() { l.deadline = deadline }) }
+func (l *life) serverCame() { l.change(func() { l.servers++ }) }
+func (l *life) serverLeft() { l.change(func() { l.servers-- }) }
+func (l *life) jobStarted() { l.change(func() { l.hasJob = true }) }
+func (l *life) jobEnded()   { l.change(func() { l.hasJob = false }) }
+
+func (l *life) lease(r *wire.Lease) (err error) {
+	l.change(func() { l.deadline, l.thenPause, err = r.Deadline, r.ThenPause, l.pause(r.Paused) })
+	return err
+}
+
+func (l *life) runOut() {
+	l.change(func() {
+		switch {
+		case time.Until(l.deadline) > 0: // a new lease has overtaken the timer, or the clock was set back
+		case l.thenPause > 0 && l.pause(true) == nil:
+			l.deadline, l.thenPause = l.deadline.Add(l.thenPause), 0
+		default:
+			l.end()
+		}
+	})
+}
 
 func (l *life) change(apply func()) {
 	l.mu.Lock()

@@ -32,6 +32,8 @@ func (g *guest) confine(given *wire.Limits, files []*os.File) error {
 		switch role {
 		case wire.RoleJoin:
 			joins = append(joins, files[i])
+		case wire.RoleFreezerState, wire.RoleFreeze:
+			g.processes.freezer.file, g.processes.freezer.role = files[i], role
 		case wire.RoleMemoryEvents:
 			g.limits.memoryEvents = files[i]
 		case wire.RoleProcessEvents:

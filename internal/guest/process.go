@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
@@ -45,11 +47,12 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	p := &process{id: r.ID, limits: &g.limits, before: g.limits.read(), exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{})}
 	var child descriptors
 	defer child.close()
-	if p.stdin, err = newInput(r, &child); err != nil {
-		return nil, err
+	if r.Terminal != nil {
+		err = p.connectTerminal(*r.Terminal, c.account, &child, &g.secrets.set)
+	} else {
+		err = p.connectPipes(r, &child, &g.secrets.set)
 	}
-	if p.output, err = newPump(&child, &g.secrets.set); err != nil {
-		p.stdin.close()
+	if err != nil {
 		return nil, err
 	}
 	log, err := awaitLog(conn)
@@ -65,6 +68,18 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	p.output.start(log, r.LogCap, p.pid)
 	go p.supervise(g.processes, r)
 	return p, nil
+}
+
+// connectPipes adds the child's stdin, stdout and stderr to child.
+func (p *process) connectPipes(r *wire.Start, child *descriptors, secrets *atomic.Pointer[mask.Set]) (err error) {
+	if p.stdin, err = newInput(r, child); err != nil {
+		return err
+	}
+	addPipe := func() (int, error) { return child.addPipe(writeEnd) }
+	if p.output, err = newPump(secrets, addPipe, addPipe); err != nil {
+		p.stdin.close()
+	}
+	return err
 }
 
 func awaitLog(conn *wire.Conn) (*os.File, error) {
@@ -93,7 +108,7 @@ func (p *process) spawn(t *table, c *command, child *descriptors) error {
 
 func (p *process) supervise(t *table, r *wire.Start) {
 	if r.Timeout > 0 && p.pid != 0 {
-		defer time.AfterFunc(r.Timeout, func() { p.end(api.ReasonTimeout) }).Stop()
+		defer t.afterRunning(r.Timeout, func() { p.end(api.ReasonTimeout) })()
 	}
 	status := <-p.exited
 	ending, swept := p.settle(status)

@@ -30,6 +30,8 @@ type pump struct {
 	epoll   *os.File
 	epollFD int
 	secrets *atomic.Pointer[mask.Set]
+	// terminal says that stdout is one, which gives little at a time and tells of output only a moment later.
+	terminal bool
 
 	mu      sync.Mutex
 	pipes   [2]int // by stream; -1 once closed
@@ -44,17 +46,17 @@ type pump struct {
 	caughtUp sync.Cond
 }
 
-// newPump adds the child's stdout and stderr to child.
-func newPump(child *descriptors, secrets *atomic.Pointer[mask.Set]) (*pump, error) {
+// newPump returns a pump that reads, and closes, the descriptors that its sources make: stdout's, then stderr's if there is one.
+func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) (*pump, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
 	err = unix.SetNonblock(fd, true)
 	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, secrets: secrets, pipes: [2]int{-1, -1}}
-	for stream := range p.pipes {
+	for stream, source := range sources {
 		if err == nil {
-			p.pipes[stream], err = child.addPipe(writeEnd)
+			p.pipes[stream], err = source()
 		}
 		if err == nil {
 			err = unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, p.pipes[stream], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(stream)})
@@ -143,17 +145,18 @@ func (p *pump) moveStream(stream outlog.Stream, limit int) {
 	defer pumpBuffers.Put(buffer)
 	for limit > 0 {
 		n, err := unix.Read(p.pipes[stream], buffer[:])
-		if err != nil {
+		// A terminal's end-of-file is EIO.
+		if err != nil && !errors.Is(err, unix.EIO) {
 			return
 		}
-		if n == 0 {
+		if n <= 0 {
 			p.flush(stream)
 			p.closePipe(stream)
 			return
 		}
 		// Loaded after the read, the set has every secret that the writer can have been given.
 		p.append(stream, p.filters[stream].Pass(p.secrets.Load(), buffer[:n]))
-		if limit -= n; n < pumpBytes {
+		if limit -= n; n < pumpBytes && !p.terminal {
 			return
 		}
 	}
@@ -188,7 +191,9 @@ func (p *pump) grown() <-chan struct{} {
 func (p *pump) end(ending outlog.Ending) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.move(maxPipeBytes)
+	if p.move(maxPipeBytes); p.terminal && !p.drained() {
+		p.moveStream(outlog.Stdout, maxPipeBytes)
+	}
 	p.flush(outlog.Stdout)
 	p.flush(outlog.Stderr)
 	_ = p.log.End(ending) // if the disk is full, the server still hears of it by the wire

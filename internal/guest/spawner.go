@@ -2,11 +2,14 @@ package guest
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -73,6 +76,25 @@ func (s *spawner) confine(joins []*os.File, processes int) error {
 	})
 }
 
+// setIDForbidden says that the sandbox writes to a folder of the host, where a set-id file would hand out its owner's rights.
+var setIDForbidden atomic.Bool
+
+// forbidSetID adds a filter to the thread, and so to every later command.
+func (s *spawner) forbidSetID(filter []byte) error {
+	setIDForbidden.Store(true)
+	instructions := make([]unix.SockFilter, len(filter)/unix.SizeofSockFilter)
+	if _, err := binary.Decode(filter, binary.NativeEndian, instructions); err != nil {
+		return err
+	}
+	program := &unix.SockFprog{Len: uint16(len(instructions)), Filter: unsafe.SliceData(instructions)}
+	return s.do(func() error {
+		if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
+			return errno
+		}
+		return nil
+	})
+}
+
 // forkExec starts a command that the kernel will kill, when memory runs out, before the guest or any process of the host.
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 	err = s.do(func() error {
@@ -85,7 +107,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 		}
 		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
 			Dir: c.cwd, Env: c.env, Files: files,
-			Sys: &syscall.SysProcAttr{Setsid: true, Credential: c.account.credential()},
+			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
 		})
 		return err
 	})

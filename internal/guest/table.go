@@ -24,11 +24,13 @@ type table struct {
 	childless chan struct{} // closed when no child is left; nil while none is
 	running   map[string]*process
 	closed    bool
+	freezer   freezer
+	thawed    *sync.Cond // told of every change of the freezer
 }
 
 func newTable(s *spawner) *table {
 	t := &table{spawner: s, exits: map[int]chan<- syscall.WaitStatus{}, running: map[string]*process{}}
-	t.spawned = sync.NewCond(&t.mu)
+	t.spawned, t.thawed = sync.NewCond(&t.mu), sync.NewCond(&t.mu)
 	go t.reap()
 	return t
 }
@@ -36,24 +38,44 @@ func newTable(s *spawner) *table {
 var errShutDown = api.Errorf(api.SandboxEnded, "the sandbox has ended; create a new one")
 
 // spawn starts c as the process p.
-func (t *table) spawn(p *process, c *command, files []uintptr) error {
+func (t *table) spawn(p *process, c *command, files []uintptr) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if p.pid, err = t.fork(c, files, p.exited); err == nil {
+		t.running[p.id] = p
+	}
+	return err
+}
+
+// spawnUnlisted starts a command that only its caller knows of.
+func (t *table) spawnUnlisted(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (pid int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.fork(c, files, exited)
+}
+
+// fork starts c, once a snapshot in progress is through. The caller holds mu.
+func (t *table) fork(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (int, error) {
+	for !t.closed && !t.freezer.frozenAt.IsZero() {
+		if t.freezer.paused && !c.outwaitsPause {
+			return 0, errPaused
+		}
+		t.thawed.Wait()
+	}
 	if t.closed {
-		return errShutDown
+		return 0, errShutDown
 	}
 	pid, err := t.spawner.forkExec(c, files)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	p.pid = pid
-	t.exits[pid], t.running[p.id] = p.exited, p
+	t.exits[pid] = exited
 	if t.childless == nil {
 		t.childless = make(chan struct{})
 	}
 	t.spawns++
 	t.spawned.Signal()
-	return nil
+	return pid, nil
 }
 
 // reap collects commands and the orphans that fall to PID 1.
@@ -102,8 +124,10 @@ func (t *table) killAll() {
 	t.mu.Lock()
 	t.closed = true
 	childless := t.childless
+	none := childless == nil || syscall.Kill(-1, syscall.SIGKILL) != nil
+	_ = t.settleFreezer() // on cgroup v1, the frozen die only when thawed; the server tries too
 	t.mu.Unlock()
-	if childless == nil || syscall.Kill(-1, syscall.SIGKILL) != nil {
+	if none {
 		return
 	}
 	select {

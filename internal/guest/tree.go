@@ -38,8 +38,13 @@ func killLeftovers(leader int, signal syscall.Signal) {
 
 // end sends TERM, then KILL to what outlasts the grace.
 func (t tree) end() {
-	members := t.signal(syscall.SIGTERM)
-	t.signal(syscall.SIGCONT)
+	t.signal(syscall.SIGTERM)
+	t.outlast()
+}
+
+// outlast gives a tree that was sent TERM its grace, and kills what is left.
+func (t tree) outlast() {
+	members := t.signal(syscall.SIGCONT)
 	// A handler may start more processes to clean up, and they share the grace.
 	for deadline := time.Now().Add(wire.KillGrace); len(members) > 0 && awaitAll(members, deadline); {
 		members = t.members()
@@ -92,7 +97,7 @@ func (t tree) members() []int {
 
 type processStat struct {
 	pid, parent, session int
-	dead                 bool
+	dead, stopped        bool
 }
 
 func scanProcesses() []processStat {
@@ -112,6 +117,7 @@ func scanProcesses() []processStat {
 		}
 		// A process whose first thread has exited reads as a zombie while the others run.
 		p := processStat{pid: pid, dead: fields[state][0] == 'Z' && string(fields[threads]) == "1"}
+		p.stopped = fields[state][0] == 'T' || fields[state][0] == 't'
 		p.parent, _ = strconv.Atoi(string(fields[parent]))
 		p.session, _ = strconv.Atoi(string(fields[session]))
 		if p.session > 1 {

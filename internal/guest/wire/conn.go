@@ -18,8 +18,10 @@ const (
 	// The server trusts no guest, so replies have the tight bound.
 	maxReplyBytes   = 64 << 10
 	maxRequestBytes = 64 << 20
-	lengthBytes     = 4
-	maxFiles        = 8
+	// maxSudoBytes has room for all the arguments and variables that a kernel takes.
+	maxSudoBytes = 4 << 20
+	lengthBytes  = 4
+	maxFiles     = 16
 )
 
 // A Conn carries the frames of one call: each is a length, then that many bytes.
@@ -40,6 +42,9 @@ func GuestSide(conn *net.UnixConn) *Conn { return takingFiles(conn, maxRequestBy
 
 // ServerSideTakingFiles wraps the server's end of a call that asks for descriptors.
 func ServerSideTakingFiles(conn *net.UnixConn) *Conn { return takingFiles(conn, maxReplyBytes) }
+
+// SudoSide wraps either end of a call between sudo and the guest.
+func SudoSide(conn *net.UnixConn) *Conn { return takingFiles(conn, maxSudoBytes) }
 
 func takingFiles(conn *net.UnixConn, limit uint32) *Conn {
 	c := &Conn{UnixConn: conn, limit: limit}

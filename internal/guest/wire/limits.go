@@ -12,6 +12,9 @@ type Role string
 const (
 	// RoleJoin is a file by which the thread that forks commands joins their cgroup.
 	RoleJoin Role = "join"
+	// These are the files that freeze the commands, on cgroup v1 and on v2.
+	RoleFreezerState Role = "freezer_state"
+	RoleFreeze       Role = "freeze"
 	// These count the times that a limit was reached.
 	RoleMemoryEvents  Role = "memory_events"
 	RoleProcessEvents Role = "process_events"
@@ -37,4 +40,17 @@ func Counter(content []byte, key string) (int64, bool) {
 		}
 	}
 	return 0, false
+}
+
+// FreezerWord returns what to write to a freezer's file in order to freeze or to thaw.
+func FreezerWord(role Role, frozen bool) string {
+	switch {
+	case role == RoleFreeze && frozen:
+		return "1"
+	case role == RoleFreeze:
+		return "0"
+	case frozen:
+		return "FROZEN"
+	}
+	return "THAWED"
 }

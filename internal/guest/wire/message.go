@@ -27,10 +27,14 @@ const Version = 1
 // What the server and the guest agree on before they talk.
 const (
 	// GuestPath is where the guest's binary lies in a sandbox.
-	GuestPath = "/.sublet/guest"
+	GuestPath = OwnFolder + "/guest"
+	// OwnFolder holds Sublet's own files, which no command can change.
+	OwnFolder = "/.sublet"
+	// SudoPath is a link to the guest's binary, which under that name is sudo.
+	SudoPath = OwnFolder + "/bin/sudo"
 	// AuthorityPath holds the certificate of the relay's authority, and BundlePath that and the usual ones.
-	AuthorityPath = "/.sublet/ca.pem"
-	BundlePath    = "/.sublet/ca-bundle.pem"
+	AuthorityPath = OwnFolder + "/ca.pem"
+	BundlePath    = OwnFolder + "/ca-bundle.pem"
 	// ListenerFD is the descriptor of the socket that the guest listens on.
 	ListenerFD = 3
 
@@ -55,6 +59,11 @@ type Request struct {
 	Shutdown bool `json:"shutdown,omitempty"`
 	// Halt kills every process for having passed a limit. The sandbox lives on.
 	Halt api.Limit `json:"halt,omitempty"`
+	// Hold stops every process. After one reply, they stay stopped until the connection ends.
+	Hold bool `json:"hold,omitempty"`
+	// NoSetID is a further seccomp filter for commands, which keeps them from making
+	// set-id files. The guest then makes none either.
+	NoSetID []byte `json:"no_set_id,omitempty"`
 
 	// Start has the guest get ready. It runs the command only on a second frame,
 	// which comes with the log's descriptor once the command is on record. It
@@ -66,8 +75,9 @@ type Request struct {
 	// and until the connection ends, the command is held back to stay near the latest.
 	Pace string `json:"pace,omitempty"`
 	// Stdin is answered with Count, the bytes taken.
-	Stdin *Stdin `json:"stdin,omitempty"`
-	Kill  *Kill  `json:"kill,omitempty"`
+	Stdin  *Stdin  `json:"stdin,omitempty"`
+	Kill   *Kill   `json:"kill,omitempty"`
+	Resize *Resize `json:"resize,omitempty"`
 
 	// Which is answered with Names: those of these programs that are on the PATH.
 	Which []string `json:"which,omitempty"`
@@ -108,7 +118,7 @@ func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 // Streams reports whether more than the request comes from the server. Some of
 // it may be left unread, so the connection ends with the call.
 func (r *Request) Streams() bool {
-	return r.Attach != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
+	return r.Attach != nil || r.Hold || r.Pace != "" || r.Write != nil || r.Unpack != nil
 }
 
 // A Reply answers a [Request]. One with Error is the last.
@@ -128,11 +138,17 @@ type Attach struct {
 	// Env is the image's environment, which like Limits only the first server sends.
 	Env    map[string]string `json:"env,omitempty"`
 	Limits *Limits           `json:"limits,omitempty"`
+	// Sudo has the guest run commands as root for any process that asks.
+	Sudo bool `json:"sudo,omitempty"`
 }
 
 // A Lease claims a spare or moves its deadline.
 type Lease struct {
 	Deadline time.Time `json:"deadline"`
+	// Paused freezes every process until a lease without it.
+	Paused bool `json:"paused,omitempty"`
+	// ThenPause, if set, makes the deadline that of a pause which lasts this long.
+	ThenPause time.Duration `json:"then_pause,omitempty"`
 	// Env is added to the sandbox's environment. Only the guest keeps it.
 	Env Env `json:"env,omitzero"`
 }
@@ -174,6 +190,8 @@ type Start struct {
 	OpenStdin bool          `json:"open_stdin,omitempty"`
 	Timeout   time.Duration `json:"timeout,omitempty"`
 	LogCap    int64         `json:"log_cap"`
+	// Terminal, if set, gives the command one of this size in place of pipes.
+	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
 	Sole bool `json:"sole,omitempty"`
 }
@@ -194,6 +212,12 @@ type Kill struct {
 	// PID finds what a command left behind once the guest has forgotten it.
 	PID    int            `json:"pid,omitempty"`
 	Signal syscall.Signal `json:"signal,omitempty"`
+}
+
+// Resize changes the size of a command's terminal.
+type Resize struct {
+	ID string `json:"id"`
+	api.TerminalSize
 }
 
 // A Path is a file or folder as a user sees it.

@@ -1,0 +1,153 @@
+package guest
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// A freezer stops all commands and lets them go on. The table's lock guards it.
+type freezer struct {
+	// file is the cgroup's. Without one there are only signals, which do for a snapshot and not for a pause.
+	file *os.File
+	role wire.Role
+
+	paused bool
+	holds  int
+
+	frozenAt  time.Time     // zero while commands run
+	frozenFor time.Duration // before that, in all
+	stopped   []int         // by signals
+}
+
+var errPaused = api.Errorf(api.Conflict, "the sandbox is paused; resume it with rent_resume_sandbox")
+
+func (t *table) pause(paused bool) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if paused && t.freezer.file == nil {
+		return api.Errorf(api.Unsupported, "this sandbox has no freezer, so it cannot be paused")
+	}
+	t.freezer.paused = paused
+	return t.settleFreezer()
+}
+
+func (t *table) hold(more int) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.freezer.holds += more
+	return t.settleFreezer()
+}
+
+// settleFreezer freezes or thaws, as is now wanted. The caller holds mu, so no fork is under way.
+func (t *table) settleFreezer() (err error) {
+	defer t.thawed.Broadcast()
+	f := &t.freezer
+	switch wanted, frozen := (f.paused || f.holds > 0) && !t.closed, !f.frozenAt.IsZero(); {
+	case wanted && !frozen:
+		if err = f.freeze(t.spawner); err == nil {
+			f.frozenAt = time.Now()
+		}
+	case frozen && !wanted:
+		if err = f.thaw(); err == nil {
+			f.frozenAt, f.frozenFor = time.Time{}, f.frozenFor+time.Since(f.frozenAt)
+		}
+	}
+	return err
+}
+
+func (f *freezer) freeze(s *spawner) error {
+	if f.file == nil {
+		f.stopAll()
+		return nil
+	}
+	// The spawner shares the commands' cgroup. Frozen while it ran Go code, it would hold up the
+	// garbage collector and so the whole guest. By freezing itself, it stops within a system call.
+	s.work <- func() { _, _ = f.file.WriteAt([]byte(wire.FreezerWord(f.role, true)), 0) }
+	return f.awaitFreezing()
+}
+
+// awaitFreezing returns once the kernel has the order, so that a thaw cannot overtake it.
+func (f *freezer) awaitFreezing() error {
+	thawed, state := wire.FreezerWord(f.role, false)+"\n", make([]byte, 16)
+	for pause := 20 * time.Microsecond; pause < 5*time.Second; pause *= 2 {
+		if n, _ := f.file.ReadAt(state, 0); n > 0 && string(state[:n]) != thawed {
+			return nil
+		}
+		time.Sleep(pause)
+	}
+	return api.Errorf(api.Unavailable, "the sandbox's processes cannot be frozen; try again")
+}
+
+func (f *freezer) thaw() error {
+	if f.file != nil {
+		_, err := f.file.WriteAt([]byte(wire.FreezerWord(f.role, false)), 0)
+		return err
+	}
+	for _, pid := range slices.Backward(f.stopped) {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+	f.stopped = nil
+	return nil
+}
+
+// stopAll stops parents before their children, so that no shell takes a job for suspended.
+func (f *freezer) stopAll() {
+	for deadline, running := time.Now().Add(killPatience), true; running && time.Now().Before(deadline); {
+		running = false
+		all := scanProcesses()
+		slices.SortFunc(all, func(a, b processStat) int { return a.pid - b.pid })
+		for _, p := range all {
+			if p.dead || p.stopped {
+				continue
+			}
+			if running = true; !slices.Contains(f.stopped, p.pid) && syscall.Kill(p.pid, syscall.SIGSTOP) == nil {
+				f.stopped = append(f.stopped, p.pid)
+			}
+		}
+		if running {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// timeFrozen returns for how long commands have stood still, in all. The caller holds mu.
+func (f *freezer) timeFrozen() time.Duration {
+	if f.frozenAt.IsZero() {
+		return f.frozenFor
+	}
+	return f.frozenFor + time.Since(f.frozenAt)
+}
+
+// afterRunning calls f once commands have run for the given time, unless stop is called first.
+func (t *table) afterRunning(length time.Duration, f func()) (stop func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	due, stopped := time.Now().Add(length-t.freezer.timeFrozen()), false
+	var timer *time.Timer
+	timer = time.AfterFunc(length, func() {
+		t.mu.Lock()
+		for !t.freezer.frozenAt.IsZero() && !stopped {
+			t.thawed.Wait()
+		}
+		left := time.Until(due) + t.freezer.timeFrozen()
+		fire := !stopped && left <= 0
+		if !stopped && !fire {
+			timer.Reset(left)
+		}
+		t.mu.Unlock()
+		if fire {
+			f()
+		}
+	})
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		stopped = true
+		timer.Stop()
+	}
+}

@@ -1,0 +1,190 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/sys/user"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// Any command can call, so calls that have yet to start a process are bounded in number and time.
+const (
+	maxSudoGreetings = 4
+	sudoPatience     = 10 * time.Second
+)
+
+// offerSudo starts to take the calls of sudo. Under no_new_privs no program can
+// raise its own rights, so it asks the guest, which is root already.
+func (g *guest) offerSudo() error {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: wire.SudoSocket})
+	if err != nil {
+		return err
+	}
+	go func() {
+		for greetings := make(chan struct{}, maxSudoGreetings); ; {
+			greetings <- struct{}{}
+			if conn, err := listener.AcceptUnix(); err == nil {
+				go g.answerSudo(wire.SudoSide(conn), func() { <-greetings })
+			} else {
+				time.Sleep(50 * time.Millisecond)
+				<-greetings
+			}
+		}
+	}()
+	return nil
+}
+
+func (g *guest) answerSudo(conn *wire.Conn, greeted func()) {
+	defer conn.Close()
+	exited := make(chan syscall.WaitStatus, 1)
+	pid, end := g.startForSudo(conn, exited)
+	if greeted(); pid != 0 {
+		end.Status = followForSudo(conn, pid, exited)
+	}
+	_ = conn.SetWriteDeadline(time.Now().Add(sudoPatience))
+	_ = conn.Send(end) // sudo may have been killed
+}
+
+// startForSudo returns the command's pid, or else why there is none.
+func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) (int, wire.SudoEnd) {
+	failure := func(code int, format string, args ...any) (int, wire.SudoEnd) {
+		return 0, wire.SudoEnd{Status: syscall.WaitStatus(code << 8), Complaint: fmt.Sprintf(format, args...)}
+	}
+	var r wire.Sudo
+	err := errors.Join(conn.SetReadDeadline(time.Now().Add(sudoPatience)), conn.Receive(&r), conn.SetReadDeadline(time.Time{}))
+	files := conn.TakeFiles()
+	defer wire.CloseAll(files)
+	if err != nil || len(files) != 3 {
+		return failure(1, "the request did not arrive whole")
+	}
+	c, err := newSudoCommand(&r, g.env.snapshot())
+	if err != nil {
+		return failure(1, "%.1024v", err)
+	}
+	pid, err := g.processes.spawnUnlisted(c, rawDescriptors(files), exited)
+	if code, message := c.failure(err); code != 0 {
+		return failure(1, "%.1024s: %s", c.argv[0], message)
+	} else if err != nil {
+		return failure(1, "%s", explain(explainSpawn(err)).Message)
+	}
+	return pid, wire.SudoEnd{}
+}
+
+// rawDescriptors avoids Fd, which can change a file's mode for all who share it.
+func rawDescriptors(files []*os.File) (fds []uintptr) {
+	for _, file := range files {
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { fds = append(fds, fd) })
+		}
+	}
+	return fds
+}
+
+func newSudoCommand(r *wire.Sudo, sandboxEnv map[string]string) (*command, error) {
+	account, err := findAccount(r.User)
+	if api.CodeOf(err) != "" {
+		return nil, fmt.Errorf("unknown user %s", r.User)
+	}
+	if r.Group != "" {
+		group, exists := lookUp("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return g.Name == r.Group || "#"+strconv.Itoa(g.Gid) == r.Group })
+		if account.gid = group.Gid; !exists {
+			return nil, fmt.Errorf("unknown group %s", r.Group)
+		}
+	}
+	c := &command{cwd: string(r.Cwd), account: account, terminal: r.Terminal, outwaitsPause: true}
+	if c.cwd == "" {
+		c.cwd = account.home
+	}
+	for _, argument := range r.Argv {
+		c.argv = append(c.argv, string(argument))
+	}
+	shell := findShell()
+	env := defaultEnv(account, shell)
+	maps.Copy(env, sandboxEnv)
+	env["HOME"], env["USER"], env["LOGNAME"] = account.home, account.name, account.name
+	for _, variable := range r.Env {
+		name, value, _ := strings.Cut(string(variable), "=")
+		env[name] = value
+	}
+	c.setEnv(env)
+	if r.Shell || len(c.argv) == 0 {
+		c.argv = shellArgv(path.Base(shell), r.Login, c.argv)
+		c.path = shell
+	}
+	return c, account.do(func() error {
+		if c.path == "" {
+			c.path = lookPath(c.argv[0], env["PATH"], c.cwd)
+		}
+		// As with any sudo, the command starts where its caller is, or nowhere.
+		if checkCwd(c.cwd) != nil {
+			return fmt.Errorf("%s cannot enter %s", account.name, c.cwd)
+		}
+		return nil
+	})
+}
+
+// shellArgv has a shell run a command. As in any sudo, each word stays one, and only $ keeps its meaning.
+func shellArgv(shell string, login bool, words []string) []string {
+	if login {
+		shell = "-" + shell
+	}
+	if len(words) == 0 {
+		return []string{shell}
+	}
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", "$(", `\$(`)
+	for i, word := range words {
+		words[i] = `"` + escape.Replace(word) + `"`
+	}
+	return []string{shell, "-c", strings.Join(words, " ")}
+}
+
+// followForSudo passes on sudo's signals until the command exits. The command is
+// in nobody's tree, so what it has started ends here if sudo was told to end.
+func followForSudo(conn *wire.Conn, pid int, exited <-chan syscall.WaitStatus) syscall.WaitStatus {
+	signals, done := make(chan syscall.Signal), make(chan struct{})
+	defer close(done)
+	go func() {
+		for gone := false; !gone; {
+			var signal syscall.Signal
+			if gone = conn.Receive(&signal) != nil; gone {
+				signal = syscall.SIGKILL
+			}
+			wire.CloseAll(conn.TakeFiles())
+			select {
+			case signals <- signal:
+			case <-done:
+				return
+			}
+		}
+	}()
+	for descendants, terminated := newTree(pid), false; ; {
+		select {
+		case signal := <-signals:
+			switch signal {
+			case syscall.SIGKILL, syscall.SIGTERM:
+				terminated = true
+				descendants.send(signal)
+			case syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM:
+				_ = syscall.Kill(pid, signal)
+			default: // a terminal's, which go to a whole group
+				_ = syscall.Kill(-pid, signal)
+			}
+		case status := <-exited:
+			if terminated {
+				descendants.outlast()
+			}
+			return status
+		}
+	}
+}

@@ -1,0 +1,108 @@
+// Package sudo is the sudo command of a sandbox.
+//
+// A real one needs a set-uid bit, which counts for nothing there. This one hands
+// its descriptors to the guest, which runs the command, and then stands in for
+// that command: it passes signals on, and ends as the command does.
+package sudo
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+var forwarded = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
+
+// Main runs the command line, and exits.
+func Main() {
+	status, err := run(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sudo:", err)
+		os.Exit(1)
+	}
+	if status.Signaled() {
+		dieOf(status.Signal())
+	}
+	os.Exit(status.ExitStatus())
+}
+
+func run(args []string) (syscall.WaitStatus, error) {
+	o, err := parse(args)
+	if err != nil {
+		return 0, err
+	}
+	raw, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: wire.SudoSocket})
+	if err != nil {
+		return 0, errors.New("this sandbox has no sudo, because its server has turned that off or has no ids for root")
+	}
+	switch {
+	case o.answer != "":
+		fmt.Println(o.answer)
+		return 0, nil
+	case o.idle:
+		return 0, nil
+	case o.background:
+		return 0, detach(args)
+	}
+	return call(wire.SudoSide(raw), o.request)
+}
+
+func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
+	signals := make(chan os.Signal, 8)
+	for _, each := range forwarded {
+		// Under nohup, a hangup must not reach the command either.
+		if !signal.Ignored(each) {
+			signal.Notify(signals, each)
+		}
+	}
+	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	if request.Terminal = inForeground(); request.Terminal {
+		inner, finish, err := relayTerminal()
+		if err != nil {
+			return 0, err
+		}
+		defer finish()
+		files = []*os.File{inner, inner, inner}
+	}
+	if err := conn.Send(request, files...); err != nil {
+		return 0, err
+	}
+	go func() {
+		for received := range signals {
+			_ = conn.Send(received) // the command may have ended
+		}
+	}()
+	var end wire.SudoEnd
+	if err := conn.Receive(&end); err != nil || end.Complaint == "" {
+		return end.Status, err
+	}
+	return 0, errors.New(end.Complaint)
+}
+
+// detachedVariable tells a sudo that it is the one in the background.
+const detachedVariable = "_SUDO_DETACHED"
+
+func detach(args []string) error {
+	_, err := syscall.ForkExec(wire.GuestPath, append([]string{"sudo"}, args...), &syscall.ProcAttr{
+		Env: append(os.Environ(), detachedVariable+"=1"), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
+	})
+	return err
+}
+
+// dieOf lets the caller see the signal that ended the command. Go's own handlers would turn some into other endings.
+func dieOf(fatal syscall.Signal) {
+	const sigsetBytes = 8
+	var defaultAction [4]uintptr
+	_ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(fatal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
+	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), fatal)
+	os.Exit(128 + int(fatal))
+}
