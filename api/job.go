@@ -53,15 +53,16 @@ type JobView struct {
 // RunJobRequest starts a job.
 type RunJobRequest struct {
 	InProject
-	Command   string            `json:"command,omitempty" max:"1048576" jsonschema:"A script to run in /work, as by bash -c. Give this or argv."`
-	Argv      []string          `json:"argv,omitempty" max:"10000" entry:"131000" jsonschema:"A program and its arguments, run with no shell. Give this or command."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	Timeout   int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
-	Workspace string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
-	Ephemeral bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
-	Stdin     bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. Otherwise it is at end-of-file."`
-	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
-	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
+	Command    string            `json:"command,omitempty" max:"1048576" jsonschema:"A script to run in /work, as by bash -c. Give this or argv."`
+	Argv       []string          `json:"argv,omitempty" max:"10000" entry:"131000" jsonschema:"A program and its arguments, run with no shell. Give this or command."`
+	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
+	Timeout    int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
+	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
+	Ephemeral  bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
+	Stdin      bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. Otherwise it is at end-of-file."`
+	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
+	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
 	Reach
 	Resources
 	JobView

@@ -57,7 +57,7 @@ type Output struct {
 type Input struct {
 	Data        string `json:"data,omitempty" arg:"content" max:"16777216" jsonschema:"What to write. End a line with a newline. Default: nothing."`
 	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of data."`
-	Close       bool   `json:"close,omitempty" default:"false" jsonschema:"Send end-of-file once all of data is written."`
+	Close       bool   `json:"close,omitempty" default:"false" jsonschema:"Send end-of-file once all of data is written. On a terminal, that types Ctrl-D."`
 	Cursor      *int64 `json:"cursor,omitempty" min:"0" jsonschema:"Byte offset to read output from. Pass the cursor of the previous reply to miss nothing. Default: only what is printed after this write."`
 	InputOffset *int64 `json:"input_offset,omitempty" min:"0" jsonschema:"How many bytes of stdin come before data. What the command has taken already is skipped, so the call is safe to repeat. Default: all of data is new."`
 	Await

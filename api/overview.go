@@ -8,6 +8,8 @@ type Overview struct {
 	SecretHosts map[string][]string `json:"secret_hosts,omitempty" jsonschema:"By reference, the secrets that work only in the headers of HTTPS requests, and the hosts that they work for."`
 	SSHHosts    []SSHHost           `json:"ssh_hosts" jsonschema:"The hosts for executor_ssh_run."`
 	Workspaces  []string            `json:"workspaces" jsonschema:"The names of its newest workspaces."`
+	Snapshots   []Snapshot          `json:"snapshots" jsonschema:"Its newest snapshots."`
+	AllowImages []string            `json:"allow_images,omitzero" jsonschema:"The only images that it may use. Absent if it is not kept to a list."`
 	Network     bool                `json:"network" jsonschema:"Whether a sandbox or a job can ask for network."`
 	AllowHosts  []string            `json:"allow_hosts" jsonschema:"The hosts that network reaches. * is every public address."`
 	Tools       []string            `json:"tools" jsonschema:"Well-known programs that are on a sandbox's PATH."`
@@ -20,14 +22,16 @@ type Overview struct {
 
 // Room is a project's limits, and how much of them is taken.
 type Room struct {
-	MaxSandboxes int       `json:"max_sandboxes" jsonschema:"Live sandboxes that it may have."`
-	Sandboxes    int       `json:"sandboxes" jsonschema:"Live sandboxes that it has."`
-	MaxJobs      int       `json:"max_jobs" jsonschema:"Jobs that it may run at once. More queue."`
-	RunningJobs  int       `json:"running_jobs" jsonschema:"Jobs that run."`
-	QueuedJobs   int       `json:"queued_jobs" jsonschema:"Jobs that wait."`
-	LogCapBytes  int64     `json:"log_cap_bytes" jsonschema:"Output that is kept for each command."`
-	Default      Resources `json:"default" jsonschema:"What a sandbox or a job gets when the call is silent."`
-	Ceiling      Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
-	Enforced     []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
-	WorkspaceMB  int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
+	MaxSandboxes  int       `json:"max_sandboxes" jsonschema:"Live sandboxes that it may have."`
+	Sandboxes     int       `json:"sandboxes" jsonschema:"Live sandboxes that it has."`
+	MaxJobs       int       `json:"max_jobs" jsonschema:"Jobs that it may run at once. More queue."`
+	RunningJobs   int       `json:"running_jobs" jsonschema:"Jobs that run."`
+	QueuedJobs    int       `json:"queued_jobs" jsonschema:"Jobs that wait."`
+	LogCapBytes   int64     `json:"log_cap_bytes" jsonschema:"Output that is kept for each command."`
+	Default       Resources `json:"default" jsonschema:"What a sandbox or a job gets when the call is silent."`
+	Ceiling       Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
+	Enforced      []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
+	WorkspaceMB   int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
+	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its snapshots may take together, in MiB."`
+	SnapshotBytes int64     `json:"snapshot_bytes" jsonschema:"What they take."`
 }

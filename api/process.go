@@ -30,6 +30,7 @@ type Process struct {
 	ProcessID string `json:"process_id" jsonschema:"Pass this to read its output, write to it or kill it."`
 	Cmd       string `json:"cmd" jsonschema:"The command, cut to its first 4096 bytes."`
 	Running   bool   `json:"running" jsonschema:"Whether it still runs."`
+	PTY       bool   `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
 	Outcome
 	OutputBytes int64      `json:"output_bytes" jsonschema:"Bytes that it has printed, which is the cursor of the end of its output."`
 	StartedAt   time.Time  `json:"started_at" jsonschema:"When it started."`
@@ -38,7 +39,7 @@ type Process struct {
 
 // A Command is a shell script and the setting that it runs in.
 type Command struct {
-	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell with no terminal."`
+	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell, and not a login shell."`
 	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
 	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
@@ -88,6 +89,8 @@ type StartProcessRequest struct {
 	Command
 	Stdin    bool `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for rent_write_stdin. Otherwise it is at end-of-file."`
 	TimeoutS int  `json:"timeout_s,omitempty" min:"0" max:"86400" jsonschema:"Seconds after which the process is killed. Default: none, so it can run as long as the sandbox."`
+	PTY      bool `json:"pty,omitempty" default:"false" jsonschema:"Give it a terminal, for a program that needs one. Its input is then open, and all its output is stdout, with what you type echoed."`
+	TerminalSize
 	Repeatable
 }
 

@@ -8,6 +8,7 @@ type State string
 // The states of a sandbox.
 const (
 	StateRunning    State = "running"
+	StatePaused     State = "paused"
 	StateTerminated State = "terminated"
 	StateFailed     State = "failed"
 )
@@ -26,9 +27,10 @@ const (
 type Sandbox struct {
 	SandboxID  string    `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
 	ID         string    `json:"id" jsonschema:"The same as sandbox_id."`
-	State      State     `json:"state" jsonschema:"running, terminated or failed."`
-	EndReason  EndReason `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out) or lost (it died, as in a reboot)."`
+	State      State     `json:"state" jsonschema:"running, paused, terminated or failed."`
+	EndReason  EndReason `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out, or it stayed paused for too long) or lost (it died, as in a reboot)."`
 	Image      string    `json:"image" jsonschema:"The image of its system folders."`
+	SnapshotID string    `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from."`
 	Workspace  string    `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
 	Network    bool      `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
 	AllowHosts []string  `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
@@ -38,10 +40,12 @@ type Sandbox struct {
 	Usage     Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
 	Features  Features          `json:"features" jsonschema:"What this server can offer inside it."`
 	Renew     bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
+	AutoPause bool              `json:"auto_pause" jsonschema:"Whether it pauses, and does not end, when the lease runs out."`
 	Metadata  map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
 	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt time.Time         `json:"created_at" jsonschema:"When it was created."`
-	TimeoutAt time.Time         `json:"timeout_at" jsonschema:"When the lease runs out."`
+	TimeoutAt time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
+	PausedAt  *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
 	EndedAt   *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
 }
 
@@ -49,18 +53,22 @@ type Sandbox struct {
 type Features struct {
 	RootUser       bool `json:"root_user" jsonschema:"Whether commands can run as root."`
 	WritableSystem bool `json:"writable_system" jsonschema:"Whether root can change the sandbox's private copy of /usr and /etc."`
+	Sudo           bool `json:"sudo" jsonschema:"Whether sudo works, with no password."`
+	Pause          bool `json:"pause" jsonschema:"Whether it can be paused."`
 	HardDiskLimit  bool `json:"hard_disk_limit" jsonschema:"Whether a write past disk_mb fails. Otherwise the files are measured, and commands are killed soon after they pass it."`
 }
 
 // CreateSandboxRequest rents a sandbox.
 type CreateSandboxRequest struct {
-	TimeoutS  int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
-	Image     string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders. host shows the programs installed on the server's machine."`
-	Workspace string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	Metadata  map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
-	Renew     *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
-	WaitS     int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
+	TimeoutS   int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
+	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
+	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
+	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
+	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
+	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
+	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
+	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
 	Reach
 	Resources
 	Repeatable
@@ -68,7 +76,7 @@ type CreateSandboxRequest struct {
 
 // ListSandboxesRequest finds sandboxes.
 type ListSandboxesRequest struct {
-	State    State             `json:"state,omitempty" enum:"running,terminated,failed,all" jsonschema:"Only sandboxes in this state. Default: the live ones."`
+	State    State             `json:"state,omitempty" enum:"running,paused,terminated,failed,all" jsonschema:"Only sandboxes in this state. Default: the live ones."`
 	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Only sandboxes that have all these labels. Default: any."`
 	Page
 }
@@ -82,6 +90,12 @@ type InSandbox struct {
 type ExtendSandboxRequest struct {
 	InSandbox
 	TimeoutS int `json:"timeout_s" arg:"required" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+}
+
+// ResumeSandboxRequest lets a paused sandbox run again.
+type ResumeSandboxRequest struct {
+	InSandbox
+	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
 }
 
 // TerminateSandboxesRequest ends sandboxes by their labels.

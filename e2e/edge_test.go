@@ -38,9 +38,9 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 		`"command":"echo $A$B[$C]","env":{"A":1.5,"B":true,"C":""},"wait":60,"wait_for_previous":true`:  `"output":"1.5true[]\n"`,
 		`"command":"true","wait":"soon"`:          `invalid_argument: wait must be an integer`,
 		`"command":"true","timout":5,"envs":{}`:   `invalid_argument: unknown argument "envs"; the nearest valid one is "env". unknown argument "timout"; the nearest valid one is "timeout"`,
-		`"command":"true","snapshot_id":"x"`:      `unsupported: snapshot_id`,
+		`"command":"true","snapshot_id":"x"`:      `not_found: the project has no snapshot`,
 		`"command":"true","env":{"A":["soon"]}`:   `invalid_argument: env must be`,
-		`"command":"true","image":"soon/nothing"`: `unsupported: image`,
+		`"command":"true","image":"soon nothing"`: `invalid_argument: image`,
 	} {
 		arguments = `{"project_id":"default",` + arguments + `}`
 		overMCP := s.tool(t, "executor_run", arguments)
@@ -96,7 +96,7 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 	names, _ := list("")
 	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_run rent_create_sandbox rent_edit_file rent_exec "+
 		"rent_extend_sandbox rent_get_port_url rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
-		"rent_read_file rent_set_network rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
+		"rent_pause_sandbox rent_read_file rent_resume_sandbox rent_set_network rent_snapshot_sandbox rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
 	equal(t, "one family", len(names), 5)
 	contains(t, all, `It is \"default\"`, "Default: mine.")

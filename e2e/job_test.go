@@ -87,7 +87,7 @@ func TestJobWhoseSandboxCannotStartHasFailedItsSetup(t *testing.T) {
 	check(t, os.Rename(s.state.Path("moved"), s.state.Path("stage")))
 	equal(t, "health once mended", s.http(t, "GET", "/healthz", "", "Authorization", "").StatusCode, 200)
 
-	must(s.CreateWorkspace(t.Context(), workspace("lost")))(t)
+	must(s.CreateWorkspace(t.Context(), api.CreateWorkspaceRequest{InWorkspace: workspace("lost")}))(t)
 	check(t, os.Remove(s.state.Path("workspaces/default/lost")))
 	contains(t, s.job(t, api.RunJobRequest{Workspace: "lost", Command: "true"}).Detail, "folder is missing")
 }

@@ -118,7 +118,7 @@ func exitFor(outcome api.Outcome) error {
 	}
 	switch {
 	case outcome.Reason == api.ReasonOutOfMemory:
-		return &exit{statusSignal + int(syscall.SIGKILL), errors.New("the command ran out of memory; raise --memory-mb")}
+		return &exit{statusSignal + int(syscall.SIGKILL), errors.New("the command ran out of memory; give its sandbox a larger --memory-mb")}
 	case outcome.ExitCode != nil:
 		return &exit{status: *outcome.ExitCode}
 	case outcome.Signal != "":

@@ -52,6 +52,8 @@ func Main() int {
 // inOurWords turns the advice that a server gives to agents into advice for this command line.
 var inOurWords = strings.NewReplacer(
 	"rent_list_sandboxes", `"sublet sandbox ls"`, "rent_list_processes", `"sublet sandbox ps"`,
+	"rent_resume_sandbox", `"sublet sandbox resume"`, "rent_kill_process", `"sublet sandbox kill"`,
+	"executor_sandbox shows its newest snapshots", `"sublet snapshot ls" shows them`, "start it with pty: true", `start one with "sublet sandbox shell"`,
 	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
 	"executor_sandbox lists its ssh_hosts", `"sublet ssh-host ls" lists them`, "only executor_ssh_run", `only "sublet ssh"`,
 	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
@@ -83,8 +85,8 @@ the one in the local state folder, and start it in the background if none runs.`
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand()}},
-		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.auditCommand()}},
+		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.snapshotCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand()}},
+		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.imageCommand(), a.auditCommand()}},
 		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})

@@ -135,6 +135,27 @@ func (a *app) asAdmin(run func(context.Context, *session, []string) error) func(
 	}
 }
 
+// An adapter is connected, or another function of its form.
+type adapter func(func(context.Context, *session, []string) error) func(*cobra.Command, []string) error
+
+// asAdminIfPossible is for what a project's token can do in most cases, and the admin's in all.
+func (a *app) asAdminIfPossible(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if os.Getenv("SUBLET_TOKEN") == "" {
+			return a.asAdmin(run)(command, args)
+		}
+		c, err := a.dial(false)
+		if err != nil {
+			return err
+		}
+		identity, err := c.Identity(command.Context())
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, identity.ProjectID, project.Default)}}, args)
+	}
+}
+
 // forEach calls do with every argument, and goes on past one that fails.
 func forEach(args []string, do func(string) error) error {
 	var errs []error

@@ -140,3 +140,8 @@ func resourceFlags(flags *pflag.FlagSet, into *api.Resources) {
 	flags.IntVar(&into.DiskMB, "disk-mb", 0, "limit its files outside a workspace, in MiB")
 	flags.IntVar(&into.MaxProcesses, "max-processes", 0, "limit its processes and threads")
 }
+
+func originFlags(flags *pflag.FlagSet, image, snapshot *string) {
+	flags.StringVar(image, "image", "", "the `name` of a container image, such as python:3.12 (default the project's, or host)")
+	flags.StringVar(snapshot, "snapshot", "", "start with the files of the snapshot of this `id` or name")
+}

@@ -13,6 +13,7 @@ import (
 func (a *app) runCommand() *cobra.Command {
 	request := api.RunJobRequest{Timeout: 24 * 60 * 60}
 	var detach, noStdin bool
+	var folder folderFlags
 	command := &cobra.Command{
 		Use: "run [flags] -- PROGRAM [ARG...]", Short: "Run a command in a new sandbox", Args: takes(1, -1),
 		Long: `Run a command in a new sandbox, as a job. It gets your stdin and Ctrl-C, and you get
@@ -21,6 +22,7 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 
 ` + exitStatusHelp,
 		Example: `  sublet run -- python3 -c 'print(6 * 7)'
+  sublet run --dir . --image node:22 -- npm test
   sublet workspace cp ./project demo: && sublet run -w demo -- make test
   sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
 		RunE: func(command *cobra.Command, args []string) error {
@@ -30,14 +32,25 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 				return &exit{statusOurs, err}
 			}
 			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin && hasStdin(), 1
-			if detach {
-				job, err := s.RunJob(ctx, request)
-				if err != nil {
-					return err
-				}
-				return a.print(job.JobSummary, job.JobID)
+			undo, err := folder.add(ctx, a, s, &request.Workspace)
+			if err != nil {
+				return &exit{statusOurs, err}
 			}
-			return s.attachJob(ctx, request.Stdin, func() (api.Job, error) { return s.RunJob(ctx, request) })
+			start := func() (api.Job, error) {
+				job, err := whilePulling(func() (api.Job, error) { return s.RunJob(ctx, request) })
+				if err != nil {
+					undo()
+				}
+				return job, err
+			}
+			if !detach {
+				return s.attachJob(ctx, request.Stdin, start)
+			}
+			job, err := start()
+			if err != nil {
+				return err
+			}
+			return a.print(job.JobSummary, job.JobID)
 		},
 	}
 	flags := command.Flags()
@@ -47,6 +60,8 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 	flags.VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
 	flags.BoolVarP(&detach, "detach", "d", false, "print the job's id and leave it running")
 	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin")
+	folder.register(command)
+	originFlags(flags, &request.Image, &request.SnapshotID)
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the job")
 	reachFlags(command, &request.Reach)

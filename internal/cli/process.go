@@ -8,6 +8,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -31,12 +32,15 @@ func startCommand(name, short string, request *api.StartProcessRequest) *cobra.C
 			request.SandboxID, request.Cmd = args[0], asProgram+shellescape.QuoteCommand(args[1:])
 		},
 	}
-	flags := command.Flags()
+	settingFlags(command.Flags(), request)
+	return command
+}
+
+func settingFlags(flags *pflag.FlagSet, request *api.StartProcessRequest) {
 	flags.StringVarP(&request.Cwd, "cwd", "C", "", "start in this `folder` (default /work)")
 	flags.StringVarP(&request.User, "user", "u", "", "run as this `account` (default \"user\")")
 	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "kill the command after this long, such as 90 or 10m")
 	envFlag(flags, &request.Env)
-	return command
 }
 
 func (a *app) sandboxExec() *cobra.Command {

@@ -40,6 +40,7 @@ func limitSettings(l *api.Limits) []limitSetting {
 		{"disk-mb", "scratch space of one sandbox, in MiB", &l.MaxDiskMB},
 		{"processes", "processes and threads of one sandbox", &l.MaxProcesses},
 		{"workspace-mb", "size of each workspace, in MiB", &l.MaxWorkspaceMB},
+		{"snapshot-mb", "size of all its snapshots together, in MiB", &l.MaxSnapshotMB},
 	}
 }
 
@@ -49,6 +50,9 @@ func limitsCell(l api.Limits) string {
 		if *limit.field != nil {
 			cell[limit.name] = strconv.Itoa(**limit.field)
 		}
+	}
+	if l.AllowImages != nil {
+		cell["images"] = "[" + strings.Join(l.AllowImages, " ") + "]"
 	}
 	return labelsCell(cell)
 }
@@ -210,17 +214,20 @@ func (a *app) projectDefaults() *cobra.Command {
 
 func (a *app) projectLimits() *cobra.Command {
 	given := map[string]*int{}
+	var images []string
 	command := a.settingCommand("limits", "Show or change how much a project may have at once", "  sublet project limits ci --max-sandboxes 4 --max-jobs 2",
 		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
 			for _, limit := range limitSettings(&p.Limits) {
 				setIf(changed("max-"+limit.name), limit.field, given[limit.name])
 			}
+			setIf(changed("allow-images"), &p.Limits.AllowImages, append([]string{}, images...))
 			_, err := s.SetLimits(ctx, api.SetLimitsRequest{InProject: s.project, Limits: p.Limits})
 			return err
 		})
 	for _, limit := range limitSettings(&api.Limits{}) {
 		given[limit.name] = command.Flags().Int("max-"+limit.name, 0, limit.usage)
 	}
+	command.Flags().StringSliceVar(&images, "allow-images", nil, "the only `images` that it may use and have pulled, such as host,python,ghcr.io/my-team/*; it replaces the list")
 	return command
 }
 

@@ -23,6 +23,7 @@ var sandboxColumns = []column[api.Sandbox]{
 	}},
 	{"CREATED", func(s api.Sandbox) string { return ago(s.CreatedAt) }},
 	{"ENDS", func(s api.Sandbox) string { return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt)) }},
+	{"IMAGE", func(s api.Sandbox) string { return s.Image }},
 	{"WORKSPACE", func(s api.Sandbox) string { return s.Workspace }},
 	{"NETWORK", networkCell},
 	{"LABELS", func(s api.Sandbox) string { return labelsCell(s.Metadata) }},
@@ -31,18 +32,25 @@ var sandboxColumns = []column[api.Sandbox]{
 func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Rent sandboxes and work in them",
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
-		a.sandboxExec(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
+		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(),
+		a.sandboxExec(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
 		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward())
 }
 
 func (a *app) sandboxCreate() *cobra.Command {
 	var request api.CreateSandboxRequest
+	var folder folderFlags
 	command := &cobra.Command{
 		Use: "create", Short: "Rent a sandbox and print its id", Args: takes(0, 0),
 		Example: "  box=$(sublet sandbox create --timeout 1h)\n  sublet sandbox exec $box -- ls /",
 		RunE: a.connected(func(ctx context.Context, s *session, _ []string) error {
-			sandbox, err := s.CreateSandbox(ctx, request)
+			undo, err := folder.add(ctx, a, s, &request.Workspace)
 			if err != nil {
+				return err
+			}
+			sandbox, err := whilePulling(func() (api.Sandbox, error) { return s.CreateSandbox(ctx, request) })
+			if err != nil {
+				undo()
 				return err
 			}
 			return a.print(sandbox, sandbox.SandboxID)
@@ -54,6 +62,9 @@ func (a *app) sandboxCreate() *cobra.Command {
 	renew := flags.Bool("renew", false, "start the lease again at each use")
 	command.PreRun = func(*cobra.Command, []string) { setIf(flags.Changed("renew"), &request.Renew, renew) }
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
+	flags.BoolVar(&request.AutoPause, "auto-pause", false, "pause it, and do not end it, when the lease runs out")
+	folder.register(command)
+	originFlags(flags, &request.Image, &request.SnapshotID)
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the sandbox")
 	reachFlags(command, &request.Reach)
@@ -138,6 +149,28 @@ func (a *app) sandboxExtend() *cobra.Command {
 			return a.printSandbox(s.ExtendSandbox(ctx, request))
 		}),
 	}
+}
+
+func (a *app) sandboxPause() *cobra.Command {
+	return &cobra.Command{
+		Use: "pause SANDBOX", Short: "Freeze a sandbox's processes, and stop its lease", Args: takes(1, 1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			return a.printSandbox(s.PauseSandbox(ctx, api.InSandbox{SandboxID: args[0]}))
+		}),
+	}
+}
+
+func (a *app) sandboxResume() *cobra.Command {
+	var request api.ResumeSandboxRequest
+	command := &cobra.Command{
+		Use: "resume SANDBOX", Short: "Let a paused sandbox run again", Args: takes(1, 1),
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			request.SandboxID = args[0]
+			return a.printSandbox(s.ResumeSandbox(ctx, request))
+		}),
+	}
+	command.Flags().VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the new lease (default the project's, or 5m)")
+	return command
 }
 
 func (a *app) sandboxRemove() *cobra.Command {

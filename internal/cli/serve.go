@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,6 +21,7 @@ import (
 func machineFlags(flags *pflag.FlagSet, config *server.Config, toolchains bool) {
 	flags.BoolVar(&config.Toolchains, "toolchains", toolchains, "show the toolchains on PATH (Go, nvm, pyenv, rustup and the like) in sandboxes")
 	flags.StringSliceVar(&config.Expose, "expose", nil, "show these host `paths` in sandboxes, read-only")
+	flags.BoolVar(&config.Sudo, "sudo", true, "let any command become root of its sandbox with sudo; --sudo=false turns that off")
 	flags.IntVar(&config.FirstHostID, "first-host-id", ids.DefaultFirst, "as root, the first host `id` for sandboxes' users")
 }
 
@@ -35,6 +37,7 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 func (a *app) serveCommand() *cobra.Command {
 	config := server.Config{LogCap: 64 << 20, Floors: capacity.Floors{Disk: 512 << 20, Memory: 256 << 20}}
 	var background bool
+	keepPaused := new(7 * 24 * time.Hour)
 	command := &cobra.Command{
 		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
 		Long: `Run the server in the foreground. Its first start writes default.token and
@@ -46,7 +49,7 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 			if err := a.configure(command, &config); err != nil {
 				return err
 			}
-			if !background {
+			if config.KeepPaused = *keepPaused; !background {
 				return server.Serve(config, func(string) {})
 			}
 			// Nobody chose the settings, so take those that work without thought.
@@ -67,10 +70,13 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
 	flags.IntVar(&config.Resources.CPUCount, "cpu-count", 0, "processors for a sandbox that asks for none (default all)")
-	flags.IntVar(&config.Resources.MemoryMB, "memory-mb", 0, "its memory in MiB (default 4096, or half of the machine's)")
-	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "its scratch space in MiB (default 10240)")
-	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "its processes and threads (default 2048)")
+	flags.IntVar(&config.Resources.MemoryMB, "memory-mb", 0, "memory in MiB for a sandbox that asks for none (default 4096, or half of the machine's)")
+	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "scratch space in MiB for a sandbox that asks for none (default 10240)")
+	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "processes and threads for a sandbox that asks for none (default 2048)")
 	flags.IntVar(&config.WorkspaceMB, "workspace-mb", 20480, "what each workspace may hold in MiB, unless its project has its own limit")
+	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's snapshots may take together in MiB, unless it has its own limit")
+	flags.IntVar(&config.ImagesMB, "images-mb", 51200, "what all container images may take together in MiB")
+	flags.Var(period{&keepPaused}, "keep-paused", "how long a sandbox may stay paused before it ends (default 7d)")
 	flags.Var((*byteSize)(&config.Floors.Disk), "min-free-disk", "hold new work back when less of the state folder's disk is free")
 	flags.Var((*byteSize)(&config.Floors.Memory), "min-free-memory", "hold new work back when less memory is free")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")

@@ -13,13 +13,23 @@ var workspaceColumns = []column[api.Workspace]{
 	{"WORKSPACE", func(w api.Workspace) string { return w.Name }},
 	{"CREATED", func(w api.Workspace) string { return ago(w.CreatedAt) }},
 	{"IN USE", func(w api.Workspace) string { return map[bool]string{true: "yes", false: "no"}[w.InUse] }},
+	{"FOLDER", func(w api.Workspace) string {
+		if w.ReadOnly {
+			return w.Path + " (read-only)"
+		}
+		return w.Path
+	}},
 }
 
 func (a *app) workspaceCommand() *cobra.Command {
 	return group("workspace", "Keep the folders that jobs and sandboxes see at /work",
-		a.workspaceList(), a.workspaceCopy(),
-		a.eachWorkspace("create", "Make empty workspaces", (*session).CreateWorkspace),
-		a.eachWorkspace("rm", "Delete workspaces and their files", (*session).DeleteWorkspace))
+		a.workspaceList(), a.workspaceCopy(), a.workspaceAdd(),
+		a.eachWorkspace("create", "Make empty workspaces", a.connected, func(ctx context.Context, s *session, at api.InWorkspace) (api.Workspace, error) {
+			return s.CreateWorkspace(ctx, api.CreateWorkspaceRequest{InWorkspace: at})
+		}),
+		a.eachWorkspace("rm", "Delete workspaces and their files; a folder that was added stays as it is", a.asAdminIfPossible, func(ctx context.Context, s *session, at api.InWorkspace) (api.Workspace, error) {
+			return s.DeleteWorkspace(ctx, at)
+		}))
 }
 
 func (a *app) workspaceList() *cobra.Command {
@@ -33,12 +43,12 @@ func (a *app) workspaceList() *cobra.Command {
 	return command
 }
 
-func (a *app) eachWorkspace(name, short string, do func(*session, context.Context, api.InWorkspace) (api.Workspace, error)) *cobra.Command {
+func (a *app) eachWorkspace(name, short string, as adapter, do func(context.Context, *session, api.InWorkspace) (api.Workspace, error)) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " WORKSPACE...", Short: short, Args: takes(1, -1),
-		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+		RunE: as(func(ctx context.Context, s *session, args []string) error {
 			return forEach(args, func(name string) error {
-				workspace, err := do(s, ctx, api.InWorkspace{InProject: s.project, Name: name})
+				workspace, err := do(ctx, s, api.InWorkspace{InProject: s.project, Name: name})
 				if err != nil {
 					return err
 				}

@@ -50,6 +50,16 @@ func (c *Client) ExtendSandbox(ctx context.Context, r api.ExtendSandboxRequest) 
 	return call[api.Sandbox](ctx, c, "POST "+sandboxPath+"/extend", r)
 }
 
+// PauseSandbox freezes a sandbox.
+func (c *Client) PauseSandbox(ctx context.Context, r api.InSandbox) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, "POST "+sandboxPath+"/pause", r)
+}
+
+// ResumeSandbox lets a paused sandbox run.
+func (c *Client) ResumeSandbox(ctx context.Context, r api.ResumeSandboxRequest) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, "POST "+sandboxPath+"/resume", r)
+}
+
 // TerminateSandbox ends a sandbox.
 func (c *Client) TerminateSandbox(ctx context.Context, r api.InSandbox) (api.Sandbox, error) {
 	return call[api.Sandbox](ctx, c, "DELETE "+sandboxPath, r)
@@ -73,6 +83,11 @@ func (c *Client) StartProcess(ctx context.Context, r api.StartProcessRequest) (a
 // ListProcesses lists a sandbox's processes.
 func (c *Client) ListProcesses(ctx context.Context, r api.ListProcessesRequest) (api.List[api.Process], error) {
 	return call[api.List[api.Process]](ctx, c, "GET "+sandboxPath+"/processes", r)
+}
+
+// GetProcess returns a process.
+func (c *Client) GetProcess(ctx context.Context, r api.InProcess) (api.Process, error) {
+	return call[api.Process](ctx, c, "GET "+processPath, r)
 }
 
 // ProcessOutput reads a process's output.
@@ -141,7 +156,7 @@ func (c *Client) ListWorkspaces(ctx context.Context, r api.ListInProjectRequest)
 }
 
 // CreateWorkspace makes a workspace.
-func (c *Client) CreateWorkspace(ctx context.Context, r api.InWorkspace) (api.Workspace, error) {
+func (c *Client) CreateWorkspace(ctx context.Context, r api.CreateWorkspaceRequest) (api.Workspace, error) {
 	return call[api.Workspace](ctx, c, "PUT "+workspacesPath+"/{name}", r)
 }
 

@@ -33,7 +33,7 @@ func (c *Client) FollowJob(ctx context.Context, r api.StreamJobRequest, receive 
 // ExportEvents calls receive with audit events in order of time.
 func (c *Client) ExportEvents(ctx context.Context, r api.ExportEventsRequest, receive func(api.Event) error) error {
 	open := func() (io.ReadCloser, error) { return download(ctx, c, "GET /v1/audit", r) }
-	return resume(ctx, open, func(body io.Reader) error {
+	return resume(ctx, open, func(body io.ReadCloser) error {
 		for lines := json.NewDecoder(body); ; {
 			var event api.Event
 			if err := lines.Decode(&event); errors.Is(err, io.EOF) && !r.Follow {
@@ -50,7 +50,7 @@ func (c *Client) ExportEvents(ctx context.Context, r api.ExportEventsRequest, re
 }
 
 func follow(ctx context.Context, cursor *int64, receive func(api.Output) error, open func() (io.ReadCloser, error)) (outcome api.Outcome, err error) {
-	err = resume(ctx, open, func(events io.Reader) (err error) {
+	err = resume(ctx, open, func(events io.ReadCloser) (err error) {
 		outcome, err = readEvents(events, cursor, receive)
 		return err
 	})
@@ -60,7 +60,7 @@ func follow(ctx context.Context, cursor *int64, receive func(api.Output) error, 
 var errBrokeOff = fmt.Errorf("%w: the stream broke off", ErrUnreachable)
 
 // resume reads a stream to its end, and opens it again whenever it breaks.
-func resume(ctx context.Context, open func() (io.ReadCloser, error), read func(io.Reader) error) error {
+func resume[Stream io.Closer](ctx context.Context, open func() (Stream, error), read func(Stream) error) error {
 	for lastSeen := time.Now(); ; {
 		body, err := open()
 		if err == nil {

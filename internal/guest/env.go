@@ -32,7 +32,9 @@ func defaultEnv(a account, shell string) map[string]string {
 // suitTerminal changes the defaults for a command that somebody is there to answer.
 func suitTerminal(env map[string]string) {
 	env["TERM"] = "xterm-256color"
-	delete(env, "GIT_TERMINAL_PROMPT")
+	for _, name := range []string{"PAGER", "GIT_PAGER", "GIT_TERMINAL_PROMPT"} {
+		delete(env, name)
+	}
 }
 
 // environment holds the variables of the image and of the sandbox.

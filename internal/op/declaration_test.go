@@ -56,17 +56,16 @@ func TestOperationsAreDeclaredInFull(t *testing.T) {
 	eachOperation(t, func(t *testing.T, o *Operation) {
 		takesCommand := o.Audience != Admins && slices.ContainsFunc([]string{"cmd", "command", "argv"}, o.Takes)
 		hold(t, map[string]bool{
-			"its name is in snake case":            snakeCase.MatchString(o.Name),
-			"it has a title":                       o.Title != "",
-			"it is described in sentences":         strings.HasSuffix(o.Description, "."),
-			"its route has a version":              strings.HasPrefix(o.Path, "/v1/"),
-			"GET, and only GET, changes nothing":   (o.Method == http.MethodGet) == (o.Effect == Reads),
-			"running a command has the effect":     !takesCommand || o.Effect == Runs,
-			"it has either a result or a stream":   (o.result == nil) != (o.Produces == ""),
-			"a tool has no body but JSON":          o.RESTOnly || o.Consumes+o.Produces == "",
-			"administration is never a tool":       o.RESTOnly || o.Audience != Admins,
-			"no argument is both taken and barred": !slices.ContainsFunc(o.Foreign, o.Takes),
-			"no two arguments have the same name":  len(ObjectSchema(o.Arguments).Properties) == len(o.Arguments),
+			"its name is in snake case":           snakeCase.MatchString(o.Name),
+			"it has a title":                      o.Title != "",
+			"it is described in sentences":        strings.HasSuffix(o.Description, "."),
+			"its route has a version":             strings.HasPrefix(o.Path, "/v1/"),
+			"GET, and only GET, changes nothing":  (o.Method == http.MethodGet) == (o.Effect == Reads),
+			"running a command has the effect":    !takesCommand || o.Effect == Runs,
+			"it has either a result or a stream":  (o.result == nil) != (o.Produces == ""),
+			"a tool has no body but JSON":         o.RESTOnly || o.Consumes+o.Produces == "",
+			"administration is never a tool":      o.RESTOnly || o.Audience != Admins,
+			"no two arguments have the same name": len(ObjectSchema(o.Arguments).Properties) == len(o.Arguments),
 		})
 	})
 }

@@ -92,9 +92,6 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == ignoredArgument || o.Takes(name):
-		case slices.Contains(o.Foreign, name) && asksForNothing(given[name]):
-		case slices.Contains(o.Foreign, name):
-			found.add(api.Unsupported, "%s is not supported by this server; leave it out", name)
 		case len(o.Arguments) == 0:
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)
 		default:
@@ -111,11 +108,6 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 // Takes reports whether the operation has an argument of that name.
 func (o *Operation) Takes(name string) bool {
 	return slices.ContainsFunc(o.Arguments, func(a Argument) bool { return a.Name == name })
-}
-
-func asksForNothing(value json.RawMessage) bool {
-	bare := strings.Join(strings.Fields(strings.Trim(string(value), `"`)), "")
-	return slices.Contains([]string{"", "null", "false", "[]"}, strings.ToLower(bare))
 }
 
 // synonyms are near in meaning, though not in spelling.

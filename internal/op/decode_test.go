@@ -63,8 +63,8 @@ type sample struct {
 	api.Bounded
 }
 
-func echo[Request any](foreign ...string) *Operation {
-	return declare(Operation{Foreign: foreign}, func(_ context.Context, _ *Call, r Request) (Request, error) { return r, nil })
+func echo[Request any]() *Operation {
+	return declare(Operation{}, func(_ context.Context, _ *Call, r Request) (Request, error) { return r, nil })
 }
 
 func TestArgumentsAsClientsSendThem(t *testing.T) {
@@ -131,7 +131,6 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		{api.TooLarge, "limit of 12 bytes", []string{`{"argv": ["hunter2......"]}`, `{"env": {"SECRET": "hunter2"}}`}},
 		{api.TooLarge, "entries", []string{`{"argv": ["", "", ""]}`, `{"env": {"A": 1, "B": 2, "C": 3, "D": 4}}`}},
 		{api.NotFound, `pass "mine"`, []string{`{"project_id": "hunter2"}`}},
-		{api.Unsupported, "network is not supported", []string{`{"network": true}`, `{"network": "true"}`, `{"network": ["hunter2"]}`}},
 	} {
 		for _, object := range c.sent {
 			wantRefusal(t, echo[sample]("network"), object, c.code, c.phrase)

@@ -14,7 +14,7 @@ const (
 func jobOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
-			Name: "executor_run", Title: "Run a job", Method: "POST", Path: jobsPath, Effect: Runs, Foreign: []string{"snapshot_id"},
+			Name: "executor_run", Title: "Run a job", Method: "POST", Path: jobsPath, Effect: Runs,
 			Description: "Run one command in a new, isolated Linux sandbox that ends with it. Pass wait to get the output and exit code in this call; " +
 				"otherwise, or if the job is still running then, follow it with executor_job. A command that fails is a normal result. " +
 				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network unless you pass network, and background processes end with the command; " +

@@ -12,11 +12,14 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/coder/websocket"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admin"
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/backup"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
@@ -35,11 +38,11 @@ const MaxRequestBytes = 32 << 20
 // same binary, does not build them as it starts.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), processOperations(), fileOperations(), connectionOperations()),
+		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), connectionOperations()),
 		needing(api.GrantRun, jobOperations()),
-		overviewOperations(), workspaceOperations(), identityOperations(),
+		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
-			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), auditOperations(), serverOperations()))
+			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), serverOperations()))
 })
 
 // eitherGrant is for what both ways of running commands need.
@@ -69,6 +72,7 @@ type Services struct {
 	Sandboxes      *lease.Service
 	Jobs           *job.Service
 	Workspaces     *workspace.Service
+	Catalog        *catalog.Catalog
 	Ports          *port.Service
 	Overview       *overview.Service
 	Recipes        *recipe.Book
@@ -100,6 +104,8 @@ type Stream interface {
 	Trailer(name, value string)
 	// Upgrade returns the connection itself, or a refusal if the caller has not asked for the protocol.
 	Upgrade(protocol string) (duplex.Conn, error)
+	// WebSocket is Upgrade for that protocol.
+	WebSocket() (*websocket.Conn, error)
 }
 
 // An Effect says what a call does to the world, for clients that ask before risky ones.
@@ -151,9 +157,6 @@ type Operation struct {
 	RESTOnly bool
 	// Consumes and Produces are the media types of a body that is not JSON.
 	Consumes, Produces string
-	// Foreign names arguments that other services' tools of this name take, and
-	// this one does not. They are refused as unsupported, unless they ask for nothing.
-	Foreign []string
 
 	// Arguments are the request's fields, in order.
 	Arguments []Argument

@@ -28,10 +28,10 @@ func processOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "rent_start_process", Title: "Start a background process", Method: "POST", Path: processesPath, Effect: Runs, Foreign: []string{"pty"},
+			Name: "rent_start_process", Title: "Start a background process", Method: "POST", Path: processesPath, Effect: Runs,
 			Description: "Start a shell command in the background of a live sandbox, and get its process_id at once. Do not add & or nohup. " +
 				"Use it for servers, long builds and interactive programs; for a command whose result you need now, use rent_exec instead. " +
-				"There is no terminal, so a REPL needs stdin: true and its interactive flag, such as python3 -i or node -i. " +
+				"To type to it, pass stdin: true, with which a REPL needs its interactive flag (python3 -i), or pty: true for a real terminal. " +
 				"Follow it with rent_get_process_output, whose wait_for can wait for a ready line. " +
 				"It runs until it exits, you kill it or the sandbox ends, and its output stays readable afterwards. " + secretsDescription,
 		}, func(ctx context.Context, c *Call, r api.StartProcessRequest) (api.Process, error) {
@@ -69,7 +69,7 @@ func processOperations() []*Operation {
 		declare(Operation{
 			Name: "rent_write_stdin", Title: "Write to a process", Method: "POST", Path: processPath + "/stdin", Effect: Runs, Audit: api.KindCommandStdin,
 			Description: "Write to the standard input of a running process, and get what it prints after the write; pass the previous cursor to also get what came before. " +
-				"The process must have been started by rent_start_process with stdin: true. Add wait_ms, and wait_for for a prompt, to get its answer in the same call. " +
+				"The process must have been started by rent_start_process with stdin: true or pty: true. On a terminal, \\u0003 is Ctrl-C, and strip_ansi makes the output readable. Add wait_ms, and wait_for for a prompt, to get its answer in the same call. " +
 				"close sends end-of-file for good. To give a command all its input at once, use the stdin of rent_exec instead.",
 		}, func(ctx context.Context, c *Call, r api.WriteStdinRequest) (api.Written, error) {
 			return c.Sandboxes.WriteStdin(ctx, c.Project, r)

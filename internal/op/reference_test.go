@@ -84,9 +84,6 @@ func (r *reference) operation(o *Operation) {
 	} else {
 		fmt.Fprintf(r, "- Result: %s\n", r.typeOf(o.result))
 	}
-	if len(o.Foreign) > 0 {
-		fmt.Fprintf(r, "- Refused as `unsupported` unless empty or false: %s\n", code(o.Foreign...))
-	}
 	if len(o.Arguments) > 0 {
 		r.table("Argument", "Type", "Default", "Limits", "Description")
 	}

@@ -15,9 +15,9 @@ func sandboxOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_create_sandbox", Title: "Create a sandbox", Method: "POST", Path: sandboxesPath, Effect: Adjusts,
-			Foreign: []string{"auto_pause", "snapshot_id"},
 			Description: "Rent an isolated Linux sandbox for work of several steps, and get the sandbox_id that the other rent_ tools need. " +
-				"Files and background processes stay between calls. It has the server's installed programs, and only its own loopback unless you pass network. " +
+				"Files and background processes stay between calls. It has the server's installed programs, or those of an image or a snapshot, and only its own loopback unless you pass network. " +
+				"Where its features say sudo and writable_system, sudo apt-get install works. " +
 				"For a single command, use executor_run instead. It consumes one sandbox.rent, with network one network.egress, and one secrets.use for each secret in env, " +
 				"and takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
 				"Then everything in it is deleted, except /work if you named a workspace.",

@@ -29,16 +29,17 @@ func workspaceOperations() []*Operation {
 
 		declare(Operation{
 			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, RESTOnly: true, Audit: api.KindWorkspaceCreate,
-			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too.",
-		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Create(ctx, r.ProjectID, r.Name)
+			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too. " +
+				"With `path`, the admin makes one of a folder of the server's machine.",
+		}, func(ctx context.Context, c *Call, r api.CreateWorkspaceRequest) (api.Workspace, error) {
+			return c.Workspaces.Create(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
 			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, RESTOnly: true, Audit: api.KindWorkspaceDelete,
-			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it.",
+			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it. One that is a folder of the host needs the admin, and the folder stays as it is.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Delete(ctx, r.ProjectID, r.Name)
+			return c.Workspaces.Delete(ctx, c.Caller, r.ProjectID, r.Name)
 		}),
 
 		declareStream(Operation{

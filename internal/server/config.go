@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"runtime"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
@@ -33,6 +34,7 @@ type Config struct {
 
 	Toolchains  bool
 	Expose      []string
+	Sudo        bool
 	FirstHostID int
 
 	Spares       int
@@ -40,6 +42,9 @@ type Config struct {
 	MaxJobs      int
 	Resources    api.Resources
 	WorkspaceMB  int
+	SnapshotMB   int
+	ImagesMB     int
+	KeepPaused   time.Duration
 	Floors       capacity.Floors
 	LogCap       int64
 	Keep         retention.Periods
@@ -68,6 +73,10 @@ func (c Config) check() error {
 		return errors.New("--cpu-count and --workspace-mb must be at least 1, --memory-mb 32, and --disk-mb and --max-processes 8")
 	case c.Resources.CPUCount > 1024 || c.Resources.MemoryMB > 1<<22 || c.Resources.DiskMB > 1<<21 || c.Resources.MaxProcesses > 250_000 || c.WorkspaceMB > 1<<30:
 		return errors.New("--cpu-count can be at most 1024, --memory-mb 4 TiB, --disk-mb 2 TiB, --max-processes 250000 and --workspace-mb 1 PiB")
+	case c.SnapshotMB < 0 || c.SnapshotMB > 1<<30 || c.ImagesMB < 0 || c.ImagesMB > 1<<30:
+		return errors.New("--snapshot-mb and --images-mb must be from 0 to 1 PiB")
+	case c.KeepPaused < time.Second || c.KeepPaused > 3650*24*time.Hour:
+		return errors.New("--keep-paused must be from 1s to 3650d")
 	case (c.TLSCertificate == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.MaxRate < 1 || c.MaxRate > 1_000_000:

@@ -72,6 +72,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 	d.add(d.system())
 	d.add(d.limits())
 	d.add(d.diskLimit())
+	d.add(d.pause())
 	d.add(d.network(ctx))
 	if config.Toolchains {
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
@@ -115,8 +116,13 @@ func (d *doctor) system() Finding {
 	if d.image.WritableSystem {
 		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
 	}
-	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only: " + d.readOnlyBecause}
+	if d.space.Mode != ids.Single {
+		return Finding{Check: "system folders", Verdict: Limited, Detail: "writable in a container image, and read-only in host: " + d.readOnlyBecause}
+	}
+	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only, with no container images and no sudo: " + d.readOnlyBecause}
 }
+
+const cgroupFix = "Run the server as root, or on cgroup v2 in a login session of systemd's, or as a service with Delegate=yes."
 
 func (d *doctor) limits() Finding {
 	if d.cgroups.Lack == "" {
@@ -128,8 +134,15 @@ func (d *doctor) limits() Finding {
 	}
 	return Finding{
 		Check: "limits", Verdict: Limited, Detail: detail, Cause: d.cgroups.Lack + ".",
-		Fix: "Run the server as root, or on cgroup v2 in a login session of systemd's, or as a service with Delegate=yes.",
+		Fix: cgroupFix,
 	}
+}
+
+func (d *doctor) pause() Finding {
+	if d.cgroups.Freezes() {
+		return Finding{Check: "pause", Verdict: Passed, Detail: "a cgroup can freeze a sandbox"}
+	}
+	return Finding{Check: "pause", Verdict: Limited, Detail: "sandboxes cannot be paused", Cause: "The server has no cgroup with a freezer.", Fix: cgroupFix}
 }
 
 func (d *doctor) diskLimit() Finding {

@@ -73,6 +73,7 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 	}
 	m.image, err = image.BuildHost(images, image.HostOptions{
 		Toolchains: config.Toolchains, Expose: config.Expose, State: string(config.State), Authority: m.keys.authority.PEM(),
+		Sudo: config.Sudo && m.space.Mode != ids.Single,
 	})
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 }
 
 func (m *machine) spec() jail.Spec {
-	return jail.Spec{Image: m.image, IDs: m.space.Range(0), Resources: m.resources, Volume: m.measuredBecause == ""}
+	return jail.Spec{Image: m.image, IDs: m.space.Range(0), Resources: m.resources, Volume: m.measuredBecause == "", Rootless: m.space.Mode != ids.Root}
 }
 
 func (m *machine) try(ctx context.Context) error {

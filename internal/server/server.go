@@ -80,6 +80,7 @@ func Serve(config Config, ready func(url string)) error {
 	defer s.links.Close()
 	go s.services.Administration.Retention.Run(ctx)
 	go s.services.Monitor.Run(ctx)
+	go s.services.Catalog.Run(ctx)
 	return s.serveHTTP(ctx, ready)
 }
 
@@ -117,5 +118,5 @@ func (s *server) start(ctx context.Context) (err error) {
 		s.pool.Discard(stray)
 	}
 	s.pool.Warm(s.spec())
-	return nil
+	return s.services.Workspaces.DropTemporary(ctx)
 }

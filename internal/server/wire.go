@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"os"
 
 	"github.com/sublet-sh/sublet/internal/core/admin"
@@ -8,6 +9,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/backup"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/overview"
@@ -32,11 +34,15 @@ func (s *server) wire() (err error) {
 		all.Sandboxes.Slots.Hold(hold)
 		all.Jobs.Slots.Hold(hold)
 	}}
+	all.Catalog = &catalog.Catalog{
+		State: config.State, Store: s.store, Projects: all.Projects, Monitor: all.Monitor, Launcher: s.launcher, Pool: s.pool,
+		Host: s.image, Space: s.space, ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
+	}
 	from := &supply.Supply{
-		Projects: all.Projects, Pool: s.pool, Image: s.image, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor,
+		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor,
 		Volumes: s.spec().Volume, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
 	}
-	if all.Workspaces, err = workspace.Open(config.State, s.store, from); err != nil {
+	if all.Workspaces, err = workspace.Open(config.State, s.store, from, s.launcher); err != nil {
 		return err
 	}
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
@@ -46,7 +52,7 @@ func (s *server) wire() (err error) {
 	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxSandboxes),
+		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused,
 	}
 	all.Jobs = &job.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
@@ -63,5 +69,5 @@ func (s *server) wire() (err error) {
 		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
 		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs},
 	}
-	return os.MkdirAll(logs.Folder, 0o700)
+	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700))
 }

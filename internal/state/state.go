@@ -18,6 +18,7 @@ import (
 const (
 	Database   = "sublet.db"
 	Workspaces = "workspaces"
+	Layers     = "layers"
 	Trash      = "trash"
 
 	// A token's file is its project's id, or AdminToken, with TokenSuffix.

@@ -32,3 +32,12 @@ func (s *Store) DeleteKeysBefore(_ context.Context, t time.Time) error {
 }
 
 func (k *Key) delete() change { return deleteNamed("idempotency_keys", k.Project, k.Name) }
+
+// claim returns the changes that make a key, if there is one, stand for an object. It takes the place of an expired one.
+func (k Key) claim(object string) []change {
+	if k.Name == "" {
+		return nil
+	}
+	k.Object, k.CreatedAt = object, Now()
+	return []change{k.delete(), {keys.insert, k.fields()}}
+}

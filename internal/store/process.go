@@ -13,6 +13,7 @@ type Process struct {
 	Sandbox   string
 	ID        string
 	Cmd       string
+	PTY       bool
 	CreatedBy string
 	StartedAt time.Time
 	Ending
@@ -29,10 +30,10 @@ func (e *Ending) fields() []any {
 	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked), &e.Limit}
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
+var processes = newTable("processes", "sandbox_id", "id", "cmd", "pty", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (p *Process) fields() []any {
-	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
+	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
 }
 
 func (p *Process) key() string { return p.ID }

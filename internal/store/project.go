@@ -50,7 +50,7 @@ func (s *Store) UpdateProject(p Project, event api.Event) error {
 // DeleteProject deletes a project and all its records, apart from its events.
 func (s *Store) DeleteProject(id string, event api.Event) error {
 	var changes []change
-	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "workspaces", "recipes", "ssh_hosts", "secrets", "grants", "tokens"} {
+	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces", "recipes", "ssh_hosts", "secrets", "grants", "tokens"} {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE project_id = $1", []any{id}})
 	}
 	return s.administer(event, append(changes, change{"DELETE FROM projects WHERE id = $1", []any{id}})...)

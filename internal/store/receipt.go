@@ -31,12 +31,7 @@ func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " 
 // create inserts or changes an object along with its receipt. It can return a [SpentError].
 func (s *Store) create(object change, id string, r Receipt) error {
 	s.CatchUp() // so that the trail has the end of one command before the start of the next
-	changes := []change{object}
-	if key := r.Key; key.Name != "" {
-		// It takes the place of an expired one.
-		key.Object, key.CreatedAt = id, Now()
-		changes = append(changes, key.delete(), change{keys.insert, key.fields()})
-	}
+	changes := append(r.Key.claim(id), object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.transact(r.Events, func() error {

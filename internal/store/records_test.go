@@ -42,7 +42,7 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 	at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
 	ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9, []string{"a.test"}}
 	box := Sandbox{
-		ID: NewID("sbx"), Project: "mine", Node: node, Jail: "jail", State: api.StateRunning, Image: "host", Workspace: "w", Metadata: Labels{"é": `"`},
+		ID: NewID("sbx"), Project: "mine", Node: node, Jail: "jail", State: api.StateRunning, Origin: Origin{Image: "host", Snapshot: "snp_1"}, Workspace: "w", Metadata: Labels{"é": `"`},
 		Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),
 	}
 	process := Process{Sandbox: box.ID, ID: NewID("prc"), Cmd: "ls", StartedAt: at(4)}

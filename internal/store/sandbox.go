@@ -15,15 +15,17 @@ type Sandbox struct {
 	Jail      string
 	State     api.State
 	EndReason api.EndReason
-	Image     string
+	Origin
 	Workspace string
 	Metadata  Labels
 	Features  api.Features
 	Renew     bool
+	AutoPause bool
 	TimeoutS  int
 	CreatedBy string
 	CreatedAt time.Time
 	TimeoutAt time.Time
+	PausedAt  time.Time
 	EndedAt   time.Time
 	Reach
 	Resources api.Resources
@@ -31,6 +33,13 @@ type Sandbox struct {
 	// These are as of its end.
 	Blocked []string
 	Usage   api.Usage
+}
+
+// An Origin is what a sandbox's files start as. The zero Origin is the host image.
+type Origin struct {
+	// Image is its name, and Layer the folder of an unpacked one.
+	Image, Layer string
+	Snapshot     string
 }
 
 // A Reach is what a sandbox or a job may connect to.
@@ -42,7 +51,8 @@ type Reach struct {
 var sandboxes = newTable("sandboxes",
 	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
-	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage")
+	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage",
+	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at")
 
 func (b *Sandbox) fields() []any {
 	return []any{
@@ -50,6 +60,7 @@ func (b *Sandbox) fields() []any {
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
 		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
+		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
 	}
 }
 
@@ -64,8 +75,8 @@ func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 // UpdateSandbox stores what can change about a sandbox.
 func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8 WHERE id = $1",
-		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage)},
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9 WHERE id = $1",
+		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}},
 	})
 }
 
@@ -89,8 +100,10 @@ func (s *Store) ProjectOfSandbox(ctx context.Context, id string) (string, error)
 func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[Sandbox], error) {
 	query, args := sandboxes.selectAll+"WHERE project_id = $1", []any{project}
 	switch r.State {
-	case "", api.StateRunning:
+	case "":
 		query += " AND ended_at IS NULL"
+	case api.StateRunning, api.StatePaused:
+		query, args = query+" AND ended_at IS NULL AND state = $2", append(args, r.State)
 	case api.StateTerminated, api.StateFailed:
 		query, args = query+" AND state = $2", append(args, r.State)
 	}

@@ -14,19 +14,20 @@ type Workspace struct {
 	Name      string
 	Node      string
 	CreatedAt time.Time
+	api.HostFolder
 }
 
-var workspaces = newTable("workspaces", "id", "project_id", "name", "node", "created_at")
+var workspaces = newTable("workspaces", "id", "project_id", "name", "node", "created_at", "host_folder")
 
 func (w *Workspace) fields() []any {
-	return []any{&w.ID, &w.Project, &w.Name, &w.Node, instant{&w.CreatedAt}}
+	return []any{&w.ID, &w.Project, &w.Name, &w.Node, instant{&w.CreatedAt}, asJSON(&w.HostFolder)}
 }
 
 func (w *Workspace) key() string { return w.ID }
 
 // CreateWorkspace stores a new workspace of this node.
-func (s *Store) CreateWorkspace(project, name string) (Workspace, error) {
-	w := Workspace{ID: NewID("wsp"), Project: project, Name: name, Node: node, CreatedAt: Now()}
+func (s *Store) CreateWorkspace(project, name string, folder api.HostFolder) (Workspace, error) {
+	w := Workspace{HostFolder: folder, ID: NewID("wsp"), Project: project, Name: name, Node: node, CreatedAt: Now()}
 	return w, s.write(nil, change{workspaces.insert, w.fields()})
 }
 

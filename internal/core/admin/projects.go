@@ -12,6 +12,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/grant"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
@@ -98,8 +99,8 @@ func (s *Service) ListProjects(ctx context.Context, page api.Page) (api.List[api
 
 // SetDefaults replaces a project's defaults.
 func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id string, d api.Defaults) (api.Defaults, error) {
-	err := cmp.Or(admit.CheckEnv(d.Env), workspace.CheckName(cmp.Or(d.Workspace, workspace.Default)), s.Supply.CheckImage(cmp.Or(d.Image, s.Supply.Image.Name)))
-	if err != nil {
+	_, err := catalog.NameOf(d.Image)
+	if err = cmp.Or(err, admit.CheckEnv(d.Env), workspace.CheckName(cmp.Or(d.Workspace, workspace.Default))); err != nil {
 		return d, err
 	}
 	return d, s.update(ctx, caller, id, func(p *store.Project) { p.Defaults = d })
@@ -107,6 +108,9 @@ func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id str
 
 // SetLimits replaces a project's limits. What is past them already runs on.
 func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id string, l api.Limits) (api.Limits, error) {
+	if err := catalog.CheckPatterns(l.AllowImages); err != nil {
+		return l, err
+	}
 	return l, s.update(ctx, caller, id, func(p *store.Project) { p.Limits = l })
 }
 
@@ -166,6 +170,7 @@ func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r ap
 	}
 	s.applyLimits(id, api.Limits{})
 	defer s.Vault.Forget(id)
+	defer s.Supply.Catalog.ProjectDeleted()
 	return deleted, s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
 }
 

@@ -2,7 +2,7 @@
 //
 // A backup is a gzipped tar archive: a manifest, the database, and the folder
 // workspaces. It holds secrets only encrypted and tokens only hashed. The master
-// key and commands' output are not in it.
+// key, commands' output, images, snapshots and folders of the host are not in it.
 package backup
 
 import (
@@ -80,10 +80,13 @@ func (s *Service) snapshot(ctx context.Context, folder string) ([]store.Workspac
 	}
 	workspaces, err := copied.AllWorkspaces(ctx)
 	// By a restore, queued jobs have most likely run, and none may run twice. Their requests may hold keys, too.
-	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.Close())
+	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.ForgetLayers(), copied.Close())
 }
 
 func (s *Service) addWorkspace(entries *tar.Writer, record store.Workspace) error {
+	if record.Path != "" {
+		return nil
+	}
 	defer s.Workspaces.Hold(record.Project, record.Name)()
 	// A root for each, so that no link leads from one workspace into another.
 	name := path.Join(state.Workspaces, record.Project, record.Name)

@@ -83,6 +83,21 @@ func (m *Monitor) Look() {
 	m.review(space.Used, space.Free < m.Disk/2)
 }
 
+// AdmitBytes refuses to write so many bytes if the disk would then be below its floor.
+func (m *Monitor) AdmitBytes(bytes int64) error {
+	if shortage := m.diskShortage.Load(); shortage != nil {
+		return shortage
+	}
+	if bytes <= slack {
+		return nil // the next look is soon enough
+	}
+	space, err := disk.SpaceAt(m.Folder)
+	if err == nil && space.Free-bytes < m.Disk {
+		return api.Errorf(api.Unavailable, "that would leave the server's machine less free disk than its floor of %s (--min-free-disk); try again when some has been freed", humanize.IBytes(uint64(m.Disk)))
+	}
+	return err
+}
+
 func below(what string, free, floor int64) *api.Error {
 	if free >= floor {
 		return nil

@@ -13,7 +13,9 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
@@ -25,6 +27,8 @@ import (
 type order struct {
 	api.RunJobRequest
 	HostRef string `json:"host_ref,omitempty"`
+	// origin is not kept in the queue, where a name can come to mean another.
+	origin store.Origin
 }
 
 // A job is one job, from its acceptance until its end is on record.
@@ -101,6 +105,9 @@ func (j *job) awaitSlot() {
 	if err == nil {
 		env, err = j.service.Gate.Resolve(context.Background(), o.ProjectID, o.Env)
 	}
+	if err == nil && o.HostRef == "" {
+		o.origin, err = j.service.originOf(j.wanted, project.Caller{Project: o.ProjectID, TokenID: j.snapshot().CreatedBy}, o.RunJobRequest)
+	}
 	if err != nil {
 		j.fail(err)
 		return
@@ -132,7 +139,7 @@ func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err err
 // runInSandbox starts the command in a new sandbox, if record succeeds.
 func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	ctx := context.Background()
-	sandbox, err := j.service.Workspaces.Sandbox(ctx, o.ProjectID, o.Workspace, o.Resources)
+	sandbox, err := j.service.Workspaces.Sandbox(ctx, supply.Order{Project: o.ProjectID, Origin: o.origin, Resources: o.Resources}, o.Workspace)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			j := s.newJob(record, s.Slots.Occupy(record.Project))
 			j.jail = jails[record.Jail]
 			delete(jails, record.Jail)
-			s.Workspaces.Adopt(j.jail, record.Project, record.Workspace, record.Resources)
+			s.Workspaces.Adopt(ctx, j.jail, record.Project, record.Workspace, record.Resources)
 			link := s.Links.Resume(ctx, j.jail, subjectOf(record), record.Reach)
 			j.link.Store(link)
 			if j.process.Resume(j.jail); j.process.Ending().Reason == "" {

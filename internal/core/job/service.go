@@ -19,6 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -71,6 +72,10 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 	return s.once(ctx, caller, r.IdempotencyKey, r, view, func(key store.Key) (*job, error) {
 		r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
 		reach, takes := uplink.ReachOf(r.Reach, api.GrantRun)
+		origin, err := s.originOf(ctx, caller, r)
+		if err != nil {
+			return nil, err
+		}
 		pass, err := s.Gate.Admit(ctx, caller, key, r.Env, takes...)
 		if err == nil {
 			r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources)
@@ -78,8 +83,12 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		if err != nil {
 			return nil, err
 		}
-		return s.accept(caller, pass, order{RunJobRequest: r}, reach)
+		return s.accept(caller, pass, order{RunJobRequest: r, origin: origin}, reach)
 	})
+}
+
+func (s *Service) originOf(ctx context.Context, caller project.Caller, r api.RunJobRequest) (store.Origin, error) {
+	return s.Supply.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID})
 }
 
 // once returns the view of the job that accept makes, or that an earlier call with the key made.
@@ -111,7 +120,7 @@ func (s *Service) check(r api.RunJobRequest) error {
 	case size > maxArgvBytes:
 		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
 	}
-	return cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts),
+	return cmp.Or(admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts),
 		admit.CheckCommand("command", r.Command), admit.CheckCommand("argv", r.Argv...))
 }
 

@@ -85,23 +85,37 @@ func (l *lease) extend(timeoutS int) (store.Sandbox, error) {
 // restart makes the lease run out timeoutS from now. The caller holds mu.
 func (l *lease) restart(timeoutS int) error {
 	if l.record.State != api.StateRunning {
-		return endedError(l.record)
+		return notRunningError(l.record)
 	}
+	return l.runFor(timeoutS)
+}
+
+// runFor stores a lease of timeoutS from now, and has the guest keep to it. The caller holds mu.
+func (l *lease) runFor(timeoutS int) error {
 	record, length := l.record, time.Duration(timeoutS)*time.Second
+	record.State, record.PausedAt = api.StateRunning, time.Time{}
 	record.TimeoutS, record.TimeoutAt = timeoutS, store.Now().Add(length)
 	if err := l.service.Store.UpdateSandbox(record); err != nil {
 		return err
 	}
 	l.record = record
 	l.expiry.Reset(length)
-	return l.tellGuest()
+	return l.tellGuest(record)
 }
 
-// tellGuest gives the guest the deadline, to enforce if no server is there.
-func (l *lease) tellGuest() error {
+// termsOf returns what the guest is to enforce if no server is there.
+func (s *Service) termsOf(r store.Sandbox) *wire.Lease {
+	terms := &wire.Lease{Deadline: r.TimeoutAt, Paused: r.State == api.StatePaused}
+	if r.AutoPause && !terms.Paused {
+		terms.ThenPause = s.KeepPaused
+	}
+	return terms
+}
+
+func (l *lease) tellGuest(record store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	_, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt}})
+	_, err := l.jail.Call(ctx, wire.Request{Lease: l.service.termsOf(record)})
 	if ctx.Err() != nil {
 		return jail.ErrStalled
 	}
@@ -125,6 +139,7 @@ func (l *lease) expire() {
 	if l.visitors > 0 {
 		l.renew()
 	}
+	l.pauseIfDue()
 	left := time.Until(l.record.TimeoutAt)
 	due := left <= 0 && l.close(api.EndTimeout)
 	if left > 0 {
@@ -140,8 +155,8 @@ func (l *lease) expire() {
 func (l *lease) died() {
 	record := l.snapshot()
 	switch {
-	case record.State != api.StateRunning:
-	case time.Now().After(record.TimeoutAt):
+	case !isLive(record):
+	case time.Now().After(record.TimeoutAt.Add(l.service.termsOf(record).ThenPause)):
 		l.endAndLog(api.EndTimeout)
 	default:
 		if l.jail != nil {
@@ -154,9 +169,10 @@ func (l *lease) died() {
 // close marks the lease as ended, so that it takes no more work, and reports
 // whether it was live. The caller holds mu, and calls end next.
 func (l *lease) close(reason api.EndReason) bool {
-	if l.record.State != api.StateRunning {
+	if !isLive(l.record) {
 		return false
 	}
+	l.record.PausedAt = time.Time{}
 	l.record.State, l.record.EndReason, l.record.EndedAt = api.StateTerminated, reason, store.Now()
 	switch reason {
 	case api.EndLost:
@@ -243,7 +259,13 @@ func (l *lease) release() {
 	l.slot.Release()
 }
 
-func endedError(r store.Sandbox) error {
+func isLive(r store.Sandbox) bool { return r.State == api.StateRunning || r.State == api.StatePaused }
+
+// notRunningError refuses a call on a sandbox that is paused or has ended.
+func notRunningError(r store.Sandbox) error {
+	if r.State == api.StatePaused {
+		return api.Errorf(api.Conflict, "the sandbox is paused; resume it with rent_resume_sandbox, before %s", r.TimeoutAt.Format(time.RFC3339))
+	}
 	why := map[api.EndReason]string{
 		api.EndTerminated: "was terminated",
 		api.EndTimeout:    "ran out of time",

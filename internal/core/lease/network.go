@@ -15,7 +15,7 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.S
 	if err := uplink.CheckHosts(r.AllowHosts); err != nil {
 		return api.Sandbox{}, err
 	}
-	v, err := s.visitLive(ctx, caller.Project, r.SandboxID)
+	v, err := s.visitRunning(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -34,7 +34,7 @@ func (l *lease) setNetwork(ctx context.Context, caller project.Caller, reach sto
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.record.State != api.StateRunning {
-		return endedError(l.record)
+		return notRunningError(l.record)
 	}
 	var takes []api.GrantName
 	if reach.Network && !l.record.Network {
@@ -69,8 +69,11 @@ func (s *Service) ProjectOf(ctx context.Context, id string) (string, error) {
 // Dial connects to a port for a visitor from the web, whose traffic renews no lease.
 func (s *Service) Dial(ctx context.Context, at api.InPort) (jail.Tunnel, error) {
 	l := s.byID(at.SandboxID)
-	if l == nil || l.snapshot().State != api.StateRunning {
+	if l == nil {
 		return nil, jail.ErrGone
+	}
+	if record := l.snapshot(); record.State != api.StateRunning {
+		return nil, notRunningError(record)
 	}
 	return l.jail.Dial(ctx, uint16(at.Port))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -39,11 +40,29 @@ func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProc
 
 // WriteStdin writes to a process.
 func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.visitLive, func(_ store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(_ store.Process, p *process.Process) error {
 		written, err = p.Write(ctx, r.Input)
 		return err
 	})
 	return written, err
+}
+
+// Type writes keys to a process, and returns how many it has taken.
+func (s *Service) Type(ctx context.Context, project string, at api.InProcess, keys []byte) (taken int, err error) {
+	err = s.withProcess(ctx, project, at, s.visitRunning, func(_ store.Process, p *process.Process) error {
+		taken, err = p.Send(ctx, wire.Stdin{Data: keys})
+		return err
+	})
+	return taken, err
+}
+
+// Resize changes the size of a process's terminal.
+func (s *Service) Resize(ctx context.Context, project string, r api.ResizeRequest) (shown api.Process, err error) {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+		shown = showProcess(record, p)
+		return p.Resize(ctx, r.TerminalSize)
+	})
+	return shown, err
 }
 
 // KillProcess signals or ends a process and its children.
@@ -52,7 +71,7 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 	if err != nil {
 		return shown, err
 	}
-	err = s.withProcess(ctx, project, r.InProcess, s.visitLive, func(record store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
 		err := p.Kill(ctx, signal)
 		shown = showProcess(record, p)
 		return err
@@ -86,7 +105,13 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 			if p.Ending().Reason == "" {
 				running++
 			}
-			killing.Go(func() error { return p.Kill(ctx, 0) })
+			killing.Go(func() error {
+				// One that is frozen has been sent KILL, and dies before it can run again.
+				if err := p.Kill(ctx, 0); l.snapshot().State != api.StatePaused {
+					return err
+				}
+				return nil
+			})
 		}
 	}
 	return running, errors.Join(err, killing.Wait())
@@ -142,7 +167,7 @@ func (s *Service) handle(ctx context.Context, v visit, record store.Process) *pr
 func showProcess(record store.Process, p *process.Process) api.Process {
 	ending := p.Ending()
 	return api.Process{
-		ProcessID: record.ID, Cmd: record.Cmd, Running: ending.Reason == "", Outcome: process.Outcome(ending),
+		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Running: ending.Reason == "", Outcome: process.Outcome(ending),
 		OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
 	}
 }

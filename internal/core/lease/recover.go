@@ -25,7 +25,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	for _, record := range sandboxes {
 		l := s.newLease(record, s.Slots.Occupy(record.Project))
 		l.jail, leases[record.ID] = jails[record.Jail], l
-		s.Workspaces.Adopt(l.jail, record.Project, record.Workspace, record.Resources)
+		s.Workspaces.Adopt(ctx, l.jail, record.Project, record.Workspace, record.Resources)
 		l.link = s.Links.Resume(ctx, l.jail, l.subject(), record.Reach)
 		delete(jails, record.Jail)
 	}
@@ -35,13 +35,19 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		}
 	}
 	for _, l := range leases {
-		if l.jail == nil || !l.jail.Alive() || time.Now().After(l.record.TimeoutAt) {
+		alive := l.jail != nil && l.jail.Alive()
+		if alive {
+			l.mu.Lock()
+			l.pauseIfDue()
+			l.mu.Unlock()
+		}
+		if !alive || time.Now().After(l.record.TimeoutAt) {
 			l.died()
 			continue
 		}
 		// The earlier server may have died between the record and the guest. If
 		// the guest has died instead, begin notices.
-		_ = l.tellGuest()
+		_ = l.tellGuest(l.record)
 		l.link.ResumeAgents(ctx, l.endOf)
 		if err := l.begin(func() error { return nil }); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -40,6 +41,8 @@ type Service struct {
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
+	// KeepPaused is how long a sandbox may stay paused.
+	KeepPaused time.Duration
 
 	mu   sync.Mutex // never held while a lease's is taken
 	live map[string]*lease
@@ -47,7 +50,7 @@ type Service struct {
 
 // Create rents a sandbox.
 func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
-	if err := cmp.Or(s.Supply.CheckImage(r.Image), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts)); err != nil {
+	if err := cmp.Or(s.checkAutoPause(r), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts)); err != nil {
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
@@ -58,11 +61,15 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 		if r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources); err != nil {
 			return err
 		}
+		origin, err := s.Supply.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID})
+		if err != nil {
+			return err
+		}
 		pass, slot, err := s.admit(ctx, caller.Project, patience, func() (*admit.Pass, error) {
 			return s.Gate.Admit(ctx, caller, key, admit.Beneath(caller.Defaults.Env, r.Env), takes...)
 		})
 		if err == nil {
-			created, err = s.create(ctx, caller, r, reach, slot, pass)
+			created, err = s.create(ctx, caller, r, origin, reach, slot, pass)
 		}
 		return err
 	})
@@ -100,10 +107,10 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	return pass, slot, err
 }
 
-func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
+func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, origin store.Origin, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
-		Image: r.Image, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(),
+		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause,
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
 		Resources: r.Resources, Enforced: s.Supply.Enforced(),
 	}, slot)
@@ -112,7 +119,7 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 			l.abandon()
 		}
 	}()
-	if l.jail, err = s.Workspaces.Sandbox(ctx, caller.Project, r.Workspace, r.Resources); err != nil {
+	if l.jail, err = s.Workspaces.Sandbox(ctx, supply.Order{Project: caller.Project, Origin: origin, Resources: r.Resources}, r.Workspace); err != nil {
 		return api.Sandbox{}, err
 	}
 	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
@@ -124,7 +131,9 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 	}
 	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
 	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
-	if _, err := l.jail.Call(ctx, wire.Request{Lease: &wire.Lease{Deadline: l.record.TimeoutAt, Env: env}}); err != nil {
+	terms := s.termsOf(l.record)
+	terms.Env = env
+	if _, err := l.jail.Call(ctx, wire.Request{Lease: terms}); err != nil {
 		return api.Sandbox{}, err
 	}
 	created, event := s.show(l.record), caller.Event(api.KindSandboxCreate)
@@ -141,7 +150,7 @@ func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, err
 		return api.Sandbox{}, err
 	}
 	defer v.leave()
-	if v.checkLive() == nil {
+	if v.checkNotEnded() == nil {
 		v.record.Usage = s.Supply.Usage(v.lease.jail)
 	}
 	return s.show(v.record), nil
@@ -155,7 +164,7 @@ func (s *Service) List(ctx context.Context, project string, r api.ListSandboxesR
 
 // Extend makes a lease run out a given time from now.
 func (s *Service) Extend(ctx context.Context, project string, r api.ExtendSandboxRequest) (api.Sandbox, error) {
-	v, err := s.visitLive(ctx, project, r.SandboxID)
+	v, err := s.visitRunning(ctx, project, r.SandboxID)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -233,10 +242,10 @@ func (s *Service) forget(l *lease) {
 
 func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
-		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, Workspace: r.Workspace,
-		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, Metadata: r.Metadata,
+		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace,
+		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, AutoPause: r.AutoPause, Metadata: r.Metadata,
 		Resources: r.Resources, Enforced: r.Enforced, Usage: r.Usage,
-		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, EndedAt: store.Optional(r.EndedAt),
+		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, PausedAt: store.Optional(r.PausedAt), EndedAt: store.Optional(r.EndedAt),
 	}
 	if l := s.byID(r.ID); l != nil {
 		shown.BlockedHosts = l.link.BlockedSince(time.Time{})

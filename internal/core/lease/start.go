@@ -63,6 +63,9 @@ func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api
 	defer v.leave()
 	start := startOf(r.Command)
 	start.OpenStdin, start.Timeout = r.Stdin, time.Duration(r.TimeoutS)*time.Second
+	if r.PTY {
+		start.Terminal = &r.TerminalSize
+	}
 	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, start})
 	if err != nil {
 		return api.Process{}, err
@@ -87,7 +90,7 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 		return record, nil, err
 	}
 	earlier, err := s.Repeats.Once(ctx, caller.Project, c.key, c.arguments, func(key store.Key) error {
-		if err := v.checkLive(); err != nil {
+		if err := v.checkRunning(); err != nil {
 			return err
 		}
 		if err := s.Supply.Monitor.Admit(v.lease.jail); err != nil {
@@ -97,7 +100,7 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 		if err != nil {
 			return err
 		}
-		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), CreatedBy: caller.TokenID, StartedAt: store.Now()}
+		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), PTY: c.Terminal != nil, CreatedBy: caller.TokenID, StartedAt: store.Now()}
 		event := caller.Event(api.KindCommandStart)
 		event.ProcessID, event.Outcome = record.ID, api.OutcomeStarted
 		p, err = v.lease.start(ctx, record, pass, event, c.Start)
@@ -141,8 +144,8 @@ func (l *lease) start(ctx context.Context, record store.Process, pass *admit.Pas
 func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Process, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.record.State != api.StateRunning {
-		return nil, endedError(l.record)
+	if !isLive(l.record) {
+		return nil, notRunningError(l.record)
 	}
 	if len(l.processes) >= maxRunning {
 		return nil, api.Errorf(api.QuotaExceeded, "the sandbox runs the %d commands that it may run at once; kill some", maxRunning)

@@ -27,20 +27,27 @@ func (s *Service) visit(ctx context.Context, project, id string) (visit, error) 
 	return visit{record: record}, err
 }
 
-// visitLive refuses a sandbox that has ended.
-func (s *Service) visitLive(ctx context.Context, project, id string) (visit, error) {
+// visitRunning refuses a sandbox that is paused or has ended.
+func (s *Service) visitRunning(ctx context.Context, project, id string) (visit, error) {
 	v, err := s.visit(ctx, project, id)
 	if err == nil {
-		if err = v.checkLive(); err != nil {
+		if err = v.checkRunning(); err != nil {
 			v.leave()
 		}
 	}
 	return v, err
 }
 
-func (v visit) checkLive() error {
+func (v visit) checkRunning() error {
 	if v.lease == nil || v.record.State != api.StateRunning {
-		return endedError(v.record)
+		return notRunningError(v.record)
+	}
+	return nil
+}
+
+func (v visit) checkNotEnded() error {
+	if v.lease == nil || !isLive(v.record) {
+		return notRunningError(v.record)
 	}
 	return nil
 }
@@ -67,9 +74,9 @@ func (l *lease) count(visitors int) store.Sandbox {
 	return l.record
 }
 
-// Use calls f with the jail of a live sandbox.
+// Use calls f with the jail of a running sandbox.
 func (s *Service) Use(ctx context.Context, project, id string, f func(*jail.Jail) error) error {
-	v, err := s.visitLive(ctx, project, id)
+	v, err := s.visitRunning(ctx, project, id)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 const (
 	maxWorkspaces   = 100
 	maxJobs         = 5
+	maxSnapshots    = 10
 	maxCommandBytes = 200
 )
 
@@ -41,9 +42,10 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 		return api.Overview{}, err
 	}
 	sandboxes, jobs := s.Sandboxes.Slots.Usage(caller.Project), s.Jobs.Slots.Usage(caller.Project)
+	origin := s.Supply.Catalog.Default(ctx, policy.Defaults)
 	o := api.Overview{
 		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress), AllowHosts: append([]string{}, policy.Network.AllowHosts...),
-		SSHHosts: []api.SSHHost{}, Features: s.Supply.Features(), Defaults: caller.Defaults.Defaults,
+		SSHHosts: []api.SSHHost{}, Features: s.Supply.Features(origin), AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
 		Limits: api.Room{
 			MaxSandboxes: sandboxes.Limit, Sandboxes: sandboxes.Held,
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
@@ -61,9 +63,16 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 	secretsErr := s.addSecrets(ctx, policy, &o)
 	var jobsErr, toolsErr, recipesErr error
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
-	o.Tools, toolsErr = s.Supply.Tools(ctx, caller.Project)
+	o.Tools, toolsErr = s.Supply.Tools(ctx, caller.Project, origin)
 	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
-	return o, errors.Join(grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr)
+	return o, errors.Join(grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, s.addSnapshots(ctx, policy, &o))
+}
+
+func (s *Service) addSnapshots(ctx context.Context, policy *project.Policy, o *api.Overview) error {
+	newest, listErr := s.Supply.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots}})
+	all, tallyErr := s.Store.TallySnapshots(ctx, policy.ID)
+	o.Snapshots, o.Limits.SnapshotBytes, o.Limits.MaxSnapshotMB = newest.Data, all.Bytes, s.Supply.Catalog.LimitMB(policy.Limits)
+	return errors.Join(listErr, tallyErr)
 }
 
 // addSecrets lists each secret that the project may pass in env, in the first scheme that it serves.

@@ -97,23 +97,37 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if err != nil {
 		return written, err
 	}
-	queued, cancel := context.WithTimeout(ctx, wire.StdinPatience)
-	defer cancel()
-	switch started := p.awaitStart(queued); {
-	case p.Ending().Reason != "":
-		return written, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
-	case !started:
-		return written, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
-	case p.jail == nil:
-		return written, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
-	}
-	reply, err := p.jail.Call(ctx, wire.Request{Stdin: &wire.Stdin{ID: p.ID, Data: data, Offset: in.InputOffset, Close: in.Close}})
-	if err != nil {
+	if written.WrittenBytes, err = p.Send(ctx, wire.Stdin{Data: data, Offset: in.InputOffset, Close: in.Close}); err != nil {
 		return written, err
 	}
-	written.WrittenBytes = min(max(reply.Count, 0), len(data))
 	if written.Output, err = reading.run(ctx); written.WrittenBytes < len(data) {
 		written.Note = "The process took only written_bytes of data, and stdin was left open. Send the rest once it has read more."
 	}
 	return written, err
+}
+
+// Send writes to the command's standard input, and returns how many bytes it has taken.
+func (p *Process) Send(ctx context.Context, in wire.Stdin) (int, error) {
+	queued, cancel := context.WithTimeout(ctx, wire.StdinPatience)
+	defer cancel()
+	switch started := p.awaitStart(queued); {
+	case p.Ending().Reason != "":
+		return 0, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
+	case !started:
+		return 0, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
+	case p.jail == nil:
+		return 0, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
+	}
+	in.ID = p.ID
+	reply, err := p.jail.Call(ctx, wire.Request{Stdin: &in})
+	return min(max(reply.Count, 0), len(in.Data)), err
+}
+
+// Resize changes the size of the terminal of a command in a sandbox.
+func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
+	if !p.awaitStart(ctx) || p.jail == nil {
+		return api.Errorf(api.Conflict, "the process does not run, so it has no terminal")
+	}
+	_, err := p.jail.Call(ctx, wire.Request{Resize: &wire.Resize{ID: p.ID, TerminalSize: size}})
+	return err
 }

@@ -6,14 +6,15 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync/atomic"
+	"sync"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/cgroup"
 	"github.com/sublet-sh/sublet/internal/host/ids"
-	"github.com/sublet-sh/sublet/internal/host/image"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/host/pool"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -23,7 +24,7 @@ import (
 type Supply struct {
 	Projects *project.Directory
 	Pool     *pool.Pool
-	Image    *image.Image
+	Catalog  *catalog.Catalog
 	Space    ids.Space
 	Cgroups  *cgroup.Tree
 	Monitor  *capacity.Monitor
@@ -33,20 +34,16 @@ type Supply struct {
 	Standard            api.Resources
 	StandardWorkspaceMB int
 
-	tools atomic.Pointer[[]string]
+	tools sync.Map // of []string, by the image's layer
 }
 
-// CheckImage refuses the name of an image that does not exist.
-func (s *Supply) CheckImage(name string) error {
-	if name != s.Image.Name {
-		return api.Errorf(api.Unsupported, "image can only be %q on this server; leave it out", s.Image.Name)
+// Features says what this server's sandboxes can do, when they start from an origin.
+func (s *Supply) Features(origin store.Origin) api.Features {
+	host := s.Catalog.Host
+	return api.Features{
+		RootUser: s.Space.Mode != ids.Single, WritableSystem: host.WritableSystem || origin.Layer != "",
+		Sudo: host.Sudo, Pause: s.Cgroups.Freezes(), HardDiskLimit: s.Volumes,
 	}
-	return nil
-}
-
-// Features says what this server's sandboxes can do.
-func (s *Supply) Features() api.Features {
-	return api.Features{RootUser: s.Space.Mode != ids.Single, WritableSystem: s.Image.WritableSystem, HardDiskLimit: s.Volumes}
 }
 
 // Spec returns how a project's sandboxes are launched when a call is silent.
@@ -56,19 +53,35 @@ func (s *Supply) Spec(ctx context.Context, project string) (jail.Spec, error) {
 		return jail.Spec{}, err
 	}
 	standard, _ := s.Bounds(policy.Limits)
-	return jail.Spec{Image: s.Image, IDs: s.Space.Range(policy.Slot), Resources: standard, Volume: s.Volumes}, nil
+	return jail.Spec{Image: s.Catalog.Host, IDs: s.Space.Range(policy.Slot), Resources: standard, Volume: s.Volumes, Rootless: s.Space.Mode != ids.Root}, nil
 }
 
-// Take returns a sandbox in which nothing has run, with the given resources or,
-// if they are zero, the project's standard ones. Pass it to [Supply.Discard] afterwards.
-func (s *Supply) Take(ctx context.Context, project string, r api.Resources) (*jail.Jail, error) {
-	standard, err := s.Spec(ctx, project)
+// An Order describes a sandbox. All but its project may be zero, for the standard one.
+type Order struct {
+	Project   string
+	Origin    store.Origin
+	Resources api.Resources
+	// AsServer gives its user the server's own id, where that is not root's.
+	AsServer bool
+}
+
+// Take returns a sandbox in which nothing has run. Pass it to [Supply.Discard] afterwards.
+func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
+	spec, err := s.Spec(ctx, o.Project)
 	if err != nil {
 		return nil, err
 	}
-	spec := standard
-	spec.Resources = cmp.Or(r, standard.Resources)
-	j, err := s.Pool.Take(ctx, spec, spec == standard)
+	// A snapshot is often used only once.
+	standard := o.Origin.Snapshot == "" && cmp.Or(o.Resources, spec.Resources) == spec.Resources
+	if spec.Resources = cmp.Or(o.Resources, spec.Resources); o.AsServer && spec.Rootless {
+		spec.IDs = spec.IDs.Lend(wire.UserID)
+	}
+	var release func()
+	if spec.Image, release, err = s.Catalog.Open(ctx, o.Origin, spec.IDs); err != nil {
+		return nil, err
+	}
+	defer release()
+	j, err := s.Pool.Take(ctx, spec, standard)
 	switch {
 	case err == nil:
 		s.Watch(j, spec.Resources)

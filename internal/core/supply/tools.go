@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // wellKnown are the programs whose presence changes how an agent goes about a task.
@@ -18,11 +18,12 @@ var wellKnown = []string{
 }
 
 // Tools returns the well-known programs that a sandbox has. Only a sandbox can tell, so the first call takes one.
-func (s *Supply) Tools(ctx context.Context, project string) ([]string, error) {
-	if known := s.tools.Load(); known != nil {
-		return *known, nil
+func (s *Supply) Tools(ctx context.Context, project string, origin store.Origin) ([]string, error) {
+	known, _ := s.tools.Load(origin.Layer)
+	if found, ok := known.([]string); ok {
+		return found, nil
 	}
-	j, err := s.Take(ctx, project, api.Resources{})
+	j, err := s.Take(ctx, Order{Project: project, Origin: origin})
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +33,6 @@ func (s *Supply) Tools(ctx context.Context, project string) ([]string, error) {
 		return nil, err
 	}
 	found := slices.DeleteFunc(slices.Clone(wellKnown), func(name string) bool { return !slices.Contains(reply.Names, name) })
-	s.tools.Store(&found)
+	s.tools.Store(origin.Layer, found)
 	return found, nil
 }

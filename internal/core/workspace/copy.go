@@ -9,7 +9,9 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/files"
+	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
 
@@ -19,7 +21,7 @@ func (w *Service) Pack(ctx context.Context, r api.WorkspaceArchiveRequest, out i
 		return err
 	}
 	return w.through(ctx, r, func(j *jail.Jail, at api.AtPath) error {
-		if w.supply.Features().RootUser {
+		if w.supply.Space.Mode != ids.Single {
 			at.User = "root" // so that no file is out of its project's reach
 		}
 		return files.Pack(ctx, j, at, out)
@@ -45,7 +47,7 @@ func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, tr
 		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
 	}
 	defer w.Hold(r.ProjectID, r.Name)()
-	j, err := w.Sandbox(ctx, r.ProjectID, r.Name, api.Resources{})
+	j, err := w.Sandbox(ctx, supply.Order{Project: r.ProjectID}, r.Name)
 	if err != nil {
 		return err
 	}

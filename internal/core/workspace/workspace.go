@@ -1,10 +1,12 @@
 // Package workspace keeps the named folders that outlive sandboxes.
 //
 // A workspace is an ordinary folder, workspaces/PROJECT/NAME in the state
-// folder, with a record. It is made when it is first used.
+// folder, with a record. It is made when it is first used. The admin can
+// instead make one of a folder of the host, which Sublet then never changes or deletes itself.
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -26,21 +28,28 @@ const Default = "default"
 
 // A Service keeps all projects' workspaces. It is safe for concurrent use.
 type Service struct {
-	store  *store.Store
-	supply *supply.Supply
-	folder string
-	trash  string
+	store    *store.Store
+	supply   *supply.Supply
+	launcher *jail.Launcher
+	state    state.Folder
+	folder   string
+	trash    string
 
 	// mu is held while a workspace is made or deleted, so that neither races with a use.
 	mu    sync.Mutex
 	users map[key]int
+	// temporary has the records to delete when their last user has left.
+	temporary map[key]string
 }
 
 type key struct{ project, name string }
 
 // Open returns the workspaces below a state folder, and finishes deletions that were cut short.
-func Open(folder state.Folder, s *store.Store, from *supply.Supply) (*Service, error) {
-	w := &Service{store: s, supply: from, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash), users: map[key]int{}}
+func Open(folder state.Folder, s *store.Store, from *supply.Supply, launcher *jail.Launcher) (*Service, error) {
+	w := &Service{
+		store: s, supply: from, launcher: launcher, state: folder, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash),
+		users: map[key]int{}, temporary: map[key]string{},
+	}
 	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
 	leftovers, _ := os.ReadDir(w.trash)
 	for _, entry := range leftovers {
@@ -70,45 +79,58 @@ func (w *Service) Hold(project, name string) (release func()) {
 		defer w.mu.Unlock()
 		if w.users[k]--; w.users[k] == 0 {
 			delete(w.users, k)
+			w.dropTemporary(k)
 		}
 	})
 }
 
 // Sandbox returns a fresh sandbox with a workspace at /work, or with scratch
 // there if name is empty. The caller holds the workspace, and discards the sandbox.
-func (w *Service) Sandbox(ctx context.Context, project, name string, r api.Resources) (*jail.Jail, error) {
+func (w *Service) Sandbox(ctx context.Context, o supply.Order, name string) (*jail.Jail, error) {
 	if name == "" {
-		return w.supply.Take(ctx, project, r)
+		return w.supply.Take(ctx, o)
 	}
-	record, err := w.ensure(ctx, key{project, name})
+	k := key{o.Project, name}
+	record, err := w.ensure(ctx, k)
 	if err != nil {
 		return nil, err
 	}
-	j, err := w.supply.Take(ctx, project, r)
+	o.AsServer = record.Path != ""
+	j, err := w.supply.Take(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.BindWorkspace(w.path(key{record.Project, record.Name})); err != nil {
+	if record.Path == "" {
+		err = j.BindWorkspace(w.path(k))
+	} else {
+		err = explainFolder(api.Unavailable, "the workspace's folder", j.BindFolder(ctx, hostFolder(record.HostFolder)))
+	}
+	if err != nil {
 		w.supply.Discard(j)
 		return nil, err
 	}
-	w.watch(j, key{project, name})
+	w.watch(j, record)
 	return j, nil
 }
 
 // Adopt goes on measuring the files of a sandbox that an earlier server started, and which may be nil or dead.
-func (w *Service) Adopt(j *jail.Jail, project, name string, r api.Resources) {
+func (w *Service) Adopt(ctx context.Context, j *jail.Jail, project, name string, r api.Resources) {
 	if j == nil || !j.Alive() {
 		return
 	}
-	if w.supply.Watch(j, r); name != "" {
-		w.watch(j, key{project, name})
+	w.supply.Watch(j, r)
+	if record, err := w.store.Workspace(ctx, project, name); err == nil {
+		w.watch(j, record)
 	}
 }
 
-func (w *Service) watch(j *jail.Jail, k key) {
-	limit := func() int64 { return int64(w.supply.WorkspaceMB(k.project)) << 20 }
-	w.supply.Monitor.Watch(j, capacity.Area{Folder: w.path(k), Limit: api.LimitWorkspace, Bytes: limit, Lasting: true})
+func (w *Service) watch(j *jail.Jail, record store.Workspace) {
+	if record.ReadOnly {
+		return
+	}
+	folder := cmp.Or(record.Path, w.path(key{record.Project, record.Name}))
+	limit := func() int64 { return int64(w.supply.WorkspaceMB(record.Project)) << 20 }
+	w.supply.Monitor.Watch(j, capacity.Area{Folder: folder, Limit: api.LimitWorkspace, Bytes: limit, Lasting: true})
 }
 
 // ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.
@@ -125,18 +147,22 @@ func (w *Service) ensure(ctx context.Context, k key) (record store.Workspace, er
 	record, err = w.store.Workspace(ctx, k.project, k.name)
 	if errors.Is(err, store.ErrNotFound) {
 		if err = makeFolder(w.path(k), spec.IDs); err == nil {
-			record, err = w.store.CreateWorkspace(k.project, k.name)
+			record, err = w.store.CreateWorkspace(k.project, k.name, api.HostFolder{})
 		}
 	}
-	if err != nil {
+	if err != nil || record.Path != "" {
 		return record, err
 	}
 	return record, claimFolder(w.path(k), spec.IDs)
 }
 
 // Create makes a workspace, or returns it if it exists.
-func (w *Service) Create(ctx context.Context, project, name string) (api.Workspace, error) {
-	record, err := w.ensure(ctx, key{project, name})
+func (w *Service) Create(ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest) (api.Workspace, error) {
+	if r.HostFolder != (api.HostFolder{}) {
+		record, err := w.addFolder(ctx, caller, r)
+		return w.show(record), err
+	}
+	record, err := w.ensure(ctx, key{r.ProjectID, r.Name})
 	return w.show(record), err
 }
 
@@ -152,14 +178,17 @@ func (w *Service) List(ctx context.Context, project string, page api.Page) (api.
 	return store.Show(records, w.show), err
 }
 
-// Delete deletes a workspace and its files, unless it is in use.
-func (w *Service) Delete(ctx context.Context, project, name string) (api.Workspace, error) {
+// Delete deletes a workspace, unless it is in use, and its files, unless they are a folder of the host.
+func (w *Service) Delete(ctx context.Context, caller project.Caller, project, name string) (api.Workspace, error) {
 	k := key{project, name}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	record, err := w.find(ctx, project, name)
 	if err != nil {
 		return api.Workspace{}, err
+	}
+	if record.Path != "" && !caller.Admin() {
+		return api.Workspace{}, errAdminOnly
 	}
 	if w.users[k] > 0 {
 		return api.Workspace{}, api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
@@ -168,7 +197,8 @@ func (w *Service) Delete(ctx context.Context, project, name string) (api.Workspa
 	if err := w.discard(w.path(k)); err != nil {
 		return api.Workspace{}, err
 	}
-	return api.Workspace{Name: name, CreatedAt: record.CreatedAt}, w.store.DeleteWorkspace(record.ID)
+	delete(w.temporary, k)
+	return api.Workspace{Name: name, HostFolder: record.HostFolder, CreatedAt: record.CreatedAt}, w.store.DeleteWorkspace(record.ID)
 }
 
 // DeleteFolders deletes the files of all a project's workspaces, ahead of the project's records.
@@ -205,5 +235,5 @@ func (w *Service) find(ctx context.Context, project, name string) (store.Workspa
 func (w *Service) show(record store.Workspace) api.Workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return api.Workspace{Name: record.Name, InUse: w.users[key{record.Project, record.Name}] > 0, CreatedAt: record.CreatedAt}
+	return api.Workspace{Name: record.Name, HostFolder: record.HostFolder, InUse: w.users[key{record.Project, record.Name}] > 0, CreatedAt: record.CreatedAt}
 }

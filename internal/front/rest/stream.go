@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/front"
@@ -78,4 +80,17 @@ func (s *stream) Upgrade(protocol string) (duplex.Conn, error) {
 		return nil, errors.Join(fmt.Errorf("a %T cannot be half closed", conn), conn.Close())
 	}
 	return duplex.Buffered(halves, io.MultiReader(io.LimitReader(buffers, int64(buffers.Reader.Buffered())), conn)), nil
+}
+
+func (s *stream) WebSocket() (*websocket.Conn, error) {
+	if !strings.EqualFold(s.request.Header.Get("Upgrade"), "websocket") {
+		return nil, api.Errorf(api.InvalidArgument, "this route is a WebSocket; open it with a client for those")
+	}
+	s.started = true
+	// A web page cannot send the token's header on a WebSocket, so there is no origin to distrust.
+	socket, err := websocket.Accept(s.response, s.request, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	if err != nil {
+		return nil, api.Errorf(api.InvalidArgument, "the WebSocket's handshake is malformed")
+	}
+	return socket, nil
 }

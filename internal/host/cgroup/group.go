@@ -134,6 +134,8 @@ func (g Group) Handles() (files []*os.File, roles []wire.Role, err error) {
 	for _, folder := range g.distinct() {
 		add(wire.RoleJoin, os.O_WRONLY, folder, names.leaf, names.threads)
 	}
+	role, folder, name := g.freezerFile()
+	add(role, os.O_RDWR, folder, name)
 	add(wire.RoleMemoryEvents, os.O_RDONLY, g.Folders[memory], names.memoryEvents)
 	add(wire.RoleProcessEvents, os.O_RDONLY, g.Folders[pids], names.leaf, "pids.events")
 	return files, roles, err

@@ -20,12 +20,13 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// The controllers. Only v1 has one of its own for measuring processor time.
+// The controllers. Only v1 has one of its own for measuring processor time, and one for freezing.
 const (
 	memory  = "memory"
 	pids    = "pids"
 	cpu     = "cpu"
 	cpuTime = "cpuacct"
+	freezer = "freezer"
 )
 
 // Limits bound a group. Zero is no limit.
@@ -141,7 +142,7 @@ func locate(memberships string, mounts []*mountinfo.Info) (Group, error) {
 			if mount.FSType == "cgroup2" && controllers == "" {
 				unified = folder
 			}
-			for _, controller := range []string{memory, pids, cpu, cpuTime} {
+			for _, controller := range []string{memory, pids, cpu, cpuTime, freezer} {
 				if inList(controllers, controller) && inList(mount.VFSOptions, controller) {
 					split.Folders[controller] = folder
 				}

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxDepth bounds the descriptors of a walk.
-	maxDepth = 512
+	// MaxDepth bounds the descriptors of a walk.
+	MaxDepth = 512
 	// entryBytes is what even an empty file counts as, since inodes run out too.
 	entryBytes = 256
 )
@@ -52,7 +52,7 @@ type walk struct {
 
 func (w *walk) visit(folder *os.File, depth int) error {
 	defer folder.Close()
-	if depth == maxDepth {
+	if depth == MaxDepth {
 		return ErrTooDeep
 	}
 	for {

@@ -46,35 +46,86 @@ func (s Space) Range(slot int) Range {
 	if s.Mode == Single {
 		return Range{}
 	}
-	return Range{s.first + slot%s.ranges*rangeSize}
+	return Range{first: s.first + slot%s.ranges*rangeSize}
 }
 
 // A Range is the ids of one project's sandboxes, as the server sees them.
 // The zero Range is the server's own id alone.
-type Range struct{ first int }
+type Range struct {
+	first int
+	// lent, unless 0, is the one id inside that is the server's own.
+	lent int
+}
+
+// Plain is the range in which every id is itself. Only root can store files so, for id-mapped mounts.
+var Plain = Range{first: -1}
 
 // Single reports whether every user of the sandbox is the server's own.
 func (r Range) Single() bool { return r.first == 0 }
 
+// Lend returns the range with the server's own id in the place of one of the sandbox's.
+func (r Range) Lend(inside int) Range {
+	if !r.Single() {
+		r.lent = inside
+	}
+	return r
+}
+
 // Host returns the id that the server sees for an id in the sandbox.
 func (r Range) Host(inside int) int {
-	if r.Single() {
+	switch {
+	case r == Plain:
+		return inside
+	case r.Single() || r.lent != 0 && inside == r.lent:
 		return 0
 	}
 	return r.first + inside
 }
 
+// Inside undoes Host. In a single range, every id is that of only.
+func (r Range) Inside(id, only int) int {
+	const nobody = rangeSize - 2
+	switch {
+	case r.Single():
+		return only
+	case r.lent != 0 && id == 0:
+		return r.lent
+	case r.Contains(id):
+		return id - r.Host(0)
+	}
+	return nobody
+}
+
 // Contains reports whether the id that the server sees is one of the sandbox's.
 func (r Range) Contains(id int) bool { return id >= r.Host(0) && id <= r.Host(rangeSize-1) }
+
+// String returns a name that suits a folder, and that [ParseRange] reads.
+func (r Range) String() string { return fmt.Sprintf("ids_%d_%d", r.first, r.lent) }
+
+// ParseRange undoes [Range.String].
+func ParseRange(name string) (r Range, ok bool) {
+	_, err := fmt.Sscanf(name, "ids_%d_%d", &r.first, &r.lent)
+	return r, err == nil && r.String() == name
+}
+
+// Mapping returns the range as the kernel takes it.
+func (r Range) Mapping() []syscall.SysProcIDMap {
+	if r.lent == 0 {
+		return []syscall.SysProcIDMap{{HostID: r.first, Size: rangeSize}}
+	}
+	after := r.lent + 1
+	return []syscall.SysProcIDMap{
+		{HostID: r.first, Size: r.lent}, {ContainerID: r.lent, Size: 1}, {ContainerID: after, HostID: r.first + after, Size: rangeSize - after},
+	}
+}
 
 // NewNamespace returns the attributes of a child that is root of a new user
 // namespace which maps the range.
 func (r Range) NewNamespace() *syscall.SysProcAttr {
-	mapping := []syscall.SysProcIDMap{{ContainerID: 0, HostID: r.first, Size: rangeSize}}
 	return &syscall.SysProcAttr{
 		Cloneflags:                 syscall.CLONE_NEWUSER,
-		UidMappings:                mapping,
-		GidMappings:                mapping,
+		UidMappings:                r.Mapping(),
+		GidMappings:                r.Mapping(),
 		GidMappingsEnableSetgroups: true,
 		Credential:                 &syscall.Credential{},
 	}

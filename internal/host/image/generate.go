@@ -19,8 +19,8 @@ const Hostname = "sandbox"
 
 var emptyFolders = []string{
 	"/dev", "/proc", "/tmp", "/etc/ssh", "/root", "/run", "/opt", "/mnt", "/srv",
-	"/var/tmp", "/var/log", "/var/lib", "/var/cache",
-	wire.UserHome, wire.WorkDir, filepath.Dir(wire.GuestPath),
+	"/run/lock", "/var/tmp", "/var/log", "/var/lib", "/var/cache", "/var/spool",
+	wire.UserHome, wire.WorkDir, filepath.Dir(wire.SudoPath),
 }
 
 var generatedFiles = map[string]string{
@@ -33,7 +33,11 @@ var generatedFiles = map[string]string{
 // KnownHosts lies where it can be written in every mode. Root finds it by a link.
 const KnownHosts = wire.UserHome + "/.ssh/known_hosts"
 
-var generatedLinks = map[string]string{"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/etc/ssh/ssh_known_hosts": KnownHosts}
+var generatedLinks = map[string]string{
+	"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/var/lock": "/run/lock", knownHostsLink: KnownHosts, wire.SudoPath: wire.GuestPath,
+}
+
+const knownHostsLink = "/etc/ssh/ssh_known_hosts"
 
 // copiedFromEtc is what programs in /usr need from /etc and link into. It leaves
 // out whatever can hold a credential, such as gitconfig, pip.conf and Maven's settings.
@@ -59,18 +63,24 @@ func generate(root string) error {
 	for name, target := range generatedLinks {
 		errs = append(errs, os.Symlink(target, root+name))
 	}
-	for _, pattern := range copiedFromEtc {
-		matches, _ := filepath.Glob("/etc/" + pattern)
-		for _, match := range matches {
-			errs = append(errs, os.MkdirAll(filepath.Dir(root+match), 0o755), copyPublic(match, root+match))
-		}
-	}
 	return errors.Join(append(errs,
+		copyFromEtc(root, copiedFromEtc),
 		os.Chmod(root+"/var/tmp", 0o777|fs.ModeSticky),
 		writeAccounts(root),
 		// A copy, so that no sandbox can write to the server's binary and an upgrade pulls nothing from under one.
 		copyFile("/proc/self/exe", root+wire.GuestPath, 0o555),
 	)...)
+}
+
+func copyFromEtc(root string, patterns []string) error {
+	var errs []error
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob("/etc/" + pattern)
+		for _, match := range matches {
+			errs = append(errs, os.MkdirAll(filepath.Dir(root+match), 0o755), copyPublic(match, root+match))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // writeAccounts keeps the host's system accounts, which own files in /usr, and none of its people.

@@ -17,6 +17,9 @@ import (
 // Host is the name of the image that shows the machine's own programs.
 const Host = "host"
 
+// generatedLayer is the folder with all of the host image but the system folders.
+const generatedLayer = "root"
+
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // systemFolders are shown whole. On most machines all but /usr are links into it.
@@ -35,6 +38,8 @@ type HostOptions struct {
 	State string
 	// Authority is a certificate, in PEM, that sandboxes are to trust.
 	Authority []byte
+	// Sudo gives sandboxes that command.
+	Sudo bool
 }
 
 type hostBuilder struct {
@@ -59,9 +64,9 @@ func BuildHost(parent string, options HostOptions) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &hostBuilder{root: filepath.Join(folder, "root")}
-	b.Image = Image{Name: Host, Folder: folder, WritableSystem: true, Env: map[string]string{"PATH": systemPath, "LANG": Locale()}}
-	b.Trees = append(userTrees(), scratchTree("/", 0, 0o755, Layer{Path: b.root}))
+	b := &hostBuilder{root: filepath.Join(folder, generatedLayer)}
+	b.Image = Image{Name: Host, Folder: folder, WritableSystem: true, Sudo: options.Sudo, Env: map[string]string{"PATH": systemPath, "LANG": Locale()}}
+	b.Trees = append(userTrees(), scratchTree("/", 0, 0o755, Layer{Path: b.root}), b.ownTree())
 	if err := b.build(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("building the host image: %w", err), os.RemoveAll(folder))
 	}
@@ -84,6 +89,9 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 			return err
 		}
 	}
+	if err := b.addPackageManager(); err != nil {
+		return err
+	}
 	for _, path := range options.Expose {
 		if err := b.expose(path); err != nil {
 			return fmt.Errorf("cannot expose %s: %w", path, err)
@@ -92,6 +100,10 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 	credentials := systemCredentials
 	if options.Toolchains {
 		credentials = slices.Concat(credentials, b.addToolchains(findToolchains(os.Getenv)))
+	}
+	// Without sudo, that is where pip puts programs.
+	if b.Env["PATH"] += ":" + wire.UserHome + "/.local/bin"; b.Sudo {
+		b.Env["PATH"] = filepath.Dir(wire.SudoPath) + ":" + b.Env["PATH"]
 	}
 	return b.hide(credentials)
 }
@@ -142,7 +154,7 @@ func (b *hostBuilder) show(at, source string) error {
 	if b.shows(at) {
 		return nil
 	}
-	for _, own := range []string{wire.WorkDir, "/proc", "/dev", wire.GuestPath} {
+	for _, own := range []string{wire.WorkDir, "/proc", "/dev", wire.OwnFolder} {
 		if within(at, own) || within(own, at) {
 			return fmt.Errorf("a sandbox has its own %s", own)
 		}

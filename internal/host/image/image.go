@@ -2,10 +2,12 @@
 //
 // An image is a list of trees, each mounted at its own path. [BuildHost] makes
 // the host image, which shows the programs of the machine and nothing else of it.
+// [Image.WithRoot] and [Image.WithSnapshots] derive the others from that.
 package image
 
 import (
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -17,11 +19,15 @@ type Image struct {
 	Name string
 	// Folder holds the image's own files. It must outlive the sandboxes that use it.
 	Folder string
+	// Needs names the other folders that must: an unpacked image's, and a snapshot's.
+	Needs []string
 	// Trees are sorted so that each comes after the ones that it lies in.
 	Trees []Tree
 	Env   map[string]string
 	// WritableSystem says whether the sandbox's root can change its system folders.
 	WritableSystem bool
+	// Sudo says whether any command can become root.
+	Sudo bool
 	// Toolchains names those that were found, for people.
 	Toolchains []string
 }
@@ -39,6 +45,8 @@ type Tree struct {
 	Mode  fs.FileMode
 	// Cover marks a tree that is there to hide what is at its place, if anything is.
 	Cover bool
+	// Exact marks a tree that no link may lead elsewhere.
+	Exact bool
 }
 
 // A Layer is a folder of the host. Its root's files are the sandbox's root's.
@@ -47,6 +55,8 @@ type Layer struct {
 	// Shared marks a folder that is the host's own. A sandbox can read only those
 	// of its files that any user of the host can.
 	Shared bool
+	// Owned marks a folder whose files have the sandbox's host ids already.
+	Owned bool
 }
 
 func scratchTree(at string, owner int, mode fs.FileMode, layers ...Layer) Tree {
@@ -58,6 +68,13 @@ func scratchTree(at string, owner int, mode fs.FileMode, layers ...Layer) Tree {
 }
 
 func readOnlyTree(at, source string) Tree { return Tree{At: at, Layers: []Layer{{Path: source}}} }
+
+// ownTree keeps the guest's binary as it is, or a snapshot could bring along another.
+func (i *Image) ownTree() Tree {
+	tree := readOnlyTree(wire.OwnFolder, filepath.Join(i.Folder, generatedLayer, wire.OwnFolder))
+	tree.Exact = true
+	return tree
+}
 
 // userTrees are writable in every sandbox.
 func userTrees() []Tree {
@@ -75,6 +92,9 @@ func (i *Image) ReadOnly() *Image {
 	fixed.WritableSystem = false
 	fixed.Trees = []Tree{scratchTree("/root", 0, 0o755), scratchTree("/var/tmp", 0, 0o777|fs.ModeSticky)}
 	for _, tree := range i.Trees {
+		if tree.At == packageDatabase || tree.At == wire.OwnFolder {
+			continue // of no use where nothing can be changed
+		}
 		if len(tree.Layers) > 0 {
 			tree.Scratch = ""
 		}
@@ -85,7 +105,14 @@ func (i *Image) ReadOnly() *Image {
 }
 
 func sortTrees(trees []Tree) {
-	slices.SortStableFunc(trees, func(a, b Tree) int { return strings.Compare(a.At, b.At) })
+	// An exact one comes last, so that no other can be led on top of it.
+	key := func(t Tree) string {
+		if t.Exact {
+			return "~" + t.At
+		}
+		return t.At
+	}
+	slices.SortStableFunc(trees, func(a, b Tree) int { return strings.Compare(key(a), key(b)) })
 }
 
 // within reports whether path is folder or lies in it.

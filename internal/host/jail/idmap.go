@@ -4,16 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-
-	"github.com/sublet-sh/sublet/internal/host/ids"
+	"syscall"
 )
 
-// idMap returns a user namespace that maps the range, which is how the kernel
-// wants the mapping of an id-mapped mount stated.
-func (l *Launcher) idMap(owner ids.Range) (*os.File, error) {
+// idMap returns a user namespace with the given mappings, which is how the kernel
+// wants those of an id-mapped mount stated.
+func (l *Launcher) idMap(uids, gids []syscall.SysProcIDMap) (*os.File, error) {
+	key := fmt.Sprint(uids, gids)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if namespace := l.idMaps[owner]; namespace != nil {
+	if namespace := l.idMaps[key]; namespace != nil {
 		return namespace, nil
 	}
 	// Only a process can create one. This bubblewrap waits for arguments that never come.
@@ -23,7 +23,8 @@ func (l *Launcher) idMap(owner ids.Range) (*os.File, error) {
 	}
 	defer writer.Close()
 	defer input.Close()
-	holder, err := os.StartProcess(l.bwrap, []string{"bwrap", "--args", "0"}, &os.ProcAttr{Dir: "/", Env: []string{}, Files: []*os.File{input}, Sys: owner.NewNamespace()})
+	attributes := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: uids, GidMappings: gids}
+	holder, err := os.StartProcess(l.bwrap, []string{"bwrap", "--args", "0"}, &os.ProcAttr{Dir: "/", Env: []string{}, Files: []*os.File{input}, Sys: attributes})
 	if err != nil {
 		return nil, fmt.Errorf("creating a user namespace: %w", err)
 	}
@@ -33,6 +34,6 @@ func (l *Launcher) idMap(owner ids.Range) (*os.File, error) {
 	if err := errors.Join(openErr, killErr, waitErr); err != nil {
 		return nil, err
 	}
-	l.idMaps[owner] = namespace
+	l.idMaps[key] = namespace
 	return namespace, nil
 }

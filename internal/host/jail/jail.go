@@ -29,6 +29,8 @@ const (
 	socketFile  = "guest.sock"
 	stderrFile  = "guest.log"
 	imageLink   = "image"
+	idsLink     = "ids"
+	needsFile   = "needs"
 	scratchArea = "scratch"
 	volumeFile  = "scratch.ext4"
 	groupFile   = "cgroup.json"
@@ -40,6 +42,7 @@ type Jail struct {
 	Name string
 
 	launcher           *Launcher
+	spec               Spec        // zero if an earlier server started it
 	bwrap              *os.Process // nil if an earlier server started it
 	guest              *os.File    // a pidfd; nil until the guest has answered
 	guestPID, guestUID int
@@ -169,9 +172,16 @@ func (j *Jail) removeGroup() error {
 // kill returns when the guest is gone, and with it every process in its namespace.
 func (j *Jail) kill() error {
 	if j.guest == nil {
+		j.group.Thaw()
 		return nil
 	}
-	return j.withGuest(func(pidfd int) error { return killAndWait(pidfd, j.guestUID) })
+	return j.withGuest(func(pidfd int) error {
+		if err := sendKill(pidfd, j.guestUID); err != nil {
+			return err
+		}
+		j.group.Thaw()
+		return awaitDeath(pidfd)
+	})
 }
 
 // withGuest calls f with the guest's pidfd, which cannot be closed meanwhile.
@@ -184,7 +194,7 @@ func (j *Jail) withGuest(f func(pidfd int) error) error {
 	return errors.Join(controlErr, err)
 }
 
-func killAndWait(pidfd, owner int) error {
+func sendKill(pidfd, owner int) error {
 	err := unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
 	if errors.Is(err, unix.EPERM) {
 		// An ordinary user's earlier server had a user namespace of its own, in
@@ -200,6 +210,10 @@ func killAndWait(pidfd, owner int) error {
 	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("killing the guest: %w", err)
 	}
+	return nil
+}
+
+func awaitDeath(pidfd int) error {
 	for {
 		n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(CallPatience.Milliseconds()))
 		if err == nil && n == 0 {

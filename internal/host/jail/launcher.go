@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -30,6 +31,8 @@ type Spec struct {
 	api.Resources
 	// Volume makes DiskMB a hard limit.
 	Volume bool
+	// Rootless says that the server is root only of a user namespace, where overlays can do less.
+	Rootless bool
 }
 
 // A Launcher starts and adopts the jails of one state folder.
@@ -43,7 +46,7 @@ type Launcher struct {
 	stage      string // empty; each launch mounts over it in its own namespace
 
 	mu     sync.Mutex
-	idMaps map[ids.Range]*os.File
+	idMaps map[string]*os.File
 }
 
 // ErrNoExec means that nothing in a sandbox's /work could be run.
@@ -51,12 +54,12 @@ var ErrNoExec = errors.New("programs in the state folder cannot be run")
 
 // NewLauncher prepares to run jails below the state folder.
 func NewLauncher(state string, cgroups *cgroup.Tree) (*Launcher, error) {
-	l := &Launcher{cgroups: cgroups, folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[ids.Range]*os.File{}}
+	l := &Launcher{cgroups: cgroups, folder: filepath.Join(state, "sandboxes"), stage: filepath.Join(state, "stage"), idMaps: map[string]*os.File{}}
 	var err error
 	if l.bwrap, _, err = FindBubblewrap(); err != nil {
 		return nil, err
 	}
-	if l.filter, err = assembleFilter(); err != nil {
+	if l.filter, err = assemble(policy()); err != nil {
 		return nil, err
 	}
 	// Whatever this process inherited would otherwise be open in every sandbox.
@@ -82,6 +85,7 @@ func (l *Launcher) jail(name string) *Jail {
 // is given a lease or a job, it exits as soon as this process does.
 func (l *Launcher) Launch(ctx context.Context, spec Spec) (*Jail, error) {
 	j := l.jail(strings.ToLower(rand.Text()[:16]))
+	j.spec = spec
 	err := j.start(spec)
 	if err == nil {
 		if err = j.introduce(ctx, spec); err != nil {
@@ -108,8 +112,13 @@ func (e *StartError) Error() string {
 }
 
 func (j *Jail) start(spec Spec) error {
-	if err := errors.Join(os.Mkdir(j.Path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.Path(imageLink))); err != nil {
+	if err := errors.Join(os.Mkdir(j.Path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.Path(imageLink)), os.Symlink(spec.IDs.String(), j.Path(idsLink))); err != nil {
 		return err
+	}
+	if needs := spec.Image.Needs; needs != nil {
+		if err := os.WriteFile(j.Path(needsFile), []byte(strings.Join(needs, "\n")), 0o600); err != nil {
+			return err
+		}
 	}
 	if err := j.createGroup(spec.Resources); err != nil {
 		return err
@@ -172,4 +181,20 @@ func (l *Launcher) UsesImage(folder string) bool {
 		target, _ := os.Readlink(filepath.Join(l.folder, entry.Name(), imageLink))
 		return target == filepath.Base(folder)
 	})
+}
+
+// Needed returns the names of the unpacked images and the snapshots that any jail runs on.
+func (l *Launcher) Needed() (map[string]bool, error) {
+	needed := map[string]bool{}
+	entries, err := os.ReadDir(l.folder)
+	for _, entry := range entries {
+		names, readErr := os.ReadFile(filepath.Join(l.folder, entry.Name(), needsFile))
+		if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
+		}
+		for name := range strings.FieldsSeq(string(names)) {
+			needed[name] = true
+		}
+	}
+	return needed, err
 }

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,7 +56,7 @@ func (j *Jail) introduce(ctx context.Context, spec Spec) error {
 	if !j.launcher.cgroups.LimitsProcesses() {
 		limits.Processes = spec.MaxProcesses
 	}
-	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits}, Files: files})
+	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits, Sudo: spec.Image.Sudo}, Files: files})
 }
 
 // HasVolume reports whether the jail's own files have a hard limit.
@@ -71,29 +72,40 @@ func (j *Jail) Usage() api.Usage {
 	return usage
 }
 
-// onVolume calls f with a folder of the jail's volume, which is mounted only in its own namespace.
+// onVolume calls f with the top folder of the jail's volume.
 func (j *Jail) onVolume(f func(*os.File, disk.Space) error) error {
 	if !j.hasVolume || j.guest == nil {
 		return nil
 	}
-	// No command can replace /tmp, which is a mount point.
-	folder, err := os.OpenFile(fmt.Sprintf("/proc/%d/root/tmp", j.guestPID), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	folder, err := j.OpenScratch()
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	// Only if the guest still lives was that number its own.
-	if err := j.withGuest(func(pidfd int) error { return unix.PidfdSendSignal(pidfd, 0, nil, 0) }); err != nil {
-		return err
-	}
-	if !j.isOwnVolume(folder) {
-		return errors.New("the sandbox's /tmp is not on its volume")
-	}
 	space, err := disk.SpaceAt(fmt.Sprintf("/proc/self/fd/%d", folder.Fd()))
 	if err != nil {
 		return err
 	}
 	return f(folder, space)
+}
+
+// OpenScratch opens the folder that has all of the sandbox's own files, in a folder for each writable tree.
+func (j *Jail) OpenScratch() (*os.File, error) {
+	if !j.hasVolume {
+		return os.Open(j.Path(scratchArea))
+	}
+	// A volume is mounted only in the namespace of the guest's parent, bubblewrap.
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", j.guestPID))
+	parent, _ := wire.Counter(bytes.ReplaceAll(status, []byte("\t"), []byte(" ")), "PPid:")
+	folder, err := os.OpenFile(fmt.Sprintf("/proc/%d/root%s/%s", parent, stagePoint, scratchArea), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err == nil && !j.isOwnVolume(folder) {
+		folder.Close()
+		err = errors.New("the sandbox's volume is out of reach")
+	}
+	if err != nil && !j.Alive() {
+		return nil, ErrGone
+	}
+	return folder, err
 }
 
 // isOwnVolume asks the kernel which file is behind a folder's device, so that no other file system is ever abandoned.

@@ -13,9 +13,14 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
-// stagedRoot is where bubblewrap finds the sandbox's files. It runs as an
-// unprivileged id that cannot enter the state folder, and it needs /tmp anyway.
-const stagedRoot = "/tmp"
+const (
+	// stagePoint is where the stage ends up. Bubblewrap runs as an unprivileged
+	// id that cannot enter the state folder, and it needs /tmp anyway.
+	stagePoint = "/tmp"
+	stagedRoot = stagePoint + "/root"
+	// workSuffix marks the folder that an overlay needs beside its upper layer.
+	workSuffix = ".work"
+)
 
 // ErrMount means that a sandbox's files could not be mounted.
 var ErrMount = errors.New("cannot mount the sandbox's files")
@@ -34,15 +39,20 @@ func (j *Jail) mount(spec Spec) error {
 	if err := enterStage(j.launcher.stage); err != nil {
 		return fmt.Errorf("%w: making a mount namespace: %w", ErrMount, err)
 	}
-	if err := os.Mkdir(j.Path(scratchArea), 0o700); err != nil {
+	j.hasVolume = spec.Volume
+	area := j.Path(scratchArea)
+	if spec.Volume {
+		area = scratchArea
+	}
+	if err := os.Mkdir(area, 0o700); err != nil {
 		return err
 	}
-	if j.hasVolume = spec.Volume; spec.Volume {
-		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, j.Path(scratchArea)); err != nil {
+	if spec.Volume {
+		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, area); err != nil {
 			return fmt.Errorf("%w: %w", ErrVolume, err)
 		}
 	}
-	scratch, err := os.Open(j.Path(scratchArea))
+	scratch, err := os.Open(area)
 	if err != nil {
 		return err
 	}
@@ -53,7 +63,7 @@ func (j *Jail) mount(spec Spec) error {
 			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
 		}
 	}
-	return unix.Mount("root", stagedRoot, "", unix.MS_MOVE, "")
+	return unix.Mount(".", stagePoint, "", unix.MS_MOVE, "")
 }
 
 func enterStage(stage string) error {
@@ -93,6 +103,10 @@ func (s *stager) add(tree image.Tree) error {
 		return err
 	}
 	defer target.Close()
+	return attachMount(mount, target)
+}
+
+func attachMount(mount, target *os.File) error {
 	return unix.MoveMount(int(mount.Fd()), "", int(target.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
@@ -111,17 +125,26 @@ func (s *stager) writable(tree image.Tree) (string, error) {
 		}
 		lowers = append(lowers, lower)
 	}
-	work := upper + ".work"
+	work := upper + workSuffix
 	if err := os.Mkdir(work, 0o700); err != nil {
 		return "", err
 	}
-	// Without redirect_dir a lower folder cannot be renamed. Without volatile, unmounting syncs the whole disk.
-	return s.overlay(fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,index=off,volatile", strings.Join(lowers, ":"), upper, work))
+	// Without redirect_dir a lower folder cannot be renamed, but only root may have that.
+	renaming := "redirect_dir=on"
+	if s.Rootless {
+		renaming = "userxattr"
+	}
+	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
+	return s.overlay(fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile", strings.Join(lowers, ":"), upper, work, renaming))
 }
 
-// lower mounts a layer so that the files of the host's root belong to the sandbox's.
+// lower returns a short name for a layer, under which its root's files belong to the sandbox's.
 func (s *stager) lower(layer image.Layer) (string, error) {
-	idMap, err := s.launcher.idMap(s.IDs)
+	if layer.Owned {
+		name := s.newName()
+		return name, os.Symlink(layer.Path, name)
+	}
+	idMap, err := s.launcher.idMap(s.IDs.Mapping(), s.IDs.Mapping())
 	if err != nil {
 		return "", err
 	}
@@ -169,14 +192,23 @@ func (s *stager) overlay(options string) (string, error) {
 }
 
 func (s *stager) newFolder() (string, error) {
-	s.names++
-	name := strconv.Itoa(s.names)
+	name := s.newName()
 	return name, os.Mkdir(name, 0o755)
+}
+
+func (s *stager) newName() string {
+	s.names++
+	return strconv.Itoa(s.names)
 }
 
 // cloneMount returns a detached bind mount of path.
 func cloneMount(path string, recursive uint, attributes unix.MountAttr) (*os.File, error) {
-	fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|recursive)
+	return cloneMountAt(unix.AT_FDCWD, path, recursive, attributes)
+}
+
+// cloneMountAt does so for a path within an open folder or, with no path, for whatever is open.
+func cloneMountAt(open int, path string, recursive uint, attributes unix.MountAttr) (*os.File, error) {
+	fd, err := unix.OpenTree(open, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|recursive)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,9 @@ func mountPoint(tree image.Tree, mount *os.File) (*os.File, error) {
 	if tree.Cover {
 		return openInRoot(root, tree.At)
 	}
+	if tree.Exact {
+		return resolve(int(root.Fd()), tree.At, unix.OpenHow{Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS})
+	}
 	return openOrMake(root, tree.At, info.IsDir())
 }
 
@@ -55,9 +58,14 @@ func openOrMake(root *os.File, name string, isFolder bool) (*os.File, error) {
 }
 
 func openInRoot(root *os.File, name string) (*os.File, error) {
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
+	return resolve(int(root.Fd()), name, unix.OpenHow{Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+}
+
+// resolve opens a place, and not what is there.
+func resolve(folder int, name string, how unix.OpenHow) (*os.File, error) {
+	how.Flags |= unix.O_PATH | unix.O_CLOEXEC
 	for {
-		fd, err := unix.Openat2(int(root.Fd()), name, how)
+		fd, err := unix.Openat2(folder, name, &how)
 		if err == nil {
 			return os.NewFile(uintptr(fd), name), nil
 		}

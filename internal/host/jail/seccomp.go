@@ -20,9 +20,9 @@ func refuse(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
-// assembleFilter returns the policy in the form that bubblewrap loads.
-func assembleFilter() ([]byte, error) {
-	raw, err := bpf.Assemble(compile(policy()))
+// assemble returns rules in the form that the kernel loads.
+func assemble(rules []rule) ([]byte, error) {
+	raw, err := bpf.Assemble(compile(rules))
 	if err != nil {
 		return nil, err
 	}

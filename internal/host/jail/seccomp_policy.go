@@ -1,6 +1,11 @@
 package jail
 
-import "golang.org/x/sys/unix"
+import (
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
 
 // A rule answers a system call with an error.
 type rule struct {
@@ -61,4 +66,18 @@ var forbidden = []uint32{
 	unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
 	unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_SYSLOG, unix.SYS_VHANGUP,
 	unix.SYS_SETTIMEOFDAY, unix.SYS_CLOCK_SETTIME,
+}
+
+// setIDPolicy is what the commands of a sandbox that writes to a folder of the host may not do either.
+// A set-id file there would give any user of the machine the rights of the folder's owner.
+func setIDPolicy() []rule {
+	// A filter cannot read the mode that openat2 is given.
+	rules := []rule{{call: unix.SYS_OPENAT2, errno: unix.ENOSYS}}
+	// By call, the argument that is a mode.
+	modes := map[uint32]int{unix.SYS_FCHMOD: 1, unix.SYS_FCHMODAT: 2, unix.SYS_FCHMODAT2: 2, unix.SYS_MKNODAT: 2, unix.SYS_OPENAT: 3}
+	maps.Copy(modes, modesOnThisArchitecture)
+	for _, call := range slices.Sorted(maps.Keys(modes)) {
+		rules = append(rules, rule{call: call, errno: unix.EPERM, argument: modes[call], anyBit: unix.S_ISUID | unix.S_ISGID})
+	}
+	return rules
 }

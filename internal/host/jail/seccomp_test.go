@@ -22,7 +22,7 @@ const (
 // loadFilter reads the bytes that bubblewrap is given into a virtual machine, and returns a way to ask it.
 func loadFilter(t *testing.T) func(architecture, call uint32, arguments ...uint64) uint32 {
 	t.Helper()
-	assembled, err := assembleFilter()
+	assembled, err := assemble(policy())
 	if err != nil {
 		t.Fatal(err)
 	}

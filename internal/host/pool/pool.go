@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sublet-sh/sublet/internal/host/image"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
 
@@ -145,6 +146,10 @@ func (p *Pool) addSpare(spec jail.Spec, s *shelf) bool {
 func (p *Pool) shrink(spec jail.Spec, s *shelf) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.shrinkLocked(spec, s)
+}
+
+func (p *Pool) shrinkLocked(spec jail.Spec, s *shelf) {
 	if s.want = min(s.want, s.least); p.closed {
 		s.want = 0
 	}
@@ -167,8 +172,22 @@ func (p *Pool) launch(ctx context.Context, spec jail.Spec) (*jail.Jail, error) {
 	j, err := p.launcher.Launch(context.WithoutCancel(ctx), spec)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.failure = err
+	if err == nil || spec.Image.Needs == nil { // one bad image says nothing of the machine
+		p.failure = err
+	}
 	return j, err
+}
+
+// Drop destroys the spares that run on an image, and makes no more.
+func (p *Pool) Drop(of *image.Image) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for spec, s := range p.shelves {
+		if spec.Image == of {
+			s.idle.Stop()
+			p.shrinkLocked(spec, s)
+		}
+	}
 }
 
 // Check reports why sandboxes cannot start, or nil if they can.

@@ -1,0 +1,34 @@
+package api
+
+import "time"
+
+// A Snapshot is a copy of a sandbox's files, from which others can start.
+type Snapshot struct {
+	SnapshotID string    `json:"snapshot_id" jsonschema:"Pass this to rent_create_sandbox or executor_run."`
+	Name       string    `json:"name,omitempty" jsonschema:"The name given at creation."`
+	SizeBytes  int64     `json:"size_bytes" jsonschema:"Disk that it takes, beyond its image and any snapshot that its sandbox started from."`
+	SandboxID  string    `json:"sandbox_id" jsonschema:"The sandbox that it was taken of."`
+	Image      string    `json:"image" jsonschema:"The image beneath it."`
+	CreatedBy  string    `json:"created_by" jsonschema:"The id of the token that created it."`
+	CreatedAt  time.Time `json:"created_at" jsonschema:"When it was taken."`
+}
+
+// SnapshotRequest copies a sandbox's files.
+type SnapshotRequest struct {
+	InSandbox
+	Name string `json:"name,omitempty" max:"128" jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
+	Repeatable
+}
+
+// ListSnapshotsRequest finds a project's snapshots.
+type ListSnapshotsRequest struct {
+	InProject
+	SandboxID string `json:"sandbox_id,omitempty" max:"64" jsonschema:"Only those of this sandbox. Default: any."`
+	Page
+}
+
+// InSnapshot addresses a snapshot.
+type InSnapshot struct {
+	InProject
+	SnapshotID string `json:"snapshot_id" arg:"required" max:"128" jsonschema:"The snapshot, by its id or its name."`
+}

@@ -1,0 +1,100 @@
+package lease
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so it cannot pause a sandbox; take a snapshot instead. "sublet doctor" tells the operator how to change that`)
+
+func (s *Service) checkAutoPause(r api.CreateSandboxRequest) error {
+	if r.AutoPause && !s.Supply.Cgroups.Freezes() {
+		return errNoFreezer
+	}
+	return nil
+}
+
+// Pause freezes a sandbox's processes and stops its lease.
+func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, error) {
+	return s.change(ctx, project, id, func(l *lease) error {
+		if l.record.State != api.StateRunning {
+			return nil
+		}
+		return l.pause(store.Now())
+	})
+}
+
+// Resume lets a sandbox run, on a new lease. Of one that runs already, it cuts no lease short.
+func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandboxRequest) (api.Sandbox, error) {
+	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
+		if l.record.State == api.StateRunning && time.Until(l.record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
+			return l.tellGuest(l.record) // which an earlier try may have failed to
+		}
+		return l.runFor(r.TimeoutS)
+	})
+}
+
+// change calls apply, under its lock, with a lease that has not ended.
+func (s *Service) change(ctx context.Context, project, id string, apply func(*lease) error) (api.Sandbox, error) {
+	v, err := s.visit(ctx, project, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer v.leave()
+	if err := v.checkNotEnded(); err != nil {
+		return api.Sandbox{}, err
+	}
+	v.lease.mu.Lock()
+	if err = notRunningError(v.lease.record); isLive(v.lease.record) {
+		err = apply(v.lease)
+	}
+	record := v.lease.record
+	v.lease.mu.Unlock()
+	return s.show(record), err
+}
+
+// pause freezes the sandbox as of the given time. The record says so only once it is true. The caller holds mu.
+func (l *lease) pause(since time.Time, events ...api.Event) error {
+	if !l.jail.Freezes() {
+		return errNoFreezer
+	}
+	record := l.record
+	record.State, record.PausedAt, record.TimeoutAt = api.StatePaused, since, since.Add(l.service.KeepPaused)
+	err := l.tellGuest(record)
+	if err == nil {
+		err = l.jail.AwaitFrozen()
+	}
+	if err == nil {
+		err = l.service.Store.UpdateSandbox(record, events...)
+	}
+	if err != nil {
+		_ = l.tellGuest(l.record) // if the guest has missed this, the next change tells it again
+		return err
+	}
+	if l.record = record; l.expiry != nil {
+		l.expiry.Reset(time.Until(record.TimeoutAt))
+	}
+	return nil
+}
+
+// pauseRetry is how long a sandbox that could not be paused at its deadline runs on.
+const pauseRetry = 10 * time.Second
+
+// pauseIfDue pauses a sandbox that has auto_pause and whose lease has run out. The caller holds mu.
+func (l *lease) pauseIfDue() {
+	if !l.record.AutoPause || l.record.State != api.StateRunning || time.Until(l.record.TimeoutAt) > 0 {
+		return
+	}
+	event := l.subject()
+	event.Kind, event.Outcome = api.KindSandboxPause, string(api.EndTimeout)
+	if err := l.pause(l.record.TimeoutAt, event); err != nil && l.jail.Alive() {
+		// Its caller has asked that it not be lost.
+		slog.Warn("cannot pause a sandbox at its deadline", "sandbox", l.id, "error", err)
+		l.record.TimeoutAt = store.Now().Add(pauseRetry)
+		_ = l.tellGuest(l.record)
+	}
+}

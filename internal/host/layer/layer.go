@@ -1,0 +1,79 @@
+// Package layer keeps the folders that sandboxes start from: images and snapshots.
+//
+// A layer is a folder with one copy of its files for each range of ids that has
+// needed it, named after that range. Root's images need only one, which it maps.
+package layer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/host/ids"
+)
+
+// Path returns where a layer has its copy for a range.
+func Path(folder string, owner ids.Range) string { return filepath.Join(folder, owner.String()) }
+
+// Has reports whether a layer has a copy for a range.
+func Has(folder string, owner ids.Range) bool {
+	_, err := os.Lstat(Path(folder, owner))
+	return err == nil
+}
+
+// Provide gives a layer a copy for a range, unless it has one. Files whose owner stays the same are shared.
+func Provide(ctx context.Context, folder string, owner ids.Range) error {
+	if Has(folder, owner) {
+		return nil
+	}
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if from, ok := ids.ParseRange(entry.Name()); ok {
+			return derive(ctx, folder, from, owner)
+		}
+	}
+	return errors.Join(fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist), err)
+}
+
+func derive(ctx context.Context, folder string, from, to ids.Range) error {
+	source, err := os.Open(Path(folder, from))
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	partial, err := os.MkdirTemp(folder, "partial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(partial)
+	copied := filepath.Join(partial, "files")
+	if err := (Copier{From: from, To: to, Share: true}).Copy(ctx, source, copied); err != nil {
+		return err
+	}
+	if err := Commit(copied, Path(folder, to)); err != nil && !Has(folder, to) {
+		return err // and otherwise another call was quicker
+	}
+	return nil
+}
+
+// Commit renames a folder once its files are on disk, and returns when the new name is too.
+func Commit(from, to string) error {
+	parent, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	// One call for the file system is far quicker than one for each file.
+	if err := unix.Syncfs(int(parent.Fd())); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return parent.Sync()
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Snapshot is the record of a copy of a sandbox's files.
+type Snapshot struct {
+	ID, Project, Node string
+	Name, Sandbox     string
+	// Beneath is what its sandbox started from.
+	Beneath   Origin
+	Bytes     int64
+	Deleted   bool
+	CreatedBy string
+	CreatedAt time.Time
+}
+
+var snapshots = newTable("snapshots",
+	"id", "project_id", "node", "name", "sandbox_id", "image", "layer", "parent_id", "size_bytes", "deleted", "created_by", "created_at")
+
+func (n *Snapshot) fields() []any {
+	return []any{
+		&n.ID, &n.Project, &n.Node, &n.Name, &n.Sandbox, &n.Beneath.Image, &n.Beneath.Layer, &n.Beneath.Snapshot,
+		&n.Bytes, &n.Deleted, &n.CreatedBy, instant{&n.CreatedAt},
+	}
+}
+
+func (n *Snapshot) key() string { return n.ID }
+
+// CreateSnapshot stores a new snapshot of this node, so that it survives a power cut.
+func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event) error {
+	n.Node = node
+	return s.administer(event, append(key.claim(n.ID), change{snapshots.insert, n.fields()})...)
+}
+
+// HideSnapshot marks a snapshot as deleted.
+func (s *Store) HideSnapshot(id string, event api.Event) error {
+	return s.administer(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
+}
+
+// DeleteSnapshot forgets a snapshot.
+func (s *Store) DeleteSnapshot(id string) error {
+	return s.write(nil, change{"DELETE FROM snapshots WHERE id = $1", []any{id}})
+}
+
+// FindSnapshot returns a project's snapshot of that id, or else its newest of that name.
+func (s *Store) FindSnapshot(ctx context.Context, project, idOrName string) (Snapshot, error) {
+	return one[Snapshot](ctx, s, snapshots.selectAll+"WHERE project_id = $1 AND NOT deleted AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, id DESC LIMIT 1", project, idOrName)
+}
+
+// SnapshotByID returns a snapshot, even a deleted one.
+func (s *Store) SnapshotByID(ctx context.Context, id string) (Snapshot, error) {
+	return one[Snapshot](ctx, s, snapshots.selectAll+"WHERE id = $1", id)
+}
+
+// Snapshots lists a project's snapshots.
+func (s *Store) Snapshots(ctx context.Context, r api.ListSnapshotsRequest) (api.List[Snapshot], error) {
+	keep := func(n Snapshot) bool { return r.SandboxID == "" || n.Sandbox == r.SandboxID }
+	return page(ctx, s, r.Page, keep, snapshots.selectAll+"WHERE project_id = $1 AND NOT deleted", r.ProjectID)
+}
+
+// AllSnapshots returns this node's snapshots, the deleted ones too, newest first.
+func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
+	return all[Snapshot](ctx, s, snapshots.selectAll+"WHERE node = $1 ORDER BY id DESC", node)
+}
+
+// A Tally counts snapshots and their bytes.
+type Tally struct{ Count, Bytes int64 }
+
+func (t *Tally) fields() []any { return []any{&t.Count, &t.Bytes} }
+
+// TallySnapshots counts a project's snapshots, with the deleted ones that still take disk.
+func (s *Store) TallySnapshots(ctx context.Context, project string) (Tally, error) {
+	return one[Tally](ctx, s, "SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots WHERE project_id = $1", project)
+}
