@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"fmt"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// runsFile gets a line from every command that runs in its folder.
+const runsFile = "runs"
+
+// A soakCommand is an exec, a process or a job.
+type soakCommand struct {
+	name, script string
+	env          map[string]string
+	uses         []api.GrantName
+	// phase is the soak's as the command was made.
+	phase int64
+
+	id string
+	// lost is set if the first answer said so after a kill, which may come between a record and its start.
+	lost bool
+	// output and outcome are what it must have at its end.
+	output  string
+	outcome api.Outcome
+	// leastRuns and mostRuns bound its lines in the runsFile.
+	leastRuns, mostRuns int
+	stdinBytes          int64
+}
+
+func (cmd *soakCommand) knownID() string { return cmd.id }
+
+func (cmd *soakCommand) key() api.Repeatable { return api.Repeatable{IdempotencyKey: cmd.name} }
+
+// newCommand returns a command that notes its run, prints its name and perhaps a secret, runs body, and exits with a code of its own.
+func (c *soakClient) newCommand(work *soakFolder, body string) *soakCommand {
+	name, code := c.newName(), c.random.IntN(100)
+	cmd := &soakCommand{
+		name: name, script: fmt.Sprintf("echo %[1]s >>%[2]s; echo %[1]s ${#S} $S; %[3]s; exit %[4]d", name, runsFile, body, code),
+		phase: c.soak.phase.Load(), output: name + " 0\n", outcome: exited(code), mostRuns: 1,
+	}
+	if len(c.secrets) > 0 && c.oneIn(3) {
+		secret := pick(c, c.secrets)
+		cmd.env, cmd.uses = map[string]string{"S": api.VaultScheme + secret.name}, []api.GrantName{api.GrantSecrets}
+		cmd.output = fmt.Sprintf("%s %d [masked:%s]\n", name, secret.length, secret.name)
+	}
+	work.commands = append(work.commands, cmd)
+	return cmd
+}
+
+// briefly returns a script that takes a moment, in which a kill can come.
+func (c *soakClient) briefly() string { return fmt.Sprintf("sleep 0.%03d", c.random.IntN(200)) }
+
+// accepted notes the first answer about a command.
+func (c *soakClient) accepted(cmd *soakCommand, subject api.Event, reason api.Reason) {
+	cmd.id = subject.ProcessID + subject.JobID
+	cmd.lost = reason == api.ReasonLost && !c.soak.upSince(cmd.phase)
+	c.project.expectEvents(subject, api.KindCommandStart, api.KindCommandEnd)
+	if cmd.env != nil {
+		c.project.expectEvents(subject, api.KindSecretUse)
+	}
+}
+
+// checkEnd checks how a command has ended.
+func (c *soakClient) checkEnd(cmd *soakCommand, outcome api.Outcome, output string) {
+	c.t.Helper()
+	if cmd.lost {
+		cmd.outcome, cmd.output, cmd.mostRuns, cmd.lost = api.Outcome{Reason: api.ReasonLost}, "", 0, false
+		c.soak.count("commands lost before their answer, which never ran")
+	}
+	if output != "" {
+		cmd.leastRuns = 1
+	}
+	equal(c.t, "the outcome of "+cmd.name+", "+cmd.id, outcome, cmd.outcome)
+	equal(c.t, "the output of "+cmd.name+", "+cmd.id, output, cmd.output)
+}
