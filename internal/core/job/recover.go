@@ -27,7 +27,9 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	}
 	for _, record := range records {
 		if record.Status == api.StatusQueued {
-			go s.newJob(record, s.Slots.Request(record.Project)).awaitSlot()
+			j := s.newJob(record, s.Slots.Request(record.Project))
+			j.process.DropLog()
+			go j.awaitSlot()
 		}
 	}
 	return err

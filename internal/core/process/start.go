@@ -19,12 +19,17 @@ func (p *Process) Start(j *jail.Jail, start wire.Start, record func() error) err
 	}
 	if err := p.proceed(conn, record); err != nil {
 		conn.Close()
-		_ = os.Remove(p.logPath()) // an empty file is no harm
+		p.DropLog()
 		return err
 	}
 	p.runsIn(j)
 	go p.watch(conn)
 	return nil
+}
+
+// DropLog deletes the empty log of a start that did not come about, so that there can be another.
+func (p *Process) DropLog() {
+	_ = os.Remove(p.logPath()) // there may be none, and if it stays, the next start says so
 }
 
 func (p *Process) proceed(conn *wire.Conn, record func() error) error {
