@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -21,4 +22,24 @@ func TestQueuedJobRunsAfterAKillBetweenItsLogAndItsRecord(t *testing.T) {
 	s.start(t)
 	s.limit(t, api.Limits{})
 	equal(t, "its output", s.poll(t, job, 60).Output, "ran\n")
+}
+
+// changeRecords runs a statement on the database of a server that is not running.
+func (s *server) changeRecords(t *testing.T, statement string, args ...any) {
+	t.Helper()
+	database := must(sql.Open("sqlite", "file:"+s.state.Path("sublet.db")))(t)
+	defer database.Close()
+	must(database.ExecContext(t.Context(), statement, args...))(t)
+}
+
+func TestTerminationIsCompletedAfterAKillBetweenItsRecordAndItsProcesses(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	p := s.rent(t, api.CreateSandboxRequest{}).start(t, "echo up; sleep 600")
+	p.await(t, "up")
+	s.stop(t, syscall.SIGKILL)
+	s.changeRecords(t, "UPDATE sandboxes SET state = 'terminated', end_reason = 'terminated', ended_at = created_at")
+	s.start(t)
+	equal(t, "the process", string(p.wait(t).Reason)+" "+textOf(p.wait(t)), "sandbox_ended up\n")
+	s.settled(t, 0)
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -30,7 +31,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		delete(jails, record.Jail)
 	}
 	for _, record := range processes {
-		if err := s.resume(ctx, leases[record.Sandbox], record); err != nil {
+		if err := s.resume(ctx, leases[record.Sandbox], record, jails); err != nil {
 			return err
 		}
 	}
@@ -57,7 +58,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 }
 
 // resume follows a process, or records its end. The lease is nil if its own end is on record.
-func (s *Service) resume(ctx context.Context, l *lease, record store.Process) error {
+func (s *Service) resume(ctx context.Context, l *lease, record store.Process, jails map[string]*jail.Jail) error {
 	if l != nil && l.jail != nil && l.jail.Alive() {
 		if p, err := l.track(record, new(atomic.Bool)); err == nil {
 			p.Resume(l.jail)
@@ -65,12 +66,24 @@ func (s *Service) resume(ctx context.Context, l *lease, record store.Process) er
 		}
 	}
 	project, err := s.Store.ProjectOfSandbox(ctx, record.Sandbox)
-	if err == nil {
-		p := s.Logs.New(record.ID, func(outlog.Ending) {})
-		p.Resume(nil)
-		s.recordEnding(project, record, p.Tally(p.Ending()))
+	if err != nil {
+		return err
 	}
-	return err
+	sandbox, err := s.Store.Sandbox(ctx, project, record.Sandbox)
+	if err != nil {
+		return err
+	}
+	p := s.Logs.New(record.ID, func(outlog.Ending) {})
+	if sandbox.State == api.StateTerminated {
+		// The earlier server may have died between the record and the guest.
+		p.Expect(api.ReasonSandboxEnded)
+		if j := jails[sandbox.Jail]; j != nil && j.Alive() {
+			j.Shutdown()
+		}
+	}
+	p.Resume(nil)
+	s.recordEnding(project, record, p.Tally(p.Ending()))
+	return nil
 }
 
 // endOf returns the end of a process, or of the sandbox if id is empty, or nil if that is past.
