@@ -97,6 +97,9 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Shutdown:
 		g.processes.shutdown()
 		return wire.Reply{}, nil
+	case r.CloseIfUnused:
+		g.processes.closeIfUnused()
+		return wire.Reply{}, nil
 	case r.Halt != "":
 		g.processes.halt(r.Halt)
 		return wire.Reply{}, nil

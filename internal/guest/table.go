@@ -2,13 +2,16 @@ package guest
 
 import (
 	"errors"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // table is the one place where children are spawned and reaped.
@@ -146,8 +149,18 @@ func (t *table) halt(limit api.Limit) {
 	_ = syscall.Kill(-1, syscall.SIGKILL) // there may be none
 }
 
+func (t *table) closeIfUnused() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.spawns == 0 {
+		t.closed = true
+		fmt.Fprint(os.Stderr, wire.Unused)
+	}
+}
+
 // shutdown ends every command and returns once their logs say so.
 func (t *table) shutdown() {
+	t.closeIfUnused()
 	t.mu.Lock()
 	t.closed = true
 	running := slices.Collect(maps.Values(t.running))

@@ -15,7 +15,7 @@ type Job struct {
 	Jail    string
 	Status  api.Status
 	Command string
-	// Request is what to run, as JSON, while the job is queued.
+	// Request is what to run, as JSON, from when the job is queued until its end.
 	Request   string
 	Workspace string
 	Metadata  Labels

@@ -121,7 +121,7 @@ func (j *job) awaitSlot() {
 func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err error) {
 	record := sync.OnceValue(func() error {
 		return save(j.change(func(record *store.Job) {
-			record.Status, record.Request, record.StartedAt = api.StatusRunning, "", store.Now()
+			record.Status, record.StartedAt = api.StatusRunning, store.Now()
 		}))
 	})
 	if o.HostRef != "" {

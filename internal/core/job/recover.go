@@ -2,9 +2,11 @@ package job
 
 import (
 	"context"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // Recover takes over the jobs of an earlier server: it follows those that run,
@@ -12,6 +14,11 @@ import (
 // It removes from jails the ones that it takes.
 func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
 	records, err := s.Store.LiveJobs(ctx)
+	for i := range records {
+		if err := s.requeueIfUnstarted(ctx, &records[i], jails[records[i].Jail]); err != nil {
+			return err
+		}
+	}
 	for _, record := range records {
 		if record.Status == api.StatusRunning {
 			j := s.newJob(record, s.Slots.Occupy(record.Project))
@@ -33,4 +40,14 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		}
 	}
 	return err
+}
+
+// requeueIfUnstarted puts back a job that left the queue just as its server died.
+// Only the guest's word proves that nothing ran: a power cut can empty a log.
+func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job, sandbox *jail.Jail) error {
+	if record.Request == "" || sandbox == nil || !sandbox.CloseIfUnused(ctx) {
+		return nil
+	}
+	record.Status, record.Jail, record.StartedAt = api.StatusQueued, "", time.Time{}
+	return s.Store.UpdateJob(*record)
 }

@@ -57,6 +57,8 @@ type Request struct {
 	Lease  *Lease  `json:"lease,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	Shutdown bool `json:"shutdown,omitempty"`
+	// CloseIfUnused makes a guest that has run no command refuse all, and print [Unused].
+	CloseIfUnused bool `json:"close_if_unused,omitempty"`
 	// Halt kills every process for having passed a limit. The sandbox lives on.
 	Halt api.Limit `json:"halt,omitempty"`
 	// Hold stops every process. After one reply, they stay stopped until the connection ends.
@@ -257,3 +259,7 @@ type Edit struct {
 	New string `json:"new"`
 	All bool   `json:"all,omitempty"`
 }
+
+// Unused is the line by which a guest vouches, on its stderr, that it has run no
+// command and never will. It outlasts a guest that exits while no server runs.
+const Unused = "sublet guest: no command ran\n"

@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -222,6 +223,14 @@ func awaitDeath(pidfd int) error {
 			return err
 		}
 	}
+}
+
+// CloseIfUnused reports whether the guest vouches that it has run no command and never will.
+func (j *Jail) CloseIfUnused(ctx context.Context) bool {
+	if j.Alive() {
+		_, _ = j.Call(ctx, wire.Request{CloseIfUnused: true}) // one that has just exited has said so too
+	}
+	return strings.HasPrefix(j.LastWords(), wire.Unused)
 }
 
 // LastWords returns the start of what bubblewrap and the guest printed.
