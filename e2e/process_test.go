@@ -211,3 +211,17 @@ func TestCommandsSetting(t *testing.T) {
 		equal(t, "a system account", b.shAs(t, "nobody", "id -u"), "65534\n")
 	})
 }
+
+func TestKilledScriptDoesNotGoOnWhenItsChildDies(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	// As text, the ids of the script's children then sort before its own.
+	b.sh(t, "until (( $(echo $BASHPID) >= 80 )); do :; done")
+	// Those that ignore TERM only make the signalling take long.
+	p := b.start(t, `for i in {1..20}; do (:); done; sleep 600 & first=$!
+		trap '' TERM; for i in {1..600}; do sleep 600 & done; trap - TERM
+		sleep 0.5; echo up; wait $first; echo went on`)
+	p.await(t, "up")
+	must(p.kill(t, ""))(t)
+	equal(t, "output", textOf(p.wait(t)), "up\n")
+}

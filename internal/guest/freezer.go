@@ -99,9 +99,7 @@ func (f *freezer) thaw() error {
 func (f *freezer) stopAll() {
 	for deadline, running := time.Now().Add(killPatience), true; running && time.Now().Before(deadline); {
 		running = false
-		all := scanProcesses()
-		slices.SortFunc(all, func(a, b processStat) int { return a.pid - b.pid })
-		for _, p := range all {
+		for _, p := range scanProcesses() {
 			if p.dead || p.stopped {
 				continue
 			}

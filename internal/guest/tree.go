@@ -2,8 +2,10 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -96,10 +98,12 @@ func (t tree) members() []int {
 }
 
 type processStat struct {
-	pid, parent, session int
-	dead, stopped        bool
+	pid, parent, session, started int
+	dead, stopped                 bool
 }
 
+// scanProcesses lists parents before their children. A shell that saw its child
+// die before its own signal came would go on to its next command.
 func scanProcesses() []processStat {
 	entries, _ := os.ReadDir("/proc")
 	var all []processStat
@@ -110,9 +114,9 @@ func scanProcesses() []processStat {
 		}
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
 		// The name, in brackets, can hold anything. Fields are numbered from after it.
-		const state, parent, session, threads = 0, 1, 3, 17
+		const state, parent, session, threads, started = 0, 1, 3, 17, 19
 		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) <= threads {
+		if len(fields) <= started {
 			continue
 		}
 		// A process whose first thread has exited reads as a zombie while the others run.
@@ -120,10 +124,12 @@ func scanProcesses() []processStat {
 		p.stopped = fields[state][0] == 'T' || fields[state][0] == 't'
 		p.parent, _ = strconv.Atoi(string(fields[parent]))
 		p.session, _ = strconv.Atoi(string(fields[session]))
+		p.started, _ = strconv.Atoi(string(fields[started]))
 		if p.session > 1 {
 			all = append(all, p)
 		}
 	}
+	slices.SortFunc(all, func(a, b processStat) int { return cmp.Or(a.started-b.started, a.pid-b.pid) })
 	return all
 }
 
