@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -113,4 +116,13 @@ func TestWaitingCallsAreBoundedAndNeverBlockAnEnd(t *testing.T) {
 	equal(t, "killing", must(p.kill(t, ""))(t).Reason, api.ReasonKilled)
 	waiters.Wait()
 	equal(t, "other refusals", len(refusals), 0)
+}
+
+func TestStrangerCannotHoldAConnectionByWithholdingABody(t *testing.T) {
+	t.Parallel()
+	conn := must(net.Dial("tcp", strings.TrimPrefix(sharedServer(t, ownMode()).url, "http://")))(t)
+	defer conn.Close()
+	must(io.WriteString(conn, "POST /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n"))(t)
+	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	contains(t, string(must(io.ReadAll(conn))(t)), "401")
 }

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -16,12 +17,18 @@ import (
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
+// Scripts that mount a small disk on $0.
+const (
+	inMemory = `mount -t tmpfs -o size=256m small "$0"`
+	inAFile  = `truncate -s 256M "$0.ext4"; mkfs.ext4 -qm0 "$0.ext4"; mount -o loop "$0.ext4" "$0"; rm "$0.ext4"`
+)
+
 // onSmallDisk returns a server whose state folder is on a file system of its own, and a function that leaves so many bytes of that free.
-func onSmallDisk(t *testing.T, flags ...string) (s *server, leave func(free int64)) {
+func onSmallDisk(t *testing.T, mount string, flags ...string) (s *server, leave func(free int64)) {
 	t.Helper()
 	testenv.Need(t, world.entered, "root and iproute2, for mounts of its own")
 	disk := asRoot.folder(t)
-	check(t, unix.Mount("small", disk, "tmpfs", 0, "size=256m"))
+	equal(t, "mounting a disk", finish(t, exec.Command("sh", "-ec", mount, disk)), outcome{})
 	t.Cleanup(func() { check(t, unix.Unmount(disk, unix.MNT_DETACH)) })
 	s = newServer(t, asRoot, flags...)
 	check(t, os.Mkdir(filepath.Join(disk, "state"), 0o700))
@@ -41,7 +48,7 @@ func onSmallDisk(t *testing.T, flags ...string) (s *server, leave func(free int6
 
 func TestBelowTheFloorOfDiskWorkWaitsOrIsRefused(t *testing.T) {
 	t.Parallel()
-	s, leave := onSmallDisk(t, "--min-free-disk", "64MiB", "--spares", "0")
+	s, leave := onSmallDisk(t, inMemory, "--min-free-disk", "64MiB", "--spares", "0")
 	b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 	leave(48 << 20)
 	eventually(t, "the server has noticed", func() bool { return strings.Contains(s.log(), "new work must wait") })
@@ -58,6 +65,33 @@ func TestBelowTheFloorOfDiskWorkWaitsOrIsRefused(t *testing.T) {
 	equal(t, "the job, later", s.poll(t, queued, 60).Output, "ran\n")
 }
 
+func TestOutputCannotFillTheHostsDisk(t *testing.T) {
+	t.Parallel()
+	s, leave := onSmallDisk(t, inAFile, "--min-free-disk", "128MiB", "--spares", "0")
+	b, bystander := s.rent(t, api.CreateSandboxRequest{}), s.rent(t, api.CreateSandboxRequest{}).startWithStdin(t, "cat")
+	leave(60 << 20)
+	result := b.exec(t, "for i in $(seq 200); do head -c 200K /dev/zero; sleep 0.05; done")
+	equal(t, "the talker", result.Outcome, api.Outcome{Reason: api.ReasonKilled, LimitReached: api.LimitHostDisk})
+	equal(t, "a bystander", bystander.output(t, api.OutputQuery{}).Running, true)
+}
+
+func TestMeasuringIsNotEvaded(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		s.limit(t, api.Limits{MaxWorkspaceMB: new(8)})
+		contains(t, s.job(t, api.RunJobRequest{Workspace: "w", Command: "fallocate -l 20M taken"}).Output, "not supported")
+		job := s.job(t, api.RunJobRequest{Workspace: "w", Command: "exec 3>hidden; rm hidden; head -c 20M /dev/zero >&3; sleep 40"})
+		equal(t, "a deleted file that is open", job.Outcome, api.Outcome{Reason: api.ReasonKilled, LimitReached: api.LimitWorkspace})
+	})
+}
+
+func TestSharedMemoryGoesWithItsProcess(t *testing.T) {
+	testenv.NeedRoot(t)
+	before := must(os.ReadFile("/proc/sys/kernel/shm_rmid_forced"))(t)
+	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	equal(t, "segments", b.sh(t, "ipcmk -M 1M >/dev/null; tail -n +2 /proc/sysvipc/shm"), "")
+	equal(t, "the host's setting", must(os.ReadFile("/proc/sys/kernel/shm_rmid_forced"))(t), before)
+}
+
 func TestBelowTheFloorOfMemoryWorkIsRefused(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, ownMode(), "--min-free-memory", "1PiB")
@@ -68,7 +102,7 @@ func TestBelowTheFloorOfMemoryWorkIsRefused(t *testing.T) {
 
 func TestFullDiskGivesClearErrorsAndCorruptsNothing(t *testing.T) {
 	t.Parallel()
-	s, leave := onSmallDisk(t, "--min-free-disk", "0", "--spares", "0")
+	s, leave := onSmallDisk(t, inMemory, "--min-free-disk", "0", "--spares", "0")
 	env := s.secret(t, "kept/secret", "from-before-the-disk-filled")
 	b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 	must(b.write(t, "file", "whole"))(t)

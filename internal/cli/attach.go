@@ -114,7 +114,10 @@ func forwardInput(ctx context.Context, command remote) error {
 
 func exitFor(outcome api.Outcome) error {
 	if outcome.LimitReached != "" {
-		warn("the sandbox reached its limit %s", outcome.LimitReached)
+		warn("the sandbox reached its limit %s%s", outcome.LimitReached, map[api.Limit]string{
+			api.LimitWorkspace: `; delete files, or raise it with "sublet project limits --max-workspace-mb"`,
+			api.LimitHostDisk:  "; the server's disk is almost full",
+		}[outcome.LimitReached])
 	}
 	switch {
 	case outcome.Reason == api.ReasonOutOfMemory:

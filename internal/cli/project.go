@@ -227,6 +227,7 @@ func (a *app) projectLimits() *cobra.Command {
 	for _, limit := range limitSettings(&api.Limits{}) {
 		given[limit.name] = command.Flags().Int("max-"+limit.name, 0, limit.usage)
 	}
+	command.Long += "\nWhere it has no limit of its own, the server's holds, and a sandbox may ask for four times the server's default."
 	command.Flags().StringSliceVar(&images, "allow-images", nil, "the only `images` that it may use and have pulled, such as host,python,ghcr.io/my-team/*; it replaces the list")
 	return command
 }

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/op"
@@ -72,5 +73,16 @@ func Recover(next http.Handler) http.Handler {
 			WriteError(w, op.ErrInternal)
 		}()
 		next.ServeHTTP(w, r)
+	})
+}
+
+// Finish bounds the wait for the rest of a body that its handler did not want, which
+// the server reads before it replies. A stranger could otherwise hold a connection for good.
+func Finish(next http.Handler) http.Handler {
+	const patience = 2 * time.Second
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if next.ServeHTTP(w, r); r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // the next request gets its own
+		}
 	})
 }

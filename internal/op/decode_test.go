@@ -77,8 +77,6 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 			`{"name": null, "timeout_s": null, "close": null, "renew": null, "argv": null, "env": null, "max_bytes": null}`,
 			`{"name": "", "mode": "", "timeout_s": "", "close": "", "renew": " ", "argv": "", "env": "", "max_bytes": ""}`,
 			`{"timeout_s": "null", "argv": [], "env": {}}`, `{"argv": "[]", "env": "{}"}`, `{"env": []}`, `{"env": {"A": null}}`,
-			`{"network": false}`, `{"network": "false"}`, `{"network": "False"}`, `{"network": null}`, `{"network": ""}`,
-			`{"network": []}`, `{"network": [ ]}`, `{"network": "[]"}`,
 		}, func(*sample) {}},
 		{[]string{`{"timeout_s": 1000}`, `{"timeout_s": "1000"}`, `{"timeout_s": " 1000 "}`, `{"timeout_s": 1000.0}`, `{"timeout_s": 1e3}`},
 			func(s *sample) { s.TimeoutS = 1000 }},
@@ -98,7 +96,7 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 		want := sample{Name: "anon", TimeoutS: 50, Close: true, Bounded: api.Bounded{MaxBytes: 77}}
 		c.apply(&want)
 		for _, object := range c.sent {
-			if got, refusal := run(t, echo[sample]("network"), object); refusal != nil {
+			if got, refusal := run(t, echo[sample](), object); refusal != nil {
 				t.Errorf("%s: %v", object, refusal)
 			} else if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("%s (-want +got):\n%s", object, diff)
@@ -133,7 +131,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		{api.NotFound, `pass "mine"`, []string{`{"project_id": "hunter2"}`}},
 	} {
 		for _, object := range c.sent {
-			wantRefusal(t, echo[sample]("network"), object, c.code, c.phrase)
+			wantRefusal(t, echo[sample](), object, c.code, c.phrase)
 		}
 	}
 }

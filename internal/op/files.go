@@ -46,7 +46,12 @@ func fileOperations() []*Operation {
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
 				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. For a new file or a whole new content, use rent_write_file instead.",
 		}, func(ctx context.Context, c *Call, r api.EditFileRequest) (api.Edited, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Edited, error) { return files.Edit(ctx, j, r) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Edited, error) {
+				if err := c.Monitor.AdmitWrite(j); err != nil && len(r.New) > len(r.Old) {
+					return api.Edited{}, err
+				}
+				return files.Edit(ctx, j, r)
+			})
 		}),
 
 		declareStream(Operation{

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -94,8 +95,8 @@ func (c Config) publicURLs() (urls []*url.URL, err error) {
 	site, _ := port.ParseSite(c.PortDomain, 1, false)
 	for _, text := range c.PublicURLs {
 		parsed, err := url.Parse(text)
-		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-			return nil, errors.New("--public-url must look like https://sublet.example.com")
+		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || strings.Trim(parsed.Path, "/") != "" {
+			return nil, errors.New("--public-url must look like https://sublet.example.com, with no path")
 		}
 		if _, reserved := site.Locate(parsed.Host); reserved {
 			return nil, errors.New("--public-url lies below --port-domain, where every name is a sandbox's; give the ports a domain of their own")

@@ -76,7 +76,7 @@ func (s *server) routes() http.Handler {
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
 	all.Handle("/", edge.Guard(calls))
-	return front.Recover(ports.Handler(&s.services, all))
+	return front.Finish(front.Recover(ports.Handler(&s.services, all)))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) {

@@ -120,7 +120,7 @@ func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	defer k.mu.Unlock()
 	if time.Since(k.loadedAt) > time.Minute {
 		if err := k.load(); err != nil {
-			slog.Error("cannot read the certificate again, and keeps the one it has", "error", err)
+			slog.Error("cannot read the certificate again; the old one stays in use", "error", err)
 		}
 	}
 	return k.loaded, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ const (
 // An Area is a folder that sandboxes write to.
 type Area struct {
 	Folder string
+	// Inside is where sandboxes see it, with a slash at the end.
+	Inside string
 	// Limit names its limit, and Bytes returns that as it is now.
 	Limit api.Limit
 	Bytes func() int64
@@ -112,9 +115,10 @@ func (m *Monitor) review(used int64, critical bool) {
 func (m *Monitor) startWalk(g *gauge, critical bool) {
 	m.walks++
 	g.walking, g.growth = make(chan struct{}), m.growth
+	jails := slices.Collect(maps.Keys(g.jails))
 	go func() {
 		began := time.Now()
-		used, measured := g.measure()
+		used, measured := g.measure(jails)
 		took := time.Since(began)
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -128,8 +132,17 @@ func (m *Monitor) startWalk(g *gauge, critical bool) {
 	}()
 }
 
-func (a Area) measure() (used int64, measured bool) {
+func (a Area) measure(users []*jail.Jail) (used int64, measured bool) {
 	used, err := disk.Measure(a.Folder)
+	unlinked := map[uint64]int64{}
+	for _, j := range users {
+		if !a.Hard {
+			maps.Copy(unlinked, j.Unlinked(a.Inside))
+		}
+	}
+	for _, bytes := range unlinked {
+		used += bytes
+	}
 	if errors.Is(err, disk.ErrTooDeep) {
 		return used + a.Bytes(), true // what cannot be seen could be anything
 	} else if err != nil {
@@ -152,7 +165,7 @@ func (m *Monitor) enforce(g *gauge, used int64, critical bool) {
 	m.mu.Unlock()
 	halts.Wait()
 	// They wrote on until they were ended, which must not count against the next command.
-	used, measured := g.measure()
+	used, measured := g.measure(nil)
 	m.mu.Lock()
 	if measured {
 		if wasWithin {
@@ -218,9 +231,9 @@ func (m *Monitor) Used(folder string) *int64 {
 
 // Admit refuses a new command where an area has kept growing past its limit, as
 // short commands can make it do. Up to then, one may run in order to delete files.
-func (m *Monitor) Admit(j *jail.Jail) error {
-	return m.check(j, func(g *gauge) bool { return g.mark > 0 && g.used > g.mark+g.Bytes()/10+slack })
-}
+func (m *Monitor) Admit(j *jail.Jail) error { return m.check(j, (*gauge).beyondHelp) }
+
+func (g *gauge) beyondHelp() bool { return g.mark > 0 && g.used > g.mark+g.Bytes()/10+slack }
 
 // AdmitWrite refuses to write a file where there is no room.
 func (m *Monitor) AdmitWrite(j *jail.Jail) error {
@@ -237,15 +250,23 @@ func (m *Monitor) check(j *jail.Jail, full func(*gauge) bool) error {
 		if g.mark > 0 {
 			m.refresh(g) // files may have been deleted, which the disk's growth does not show
 		}
-		switch {
-		case !full(g):
-		case g.Lasting:
-			return api.Errorf(api.QuotaExceeded, `the workspace holds %d MiB, past its limit of %d; delete files or the workspace. An operator can raise the limit with "sublet project limits --max-workspace-mb"`, g.used>>20, g.Bytes()>>20)
-		default:
-			return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; delete some, or create a sandbox with more", g.used>>20, g.Bytes()>>20)
+		if full(g) {
+			return g.refusal()
 		}
 	}
 	return nil
+}
+
+func (g *gauge) refusal() error {
+	remedy := "delete files, or "
+	if g.beyondHelp() {
+		remedy = "it has grown on, so no command may run in it any more: "
+	}
+	if g.Lasting {
+		return api.Errorf(api.QuotaExceeded, `the workspace holds %d MiB, past its limit of %d; %sdelete the workspace. An operator can raise the limit with "sublet project limits --max-workspace-mb"`,
+			g.used>>20, g.Bytes()>>20, remedy)
+	}
+	return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; %screate a sandbox with more", g.used>>20, g.Bytes()>>20, remedy)
 }
 
 // Guard returns the body of an upload to a jail, which fails once there is no room.

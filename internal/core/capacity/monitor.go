@@ -39,6 +39,10 @@ type Monitor struct {
 
 	shortage, diskShortage atomic.Pointer[api.Error]
 
+	// These are Look's alone: what each jail had written when the disk became critical, and what was free last time.
+	written map[*jail.Jail]int64
+	free    int64
+
 	mu        sync.Mutex
 	used      int64 // of the disk, at the last look
 	growth    int64 // all that the disk has gained between looks
@@ -80,7 +84,10 @@ func (m *Monitor) Look() {
 			slog.Info("there is room for new work again")
 		}
 	}
-	m.review(space.Used, space.Free < m.Disk/2)
+	critical := space.Free < m.Disk/2
+	m.review(space.Used, critical)
+	m.haltWriters(critical, space.Free < m.free)
+	m.free = space.Free
 }
 
 // AdmitBytes refuses to write so many bytes if the disk would then be below its floor.

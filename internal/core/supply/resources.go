@@ -78,7 +78,7 @@ func (s *Supply) WorkspaceMB(project string) int {
 // Watch has a sandbox's own files measured. One from before there were limits has none.
 func (s *Supply) Watch(j *jail.Jail, r api.Resources) {
 	if r.DiskMB > 0 {
-		s.Monitor.Watch(j, capacity.Area{Folder: j.Path(""), Limit: api.LimitDisk, Bytes: func() int64 { return int64(r.DiskMB) << 20 }, Hard: j.HasVolume()})
+		s.Monitor.Watch(j, capacity.Area{Folder: j.Path(""), Inside: "/", Limit: api.LimitDisk, Bytes: func() int64 { return int64(r.DiskMB) << 20 }, Hard: j.HasVolume()})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/supply"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -130,7 +131,7 @@ func (w *Service) watch(j *jail.Jail, record store.Workspace) {
 	}
 	folder := cmp.Or(record.Path, w.path(key{record.Project, record.Name}))
 	limit := func() int64 { return int64(w.supply.WorkspaceMB(record.Project)) << 20 }
-	w.supply.Monitor.Watch(j, capacity.Area{Folder: folder, Limit: api.LimitWorkspace, Bytes: limit, Lasting: true})
+	w.supply.Monitor.Watch(j, capacity.Area{Folder: folder, Inside: wire.WorkDir + "/", Limit: api.LimitWorkspace, Bytes: limit, Lasting: true})
 }
 
 // ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.

@@ -92,6 +92,9 @@ func (l *Launcher) Launch(ctx context.Context, spec Spec) (*Jail, error) {
 			err = &StartError{Output: strings.TrimSpace(j.LastWords()), cause: err}
 		}
 	}
+	if err == nil {
+		err = j.confineIPC()
+	}
 	if err != nil {
 		return nil, errors.Join(err, j.Destroy())
 	}

@@ -59,6 +59,28 @@ func (j *Jail) introduce(ctx context.Context, spec Spec) error {
 	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits, Sudo: spec.Image.Sudo}, Files: files})
 }
 
+// ipcSettings keep System V objects, which outlive their processes, from holding a sandbox's memory for good.
+var ipcSettings = map[string]string{"shm_rmid_forced": "1", "msgmni": "8", "sem": "32000 32000 500 1024"}
+
+// confineIPC changes the settings of the sandbox's own namespace. Kernels let an ordinary user's server do so only in part.
+func (j *Jail) confineIPC() error {
+	return onThrowawayThread(func() error {
+		if err := j.withGuest(func(pidfd int) error { return unix.Setns(pidfd, unix.CLONE_NEWIPC) }); err != nil {
+			return err
+		}
+		if j.spec.Rootless {
+			// They belong to the namespace's root.
+			_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, ^uintptr(0), uintptr(j.spec.IDs.Host(0)), ^uintptr(0))
+		}
+		for name, value := range ipcSettings {
+			if err := os.WriteFile("/proc/sys/kernel/"+name, []byte(value), 0); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.EROFS) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // HasVolume reports whether the jail's own files have a hard limit.
 func (j *Jail) HasVolume() bool { return j.hasVolume }
 

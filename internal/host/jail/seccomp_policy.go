@@ -40,6 +40,8 @@ func policy() []rule {
 		{call: unix.SYS_SOCKET, errno: unix.EPROTONOSUPPORT, argument: 2, noneOf: []uint32{
 			0, unix.IPPROTO_ICMP, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMPV6, unix.NETLINK_SOCK_DIAG, unix.NETLINK_KOBJECT_UEVENT,
 		}},
+		// Taking disk without writing it is too quick for any measuring. The C library then writes instead.
+		{call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, argument: 1, noneOf: []uint32{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE}},
 		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
 	}
 	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
