@@ -4,18 +4,28 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-// guestThreads is the room above a limit on processes that the guest keeps for itself.
-const guestThreads = 256
+const (
+	// guestThreads is the room above a limit on processes that the guest keeps for itself.
+	guestThreads = 256
+
+	// A command is born with one oom_score_adj and then raised to the other. The guest has the first
+	// while it forks, and on cgroup v2, where it shares their limit, must even then rank below the commands.
+	birthScore, commandScore = 500, 1000
+)
 
 // A spawner is the one thread that forks commands. They inherit its cgroups and
 // its capabilities, and the rest of the guest stays clear of their limits.
@@ -98,8 +108,9 @@ func (s *spawner) forbidSetID(filter []byte) error {
 // forkExec starts a command that the kernel will kill, when memory runs out, before the guest or any process of the host.
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 	err = s.do(func() error {
+		own, _ := wire.Counter(s.ownScore, "") // which it may have no right to lower
 		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.
-		_, err := s.score.WriteAt([]byte("1000"), 0)
+		_, err := s.score.WriteAt(strconv.AppendInt(nil, max(own, birthScore), 10), 0)
 		defer func() { _, _ = s.score.WriteAt(s.ownScore, 0) }()
 		defer func() { _ = s.limitProcesses(guestThreads) }()
 		if err := cmp.Or(err, s.limitProcesses(0)); err != nil {
@@ -109,6 +120,9 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 			Dir: c.cwd, Env: c.env, Files: files,
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
 		})
+		if err == nil {
+			_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(commandScore)), 0) // it may have ended
+		}
 		return err
 	})
 	return pid, err
