@@ -50,11 +50,13 @@ func enter(config Config) (ids.Space, error) {
 
 // open makes the launcher of a folder's sandboxes, and their cgroup. Close that afterwards.
 func (m *machine) open(folder string, config Config) (err error) {
-	// Together, sandboxes leave the host its floor of memory and half of its process ids.
+	// Together, sandboxes leave the host its floor of memory and half of the processes that it can have.
 	total := cgroup.Limits{MemoryBytes: max(capacity.TotalMemory()-config.Floors.Memory, 64<<20)}
-	if most, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
-		count, _ := wire.Counter(most, "")
-		total.Processes = int(count / 2)
+	for _, setting := range []string{"pid_max", "threads-max"} {
+		content, _ := os.ReadFile("/proc/sys/kernel/" + setting)
+		if most, found := wire.Counter(content, ""); found && (total.Processes == 0 || int(most/2) < total.Processes) {
+			total.Processes = int(most / 2)
+		}
 	}
 	m.cgroups, m.resources = cgroup.Open(fmt.Sprintf("sublet-%.6x", sha256.Sum256([]byte(folder))), total), config.Resources
 	m.launcher, err = jail.NewLauncher(folder, m.cgroups)
