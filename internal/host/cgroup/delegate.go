@@ -36,7 +36,10 @@ func Delegate() {
 	if err == nil || os.Getenv(triedVariable) != "" || os.Setenv(triedVariable, "tried") != nil {
 		return
 	}
-	scope := []string{"systemd-run", "--scope", "--quiet", "--collect", "--property=Delegate=yes", "--description=Sublet and its sandboxes"}
+	scope := []string{
+		"systemd-run", "--scope", "--quiet", "--collect", "--description=Sublet and its sandboxes", "--property=Delegate=yes",
+		"--property=TasksMax=infinity", // the default can be less than one sandbox may have, and the tree sets its own
+	}
 	if os.Geteuid() != 0 {
 		scope = append(scope, "--user")
 	}

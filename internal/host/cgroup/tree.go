@@ -18,6 +18,8 @@ import (
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // The controllers. Only v1 has one of its own for measuring processor time, and one for freezing.
@@ -58,6 +60,7 @@ func Open(name string, total Limits) *Tree {
 			t.Lack = err.Error()
 		}
 	}
+	total.Processes = own.spareProcesses(total.Processes)
 	if err = t.root.limit(total, ""); err == nil && own.Unified {
 		err = t.root.passOn(memory, pids, cpu)
 	}
@@ -71,6 +74,21 @@ func Open(name string, total Limits) *Tree {
 		}
 	}
 	return t
+}
+
+// spareProcesses lowers a limit, so that a quarter stays free of what g and each cgroup
+// above it allow. The server counts against those too, and dies if it is refused a thread.
+func (g Group) spareProcesses(limit int) int {
+	for folder := g.Folders[pids]; folder != ""; folder = filepath.Dir(folder) {
+		content, err := os.ReadFile(filepath.Join(folder, "pids.max"))
+		if err != nil {
+			break
+		}
+		if most, found := wire.Counter(content, ""); found && (limit == 0 || int(most*3/4) < limit) {
+			limit = int(most * 3 / 4)
+		}
+	}
+	return limit
 }
 
 // LimitsCPU reports whether groups get their share of the processors.

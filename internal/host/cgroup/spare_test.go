@@ -1,0 +1,34 @@
+package cgroup
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestSandboxesLeaveProcessesForTheServer(t *testing.T) {
+	for _, c := range []struct {
+		slice, scope string
+		asked, want  int
+	}{
+		{"max", "max", 5000, 5000},
+		{"max", "max", 0, 0},
+		{"max", "1000", 5000, 750},
+		{"400", "1000", 5000, 300},
+		{"400", "max", 0, 300},
+		{"400", "max", 100, 100},
+	} {
+		slice := t.TempDir()
+		scope := filepath.Join(slice, "scope")
+		err := errors.Join(os.Mkdir(scope, 0o755),
+			os.WriteFile(filepath.Join(slice, "pids.max"), []byte(c.slice+"\n"), 0o644),
+			os.WriteFile(filepath.Join(scope, "pids.max"), []byte(c.scope+"\n"), 0o644))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := (Group{Folders: map[string]string{pids: scope}}).spareProcesses(c.asked); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
