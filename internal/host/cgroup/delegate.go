@@ -40,15 +40,21 @@ func Delegate() {
 		"systemd-run", "--scope", "--quiet", "--collect", "--description=Sublet and its sandboxes", "--property=Delegate=yes",
 		"--property=TasksMax=infinity", // the default can be less than one sandbox may have, and the tree sets its own
 	}
+	environment := os.Environ()
 	if os.Geteuid() != 0 {
 		scope = append(scope, "--user")
+		// Systemd-run finds the user's manager by it, and MCP clients do not pass it on.
+		if _, set := os.LookupEnv("XDG_RUNTIME_DIR"); !set {
+			environment = append(environment, fmt.Sprint("XDG_RUNTIME_DIR=/run/user/", os.Geteuid()))
+		}
 	}
 	// After an exec there is no way back, so first see whether it works.
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	trial := exec.CommandContext(ctx, scope[0], append(slices.Clone(scope[1:]), "true")...)
+	trial.Env = environment
 	if binary, err := os.Executable(); err == nil && trial.Run() == nil {
-		_ = syscall.Exec(trial.Path, slices.Concat(scope, []string{binary}, os.Args[1:]), os.Environ())
+		_ = syscall.Exec(trial.Path, slices.Concat(scope, []string{binary}, os.Args[1:]), environment)
 	}
 }
 
