@@ -28,6 +28,11 @@ func (s *server) processes() (pids []int) {
 		return target
 	}
 	logs := func(process string) bool {
+		if s.mode == asSelf {
+			// Only root can see their descriptors, and anyone their mounts.
+			mounts, _ := os.ReadFile(filepath.Join(process, "mountinfo"))
+			return strings.Contains(string(mounts), strings.TrimPrefix(s.state.Path("sandboxes"), scratch)+"/")
+		}
 		return strings.HasPrefix(link(process, "fd/2"), s.state.Path("sandboxes")+"/")
 	}
 	namespaces := map[string]bool{}
