@@ -2,7 +2,7 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT := .tools/golangci-lint-v2.12.2
 
-.PHONY: build run test soak lint bench docs clean
+.PHONY: build run test soak test-vm lint bench docs clean
 
 build:
 	go build -trimpath -buildvcs=auto -o bin/sublet ./cmd/sublet
@@ -23,6 +23,9 @@ test:
 soak:
 	@scripts/install-packages bwrap:bubblewrap ip:iproute2 mkfs.ext4:e2fsprogs
 	go test -count=1 -timeout 30m -v ./e2e -run '^TestSoak$$' -soak.clients=50 -soak.kills=100 $(SOAK)
+
+test-vm:
+	@scripts/test-vm
 
 # A cache shared between checkouts would report one's findings under the other's paths.
 lint: $(GOLANGCI_LINT)

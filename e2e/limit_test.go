@@ -16,11 +16,21 @@ import (
 // fill returns a command that holds so many MiB in memory.
 func fill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1", mb) }
 
+// enforces reports whether a sandbox has a limit, and ends the test if it must and does not.
+func (b box) enforces(t *testing.T, limit api.Limit) bool {
+	t.Helper()
+	enforced := slices.Contains(b.sandbox.Enforced, limit)
+	if !enforced && b.mode.hasSystemd() {
+		t.Fatalf("%s is not enforced:\n%s", limit, finish(t, b.cli("doctor")).stdout)
+	}
+	return enforced
+}
+
 // eachLimited runs a test in a sandbox with the given resources, in each mode that enforces the limit.
 // In the others it checks that they are refused.
 func eachLimited(t *testing.T, limit api.Limit, r api.Resources, test func(*testing.T, box)) {
 	eachServer(t, func(t *testing.T, s *server) {
-		if slices.Contains(s.rent(t, api.CreateSandboxRequest{}).sandbox.Enforced, limit) {
+		if s.rent(t, api.CreateSandboxRequest{}).enforces(t, limit) {
 			test(t, s.rent(t, api.CreateSandboxRequest{Resources: r}))
 			return
 		}
@@ -41,6 +51,36 @@ func TestCommandThatFillsMemoryIsKilledAndTheSandboxLivesOn(t *testing.T) {
 		equal(t, "within the limit", b.exec(t, fill(32)).Outcome, exited(0))
 		equal(t, "a bystander", bystander.output(t, api.OutputQuery{}).Running, true)
 		equal(t, "a job", b.job(t, api.RunJobRequest{Command: fill(400), Resources: api.Resources{MemoryMB: 128}}).Outcome, outOfMemory)
+	})
+}
+
+// On cgroup v2 the guest shares the limit, and here it is the largest process.
+func TestSandboxThatIsFullOfSmallProcessesLivesOn(t *testing.T) {
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 64}, func(t *testing.T, b box) {
+		b.sh(t, "head -c 31M /dev/zero >/dev/shm/ballast")
+		// Each holds 1 MiB while it waits for a reader. The kernel ends them one at a time, so memory stays nearly full.
+		const hold = "dd if=/dev/zero bs=1M count=1 2>/dev/null > >(exec sleep 600) &"
+		reached := 0
+		for range 60 {
+			if b.exec(t, "exec >/dev/null 2>&1; "+hold+" sleep 0.05").LimitReached == api.LimitMemory {
+				reached++
+			}
+		}
+		if reached == 0 {
+			t.Error("memory never ran out")
+		}
+		eventually(t, "a command has made room", func() bool { return b.exec(t, "rm -f /dev/shm/ballast").Reason == api.ReasonExited })
+		equal(t, "afterwards", b.sh(t, "echo ok"), "ok\n")
+	})
+}
+
+func TestCommandsAreTheFirstToGoWhenMemoryRunsOut(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		for _, user := range b.users() {
+			p := b.startWith(t, api.StartProcessRequest{Command: api.Command{Cmd: "read; cat /proc/self/oom_score_adj", User: user}, Stdin: true})
+			must(p.send(t, api.Input{Data: "\n"}))(t)
+			equal(t, "the score of "+user, textOf(p.wait(t)), "1000\n")
+		}
 	})
 }
 
@@ -74,7 +114,7 @@ func TestForkBombStopsAtItsLimit(t *testing.T) {
 		if started := strings.Count(result.Stdout, "\n"); started < 20 || started > 40 {
 			t.Errorf("%d processes started", started)
 		}
-		if b.usage(t).Processes != nil {
+		if b.usage(t).Processes != nil || b.mode.hasSystemd() {
 			equal(t, "the limit", result.LimitReached, api.LimitProcesses)
 		}
 		equal(t, "a neighbour", b.job(t, command("for i in $(seq 60); do sleep 1 & done; wait; echo ok")).Output, "ok\n")
@@ -157,7 +197,7 @@ func TestLimitsHoldAcrossARestart(t *testing.T) {
 		b := s.rent(t, api.CreateSandboxRequest{})
 		s.crash(t)
 		equal(t, "the disk", b.exec(t, "head -c 40M /dev/zero >big && sleep 40").LimitReached, api.LimitDisk)
-		if slices.Contains(b.sandbox.Enforced, api.LimitMemory) {
+		if b.enforces(t, api.LimitMemory) {
 			equal(t, "memory", b.exec(t, "rm big; "+fill(200)).Reason, api.ReasonOutOfMemory)
 		}
 		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)

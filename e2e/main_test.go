@@ -22,6 +22,9 @@ var (
 	scratch string
 	// binary is the sublet under test.
 	binary string
+
+	prebuilt = flag.String("prebuilt", "", "take the programs sublet and fetch from this `folder`, for a machine without Go")
+	systemd  = flag.Bool("systemd", false, "the machine has cgroup v2, and systemd serves this user: every limit must be enforced")
 )
 
 // So that no other goroutine gets the main thread, whose namespaces stand for the process's.
@@ -75,6 +78,10 @@ func runTests(m *testing.M) int {
 func build(name, source string) (string, error) {
 	program := filepath.Join(scratch, "bin", name)
 	command := exec.Command("go", "build", "-o", program, source)
+	if *prebuilt != "" {
+		// A copy, since tests link to it and run it as other users.
+		command = exec.Command("install", "-D", filepath.Join(*prebuilt, name), program)
+	}
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return program, command.Run()
 }

@@ -36,6 +36,9 @@ func modes() []mode {
 // ownMode is for tests of what does not depend on the mode.
 func ownMode() mode { return modes()[0] }
 
+// hasSystemd reports whether the mode's servers can get a cgroup from systemd, which does not know the made-up user.
+func (m mode) hasSystemd() bool { return *systemd && m == ownMode() }
+
 // eachMode runs a test, in parallel, once for each mode.
 func eachMode(t *testing.T, test func(*testing.T, mode)) {
 	t.Parallel()
