@@ -48,6 +48,13 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 		return err
 	}
 	stolen := stolenSince(before)
+	starts, err := s.origins(ctx)
+	if err == nil {
+		err = interleave(ctx, starts, max(rounds/4, 1), pause)
+	}
+	if err != nil {
+		return err
+	}
 	// Afterwards, since they would disturb the others. Logs go on being written to disk, so they come last.
 	transfers, err := s.relay(ctx)
 	if err == nil {
@@ -65,7 +72,7 @@ func run(binary string, rounds int, pause time.Duration) (err error) {
 	}
 	fmt.Printf("Samples are interleaved and %v apart. Times are the median and the 99th percentile.\n", pause)
 	fmt.Printf("A hypervisor took %.1f%% of the processors' time.\n\n", stolen)
-	return report(append(slices.Concat(rows, transfers), output))
+	return report(append(slices.Concat(rows, starts, transfers), output))
 }
 
 func interleave(ctx context.Context, rows []comparison, rounds int, pause time.Duration) error {

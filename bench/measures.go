@@ -26,7 +26,7 @@ func comparisons(ctx context.Context, s *server) ([]comparison, error) {
 	bwrap := program("bare bwrap", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "bash", "-c", "true")
 	return []comparison{
 		{&measure{name: "rent_exec of true", run: func(ctx context.Context) error { return s.execTrue(ctx, rented) }}, bash, 2},
-		{s.createAndExec(), bwrap, 1},
+		{s.createAndExec("create and first exec", &api.CreateSandboxRequest{}), bwrap, 1},
 		{&measure{name: "a whole job", run: s.job}, bwrap, 1},
 	}, nil
 }
@@ -50,12 +50,12 @@ func (s *server) execTrue(ctx context.Context, sandbox api.Sandbox) error {
 	return succeeded(result.Outcome, err)
 }
 
-func (s *server) createAndExec() *measure {
+func (s *server) createAndExec(name string, r *api.CreateSandboxRequest) *measure {
 	var sandbox api.Sandbox
 	return &measure{
-		name: "create and first exec",
+		name: name,
 		run: func(ctx context.Context) (err error) {
-			if sandbox, err = s.CreateSandbox(ctx, api.CreateSandboxRequest{}); err != nil {
+			if sandbox, err = s.CreateSandbox(ctx, *r); err != nil {
 				return err
 			}
 			return s.execTrue(ctx, sandbox)

@@ -18,7 +18,7 @@ func grantsFor(o *op.Operation) []api.GrantName {
 		return []api.GrantName{api.GrantRent}
 	case strings.HasPrefix(rest, "/jobs") || rest == "/ssh":
 		return []api.GrantName{api.GrantRun}
-	case strings.HasPrefix(rest, "/workspaces") || rest == "/executor":
+	case strings.HasPrefix(rest, "/workspaces") || strings.HasPrefix(rest, "/snapshots") || rest == "/executor":
 		return []api.GrantName{api.GrantRun, api.GrantRent}
 	}
 	return nil
@@ -38,7 +38,7 @@ func attemptsOn(t *testing.T, owner *server) (attempts []attempt) {
 		"job_id": owner.submit(t, api.RunJobRequest{Command: "cat", Stdin: true}).JobID, "token_id": must(owner.Identity(t.Context()))(t).TokenID,
 		"name": "default", "grant": "executor.run", "service": "service", "key": "key", "value": "other-value", "metadata": `{"owned":"yes"}`,
 		"timeout_s": "1", "cmd": "true", "command": "true", "path": "file", "content": "x", "old": "x", "new": "y",
-		"network": "false", "port": "80", "host_ref": "web", "address": "a.test", "user": "user", "host_key": "x", "secret": "a/b", "description": "x",
+		"image": "none", "snapshot_id": b.snapshot(t), "network": "false", "port": "80", "host_ref": "web", "address": "a.test", "user": "user", "host_key": "x", "secret": "a/b", "description": "x",
 	}
 	for _, o := range op.All() {
 		a := attempt{o, map[string]string{}}

@@ -23,8 +23,9 @@ func TestNoSocketOfTheHostOrANeighbourShows(t *testing.T) {
 		for _, address := range []string{named, abstract} {
 			defer must(net.Listen("unix", address))(t).Close()
 		}
-		s.rent(t, api.CreateSandboxRequest{}).start(t, `ipcmk -M 4096 && python3 -c '
-import socket, time
+		s.rent(t, api.CreateSandboxRequest{}).start(t, `python3 -c '
+import ctypes, socket, time
+assert ctypes.CDLL(None).shmget(0, 4096, 0o666) >= 0
 a = socket.socket(socket.AF_UNIX); a.bind("\0theirs"); a.listen()
 b = socket.create_server(("", 8000)); print("up"); time.sleep(600)'`).await(t, "up")
 
@@ -34,7 +35,7 @@ b = socket.create_server(("", 8000)); print("up"); time.sleep(600)'`).await(t, "
 import socket, sys
 print([a for a in sys.argv[1:] if socket.socket(socket.AF_UNIX).connect_ex(a.replace("@", "\0")) == 0], socket.socket().connect_ex(("localhost", 8000)) == 0)
 END`), "[] False\n")
-			equal(t, "sockets, and shared memory", b.shAs(t, user, "find /run /tmp /dev /.sublet -type s; tail -qn +2 /proc/net/tcp /proc/net/unix /proc/sysvipc/shm | grep -v guest.sock; true"), "")
+			equal(t, "sockets, and shared memory", b.shAs(t, user, "find /run /tmp /dev /.sublet -type s; tail -qn +2 /proc/net/tcp /proc/net/unix /proc/sysvipc/shm | grep -v -e guest.sock -e @sublet-sudo; true"), "")
 		}
 	})
 }

@@ -58,7 +58,7 @@ func TestRootFallsBackOnWhatTheMachineCanDo(t *testing.T) {
 		mount --bind /dev/null /dev/loop-control; mount -t tmpfs -o ro none /sys/fs/cgroup`)
 	report := finish(t, s.cli("doctor"))
 	equal(t, "status", report.status, 0)
-	contains(t, report.stdout, "limited  system folders  read-only", "limited  disk limit", "limited  limits")
+	contains(t, report.stdout, "limited  system folders  read-only", "limited  disk limit", "limited  limits", "limited  images", "limited  pause")
 }
 
 func TestDoctorSaysWhatEachModeCanDo(t *testing.T) {

@@ -51,7 +51,7 @@ func TestProjectDefaults(t *testing.T) {
 	contains(t, s.http(t, "POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).body, "Default: 1234.", "Default: shared.")
 
 	path := "/v1/projects/" + s.project.ProjectID
-	for body, status := range map[string]int{`{"workspace":"../up"}`: 400, `{"env":{"A":"vault://x"}}`: 400, `{"image":"other"}`: 501} {
+	for body, status := range map[string]int{`{"workspace":"../up"}`: 400, `{"env":{"A":"vault://x"}}`: 400, `{"image":"no name"}`: 400} {
 		equal(t, body, s.asAdmin(t, "PUT", path+"/defaults", body).StatusCode, status)
 	}
 	equal(t, "after the refusals", decode[api.Defaults](t, s.asAdmin(t, "GET", path+"/defaults", "").body), defaults)

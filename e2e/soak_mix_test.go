@@ -18,6 +18,8 @@ var soakMix = []soakOperation{
 	{"extend a lease", 4, (*soakClient).hasSandbox, (*soakClient).extendLease},
 	{"let a lease run out", 1, (*soakClient).hasSandbox, (*soakClient).letLeaseRunOut},
 	{"terminate a sandbox", 3, (*soakClient).hasSandbox, (*soakClient).terminateSandbox},
+	{"pause and resume", 3, (*soakClient).canPause, (*soakClient).pauseAndResume},
+	{"start from a snapshot", 1, (*soakClient).canSnapshot, (*soakClient).startFromSnapshot},
 	{"set the network", 3, (*soakClient).canSetNetwork, (*soakClient).setNetwork},
 	{"connect", 3, (*soakClient).canTryToConnect, (*soakClient).connect},
 

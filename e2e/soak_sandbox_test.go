@@ -39,8 +39,10 @@ func (c *soakClient) sandboxesThat(holds func(*soakSandbox) bool) []*soakSandbox
 
 func (c *soakClient) createSandbox() { c.rent(pick(c, []*soakFolder{c.workspace, {}})) }
 
-func (c *soakClient) rent(work *soakFolder) *soakSandbox {
-	r := api.CreateSandboxRequest{TimeoutS: longLeaseS, Workspace: work.workspace, Metadata: c.labels(), Repeatable: api.Repeatable{IdempotencyKey: c.newName()}}
+func (c *soakClient) rent(work *soakFolder) *soakSandbox { return c.rentFrom("", work) }
+
+func (c *soakClient) rentFrom(snapshot string, work *soakFolder) *soakSandbox {
+	r := api.CreateSandboxRequest{SnapshotID: snapshot, TimeoutS: longLeaseS, Workspace: work.workspace, Metadata: c.labels(), Repeatable: api.Repeatable{IdempotencyKey: c.newName()}}
 	uses := []api.GrantName{api.GrantRent}
 	if r.Network = new(c.oneIn(3)); *r.Network {
 		uses = append(uses, api.GrantEgress)

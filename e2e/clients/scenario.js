@@ -25,6 +25,17 @@ const steps = {
     await refused("sandbox_ended", "rent_exec", { ...box, cmd: "true" });
   },
 
+  async "a sandbox is paused, copied and resumed"(box) {
+    await call("rent_exec", { ...box, cmd: "echo saved >note" });
+    const { features } = await call("rent_get_sandbox", box);
+    if (features.pause) has(await call("rent_pause_sandbox", box), { state: "paused" });
+    else await refused("unsupported", "rent_pause_sandbox", box);
+    const { snapshot_id } = await call("rent_snapshot_sandbox", box);
+    has(await call("rent_resume_sandbox", box), { state: "running" });
+    const { sandbox_id } = await call("rent_create_sandbox", { snapshot_id });
+    has(await call("rent_exec", { sandbox_id, cmd: "cat note" }), { stdout: "saved\n" });
+  },
+
   async "a command that fails is a result"(box) {
     const result = await call("rent_exec", { ...box, cmd: "cat; echo oops >&2; exit 3", stdin: "héllo ✓" });
     has(result, { stdout: "héllo ✓", stderr: "oops\n", exit_code: 3, reason: "exited" });

@@ -79,8 +79,8 @@ func (s *spawner) confine(joins []*os.File, processes int) error {
 			err = errors.Join(err, joinErr)
 		}
 		var inherited unix.Rlimit
-		if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_NPROC, &inherited)); processes > 0 && uint64(processes)+guestThreads <= inherited.Max {
-			s.processes = uint64(processes)
+		if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_NPROC, &inherited)); processes > 0 && inherited.Max > guestThreads {
+			s.processes = min(uint64(processes), inherited.Max-guestThreads)
 		}
 		return err
 	})

@@ -70,6 +70,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	d.add(d.system())
+	d.add(d.images())
 	d.add(d.limits())
 	d.add(d.diskLimit())
 	d.add(d.pause())
@@ -116,13 +117,23 @@ func (d *doctor) system() Finding {
 	if d.image.WritableSystem {
 		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
 	}
-	if d.space.Mode != ids.Single {
-		return Finding{Check: "system folders", Verdict: Limited, Detail: "writable in a container image, and read-only in host: " + d.readOnlyBecause}
-	}
-	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only, with no container images and no sudo: " + d.readOnlyBecause}
+	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only in the host image: " + d.readOnlyBecause}
 }
 
-const cgroupFix = "Run the server as root, or on cgroup v2 in a login session of systemd's, or as a service with Delegate=yes."
+func (d *doctor) images() Finding {
+	switch {
+	case d.noLayersBecause != "":
+		return Finding{
+			Check: "images", Verdict: Limited, Detail: "no container images and no snapshots", Cause: d.noLayersBecause + ".",
+			Fix: "Put the state folder on a local file system that is not an overlay, such as a container's volume.",
+		}
+	case d.space.Mode == ids.Single:
+		return Finding{Check: "images", Verdict: Limited, Detail: "snapshots work; container images and sudo need subordinate ids"}
+	}
+	return Finding{Check: "images", Verdict: Passed, Detail: "sandboxes can start from container images, which their root can change, and from snapshots"}
+}
+
+const cgroupFix = "Run the server as root, or on cgroup v2 as a user who has a session of systemd's (loginctl enable-linger)."
 
 func (d *doctor) limits() Finding {
 	if d.cgroups.Lack == "" {

@@ -30,6 +30,8 @@ type machine struct {
 	keys      nodeKeys
 	// readOnlyBecause says why system folders are read-only, if they are.
 	readOnlyBecause string
+	// noLayersBecause says why no sandbox can start from an image or a snapshot, if none can.
+	noLayersBecause string
 	// measuredBecause says why scratch space has no hard limit, if it has none.
 	measuredBecause string
 }
@@ -80,6 +82,29 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 	if err != nil {
 		return err
 	}
+	if err := m.fallBack(ctx); err != nil || m.image.WritableSystem {
+		return err
+	}
+	return m.tryLayers(ctx)
+}
+
+// tryLayers starts a sandbox from a made-up snapshot, to see whether overlays work at all.
+func (m *machine) tryLayers(ctx context.Context) error {
+	spec, area := m.spec(), filepath.Join(m.image.Folder, "trial")
+	if err := os.MkdirAll(filepath.Join(area, wire.WorkDir, "entry"), 0o755); err != nil {
+		return err
+	}
+	spec.Image = m.image.WithSnapshots("trial", []string{area}, spec.IDs)
+	j, err := m.launcher.Launch(ctx, spec)
+	if err != nil {
+		m.noLayersBecause = err.Error()
+		return nil
+	}
+	return j.Destroy()
+}
+
+// fallBack gives up what the machine cannot do, until a sandbox starts.
+func (m *machine) fallBack(ctx context.Context) error {
 	if m.space.Mode != ids.Root {
 		m.image, m.readOnlyBecause = m.image.ReadOnly(), "only root can make private copies of the host's"
 		m.measuredBecause = "only root can mount a volume"

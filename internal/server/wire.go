@@ -36,7 +36,7 @@ func (s *server) wire() (err error) {
 	}}
 	all.Catalog = &catalog.Catalog{
 		State: config.State, Store: s.store, Projects: all.Projects, Monitor: all.Monitor, Launcher: s.launcher, Pool: s.pool,
-		Host: s.image, Space: s.space, ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
+		Host: s.image, Space: s.space, NoOverlays: s.noLayersBecause != "", ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
 	}
 	from := &supply.Supply{
 		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor,

@@ -39,6 +39,8 @@ type Catalog struct {
 	Pool     *pool.Pool
 	Host     *image.Image
 	Space    ids.Space
+	// NoOverlays says that no sandbox can start from a layer on this machine.
+	NoOverlays bool
 	// ImagesMB bounds all images together, and SnapshotMB a project's snapshots unless it has its own limit.
 	ImagesMB, SnapshotMB int
 

@@ -82,6 +82,13 @@ func (c *Catalog) checkSupport() error {
 	if c.Space.Mode == ids.Single {
 		return api.Errorf(api.Unsupported, `image can only be %q, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`, image.Host)
 	}
+	return c.checkOverlays()
+}
+
+func (c *Catalog) checkOverlays() error {
+	if c.NoOverlays {
+		return api.Errorf(api.Unsupported, `this server cannot mount overlays, which images and snapshots need; "sublet doctor" tells the operator why`)
+	}
 	return nil
 }
 

@@ -24,6 +24,9 @@ const (
 // Save copies a sandbox's files, and returns when the copy would survive a power cut.
 // The record says whose it is, and what lies beneath it.
 func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+	if err := c.checkOverlays(); err != nil {
+		return api.Snapshot{}, err
+	}
 	record.ID = store.NewID("snp")
 	defer c.pin(record.ID, record.Beneath.Snapshot, record.Beneath.Layer)()
 	if chain, err := c.chain(ctx, record.Beneath.Snapshot); err != nil {

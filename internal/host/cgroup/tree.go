@@ -61,6 +61,11 @@ func Open(name string, total Limits) *Tree {
 		}
 	}
 	total.Processes = own.spareProcesses(total.Processes)
+	// An earlier server's sandboxes may hold more. The kernel would refuse the limit, or kill them.
+	if held, found := t.root.number(memory, t.root.files().memoryNow, ""); found && total.MemoryBytes > 0 {
+		const headroom = 64 << 20
+		total.MemoryBytes = max(total.MemoryBytes, held+headroom)
+	}
 	if err = t.root.limit(total, ""); err == nil && own.Unified {
 		err = t.root.passOn(memory, pids, cpu)
 	}

@@ -201,9 +201,8 @@ func sendKill(pidfd, owner int) error {
 		// An ordinary user's earlier server had a user namespace of its own, in
 		// which our capabilities count for nothing. The same id still does.
 		err = onThrowawayThread(func() error {
-			const unchanged = ^uintptr(0)
-			if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(owner), unchanged); errno != 0 {
-				return errno
+			if err := becomeUser(owner); err != nil {
+				return err
 			}
 			return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
 		})

@@ -2,6 +2,7 @@ package jail
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -68,12 +69,16 @@ func (j *Jail) confineIPC() error {
 		if err := j.withGuest(func(pidfd int) error { return unix.Setns(pidfd, unix.CLONE_NEWIPC) }); err != nil {
 			return err
 		}
-		if j.spec.Rootless {
-			// They belong to the namespace's root.
-			_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, ^uintptr(0), uintptr(j.spec.IDs.Host(0)), ^uintptr(0))
-		}
-		for name, value := range ipcSettings {
-			if err := os.WriteFile("/proc/sys/kernel/"+name, []byte(value), 0); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.EROFS) {
+		// On older kernels they belong to the machine's root, and on newer ones to the namespace's.
+		for _, owner := range []int{0, j.spec.IDs.Host(0)} {
+			if err := becomeUser(owner); err != nil {
+				return err
+			}
+			var err error
+			for name, value := range ipcSettings {
+				err = cmp.Or(err, os.WriteFile("/proc/sys/kernel/"+name, []byte(value), 0))
+			}
+			if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, unix.EROFS) {
 				return err
 			}
 		}

@@ -23,3 +23,12 @@ func onThrowawayThread(f func() error) error {
 	}()
 	return <-result
 }
+
+// becomeUser changes the effective id of a throwaway thread, and of no other.
+func becomeUser(id int) error {
+	const unchanged = ^uintptr(0)
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(id), unchanged); errno != 0 {
+		return errno
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/image"
+)
+
+// origins compares starts from a large snapshot and from a small one, and from an image and from host.
+func (s *server) origins(ctx context.Context) ([]comparison, error) {
+	small, err := s.snapshot(ctx, 10)
+	if err != nil {
+		return nil, err
+	}
+	large, err := s.snapshot(ctx, 1000)
+	if err != nil {
+		return nil, err
+	}
+	rows := []comparison{
+		{s.createAndExec("start from a snapshot of 1 GB", large), s.createAndExec("one of 10 MB", small), 1.2},
+		{s.cold("the same with no spare", *large), s.cold("one of 10 MB", *small), 1.2},
+	}
+	bash, err := s.importBash(ctx)
+	if api.CodeOf(err) == api.Unsupported {
+		return rows, nil
+	}
+	return append(rows, comparison{s.createAndExec("start from an image", bash), s.createAndExec("from host", &api.CreateSandboxRequest{}), 1.2}), err
+}
+
+// cold asks for new limits each time, for which the pool has no spare.
+func (s *server) cold(name string, r api.CreateSandboxRequest) *measure {
+	m := s.createAndExec(name, &r)
+	run := m.run
+	r.MaxProcesses = 100
+	m.run = func(ctx context.Context) error {
+		r.MaxProcesses++
+		return run(ctx)
+	}
+	return m
+}
+
+// snapshot returns how to start from so many megabytes, in files of 100 kB.
+func (s *server) snapshot(ctx context.Context, megabytes int) (*api.CreateSandboxRequest, error) {
+	sandbox, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{})
+	if err != nil {
+		return nil, err
+	}
+	at := api.InSandbox{SandboxID: sandbox.SandboxID}
+	result, err := s.Exec(ctx, api.ExecRequest{InSandbox: at, TimeoutS: 300, Command: api.Command{Cmd: fmt.Sprintf("head -c %dMB /dev/zero | split -a 4 -b 100kB", megabytes)}})
+	if err := succeeded(result.Outcome, err); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	taken, err := s.SnapshotSandbox(ctx, api.SnapshotRequest{InSandbox: at})
+	if err == nil {
+		fmt.Printf("Taking a snapshot of %d MB took %d ms.\n", megabytes, time.Since(began).Milliseconds())
+		_, err = s.TerminateSandbox(ctx, at)
+	}
+	return &api.CreateSandboxRequest{SnapshotID: taken.SnapshotID}, err
+}
+
+// importBash returns how to start from an image of the machine's own bash, so that both run the same program.
+func (s *server) importBash(ctx context.Context) (*api.CreateSandboxRequest, error) {
+	files, err := exec.CommandContext(ctx, "sh", "-c", `tar -chP --transform 's,^/,,' /bin/bash $(ldd /bin/bash | grep -o '/[^ ]*') $(ls -d /etc/ld.so.cache /usr/lib/locale/C.*)`).Output()
+	if err != nil {
+		return nil, fmt.Errorf("packing bash: %w", err)
+	}
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil })
+	if err != nil {
+		return nil, err
+	}
+	built, err := mutate.AppendLayers(empty.Image, layer)
+	var archive bytes.Buffer
+	if err == nil {
+		err = tarball.Write(name.MustParseReference("bash:bench"), built, &archive)
+	}
+	if err == nil {
+		_, err = s.admin.ImportImages(ctx, api.ImportImageRequest{}, &archive)
+	}
+	return &api.CreateSandboxRequest{Image: "bash:bench", Env: map[string]string{"LANG": image.Locale()}}, err
+}
