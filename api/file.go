@@ -7,6 +7,13 @@ type AtPath struct {
 	InSandbox
 	Path string `json:"path" arg:"required" max:"4096" jsonschema:"A path in the sandbox. A relative one starts at /work, and ~ is the user's home."`
 	User string `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account whose permissions apply, such as user or root."`
+	Sudo bool   `json:"sudo,omitempty" default:"false" jsonschema:"Have root's permissions where the sandbox has sudo, while what is made still belongs to user."`
+}
+
+// DownloadFileRequest gets a whole file as the body of the reply.
+type DownloadFileRequest struct {
+	AtPath
+	Mask bool `json:"mask,omitempty" default:"false" jsonschema:"Replace the secrets that the sandbox was given by their marks."`
 }
 
 // ReadFileRequest reads a part of a file.
@@ -32,7 +39,8 @@ type FileContent struct {
 // UploadFileRequest writes a file from the body of the request.
 type UploadFileRequest struct {
 	AtPath
-	Mode string `json:"mode,omitempty" max:"8" jsonschema:"Permissions as octal text, such as \"0755\". Default: those of the existing file, or 0644."`
+	Mode       string            `json:"mode,omitempty" max:"8" jsonschema:"Permissions as octal text, such as \"0755\". Default: those of the existing file, or 0644."`
+	Attributes map[string]string `json:"attributes,omitempty" max:"64" entry:"4096" jsonschema:"Extended attributes to set, each named without its user. prefix. Default: none."`
 }
 
 // WriteFileRequest writes a whole file.
@@ -42,14 +50,28 @@ type WriteFileRequest struct {
 	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of content."`
 }
 
-// FileInfo describes a file.
+// The types of a [FileInfo].
+const (
+	TypeFile    = "file"
+	TypeDir     = "dir"
+	TypeSymlink = "symlink"
+	TypeOther   = "other"
+)
+
+// FileInfo describes a file, a folder or a link.
 type FileInfo struct {
-	Name       string    `json:"name" jsonschema:"The last element of the path."`
-	Path       string    `json:"path" jsonschema:"The absolute path."`
-	Type       string    `json:"type" jsonschema:"file."`
-	Size       int64     `json:"size" jsonschema:"The size in bytes."`
-	Mode       string    `json:"mode" jsonschema:"Permissions as octal text, such as 0644."`
-	ModifiedAt time.Time `json:"modified_at" jsonschema:"When it was last written."`
+	Name       string            `json:"name" jsonschema:"The last element of the path."`
+	Path       string            `json:"path" jsonschema:"The absolute path."`
+	Type       string            `json:"type" jsonschema:"file, dir, symlink or other."`
+	Size       int64             `json:"size" jsonschema:"The size in bytes."`
+	Mode       string            `json:"mode" jsonschema:"Permissions as octal text, such as 0644."`
+	ModifiedAt time.Time         `json:"modified_at" jsonschema:"When it was last written."`
+	Owner      string            `json:"owner,omitempty" jsonschema:"Its account, by name if that has one. A write does not tell."`
+	Group      string            `json:"group,omitempty" jsonschema:"Its group, likewise."`
+	Attributes map[string]string `json:"attributes,omitempty" jsonschema:"Its extended attributes that start with user., without that."`
+	Target     string            `json:"target,omitempty" jsonschema:"What a link says."`
+	RealPath   string            `json:"real_path,omitempty" jsonschema:"Where a link leads in the end. Absent if that is nowhere."`
+	RealType   string            `json:"real_type,omitempty" jsonschema:"The type of what is there."`
 }
 
 // EditFileRequest replaces text in a file.

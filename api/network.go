@@ -11,6 +11,7 @@ type Reach struct {
 // A Narrowing keeps one sandbox or job to a part of what its project allows.
 type Narrowing struct {
 	AllowHosts []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, only these of the project's hosts: each a name, *.name, an address or a CIDR range, with an optional :port. An empty list allows none. Default: all that the project allows."`
+	DenyHosts  []string `json:"deny_hosts,omitempty" max:"1000" entry:"300" jsonschema:"With network, not these, unless allow_hosts names them. Default: none."`
 }
 
 // SetSandboxNetworkRequest changes what a live sandbox may connect to.
@@ -52,4 +53,17 @@ type PortURL struct {
 	Port      int        `json:"port" jsonschema:"The port in the sandbox."`
 	Token     string     `json:"token,omitempty" jsonschema:"The token in url, which also works as the header Sublet-Port-Token. Absent if the project's ports are public."`
 	ExpiresAt *time.Time `json:"expires_at,omitempty" jsonschema:"When the token stops working."`
+}
+
+// PortSettings say how visitors reach the web servers in one sandbox.
+type PortSettings struct {
+	Private    bool     `json:"private,omitempty" default:"false" jsonschema:"Need a token even where the project has public_ports."`
+	Host       string   `json:"host,omitempty" max:"255" jsonschema:"The Host header that the servers get, in which ${PORT} is their port. Default: the visitor's."`
+	HTTPSPorts []string `json:"https_ports,omitempty" max:"128" entry:"5" jsonschema:"The ports whose servers speak TLS. Their certificates are not checked. Default: none."`
+}
+
+// SetPortsRequest replaces a sandbox's port settings.
+type SetPortsRequest struct {
+	InSandbox
+	PortSettings
 }

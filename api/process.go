@@ -31,6 +31,10 @@ type Process struct {
 	Cmd       string `json:"cmd" jsonschema:"The command, cut to its first 4096 bytes."`
 	Running   bool   `json:"running" jsonschema:"Whether it still runs."`
 	PTY       bool   `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
+	PID       int    `json:"pid,omitempty" jsonschema:"Its number within the sandbox, while it runs."`
+	Tag       string `json:"tag,omitempty" jsonschema:"The label given at its start."`
+	Cwd       string `json:"cwd,omitempty" jsonschema:"The folder that it was started in."`
+	Login     bool   `json:"login,omitempty" jsonschema:"Whether its shell is a login shell."`
 	Outcome
 	OutputBytes int64      `json:"output_bytes" jsonschema:"Bytes that it has printed, which is the cursor of the end of its output."`
 	StartedAt   time.Time  `json:"started_at" jsonschema:"When it started."`
@@ -39,7 +43,7 @@ type Process struct {
 
 // A Command is a shell script and the setting that it runs in.
 type Command struct {
-	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell, and not a login shell."`
+	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell."`
 	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
 	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
@@ -91,12 +95,15 @@ type StartProcessRequest struct {
 	TimeoutS int  `json:"timeout_s,omitempty" min:"0" max:"86400" jsonschema:"Seconds after which the process is killed. Default: none, so it can run as long as the sandbox."`
 	PTY      bool `json:"pty,omitempty" default:"false" jsonschema:"Give it a terminal, for a program that needs one. Its input is then open, and all its output is stdout, with what you type echoed."`
 	TerminalSize
+	Login bool   `json:"login,omitempty" default:"false" jsonschema:"Use a login shell, which reads /etc/profile and ~/.profile."`
+	Tag   string `json:"tag,omitempty" max:"128" jsonschema:"A label by which to find it in the list. Default: none."`
 	Repeatable
 }
 
 // ListProcessesRequest lists the processes of a sandbox.
 type ListProcessesRequest struct {
 	InSandbox
+	Running bool `json:"running,omitempty" default:"false" jsonschema:"Only those that still run."`
 	Page
 }
 
@@ -109,6 +116,11 @@ type InProcess struct {
 // Kill chooses how to end a command.
 type Kill struct {
 	Signal string `json:"signal,omitempty" max:"16" jsonschema:"Send only this signal, such as INT, HUP or KILL. Default: TERM, then KILL after 2 seconds."`
+}
+
+// Killed reports the end of all a sandbox's processes.
+type Killed struct {
+	Commands int `json:"commands" jsonschema:"How many commands were running."`
 }
 
 // KillProcessRequest ends or signals a process and its children.

@@ -25,28 +25,31 @@ const (
 
 // A Sandbox is an isolated machine on a lease.
 type Sandbox struct {
-	SandboxID  string    `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
-	ID         string    `json:"id" jsonschema:"The same as sandbox_id."`
-	State      State     `json:"state" jsonschema:"running, paused, terminated or failed."`
-	EndReason  EndReason `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out, or it stayed paused for too long) or lost (it died, as in a reboot)."`
-	Image      string    `json:"image" jsonschema:"The image of its system folders."`
-	SnapshotID string    `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from."`
-	Workspace  string    `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
-	Network    bool      `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
-	AllowHosts []string  `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
+	SandboxID  string       `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
+	ID         string       `json:"id" jsonschema:"The same as sandbox_id."`
+	State      State        `json:"state" jsonschema:"running, paused, terminated or failed."`
+	EndReason  EndReason    `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out, or it stayed paused for too long) or lost (it died, as in a reboot)."`
+	Image      string       `json:"image" jsonschema:"The image of its system folders."`
+	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from."`
+	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
+	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
+	AllowHosts []string     `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
+	DenyHosts  []string     `json:"deny_hosts,omitempty" jsonschema:"The hosts that it is kept from."`
+	Ports      PortSettings `json:"ports,omitzero" jsonschema:"How visitors reach its ports, if that has been set."`
 	Blocked
 	Resources
-	Enforced  []Limit           `json:"enforced" jsonschema:"Which of cpu_count, memory_mb, disk_mb and max_processes this server enforces."`
-	Usage     Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
-	Features  Features          `json:"features" jsonschema:"What this server can offer inside it."`
-	Renew     bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
-	AutoPause bool              `json:"auto_pause" jsonschema:"Whether it pauses, and does not end, when the lease runs out."`
-	Metadata  map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
-	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
-	CreatedAt time.Time         `json:"created_at" jsonschema:"When it was created."`
-	TimeoutAt time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
-	PausedAt  *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
-	EndedAt   *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
+	Enforced   []Limit           `json:"enforced" jsonschema:"Which of cpu_count, memory_mb, disk_mb and max_processes this server enforces."`
+	Usage      Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
+	Features   Features          `json:"features" jsonschema:"What this server can offer inside it."`
+	Renew      bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
+	AutoPause  bool              `json:"auto_pause" jsonschema:"Whether it pauses, and does not end, when the lease runs out."`
+	AutoResume bool              `json:"auto_resume,omitempty" jsonschema:"Whether a call or a visitor resumes it."`
+	Metadata   map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
+	CreatedBy  string            `json:"created_by" jsonschema:"The id of the token that created it."`
+	CreatedAt  time.Time         `json:"created_at" jsonschema:"When it was created."`
+	TimeoutAt  time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
+	PausedAt   *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
+	EndedAt    *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
 }
 
 // Features are the parts of a sandbox that depend on how the server runs.
@@ -68,6 +71,7 @@ type CreateSandboxRequest struct {
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
 	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
 	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
+	AutoResume bool              `json:"auto_resume,omitempty" default:"false" jsonschema:"When it is paused, let a command, a file operation or a visitor of its ports resume it, for another timeout_s or at least a minute."`
 	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
 	Reach
 	Resources
@@ -96,6 +100,19 @@ type ExtendSandboxRequest struct {
 type ResumeSandboxRequest struct {
 	InSandbox
 	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+}
+
+// ForkRequest starts copies of a sandbox.
+type ForkRequest struct {
+	InSandbox
+	Count    int `json:"count,omitempty" default:"1" min:"1" max:"20" jsonschema:"How many."`
+	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of their leases in seconds."`
+}
+
+// Forks are the copies that were asked for. Each starts or fails by itself.
+type Forks struct {
+	Sandboxes []Sandbox `json:"sandboxes" jsonschema:"Those that have started."`
+	Errors    []Error   `json:"errors" jsonschema:"Why each of the others has not."`
 }
 
 // TerminateSandboxesRequest ends sandboxes by their labels.

@@ -24,6 +24,7 @@ type SnapshotRequest struct {
 type ListSnapshotsRequest struct {
 	InProject
 	SandboxID string `json:"sandbox_id,omitempty" max:"64" jsonschema:"Only those of this sandbox. Default: any."`
+	Name      string `json:"name,omitempty" max:"128" jsonschema:"Only those of this name or id. Default: any."`
 	Page
 }
 

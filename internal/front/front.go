@@ -36,9 +36,8 @@ func (g *Gate) Authenticated(next Handler) http.Handler {
 			token = ""
 		}
 		caller, refusal := g.Authenticate(r.Context(), strings.TrimSpace(token))
-		if refusal == nil && !g.throttleOf(caller.Project).pace.Allow() {
-			refusal = api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
-			refusal.RetryAfter = 1
+		if refusal == nil {
+			refusal = g.Pace(caller)
 		}
 		if refusal != nil {
 			WriteError(w, refusal)
@@ -46,6 +45,16 @@ func (g *Gate) Authenticated(next Handler) http.Handler {
 		}
 		next(w, r, caller)
 	})
+}
+
+// Pace counts a caller's request, and refuses it if they come too fast.
+func (g *Gate) Pace(caller project.Caller) *api.Error {
+	if g.throttleOf(caller.Project).pace.Allow() {
+		return nil
+	}
+	refusal := api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
+	refusal.RetryAfter = 1
+	return refusal
 }
 
 // WriteError answers with a refusal.

@@ -86,3 +86,19 @@ func readWithin(w http.ResponseWriter, r *http.Request) ([]byte, *api.Error) {
 	_ = control.SetReadDeadline(time.Time{})
 	return body, op.CheckNesting(body)
 }
+
+// PatientBody returns the body of an upload, which may be of any length but must not stall.
+func PatientBody(w http.ResponseWriter, r *http.Request) io.Reader {
+	return patientBody{http.NewResponseController(w), r.Body}
+}
+
+type patientBody struct {
+	control *http.ResponseController
+	body    io.Reader
+}
+
+func (b patientBody) Read(p []byte) (int, error) {
+	_ = b.control.SetReadDeadline(time.Now().Add(Patience)) // if the connection is closed, the read says so
+	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
+	return b.body.Read(p)
+}

@@ -32,7 +32,7 @@ func findAccount(name string) (account, error) {
 	}
 	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || "#"+strconv.Itoa(u.Uid) == name })
 	if !exists {
-		return account{}, api.Errorf(api.InvalidArgument, `user is not an account in this sandbox; leave it out, or see /etc/passwd`)
+		return account{}, api.Errorf(api.InvalidArgument, wire.NoSuchUser+"; leave it out, or see /etc/passwd")
 	}
 	if ownUID != 0 {
 		return account{}, api.Errorf(api.Unsupported, `user can only be "user" here, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`)

@@ -34,3 +34,14 @@ func sealCapabilities() error {
 	sets = [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
 	return unix.Capset(&header, &sets[0])
 }
+
+// raiseCapabilities gives the calling thread back what it has lost by taking another user's file identity.
+func raiseCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	sets[0].Effective = sets[0].Permitted
+	return unix.Capset(&header, &sets[0])
+}

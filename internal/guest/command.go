@@ -48,7 +48,7 @@ func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, 
 		if len(r.Argv) > 0 {
 			c.path = lookPath(r.Argv[0], env["PATH"], c.cwd)
 		} else {
-			c.useShell(shell, r.Script)
+			c.useShell(shell, r.Script, r.Login)
 		}
 		return checkCwd(c.cwd)
 	})
@@ -95,7 +95,7 @@ func replacesTheShell(script string) bool {
 // pgrep -f and pkill -f would match it and the kernel would limit its size.
 // Bash replaces itself with a lone program, whose signals and death are then the
 // command's own, so that case can stay a plain -c.
-func (c *command) useShell(shell, script string) {
+func (c *command) useShell(shell, script string, login bool) {
 	const longestArgument = 4096
 	name := path.Base(shell)
 	switch {
@@ -104,7 +104,9 @@ func (c *command) useShell(shell, script string) {
 	case len(script) > longestArgument || !replacesTheShell(script):
 		c.script, script = script, `eval -- "$(</dev/fd/3)" 3<&-`
 	}
-	c.path, c.argv = shell, []string{name, "-c", script}
+	if c.path, c.argv = shell, []string{name, "-c", script}; login {
+		c.argv = slices.Insert(c.argv, 1, "-l")
+	}
 }
 
 // lookPath finds a program as a shell would. It returns "" if there is none.

@@ -3,7 +3,6 @@ package guest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -36,8 +35,8 @@ func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
 }
 
 // writeFile replaces a file, by calling rename once all of the content is there.
-func writeFile(name string, mode *uint32, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
-	if mode != nil && *mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
+func writeFile(name string, r *wire.Write, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
+	if r.Mode != nil && *r.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
 		return wire.Reply{}, api.Errorf(api.PermissionDenied, "mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
 	}
 	file, old, err := openRegular(name, os.O_WRONLY)
@@ -62,7 +61,10 @@ func writeFile(name string, mode *uint32, content io.Reader, rename func(from, t
 			target = twin
 		}
 	}
-	info, err := fill(target, content, mode)
+	var info fs.FileInfo
+	if err = setAttributes(target, r.Attributes); err == nil {
+		info, err = fill(target, content, r.Mode)
+	}
 	if err == nil && target != file {
 		err = rename(target.Name(), realName)
 	}
@@ -72,7 +74,9 @@ func writeFile(name string, mode *uint32, content io.Reader, rename func(from, t
 		}
 		return wire.Reply{}, err
 	}
-	return wire.Reply{File: describe(name, info)}, nil
+	written := describe(name, info)
+	written.Attributes = r.Attributes
+	return wire.Reply{File: written}, nil
 }
 
 func create(name string) (*os.File, fs.FileInfo, error) {
@@ -156,7 +160,7 @@ func editFile(name string, r *wire.Edit) (wire.Reply, error) {
 	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
 		return wire.Reply{}, errEditTooLarge
 	}
-	reply, err := writeFile(name, nil, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
+	reply, err := writeFile(name, &wire.Write{}, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
 	reply.Count = count
 	return reply, err
 }
@@ -174,13 +178,4 @@ func countMatches(content []byte, r *wire.Edit) (int, error) {
 		return 0, api.Errorf(api.InvalidArgument, "old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
 	}
 	return count, nil
-}
-
-func describe(name string, info fs.FileInfo) api.FileInfo {
-	name = path.Clean(name)
-	described := api.FileInfo{Name: path.Base(name), Path: name, Type: "file", Size: info.Size(), ModifiedAt: info.ModTime().UTC()}
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		described.Mode = fmt.Sprintf("%04o", stat.Mode&0o7777)
-	}
-	return described
 }

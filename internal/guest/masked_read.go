@@ -12,6 +12,9 @@ import (
 
 func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
 	set := s.set.Load()
+	if set != nil && r.Masked {
+		return readWholeMasked(conn, name, set)
+	}
 	if set == nil || r.MaskedLimit == 0 {
 		return readFile(conn, name, r)
 	}
@@ -33,6 +36,28 @@ func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Rep
 	}
 	body := conn.BodyWriter()
 	_, err = body.Write(part)
+	return wire.Reply{}, errors.Join(err, body.Close())
+}
+
+func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, error) {
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer file.Close()
+	if err := conn.Send(wire.Reply{File: describe(name, info)}); err != nil {
+		return wire.Reply{}, err
+	}
+	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, wire.CopyBytes)
+	var stream mask.Stream
+	for n := 0; err == nil; {
+		if n, err = content.Read(buffer); err == nil {
+			_, err = body.Write(stream.Write(set, buffer[:n]))
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		_, err = body.Write(stream.Flush(set))
+	}
 	return wire.Reply{}, errors.Join(err, body.Close())
 }
 

@@ -21,6 +21,11 @@ func onPath(p wire.Path, f func(name string) (wire.Reply, error)) (reply wire.Re
 		return reply, err
 	}
 	err = account.do(func() error {
+		if p.Sudo && sudoOffered.Load() {
+			if err := raiseCapabilities(); err != nil {
+				return err
+			}
+		}
 		reply, err = f(account.absolute(p.Name))
 		return err
 	})

@@ -194,7 +194,7 @@ func (p *process) kill(signal syscall.Signal) {
 func (p *process) report(conn *wire.Conn) (wire.Reply, error) {
 	for {
 		grown := p.output.grown()
-		if err := conn.Send(wire.Reply{}); err != nil {
+		if err := conn.Send(wire.Reply{PID: p.pid}); err != nil {
 			return wire.Reply{}, err
 		}
 		select {

@@ -73,7 +73,7 @@ func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire
 		}
 		content = bytes.NewReader(whole)
 	}
-	return writeFile(name, r.Mode, content, renameBetweenEdits)
+	return writeFile(name, r, content, renameBetweenEdits)
 }
 
 func (s *secrets) editFile(name string, r *wire.Edit) (wire.Reply, error) {

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 	sudoPatience     = 10 * time.Second
 )
 
+var sudoOffered atomic.Bool
+
 // offerSudo starts to take the calls of sudo. Under no_new_privs no program can
 // raise its own rights, so it asks the guest, which is root already.
 func (g *guest) offerSudo() error {
@@ -31,6 +34,7 @@ func (g *guest) offerSudo() error {
 	if err != nil {
 		return err
 	}
+	sudoOffered.Store(true)
 	go func() {
 		for greetings := make(chan struct{}, maxSudoGreetings); ; {
 			greetings <- struct{}{}

@@ -158,6 +158,16 @@ func (t *table) closeIfUnused() {
 	}
 }
 
+// restart kills every process but the guest, and counts the commands once their logs are complete.
+func (t *table) restart() int {
+	t.mu.Lock()
+	running := slices.Collect(maps.Values(t.running))
+	t.mu.Unlock()
+	t.halt("")
+	awaitLogs(running)
+	return len(running)
+}
+
 // shutdown ends every command and returns once their logs say so.
 func (t *table) shutdown() {
 	t.closeIfUnused()
@@ -169,6 +179,10 @@ func (t *table) shutdown() {
 		p.blame(api.ReasonSandboxEnded)
 	}
 	t.killAll()
+	awaitLogs(running)
+}
+
+func awaitLogs(running []*process) {
 	patience := time.After(killPatience)
 	for _, p := range running {
 		select {

@@ -56,8 +56,8 @@ func fileOperations() []*Operation {
 
 		declareStream(Operation{
 			Name: "download_file", Title: "Download a file", Method: "GET", Path: filesPath + "/raw", Produces: Bytes, Audit: api.KindFileRead,
-			Description: "Get the bytes of a regular file, with no masking.",
-		}, func(ctx context.Context, c *Call, r api.AtPath) error {
+			Description: "Get the bytes of a regular file, which are masked only if you ask.",
+		}, func(ctx context.Context, c *Call, r api.DownloadFileRequest) error {
 			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Download(ctx, j, r, c.Stream) })
 		}),
 

@@ -28,6 +28,12 @@ func connectionOperations() []*Operation {
 		}, func(ctx context.Context, c *Call, r api.PortURLRequest) (api.PortURL, error) {
 			return c.Ports.Link(ctx, c.Caller, r)
 		}),
+		declare(Operation{
+			Name: "set_ports", Title: "Set how ports are reached", Method: "PUT", Path: sandboxPath + "/ports", Effect: Replaces, RESTOnly: true, Audit: api.KindNetworkSet,
+			Description: "Replace the settings by which visitors reach the web servers in a sandbox.",
+		}, func(ctx context.Context, c *Call, r api.SetPortsRequest) (api.Sandbox, error) {
+			return c.Sandboxes.SetPorts(ctx, c.Project, r)
+		}),
 		declareStream(Operation{
 			Name: "connect_to_port", Title: "Connect to a port", Method: "GET", Path: portPath + "/tunnel", Produces: Bytes, Audit: api.KindPortForward,
 			Description: "Get a plain TCP connection to a port of the sandbox's loopback. Send `Connection: Upgrade` and `Upgrade: " + api.TunnelProtocol + "`; " +

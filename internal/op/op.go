@@ -38,7 +38,7 @@ const MaxRequestBytes = 32 << 20
 // same binary, does not build them as it starts.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), connectionOperations()),
+		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), folderOperations(), connectionOperations()),
 		needing(api.GrantRun, jobOperations()),
 		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),

@@ -34,5 +34,13 @@ func pauseOperations() []*Operation {
 		}, func(ctx context.Context, c *Call, r api.SnapshotRequest) (api.Snapshot, error) {
 			return c.Sandboxes.Snapshot(ctx, c.Caller, r)
 		}),
+
+		declare(Operation{
+			Name: "fork_sandbox", Title: "Fork a sandbox", Method: "POST", Path: sandboxPath + "/fork", Effect: Adjusts, RESTOnly: true,
+			Description: "Start copies of a running sandbox, with its files, `env`, labels and settings, and none of its processes. A workspace is shared, not copied. " +
+				"Each consumes what creating it would.",
+		}, func(ctx context.Context, c *Call, r api.ForkRequest) (api.Forks, error) {
+			return c.Sandboxes.Fork(ctx, c.Caller, r)
+		}),
 	}
 }

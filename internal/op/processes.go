@@ -84,6 +84,13 @@ func processOperations() []*Operation {
 			return c.Sandboxes.KillProcess(ctx, c.Project, r)
 		}),
 
+		declare(Operation{
+			Name: "kill_all_processes", Title: "Kill every process", Method: "DELETE", Path: processesPath, Effect: Replaces, RESTOnly: true, Audit: api.KindCommandKill,
+			Description: "Send KILL to every process of a running sandbox, as a reboot would. Its files stay.",
+		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Killed, error) {
+			return c.Sandboxes.KillAll(ctx, c.Project, r.SandboxID)
+		}),
+
 		declareStream(Operation{
 			Name: "stream_process", Title: "Follow a process", Method: "GET", Path: processPath + "/stream", Produces: Events, Description: streamDescription,
 		}, func(ctx context.Context, c *Call, r api.StreamProcessRequest) error {

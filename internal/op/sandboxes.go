@@ -42,6 +42,14 @@ func sandboxOperations() []*Operation {
 		}),
 
 		declare(Operation{
+			Name: "get_usage_history", Title: "Get a sandbox's usage history", Method: "GET", Path: sandboxPath + "/usage", RESTOnly: true,
+			Description: "Get up to 720 samples of what a live sandbox uses. One is taken now, and one every 5 seconds while it has a command or has had a call within a minute. " +
+				"They start afresh when the server does.",
+		}, func(ctx context.Context, c *Call, r api.UsageHistoryRequest) (api.UsageHistory, error) {
+			return c.Sandboxes.History(ctx, c.Project, r)
+		}),
+
+		declare(Operation{
 			Name: "rent_extend_sandbox", Title: "Extend a sandbox's lease", Method: "POST", Path: sandboxPath + "/extend", Effect: Adjusts, Audit: api.KindSandboxExtend,
 			Description: "Make a live sandbox's lease run out timeout_s seconds from now, whether that is later or sooner than before. " +
 				"Call it before long work: an ended sandbox cannot be brought back. To end one now, use rent_terminate_sandbox. Files and processes are untouched.",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/front/e2b"
 	"github.com/sublet-sh/sublet/internal/front/mcp"
 	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
@@ -71,10 +72,12 @@ func (s *server) routes() http.Handler {
 	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
 	calls.Handle("/mcp", gate.Authenticated(mcp.Handler(gate, s.config.Version)))
 	rest.Register(calls, gate, s.config.Version)
+	signedFiles := e2b.Register(calls, gate)
 	// Beyond loopback a server has names that it cannot know, unless it is told.
 	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
+	all.Handle("/files", signedFiles(edge.Guard(calls)))
 	all.Handle("/", edge.Guard(calls))
 	return front.Finish(front.Recover(ports.Handler(&s.services, all)))
 }

@@ -81,6 +81,7 @@ func Serve(config Config, ready func(url string)) error {
 	go s.services.Administration.Retention.Run(ctx)
 	go s.services.Monitor.Run(ctx)
 	go s.services.Catalog.Run(ctx)
+	go s.services.Sandboxes.Sample(ctx)
 	return s.serveHTTP(ctx, ready)
 }
 

@@ -10,12 +10,13 @@ import (
 
 // A Process is the record of a command in a leased sandbox.
 type Process struct {
-	Sandbox   string
-	ID        string
-	Cmd       string
-	PTY       bool
-	CreatedBy string
-	StartedAt time.Time
+	Sandbox    string
+	ID         string
+	Cmd        string
+	PTY, Login bool
+	Tag, Cwd   string
+	CreatedBy  string
+	StartedAt  time.Time
 	Ending
 }
 
@@ -30,10 +31,10 @@ func (e *Ending) fields() []any {
 	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked), &e.Limit}
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "pty", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
+var processes = newTable("processes", "sandbox_id", "id", "cmd", "pty", "login", "tag", "cwd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (p *Process) fields() []any {
-	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
+	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.Login, &p.Tag, &p.Cwd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
 }
 
 func (p *Process) key() string { return p.ID }
@@ -62,8 +63,12 @@ func (s *Store) Process(ctx context.Context, sandbox, id string) (Process, error
 }
 
 // Processes lists a sandbox's processes.
-func (s *Store) Processes(ctx context.Context, sandbox string, p api.Page) (api.List[Process], error) {
-	return page[Process](ctx, s, p, nil, processes.selectAll+"WHERE sandbox_id = $1", sandbox)
+func (s *Store) Processes(ctx context.Context, r api.ListProcessesRequest) (api.List[Process], error) {
+	query := processes.selectAll + "WHERE sandbox_id = $1"
+	if r.Running {
+		query += " AND ended_at IS NULL"
+	}
+	return page[Process](ctx, s, r.Page, nil, query, r.SandboxID)
 }
 
 // ProcessesBy returns the processes that a token started in a sandbox.

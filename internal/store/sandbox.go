@@ -16,17 +16,18 @@ type Sandbox struct {
 	State     api.State
 	EndReason api.EndReason
 	Origin
-	Workspace string
-	Metadata  Labels
-	Features  api.Features
-	Renew     bool
-	AutoPause bool
-	TimeoutS  int
-	CreatedBy string
-	CreatedAt time.Time
-	TimeoutAt time.Time
-	PausedAt  time.Time
-	EndedAt   time.Time
+	Workspace             string
+	Metadata              Labels
+	Features              api.Features
+	Renew                 bool
+	AutoPause, AutoResume bool
+	Ports                 api.PortSettings
+	TimeoutS              int
+	CreatedBy             string
+	CreatedAt             time.Time
+	TimeoutAt             time.Time
+	PausedAt              time.Time
+	EndedAt               time.Time
 	Reach
 	Resources api.Resources
 	Enforced  []api.Limit
@@ -46,13 +47,14 @@ type Origin struct {
 type Reach struct {
 	Network    bool
 	AllowHosts []string // nil for all that its project allows
+	DenyHosts  []string
 }
 
 var sandboxes = newTable("sandboxes",
 	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
 	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage",
-	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at")
+	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at", "auto_resume", "ports", "deny_hosts")
 
 func (b *Sandbox) fields() []any {
 	return []any{
@@ -61,6 +63,7 @@ func (b *Sandbox) fields() []any {
 		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
 		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
+		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts),
 	}
 }
 
@@ -75,14 +78,16 @@ func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 // UpdateSandbox stores what can change about a sandbox.
 func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
 	return s.write(events, change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9 WHERE id = $1",
-		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}},
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1",
+		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports)},
 	})
 }
 
 // SetReach stores what a sandbox may connect to.
 func (s *Store) SetReach(id string, r Reach, receipt Receipt) error {
-	return s.create(change{"UPDATE sandboxes SET network = $2, allow_hosts = $3 WHERE id = $1", []any{id, r.Network, asJSON(&r.AllowHosts)}}, id, receipt)
+	return s.create(change{
+		"UPDATE sandboxes SET network = $2, allow_hosts = $3, deny_hosts = $4 WHERE id = $1", []any{id, r.Network, asJSON(&r.AllowHosts), asJSON(&r.DenyHosts)},
+	}, id, receipt)
 }
 
 // Sandbox returns one of a project's sandboxes.

@@ -59,7 +59,9 @@ func (s *Store) SnapshotByID(ctx context.Context, id string) (Snapshot, error) {
 
 // Snapshots lists a project's snapshots.
 func (s *Store) Snapshots(ctx context.Context, r api.ListSnapshotsRequest) (api.List[Snapshot], error) {
-	keep := func(n Snapshot) bool { return r.SandboxID == "" || n.Sandbox == r.SandboxID }
+	keep := func(n Snapshot) bool {
+		return (r.SandboxID == "" || n.Sandbox == r.SandboxID) && (r.Name == "" || r.Name == n.Name || r.Name == n.ID)
+	}
 	return page(ctx, s, r.Page, keep, snapshots.selectAll+"WHERE project_id = $1 AND NOT deleted", r.ProjectID)
 }
 

@@ -58,6 +58,11 @@ func (s *Store) AnyAdminToken(ctx context.Context) (Token, error) {
 	return one[Token](ctx, s, selectTokens+"WHERE project_id IS NULL LIMIT 1")
 }
 
+// UnrevokedTokens returns every project's tokens that have not been revoked.
+func (s *Store) UnrevokedTokens(ctx context.Context) ([]Token, error) {
+	return all[Token](ctx, s, selectTokens+"WHERE project_id IS NOT NULL AND revoked_at IS NULL")
+}
+
 // Tokens lists a project's tokens.
 func (s *Store) Tokens(ctx context.Context, project string, p api.Page) (api.List[Token], error) {
 	return page[Token](ctx, s, p, nil, selectTokens+"WHERE project_id = $1", project)

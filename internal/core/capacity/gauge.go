@@ -225,8 +225,16 @@ func (m *Monitor) Used(folder string) *int64 {
 	if g == nil {
 		return nil
 	}
-	m.refresh(g)
 	return new(g.used)
+}
+
+// Refresh measures a watched folder again, unless that was done a moment ago or takes long.
+func (m *Monitor) Refresh(folder string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if g := m.gauges[folder]; g != nil {
+		m.refresh(g)
+	}
 }
 
 // Admit refuses a new command where an area has kept growing past its limit, as

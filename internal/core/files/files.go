@@ -17,7 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-func pathOf(r api.AtPath) wire.Path { return wire.Path{Name: r.Path, User: r.User} }
+func pathOf(r api.AtPath) wire.Path { return wire.Path{Name: r.Path, User: r.User, Sudo: r.Sudo} }
 
 // maxMarkBytes is how far a first mark can take a part past its limit.
 const maxMarkBytes = 256
@@ -51,8 +51,8 @@ func Read(ctx context.Context, j *jail.Jail, r api.ReadFileRequest) (api.FileCon
 }
 
 // Download writes a whole file to w.
-func Download(ctx context.Context, j *jail.Jail, r api.AtPath, w io.Writer) error {
-	_, err := download(ctx, j, wire.Request{Read: &wire.Read{Path: pathOf(r)}}, w, maxTransferBytes)
+func Download(ctx context.Context, j *jail.Jail, r api.DownloadFileRequest, w io.Writer) error {
+	_, err := download(ctx, j, wire.Request{Read: &wire.Read{Path: pathOf(r.AtPath), Masked: r.Mask}}, w, maxTransferBytes)
 	return err
 }
 
@@ -71,7 +71,7 @@ func Upload(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content 
 }
 
 func write(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader, mayHoldMarks bool) (api.FileInfo, error) {
-	write := &wire.Write{Path: pathOf(r.AtPath), MayHoldMarks: mayHoldMarks}
+	write := &wire.Write{Path: pathOf(r.AtPath), Attributes: r.Attributes, MayHoldMarks: mayHoldMarks}
 	if r.Mode != "" {
 		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
 		if err != nil {

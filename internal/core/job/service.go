@@ -120,7 +120,7 @@ func (s *Service) check(r api.RunJobRequest) error {
 	case size > maxArgvBytes:
 		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
 	}
-	return cmp.Or(admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts),
+	return cmp.Or(admit.CheckEnv(r.Env), uplink.CheckNarrowing(r.Narrowing),
 		admit.CheckCommand("command", r.Command), admit.CheckCommand("argv", r.Argv...))
 }
 

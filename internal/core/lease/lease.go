@@ -36,6 +36,8 @@ type lease struct {
 	record    store.Sandbox
 	expiry    *time.Timer // nil until the lease has begun
 	visitors  int
+	visitedAt time.Time
+	history   history
 	processes map[string]tracked // those that run
 }
 
@@ -91,11 +93,11 @@ func (l *lease) restart(timeoutS int) error {
 }
 
 // runFor stores a lease of timeoutS from now, and has the guest keep to it. The caller holds mu.
-func (l *lease) runFor(timeoutS int) error {
+func (l *lease) runFor(timeoutS int, events ...api.Event) error {
 	record, length := l.record, time.Duration(timeoutS)*time.Second
 	record.State, record.PausedAt = api.StateRunning, time.Time{}
 	record.TimeoutS, record.TimeoutAt = timeoutS, store.Now().Add(length)
-	if err := l.service.Store.UpdateSandbox(record); err != nil {
+	if err := l.service.Store.UpdateSandbox(record, events...); err != nil {
 		return err
 	}
 	l.record = record

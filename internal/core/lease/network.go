@@ -2,6 +2,8 @@ package lease
 
 import (
 	"context"
+	"strconv"
+	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -12,7 +14,7 @@ import (
 
 // SetNetwork changes what a live sandbox may reach. Turning its network on takes a use of the grant.
 func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
-	if err := uplink.CheckHosts(r.AllowHosts); err != nil {
+	if err := uplink.CheckNarrowing(r.Narrowing); err != nil {
 		return api.Sandbox{}, err
 	}
 	v, err := s.visitRunning(ctx, caller.Project, r.SandboxID)
@@ -22,7 +24,7 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.S
 	defer v.leave()
 	var reach store.Reach
 	if r.Network {
-		reach = store.Reach{Network: true, AllowHosts: r.AllowHosts}
+		reach = store.Reach{Network: true, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}
 	}
 	if err := v.lease.setNetwork(ctx, caller, reach); err != nil {
 		return api.Sandbox{}, err
@@ -58,6 +60,46 @@ func (l *lease) subject() api.Event {
 	return api.Event{ProjectID: l.project, TokenID: l.record.CreatedBy, SandboxID: l.id}
 }
 
+// SetPorts changes how visitors reach a sandbox's ports.
+func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRequest) (api.Sandbox, error) {
+	if strings.ContainsFunc(r.Host, func(c rune) bool { return c <= ' ' || c > '~' || c == '/' }) {
+		return api.Sandbox{}, api.Errorf(api.InvalidArgument, "host must be a name with an optional port, such as localhost:${PORT}")
+	}
+	for _, text := range r.HTTPSPorts {
+		if port, err := strconv.ParseUint(text, 10, 16); err != nil || text[0] == '0' || port == 0 {
+			return api.Sandbox{}, api.Errorf(api.InvalidArgument, "https_ports must be numbers from 1 to 65535")
+		}
+	}
+	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
+		record := l.record
+		record.Ports = r.PortSettings
+		err := s.Store.UpdateSandbox(record)
+		if err == nil {
+			l.record = record
+		}
+		return err
+	})
+}
+
+// Live returns the record of a sandbox that has not ended. It is no call on it, and renews nothing.
+func (s *Service) Live(id string) (store.Sandbox, bool) {
+	l := s.byID(id)
+	if l == nil {
+		return store.Sandbox{}, false
+	}
+	record := l.snapshot()
+	return record, isLive(record)
+}
+
+// LiveIDs returns, by project, the ids of the sandboxes that have not ended.
+func (s *Service) LiveIDs() map[string][]string {
+	ids := map[string][]string{}
+	for _, l := range s.leases() {
+		ids[l.project] = append(ids[l.project], l.id)
+	}
+	return ids
+}
+
 // ProjectOf returns whose a sandbox is, or [store.ErrNotFound].
 func (s *Service) ProjectOf(ctx context.Context, id string) (string, error) {
 	if l := s.byID(id); l != nil {
@@ -72,8 +114,8 @@ func (s *Service) Dial(ctx context.Context, at api.InPort) (jail.Tunnel, error) 
 	if l == nil {
 		return nil, jail.ErrGone
 	}
-	if record := l.snapshot(); record.State != api.StateRunning {
-		return nil, notRunningError(record)
+	if _, err := l.awake(); err != nil {
+		return nil, err
 	}
 	return l.jail.Dial(ctx, uint16(at.Port))
 }

@@ -81,6 +81,24 @@ func (l *lease) pause(since time.Time, events ...api.Event) error {
 	return nil
 }
 
+// awake returns the record of a sandbox that runs, or that it has resumed because of auto_resume.
+func (l *lease) awake() (store.Sandbox, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.record.State == api.StateRunning:
+		return l.record, nil
+	case l.record.State != api.StatePaused || !l.record.AutoResume:
+		return l.record, notRunningError(l.record)
+	}
+	event := l.subject()
+	event.Kind, event.Outcome = api.KindSandboxResume, api.OutcomeOK
+	// With a very short lease, it would pause again under the call that has woken it.
+	const leastS = 60
+	err := l.runFor(max(l.record.TimeoutS, leastS), event)
+	return l.record, err
+}
+
 // pauseRetry is how long a sandbox that could not be paused at its deadline runs on.
 const pauseRetry = 10 * time.Second
 

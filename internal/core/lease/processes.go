@@ -3,6 +3,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,8 +21,11 @@ func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListP
 		return api.List[api.Process]{}, err
 	}
 	defer v.leave()
-	records, err := s.Store.Processes(ctx, r.SandboxID, r.Page)
-	return store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) }), err
+	records, err := s.Store.Processes(ctx, r)
+	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) })
+	// The record of an end comes a moment after it.
+	list.Data = slices.DeleteFunc(list.Data, func(p api.Process) bool { return r.Running && !p.Running })
+	return list, err
 }
 
 // GetProcess returns one process.
@@ -77,6 +81,16 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 		return err
 	})
 	return shown, err
+}
+
+// KillAll kills every process of a sandbox, and leaves its files.
+func (s *Service) KillAll(ctx context.Context, project, id string) (killed api.Killed, err error) {
+	err = s.Use(ctx, project, id, func(j *jail.Jail) error {
+		reply, err := j.Call(ctx, wire.Request{KillAll: true})
+		killed.Commands = reply.Count
+		return err
+	})
+	return killed, err
 }
 
 // KillProcessesOf ends the processes that a token started, and the children that
@@ -166,8 +180,12 @@ func (s *Service) handle(ctx context.Context, v visit, record store.Process) *pr
 
 func showProcess(record store.Process, p *process.Process) api.Process {
 	ending := p.Ending()
-	return api.Process{
-		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Running: ending.Reason == "", Outcome: process.Outcome(ending),
-		OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
+	shown := api.Process{
+		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Tag: record.Tag, Cwd: record.Cwd, Login: record.Login,
+		Running: ending.Reason == "", Outcome: process.Outcome(ending), OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
 	}
+	if shown.Running {
+		shown.PID = p.PID()
+	}
+	return shown
 }

@@ -50,7 +50,7 @@ type Service struct {
 
 // Create rents a sandbox.
 func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
-	if err := cmp.Or(s.checkAutoPause(r), admit.CheckEnv(r.Env), uplink.CheckHosts(r.AllowHosts)); err != nil {
+	if err := cmp.Or(s.checkAutoPause(r), admit.CheckEnv(r.Env), uplink.CheckNarrowing(r.Narrowing)); err != nil {
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
@@ -110,7 +110,7 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, origin store.Origin, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
-		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause,
+		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause, AutoResume: r.AutoResume,
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
 		Resources: r.Resources, Enforced: s.Supply.Enforced(),
 	}, slot)
@@ -120,6 +120,9 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 		}
 	}()
 	if l.jail, err = s.Workspaces.Sandbox(ctx, supply.Order{Project: caller.Project, Origin: origin, Resources: r.Resources}, r.Workspace); err != nil {
+		return api.Sandbox{}, err
+	}
+	if err := keepEnv(l.jail, r.Env); err != nil {
 		return api.Sandbox{}, err
 	}
 	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
@@ -243,7 +246,7 @@ func (s *Service) forget(l *lease) {
 func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
 		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace,
-		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, AutoPause: r.AutoPause, Metadata: r.Metadata,
+		Network: r.Network, AllowHosts: r.AllowHosts, Blocked: api.Blocked{BlockedHosts: r.Blocked}, Features: r.Features, Renew: r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume, DenyHosts: r.DenyHosts, Ports: r.Ports, Metadata: r.Metadata,
 		Resources: r.Resources, Enforced: r.Enforced, Usage: r.Usage,
 		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt, PausedAt: store.Optional(r.PausedAt), EndedAt: store.Optional(r.EndedAt),
 	}

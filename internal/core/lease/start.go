@@ -36,7 +36,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	}
 	limit := r.MaxBytes
 	r.MaxBytes = 0 // a repeat may change it
-	_, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, start})
+	_, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, "", start})
 	if err != nil {
 		return api.ExecResult{}, err
 	}
@@ -63,14 +63,16 @@ func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api
 	defer v.leave()
 	start := startOf(r.Command)
 	start.OpenStdin, start.Timeout = r.Stdin, time.Duration(r.TimeoutS)*time.Second
-	if r.PTY {
+	if start.Login = r.Login; r.PTY {
 		start.Terminal = &r.TerminalSize
 	}
-	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, start})
+	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, r.Tag, start})
 	if err != nil {
 		return api.Process{}, err
 	}
-	return showProcess(record, p), nil
+	shown := showProcess(record, p)
+	shown.PID = p.PID() // even if it has ended already
+	return shown, nil
 }
 
 func startOf(c api.Command) wire.Start {
@@ -82,6 +84,7 @@ type starting struct {
 	key       string
 	arguments any // that a repeat must keep
 	env       map[string]string
+	tag       string
 	wire.Start
 }
 
@@ -100,7 +103,10 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 		if err != nil {
 			return err
 		}
-		record = store.Process{Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), PTY: c.Terminal != nil, CreatedBy: caller.TokenID, StartedAt: store.Now()}
+		record = store.Process{
+			Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag), Cwd: pass.Label(c.Cwd),
+			PTY: c.Terminal != nil, Login: c.Login, CreatedBy: caller.TokenID, StartedAt: store.Now(),
+		}
 		event := caller.Event(api.KindCommandStart)
 		event.ProcessID, event.Outcome = record.ID, api.OutcomeStarted
 		p, err = v.lease.start(ctx, record, pass, event, c.Start)

@@ -3,6 +3,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -38,28 +39,32 @@ func (s *Service) visitRunning(ctx context.Context, project, id string) (visit, 
 	return v, err
 }
 
-func (v visit) checkRunning() error {
-	if v.lease == nil || v.record.State != api.StateRunning {
+// checkRunning resumes a paused sandbox that has auto_resume.
+func (v *visit) checkRunning() (err error) {
+	if v.lease == nil {
 		return notRunningError(v.record)
 	}
-	return nil
+	if v.record.State != api.StateRunning {
+		v.record, err = v.lease.awake()
+	}
+	return err
 }
 
-func (v visit) checkNotEnded() error {
+func (v *visit) checkNotEnded() error {
 	if v.lease == nil || !isLive(v.record) {
 		return notRunningError(v.record)
 	}
 	return nil
 }
 
-func (v visit) leave() {
+func (v *visit) leave() {
 	if v.lease != nil {
 		v.lease.count(-1)
 	}
 }
 
 // current returns the record as it is now, after any renewal that is due.
-func (v visit) current() store.Sandbox {
+func (v *visit) current() store.Sandbox {
 	if v.lease == nil {
 		return v.record
 	}
@@ -69,7 +74,7 @@ func (v visit) current() store.Sandbox {
 func (l *lease) count(visitors int) store.Sandbox {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.visitors += visitors
+	l.visitors, l.visitedAt = l.visitors+visitors, time.Now()
 	l.renew()
 	return l.record
 }

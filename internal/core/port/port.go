@@ -48,7 +48,7 @@ func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURL
 		return api.PortURL{}, err
 	}
 	link, address := api.PortURL{Port: r.Port}, s.Origin(r.InPort)
-	if !policy.Network.PublicPorts {
+	if record, _ := s.Sandboxes.Live(r.SandboxID); !policy.Network.PublicPorts || record.Ports.Private {
 		link.ExpiresAt = new(time.Now().UTC().Add(time.Duration(r.ExpiresS+1) * time.Second).Truncate(time.Second))
 		link.Token = s.sign(r.InPort, link.ExpiresAt.Unix(), caller.TokenID)
 		address.RawQuery = url.Values{api.PortTokenParameter: {link.Token}}.Encode()
@@ -73,7 +73,8 @@ func (s *Service) Public(ctx context.Context, at api.InPort) (bool, error) {
 		return false, err
 	}
 	policy, err := s.Projects.Policy(ctx, id)
-	return err == nil && policy.Network.PublicPorts, err
+	record, _ := s.Sandboxes.Live(at.SandboxID)
+	return err == nil && policy.Network.PublicPorts && !record.Ports.Private, err
 }
 
 // Check returns when a token for a port expires, or [ErrNoLink] if it is not good now.
@@ -82,7 +83,10 @@ func (s *Service) Check(ctx context.Context, at api.InPort, token string) (time.
 	issuer, _, _ := strings.Cut(rest, ".")
 	unix, _ := strconv.ParseInt(seconds, 10, 64)
 	expires, now := time.Unix(unix, 0), time.Now()
-	if !hmac.Equal([]byte(token), []byte(s.sign(at, unix, issuer))) || now.After(expires) {
+	signedFor := func(port int) bool {
+		return hmac.Equal([]byte(token), []byte(s.sign(api.InPort{InSandbox: at.InSandbox, Port: port}, unix, issuer)))
+	}
+	if !signedFor(at.Port) && !signedFor(everyPort) || now.After(expires) {
 		return expires, ErrNoLink
 	}
 	var record store.Token

@@ -45,6 +45,9 @@ func ParseSite(setting string, serverPort uint16, serverHasTLS bool) (Site, erro
 // Secure reports whether visitors come by HTTPS.
 func (s Site) Secure() bool { return s.scheme == "https" }
 
+// Domain returns what follows the first label in the host of every port.
+func (s Site) Domain() string { return s.domain + s.port }
+
 // Origin returns the origin of a port.
 func (s Site) Origin(at api.InPort) *url.URL {
 	return &url.URL{Scheme: s.scheme, Host: fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, idPrefix), s.domain, s.port)}

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -46,6 +47,7 @@ type Process struct {
 	finish  sync.Once
 	started chan struct{} // closed once jail or signals is set, if ever
 	jail    *jail.Jail
+	pid     atomic.Int64
 	signals chan syscall.Signal // for a command that this server hosts
 	done    chan struct{}       // closed once ending is set
 	ending  outlog.Ending
@@ -123,6 +125,9 @@ func (p *Process) Finish(ending outlog.Ending) {
 		close(p.done)
 	})
 }
+
+// PID returns the number of the command within its sandbox, or 0 if that is not known.
+func (p *Process) PID() int { return int(p.pid.Load()) }
 
 // Done returns a channel that is closed when the command has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }

@@ -43,7 +43,8 @@ func (p *Process) proceed(conn *wire.Conn, record func() error) error {
 	}
 	sendErr := conn.Send(true, log)
 	// Once that is sent, only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
-	if reply, _ := jail.Await(context.Background(), conn, jail.CallPatience); reply.Error != nil {
+	reply, _ := jail.Await(context.Background(), conn, jail.CallPatience)
+	if p.pid.Store(int64(reply.PID)); reply.Error != nil {
 		return reply.Error
 	} else if sendErr != nil {
 		return jail.Explain(sendErr)
@@ -57,7 +58,8 @@ func (p *Process) Resume(j *jail.Jail) {
 	if j != nil && j.Alive() {
 		p.runsIn(j)
 		if conn, err := j.Open(wire.Request{Watch: p.ID}); err == nil {
-			if _, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
+			if reply, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
+				p.pid.Store(int64(reply.PID))
 				go p.watch(conn)
 				return
 			}

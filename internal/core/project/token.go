@@ -7,12 +7,16 @@ import (
 	"encoding/hex"
 	"errors"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
 )
+
+// A token works with either prefix, since older versions of E2B's SDK insist on theirs.
+const tokenPrefix, e2bPrefix = "sbl_", "e2b_"
 
 // The refusals of a token.
 var (
@@ -36,7 +40,25 @@ func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, err
 	if token == "" {
 		return Caller{}, ErrNoToken
 	}
-	c, err := d.credential(ctx, hash(token))
+	if digits, forE2B := strings.CutPrefix(token, e2bPrefix); forE2B {
+		token = tokenPrefix + digits
+	}
+	return d.authenticate(ctx, hash(token))
+}
+
+// Impersonate is [Directory.Authenticate] for a token's id, on behalf of a key that was derived from that token.
+func (d *Directory) Impersonate(ctx context.Context, project, id string) (Caller, error) {
+	record, err := d.Store.Token(ctx, project, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return Caller{}, ErrUnknown
+	} else if err != nil {
+		return Caller{}, err
+	}
+	return d.authenticate(ctx, record.Hash)
+}
+
+func (d *Directory) authenticate(ctx context.Context, hash string) (Caller, error) {
+	c, err := d.credential(ctx, hash)
 	if err != nil {
 		return Caller{}, err
 	}
@@ -88,7 +110,7 @@ func (d *Directory) credential(ctx context.Context, hash string) (*credential, e
 func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (store.Token, string, error) {
 	var random [20]byte
 	rand.Read(random[:])
-	token := "sbl_" + hex.EncodeToString(random[:])
+	token := tokenPrefix + hex.EncodeToString(random[:])
 	record.ID, record.Hash, record.CreatedAt = store.NewID("tok"), hash(token), store.Now()
 	event.Arguments = map[string]string{"token_id": record.ID, "name": record.Name}
 	if !record.ExpiresAt.IsZero() {
@@ -122,7 +144,7 @@ func (d *Directory) withdraw(match func(store.Token) bool) {
 	}
 }
 
-var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`sbl_[0-9a-f]{40}`) })
+var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:sbl|e2b)_[0-9a-f]{40}`) })
 
 // HoldsToken reports whether there is something in a text that has the form of a token.
 func HoldsToken(text string) bool { return tokenPattern().MatchString(text) }

@@ -84,6 +84,14 @@ func (s *Supply) Watch(j *jail.Jail, r api.Resources) {
 
 // Usage returns what a live sandbox uses.
 func (s *Supply) Usage(j *jail.Jail) api.Usage {
+	if !j.HasVolume() {
+		s.Monitor.Refresh(j.Path(""))
+	}
+	return s.KnownUsage(j)
+}
+
+// KnownUsage is [Supply.Usage] with the disk as it was last measured.
+func (s *Supply) KnownUsage(j *jail.Jail) api.Usage {
 	usage := j.Usage()
 	if !j.HasVolume() {
 		usage.DiskBytes = s.Monitor.Used(j.Path(""))

@@ -64,7 +64,7 @@ func (k *keeper) Blocked(host, reason string) {
 	}
 	if own := k.own.Load(); own == nil {
 		reason = "The sandbox's network is off."
-	} else if reason == "" && *own != nil {
+	} else if reason == "" && own.Own != nil {
 		reason = "The sandbox has an allow_hosts of its own, which must allow it too."
 	}
 	if k.list(shown, time.Now()) {

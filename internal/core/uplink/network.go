@@ -21,8 +21,8 @@ import (
 
 // network is a link's relay. Once there is one it stays, and while the network is off it refuses everything.
 type network struct {
-	// own is the sandbox's own list, which may be nil, or is itself nil while the network is off.
-	own atomic.Pointer[egress.List]
+	// own is the sandbox's own part of its policy, or nil while the network is off.
+	own atomic.Pointer[egress.Policy]
 
 	changing sync.Mutex
 	relay    atomic.Pointer[egress.Relay]
@@ -37,12 +37,20 @@ func CheckHosts(entries []string) error {
 	return nil
 }
 
+// CheckNarrowing is [CheckHosts] for both of a call's lists.
+func CheckNarrowing(n api.Narrowing) error {
+	if _, err := egress.ParseList(n.DenyHosts); err != nil {
+		return api.Errorf(api.InvalidArgument, "in deny_hosts, %v", err)
+	}
+	return CheckHosts(n.AllowHosts)
+}
+
 // ReachOf returns what a request asks for, and the grants that this takes beside the given one.
 func ReachOf(r api.Reach, base api.GrantName) (store.Reach, []api.GrantName) {
 	if r.Network == nil || !*r.Network {
 		return store.Reach{}, []api.GrantName{base}
 	}
-	return store.Reach{Network: true, AllowHosts: r.AllowHosts}, []api.GrantName{base, api.GrantEgress}
+	return store.Reach{Network: true, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}, []api.GrantName{base, api.GrantEgress}
 }
 
 // SetNetwork changes what the sandbox may reach, and cuts the connections that are
@@ -53,10 +61,11 @@ func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() er
 	if l.closed {
 		return jail.ErrGone
 	}
-	var own *egress.List
+	var own *egress.Policy
 	if reach.Network {
-		if own = new(egress.List); reach.AllowHosts != nil {
-			*own, err = egress.ParseList(reach.AllowHosts)
+		own = &egress.Policy{}
+		if own.Denied, err = egress.ParseList(reach.DenyHosts); err == nil && reach.AllowHosts != nil {
+			own.Own, err = egress.ParseList(reach.AllowHosts)
 		}
 	}
 	if err == nil && reach.Network && l.relay.Load() == nil {
@@ -130,7 +139,7 @@ func (k *keeper) Policy() egress.Policy {
 	if own == nil || err != nil || !policy.Grants.Has(api.GrantEgress) {
 		return egress.Policy{}
 	}
-	return egress.Policy{Project: policy.Hosts, Own: *own}
+	return egress.Policy{Project: policy.Hosts, Own: own.Own, Denied: own.Denied}
 }
 
 func (k *keeper) Crowded() {

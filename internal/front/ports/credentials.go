@@ -10,7 +10,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/project"
 )
 
-const cookieName = api.PortTokenParameter
+const (
+	cookieName = api.PortTokenParameter
+	// e2bTokenHeader is where programs written for E2B put the token.
+	e2bTokenHeader = "E2b-Traffic-Access-Token"
+)
 
 // without drops the pairs of one name from a list such as a query, and leaves the rest byte for byte.
 func without(list, separator, name string) string {
@@ -26,6 +30,7 @@ func withoutToken(query string) string { return without(query, "&", api.PortToke
 // removeCredentials takes all that is Sublet's out of a request's headers, and leaves the app's own logins.
 func removeCredentials(header http.Header) {
 	header.Del(api.PortTokenHeader)
+	header.Del(e2bTokenHeader)
 	if page, query, found := strings.Cut(header.Get("Referer"), "?"); found {
 		header.Set("Referer", strings.TrimSuffix(page+"?"+withoutToken(query), "?"))
 	}

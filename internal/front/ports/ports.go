@@ -7,6 +7,7 @@ package ports
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log"
@@ -14,6 +15,9 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -35,6 +39,8 @@ func Handler(services *op.Services, next http.Handler) http.Handler {
 		ErrorLog: log.New(io.Discard, "", 0), // what an app does wrong is no news for the operator
 		Transport: &http.Transport{
 			DialContext: h.dial, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
+			// The connection never leaves the sandbox's loopback, where nobody has a certificate worth checking.
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, ExpectContinueTimeout: time.Second,
 		},
 	}
@@ -78,7 +84,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (
 	if public, err := h.Public(ctx, at); public || err != nil {
 		return false, err
 	}
-	tokens := []string{r.Header.Get(api.PortTokenHeader)}
+	tokens := []string{r.Header.Get(api.PortTokenHeader), r.Header.Get(e2bTokenHeader)}
 	if h.isFromSameSandbox(r, at) {
 		for _, cookie := range r.CookiesNamed(cookieName) {
 			tokens = append(tokens, cookie.Value)
@@ -119,6 +125,15 @@ func (h *handler) rewrite(p *httputil.ProxyRequest) {
 	}
 	p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", p.In.Host, withoutToken(p.In.URL.RawQuery)
 	removeCredentials(p.Out.Header)
+	at, _ := h.Locate(p.In.Host)
+	record, _ := h.Sandboxes.Live(at.SandboxID)
+	number := strconv.Itoa(at.Port)
+	if record.Ports.Host != "" {
+		p.Out.Host = strings.ReplaceAll(record.Ports.Host, "${PORT}", number)
+	}
+	if slices.Contains(record.Ports.HTTPSPorts, number) {
+		p.Out.URL.Scheme = "https"
+	}
 }
 
 func (h *handler) dial(ctx context.Context, _, host string) (net.Conn, error) {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/coder/websocket"
 
@@ -25,10 +24,7 @@ type stream struct {
 }
 
 func (s *stream) Read(p []byte) (int, error) {
-	control := http.NewResponseController(s.response)
-	_ = control.SetReadDeadline(time.Now().Add(front.Patience)) // if the connection is closed, the read says so
-	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
-	return s.request.Body.Read(p)
+	return front.PatientBody(s.response, s.request).Read(p)
 }
 
 func (s *stream) start() {

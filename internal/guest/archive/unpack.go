@@ -114,7 +114,12 @@ func Place(root *os.Root, header *tar.Header, content io.Reader) error {
 }
 
 // TemporaryName returns a new name for a file that is not yet complete.
-func TemporaryName() string { return ".sublet-" + rand.Text()[:12] }
+func TemporaryName() string { return temporaryPrefix + rand.Text()[:12] }
+
+// IsTemporary reports whether a name is one of those.
+func IsTemporary(name string) bool { return strings.HasPrefix(name, temporaryPrefix) }
+
+const temporaryPrefix = ".sublet-"
 
 func writeContent(root *os.Root, name string, header *tar.Header, content io.Reader) error {
 	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

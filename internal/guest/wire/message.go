@@ -43,6 +43,13 @@ const (
 	UserHome = "/home/user"
 	WorkDir  = "/work"
 
+	// NoSuchUser and DiskFull start the messages of refusals that another protocol has codes for.
+	NoSuchUser = "user is not an account in this sandbox"
+	DiskFull   = "the disk is full"
+
+	// MaxListed bounds the entries of a listing.
+	MaxListed = 100_000
+
 	// KillGrace is how long a command has between TERM and KILL.
 	KillGrace = 2 * time.Second
 	// StdinPatience is how long a write waits for a command to read.
@@ -61,6 +68,8 @@ type Request struct {
 	CloseIfUnused bool `json:"close_if_unused,omitempty"`
 	// Halt kills every process for having passed a limit. The sandbox lives on.
 	Halt api.Limit `json:"halt,omitempty"`
+	// KillAll is Halt for no limit. It is answered with Count, the commands, when they are gone.
+	KillAll bool `json:"kill_all,omitempty"`
 	// Hold stops every process. After one reply, they stay stopped until the connection ends.
 	Hold bool `json:"hold,omitempty"`
 	// NoSetID is a further seccomp filter for commands, which keeps them from making
@@ -96,6 +105,16 @@ type Request struct {
 	// and File, whose size is theirs.
 	Unpack *Path `json:"unpack,omitempty"`
 
+	// Stat, MakeFolder and Move are answered with File. The last two, and Remove, with a Count of 1 if they changed anything.
+	Stat       *Path `json:"stat,omitempty"`
+	MakeFolder *Path `json:"make_folder,omitempty"`
+	Move       *Move `json:"move,omitempty"`
+	Remove     *Path `json:"remove,omitempty"`
+	// List is answered like Read, with a line of JSON for each entry.
+	List *List `json:"list,omitempty"`
+	// Notify is answered once the folder is watched, and then with each Change until the connection ends.
+	Notify *Notify `json:"notify,omitempty"`
+
 	// Defaults are variables that go beneath all of the sandbox's.
 	Defaults map[string]string `json:"defaults,omitempty"`
 	// Keep gives a name to the Files of the request, which the guest holds for good.
@@ -120,7 +139,7 @@ func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 // Streams reports whether more than the request comes from the server. Some of
 // it may be left unread, so the connection ends with the call.
 func (r *Request) Streams() bool {
-	return r.Attach != nil || r.Hold || r.Pace != "" || r.Write != nil || r.Unpack != nil
+	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
 }
 
 // A Reply answers a [Request]. One with Error is the last.
@@ -130,6 +149,8 @@ type Reply struct {
 	Ending  *outlog.Ending `json:"ending,omitempty"`
 	File    api.FileInfo   `json:"file,omitzero"`
 	Count   int            `json:"count,omitempty"`
+	PID     int            `json:"pid,omitempty"`
+	Change  *api.Change    `json:"change,omitempty"`
 	Part    *Part          `json:"part,omitempty"`
 	Names   []string       `json:"names,omitempty"`
 	Files   []*os.File     `json:"-"`
@@ -192,6 +213,7 @@ type Start struct {
 	OpenStdin bool          `json:"open_stdin,omitempty"`
 	Timeout   time.Duration `json:"timeout,omitempty"`
 	LogCap    int64         `json:"log_cap"`
+	Login     bool          `json:"login,omitempty"`
 	// Terminal, if set, gives the command one of this size in place of pipes.
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
@@ -226,6 +248,27 @@ type Resize struct {
 type Path struct {
 	Name string `json:"name"`
 	User string `json:"user,omitempty"`
+	// Sudo lends the user root's permissions, if the sandbox has sudo.
+	Sudo bool `json:"sudo,omitempty"`
+}
+
+// Move gives a file or folder another name.
+type Move struct {
+	Path
+	To string `json:"to"`
+}
+
+// List lists a folder, so many levels deep.
+type List struct {
+	Path
+	Depth int `json:"depth"`
+}
+
+// Notify watches a folder.
+type Notify struct {
+	Path
+	Recursive bool `json:"recursive,omitempty"`
+	WithInfo  bool `json:"with_info,omitempty"`
 }
 
 // Read reads Limit bytes of a file, or all of it if Limit is 0.
@@ -235,6 +278,8 @@ type Read struct {
 	Limit  int64 `json:"limit,omitempty"`
 	// MaskedLimit asks for masking. A sandbox that has secrets then answers with a [Part] of about this size.
 	MaskedLimit int `json:"masked_limit,omitempty"`
+	// Masked asks for the whole file, masked as it is sent.
+	Masked bool `json:"masked,omitempty"`
 }
 
 // A Part says that the body is masked and cut already.
@@ -247,7 +292,8 @@ type Part struct {
 // Write replaces a file.
 type Write struct {
 	Path
-	Mode *uint32 `json:"mode,omitempty"`
+	Mode       *uint32           `json:"mode,omitempty"`
+	Attributes map[string]string `json:"attributes,omitempty"`
 	// MayHoldMarks has the content refused if it holds the mark of one of the sandbox's secrets.
 	MayHoldMarks bool `json:"may_hold_marks,omitempty"`
 }

@@ -145,7 +145,8 @@ func (g Group) Handles() (files []*os.File, roles []wire.Role, err error) {
 func (g Group) Usage() (u api.Usage) {
 	names := g.files()
 	if used, found := g.memoryInUse(); found {
-		u.MemoryBytes = &used
+		cached, _ := g.number(memory, "memory.stat", names.droppable)
+		u.MemoryBytes, u.CachedBytes = &used, &cached
 	}
 	if peak, found := g.number(memory, names.memoryPeak, ""); found {
 		u.PeakMemoryBytes = &peak

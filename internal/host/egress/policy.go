@@ -12,12 +12,26 @@ type Policy struct {
 	Project List
 	// Own narrows Project, unless it is nil.
 	Own List
+	// Denied takes away more, but nothing that Own names.
+	Denied List
 }
 
 // mayResolve reports whether some address of a name could be allowed.
 func (p Policy) mayResolve(d Destination) bool {
 	lets := func(l List) bool { return l.Gives(d) || l.hasPublic(d.Port) }
-	return lets(p.Project) && (p.Own == nil || lets(p.Own))
+	return lets(p.Project) && (p.Own == nil || lets(p.Own)) && !p.deniesEveryPort(d)
+}
+
+// deniesEveryPort keeps a denied name from being looked up, which would itself carry data out.
+func (p Policy) deniesEveryPort(d Destination) bool {
+	p.Denied = slices.DeleteFunc(slices.Clone(p.Denied), func(e entry) bool { return e.port != 0 && e.port != d.Port })
+	return p.denies(d)
+}
+
+// denies takes the ways to name one destination.
+func (p Policy) denies(names ...Destination) bool {
+	denied := slices.ContainsFunc(names, p.Denied.Gives) || p.Denied.hasPublic(names[0].Port)
+	return denied && !slices.ContainsFunc(names, p.Own.Gives)
 }
 
 // allows reports whether a destination may be reached at an address.
@@ -27,7 +41,8 @@ func (p Policy) allows(d Destination, address netip.Addr, public bool) bool {
 		return asked && (public || given)
 	}
 	// Where the project has given a private address, a caller need not know it to keep its name.
-	return lets(p.Project) && (p.Own == nil || p.Own.Gives(d) || lets(p.Own))
+	return lets(p.Project) && (p.Own == nil || p.Own.Gives(d) || lets(p.Own)) &&
+		!p.denies(d, Destination{Address: address, Port: d.Port}, Destination{Address: carriedAddress(address), Port: d.Port})
 }
 
 // A machine is what the guard must know of this host.

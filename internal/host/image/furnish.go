@@ -8,6 +8,8 @@ import (
 	"path"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 )
@@ -20,7 +22,7 @@ const maxAccountBytes = 4 << 20
 
 // Furnish gives an unpacked system what a sandbox needs: its mount points, its
 // user, and the files that name its host and its resolver. The system's files have the given ids.
-func Furnish(folder string, owner ids.Range) error {
+func Furnish(folder string, owner ids.Range, env []string) error {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return err
@@ -38,6 +40,13 @@ func Furnish(folder string, owner ids.Range) error {
 	for _, bash := range []string{"usr/bin/bash", "bin/bash"} {
 		if _, err := root.Lstat(bash); err == nil {
 			shell = "/" + bash
+		}
+	}
+	for _, variable := range env {
+		// Debian's /etc/profile would give a login shell its own PATH.
+		info, err := root.Lstat("etc/profile.d")
+		if searchPath, found := strings.CutPrefix(variable, "PATH="); found && err == nil && info.IsDir() {
+			errs = append(errs, f.write("/etc/profile.d/00-image-path.sh", "export PATH="+shellescape.Quote(searchPath+":"+path.Dir(wire.SudoPath))+"\n"))
 		}
 	}
 	f.link(sudoLink, wire.GuestPath)

@@ -52,7 +52,7 @@ func (s *Source) Unpack(folder string, owner ids.Range, meter Meter) error {
 			return err
 		}
 	}
-	if err := image.Furnish(root, owner); err != nil {
+	if err := image.Furnish(root, owner, s.config.Config.Env); err != nil {
 		return err
 	}
 	size, err := disk.Measure(root)

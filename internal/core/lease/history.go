@@ -1,0 +1,83 @@
+package lease
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	sampleInterval = 5 * time.Second
+	maxSamples     = 720
+	// restAfter is how long after its last call a sandbox with no command is still sampled. Thousands may be idle.
+	restAfter = time.Minute
+)
+
+// A history is a sandbox's newest samples. Only memory has it.
+type history struct {
+	samples []api.Sample
+	takenAt time.Time // of the newest, exactly
+}
+
+// Sample takes samples of the sandboxes that are in use, until ctx ends.
+func (s *Service) Sample(ctx context.Context) {
+	for ticks := time.Tick(sampleInterval); ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+		for _, l := range s.leases() {
+			// A stalled guest can hold a lock for seconds, and must not cost the others their samples.
+			if l.mu.TryLock() {
+				if l.record.State == api.StateRunning && (len(l.processes) > 0 || time.Since(l.visitedAt) < restAfter) {
+					l.sample()
+				}
+				l.mu.Unlock()
+			}
+		}
+	}
+}
+
+// sample adds one, unless this second has one. The caller holds mu.
+func (l *lease) sample() {
+	h, now := &l.history, store.Now()
+	since, usedBefore := l.record.CreatedAt, 0.0
+	if len(h.samples) > 0 {
+		last := h.samples[len(h.samples)-1]
+		if since = h.takenAt; last.Time.Equal(now.Truncate(time.Second)) {
+			return
+		}
+		if last.CPUSeconds != nil {
+			usedBefore = *last.CPUSeconds
+		}
+	}
+	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.service.Supply.KnownUsage(l.jail)}
+	if sample.CPUSeconds != nil {
+		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / float64(max(l.record.Resources.CPUCount, 1))
+		sample.CPUPercent = math.Round(10000*min(max(share, 0), 1)) / 100
+	}
+	h.samples, h.takenAt = append(h.samples[max(len(h.samples)-maxSamples+1, 0):], sample), now
+}
+
+// History returns what a sandbox has used lately, up to a sample that is taken now.
+func (s *Service) History(ctx context.Context, project string, r api.UsageHistoryRequest) (api.UsageHistory, error) {
+	v, err := s.visit(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.UsageHistory{}, err
+	}
+	defer v.leave()
+	if err := v.checkNotEnded(); err != nil {
+		return api.UsageHistory{}, err
+	}
+	s.Supply.Usage(v.lease.jail) // which brings what is known up to date
+	v.lease.mu.Lock()
+	defer v.lease.mu.Unlock()
+	v.lease.sample()
+	outside := func(s api.Sample) bool { return s.Time.Before(r.Since) || !r.Until.IsZero() && s.Time.After(r.Until) }
+	return api.UsageHistory{Resources: v.record.Resources, Samples: slices.DeleteFunc(slices.Clone(v.lease.history.samples), outside)}, nil
+}

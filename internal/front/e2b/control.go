@@ -1,0 +1,149 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/op"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// An order is one request to the control plane.
+type order struct {
+	op.Call
+	api.InSandbox
+	request *http.Request
+	body    []byte
+	// header is the reply's.
+	header http.Header
+}
+
+// A route answers with a status, and with a value unless that is nil.
+type route func(*order, context.Context) (int, any, error)
+
+func (s *server) registerControl(mux *http.ServeMux) {
+	for pattern, serve := range map[string]route{
+		"POST /sandboxes":                (*order).create,
+		"GET /sandboxes":                 (*order).list,
+		"GET /sandboxes/{id}":            (*order).get,
+		"DELETE /sandboxes/{id}":         (*order).kill,
+		"POST /sandboxes/{id}/connect":   (*order).connect,
+		"POST /sandboxes/{id}/resume":    (*order).connect,
+		"POST /sandboxes/{id}/timeout":   (*order).setTimeout,
+		"POST /sandboxes/{id}/pause":     (*order).pause,
+		"POST /sandboxes/{id}/fork":      (*order).fork,
+		"GET /sandboxes/{id}/metrics":    (*order).metrics,
+		"PUT /sandboxes/{id}/network":    (*order).setNetwork,
+		"POST /sandboxes/{id}/snapshots": (*order).snapshot,
+		"GET /snapshots":                 (*order).listSnapshots,
+		"DELETE /templates/{template}":   (*order).deleteSnapshot,
+	} {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.Handle(method+" /e2b"+path, s.control(serve))
+		mux.Handle(method+" /e2b/v2"+path, s.control(serve))
+	}
+	mux.Handle("DELETE /e2b/templates/tags", s.control((*order).refuse))
+	mux.Handle("/e2b/", s.control((*order).refuse))
+}
+
+func (s *server) control(serve route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status, result, err := s.take(w, r, serve)
+		switch {
+		case err != nil:
+			writeFailure(w, failureOf(err))
+		case result == nil:
+			w.WriteHeader(status)
+		default:
+			front.WriteJSON(w, status, result)
+		}
+	})
+}
+
+func (s *server) take(w http.ResponseWriter, r *http.Request, serve route) (int, any, error) {
+	key := strings.TrimSpace(r.Header.Get("X-Api-Key"))
+	if key == "" {
+		return 0, nil, api.Errorf(api.Unauthenticated, "no API key; set E2B_API_KEY to a project's token, such as default.token in the server's state folder")
+	}
+	caller, refusal := s.Authenticate(r.Context(), key)
+	if refusal == nil {
+		refusal = s.Pace(caller)
+	}
+	if refusal != nil {
+		return 0, nil, refusal
+	}
+	body, release, refusal := s.ReadJSON(w, r, caller.Project)
+	defer release()
+	if refusal != nil {
+		return 0, nil, refusal
+	}
+	return serve(&order{op.Call{Services: s.Services, Caller: caller}, ourID(r.PathValue("id")), r, body, w.Header()}, r.Context())
+}
+
+// decode reads the body, if there is one. Newer SDKs send fields that we do not know, so those are passed over.
+func (o *order) decode(into any) error {
+	if len(o.body) == 0 {
+		return nil
+	}
+	err := json.Unmarshal(o.body, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return api.Errorf(api.InvalidArgument, "%.64s has the wrong type", cmp.Or(wrong.Field, "the body"))
+	} else if err != nil {
+		return api.Errorf(api.InvalidArgument, "the body is not JSON")
+	}
+	return nil
+}
+
+var errNoVolumes = lacking("volumes", `give the project a workspace, which sandboxes see at /work, with "sublet project defaults --workspace NAME"`)
+
+func (o *order) refuse(context.Context) (int, any, error) {
+	switch path := o.request.URL.Path; {
+	case strings.Contains(path, "/templates"):
+		return 0, nil, lacking("template builds", `pass a container image, such as python:3.12, or a snapshot as the template; "sublet image import" adds an image that you have built`)
+	case strings.Contains(path, "/volume"):
+		return 0, nil, errNoVolumes
+	case strings.Contains(path, "/secrets"):
+		return 0, nil, lacking("route for E2B's secrets", `store one with "sublet secret set service/key", and pass vault://service/key in envs`)
+	}
+	return 0, nil, lacking("such route of E2B's", "GET /openapi.json lists its own")
+}
+
+// onePage returns the page of a whole list that the query asks for. Its token is the key of the last entry, and follows says what comes after that.
+func onePage[T any](o *order, all []T, key func(T) string, follows func(key, token string) bool) ([]T, error) {
+	query, limit := o.request.URL.Query(), 100
+	if text := query.Get("limit"); text != "" {
+		if limit, _ = strconv.Atoi(text); limit < 1 || limit > 1000 {
+			return nil, api.Errorf(api.InvalidArgument, "limit must be from 1 to 1000")
+		}
+	}
+	if token := query.Get("nextToken"); token != "" {
+		if !store.IsID(token) {
+			return nil, api.Errorf(api.InvalidArgument, "nextToken is not that of an earlier page")
+		}
+		all = slices.DeleteFunc(all, func(entry T) bool { return !follows(key(entry), token) })
+	}
+	if len(all) > limit {
+		all = all[:limit]
+		o.header.Set("X-Next-Token", key(all[limit-1]))
+	}
+	return all, nil
+}
+
+func older(key, token string) bool { return key < token }
+func newer(key, token string) bool { return key > token }
+
+func mapped[T, U any](all []T, convert func(T) U) []U {
+	converted := make([]U, len(all))
+	for i, each := range all {
+		converted[i] = convert(each)
+	}
+	return converted
+}

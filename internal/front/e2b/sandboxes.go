@@ -1,0 +1,193 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/op"
+)
+
+type newSandbox struct {
+	TemplateID string            `json:"templateID"`
+	Timeout    *int              `json:"timeout"`
+	Metadata   map[string]string `json:"metadata"`
+	EnvVars    map[string]string `json:"envVars"`
+	AutoPause  bool              `json:"autoPause"`
+	AutoResume struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume"`
+	Internet *bool   `json:"allow_internet_access"`
+	Network  network `json:"network"`
+
+	MCP          map[string]json.RawMessage `json:"mcp"`
+	IAM          map[string]json.RawMessage `json:"iam"`
+	VolumeMounts []json.RawMessage          `json:"volumeMounts"`
+}
+
+func (n newSandbox) check() error {
+	switch {
+	case len(n.MCP) > 0:
+		return lacking("MCP gateway", "start your MCP server as a command in the sandbox")
+	case len(n.IAM) > 0:
+		return lacking("workload identity", "pass a vault:// reference in envs")
+	case len(n.VolumeMounts) > 0:
+		return errNoVolumes
+	}
+	return nil
+}
+
+// A handle is what the SDK needs in order to work in a sandbox.
+type handle struct {
+	SandboxID    string `json:"sandboxID"`
+	TemplateID   string `json:"templateID"`
+	ClientID     string `json:"clientID"`
+	Alias        string `json:"alias"`
+	Domain       string `json:"domain"`
+	EnvdVersion  string `json:"envdVersion"`
+	AccessToken  string `json:"envdAccessToken,omitempty"`
+	TrafficToken string `json:"trafficAccessToken,omitempty"`
+}
+
+func (o *order) identify(s api.Sandbox) handle {
+	template := o.templateOf(s)
+	return handle{SandboxID: theirID(s.SandboxID), TemplateID: template, Alias: template, ClientID: "sublet", Domain: o.Ports.Domain(), EnvdVersion: envdVersion}
+}
+
+func (o *order) handleOf(s api.Sandbox) handle {
+	h, keys := o.identify(s), o.Ports.KeysFor(o.Caller, s.SandboxID)
+	h.AccessToken, h.TrafficToken = keys.Access, keys.Traffic
+	return h
+}
+
+// seconds returns a timeout for an operation, to which 0 would mean the default.
+func seconds(timeout *int) int {
+	if timeout == nil {
+		return 0
+	}
+	return cmp.Or(*timeout, 1)
+}
+
+func (o *order) create(ctx context.Context) (int, any, error) {
+	var n newSandbox
+	if err := o.decode(&n); err != nil {
+		return 0, nil, err
+	}
+	if err := cmp.Or(n.check(), n.Network.check()); err != nil {
+		return 0, nil, err
+	}
+	network, narrowing := n.Network.reach(n.Internet, o.Grants)
+	request := api.CreateSandboxRequest{
+		TimeoutS: seconds(n.Timeout), Env: n.EnvVars, Metadata: n.Metadata, AutoPause: n.AutoPause, AutoResume: n.AutoResume.Enabled, Renew: new(false),
+		Reach: api.Reach{Network: &network, Narrowing: narrowing}, Repeatable: api.Repeatable{IdempotencyKey: o.request.Header.Get("Idempotency-Key")},
+	}
+	var err error
+	if request.Image, request.SnapshotID, err = o.resolveTemplate(ctx, n.TemplateID); err != nil {
+		return 0, nil, err
+	}
+	created, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_create_sandbox", request)
+	if err != nil {
+		return 0, nil, err
+	}
+	o.SandboxID = created.SandboxID
+	if settings, given := n.Network.ports(); given {
+		if _, err := op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}); err != nil {
+			_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox) // or else its lease ends it
+			return 0, nil, err
+		}
+	}
+	return http.StatusCreated, o.handleOf(created), nil
+}
+
+// live gets the sandbox. To E2B, one that has ended does not exist.
+func (o *order) live(ctx context.Context) (api.Sandbox, error) {
+	s, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_get_sandbox", o.InSandbox)
+	if api.CodeOf(err) == api.NotFound || err == nil && s.EndedAt != nil {
+		err = api.Errorf(api.NotFound, "the sandbox was not found: it has ended, or is not one of this project")
+	}
+	return s, err
+}
+
+func (o *order) kill(ctx context.Context) (int, any, error) {
+	_, err := o.live(ctx)
+	if err == nil {
+		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_terminate_sandbox", o.InSandbox)
+	}
+	return http.StatusNoContent, nil, err
+}
+
+// terms are the bodies of the calls that change a lease.
+type terms struct {
+	Timeout *int  `json:"timeout"`
+	Memory  *bool `json:"memory"`
+	Count   int   `json:"count"`
+}
+
+func (o *order) liveWithTerms(ctx context.Context) (s api.Sandbox, t terms, err error) {
+	if err = o.decode(&t); err == nil {
+		s, err = o.live(ctx)
+	}
+	return s, t, err
+}
+
+// dropMemory does to a sandbox what E2B's pause of the files alone does.
+func (o *order) dropMemory(ctx context.Context, t terms) (err error) {
+	if t.Memory != nil && !*t.Memory {
+		_, err = op.Invoke[api.Killed](ctx, o.Call, "kill_all_processes", o.InSandbox)
+	}
+	return err
+}
+
+func (o *order) connect(ctx context.Context) (int, any, error) {
+	before, t, err := o.liveWithTerms(ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	s, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_resume_sandbox", api.ResumeSandboxRequest{InSandbox: o.InSandbox, TimeoutS: seconds(t.Timeout)})
+	if err != nil || before.State != api.StatePaused {
+		return http.StatusOK, o.handleOf(s), err
+	}
+	return http.StatusCreated, o.handleOf(s), o.dropMemory(ctx, t)
+}
+
+func (o *order) pause(ctx context.Context) (int, any, error) {
+	s, t, err := o.liveWithTerms(ctx)
+	switch {
+	case err != nil:
+	case s.State == api.StatePaused:
+		err = api.Errorf(api.Conflict, "the sandbox is paused already")
+	case s.Features.Pause: // or else the pause is refused, and must have killed nothing
+		err = o.dropMemory(ctx, t)
+	}
+	if err == nil {
+		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_pause_sandbox", o.InSandbox)
+	}
+	return http.StatusNoContent, nil, err
+}
+
+func (o *order) setTimeout(ctx context.Context) (int, any, error) {
+	var t terms
+	err := o.decode(&t)
+	if err == nil {
+		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_extend_sandbox", api.ExtendSandboxRequest{InSandbox: o.InSandbox, TimeoutS: seconds(t.Timeout)})
+	}
+	return http.StatusNoContent, nil, err
+}
+
+type forkResult struct {
+	Sandbox *handle  `json:"sandbox,omitempty"`
+	Error   *failure `json:"error,omitempty"`
+}
+
+func (o *order) fork(ctx context.Context) (int, any, error) {
+	var t terms
+	if err := o.decode(&t); err != nil {
+		return 0, nil, err
+	}
+	forks, err := op.Invoke[api.Forks](ctx, o.Call, "fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
+	return http.StatusCreated, append(
+		mapped(forks.Sandboxes, func(s api.Sandbox) forkResult { return forkResult{Sandbox: new(o.handleOf(s))} }),
+		mapped(forks.Errors, func(e api.Error) forkResult { return forkResult{Error: failureOf(&e)} })...), err
+}

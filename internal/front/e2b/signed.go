@@ -1,0 +1,63 @@
+package e2b
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// signedFiles serves the URLs that the SDK signs with a sandbox's access token, for someone who has none.
+func (s *server) signedFiles(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !r.URL.Query().Has("signature") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		// The signature is all of the request's authority, so any page may send it.
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+		switch r.Method {
+		case http.MethodGet:
+			s.checkSignature(w, r, "read", download)
+		case http.MethodPost:
+			s.checkSignature(w, r, "write", upload)
+		case http.MethodOptions:
+			w.Header().Set("Access-Control-Allow-Headers", "*")
+			w.WriteHeader(http.StatusNoContent)
+		default:
+			writeFailure(w, &failure{Code: http.StatusMethodNotAllowed, Message: "a signed URL takes GET or POST"})
+		}
+	})
+}
+
+func (s *server) checkSignature(w http.ResponseWriter, r *http.Request, operation string, serve http.HandlerFunc) {
+	query := r.URL.Query()
+	before, after := query.Get("path")+":"+operation+":"+query.Get("username")+":", ""
+	if text := query.Get("signature_expiration"); text != "" {
+		if expires, _ := strconv.ParseInt(text, 10, 64); time.Now().Unix() > expires {
+			writeFailure(w, &failure{Code: http.StatusUnauthorized, Message: "signature is already expired"})
+			return
+		}
+		after = ":" + text
+	}
+	// With a colon in the user, the same signature would cover another path.
+	if len(before) > 8192 || strings.Contains(query.Get("username"), ":") {
+		writeFailure(w, &failure{Code: http.StatusBadRequest, Message: "path is too long, or username is not the name of an account"})
+		return
+	}
+	if !s.searches.Allow() {
+		writeFailure(w, &failure{Code: http.StatusTooManyRequests, Message: "the server gets too many requests for signed URLs; try again", retryAfter: 1})
+		return
+	}
+	caller, id, err := s.Ports.FindHolder(r.Context(), func(key string) bool {
+		sum := sha256.Sum256([]byte(before + key + after))
+		return subtle.ConstantTimeCompare([]byte(query.Get("signature")), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) == 1
+	})
+	r.Header.Del("Authorization") // the user is the one that was signed for
+	s.admit(w, r, caller, api.InSandbox{SandboxID: id}, err, serve)
+}

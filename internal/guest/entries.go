@@ -1,0 +1,121 @@
+package guest
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+func openToList(name string) (*os.File, error) {
+	folder, _, err := open(name, os.O_RDONLY|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOTDIR) {
+		err = api.Errorf(api.InvalidArgument, "path is not a directory")
+	}
+	return folder, err
+}
+
+func (d *describer) list(conn *wire.Conn, name string, depth int) error {
+	folder, err := openToList(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err := conn.Send(wire.Reply{}); err != nil {
+		return err
+	}
+	body := conn.BodyWriter()
+	buffered := bufio.NewWriterSize(body, wire.CopyBytes)
+	l := &listing{describer: d, lines: json.NewEncoder(buffered), left: wire.MaxListed}
+	return errors.Join(l.add(folder, name, depth), buffered.Flush(), body.Close())
+}
+
+type listing struct {
+	*describer
+	lines *json.Encoder
+	left  int
+}
+
+// add passes over what has gone meanwhile, and over folders that are closed to the user.
+func (l *listing) add(folder *os.File, name string, depth int) error {
+	children, err := folder.Readdirnames(l.left + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if l.left -= len(children); l.left < 0 {
+		return api.Errorf(api.TooLarge, "the folder has more than %d entries at that depth; list less of it", wire.MaxListed)
+	}
+	slices.Sort(children)
+	for _, child := range children {
+		at := place{folder, child}
+		info, err := l.describe(at, path.Join(name, child))
+		if err != nil {
+			continue
+		}
+		if err := l.lines.Encode(info); err != nil {
+			return err
+		}
+		if info.Type != api.TypeDir || depth == 1 {
+			continue
+		}
+		if inner, _, err := open(name+"/"+child, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW); err == nil {
+			err = l.add(inner, name+"/"+child, depth-1)
+			if inner.Close(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *describer) makeFolder(name string) (wire.Reply, error) {
+	existing, info, err := open(name, unix.O_PATH)
+	if err == nil {
+		if existing.Close(); !info.IsDir() {
+			return wire.Reply{}, api.Errorf(api.InvalidArgument, "path exists, and is not a directory")
+		}
+		return d.reply(name, 0)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return wire.Reply{}, err
+	}
+	if err := os.MkdirAll(name, 0o755); err != nil {
+		return wire.Reply{}, err
+	}
+	return d.reply(name, 1)
+}
+
+func remove(name string) (wire.Reply, error) {
+	at, err := openPlace(name)
+	if err == nil {
+		defer at.close()
+		_, err = os.Lstat(at.path())
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return wire.Reply{}, nil
+	case err != nil:
+		return wire.Reply{}, err
+	case at.base == "." || at.base == "..":
+		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path must end in the name of what to remove")
+	}
+	return wire.Reply{Count: 1}, removeIn(at)
+}
+
+func removeIn(at place) error {
+	root, err := os.OpenRoot(descriptorPath(at.folder))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.RemoveAll(at.base)
+}

@@ -1,0 +1,40 @@
+package op
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"sync"
+)
+
+var byName = sync.OnceValue(func() map[string]*Operation {
+	operations := map[string]*Operation{}
+	for _, o := range All() {
+		operations[o.Name] = o
+	}
+	return operations
+})
+
+// Invoke runs an operation for a front that speaks another protocol. The request passes the
+// decoder like any caller's, so its defaults and limits apply. An error is an [api.Error].
+func Invoke[Result any](ctx context.Context, call Call, name string, request any) (result Result, err error) {
+	o := byName()[name]
+	if o == nil || o.request != reflect.TypeOf(request) {
+		panic(fmt.Sprintf("no operation %s takes a %T", name, request))
+	}
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return result, Public(ctx, name, err)
+	}
+	arguments, refusal := ParseArguments(encoded)
+	if refusal != nil {
+		return result, o.Refuse(&call, refusal)
+	}
+	answer, refusal := o.Run(ctx, &call, arguments)
+	if refusal != nil {
+		return result, refusal
+	}
+	result, _ = answer.(Result)
+	return result, nil
+}
