@@ -1,6 +1,7 @@
 export CGO_ENABLED := 0
 
-GOLANGCI_LINT := .tools/golangci-lint-v2.12.2
+LINT_VERSION := 2.12.2
+GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
 .PHONY: build run test soak test-vm lint bench docs clean
 
@@ -29,10 +30,12 @@ test-vm:
 
 # A cache shared between checkouts would report one's findings under the other's paths.
 lint: $(GOLANGCI_LINT)
-	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache $(GOLANGCI_LINT)/golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache $(GOLANGCI_LINT) run --allow-parallel-runners ./...
 
+# conda-forge's build saves minutes of compiling.
 $(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$@))
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(dir $(@D)) --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) 2>/dev/null || \
+		GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 bench: build
 	@scripts/install-packages bwrap:bubblewrap

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 )
 
 // on returns a project's token holder as seen on another server.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 )
 
 // callPatience covers one call and all its repeats.

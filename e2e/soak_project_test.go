@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 )
 
 // grantStep is small, so that clients often race for a grant's last use.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 )
 
 func (s *server) admin(t *testing.T) *client.Client {

@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/front"},
 	{"internal/op"},
 	{"internal/core"},
-	{"internal/host", "internal/store", "internal/client", "internal/state"},
+	{"internal/host", "internal/store", "client", "internal/state"},
 	{"internal/guest"},
 	{"internal/text", "internal/duplex", "internal/testenv"},
 	{"api"},

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 

@@ -14,7 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/client"
+	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/front"
 )
 
