@@ -50,7 +50,8 @@ func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, e
 	}
 	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, wire.CopyBytes)
 	var stream mask.Stream
-	for n := 0; err == nil; {
+	for err == nil {
+		var n int
 		if n, err = content.Read(buffer); err == nil {
 			_, err = body.Write(stream.Write(set, buffer[:n]))
 		}

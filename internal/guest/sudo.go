@@ -62,25 +62,25 @@ func (g *guest) answerSudo(conn *wire.Conn, greeted func()) {
 
 // startForSudo returns the command's pid, or else why there is none.
 func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) (int, wire.SudoEnd) {
-	failure := func(code int, format string, args ...any) (int, wire.SudoEnd) {
-		return 0, wire.SudoEnd{Status: syscall.WaitStatus(code << 8), Complaint: fmt.Sprintf(format, args...)}
+	failure := func(format string, args ...any) (int, wire.SudoEnd) {
+		return 0, wire.SudoEnd{Status: syscall.WaitStatus(1 << 8), Complaint: fmt.Sprintf(format, args...)}
 	}
 	var r wire.Sudo
 	err := errors.Join(conn.SetReadDeadline(time.Now().Add(sudoPatience)), conn.Receive(&r), conn.SetReadDeadline(time.Time{}))
 	files := conn.TakeFiles()
 	defer wire.CloseAll(files)
 	if err != nil || len(files) != 3 {
-		return failure(1, "the request did not arrive whole")
+		return failure("the request did not arrive whole")
 	}
 	c, err := newSudoCommand(&r, g.env.snapshot())
 	if err != nil {
-		return failure(1, "%.1024v", err)
+		return failure("%.1024v", err)
 	}
 	pid, err := g.processes.spawnUnlisted(c, rawDescriptors(files), exited)
 	if code, message := c.failure(err); code != 0 {
-		return failure(1, "%.1024s: %s", c.argv[0], message)
+		return failure("%.1024s: %s", c.argv[0], message)
 	} else if err != nil {
-		return failure(1, "%s", explain(explainSpawn(err)).Message)
+		return failure("%s", explain(explainSpawn(err)).Message)
 	}
 	return pid, wire.SudoEnd{}
 }

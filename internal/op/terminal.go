@@ -66,7 +66,10 @@ func (t terminal) serve(ctx context.Context, p *process.Process, cursor int64) {
 	t.socket.SetReadLimit(maxKeysBytes)
 	go func() {
 		defer leave()
-		for t.takeInput(ctx) == nil {
+		for {
+			if t.takeInput(ctx) != nil {
+				return
+			}
 		}
 	}()
 	next := int64(-1)
@@ -99,8 +102,10 @@ func (t terminal) takeInput(ctx context.Context) error {
 	if kind == websocket.MessageText && json.Unmarshal(keys, &message) == nil && message.Type == api.TerminalResize {
 		keys, err = nil, t.resize(ctx, message.TerminalSize)
 	}
-	for taken := 0; len(keys) > 0 && err == nil; keys = keys[taken:] {
+	for len(keys) > 0 && err == nil {
+		var taken int
 		taken, err = t.call.Sandboxes.Type(ctx, t.call.Project, t.at, keys)
+		keys = keys[taken:]
 	}
 	if err == nil {
 		return nil

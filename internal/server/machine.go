@@ -98,7 +98,7 @@ func (m *machine) tryLayers(ctx context.Context) error {
 	j, err := m.launcher.Launch(ctx, spec)
 	if err != nil {
 		m.noLayersBecause = err.Error()
-		return nil
+		return nil //nolint:nilerr // the failure is the answer
 	}
 	return j.Destroy()
 }

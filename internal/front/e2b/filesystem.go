@@ -29,9 +29,9 @@ func (s *server) registerFilesystem(mux *http.ServeMux) {
 	unary(s, mux, filesystemService+"ListDir", (*visit).listDir)
 	unary(s, mux, filesystemService+"Remove", (*visit).remove)
 	streamed(s, mux, filesystemService+"WatchDir", (*visit).watchDir)
-	unary(s, mux, filesystemService+"CreateWatcher", s.watchers.create)
-	unary(s, mux, filesystemService+"GetWatcherEvents", s.watchers.drain)
-	unary(s, mux, filesystemService+"RemoveWatcher", s.watchers.remove)
+	handleUnary(s, mux, filesystemService+"CreateWatcher", s.watchers.create)
+	handleUnary(s, mux, filesystemService+"GetWatcherEvents", s.watchers.drain)
+	handleUnary(s, mux, filesystemService+"RemoveWatcher", s.watchers.remove)
 }
 
 type entryInfo struct {

@@ -146,9 +146,14 @@ func options() connect.HandlerOption {
 		connect.WithReadMaxBytes(maxMessageBytes), connect.WithCompression("gzip", nil, nil))
 }
 
+// unary serves a procedure with a method of the visit.
 func unary[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(*visit, context.Context, *Request) (Reply, error)) {
+	handleUnary(s, mux, procedure, func(ctx context.Context, r *Request) (Reply, error) { return serve(visitOf(ctx), ctx, r) })
+}
+
+func handleUnary[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(context.Context, *Request) (Reply, error)) {
 	mux.Handle("POST "+procedure, s.inside(connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, r *Request) (*Reply, error) {
-		reply, err := serve(visitOf(ctx), ctx, r)
+		reply, err := serve(ctx, r)
 		return &reply, connectError(ctx, err)
 	}, options())))
 }

@@ -73,7 +73,8 @@ type watcherID struct {
 	ID string `json:"watcherId"`
 }
 
-func (all *watchers) create(v *visit, ctx context.Context, r *watchRequest) (watcherID, error) {
+func (all *watchers) create(ctx context.Context, r *watchRequest) (watcherID, error) {
+	v := visitOf(ctx)
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	id, w, started := rand.Text(), &watcher{sandbox: v.SandboxID, stop: stop}, make(chan error, 2)
 	go func() {
@@ -99,7 +100,7 @@ func (all *watchers) create(v *visit, ctx context.Context, r *watchRequest) (wat
 	if all.byID == nil {
 		all.byID = map[string]*watcher{}
 	}
-	all.byID[id], w.expiry = w, time.AfterFunc(watcherPatience, func() { _, _ = all.remove(v, life, &watcherID{id}) })
+	all.byID[id], w.expiry = w, time.AfterFunc(watcherPatience, func() { _, _ = all.remove(life, &watcherID{id}) })
 	return watcherID{id}, nil
 }
 
@@ -127,10 +128,10 @@ type changes struct {
 	Events []*change `json:"events"`
 }
 
-func (all *watchers) drain(v *visit, _ context.Context, r *watcherID) (read changes, err error) {
+func (all *watchers) drain(ctx context.Context, r *watcherID) (read changes, err error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	w, err := all.find(v, r.ID)
+	w, err := all.find(visitOf(ctx), r.ID)
 	if err != nil {
 		return read, err
 	}
@@ -142,10 +143,10 @@ func (all *watchers) drain(v *visit, _ context.Context, r *watcherID) (read chan
 	return read, err
 }
 
-func (all *watchers) remove(v *visit, _ context.Context, r *watcherID) (nothing, error) {
+func (all *watchers) remove(ctx context.Context, r *watcherID) (nothing, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	w, err := all.find(v, r.ID)
+	w, err := all.find(visitOf(ctx), r.ID)
 	if err == nil {
 		w.stop()
 		w.expiry.Stop()

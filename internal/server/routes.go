@@ -1,0 +1,35 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/front/e2b"
+	"github.com/sublet-sh/sublet/internal/front/mcp"
+	"github.com/sublet-sh/sublet/internal/front/ports"
+	"github.com/sublet-sh/sublet/internal/front/rest"
+)
+
+func (s *server) routes() http.Handler {
+	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
+	calls.Handle("/mcp", gate.Authenticated(mcp.Handler(gate, s.config.Version)))
+	rest.Register(calls, gate, s.config.Version)
+	signedFiles := e2b.Register(calls, gate)
+	// Beyond loopback a server has names that it cannot know, unless it is told.
+	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}
+	all := http.NewServeMux()
+	all.HandleFunc("GET /healthz", s.health)
+	all.Handle("/files", signedFiles(edge.Guard(calls)))
+	all.Handle("/", edge.Guard(calls))
+	return front.Finish(front.Recover(ports.Handler(&s.services, all)))
+}
+
+func (s *server) health(w http.ResponseWriter, r *http.Request) {
+	if errors.Join(s.store.Ping(r.Context()), s.pool.Check(r.Context(), s.spec())) != nil {
+		front.WriteError(w, api.Errorf(api.Unavailable, `the server cannot run commands; its log and "sublet doctor" tell the operator why`))
+		return
+	}
+	front.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
+}
