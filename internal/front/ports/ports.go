@@ -95,6 +95,10 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (
 			return false, err
 		}
 	}
+	// Programs written for E2B know a sandbox that they have closed by this status.
+	if record, _ := h.Sandboxes.Live(at.SandboxID); record.Ports.Private {
+		return false, api.Errorf(api.PermissionDenied, "%s", port.ErrNoLink.Message)
+	}
 	return false, port.ErrNoLink
 }
 

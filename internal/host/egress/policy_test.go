@@ -85,3 +85,28 @@ func TestGuard(t *testing.T) {
 		}
 	}
 }
+
+func TestDenialsYieldOnlyToWhatTheSandboxNames(t *testing.T) {
+	for _, c := range []struct {
+		own, denied, destination string
+		resolves, reaches        bool
+	}{
+		{"*", "a.test", "a.test:443", false, false},
+		{"*", "a.test", "b.test:443", true, true},
+		{"*", "a.test:80", "a.test:443", true, true},
+		{"*", "a.test:443", "a.test:443", true, false},
+		{"*", "1.1.1.0/24", "a.test:443", true, false},
+		{"*", "*", "a.test:443", false, false},
+		{"* a.test", "1.1.1.0/24", "a.test:443", true, true},
+		{"* a.test", "*.test", "a.test:443", true, true},
+	} {
+		var p Policy
+		p.Project, _ = ParseList([]string{"*"})
+		p.Own, _ = ParseList(strings.Fields(c.own))
+		p.Denied, _ = ParseList(strings.Fields(c.denied))
+		d, _ := ParseDestination(c.destination)
+		if resolves, reaches := p.mayResolve(Destination{Name: d.Name}), (machine{}).permits(p, d, netip.MustParseAddr("1.1.1.1")); resolves != c.resolves || reaches != c.reaches {
+			t.Errorf("%+v: resolves %v, reaches %v", c, resolves, reaches)
+		}
+	}
+}
