@@ -58,6 +58,7 @@ type Event struct {
 	ProjectID string    `json:"project_id,omitempty" jsonschema:"The project. Absent for an event of the server as a whole."`
 	TokenID   string    `json:"token_id,omitempty" jsonschema:"The token that called, or that started what has ended."`
 	Operation string    `json:"operation,omitempty" jsonschema:"The operation that was called."`
+	RequestID string    `json:"request_id,omitempty" jsonschema:"The request, as its reply's Sublet-Request-Id header and the server's log name it."`
 	SandboxID string    `json:"sandbox_id,omitempty" jsonschema:"The sandbox."`
 	ProcessID string    `json:"process_id,omitempty" jsonschema:"The process."`
 	JobID     string    `json:"job_id,omitempty" jsonschema:"The job."`

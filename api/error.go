@@ -5,6 +5,9 @@ import (
 	"fmt"
 )
 
+// RequestIDHeader, in every reply, has the id by which the audit trail and the server's log name the request.
+const RequestIDHeader = "Sublet-Request-Id"
+
 // A Code classifies an [Error].
 type Code string
 

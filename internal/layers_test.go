@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/core"},
 	{"internal/host", "internal/store", "client", "internal/state"},
 	{"internal/guest"},
-	{"internal/text", "internal/duplex", "internal/testenv"},
+	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv"},
 	{"api"},
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -65,6 +66,9 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with its private key")
 	flags.IntVar(&config.MaxRate, "max-rate", 2000, "requests a second that one project may make")
 	flags.StringVar(&config.PortDomain, "port-domain", port.LocalDomain, "the wildcard `domain` for the URLs of sandboxes' ports, or behind a proxy its URL; not one that the API is under")
+	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "also serve /metrics on this `address`, with no token")
+	flags.StringVar(&config.LogFormat, "log-format", "text", "the log's `form`: text or json")
+	flags.TextVar(&config.LogLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, which has a line for each call, info, warn or error")
 	machineFlags(flags, &config, false)
 	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")

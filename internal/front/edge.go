@@ -13,6 +13,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/op"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 // An Edge keeps web pages from using a visitor's browser to reach the server.
@@ -56,6 +57,15 @@ func (e Edge) isOwnOrigin(r *http.Request) bool {
 		}))
 }
 
+// Identify gives a request an id, and tells it in the reply.
+func Identify(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := trace.NewID()
+		w.Header().Set(api.RequestIDHeader, id)
+		next.ServeHTTP(w, r.WithContext(trace.With(r.Context(), id)))
+	})
+}
+
 // Recover turns a panic into a refusal, so that a fault costs only its own call.
 func Recover(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -66,11 +76,11 @@ func Recover(next http.Handler) http.Handler {
 			} else if fault == nil {
 				return
 			}
-			slog.Error("a request failed", "route", r.Pattern, "panic", fault, "stack", string(debug.Stack()))
+			slog.ErrorContext(r.Context(), "a request failed", "route", r.Pattern, "panic", fault, "stack", string(debug.Stack()))
 			if w.Header().Get("Content-Type") != "" {
 				panic(http.ErrAbortHandler) // a reply has begun, and must not pass for a whole one
 			}
-			WriteError(w, op.ErrInternal)
+			WriteError(w, op.Internal(r.Context()))
 		}()
 		next.ServeHTTP(w, r)
 	})

@@ -52,6 +52,7 @@ func (g *Gate) Pace(caller project.Caller) *api.Error {
 	if g.throttleOf(caller.Project).pace.Allow() {
 		return nil
 	}
+	g.Meter.Refused("any", api.QuotaExceeded)
 	refusal := api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
 	refusal.RetryAfter = 1
 	return refusal

@@ -59,7 +59,7 @@ func TestOperationsAreDeclaredInFull(t *testing.T) {
 			"its name is in snake case":           snakeCase.MatchString(o.Name),
 			"it has a title":                      o.Title != "",
 			"it is described in sentences":        strings.HasSuffix(o.Description, "."),
-			"its route has a version":             strings.HasPrefix(o.Path, "/v1/"),
+			"its route has a version":             strings.HasPrefix(o.Path, "/v1/") || o.Path == "/metrics",
 			"GET, and only GET, changes nothing":  (o.Method == http.MethodGet) == (o.Effect == Reads),
 			"running a command has the effect":    !takesCommand || o.Effect == Runs,
 			"it has either a result or a stream":  (o.result == nil) != (o.Produces == ""),

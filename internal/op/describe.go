@@ -1,6 +1,7 @@
 package op
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 // untold are the arguments that only shape a reply or say how content is sent, the
@@ -21,10 +23,10 @@ var untold = []string{"max_bytes", "wait", "wait_ms", "wait_for", "strip_ansi", 
 
 // describe returns a call as the audit trail tells it. Of one that is not well
 // formed it keeps only the ids, since a value may be in the wrong argument.
-func (o *Operation) describe(call *Call, given map[string]json.RawMessage, request reflect.Value, wellFormed bool) api.Event {
+func (o *Operation) describe(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value, wellFormed bool) api.Event {
 	caller := call.Caller
 	plain := map[string]string{} // what is ours and not the caller's text, and so is not masked
-	e := api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, Operation: o.Name, Arguments: map[string]string{}}
+	e := api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, Operation: o.Name, RequestID: trace.ID(ctx), Arguments: map[string]string{}}
 	if caller.Admin() && wellFormed {
 		e.ProjectID = o.projectOf(request)
 	}

@@ -29,7 +29,7 @@ func Invoke[Result any](ctx context.Context, call Call, name string, request any
 	}
 	arguments, refusal := ParseArguments(encoded)
 	if refusal != nil {
-		return result, o.Refuse(&call, refusal)
+		return result, o.Refuse(ctx, &call, refusal)
 	}
 	answer, refusal := o.Run(ctx, &call, arguments)
 	if refusal != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/meter"
 	"github.com/sublet-sh/sublet/internal/core/overview"
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -81,6 +82,7 @@ type Services struct {
 	Audit          *audit.Trail
 	Monitor        *capacity.Monitor
 	Backups        *backup.Service
+	Meter          *meter.Meter
 	// Stop makes the server stop once it has answered.
 	Stop func()
 

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,18 +9,23 @@ import (
 	"log/slog"
 	"reflect"
 	"runtime/debug"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 // Authenticate returns who holds a token. The use of one that no longer works is audited.
 func (s *Services) Authenticate(ctx context.Context, token string) (project.Caller, *api.Error) {
 	caller, err := s.Projects.Authenticate(ctx, token)
 	refusal := Public(ctx, "authenticate", err)
+	if refusal != nil {
+		s.Meter.Refused("authenticate", refusal.Code)
+	}
 	if refusal != nil && caller.TokenID != "" {
-		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID}, refusal)
+		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, RequestID: trace.ID(ctx)}, refusal)
 	}
 	return caller, refusal
 }
@@ -40,11 +46,24 @@ func (o *Operation) Permit(caller project.Caller) error {
 
 // Run decodes the arguments, runs the operation if the caller may, and audits it.
 func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
+	began := time.Now()
+	result, refusal := o.run(ctx, call, given)
+	took, outcome := time.Since(began), api.OutcomeOK
+	if call.Meter.Took(o.Name, took); refusal != nil {
+		outcome = string(refusal.Code)
+		call.Meter.Refused(o.Name, refusal.Code)
+	}
+	slog.LogAttrs(ctx, slog.LevelDebug, "call", slog.String("operation", o.Name), slog.String("project", call.Project),
+		slog.String("token_id", call.TokenID), slog.String("outcome", outcome), slog.Float64("seconds", took.Seconds()))
+	return result, refusal
+}
+
+func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {
-		call.Call = o.describe(call, given, request, malformed == nil)
+		call.Call = o.describe(ctx, call, given, request, malformed == nil)
 	}
 
 	var result any
@@ -63,15 +82,16 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 	if o.Audit == "" && ctx.Err() != nil {
 		return nil, refusal
 	} else if !audited {
-		call.Call = o.describe(call, given, request, malformed == nil)
+		call.Call = o.describe(ctx, call, given, request, malformed == nil)
 	}
 	call.Audit.Refused(call.Call, refusal)
 	return nil, refusal
 }
 
 // Refuse audits a call that a front has turned down before its arguments could be read.
-func (o *Operation) Refuse(call *Call, refusal *api.Error) *api.Error {
-	call.Audit.Refused(api.Event{ProjectID: call.Project, TokenID: call.TokenID, Operation: o.Name}, refusal)
+func (o *Operation) Refuse(ctx context.Context, call *Call, refusal *api.Error) *api.Error {
+	call.Meter.Refused(o.Name, refusal.Code)
+	call.Audit.Refused(api.Event{ProjectID: call.Project, TokenID: call.TokenID, Operation: o.Name, RequestID: trace.ID(ctx)}, refusal)
 	return refusal
 }
 
@@ -118,8 +138,10 @@ func (o *Operation) record(call *Call, outcome string) error {
 	return call.Audit.Store.Record(event)
 }
 
-// ErrInternal is all that a caller learns of an unexpected failure.
-var ErrInternal = api.Errorf(api.Internal, "the server failed, and its log tells the operator why; try again")
+// Internal returns all that a caller learns of an unexpected failure.
+func Internal(ctx context.Context) *api.Error {
+	return api.Errorf(api.Internal, "the server failed, and its log tells the operator why (%s); try again", cmp.Or(trace.ID(ctx), "search it for errors"))
+}
 
 // Public returns what a caller may see of an error. The cause of an unexpected one goes to the log.
 func Public(ctx context.Context, doing string, err error) *api.Error {
@@ -132,9 +154,9 @@ func Public(ctx context.Context, doing string, err error) *api.Error {
 	if ctx.Err() != nil {
 		return api.Errorf(api.Unavailable, "the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
 	}
-	slog.Error("a call failed", "operation", doing, "error", err)
+	slog.ErrorContext(ctx, "a call failed", "operation", doing, "error", err)
 	if store.IsFull(err) {
 		return api.Errorf(api.Unavailable, "the server's disk is full, so it cannot record this; try again once its operator has made room")
 	}
-	return ErrInternal
+	return Internal(ctx)
 }

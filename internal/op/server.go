@@ -1,9 +1,11 @@
 package op
 
 import (
+	"bufio"
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/meter"
 )
 
 func identityOperations() []*Operation {
@@ -33,6 +35,15 @@ func overviewOperations() []*Operation {
 
 func serverOperations() []*Operation {
 	return []*Operation{
+		declareStream(Operation{
+			Name: "get_metrics", Title: "Get metrics", Method: "GET", Path: "/metrics", Produces: meter.MediaType,
+			Description: "Get the server's metrics, for Prometheus.",
+		}, func(ctx context.Context, c *Call, _ struct{}) error {
+			out := bufio.NewWriter(c.Stream)
+			c.Meter.Write(ctx, out)
+			return out.Flush()
+		}),
+
 		declareStream(Operation{
 			Name: "back_up", Title: "Back up", Method: "GET", Path: "/v1/server/backup", Produces: Gzip, Audit: api.KindAdminServer,
 			Description: "Get the database and every workspace as one archive, for `sublet restore`. It holds secrets only encrypted, and neither the master key nor commands' output.",

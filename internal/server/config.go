@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"runtime"
 	"strings"
@@ -32,6 +33,10 @@ type Config struct {
 	PublicURLs             []string
 	TLSCertificate, TLSKey string
 	MaxRate                int
+
+	MetricsListen string
+	LogLevel      slog.Level
+	LogFormat     string
 
 	Toolchains  bool
 	Expose      []string
@@ -80,6 +85,8 @@ func (c Config) check() error {
 		return errors.New("--keep-paused must be from 1s to 3650d")
 	case (c.TLSCertificate == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
+	case c.LogFormat != "text" && c.LogFormat != "json":
+		return errors.New("--log-format must be text or json")
 	case c.MaxRate < 1 || c.MaxRate > 1_000_000:
 		return fmt.Errorf("--max-rate must be from 1 to %d", 1_000_000)
 	case c.LogCap < outlog.MinCap || c.LogCap > outlog.MaxCap:

@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/sublet-sh/sublet/internal/core/meter"
+	"github.com/sublet-sh/sublet/internal/front"
 )
 
 const (
@@ -19,7 +22,7 @@ const (
 func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	var connections atomic.Int64
 	web := &http.Server{
-		Handler:           s.routes(),
+		Handler:           front.Identify(s.routes()),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       10 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
@@ -36,9 +39,12 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	if err := s.config.State.Announce(url); err != nil {
 		return err
 	}
-	failed := make(chan error, 2)
-	for _, listener := range s.listeners.all() {
+	failed := make(chan error, 3)
+	for _, listener := range s.listeners.forCalls() {
 		go func() { failed <- web.Serve(listener) }()
+	}
+	if s.listeners.metrics != nil {
+		go func() { failed <- s.serveMetrics() }()
 	}
 	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.space.Mode, "writable_system", s.image.WritableSystem, "version", s.config.Version)
 	if s.cgroups.Lack != "" {
@@ -58,4 +64,16 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 		return web.Close()
 	}
 	return nil
+}
+
+// serveMetrics answers without a token, so that Prometheus need not hold the admin's.
+func (s *server) serveMetrics() error {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", meter.MediaType)
+		s.services.Meter.Write(r.Context(), w)
+	})
+	edge := front.Edge{AnyName: !addressOf(s.listeners.metrics).Addr().Unmap().IsLoopback()}
+	web := &http.Server{Handler: edge.Guard(routes), ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	return web.Serve(s.listeners.metrics)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -19,9 +20,23 @@ type listeners struct {
 	// local is where the CLI on this machine connects. With TLS it is a second, plain
 	// one on loopback, since a certificate is for a name that the CLI cannot know.
 	local net.Listener
+	// metrics is nil unless the operator has asked for it.
+	metrics net.Listener
 }
 
 func listen(ctx context.Context, config Config) (l listeners, err error) {
+	if l, err = listenForCalls(ctx, config); err != nil || config.MetricsListen == "" {
+		return l, err
+	}
+	if l.metrics, err = listenAt(ctx, config.MetricsListen, false); err != nil {
+		l.close()
+		return l, fmt.Errorf("%w; choose another address with --metrics-listen", err)
+	}
+	slog.Info("serving metrics", "listen", l.metrics.Addr())
+	return l, nil
+}
+
+func listenForCalls(ctx context.Context, config Config) (l listeners, err error) {
 	pair := &keyPair{certificateFile: config.TLSCertificate, keyFile: config.TLSKey}
 	if config.TLSCertificate != "" {
 		if err := pair.load(); err != nil {
@@ -60,11 +75,12 @@ func listenAt(ctx context.Context, address string, anyPort bool) (net.Listener, 
 	return listener, err
 }
 
+func (l listeners) forCalls() []net.Listener {
+	return slices.Compact([]net.Listener{l.public, l.local})
+}
+
 func (l listeners) all() []net.Listener {
-	if l.local == l.public {
-		return []net.Listener{l.public}
-	}
-	return []net.Listener{l.public, l.local}
+	return slices.DeleteFunc(append(l.forCalls(), l.metrics), func(each net.Listener) bool { return each == nil })
 }
 
 func (l listeners) close() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"os/signal"
@@ -17,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 type server struct {
@@ -36,6 +38,7 @@ func Serve(config Config, ready func(url string)) error {
 	if err := config.check(); err != nil {
 		return err
 	}
+	slog.SetDefault(trace.NewLogger(os.Stderr, config.LogLevel, config.LogFormat == "json"))
 	s := &server{config: config}
 	var err error
 	if s.public, err = config.publicURLs(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/meter"
 	"github.com/sublet-sh/sublet/internal/core/overview"
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/process"
@@ -65,6 +66,8 @@ func (s *server) wire() (err error) {
 	all.Recipes = &recipe.Book{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Overview = &overview.Service{Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Recipes: all.Recipes}
 	all.Backups = &backup.Service{State: config.State, Store: s.store, Workspaces: all.Workspaces}
+	all.Meter = &meter.Meter{Store: s.store, Pool: s.pool, Monitor: all.Monitor, Sandboxes: all.Sandboxes, Jobs: all.Jobs}
+	all.Meter.Prepare()
 	all.Administration = &admin.Service{
 		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
 		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs},

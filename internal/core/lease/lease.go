@@ -25,6 +25,7 @@ type lease struct {
 	link             *uplink.Link
 	slot             *slots.Ticket
 	releaseWorkspace func()
+	charged          float64 // of its processor time; guarded by the service's lock
 	endOnce          sync.Once
 	// endMu is held while the end is stored, and guards endStored.
 	endMu     sync.Mutex
@@ -195,6 +196,7 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 		var usage api.Usage
 		if l.jail != nil {
 			usage = l.service.Supply.Usage(l.jail)
+			l.service.charge(l, usage)
 		}
 		l.mu.Lock()
 		l.close(reason)

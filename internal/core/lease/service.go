@@ -46,6 +46,8 @@ type Service struct {
 
 	mu   sync.Mutex // never held while a lease's is taken
 	live map[string]*lease
+	// cpuSeconds is by project, since the server started.
+	cpuSeconds map[string]float64
 }
 
 // Create rents a sandbox.

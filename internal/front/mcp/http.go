@@ -126,11 +126,11 @@ func call(o *op.Operation, services *op.Services) sdk.ToolHandler {
 		s := sessionOf(ctx)
 		call := &op.Call{Services: services, Caller: s.caller}
 		if !s.wants(o.Name) {
-			return refusal(o.Refuse(call, api.Errorf(api.PermissionDenied, "this connection is limited to the %s tools", s.prefix))), nil
+			return refusal(o.Refuse(s.request, call, api.Errorf(api.PermissionDenied, "this connection is limited to the %s tools", s.prefix))), nil
 		}
 		arguments, refused := op.ParseArguments(request.Params.Arguments)
 		if refused != nil {
-			return refusal(o.Refuse(call, refused)), nil
+			return refusal(o.Refuse(s.request, call, refused)), nil
 		}
 		if s.key != "" && o.Takes("idempotency_key") && arguments["idempotency_key"] == nil {
 			arguments["idempotency_key"] = op.Quote(s.key)

@@ -51,7 +51,7 @@ func serve(o *op.Operation, gate *front.Gate) front.Handler {
 			arguments, refusal = gather(o, object, r)
 		}
 		if refusal != nil {
-			front.WriteError(w, o.Refuse(call, refusal))
+			front.WriteError(w, o.Refuse(r.Context(), call, refusal))
 			return
 		}
 		result, refusal := o.Run(r.Context(), call, arguments)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/host/image"
@@ -32,6 +33,7 @@ type Pool struct {
 	// These bound the launches and teardowns in progress.
 	launching, destroying chan struct{}
 	background            sync.WaitGroup
+	hits, misses          atomic.Uint64
 
 	mu      sync.Mutex
 	shelves map[jail.Spec]*shelf
@@ -64,11 +66,27 @@ func New(launcher *jail.Launcher, size int) *Pool {
 func (p *Pool) Take(ctx context.Context, spec jail.Spec, standard bool) (*jail.Jail, error) {
 	for spare := p.pop(spec, standard); spare != nil; spare = p.pop(spec, standard) {
 		if spare.Alive() {
+			p.hits.Add(1)
 			return spare, nil
 		}
 		p.Discard(spare)
 	}
+	p.misses.Add(1)
 	return p.launch(ctx, spec)
+}
+
+// A Tally counts the takes that found a spare and those that had to launch, and the spares that are ready.
+type Tally struct{ Hits, Misses, Ready uint64 }
+
+// Tally returns the pool's counts.
+func (p *Pool) Tally() Tally {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := Tally{Hits: p.hits.Load(), Misses: p.misses.Load()}
+	for _, s := range p.shelves {
+		t.Ready += uint64(len(s.spares))
+	}
+	return t
 }
 
 // Warm starts to keep spares for spec ahead of its first use, and one even when it is idle.
