@@ -13,7 +13,7 @@ type AtPath struct {
 // DownloadFileRequest gets a whole file as the body of the reply.
 type DownloadFileRequest struct {
 	AtPath
-	Mask bool `json:"mask,omitempty" default:"false" jsonschema:"Replace the secrets that the sandbox was given by their marks."`
+	Mask bool `json:"mask,omitempty" default:"false" jsonschema:"Replace the secrets that the sandbox was given by their marks, unless the file is binary: has a NUL in its first 8 KiB."`
 }
 
 // ReadFileRequest reads a part of a file.

@@ -42,12 +42,13 @@ func TestEntriesKeepToTheUsersRightsAndOutOfTheGuest(t *testing.T) {
 		for _, r := range []reply{
 			b.files(t, "DELETE", "", "/usr/bin/env"), b.files(t, "POST", "/mkdir", "/usr/new"), b.files(t, "POST", "/move", "/usr/bin/env", "to=env"),
 			b.files(t, "GET", "/list", "proc/fd"), b.files(t, "GET", "/stat", "proc/environ"), b.files(t, "GET", "/list", "root/"), b.files(t, "GET", "/watch", "proc/"),
+			b.files(t, "POST", "/mkdir", "new/../root/tmp/through/it"),
 		} {
 			if r.StatusCode < 400 || r.StatusCode >= 500 {
 				t.Errorf("%s %s: %d %.200s", r.Request.Method, r.Request.URL.RequestURI(), r.StatusCode, r.body)
 			}
 		}
-		b.sh(t, "test -e /usr/bin/env")
+		b.sh(t, "test -e /usr/bin/env && test ! -e /tmp/through")
 	})
 }
 

@@ -62,6 +62,9 @@ type place struct {
 func openPlace(name string) (place, error) {
 	folder, base := path.Split(strings.TrimRight(name, "/"))
 	opened, _, err := open(cmp.Or(folder, "/"), unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOTDIR) {
+		err = unix.ENOENT // nothing lies below a file
+	}
 	return place{opened, cmp.Or(base, ".")}, err
 }
 

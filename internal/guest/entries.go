@@ -88,7 +88,7 @@ func (d *describer) makeFolder(name string) (wire.Reply, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return wire.Reply{}, err
 	}
-	if err := os.MkdirAll(name, 0o755); err != nil {
+	if err := makeFolders(name); err != nil {
 		return wire.Reply{}, err
 	}
 	return d.reply(name, 1)
@@ -105,13 +105,25 @@ func remove(name string) (wire.Reply, error) {
 		return wire.Reply{}, nil
 	case err != nil:
 		return wire.Reply{}, err
-	case at.base == "." || at.base == "..":
-		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path must end in the name of what to remove")
 	}
 	return wire.Reply{Count: 1}, removeIn(at)
 }
 
+// checkCanGo refuses what could only be emptied, and not taken from its place.
+func (p place) checkCanGo() error {
+	switch {
+	case p.base == "." || p.base == "..":
+		return api.Errorf(api.InvalidArgument, "path must end in a name")
+	case isMount(p.folder, p.base):
+		return errMount
+	}
+	return nil
+}
+
 func removeIn(at place) error {
+	if err := at.checkCanGo(); err != nil {
+		return err
+	}
 	root, err := os.OpenRoot(descriptorPath(at.folder))
 	if err != nil {
 		return err

@@ -84,7 +84,7 @@ func create(name string) (*os.File, fs.FileInfo, error) {
 	if base == "" {
 		return nil, nil, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
 	}
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := makeFolders(folder); err != nil {
 		return nil, nil, err
 	}
 	return openRegular(name, os.O_WRONLY|os.O_CREATE)

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -49,6 +50,10 @@ func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, e
 		return wire.Reply{}, err
 	}
 	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, wire.CopyBytes)
+	// A mark has another length than its secret, which would ruin an archive or a database.
+	if n, _ := file.ReadAt(buffer[:8<<10], 0); bytes.IndexByte(buffer[:n], 0) >= 0 {
+		set = nil
+	}
 	var stream mask.Stream
 	for err == nil {
 		var n int

@@ -31,8 +31,11 @@ func (d *describer) move(r *wire.Move) (wire.Reply, error) {
 		if _, err := os.Lstat(from.path()); err != nil {
 			return wire.Reply{}, err
 		}
+		if err := from.checkCanGo(); err != nil {
+			return wire.Reply{}, err
+		}
 		parent, _ := path.Split(target)
-		if err := os.MkdirAll(cmp.Or(parent, "/"), 0o755); err != nil {
+		if err := makeFolders(parent); err != nil {
 			return wire.Reply{}, err
 		}
 		to, err := openPlace(target)
@@ -91,6 +94,10 @@ func copyEntry(source *os.Root, name string, target *os.Root, newName string) er
 		return err
 	}
 	defer from.Close()
+	// The copy might lie within that mount, and go with the original.
+	if isMount(from, "") {
+		return errMount
+	}
 	if info.IsDir() {
 		children, err := from.Readdirnames(0)
 		err = cmp.Or(err, target.Mkdir(newName, 0o700))

@@ -21,7 +21,7 @@ const (
 	maxWatches        = 32
 	maxWatchedFolders = 8192
 
-	watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_ATTRIB
+	watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_ATTRIB | unix.IN_MOVE_SELF
 )
 
 // A watch tells a server of the changes in one folder.
@@ -135,8 +135,8 @@ func (w *watch) handle(event unix.InotifyEvent, base string) error {
 	switch {
 	case is(unix.IN_Q_OVERFLOW):
 		return api.Errorf(api.Unavailable, "changes came faster than they were read, and some are lost; list the folder and watch again")
-	case is(unix.IN_IGNORED) && folder == ".":
-		return api.Errorf(api.NotFound, "the folder that was watched has been removed")
+	case is(unix.IN_IGNORED|unix.IN_MOVE_SELF) && folder == ".":
+		return api.Errorf(api.NotFound, "the folder that was watched has been moved or removed")
 	case is(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
 	case !known || base == "":

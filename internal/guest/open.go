@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -95,3 +96,35 @@ func wrongType(info fs.FileInfo) error {
 
 // descriptorPath names the very file that is open.
 func descriptorPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
+
+// makeFolders makes a folder and its parents, each within one that [open] has allowed.
+func makeFolders(name string) error {
+	folder, _, err := open(cmp.Or(name, "/"), unix.O_PATH|unix.O_DIRECTORY)
+	if err == nil {
+		return folder.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent, _ := path.Split(strings.TrimRight(name, "/"))
+	if err := makeFolders(parent); err != nil {
+		return err
+	}
+	at, err := openPlace(name)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	if err := unix.Mkdir(at.path(), 0o755); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+// isMount reports whether something is mounted at a name in a folder, or on the open file itself if name is empty.
+func isMount(folder *os.File, name string) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(int(folder.Fd()), name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, 0, &stat)
+	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+var errMount = api.Errorf(api.InvalidArgument, "path is or holds a mount, such as /work or the home folder, which must stay; name what is in it")

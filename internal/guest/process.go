@@ -15,6 +15,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
+// linger lets a child such as the tee of "exec > >(tee log)" pass on what the shell printed last.
+const linger = 50 * time.Millisecond
+
 // A process is one command, from its start until its log has its ending.
 type process struct {
 	id     string
@@ -114,6 +117,8 @@ func (p *process) supervise(t *table, r *wire.Start) {
 	ending, swept := p.settle(status)
 	if swept != nil {
 		<-swept // children that are still shutting down have last words too
+	} else if r.Terminal == nil {
+		p.output.awaitDrained(cmp.Or(r.Linger, linger))
 	}
 	if r.Sole {
 		t.killAll()

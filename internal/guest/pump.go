@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +33,7 @@ type pump struct {
 	secrets *atomic.Pointer[mask.Set]
 	// terminal says that stdout is one, which gives little at a time and tells of output only a moment later.
 	terminal bool
+	stopped  chan struct{} // closed when both pipes have ended
 
 	mu      sync.Mutex
 	pipes   [2]int // by stream; -1 once closed
@@ -53,7 +55,7 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 		return nil, err
 	}
 	err = unix.SetNonblock(fd, true)
-	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, secrets: secrets, pipes: [2]int{-1, -1}}
+	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, secrets: secrets, pipes: [2]int{-1, -1}, stopped: make(chan struct{})}
 	for stream, source := range sources {
 		if err == nil {
 			p.pipes[stream], err = source()
@@ -77,6 +79,7 @@ func (p *pump) start(file *os.File, limit int64, pid int) {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
 		}
+		close(p.stopped)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.close()
@@ -185,6 +188,21 @@ func (p *pump) grown() <-chan struct{} {
 		p.growth = make(chan struct{})
 	}
 	return p.growth
+}
+
+// awaitDrained waits up to patience for the last writer to close the pipes, which it mostly has.
+func (p *pump) awaitDrained(patience time.Duration) {
+	p.mu.Lock()
+	p.move(maxPipeBytes)
+	p.move(pumpBytes) // a short read does not go on to the end-of-file
+	drained := p.drained()
+	p.mu.Unlock()
+	if !drained {
+		select {
+		case <-p.stopped:
+		case <-time.After(patience):
+		}
+	}
 }
 
 // end stores what the command left in the pipes, then its ending.

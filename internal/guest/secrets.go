@@ -63,7 +63,9 @@ func (s *secrets) checkNoMark(argument string, content []byte, advice string) er
 }
 
 func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error) {
-	if r.MayHoldMarks {
+	if r.MayHoldMarks && r.Streamed {
+		content = &markSieve{secrets: s, content: content}
+	} else if r.MayHoldMarks {
 		whole, err := io.ReadAll(content)
 		if err == nil {
 			err = s.checkNoMark("content", whole, "use rent_edit_file to change the rest of the file and keep the value")
@@ -74,6 +76,27 @@ func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire
 		content = bytes.NewReader(whole)
 	}
 	return writeFile(name, r, content, renameBetweenEdits)
+}
+
+// A markSieve fails before it yields the end of a mark.
+type markSieve struct {
+	*secrets
+	content io.Reader
+	recent  []byte // in which a mark may have begun
+}
+
+func (m *markSieve) Read(p []byte) (int, error) {
+	const longestMark = 256
+	n, err := m.content.Read(p)
+	if m.set.Load() == nil {
+		return n, err
+	}
+	m.recent = append(m.recent, p[:n]...)
+	if err := m.checkNoMark("the content", m.recent, "change the file with a command, which keeps the value"); err != nil {
+		return 0, err
+	}
+	m.recent = slices.Delete(m.recent, 0, max(0, len(m.recent)-longestMark))
+	return n, err
 }
 
 func (s *secrets) editFile(name string, r *wire.Edit) (wire.Reply, error) {

@@ -65,7 +65,11 @@ func fileOperations() []*Operation {
 			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Create or replace a file with the bytes of the body, making its parent folders.",
 		}, func(ctx context.Context, c *Call, r api.UploadFileRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Upload(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
+			upload := files.Upload
+			if c.Defaults.RefuseMarks {
+				upload = files.UploadUnmarked
+			}
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return upload(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
 		}),
 
 		declareStream(Operation{

@@ -41,7 +41,12 @@ func folderOperations() []*Operation {
 			Name: "move_file", Title: "Move a file", Method: "POST", Path: filesPath + "/move", Effect: Alters, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Give a file or a folder another path. Between mounts, such as `/work` and `/tmp`, that is a copy which belongs to the user.",
 		}, func(ctx context.Context, c *Call, r api.MoveRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Move(ctx, j, r) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
+				if err := c.Monitor.AdmitWrite(j); err != nil {
+					return api.FileInfo{}, err
+				}
+				return files.Move(ctx, j, r)
+			})
 		}),
 
 		declare(Operation{
@@ -52,7 +57,7 @@ func folderOperations() []*Operation {
 		}),
 
 		declareStream(Operation{
-			Name: "watch_folder", Title: "Watch a folder", Method: "GET", Path: filesPath + "/watch", Produces: Events,
+			Name: "watch_folder", Title: "Watch a folder", Method: "GET", Path: filesPath + "/watch", Produces: Events, Audit: api.KindFileRead,
 			Description: "Follow the changes in a folder as server-sent events: `watching` once it is, then a `change` with `name`, and with a `kind` of " +
 				"`create`, `write`, `remove`, `rename` (of the old name, followed by a `create`) or `chmod`. A sandbox has up to 32 watches, each of up to 8,192 folders.",
 		}, func(ctx context.Context, c *Call, r api.WatchRequest) error {

@@ -42,6 +42,11 @@ test('output streams while the command runs, and all of it arrives', async () =>
   assert.equal(await sh(sandbox, 'yes 日本語 | head -n 300000'), '日本語\n'.repeat(300_000))
 })
 
+test('what a child prints just after the shell has exited is part of the result', async () => {
+  assert.equal(await sh(sandbox, 'exec > >(sleep 0.2; cat); echo late'), 'late\n')
+  assert.equal(await sh(sandbox, 'sleep 600 & echo started'), 'started\n')
+})
+
 test('stdin takes more than a pipe holds, and only if it was asked for', async () => {
   const counting = await commands.run('wc -c', { background: true, stdin: true })
   await commands.sendStdin(counting.pid, new Uint8Array(3_000_000))
@@ -100,10 +105,11 @@ function screen() {
 
 test('a terminal resizes, takes keys and can be taken up again', async () => {
   const [first, second] = [screen(), screen()]
+  await sh(sandbox, 'echo RC=read >> ~/.bashrc')
   const terminal = await pty.create({ cols: 80, rows: 24, cwd: '/tmp', envs: { B: 'terminal' }, onData: first.onData })
   const type = (keys) => pty.sendInput(terminal.pid, Buffer.from(keys))
-  await type('echo $(stty size) $PWD $B $TERM\n')
-  await first.shows(/24 80 \/tmp terminal xterm-256color/)
+  await type('echo $(stty size) $PWD $B $RC $TERM\n')
+  await first.shows(/24 80 \/tmp terminal read xterm-256color/)
   await terminal.disconnect()
 
   const again = await pty.connect(terminal.pid, { onData: second.onData })

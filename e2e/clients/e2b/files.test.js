@@ -81,6 +81,15 @@ test('mistakes have their own classes', async () => {
   await fails(files.remove(''), e2b.InvalidArgumentError)
 })
 
+test('a mount is never emptied by a move or a removal', async () => {
+  await files.write('/work/kept', 'here')
+  for (const [from, to] of [['/work', '/work/old'], ['/work/.', '/tmp/old'], ['/home', 'old'], ['~', 'old']]) {
+    await fails(files.rename(from, to), e2b.InvalidArgumentError)
+  }
+  await fails(files.remove('/work'), e2b.InvalidArgumentError, /mount/)
+  assert.deepEqual([await files.read('/work/kept'), await files.exists('plain'), await files.exists('plain/below')], ['here', true, false])
+})
+
 test('metadata stays with a file until it is written again', async () => {
   const metadata = { author: 'an agent', step: '2' }
   assert.deepEqual((await files.write('labelled/file', 'x', { metadata })).metadata, metadata)

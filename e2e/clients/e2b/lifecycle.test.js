@@ -38,6 +38,7 @@ test('a sandbox that has ended is not found, like one that never was', async (t)
 
 test('bad requests name their cause', async () => {
   await fails(Sandbox.create({ apiKey: `e2b_${'0'.repeat(40)}` }), e2b.AuthenticationError)
+  await fails(Sandbox.create({ apiUrl: process.env.E2B_SANDBOX_URL }), e2b.SandboxError, /E2B_API_URL/)
   await fails(Sandbox.create({ timeoutMs: 1e12 }), e2b.SandboxError, /400.*timeout/)
   await fails(Sandbox.create('not a name'), e2b.SandboxError, /400.*image/)
   await fails(Sandbox.list({ nextToken: 'x' }).nextItems(), e2b.SandboxError, /nextToken/)

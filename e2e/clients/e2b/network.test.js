@@ -49,7 +49,7 @@ async function serve(t, network) {
   const server = await sandbox.commands.run(tellHost, { background: true })
   await eventually(() => server.stdout)
   await server.disconnect()
-  return { host: sandbox.getHost(8000), key: { 'e2b-traffic-access-token': sandbox.trafficAccessToken } }
+  return { sandbox, host: sandbox.getHost(8000), key: { 'e2b-traffic-access-token': sandbox.trafficAccessToken } }
 }
 
 test('a port is open to its traffic token, or to all where the project and the sandbox agree', async (t) => {
@@ -63,4 +63,6 @@ test('a port is open to its traffic token, or to all where the project and the s
   await administer('PUT', '/network', { allow_hosts: [a, b], public_ports: true })
   assert.deepEqual([await status(plain.host), await status(closed.host), await status(closed.host, closed.key)], [200, 403, 200])
   assert.equal(await status(plain.host.replace('8000', '8001')), 502)
+  await plain.sandbox.pause()
+  assert.equal(await status(plain.host), 409)
 })

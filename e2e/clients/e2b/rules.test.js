@@ -11,6 +11,9 @@ test('secrets are resolved, masked and audited', async (t) => {
   for (const shown of [await sh(sandbox, 'echo $KEY | tee copy'), await sandbox.files.read('copy')]) {
     assert.ok(shown.includes('service/key') && !shown.includes(value), shown)
   }
+  await fails(sandbox.files.write('copy', `${await sandbox.files.read('copy')}more`), e2b.InvalidArgumentError, /only stands for/)
+  assert.equal((await sandbox.files.read((await sh(sandbox, 'tar cf copy.tar copy; printf copy.tar')), { format: 'bytes' })).length, 10240)
+  assert.equal(await sh(sandbox, 'wc -c < copy'), `${value.length + 1}\n`)
   await fails(sandbox.commands.run('true', { envs: { KEY: 'vault://service/absent' } }), e2b.NotFoundError, /service\/absent/)
   const trail = JSON.stringify(await administer('GET', `/audit?sandbox_id=lse_${sandbox.sandboxId}`))
   assert.ok(trail.includes('tee copy') && trail.includes('service/key') && !trail.includes(value), trail)

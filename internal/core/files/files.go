@@ -62,16 +62,21 @@ func Write(ctx context.Context, j *jail.Jail, r api.WriteFileRequest) (api.FileI
 	if err != nil {
 		return api.FileInfo{}, err
 	}
-	return write(ctx, j, r.UploadFileRequest, bytes.NewReader(content), bytes.Contains(content, []byte(mask.MarkPrefix)))
+	return write(ctx, j, r.UploadFileRequest, bytes.NewReader(content), &wire.Write{MayHoldMarks: bytes.Contains(content, []byte(mask.MarkPrefix))})
 }
 
 // Upload replaces a file with what content yields.
 func Upload(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
-	return write(ctx, j, r, content, false)
+	return write(ctx, j, r, content, &wire.Write{})
 }
 
-func write(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader, mayHoldMarks bool) (api.FileInfo, error) {
-	write := &wire.Write{Path: pathOf(r.AtPath), Attributes: r.Attributes, MayHoldMarks: mayHoldMarks}
+// UploadUnmarked is [Upload] for a caller whose downloads are masked, and who would destroy a secret by writing its mark back.
+func UploadUnmarked(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
+	return write(ctx, j, r, content, &wire.Write{MayHoldMarks: true, Streamed: true})
+}
+
+func write(ctx context.Context, j *jail.Jail, r api.UploadFileRequest, content io.Reader, write *wire.Write) (api.FileInfo, error) {
+	write.Path, write.Attributes = pathOf(r.AtPath), r.Attributes
 	if r.Mode != "" {
 		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
 		if err != nil {

@@ -61,18 +61,28 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	for range r.Count {
 		fork, err := s.Create(ctx, caller, request)
 		if err == nil {
-			fork, err = s.SetPorts(ctx, caller.Project, api.SetPortsRequest{InSandbox: api.InSandbox{SandboxID: fork.SandboxID}, PortSettings: v.record.Ports})
+			fork, err = s.setPortsOrEnd(ctx, caller.Project, fork.SandboxID, v.record.Ports)
 		}
-		switch refusal, refused := errors.AsType[*api.Error](err); {
-		case refused:
+		// An error must not hide the forks before it, which live on.
+		if refusal, refused := errors.AsType[*api.Error](err); refused {
 			forks.Errors = append(forks.Errors, *refusal)
-		case err != nil:
-			return forks, err
-		default:
+		} else if err != nil {
+			slog.ErrorContext(ctx, "cannot start a fork", "error", err)
+			forks.Errors = append(forks.Errors, *api.Errorf(api.Internal, "the server failed, and its log tells the operator why"))
+		} else {
 			forks.Sandboxes = append(forks.Sandboxes, fork)
 		}
 	}
 	return forks, nil
+}
+
+// setPortsOrEnd leaves no fork more open to visitors than its parent.
+func (s *Service) setPortsOrEnd(ctx context.Context, project, id string, settings api.PortSettings) (api.Sandbox, error) {
+	fork, err := s.SetPorts(ctx, project, api.SetPortsRequest{InSandbox: api.InSandbox{SandboxID: id}, PortSettings: settings})
+	if err != nil {
+		_, _ = s.Terminate(ctx, project, id) // it is gone even if its end is not on record
+	}
+	return fork, err
 }
 
 func requestLike(r store.Sandbox, timeoutS int) api.CreateSandboxRequest {

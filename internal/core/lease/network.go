@@ -22,10 +22,7 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.S
 		return api.Sandbox{}, err
 	}
 	defer v.leave()
-	var reach store.Reach
-	if r.Network {
-		reach = store.Reach{Network: true, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}
-	}
+	reach, _ := uplink.ReachOf(api.Reach{Network: &r.Network, Narrowing: r.Narrowing}, api.GrantRent)
 	if err := v.lease.setNetwork(ctx, caller, reach); err != nil {
 		return api.Sandbox{}, err
 	}
@@ -108,14 +105,21 @@ func (s *Service) ProjectOf(ctx context.Context, id string) (string, error) {
 	return s.Store.ProjectOfSandbox(ctx, id)
 }
 
+// Wake readies a sandbox for a visitor, and refuses one that is paused and does not resume by itself.
+func (s *Service) Wake(id string) error {
+	l := s.byID(id)
+	if l == nil {
+		return jail.ErrGone
+	}
+	_, err := l.awake()
+	return err
+}
+
 // Dial connects to a port for a visitor from the web, whose traffic renews no lease.
 func (s *Service) Dial(ctx context.Context, at api.InPort) (jail.Tunnel, error) {
 	l := s.byID(at.SandboxID)
 	if l == nil {
 		return nil, jail.ErrGone
-	}
-	if _, err := l.awake(); err != nil {
-		return nil, err
 	}
 	return l.jail.Dial(ctx, uint16(at.Port))
 }

@@ -63,7 +63,7 @@ func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api
 	defer v.leave()
 	start := startOf(r.Command)
 	start.OpenStdin, start.Timeout = r.Stdin, time.Duration(r.TimeoutS)*time.Second
-	if start.Login = r.Login; r.PTY {
+	if start.Login, start.Linger = r.Login, caller.Defaults.Linger; r.PTY {
 		start.Terminal = &r.TerminalSize
 	}
 	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, r.Tag, start})

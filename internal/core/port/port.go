@@ -35,7 +35,8 @@ type Service struct {
 
 // ErrNoLink is the one refusal of a visitor, so that a stranger cannot tell which sandboxes exist.
 var ErrNoLink = api.Errorf(api.Unauthenticated,
-	"this request has no token that is good for this port now; get a link with rent_get_port_url, and send its %s on each request, in the query or the header %s",
+	"this request has no token that is good for this port now; get a link with rent_get_port_url, and send its %s on each request, in the query or the header %s. "+
+		"With E2B's SDK, send the sandbox's trafficAccessToken as e2b-traffic-access-token",
 	api.PortTokenParameter, api.PortTokenHeader)
 
 // Link returns a link to a port of a live sandbox.

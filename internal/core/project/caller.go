@@ -6,6 +6,7 @@ package project
 
 import (
 	"context"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/grant"
@@ -41,4 +42,8 @@ func (c Caller) Event(kind api.Kind) api.Event {
 type Defaults struct {
 	api.Defaults
 	MaxBytes int
+	// Linger is how long a command's children have to close its output once its shell has exited.
+	Linger time.Duration
+	// RefuseMarks has an upload refused if it holds the mark of a secret.
+	RefuseMarks bool
 }

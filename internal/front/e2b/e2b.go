@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/coder/websocket"
-	"golang.org/x/time/rate"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
@@ -31,22 +30,42 @@ const (
 type server struct {
 	*front.Gate
 	watchers watchers
-	// searches paces the requests that are signed, since anyone can send one and each is a search.
-	searches *rate.Limiter
+	misses   *misses
 }
 
 // Register adds the routes. It returns a wrapper for the handler of /files, which
 // takes the requests that are signed, and so may come from any web page.
 func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handler) http.Handler) {
-	s := &server{Gate: gate, searches: rate.NewLimiter(100, 200)}
+	s := &server{Gate: gate, misses: newMisses()}
 	s.registerControl(mux)
 	s.registerProcesses(mux)
 	s.registerFilesystem(mux)
 	mux.Handle("GET /files", s.inside(http.HandlerFunc(download)))
 	mux.Handle("POST /files", s.inside(http.HandlerFunc(upload)))
-	mux.Handle("GET /health", s.inside(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })))
+	mux.Handle("GET /health", s.inside(http.HandlerFunc(health)))
+	for _, pattern := range []string{"/sandboxes", "/sandboxes/", "/v2/", "/e2b" + processService, "/e2b" + filesystemService, "/e2b/files"} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
+			writeFailure(w, &failure{Code: http.StatusBadRequest, Message: "E2B_API_URL must be the server's URL with /e2b at its end, and E2B_SANDBOX_URL the same without"})
+		})
+	}
 	return s.signedFiles
 }
+
+func health(w http.ResponseWriter, r *http.Request) {
+	v := visitOf(r.Context())
+	if err := v.Sandboxes.Wake(v.SandboxID); err != nil {
+		writeFailure(w, v.failureInside(err))
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// inTheirWords turns the advice that the operations give to agents into advice for the SDK's users.
+var inTheirWords = strings.NewReplacer(
+	"rent_resume_sandbox", "Sandbox.connect", "rent_list_sandboxes", "Sandbox.list", "executor_sandbox shows its newest snapshots", "Sandbox.listSnapshots shows them",
+	"executor_sandbox lists", `"sublet secret ls" lists`, "starts at /work", "starts at the user's home", "list it with a command such as ls", "use files.list",
+	"timeout_s must", "the timeout, in seconds, must", ", or pass wait_s to wait for room", "",
+)
 
 func theirID(id string) string { return strings.TrimPrefix(id, idPrefix) }
 
@@ -67,7 +86,7 @@ func failureOf(err error) *failure {
 		return known
 	}
 	refusal := op.Public(context.Background(), "serve E2B's API", err)
-	f := &failure{Code: refusal.Code.Status(), Message: refusal.Message, retryAfter: refusal.RetryAfter}
+	f := &failure{Code: refusal.Code.Status(), Message: inTheirWords.Replace(refusal.Message), retryAfter: refusal.RetryAfter}
 	if refusal.Code == api.SandboxEnded {
 		f.Code = http.StatusNotFound
 	}

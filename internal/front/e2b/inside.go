@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -22,6 +23,8 @@ const (
 	envdPort = "49983"
 	// maxMessageBytes has room for the most that one write to stdin takes.
 	maxMessageBytes = 24 << 20
+	// linger is long, since the SDK cannot read what a child prints after the end.
+	linger = 2 * time.Second
 )
 
 // A visit is one call inside a sandbox.
@@ -72,6 +75,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Ca
 	}
 	user, _, _ := r.BasicAuth()
 	caller.Defaults.MaxBytes = 1 // no reply of an operation is read for its output
+	caller.Defaults.Linger, caller.Defaults.RefuseMarks = linger, true
 	v := &visit{op.Call{Services: s.Services, Caller: caller}, at, cmp.Or(user, r.URL.Query().Get("username"))}
 	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
 }
@@ -115,6 +119,14 @@ var connectCodes = map[int]connect.Code{
 	http.StatusNotFound: connect.CodeNotFound, http.StatusConflict: connect.CodeFailedPrecondition,
 	http.StatusTooManyRequests: connect.CodeResourceExhausted, http.StatusNotImplemented: connect.CodeUnimplemented,
 	http.StatusBadGateway: connect.CodeUnavailable, http.StatusServiceUnavailable: connect.CodeUnavailable,
+}
+
+// checkNotPaused ends a stream that would otherwise stay silent for as long as the sandbox is paused.
+func (v *visit) checkNotPaused() error {
+	if record, _ := v.Sandboxes.Live(v.SandboxID); record.State == api.StatePaused {
+		return api.Errorf(api.Conflict, "the sandbox is paused")
+	}
+	return nil
 }
 
 func connectError(ctx context.Context, err error) error {

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -47,7 +48,7 @@ func (v *visit) follow(ctx context.Context, p api.Process, cursor int64, send fu
 		out, _ := data.(api.Output)
 		defer func() { first, outcome = false, out.Outcome }()
 		if name == "" && out.Running && !first {
-			return send(&processReply{processEvent{Keepalive: &nothing{}}})
+			return cmp.Or(v.checkNotPaused(), send(&processReply{processEvent{Keepalive: &nothing{}}}))
 		}
 		for _, chunk := range out.Chunks {
 			if p.PTY {

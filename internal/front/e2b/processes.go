@@ -21,8 +21,8 @@ const (
 	processService = "/process.Process/"
 	// theirShell is the one that the SDK names, whatever the image has.
 	theirShell = "/bin/bash"
-	// interactive is the command of a terminal.
-	interactive = `exec "$SHELL" -i -l`
+	// interactive is the command of a terminal. Started from a login shell, it has both the profile and .bashrc.
+	interactive = `exec "$SHELL" -i`
 )
 
 func (s *server) registerProcesses(mux *http.ServeMux) {
@@ -54,7 +54,7 @@ func (c processConfig) script() (script string, login bool) {
 	case c.Cmd == theirShell && len(c.Args) == 3 && c.Args[0] == "-l" && c.Args[1] == "-c":
 		return cmp.Or(c.Args[2], ":"), true
 	case c.Cmd == theirShell && slices.Equal(c.Args, []string{"-i", "-l"}):
-		return interactive, false
+		return interactive, true
 	}
 	return "exec " + shellescape.QuoteCommand(append([]string{c.Cmd}, c.Args...)), false
 }
@@ -62,10 +62,10 @@ func (c processConfig) script() (script string, login bool) {
 // configOf undoes script as far as it can. No record has a command's variables.
 func configOf(p api.Process) processConfig {
 	c := processConfig{Cmd: theirShell, Args: []string{"-c", p.Cmd}}
-	if p.Login {
-		c.Args = []string{"-l", "-c", p.Cmd}
-	} else if p.Cmd == interactive {
+	if p.Cmd == interactive {
 		c.Args = []string{"-i", "-l"}
+	} else if p.Login {
+		c.Args = []string{"-l", "-c", p.Cmd}
 	}
 	if p.Cwd != "~" {
 		c.Cwd = strings.TrimPrefix(p.Cwd, "~/")

@@ -4,13 +4,36 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"hash/maphash"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/sublet-sh/sublet/api"
 )
+
+// misses paces the senders of wrong signatures, since anyone can be one and each costs a search. Addresses share a fixed number of allowances.
+type misses struct {
+	seed       maphash.Seed
+	allowances [256]*rate.Limiter
+}
+
+func newMisses() *misses {
+	m := &misses{seed: maphash.MakeSeed()}
+	for i := range m.allowances {
+		m.allowances[i] = rate.NewLimiter(10, 100)
+	}
+	return m
+}
+
+func (m *misses) of(address string) *rate.Limiter {
+	host, _, _ := net.SplitHostPort(address)
+	return m.allowances[maphash.String(m.seed, host)%uint64(len(m.allowances))]
+}
 
 // signedFiles serves the URLs that the SDK signs with a sandbox's access token, for someone who has none.
 func (s *server) signedFiles(next http.Handler) http.Handler {
@@ -22,7 +45,7 @@ func (s *server) signedFiles(next http.Handler) http.Handler {
 		// The signature is all of the request's authority, so any page may send it.
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		switch r.Method {
-		case http.MethodGet:
+		case http.MethodGet, http.MethodHead:
 			s.checkSignature(w, r, "read", download)
 		case http.MethodPost:
 			s.checkSignature(w, r, "write", upload)
@@ -39,7 +62,7 @@ func (s *server) checkSignature(w http.ResponseWriter, r *http.Request, operatio
 	query := r.URL.Query()
 	before, after := query.Get("path")+":"+operation+":"+query.Get("username")+":", ""
 	if text := query.Get("signature_expiration"); text != "" {
-		if expires, _ := strconv.ParseInt(text, 10, 64); time.Now().Unix() > expires {
+		if expires, err := strconv.ParseInt(text, 10, 64); err != nil || len(text) > 20 || time.Now().Unix() > expires {
 			writeFailure(w, &failure{Code: http.StatusUnauthorized, Message: "signature is already expired"})
 			return
 		}
@@ -50,14 +73,18 @@ func (s *server) checkSignature(w http.ResponseWriter, r *http.Request, operatio
 		writeFailure(w, &failure{Code: http.StatusBadRequest, Message: "path is too long, or username is not the name of an account"})
 		return
 	}
-	if !s.searches.Allow() {
-		writeFailure(w, &failure{Code: http.StatusTooManyRequests, Message: "the server gets too many requests for signed URLs; try again", retryAfter: 1})
+	allowance := s.misses.of(r.RemoteAddr)
+	if allowance.Tokens() < 1 {
+		writeFailure(w, &failure{Code: http.StatusTooManyRequests, Message: "too many wrong signatures have come from this address; try again", retryAfter: 1})
 		return
 	}
 	caller, id, err := s.Ports.FindHolder(r.Context(), func(key string) bool {
 		sum := sha256.Sum256([]byte(before + key + after))
 		return subtle.ConstantTimeCompare([]byte(query.Get("signature")), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) == 1
 	})
+	if err != nil {
+		allowance.Reserve()
+	}
 	r.Header.Del("Authorization") // the user is the one that was signed for
 	s.admit(w, r, caller, api.InSandbox{SandboxID: id}, err, serve)
 }

@@ -55,6 +55,9 @@ func Handler(services *op.Services, next http.Handler) http.Handler {
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 	linked, err := h.admit(w, r, at)
+	if err == nil {
+		err = h.Sandboxes.Wake(at.SandboxID) // for each request, since a connection outlasts a pause
+	}
 	switch {
 	case err != nil:
 		// Not by WriteError, which would ask for a bearer token.

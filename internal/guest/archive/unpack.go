@@ -117,7 +117,10 @@ func Place(root *os.Root, header *tar.Header, content io.Reader) error {
 func TemporaryName() string { return temporaryPrefix + rand.Text()[:12] }
 
 // IsTemporary reports whether a name is one of those.
-func IsTemporary(name string) bool { return strings.HasPrefix(name, temporaryPrefix) }
+func IsTemporary(name string) bool {
+	random, found := strings.CutPrefix(name, temporaryPrefix)
+	return found && len(random) == 12 && random == strings.ToUpper(random)
+}
 
 const temporaryPrefix = ".sublet-"
 

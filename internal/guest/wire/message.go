@@ -212,8 +212,10 @@ type Start struct {
 	Input     []byte        `json:"input,omitempty"`
 	OpenStdin bool          `json:"open_stdin,omitempty"`
 	Timeout   time.Duration `json:"timeout,omitempty"`
-	LogCap    int64         `json:"log_cap"`
-	Login     bool          `json:"login,omitempty"`
+	// Linger, if set, is how long children that still hold the output's pipes may delay the end.
+	Linger time.Duration `json:"linger,omitempty"`
+	LogCap int64         `json:"log_cap"`
+	Login  bool          `json:"login,omitempty"`
 	// Terminal, if set, gives the command one of this size in place of pipes.
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
@@ -296,6 +298,8 @@ type Write struct {
 	Attributes map[string]string `json:"attributes,omitempty"`
 	// MayHoldMarks has the content refused if it holds the mark of one of the sandbox's secrets.
 	MayHoldMarks bool `json:"may_hold_marks,omitempty"`
+	// Streamed has that checked as the content arrives, for it may be of any size.
+	Streamed bool `json:"streamed,omitempty"`
 }
 
 // Edit replaces text in a file.
