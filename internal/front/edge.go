@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/trace"
 )
@@ -28,6 +29,8 @@ type Edge struct {
 func (e Edge) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case cluster.Forwarded(r.Context()): // by a node that has checked it against its own names
+			next.ServeHTTP(w, r)
 		case !e.AnyName && !e.isOurs((&url.URL{Host: r.Host}).Hostname()):
 			WriteError(w, api.Errorf(api.PermissionDenied, "the Host header is not a name of this server; an operator can add one with --public-url"))
 		case !e.isOwnOrigin(r):

@@ -90,3 +90,17 @@ func Marshal(value any) []byte {
 	}
 	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 }
+
+// Relay has a request about a sandbox answered by its node, and reports whether another has done so.
+func Relay(s *op.Services, w http.ResponseWriter, r *http.Request, sandbox string) (elsewhere bool, err error) {
+	if s.Sandboxes.Has(sandbox) {
+		return false, nil
+	}
+	owner, err := s.Cluster.Owner(r.Context(), "", sandbox)
+	if owner == nil {
+		return false, err
+	}
+	s.Meter.Forwarded()
+	err = owner.Relay(w, r)
+	return err == nil, err
+}

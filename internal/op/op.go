@@ -20,6 +20,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/backup"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
 	"github.com/sublet-sh/sublet/internal/core/meter"
@@ -43,7 +44,7 @@ var All = sync.OnceValue(func() []*Operation {
 		needing(api.GrantRun, jobOperations()),
 		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
-			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), serverOperations()))
+			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
 })
 
 // eitherGrant is for what both ways of running commands need.
@@ -83,6 +84,8 @@ type Services struct {
 	Monitor        *capacity.Monitor
 	Backups        *backup.Service
 	Meter          *meter.Meter
+	// Cluster is nil on a single machine.
+	Cluster *cluster.Member
 	// Stop makes the server stop once it has answered.
 	Stop func()
 

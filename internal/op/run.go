@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/trace"
@@ -48,6 +49,9 @@ func (o *Operation) Permit(caller project.Caller) error {
 func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	began := time.Now()
 	result, refusal := o.run(ctx, call, given)
+	if cluster.Forwarded(ctx) {
+		return result, refusal // its first node counts it
+	}
 	took, outcome := time.Since(began), api.OutcomeOK
 	if call.Meter.Took(o.Name, took); refusal != nil {
 		outcome = string(refusal.Code)
@@ -72,16 +76,17 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 		err = malformed
 	}
 	if err == nil {
-		result, err = o.perform(ctx, call, request)
+		result, err = o.dispatch(ctx, call, given, request)
 	}
 	refusal := Public(ctx, o.Name, err)
 	if refusal == nil {
 		return result, nil
 	}
 	// A caller who stops waiting has been refused nothing, but a copy that broke off needs its outcome.
-	if o.Audit == "" && ctx.Err() != nil {
+	if _, byPeer := errors.AsType[*cluster.Refusal](err); byPeer || o.Audit == "" && ctx.Err() != nil {
 		return nil, refusal
-	} else if !audited {
+	}
+	if !audited {
 		call.Call = o.describe(ctx, call, given, request, malformed == nil)
 	}
 	call.Audit.Refused(call.Call, refusal)
@@ -110,8 +115,12 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 			return nil, err
 		}
 	}
+	// It could not be audited.
+	if o.Audit != "" && call.Audit.Store.Away() {
+		return nil, store.ErrUnreachable
+	}
 	// A stream moves its bytes before it has an outcome, and a crash must not hide that.
-	if o.Audit != "" && o.Consumes+o.Produces != "" {
+	if o.Audit != "" && o.streams() {
 		if err := o.record(call, api.OutcomeStarted); err != nil {
 			return nil, err
 		}
@@ -124,6 +133,8 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 	if err == nil && o.Audit != "" {
 		if err = o.record(call, api.OutcomeOK); store.IsFull(err) {
 			err = api.Errorf(api.Unavailable, "the call was carried out, but the server's disk is full, so the audit trail lacks it; tell the operator")
+		} else if errors.Is(err, store.ErrUnreachable) {
+			err = api.Errorf(api.Unavailable, "the call was carried out, but the server has just lost its database, so the audit trail lacks it; tell the operator")
 		}
 	}
 	if revoked := context.Cause(call.Valid); revoked != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admin"
 )
 
 const (
@@ -68,8 +69,9 @@ func sandboxOperations() []*Operation {
 		declare(Operation{
 			Name: "terminate_sandboxes", Title: "Terminate sandboxes by label", Method: "DELETE", Path: sandboxesPath, Effect: Replaces, RESTOnly: true, Audit: api.KindSandboxTerminate,
 			Description: "End every live sandbox of the project that has all the given labels, and list them.",
-		}, func(_ context.Context, c *Call, r api.TerminateSandboxesRequest) (api.List[api.Sandbox], error) {
-			return c.Sandboxes.TerminateMatching(c.Project, r.Metadata)
+		}, func(ctx context.Context, c *Call, r api.TerminateSandboxesRequest) (api.List[api.Sandbox], error) {
+			ended, err := c.Administration.End(ctx, admin.Ending{Project: c.Project, Labels: r.Metadata})
+			return api.List[api.Sandbox]{Data: ended.Listed}, err
 		}),
 	}
 }

@@ -40,8 +40,8 @@ func secretOperations() []*Operation {
 		declare(Operation{
 			Name: "rotate_master_key", Title: "Rotate the master key", Method: "POST", Path: "/v1/server/rotate-key", Effect: Alters,
 			Description: "Encrypt every secret under a new key, which replaces the one in `master.key`. The old key is kept in a file next to it, for earlier backups.",
-		}, func(ctx context.Context, c *Call, _ struct{}) (api.RotatedKey, error) {
-			return c.Vault.Rotate(ctx, c.Event(api.KindAdminServer))
+		}, func(_ context.Context, c *Call, _ struct{}) (api.RotatedKey, error) {
+			return c.Vault.Rotate(c.Event(api.KindAdminServer))
 		}),
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/admin"
 	"github.com/sublet-sh/sublet/internal/core/meter"
 )
 
@@ -53,15 +54,34 @@ func serverOperations() []*Operation {
 
 		declare(Operation{
 			Name: "stop_server", Title: "Stop the server", Method: "POST", Path: "/v1/server/stop", Effect: Replaces, Audit: api.KindAdminServer,
-			Description: "Stop the server once it has answered.",
-		}, func(ctx context.Context, c *Call, r api.StopRequest) (stopped api.Stopped, err error) {
+			Description: "Stop the server once it has answered. In a cluster that is the node which gets the call, and it drains first.",
+		}, func(ctx context.Context, c *Call, r api.StopRequest) (_ api.Stopped, err error) {
+			var ended admin.Ended
 			if r.All {
-				stopped, err = c.Administration.End(ctx, func(_, _ string) bool { return true })
+				ended, err = c.Administration.EndHere(ctx, admin.Ending{})
 			}
 			if err == nil {
 				c.Stop()
 			}
-			return stopped, err
+			return ended.Stopped, err
+		}),
+	}
+}
+
+func nodeOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "list_nodes", Title: "List nodes", Method: "GET", Path: "/v1/nodes",
+			Description: "List the nodes of the cluster, by name. A single machine has none.",
+		}, func(ctx context.Context, c *Call, _ struct{}) (api.List[api.Node], error) {
+			return c.Administration.ListNodes(ctx)
+		}),
+
+		declare(Operation{
+			Name: "delete_node", Title: "Give up a node", Method: "DELETE", Path: "/v1/nodes/{name}", Effect: Replaces,
+			Description: "Forget a node that is down and will not return, with the workspaces, snapshots and images that were on it. Their names are then free for new ones.",
+		}, func(ctx context.Context, c *Call, r api.InNode) (api.Node, error) {
+			return c.Administration.DeleteNode(ctx, c.Caller, r.Name)
 		}),
 	}
 }

@@ -38,6 +38,10 @@ type Config struct {
 	LogLevel      slog.Level
 	LogFormat     string
 
+	NodeName, Advertise  string
+	NodeCapacity         int
+	LostAfter, DrainTime time.Duration
+
 	Toolchains  bool
 	Expose      []string
 	Sudo        bool
@@ -87,6 +91,10 @@ func (c Config) check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.LogFormat != "text" && c.LogFormat != "json":
 		return errors.New("--log-format must be text or json")
+	case c.LostAfter < 3*time.Second || c.LostAfter > time.Hour || c.DrainTime < 0 || c.DrainTime > 24*time.Hour || c.NodeCapacity < 0:
+		return errors.New("--lost-after must be from 3s to 1h, --drain-time from 0 to 24h, and --node-capacity at least 0")
+	case c.Advertise != "" && !isHostAndPort(c.Advertise):
+		return errors.New("--advertise must be a host and a port, such as 10.0.0.5:7700")
 	case c.MaxRate < 1 || c.MaxRate > 1_000_000:
 		return fmt.Errorf("--max-rate must be from 1 to %d", 1_000_000)
 	case c.LogCap < outlog.MinCap || c.LogCap > outlog.MaxCap:
@@ -96,6 +104,11 @@ func (c Config) check() error {
 		return fmt.Errorf("--port-domain: %w", err)
 	}
 	return nil
+}
+
+func isHostAndPort(text string) bool {
+	parsed, err := url.Parse("http://" + text)
+	return err == nil && parsed.Host == text && parsed.Hostname() != "" && parsed.Port() != ""
 }
 
 func (c Config) publicURLs() (urls []*url.URL, err error) {

@@ -61,6 +61,9 @@ func Examine(ctx context.Context, config Config) []Finding {
 	err = d.open(folder, config)
 	defer d.cgroups.Close()
 	if err == nil {
+		d.keys, err = loadNodeKeys(state.Folder(folder))
+	}
+	if err == nil {
 		err = d.prepare(ctx, state.Folder(folder), config)
 	}
 	if err == nil {
@@ -78,7 +81,11 @@ func Examine(ctx context.Context, config Config) []Finding {
 	if config.Toolchains {
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
 	}
-	if _, err := findKey(ctx, config.State); err != nil {
+	src, err := sourceOf(config.State, "")
+	if err != nil {
+		return d.fail("records", err)
+	}
+	if _, err := findKey(ctx, src, keysOf(config.State)); err != nil {
 		return d.fail("master key", err)
 	}
 	return d.findings

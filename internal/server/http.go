@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/core/meter"
 	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/front/peer"
 )
 
 const (
@@ -21,8 +23,9 @@ const (
 
 func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	var connections atomic.Int64
+	routes := s.routes()
 	web := &http.Server{
-		Handler:           front.Identify(s.routes()),
+		Handler:           front.Identify(routes),
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       10 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
@@ -39,12 +42,17 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	if err := s.config.State.Announce(url); err != nil {
 		return err
 	}
-	failed := make(chan error, 3)
+	failed := make(chan error, 4)
 	for _, listener := range s.listeners.forCalls() {
 		go func() { failed <- web.Serve(listener) }()
 	}
 	if s.listeners.metrics != nil {
 		go func() { failed <- s.serveMetrics() }()
+	}
+	// A server of their own, so that calls which wait for another node cannot use up its connections.
+	nodes := &http.Server{Handler: peer.Handler(&s.services, routes), MaxHeaderBytes: 2 * web.MaxHeaderBytes, IdleTimeout: web.IdleTimeout, ErrorLog: web.ErrorLog}
+	if m := s.services.Cluster; m != nil {
+		go func() { failed <- nodes.Serve(m.Mesh) }()
 	}
 	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.space.Mode, "writable_system", s.image.WritableSystem, "version", s.config.Version)
 	if s.cgroups.Lack != "" {
@@ -60,8 +68,8 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	slog.Info("stopping")
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
 	defer cancel()
-	if web.Shutdown(drain) != nil {
-		return web.Close()
+	if errors.Join(web.Shutdown(drain), nodes.Shutdown(drain)) != nil {
+		return errors.Join(web.Close(), nodes.Close())
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,8 @@ const nodeKeyFile = "node.key"
 type nodeKeys struct {
 	authority *intercept.Authority
 	links     []byte
+	// folder tells this state folder from any other, and is no secret.
+	folder string
 }
 
 func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
@@ -36,7 +39,7 @@ func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
 		key, _ := hkdf.Key(sha256.New, []byte(secret), nil, purpose, sha256.Size) // only a longer one can fail
 		return key
 	}
-	keys.links = derive("links to ports")
+	keys.links, keys.folder = derive("links to ports"), hex.EncodeToString(derive("name of the folder")[:16])
 	keys.authority, err = intercept.NewAuthority(derive("relay authority"))
 	return keys, err
 }

@@ -72,9 +72,6 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 		return err
 	}
 	m.deleteUnusedImages(images)
-	if m.keys, err = loadNodeKeys(folder); err != nil {
-		return err
-	}
 	m.image, err = image.BuildHost(images, image.HostOptions{
 		Toolchains: config.Toolchains, Expose: config.Expose, State: string(config.State), Authority: m.keys.authority.PEM(),
 		Sudo: config.Sudo && m.space.Mode != ids.Single,

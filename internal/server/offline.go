@@ -16,6 +16,9 @@ import (
 
 // Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
 func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored backup.Restored, err error) {
+	if os.Getenv(DatabaseVariable) != "" || exists(folder.Path(nodeNameFile)) {
+		return restored, fmt.Errorf(`a backup is a single machine's; restore it to a new folder without %s, and then run "sublet migrate"`, DatabaseVariable)
+	}
 	if err := folder.Create(); err != nil {
 		return restored, err
 	}
@@ -37,8 +40,8 @@ func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (resto
 
 // ResetVault deletes every secret of a state folder whose server is stopped.
 func ResetVault(ctx context.Context, folder state.Folder) error {
-	if _, err := os.Stat(folder.Path(state.Database)); err != nil {
-		return fmt.Errorf("there is no vault to reset: %w", err)
+	if !exists(folder.Path(state.Database)) && !exists(folder.Path(nodeNameFile)) {
+		return fmt.Errorf("there is no vault to reset: %s is no server's state folder", folder)
 	}
 	lock, err := folder.Lock()
 	if err != nil {
@@ -49,7 +52,11 @@ func ResetVault(ctx context.Context, folder state.Folder) error {
 }
 
 func withStore(ctx context.Context, folder state.Folder, f func(*store.Store) error) error {
-	s, err := store.Open(ctx, folder.Path(state.Database))
+	src, err := sourceOf(folder, "")
+	if err != nil {
+		return err
+	}
+	s, err := src.Open(ctx)
 	if err != nil {
 		return err
 	}

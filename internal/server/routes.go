@@ -10,6 +10,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/front/mcp"
 	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
+	"github.com/sublet-sh/sublet/internal/host/mesh"
+	"github.com/sublet-sh/sublet/internal/op"
 )
 
 func (s *server) routes() http.Handler {
@@ -21,12 +23,19 @@ func (s *server) routes() http.Handler {
 	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
+	if m := s.services.Cluster; m != nil {
+		all.Handle("GET "+mesh.Path, m.Mesh)
+	}
 	all.Handle("/files", signedFiles(edge.Guard(calls)))
 	all.Handle("/", edge.Guard(calls))
 	return front.Finish(front.Recover(ports.Handler(&s.services, all)))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) {
+	if err := s.services.Cluster.CheckNotDraining(); err != nil {
+		front.WriteError(w, op.Public(r.Context(), "check health", err))
+		return
+	}
 	if errors.Join(s.store.Ping(r.Context()), s.pool.Check(r.Context(), s.spec())) != nil {
 		front.WriteError(w, api.Errorf(api.Unavailable, `the server cannot run commands; its log and "sublet doctor" tell the operator why`))
 		return

@@ -4,7 +4,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
@@ -12,11 +11,9 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/internal/core/uplink"
-	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
 	"github.com/sublet-sh/sublet/internal/host/pool"
 	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/trace"
 )
@@ -56,21 +53,14 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer lock.Close()
-	key, err := findKey(ctx, config.State)
-	if err != nil {
-		return err
-	}
 	if s.listeners, err = listen(ctx, config); err != nil {
 		return err
 	}
 	defer s.listeners.close()
-	if s.store, err = store.Open(ctx, config.State.Path(state.Database)); err != nil {
+	if err := s.openRecords(ctx); err != nil {
 		return err
 	}
 	defer s.store.Close()
-	if s.services.Vault, err = vault.Open(ctx, s.store, key); err != nil {
-		return err
-	}
 	err = s.open(string(config.State), config)
 	defer s.cgroups.Close()
 	if err == nil {
@@ -81,20 +71,17 @@ func Serve(config Config, ready func(url string)) error {
 	}
 	defer s.pool.Close()
 	defer s.links.Close()
-	go s.services.Administration.Retention.Run(ctx)
-	go s.services.Monitor.Run(ctx)
-	go s.services.Catalog.Run(ctx)
-	go s.services.Sandboxes.Sample(ctx)
-	return s.serveHTTP(ctx, ready)
-}
-
-// findKey comes before all that writes, so that a start with the wrong key changes nothing.
-func findKey(ctx context.Context, folder state.Folder) (vault.Found, error) {
-	check, err := store.KeyCheck(ctx, folder.Path(state.Database))
-	if err != nil {
-		return vault.Found{}, fmt.Errorf("reading %s: %w", folder.Path(state.Database), err)
+	// These go on through a drain.
+	running, end := context.WithCancel(context.Background())
+	defer end()
+	go s.services.Administration.Retention.Run(running)
+	go s.services.Monitor.Run(running)
+	go s.services.Catalog.Run(running)
+	go s.services.Sandboxes.Sample(running)
+	if s.services.Cluster != nil {
+		return s.serveAsNode(ctx, ready)
 	}
-	return vault.Keys{State: folder, Given: os.Getenv(vault.KeyVariable), Old: os.Getenv(vault.OldKeyVariable)}.Find(check)
+	return s.serveHTTP(ctx, ready)
 }
 
 // start makes everything ready for the first call.

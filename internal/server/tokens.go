@@ -32,6 +32,10 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 		delete(owners, project.Default)
 	}
 	for name, owner := range owners {
+		label := name + state.TokenSuffix
+		if node, _ := folder.ReadLine(nodeNameFile); node != "" {
+			label += " of " + node // or each node would revoke the others'
+		}
 		token, _ := folder.Token(name)
 		caller, err := projects.Authenticate(ctx, token)
 		if err != nil && api.CodeOf(err) != api.Unauthenticated {
@@ -41,7 +45,7 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 			continue
 		}
 		event := api.Event{Kind: api.KindAdminToken, Outcome: api.OutcomeOK, ProjectID: owner, Operation: "create_token"}
-		if _, token, err = projects.Issue(store.Token{Project: owner, Name: name + state.TokenSuffix}, replace, event); err == nil {
+		if _, token, err = projects.Issue(store.Token{Project: owner, Name: label}, replace, event); err == nil {
 			err = folder.WriteToken(name, token)
 		}
 		if err != nil {

@@ -40,7 +40,7 @@ func (s *server) wire() (err error) {
 		Host: s.image, Space: s.space, NoOverlays: s.noLayersBecause != "", ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
 	}
 	from := &supply.Supply{
-		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor,
+		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor, Cluster: all.Cluster,
 		Volumes: s.spec().Volume, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
 	}
 	if all.Workspaces, err = workspace.Open(config.State, s.store, from, s.launcher); err != nil {
@@ -48,7 +48,7 @@ func (s *server) wire() (err error) {
 	}
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
 	gate := &admit.Gate{Store: s.store, Projects: all.Projects, Vault: all.Vault}
-	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs}
+	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs, Cluster: all.Cluster}
 	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPorts: s.listeners.ports()}
 	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
@@ -70,7 +70,8 @@ func (s *server) wire() (err error) {
 	all.Meter.Prepare()
 	all.Administration = &admin.Service{
 		Store: s.store, Projects: all.Projects, Supply: from, Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
-		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs},
+		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs}, Cluster: all.Cluster,
 	}
+	s.shareSlots()
 	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700))
 }

@@ -16,6 +16,18 @@ type event struct{ api.Event }
 func (e *event) fields() []any { return []any{asJSON(&e.Event)} }
 func (e *event) key() string   { return e.EventID }
 
+func record(tx transaction, events ...api.Event) error {
+	for _, e := range events {
+		// Only here do events get their ids, so that whoever follows the trail by id misses none.
+		e.Time = tx.stamp()
+		e.EventID = idAt(eventPrefix, e.Time)
+		if _, err := tx.apply(insertEvent(e)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func insertEvent(e api.Event) change {
 	return change{
 		"INSERT INTO events (id, project_id, kind, token_id, subject_id, body) VALUES ($1, $2, $3, $4, $5, $6)",
@@ -29,15 +41,11 @@ func (s *Store) Record(e api.Event) error {
 	return s.write([]api.Event{e})
 }
 
-// NextEvent returns a channel that is closed when the next event is recorded.
-func (s *Store) NextEvent() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.recorded == nil {
-		s.recorded = make(chan struct{})
-	}
-	return s.recorded
-}
+// NextEvent returns a channel that is closed when there may be a new event.
+func (s *Store) NextEvent() <-chan struct{} { return s.nextEvent() }
+
+// Settled returns an id up to which the trail is complete: every later event will sort after it.
+func (s *Store) Settled(ctx context.Context) (string, error) { return s.settled(ctx) }
 
 // An EventQuery selects events: of one project, or of all if that is empty.
 type EventQuery struct {
@@ -78,10 +86,10 @@ func (s *Store) Events(ctx context.Context, q EventQuery, p api.Page) (api.List[
 // EventsBetween returns up to limit events whose ids are above after and at most upTo, oldest first.
 func (s *Store) EventsBetween(ctx context.Context, q EventQuery, after, upTo string, limit int) (events []api.Event, err error) {
 	query, args := q.sql()
-	query += fmt.Sprintf(" AND id > $%d AND id <= $%d ORDER BY id", len(args)+1, len(args)+2)
+	query += fmt.Sprintf(" AND id > $%d AND id <= $%d ORDER BY id LIMIT %d", len(args)+1, len(args)+2, limit)
 	err = scan(ctx, s, func(e event) bool {
 		events = append(events, e.Event)
-		return len(events) < limit
+		return true
 	}, query, append(args, after, upTo)...)
 	return events, err
 }

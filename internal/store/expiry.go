@@ -10,14 +10,10 @@ import (
 // batch bounds the rows of one deletion, which calls have to wait for.
 const batch = "200"
 
-type period struct{ seconds int64 }
-
-func (p *period) fields() []any { return []any{&p.seconds} }
-
 // Retention returns the named period as it was last set.
 func (s *Store) Retention(ctx context.Context, name string) (time.Duration, error) {
-	p, err := one[period](ctx, s, "SELECT seconds FROM retention WHERE name = $1", name)
-	return time.Duration(p.seconds) * time.Second, err
+	seconds, err := value[int64](ctx, s, "SELECT seconds FROM retention WHERE name = $1", name)
+	return time.Duration(seconds) * time.Second, err
 }
 
 // SetRetention stores a period.
@@ -45,10 +41,10 @@ func (s *Store) CommandsEndedBefore(ctx context.Context, t time.Time) ([]Command
 		firstID("lse", t), firstID("job", t), t.UnixMicro())
 }
 
-// CommandsOf returns some of a project's processes and jobs.
+// CommandsOf returns some of a project's processes and jobs on this node.
 func (s *Store) CommandsOf(ctx context.Context, project string) ([]Command, error) {
-	return all[Command](ctx, s, `SELECT id, sandbox_id FROM processes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1)
-		UNION ALL SELECT id, '' FROM jobs WHERE project_id = $1 LIMIT `+batch, project)
+	return all[Command](ctx, s, `SELECT id, sandbox_id FROM processes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1 AND node = $2)
+		UNION ALL SELECT id, '' FROM jobs WHERE project_id = $1 AND node = $2 LIMIT `+batch, project, s.node)
 }
 
 // LiveCommands returns the ids of the processes and jobs that have no end on record.
@@ -68,7 +64,7 @@ func (s *Store) DeleteCommands(commands []Command) error {
 			changes[i] = change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{c.sandbox, c.ID}}
 		}
 	}
-	return s.write(nil, changes...)
+	return s.commit(terms{turn: "retention"}, nil, func(tx transaction) error { return applyAll(tx, changes...) })
 }
 
 // DeleteSandboxesEndedBefore deletes the sandboxes that ended before t and have no process left.
@@ -85,9 +81,10 @@ func (s *Store) DeleteEventsBefore(ctx context.Context, t time.Time) error {
 // deleteAll repeats a deletion until it finds nothing, and lets other writers in between.
 func (s *Store) deleteAll(ctx context.Context, c change) (err error) {
 	for deleted := int64(1); deleted > 0 && err == nil; {
-		s.mu.Lock()
-		deleted, err = s.apply(c)
-		s.mu.Unlock()
+		err = s.transact(terms{turn: "retention"}, func(tx transaction) (err error) {
+			deleted, err = tx.apply(c)
+			return err
+		})
 		if err == nil {
 			err = ctx.Err()
 		}

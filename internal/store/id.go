@@ -16,19 +16,20 @@ var clock struct {
 
 // NewID returns a unique id that sorts after every earlier one, which lets lists
 // page by id. An id is not a secret.
-func NewID(prefix string) string {
-	id, _ := newStampedID(prefix)
-	return id
+func NewID(prefix string) string { return idAt(prefix, tick()) }
+
+// tick returns the time, and never the same twice.
+func tick() time.Time {
+	clock.Lock()
+	defer clock.Unlock()
+	clock.last = max(clock.last+1, time.Now().UnixMicro())
+	return time.UnixMicro(clock.last).UTC()
 }
 
-func newStampedID(prefix string) (string, time.Time) {
-	clock.Lock()
-	clock.last = max(clock.last+1, time.Now().UnixMicro())
-	now := time.UnixMicro(clock.last).UTC()
-	clock.Unlock()
+func idAt(prefix string, t time.Time) string {
 	var random [4]byte
 	rand.Read(random[:])
-	return firstID(prefix, now) + hex.EncodeToString(random[:]), now
+	return firstID(prefix, t) + hex.EncodeToString(random[:])
 }
 
 // firstID sorts after the ids that were made before t, and before all others.

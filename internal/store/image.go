@@ -13,44 +13,45 @@ type Image struct {
 	Layer, Digest  string
 	Bytes          int64
 	CreatedAt      time.Time
+	Imported       bool
 }
 
-var images = newTable("images", "id", "node", "name", "layer", "digest", "size_bytes", "created_at")
+var images = newTable("images", "id", "node", "name", "layer", "digest", "size_bytes", "created_at", "imported")
 
 func (i *Image) fields() []any {
-	return []any{&i.ID, &i.Node, &i.Name, &i.Layer, &i.Digest, &i.Bytes, instant{&i.CreatedAt}}
+	return []any{&i.ID, &i.Node, &i.Name, &i.Layer, &i.Digest, &i.Bytes, instant{&i.CreatedAt}, &i.Imported}
 }
 
 func (i *Image) key() string { return i.ID }
 
 // SetImage gives a name of this node to an image, and takes it from any other.
 func (s *Store) SetImage(i Image, event api.Event) (Image, error) {
-	i.ID, i.Node, i.CreatedAt = NewID("img"), node, Now()
-	return i, s.administer(event, deleteImage(i.Name), change{images.insert, i.fields()})
+	i.ID, i.Node, i.CreatedAt = NewID("img"), s.node, Now()
+	return i, s.keep(event, s.deleteImage(i.Name), change{images.insert, i.fields()})
 }
 
 // DeleteImage forgets a name.
 func (s *Store) DeleteImage(name string, event api.Event) error {
-	return s.administer(event, deleteImage(name))
+	return s.keep(event, s.deleteImage(name))
 }
 
-func deleteImage(name string) change {
-	return change{"DELETE FROM images WHERE node = $1 AND name = $2", []any{node, name}}
+func (s *Store) deleteImage(name string) change {
+	return change{"DELETE FROM images WHERE node = $1 AND name = $2", []any{s.node, name}}
 }
 
 // Image returns one of this node's images.
 func (s *Store) Image(ctx context.Context, name string) (Image, error) {
-	return one[Image](ctx, s, images.selectAll+"WHERE node = $1 AND name = $2", node, name)
+	return one[Image](ctx, s, images.selectAll+"WHERE node = $1 AND name = $2", s.node, name)
 }
 
 // Images lists this node's images.
 func (s *Store) Images(ctx context.Context, p api.Page) (api.List[Image], error) {
-	return page[Image](ctx, s, p, nil, images.selectAll+"WHERE node = $1", node)
+	return page[Image](ctx, s, p, nil, images.selectAll+"WHERE node = $1", s.node)
 }
 
 // AllImages returns all of this node's images.
 func (s *Store) AllImages(ctx context.Context) ([]Image, error) {
-	return all[Image](ctx, s, images.selectAll+"WHERE node = $1", node)
+	return all[Image](ctx, s, images.selectAll+"WHERE node = $1", s.node)
 }
 
 // ForgetLayers deletes the records of all images and snapshots, for a copy of the database that goes without their files.

@@ -45,15 +45,15 @@ func (j *Job) key() string { return j.ID }
 
 // CreateJob stores a new job of this node.
 func (s *Store) CreateJob(j Job, receipt Receipt) error {
-	j.Node = node
-	return s.create(change{jobs.insert, j.fields()}, j.ID, receipt)
+	j.Node = s.node
+	return s.create(change{jobs.insert, j.fields()}, change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}, j.ID, receipt)
 }
 
 // UpdateJob stores what can change about a job.
 func (s *Store) UpdateJob(j Job, events ...api.Event) error {
-	return s.write(events, change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1`,
-		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)})
+	return s.update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
+		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1 AND ended_at IS NULL`,
+		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events)
 }
 
 // Job returns one of a project's jobs.
@@ -75,7 +75,7 @@ func (s *Store) Jobs(ctx context.Context, project string, r api.ListJobsRequest)
 
 // LiveJobs returns this node's jobs that have no end on record, each project's oldest first.
 func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
-	return all[Job](ctx, s, jobs.selectAll+"WHERE ended_at IS NULL AND node = $1 ORDER BY project_id, id", node)
+	return all[Job](ctx, s, jobs.selectAll+"WHERE "+liveOn+" ORDER BY project_id, id", s.node)
 }
 
 // AbandonQueues makes every queued job one that a server will find to be lost.

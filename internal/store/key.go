@@ -33,11 +33,16 @@ func (s *Store) DeleteKeysBefore(_ context.Context, t time.Time) error {
 
 func (k *Key) delete() change { return deleteNamed("idempotency_keys", k.Project, k.Name) }
 
-// claim returns the changes that make a key, if there is one, stand for an object. It takes the place of an expired one.
-func (k Key) claim(object string) []change {
+// KeyLifetime is how long a key is remembered.
+const KeyLifetime = 24 * time.Hour
+
+// claim makes a key, if there is one, stand for an object. It takes the place of an expired one.
+func (k Key) claim(tx transaction, object string) error {
 	if k.Name == "" {
 		return nil
 	}
 	k.Object, k.CreatedAt = object, Now()
-	return []change{k.delete(), {keys.insert, k.fields()}}
+	return require(tx, change{keys.insert + `ON CONFLICT (project_id, name) DO UPDATE SET fingerprint = excluded.fingerprint,
+		object_id = excluded.object_id, created_at = excluded.created_at WHERE idempotency_keys.created_at <= $6`,
+		append(k.fields(), k.CreatedAt.Add(-KeyLifetime).UnixMicro())}, ErrRaced)
 }

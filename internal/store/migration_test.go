@@ -1,7 +1,6 @@
 package store
 
 import (
-	"io/fs"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -13,9 +12,8 @@ import (
 func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	file := newFile(t)
 	db, err := connect(file)
-	files, subErr := fs.Sub(migrations, "migrations")
-	must(t, err, subErr)
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
+	must(t, err)
+	provider, err := newProvider(goose.DialectSQLite3, db)
 	must(t, err)
 	_, upErr := provider.UpTo(t.Context(), 1)
 	_, err = db.ExecContext(t.Context(), `

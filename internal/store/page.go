@@ -27,18 +27,25 @@ func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p 
 	} else if !IsID(before) {
 		return list, api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
 	}
-	query += fmt.Sprintf(" AND %s < $%d ORDER BY %[1]s DESC", column, len(args)+1)
-	err := scan[T, R](ctx, s, func(record T) bool {
-		switch {
-		case keep != nil && !keep(record):
-		case len(list.Data) < max(p.Limit, 1):
-			list.Data = append(list.Data, record)
-		default:
-			list.NextCursor = new(R(&list.Data[len(list.Data)-1]).key())
+	query += fmt.Sprintf(" AND %s < $%d ORDER BY %[1]s DESC LIMIT $%[3]d", column, len(args)+1, len(args)+2)
+	limit := max(p.Limit, 1)
+	// PostgreSQL sends all that a query finds, so where keep turns many down they are read in growing batches.
+	for size := limit + 1; ; size = min(4*size, 4096) {
+		records, err := all[T, R](ctx, s, query, append(args, before, size)...)
+		for _, record := range records {
+			switch before = R(&record).key(); {
+			case keep != nil && !keep(record):
+			case len(list.Data) < limit:
+				list.Data = append(list.Data, record)
+			default:
+				list.NextCursor = new(R(&list.Data[limit-1]).key())
+				return list, nil
+			}
 		}
-		return list.NextCursor == nil
-	}, query, append(args, before)...)
-	return list, err
+		if err != nil || len(records) < size {
+			return list, err
+		}
+	}
 }
 
 // Show converts a page of records to what callers see.

@@ -39,22 +39,26 @@ func (p *Process) fields() []any {
 
 func (p *Process) key() string { return p.ID }
 
+func (p *Process) delete() change {
+	return change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{p.Sandbox, p.ID}}
+}
+
 // CreateProcess stores a process that is about to start.
 func (s *Store) CreateProcess(p Process, receipt Receipt) error {
-	return s.create(change{processes.insert, p.fields()}, p.ID, receipt)
+	return s.create(change{processes.insert, p.fields()}, p.delete(), p.ID, receipt)
 }
 
 // DeleteProcess undoes CreateProcess for a command that the sandbox refused. Its events stay.
 func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) error {
-	return s.write(events, append(receipt.undo(), change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{p.Sandbox, p.ID}})...)
+	return s.write(events, append(receipt.undo(), p.delete())...)
 }
 
 // EndProcess stores how a process ended.
 func (s *Store) EndProcess(p Process, events ...api.Event) error {
-	return s.write(events, change{
-		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2",
+	return s.update(change{
+		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2 AND ended_at IS NULL",
 		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
-	})
+	}, true, events)
 }
 
 // Process returns one of a sandbox's processes.
@@ -78,6 +82,7 @@ func (s *Store) ProcessesBy(ctx context.Context, sandbox, token string) ([]Proce
 
 // LiveProcesses returns this node's processes that have no end on record.
 func (s *Store) LiveProcesses(ctx context.Context) ([]Process, error) {
-	return all[Process](ctx, s, processes.selectAll+
-		"WHERE ended_at IS NULL AND (SELECT node FROM sandboxes WHERE sandboxes.id = sandbox_id) = $1", node)
+	return all[Process](ctx, s, processes.selectAll+"WHERE "+liveProcessOn, s.node)
 }
+
+const liveProcessOn = "ended_at IS NULL AND (SELECT node FROM sandboxes WHERE sandboxes.id = sandbox_id) = $1"

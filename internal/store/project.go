@@ -39,18 +39,25 @@ func (s *Store) CreateProject(p Project, event api.Event, first ...Grant) error 
 	return s.administer(event, changes...)
 }
 
-// UpdateProject stores a project's settings.
-func (s *Store) UpdateProject(p Project, event api.Event) error {
-	return s.administer(event, change{
-		"UPDATE projects SET defaults = $2, limits = $3, network = $4 WHERE id = $1",
-		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network)},
-	})
+// UpdateProject stores the settings that apply makes of a project's present ones.
+func (s *Store) UpdateProject(id string, apply func(*Project), event api.Event) (p Project, err error) {
+	err = s.administerIf(func(tx transaction) (err error) {
+		if p, err = one[Project](context.Background(), tx, projects.selectAll+"WHERE id = $1", id); err != nil {
+			return err
+		}
+		apply(&p)
+		return applyAll(tx, change{
+			"UPDATE projects SET defaults = $2, limits = $3, network = $4 WHERE id = $1",
+			[]any{id, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network)},
+		})
+	}, event)
+	return p, err
 }
 
 // DeleteProject deletes a project and all its records, apart from its events.
 func (s *Store) DeleteProject(id string, event api.Event) error {
 	var changes []change
-	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces", "recipes", "ssh_hosts", "secrets", "grants", "tokens"} {
+	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces", "recipes", "ssh_hosts", "secrets", "grants", "tokens", "slots"} {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE project_id = $1", []any{id}})
 	}
 	return s.administer(event, append(changes, change{"DELETE FROM projects WHERE id = $1", []any{id}})...)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -28,22 +29,48 @@ type SpentError struct{ Use }
 
 func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " is spent" }
 
-// create inserts or changes an object along with its receipt. It can return a [SpentError].
-func (s *Store) create(object change, id string, r Receipt) error {
+// admit applies a change of an object along with its receipt. It can return a [SpentError].
+func (s *Store) admit(object change, id string, r Receipt) error {
 	s.CatchUp() // so that the trail has the end of one command before the start of the next
-	changes := append(r.Key.claim(id), object)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.transact(r.Events, func() error {
+	return s.commit(terms{fenced: true}, r.Events, func(tx transaction) error {
+		if err := r.Key.claim(tx, id); err != nil {
+			return err
+		}
 		for _, use := range r.Uses {
-			if counted, err := s.apply(use.take()); err != nil {
+			if err := require(tx, use.take(), &SpentError{use}); err != nil {
 				return err
-			} else if counted == 0 {
-				return &SpentError{use}
 			}
 		}
-		return s.applyAll(changes)
+		return applyAll(tx, object)
 	})
+}
+
+// create is admit for a new object. After any error nothing will run, so a commit that may have got through is taken back.
+func (s *Store) create(insert, remove change, id string, r Receipt) error {
+	err := s.admit(insert, id, r)
+	if errors.Is(err, errInDoubt) {
+		s.owe(func() error {
+			return s.transact(terms{alone: true}, func(tx transaction) error {
+				if removed, err := tx.apply(remove); err != nil || removed == 0 {
+					return err
+				}
+				return applyAll(tx, r.undo()...)
+			})
+		})
+	}
+	return err
+}
+
+// errEnded means that a record has its end already, which only another node can have given it.
+var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
+
+// update applies a change whose condition leaves out ended records. If it is an end, then one end is as good as another.
+func (s *Store) update(c change, isEnd bool, events []api.Event) error {
+	err := s.commit(terms{}, events, func(tx transaction) error { return require(tx, c, errEnded) })
+	if isEnd && errors.Is(err, errEnded) {
+		return nil
+	}
+	return err
 }
 
 // take checks and counts in one statement. A call that began in the period before counts toward the new one.

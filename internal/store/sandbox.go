@@ -71,21 +71,21 @@ func (b *Sandbox) key() string { return b.ID }
 
 // CreateSandbox stores a new sandbox of this node.
 func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
-	b.Node = node
-	return s.create(change{sandboxes.insert, b.fields()}, b.ID, receipt)
+	b.Node = s.node
+	return s.create(change{sandboxes.insert, b.fields()}, change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}, b.ID, receipt)
 }
 
 // UpdateSandbox stores what can change about a sandbox.
 func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
-	return s.write(events, change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1",
+	return s.update(change{
+		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1 AND ended_at IS NULL",
 		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports)},
-	})
+	}, !b.EndedAt.IsZero(), events)
 }
 
 // SetReach stores what a sandbox may connect to.
 func (s *Store) SetReach(id string, r Reach, receipt Receipt) error {
-	return s.create(change{
+	return s.admit(change{
 		"UPDATE sandboxes SET network = $2, allow_hosts = $3, deny_hosts = $4 WHERE id = $1", []any{id, r.Network, asJSON(&r.AllowHosts), asJSON(&r.DenyHosts)},
 	}, id, receipt)
 }
@@ -117,5 +117,5 @@ func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandbox
 
 // LiveSandboxes returns this node's sandboxes that have no end on record.
 func (s *Store) LiveSandboxes(ctx context.Context) ([]Sandbox, error) {
-	return all[Sandbox](ctx, s, sandboxes.selectAll+"WHERE ended_at IS NULL AND node = $1", node)
+	return all[Sandbox](ctx, s, sandboxes.selectAll+"WHERE "+liveOn, s.node)
 }

@@ -30,9 +30,15 @@ func (t *Secret) fields() []any {
 
 func (t *Secret) key() string { return t.ID }
 
-// PutSecret stores a secret, or a new value for it.
-func (s *Store) PutSecret(t Secret, event api.Event) error {
-	return s.administer(event, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
+// ErrKeyChanged refuses a node that still has the master key from before a rotation.
+var ErrKeyChanged = &api.Error{Code: api.Unavailable, Message: "the master key has changed, and this node has yet to restart with the new one; try again", RetryAfter: 5}
+
+// PutSecret stores a secret, or a new value for it, if the vault's key is still the one with that check.
+func (s *Store) PutSecret(t Secret, keyCheck string, event api.Event) error {
+	sameKey := func(tx transaction) error {
+		return require(tx, change{"UPDATE vault SET id = id WHERE key_check = $1", []any{keyCheck}}, ErrKeyChanged)
+	}
+	return s.administerIf(sameKey, event, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
 		ciphertext = excluded.ciphertext, masked = excluded.masked, confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
 }
 
@@ -71,35 +77,53 @@ func (s *Store) AllSecrets(ctx context.Context) ([]Secret, error) {
 	return all[Secret](ctx, s, secrets.selectAll)
 }
 
-// ReplaceVault replaces the key check and every secret, all or none.
-func (s *Store) ReplaceVault(keyCheck string, kept []Secret, event api.Event) error {
-	changes := []change{{query: "DELETE FROM secrets"}, {query: "DELETE FROM vault"}, {"INSERT INTO vault (id, key_check) VALUES (1, $1)", []any{keyCheck}}}
-	for _, secret := range kept {
-		changes = append(changes, change{secrets.insert, secret.fields()})
+// ReplaceVault replaces the key check, and every secret by what convert makes of them, all or none.
+func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), event api.Event) error {
+	err := s.administerIf(func(tx transaction) error {
+		kept, err := all[Secret](context.Background(), tx, secrets.selectAll)
+		if err == nil {
+			kept, err = convert(kept)
+		}
+		if err != nil {
+			return err
+		}
+		changes := []change{{query: "DELETE FROM secrets"}, {query: "DELETE FROM vault"}, {"INSERT INTO vault (id, key_check) VALUES (1, $1)", []any{keyCheck}}}
+		for _, secret := range kept {
+			changes = append(changes, change{secrets.insert, secret.fields()})
+		}
+		return applyAll(tx, changes...)
+	}, event)
+	if err == nil {
+		s.dropOldVersions() // which the old key can read
 	}
-	if err := s.administer(event, changes...); err != nil {
-		return err
-	}
-	// The journal still has what the old key can read. If a reader is in the way, later writes cover it.
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, _ = s.conn.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
-	return nil
+	return err
 }
 
-// KeyCheck returns the key check of the database in a file, or "" if it has none
-// yet. It neither creates nor migrates the database.
-func KeyCheck(ctx context.Context, file string) (keyCheck string, err error) {
-	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+const selectKeyCheck = "SELECT key_check FROM vault"
+
+// KeyCheck returns what tells whether a master key is the vault's.
+func (s *Store) KeyCheck(ctx context.Context) (string, error) {
+	return value[string](ctx, s, selectKeyCheck)
+}
+
+// KeyCheck is [Store.KeyCheck], or "" if there is none yet. It neither creates nor migrates the database.
+func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
+	var db *sql.DB
+	hasVault := "SELECT 1 FROM sqlite_schema WHERE name = 'vault'"
+	if src.URL != "" {
+		db, err = src.dial(1)
+		hasVault = "SELECT 1 WHERE to_regclass('vault') IS NOT NULL"
+	} else if _, err = os.Stat(src.File); errors.Is(err, fs.ErrNotExist) {
 		return "", nil
+	} else {
+		db, err = connect(src.File)
 	}
-	db, err := connect(file)
 	if err != nil {
 		return "", err
 	}
 	defer db.Close()
-	if err = db.QueryRowContext(ctx, "SELECT 1 FROM sqlite_schema WHERE name = 'vault'").Scan(new(int)); err == nil {
-		err = db.QueryRowContext(ctx, "SELECT key_check FROM vault").Scan(&keyCheck)
+	if err = db.QueryRowContext(ctx, hasVault).Scan(new(int)); err == nil {
+		err = db.QueryRowContext(ctx, selectKeyCheck).Scan(&keyCheck)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", nil

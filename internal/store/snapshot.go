@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -31,15 +32,24 @@ func (n *Snapshot) fields() []any {
 
 func (n *Snapshot) key() string { return n.ID }
 
-// CreateSnapshot stores a new snapshot of this node, so that it survives a power cut.
-func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event) error {
-	n.Node = node
-	return s.administer(event, append(key.claim(n.ID), change{snapshots.insert, n.fields()})...)
+// CreateSnapshot stores a new snapshot of this node, so that it survives a power cut, if fits accepts its project's others.
+func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(others Tally) error) error {
+	n.Node = s.node
+	return s.commit(terms{durable: true, turn: "snapshots " + n.Project}, []api.Event{event}, func(tx transaction) error {
+		others, err := one[Tally](context.Background(), tx, tallySnapshots, n.Project)
+		if err = cmp.Or(err, fits(others)); err == nil {
+			err = key.claim(tx, n.ID)
+		}
+		if err != nil {
+			return err
+		}
+		return applyAll(tx, change{snapshots.insert, n.fields()})
+	})
 }
 
 // HideSnapshot marks a snapshot as deleted.
 func (s *Store) HideSnapshot(id string, event api.Event) error {
-	return s.administer(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
+	return s.keep(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
 }
 
 // DeleteSnapshot forgets a snapshot.
@@ -49,8 +59,10 @@ func (s *Store) DeleteSnapshot(id string) error {
 
 // FindSnapshot returns a project's snapshot of that id, or else its newest of that name.
 func (s *Store) FindSnapshot(ctx context.Context, project, idOrName string) (Snapshot, error) {
-	return one[Snapshot](ctx, s, snapshots.selectAll+"WHERE project_id = $1 AND NOT deleted AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, id DESC LIMIT 1", project, idOrName)
+	return one[Snapshot](ctx, s, snapshots.selectAll+findSnapshot, project, idOrName)
 }
+
+const findSnapshot = "WHERE project_id = $1 AND NOT deleted AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, id DESC LIMIT 1"
 
 // SnapshotByID returns a snapshot, even a deleted one.
 func (s *Store) SnapshotByID(ctx context.Context, id string) (Snapshot, error) {
@@ -67,7 +79,7 @@ func (s *Store) Snapshots(ctx context.Context, r api.ListSnapshotsRequest) (api.
 
 // AllSnapshots returns this node's snapshots, the deleted ones too, newest first.
 func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
-	return all[Snapshot](ctx, s, snapshots.selectAll+"WHERE node = $1 ORDER BY id DESC", node)
+	return all[Snapshot](ctx, s, snapshots.selectAll+"WHERE node = $1 ORDER BY id DESC", s.node)
 }
 
 // A Tally counts snapshots and their bytes.
@@ -77,5 +89,7 @@ func (t *Tally) fields() []any { return []any{&t.Count, &t.Bytes} }
 
 // TallySnapshots counts a project's snapshots, with the deleted ones that still take disk.
 func (s *Store) TallySnapshots(ctx context.Context, project string) (Tally, error) {
-	return one[Tally](ctx, s, "SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots WHERE project_id = $1", project)
+	return one[Tally](ctx, s, tallySnapshots, project)
 }
+
+const tallySnapshots = "SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots WHERE project_id = $1"

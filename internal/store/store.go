@@ -1,172 +1,86 @@
-// Package store keeps Sublet's records in SQLite.
+// Package store keeps Sublet's records: one machine's in SQLite, or a cluster's in PostgreSQL.
 //
-// A write that has returned survives the death of the process. A power cut may
-// drop the last writes, apart from those of administration, and corrupts nothing.
-// A change and its audit events are one transaction.
+// A write that has returned survives the death of the process. With SQLite, a power cut
+// may drop the last writes, apart from those of administration, and corrupts nothing.
+// A change and its audit events are one transaction. The queries are the same for both.
 package store
 
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
-	"io/fs"
-	"net/url"
-	"sync"
-	"syscall"
+	"time"
 
-	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
+	"github.com/sublet-sh/sublet/api"
 )
 
-// ErrNotFound means that no record matches.
-var ErrNotFound = errors.New("no such record")
-
-// IsFull reports whether an error comes from a disk with no room left.
-func IsFull(err error) bool {
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && failure.Code()&0xff == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
-// node names this server in the rows of the things that live on it.
-const node = "local"
-
-//go:embed migrations/*.sql
-var migrations embed.FS
+var (
+	// ErrNotFound means that no record matches.
+	ErrNotFound = errors.New("no such record")
+	// ErrRaced means that another node has just made what a call was about to make, or to use here.
+	ErrRaced = &api.Error{Code: api.Unavailable, Message: "the call has raced with one on another node, and did nothing; try again", RetryAfter: 1}
+)
 
 // A Store is an open database. It is safe for concurrent use.
 type Store struct {
-	db *sql.DB
-	writer
+	database
+	// node names this server in the rows of the things that live on it.
+	node string
 	backlog
-	statements sync.Map // of *sql.Stmt, by query
+	arrears
 }
 
-// Open opens or creates the database in a file, and brings its schema up to date.
-func Open(ctx context.Context, file string) (*Store, error) {
-	db, err := connect(file)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{db: db}
-	if err = migrate(ctx, db); err == nil {
-		s.conn, err = db.Conn(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", file, err), db.Close())
-	}
-	return s, nil
+// A database is all that differs between SQLite and PostgreSQL.
+type database interface {
+	querier
+	// transact calls body in a transaction, and commits unless that fails.
+	transact(t terms, body func(transaction) error) error
+	// settled returns an id up to which the trail is complete, or "" if it is empty.
+	settled(ctx context.Context) (string, error)
+	// nextEvent returns a channel that is closed when there may be a new event.
+	nextEvent() <-chan struct{}
+	// dropOldVersions makes what has been overwritten unreadable, as far as it can.
+	dropOldVersions()
+	close() error
 }
 
-func connect(file string) (*sql.DB, error) {
-	settings := url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "secure_delete(ON)"},
-		"_txlock": {"immediate"},
-	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: file, RawQuery: settings.Encode()}).String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(8)
-	db.SetMaxIdleConns(8)
-	return db, nil
+// A querier calls read with the rows of a query.
+type querier interface {
+	query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
-	if err != nil {
-		return err
-	}
-	current, newest, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if current > newest {
-		return fmt.Errorf("a newer Sublet wrote it (schema %d, where this one knows %d); upgrade", current, newest)
-	}
-	_, err = provider.Up(ctx)
-	return err
+// A transaction takes no context, because a record must follow what has happened whether or not a caller still waits.
+type transaction interface {
+	querier
+	// apply runs a statement, and returns how many rows it changed.
+	apply(c change) (int64, error)
+	// stamp returns the time of an event. Each is later than the last, and than all that settled has covered.
+	stamp() time.Time
 }
+
+// A Source says where the records are: in PostgreSQL if it has a URL, and otherwise in a file.
+type Source struct{ File, URL, Node string }
+
+// Open opens or creates the database, and brings its schema up to date.
+func (src Source) Open(ctx context.Context) (*Store, error) {
+	if src.URL == "" {
+		return Open(ctx, src.File)
+	}
+	return openPostgres(ctx, src)
+}
+
+// Node returns the name of this server.
+func (s *Store) Node() string { return s.node }
 
 // Close closes the database.
 func (s *Store) Close() error {
 	s.CatchUp()
-	return errors.Join(s.close(), s.db.Close())
-}
-
-// Snapshot writes the database, as it is at one moment, to a new file.
-func (s *Store) Snapshot(ctx context.Context, file string) error {
-	s.CatchUp()
-	_, err := s.db.ExecContext(ctx, "VACUUM INTO $1", file)
-	return err
+	s.giveUp()
+	return s.close()
 }
 
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.db.PingContext(ctx) }
-
-func (s *Store) prepare(query string) (*sql.Stmt, error) {
-	if cached, ok := s.statements.Load(query); ok {
-		statement, _ := cached.(*sql.Stmt)
-		return statement, nil
-	}
-	statement, err := s.db.PrepareContext(context.Background(), query)
-	if err == nil {
-		s.statements.Store(query, statement)
-	}
-	return statement, err
-}
-
-// A row is a record that names its columns' places, in their order.
-type row[T any] interface {
-	*T
-	fields() []any
-}
-
-// scan calls visit with each record that a query finds, until it returns false.
-func scan[T any, R row[T]](ctx context.Context, s *Store, visit func(T) bool, query string, args ...any) error {
-	statement, err := s.prepare(query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(ctx, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var record T
-		if err := rows.Scan(R(&record).fields()...); err != nil {
-			return err
-		}
-		if !visit(record) {
-			break
-		}
-	}
-	return rows.Err()
-}
-
-func all[T any, R row[T]](ctx context.Context, s *Store, query string, args ...any) (records []T, err error) {
-	err = scan[T, R](ctx, s, func(record T) bool {
-		records = append(records, record)
-		return true
-	}, query, args...)
-	return records, err
-}
-
-func one[T any, R row[T]](ctx context.Context, s *Store, query string, args ...any) (record T, err error) {
-	// Watching for a cancellation would cost more than the lookup.
-	records, err := all[T, R](context.WithoutCancel(ctx), s, query, args...)
-	if err != nil {
-		return record, err
-	}
-	if len(records) == 0 {
-		return record, ErrNotFound
-	}
-	return records[0], nil
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.Revision(ctx)
+	return err
 }

@@ -48,6 +48,11 @@ func (s *Store) Token(ctx context.Context, project, id string) (Token, error) {
 	return one[Token](ctx, s, selectTokens+"WHERE project_id = $1 AND id = $2", project, id)
 }
 
+// TokenByID returns one token, of any project or the admin's.
+func (s *Store) TokenByID(ctx context.Context, id string) (Token, error) {
+	return one[Token](ctx, s, selectTokens+"WHERE id = $1", id)
+}
+
 // TokenByHash returns one token.
 func (s *Store) TokenByHash(ctx context.Context, hash string) (Token, error) {
 	return one[Token](ctx, s, selectTokens+"WHERE hash = $1", hash)
@@ -61,6 +66,15 @@ func (s *Store) AnyAdminToken(ctx context.Context) (Token, error) {
 // UnrevokedTokens returns every project's tokens that have not been revoked.
 func (s *Store) UnrevokedTokens(ctx context.Context) ([]Token, error) {
 	return all[Token](ctx, s, selectTokens+"WHERE project_id IS NOT NULL AND revoked_at IS NULL")
+}
+
+// UnrevokedTokenIDs returns the ids of those, and of the admin's.
+func (s *Store) UnrevokedTokenIDs(ctx context.Context) (map[string]bool, error) {
+	ids := map[string]bool{}
+	return ids, scan(ctx, s, func(id scalar[string]) bool {
+		ids[id.value] = true
+		return true
+	}, "SELECT id FROM tokens WHERE revoked_at IS NULL")
 }
 
 // Tokens lists a project's tokens.

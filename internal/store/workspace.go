@@ -27,7 +27,7 @@ func (w *Workspace) key() string { return w.ID }
 
 // CreateWorkspace stores a new workspace of this node.
 func (s *Store) CreateWorkspace(project, name string, folder api.HostFolder) (Workspace, error) {
-	w := Workspace{HostFolder: folder, ID: NewID("wsp"), Project: project, Name: name, Node: node, CreatedAt: Now()}
+	w := Workspace{HostFolder: folder, ID: NewID("wsp"), Project: project, Name: name, Node: s.node, CreatedAt: Now()}
 	return w, s.write(nil, change{workspaces.insert, w.fields()})
 }
 
@@ -46,7 +46,7 @@ func (s *Store) Workspaces(ctx context.Context, project string, p api.Page) (api
 	return page[Workspace](ctx, s, p, nil, workspaces.selectAll+"WHERE project_id = $1", project)
 }
 
-// AllWorkspaces returns every project's workspaces.
+// AllWorkspaces returns every project's workspaces on this node.
 func (s *Store) AllWorkspaces(ctx context.Context) ([]Workspace, error) {
-	return all[Workspace](ctx, s, workspaces.selectAll+"ORDER BY project_id, name")
+	return all[Workspace](ctx, s, workspaces.selectAll+"WHERE node = $1 ORDER BY project_id, name", s.node)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/grant"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
@@ -36,6 +37,7 @@ type Service struct {
 	Workspaces *workspace.Service
 	Vault      *vault.Vault
 	Retention  *retention.Sweeper
+	Cluster    *cluster.Member
 }
 
 // A project's id names a folder and a token file.
@@ -76,7 +78,7 @@ func CreateDefault(ctx context.Context, projects *project.Directory) error {
 		grants = append(grants, store.Grant{Project: record.ID, Name: name, Period: api.PeriodTotal})
 	}
 	event := api.Event{Kind: api.KindAdminProject, Outcome: api.OutcomeOK, ProjectID: record.ID, Operation: "create_project"}
-	if err := projects.Create(ctx, record, event, grants...); api.CodeOf(err) != api.Conflict {
+	if err := projects.Create(ctx, record, event, grants...); api.CodeOf(err) != api.Conflict && !errors.Is(err, store.ErrRaced) {
 		return err
 	}
 	return nil
@@ -123,10 +125,8 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id stri
 }
 
 func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project)) error {
-	return s.Projects.Change(ctx, id, func(policy *project.Policy) error {
-		record := policy.Project
-		apply(&record)
-		err := s.Store.UpdateProject(record, caller.Event(api.KindAdminProject))
+	return s.Projects.Change(ctx, id, func(*project.Policy) error {
+		record, err := s.Store.UpdateProject(id, apply, caller.Event(api.KindAdminProject))
 		if err == nil {
 			s.applyLimits(id, record.Limits)
 		}
@@ -156,30 +156,24 @@ func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r ap
 	if err != nil {
 		return deleted, err
 	}
-	if sandboxes, jobs := s.Sandboxes.Slots.Usage(id), s.Jobs.Slots.Usage(id); !r.Terminate && sandboxes.Held+jobs.Held+jobs.Waiting > 0 {
+	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, id)
+	jobs, jobsErr := s.Jobs.Slots.Overall(ctx, id)
+	if err := errors.Join(sandboxesErr, jobsErr, s.checkWorkspacesReachable(ctx, id)); err != nil {
+		return deleted, err
+	}
+	if !r.Terminate && sandboxes.Held+jobs.Held+jobs.Waiting > 0 {
 		return deleted, api.Errorf(api.Conflict, "the project has live sandboxes or jobs; end them first, or pass terminate")
 	}
 	if err := s.Projects.Revoke(id, "", caller.Event(api.KindAdminToken)); err != nil {
 		return deleted, err
 	}
-	if _, err := s.End(ctx, func(project, _ string) bool { return project == id }); err != nil {
-		return deleted, err
-	}
-	if err := errors.Join(s.Workspaces.DeleteFolders(id), s.Retention.DeleteCommandsOf(ctx, id)); err != nil {
+	if _, err := s.End(ctx, Ending{Project: id, Purge: true}); err != nil {
 		return deleted, err
 	}
 	s.applyLimits(id, api.Limits{})
 	defer s.Vault.Forget(id)
 	defer s.Supply.Catalog.ProjectDeleted()
 	return deleted, s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
-}
-
-// End ends the jobs and sandboxes that match, by their project and the token that started them.
-func (s *Service) End(ctx context.Context, match func(project, token string) bool) (ended api.Stopped, err error) {
-	var jobsErr, sandboxesErr error
-	ended.Jobs, jobsErr = s.Jobs.CancelWhere(ctx, match)
-	ended.Sandboxes, sandboxesErr = s.Sandboxes.TerminateWhere(match)
-	return ended, errors.Join(jobsErr, sandboxesErr)
 }
 
 func showProject(p store.Project) api.Project {

@@ -39,13 +39,14 @@ func (s *Service) RevokeToken(ctx context.Context, caller project.Caller, r api.
 	if err := s.Projects.Revoke(r.ProjectID, r.TokenID, caller.Event(api.KindAdminToken)); err != nil {
 		return revoked, err
 	}
-	var endErr, killErr error
+	var ended Ended
+	var endErr error
 	if r.Terminate {
-		revoked.Stopped, endErr = s.End(ctx, func(_, token string) bool { return token == r.TokenID })
-		revoked.Processes, killErr = s.Sandboxes.KillProcessesOf(ctx, r.TokenID)
+		ended, endErr = s.End(ctx, Ending{Token: r.TokenID})
 	}
+	revoked.Stopped, revoked.Processes = ended.Stopped, ended.Processes
 	revoked.Token, err = s.Token(ctx, r.InToken)
-	return revoked, errors.Join(err, endErr, killErr)
+	return revoked, errors.Join(err, endErr)
 }
 
 func showToken(t store.Token) api.Token {

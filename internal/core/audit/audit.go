@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/vault"
@@ -27,9 +28,10 @@ const (
 
 // A Trail is all projects' events. It is safe for concurrent use.
 type Trail struct {
-	Store *store.Store
-	Vault *vault.Vault
-	Logs  process.Logs
+	Store   *store.Store
+	Vault   *vault.Vault
+	Logs    process.Logs
+	Cluster *cluster.Member
 }
 
 // Scrub masks the project's secrets in an event's texts, in case a caller wrote one out, and bounds them.
@@ -52,7 +54,7 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 func (t *Trail) Refused(call api.Event, refusal *api.Error) {
 	call.Kind, call.Outcome = api.KindRefusal, string(refusal.Code)
 	call.Message = t.Scrub(api.Event{ProjectID: call.ProjectID, Message: refusal.Message}).Message
-	if err := t.Store.Record(call); err != nil {
+	if err := t.Store.Record(call); err != nil && !t.Store.Away() {
 		slog.Error("cannot record a refusal", "error", err)
 	}
 }

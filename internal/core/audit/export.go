@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -70,14 +71,14 @@ func (x *export) prepare(ctx context.Context) error {
 
 // catchUp sends the events up to the newest. It moves past those that do not match too, so none is read twice.
 func (x *export) catchUp(ctx context.Context) error {
-	newest, err := x.Store.EventID(ctx, store.EventQuery{}, 0)
+	newest, err := x.Store.Settled(ctx)
 	for err == nil && x.After < newest {
 		var events []api.Event
 		if events, err = x.Store.EventsBetween(ctx, x.query, x.After, newest, batch); err != nil {
 			return err
 		}
 		for i := range events {
-			if err := x.tell(&events[i]); err != nil {
+			if err := x.tell(ctx, &events[i]); err != nil {
 				return err
 			}
 		}
@@ -88,10 +89,10 @@ func (x *export) catchUp(ctx context.Context) error {
 	return err
 }
 
-func (x *export) tell(e *api.Event) (err error) {
+func (x *export) tell(ctx context.Context, e *api.Event) (err error) {
 	command := cmp.Or(e.ProcessID, e.JobID)
 	if x.WithOutput && (e.Kind == api.KindCommandEnd || e.Kind == api.KindCommandStart && x.running[command]) {
-		if e.Output, err = x.Logs.Transcript(command, e.OutputBytes, x.MaxBytes); err != nil {
+		if e.Output, err = x.transcript(ctx, cmp.Or(e.SandboxID, e.JobID), Excerpt{command, e.OutputBytes, x.MaxBytes}); err != nil {
 			e.Output = "[... the log cannot be read ...]\n" // no reason to withhold the rest of the trail
 		}
 		// The guest masks only the secrets that its own sandbox was given.
@@ -104,4 +105,29 @@ func (x *export) tell(e *api.Event) (err error) {
 		}
 	}
 	return x.send(e)
+}
+
+// An Excerpt is as much of a command's output as an event shows.
+type Excerpt struct {
+	Command  string `json:"command"`
+	Printed  int64  `json:"printed"`
+	MaxBytes int    `json:"max_bytes"`
+}
+
+// Transcript returns an excerpt of a log of this node's.
+func (t *Trail) Transcript(e Excerpt) (string, error) {
+	if !store.IsID(e.Command) {
+		return "", store.ErrNotFound
+	}
+	return t.Logs.Transcript(e.Command, e.Printed, e.MaxBytes)
+}
+
+func (t *Trail) transcript(ctx context.Context, subject string, e Excerpt) (string, error) {
+	owner, err := t.Cluster.Owner(ctx, "", subject)
+	if err != nil {
+		return "", err
+	} else if owner != nil {
+		return cluster.Ask[string](ctx, owner, cluster.Transcript, e)
+	}
+	return t.Transcript(e)
 }

@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/guest/archive"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -51,7 +52,9 @@ func (s *Service) Write(ctx context.Context, w io.Writer) error {
 	}
 	defer os.RemoveAll(scratch)
 	workspaces, err := s.snapshot(ctx, scratch)
-	if err != nil {
+	if errors.Is(err, store.ErrNotAFile) {
+		return api.Errorf(api.Unsupported, "a cluster has no one backup; use pg_dump for its records, and copy each node's state folder for its workspaces")
+	} else if err != nil {
 		return err
 	}
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)

@@ -77,6 +77,9 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 		if err != nil {
 			return origin, err
 		}
+		if snapshot.Node != c.Store.Node() {
+			return origin, store.ErrRaced
+		}
 		// A call that is silent has the default, which must not count against it.
 		if choice.Image != cmp.Or(policy.Defaults.Image, image.Host) && origin.Image != snapshot.Beneath.Image {
 			return origin, api.Errorf(api.InvalidArgument, "the snapshot was taken on another image; leave image out")

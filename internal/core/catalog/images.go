@@ -32,7 +32,7 @@ func (c *Catalog) ownName(text string) (string, error) {
 
 // add unpacks an image, unless it is on the machine already, and gives it a name.
 func (c *Catalog) add(source *oci.Source, name string, received func(int), event api.Event) (store.Image, error) {
-	record := store.Image{Name: name, Layer: imagePrefix + source.ID.Hex, Digest: source.Digest}
+	record := store.Image{Name: name, Layer: imagePrefix + source.ID.Hex, Digest: source.Digest, Imported: event.Kind == api.KindImageImport}
 	defer c.wake() // the name may have been another's
 	defer c.pin(record.Layer)()
 	_, err, _ := c.unpacking.Do(record.Layer, func() (any, error) {

@@ -27,6 +27,10 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	if err := c.checkOverlays(); err != nil {
 		return api.Snapshot{}, err
 	}
+	policy, err := c.Projects.Policy(ctx, record.Project)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
 	record.ID = store.NewID("snp")
 	defer c.pin(record.ID, record.Beneath.Snapshot, record.Beneath.Layer)()
 	if chain, err := c.chain(ctx, record.Beneath.Snapshot); err != nil {
@@ -36,13 +40,13 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	}
 	owner, release := j.IDs(), func() {}
 	defer func() { release() }()
-	err := c.makeLayer(record.ID, func(folder string) error {
+	err = c.makeLayer(record.ID, func(folder string) error {
 		return j.Still(ctx, func(scratch *os.File) (err error) {
 			record.CreatedAt = store.Now()
 			if record.Bytes, err = disk.Measure(fmt.Sprintf("/proc/self/fd/%d/.", scratch.Fd())); err != nil {
 				return err
 			}
-			if release, err = c.reserve(ctx, record.Project, record.Bytes); err != nil {
+			if release, err = c.reserve(ctx, policy, record.Bytes); err != nil {
 				return err
 			}
 			copier := layer.Copier{From: owner, To: owner, Skip: func(name string) bool { return !jail.IsTree(name) }}
@@ -57,7 +61,9 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 		err = jail.ErrGone
 	}
 	if event.Arguments = map[string]string{"snapshot_id": record.ID}; err == nil {
-		err = c.Store.CreateSnapshot(record, key, event)
+		err = c.Store.CreateSnapshot(record, key, event, func(others store.Tally) error {
+			return c.checkRoom(policy, record.Bytes, others, store.Tally{Count: 1, Bytes: record.Bytes})
+		})
 	}
 	if err != nil {
 		c.wake()
@@ -69,12 +75,12 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 func (c *Catalog) LimitMB(l api.Limits) int { return *cmp.Or(l.MaxSnapshotMB, &c.SnapshotMB) }
 
 // reserve counts a snapshot toward its project's disk until release is called, by when it has a record.
-func (c *Catalog) reserve(ctx context.Context, project string, bytes int64) (release func(), err error) {
+func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int64) (release func(), err error) {
 	c.sweep(ctx) // what was deleted a moment ago must not count
 	count := func(sign int64) store.Tally {
-		t := c.reserved[project]
+		t := c.reserved[policy.ID]
 		t.Count, t.Bytes = t.Count+sign, t.Bytes+sign*bytes
-		c.reserved[project] = t
+		c.reserved[policy.ID] = t
 		return t
 	}
 	c.mu.Lock()
@@ -84,21 +90,20 @@ func (c *Catalog) reserve(ctx context.Context, project string, bytes int64) (rel
 		defer c.mu.Unlock()
 		count(-1)
 	}
-	policy, err := c.Projects.Policy(ctx, project)
-	if err != nil {
-		return release, err
-	}
-	stored, err := c.Store.TallySnapshots(ctx, project)
+	stored, err := c.Store.TallySnapshots(ctx, policy.ID)
+	return release, cmp.Or(err, c.checkRoom(policy, bytes, stored, coming), c.Monitor.AdmitBytes(bytes))
+}
+
+// checkRoom refuses a snapshot of so many bytes if, with all that are coming, it would take a project past its limits.
+func (c *Catalog) checkRoom(policy *project.Policy, bytes int64, stored, coming store.Tally) error {
 	switch limit := c.LimitMB(policy.Limits); {
-	case err != nil:
-		return release, err
 	case stored.Count+coming.Count > maxSnapshots:
-		return release, api.Errorf(api.QuotaExceeded, "the project has the %d snapshots that it may have; delete some", maxSnapshots)
+		return api.Errorf(api.QuotaExceeded, "the project has the %d snapshots that it may have; delete some", maxSnapshots)
 	case stored.Bytes+coming.Bytes > int64(limit)<<20:
-		return release, api.Errorf(api.QuotaExceeded, "this snapshot takes %d MiB, and the project's others take %d of its %d; delete some, with \"sublet snapshot rm\" or over REST. "+
-			"An operator can raise that with: sublet project limits %s --max-snapshot-mb N", (bytes+1<<20-1)>>20, stored.Bytes>>20, limit, project)
+		return api.Errorf(api.QuotaExceeded, "this snapshot takes %d MiB, and the project's others take %d of its %d; delete some, with \"sublet snapshot rm\" or over REST. "+
+			"An operator can raise that with: sublet project limits %s --max-snapshot-mb N", (bytes+1<<20-1)>>20, stored.Bytes>>20, limit, policy.ID)
 	}
-	return release, c.Monitor.AdmitBytes(bytes)
+	return nil
 }
 
 // chain returns a snapshot and all those beneath it.

@@ -191,10 +191,8 @@ func (j *job) ended(ending outlog.Ending) {
 		}
 		sandbox = j.jail
 	})
-	if err := j.recordEnd(record); err != nil {
-		slog.Error("cannot record the end of a job", "job", record.ID, "error", err)
-	} else {
-		j.service.forget(record.ID)
+	if err := j.service.Store.Insist(func() error { return j.recordEnd(record) }); err != nil {
+		slog.Error("cannot record the end of a job yet", "job", record.ID, "error", err)
 	}
 	if j.link.Load().Close(); sandbox != nil {
 		j.service.Supply.Discard(sandbox)
@@ -204,13 +202,17 @@ func (j *job) ended(ending outlog.Ending) {
 	j.slot.Release()
 }
 
+// recordEnd forgets the job once its record can answer for it.
 func (j *job) recordEnd(r store.Job) error {
-	if j.refused.Load() {
-		return nil
+	if !j.refused.Load() {
+		event := subjectOf(r)
+		event.Command, event.Message = r.Command, r.Detail
+		if err := j.service.Store.UpdateJob(r, j.service.Audit.Ended(event, r.Ending)); err != nil {
+			return err
+		}
 	}
-	event := subjectOf(r)
-	event.Command, event.Message = r.Command, r.Detail
-	return j.service.Store.UpdateJob(r, j.service.Audit.Ended(event, r.Ending))
+	j.service.forget(r.ID)
+	return nil
 }
 
 func (j *job) kill(ctx context.Context, signal syscall.Signal) error {

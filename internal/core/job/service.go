@@ -55,14 +55,11 @@ type Service struct {
 
 // Run starts or queues a job, and waits for it as long as the request says.
 func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRequest) (api.Job, error) {
-	if r.Ephemeral && r.Workspace == caller.Defaults.Workspace {
-		r.Workspace = ""
-	}
+	r.Workspace = WorkspaceOf(caller, r)
 	if err := s.check(r); err != nil {
 		return api.Job{}, err
 	}
 	if !r.Ephemeral {
-		r.Workspace = cmp.Or(r.Workspace, workspace.Default)
 		if err := workspace.CheckName(r.Workspace); err != nil {
 			return api.Job{}, err
 		}
@@ -85,6 +82,16 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		}
 		return s.accept(caller, pass, order{RunJobRequest: r, origin: origin}, reach)
 	})
+}
+
+// WorkspaceOf returns the workspace that a request means, if any.
+func WorkspaceOf(caller project.Caller, r api.RunJobRequest) string {
+	if !r.Ephemeral {
+		return cmp.Or(r.Workspace, workspace.Default)
+	} else if r.Workspace == caller.Defaults.Workspace {
+		return ""
+	}
+	return r.Workspace
 }
 
 func (s *Service) originOf(ctx context.Context, caller project.Caller, r api.RunJobRequest) (store.Origin, error) {
@@ -126,6 +133,13 @@ func (s *Service) check(r api.RunJobRequest) error {
 
 // accept stores a new job, and starts it if its project has a free slot.
 func (s *Service) accept(caller project.Caller, pass *admit.Pass, o order, reach store.Reach) (*job, error) {
+	if err := s.Supply.Cluster.CheckNotDraining(); err != nil {
+		return nil, err
+	}
+	// Now, so that no other node makes it while the job waits here.
+	if err := s.Workspaces.Claim(context.Background(), caller.Project, o.Workspace); err != nil {
+		return nil, err
+	}
 	slot := s.Slots.Request(caller.Project)
 	if slot.Ahead >= maxQueued {
 		slot.Release()
@@ -212,6 +226,13 @@ func (s *Service) Process(ctx context.Context, at api.InJob) (*process.Process, 
 	return j.process, nil
 }
 
+// Has reports whether a job is live on this node.
+func (s *Service) Has(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live[id] != nil
+}
+
 func (s *Service) find(ctx context.Context, project, id string) (*job, error) {
 	s.mu.Lock()
 	j := s.live[id]
@@ -224,6 +245,8 @@ func (s *Service) find(ctx context.Context, project, id string) (*job, error) {
 		return nil, api.Errorf(api.NotFound, "the project has no job with that job_id; use the one that executor_run returned")
 	} else if err != nil {
 		return nil, err
+	} else if record.At.IsZero() {
+		return nil, store.ErrRaced // it is another node's
 	}
 	return &job{record: record, process: s.Logs.Ended(id, record.Ending, nil), dequeue: func() {}}, nil
 }

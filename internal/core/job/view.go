@@ -35,6 +35,9 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 	if shortage := s.Supply.Monitor.Shortage(); shortage != nil && shown.Status == api.StatusQueued {
 		shown.Note += " It is queued because " + shortage.Message + "."
 	}
+	if node := j.snapshot().Node; node != "" && node != s.Store.Node() {
+		shown.Note = "Its output is on the node " + node + ", which is down."
+	}
 	if out.More && tailBytes > 0 {
 		var lossy bool
 		shown.Tail, lossy, err = j.process.Tail(out.Cursor, tailBytes)

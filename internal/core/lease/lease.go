@@ -219,10 +219,13 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 		}
 		l.release()
 	})
-	err := l.storeEnd()
-	if err == nil {
-		l.service.forget(l) // otherwise only memory knows that it has ended
-	}
+	err := l.service.Store.Insist(func() error {
+		err := l.storeEnd()
+		if err == nil {
+			l.service.forget(l) // until then, only memory knows that it has ended
+		}
+		return err
+	})
 	return l.snapshot(), err
 }
 

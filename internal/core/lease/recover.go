@@ -82,7 +82,7 @@ func (s *Service) resume(ctx context.Context, l *lease, record store.Process, ja
 		}
 	}
 	p.Resume(nil)
-	s.recordEnding(project, record, p.Tally(p.Ending()))
+	s.recordEnding(project, record, p.Tally(p.Ending()), func() {})
 	return nil
 }
 

@@ -84,12 +84,15 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 // admit takes a slot for a call that passes the gate: before any wait for room, and again after it.
 func (s *Service) admit(ctx context.Context, project string, patience time.Duration, gate func() (*admit.Pass, error)) (*admit.Pass, *slots.Ticket, error) {
 	pass, err := gate()
-	if err != nil {
+	if err = cmp.Or(err, s.Supply.Cluster.CheckNotDraining()); err != nil {
 		return nil, nil, err
 	}
 	slot := s.Slots.Request(project)
 	if slot.Ready() {
 		return pass, slot, nil
+	} else if slot.Failure != nil {
+		slot.Release()
+		return nil, nil, slot.Failure
 	}
 	select {
 	case <-slot.Granted():
@@ -216,6 +219,9 @@ func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.S
 	ending.Wait()
 	return store.Show(api.List[store.Sandbox]{Data: records}, s.show), errors.Join(errs...)
 }
+
+// Has reports whether a sandbox lives on this node.
+func (s *Service) Has(id string) bool { return s.byID(id) != nil }
 
 func (s *Service) find(project, id string) *lease {
 	if l := s.byID(id); l != nil && l.project == project {

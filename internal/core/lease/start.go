@@ -161,8 +161,11 @@ func (l *lease) track(record store.Process, refused *atomic.Bool) (*process.Proc
 		l.link.Settle()
 		// The log has the ending too, so the reply need not wait for the record.
 		l.service.Store.Soon(func() {
-			if refused.Load() || l.service.recordEnding(l.project, record, p.Tally(ending)) {
-				go l.untrack(record.ID) // a stalled guest can hold the lock, and others wait for the backlog
+			untrack := func() { go l.untrack(record.ID) } // a stalled guest can hold the lock, and others wait for the backlog
+			if refused.Load() {
+				untrack()
+			} else {
+				l.service.recordEnding(l.project, record, p.Tally(ending), untrack)
 			}
 		})
 	})
@@ -181,11 +184,17 @@ func (s *Service) endEvent(project string, r store.Process) api.Event {
 	return s.Audit.Ended(api.Event{ProjectID: project, TokenID: r.CreatedBy, SandboxID: r.Sandbox, ProcessID: r.ID, Command: r.Cmd}, r.Ending)
 }
 
-func (s *Service) recordEnding(project string, record store.Process, ending store.Ending) bool {
+// recordEnding calls then once the ending is on record, however long that takes.
+func (s *Service) recordEnding(project string, record store.Process, ending store.Ending, then func()) {
 	record.Ending = ending
-	err := s.Store.EndProcess(record, s.endEvent(project, record))
-	if err != nil {
-		slog.Error("cannot record the end of a process", "process", record.ID, "error", err)
+	event := s.endEvent(project, record)
+	if err := s.Store.Insist(func() error {
+		err := s.Store.EndProcess(record, event)
+		if err == nil {
+			then()
+		}
+		return err
+	}); err != nil {
+		slog.Error("cannot record the end of a process yet", "process", record.ID, "error", err)
 	}
-	return err == nil
 }

@@ -24,6 +24,8 @@ func (s *Service) visit(ctx context.Context, project, id string) (visit, error) 
 	record, err := s.Store.Sandbox(ctx, project, id)
 	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound, "the project has no sandbox with that sandbox_id; rent_list_sandboxes shows the live ones")
+	} else if err == nil && isLive(record) {
+		err = store.ErrRaced // it is another node's
 	}
 	return visit{record: record}, err
 }

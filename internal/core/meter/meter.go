@@ -50,6 +50,9 @@ func (m *Meter) Refused(operation string, code api.Code) {
 	m.calls.GetOrCreateCounter(fmt.Sprintf("sublet_refusals_total{operation=%q,code=%q}", operation, code)).Inc()
 }
 
+// Forwarded counts a call that goes on to another node.
+func (m *Meter) Forwarded() { m.calls.GetOrCreateCounter("sublet_forwarded_calls_total").Inc() }
+
 // Write writes every figure.
 func (m *Meter) Write(ctx context.Context, w io.Writer) {
 	now := metrics.NewSet()

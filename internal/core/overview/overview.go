@@ -41,7 +41,8 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 	if err != nil {
 		return api.Overview{}, err
 	}
-	sandboxes, jobs := s.Sandboxes.Slots.Usage(caller.Project), s.Jobs.Slots.Usage(caller.Project)
+	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, caller.Project)
+	jobs, queueErr := s.Jobs.Slots.Overall(ctx, caller.Project)
 	origin := s.Supply.Catalog.Default(ctx, policy.Defaults)
 	o := api.Overview{
 		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress), AllowHosts: append([]string{}, policy.Network.AllowHosts...),
@@ -65,7 +66,7 @@ func (s *Service) Describe(ctx context.Context, caller project.Caller) (api.Over
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
 	o.Tools, toolsErr = s.Supply.Tools(ctx, caller.Project, origin)
 	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
-	return o, errors.Join(grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, s.addSnapshots(ctx, policy, &o))
+	return o, errors.Join(sandboxesErr, queueErr, grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, s.addSnapshots(ctx, policy, &o))
 }
 
 func (s *Service) addSnapshots(ctx context.Context, policy *project.Policy, o *api.Overview) error {

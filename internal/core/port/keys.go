@@ -36,31 +36,38 @@ func (s *Service) accessKey(sandbox, issuer string) string {
 // ErrNoAccess is the one refusal of a key, so that a stranger cannot tell which sandboxes exist.
 var ErrNoAccess = api.Errorf(api.Unauthenticated, "the request has no access token or signature that is good for a live sandbox; connect to the sandbox to get one")
 
-// Holder returns in whose name an access key acts, or [store.ErrNotFound] if its sandbox is forgotten.
+// Holder returns in whose name an access key acts.
 func (s *Service) Holder(ctx context.Context, sandbox, key string) (project.Caller, error) {
 	_, rest, _ := strings.Cut(key, ".")
 	issuer, _, _ := strings.Cut(rest, ".")
 	if !hmac.Equal([]byte(key), []byte(s.accessKey(sandbox, issuer))) {
 		return project.Caller{}, ErrNoAccess
 	}
-	owner, err := s.Sandboxes.ProjectOf(ctx, sandbox)
-	if err != nil {
-		return project.Caller{}, err
-	}
-	return s.Projects.Impersonate(ctx, owner, issuer)
+	return s.Projects.Impersonate(ctx, issuer)
 }
 
 // FindHolder is [Service.Holder] for a request that names no sandbox, and only proves that it knows a key. It tries them all.
 func (s *Service) FindHolder(ctx context.Context, proves func(key string) bool) (caller project.Caller, sandbox string, err error) {
 	tokens, err := s.Store.UnrevokedTokens(ctx)
-	live := s.Sandboxes.LiveIDs()
-	for _, token := range tokens {
-		for _, sandbox := range live[token.Project] {
-			if proves(s.accessKey(sandbox, token.ID)) {
-				caller, err = s.Projects.Impersonate(ctx, token.Project, token.ID)
-				return caller, sandbox, err
+	search := func(live map[string][]string) (issuer string) {
+		for _, token := range tokens {
+			for _, sandbox = range live[token.Project] {
+				if proves(s.accessKey(sandbox, token.ID)) {
+					return token.ID
+				}
 			}
 		}
+		return ""
 	}
-	return caller, "", cmp.Or[error](err, ErrNoAccess)
+	issuer := search(s.Sandboxes.LiveIDs())
+	if issuer == "" && err == nil {
+		var elsewhere map[string][]string
+		elsewhere, err = s.Store.LiveSandboxesElsewhere(ctx)
+		issuer = search(elsewhere)
+	}
+	if issuer == "" {
+		return caller, "", cmp.Or[error](err, ErrNoAccess)
+	}
+	caller, err = s.Projects.Impersonate(ctx, issuer)
+	return caller, sandbox, err
 }

@@ -91,6 +91,32 @@ func (d *Directory) Delete(ctx context.Context, id string, event api.Event) erro
 	})
 }
 
+// Refresh reads again all that is in memory, which another node may have changed.
+func (d *Directory) Refresh(ctx context.Context) error {
+	var projects []string
+	defer func() {
+		for _, id := range projects {
+			d.Changed(id)
+		}
+	}()
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	for key := range d.policies.Range {
+		id, _ := key.(string)
+		if _, err := d.load(ctx, id); errors.Is(err, ErrNoProject) {
+			d.policies.Delete(id)
+		} else if err != nil {
+			return err
+		}
+		projects = append(projects, id)
+	}
+	valid, err := d.Store.UnrevokedTokenIDs(ctx)
+	if err == nil {
+		d.withdraw(func(t store.Token) bool { return !valid[t.ID] })
+	}
+	return err
+}
+
 type cache[T any] struct{ sync.Map }
 
 func (c *cache[T]) get(key string) T {

@@ -46,9 +46,9 @@ func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, err
 	return d.authenticate(ctx, hash(token))
 }
 
-// Impersonate is [Directory.Authenticate] for a token's id, on behalf of a key that was derived from that token.
-func (d *Directory) Impersonate(ctx context.Context, project, id string) (Caller, error) {
-	record, err := d.Store.Token(ctx, project, id)
+// Impersonate is [Directory.Authenticate] for a token's id, on behalf of another node, or of a key that was derived from that token.
+func (d *Directory) Impersonate(ctx context.Context, id string) (Caller, error) {
+	record, err := d.Store.TokenByID(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return Caller{}, ErrUnknown
 	} else if err != nil {

@@ -57,8 +57,8 @@ func TestSecondCall(t *testing.T) {
 		want                         string
 	}{
 		{"a repeat", "k", "a", "k", "ls", 0, same},
-		{"at the end of the key's life", "k", "a", "k", "ls", Lifetime, same},
-		{"after it", "k", "a", "k", "rm", Lifetime + time.Second, fresh},
+		{"at the end of the key's life", "k", "a", "k", "ls", store.KeyLifetime, same},
+		{"after it", "k", "a", "k", "rm", store.KeyLifetime + time.Second, fresh},
 		{"other arguments", "k", "a", "k", "rm", 0, conflict},
 		{"another operation", "k", "a", "k", otherRequest("ls"), 0, conflict},
 		{"another key", "k", "a", "K", "ls", 0, fresh},

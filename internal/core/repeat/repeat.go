@@ -15,9 +15,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Lifetime is how long a key is remembered.
-const Lifetime = 24 * time.Hour
-
 // A Guard remembers keys. It is safe for concurrent use.
 type Guard struct {
 	store *store.Store
@@ -50,7 +47,7 @@ func (g *Guard) Once(ctx context.Context, project, name string, arguments any, c
 
 	known, err := g.store.Key(ctx, project, name)
 	switch {
-	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > Lifetime:
+	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > store.KeyLifetime:
 		return "", create(key)
 	case err == nil && known.Fingerprint != key.Fingerprint:
 		return "", api.Errorf(api.Conflict, "idempotency_key was used with other arguments; repeat those, or choose a new key")

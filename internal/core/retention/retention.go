@@ -15,7 +15,6 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
-	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -81,8 +80,9 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		return remove(ctx, time.Now().Add(-period))
 	}
 	return errors.Join(
-		older(repeat.Lifetime, s.Store.DeleteKeysBefore), older(s.records, s.deleteRecords),
-		older(s.logs, s.deleteLogs), older(s.audit, s.Store.DeleteEventsBefore))
+		older(store.KeyLifetime, s.Store.DeleteKeysBefore), older(s.records, s.deleteRecords),
+		// Another node may have deleted the records of this one's logs.
+		older(s.logs, s.deleteLogs), older(s.records, s.deleteLogs), older(s.audit, s.Store.DeleteEventsBefore))
 }
 
 func (s *Sweeper) deleteRecords(ctx context.Context, before time.Time) error {

@@ -1,33 +1,49 @@
 // Package slots bounds how many of something each project has at once, and
 // serves those who wait in order of arrival. Each project has a line of its own.
+// After [Slots.Share], the bound is on all the nodes of a cluster together.
 package slots
 
 import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // Slots hands out tickets. It is safe for concurrent use.
 type Slots struct {
-	limit int
+	limit   int
+	sharing *Sharing // nil on a single machine
 
 	mu     sync.Mutex
 	lines  map[string]*line
 	onHold bool
+	// open is set once the lines count all that runs, before which they must not be shared.
+	open bool
 }
 
 type line struct {
+	project string
 	limit   int
 	held    int
 	waiting []*Ticket
+
+	// settling is held while the line is agreed with the other nodes. It is taken before mu.
+	settling sync.Mutex
+	// shared is what the other nodes have been told, or nil if that is not known.
+	shared *store.Share
 }
 
 // A Ticket is a slot, or a place in the line for one.
 type Ticket struct {
 	// Ahead is how many were waiting when it was issued.
 	Ahead int
+	// Failure is why the other nodes could not be asked for it, if so.
+	Failure error
 
+	issued   time.Time
 	slots    *Slots
 	line     *line
 	granted  chan struct{}
@@ -59,7 +75,7 @@ func (s *Slots) Hold(hold bool) {
 // Usage is how a project's line stands.
 type Usage struct{ Limit, Held, Waiting int }
 
-// Usage returns how a project's line stands.
+// Usage returns how a project's line stands on this node.
 func (s *Slots) Usage(project string) Usage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,13 +83,24 @@ func (s *Slots) Usage(project string) Usage {
 	return Usage{l.limit, l.held, len(l.waiting)}
 }
 
+// Sum returns how many slots are held, and how many are waited for, by all projects.
+func (s *Slots) Sum() (held, waiting int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.lines {
+		held, waiting = held+l.held, waiting+len(l.waiting)
+	}
+	return held, waiting
+}
+
 // Request joins a project's line. The ticket must be released, granted or not.
 func (s *Slots) Request(project string) *Ticket {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	t := s.ticket(project)
 	t.line.waiting = append(t.line.waiting, t)
 	s.advance(t.line)
+	s.mu.Unlock()
+	t.Failure = s.settle(t.line, t)
 	return t
 }
 
@@ -88,18 +115,24 @@ func (s *Slots) Occupy(project string) *Ticket {
 
 func (s *Slots) line(project string) *line {
 	if s.lines[project] == nil {
-		s.lines[project] = &line{limit: s.limit}
+		s.lines[project] = &line{project: project, limit: s.limit}
 	}
 	return s.lines[project]
 }
 
 func (s *Slots) ticket(project string) *Ticket {
 	l := s.line(project)
-	return &Ticket{Ahead: len(l.waiting), slots: s, line: l, granted: make(chan struct{})}
+	return &Ticket{Ahead: len(l.waiting), issued: time.Now(), slots: s, line: l, granted: make(chan struct{})}
 }
 
 func (s *Slots) advance(l *line) {
-	for !s.onHold && len(l.waiting) > 0 && l.held < l.limit {
+	if s.sharing == nil && !s.onHold {
+		l.grant(l.limit - l.held)
+	}
+}
+
+func (l *line) grant(count int) {
+	for range min(count, len(l.waiting)) {
 		l.waiting[0].grant()
 		l.waiting = l.waiting[1:]
 	}
@@ -125,6 +158,11 @@ func (t *Ticket) Ready() bool {
 
 // Release frees the slot or leaves the line. It is safe to repeat.
 func (t *Ticket) Release() {
+	t.leave()
+	_ = t.slots.settle(t.line, nil) // or else the next heartbeat does
+}
+
+func (t *Ticket) leave() {
 	t.slots.mu.Lock()
 	defer t.slots.mu.Unlock()
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/cgroup"
@@ -28,6 +29,7 @@ type Supply struct {
 	Space    ids.Space
 	Cgroups  *cgroup.Tree
 	Monitor  *capacity.Monitor
+	Cluster  *cluster.Member
 	// Volumes says whether scratch space has a hard limit.
 	Volumes bool
 	// These are the server's defaults.

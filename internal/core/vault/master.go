@@ -2,7 +2,6 @@ package vault
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,11 +37,12 @@ type Found struct {
 	current, wanted *key
 	// inNextFile says that a rotation was cut short after the database was changed.
 	inNextFile bool
+	check      string
 }
 
 // Find finds the key that fits a database's key check, which is empty at first start.
 func (k Keys) Find(check string) (f Found, err error) {
-	f.Keys = k
+	f.Keys, f.check = k, check
 	if k.Given != "" {
 		f.wanted, err = parseKey(KeyVariable, k.Given)
 	} else if next, _ := k.read(nextKeyFile); next.fits(check) {
@@ -92,8 +92,8 @@ func (k Keys) mismatch(present bool) error {
 }
 
 // Open opens the vault. It makes the key at first start, and completes a change of key.
-func Open(ctx context.Context, s *store.Store, f Found) (*Vault, error) {
-	v := &Vault{store: s, keys: f.Keys, key: *cmp.Or(f.current, &key{})}
+func Open(s *store.Store, f Found) (*Vault, error) {
+	v := &Vault{store: s, keys: f.Keys, key: *cmp.Or(f.current, &key{}), check: f.check}
 	event := api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "rotate_master_key"}
 	if f.current == nil {
 		event.Operation = "create_vault"
@@ -103,9 +103,9 @@ func Open(ctx context.Context, s *store.Store, f Found) (*Vault, error) {
 	case f.inNextFile:
 		err = f.State.Rename(nextKeyFile, KeyFile)
 	case f.wanted == nil:
-		_, err = v.moveToNewFile(ctx, event)
+		_, err = v.moveToNewFile(event)
 	case f.wanted != f.current:
-		_, err = v.reencrypt(ctx, *f.wanted, event)
+		_, err = v.reencrypt(*f.wanted, event)
 	case f.Given == "":
 		_ = os.Remove(f.State.Path(nextKeyFile)) // of a rotation that never reached the database, if any
 	}
@@ -113,7 +113,7 @@ func Open(ctx context.Context, s *store.Store, f Found) (*Vault, error) {
 }
 
 // Rotate replaces the key file's key with a new one.
-func (v *Vault) Rotate(ctx context.Context, event api.Event) (api.RotatedKey, error) {
+func (v *Vault) Rotate(event api.Event) (api.RotatedKey, error) {
 	if v.keys.Given != "" {
 		return api.RotatedKey{}, api.Errorf(api.Conflict, "the master key comes from %s; restart the server with the new key there, and the present one in %s", KeyVariable, OldKeyVariable)
 	}
@@ -124,12 +124,12 @@ func (v *Vault) Rotate(ctx context.Context, event api.Event) (api.RotatedKey, er
 	if err := v.keys.State.WriteLine(retired, v.key.encode()); err != nil {
 		return api.RotatedKey{}, err
 	}
-	count, err := v.moveToNewFile(ctx, event)
+	count, err := v.moveToNewFile(event)
 	return api.RotatedKey{Secrets: count, OldKeyFile: v.keys.State.Path(retired)}, err
 }
 
 // moveToNewFile keeps, at every moment, a file on disk whose key fits the database.
-func (v *Vault) moveToNewFile(ctx context.Context, event api.Event) (int, error) {
+func (v *Vault) moveToNewFile(event api.Event) (int, error) {
 	folder, next := v.keys.State, newKey()
 	if earlier, _ := v.keys.read(nextKeyFile); earlier != nil {
 		// An earlier attempt failed, perhaps after the database had taken this key.
@@ -137,33 +137,34 @@ func (v *Vault) moveToNewFile(ctx context.Context, event api.Event) (int, error)
 	} else if err := folder.WriteLine(nextKeyFile, next.encode()); err != nil {
 		return 0, err
 	}
-	count, err := v.reencrypt(ctx, next, event)
+	count, err := v.reencrypt(next, event)
 	if err != nil {
 		return 0, err
 	}
 	return count, folder.Rename(nextKeyFile, KeyFile)
 }
 
-func (v *Vault) reencrypt(ctx context.Context, next key, event api.Event) (int, error) {
-	records, err := v.store.AllSecrets(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for i, record := range records {
-		value, err := v.open(record)
-		if err != nil {
-			return 0, api.Errorf(api.Conflict, "%v", err)
+func (v *Vault) reencrypt(next key, event api.Event) (count int, err error) {
+	check := next.check()
+	err = v.store.ReplaceVault(check, func(records []store.Secret) ([]store.Secret, error) {
+		for i, record := range records {
+			value, err := v.open(record)
+			if err != nil {
+				return nil, api.Errorf(api.Conflict, "%v", err)
+			}
+			records[i].Ciphertext = next.seal(value, placeOf(record))
 		}
-		records[i].Ciphertext = next.seal(value, placeOf(record))
+		count = len(records)
+		return records, nil
+	}, event)
+	if err == nil {
+		v.key, v.check = next, check
 	}
-	if err := v.store.ReplaceVault(next.check(), records, event); err != nil {
-		return 0, err
-	}
-	v.key = next
-	return len(records), nil
+	return count, err
 }
 
 // Reset deletes every secret, so that the next start can take any key.
 func Reset(s *store.Store) error {
-	return s.ReplaceVault("", nil, api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"})
+	none := func([]store.Secret) ([]store.Secret, error) { return nil, nil }
+	return s.ReplaceVault("", none, api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"})
 }

@@ -45,11 +45,11 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) start(t *testing.T, given, old string) error {
-	check, err := store.KeyCheck(t.Context(), f.folder.Path(state.Database))
+	check, err := store.Source{File: f.folder.Path(state.Database)}.KeyCheck(t.Context())
 	must(t, err)
 	found, err := Keys{State: f.folder, Given: given, Old: old}.Find(check)
 	if err == nil {
-		f.vault, err = Open(t.Context(), f.store, found)
+		f.vault, err = Open(f.store, found)
 	}
 	return err
 }
@@ -76,12 +76,12 @@ func TestValueIsBoundToItsProjectAndName(t *testing.T) {
 	must(t, err)
 	for _, place := range [][2]string{{"b", "s/k"}, {"a", "s/other"}} {
 		record.ID, record.Project, record.Name = store.NewID("sec"), place[0], place[1]
-		must(t, f.store.PutSecret(record, api.Event{}))
+		must(t, f.store.PutSecret(record, f.vault.check, api.Event{}))
 		if got, err := f.vault.Open(t.Context(), place[0], place[1]); err == nil {
 			t.Errorf("moved to %v, it reads %q", place, got.Value)
 		}
 	}
-	if _, err := f.vault.Rotate(t.Context(), api.Event{}); api.CodeOf(err) != api.Conflict {
+	if _, err := f.vault.Rotate(api.Event{}); api.CodeOf(err) != api.Conflict {
 		t.Errorf("rotating past a damaged secret: got %v", err)
 	}
 	f.opens(t, "", "")
@@ -92,7 +92,7 @@ func TestRotationSurvivesACrashAtEachStep(t *testing.T) {
 		f, next := newFixture(t), newKey()
 		must(t, f.folder.WriteLine(nextKeyFile, next.encode()))
 		if steps >= 2 {
-			_, err := f.vault.reencrypt(t.Context(), next, api.Event{})
+			_, err := f.vault.reencrypt(next, api.Event{})
 			must(t, err)
 		}
 		if steps >= 3 {
@@ -119,7 +119,7 @@ func TestMovingBetweenKeys(t *testing.T) {
 	f.refuses(t, second, second, "nor does")
 	f.opens(t, second, first)
 	f.opens(t, second, first) // the variable may stay
-	if _, err := f.vault.Rotate(t.Context(), api.Event{}); api.CodeOf(err) != api.Conflict {
+	if _, err := f.vault.Rotate(api.Event{}); api.CodeOf(err) != api.Conflict {
 		t.Errorf("rotating a key that is not in a file: got %v", err)
 	}
 

@@ -46,6 +46,7 @@ type Vault struct {
 	// mu is held for writing while the key or a value changes, so that a reader meets a matching pair.
 	mu    sync.RWMutex
 	key   key
+	check string   // of the key, as the database has it
 	masks sync.Map // of *mask.Set, by project
 }
 
@@ -74,7 +75,7 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), Confinement: r.Confinement, UpdatedAt: store.Now()}
 	record.Ciphertext = v.key.seal(value, placeOf(record))
 	v.masks.Delete(r.ProjectID)
-	return show(record), v.store.PutSecret(record, event)
+	return show(record), v.store.PutSecret(record, v.check, event)
 }
 
 func checkConfinement(c api.Confinement, value []byte) error {
@@ -115,6 +116,20 @@ func (v *Vault) Delete(ctx context.Context, at api.InSecret, event api.Event) (a
 
 // Forget drops what is kept in memory of a project that was deleted.
 func (v *Vault) Forget(project string) { v.masks.Delete(project) }
+
+// Refresh drops what is kept in memory, which another node may have changed. It returns [store.ErrKeyChanged] if that has changed the key.
+func (v *Vault) Refresh(ctx context.Context) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	check, err := v.store.KeyCheck(ctx)
+	if err != nil {
+		return err
+	} else if check != v.check {
+		return store.ErrKeyChanged
+	}
+	v.masks.Clear()
+	return nil
+}
 
 // Get describes a secret.
 func (v *Vault) Get(ctx context.Context, at api.InSecret) (api.Secret, error) {

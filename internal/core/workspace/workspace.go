@@ -150,11 +150,26 @@ func (w *Service) ensure(ctx context.Context, k key) (record store.Workspace, er
 		if err = makeFolder(w.path(k), spec.IDs); err == nil {
 			record, err = w.store.CreateWorkspace(k.project, k.name, api.HostFolder{})
 		}
+		if errors.Is(err, store.ErrRaced) {
+			_ = os.Remove(w.path(k)) // unless the operator has put files there
+		}
+	}
+	if err == nil && record.Node != w.store.Node() {
+		err = store.ErrRaced
 	}
 	if err != nil || record.Path != "" {
 		return record, err
 	}
 	return record, claimFolder(w.path(k), spec.IDs)
+}
+
+// Claim makes a workspace that is new to a cluster. It returns [store.ErrRaced] if another node has it.
+func (w *Service) Claim(ctx context.Context, project, name string) error {
+	if name == "" || w.supply.Cluster == nil {
+		return nil
+	}
+	_, err := w.ensure(ctx, key{project, name})
+	return err
 }
 
 // Create makes a workspace, or returns it if it exists.
@@ -229,6 +244,8 @@ func (w *Service) find(ctx context.Context, project, name string) (store.Workspa
 	record, err := w.store.Workspace(ctx, project, name)
 	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound, "the project has no workspace of that name; list its workspaces to see which exist")
+	} else if err == nil && record.Node != w.store.Node() {
+		err = store.ErrRaced
 	}
 	return record, err
 }

@@ -14,9 +14,9 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
 const (
@@ -58,11 +58,17 @@ func (s *server) inside(next http.Handler) http.Handler {
 }
 
 func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Caller, at api.InSandbox, err error, next http.Handler) {
+	if err == nil {
+		var relayed bool
+		if relayed, err = front.Relay(s.Services, w, r, at.SandboxID); relayed {
+			return
+		}
+	}
 	record, live := s.Sandboxes.Live(at.SandboxID)
 	switch refusal, refused := errors.AsType[*api.Error](err); {
 	case refused && caller.TokenID != "":
 		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, SandboxID: at.SandboxID}, refusal)
-	case errors.Is(err, store.ErrNotFound) || err == nil && (!live || record.State == api.StatePaused && !record.AutoResume):
+	case err == nil && (!live || record.State == api.StatePaused && !record.AutoResume):
 		err = errNotRunning
 	case err == nil:
 		if refusal := s.Pace(caller); refusal != nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 )
 
 // misses paces the senders of wrong signatures, since anyone can be one and each costs a search. Addresses share a fixed number of allowances.
@@ -43,7 +44,9 @@ func (s *server) signedFiles(next http.Handler) http.Handler {
 			return
 		}
 		// The signature is all of the request's authority, so any page may send it.
-		w.Header().Set("Access-Control-Allow-Origin", "*")
+		if !cluster.Forwarded(r.Context()) { // or its first node has said so
+			w.Header().Set("Access-Control-Allow-Origin", "*")
+		}
 		switch r.Method {
 		case http.MethodGet, http.MethodHead:
 			s.checkSignature(w, r, "read", download)

@@ -28,12 +28,13 @@ import (
 
 type handler struct {
 	*port.Service
+	all   *op.Services
 	proxy *httputil.ReverseProxy
 }
 
 // Handler serves the origins of ports, and leaves all other hosts to next.
 func Handler(services *op.Services, next http.Handler) http.Handler {
-	h := &handler{Service: services.Ports}
+	h := &handler{Service: services.Ports, all: services}
 	h.proxy = &httputil.ReverseProxy{
 		Rewrite: h.rewrite, ModifyResponse: confineCookies, ErrorHandler: reportFailure, FlushInterval: -1,
 		ErrorLog: log.New(io.Discard, "", 0), // what an app does wrong is no news for the operator
@@ -54,7 +55,14 @@ func Handler(services *op.Services, next http.Handler) http.Handler {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
-	linked, err := h.admit(w, r, at)
+	relayed, err := front.Relay(h.all, w, r, at.SandboxID)
+	if relayed {
+		return
+	}
+	var linked bool
+	if err == nil {
+		linked, err = h.admit(w, r, at)
+	}
 	if err == nil {
 		err = h.Sandboxes.Wake(at.SandboxID) // for each request, since a connection outlasts a pause
 	}

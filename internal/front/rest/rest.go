@@ -2,7 +2,9 @@
 package rest
 
 import (
+	"bytes"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -46,6 +48,9 @@ func serve(o *op.Operation, gate *front.Gate) front.Handler {
 			var release func()
 			object, release, refusal = gate.ReadJSON(w, r, caller.Project)
 			defer release()
+			if o.Produces != "" { // and so may be relayed whole
+				r.Body = io.NopCloser(bytes.NewReader(object))
+			}
 		}
 		if refusal == nil {
 			arguments, refusal = gather(o, object, r)
@@ -56,6 +61,7 @@ func serve(o *op.Operation, gate *front.Gate) front.Handler {
 		}
 		result, refusal := o.Run(r.Context(), call, arguments)
 		switch {
+		case body.relayed:
 		case refusal != nil && body.started:
 			panic(http.ErrAbortHandler) // so that no client takes half a body for a whole one
 		case refusal != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/front"
 )
@@ -21,6 +22,8 @@ type stream struct {
 	response  http.ResponseWriter
 	mediaType string
 	started   bool
+	// relayed is set once another node has answered.
+	relayed bool
 }
 
 func (s *stream) Read(p []byte) (int, error) {
@@ -54,6 +57,12 @@ func (s *stream) Event(name string, id int64, data any) (err error) {
 	} else {
 		_, err = fmt.Fprintf(s, "id: %d\nevent: %s\ndata: %s\n\n", id, name, front.Marshal(data))
 	}
+	return err
+}
+
+func (s *stream) Relay(to *cluster.Peer) error {
+	err := to.Relay(s.response, s.request)
+	s.relayed = err == nil
 	return err
 }
 

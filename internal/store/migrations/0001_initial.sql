@@ -1,7 +1,6 @@
 -- Keep to the SQL that SQLite and PostgreSQL share.
 -- Times are microseconds since 1970. Ids sort in order of creation.
 
--- +goose Up
 CREATE TABLE projects (
     id         TEXT PRIMARY KEY,
     serial     TEXT NOT NULL, -- sorts in order of creation, since id is a name

@@ -1,4 +1,3 @@
--- +goose Up
 ALTER TABLE secrets RENAME COLUMN sealed TO ciphertext;
 ALTER TABLE secrets ADD COLUMN confinement TEXT NOT NULL DEFAULT '{}';
 

@@ -1,4 +1,3 @@
--- +goose Up
 -- As JSON. A sandbox from before had no limits, and a queued job gets the defaults.
 ALTER TABLE sandboxes ADD COLUMN resources TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE sandboxes ADD COLUMN enforced TEXT NOT NULL DEFAULT '[]';

@@ -1,4 +1,3 @@
--- +goose Up
 ALTER TABLE sandboxes ADD COLUMN layer TEXT NOT NULL DEFAULT ''; -- of its image; empty for the host's
 ALTER TABLE sandboxes ADD COLUMN snapshot_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE sandboxes ADD COLUMN sudo BOOLEAN NOT NULL DEFAULT FALSE;

@@ -1,4 +1,3 @@
--- +goose Up
 ALTER TABLE sandboxes ADD COLUMN auto_resume BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE sandboxes ADD COLUMN ports TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE sandboxes ADD COLUMN deny_hosts TEXT NOT NULL DEFAULT 'null';

@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/host/mesh"
+	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/trace"
+)
+
+const (
+	// MessagePath starts the routes by which nodes ask things of each other.
+	MessagePath = mesh.Path + "/v1/"
+	// visitorHeader has the address of a relayed request's sender.
+	visitorHeader = "Sublet-Visitor"
+)
+
+// A Peer is a node, as it was when it was looked up.
+type Peer struct {
+	store.Node
+	member *Member
+}
+
+// IsSelf reports whether it is this node.
+func (p *Peer) IsSelf() bool { return p.Name == p.member.Self.Name }
+
+// IsDown reports whether it has been declared down, or has left.
+func (p *Peer) IsDown() bool { return p.State == api.NodeDown }
+
+// An Answer is a node's reply to a message.
+type Answer[T any] struct {
+	Result     T          `json:"result"`
+	Error      *api.Error `json:"error,omitempty"`
+	RetryAfter int        `json:"retry_after,omitempty"`
+}
+
+// A Refusal is an error that a peer has given, and so has audited.
+type Refusal struct{ Cause *api.Error }
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+func (r *Refusal) Unwrap() error { return r.Cause }
+
+// Ask sends a peer a message, and returns its answer. The error is a [Refusal], or else
+// says that the peer cannot be reached, and is also [mesh.ErrDial] if nothing was sent.
+func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (result Result, err error) {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return result, err
+	}
+	ctx, done := p.whileUp(ctx)
+	defer done()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, p.URL+MessagePath+name, bytes.NewReader(body))
+	if err != nil {
+		return result, err
+	}
+	request.Header.Set(api.RequestIDHeader, trace.ID(ctx))
+	response, err := p.member.Mesh.Transport.RoundTrip(request)
+	if err != nil {
+		return result, p.unreachable(ctx, err)
+	}
+	defer response.Body.Close()
+	var answer Answer[Result]
+	if body, err = io.ReadAll(response.Body); err != nil {
+		return result, p.unreachable(ctx, err)
+	} else if err := json.Unmarshal(body, &answer); err != nil {
+		return result, fmt.Errorf("the node %s answered %s: %w", p.Name, response.Status, err)
+	}
+	if answer.Error == nil {
+		return answer.Result, nil
+	}
+	if answer.Error.RetryAfter = answer.RetryAfter; *answer.Error == *store.ErrRaced {
+		answer.Error = store.ErrRaced
+	}
+	return result, &Refusal{answer.Error}
+}
+
+// Relay has the peer answer a request. If it cannot be reached, and so nothing has been written, it returns why.
+func (p *Peer) Relay(w http.ResponseWriter, r *http.Request) (failure error) {
+	target, err := url.Parse(p.URL)
+	if err != nil {
+		return err
+	}
+	ctx, done := p.whileUp(r.Context())
+	defer done()
+	_ = http.NewResponseController(w).EnableFullDuplex() // the peer may answer before it has read all
+	(&httputil.ReverseProxy{
+		Rewrite: func(relayed *httputil.ProxyRequest) {
+			out := relayed.Out
+			out.URL.Scheme, out.URL.Host, out.URL.RawQuery = target.Scheme, target.Host, r.URL.RawQuery
+			out.Header.Set(api.RequestIDHeader, trace.ID(ctx))
+			out.Header.Set(visitorHeader, r.RemoteAddr)
+		},
+		Transport: p.member.Mesh.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = p.unreachable(ctx, err) },
+	}).ServeHTTP(w, r.WithContext(ctx))
+	return failure
+}
+
+func (p *Peer) unreachable(ctx context.Context, cause error) error {
+	if ctx.Err() == nil {
+		slog.WarnContext(ctx, "cannot reach a node", "node", p.Name, "url", p.URL, "error", cause)
+	}
+	refusal := api.Errorf(api.Unavailable, "the node %s, which has to answer this, cannot be reached; try again, with the same idempotency_key if there is one. "+
+		"If it stays away for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
+	refusal.RetryAfter = 2
+	return errors.Join(refusal, cause)
+}
+
+type forwardedKey struct{}
+
+// Forwarded reports whether a call has come from another node, and so must go no further.
+func Forwarded(ctx context.Context) bool { return ctx.Value(forwardedKey{}) != nil }
+
+// Received returns a request that has come through the mesh as its first node had it. It reports whether that was relayed, and is no message.
+func Received(r *http.Request) (_ *http.Request, relayed bool) {
+	r = r.WithContext(trace.With(context.WithValue(r.Context(), forwardedKey{}, true), r.Header.Get(api.RequestIDHeader)))
+	if visitor := r.Header.Get(visitorHeader); visitor != "" {
+		r.RemoteAddr, r.TLS, relayed = visitor, nil, true
+	}
+	r.Header.Del(visitorHeader)
+	r.Header.Del(api.RequestIDHeader)
+	return r, relayed
+}
+
+// A life ends when its node is seen to be down, which cuts off the calls that wait for it.
+type life struct {
+	context.Context
+	end context.CancelFunc
+	// beats is the node's count when it was last looked up. A verdict from before that is old news.
+	beats int64
+}
+
+func (p *Peer) whileUp(ctx context.Context) (_ context.Context, done func()) {
+	m := p.member
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lives == nil {
+		m.lives = map[string]*life{}
+	}
+	l := m.lives[p.Name]
+	if l == nil {
+		l = &life{}
+		l.Context, l.end = context.WithCancel(context.Background())
+		m.lives[p.Name] = l
+	}
+	l.beats = max(l.beats, p.Beats)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(l, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (m *Member) noteLives(nodes []store.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, n := range nodes {
+		if l := m.lives[n.Name]; l != nil && n.State == api.NodeDown && n.Beats >= l.beats {
+			l.end()
+			delete(m.lives, n.Name)
+		}
+	}
+}

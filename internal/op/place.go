@@ -1,0 +1,121 @@
+package op
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/core/job"
+	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A route lists the nodes to try for a call, in order. A nil one is this node.
+type route []*cluster.Peer
+
+var here = route{nil}
+
+func to(p *cluster.Peer) route {
+	if p == nil || p.IsSelf() {
+		return here
+	}
+	return route{p}
+}
+
+// route finds which node of a cluster should carry out a call.
+func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (route, error) {
+	project := cmp.Or(c.Project, o.projectOf(request))
+	switch r := request.Interface().(type) {
+	case api.CreateSandboxRequest:
+		return c.place(ctx, needs{r.IdempotencyKey, r.Workspace, r.SnapshotID, r.Image})
+	case api.RunJobRequest:
+		return c.place(ctx, needs{r.IdempotencyKey, job.WorkspaceOf(c.Caller, r), r.SnapshotID, r.Image})
+	case api.SSHRunRequest:
+		return c.place(ctx, needs{key: r.IdempotencyKey})
+	}
+	inPath := func(name string) string {
+		if !strings.Contains(o.Path, "{"+name+"}") {
+			return ""
+		}
+		return o.argument(request, name)
+	}
+	switch id := inPath("sandbox_id") + inPath("job_id"); {
+	case c.Sandboxes.Has(id) || c.Jobs.Has(id):
+	case id != "":
+		owner, err := c.Cluster.Owner(ctx, project, id)
+		return to(owner), err
+	case strings.HasPrefix(o.Path, workspacePath):
+		home, err := c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, inPath("name")))
+		return to(home), err
+	case inPath("snapshot_id") != "" && o.Effect != Reads:
+		if home, err := c.Cluster.Home(ctx, store.SnapshotNamed(project, inPath("snapshot_id"))); home == nil || !home.IsDown() {
+			return to(home), err
+		}
+	}
+	return here, nil
+}
+
+// needs are what ties a new sandbox or job to a node. Any may be empty.
+type needs struct{ key, workspace, snapshot, image string }
+
+// place finds a node for new work: the one that has what it needs, or else this one if it has room, or else any that has.
+func (c *Call) place(ctx context.Context, n needs) (route, error) {
+	if n.key != "" {
+		// A repeat starts nothing, and goes to what the first call made.
+		if key, err := c.Cluster.Store.Key(ctx, c.Project, n.key); err == nil && time.Since(key.CreatedAt) <= store.KeyLifetime {
+			owner, err := c.Cluster.Owner(ctx, c.Project, key.Object)
+			return to(owner), err
+		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	home, err := c.tiedTo(ctx, n)
+	switch {
+	case err != nil:
+		return nil, err
+	case home != nil:
+		return to(home), nil
+	case c.Cluster.HasRoom() || cluster.Forwarded(ctx):
+		return here, nil
+	}
+	others, err := c.Cluster.WithRoom(ctx)
+	return append(others, nil), err
+}
+
+// tiedTo returns the only node on which work can start, or nil if any will do.
+func (c *Call) tiedTo(ctx context.Context, n needs) (home *cluster.Peer, err error) {
+	if n.workspace != "" {
+		if home, err = c.homeOf(ctx, "the workspace", store.WorkspaceNamed(c.Project, n.workspace)); err != nil {
+			return nil, err
+		}
+	}
+	if n.snapshot != "" {
+		second, err := c.homeOf(ctx, "the snapshot", store.SnapshotNamed(c.Project, n.snapshot))
+		if home != nil && second != nil && home.Name != second.Name {
+			err = api.Errorf(api.Conflict, "the workspace is on the node %s and the snapshot on %s, and neither can move; use a new workspace, or take the snapshot of a sandbox that has this one", home.Name, second.Name)
+		}
+		return cmp.Or(home, second), err
+	}
+	if name, _ := catalog.NameOf(n.image); home == nil && n.image != "" && name != image.Host {
+		// A copy here ties nothing, unless no other node could get one.
+		if record, err := c.Cluster.Store.Image(ctx, name); err != nil || record.Imported {
+			return c.homeOf(ctx, "the image", c.Cluster.Store.ImportNamed(name))
+		}
+	}
+	return home, nil
+}
+
+// homeOf refuses a thing whose node is down.
+func (c *Call) homeOf(ctx context.Context, what string, t store.Thing) (*cluster.Peer, error) {
+	home, err := c.Cluster.Home(ctx, t)
+	if home != nil && home.IsDown() {
+		return nil, cluster.Absent(what, home.Name)
+	}
+	return home, err
+}

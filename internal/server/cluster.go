@@ -1,0 +1,147 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sublet-sh/sublet/internal/core/admin"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/front/peer"
+	"github.com/sublet-sh/sublet/internal/host/mesh"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// join makes the server a node of its database's cluster.
+func (s *server) join(ctx context.Context) (err error) {
+	folder, name := s.config.State, s.store.Node()
+	// With another cluster's records, it would take its snapshots for litter.
+	if _, err := s.store.NodeNamed(ctx, name); errors.Is(err, store.ErrNotFound) && exists(folder.Path(nodeNameFile)) {
+		return fmt.Errorf("%s is the state folder of a node that this database does not know: it has been removed, or %s names another database. A new node needs an empty folder", folder, DatabaseVariable)
+	}
+	m := &cluster.Member{
+		Store: s.store, LostAfter: s.config.LostAfter, Work: work{s},
+		Self: store.Node{Name: name, Folder: s.keys.folder, URL: s.advertisedURL(), Version: s.config.Version},
+	}
+	// Any node must be able to check what another has signed.
+	s.keys.links = s.services.Vault.Sign("links to ports", "")
+	if m.Mesh, err = mesh.New(s.services.Vault.Sign("mesh", "")); err != nil {
+		return err
+	}
+	if err := m.Join(ctx); err != nil {
+		return err
+	}
+	slog.Info("joined the cluster", "node", name, "advertised", m.Self.URL)
+	s.services.Cluster = m
+	return folder.WriteLine(nodeNameFile, name)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (s *server) advertisedURL() string {
+	address := addressOf(s.listeners.public)
+	host := address.Addr().Unmap()
+	if host.IsUnspecified() {
+		host = ownAddress()
+	}
+	scheme := map[bool]string{false: "http://", true: "https://"}[s.config.TLSCertificate != ""]
+	return scheme + cmp.Or(s.config.Advertise, netip.AddrPortFrom(host, address.Port()).String())
+}
+
+// ownAddress returns the first of the machine's that others may be able to reach.
+func ownAddress() netip.Addr {
+	networks, _ := net.InterfaceAddrs()
+	for _, network := range networks {
+		if prefix, err := netip.ParsePrefix(network.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			return prefix.Addr()
+		}
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+func (s *server) shareSlots() {
+	if m := s.services.Cluster; m != nil {
+		s.services.Sandboxes.Slots.Share(slots.Sharing{Store: s.store, Kind: peer.SandboxSlots, Wake: m.Wake})
+		s.services.Jobs.Slots.Share(slots.Sharing{Store: s.store, Kind: peer.JobSlots, Wake: m.Wake})
+	}
+}
+
+// serveAsNode is [server.serveHTTP] with heartbeats, and a drain between the order to stop and the end.
+func (s *server) serveAsNode(stopping context.Context, ready func(url string)) error {
+	m := s.services.Cluster
+	serving, stop := context.WithCancel(context.WithoutCancel(stopping))
+	defer stop()
+	beating := make(chan error, 1)
+	m.Work.Settle(true)
+	go func() {
+		beating <- m.Run(serving)
+		stop()
+	}()
+	defer context.AfterFunc(stopping, func() {
+		defer stop()
+		slog.Info("draining; a second signal stops at once", "at_most", s.config.DrainTime)
+		impatient, release := signal.NotifyContext(serving, syscall.SIGINT, syscall.SIGTERM)
+		defer release()
+		draining, cancel := context.WithTimeout(impatient, s.config.DrainTime)
+		defer cancel()
+		m.Drain(draining)
+	})()
+	err := s.serveHTTP(serving, ready)
+	stop()
+	if err = errors.Join(err, <-beating); errors.Is(err, store.ErrKeyChanged) {
+		return errors.New("another node has changed the master key; start this one with the new key")
+	}
+	m.Leave(context.WithoutCancel(serving))
+	return err
+}
+
+// work is the server as its membership sees it.
+type work struct{ *server }
+
+func (w work) counts() (running, waiting int) {
+	sandboxes, wanted := w.services.Sandboxes.Slots.Sum()
+	jobs, queued := w.services.Jobs.Slots.Sum()
+	return sandboxes + jobs, wanted + queued
+}
+
+func (w work) Load() (running int, room bool) {
+	running, _ = w.counts()
+	return running, w.services.Monitor.Shortage() == nil && (w.config.NodeCapacity == 0 || running < w.config.NodeCapacity)
+}
+
+func (w work) Idle() bool {
+	running, waiting := w.counts()
+	return running+waiting == 0
+}
+
+func (w work) Refresh(ctx context.Context) error {
+	all := &w.services
+	defer all.Catalog.ProjectDeleted() // as one may have been
+	return cmp.Or(all.Projects.Refresh(ctx), all.Vault.Refresh(ctx), all.Administration.ApplyLimits(ctx))
+}
+
+func (w work) EndAll(ctx context.Context) {
+	_, _ = w.services.Administration.EndHere(ctx, admin.Ending{}) // they end even if that cannot be recorded
+}
+
+func (w work) Settle(all bool) {
+	for _, shared := range []*slots.Slots{w.services.Sandboxes.Slots, w.services.Jobs.Slots} {
+		if all {
+			shared.Reopen()
+		} else {
+			shared.Review()
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+const (
+	// DatabaseVariable names a cluster's PostgreSQL. It has no flag, since its password would show in ps.
+	DatabaseVariable = "SUBLET_DATABASE_URL"
+	// nodeNameFile marks the state folder of a node, and has its name.
+	nodeNameFile = "node.name"
+)
+
+// sourceOf returns where a state folder's records are. The wrong ones would pass its sandboxes and snapshots off as litter.
+func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
+	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(DatabaseVariable)}
+	hasFile, isNode := exists(src.File), exists(folder.Path(nodeNameFile))
+	switch {
+	case hasFile && isNode:
+		return src, errors.New(`"sublet migrate" was cut short; run it again`)
+	case src.URL == "" && isNode:
+		return src, fmt.Errorf("%s is the state folder of a node of a cluster; start it with %s and %s", folder, DatabaseVariable, vault.KeyVariable)
+	case src.URL == "":
+		return src, nil
+	case hasFile:
+		return src, fmt.Errorf(`%s has a single machine's records; move them with "sublet migrate", or name an empty folder with --state`, folder)
+	}
+	var err error
+	src.Node, err = nameOf(folder, nodeName)
+	return src, err
+}
+
+var validNodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// nameOf returns the name that a state folder has, or else is to get.
+func nameOf(folder state.Folder, chosen string) (string, error) {
+	kept, err := folder.ReadLine(nodeNameFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	host, _ := os.Hostname()
+	name := cmp.Or(chosen, kept, host)
+	if kept != "" && kept != name {
+		return "", fmt.Errorf("%s is the state folder of the node %s, whose name cannot change; leave --node-name out", folder, kept)
+	} else if len(name) > 253 || !validNodeName.MatchString(name) {
+		return "", errors.New(`--node-name must be up to 253 letters, digits, ".", "_" and "-"`)
+	}
+	return name, nil
+}
+
+// openRecords opens the store and the vault, and joins the cluster if there is one.
+func (s *server) openRecords(ctx context.Context) (err error) {
+	src, err := sourceOf(s.config.State, s.config.NodeName)
+	if err != nil {
+		return err
+	}
+	keys := keysOf(s.config.State)
+	if src.URL != "" {
+		if keys.Given == "" {
+			return fmt.Errorf(`all nodes need the same %s; make one with "openssl rand -base64 32"`, vault.KeyVariable)
+		}
+		lock, err := src.LockStart(ctx)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	// This comes before all that writes, so that a start with the wrong key changes nothing.
+	key, err := findKey(ctx, src, keys)
+	if err != nil {
+		return err
+	}
+	if s.store, err = src.Open(ctx); err != nil {
+		return err
+	}
+	if s.services.Vault, err = vault.Open(s.store, key); err == nil {
+		s.keys, err = loadNodeKeys(s.config.State)
+	}
+	if err == nil && src.URL != "" {
+		err = s.join(ctx)
+	}
+	if err != nil {
+		s.store.Close()
+	}
+	return err
+}
+
+func keysOf(folder state.Folder) vault.Keys {
+	return vault.Keys{State: folder, Given: os.Getenv(vault.KeyVariable), Old: os.Getenv(vault.OldKeyVariable)}
+}
+
+func findKey(ctx context.Context, src store.Source, keys vault.Keys) (vault.Found, error) {
+	check, err := src.KeyCheck(ctx)
+	if err != nil {
+		return vault.Found{}, fmt.Errorf("reading %s: %w", map[bool]string{true: src.File, false: "the database"}[src.URL == ""], err)
+	}
+	return keys.Find(check)
+}

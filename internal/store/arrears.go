@@ -1,0 +1,49 @@
+package store
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// arrears are the writes that have failed and must still be made, as after a full disk or an outage.
+type arrears struct {
+	owing  sync.Mutex
+	owed   []func() error
+	closed bool
+}
+
+// Insist calls write and returns its error. If there is one, it goes on trying until the store is closed.
+func (a *arrears) Insist(write func() error) error {
+	err := write()
+	if err != nil {
+		a.owe(write)
+	}
+	return err
+}
+
+func (a *arrears) owe(writes ...func() error) {
+	a.owing.Lock()
+	defer a.owing.Unlock()
+	if a.owed == nil && len(writes) > 0 {
+		time.AfterFunc(time.Second, a.pay)
+	}
+	a.owed = append(a.owed, writes...)
+}
+
+func (a *arrears) pay() {
+	a.owing.Lock()
+	writes, closed := a.owed, a.closed
+	a.owed = nil
+	a.owing.Unlock()
+	if !closed {
+		a.owe(slices.DeleteFunc(writes, func(write func() error) bool { return write() == nil })...)
+	}
+}
+
+// giveUp leaves the rest to a later server, which has the logs.
+func (a *arrears) giveUp() {
+	a.owing.Lock()
+	defer a.owing.Unlock()
+	a.closed = true
+}

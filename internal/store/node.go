@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A Node is the record of one server of a cluster.
+type Node struct {
+	Name string
+	// Folder tells its state folder from any other.
+	Folder       string
+	URL, Version string
+	Health
+	// Beats grows for as long as it reaches the database.
+	Beats     int64
+	StartedAt time.Time
+}
+
+// Health is what a node says of itself at each beat.
+type Health struct {
+	State api.NodeState
+	Room  bool
+	Load  int
+}
+
+var nodes = newTable("nodes", "name", "folder", "url", "version", "state", "room", "load", "beats", "started_at")
+
+func (n *Node) fields() []any {
+	return []any{&n.Name, &n.Folder, &n.URL, &n.Version, &n.State, &n.Room, &n.Load, &n.Beats, instant{&n.StartedAt}}
+}
+
+// ErrNameTaken refuses a node whose name is that of one with another state folder, which is not down.
+var ErrNameTaken = errors.New("another node has that name")
+
+// Join records that this node is up. Its beats go on from where they were, so that no verdict on its last run can strike this one.
+func (s *Store) Join(n Node, event api.Event) error {
+	n.Name = s.node
+	return s.commit(terms{}, []api.Event{event}, func(tx transaction) error {
+		// A new folder has none of the old one's images, and can pull them again.
+		if err := applyAll(tx, change{"DELETE FROM images WHERE node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)", []any{n.Name, n.Folder}}); err != nil {
+			return err
+		}
+		return require(tx, change{nodes.insert + `ON CONFLICT (name) DO UPDATE SET folder = excluded.folder, url = excluded.url, version = excluded.version,
+			state = excluded.state, room = excluded.room, load = excluded.load, beats = nodes.beats + 1, started_at = excluded.started_at
+			WHERE nodes.folder = excluded.folder OR nodes.state = 'down'`, n.fields()}, ErrNameTaken)
+	})
+}
+
+// A Pulse is what a node learns from a beat.
+type Pulse struct {
+	Nodes    []Node
+	Revision int64
+}
+
+// Beat records that the node with a state folder is alive, unless it has been declared down.
+// From a beat that fails to one that does not, all other calls are refused at once.
+func (s *Store) Beat(ctx context.Context, folder string, h Health) (pulse Pulse, err error) {
+	p, shared := s.database.(*postgres)
+	if !shared {
+		return pulse, errors.ErrUnsupported
+	}
+	on := session{p.pulse}
+	_, err = on.apply(change{
+		"UPDATE nodes SET state = $3, room = $4, load = $5, beats = beats + 1 WHERE name = $1 AND folder = $2 AND state <> 'down'",
+		[]any{s.node, folder, h.State, h.Room, h.Load},
+	})
+	if err == nil {
+		pulse.Nodes, err = all[Node](ctx, on, nodes.selectAll+"ORDER BY name")
+	}
+	if err == nil {
+		pulse.Revision, err = value[int64](ctx, on, selectRevision)
+	}
+	p.away.Store(errors.Is(err, ErrUnreachable))
+	return pulse, err
+}
+
+// Away reports whether the last beat has failed.
+func (s *Store) Away() bool {
+	p, shared := s.database.(*postgres)
+	return shared && p.away.Load()
+}
+
+// Nodes returns every node, by name.
+func (s *Store) Nodes(ctx context.Context) ([]Node, error) {
+	return all[Node](ctx, s, nodes.selectAll+"ORDER BY name")
+}
+
+// NodeNamed returns one node.
+func (s *Store) NodeNamed(ctx context.Context, name string) (Node, error) {
+	return one[Node](ctx, s, nodes.selectAll+"WHERE name = $1", name)
+}
+
+// Losses are what was live on a node when it went down.
+type Losses struct {
+	Sandboxes []Sandbox
+	Processes []Process
+	// Projects has the project of each process's sandbox.
+	Projects map[string]string
+	Jobs     []Job
+}
+
+// DeclareDown marks a node as down and all its work as lost, and records the events that tell makes of that.
+// It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
+func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
+	return s.transact(terms{alone: true}, func(tx transaction) error {
+		err := require(tx, change{"UPDATE nodes SET state = 'down', room = FALSE, load = 0 WHERE name = $1 AND beats = $2 AND state <> 'down'", []any{n.Name, n.Beats}}, ErrNotFound)
+		if err != nil {
+			return err
+		}
+		lost, err := lossesOf(tx, n.Name)
+		if err != nil {
+			return err
+		}
+		args := []any{n.Name, tx.stamp().UnixMicro()}
+		if err := applyAll(tx,
+			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
+			change{"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn, args},
+			change{"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn, args},
+			change{"DELETE FROM slots WHERE node = $1", args[:1]},
+		); err != nil {
+			return err
+		}
+		return record(tx, tell(lost)...)
+	})
+}
+
+const liveOn = "ended_at IS NULL AND node = $1"
+
+func lossesOf(tx transaction, node string) (lost Losses, err error) {
+	ctx := context.Background()
+	var sandboxesErr, processesErr, jobsErr error
+	lost.Sandboxes, sandboxesErr = all[Sandbox](ctx, tx, sandboxes.selectAll+"WHERE "+liveOn, node)
+	lost.Processes, processesErr = all[Process](ctx, tx, processes.selectAll+"WHERE "+liveProcessOn, node)
+	lost.Jobs, jobsErr = all[Job](ctx, tx, jobs.selectAll+"WHERE "+liveOn, node)
+	lost.Projects = map[string]string{}
+	return lost, errors.Join(sandboxesErr, processesErr, jobsErr, scan(ctx, tx, func(o owner) bool {
+		lost.Projects[o.sandbox] = o.project
+		return true
+	}, "SELECT id, project_id FROM sandboxes WHERE id IN (SELECT sandbox_id FROM processes WHERE "+liveProcessOn+")", node))
+}
+
+// DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it. It returns [ErrNotFound] for any other.
+func (s *Store) DeleteNode(name string, event api.Event) error {
+	var changes []change
+	for _, table := range []string{"workspaces", "snapshots", "images"} {
+		changes = append(changes, change{fmt.Sprintf("DELETE FROM %s WHERE node = $1", table), []any{name}})
+	}
+	return s.administerIf(func(tx transaction) error {
+		return require(tx, change{"DELETE FROM nodes WHERE name = $1 AND state = 'down'", []any{name}}, ErrNotFound)
+	}, event, changes...)
+}

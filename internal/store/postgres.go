@@ -1,0 +1,254 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const (
+	// patience bounds each query. It outlasts idleLimit, after which a node that was cut off loses its locks.
+	patience, idleLimit = 5 * time.Second, 3 * time.Second
+	maxConnections      = 16
+	// followInterval is how often the trail is read for someone who follows it.
+	followInterval = 250 * time.Millisecond
+
+	// Every transaction that is not fleeting shares one advisory lock. So whoever
+	// has it alone knows that none is under way, and that later ones read a later clock.
+	shareLock = "SELECT pg_advisory_xact_lock_shared(hashtext('sublet'), 0)"
+	ownLock   = "SELECT pg_advisory_xact_lock(hashtext('sublet'), 0)"
+	startLock = "SELECT pg_advisory_lock(hashtext('sublet'), 1)"
+	turnLock  = "SELECT pg_advisory_xact_lock(hashtext('sublet turn'), hashtext($1))"
+)
+
+var (
+	// ErrUnreachable refuses a call while the database does not answer.
+	ErrUnreachable = &api.Error{Code: api.Unavailable, Message: "the server cannot reach its database, so it takes no new work; what runs goes on. Try again", RetryAfter: 2}
+	// ErrDeclaredDown refuses a node that the others have given up on, until it has joined again.
+	ErrDeclaredDown = &api.Error{Code: api.Unavailable, Message: "this node was cut off from its cluster, and is about to join again; try again", RetryAfter: 2}
+
+	errInDoubt = errors.New("a commit got no answer")
+)
+
+// postgres is a database that nodes share.
+type postgres struct {
+	node string
+	db   *sql.DB
+	// pulse is for heartbeats alone, which must not wait behind calls.
+	pulse *sql.DB
+	// away is set while heartbeats fail, so that calls are refused at once.
+	away atomic.Bool
+}
+
+func (src Source) config() (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(src.URL)
+	if err != nil { // whose words could repeat the password
+		return nil, errors.New("the database's URL must look like postgres://user:password@host/database, with any special character percent-encoded")
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "sublet "+src.Node)
+	return config, nil
+}
+
+func (src Source) dial(connections int) (*sql.DB, error) {
+	config, err := src.config()
+	if err != nil {
+		return nil, err
+	}
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db, nil
+}
+
+// LockStart keeps other nodes from starting until it is closed, so that only one makes the schema and the vault.
+func (src Source) LockStart(ctx context.Context) (io.Closer, error) {
+	db, err := src.dial(1)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := db.ExecContext(ctx, "SET idle_session_timeout = '5min'; "+startLock); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot use the database: %w", err), db.Close())
+	}
+	return db, nil
+}
+
+func openPostgres(ctx context.Context, src Source) (_ *Store, err error) {
+	p := &postgres{node: src.Node}
+	if p.db, err = src.dial(maxConnections); err != nil {
+		return nil, err
+	}
+	p.pulse, _ = src.dial(1) // the URL is good
+	if err := migrate(ctx, goose.DialectPostgres, p.db); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), p.close())
+	}
+	return &Store{database: p, node: src.Node}, nil
+}
+
+func (p *postgres) close() error { return errors.Join(p.db.Close(), p.pulse.Close()) }
+
+// dropOldVersions is PostgreSQL's own business, in its vacuum and its backups.
+func (*postgres) dropOldVersions() {}
+
+func (p *postgres) query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
+	if p.away.Load() {
+		return ErrUnreachable
+	}
+	return session{p.db}.query(ctx, query, args, read)
+}
+
+func (p *postgres) transact(t terms, body func(transaction) error) error {
+	if p.away.Load() {
+		return ErrUnreachable
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := p.db.Conn(ctx)
+	if err != nil {
+		return explain(err)
+	}
+	defer conn.Close()
+	tx := &sharedTransaction{session: session{conn}}
+	if err = tx.begin(t, p.node); err == nil {
+		err = body(tx)
+	}
+	if err != nil {
+		_, _ = tx.apply(change{query: "ROLLBACK"}) // the driver drops a connection that is left within a transaction
+		return err
+	}
+	if _, err = tx.apply(change{query: "COMMIT"}); errors.Is(err, ErrUnreachable) {
+		return errors.Join(err, errInDoubt)
+	}
+	return err
+}
+
+func (p *postgres) settled(context.Context) (id string, err error) {
+	err = p.transact(terms{alone: true}, func(tx transaction) error {
+		id = firstID(eventPrefix, tx.stamp())
+		return nil
+	})
+	return id, err
+}
+
+func (*postgres) nextEvent() <-chan struct{} {
+	due := make(chan struct{})
+	time.AfterFunc(followInterval, func() { close(due) })
+	return due
+}
+
+type sharedTransaction struct {
+	session
+	now time.Time // by the database's clock, which is the only one that all nodes have
+}
+
+func (tx *sharedTransaction) begin(t terms, node string) error {
+	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d; ", idleLimit.Milliseconds())
+	switch {
+	case t.fleeting:
+		opening += "SET LOCAL synchronous_commit = off"
+	case t.alone:
+		opening += ownLock
+	default:
+		opening += shareLock
+	}
+	_, err := tx.apply(change{query: opening})
+	if err == nil && t.turn != "" {
+		_, err = tx.apply(change{turnLock, []any{t.turn}})
+	}
+	if err != nil || t.fleeting {
+		return err
+	}
+	const clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) WHERE NOT $1 OR EXISTS (SELECT FROM nodes WHERE name = $2 AND state <> 'down')"
+	micros, err := value[int64](context.Background(), tx, clock, t.fenced, node)
+	if tx.now = time.UnixMicro(micros).UTC(); errors.Is(err, ErrNotFound) {
+		return ErrDeclaredDown
+	}
+	return err
+}
+
+func (tx *sharedTransaction) stamp() time.Time {
+	tx.now = tx.now.Add(time.Microsecond)
+	return tx.now
+}
+
+// A session runs statements on a connection or a pool, each within its patience.
+type session struct {
+	on interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (s session) apply(c change) (int64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	args, err := plain(c.args)
+	if err != nil {
+		return 0, err
+	}
+	result, err := s.on.ExecContext(ctx, c.query, args...)
+	if err != nil {
+		return 0, explain(err)
+	}
+	return result.RowsAffected()
+}
+
+func (s session) query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
+	args, err := plain(args)
+	if err != nil {
+		return err
+	}
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	rows, err := s.on.QueryContext(bounded, query, args...)
+	if err != nil {
+		return cmp.Or(ctx.Err(), explain(err))
+	}
+	defer rows.Close()
+	if err := read(rows); err != nil || rows.Err() == nil {
+		return err
+	}
+	return cmp.Or(ctx.Err(), explain(rows.Err()))
+}
+
+// plain returns arguments as the driver's own types, with text as PostgreSQL can hold it.
+func plain(args []any) (_ []any, err error) {
+	args = slices.Clone(args)
+	for i := range args {
+		if args[i], err = driver.DefaultParameterConverter.ConvertValue(args[i]); err != nil {
+			return nil, err
+		}
+		if text, is := args[i].(string); is {
+			args[i] = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
+		}
+	}
+	return args, nil
+}
+
+// explain marks the driver's errors that a caller can wait out.
+func explain(err error) error {
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case answered && answer.Code == "23505": // a unique violation
+		return ErrRaced
+	// The classes for connections, transactions' states and rollbacks, logins, resources, and an operator's doing.
+	case !answered || slices.Contains([]string{"08", "25", "40", "28", "3D", "53", "55", "57"}, answer.Code[:2]):
+		return fmt.Errorf("%w (%w)", ErrUnreachable, err)
+	}
+	return err
+}
