@@ -107,6 +107,7 @@ func (s *spawner) forbidSetID(filter []byte) error {
 
 // forkExec starts a command that the kernel will kill, when memory runs out, before the guest or any process of the host.
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
+	defer watchFork()()
 	err = s.do(func() error {
 		own, _ := wire.Counter(s.ownScore, "") // which it may have no right to lower
 		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.

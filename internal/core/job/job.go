@@ -155,7 +155,14 @@ func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	if start.Env, err = link.Lend(ctx, env, uplink.Borrower{Done: j.process.Done()}); err != nil {
 		return err
 	}
-	return j.process.Start(sandbox, start, record)
+	if err := noteDeadline(sandbox, start.Timeout); err != nil {
+		return err
+	}
+	if err := j.process.Start(sandbox, start, record); err != nil {
+		return err
+	}
+	go j.endIfOverdue(start.Timeout)
+	return nil
 }
 
 // subjectOf returns the ids that a job's events carry.

@@ -1,0 +1,50 @@
+package guest
+
+import (
+	"path"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// A child that has yet to exec is continued at intervals, and killed when the patience is over.
+const forkInterval, forkPatience = 20 * time.Millisecond, 10 * time.Second
+
+// watchFork sees to it that a fork returns. Until its child has called exec the
+// parent waits, with the table's lock, and any command may stop that child.
+// Only one fork is watched at a time.
+func watchFork() (stop func()) {
+	// The waiting thread cannot be preempted, so a collection would stop the watchdog along with the world.
+	percent := debug.SetGCPercent(-1)
+	deadline, returned := time.Now().Add(forkPatience), make(chan struct{})
+	timer := time.AfterFunc(forkInterval, func() {
+		for {
+			signal := syscall.SIGCONT
+			if time.Now().After(deadline) {
+				signal = syscall.SIGKILL
+			}
+			signalUnborn(signal)
+			select {
+			case <-returned:
+				return
+			case <-time.After(forkInterval):
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(returned)
+		debug.SetGCPercent(percent)
+	}
+}
+
+// signalUnborn signals the child that is still a copy of the guest. A command that poses as one harms only itself.
+func signalUnborn(signal syscall.Signal) {
+	for _, p := range readProcesses() {
+		if p.parent == 1 && p.onlyForked && p.name == path.Base(wire.GuestPath) {
+			_ = syscall.Kill(p.pid, signal) // it may have gone
+		}
+	}
+}
