@@ -22,9 +22,10 @@ type HostFolder struct {
 
 // The reasons for which a folder cannot be shown.
 var (
-	ErrNotFolder  = errors.New("it is not a folder that the server can open, or a link has taken the place of one")
-	ErrNotOwn     = errors.New("it does not belong to the server's user, who could not write there as its owner")
-	ErrUnmappable = errors.New("its file system has no id-mapped mounts")
+	ErrNotFolder   = errors.New("it is not a folder that the server can open, or a link has taken the place of one")
+	ErrNotOwn      = errors.New("it does not belong to the server's user, who could not write there as its owner")
+	ErrUnmappable  = errors.New("its file system has no id-mapped mounts")
+	ErrUnguardable = errors.New("its git settings cannot be guarded, since a folder in .git is closed to its owner, or .git/modules and .git/worktrees hold too much")
 )
 
 // CheckFolder reports why a folder could not be mounted for sandboxes that have the given ids.
