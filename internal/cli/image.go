@@ -51,7 +51,9 @@ func (a *app) imageImport() *cobra.Command {
 	return &cobra.Command{
 		Use: "import FILE [IMAGE]", Short: `Add the images of an OCI archive, or of "docker save"`, Args: takes(1, 2),
 		Long: `Add the images of an OCI archive, or of "docker save". Either may be compressed, and
-- is stdin. They keep the names that the archive gives them, unless you give one.`,
+- is stdin. They keep the names that the archive gives them, unless you give IMAGE,
+a name such as my-tools:1 for an archive's only image. A tar of a plain root file
+system is no image; "docker import" makes one of it.`,
 		Example: "  docker save my-tools:1 | sublet image import -\n  sublet image import tools.oci.tar my-tools:1",
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) (err error) {
 			file := os.Stdin

@@ -44,7 +44,8 @@ type Catalog struct {
 	// ImagesMB bounds all images together, and SnapshotMB a project's snapshots unless it has its own limit.
 	ImagesMB, SnapshotMB int
 
-	unpacking singleflight.Group
+	unpacking, deriving singleflight.Group
+	room                room
 	puller
 	sweeper
 
@@ -142,7 +143,7 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 	if origin.Layer != "" {
 		folder, stored := c.path(origin.Layer), c.imageOwner(owner)
 		notes, err := oci.ReadNotes(folder)
-		if err = cmp.Or(err, layer.Provide(ctx, folder, stored)); err != nil {
+		if err = cmp.Or(err, c.provide(ctx, folder, stored)); err != nil {
 			return nil, err
 		}
 		built = built.WithRoot(origin.Image, origin.Layer, image.Layer{Path: layer.Path(folder, stored), Owned: stored != ids.Plain}, notes.Env)
@@ -153,9 +154,20 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 	chain, err := c.chain(ctx, origin.Snapshot)
 	var areas []string
 	for _, id := range chain {
-		err, areas = cmp.Or(err, layer.Provide(ctx, c.path(id), owner)), append(areas, layer.Path(c.path(id), owner))
+		err, areas = cmp.Or(err, c.provide(ctx, c.path(id), owner)), append(areas, layer.Path(c.path(id), owner))
 	}
 	return built.WithSnapshots(origin.Snapshot, areas, owner), err
+}
+
+// provide gives a layer a copy for a range, unless it has one. Callers share the work, so none can call it off.
+func (c *Catalog) provide(ctx context.Context, folder string, owner ids.Range) error {
+	_, err, _ := c.deriving.Do(layer.Path(folder, owner), func() (any, error) {
+		if layer.Has(folder, owner) {
+			return nil, nil
+		}
+		return nil, layer.Derive(context.WithoutCancel(ctx), folder, owner, c.State.Path(state.Trash), c.Monitor.AdmitBytes)
+	})
+	return err
 }
 
 // imageOwner returns the ids that an image's files must have. Where mounts can map them, one copy serves all.

@@ -43,6 +43,7 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 		if err != nil {
 			return nil, err
 		}
+		defer m.release()
 		return nil, c.makeLayer(record.Layer, func(folder string) error { return source.Unpack(folder, c.imageOwner(c.Space.Range(0)), m) })
 	})
 	if err != nil {
@@ -53,32 +54,6 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 		return record, err
 	}
 	return c.Store.SetImage(record, event)
-}
-
-// A meter keeps one unpacking within the room for images, and above the floor of free disk.
-type meter struct {
-	*Catalog
-	received func(int)
-	left     int64
-}
-
-func (c *Catalog) newMeter(received func(int)) (*meter, error) {
-	m := &meter{Catalog: c, received: received, left: int64(c.ImagesMB) << 20}
-	entries, err := os.ReadDir(c.path(""))
-	for _, entry := range entries {
-		notes, _ := oci.ReadNotes(c.path(entry.Name())) // a snapshot has none
-		m.left -= notes.Bytes
-	}
-	return m, err
-}
-
-func (m *meter) Received(n int) { m.received(n) }
-
-func (m *meter) Reserve(bytes int64) error {
-	if m.left -= bytes; m.left < 0 {
-		return api.Errorf(api.QuotaExceeded, `the machine's images would take more than their %d MiB (--images-mb); an operator can make room with "sublet image rm"`, m.ImagesMB)
-	}
-	return m.Monitor.AdmitBytes(bytes)
 }
 
 // Import adds the images of an archive.

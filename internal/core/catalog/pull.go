@@ -21,11 +21,12 @@ import (
 const (
 	// pullPatience is how long a call waits for a pull. Clients give up on a tool after 30 to 60 seconds.
 	pullPatience = 20 * time.Second
-	// stallPatience is how long a pull may go without a byte.
-	stallPatience = 2 * time.Minute
+	// A pull may take stallPatience for each strideBytes, so that a trickle cannot hold its place.
+	stallPatience, strideBytes = 2 * time.Minute, 4 << 20
 	// failureMemory is how long a failure waits for a caller to come back for it.
 	failureMemory = 5 * time.Minute
-	maxPulls      = 8
+	// These bound the pulls in progress: all, and those that one project has started.
+	maxPulls, maxProjectPulls = 8, 3
 )
 
 // StillPulling starts the message of a refusal after which the same call is to be made again.
@@ -33,9 +34,10 @@ const StillPulling = "the image is still being pulled"
 
 // A puller knows the pulls in progress, and the failures that nobody has been told of.
 type puller struct {
-	pullsMu sync.Mutex
-	pulls   map[string]*pull // by name
-	pulling int
+	pullsMu    sync.Mutex
+	pulls      map[string]*pull // by name
+	inProgress int
+	pulling    map[string]int // how many of those each project has started
 }
 
 // A pull is shared by all who want its image. It outlasts their calls.
@@ -48,9 +50,17 @@ type pull struct {
 	err    error
 }
 
+var errTooSlow = api.Errorf(api.Unavailable, `the registry sent less than %d MiB in %.0f minutes; try again. "sublet image import" needs no registry`, strideBytes>>20, stallPatience.Minutes())
+
+// newPull returns a pull that calls giveUp if it is too slow.
+func newPull(giveUp func()) *pull {
+	return &pull{done: make(chan struct{}), stall: time.AfterFunc(stallPatience, giveUp)}
+}
+
 func (p *pull) progress(n int) {
-	p.received.Add(int64(n))
-	p.stall.Reset(stallPatience)
+	if p.received.Add(int64(n))%strideBytes < int64(n) {
+		p.stall.Reset(stallPatience)
+	}
 }
 
 // pullFor gets a project an image that is not on the machine.
@@ -131,13 +141,12 @@ func (c *Catalog) startPull(name string, event api.Event) (*pull, error) {
 	if p := c.pulls[name]; p != nil {
 		return p, nil
 	}
-	if c.pulling == maxPulls {
-		return nil, &api.Error{Code: api.Unavailable, RetryAfter: 5, Message: fmt.Sprintf("the server is pulling the %d images that it may at once; try again", maxPulls)}
+	if err := c.admitPull(event.ProjectID); err != nil {
+		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pull{done: make(chan struct{}), stall: time.AfterFunc(stallPatience, stop)}
+	p := newPull(stop)
 	c.pulls[name] = p
-	c.pulling++
 	go func() {
 		defer stop()
 		defer close(p.done)
@@ -145,15 +154,37 @@ func (c *Catalog) startPull(name string, event api.Event) (*pull, error) {
 		if p.record, p.err = c.download(ctx, name, p, event); p.err == nil {
 			c.forgetPull(name, p)
 		} else {
+			if ctx.Err() != nil && errors.Is(p.err, oci.ErrUnreachable) {
+				p.err = errTooSlow
+			}
 			p.err = c.recordFailure(event, p.err)
 			time.AfterFunc(failureMemory, func() { c.forgetPull(name, p) })
 		}
 		p.stall.Stop()
 		c.pullsMu.Lock()
 		defer c.pullsMu.Unlock()
-		c.pulling--
+		c.pulling[event.ProjectID]--
+		if c.inProgress--; c.pulling[event.ProjectID] == 0 {
+			delete(c.pulling, event.ProjectID)
+		}
 	}()
 	return p, nil
+}
+
+// admitPull counts a new pull of a project's, or with none of the admin's. The caller holds pullsMu.
+func (c *puller) admitPull(project string) error {
+	busy := func(who string, most int) error {
+		return &api.Error{Code: api.Unavailable, RetryAfter: 5, Message: fmt.Sprintf("the %s is pulling the %d images that it may at once; try again", who, most)}
+	}
+	switch {
+	case project != "" && c.pulling[project] == maxProjectPulls:
+		return busy("project", maxProjectPulls)
+	case c.inProgress == maxPulls:
+		return busy("server", maxPulls)
+	}
+	c.pulling[project]++
+	c.inProgress++
+	return nil
 }
 
 func (c *Catalog) download(ctx context.Context, name string, p *pull, event api.Event) (store.Image, error) {

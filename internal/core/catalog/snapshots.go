@@ -55,6 +55,8 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	})
 	if errors.Is(err, disk.ErrTooDeep) {
 		err = api.Errorf(api.TooLarge, "the sandbox has folders nested more than %d deep; delete them", disk.MaxDepth)
+	} else if errors.Is(err, layer.ErrLongLink) {
+		err = api.Errorf(api.TooLarge, "the sandbox has a file with hard links whose path is about 4,096 bytes or longer; move it or delete it")
 	}
 	// A sandbox that has ended meanwhile was being deleted as it was copied.
 	if !j.Alive() {

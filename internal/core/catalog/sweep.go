@@ -21,7 +21,7 @@ type sweeper struct{ woken chan struct{} }
 
 // Prepare makes the catalog ready for calls.
 func (c *Catalog) Prepare() error {
-	c.woken, c.pulls = make(chan struct{}, 1), map[string]*pull{}
+	c.woken, c.pulls, c.pulling = make(chan struct{}, 1), map[string]*pull{}, map[string]int{}
 	c.pins, c.opened, c.reserved = map[string]int{}, map[opening]*image.Image{}, map[string]store.Tally{}
 	return os.MkdirAll(c.path(""), 0o700)
 }

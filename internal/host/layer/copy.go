@@ -29,7 +29,12 @@ type Copier struct {
 	Share bool
 	// Skip, if set, leaves out entries of the top folder.
 	Skip func(name string) bool
+	// Admit, if set, is asked before each file is written. Its error ends the copy.
+	Admit func(bytes int64) error
 }
+
+// ErrLongLink means that a file with several names has a path too long to link to.
+var ErrLongLink = errors.New("a file with hard links has too long a path")
 
 // Copy copies a folder to a path that does not exist yet.
 func (c Copier) Copy(ctx context.Context, source *os.File, target string) error {
@@ -87,14 +92,38 @@ func (c *copying) entry(ctx context.Context, e *entry, depth int) error {
 	if err := unix.Fstatat(e.from, e.name, &e.stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return err
 	}
-	kind := e.stat.Mode & unix.S_IFMT
-	if kind == unix.S_IFDIR {
+	if e.stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return c.folder(ctx, e, depth)
 	}
-	if c.link(e) {
+	if uid, gid := c.owner(&e.stat); c.Share && uid == int(e.stat.Uid) && gid == int(e.stat.Gid) && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
 		return nil
 	}
-	var err error
+	if e.stat.Nlink < 2 {
+		return c.duplicate(e)
+	}
+	return c.link(e)
+}
+
+// link copies a file at the first of its names, and links the others to that.
+// It never makes a second copy, since a measure of the original counts only one.
+func (c *copying) link(e *entry) error {
+	if first, seen := c.linked[e.stat.Ino]; seen {
+		// Its path is one that we have made, of folders alone.
+		return unix.Linkat(int(c.top.Fd()), first, e.to, e.name, 0)
+	}
+	if len(e.path) >= unix.PathMax {
+		return ErrLongLink
+	}
+	err := c.duplicate(e)
+	if err == nil {
+		c.linked[e.stat.Ino] = e.path
+	}
+	return err
+}
+
+// duplicate copies anything but a folder.
+func (c *copying) duplicate(e *entry) (err error) {
+	kind := e.stat.Mode & unix.S_IFMT
 	switch isWhiteout := kind == unix.S_IFCHR && e.stat.Rdev == 0; {
 	case kind == unix.S_IFREG:
 		return c.file(e)
@@ -109,22 +138,6 @@ func (c *copying) entry(ctx context.Context, e *entry, depth int) error {
 	}
 	uid, gid := c.owner(&e.stat)
 	return cmp.Or(err, unix.Fchownat(e.to, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW), e.setTimes())
-}
-
-// link makes a hard link in place of a copy, if that is right and possible.
-func (c *copying) link(e *entry) bool {
-	if uid, gid := c.owner(&e.stat); c.Share && uid == int(e.stat.Uid) && gid == int(e.stat.Gid) {
-		return unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil
-	}
-	if e.stat.Nlink < 2 {
-		return false
-	}
-	first, seen := c.linked[e.stat.Ino]
-	if !seen {
-		c.linked[e.stat.Ino] = e.path
-	}
-	// Its path is one that we have made, of folders alone.
-	return seen && unix.Linkat(int(c.top.Fd()), first, e.to, e.name, 0) == nil
 }
 
 func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
@@ -145,6 +158,11 @@ func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
 }
 
 func (c *copying) file(e *entry) error {
+	if c.Admit != nil {
+		if err := c.Admit(e.stat.Blocks * 512); err != nil {
+			return err
+		}
+	}
 	from, err := openAt(e.from, e.name, unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
 		return err

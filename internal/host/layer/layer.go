@@ -26,39 +26,36 @@ func Has(folder string, owner ids.Range) bool {
 	return err == nil
 }
 
-// Provide gives a layer a copy for a range, unless it has one. Files whose owner stays the same are shared.
-func Provide(ctx context.Context, folder string, owner ids.Range) error {
-	if Has(folder, owner) {
-		return nil
-	}
-	entries, err := os.ReadDir(folder)
-	for _, entry := range entries {
-		if from, ok := ids.ParseRange(entry.Name()); ok {
-			return derive(ctx, folder, from, owner)
-		}
-	}
-	return errors.Join(fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist), err)
-}
-
-func derive(ctx context.Context, folder string, from, to ids.Range) error {
-	source, err := os.Open(Path(folder, from))
+// Derive gives a layer a copy for another range. Files whose owner stays the same are shared, and admit
+// is asked for the others. The copy is made below staging, which is on the same file system.
+func Derive(ctx context.Context, folder string, to ids.Range, staging string, admit func(bytes int64) error) error {
+	source, from, err := openAny(folder)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	partial, err := os.MkdirTemp(folder, "partial-")
+	partial, err := os.MkdirTemp(staging, "copy-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(partial)
 	copied := filepath.Join(partial, "files")
-	if err := (Copier{From: from, To: to, Share: true}).Copy(ctx, source, copied); err != nil {
+	if err := (Copier{From: from, To: to, Share: true, Admit: admit}).Copy(ctx, source, copied); err != nil {
 		return err
 	}
-	if err := Commit(copied, Path(folder, to)); err != nil && !Has(folder, to) {
-		return err // and otherwise another call was quicker
+	return Commit(copied, Path(folder, to))
+}
+
+// openAny opens one of a layer's copies.
+func openAny(folder string) (*os.File, ids.Range, error) {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if owner, ok := ids.ParseRange(entry.Name()); ok {
+			copied, err := os.Open(Path(folder, owner))
+			return copied, owner, err
+		}
 	}
-	return nil
+	return nil, ids.Range{}, errors.Join(fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist), err)
 }
 
 // Commit renames a folder once its files are on disk, and returns when the new name is too.

@@ -45,7 +45,8 @@ func ReadArchive(r io.Reader, scratch *os.Root) ([]*Source, error) {
 	case files.decode("index.json", &index) == nil:
 		sources, err = files.indexed(index, 0)
 	default:
-		return nil, invalid(`it has neither the manifest.json of "docker save" nor the index.json of an OCI archive`)
+		return nil, invalid(`it has neither the manifest.json of "docker save" nor the index.json of an OCI archive. ` +
+			`If it is a plain root file system, make an image of it first: docker import FILE IMAGE && docker save IMAGE | sublet image import -`)
 	}
 	if err == nil && len(sources) == 0 {
 		err = invalid("it has no image for %s", platform)

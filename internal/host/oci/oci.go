@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -86,7 +87,9 @@ func ReadNotes(folder string) (notes Notes, err error) {
 // Familiar returns an image's name as people write it, such as python:3.12, and always with its tag or digest.
 func Familiar(text string) (string, error) {
 	reference, err := name.ParseReference(text)
-	if err != nil {
+	// A registry may resolve such a part, and so serve another repository than the name seems to say.
+	leadsElsewhere := func(part string) bool { return part == "" || part == "." || part == ".." }
+	if err != nil || slices.ContainsFunc(strings.Split(reference.Context().Name(), "/"), leadsElsewhere) {
 		return "", errors.New("not the name of an image")
 	}
 	full := reference.Name()

@@ -25,12 +25,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/layer"
 )
 
-const (
-	// entryBytes is what an entry counts as beside its content, since inodes run out too.
-	entryBytes = 4096
-	nobody     = 65534
-)
-
 var errDigest = invalid("its content does not match its digest, so it is damaged or has been tampered with")
 
 // A Meter is told how an unpacking goes.
@@ -90,13 +84,13 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	}()
 	sum := sha256.New()
 	content := io.TeeReader(plain, sum)
-	if err = defuse(tar.NewReader(content), tar.NewWriter(writer), meter); err == nil {
+	if err = defuse(tar.NewReader(content), writer, root, meter); err == nil {
 		// The digest covers the padding too, of which there is never much.
 		_, err = io.Copy(io.Discard, io.LimitReader(content, maxDocumentBytes))
 	}
 	writer.CloseWithError(err)
 	unpackErr := <-unpacked
-	refusal, refused := errors.AsType[reserveError](err)
+	refusal, refused := errors.AsType[refusalError](err)
 	switch errno, _ := errors.AsType[syscall.Errno](unpackErr); {
 	case refused:
 		return refusal.error
@@ -113,48 +107,6 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 }
 
 var errUnwanted = errors.New("the unpacking has ended")
-
-type reserveError struct{ error }
-
-// defuse copies a layer without what could be turned against the host: devices, set-id
-// bits, attributes that the kernel or an overlay acts on, and ids beyond a sandbox's.
-func defuse(from *tar.Reader, to *tar.Writer, meter Meter) error {
-	for buffer := make([]byte, 256<<10); ; {
-		h, err := from.Next()
-		if errors.Is(err, io.EOF) {
-			return to.Close()
-		} else if err != nil {
-			return err
-		}
-		safe := &tar.Header{Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o7777, Uid: inRange(h.Uid), Gid: inRange(h.Gid), ModTime: h.ModTime}
-		switch h.Typeflag {
-		case tar.TypeDir:
-		case tar.TypeReg, tar.TypeGNUSparse:
-			safe.Typeflag, safe.Size = tar.TypeReg, h.Size
-			fallthrough
-		case tar.TypeLink, tar.TypeSymlink, tar.TypeFifo:
-			safe.Mode &^= syscall.S_ISUID | syscall.S_ISGID
-		default:
-			continue
-		}
-		if err := meter.Reserve(min(safe.Size, 1<<60) + entryBytes); err != nil {
-			return reserveError{err}
-		}
-		if err := to.WriteHeader(safe); err != nil {
-			return err
-		}
-		if _, err := io.CopyBuffer(to, from, buffer); err != nil {
-			return err
-		}
-	}
-}
-
-func inRange(id int) int {
-	if id < 0 || id > nobody {
-		return nobody
-	}
-	return id
-}
 
 // metered reports what it reads, and remembers why it could not.
 type metered struct {
