@@ -17,7 +17,10 @@ import (
 // sudoLink is on every usual PATH, ahead of any sudo that an image has.
 const sudoLink = "/usr/local/bin/sudo"
 
-// maxAccountBytes bounds an image's passwd and group.
+// usualSudo is where scripts that name a path expect it.
+const usualSudo = "/usr/bin/sudo"
+
+// maxAccountBytes bounds an image's passwd, group and shadow.
 const maxAccountBytes = 4 << 20
 
 // Furnish gives an unpacked system what a sandbox needs: its mount points, its
@@ -50,10 +53,12 @@ func Furnish(folder string, owner ids.Range, env []string) error {
 		}
 	}
 	f.link(sudoLink, wire.GuestPath)
+	f.link(usualSudo, wire.GuestPath)
 	f.link(knownHostsLink, KnownHosts)
 	return errors.Join(append(errs,
 		f.addAccount("/etc/passwd", "root:x:0:0::/root:"+shell, fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", wire.UserName, wire.UserID, wire.UserHome, shell)),
 		f.addAccount("/etc/group", "root:x:0:", fmt.Sprintf("%s:x:%d:", wire.UserName, wire.UserID)),
+		f.addShadow(),
 	)...)
 }
 
@@ -108,6 +113,12 @@ func (f furnisher) addAccount(name, root, user string) error {
 		}
 	}
 	return f.write(name, root+"\n"+user+"\n"+strings.Join(others, ""))
+}
+
+func (f furnisher) addShadow() error {
+	shadow, shadowErr := f.read("/etc/shadow")
+	passwd, passwdErr := f.read("/etc/passwd")
+	return errors.Join(shadowErr, passwdErr, f.write("/etc/shadow", completeShadow(shadow, passwd)), f.root.Chmod("etc/shadow", 0o640))
 }
 
 func (f furnisher) read(name string) (string, error) {

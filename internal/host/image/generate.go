@@ -27,7 +27,7 @@ var generatedFiles = map[string]string{
 	"/etc/hostname":      Hostname + "\n",
 	"/etc/hosts":         "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
 	"/etc/resolv.conf":   "nameserver 198.18.0.1\n", // the relay, where there is a network
-	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 }
 
 // KnownHosts lies where it can be written in every mode. Root finds it by a link.
@@ -103,7 +103,26 @@ func writeAccounts(root string) error {
 	}
 	return errors.Join(
 		os.WriteFile(root+"/etc/passwd", []byte(passwd.String()), 0o644),
+		// It holds no password, and where ids are not mapped the sandbox's root is not its owner.
+		os.WriteFile(root+"/etc/shadow", []byte(completeShadow("", passwd.String())), 0o644),
 		os.WriteFile(root+"/etc/group", []byte(group.String()), 0o644))
+}
+
+// completeShadow adds an entry without a password for each account that has none, and that PAM would refuse to su and cron.
+func completeShadow(shadow, passwd string) string {
+	var all strings.Builder
+	known := map[string]bool{}
+	for line := range strings.Lines(shadow) {
+		name, _, _ := strings.Cut(line, ":")
+		known[name] = true
+		all.WriteString(strings.TrimRight(line, "\r\n") + "\n")
+	}
+	for line := range strings.Lines(passwd) {
+		if name, _, isEntry := strings.Cut(line, ":"); isEntry && !known[name] {
+			all.WriteString(name + ":*:::::::\n")
+		}
+	}
+	return all.String()
 }
 
 // copyPublic copies the links, and the files and folders that anyone may read.

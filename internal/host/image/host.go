@@ -12,6 +12,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/disk"
 )
 
 // Host is the name of the image that shows the machine's own programs.
@@ -46,8 +47,11 @@ type hostBuilder struct {
 	Image
 	root  string // the generated layer
 	state string
-	shown []string // the host's paths that a sandbox sees
+	shown []view
 }
+
+// A view is a place at which a sandbox sees a path of the host. The two differ where the host has a link.
+type view struct{ at, source string }
 
 // Locale returns the name of the host's plain UTF-8 locale, spelt as its folder is.
 // Under the other spelling, every program would begin with a dozen failed lookups.
@@ -105,7 +109,17 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 	if b.Env["PATH"] += ":" + wire.UserHome + "/.local/bin"; b.Sudo {
 		b.Env["PATH"] = filepath.Dir(wire.SudoPath) + ":" + b.Env["PATH"]
 	}
-	return b.hide(credentials)
+	if b.Sudo {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(b.root+usualSudo), 0o755), os.Symlink(wire.GuestPath, b.root+usualSudo)); err != nil {
+			return err
+		}
+	}
+	b.dropShadowedViews()
+	if err := b.hide(credentials); err != nil {
+		return err
+	}
+	b.amendSystemFolders()
+	return nil
 }
 
 func (b *hostBuilder) addSystemFolder(folder string) error {
@@ -119,7 +133,7 @@ func (b *hostBuilder) addSystemFolder(folder string) error {
 		return copyPublic(folder, b.root+folder)
 	}
 	b.Trees = append(b.Trees, scratchTree(folder, 0, 0o755, Layer{Path: folder, Shared: true}))
-	b.shown = append(b.shown, folder)
+	b.shown = append(b.shown, view{folder, folder})
 	// An overlay does not show what is mounted inside its layers.
 	inner, err := mountinfo.GetMounts(mountinfo.PrefixFilter(folder))
 	for _, mount := range inner {
@@ -166,6 +180,12 @@ func (b *hostBuilder) show(at, source string) error {
 	if err != nil {
 		return err
 	}
+	if b.hasLink(filepath.Dir(at)) || info.IsDir() && b.hasLink(at) {
+		if at == source {
+			return errors.New("a sandbox has a link there")
+		}
+		return nil // like the host's, it leads to the source
+	}
 	if info.IsDir() {
 		err = os.MkdirAll(b.root+at, 0o755)
 	} else if err = os.MkdirAll(filepath.Dir(b.root+at), 0o755); err == nil {
@@ -173,13 +193,29 @@ func (b *hostBuilder) show(at, source string) error {
 		err = os.WriteFile(b.root+at, nil, 0o644)
 	}
 	if err == nil {
-		b.Trees, b.shown = append(b.Trees, readOnlyTree(at, source)), append(b.shown, at)
+		b.Trees, b.shown = append(b.Trees, readOnlyTree(at, source)), append(b.shown, view{at, source})
 	}
 	return err
 }
 
 func (b *hostBuilder) shows(path string) bool {
-	return slices.ContainsFunc(b.shown, func(folder string) bool { return within(path, folder) })
+	return slices.ContainsFunc(b.shown, func(v view) bool { return within(path, v.at) })
+}
+
+// hasLink reports whether a path is, or leads through, a link of the generated layer.
+func (b *hostBuilder) hasLink(path string) bool {
+	info, err := os.Lstat(b.root + path)
+	return path != "/" && (err == nil && info.Mode().Type() == fs.ModeSymlink || b.hasLink(filepath.Dir(path)))
+}
+
+// dropShadowedViews drops the views that stand in for a link, where a later one shows the link itself.
+func (b *hostBuilder) dropShadowedViews() {
+	for _, v := range slices.Clone(b.shown) {
+		if v.at != v.source && b.shows(filepath.Dir(v.at)) {
+			b.shown = slices.DeleteFunc(b.shown, func(other view) bool { return other == v })
+			b.Trees = slices.DeleteFunc(b.Trees, func(t Tree) bool { return t.At == v.at })
+		}
+	}
 }
 
 // addToolchains shows the toolchains that can be shown, and returns their credential files.
@@ -205,19 +241,38 @@ func (b *hostBuilder) addToolchains(toolchains []toolchain) (credentials []strin
 // hide covers files, and the state folder if it lies in a system folder, with empty ones.
 func (b *hostBuilder) hide(files []string) error {
 	emptyFile, emptyFolder := filepath.Join(b.Folder, "empty-file"), filepath.Join(b.Folder, "empty-folder")
-	cover := func(at, with string) {
-		if b.shows(at) {
-			b.Trees = append(b.Trees, Tree{At: at, Layers: []Layer{{Path: with}}, Cover: true})
-		}
-	}
-	cover(b.state, emptyFolder)
+	errs := []error{os.WriteFile(emptyFile, nil, 0o644), os.Mkdir(emptyFolder, 0o755)}
+	b.cover(b.state, emptyFolder)
 	for _, file := range files {
-		// A toolchain behind a link is mounted twice.
-		if target, err := filepath.EvalSymlinks(file); err == nil {
-			for _, at := range slices.Compact([]string{file, target}) {
-				cover(at, emptyFile)
-			}
+		target, err := filepath.EvalSymlinks(file)
+		if err != nil {
+			continue
+		}
+		b.cover(target, emptyFile)
+		// A snapshot can rename a system folder's folders, which takes their layers along and leaves mounts behind.
+		if slices.ContainsFunc(b.Trees, func(t Tree) bool { return isSystemFolder(t) && within(target, t.At) }) {
+			errs = append(errs, os.MkdirAll(filepath.Dir(b.root+target), 0o755), os.WriteFile(b.root+target, nil, 0o644))
 		}
 	}
-	return errors.Join(os.WriteFile(emptyFile, nil, 0o644), os.Mkdir(emptyFolder, 0o755))
+	return errors.Join(errs...)
+}
+
+// cover mounts something on each place where a path of the host shows. A toolchain behind a link has two.
+func (b *hostBuilder) cover(path, with string) {
+	for _, v := range b.shown {
+		if within(path, v.source) {
+			b.Trees = append(b.Trees, Tree{At: v.at + strings.TrimPrefix(path, v.source), Layers: []Layer{{Path: with}}, Cover: true})
+		}
+	}
+}
+
+func isSystemFolder(t Tree) bool { return len(t.Layers) == 1 && t.Layers[0].Shared }
+
+// amendSystemFolders lays over each system folder what the generated layer has at its place.
+func (b *hostBuilder) amendSystemFolders() {
+	for i, t := range b.Trees {
+		if isSystemFolder(t) && !disk.Empty(b.root+t.At) {
+			b.Trees[i].Layers = []Layer{{Path: b.root + t.At}, t.Layers[0]}
+		}
+	}
 }

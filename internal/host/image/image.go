@@ -34,6 +34,7 @@ type Image struct {
 
 // A Tree is one mount: read-only layers, with the sandbox's changes on top.
 type Tree struct {
+	// At has no link in it.
 	At string
 	// Layers are the lower layers, topmost first.
 	Layers []Layer
@@ -45,8 +46,6 @@ type Tree struct {
 	Mode  fs.FileMode
 	// Cover marks a tree that is there to hide what is at its place, if anything is.
 	Cover bool
-	// Exact marks a tree that no link may lead elsewhere.
-	Exact bool
 }
 
 // A Layer is a folder of the host. Its root's files are the sandbox's root's.
@@ -71,9 +70,7 @@ func readOnlyTree(at, source string) Tree { return Tree{At: at, Layers: []Layer{
 
 // ownTree keeps the guest's binary as it is, or a snapshot could bring along another.
 func (i *Image) ownTree() Tree {
-	tree := readOnlyTree(wire.OwnFolder, filepath.Join(i.Folder, generatedLayer, wire.OwnFolder))
-	tree.Exact = true
-	return tree
+	return readOnlyTree(wire.OwnFolder, filepath.Join(i.Folder, generatedLayer, wire.OwnFolder))
 }
 
 // userTrees are writable in every sandbox.
@@ -96,7 +93,7 @@ func (i *Image) ReadOnly() *Image {
 			continue // of no use where nothing can be changed
 		}
 		if len(tree.Layers) > 0 {
-			tree.Scratch = ""
+			tree.Scratch, tree.Layers = "", tree.Layers[len(tree.Layers)-1:]
 		}
 		fixed.Trees = append(fixed.Trees, tree)
 	}
@@ -105,14 +102,7 @@ func (i *Image) ReadOnly() *Image {
 }
 
 func sortTrees(trees []Tree) {
-	// An exact one comes last, so that no other can be led on top of it.
-	key := func(t Tree) string {
-		if t.Exact {
-			return "~" + t.At
-		}
-		return t.At
-	}
-	slices.SortStableFunc(trees, func(a, b Tree) int { return strings.Compare(key(a), key(b)) })
+	slices.SortStableFunc(trees, func(a, b Tree) int { return strings.Compare(a.At, b.At) })
 }
 
 // within reports whether path is folder or lies in it.

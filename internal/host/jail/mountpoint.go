@@ -10,8 +10,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
-// mountPoint opens the place for a mount in the staged root, and makes it if it
-// is missing. Links resolve as they will in the sandbox, never on the host.
+// ErrDisplaced means that a link or a file is on the way to a mount point.
+var ErrDisplaced = errors.New("a link or a file has taken the place of a folder")
+
+// mountPoint opens the place for a mount in the staged root, and makes it if it is missing.
+// It follows no link, by which a snapshot could lead a tree over another, or out from under its cover.
 func mountPoint(tree image.Tree, mount *os.File) (*os.File, error) {
 	info, err := mount.Stat()
 	if err != nil {
@@ -24,9 +27,6 @@ func mountPoint(tree image.Tree, mount *os.File) (*os.File, error) {
 	defer root.Close()
 	if tree.Cover {
 		return openInRoot(root, tree.At)
-	}
-	if tree.Exact {
-		return resolve(int(root.Fd()), tree.At, unix.OpenHow{Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS})
 	}
 	return openOrMake(root, tree.At, info.IsDir())
 }
@@ -58,7 +58,11 @@ func openOrMake(root *os.File, name string, isFolder bool) (*os.File, error) {
 }
 
 func openInRoot(root *os.File, name string) (*os.File, error) {
-	return resolve(int(root.Fd()), name, unix.OpenHow{Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+	file, err := resolve(int(root.Fd()), name, unix.OpenHow{Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
+		return nil, ErrDisplaced
+	}
+	return file, err
 }
 
 // resolve opens a place, and not what is there.
