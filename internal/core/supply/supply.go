@@ -5,6 +5,7 @@ package supply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 
@@ -87,6 +88,8 @@ func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
 	switch {
 	case err == nil:
 		s.Watch(j, spec.Resources)
+	case errors.Is(err, jail.ErrDisplaced) && o.Origin.Snapshot != "":
+		err = api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds a mount, such as /home; take another, with that folder left where it is")
 	case ctx.Err() == nil && !store.IsFull(err):
 		slog.Error("cannot start a sandbox", "error", err)
 		err = api.Errorf(api.Unavailable, `the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)
