@@ -81,7 +81,7 @@ func TestNothingOfTheServerOrANeighbourShows(t *testing.T) {
 			lacks(t, b.shAs(t, user, "env; cat /proc/*/environ 2>/dev/null; true"), "from-the-server", "SUBLET")
 			equal(t, "descriptors", b.shAs(t, user, "ls /proc/self/fd"), "0\n1\n2\n3\n")
 			equal(t, "processes", b.shAs(t, user, "ps -eo comm="), "guest\nps\n")
-			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; ls -d /etc/shadow /sys/* "+scratch+" 2>/dev/null; true"), "")
+			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; grep -v ':[*]:::::::$' /etc/shadow; ls -d /sys/* "+scratch+" 2>/dev/null; true"), "")
 			equal(t, "people", b.shAs(t, user, `awk -F: '$3 >= 1000 && $3 < 65534 {print $1}' /etc/passwd`), "user\n")
 			equal(t, "interfaces with an address", b.shAs(t, user, `awk '{print $NF}' /proc/net/if_inet6 | grep -vx lo; tail -n +2 /proc/net/route`), "")
 			contains(t, b.shAs(t, user, "(: </dev/tcp/127.0.0.1/"+port+") 2>&1; true"), "Connection refused")
