@@ -21,7 +21,7 @@ type HostFolder struct {
 	Path        string `json:"path,omitempty" max:"4096" jsonschema:"The absolute path of a folder of the server's machine, which only the admin may name. Default: the server keeps the files."`
 	ReadOnly    bool   `json:"read_only,omitempty" jsonschema:"Whether sandboxes can only read that folder. Default: false."`
 	WritableGit bool   `json:"writable_git,omitempty" jsonschema:"Whether they can change its .git/hooks and .git/config, and so run programs on the machine at its next use of git. Default: false."`
-	Temporary   bool   `json:"temporary,omitempty" jsonschema:"Whether the workspace is removed, though never that folder, after its first use. Default: false."`
+	Temporary   bool   `json:"temporary,omitempty" jsonschema:"Whether the workspace is removed, though never that folder, after its first use, or if no call names it for 5 minutes before that. Default: false."`
 }
 
 // CreateWorkspaceRequest makes a workspace.

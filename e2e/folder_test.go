@@ -83,6 +83,7 @@ func TestFolderOptionsAndRefusals(t *testing.T) {
 		check(t, s.addFolder(t, "fixed", api.HostFolder{Path: folder, ReadOnly: true}))
 		refused(t, s.addFolder(t, "fixed", api.HostFolder{Path: folder}), api.Conflict)
 		contains(t, s.job(t, api.RunJobRequest{Workspace: "fixed", Command: "cat file; touch new"}).Output, "old\n", "Read-only")
+		refused(t, errorOf(s.rent(t, api.CreateSandboxRequest{Workspace: "fixed"}).write(t, "new", "x")), api.PermissionDenied, "workspace", "write to /tmp")
 		check(t, s.addFolder(t, "open", api.HostFolder{Path: folder, WritableGit: true}))
 		equal(t, "with writable_git", s.job(t, api.RunJobRequest{Workspace: "open", Command: "git config a.b c; mkdir inner hooks; ln -s ../hooks .git/hooks"}).Outcome, exited(0))
 
@@ -90,6 +91,42 @@ func TestFolderOptionsAndRefusals(t *testing.T) {
 		check(t, s.addFolder(t, "inner", api.HostFolder{Path: folder + "/inner"}))
 		equal(t, "hooks behind a link", s.job(t, api.RunJobRequest{Workspace: "outer", Command: "{ touch hooks/x || rm .git/hooks || echo safe; } 2>/dev/null; rmdir inner; ln -s /etc inner"}).Output, "safe\n")
 		contains(t, s.job(t, api.RunJobRequest{Workspace: "inner", Command: "ls"}).Detail, "a link has taken")
+	})
+}
+
+func TestSubmodulesStayGuardedWhateverAJobLeaves(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		folder, _ := checkout(t, s.mode)
+		check(t, s.addFolder(t, "open", api.HostFolder{Path: folder, WritableGit: true}))
+		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
+		run := func(workspace, script string) api.Job {
+			return s.job(t, api.RunJobRequest{Workspace: workspace, Command: script})
+		}
+		equal(t, "a submodule's repository", run("open", "git init -q --bare --template= .git/modules/libs/sub").Outcome, exited(0))
+		const tries = `cd .git/modules; for try in 'echo >>libs/sub/config' 'touch libs/sub/hooks/x' 'mv libs/sub libs/s' 'mv libs l' 'mv ../modules ../m'; do
+			if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done; `
+		for _, disguise := range []string{"touch HEAD libs/{HEAD,config}; mkdir libs/objects", "rm -r libs/sub/{HEAD,objects}", "touch libs/{1..1100}", "chmod 0 libs"} {
+			job := run("app", tries+disguise)
+			equal(t, "before "+disguise, []any{job.Output, job.Outcome}, []any{"", exited(0)})
+		}
+		// An ordinary user's server can list whatever that user owns.
+		if job := run("app", "chmod 755 .git/modules/libs; "+tries); job.Reason == api.ReasonSetupFailed {
+			contains(t, job.Detail, "cannot be guarded")
+		} else {
+			equal(t, "behind a closed folder", job.Output, "")
+		}
+	})
+}
+
+func TestWorktreesWorkInAGuardedCheckout(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		folder, _ := checkout(t, s.mode)
+		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
+		equal(t, "the first", s.job(t, api.RunJobRequest{Workspace: "app", Command: "git worktree add -q one && touch .git/worktrees/one/config.worktree"}).Outcome, exited(0))
+		b := s.rent(t, api.CreateSandboxRequest{Workspace: "app"})
+		b.sh(t, "git worktree add -q two && git worktree remove two && git -C one -c user.name=B -c user.email=b@world.test commit -qm more --allow-empty && git gc -q")
+		equal(t, "what got through", b.sh(t, `cd .git/worktrees; for try in 'echo >>one/commondir' 'echo >>one/config.worktree' 'mv one o' 'mv ../worktrees ../w'; do
+			if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
 	})
 }
 

@@ -77,5 +77,5 @@ func (f *folderFlags) add(ctx context.Context, a *app, s *session, workspace *st
 	if _, err := admin.CreateWorkspace(ctx, api.CreateWorkspaceRequest{InWorkspace: at, HostFolder: f.HostFolder}); err != nil {
 		return nil, fmt.Errorf("--dir: %w", err)
 	}
-	return func() { _, _ = admin.DeleteWorkspace(ctx, at) }, nil // or else the server's next start does
+	return func() { _, _ = admin.DeleteWorkspace(ctx, at) }, nil // or else it expires
 }

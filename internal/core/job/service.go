@@ -64,6 +64,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 			return api.Job{}, err
 		}
 	}
+	s.Workspaces.Expect(caller.Project, r.Workspace, 0)
 	view := r.JobView
 	r.JobView = api.JobView{} // a repeat may change it
 	return s.once(ctx, caller, r.IdempotencyKey, r, view, func(key store.Key) (*job, error) {

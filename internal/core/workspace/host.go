@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"path/filepath"
 	"strings"
 
@@ -31,7 +30,7 @@ func (w *Service) addFolder(ctx context.Context, caller project.Caller, r api.Cr
 	switch record, err = w.store.Workspace(ctx, r.ProjectID, r.Name); {
 	case errors.Is(err, store.ErrNotFound):
 		if record, err = w.store.CreateWorkspace(r.ProjectID, r.Name, r.HostFolder); err == nil && r.Temporary {
-			w.temporary[key{r.ProjectID, r.Name}] = record.ID
+			w.markTemporary(key{r.ProjectID, r.Name}, record.ID)
 		}
 	case err == nil && record.HostFolder != r.HostFolder:
 		err = api.Errorf(api.Conflict, "the project has another workspace of that name; remove it, or choose a new name")
@@ -76,38 +75,14 @@ func hostFolder(f api.HostFolder) jail.HostFolder {
 
 func explainFolder(code api.Code, subject string, err error) error {
 	for cause, remedy := range map[error]string{
-		jail.ErrNotFolder:  "check it on the server's machine",
-		jail.ErrNotOwn:     "add it as read-only, or run the server as its owner",
-		jail.ErrUnmappable: "run the server as the folder's owner and not as root, or copy the files to a workspace",
+		jail.ErrNotFolder:   "check it on the server's machine",
+		jail.ErrNotOwn:      "add it as read-only, or run the server as its owner",
+		jail.ErrUnmappable:  "run the server as the folder's owner and not as root, or copy the files to a workspace",
+		jail.ErrUnguardable: "a sandbox may have done that, so look into .git on the server's machine",
 	} {
 		if errors.Is(err, cause) {
 			return api.Errorf(code, "%s cannot be shown in a sandbox: %v; %s", subject, cause, remedy)
 		}
 	}
 	return err
-}
-
-// DropTemporary removes the temporary workspaces of an earlier server, or will once their sandboxes have ended.
-func (w *Service) DropTemporary(ctx context.Context) error {
-	records, err := w.store.AllWorkspaces(ctx)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, record := range records {
-		if k := (key{record.Project, record.Name}); record.Temporary {
-			if w.temporary[k] = record.ID; w.users[k] == 0 {
-				w.dropTemporary(k)
-			}
-		}
-	}
-	return err
-}
-
-// dropTemporary removes a workspace if it is temporary. The caller holds mu.
-func (w *Service) dropTemporary(k key) {
-	if id := w.temporary[k]; id != "" {
-		if err := w.store.DeleteWorkspace(id); err != nil {
-			slog.Error("cannot remove a temporary workspace", "error", err)
-		}
-		delete(w.temporary, k)
-	}
 }

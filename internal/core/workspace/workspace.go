@@ -37,10 +37,9 @@ type Service struct {
 	trash    string
 
 	// mu is held while a workspace is made or deleted, so that neither races with a use.
-	mu    sync.Mutex
-	users map[key]int
-	// temporary has the records to delete when their last user has left.
-	temporary map[key]string
+	mu        sync.Mutex
+	users     map[key]int
+	temporary map[key]temporary
 }
 
 type key struct{ project, name string }
@@ -49,7 +48,7 @@ type key struct{ project, name string }
 func Open(folder state.Folder, s *store.Store, from *supply.Supply, launcher *jail.Launcher) (*Service, error) {
 	w := &Service{
 		store: s, supply: from, launcher: launcher, state: folder, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash),
-		users: map[key]int{}, temporary: map[key]string{},
+		users: map[key]int{}, temporary: map[key]temporary{},
 	}
 	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
 	leftovers, _ := os.ReadDir(w.trash)

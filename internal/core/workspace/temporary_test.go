@@ -1,0 +1,58 @@
+package workspace
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+func TestTemporaryWorkspaceExpiresUnlessItIsWanted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		check := func(err error) {
+			t.Helper()
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		records, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "records"))
+		check(err)
+		defer records.Close()
+		check(records.CreateProject(store.Project{ID: "p", CreatedAt: store.Now()}, api.Event{}))
+		w, err := Open(state.Folder(t.TempDir()), records, nil, nil)
+		check(err)
+		for _, name := range []string{"abandoned", "expected", "held"} {
+			record, err := records.CreateWorkspace("p", name, api.HostFolder{Path: "/src", Temporary: true})
+			check(err)
+			w.mu.Lock()
+			w.markTemporary(key{"p", name}, record.ID)
+			w.mu.Unlock()
+		}
+		leftAfter := func(wait time.Duration, want ...string) {
+			t.Helper()
+			time.Sleep(wait)
+			synctest.Wait()
+			all, err := records.AllWorkspaces(t.Context())
+			check(err)
+			var names []string
+			for _, record := range all {
+				names = append(names, record.Name)
+			}
+			if slices.Sort(names); !slices.Equal(names, want) {
+				t.Errorf("there are %v, not %v", names, want)
+			}
+		}
+		release := w.Hold("p", "held")
+		leftAfter(temporaryPatience-time.Second, "abandoned", "expected", "held")
+		w.Expect("p", "expected", 0)
+		leftAfter(time.Second, "expected", "held")
+		leftAfter(temporaryPatience, "held")
+		release()
+		leftAfter(0)
+	})
+}
