@@ -56,6 +56,7 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
+	s.Workspaces.Expect(caller.Project, r.Workspace, patience)
 	r.WaitS = 0 // a repeat may change it
 	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
