@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 func eachSudoBox(t *testing.T, test func(*testing.T, box)) {
@@ -33,6 +34,9 @@ func TestSudoActsAsUsersExpect(t *testing.T) {
 			`sudo -b sh -c 'read x <go; echo late' <&- >/dev/null 2>&1; echo at once`:      "at once\n",
 			`sudo nosuch 2>&1; sudo -u nosuch id 2>&1; echo $?`:                            "sudo: nosuch: command not found\nsudo: unknown user nosuch\n1\n",
 			`sudo grep -E 'NoNewPrivs|Seccomp:|CapBnd' /proc/self/status`:                  b.shAs(t, "root", `grep -E 'NoNewPrivs|Seccomp:|CapBnd' /proc/self/status`),
+			`umask 077; sudo sh -c umask; umask 0; sudo sh -c umask`:                       "0077\n0022\n",
+			`EDITOR='cp /etc/hostname' sudo -e /root/edited; sudo cat /root/edited`:        "sandbox\n",
+			`sudo su -c whoami; sudo su - user -c whoami`:                                  "root\nuser\n",
 			`sudo rm /.sublet/guest 2>&1 | grep -c Read-only`:                              "1\n",
 		} {
 			equal(t, script, b.exec(t, script).Stdout, want)
@@ -56,6 +60,40 @@ func TestSudoPassesSignalsAndLeavesNothing(t *testing.T) {
 		lacks(t, shell.typeAndAwait(t, "\x03", "# $"), "no job control")
 		shell.typeAndAwait(t, "exit\n", "back")
 	})
+}
+
+func TestSudoLeavesTheTerminalToItsCaller(t *testing.T) {
+	eachSudoBox(t, func(t *testing.T, b box) {
+		shell := b.terminal(t, "bash --norc")
+		shell.typeAndAwait(t, "sudo sh -c 'echo u$((1+1))p; until [ -e go ]; do sleep .01; done'\n", "u2p")
+		shell.typeAndAwait(t, "echo ahe$((1+1))d\n", "ahe")
+		b.sh(t, "touch go")
+		shell.await(t, "ahe2d")
+
+		shell.typeAndAwait(t, "sudo sh -c 'echo u$((1+2))p; exec sleep 603'\n", "u3p")
+		stateIs := func(want string) {
+			eventually(t, "the command is in state "+want, func() bool { return b.exec(t, "ps -o state= -C sleep").Stdout == want })
+		}
+		stateIs("S\n")
+		for range 2 {
+			shell.typeAndAwait(t, "\x1a", "Stopped")
+			stateIs("T\n")
+			shell.typeAndAwait(t, "fg\n", "sleep 603")
+			stateIs("S\n")
+		}
+		must(shell.send(t, api.Input{Data: "\x03"}))(t)
+		stateIs("")
+	})
+}
+
+func TestAccountsHaveTheirGroups(t *testing.T) {
+	testenv.NeedRoot(t)
+	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	b.sh(t, `printf 'extra:x:777:user,daemon\nbeyond:x:70000:user\n' | /usr/bin/sudo tee -a /etc/group; echo text | sudo install -g extra -m 640 /dev/stdin /shared`)
+	equal(t, "of commands", b.sh(t, "id -G; sudo -u daemon id -Gn; sudo id -G"), "1000 777\ndaemon extra\n0\n")
+	must(b.read(t, "/shared"))(t)
+	b.sh(t, "sudo sed -i /extra/d /etc/group")
+	refused(t, errorOf(b.read(t, "/shared")), api.PermissionDenied)
 }
 
 func TestSudoCanBeTurnedOff(t *testing.T) {

@@ -47,6 +47,7 @@ func TestProcessGetsATerminal(t *testing.T) {
 		for range 20 {
 			equal(t, "lines of a quick command", strings.Count(textOf(b.terminal(t, "seq 3000").wait(t)), "\r\n"), 3000)
 		}
+		equal(t, "after a time with no descriptor", textOf(b.terminal(t, `exec sh -c 'sleep .1; echo prompt >/dev/tty' </dev/null >log 2>&1`).wait(t)), "prompt\r\n")
 		plain := b.startWithStdin(t, "cat")
 		refused(t, errorOf(b.ResizeTerminal(t.Context(), api.ResizeRequest{InProcess: plain.InProcess})), api.Conflict, "pty: true")
 		refused(t, errorOf(b.DialTerminal(t.Context(), api.TerminalRequest{InProcess: plain.InProcess})), api.Conflict, "pty: true")

@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -18,17 +19,36 @@ import (
 type account struct {
 	name, home string
 	uid, gid   int
+	groups     []int // the supplementary ones
 }
 
 // ownUID is 0, or the default user's where the server has a single id to give.
 var ownUID = os.Getuid()
 
+// maxID is the last id that a sandbox has.
+const maxID = 65535
+
 func findAccount(name string) (account, error) {
+	a, err := findUser(name)
+	if err != nil || ownUID != 0 {
+		return a, err
+	}
+	for _, group := range lookUpAll("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return slices.Contains(g.List, a.name) }) {
+		if group.Gid >= 0 && group.Gid <= maxID {
+			a.groups = append(a.groups, group.Gid)
+		}
+	}
+	slices.Sort(a.groups)
+	a.groups = slices.Compact(a.groups)
+	return a, nil
+}
+
+func findUser(name string) (account, error) {
 	switch {
 	case name == "" || name == wire.UserName:
-		return account{wire.UserName, wire.UserHome, wire.UserID, wire.UserID}, nil
+		return account{name: wire.UserName, home: wire.UserHome, uid: wire.UserID, gid: wire.UserID}, nil
 	case name == "root" && ownUID == 0:
-		return account{"root", "/root", 0, 0}, nil
+		return account{name: "root", home: "/root"}, nil
 	}
 	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || "#"+strconv.Itoa(u.Uid) == name })
 	if !exists {
@@ -37,29 +57,39 @@ func findAccount(name string) (account, error) {
 	if ownUID != 0 {
 		return account{}, api.Errorf(api.Unsupported, `user can only be "user" here, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`)
 	}
-	return account{found.Name, found.Home, found.Uid, found.Gid}, nil
+	return account{name: found.Name, home: found.Home, uid: found.Uid, gid: found.Gid}, nil
 }
 
-// lookUp finds an entry in a file of accounts. A command may have put anything there.
+// lookUp returns the first of what [lookUpAll] does.
 func lookUp[T any](name string, parse func(io.Reader, func(T) bool) ([]T, error), match func(T) bool) (found T, exists bool) {
-	const maxBytes = 4 << 20
-	file, _, err := openRegular(name, os.O_RDONLY)
-	if err != nil {
-		return found, false
-	}
-	defer file.Close()
-	if all, _ := parse(io.LimitReader(file, maxBytes), match); len(all) > 0 {
+	if all := lookUpAll(name, parse, match); len(all) > 0 {
 		return all[0], true
 	}
 	return found, false
 }
 
-// credential returns what a child must switch to, or nil if it is right already.
-func (a account) credential() *syscall.Credential {
-	if a.uid == ownUID && a.gid == ownUID {
+// lookUpAll finds entries in a file of accounts. A command may have put anything there.
+func lookUpAll[T any](name string, parse func(io.Reader, func(T) bool) ([]T, error), match func(T) bool) []T {
+	const maxBytes = 4 << 20
+	file, _, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
 		return nil
 	}
-	return &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
+	defer file.Close()
+	found, _ := parse(io.LimitReader(file, maxBytes), match)
+	return found
+}
+
+// credential returns what a child must switch to, or nil if it is right already.
+func (a account) credential() *syscall.Credential {
+	if a.uid == ownUID && a.gid == ownUID && a.groups == nil {
+		return nil
+	}
+	credential := &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
+	for _, group := range a.groups {
+		credential.Groups = append(credential.Groups, uint32(group))
+	}
+	return credential
 }
 
 // do calls f on a thread that has the account's file permissions and no others.
@@ -69,9 +99,16 @@ func (a account) do(f func() error) error {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	if a.groups != nil {
+		// Unlike that of package syscall, this one changes only the calling thread.
+		if err := unix.Setgroups(a.groups); err != nil {
+			return err
+		}
+		defer func() { _ = unix.Setgroups(nil) }()
+	}
 	defer setFileIdentity(ownUID, ownUID)
 	if !setFileIdentity(a.uid, a.gid) {
-		return api.Errorf(api.InvalidArgument, "user has an id that this sandbox cannot take; ids go up to 65535")
+		return api.Errorf(api.InvalidArgument, "user has an id that this sandbox cannot take; ids go up to %d", maxID)
 	}
 	return f()
 }

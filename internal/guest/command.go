@@ -24,6 +24,7 @@ type command struct {
 	cwd     string
 	account account
 	script  string // for the shell to read from descriptor 3, if not empty
+	umask   int    // on top of the usual one
 	// terminal says that its stdin is a terminal, for it to control.
 	terminal bool
 	// outwaitsPause says that whoever asked for it is paused too.

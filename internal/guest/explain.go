@@ -33,7 +33,7 @@ func explainErrno(subject string, errno syscall.Errno) *api.Error {
 	case syscall.EACCES, syscall.EPERM:
 		return api.Errorf(api.PermissionDenied, "%s is not open to this user; change its permissions, or pass another user", subject)
 	case syscall.EROFS:
-		return api.Errorf(api.PermissionDenied, "%s is in a read-only folder; use /work, /tmp or the home folder", subject)
+		return api.Errorf(api.PermissionDenied, "%s is read-only, as a workspace, a checkout's git settings and the system folders can be; write to /tmp or the home folder", subject)
 	case syscall.ENOTDIR:
 		return api.Errorf(api.InvalidArgument, "%s leads through a file where a folder should be", subject)
 	case syscall.ELOOP:

@@ -12,12 +12,14 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
+const usualUmask = 0o022
+
 // harden puts the guest out of reach of the commands that it will start, and
 // makes sure that they inherit nothing from the server.
 func harden() error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	syscall.Umask(0o022)
+	syscall.Umask(usualUmask)
 	return errors.Join(
 		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),

@@ -24,11 +24,13 @@ type process struct {
 	pid    int
 	stdin  *input
 	output *pump
-	limits *limits
-	before reading // of the limits, at its start
-	exited chan syscall.WaitStatus
-	done   chan struct{}
-	ending outlog.Ending // set before done is closed
+	// terminal keeps the command's end of its terminal open, or output would end with the first moment in which no process has that.
+	terminal *os.File
+	limits   *limits
+	before   reading // of the limits, at its start
+	exited   chan syscall.WaitStatus
+	done     chan struct{}
+	ending   outlog.Ending // set before done is closed
 
 	mu    sync.Mutex
 	cause api.Reason     // why we are ending it; the first one counts
@@ -65,6 +67,7 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	if err != nil {
 		log.Close()
 		p.stdin.close()
+		p.terminal.Close()
 		p.output.close()
 		return nil, err
 	}
@@ -125,6 +128,7 @@ func (p *process) supervise(t *table, r *wire.Start) {
 	}
 	ending.At = time.Now().UTC()
 	p.ending = ending
+	p.terminal.Close()
 	p.output.end(ending)
 	close(p.done)
 	p.stdin.close()

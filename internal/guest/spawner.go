@@ -48,7 +48,10 @@ func newSpawner() (s *spawner, err error) {
 		return nil, err
 	}
 	go s.serve()
-	return s, s.do(sealCapabilities)
+	return s, s.do(func() error {
+		// With a umask of its own, the thread can set a command's and leave the guest's alone.
+		return errors.Join(unix.Unshare(unix.CLONE_FS), sealCapabilities())
+	})
 }
 
 func (s *spawner) serve() {
@@ -117,6 +120,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 		if err := cmp.Or(err, s.limitProcesses(0)); err != nil {
 			return err
 		}
+		unix.Umask(usualUmask | c.umask)
 		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
 			Dir: c.cwd, Env: c.env, Files: files,
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},

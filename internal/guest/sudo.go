@@ -106,7 +106,7 @@ func newSudoCommand(r *wire.Sudo, sandboxEnv map[string]string) (*command, error
 			return nil, fmt.Errorf("unknown group %s", r.Group)
 		}
 	}
-	c := &command{cwd: string(r.Cwd), account: account, terminal: r.Terminal, outwaitsPause: true}
+	c := &command{cwd: string(r.Cwd), account: account, umask: r.Umask, terminal: r.Terminal, outwaitsPause: true}
 	if c.cwd == "" {
 		c.cwd = account.home
 	}

@@ -21,11 +21,16 @@ func (p *process) connectTerminal(size api.TerminalSize, owner account, child *d
 		return err
 	}
 	p.stdin = &input{pipe: os.NewFile(uintptr(master), "terminal"), terminal: true}
-	if err = p.stdin.resize(size); err == nil {
+	held, err := unix.FcntlInt((*child)[0], unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		p.terminal, err = os.NewFile(uintptr(held), "terminal"), p.stdin.resize(size)
+	}
+	if err == nil {
 		p.output, err = newPump(secrets, func() (int, error) { return unix.FcntlInt(uintptr(master), unix.F_DUPFD_CLOEXEC, 0) })
 	}
 	if err != nil {
 		p.stdin.close()
+		p.terminal.Close()
 		return err
 	}
 	p.output.terminal = true

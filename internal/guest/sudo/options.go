@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"regexp"
@@ -17,7 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-const usage = "usage: sudo [-bEHiknSsv] [-u user] [-g group] [-D folder] [--preserve-env=list] [NAME=VALUE]... [command [arg]...]"
+const usage = "usage: sudo [-bEeHiknSsv] [-u user] [-g group] [-D folder] [--preserve-env=list] [NAME=VALUE]... [command [arg]...]"
 
 // options are a command line that has been read.
 type options struct {
@@ -50,6 +51,7 @@ func parse(args []string) (o options, err error) {
 	flags.Lookup("preserve-env").NoOptDefVal = all
 	folder := flags.StringP("chdir", "D", "", "start in this `folder`")
 	setHome := flags.BoolP("set-home", "H", false, "set HOME to the user's, even with -E")
+	edit := flags.BoolP("edit", "e", false, "run the caller's editor on the files")
 	list := flags.BoolP("list", "l", false, "say what is allowed, which is everything")
 	version, help := flags.BoolP("version", "V", false, "say what this is"), flags.BoolP("help", "h", false, "print this")
 	// There is no password, so these have nothing to do.
@@ -64,6 +66,9 @@ func parse(args []string) (o options, err error) {
 	}
 
 	words := flags.Args()
+	if *edit && len(words) > 0 {
+		words = append(editor(), words...)
+	}
 	assigned := 0
 	for assigned < len(words) && assignment.MatchString(words[assigned]) {
 		assigned++
@@ -92,6 +97,19 @@ func parse(args []string) (o options, err error) {
 	r.Env = bytesOf(slices.Concat(variables(keeps), aboutCaller(words[assigned:]), words[:assigned]))
 	r.Cwd, err = startingFolder(*folder, r.Login)
 	return o, err
+}
+
+// editor returns the caller's. It can run as the other user, since the caller may be anyone anyway.
+func editor() []string {
+	for _, name := range []string{"SUDO_EDITOR", "VISUAL", "EDITOR"} {
+		if words := strings.Fields(os.Getenv(name)); len(words) > 0 {
+			return words
+		}
+	}
+	if _, err := exec.LookPath("editor"); err == nil {
+		return []string{"editor"}
+	}
+	return []string{"vi"}
 }
 
 func variables(keeps func(name string) bool) []string {

@@ -10,16 +10,10 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/signal"
 	"syscall"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
-
-var forwarded = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
 
 // Main runs the command line, and exits.
 func Main() {
@@ -56,15 +50,10 @@ func run(args []string) (syscall.WaitStatus, error) {
 }
 
 func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
-	signals := make(chan os.Signal, 8)
-	for _, each := range forwarded {
-		// Under nohup, a hangup must not reach the command either.
-		if !signal.Ignored(each) {
-			signal.Notify(signals, each)
-		}
-	}
+	signals := catchSignals()
+	request.Umask = syscall.Umask(0) // sudo itself makes no file
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
-	if request.Terminal = inForeground(); request.Terminal {
+	if request.Terminal = isShell(request) && inForeground(); request.Terminal {
 		inner, finish, err := relayTerminal()
 		if err != nil {
 			return 0, err
@@ -75,11 +64,7 @@ func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
 	if err := conn.Send(request, files...); err != nil {
 		return 0, err
 	}
-	go func() {
-		for received := range signals {
-			_ = conn.Send(received) // the command may have ended
-		}
-	}()
+	go forward(signals, conn)
 	var end wire.SudoEnd
 	if err := conn.Receive(&end); err != nil || end.Complaint == "" {
 		return end.Status, err
@@ -95,14 +80,4 @@ func detach(args []string) error {
 		Env: append(os.Environ(), detachedVariable+"=1"), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
 	})
 	return err
-}
-
-// dieOf lets the caller see the signal that ended the command. Go's own handlers would turn some into other endings.
-func dieOf(fatal syscall.Signal) {
-	const sigsetBytes = 8
-	var defaultAction [4]uintptr
-	_ = unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(fatal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
-	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), fatal)
-	os.Exit(128 + int(fatal))
 }

@@ -4,13 +4,26 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
+
+var shells = []string{"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "tcsh", "zsh", "login", "runuser", "su"}
+
+// isShell reports whether a command may need a terminal of its own. Any other
+// shares the caller's, since a relay takes the keys that were typed ahead, and Ctrl-Z.
+func isShell(r wire.Sudo) bool {
+	runsScript := func(argument []byte) bool { return string(argument) == "-c" }
+	return r.Shell || slices.Contains(shells, path.Base(string(r.Argv[0]))) && !slices.ContainsFunc(r.Argv, runsScript)
+}
 
 // inForeground reports whether sudo has its terminal to itself, with nothing redirected.
 func inForeground() bool {

@@ -18,6 +18,8 @@ type Sudo struct {
 	Cwd []byte `json:"cwd,omitempty"`
 	// Env goes on top of the sandbox's variables, each as NAME=VALUE.
 	Env [][]byte `json:"env,omitempty"`
+	// Umask is the caller's.
+	Umask int `json:"umask,omitempty"`
 	// Shell has a shell run Argv, and Login makes it a login shell.
 	Shell bool `json:"shell,omitempty"`
 	Login bool `json:"login,omitempty"`
