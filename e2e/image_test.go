@@ -35,8 +35,8 @@ func TestImageWithNoBashAndNoAccountsWorks(t *testing.T) {
 			entry{tar.Header{Name: "work/brought", Mode: 0o644, Uid: 1000, Gid: 1000, Size: 3}, "in\n"})))
 		b := s.rent(t, api.CreateSandboxRequest{Image: image, Env: map[string]string{"B": "sandbox"}})
 		equal(t, "the record", []any{b.sandbox.Image, b.sandbox.Features.WritableSystem}, []any{image, true})
-		equal(t, "its setting", b.sh(t, "whoami; pwd; echo $A $B $SHELL; touch ~/x /tmp/x; echo more >>brought; cat brought; ls /usr/bin 2>/dev/null | wc -l"),
-			"user\n/work\nimage sandbox /bin/sh\nin\nmore\n0\n")
+		equal(t, "its setting", b.sh(t, "whoami; pwd; echo $A $B $SHELL; touch ~/x /tmp/x; echo more >>brought; cat brought; ls /usr/bin"),
+			"user\n/work\nimage sandbox /bin/sh\nin\nmore\nsudo\n")
 		equal(t, "its root", b.sh(t, "sudo rm /bin/ls && sudo touch /new && stat -c %U /new /bin/busybox"), "root\nroot\n")
 		equal(t, "the next", s.job(t, api.RunJobRequest{Image: image, Command: "/bin/ls /new; cat brought"}).Output, "ls: /new: No such file or directory\nin\n")
 		equal(t, "with a workspace", s.job(t, api.RunJobRequest{Image: image, Workspace: "w", Argv: []string{"touch", "file"}}).Outcome, exited(0))
@@ -134,8 +134,54 @@ func TestFailedPullsSayWhyAndLeaveNothing(t *testing.T) {
 	config.Architecture = "s390x"
 	refused(t, create(d.push(t, "foreign:1", must(mutate.ConfigFile(good, config))(t))), api.InvalidArgument, "s390x")
 	refused(t, create(d.push(t, "bomb:1", imageOf(t, nil, layerOf(t, fileEntry("zeros", string(make([]byte, 20<<20))))))), api.QuotaExceeded, "--images-mb")
+	for cause, entries := range map[string][]entry{
+		"AUFS":       {fileEntry(".wh..wh.plnk/1", "text"), {Header: tar.Header{Typeflag: tar.TypeLink, Name: "copy", Linkname: ".wh..wh.plnk/1"}}},
+		"4096 bytes": {fileEntry(strings.Repeat("a/", 2048)+"file", "")},
+	} {
+		refused(t, create(d.push(t, "odd:1", imageOf(t, nil, layerOf(t, entries...)))), api.InvalidArgument, cause)
+	}
 	eventually(t, "nothing is left", func() bool { return s.layers() == 0 })
 	check(t, create(image))
+}
+
+func TestImpliedFoldersCountTowardTheRoomForImages(t *testing.T) {
+	s, d := imageServer(t, "--images-mb", "1"), newDepot(t)
+	deep := strings.Repeat("/a", 100)
+	var plain, linked []entry
+	for i := range 3 {
+		plain = append(plain, fileEntry(fmt.Sprint(i, deep), ""))
+		linked = append(linked, linkEntry("link", fmt.Sprint(i, deep)), fileEntry("link/file", ""))
+	}
+	for _, entries := range [][]entry{plain, linked} {
+		refused(t, errorOf(s.pull(t, d.push(t, "deep:1", imageOf(t, nil, layerOf(t, entries...))))), api.QuotaExceeded, "--images-mb")
+	}
+	must(s.pull(t, d.push(t, "deep:1", imageOf(t, nil, layerOf(t, fileEntry(deep+"/1", ""), fileEntry(deep+"/2", ""), fileEntry(deep+"/3", ""))))))(t)
+}
+
+func TestOneProjectCannotTakeEveryPull(t *testing.T) {
+	s, d := imageServer(t), newDepot(t)
+	image, asked, release := d.push(t, "box:1", imageOf(t, nil, busybox(t))), make(chan struct{}, 8), make(chan struct{})
+	d.guard.Store(new(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.Contains(r.URL.Path, "/slow/") {
+			asked <- struct{}{}
+			<-release
+		}
+		return false
+	}))
+	create := func(s *server, image string) error {
+		return errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{Image: image}))
+	}
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer close(release)
+	for i := range 3 {
+		callers.Go(func() { _ = create(s, fmt.Sprint(d.host, "/slow:", i)) })
+		<-asked
+	}
+	refused(t, create(s, image), api.Unavailable, "the project is pulling")
+	other := s.newProject(t, allGrants...)
+	other.limit(t, api.Limits{AllowImages: []string{"*"}})
+	check(t, create(other, image))
 }
 
 func TestLongPullIsSharedAndOutlastsCalls(t *testing.T) {
@@ -203,6 +249,9 @@ func TestOperatorsLimitAProjectsImages(t *testing.T) {
 	for _, err := range []error{try(local), try("host"), errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{SnapshotID: snapshot}))} {
 		refused(t, err, api.PermissionDenied, "--allow-images")
 	}
+	for _, name := range []string{"/other/../team/local:1", "/other/./x:1", "/other//x:1", "/other/..:1"} {
+		refused(t, try(d.host+name), api.InvalidArgument, "name of a container image")
+	}
 	s.limit(t, api.Limits{AllowImages: []string{}})
 	refused(t, try(remote), api.PermissionDenied)
 	refused(t, errorOf(s.ListImages(t.Context(), api.Page{})), api.PermissionDenied, "admin")
@@ -232,6 +281,7 @@ func TestImagesAreImportedReplacedAndDeleted(t *testing.T) {
 	}
 	contains(t, fromStdin(archive.Bytes()).stderr, "give it a name")
 	contains(t, fromStdin([]byte("not an archive"), "x").stderr, "tar archive")
+	contains(t, fromStdin(must(io.ReadAll(must(busybox(t).Uncompressed())(t)))(t), "x").stderr, "docker import")
 	damaged := must(os.ReadFile(folder + "/saved.tar"))(t)
 	contains(t, fromStdin(bytes.Replace(damaged, []byte("V=saved"), []byte("V=faked"), 1)).stderr, "digest")
 	equal(t, "an OCI archive", fromStdin(archive.Bytes(), "tool:1").status, 0)

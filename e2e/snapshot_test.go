@@ -119,9 +119,20 @@ func TestSnapshotsBelongToTheirProjectAndCount(t *testing.T) {
 	eventually(t, "a deleted project's is gone", func() bool { return errorOf(os.Stat(s.state.Path("layers/"+last))) != nil })
 }
 
-func TestSnapshotCannotBringItsOwnGuest(t *testing.T) {
+func TestSnapshotCannotLeadAMountElsewhere(t *testing.T) {
 	testenv.NeedRoot(t)
+	s := oneProject(t, allGrants...)
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.shAs(t, "root", `printf '#!/bin/sh\n' >~user/guest; chmod +x ~user/guest; mv /home /old`)
+	equal(t, "with /home moved", s.job(t, api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "ls ~; head -c4 /.sublet/guest | tail -c3"}).Output, "guest\nELF")
+	for _, change := range []string{"mkdir /home; ln -s /.sublet /home/user", "ln -sfn / /home/user", "rm -r /home; ln -s /old /home", "rm /home; touch /home"} {
+		b.shAs(t, "root", change)
+		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{SnapshotID: b.snapshot(t)})), api.InvalidArgument, "a link or a file")
+	}
+}
+
+func TestSnapshotNeverCopiesAFileTwice(t *testing.T) {
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
-	b.shAs(t, "root", `printf '#!/bin/sh\n' >~user/guest; chmod +x ~user/guest; mv /home /old; mkdir /home; ln -s /.sublet /home/user`)
-	equal(t, "the guest", b.job(t, api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "head -c4 /.sublet/guest | tail -c3"}).Output, "ELF")
+	b.sh(t, `n=$(printf %0200d 0); for i in $(seq 22); do mkdir $n; cd $n; done; echo text >file; ln file twin`)
+	refused(t, errorOf(b.SnapshotSandbox(t.Context(), api.SnapshotRequest{InSandbox: b.InSandbox})), api.TooLarge, "hard links")
 }

@@ -62,6 +62,7 @@ func TestPackagesInstallInADebianImage(t *testing.T) {
 		image := newDepot(t).push(t, "debian:12", imageOf(t, nil, layer))
 		must(s.pull(t, image))(t)
 		installsPackages(t, s, image)
+		equal(t, "su", s.job(t, api.RunJobRequest{Image: image, Command: "/usr/bin/sudo su -c whoami; sudo su - user -c whoami"}).Output, "root\nuser\n")
 		equal(t, "a login shell's sudo", s.job(t, api.RunJobRequest{Image: image, Command: "bash -lc 'sudo whoami'"}).Output, "root\n")
 	})
 }
@@ -76,5 +77,14 @@ func TestPipInstalls(t *testing.T) {
 			equal(t, "for all", b.sh(t, "sudo /usr/bin/python3 -m pip install -q --no-index *.whl && command -v sublet-demo"), "/usr/local/bin/sublet-demo\n")
 		}
 		equal(t, "for the user", b.sh(t, "/usr/bin/python3 -m pip install -qI --no-index *.whl && ~/.local/bin/sublet-demo && sublet-demo"), "installed\ninstalled\n")
+	})
+}
+
+func TestExposedPathsMayLeadThroughLinks(t *testing.T) {
+	eachMode(t, func(t *testing.T, m mode) {
+		top := m.folder(t)
+		equal(t, "the folders", finish(t, m.command("sh", "-ec", `cd "$0"; chmod 755 .; mkdir -p real/sub outer; echo text >real/sub/file; ln -s real link; ln -s ../real outer/link`, top)), outcome{})
+		s := startServer(t, m, "--spares", "0", "--expose", top+"/link/sub", "--expose", top+"/outer/link/sub", "--expose", top+"/outer", "--expose", "/bin/sh")
+		equal(t, "each way to it", s.job(t, command("cd "+top+"; cat {real,link,outer/link}/sub/file")).Output, "text\ntext\ntext\n")
 	})
 }
