@@ -31,7 +31,7 @@ func record(tx transaction, events ...api.Event) error {
 func insertEvent(e api.Event) change {
 	return change{
 		"INSERT INTO events (id, project_id, kind, token_id, subject_id, body) VALUES ($1, $2, $3, $4, $5, $6)",
-		[]any{e.EventID, e.ProjectID, e.Kind, e.TokenID, cmp.Or(e.SandboxID, e.JobID), asJSON(&e)},
+		[]any{e.EventID, e.ProjectID, e.Kind, e.TokenID, cmp.Or(e.SandboxID, e.JobID, e.SessionID), asJSON(&e)},
 	}
 }
 
