@@ -56,7 +56,7 @@ func jobOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "get_job_output", Title: "Read a job's output", Method: "GET", Path: jobPath + "/output", RESTOnly: true,
+			Name: "get_job_output", Title: "Read a job's output", Method: "GET", Path: jobPath + "/output", RESTOnly: true, Audience: Anyone,
 			Description: "Read, wait for or search a job's output, as `rent_get_process_output` does for a process.",
 		}, func(ctx context.Context, c *Call, r api.JobOutputRequest) (api.Output, error) {
 			p, err := c.Jobs.Process(ctx, r.InJob)
@@ -67,7 +67,7 @@ func jobOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true, Audit: api.KindCommandKill,
+			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true, Audience: Anyone, Audit: api.KindCommandKill,
 			Description: "Send a signal to a job's processes, or without one cancel it. A queued job is cancelled either way.",
 		}, func(ctx context.Context, c *Call, r api.KillJobRequest) (api.Job, error) {
 			return c.Jobs.Kill(ctx, r, c.Defaults.MaxBytes)
