@@ -21,6 +21,10 @@ func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListP
 		return api.List[api.Process]{}, err
 	}
 	defer v.leave()
+	return s.processesOf(ctx, v, r)
+}
+
+func (s *Service) processesOf(ctx context.Context, v visit, r api.ListProcessesRequest) (api.List[api.Process], error) {
 	records, err := s.Store.Processes(ctx, r)
 	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) })
 	// The record of an end comes a moment after it.
