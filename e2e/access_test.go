@@ -14,7 +14,7 @@ import (
 // grantsFor says, apart from the declarations, which grants open an operation. For the admin's, none does.
 func grantsFor(o *op.Operation) []api.GrantName {
 	switch rest, _ := strings.CutPrefix(o.Path, "/v1/projects/{project_id}"); {
-	case strings.HasPrefix(rest, "/v1/sandboxes"):
+	case strings.HasPrefix(rest, "/v1/sandboxes") || strings.HasPrefix(rest, "/sandboxes"):
 		return []api.GrantName{api.GrantRent}
 	case strings.HasPrefix(rest, "/jobs") || rest == "/ssh":
 		return []api.GrantName{api.GrantRun}
@@ -102,7 +102,7 @@ func TestEveryRouteAndToolNeedsTheRightToken(t *testing.T) {
 			want(a, "another project's", "Bearer "+stranger.Token, api.PermissionDenied, "admin")
 		case strings.Contains(a.Path, "{"):
 			want(a, "another project's", "Bearer "+stranger.Token, api.NotFound)
-			if a.arguments["job_id"] != "" {
+			if a.arguments["project_id"] != "" && a.arguments["job_id"]+a.arguments["sandbox_id"] != "" {
 				a.arguments["project_id"] = stranger.project.ProjectID
 				want(a, "another project's, in its own project", "Bearer "+stranger.Token, api.NotFound)
 				a.arguments["project_id"] = owner.project.ProjectID

@@ -40,8 +40,8 @@ const MaxRequestBytes = 32 << 20
 // same binary, does not build them as it starts.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), folderOperations(), connectionOperations()),
-		needing(api.GrantRun, jobOperations()),
+		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), folderOperations(), connectionOperations(), sandboxOversight()),
+		needing(api.GrantRun, jobOperations(), jobOversight()),
 		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
 			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
