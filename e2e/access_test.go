@@ -96,7 +96,7 @@ func TestEveryRouteAndToolNeedsTheRightToken(t *testing.T) {
 			want(a, who, authorization, api.Unauthenticated)
 		}
 		switch grants := grantsFor(a.Operation); {
-		case a.Name == "whoami":
+		case a.Name == "whoami" || a.Name == "create_dashboard_link":
 		case grants == nil:
 			want(a, "the project's own token", "Bearer "+owner.Token, api.PermissionDenied, "admin")
 			want(a, "another project's", "Bearer "+stranger.Token, api.PermissionDenied, "admin")

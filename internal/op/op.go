@@ -42,7 +42,7 @@ var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), folderOperations(), connectionOperations(), sandboxOversight()),
 		needing(api.GrantRun, jobOperations(), jobOversight()),
-		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(),
+		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(), sessionOperations(),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
 			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
 })

@@ -1,0 +1,35 @@
+package op
+
+import (
+	"context"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+)
+
+func sessionOperations() []*Operation {
+	return []*Operation{
+		declare(Operation{
+			Name: "create_dashboard_link", Title: "Create a link to the dashboard", Method: "POST", Path: "/v1/dashboard/links", Effect: Adjusts, Audience: Anyone, RESTOnly: true,
+			Description: "Get a code that signs one browser in to the dashboard, within 5 minutes. " +
+				"The session acts as this token, in the dashboard only, for 12 hours or until the token stops working.",
+		}, func(_ context.Context, c *Call, _ struct{}) (api.DashboardLink, error) {
+			return c.Sessions().Link(c.Caller)
+		}),
+	}
+}
+
+// Sessions returns the dashboard's sessions. They are signed under the master key, which every server of one database has.
+func (s *Services) Sessions() project.Sessions {
+	return project.Sessions{Directory: s.Projects, Sign: s.Vault.Sign}
+}
+
+// AuthenticateSession is [Services.Authenticate] for a session's key.
+func (s *Services) AuthenticateSession(ctx context.Context, key string) (project.Caller, *api.Error) {
+	caller, err := s.Sessions().Holder(ctx, key)
+	refusal := Public(ctx, "resume a session", err)
+	if refusal != nil && caller.TokenID != "" {
+		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID}, refusal)
+	}
+	return caller, refusal
+}
