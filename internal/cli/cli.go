@@ -86,7 +86,7 @@ the one in the local state folder, and start it in the background if none runs.`
 		commands []*cobra.Command
 	}{
 		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.snapshotCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand()}},
-		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.imageCommand(), a.auditCommand()}},
+		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.imageCommand(), a.auditCommand(), a.uiCommand()}},
 		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})

@@ -10,6 +10,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/front/mcp"
 	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
+	"github.com/sublet-sh/sublet/internal/front/web"
 	"github.com/sublet-sh/sublet/internal/host/mesh"
 	"github.com/sublet-sh/sublet/internal/op"
 )
@@ -18,6 +19,7 @@ func (s *server) routes() http.Handler {
 	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
 	calls.Handle("/mcp", gate.Authenticated(mcp.Handler(gate, s.config.Version)))
 	rest.Register(calls, gate, s.config.Version)
+	web.Register(calls, gate)
 	signedFiles := e2b.Register(calls, gate)
 	// Beyond loopback a server has names that it cannot know, unless it is told.
 	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}

@@ -1,0 +1,31 @@
+package web
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"unicode"
+)
+
+// An action does what a form asks, and returns a sentence that says so.
+type action func(*request, form) string
+
+// A form holds the text of each field. A box that is not ticked has none.
+type form map[string]string
+
+// list returns the entries of a field, which commas or spaces separate. It is never nil, which in a grant means all.
+func (f form) list(name string) []string {
+	return append([]string{}, strings.FieldsFunc(f[name], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+}
+
+func (d dashboard) perform(act action) func(http.ResponseWriter, *request) {
+	return func(w http.ResponseWriter, r *request) {
+		body, release, refusal := d.ReadJSON(w, r.Request, r.call.Project)
+		defer release()
+		var fields form
+		if r.refusal = refusal; json.Unmarshal(body, &fields) != nil {
+			r.refuse("the body is not a JSON object of texts")
+		}
+		r.answer(w, map[string]string{"message": act(r, fields)})
+	}
+}

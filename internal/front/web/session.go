@@ -1,0 +1,59 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/op"
+)
+
+// keyHeader holds a link's code while signing in, and the session's key from then on. No other front reads it.
+const keyHeader = "Sublet-Session"
+
+// A welcome answers a sign-in.
+type welcome struct {
+	Key string `json:"key"`
+	// Home is the view to start at.
+	Home string `json:"home"`
+}
+
+func (d dashboard) signIn(w http.ResponseWriter, r *http.Request) {
+	key, caller, err := d.Sessions().Start(r.Context(), r.Header.Get(keyHeader))
+	if err != nil {
+		front.WriteError(w, op.Public(r.Context(), "sign in", err))
+		return
+	}
+	home := "/projects/" + caller.Project
+	if caller.Admin() {
+		home = "/projects"
+		if all := listProjects(&request{Request: r, call: op.Call{Services: d.Services, Caller: caller}}, api.Page{Limit: 2}).Data; len(all) == 1 {
+			home += "/" + all[0].ProjectID
+		}
+	}
+	front.WriteJSON(w, http.StatusOK, welcome{Key: key, Home: home})
+}
+
+func (d dashboard) signOut(w http.ResponseWriter, r *http.Request) {
+	if err := d.Sessions().End(r.Context(), r.Header.Get(keyHeader)); err != nil {
+		front.WriteError(w, op.Public(r.Context(), "sign out", err))
+		return
+	}
+	front.WriteJSON(w, http.StatusOK, struct{}{})
+}
+
+// signedIn refuses requests that have no live session, or that come too fast.
+func (d dashboard) signedIn(next func(http.ResponseWriter, *request)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		caller, refusal := d.AuthenticateSession(r.Context(), r.Header.Get(keyHeader))
+		if refusal == nil {
+			refusal = d.Pace(caller)
+		}
+		if refusal != nil {
+			front.WriteError(w, refusal)
+			return
+		}
+		caller.Defaults.MaxBytes = outputBytes
+		next(w, &request{Request: r, call: op.Call{Services: d.Services, Caller: caller}})
+	}
+}

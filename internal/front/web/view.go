@@ -1,0 +1,118 @@
+package web
+
+import (
+	"bytes"
+	"html/template"
+	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/op"
+)
+
+// maxSwitchable is how many projects the switcher names. The list of projects has the rest.
+const maxSwitchable = 100
+
+// A view gathers what one page shows.
+type view func(*request) page
+
+// A page is the data of a template that defines "body".
+type page struct {
+	template string
+	Title    string
+	// Section is the part of the navigation that the page belongs to.
+	Section string
+	Body    any
+}
+
+// A frame is a page with what surrounds it.
+type frame struct {
+	page
+	Project, TokenID string
+	Admin            bool
+	Projects         []api.Project
+}
+
+func (v view) serve(w http.ResponseWriter, r *request) {
+	f := frame{Project: r.call.Project, TokenID: r.call.TokenID, Admin: r.call.Admin()}
+	if f.Admin {
+		f.Project, f.Projects = r.project().ProjectID, listProjects(r, api.Page{Limit: maxSwitchable}).Data
+		slices.SortFunc(f.Projects, func(a, b api.Project) int { return strings.Compare(a.ProjectID, b.ProjectID) })
+	}
+	status := http.StatusOK
+	if f.page = v(r); r.refusal != nil {
+		status = r.refusal.Code.Status()
+		f.page = page{template: "refusal", Title: http.StatusText(status), Section: f.Section, Body: r.refusal}
+	}
+	render(w, r.Request, status, f.template, "frame", f)
+}
+
+func nowhere(r *request) page {
+	r.refusal = api.Errorf(api.NotFound, "the dashboard has no such page")
+	return page{}
+}
+
+// templates has a set for each file. They are parsed at first use, since every sandbox starts this binary.
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	sets := map[string]*template.Template{}
+	names, _ := fs.Glob(files, "templates/*.html") // only a bad pattern fails
+	for _, name := range names {
+		set := template.New("").Funcs(formats())
+		sets[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(set.ParseFS(files, "templates/parts/*.html", name))
+	}
+	return sets
+})
+
+func render(w http.ResponseWriter, r *http.Request, status int, set, name string, data any) {
+	var html bytes.Buffer
+	if err := templates()[set].ExecuteTemplate(&html, name, data); err != nil {
+		front.WriteError(w, op.Public(r.Context(), "render "+set, err))
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(front.Patience))
+	w.WriteHeader(status)
+	_, _ = html.WriteTo(w) // a caller who has left wants no answer
+}
+
+// A link leads to another state of the same view.
+type link struct {
+	Label, URL string
+	Current    bool
+}
+
+// with returns the address of this view with one parameter changed, and without those that are dropped.
+func (r *request) with(name, value string, dropped ...string) string {
+	query := r.URL.Query()
+	query.Set(name, value)
+	maps.DeleteFunc(query, func(name string, values []string) bool { return values[0] == "" || slices.Contains(dropped, name) })
+	return "#" + (&url.URL{Path: strings.TrimPrefix(r.URL.Path, api.DashboardPath+"views"), RawQuery: query.Encode()}).String()
+}
+
+// choices returns a link for each value of a parameter. The first stands for its absence.
+func (r *request) choices(name, absent string, values ...string) []link {
+	links := []link{{absent, r.with(name, "", "cursor"), r.query(name) == ""}}
+	for _, value := range values {
+		links = append(links, link{value, r.with(name, value, "cursor"), r.query(name) == value})
+	}
+	return links
+}
+
+// pager returns the links to a list's other pages.
+func (r *request) pager(next *string) (links []link) {
+	if r.query("cursor") != "" {
+		links = append(links, link{Label: "Newest", URL: r.with("cursor", "")})
+	}
+	if next != nil {
+		links = append(links, link{Label: "Older", URL: r.with("cursor", *next)})
+	}
+	return links
+}
