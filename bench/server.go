@@ -42,6 +42,7 @@ func startServer(binary string) (*server, error) {
 	if err != nil {
 		return nil, errors.Join(s.process.Wait(), fmt.Errorf("the server did not start: %s", &log), os.RemoveAll(folder))
 	}
+	// With no retries, which would hide a failure in a slow figure.
 	s.Client = &client.Client{Locate: func() (string, error) { return strings.TrimSpace(url), nil }}
 	s.admin = &client.Client{Locate: s.Locate}
 	if s.Token, err = s.state.Token(project.ProjectID); err == nil {

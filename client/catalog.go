@@ -7,24 +7,30 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// SnapshotSandbox copies a sandbox's files.
+// SnapshotSandbox saves a sandbox's files, for others to start from. It is safe to repeat, by its idempotency key.
 func (c *Client) SnapshotSandbox(ctx context.Context, r api.SnapshotRequest) (api.Snapshot, error) {
-	return call[api.Snapshot](ctx, c, "POST "+sandboxPath+"/snapshots", r)
+	c.giveKey(&r.Repeatable)
+	return repeat[api.Snapshot](ctx, c, "POST "+sandboxPath+"/snapshots", r)
 }
 
-// ListSnapshots lists snapshots.
+// ListSnapshots returns a page of the project's snapshots.
 func (c *Client) ListSnapshots(ctx context.Context, r api.ListSnapshotsRequest) (api.List[api.Snapshot], error) {
 	return call[api.List[api.Snapshot]](ctx, c, "GET "+projectPath+"/snapshots", r)
 }
 
-// DeleteSnapshot deletes a snapshot.
+// GetSnapshot returns a snapshot.
+func (c *Client) GetSnapshot(ctx context.Context, r api.InSnapshot) (api.Snapshot, error) {
+	return call[api.Snapshot](ctx, c, "GET "+projectPath+"/snapshots/{snapshot_id}", r)
+}
+
+// DeleteSnapshot deletes a snapshot. What has started from it is unharmed.
 func (c *Client) DeleteSnapshot(ctx context.Context, r api.InSnapshot) (api.Snapshot, error) {
 	return call[api.Snapshot](ctx, c, "DELETE "+projectPath+"/snapshots/{snapshot_id}", r)
 }
 
-// PullImage starts to pull an image.
+// PullImage starts to pull an image. Until that is Ready, follow it with [Client.GetImage]. It is safe to repeat.
 func (c *Client) PullImage(ctx context.Context, r api.AwaitImageRequest) (api.Image, error) {
-	return call[api.Image](ctx, c, "POST /v1/images", r)
+	return repeat[api.Image](ctx, c, "POST /v1/images", r)
 }
 
 // GetImage returns an image, or how far its pull has come.
@@ -32,17 +38,17 @@ func (c *Client) GetImage(ctx context.Context, r api.AwaitImageRequest) (api.Ima
 	return call[api.Image](ctx, c, "GET /v1/images/{image}", r)
 }
 
-// ImportImages adds the images of an archive.
+// ImportImages adds the images in an OCI archive, or in what "docker save" writes.
 func (c *Client) ImportImages(ctx context.Context, r api.ImportImageRequest, archive io.Reader) (api.List[api.Image], error) {
 	return upload[api.List[api.Image]](ctx, c, "PUT /v1/images", r, archive)
 }
 
-// ListImages lists images.
+// ListImages returns a page of the machine's images.
 func (c *Client) ListImages(ctx context.Context, r api.Page) (api.List[api.Image], error) {
 	return call[api.List[api.Image]](ctx, c, "GET /v1/images", r)
 }
 
-// DeleteImage deletes an image.
+// DeleteImage deletes an image. What has started from it is unharmed.
 func (c *Client) DeleteImage(ctx context.Context, r api.InImage) (api.Image, error) {
 	return call[api.Image](ctx, c, "DELETE /v1/images/{image}", r)
 }

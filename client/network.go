@@ -1,41 +1,63 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
-// SetSandboxNetwork changes what a sandbox may reach.
+// SetSandboxNetwork changes what a sandbox may reach. It is safe to repeat.
 func (c *Client) SetSandboxNetwork(ctx context.Context, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
-	return call[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/network", r)
+	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/network", r)
 }
 
-// PortURL returns a link to a port of a sandbox.
+// SetPorts replaces the settings by which visitors reach a sandbox's ports. It is safe to repeat.
+func (c *Client) SetPorts(ctx context.Context, r api.SetPortsRequest) (api.Sandbox, error) {
+	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/ports", r)
+}
+
+// PortURL returns a link to a web server in a sandbox.
 func (c *Client) PortURL(ctx context.Context, r api.PortURLRequest) (api.PortURL, error) {
 	return call[api.PortURL](ctx, c, "GET "+sandboxPath+"/ports/{port}", r)
 }
 
-// DialPort returns a connection to a port of a sandbox.
-func (c *Client) DialPort(ctx context.Context, r api.InPort) (duplex.Conn, error) {
-	target := fmt.Sprintf("/v1/sandboxes/%s/ports/%d/tunnel", url.PathEscape(r.SandboxID), r.Port)
-	response, err := c.Send(ctx, http.MethodGet, target, http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.TunnelProtocol}}, nil)
+// A Conn is a connection to a port of a sandbox.
+type Conn interface {
+	io.ReadWriteCloser
+	// CloseWrite tells the other end that nothing more will be sent. Reading goes on.
+	CloseWrite() error
+}
+
+// DialPort returns a TCP connection to a port on a sandbox's loopback.
+func (c *Client) DialPort(ctx context.Context, r api.InPort) (Conn, error) {
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.TunnelProtocol}}
+	response, err := c.withoutHTTP2().open(ctx, &patience{left: c.Retry}, "GET "+sandboxPath+"/ports/{port}/tunnel", r, header)
 	if err != nil {
 		return nil, err
 	}
-	conn, upgraded := response.Body.(duplex.Conn)
+	conn, upgraded := response.Body.(Conn)
 	if !upgraded {
 		return nil, errors.Join(errors.New("the connection was not upgraded; a proxy in between must pass the Upgrade header on"), response.Body.Close())
 	}
 	return conn, nil
 }
 
-// RunSSH starts a job on an SSH host.
-func (c *Client) RunSSH(ctx context.Context, r api.SSHRunRequest) (api.Job, error) {
-	return call[api.Job](ctx, c, "POST "+projectPath+"/ssh", r)
+// withoutHTTP2 is for an upgrade, which only HTTP/1.1 has. net/http sees to that for WebSockets alone.
+func (c *Client) withoutHTTP2() *Client {
+	plain, sender := *c, c.httpClient()
+	transport, ok := cmp.Or(sender.Transport, http.DefaultTransport).(*http.Transport)
+	if !ok {
+		return c
+	}
+	transport = transport.Clone()
+	transport.Protocols, transport.MaxIdleConnsPerHost = new(http.Protocols), -1 // it is used once
+	if transport.Protocols.SetHTTP1(true); transport.TLSClientConfig != nil {
+		transport.TLSClientConfig.NextProtos = nil
+	}
+	sender.Transport, plain.HTTPClient = transport, &sender
+	return &plain
 }

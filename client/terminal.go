@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -17,17 +16,21 @@ import (
 // maxFrameBytes is well above the most output that a server sends at once.
 const maxFrameBytes = 4 << 20
 
-// ResizeTerminal changes the size of a process's terminal.
+// ResizeTerminal changes the size of a process's terminal. It is safe to repeat.
 func (c *Client) ResizeTerminal(ctx context.Context, r api.ResizeRequest) (api.Process, error) {
-	return call[api.Process](ctx, c, "POST "+processPath+"/resize", r)
+	return repeat[api.Process](ctx, c, "POST "+processPath+"/resize", r)
 }
 
-// DialTerminal opens a WebSocket to a process's terminal.
+// DialTerminal opens a WebSocket to the terminal of a process that was started with PTY.
+// Binary frames carry keys and output, and text frames an [api.TerminalMessage].
 func (c *Client) DialTerminal(ctx context.Context, r api.TerminalRequest) (*websocket.Conn, error) {
-	target := fmt.Sprintf("/v1/sandboxes/%s/processes/%s/terminal?cursor=%d", url.PathEscape(r.SandboxID), url.PathEscape(r.ProcessID), r.Cursor)
+	return c.dialTerminal(ctx, &patience{left: c.Retry}, r)
+}
+
+func (c *Client) dialTerminal(ctx context.Context, p *patience, r api.TerminalRequest) (*websocket.Conn, error) {
 	// The handshake goes the way of every call, to the server that is there now.
 	handshake := &http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-		return c.Send(request.Context(), request.Method, target, request.Header, nil)
+		return c.open(request.Context(), p, "GET "+processPath+"/terminal", r, request.Header)
 	})}
 	socket, _, err := websocket.Dial(ctx, "ws://server", &websocket.DialOptions{HTTPClient: handshake}) //nolint:bodyclose // the body is the socket
 	if failed, ok := errors.AsType[*url.Error](err); ok {
@@ -43,42 +46,43 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// A Screen is where a terminal is shown.
+// A Screen is where [Client.FollowTerminal] shows a terminal. Its methods are called one at a time.
 type Screen interface {
+	// Write gets the output. An error stops the following, and is returned.
 	io.Writer
-	// Connected gets each new connection, to send keys on.
+	// Connected gets each new connection, to send keys and sizes on. It must not read from it.
 	Connected(*websocket.Conn)
-	// Refused is told why keys were not taken.
+	// Refused is told why keys or a size were not taken.
 	Refused(*api.Error)
 }
 
-// FollowTerminal shows a terminal until its process ends, and connects again when the server restarts.
+// FollowTerminal shows a terminal until its process ends, and returns how that did.
 func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, screen Screen) (outcome api.Outcome, err error) {
-	err = resume(ctx, func() (closingSocket, error) {
-		socket, err := c.DialTerminal(ctx, r)
-		return closingSocket{socket}, err
-	}, func(socket closingSocket) error {
-		for screen.Connected(socket.Conn); ; {
-			kind, data, err := socket.Read(ctx)
-			var message api.TerminalMessage
-			switch {
-			case err != nil:
-				return errBrokeOff
-			case kind == websocket.MessageBinary:
-				if _, err := screen.Write(data); err != nil {
-					return err
-				}
-				r.Cursor += int64(len(data))
-			case json.Unmarshal(data, &message) != nil:
-			case message.Cursor != nil:
-				r.Cursor = *message.Cursor
-			case message.Error != nil:
-				screen.Refused(message.Error)
-			case message.Outcome != nil:
-				outcome = *message.Outcome
-				return nil
-			}
+	err = resume(ctx, c.Retry, func(p *patience) (closingSocket, error) {
+		socket, err := c.dialTerminal(ctx, p, r)
+		if err == nil {
+			screen.Connected(socket)
 		}
+		return closingSocket{socket}, err
+	}, func(socket closingSocket) (step, error) {
+		var message api.TerminalMessage
+		switch kind, data, err := socket.Read(ctx); {
+		case err != nil:
+			return stepBroken, nil //nolint:nilerr // the step says it
+		case kind == websocket.MessageBinary:
+			r.Cursor += int64(len(data))
+			_, err := screen.Write(data)
+			return stepMore, err
+		case json.Unmarshal(data, &message) != nil:
+		case message.Cursor != nil:
+			r.Cursor = *message.Cursor
+		case message.Error != nil:
+			screen.Refused(message.Error)
+		case message.Outcome != nil:
+			outcome = *message.Outcome
+			return stepDone, nil
+		}
+		return stepMore, nil
 	})
 	return outcome, err
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
-// A server is a "sublet serve" with a state folder of its own, and a client with its default token.
+// A server is a "sublet serve" with a state folder of its own, and a client with its default token and no retries.
 type server struct {
 	*client.Client
 	mode  mode

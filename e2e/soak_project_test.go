@@ -33,6 +33,7 @@ type soakAccount struct {
 
 func (s *soak) newProject(t *testing.T) *soakProject {
 	p := &soakProject{server: s.server.newProject(t), operator: s.server.admin(t), accounts: map[api.GrantName]*soakAccount{}}
+	p.operator.Retry = client.Retry{} // persist must see every failure, to tell whether a kill explains it
 	for _, name := range soakGrants {
 		p.accounts[name] = &soakAccount{limit: grantStep}
 		p.grant(t, name, api.SetGrantRequest{Limit: new(grantStep)})

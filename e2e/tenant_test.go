@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
@@ -13,7 +14,8 @@ import (
 
 func (s *server) admin(t *testing.T) *client.Client {
 	t.Helper()
-	return &client.Client{Locate: s.Locate, Token: must(s.state.Token("admin"))(t)}
+	// It outlasts a restart. Like the others here, it waits out no refusal.
+	return &client.Client{Locate: s.Locate, Token: must(s.state.Token("admin"))(t), Retry: client.Retry{Outage: time.Minute}}
 }
 
 var projectsMade atomic.Int64

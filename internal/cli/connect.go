@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,17 +27,17 @@ type session struct {
 
 func isRemote() bool { return strings.TrimSpace(os.Getenv("SUBLET_URL")) != "" }
 
+// retries outlast a restart of the server. Whether to wait for a busy one is for the user to say.
+var retries = client.Retry{Outage: 30 * time.Second}
+
 // dial returns a client with SUBLET_TOKEN, for the server that the environment names or else for the local one.
 func (a *app) dial(startOnce bool) (*client.Client, error) {
-	token := strings.TrimSpace(os.Getenv("SUBLET_TOKEN"))
-	if remote := strings.TrimSpace(os.Getenv("SUBLET_URL")); remote != "" {
-		if parsed, err := url.Parse(remote); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-			return nil, errors.New("SUBLET_URL must look like http://127.0.0.1:7700")
+	if isRemote() {
+		c, err := client.FromEnv()
+		if err == nil {
+			c.Retry = retries
 		}
-		if token == "" {
-			return nil, errors.New("SUBLET_URL is set and SUBLET_TOKEN is not; set it to a token of that server")
-		}
-		return &client.Client{Locate: func() (string, error) { return remote, nil }, Token: token}, nil
+		return c, err
 	}
 	folder, err := a.folder()
 	if err != nil {
@@ -45,13 +45,32 @@ func (a *app) dial(startOnce bool) (*client.Client, error) {
 	}
 	local := &localServer{folder: folder, flags: a.serverFlags, once: startOnce}
 	_, err = local.locate()
-	return &client.Client{Locate: local.locate, Token: token}, err
+	return &client.Client{Locate: local.locate, Token: strings.TrimSpace(os.Getenv("SUBLET_TOKEN")), Retry: retries}, err
+}
+
+// impatient is for a first call, so that a wrong SUBLET_URL fails at once, and for those that a user is waiting on to leave.
+func impatient(c *client.Client) *client.Client {
+	brief := *c
+	brief.Retry = client.Retry{Outage: 200 * time.Millisecond}
+	return &brief
+}
+
+// identify makes a command's first call. A local server that dies under it is replaced, which takes a while.
+func identify(ctx context.Context, c *client.Client) (api.Identity, error) {
+	if isRemote() {
+		c = impatient(c)
+	}
+	return c.Identity(ctx)
 }
 
 // dialAsAdmin takes a local server's admin token from its file, since SUBLET_TOKEN is most likely a project's.
 func (a *app) dialAsAdmin() (*client.Client, error) {
 	c, err := a.dial(true) // or following the trail would undo a stop
-	if err != nil || isRemote() {
+	if err != nil {
+		return nil, err
+	}
+	if isRemote() {
+		_, err = identify(context.Background(), c)
 		return c, err
 	}
 	folder, err := a.folder()
@@ -99,7 +118,7 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	identity, err := c.Identity(ctx)
+	identity, err := identify(ctx, c)
 	switch {
 	case fromFile && api.CodeOf(err) == api.Unauthenticated:
 		return nil, fmt.Errorf("the token in the state folder's %s%s is revoked or unknown; delete that file to get a new one", id, state.TokenSuffix)
@@ -148,7 +167,7 @@ func (a *app) asAdminIfPossible(run func(context.Context, *session, []string) er
 		if err != nil {
 			return err
 		}
-		identity, err := c.Identity(command.Context())
+		identity, err := identify(command.Context(), c)
 		if err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func (j remoteJob) write(ctx context.Context, in api.Input) (api.Written, error)
 }
 
 func (j remoteJob) kill(ctx context.Context, kill api.Kill) error {
-	_, err := j.KillJob(ctx, api.KillJobRequest{InJob: j.InJob, Kill: kill})
+	_, err := impatient(j.Client).KillJob(ctx, api.KillJobRequest{InJob: j.InJob, Kill: kill})
 	return err
 }
 
@@ -62,6 +62,6 @@ func (p remoteProcess) write(ctx context.Context, in api.Input) (api.Written, er
 }
 
 func (p remoteProcess) kill(ctx context.Context, kill api.Kill) error {
-	_, err := p.KillProcess(ctx, api.KillProcessRequest{InProcess: p.InProcess, Kill: kill})
+	_, err := impatient(p.Client).KillProcess(ctx, api.KillProcessRequest{InProcess: p.InProcess, Kill: kill})
 	return err
 }

@@ -116,7 +116,7 @@ func (a *app) stopCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopped, err := c.Stop(command.Context(), request)
+			stopped, err := impatient(c).Stop(command.Context(), request)
 			if err == nil && local {
 				err = folder.AwaitStop()
 			}
