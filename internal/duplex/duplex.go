@@ -7,10 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -101,15 +98,6 @@ func move(to io.Writer, from io.Reader, buffer []byte) (n int, readErr, writeErr
 		n, writeErr = to.Write(buffer[:n])
 	}
 	return n, readErr, writeErr
-}
-
-func waiting(r io.Reader) (n int) {
-	if socket, ok := r.(syscall.Conn); ok {
-		if raw, err := socket.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
-		}
-	}
-	return n
 }
 
 // Buffered returns conn for a caller that has read ahead: reads go through r.

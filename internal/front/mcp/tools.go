@@ -1,4 +1,4 @@
-// Package mcp serves the operations as MCP tools, over streamable HTTP and over stdio.
+// Package mcp serves the operations as MCP tools, over streamable HTTP.
 package mcp
 
 import (
