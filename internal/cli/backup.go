@@ -10,9 +10,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-
-	"github.com/sublet-sh/sublet/internal/core/vault"
-	"github.com/sublet-sh/sublet/internal/server"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -67,35 +64,4 @@ func openInput(name string) (*os.File, error) {
 		return os.Stdin, nil
 	}
 	return os.Open(name)
-}
-
-func (a *app) restoreCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "restore FILE", Short: "Fill a new state folder from a backup", Args: takes(1, 1),
-		Long: `Fill a new state folder from a backup, or from stdin if FILE is "-". It replaces
-nothing: the folder must have no database yet.`,
-		Example: "  sublet restore sublet.tar.gz --state /srv/sublet\n  cp master.key /srv/sublet/",
-		RunE: func(command *cobra.Command, args []string) error {
-			folder, err := a.folder()
-			if err != nil {
-				return err
-			}
-			file, err := openInput(args[0])
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			meter := showProgress(file, 0)
-			restored, err := server.Restore(command.Context(), folder, meter)
-			if meter.finish(); err != nil {
-				return err
-			}
-			line := fmt.Sprintf("Restored %s, %s and %s in %s, as of %s.", count(restored.Projects, "project"),
-				count(restored.Workspaces, "workspace"), count(restored.Secrets, "secret"), folder, ago(restored.CreatedAt))
-			if restored.Secrets > 0 {
-				line += fmt.Sprintf("\nThe server needs the master key of that time, as %s or in %s.", folder.Path(vault.KeyFile), vault.KeyVariable)
-			}
-			return a.print(restored, line)
-		},
-	}
 }

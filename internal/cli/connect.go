@@ -15,7 +15,6 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
-	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -40,7 +39,7 @@ func (a *app) dial(startOnce bool) (*client.Client, error) {
 		return c, err
 	}
 	folder, err := a.folder()
-	if err != nil {
+	if err = cmp.Or(checkCanServe(), err); err != nil {
 		return nil, err
 	}
 	local := &localServer{folder: folder, flags: a.serverFlags, once: startOnce}
@@ -111,7 +110,7 @@ func (a *app) forgetLocalToken(id string) error {
 // connect returns a session with a project's token.
 func (a *app) connect(ctx context.Context) (*session, error) {
 	c, err := a.dial(false)
-	id, fromFile := cmp.Or(a.project, project.Default), err == nil && c.Token == ""
+	id, fromFile := cmp.Or(a.project, defaultProject), err == nil && c.Token == ""
 	if fromFile {
 		c.Token, err = a.localToken(ctx, id)
 	}
@@ -150,7 +149,7 @@ func (a *app) asAdmin(run func(context.Context, *session, []string) error) func(
 		if err != nil {
 			return err
 		}
-		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, project.Default)}}, args)
+		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, defaultProject)}}, args)
 	}
 }
 
@@ -171,7 +170,7 @@ func (a *app) asAdminIfPossible(run func(context.Context, *session, []string) er
 		if err != nil {
 			return err
 		}
-		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, identity.ProjectID, project.Default)}}, args)
+		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, identity.ProjectID, defaultProject)}}, args)
 	}
 }
 

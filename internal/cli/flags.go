@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -124,6 +125,14 @@ func (p pairs) Type() string   { return "NAME=VALUE" }
 
 func envFlag(flags *pflag.FlagSet, into *map[string]string) {
 	flags.VarP(pairs{into: into, inherit: true}, "env", "e", "set a variable; a bare NAME takes its value from here, and a VALUE of vault://service/key is that secret")
+}
+
+// overlaid returns variables with others on top.
+func overlaid(beneath, onTop map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, beneath)
+	maps.Copy(env, onTop)
+	return env
 }
 
 func labelFlag(flags *pflag.FlagSet, into *map[string]string, usage string) {

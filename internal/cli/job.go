@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/uplink"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -83,7 +82,7 @@ func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (a
 		if job.Detail != "" {
 			return &exit{statusOurs, errors.New(job.Detail)}
 		}
-		if job.Note == uplink.OfflineHint {
+		if job.Note == offlineHint {
 			warn("it had no network; --network gives it one")
 		}
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,8 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sublet-sh/sublet/internal/core/workspace"
-	"github.com/sublet-sh/sublet/internal/front/mcp"
+	"github.com/sublet-sh/sublet/internal/cli/stdio"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -28,9 +26,6 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 			if tools != "" && tools != "rent" && tools != "executor" {
 				return errors.New("--tools must be rent or executor")
 			}
-			if err := workspace.CheckName(cmp.Or(workspaceName, workspace.Default)); err != nil {
-				return err
-			}
 			s, err := a.connect(command.Context())
 			if err != nil {
 				return err
@@ -42,10 +37,13 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 				}
 			}
 			if printConfig {
+				if err := stdio.Check(command.Context(), s.Client, options); err != nil {
+					return err
+				}
 				return a.printMCPConfig(command.Flags(), s, options)
 			}
 			options.Set("renew", "true")
-			return mcp.ServeStdio(command.Context(), s.Client, options, version())
+			return stdio.Serve(command.Context(), s.Client, options)
 		},
 	}
 	flags := command.Flags()

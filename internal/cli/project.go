@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admit"
 )
 
 var projectColumns = []column[api.Project]{
@@ -189,7 +188,7 @@ func (a *app) projectDefaults() *cobra.Command {
 		"  sublet project defaults ci --timeout 30m --env GITHUB_TOKEN=vault://github/token",
 		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
 			d := p.Defaults
-			d.Env = admit.Beneath(d.Env, given.Env)
+			d.Env = overlaid(d.Env, given.Env)
 			for _, name := range unset {
 				delete(d.Env, name)
 			}

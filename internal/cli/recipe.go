@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admit"
 )
 
 var recipeColumns = []column[api.Recipe]{
@@ -49,7 +48,7 @@ func (a *app) recipeRun() *cobra.Command {
 			}
 			r := o.Recipes[found].Arguments
 			request.InProject, request.Command, request.Timeout, request.MaxBytes = s.project, r.Command, r.Timeout, 1
-			request.Env = admit.Beneath(r.Env, request.Env)
+			request.Env = overlaid(r.Env, request.Env)
 			setIf(r.Network, &request.Network, &r.Network)
 			return s.attachJob(ctx, false, func() (api.Job, error) { return s.RunJob(ctx, request) })
 		}),

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,9 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/host/sshrun"
-	"github.com/sublet-sh/sublet/internal/server"
 )
 
 var secretColumns = []column[api.Secret]{
@@ -42,7 +41,7 @@ func (a *app) secretCommand() *cobra.Command {
 
 // secret reads a name. Its error does not repeat what it was given, which may be the value.
 func (s *session) secret(name string) (api.InSecret, error) {
-	if name = strings.TrimPrefix(strings.TrimPrefix(name, api.VaultScheme), api.AgentScheme); !vault.ValidName(name) {
+	if name = strings.TrimPrefix(strings.TrimPrefix(name, api.VaultScheme), api.AgentScheme); !regexp.MustCompile(`^` + secretNamePattern + `$`).MatchString(name) {
 		return api.InSecret{}, errors.New(`name a secret as SERVICE/KEY, in letters, digits, "_", "." and "-", such as github/token`)
 	}
 	service, key, _ := strings.Cut(name, "/")
@@ -207,26 +206,7 @@ func (a *app) secretRotateKey() *cobra.Command {
 				return err
 			}
 			return a.print(rotated, fmt.Sprintf("Encrypted %s under a new %s; keep a copy of it.\nOnly earlier backups need the old key. Move it away or delete it: %s",
-				count(rotated.Secrets, "secret"), vault.KeyFile, rotated.OldKeyFile))
+				count(rotated.Secrets, "secret"), masterKeyFile, rotated.OldKeyFile))
 		}),
 	}
-}
-
-func (a *app) secretResetVault() *cobra.Command {
-	command := &cobra.Command{Use: "reset-vault --yes", Short: "Delete every secret, so that a server whose master key is lost can start", Args: takes(0, 0)}
-	sure := command.Flags().BoolP("yes", "y", false, "confirm that the secrets of every project are to be deleted")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		if !*sure {
-			return errors.New("this deletes the secrets of every project for good; pass --yes to go on")
-		}
-		folder, err := a.folder()
-		if err == nil {
-			err = server.ResetVault(command.Context(), folder)
-		}
-		if err != nil {
-			return err
-		}
-		return a.print(struct{}{}, "Deleted every secret. The next start takes the master key that it finds, or makes one.")
-	}
-	return command
 }

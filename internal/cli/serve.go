@@ -1,22 +1,24 @@
+//go:build linux
+
 package cli
 
 import (
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/server"
-	"github.com/sublet-sh/sublet/internal/state"
 )
+
+// checkCanServe says whether this machine can have a server of its own.
+func checkCanServe() error { return nil }
 
 // machineFlags are the settings that decide how sandboxes are built.
 func machineFlags(flags *pflag.FlagSet, config *server.Config, toolchains bool) {
@@ -96,49 +98,6 @@ is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
 	flags.BoolVar(&config.Paused, "paused", false, `start no queued job, for "sublet stop --all"`)
 	flags.Lookup("background").Hidden, flags.Lookup("paused").Hidden = true, true
 	return command
-}
-
-func (a *app) stopCommand() *cobra.Command {
-	var request api.StopRequest
-	command := &cobra.Command{
-		Use: "stop", Short: "Stop the server; its sandboxes run on unless you pass --all", Args: takes(0, 0),
-		RunE: func(command *cobra.Command, _ []string) error {
-			folder, err := a.folder()
-			if err != nil {
-				return err
-			}
-			local := !isRemote()
-			if local && !needsStopping(folder, request.All) {
-				return a.print(api.Stopped{}, "No server is running.")
-			}
-			a.serverFlags = []string{"--paused"}
-			c, err := a.dialAsAdmin()
-			if err != nil {
-				return err
-			}
-			stopped, err := impatient(c).Stop(command.Context(), request)
-			if err == nil && local {
-				err = folder.AwaitStop()
-			}
-			if err != nil {
-				return err
-			}
-			if !request.All {
-				return a.print(stopped, `Stopped the server. Its sandboxes and jobs run on; "sublet stop --all" ends them.`)
-			}
-			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.", count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job")))
-		},
-	}
-	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job")
-	return command
-}
-
-// needsStopping reports whether a server runs or, with all, has left sandboxes
-// that a new one must adopt in order to end them.
-func needsStopping(folder state.Folder, all bool) bool {
-	_, running, err := folder.Server()
-	left, _ := os.ReadDir(folder.Path("sandboxes"))
-	return err != nil || running || all && len(left) > 0
 }
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -1,4 +1,6 @@
-package mcp
+// Package stdio serves MCP on stdin and stdout. It has no tools and no words of its
+// own, but passes each call to a server's /mcp, so it runs wherever the CLI does.
+package stdio
 
 import (
 	"bytes"
@@ -15,22 +17,26 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
-	"github.com/sublet-sh/sublet/internal/front"
 )
 
-// ServeStdio serves MCP on stdin and stdout until stdin ends. It has no tools of
-// its own, but passes each call to a server's /mcp with the given options.
-func ServeStdio(ctx context.Context, c *client.Client, options url.Values, version string) error {
-	remote := upstream{client: c, target: "/mcp?" + options.Encode()}
-	if _, err := remote.listTools(ctx); err != nil {
+// Serve serves until stdin ends. The options are those of the server's /mcp.
+func Serve(ctx context.Context, c *client.Client, options url.Values) error {
+	remote := upstreamOf(c, options)
+	server, err := remote.mirror(ctx)
+	if err != nil {
 		return err
 	}
-	server := newServer(version)
 	server.AddReceivingMiddleware(remote.forward)
-	err := server.Run(ctx, newLines(os.Stdin, os.Stdout))
+	err = server.Run(ctx, newLines(os.Stdin, os.Stdout))
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
+	return err
+}
+
+// Check returns why the server would not serve with these options.
+func Check(ctx context.Context, c *client.Client, options url.Values) error {
+	_, err := upstreamOf(c, options).mirror(ctx)
 	return err
 }
 
@@ -38,6 +44,25 @@ func ServeStdio(ctx context.Context, c *client.Client, options url.Values, versi
 type upstream struct {
 	client *client.Client
 	target string
+}
+
+func upstreamOf(c *client.Client, options url.Values) upstream {
+	return upstream{client: c, target: "/mcp?" + options.Encode()}
+}
+
+// mirror returns an MCP server that introduces itself as the upstream one does.
+func (u upstream) mirror(ctx context.Context) (*sdk.Server, error) {
+	hello := sdk.InitializeParams{ProtocolVersion: "2025-06-18", ClientInfo: &sdk.Implementation{Name: "sublet mcp"}, Capabilities: &sdk.ClientCapabilities{}}
+	introduction := sdk.InitializeResult{ServerInfo: &sdk.Implementation{}}
+	if err := u.call(ctx, "initialize", hello, &introduction); err != nil {
+		return nil, err
+	}
+	return sdk.NewServer(introduction.ServerInfo, &sdk.ServerOptions{
+		Instructions: introduction.Instructions,
+		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+		// The list of tools depends on the token.
+		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+	}), nil
 }
 
 // forward asks the server each time, since a token's tools change with its project's grants.
@@ -81,9 +106,21 @@ func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *s
 	return &sdk.CallToolResult{Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
 }
 
+func refusal(refused *api.Error) *sdk.CallToolResult {
+	var result sdk.CallToolResult
+	result.SetError(refused)
+	return &result
+}
+
 func (u upstream) call(ctx context.Context, method string, params, result any) error {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // or a file of markup would grow past the server's limit
+	if err := encoder.Encode(params); err != nil {
+		return err
+	}
 	id, _ := jsonrpc.MakeID("stdio")
-	request, err := jsonrpc.EncodeMessage(&jsonrpc.Request{ID: id, Method: method, Params: front.Marshal(params)})
+	request, err := jsonrpc.EncodeMessage(&jsonrpc.Request{ID: id, Method: method, Params: encoded.Bytes()})
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package mcp
+package stdio
 
 import (
 	"bufio"
@@ -11,9 +11,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/sublet-sh/sublet/internal/op"
 )
+
+// maxLineBytes is twice a server's limit, so that a call past that is refused and does not end the session.
+const maxLineBytes = 64 << 20
 
 // lines is the stdio transport. Unlike the SDK's, it outlasts a line that is not
 // a message, and answers the calls that it has read before it reports the end.
@@ -28,8 +29,7 @@ type lines struct {
 
 func newLines(input io.Reader, output io.Writer) *lines {
 	l := &lines{input: bufio.NewScanner(input), output: output, unanswered: map[jsonrpc.ID]bool{}}
-	// Twice the server's limit, so that a call past that is refused and does not end the session.
-	l.input.Buffer(nil, 2*op.MaxRequestBytes)
+	l.input.Buffer(nil, maxLineBytes)
 	l.answered.L = &l.mu
 	return l
 }

@@ -1,0 +1,20 @@
+package main
+
+import (
+	"os"
+	"path"
+
+	"github.com/sublet-sh/sublet/internal/guest"
+	"github.com/sublet-sh/sublet/internal/guest/sudo"
+	"github.com/sublet-sh/sublet/internal/guest/wire"
+)
+
+// runIfInSandbox does not return if the binary was started as a sandbox's first process or its sudo.
+func runIfInSandbox() {
+	switch {
+	case os.Args[0] == wire.GuestPath:
+		guest.Main()
+	case path.Base(os.Args[0]) == path.Base(wire.SudoPath):
+		sudo.Main()
+	}
+}

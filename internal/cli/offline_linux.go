@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/server"
+)
+
+// These commands work on a state folder that no server is using.
+
+func (a *app) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "restore FILE", Short: "Fill a new state folder from a backup", Args: takes(1, 1),
+		Long: `Fill a new state folder from a backup, or from stdin if FILE is "-". It replaces
+nothing: the folder must have no database yet.`,
+		Example: "  sublet restore sublet.tar.gz --state /srv/sublet\n  cp master.key /srv/sublet/",
+		RunE: func(command *cobra.Command, args []string) error {
+			folder, err := a.folder()
+			if err != nil {
+				return err
+			}
+			file, err := openInput(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			meter := showProgress(file, 0)
+			restored, err := server.Restore(command.Context(), folder, meter)
+			if meter.finish(); err != nil {
+				return err
+			}
+			line := fmt.Sprintf("Restored %s, %s and %s in %s, as of %s.", count(restored.Projects, "project"),
+				count(restored.Workspaces, "workspace"), count(restored.Secrets, "secret"), folder, ago(restored.CreatedAt))
+			if restored.Secrets > 0 {
+				line += fmt.Sprintf("\nThe server needs the master key of that time, as %s or in %s.", folder.Path(vault.KeyFile), vault.KeyVariable)
+			}
+			return a.print(restored, line)
+		},
+	}
+}
+
+func (a *app) secretResetVault() *cobra.Command {
+	command := &cobra.Command{Use: "reset-vault --yes", Short: "Delete every secret, so that a server whose master key is lost can start", Args: takes(0, 0)}
+	sure := command.Flags().BoolP("yes", "y", false, "confirm that the secrets of every project are to be deleted")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if !*sure {
+			return errors.New("this deletes the secrets of every project for good; pass --yes to go on")
+		}
+		folder, err := a.folder()
+		if err == nil {
+			err = server.ResetVault(command.Context(), folder)
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(struct{}{}, "Deleted every secret. The next start takes the master key that it finds, or makes one.")
+	}
+	return command
+}

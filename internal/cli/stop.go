@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+func (a *app) stopCommand() *cobra.Command {
+	var request api.StopRequest
+	command := &cobra.Command{
+		Use: "stop", Short: "Stop the server; its sandboxes run on unless you pass --all", Args: takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) error {
+			folder, err := a.folder()
+			if err == nil && !isRemote() {
+				err = checkCanServe()
+			}
+			if err != nil {
+				return err
+			}
+			local := !isRemote()
+			if local && !needsStopping(folder, request.All) {
+				return a.print(api.Stopped{}, "No server is running.")
+			}
+			a.serverFlags = []string{"--paused"}
+			c, err := a.dialAsAdmin()
+			if err != nil {
+				return err
+			}
+			stopped, err := impatient(c).Stop(command.Context(), request)
+			if err == nil && local {
+				err = folder.AwaitStop()
+			}
+			if err != nil {
+				return err
+			}
+			if !request.All {
+				return a.print(stopped, `Stopped the server. Its sandboxes and jobs run on; "sublet stop --all" ends them.`)
+			}
+			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.", count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job")))
+		},
+	}
+	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job")
+	return command
+}
+
+// needsStopping reports whether a server runs or, with all, has left sandboxes
+// that a new one must adopt in order to end them.
+func needsStopping(folder state.Folder, all bool) bool {
+	_, running, err := folder.Server()
+	left, _ := os.ReadDir(folder.Path("sandboxes"))
+	return err != nil || running || all && len(left) > 0
+}
