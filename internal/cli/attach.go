@@ -131,6 +131,8 @@ func exitFor(outcome api.Outcome) error {
 		return &exit{statusTimeout, errors.New("the command timed out; raise --timeout")}
 	case outcome.Reason == api.ReasonKilled:
 		return &exit{statusSignal + int(syscall.SIGTERM), errors.New("the command was killed")}
+	case outcome.Reason == api.ReasonSandboxEnded:
+		return &exit{statusOurs, errSandboxEnded}
 	default:
 		return &exit{statusOurs, fmt.Errorf("the command did not finish: %s", outcome.Reason)}
 	}

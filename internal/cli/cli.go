@@ -46,6 +46,9 @@ func Main() int {
 	if err != nil {
 		warn("%s", inOurWords.Replace(err.Error()))
 	}
+	if ranOutOfTime(err) {
+		warn("%s", longerLease)
+	}
 	return status
 }
 
@@ -95,6 +98,7 @@ the one in the local state folder, and start it in the background if none runs.`
 		}
 		root.AddCommand(section.commands...)
 	}
+	a.addCompletions(root)
 	return root
 }
 

@@ -165,7 +165,7 @@ func (a *app) jobCancel() *cobra.Command {
 		Use: "cancel JOB...", Short: "Stop jobs", Args: takes(1, -1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			return forEach(args, func(id string) error {
-				job, err := s.KillJob(ctx, api.KillJobRequest{InJob: s.job(id).InJob})
+				job, err := s.CancelJob(ctx, s.job(id).InJob)
 				if err != nil {
 					return err
 				}

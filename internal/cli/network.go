@@ -10,22 +10,26 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
-const narrowingUsage = "reach only these `hosts` of those that the project allows"
+func narrowingFlags(flags *pflag.FlagSet, into *api.Narrowing, suffix string) {
+	flags.StringSliceVar(&into.AllowHosts, "allow-hosts", nil, "reach only these `hosts` of those that the project allows"+suffix)
+	flags.StringSliceVar(&into.DenyHosts, "deny-hosts", nil, "never reach these `hosts`, unless --allow-hosts names them"+suffix)
+}
 
 // reachFlags adds the flags that give a new sandbox or job a network.
 func reachFlags(command *cobra.Command, into *api.Reach) {
 	flags := command.Flags()
 	network := flags.Bool("network", false, "let it reach the hosts that the project allows")
-	flags.StringSliceVar(&into.AllowHosts, "allow-hosts", nil, narrowingUsage+"; implies --network")
+	narrowingFlags(flags, &into.Narrowing, "; implies --network")
 	earlier := command.PreRun
 	command.PreRun = func(command *cobra.Command, args []string) {
-		setIf(flags.Changed("allow-hosts"), &into.Network, new(true))
+		setIf(flags.Changed("allow-hosts") || flags.Changed("deny-hosts"), &into.Network, new(true))
 		setIf(flags.Changed("network"), &into.Network, network)
 		if earlier != nil {
 			earlier(command, args)
@@ -34,13 +38,17 @@ func reachFlags(command *cobra.Command, into *api.Reach) {
 }
 
 func networkCell(s api.Sandbox) string {
-	switch {
-	case !s.Network:
+	if !s.Network {
 		return ""
-	case s.AllowHosts == nil:
-		return "on"
 	}
-	return "only [" + strings.Join(s.AllowHosts, ",") + "]"
+	cell := "on"
+	if s.AllowHosts != nil {
+		cell = "only [" + strings.Join(s.AllowHosts, ",") + "]"
+	}
+	if len(s.DenyHosts) > 0 {
+		cell += ", not [" + strings.Join(s.DenyHosts, ",") + "]"
+	}
+	return cell
 }
 
 func warnBlocked(hosts []string) {
@@ -61,7 +69,7 @@ func (a *app) sandboxNetwork() *cobra.Command {
 			return a.printSandbox(s.SetSandboxNetwork(ctx, request))
 		}),
 	}
-	command.Flags().StringSliceVar(&request.AllowHosts, "allow-hosts", nil, narrowingUsage)
+	narrowingFlags(command.Flags(), &request.Narrowing, "")
 	return command
 }
 

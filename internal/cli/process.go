@@ -55,10 +55,11 @@ func (a *app) sandboxExec() *cobra.Command {
 			return &exit{statusOurs, err}
 		}
 		request.Stdin = !*noStdin && hasStdin()
-		return attach(command.Context(), request.Stdin, func() (remote, error) {
+		err = attach(command.Context(), request.Stdin, func() (remote, error) {
 			p, err := s.StartProcess(command.Context(), request)
 			return s.process(request.SandboxID, p.ProcessID), err
 		})
+		return s.explainEnd(command.Context(), request.InSandbox, err)
 	}
 	return command
 }
@@ -108,16 +109,26 @@ func (a *app) sandboxLogs() *cobra.Command {
 
 func (a *app) sandboxKill() *cobra.Command {
 	var kill api.Kill
-	command := &cobra.Command{
-		Use: "kill SANDBOX PROCESS", Short: "End a process and its children", Args: takes(2, 2),
-		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
-			p, err := s.KillProcess(ctx, api.KillProcessRequest{InProcess: s.process(args[0], args[1]).InProcess, Kill: kill})
+	command := &cobra.Command{Use: "kill SANDBOX {PROCESS | --all}", Short: "End a process and its children, or all of a sandbox's", Args: takes(1, 2)}
+	command.Flags().StringVarP(&kill.Signal, "signal", "s", "", "send only the signal of this `name`, in place of TERM and then KILL")
+	all := command.Flags().Bool("all", false, "end every process, and keep the sandbox")
+	command.MarkFlagsMutuallyExclusive("signal", "all")
+	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+		if *all == (len(args) == 2) {
+			return errors.New("name one process, or pass --all")
+		}
+		if *all {
+			killed, err := s.KillAllProcesses(ctx, api.InSandbox{SandboxID: args[0]})
 			if err != nil {
 				return err
 			}
-			return a.print(p, p.ProcessID+" "+outcomeCell(p.Outcome, "running"))
-		}),
-	}
-	command.Flags().StringVarP(&kill.Signal, "signal", "s", "", "send only the signal of this `name`, in place of TERM and then KILL")
+			return a.print(killed, "Ended "+count(killed.Commands, "command")+".")
+		}
+		p, err := s.KillProcess(ctx, api.KillProcessRequest{InProcess: s.process(args[0], args[1]).InProcess, Kill: kill})
+		if err != nil {
+			return err
+		}
+		return a.print(p, p.ProcessID+" "+outcomeCell(p.Outcome, "running"))
+	})
 	return command
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ var sandboxColumns = []column[api.Sandbox]{
 func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Rent sandboxes and work in them",
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
-		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(),
+		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(), a.sandboxFork(),
 		a.sandboxExec(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
 		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward())
 }
@@ -63,6 +64,7 @@ func (a *app) sandboxCreate() *cobra.Command {
 	command.PreRun = func(*cobra.Command, []string) { setIf(flags.Changed("renew"), &request.Renew, renew) }
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
 	flags.BoolVar(&request.AutoPause, "auto-pause", false, "pause it, and do not end it, when the lease runs out")
+	flags.BoolVar(&request.AutoResume, "auto-resume", false, "when it is paused, let a command, a copy or a visitor of its ports resume it")
 	folder.register(command)
 	originFlags(flags, &request.Image, &request.SnapshotID)
 	envFlag(flags, &request.Env)
@@ -170,6 +172,36 @@ func (a *app) sandboxResume() *cobra.Command {
 		}),
 	}
 	command.Flags().VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the new lease (default the project's, or 5m)")
+	return command
+}
+
+func (a *app) sandboxFork() *cobra.Command {
+	var request api.ForkRequest
+	command := &cobra.Command{
+		Use: "fork SANDBOX", Short: "Start copies of a sandbox and print their ids", Args: takes(1, 1),
+		Long:    "Start copies of a sandbox, with its files and settings and none of its processes, and print\ntheir ids. A workspace is shared, not copied. If some do not start, the others stay.",
+		Example: "  for copy in $(sublet sandbox fork $box --count 3); do sublet sandbox start $copy -- make test; done",
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			request.SandboxID = args[0]
+			forks, err := s.ForkSandbox(ctx, request)
+			if err != nil {
+				return err
+			}
+			var ids []string
+			for _, fork := range forks.Sandboxes {
+				ids = append(ids, fork.SandboxID)
+			}
+			if len(ids) > 0 || a.json {
+				err = a.print(forks, strings.Join(ids, "\n"))
+			}
+			if failed := len(forks.Errors); failed > 0 {
+				return fmt.Errorf("%d of %d did not start: %w", failed, failed+len(ids), &forks.Errors[0])
+			}
+			return err
+		}),
+	}
+	command.Flags().IntVarP(&request.Count, "count", "n", 1, "how many, up to 20")
+	command.Flags().VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of their leases (default the project's, or 5m)")
 	return command
 }
 

@@ -1,32 +1,24 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
-	"github.com/coder/websocket"
-	"github.com/coder/websocket/wsjson"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/client"
 )
 
-const (
-	// detachKey is Ctrl-], as in telnet.
-	detachKey = 0x1d
-	// replayBytes is how much earlier output a terminal shows when it is attached again.
-	replayBytes = 4 << 10
-)
-
-var errDetached = errors.New("detached")
+// replayBytes is how much earlier output a terminal shows when it is attached again.
+const replayBytes = 4 << 10
 
 func (a *app) sandboxShell() *cobra.Command {
 	request := api.StartProcessRequest{PTY: true}
@@ -38,6 +30,7 @@ func (a *app) sandboxShell() *cobra.Command {
 	}
 	settingFlags(command.Flags(), &request)
 	command.Flags().StringVar(&process, "attach", "", "attach to the terminal of this `process`, and start nothing")
+	renew := command.Flags().Bool("renew", false, "keep the sandbox's lease from running out while you are attached")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
 		s, err := a.connect(ctx)
@@ -48,6 +41,13 @@ func (a *app) sandboxShell() *cobra.Command {
 			return &exit{statusOurs, err}
 		}
 		at := api.TerminalRequest{InProcess: s.process(args[0], process).InProcess}
+		sandbox, err := s.GetSandbox(ctx, at.InSandbox)
+		if err != nil {
+			return &exit{statusOurs, err}
+		}
+		if !*renew && isCountingDown(sandbox) && time.Until(sandbox.TimeoutAt) < shortLease {
+			warn("%s", leaseNews(sandbox))
+		}
 		if process == "" {
 			var p api.Process
 			p, err = s.StartProcess(ctx, forTerminal(request, args))
@@ -58,7 +58,7 @@ func (a *app) sandboxShell() *cobra.Command {
 		if err != nil {
 			return &exit{statusOurs, err}
 		}
-		return s.showTerminal(ctx, at)
+		return s.explainEnd(ctx, at.InSandbox, s.showTerminal(ctx, at, sandbox, *renew))
 	}
 	return command
 }
@@ -86,91 +86,43 @@ func (s *session) replay(ctx context.Context, at api.InProcess) (int64, error) {
 	return out.Cursor, err
 }
 
-func ownSize() (size api.TerminalSize) {
-	size.Cols, size.Rows, _ = term.GetSize(syscall.Stdin) // zero is the server's default
-	return size
-}
-
 // showTerminal joins our terminal to a process's, until that ends or the user detaches.
-func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest) error {
-	before, err := term.MakeRaw(syscall.Stdin)
+func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sandbox api.Sandbox, renew bool) error {
+	ctx, detach := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
+	defer detach()
+	view, err := openScreen()
 	if err != nil {
 		return &exit{statusOurs, err}
 	}
-	ctx, leave := context.WithCancelCause(ctx)
-	defer leave(nil)
-	view := &screen{}
-	view.changed.L = &view.mu
-	go func() { leave(view.forwardKeys(ctx)) }()
-	go func() { leave(view.forwardSignals(ctx)) }()
-	outcome, err := s.FollowTerminal(ctx, at, view)
-	_ = term.Restore(syscall.Stdin, before) // it may have gone away
+	go func() {
+		defer detach()
+		view.forwardKeys(ctx)
+	}()
+	go view.forwardSizes(ctx)
+	go s.mindLease(ctx, sandbox, renew, view.tell)
+	var outcome api.Outcome
+	ended := make(chan error, 1)
+	// Not waited for after a detach, since it may be waiting for a local server to start.
+	go func() {
+		var err error
+		outcome, err = s.FollowTerminal(ctx, at, view)
+		ended <- err
+	}()
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+	}
+	view.close()
+	again := fmt.Sprintf("attach again with: sublet sandbox shell %s --attach %s", at.SandboxID, at.ProcessID)
 	switch {
-	case errors.Is(context.Cause(ctx), errDetached):
+	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr)
-		warn("it runs on; attach again with: sublet sandbox shell %s --attach %s", at.SandboxID, at.ProcessID)
+		warn("it runs on; %s", again)
 		return nil
+	case errors.Is(err, client.ErrUnreachable):
+		return &exit{statusOurs, fmt.Errorf("%w; once it is back, %s", err, again)}
 	case err != nil:
 		return &exit{statusOurs, err}
 	}
 	return exitFor(outcome)
-}
-
-// A screen is our own terminal, and the connection of the moment.
-type screen struct {
-	mu      sync.Mutex
-	changed sync.Cond
-	socket  *websocket.Conn
-}
-
-func (*screen) Write(p []byte) (int, error) { return os.Stdout.Write(p) }
-
-func (*screen) Refused(refusal *api.Error) {
-	fmt.Fprintf(os.Stderr, "\r\nsublet: %s\r\n", harmless(inOurWords.Replace(refusal.Message)))
-}
-
-func (s *screen) Connected(socket *websocket.Conn) {
-	resize(context.Background(), socket)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.socket = socket
-	s.changed.Broadcast()
-}
-
-// connection waits for one that is not the broken one.
-func (s *screen) connection(broken *websocket.Conn) *websocket.Conn {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.socket == nil || s.socket == broken {
-		s.changed.Wait()
-	}
-	return s.socket
-}
-
-func resize(ctx context.Context, socket *websocket.Conn) {
-	if size := ownSize(); size.Cols > 0 && size.Rows > 0 {
-		_ = wsjson.Write(ctx, socket, api.TerminalMessage{Type: api.TerminalResize, TerminalSize: size}) // the next connection starts with it
-	}
-}
-
-func (s *screen) forwardKeys(ctx context.Context) error {
-	for buffer := make([]byte, 32<<10); ; {
-		n, err := os.Stdin.Read(buffer)
-		keys, _, detaches := bytes.Cut(buffer[:n], []byte{detachKey})
-		for socket := s.connection(nil); len(keys) > 0 && socket.Write(ctx, websocket.MessageBinary, keys) != nil; {
-			socket = s.connection(socket)
-		}
-		if detaches || err != nil {
-			return errDetached
-		}
-	}
-}
-
-func (s *screen) forwardSignals(ctx context.Context) error {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
-	for <-signals == syscall.SIGWINCH {
-		resize(ctx, s.connection(nil))
-	}
-	return errDetached
 }

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+	"golang.org/x/term"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/cli/modes"
+)
+
+const (
+	// detachKey is Ctrl-], as in telnet.
+	detachKey = 0x1d
+	// maxUnsentReads is far more than anyone types during an outage. Past it, a paste waits its turn.
+	maxUnsentReads = 1024
+	// lastKeysPatience is how long detaching waits for the keys before it to leave.
+	lastKeysPatience = 300 * time.Millisecond
+)
+
+var errDetached = errors.New("detached")
+
+// A screen is our own terminal while it stands for a process's.
+type screen struct {
+	before *term.State
+
+	mu      sync.Mutex
+	changed sync.Cond       // at each new socket
+	socket  *websocket.Conn // the connection of the moment
+	modes   modes.Tracker
+	closed  bool
+}
+
+func openScreen() (s *screen, err error) {
+	s = &screen{}
+	s.changed.L = &s.mu
+	s.before, err = term.MakeRaw(syscall.Stdin)
+	return s, err
+}
+
+// close hands the terminal back as it was, whatever the program has left on.
+func (s *screen) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	fmt.Print(s.modes.Undo())
+	_ = term.Restore(syscall.Stdin, s.before) // it may have gone away
+}
+
+func (s *screen) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return 0, errDetached
+	}
+	s.modes.Watch(p)
+	return os.Stdout.Write(p)
+}
+
+// tell is [warn] for a terminal in raw mode.
+func (s *screen) tell(news string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		fmt.Fprintf(os.Stderr, "\r\nsublet: %s\r\n", oneLine(news))
+	}
+}
+
+func (s *screen) Refused(refusal *api.Error) { s.tell(inOurWords.Replace(refusal.Message)) }
+
+func (s *screen) Connected(socket *websocket.Conn) {
+	resize(context.Background(), socket)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.socket = socket
+	s.changed.Broadcast()
+}
+
+// connection waits for one that is not the broken one.
+func (s *screen) connection(broken *websocket.Conn) *websocket.Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.socket == nil || s.socket == broken {
+		s.changed.Wait()
+	}
+	return s.socket
+}
+
+func ownSize() (size api.TerminalSize) {
+	size.Cols, size.Rows, _ = term.GetSize(syscall.Stdin) // zero is the server's default
+	return size
+}
+
+func resize(ctx context.Context, socket *websocket.Conn) {
+	if size := ownSize(); size.Cols > 0 && size.Rows > 0 {
+		_ = wsjson.Write(ctx, socket, api.TerminalMessage{Type: api.TerminalResize, TerminalSize: size}) // the next connection starts with it
+	}
+}
+
+// forwardKeys returns when the user detaches. It reads on while there is no connection, so as to hear that.
+func (s *screen) forwardKeys(ctx context.Context) {
+	unsent, sent := make(chan []byte, maxUnsentReads), make(chan struct{})
+	go func() {
+		defer close(sent)
+		for keys := range unsent {
+			s.send(ctx, keys)
+		}
+	}()
+	for buffer, reading := make([]byte, 32<<10), true; reading; {
+		n, err := os.Stdin.Read(buffer)
+		keys, _, detaches := bytes.Cut(buffer[:n], []byte{detachKey})
+		if len(keys) > 0 {
+			unsent <- bytes.Clone(keys)
+		}
+		reading = !detaches && err == nil
+	}
+	close(unsent)
+	select {
+	case <-sent:
+	case <-time.After(lastKeysPatience):
+	}
+}
+
+func (s *screen) send(ctx context.Context, keys []byte) {
+	for socket := s.connection(nil); socket.Write(ctx, websocket.MessageBinary, keys) != nil; socket = s.connection(socket) {
+		s.tell("the connection is lost, and being made again; Ctrl-] leaves")
+	}
+}
+
+func (s *screen) forwardSizes(ctx context.Context) {
+	changes := make(chan os.Signal, 1)
+	signal.Notify(changes, syscall.SIGWINCH)
+	for range changes {
+		resize(ctx, s.connection(nil))
+	}
+}
