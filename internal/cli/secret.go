@@ -13,11 +13,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/host/sshrun"
 )
 
 var secretColumns = []column[api.Secret]{
@@ -57,8 +57,8 @@ func (s *session) store(ctx context.Context, at api.InSecret, value []byte, conf
 		}
 	}
 	stored, err := s.SetSecret(ctx, api.SetSecretRequest{InSecret: at, Value: base64.StdEncoding.EncodeToString(value), Encoding: api.Base64, Confinement: *confinement})
-	if _, unusable := sshrun.ParseKey(value); err == nil && stored.Sealed && unusable != nil {
-		warn("%s will not work: it %v", stored.Ref, unusable)
+	if _, unusable := ssh.ParsePrivateKey(bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\uFEFF")))); err == nil && stored.Sealed && unusable != nil {
+		warn(`%s will not work: it is not a private key in OpenSSH's format or in PEM, or it has a passphrase, which "ssh-keygen -p" takes off`, stored.Ref)
 	}
 	if err == nil && !stored.Masked {
 		warn("%s is too short to be masked, and will show in output", stored.Ref)
@@ -124,11 +124,9 @@ func readValue(name string) ([]byte, error) {
 	defer restoreOnInterrupt(stdin)()
 	value, err := term.ReadPassword(stdin)
 	// The rest of a paste would go to the shell, and its history.
-	if pending, _ := unix.IoctlGetInt(stdin, unix.TIOCINQ); pending > 0 {
-		_ = unix.IoctlSetInt(stdin, unix.TCFLSH, unix.TCIFLUSH)
+	if discardTyped(stdin) {
 		return nil, errors.New("more than one line was pasted, and nothing was stored; pipe in a value of several lines")
 	}
-	const terminalLineBytes = 4095 // past which a terminal drops what is typed
 	if len(value) >= terminalLineBytes {
 		return nil, errors.New("the value is too long for a prompt, and nothing was stored; pipe it in")
 	}
