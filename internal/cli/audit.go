@@ -79,6 +79,7 @@ func detailOf(e api.Event) string {
 	if e.SentBytes != nil && e.ReceivedBytes != nil {
 		e.Host += fmt.Sprintf("  sent %s, received %s", humanize.IBytes(uint64(*e.SentBytes)), humanize.IBytes(uint64(*e.ReceivedBytes)))
 	}
+	delete(e.Arguments, "idempotency_key") // which the client gives to most calls, and tells a reader nothing
 	parts = append(parts, e.Host, e.Secret, labelsCell(e.Arguments), strings.TrimPrefix(e.Command, asProgram))
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  ")
 }
