@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 var (
@@ -71,6 +73,7 @@ func run(m *testing.M) (status int, err error) {
 }
 
 func runTests(m *testing.M) int {
+	defer testenv.StopPostgres()
 	defer stopSharedServers()
 	return m.Run()
 }

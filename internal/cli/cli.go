@@ -90,7 +90,7 @@ the one in the local state folder, and start it in the background if none runs.`
 	}{
 		{"Work", []*cobra.Command{a.runCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.snapshotCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand()}},
 		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.imageCommand(), a.auditCommand(), a.uiCommand()}},
-		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand()}},
+		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.nodeCommand(), a.migrateCommand(), a.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
 		for _, command := range section.commands {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -41,6 +42,29 @@ nothing: the folder must have no database yet.`,
 			return a.print(restored, line)
 		},
 	}
+}
+
+func (a *app) migrateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "migrate", Short: "Move a stopped server's records to PostgreSQL, to make it a cluster's first node", Args: takes(0, 0),
+		Long: `Move a stopped server's records to the empty database that SUBLET_DATABASE_URL names.
+Its workspaces, snapshots, output and running sandboxes stay where they are, as the node's.`,
+		Example: "  sublet stop\n  SUBLET_DATABASE_URL=postgres://sublet@db/sublet sublet migrate --node-name first",
+	}
+	name := command.Flags().String("node-name", "", "the `name` that the node is to have (default the machine's)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		folder, err := a.folder()
+		if err = cmp.Or(err, flagsFromEnvironment(command.LocalFlags())); err != nil {
+			return err
+		}
+		done, err := server.Migrate(command.Context(), folder, *name)
+		if err != nil {
+			return err
+		}
+		return a.print(done, fmt.Sprintf("Moved %s, and kept the old file as %s.\nStart the node %s with the same %s. Give every node the master key, which is in %s unless you had set it, as %s.",
+			count(int(done.Records), "record"), done.OldDatabase, done.Node, server.DatabaseVariable, folder.Path(vault.KeyFile), vault.KeyVariable))
+	}
+	return command
 }
 
 func (a *app) secretResetVault() *cobra.Command {

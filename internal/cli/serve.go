@@ -47,7 +47,8 @@ func (a *app) serveCommand() *cobra.Command {
 admin.token in the state folder. Sandboxes and jobs run on when it stops.
 
 Every flag is also a variable: --max-jobs is SUBLET_MAX_JOBS. The vault's key
-is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.`,
+is in master.key in the state folder, unless SUBLET_MASTER_KEY gives it.
+SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its cluster.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := a.configure(command, &config); err != nil {
 				return err

@@ -20,6 +20,9 @@ func (a *app) doctorCommand() *cobra.Command {
 func (a *app) restoreCommand() *cobra.Command {
 	return needsLinux("restore", "Fill a state folder from a backup")
 }
+func (a *app) migrateCommand() *cobra.Command {
+	return needsLinux("migrate", "Move a server's records to PostgreSQL")
+}
 func (a *app) secretResetVault() *cobra.Command {
 	return needsLinux("reset-vault", "Delete every secret")
 }

@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"html"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -61,23 +58,17 @@ The browser acts as SUBLET_TOKEN. Without that, it acts as the admin, or with
 }
 
 func (a *app) linkToDashboard(ctx context.Context, s *session) (dashboardLink, error) {
-	const route = "/v1/dashboard/links"
-	response, err := s.Send(ctx, http.MethodPost, route, nil, nil)
+	link, err := s.CreateDashboardLink(ctx)
 	if err != nil {
 		return dashboardLink{}, err
-	}
-	defer response.Body.Close()
-	var link api.DashboardLink
-	if err := json.NewDecoder(response.Body).Decode(&link); err != nil {
-		return dashboardLink{}, fmt.Errorf("cannot read the server's answer: %w", err)
 	}
 	// Browsers send a fragment to no server, so no proxy logs the code.
 	fragment := url.Values{"code": {link.Code}}
 	if a.project != "" {
 		fragment.Set("project", a.project)
 	}
-	server := strings.TrimSuffix(response.Request.URL.String(), route)
-	return dashboardLink{URL: server + api.DashboardPath + "#" + fragment.Encode(), ExpiresAt: link.ExpiresAt}, nil
+	server, err := s.Locate()
+	return dashboardLink{URL: strings.TrimSuffix(server, "/") + api.DashboardPath + "#" + fragment.Encode(), ExpiresAt: link.ExpiresAt}, err
 }
 
 // findBrowser returns the program that opens pages, or "" on a machine with no screen.

@@ -33,11 +33,17 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	project := cmp.Or(c.Project, o.projectOf(request))
 	switch r := request.Interface().(type) {
 	case api.CreateSandboxRequest:
-		return c.place(ctx, needs{r.IdempotencyKey, r.Workspace, r.SnapshotID, r.Image})
+		return c.place(ctx, project, needs{r.IdempotencyKey, r.Workspace, r.SnapshotID, r.Image})
 	case api.RunJobRequest:
-		return c.place(ctx, needs{r.IdempotencyKey, job.WorkspaceOf(c.Caller, r), r.SnapshotID, r.Image})
+		return c.place(ctx, project, needs{r.IdempotencyKey, job.WorkspaceOf(c.Caller, r), r.SnapshotID, r.Image})
 	case api.SSHRunRequest:
-		return c.place(ctx, needs{key: r.IdempotencyKey})
+		return c.place(ctx, project, needs{key: r.IdempotencyKey})
+	case api.CreateWorkspaceRequest:
+		if r.Path == "" { // a folder of the host is on the node that is asked
+			return c.place(ctx, project, needs{workspace: r.Name})
+		}
+	case api.WorkspaceArchiveRequest:
+		return c.place(ctx, project, needs{workspace: r.Name})
 	}
 	inPath := func(name string) string {
 		if !strings.Contains(o.Path, "{"+name+"}") {
@@ -65,17 +71,17 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 type needs struct{ key, workspace, snapshot, image string }
 
 // place finds a node for new work: the one that has what it needs, or else this one if it has room, or else any that has.
-func (c *Call) place(ctx context.Context, n needs) (route, error) {
+func (c *Call) place(ctx context.Context, project string, n needs) (route, error) {
 	if n.key != "" {
 		// A repeat starts nothing, and goes to what the first call made.
-		if key, err := c.Cluster.Store.Key(ctx, c.Project, n.key); err == nil && time.Since(key.CreatedAt) <= store.KeyLifetime {
-			owner, err := c.Cluster.Owner(ctx, c.Project, key.Object)
+		if key, err := c.Cluster.Store.Key(ctx, project, n.key); err == nil && time.Since(key.CreatedAt) <= store.KeyLifetime {
+			owner, err := c.Cluster.Owner(ctx, project, key.Object)
 			return to(owner), err
 		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
 	}
-	home, err := c.tiedTo(ctx, n)
+	home, err := c.tiedTo(ctx, project, n)
 	switch {
 	case err != nil:
 		return nil, err
@@ -89,14 +95,14 @@ func (c *Call) place(ctx context.Context, n needs) (route, error) {
 }
 
 // tiedTo returns the only node on which work can start, or nil if any will do.
-func (c *Call) tiedTo(ctx context.Context, n needs) (home *cluster.Peer, err error) {
+func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *cluster.Peer, err error) {
 	if n.workspace != "" {
-		if home, err = c.homeOf(ctx, "the workspace", store.WorkspaceNamed(c.Project, n.workspace)); err != nil {
+		if home, err = c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, n.workspace)); err != nil {
 			return nil, err
 		}
 	}
 	if n.snapshot != "" {
-		second, err := c.homeOf(ctx, "the snapshot", store.SnapshotNamed(c.Project, n.snapshot))
+		second, err := c.homeOf(ctx, "the snapshot", store.SnapshotNamed(project, n.snapshot))
 		if home != nil && second != nil && home.Name != second.Name {
 			err = api.Errorf(api.Conflict, "the workspace is on the node %s and the snapshot on %s, and neither can move; use a new workspace, or take the snapshot of a sandbox that has this one", home.Name, second.Name)
 		}

@@ -11,7 +11,7 @@ import (
 
 func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	file := newFile(t)
-	db, err := connect(file)
+	db, err := connect(file.File)
 	must(t, err)
 	provider, err := newProvider(goose.DialectSQLite3, db)
 	must(t, err)

@@ -27,47 +27,51 @@ func TestPages(t *testing.T) {
 		{name: "an absent label is not an empty one", limit: 9, metadata: Labels{"none": ""}, want: []string{""}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := open(t, newFile(t))
-			add := func(project string, n int) {
-				job := Job{ID: NewID("job"), Project: project, Status: api.StatusRunning, Command: fmt.Sprint(n), CreatedAt: Now()}
-				if job.Metadata = (Labels{"odd": fmt.Sprint(n % 2), "all": ""}); n < 4 {
-					job.Status, job.At = api.StatusDone, Now()
+			onBoth(t, func(t *testing.T, src Source) {
+				s := open(t, src)
+				add := func(project string, n int) {
+					job := Job{ID: NewID("job"), Project: project, Status: api.StatusRunning, Command: fmt.Sprint(n), CreatedAt: Now()}
+					if job.Metadata = (Labels{"odd": fmt.Sprint(n % 2), "all": ""}); n < 4 {
+						job.Status, job.At = api.StatusDone, Now()
+					}
+					must(t, s.CreateJob(job, Receipt{}))
 				}
-				must(t, s.CreateJob(job, Receipt{}))
-			}
-			for n := range 6 {
-				add("mine", n)
-				add("theirs", n)
-			}
-			request := api.ListJobsRequest{Status: c.status, Metadata: c.metadata, Page: api.Page{Limit: c.limit}}
-			var got []string
-			for len(got) <= len(c.want) {
-				list, err := s.Jobs(t.Context(), "mine", request)
-				must(t, err)
-				commands := ""
-				for _, job := range list.Data {
-					commands += job.Command
+				for n := range 6 {
+					add("mine", n)
+					add("theirs", n)
 				}
-				if got = append(got, commands); list.NextCursor == nil {
-					break
+				request := api.ListJobsRequest{Status: c.status, Metadata: c.metadata, Page: api.Page{Limit: c.limit}}
+				var got []string
+				for len(got) <= len(c.want) {
+					list, err := s.Jobs(t.Context(), "mine", request)
+					must(t, err)
+					commands := ""
+					for _, job := range list.Data {
+						commands += job.Command
+					}
+					if got = append(got, commands); list.NextCursor == nil {
+						break
+					}
+					request.Cursor = *list.NextCursor
+					add("mine", 9) // which must not shift the later pages
 				}
-				request.Cursor = *list.NextCursor
-				add("mine", 9) // which must not shift the later pages
-			}
-			if diff := cmp.Diff(c.want, got); diff != "" {
-				t.Errorf("(-want +got):\n%s", diff)
-			}
+				if diff := cmp.Diff(c.want, got); diff != "" {
+					t.Errorf("(-want +got):\n%s", diff)
+				}
+			})
 		})
 	}
 }
 
 func TestMalformedCursorIsRefused(t *testing.T) {
-	s := open(t, newFile(t))
-	for _, cursor := range []string{"2", "null", "job_", "job_12\n", "job_12'"} {
-		if _, err := s.Workspaces(t.Context(), "mine", api.Page{Limit: 1, Cursor: cursor}); api.CodeOf(err) != api.InvalidArgument {
-			t.Errorf("%q: got %v, want invalid_argument", cursor, err)
+	onBoth(t, func(t *testing.T, src Source) {
+		s := open(t, src)
+		for _, cursor := range []string{"2", "null", "job_", "job_12\n", "job_12'"} {
+			if _, err := s.Workspaces(t.Context(), "mine", api.Page{Limit: 1, Cursor: cursor}); api.CodeOf(err) != api.InvalidArgument {
+				t.Errorf("%q: got %v, want invalid_argument", cursor, err)
+			}
 		}
-	}
+	})
 }
 
 func TestIDsSortByAge(t *testing.T) {

@@ -42,7 +42,8 @@ var (
 	// ErrDeclaredDown refuses a node that the others have given up on, until it has joined again.
 	ErrDeclaredDown = &api.Error{Code: api.Unavailable, Message: "this node was cut off from its cluster, and is about to join again; try again", RetryAfter: 2}
 
-	errInDoubt = errors.New("a commit got no answer")
+	// errInDoubt has no RetryAfter, which would say that nothing has happened.
+	errInDoubt = api.Errorf(api.Unavailable, "the server lost its database just as it recorded this. It has started nothing, but a change of settings may hold; try again")
 )
 
 // postgres is a database that nodes share.
@@ -132,7 +133,7 @@ func (p *postgres) transact(t terms, body func(transaction) error) error {
 		return err
 	}
 	if _, err = tx.apply(change{query: "COMMIT"}); errors.Is(err, ErrUnreachable) {
-		return errors.Join(err, errInDoubt)
+		return errors.Join(errInDoubt, err)
 	}
 	return err
 }

@@ -113,7 +113,9 @@ func (p *Peer) unreachable(ctx context.Context, cause error) error {
 	}
 	refusal := api.Errorf(api.Unavailable, "the node %s, which has to answer this, cannot be reached; try again, with the same idempotency_key if there is one. "+
 		"If it stays away for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
-	refusal.RetryAfter = 2
+	if errors.Is(cause, mesh.ErrDial) {
+		refusal.RetryAfter = 2 // which says that nothing has happened
+	}
 	return errors.Join(refusal, cause)
 }
 

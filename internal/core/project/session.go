@@ -85,11 +85,7 @@ func (s Sessions) open(ctx context.Context, key string, at stage) (id string, ca
 	} else if newest.Kind != at.kind || time.Since(newest.Time) > at.lifetime {
 		return "", Caller{}, at.refusal
 	}
-	token, err := s.Directory.Store.TokenByID(ctx, newest.TokenID)
-	if err != nil {
-		return "", Caller{}, at.explain(err)
-	}
-	caller, err = s.Directory.authenticate(ctx, token.Hash)
+	caller, err = s.Directory.Impersonate(ctx, newest.TokenID)
 	return id, caller, err
 }
 
