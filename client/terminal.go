@@ -82,7 +82,7 @@ func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, scre
 			outcome = *message.Outcome
 			return stepDone, nil
 		}
-		return stepMore, nil
+		return stepMore, nil //nolint:nilerr // a newer server may send what we cannot read
 	})
 	return outcome, err
 }

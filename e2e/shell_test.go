@@ -34,8 +34,11 @@ func (b box) openShell(t *testing.T, args ...string) *shellWindow {
 		w.Close()
 	})
 	go func() {
-		for buffer, n, err := make([]byte, 4096), 0, error(nil); err == nil; {
-			n, err = w.Read(buffer)
+		for buffer := make([]byte, 4096); ; {
+			n, err := w.Read(buffer)
+			if err != nil {
+				return
+			}
 			w.mu.Lock()
 			w.shown += string(buffer[:n])
 			w.mu.Unlock()
