@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/catalog"
 )
 
 var imageColumns = []column[api.Image]{
@@ -108,7 +107,7 @@ func whilePulling[T any](call func() (T, error)) (T, error) {
 	for {
 		result, err := call()
 		refusal, refused := errors.AsType[*api.Error](err)
-		if !refused || !strings.HasPrefix(refusal.Message, catalog.StillPulling) {
+		if !refused || !strings.HasPrefix(refusal.Message, stillPulling) {
 			return result, err
 		}
 		news, _, _ := strings.Cut(refusal.Message, ";")

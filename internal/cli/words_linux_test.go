@@ -3,6 +3,7 @@ package cli
 import (
 	"testing"
 
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/core/vault"
@@ -13,6 +14,7 @@ func TestWordsAreTheServers(t *testing.T) {
 		{defaultProject, project.Default},
 		{masterKeyFile, vault.KeyFile},
 		{secretNamePattern, vault.NamePattern},
+		{stillPulling, catalog.StillPulling},
 		{offlineHint, uplink.OfflineHint},
 	} {
 		if pair[0] != pair[1] {
