@@ -70,6 +70,9 @@ func (f failure) refused() bool {
 const containerFix = `Run the container with --privileged (securityContext.privileged in Kubernetes),
 or run Sublet directly on the machine.`
 
+// appArmorProfile is named by its path, so that it replaces no profile of another copy of Sublet.
+const appArmorProfile = `abi <abi/4.0>, profile "BINARY" flags=(unconfined) { userns, }`
+
 // knownProblems are tried in order, the specific before the general.
 var knownProblems = []struct {
 	applies    func(failure) bool
@@ -118,7 +121,7 @@ var knownProblems = []struct {
 		},
 		"AppArmor lets only programs with a profile use user namespaces, as on Ubuntu 24.04.",
 		`Run Sublet as root, or give it a profile:
-echo 'abi <abi/4.0>, profile sublet "BINARY" flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/sublet
+echo '` + appArmorProfile + `' | sudo tee /etc/apparmor.d/sublet
 sudo apparmor_parser -r /etc/apparmor.d/sublet`,
 	},
 	{

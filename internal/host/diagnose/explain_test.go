@@ -3,6 +3,8 @@ package diagnose
 import (
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,5 +69,17 @@ func TestOtherErrorsAreLeftAlone(t *testing.T) {
 		if _, explained := errors.AsType[*Problem](got); explained || !errors.Is(got, err) {
 			t.Errorf("%v became %v", err, got)
 		}
+	}
+}
+
+func TestPackageShipsTheProfileThatIsAdvised(t *testing.T) {
+	file, err := os.ReadFile("../../../deploy/apparmor-profile")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules := regexp.MustCompile("(?m)^#.*").ReplaceAllString(string(file), "")
+	got, want := strings.Join(strings.Fields(rules), " "), strings.ReplaceAll(appArmorProfile, "BINARY", "/usr/bin/sublet")
+	if got != want {
+		t.Errorf("the package has %s\nand doctor advises %s", got, want)
 	}
 }
