@@ -2,8 +2,10 @@ export CGO_ENABLED := 0
 
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+NFPM_VERSION := 2.45.2
+NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 
-.PHONY: build run test soak test-vm lint bench docs clean
+.PHONY: build run test soak test-vm dist test-dist lint bench docs clean
 
 build:
 	go build -trimpath -buildvcs=auto -o bin/sublet ./cmd/sublet
@@ -28,6 +30,16 @@ soak:
 test-vm:
 	@scripts/test-vm
 
+# For fewer platforms: make dist PLATFORMS=linux/amd64
+dist: $(NFPM)
+	@NFPM=$(NFPM) scripts/dist dist
+
+test-dist: $(NFPM)
+	@NFPM=$(NFPM) scripts/test-dist
+
+$(NFPM):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)
+
 # A cache shared between checkouts would report one's findings under the other's paths.
 lint: $(GOLANGCI_LINT)
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache $(GOLANGCI_LINT) run --allow-parallel-runners ./...
@@ -45,4 +57,4 @@ docs:
 	go test ./internal/op -run TestReference -update
 
 clean:
-	rm -rf bin .tools e2e/clients/node_modules
+	rm -rf bin dist .tools e2e/clients/node_modules
