@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/host/image"
@@ -11,24 +12,43 @@ import (
 
 var project = api.InProject{ProjectID: "default"}
 
-// A comparison sets a measure against its floor. The goal bounds the ratio of their medians.
-type comparison struct {
-	ours, floor *measure
-	goal        float64
+// start measures what an agent waits for, beside its floors and two rivals.
+func (b *bench) start(ctx context.Context) error {
+	s, err := b.server()
+	if err != nil {
+		return err
+	}
+	cold, err := b.server("--spares", "0")
+	if err != nil {
+		return err
+	}
+	rented, err := s.rent(ctx)
+	if err != nil {
+		return err
+	}
+	bwrap := bareBubblewrap()
+	rows := []comparison{
+		{s.exec("rent_exec of true", rented), bash(), 1.5},
+		{s.createAndExec("create and first exec", &api.CreateSandboxRequest{}), bwrap, 0.6},
+		{&measure{name: "a whole job", run: s.job}, bwrap, 0.6},
+		{cold.createAndExec("create and first exec, pool off", &api.CreateSandboxRequest{}), bwrap, 3},
+		{&measure{name: "a whole job, pool off", run: cold.job}, bwrap, 3},
+	}
+	if err := b.compare(ctx, 1, rows...); err != nil {
+		return err
+	}
+	// Apart, since what they leave in the caches would slow all the others.
+	rivals, err := b.rivals(ctx)
+	if err != nil || b.chart == "" {
+		return err
+	}
+	return drawChart(b.chart, slices.Concat([]*measure{rows[1].ours, rows[2].ours, rows[3].ours}, []*measure{bwrap}, rivals), 3)
 }
 
-func comparisons(ctx context.Context, s *server) ([]comparison, error) {
-	rented, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{TimeoutS: 3600})
-	if err != nil {
-		return nil, err
-	}
-	bash := program("bash -c true", "bash", "-c", "true")
-	bwrap := program("bare bwrap", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "bash", "-c", "true")
-	return []comparison{
-		{&measure{name: "rent_exec of true", run: func(ctx context.Context) error { return s.execTrue(ctx, rented) }}, bash, 2},
-		{s.createAndExec("create and first exec", &api.CreateSandboxRequest{}), bwrap, 1},
-		{&measure{name: "a whole job", run: s.job}, bwrap, 1},
-	}, nil
+func bash() *measure { return program("bash -c true", "bash", "-c", "true") }
+
+func bareBubblewrap() *measure {
+	return program("bare bwrap", "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "bash", "-c", "true")
 }
 
 // floorEnv has the variables of a sandbox that change how much work bash does as it starts.
@@ -43,6 +63,23 @@ func program(name string, argv ...string) *measure {
 		}
 		return (&exec.Cmd{Path: path, Args: argv, Env: floorEnv}).Run()
 	}}
+}
+
+func (s *server) rent(ctx context.Context) (api.Sandbox, error) {
+	return s.CreateSandbox(ctx, api.CreateSandboxRequest{TimeoutS: 3600})
+}
+
+func (s *server) exec(name string, sandbox api.Sandbox) *measure {
+	return &measure{name: name, run: func(ctx context.Context) error { return s.execTrue(ctx, sandbox) }}
+}
+
+// sh runs a command that may take long, and must succeed.
+func (s *server) sh(ctx context.Context, sandbox api.Sandbox, cmd string) error {
+	result, err := s.Exec(ctx, api.ExecRequest{InSandbox: api.InSandbox{SandboxID: sandbox.SandboxID}, TimeoutS: 1800, Command: api.Command{Cmd: cmd}})
+	if err = succeeded(result.Outcome, err); err != nil {
+		return fmt.Errorf("%w: %s", err, result.Stderr)
+	}
+	return nil
 }
 
 func (s *server) execTrue(ctx context.Context, sandbox api.Sandbox) error {

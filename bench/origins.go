@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -18,24 +19,26 @@ import (
 )
 
 // origins compares starts from a large snapshot and from a small one, and from an image and from host.
-func (s *server) origins(ctx context.Context) ([]comparison, error) {
-	small, err := s.snapshot(ctx, 10)
+func (b *bench) origins(ctx context.Context) error {
+	s, err := b.server()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	large, err := s.snapshot(ctx, 1000)
-	if err != nil {
-		return nil, err
+	small, smallErr := s.snapshot(ctx, 10)
+	large, largeErr := s.snapshot(ctx, 1000)
+	if err := errors.Join(smallErr, largeErr); err != nil {
+		return err
 	}
 	rows := []comparison{
 		{s.createAndExec("start from a snapshot of 1 GB", large), s.createAndExec("one of 10 MB", small), 1.2},
 		{s.cold("the same with no spare", *large), s.cold("one of 10 MB", *small), 1.2},
 	}
-	bash, err := s.importBash(ctx)
-	if api.CodeOf(err) == api.Unsupported {
-		return rows, nil
+	if image, err := s.importBash(ctx); err == nil {
+		rows = append(rows, comparison{s.createAndExec("start from an image", image), s.createAndExec("from host", &api.CreateSandboxRequest{}), 1.2})
+	} else if api.CodeOf(err) != api.Unsupported {
+		return err
 	}
-	return append(rows, comparison{s.createAndExec("start from an image", bash), s.createAndExec("from host", &api.CreateSandboxRequest{}), 1.2}), err
+	return b.compare(ctx, 4, rows...)
 }
 
 // cold asks for new limits each time, for which the pool has no spare.
@@ -57,8 +60,7 @@ func (s *server) snapshot(ctx context.Context, megabytes int) (*api.CreateSandbo
 		return nil, err
 	}
 	at := api.InSandbox{SandboxID: sandbox.SandboxID}
-	result, err := s.Exec(ctx, api.ExecRequest{InSandbox: at, TimeoutS: 300, Command: api.Command{Cmd: fmt.Sprintf("head -c %dMB /dev/zero | split -a 4 -b 100kB", megabytes)}})
-	if err := succeeded(result.Outcome, err); err != nil {
+	if err := s.sh(ctx, sandbox, fmt.Sprintf("head -c %dMB /dev/zero | split -a 4 -b 100kB", megabytes)); err != nil {
 		return nil, err
 	}
 	began := time.Now()

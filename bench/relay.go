@@ -16,7 +16,13 @@ import (
 const relayedMiB = 1024
 
 // relay sets a connection from a sandbox to this process against one from outside, in each direction.
-func (s *server) relay(ctx context.Context) (rows []comparison, err error) {
+func (b *bench) relay(ctx context.Context) error {
+	s, err := b.server()
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	source, sourceErr := listen(ctx, func(conn net.Conn) {
 		for block, sent := make([]byte, 1<<20), 0; sent < relayedMiB; sent++ {
 			_, _ = conn.Write(block) // the client counts
@@ -30,9 +36,13 @@ func (s *server) relay(ctx context.Context) (rows []comparison, err error) {
 	policy := api.Network{AllowHosts: []string{egress.HostAlias, "127.0.0.1:" + source, "127.0.0.1:" + sink}}
 	_, err = s.admin.SetNetwork(ctx, api.SetNetworkRequest{InProject: project, Network: policy})
 	if err = errors.Join(sourceErr, sinkErr, err); err != nil {
-		return nil, err
+		return err
 	}
 	sandbox, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{TimeoutS: 3600, Reach: api.Reach{Network: new(true)}})
+	if err != nil {
+		return err
+	}
+	var rows []comparison
 	for _, direction := range [][2]string{
 		{"in", "dd bs=1M of=/dev/null </dev/tcp/$HOST/" + source + " 2>&1"},
 		{"out", fmt.Sprintf("exec 3<>/dev/tcp/$HOST/%s; dd bs=1M count=%d status=none </dev/zero >&3; cat <&3", sink, relayedMiB)},
@@ -48,7 +58,7 @@ func (s *server) relay(ctx context.Context) (rows []comparison, err error) {
 		}}
 		rows = append(rows, comparison{relayed, direct, 2})
 	}
-	return rows, err
+	return b.compare(ctx, 20, rows...)
 }
 
 func arrivedWhole(report string) error {

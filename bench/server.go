@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -18,17 +19,20 @@ type server struct {
 	admin   *client.Client
 	binary  string
 	state   state.Folder
+	env     []string
 	process *exec.Cmd
 }
 
-func startServer(binary string) (*server, error) {
-	// Not in /tmp, which is often held in memory.
-	folder, err := os.MkdirTemp("/var/tmp", "sublet-bench-")
+// server starts one that ends with the part.
+func (b *bench) server(flags ...string) (*server, error) { return b.serverWith(nil, flags...) }
+
+func (b *bench) serverWith(env []string, flags ...string) (*server, error) {
+	folder, err := b.folder()
 	if err != nil {
 		return nil, err
 	}
-	s := &server{binary: binary, state: state.Folder(folder)}
-	s.process = s.command("serve", "--background", "--toolchains=false", "--listen", "127.0.0.1:0")
+	s := &server{binary: b.binary, state: state.Folder(folder), env: env}
+	s.process = s.command(append([]string{"serve", "--background", "--toolchains=false", "--listen", "127.0.0.1:0"}, flags...)...)
 	var log strings.Builder
 	s.process.Stderr = &log
 	stdout, err := s.process.StdoutPipe()
@@ -36,27 +40,33 @@ func startServer(binary string) (*server, error) {
 		err = s.process.Start()
 	}
 	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(folder))
+		return nil, err
 	}
 	url, err := bufio.NewReader(stdout).ReadString('\n')
 	if err != nil {
-		return nil, errors.Join(s.process.Wait(), fmt.Errorf("the server did not start: %s", &log), os.RemoveAll(folder))
+		return nil, errors.Join(s.process.Wait(), fmt.Errorf("the server did not start: %s", &log))
 	}
+	b.undo = append(b.undo, s.stop)
 	// With no retries, which would hide a failure in a slow figure.
 	s.Client = &client.Client{Locate: func() (string, error) { return strings.TrimSpace(url), nil }}
 	s.admin = &client.Client{Locate: s.Locate}
 	if s.Token, err = s.state.Token(project.ProjectID); err == nil {
 		s.admin.Token, err = s.state.Token(state.AdminToken)
 	}
-	if err != nil {
-		return nil, errors.Join(err, s.stop())
-	}
-	return s, nil
+	return s, err
+}
+
+// pid returns that of the server itself, which for an ordinary user is a child of the process.
+func (s *server) pid() int {
+	var announced struct{ PID int }
+	content, _ := os.ReadFile(s.state.Path("server.json"))
+	_ = json.Unmarshal(content, &announced) // it has started
+	return announced.PID
 }
 
 func (s *server) command(args ...string) *exec.Cmd {
 	command := exec.Command(s.binary, args...)
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "SUBLET_STATE=" + string(s.state)}
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "SUBLET_STATE=" + string(s.state)}, s.env...)
 	return command
 }
 
@@ -66,5 +76,5 @@ func (s *server) stop() error {
 	if err := s.command("stop", "--all").Run(); err != nil {
 		_ = s.process.Process.Kill()
 	}
-	return errors.Join(s.process.Wait(), os.RemoveAll(string(s.state)))
+	return s.process.Wait()
 }

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,17 +15,14 @@ import (
 	"testing"
 )
 
-// postgres is one server for all of a package's tests. It listens only on a socket in its folder.
-var postgres struct {
-	once      sync.Once
-	programs  string
-	folder    string
-	server    *exec.Cmd
-	err       error
-	databases atomic.Int64
+// A Postgres is a throwaway server. It listens only on a socket in its folder.
+type Postgres struct {
+	programs, folder string
+	server           *exec.Cmd
+	databases        atomic.Int64
 }
 
-// A Database is an empty one in PostgreSQL.
+// A Database is an empty one in a [Postgres].
 type Database struct{ Name, Socket string }
 
 // URL returns how to reach it.
@@ -32,71 +30,109 @@ func (d Database) URL() string {
 	return "postgres://sublet@/" + d.Name + "?host=" + filepath.Dir(d.Socket)
 }
 
-// NewDatabase makes a database, or ends the test if the machine has no PostgreSQL. Call [StopPostgres] after the last test.
-func NewDatabase(tb testing.TB) Database {
-	tb.Helper()
-	postgres.once.Do(func() { postgres.err = startPostgres() })
-	Need(tb, postgres.programs != "", "PostgreSQL's server, from the package postgresql")
-	if postgres.err != nil {
-		tb.Fatal(postgres.err)
-	}
-	d := Database{fmt.Sprint("test", postgres.databases.Add(1)), filepath.Join(postgres.folder, ".s.PGSQL.5432")}
-	if output, err := postgresCommand("createdb", "--host", postgres.folder, "--username", "sublet", "--template", "template0", d.Name).CombinedOutput(); err != nil {
-		tb.Fatalf("createdb: %v: %s", err, output)
-	}
-	return d
-}
+// ErrNoPostgres means that the machine has no server to start.
+var ErrNoPostgres = errors.New("PostgreSQL's server, from the package postgresql, is not installed")
 
-func startPostgres() (err error) {
+// StartPostgres starts a server with the given settings. Stop it even after an error.
+func StartPostgres(settings ...string) (p *Postgres, err error) {
+	p = &Postgres{}
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // where Debian has it, off PATH
 	if onPath, err := exec.LookPath("initdb"); err == nil {
-		found = append([]string{onPath}, found...)
+		found = append(found, onPath)
 	}
 	if len(found) == 0 {
-		return nil
+		return p, ErrNoPostgres
 	}
-	postgres.programs = filepath.Dir(found[len(found)-1])
-	if postgres.folder, err = os.MkdirTemp("", "sublet-pg-"); err != nil {
-		return err
+	p.programs = filepath.Dir(found[0])
+	if p.folder, err = os.MkdirTemp("/var/tmp", "sublet-pg-"); err != nil {
+		return p, err
 	}
-	if err := os.Chmod(postgres.folder, 0o777); err != nil { // for its own user, and those of the servers under test
-		return err
+	if err := os.Chmod(p.folder, 0o777); err != nil { // for its own user, and those of the servers under test
+		return p, err
 	}
-	if output, err := postgresCommand("initdb", "--pgdata", "data", "--username", "sublet", "--auth", "trust", "--no-sync", "--encoding", "UTF8", "--locale", "C").CombinedOutput(); err != nil {
-		return fmt.Errorf("initdb: %w: %s", err, output)
+	if err := p.run("initdb", "--pgdata", "data", "--username", "sublet", "--auth", "trust", "--no-sync", "--encoding", "UTF8", "--locale", "C"); err != nil {
+		return p, err
 	}
-	postgres.server = postgresCommand("postgres", "-D", "data", "-k", postgres.folder, "-c", "listen_addresses=", "-c", "fsync=off", "-c", "max_connections=400")
-	log, err := postgres.server.StderrPipe()
+	p.server = p.command("postgres", "-D", "data", "-k", p.folder, "-c", "listen_addresses=")
+	for _, setting := range settings {
+		p.server.Args = append(p.server.Args, "-c", setting)
+	}
+	log, err := p.server.StderrPipe()
+	if err == nil {
+		err = p.server.Start()
+	}
 	if err != nil {
-		return err
-	}
-	if err := postgres.server.Start(); err != nil {
-		return err
+		return p, err
 	}
 	var said strings.Builder
 	for lines := bufio.NewScanner(io.TeeReader(log, &said)); lines.Scan(); {
 		if strings.Contains(lines.Text(), "ready to accept connections") {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
-			return nil
+			return p, nil
 		}
 	}
-	return fmt.Errorf("postgres did not start: %s", &said)
+	return p, fmt.Errorf("postgres did not start: %s", &said)
 }
 
-func postgresCommand(program string, args ...string) *exec.Cmd {
+func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 	const nobody = 65534
-	command := exec.Command(filepath.Join(postgres.programs, program), args...)
-	if command.Dir, command.Env = postgres.folder, []string{"LC_ALL=C"}; os.Geteuid() == 0 { // whom it refuses
+	command := exec.Command(filepath.Join(p.programs, program), args...)
+	if command.Dir, command.Env = p.folder, []string{"LC_ALL=C"}; os.Geteuid() == 0 { // whom it refuses
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return command
 }
 
-// StopPostgres stops the server, if one was started, and deletes its files.
-func StopPostgres() {
-	if server := postgres.server; server != nil && server.Process != nil {
-		_ = server.Process.Signal(syscall.SIGQUIT) // its word for "at once"
-		_ = server.Wait()
+func (p *Postgres) run(program string, args ...string) error {
+	if output, err := p.command(program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", program, err, output)
 	}
-	_ = os.RemoveAll(postgres.folder)
+	return nil
+}
+
+// PID returns that of the server's first process.
+func (p *Postgres) PID() int { return p.server.Process.Pid }
+
+// NewDatabase makes a database.
+func (p *Postgres) NewDatabase() (Database, error) {
+	d := Database{fmt.Sprint("test", p.databases.Add(1)), filepath.Join(p.folder, ".s.PGSQL.5432")}
+	return d, p.run("createdb", "--host", p.folder, "--username", "sublet", "--template", "template0", d.Name)
+}
+
+// Stop stops the server, and deletes its files.
+func (p *Postgres) Stop() error {
+	if p.server != nil && p.server.Process != nil {
+		_ = p.server.Process.Signal(syscall.SIGQUIT) // its word for "at once"
+		_ = p.server.Wait()
+	}
+	return os.RemoveAll(p.folder)
+}
+
+// shared is one server for all of a package's tests.
+var shared struct {
+	once sync.Once
+	*Postgres
+	err error
+}
+
+// NewDatabase makes a database, or ends the test if the machine has no PostgreSQL. Call [StopPostgres] after the last test.
+func NewDatabase(tb testing.TB) Database {
+	tb.Helper()
+	shared.once.Do(func() { shared.Postgres, shared.err = StartPostgres("fsync=off", "max_connections=400") })
+	Need(tb, !errors.Is(shared.err, ErrNoPostgres), "PostgreSQL's server, from the package postgresql")
+	if shared.err != nil {
+		tb.Fatal(shared.err)
+	}
+	d, err := shared.NewDatabase()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return d
+}
+
+// StopPostgres stops the tests' server, if one was started.
+func StopPostgres() {
+	if shared.Postgres != nil {
+		_ = shared.Stop() // a test can do nothing about litter
+	}
 }

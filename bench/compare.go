@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// A measure is something that is timed again and again.
+type measure struct {
+	name string
+	run  func(context.Context) error
+	// tidy, if set, follows each run and is not timed.
+	tidy    func(context.Context) error
+	samples []time.Duration
+}
+
+// A comparison sets a measure against its floor. The goal, unless 0, bounds the ratio of their medians.
+type comparison struct {
+	ours, floor *measure
+	goal        float64
+}
+
+// compare takes the run's rounds, divided by every, of each measure, and prints them.
+func (b *bench) compare(ctx context.Context, every int, rows ...comparison) error {
+	var measures []*measure
+	for _, row := range rows {
+		for _, m := range []*measure{row.ours, row.floor} {
+			if !slices.Contains(measures, m) {
+				measures = append(measures, m)
+			}
+		}
+	}
+	rounds := max(b.rounds/every, 1)
+	if err := b.interleave(ctx, 1+rounds/50, rounds, measures...); err != nil {
+		return err
+	}
+	return report(rows...)
+}
+
+func (b *bench) interleave(ctx context.Context, warmUp, rounds int, measures ...*measure) error {
+	order := rand.New(rand.NewPCG(1, 1))
+	for round := range warmUp + rounds {
+		// In a fixed order, one measure would always follow another's teardown, or find bash in the cache.
+		order.Shuffle(len(measures), reflect.Swapper(measures))
+		for _, m := range measures {
+			if err := m.sample(ctx, b.pause, round >= warmUp); err != nil {
+				return fmt.Errorf("%s: %w", m.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (m *measure) sample(ctx context.Context, pause time.Duration, keep bool) error {
+	time.Sleep(pause)
+	began := time.Now()
+	err := m.run(ctx)
+	if keep {
+		m.samples = append(m.samples, time.Since(began))
+	}
+	if err == nil && m.tidy != nil {
+		err = m.tidy(ctx)
+	}
+	return err
+}
+
+// milliseconds returns a percentile of the samples.
+func (m *measure) milliseconds(percentile int) float64 {
+	slices.Sort(m.samples)
+	return m.samples[((len(m.samples)-1)*percentile+50)/100].Seconds() * 1000
+}
+
+func report(rows ...comparison) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "measure\tmedian, p99 ms\tfloor\tmedian, p99 ms\tratio\tgoal")
+	times := func(m *measure) string {
+		return fmt.Sprintf("%s\t%.2f, %.2f", m.name, m.milliseconds(50), m.milliseconds(99))
+	}
+	for _, row := range rows {
+		ratio := row.ours.milliseconds(50) / row.floor.milliseconds(50)
+		fmt.Fprintf(table, "%s\t%s\t%.2fx\t%s\n", times(row.ours), times(row.floor), ratio, verdict(ratio, row.goal))
+	}
+	return table.Flush()
+}
+
+func verdict(figure, most float64) string {
+	switch {
+	case most == 0:
+		return ""
+	case figure > most:
+		return fmt.Sprintf("%g MISSED", most)
+	}
+	return fmt.Sprintf("%g met", most)
+}
