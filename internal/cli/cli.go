@@ -23,8 +23,8 @@ type app struct {
 	statePath string
 	project   string
 	json      bool
-	// serverFlags are for a server that the command has to start.
-	serverFlags []string
+	// stopping says that the command starts a server only in order to stop it.
+	stopping bool
 }
 
 // An exit ends the program with a given status, and prints its cause if it has one.
@@ -129,7 +129,7 @@ func takes(least, most int) cobra.PositionalArgs {
 // flagsFromEnvironment gives each flag that was not passed the value of its variable.
 func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "SUBLET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		variable := variableOf(flag)
 		if value := os.Getenv(variable); value != "" && !flag.Changed && !flag.Hidden && flag.Name != "help" {
 			if setErr := flags.Set(flag.Name, value); setErr != nil {
 				err = fmt.Errorf("%s: %w", variable, setErr)
@@ -137,6 +137,10 @@ func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+func variableOf(flag *pflag.Flag) string {
+	return "SUBLET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
 func version() string {

@@ -42,7 +42,7 @@ func (a *app) dial(startOnce bool) (*client.Client, error) {
 	if err = cmp.Or(checkCanServe(), err); err != nil {
 		return nil, err
 	}
-	local := &localServer{folder: folder, flags: a.serverFlags, once: startOnce}
+	local := &localServer{folder: folder, toStop: a.stopping, once: startOnce}
 	_, err = local.locate()
 	return &client.Client{Locate: local.locate, Token: strings.TrimSpace(os.Getenv("SUBLET_TOKEN")), Retry: retries}, err
 }

@@ -26,7 +26,8 @@ const (
 // localServer finds the server of a state folder, and starts one if none runs.
 type localServer struct {
 	folder state.Folder
-	flags  []string
+	// toStop asks for a server that starts no work, and is about to be stopped.
+	toStop bool
 	// once keeps a server that was stopped from being started again.
 	once bool
 
@@ -55,6 +56,9 @@ func (l *localServer) locate() (string, error) {
 
 // start runs a server in the background and returns its URL, or "" if another got there first.
 func (l *localServer) start() (string, error) {
+	if !l.toStop && belongsToService(l.folder) {
+		return "", errServiceDown
+	}
 	if err := l.folder.Create(); err != nil {
 		return "", err
 	}
@@ -86,6 +90,17 @@ func (l *localServer) start() (string, error) {
 	return "", errors.New("the server did not start: " + strings.TrimPrefix(strings.TrimSpace(string(words)), "sublet: "))
 }
 
+// errServiceDown counts as unreachable, so that a command under way waits while systemd restarts the server.
+var errServiceDown = fmt.Errorf(`%w: sublet.service is enabled, and is not serving this state folder. `+
+	`Start it with "sudo systemctl start sublet", or if /etc/default/sublet names another folder, pass that as --state`, client.ErrUnreachable)
+
+// belongsToService reports whether systemd is to start the folder's server, with settings that one of ours would lack.
+func belongsToService(folder state.Folder) bool {
+	_, noSystemd := os.Stat("/run/systemd/system")
+	_, notEnabled := os.Stat("/etc/systemd/system/multi-user.target.wants/sublet.service")
+	return folder == "/var/lib/sublet" && noSystemd == nil && notEnabled == nil
+}
+
 // spawn returns the URL that the server prints once it is ready, or "" if it exits first.
 func (l *localServer) spawn(log *os.File) (string, error) {
 	binary, err := os.Executable()
@@ -94,7 +109,7 @@ func (l *localServer) spawn(log *os.File) (string, error) {
 	}
 	closeInheritedOnExec()
 	server := &exec.Cmd{
-		Path: binary, Args: append([]string{binary, "serve", "--background", "--state", string(l.folder)}, l.flags...),
+		Path: binary, Args: []string{binary, "serve", "--background", "--state", string(l.folder), "--paused=" + strconv.FormatBool(l.toStop)},
 		Dir: "/", Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	stdout, err := server.StdoutPipe()

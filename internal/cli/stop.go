@@ -26,7 +26,7 @@ func (a *app) stopCommand() *cobra.Command {
 			if local && !needsStopping(folder, request.All) {
 				return a.print(api.Stopped{}, "No server is running.")
 			}
-			a.serverFlags = []string{"--paused"}
+			a.stopping = true
 			c, err := a.dialAsAdmin()
 			if err != nil {
 				return err
