@@ -22,7 +22,7 @@ func checkCanServe() error { return nil }
 
 // machineFlags are the settings that decide how sandboxes are built.
 func machineFlags(flags *pflag.FlagSet, config *server.Config, toolchains bool) {
-	flags.BoolVar(&config.Toolchains, "toolchains", toolchains, "show the toolchains on PATH (Go, nvm, pyenv, rustup and the like) in sandboxes")
+	flags.BoolVar(&config.Toolchains, "toolchains", toolchains, "show the toolchains on the server's PATH (Go, nvm, pyenv, rustup and the like) in sandboxes")
 	flags.StringSliceVar(&config.Expose, "expose", nil, "show these host `paths` in sandboxes, read-only")
 	flags.BoolVar(&config.Sudo, "sudo", true, "let any command become root of its sandbox with sudo; --sudo=false turns that off")
 	flags.IntVar(&config.FirstHostID, "first-host-id", ids.DefaultFirst, "as root, the first host `id` for sandboxes' users")
@@ -63,11 +63,11 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on; beyond loopback, use TLS or a TLS proxy")
 	flags.StringSliceVar(&config.PublicURLs, "public-url", nil, "the `URLs` by which callers reach the server, as behind a proxy; requests for other names are refused")
 	flags.StringVar(&config.TLSCertificate, "tls-cert", "", "serve HTTPS with the certificate chain in this `file`, in PEM")
-	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with its private key")
-	flags.IntVar(&config.MaxRate, "max-rate", 2000, "requests a second that one project may make")
+	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with the certificate's private key")
+	flags.IntVar(&config.MaxRate, "max-rate", 2000, "requests a second that one project may make, with bursts of twice that")
 	flags.StringVar(&config.PortDomain, "port-domain", port.LocalDomain, "the wildcard `domain` for the URLs of sandboxes' ports, or behind a proxy its URL; not one that the API is under")
 	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "also serve /metrics on this `address`, with no token")
 	flags.StringVar(&config.LogFormat, "log-format", "text", "the log's `form`: text or json")
@@ -78,7 +78,7 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 	flags.DurationVar(&config.LostAfter, "lost-after", 15*time.Second, "how long a node may be silent before its work is declared lost")
 	flags.DurationVar(&config.DrainTime, "drain-time", 30*time.Second, "how long a node that is told to stop waits for its work to end")
 	machineFlags(flags, &config, false)
-	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready; 0 turns the pool off")
+	flags.IntVar(&config.Spares, "spares", 4, "started sandboxes to keep ready for each project and image in use; 0 turns the pool off")
 	flags.IntVar(&config.MaxSandboxes, "max-sandboxes", 256, "live sandboxes that a project may have, unless it has its own limit")
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
 	flags.IntVar(&config.Resources.CPUCount, "cpu-count", 0, "processors for a sandbox that asks for none (default all)")
@@ -110,6 +110,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				return err
 			}
 			findings := server.Examine(command.Context(), config)
+			checkLinkage(findings, "/proc/self/exe")
 			var report []string
 			for _, f := range findings {
 				report = append(report, fmt.Sprintf("%-8s %-15s %s", f.Verdict, f.Check, f.Detail))
