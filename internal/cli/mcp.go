@@ -54,6 +54,7 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 }
 
 type mcpLaunch struct {
+	Type    string            `json:"type"`
 	Command string            `json:"command"`
 	Args    []string          `json:"args"`
 	Env     map[string]string `json:"env,omitempty"`
@@ -66,7 +67,7 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	if err := errors.Join(binaryErr, folderErr, addressErr); err != nil {
 		return err
 	}
-	launch := mcpLaunch{Command: binary, Args: []string{"mcp"}}
+	launch := mcpLaunch{Type: "stdio", Command: binary, Args: []string{"mcp"}}
 	for _, name := range []string{"project", "tools", "workspace"} {
 		if flag := flags.Lookup(name); flag.Value.String() != "" {
 			launch.Args = append(launch.Args, "--"+name, flag.Value.String())
@@ -75,24 +76,27 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	tokenPlace, variables := folder.TokenFile(s.project.ProjectID), ""
 	if isRemote() {
 		launch.Env = map[string]string{"SUBLET_URL": address, "SUBLET_TOKEN": "TOKEN"}
-		tokenPlace, variables = "SUBLET_TOKEN", " -e "+shellescape.Quote("SUBLET_URL="+address)+` -e SUBLET_TOKEN="$SUBLET_TOKEN"`
+		tokenPlace, variables = "SUBLET_TOKEN", " --env "+shellescape.Quote("SUBLET_URL="+address)+` --env SUBLET_TOKEN="$SUBLET_TOKEN"`
 	} else if os.Getenv("SUBLET_TOKEN") != "" {
 		// Left out, the agent would get the project of a token file instead.
 		launch.Env = map[string]string{"SUBLET_TOKEN": "TOKEN"}
-		tokenPlace, variables = "SUBLET_TOKEN", ` -e SUBLET_TOKEN="$SUBLET_TOKEN"`
+		tokenPlace, variables = "SUBLET_TOKEN", ` --env SUBLET_TOKEN="$SUBLET_TOKEN"`
 	}
 	if !isRemote() && a.statePath != "" {
 		launch.Args = append(launch.Args, "--state", string(folder))
 	}
-	config := map[string]map[string]mcpLaunch{"mcpServers": {"sublet": launch}}
-	encoded, err := json.Marshal(config)
+	servers := map[string]mcpLaunch{"sublet": launch}
+	encoded, err := json.Marshal(servers)
 	if err != nil {
 		return err
 	}
-	return a.print(config, fmt.Sprintf(`To connect an MCP client:
+	add := "mcp add sublet" + variables + " -- " + shellescape.QuoteCommand(append([]string{binary}, launch.Args...))
+	return a.print(map[string]map[string]mcpLaunch{"mcpServers": servers}, fmt.Sprintf(`To connect an MCP client:
 
-  Claude Code     claude mcp add sublet%s -- %s
-  A config file   %s
-  Over HTTP       %s with "Authorization: Bearer TOKEN", from %s`,
-		variables, shellescape.QuoteCommand(append([]string{binary}, launch.Args...)), encoded, strings.TrimSuffix(address+"/mcp?"+options.Encode(), "?"), tokenPlace))
+  Claude Code   claude %[1]s
+  Codex         codex %[1]s
+  Cursor        in ~/.cursor/mcp.json: {"mcpServers":%[2]s}
+  VS Code       in .vscode/mcp.json: {"servers":%[2]s}
+  Over HTTP     %[3]s with "Authorization: Bearer TOKEN", from %[4]s`,
+		add, encoded, strings.TrimSuffix(address+"/mcp?"+options.Encode(), "?"), tokenPlace))
 }
