@@ -26,8 +26,15 @@ type shellWindow struct {
 // openShell uses the server as a remote one, which the CLI does not start again.
 func (b box) openShell(t *testing.T, args ...string) *shellWindow {
 	t.Helper()
-	w := &shellWindow{command: b.cli(append([]string{"sandbox", "shell", b.SandboxID}, args...)...)}
-	w.command.Env = append(w.command.Env, "SUBLET_URL="+b.url, "SUBLET_TOKEN="+b.Token)
+	command := b.cli(append([]string{"sandbox", "shell", b.SandboxID}, args...)...)
+	command.Env = append(command.Env, "SUBLET_URL="+b.url, "SUBLET_TOKEN="+b.Token)
+	return watchTerminal(t, command)
+}
+
+// watchTerminal starts a command on a new terminal.
+func watchTerminal(t *testing.T, command *exec.Cmd) *shellWindow {
+	t.Helper()
+	w := &shellWindow{command: command}
 	w.File = must(pty.Start(w.command))(t)
 	t.Cleanup(func() {
 		_ = w.command.Process.Kill()
