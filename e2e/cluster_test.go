@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -138,4 +140,24 @@ func TestQuotasAndPoliciesSpanTheNodes(t *testing.T) {
 		_, err := os.Stat(two.state.Path("workspaces/" + s[0].project.ProjectID))
 		equal(t, "its files are gone", os.IsNotExist(err), true)
 	})
+}
+
+func TestWorkGoesWhereThereIsRoomAndWhatItNeeds(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	door, small, large := f.add(t, "door", noRoom...), f.add(t, "small", "--node-capacity", "1"), f.add(t, "large")
+	eventually(t, "both have offered room", func() bool {
+		nodes := must(door.admin(t).ListNodes(t.Context()))(t).Data
+		return nodes[1].Room && nodes[2].Room
+	})
+	small.job(t, api.RunJobRequest{Command: "true", Workspace: "on-small"})
+	equal(t, "a burst", inParallel(t, 6, func(int) error { return errorOf(door.CreateSandbox(t.Context(), api.CreateSandboxRequest{})) }), 6)
+	equal(t, "the small node has one at most", figure(t, large.asAdmin(t, "GET", "/metrics", "").body, `sublet_sandboxes{project="default"}`) >= 5, true)
+
+	// The name has a closed port, in case it is pulled after all.
+	const image = "127.0.0.1:1/tool:1"
+	archive := t.TempDir() + "/saved.tar"
+	check(t, tarball.WriteToFile(archive, must(name.NewTag(image))(t), imageOf(t, nil, busybox(t))))
+	equal(t, "the import", finish(t, large.cli("image", "import", archive)).status, 0)
+	refused(t, errorOf(door.tryJob(t, api.RunJobRequest{Command: "true", Image: image, Workspace: "on-small"})), api.Conflict, "small", "large")
 }

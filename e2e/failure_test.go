@@ -64,6 +64,7 @@ func TestNodeThatWasCutOffEndsWhatWasDeclaredLost(t *testing.T) {
 	job := island.submit(t, api.RunJobRequest{Command: "sleep 600", Ephemeral: true})
 	island.cut()
 	judge.awaitState(t, island, api.NodeDown)
+	refused(t, errorOf(b.GetSandbox(t.Context(), b.InSandbox)), api.Unavailable, "database")
 	equal(t, "it kills nothing while it cannot know", island.hasNoWork(), false)
 
 	island.mend()
@@ -124,6 +125,7 @@ func TestNodeDrainsAndARestartAdopts(t *testing.T) {
 	<-leaving.exited
 	equal(t, "its state", must(staying.admin(t).ListNodes(t.Context()))(t).Data[0].State, api.NodeDown)
 	overflow.sh(t, "true")
+	contains(t, finish(t, leaving.cli("node", "ls")).stderr, "starts only by")
 }
 
 func TestMigrationMakesAMachineTheFirstNode(t *testing.T) {

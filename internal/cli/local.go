@@ -59,6 +59,9 @@ func (l *localServer) start() (string, error) {
 	if !l.toStop && belongsToService(l.folder) {
 		return "", errServiceDown
 	}
+	if _, err := os.Stat(l.folder.Path(state.NodeName)); !l.toStop && (err == nil || os.Getenv(state.DatabaseVariable) != "") {
+		return "", fmt.Errorf(`%w: no server runs on %s, and a node of a cluster starts only by "sublet serve"; to reach one, pass its folder as --state, or set SUBLET_URL`, client.ErrUnreachable, l.folder)
+	}
 	if err := l.folder.Create(); err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/server"
+	"github.com/sublet-sh/sublet/internal/state"
 )
 
 // These commands work on a state folder that no server is using.
@@ -62,7 +63,7 @@ Its workspaces, snapshots, output and running sandboxes stay where they are, as 
 			return err
 		}
 		return a.print(done, fmt.Sprintf("Moved %s, and kept the old file as %s.\nStart the node %s with the same %s. Give every node the master key, which is in %s unless you had set it, as %s.",
-			count(int(done.Records), "record"), done.OldDatabase, done.Node, server.DatabaseVariable, folder.Path(vault.KeyFile), vault.KeyVariable))
+			count(int(done.Records), "record"), done.OldDatabase, done.Node, state.DatabaseVariable, folder.Path(vault.KeyFile), vault.KeyVariable))
 	}
 	return command
 }

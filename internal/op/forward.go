@@ -29,6 +29,13 @@ func (o *Operation) dispatch(ctx context.Context, call *Call, given map[string]j
 	if call.Cluster == nil {
 		return o.perform(ctx, call, request)
 	}
+	// Its memory may have a token that has been revoked since, and sandboxes that have been declared lost.
+	if !call.Admin() && call.Cluster.Store.Away() {
+		return nil, store.ErrUnreachable
+	}
+	if o.Consumes != "" || o.Produces == Tar || o.Produces == Bytes {
+		defer call.Cluster.Transferring()()
+	}
 	if o.Audience == Admins && o.Effect != Reads {
 		defer call.Cluster.Announce(ctx)
 	}
@@ -43,6 +50,8 @@ func (o *Operation) dispatch(ctx context.Context, call *Call, given map[string]j
 
 // follow goes on along a call's route for as long as it is certain that nothing has been done.
 func (o *Operation) follow(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) (result any, err error) {
+	ctx = cluster.Placing(ctx)
+	defer cluster.Unreserve(ctx)
 	nodes, err := o.route(ctx, call, request)
 	if err != nil {
 		return nil, err
@@ -51,7 +60,7 @@ func (o *Operation) follow(ctx context.Context, call *Call, given map[string]jso
 		if peer == nil {
 			return o.perform(ctx, call, request)
 		}
-		if result, err = o.forward(ctx, call, peer, given); !errors.Is(err, mesh.ErrDial) {
+		if result, err = o.forward(ctx, call, peer, given); !errors.Is(err, mesh.ErrDial) && !errors.Is(err, store.ErrRaced) {
 			break
 		}
 	}

@@ -33,9 +33,9 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	project := cmp.Or(c.Project, o.projectOf(request))
 	switch r := request.Interface().(type) {
 	case api.CreateSandboxRequest:
-		return c.place(ctx, project, needs{r.IdempotencyKey, r.Workspace, r.SnapshotID, r.Image})
+		return c.place(ctx, project, needs{key: r.IdempotencyKey, workspace: r.Workspace, snapshot: r.SnapshotID, image: r.Image})
 	case api.RunJobRequest:
-		return c.place(ctx, project, needs{r.IdempotencyKey, job.WorkspaceOf(c.Caller, r), r.SnapshotID, r.Image})
+		return c.place(ctx, project, needs{key: r.IdempotencyKey, workspace: job.WorkspaceOf(c.Caller, r), snapshot: r.SnapshotID, image: r.Image})
 	case api.SSHRunRequest:
 		return c.place(ctx, project, needs{key: r.IdempotencyKey})
 	case api.CreateWorkspaceRequest:
@@ -43,7 +43,7 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 			return c.place(ctx, project, needs{workspace: r.Name})
 		}
 	case api.WorkspaceArchiveRequest:
-		return c.place(ctx, project, needs{workspace: r.Name})
+		return c.place(ctx, project, needs{workspace: r.Name, streams: true})
 	}
 	inPath := func(name string) string {
 		if !strings.Contains(o.Path, "{"+name+"}") {
@@ -68,7 +68,11 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 }
 
 // needs are what ties a new sandbox or job to a node. Any may be empty.
-type needs struct{ key, workspace, snapshot, image string }
+type needs struct {
+	key, workspace, snapshot, image string
+	// streams is set for a call whose body cannot be sent to a second node.
+	streams bool
+}
 
 // place finds a node for new work: the one that has what it needs, or else this one if it has room, or else any that has.
 func (c *Call) place(ctx context.Context, project string, n needs) (route, error) {
@@ -87,8 +91,10 @@ func (c *Call) place(ctx context.Context, project string, n needs) (route, error
 		return nil, err
 	case home != nil:
 		return to(home), nil
-	case c.Cluster.HasRoom() || cluster.Forwarded(ctx):
+	case c.Cluster.Reserve(ctx) || cluster.Forwarded(ctx) && n.streams:
 		return here, nil
+	case cluster.Forwarded(ctx):
+		return nil, store.ErrRaced // with what has taken the room since its last beat
 	}
 	others, err := c.Cluster.WithRoom(ctx)
 	return append(others, nil), err
@@ -108,13 +114,19 @@ func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *clust
 		}
 		return cmp.Or(home, second), err
 	}
-	if name, _ := catalog.NameOf(n.image); home == nil && n.image != "" && name != image.Host {
-		// A copy here ties nothing, unless no other node could get one.
-		if record, err := c.Cluster.Store.Image(ctx, name); err != nil || record.Imported {
-			return c.homeOf(ctx, "the image", c.Cluster.Store.ImportNamed(name))
-		}
+	name, _ := catalog.NameOf(n.image)
+	if n.image == "" || name == image.Host || home != nil && !home.IsSelf() {
+		return home, nil
 	}
-	return home, nil
+	// A copy here ties nothing, unless no other node could get one.
+	if record, err := c.Cluster.Store.Image(ctx, name); err == nil && !record.Imported {
+		return home, nil
+	}
+	importer, err := c.homeOf(ctx, "the image", c.Cluster.Store.ImportNamed(name))
+	if home != nil && importer != nil && !importer.IsSelf() { // a registry may have something else of that name
+		err = api.Errorf(api.Conflict, "the workspace is on the node %s and the imported image on %s; import it on %[1]s too, or use a new workspace or none", home.Name, importer.Name)
+	}
+	return cmp.Or(home, importer), err
 }
 
 // homeOf refuses a thing whose node is down.

@@ -86,6 +86,9 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	if _, byPeer := errors.AsType[*cluster.Refusal](err); byPeer || o.Audit == "" && ctx.Err() != nil {
 		return nil, refusal
 	}
+	if cluster.Forwarded(ctx) && errors.Is(err, store.ErrRaced) && !o.streams() {
+		return nil, refusal // its first node tries elsewhere
+	}
 	if !audited {
 		call.Call = o.describe(ctx, call, given, request, malformed == nil)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/front/peer"
 	"github.com/sublet-sh/sublet/internal/host/mesh"
+	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -25,11 +26,11 @@ import (
 func (s *server) join(ctx context.Context) (err error) {
 	folder, name := s.config.State, s.store.Node()
 	// With another cluster's records, it would take its snapshots for litter.
-	if _, err := s.store.NodeNamed(ctx, name); errors.Is(err, store.ErrNotFound) && exists(folder.Path(nodeNameFile)) {
-		return fmt.Errorf("%s is the state folder of a node that this database does not know: it has been removed, or %s names another database. A new node needs an empty folder", folder, DatabaseVariable)
+	if _, err := s.store.NodeNamed(ctx, name); errors.Is(err, store.ErrNotFound) && exists(folder.Path(state.NodeName)) {
+		return fmt.Errorf("%s is the state folder of a node that this database does not know: it has been removed, or %s names another database. A new node needs an empty folder", folder, state.DatabaseVariable)
 	}
 	m := &cluster.Member{
-		Store: s.store, LostAfter: s.config.LostAfter, Work: work{s},
+		Store: s.store, LostAfter: s.config.LostAfter, Capacity: s.config.NodeCapacity, Work: work{s},
 		Self: store.Node{Name: name, Folder: s.keys.folder, URL: s.advertisedURL(), Version: s.config.Version},
 	}
 	// Any node must be able to check what another has signed.
@@ -42,7 +43,7 @@ func (s *server) join(ctx context.Context) (err error) {
 	}
 	slog.Info("joined the cluster", "node", name, "advertised", m.Self.URL)
 	s.services.Cluster = m
-	return folder.WriteLine(nodeNameFile, name)
+	return folder.WriteLine(state.NodeName, name)
 }
 
 func exists(path string) bool {
@@ -84,7 +85,7 @@ func (s *server) serveAsNode(stopping context.Context, ready func(url string)) e
 	serving, stop := context.WithCancel(context.WithoutCancel(stopping))
 	defer stop()
 	beating := make(chan error, 1)
-	m.Work.Settle(true)
+	_ = m.Work.Reopen(serving) // or else the first beat does
 	go func() {
 		beating <- m.Run(serving)
 		stop()
@@ -110,21 +111,13 @@ func (s *server) serveAsNode(stopping context.Context, ready func(url string)) e
 // work is the server as its membership sees it.
 type work struct{ *server }
 
-func (w work) counts() (running, waiting int) {
+func (w work) Load() (running, waiting int) {
 	sandboxes, wanted := w.services.Sandboxes.Slots.Sum()
 	jobs, queued := w.services.Jobs.Slots.Sum()
 	return sandboxes + jobs, wanted + queued
 }
 
-func (w work) Load() (running int, room bool) {
-	running, _ = w.counts()
-	return running, w.services.Monitor.Shortage() == nil && (w.config.NodeCapacity == 0 || running < w.config.NodeCapacity)
-}
-
-func (w work) Idle() bool {
-	running, waiting := w.counts()
-	return running+waiting == 0
-}
+func (w work) Short() bool { return w.services.Monitor.Shortage() != nil }
 
 func (w work) Refresh(ctx context.Context) error {
 	all := &w.services
@@ -136,12 +129,11 @@ func (w work) EndAll(ctx context.Context) {
 	_, _ = w.services.Administration.EndHere(ctx, admin.Ending{}) // they end even if that cannot be recorded
 }
 
-func (w work) Settle(all bool) {
-	for _, shared := range []*slots.Slots{w.services.Sandboxes.Slots, w.services.Jobs.Slots} {
-		if all {
-			shared.Reopen()
-		} else {
-			shared.Review()
-		}
-	}
+func (w work) Reopen(ctx context.Context) error {
+	return errors.Join(w.services.Sandboxes.Slots.Reopen(ctx), w.services.Jobs.Slots.Reopen(ctx))
+}
+
+func (w work) Review() {
+	w.services.Sandboxes.Slots.Review()
+	w.services.Jobs.Slots.Review()
 }

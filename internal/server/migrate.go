@@ -20,9 +20,9 @@ type Migrated struct {
 
 // Migrate moves the records of a stopped server to PostgreSQL, and makes its state folder a node's. It is safe to repeat.
 func Migrate(ctx context.Context, folder state.Folder, nodeName string) (done Migrated, err error) {
-	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(DatabaseVariable)}
+	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
 	if src.URL == "" {
-		return done, fmt.Errorf("set %s to the database that is to have the records", DatabaseVariable)
+		return done, fmt.Errorf("set %s to the database that is to have the records", state.DatabaseVariable)
 	} else if !exists(src.File) {
 		return done, fmt.Errorf("%s has no records of its own to move", folder)
 	}
@@ -44,15 +44,15 @@ func Migrate(ctx context.Context, folder state.Folder, nodeName string) (done Mi
 	}
 	defer start.Close()
 	// With both files no server starts, so nothing can be written to the old records while the new ones may exist.
-	if err := folder.WriteLine(nodeNameFile, src.Node); err != nil {
+	if err := folder.WriteLine(state.NodeName, src.Node); err != nil {
 		return done, err
 	}
 	const old = state.Database + ".migrated"
 	done = Migrated{Node: src.Node, OldDatabase: folder.Path(old)}
 	if done.Records, err = src.Move(ctx, keys.folder); errors.Is(err, store.ErrNotEmpty) {
-		return done, errors.Join(err, os.Remove(folder.Path(nodeNameFile)))
+		return done, errors.Join(err, os.Remove(folder.Path(state.NodeName)))
 	} else if err != nil {
-		return done, fmt.Errorf("%w. Run it again; or, to stay a single machine, delete %s", err, folder.Path(nodeNameFile))
+		return done, fmt.Errorf("%w. Run it again; or, to stay a single machine, delete %s", err, folder.Path(state.NodeName))
 	}
 	return done, folder.Rename(state.Database, old)
 }

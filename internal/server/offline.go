@@ -16,8 +16,8 @@ import (
 
 // Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
 func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored backup.Restored, err error) {
-	if os.Getenv(DatabaseVariable) != "" || exists(folder.Path(nodeNameFile)) {
-		return restored, fmt.Errorf(`a backup is a single machine's; restore it to a new folder without %s, and then run "sublet migrate"`, DatabaseVariable)
+	if os.Getenv(state.DatabaseVariable) != "" || exists(folder.Path(state.NodeName)) {
+		return restored, fmt.Errorf(`a backup is a single machine's; restore it to a new folder without %s, and then run "sublet migrate"`, state.DatabaseVariable)
 	}
 	if err := folder.Create(); err != nil {
 		return restored, err
@@ -40,7 +40,7 @@ func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (resto
 
 // ResetVault deletes every secret of a state folder whose server is stopped.
 func ResetVault(ctx context.Context, folder state.Folder) error {
-	if !exists(folder.Path(state.Database)) && !exists(folder.Path(nodeNameFile)) {
+	if !exists(folder.Path(state.Database)) && !exists(folder.Path(state.NodeName)) {
 		return fmt.Errorf("there is no vault to reset: %s is no server's state folder", folder)
 	}
 	lock, err := folder.Lock()

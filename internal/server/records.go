@@ -14,22 +14,15 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-const (
-	// DatabaseVariable names a cluster's PostgreSQL. It has no flag, since its password would show in ps.
-	DatabaseVariable = "SUBLET_DATABASE_URL"
-	// nodeNameFile marks the state folder of a node, and has its name.
-	nodeNameFile = "node.name"
-)
-
 // sourceOf returns where a state folder's records are. The wrong ones would pass its sandboxes and snapshots off as litter.
 func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
-	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(DatabaseVariable)}
-	hasFile, isNode := exists(src.File), exists(folder.Path(nodeNameFile))
+	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
+	hasFile, isNode := exists(src.File), exists(folder.Path(state.NodeName))
 	switch {
 	case hasFile && isNode:
 		return src, errors.New(`"sublet migrate" was cut short; run it again`)
 	case src.URL == "" && isNode:
-		return src, fmt.Errorf("%s is the state folder of a node of a cluster; start it with %s and %s", folder, DatabaseVariable, vault.KeyVariable)
+		return src, fmt.Errorf("%s is the state folder of a node of a cluster; start it with %s and %s", folder, state.DatabaseVariable, vault.KeyVariable)
 	case src.URL == "":
 		return src, nil
 	case hasFile:
@@ -44,7 +37,7 @@ var validNodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // nameOf returns the name that a state folder has, or else is to get.
 func nameOf(folder state.Folder, chosen string) (string, error) {
-	kept, err := folder.ReadLine(nodeNameFile)
+	kept, err := folder.ReadLine(state.NodeName)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}

@@ -102,6 +102,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := errors.Join(s.ensureTokens(ctx), admin.ApplyLimits(ctx), admin.Retention.Keep(ctx, s.config.Keep)); err != nil {
 		return err
 	}
+	defer s.services.Cluster.KeepAlive(ctx)()
 	if err := errors.Join(s.services.Sandboxes.Recover(ctx, jails), s.services.Jobs.Recover(ctx, jails)); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 	}
 	for name, owner := range owners {
 		label := name + state.TokenSuffix
-		if node, _ := folder.ReadLine(nodeNameFile); node != "" {
+		if node, _ := folder.ReadLine(state.NodeName); node != "" {
 			label += " of " + node // or each node would revoke the others'
 		}
 		token, _ := folder.Token(name)

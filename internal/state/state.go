@@ -20,11 +20,16 @@ const (
 	Workspaces = "workspaces"
 	Layers     = "layers"
 	Trash      = "trash"
+	// NodeName marks the folder of a node of a cluster, and has its name.
+	NodeName = "node.name"
 
 	// A token's file is its project's id, or AdminToken, with TokenSuffix.
 	AdminToken  = "admin"
 	TokenSuffix = ".token"
 )
+
+// DatabaseVariable names a cluster's PostgreSQL. It has no flag, since its password would show in ps.
+const DatabaseVariable = "SUBLET_DATABASE_URL"
 
 // A Folder is the absolute path of a state folder.
 type Folder string

@@ -8,6 +8,7 @@ import (
 
 // arrears are the writes that have failed and must still be made, as after a full disk or an outage.
 type arrears struct {
+	paying sync.Mutex // held while they are tried
 	owing  sync.Mutex
 	owed   []func() error
 	closed bool
@@ -26,12 +27,15 @@ func (a *arrears) owe(writes ...func() error) {
 	a.owing.Lock()
 	defer a.owing.Unlock()
 	if a.owed == nil && len(writes) > 0 {
-		time.AfterFunc(time.Second, a.pay)
+		time.AfterFunc(time.Second, a.PayArrears)
 	}
 	a.owed = append(a.owed, writes...)
 }
 
-func (a *arrears) pay() {
+// PayArrears returns when each write that is owed has been tried once more.
+func (a *arrears) PayArrears() {
+	a.paying.Lock()
+	defer a.paying.Unlock()
 	a.owing.Lock()
 	writes, closed := a.owed, a.closed
 	a.owed = nil

@@ -37,16 +37,17 @@ func (n *Node) fields() []any {
 // ErrNameTaken refuses a node whose name is that of one with another state folder, which is not down.
 var ErrNameTaken = errors.New("another node has that name")
 
-// Join records that this node is up. Its beats go on from where they were, so that no verdict on its last run can strike this one.
+// Join records that this node is up. That counts as a beat only if it was down, or one that fails at every start would never be.
 func (s *Store) Join(n Node, event api.Event) error {
 	n.Name = s.node
 	return s.commit(terms{}, []api.Event{event}, func(tx transaction) error {
-		// A new folder has none of the old one's images, and can pull them again.
-		if err := applyAll(tx, change{"DELETE FROM images WHERE node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)", []any{n.Name, n.Folder}}); err != nil {
+		// A new folder has none of the old one's images, and can pull them again. Imports wait for the old one.
+		if err := applyAll(tx, change{"DELETE FROM images WHERE NOT imported AND node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)", []any{n.Name, n.Folder}}); err != nil {
 			return err
 		}
 		return require(tx, change{nodes.insert + `ON CONFLICT (name) DO UPDATE SET folder = excluded.folder, url = excluded.url, version = excluded.version,
-			state = excluded.state, room = excluded.room, load = excluded.load, beats = nodes.beats + 1, started_at = excluded.started_at
+			state = excluded.state, room = excluded.room, load = excluded.load, started_at = excluded.started_at,
+			beats = nodes.beats + CAST(nodes.state = 'down' AS INTEGER)
 			WHERE nodes.folder = excluded.folder OR nodes.state = 'down'`, n.fields()}, ErrNameTaken)
 	})
 }
@@ -108,7 +109,9 @@ type Losses struct {
 // It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
 func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 	return s.transact(terms{alone: true}, func(tx transaction) error {
-		err := require(tx, change{"UPDATE nodes SET state = 'down', room = FALSE, load = 0 WHERE name = $1 AND beats = $2 AND state <> 'down'", []any{n.Name, n.Beats}}, ErrNotFound)
+		// FOR UPDATE is what keeps the node from storing a share meanwhile.
+		err := require(tx, change{`UPDATE nodes SET state = 'down', room = FALSE, load = 0
+			WHERE name IN (SELECT name FROM nodes WHERE name = $1 AND beats = $2 AND state <> 'down' FOR UPDATE)`, []any{n.Name, n.Beats}}, ErrNotFound)
 		if err != nil {
 			return err
 		}

@@ -22,9 +22,11 @@ import (
 )
 
 const (
-	// patience bounds each query. It outlasts idleLimit, after which a node that was cut off loses its locks.
-	patience, idleLimit = 5 * time.Second, 3 * time.Second
-	maxConnections      = 16
+	// A node that has frozen loses its locks after idleLimit, and its places in the queues for others after lockLimit.
+	idleLimit, lockLimit = 3 * time.Second, 4 * time.Second
+	// patience bounds each query.
+	patience       = 5 * time.Second
+	maxConnections = 16
 	// followInterval is how often the trail is read for someone who follows it.
 	followInterval = 250 * time.Millisecond
 
@@ -158,7 +160,8 @@ type sharedTransaction struct {
 }
 
 func (tx *sharedTransaction) begin(t terms, node string) error {
-	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d; ", idleLimit.Milliseconds())
+	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d; ",
+		idleLimit.Milliseconds(), lockLimit.Milliseconds())
 	switch {
 	case t.fleeting:
 		opening += "SET LOCAL synchronous_commit = off"
@@ -167,9 +170,9 @@ func (tx *sharedTransaction) begin(t terms, node string) error {
 	default:
 		opening += shareLock
 	}
-	_, err := tx.apply(change{query: opening})
+	err := applyAll(tx, change{query: opening})
 	if err == nil && t.turn != "" {
-		_, err = tx.apply(change{turnLock, []any{t.turn}})
+		err = applyAll(tx, change{turnLock, []any{t.turn}})
 	}
 	if err != nil || t.fleeting {
 		return err
@@ -195,7 +198,7 @@ type session struct {
 	}
 }
 
-func (s session) apply(c change) (int64, error) {
+func (s session) apply(c change) (int64, error) { //nolint:unparam // read by way of a transaction
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	args, err := plain(c.args)

@@ -164,17 +164,26 @@ func TestVerdictOnANodeIsFinal(t *testing.T) {
 	box, job := fill(t, s)
 	silent := got(judge.NodeNamed(t.Context(), s.node))(t)
 	var lost Losses
-	declare := func() error { return judge.DeclareDown(silent, func(l Losses) []api.Event { lost = l; return nil }) }
+	share := make(chan error, 1)
+	declare := func() error {
+		return judge.DeclareDown(silent, func(l Losses) []api.Event {
+			lost = l
+			go func() { share <- s.SetShare(Line{}, func([]Share) Share { return Share{Held: 1} }) }()
+			time.Sleep(200 * time.Millisecond) // so that the share most likely meets the verdict's lock
+			return nil
+		})
+	}
 
 	got(s.Beat(t.Context(), src.Node, Health{State: api.NodeUp}))(t)
 	same(t, "after a beat", errors.Is(declare(), ErrNotFound), true)
 	silent.Beats++
+	must(t, s.Join(silent, api.Event{})) // which is no beat, since its start may yet fail
 	must(t, declare())
 	same(t, "the losses", []int{len(lost.Sandboxes), len(lost.Processes), len(lost.Jobs)}, []int{1, 1, 1})
 	same(t, "whose the process was", lost.Projects[box.ID], "mine")
 
 	same(t, "a new job", errors.Is(s.CreateJob(newJob("mine"), Receipt{}), ErrDeclaredDown), true)
-	same(t, "a slot", errors.Is(s.SetShare(Line{}, func([]Share) Share { return Share{Held: 1} }), ErrDeclaredDown), true)
+	same(t, "a slot that it asks for meanwhile", errors.Is(<-share, ErrDeclaredDown), true)
 	same(t, "the start of a queued job", api.CodeOf(s.UpdateJob(job)), api.SandboxEnded)
 	job.Status, job.At = api.StatusDone, Now()
 	must(t, s.UpdateJob(job))

@@ -8,6 +8,8 @@ import (
 // A Line is a project's slots of one kind, which the nodes share.
 type Line struct{ Kind, Project string }
 
+func (l *Line) fields() []any { return []any{&l.Kind, &l.Project} }
+
 // A Share is one node's part of a line.
 type Share struct {
 	Node          string
@@ -26,6 +28,15 @@ func (s *Store) OtherShares(ctx context.Context, l Line) ([]Share, error) {
 	return all[Share](ctx, s, selectOtherShares, l.Kind, l.Project, s.node)
 }
 
+// ProjectsWithShares returns the projects in whose lines of one kind this node holds or awaits slots.
+func (s *Store) ProjectsWithShares(ctx context.Context, kind string) (projects []string, err error) {
+	err = scan(ctx, s, func(l Line) bool {
+		projects = append(projects, l.Project)
+		return true
+	}, "SELECT kind, project_id FROM slots WHERE kind = $1 AND node = $2 AND held + waiting > 0", kind, s.node)
+	return projects, err
+}
+
 // SetShare stores the share that decide chooses for this node. The others cannot change meanwhile.
 func (s *Store) SetShare(l Line, decide func(others []Share) Share) error {
 	return s.transact(terms{fleeting: true, turn: l.Kind + " " + l.Project}, func(tx transaction) error {
@@ -35,9 +46,9 @@ func (s *Store) SetShare(l Line, decide func(others []Share) Share) error {
 		}
 		own := decide(others)
 		own.Node = s.node
-		// The lock on its row makes this wait for a verdict on the node, which would otherwise miss the share.
+		// The lock on its row makes this wait for a verdict on the node, which would otherwise miss the share, and not for a beat.
 		return require(tx, change{`INSERT INTO slots (node, held, waiting, waiting_since, kind, project_id)
-			SELECT name, $2, $3, $4, $5, $6 FROM nodes WHERE name = $1 AND state <> 'down' FOR SHARE
+			SELECT name, $2, $3, $4, $5, $6 FROM nodes WHERE name = $1 AND state <> 'down' FOR KEY SHARE
 			ON CONFLICT (kind, project_id, node) DO UPDATE SET held = excluded.held, waiting = excluded.waiting, waiting_since = excluded.waiting_since`,
 			append(own.fields(), l.Kind, l.Project)}, ErrDeclaredDown)
 	})

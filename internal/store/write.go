@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"math/rand/v2"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -79,13 +80,14 @@ func (s *Store) administerIf(check func(transaction) error, event api.Event, cha
 		if err := check(tx); err != nil {
 			return err
 		}
-		return applyAll(tx, append(changes, change{query: "UPDATE revision SET number = number + 1"})...)
+		// A count could reach the same number twice, in a database that has been set back.
+		return applyAll(tx, append(changes, change{"UPDATE revision SET number = $1", []any{rand.Int64()}})...)
 	})
 }
 
 const selectRevision = "SELECT number FROM revision"
 
-// Revision returns a number that grows with each change of a project, a token, a grant or a secret.
+// Revision returns a number that is new after each change of a project, a token, a grant or a secret.
 func (s *Store) Revision(ctx context.Context) (int64, error) {
 	return value[int64](ctx, s, selectRevision)
 }

@@ -53,7 +53,7 @@ func StartPostgres(settings ...string) (p *Postgres, err error) {
 	if err := p.run("initdb", "--pgdata", "data", "--username", "sublet", "--auth", "trust", "--no-sync", "--encoding", "UTF8", "--locale", "C"); err != nil {
 		return p, err
 	}
-	p.server = p.command("postgres", "-D", "data", "-k", p.folder, "-c", "listen_addresses=")
+	p.server = p.command("postgres", "-D", "data", "-k", p.folder, "-c", "listen_addresses=", "-c", "dynamic_shared_memory_type=mmap")
 	for _, setting := range settings {
 		p.server.Args = append(p.server.Args, "-c", setting)
 	}

@@ -109,7 +109,7 @@ func (c *Catalog) Default(ctx context.Context, d api.Defaults) store.Origin {
 	return store.Origin{Image: image.Host}
 }
 
-var errSwept = api.Errorf(api.NotFound, "the image or the snapshot was deleted just now")
+var errSwept = api.Errorf(api.NotFound, "the files of the image or the snapshot are gone: it was deleted just now, or its node has been started with another state folder")
 
 // Open returns the image of an origin, for sandboxes with the given ids. Call release once one has been launched.
 func (c *Catalog) Open(ctx context.Context, origin store.Origin, owner ids.Range) (_ *image.Image, release func(), err error) {

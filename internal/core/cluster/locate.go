@@ -1,10 +1,8 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -32,17 +30,6 @@ func (m *Member) Owner(ctx context.Context, project, id string) (*Peer, error) {
 		return nil, err
 	}
 	return home, nil
-}
-
-// HasRoom reports whether new work should start here.
-func (m *Member) HasRoom() bool { return m.health().Room }
-
-// WithRoom returns the other nodes that have room, the least loaded first.
-func (m *Member) WithRoom(ctx context.Context) ([]*Peer, error) {
-	peers, err := m.peers(ctx)
-	peers = slices.DeleteFunc(peers, func(p *Peer) bool { return !p.Room })
-	slices.SortFunc(peers, func(a, b *Peer) int { return cmp.Compare(a.Load, b.Load) })
-	return peers, err
 }
 
 // peers returns the other nodes that are not down.

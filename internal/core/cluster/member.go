@@ -32,9 +32,16 @@ type Member struct {
 	// Self has what does not change about the node.
 	Self      store.Node
 	LostAfter time.Duration
-	Work      Work
+	// Capacity is how many sandboxes and jobs it takes before it sends work to others, or 0 for any number.
+	Capacity int
+	Work     Work
 
-	draining atomic.Bool
+	draining, judging atomic.Bool
+	transfers         atomic.Int64
+
+	// placing is held while room is reserved.
+	placing  sync.Mutex
+	reserved int
 
 	// refreshing is held while memory catches up with the revision.
 	refreshing sync.Mutex
@@ -46,16 +53,18 @@ type Member struct {
 
 // Work is what a node does, as its membership needs it.
 type Work interface {
-	// Load counts the sandboxes and jobs that run, and says whether there is room for more.
-	Load() (running int, room bool)
-	// Idle reports whether nothing runs or waits to.
-	Idle() bool
+	// Load counts the sandboxes and jobs.
+	Load() (running, waiting int)
+	// Short reports whether the machine is below one of its floors.
+	Short() bool
 	// Refresh reads again what is held in memory. After an error it is called again.
 	Refresh(context.Context) error
 	// EndAll ends all that runs or waits to.
 	EndAll(context.Context)
-	// Settle brings the node's shares of slots up to date. With all, it does so even for those that seem to be.
-	Settle(all bool)
+	// Review brings the node's shares of slots up to date.
+	Review()
+	// Reopen does so even for those that seem to be. After an error it is called again.
+	Reopen(context.Context) error
 }
 
 // Join enters the cluster. A node that has been there takes up its old place.
@@ -91,6 +100,27 @@ func nodeEvent(operation, node string) api.Event {
 	return api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: operation, Arguments: map[string]string{"node": node}}
 }
 
+// KeepAlive beats during a long step of the node's start, until stop is called. It offers no room.
+func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	if m != nil {
+		beating.Go(func() {
+			for ticks := time.Tick(m.LostAfter / beatsToLose); ctx.Err() == nil; {
+				select {
+				case <-ticks:
+					_, _ = m.Store.Beat(ctx, m.Self.Folder, store.Health{State: api.NodeUp}) // the step fails too
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		beating.Wait()
+	}
+}
+
 // Run beats until ctx ends, or returns why the node cannot go on.
 func (m *Member) Run(ctx context.Context) error {
 	// Slow work must not hold up the beats, or the node would be declared down for it.
@@ -107,9 +137,7 @@ func (m *Member) Run(ctx context.Context) error {
 				slog.Info("the database answers again")
 			}
 			m.noteLives(pulse.Nodes)
-			for _, silent := range watch.silent(pulse.Nodes, time.Now(), m.LostAfter) {
-				go m.declareDown(silent)
-			}
+			m.judge(watch.silent(pulse.Nodes, time.Now(), m.LostAfter))
 			select {
 			case chores <- pulse:
 			default:
@@ -145,7 +173,11 @@ func (m *Member) doChores(ctx context.Context, pulses <-chan store.Pulse, gap *a
 			} else if err != nil && ctx.Err() == nil {
 				slog.Error("cannot catch up with the cluster", "error", err)
 			}
-			m.Work.Settle(gap.Swap(false) || rejoined)
+			if !gap.Swap(false) && !rejoined {
+				m.Work.Review()
+			} else if m.Work.Reopen(ctx) != nil {
+				gap.Store(true)
+			}
 		case <-ctx.Done():
 			return nil
 		}
@@ -172,14 +204,6 @@ func (m *Member) rejoinIfDown(ctx context.Context, nodes []store.Node) (rejoined
 	return true, m.join()
 }
 
-func (m *Member) health() store.Health {
-	load, room := m.Work.Load()
-	if m.draining.Load() {
-		return store.Health{State: api.NodeDraining, Load: load}
-	}
-	return store.Health{State: api.NodeUp, Room: room, Load: load}
-}
-
 // Refresh returns when the node's memory has every change of administration so far.
 func (m *Member) Refresh(ctx context.Context) error {
 	if m == nil {
@@ -195,37 +219,10 @@ func (m *Member) Refresh(ctx context.Context) error {
 func (m *Member) refreshTo(ctx context.Context, revision int64) (err error) {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
-	if revision > m.revision {
+	if revision != m.revision {
 		if err = m.Work.Refresh(ctx); err == nil {
 			m.revision = revision
 		}
 	}
 	return err
-}
-
-var errDraining = &api.Error{Code: api.Unavailable, Message: "the node that would have to run this is about to stop, and takes no new work; try again when it is back", RetryAfter: 5}
-
-// CheckNotDraining refuses new work on a node that is about to stop.
-func (m *Member) CheckNotDraining() error {
-	if m != nil && m.draining.Load() {
-		return errDraining
-	}
-	return nil
-}
-
-// Drain stops the taking of new work, and returns when the rest has ended or ctx does.
-func (m *Member) Drain(ctx context.Context) {
-	m.draining.Store(true)
-	_, _ = m.Store.Beat(ctx, m.Self.Folder, m.health()) // or else the next beat says so
-	for ticks := time.Tick(100 * time.Millisecond); !m.Work.Idle() && ctx.Err() == nil; {
-		<-ticks
-	}
-}
-
-// Leave declares the node down, unless it has work that its next start can adopt. Call it after the last beat and the last call.
-func (m *Member) Leave(ctx context.Context) {
-	if self, err := m.Store.NodeNamed(ctx, m.Self.Name); err == nil && self.Folder == m.Self.Folder && m.Work.Idle() {
-		m.Store.CatchUp()
-		m.declareDown(self)
-	}
 }

@@ -24,6 +24,8 @@ const (
 	MessagePath = mesh.Path + "/v1/"
 	// visitorHeader has the address of a relayed request's sender.
 	visitorHeader = "Sublet-Visitor"
+	// nodeHeader names whom a request is for, since an address can pass from one node to another.
+	nodeHeader = "Sublet-Node"
 )
 
 // A Peer is a node, as it was when it was looked up.
@@ -51,7 +53,7 @@ type Refusal struct{ Cause *api.Error }
 func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
 
-// Ask sends a peer a message, and returns its answer. The error is a [Refusal], or else
+// Ask sends a peer a message, and returns its answer. The error is a [Refusal] or [store.ErrRaced], or else
 // says that the peer cannot be reached, and is also [mesh.ErrDial] if nothing was sent.
 func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (result Result, err error) {
 	body, err := json.Marshal(message)
@@ -65,11 +67,15 @@ func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (re
 		return result, err
 	}
 	request.Header.Set(api.RequestIDHeader, trace.ID(ctx))
+	request.Header.Set(nodeHeader, p.Name)
 	response, err := p.member.Mesh.Transport.RoundTrip(request)
 	if err != nil {
 		return result, p.unreachable(ctx, err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusMisdirectedRequest {
+		return result, p.unreachable(ctx, fmt.Errorf("%w: another node has its address", mesh.ErrDial))
+	}
 	var answer Answer[Result]
 	if body, err = io.ReadAll(response.Body); err != nil {
 		return result, p.unreachable(ctx, err)
@@ -80,7 +86,7 @@ func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (re
 		return answer.Result, nil
 	}
 	if answer.Error.RetryAfter = answer.RetryAfter; *answer.Error == *store.ErrRaced {
-		answer.Error = store.ErrRaced
+		return result, store.ErrRaced
 	}
 	return result, &Refusal{answer.Error}
 }
@@ -100,6 +106,7 @@ func (p *Peer) Relay(w http.ResponseWriter, r *http.Request) (failure error) {
 			out.URL.Scheme, out.URL.Host, out.URL.RawQuery = target.Scheme, target.Host, r.URL.RawQuery
 			out.Header.Set(api.RequestIDHeader, trace.ID(ctx))
 			out.Header.Set(visitorHeader, r.RemoteAddr)
+			out.Header.Set(nodeHeader, p.Name)
 		},
 		Transport: p.member.Mesh.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = p.unreachable(ctx, err) },
@@ -112,7 +119,7 @@ func (p *Peer) unreachable(ctx context.Context, cause error) error {
 		slog.WarnContext(ctx, "cannot reach a node", "node", p.Name, "url", p.URL, "error", cause)
 	}
 	refusal := api.Errorf(api.Unavailable, "the node %s, which has to answer this, cannot be reached; try again, with the same idempotency_key if there is one. "+
-		"If it stays away for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
+		"If the database does not hear from it either for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
 	if errors.Is(cause, mesh.ErrDial) {
 		refusal.RetryAfter = 2 // which says that nothing has happened
 	}
@@ -124,6 +131,17 @@ type forwardedKey struct{}
 // Forwarded reports whether a call has come from another node, and so must go no further.
 func Forwarded(ctx context.Context) bool { return ctx.Value(forwardedKey{}) != nil }
 
+// TurnAwayStray answers a request that is meant for another node, and reports whether it was.
+func (m *Member) TurnAwayStray(w http.ResponseWriter, r *http.Request) bool {
+	if r.Header.Get(nodeHeader) == m.Self.Name {
+		return false
+	} else if r.Header.Get(visitorHeader) != "" {
+		panic(http.ErrAbortHandler) // any answer would reach the visitor
+	}
+	w.WriteHeader(http.StatusMisdirectedRequest)
+	return true
+}
+
 // Received returns a request that has come through the mesh as its first node had it. It reports whether that was relayed, and is no message.
 func Received(r *http.Request) (_ *http.Request, relayed bool) {
 	r = r.WithContext(trace.With(context.WithValue(r.Context(), forwardedKey{}, true), r.Header.Get(api.RequestIDHeader)))
@@ -131,6 +149,7 @@ func Received(r *http.Request) (_ *http.Request, relayed bool) {
 		r.RemoteAddr, r.TLS, relayed = visitor, nil, true
 	}
 	r.Header.Del(visitorHeader)
+	r.Header.Del(nodeHeader)
 	r.Header.Del(api.RequestIDHeader)
 	return r, relayed
 }

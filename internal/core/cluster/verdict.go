@@ -40,6 +40,18 @@ func (w *watcher) silent(nodes []store.Node, now time.Time, limit time.Duration)
 	return silent
 }
 
+// judge declares nodes down in the background. A verdict holds up all writes, so there is one at a time.
+func (m *Member) judge(silent []store.Node) {
+	if len(silent) > 0 && m.judging.CompareAndSwap(false, true) {
+		go func() {
+			defer m.judging.Store(false)
+			for _, n := range silent {
+				m.declareDown(n)
+			}
+		}()
+	}
+}
+
 // declareDown does nothing if the node has beaten meanwhile, or another has been quicker.
 func (m *Member) declareDown(n store.Node) {
 	var losses store.Losses

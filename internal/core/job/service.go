@@ -20,6 +20,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -81,7 +82,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		if err != nil {
 			return nil, err
 		}
-		return s.accept(caller, pass, order{RunJobRequest: r, origin: origin}, reach)
+		return s.accept(ctx, caller, pass, order{RunJobRequest: r, origin: origin}, reach)
 	})
 }
 
@@ -133,16 +134,16 @@ func (s *Service) check(r api.RunJobRequest) error {
 }
 
 // accept stores a new job, and starts it if its project has a free slot.
-func (s *Service) accept(caller project.Caller, pass *admit.Pass, o order, reach store.Reach) (*job, error) {
+func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admit.Pass, o order, reach store.Reach) (*job, error) {
 	if err := s.Supply.Cluster.CheckNotDraining(); err != nil {
 		return nil, err
 	}
 	// Now, so that no other node makes it while the job waits here.
-	if err := s.Workspaces.Claim(context.Background(), caller.Project, o.Workspace); err != nil {
+	if err := s.Workspaces.Claim(context.WithoutCancel(ctx), caller.Project, o.Workspace); err != nil {
 		return nil, err
 	}
 	slot := s.Slots.Request(caller.Project)
-	if slot.Ahead >= maxQueued {
+	if cluster.Unreserve(ctx); slot.Ahead >= maxQueued {
 		slot.Release()
 		return nil, &api.Error{Code: api.QuotaExceeded, Message: "the project's queue of jobs is full; wait for some to end, or cancel some", RetryAfter: 5}
 	}
@@ -242,11 +243,12 @@ func (s *Service) find(ctx context.Context, project, id string) (*job, error) {
 		return j, nil
 	}
 	record, err := s.Store.Job(ctx, project, id)
-	if errors.Is(err, store.ErrNotFound) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return nil, api.Errorf(api.NotFound, "the project has no job with that job_id; use the one that executor_run returned")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if record.At.IsZero() {
+	case record.At.IsZero():
 		return nil, store.ErrRaced // it is another node's
 	}
 	return &job{record: record, process: s.Logs.Ended(id, record.Ending, nil), dequeue: func() {}}, nil

@@ -26,7 +26,7 @@ func (s *Service) RunSSH(ctx context.Context, caller project.Caller, r api.SSHRu
 		if err != nil {
 			return nil, err
 		}
-		return s.accept(caller, pass, order{RunJobRequest: api.RunJobRequest{InProject: r.InProject, Command: r.Command, Timeout: r.Timeout, Metadata: r.Metadata}, HostRef: r.HostRef}, store.Reach{})
+		return s.accept(ctx, caller, pass, order{RunJobRequest: api.RunJobRequest{InProject: r.InProject, Command: r.Command, Timeout: r.Timeout, Metadata: r.Metadata}, HostRef: r.HostRef}, store.Reach{})
 	})
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/core/cluster"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
@@ -89,7 +90,7 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 		return nil, nil, err
 	}
 	slot := s.Slots.Request(project)
-	if slot.Ready() {
+	if cluster.Unreserve(ctx); slot.Ready() {
 		return pass, slot, nil
 	} else if slot.Failure != nil {
 		slot.Release()

@@ -20,15 +20,20 @@ type Sharing struct {
 // Share makes the limits those of the whole cluster. Call it before any use. No slot is handed out until [Slots.Reopen].
 func (s *Slots) Share(with Sharing) { s.sharing = &with }
 
-// Reopen tells the other nodes all of this one's shares anew.
-func (s *Slots) Reopen() {
+// Reopen tells the other nodes this one's shares anew, apart from those that are empty both here and there. After an error, call it again.
+func (s *Slots) Reopen(ctx context.Context) error {
+	stored, err := s.sharing.Store.ProjectsWithShares(ctx, s.sharing.Kind)
 	s.mu.Lock()
 	s.open = true
 	for _, l := range s.lines {
-		l.shared = nil
+		l.unsure = l.unsure || l.shared.Held > 0
+	}
+	for _, project := range stored {
+		s.line(project).unsure = true
 	}
 	s.mu.Unlock()
 	s.Review()
+	return err
 }
 
 // Review settles the lines in which someone waits, or of which the other nodes have old news.
@@ -84,10 +89,10 @@ func (s *Slots) settle(l *line, asking *Ticket) error {
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.shared = nil; err != nil {
+	if l.unsure = err != nil; err != nil {
 		return err
 	}
-	l.shared = &own
+	l.shared = own
 	if l.grant(granted); next != "" {
 		s.sharing.Wake(next, name)
 	}
@@ -100,7 +105,7 @@ func (s *Slots) shareOf(l *line) (own store.Share, limit int, due bool) {
 	if own = (store.Share{Node: s.sharing.Store.Node(), Held: l.held}); len(l.waiting) > 0 && !s.onHold {
 		own.Waiting, own.Since = len(l.waiting), l.waiting[0].issued
 	}
-	return own, l.limit, s.open && (own.Waiting > 0 || l.shared == nil || l.shared.Held != own.Held || l.shared.Waiting > 0)
+	return own, l.limit, s.open && (own.Waiting > 0 || l.unsure || l.shared.Held != own.Held || l.shared.Waiting > 0)
 }
 
 // allot returns how many slots a node may take, and which other node should look for one next, if any.

@@ -32,8 +32,9 @@ type line struct {
 
 	// settling is held while the line is agreed with the other nodes. It is taken before mu.
 	settling sync.Mutex
-	// shared is what the other nodes have been told, or nil if that is not known.
-	shared *store.Share
+	// shared is what the other nodes have been told, unless unsure is set.
+	shared store.Share
+	unsure bool
 }
 
 // A Ticket is a slot, or a place in the line for one.

@@ -42,6 +42,9 @@ func Handler(s *op.Services, public http.Handler) http.Handler {
 		return s.Administration.EndHere(context.WithoutCancel(ctx), e)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.Cluster.TurnAwayStray(w, r) {
+			return
+		}
 		// A visitor of a port chooses any path, and must never reach the messages.
 		if r, relayed := cluster.Received(r); relayed {
 			public.ServeHTTP(w, r)

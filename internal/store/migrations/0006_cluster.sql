@@ -1,4 +1,4 @@
--- Its one row counts the changes of what servers hold in memory.
+-- Its one row changes along with what servers hold in memory.
 CREATE TABLE revision (
     id     INTEGER PRIMARY KEY CHECK (id = 1),
     number BIGINT NOT NULL
