@@ -40,12 +40,14 @@ func (s *Store) CreateProject(p Project, event api.Event, first ...Grant) error 
 }
 
 // UpdateProject stores the settings that apply makes of a project's present ones.
-func (s *Store) UpdateProject(id string, apply func(*Project), event api.Event) (p Project, err error) {
+func (s *Store) UpdateProject(id string, apply func(*Project) error, event api.Event) (p Project, err error) {
 	err = s.administerIf(func(tx transaction) (err error) {
 		if p, err = one[Project](context.Background(), tx, projects.selectAll+"WHERE id = $1", id); err != nil {
 			return err
 		}
-		apply(&p)
+		if err := apply(&p); err != nil {
+			return err
+		}
 		return applyAll(tx, change{
 			"UPDATE projects SET defaults = $2, limits = $3, network = $4 WHERE id = $1",
 			[]any{id, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network)},
