@@ -65,6 +65,12 @@ type SetNetworkRequest struct {
 	Network
 }
 
+// HostRequest addresses one entry of a project's allow_hosts.
+type HostRequest struct {
+	InProject
+	Host string `json:"host" arg:"required" max:"300" jsonschema:"A name, *.name, an address or a CIDR range, with an optional :port, or * for every public address."`
+}
+
 // A Token is a credential of a project.
 type Token struct {
 	TokenID   string     `json:"token_id" jsonschema:"Its id, which is not secret."`

@@ -76,6 +76,16 @@ func (c *Client) ClearNetwork(ctx context.Context, r api.InProject) (api.Network
 	return repeat[api.Network](ctx, c, "DELETE "+projectPath+"/network", r)
 }
 
+// AllowHost adds one entry to a project's allow_hosts. It is safe to repeat.
+func (c *Client) AllowHost(ctx context.Context, r api.HostRequest) (api.Network, error) {
+	return repeat[api.Network](ctx, c, "POST "+projectPath+"/network/hosts", r)
+}
+
+// RemoveHost takes one entry out of a project's allow_hosts.
+func (c *Client) RemoveHost(ctx context.Context, r api.HostRequest) (api.Network, error) {
+	return call[api.Network](ctx, c, "DELETE "+projectPath+"/network/hosts", r)
+}
+
 // SetRecipe adds a recipe to a project, or replaces one. It is safe to repeat.
 func (c *Client) SetRecipe(ctx context.Context, r api.SetRecipeRequest) (api.Recipe, error) {
 	return repeat[api.Recipe](ctx, c, "PUT "+projectPath+"/recipes/{name}", r)

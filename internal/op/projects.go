@@ -12,6 +12,7 @@ const (
 	projectsPath = "/v1/projects"
 	projectPath  = projectsPath + "/{project_id}"
 	tokenPath    = projectPath + "/tokens/{token_id}"
+	hostsPath    = projectPath + "/network/hosts"
 	grantPath    = projectPath + "/grants/{grant}"
 )
 
@@ -74,6 +75,20 @@ func networkOperations() []*Operation {
 			Description: "Replace what the project's sandboxes may reach. It holds at once for those that run, and cuts the connections that it no longer allows.",
 		}, func(ctx context.Context, c *Call, r api.SetNetworkRequest) (api.Network, error) {
 			return c.Administration.SetNetwork(ctx, c.Caller, r.ProjectID, r.Network)
+		}),
+
+		declare(Operation{
+			Name: "allow_host", Title: "Allow a host", Method: "POST", Path: hostsPath, Effect: Adjusts,
+			Description: "Add one entry to the project's `allow_hosts`, and leave the others as they are. It holds at once, and is safe to repeat.",
+		}, func(ctx context.Context, c *Call, r api.HostRequest) (api.Network, error) {
+			return c.Administration.AllowHost(ctx, c.Caller, r)
+		}),
+
+		declare(Operation{
+			Name: "remove_host", Title: "Remove an allowed host", Method: "DELETE", Path: hostsPath, Effect: Replaces,
+			Description: "Take one entry out of the project's `allow_hosts`, and cut the connections that only it allowed. An entry that is not there is `not_found`.",
+		}, func(ctx context.Context, c *Call, r api.HostRequest) (api.Network, error) {
+			return c.Administration.RemoveHost(ctx, c.Caller, r)
 		}))
 }
 

@@ -105,7 +105,7 @@ func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id str
 	if err = cmp.Or(err, admit.CheckEnv(d.Env), workspace.CheckName(cmp.Or(d.Workspace, workspace.Default))); err != nil {
 		return d, err
 	}
-	return d, s.update(ctx, caller, id, func(p *store.Project) { p.Defaults = d })
+	return d, s.update(ctx, caller, id, func(p *store.Project) error { p.Defaults = d; return nil })
 }
 
 // SetLimits replaces a project's limits. What is past them already runs on.
@@ -113,7 +113,7 @@ func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id strin
 	if err := catalog.CheckPatterns(l.AllowImages); err != nil {
 		return l, err
 	}
-	return l, s.update(ctx, caller, id, func(p *store.Project) { p.Limits = l })
+	return l, s.update(ctx, caller, id, func(p *store.Project) error { p.Limits = l; return nil })
 }
 
 // SetNetwork replaces a project's network policy.
@@ -121,10 +121,10 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id stri
 	if err := uplink.CheckHosts(n.AllowHosts); err != nil {
 		return n, err
 	}
-	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) { p.Network = n })
+	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) error { p.Network = n; return nil })
 }
 
-func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project)) error {
+func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project) error) error {
 	return s.Projects.Change(ctx, id, func(*project.Policy) error {
 		record, err := s.Store.UpdateProject(id, apply, caller.Event(api.KindAdminProject))
 		if err == nil {

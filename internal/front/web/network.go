@@ -81,25 +81,11 @@ func networkView(r *request) page {
 
 func allowHost(r *request, f form) string {
 	host := strings.TrimSpace(f["host"])
-	changeHosts(r, func(hosts []string) []string {
-		if slices.Contains(hosts, host) {
-			return hosts
-		}
-		return append(hosts, host)
-	})
+	ask[api.Network](r, "allow_host", api.HostRequest{InProject: r.project(), Host: host})
 	return "Allowed " + host + "."
 }
 
 func removeHost(r *request, f form) string {
-	changeHosts(r, func(hosts []string) []string {
-		return slices.DeleteFunc(hosts, func(host string) bool { return host == f["host"] })
-	})
+	ask[api.Network](r, "remove_host", api.HostRequest{InProject: r.project(), Host: f["host"]})
 	return "Removed " + f["host"] + "."
-}
-
-// changeHosts starts from the policy as it is now, and not as the page showed it.
-func changeHosts(r *request, change func([]string) []string) {
-	network := ask[api.Network](r, "get_network", r.project())
-	network.AllowHosts = change(slices.Clone(network.AllowHosts))
-	ask[api.Network](r, "set_network", api.SetNetworkRequest{InProject: r.project(), Network: network})
 }
