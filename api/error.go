@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// RequestIDHeader, in every reply, has the id by which the audit trail and the server's log name the request.
+// RequestIDHeader is in every reply, with the id by which the audit trail and the server's log name the request.
 const RequestIDHeader = "Sublet-Request-Id"
 
 // A Code classifies an [Error].
@@ -52,6 +52,9 @@ func (c Code) Status() int {
 type Error struct {
 	Code    Code   `json:"code" jsonschema:"The kind of error."`
 	Message string `json:"message" jsonschema:"The cause and the next step."`
+	InDoubt bool   `json:"in_doubt,omitempty" jsonschema:"The call may have taken effect all the same. Repeat it only with its idempotency_key, or if a repeat does no harm."`
+	// RequestID is the reply's [RequestIDHeader], if a client has read the error from one.
+	RequestID string `json:"-"`
 	// RetryAfter is the Retry-After header, in seconds, or 0 if unknown.
 	RetryAfter int `json:"-"`
 }
@@ -64,6 +67,11 @@ type ErrorBody struct {
 // Errorf returns an [Error] with a formatted message.
 func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Doubtf returns an [Error] for a call that may or may not have taken effect.
+func Doubtf(format string, args ...any) *Error {
+	return &Error{Code: Unavailable, Message: fmt.Sprintf(format, args...), InDoubt: true}
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -24,7 +25,17 @@ type Client struct {
 	Retry Retry
 }
 
-// ErrUnreachable marks a failure of the connection, after which a call may or may not have taken effect.
+// String leaves the token out. Its receiver is a value, so that a copy prints alike.
+func (Client) String() string { return "client.Client{Token: (hidden)}" }
+
+// GoString is [Client.String], for %#v.
+func (c Client) GoString() string { return c.String() }
+
+// LogValue is [Client.String], for [slog].
+func (c Client) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+// ErrUnreachable marks a failure of the connection, or a refusal that is in doubt.
+// After it, a call may or may not have taken effect.
 var ErrUnreachable = errors.New("cannot reach the server")
 
 // New returns a client for the server at a URL such as http://127.0.0.1:7700, with

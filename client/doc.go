@@ -19,6 +19,8 @@
 // A command that fails is a result, not an error: see its [api.Outcome]. A refusal
 // is an [*api.Error], whose code [api.CodeOf] returns. A failed connection is
 // [ErrUnreachable], after which the call may or may not have taken effect.
+// An error is both if the server itself is in doubt, or if an earlier attempt's
+// reply was lost, so test for ErrUnreachable first.
 // Ending a context gives up the call, and never ends a command that it has started.
 //
 // # Retries
@@ -27,7 +29,7 @@
 //
 //   - if no connection could be made, or the server refused it with Retry-After,
 //     since then nothing has happened;
-//   - if the reply was lost, but only when a repeat does no more than the first.
+//   - if the reply was lost or in doubt, but only when a repeat does no more than the first.
 //
 // The second holds for reads, and for methods that say "safe to repeat". The result is
 // then the repeat's: [Client.RemoveFile] may report that nothing was there. Calls

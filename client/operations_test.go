@@ -45,7 +45,7 @@ func useEveryMethod(t *testing.T) (uses []use) {
 		routes.Handle(o.Method+" "+o.Path, http.NotFoundHandler())
 	}
 	for method := range reflect.TypeFor[*client.Client]().Methods() {
-		if method.Name == "Send" {
+		if slices.Contains([]string{"Send", "String", "GoString", "LogValue"}, method.Name) {
 			continue
 		}
 		u := use{method: method}
@@ -152,7 +152,7 @@ func TestSignaturesHaveNoInternalTypes(t *testing.T) {
 			if part.Kind() == reflect.Pointer {
 				part = part.Elem()
 			}
-			if strings.Contains(part.PkgPath()+part.Name(), "/internal/") {
+			if name := part.PkgPath() + part.Name(); strings.Contains(name, "/internal/") || strings.Contains(name, "/websocket") {
 				t.Errorf("%s has %v", method.Name, part)
 			}
 		}

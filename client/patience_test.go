@@ -3,7 +3,9 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -40,6 +42,8 @@ func TestHowLongACallWaits(t *testing.T) {
 	const s = time.Second
 	ok, unavailable, gateway := answer(200, "{}"), answer(503, `{"error":{"code":"unavailable"}}`), answer(502, "<html>")
 	lostLate := func(*http.Request) (*http.Response, error) { time.Sleep(time.Hour); return nil, io.EOF }
+	lostSlowly := func(*http.Request) (*http.Response, error) { time.Sleep(20 * s); return nil, io.EOF }
+	inDoubt := answer(503, `{"error":{"code":"unavailable","in_doubt":true}}`)
 	for name, test := range map[string]struct {
 		answers       answers // the last one stays
 		read, off     bool
@@ -54,7 +58,13 @@ func TestHowLongACallWaits(t *testing.T) {
 		"one that stays down":          {answers: answers{down}, least: 30 * s, most: 30 * s, unreachable: true},
 		"a deadline in an outage":      {answers: answers{down}, deadline: 2 * s, least: 2 * s, most: 2 * s, unreachable: true},
 		"an outage, with retries off":  {answers: answers{down}, off: true, attempts: 1, unreachable: true},
-		"long waits are no outage":     {answers: answers{lostLate, lostLate, ok}, read: true, attempts: 3, least: 7200 * s, most: 7201 * s},
+		"a long wait is no outage":     {answers: answers{lostLate, ok}, read: true, attempts: 2, least: 3600 * s, most: 3601 * s},
+		"slow failures are one":        {answers: answers{lostSlowly}, read: true, attempts: 3, least: 60 * s, most: 61 * s, unreachable: true},
+		"a final refusal after a loss": {answers: answers{gateway, unavailable}, read: true, attempts: 2, most: s, code: api.Unavailable, unreachable: true},
+		"nonsense after a loss":        {answers: answers{gateway, answer(404, "<html>")}, read: true, attempts: 2, most: s, unreachable: true},
+		"a read in doubt":              {answers: answers{inDoubt, ok}, read: true, attempts: 2, most: s},
+		"a change in doubt":            {answers: answers{inDoubt, ok}, attempts: 1, code: api.Unavailable, unreachable: true},
+		"a proxy's 429":                {answers: answers{answer(429, "<html>", "Retry-After", "20")}, attempts: 2, least: 20 * s, most: 22 * s, code: api.QuotaExceeded},
 		"Retry-After":                  {answers: answers{busy("5"), ok}, attempts: 2, least: 5 * s, most: 6 * s},
 		"as a date":                    {answers: answers{busy("Sat, 01 Jan 2000 00:00:07 GMT"), ok}, attempts: 2, least: 7 * s, most: 9 * s},
 		"time after time":              {answers: answers{busy("10")}, attempts: 4, least: 30 * s, most: 33 * s, code: api.QuotaExceeded},
@@ -136,4 +146,22 @@ func TestBadSettingsAreNamedAndNotRepeated(t *testing.T) {
 	c := answeredBy(t, answer(200, "{}"))
 	equal(t, "a target that is no path", api.CodeOf(errorOf(c.Send(t.Context(), "GET", "0/", nil, nil))), api.InvalidArgument) //nolint:bodyclose // there is none
 	equal(t, "an id that is a path", api.CodeOf(errorOf(c.GetSandbox(t.Context(), api.InSandbox{SandboxID: ".."}))), api.InvalidArgument)
+}
+
+func TestARefusalHasItsRequestID(t *testing.T) {
+	c := answeredBy(t, answer(404, `{"error":{"code":"not_found"}}`, api.RequestIDHeader, "req_1"))
+	refusal, _ := errors.AsType[*api.Error](errorOf(c.Identity(t.Context())))
+	equal(t, "the refusal", *refusal, api.Error{Code: api.NotFound, RequestID: "req_1"})
+}
+
+func TestPrintingAClientHidesItsToken(t *testing.T) {
+	c := must(client.New("http://127.0.0.1:1", "dummy-value"))(t)
+	var printed strings.Builder
+	for _, value := range []any{c, *c, struct{ Client client.Client }{*c}} {
+		fmt.Fprintf(&printed, "%v %+[1]v %#[1]v\n", value)
+		slog.New(slog.NewJSONHandler(&printed, nil)).Info("calling", "client", value)
+	}
+	if strings.Contains(printed.String(), c.Token) {
+		t.Errorf("the token is in:\n%s", &printed)
+	}
 }

@@ -17,14 +17,15 @@ const firstPause, longestPause = 50 * time.Millisecond, time.Second
 // guide says which calls do. The context's deadline holds in any case.
 type Retry struct {
 	// Outage is the time to spend on a server that cannot be reached, as while it
-	// restarts. Pauses double from 50 ms to a second. A stream has it anew at each break.
+	// restarts. Pauses, which double from 50 ms to a second, count toward it, and so
+	// do failed attempts after the first. A stream has it anew at each break.
 	Outage time.Duration
 	// Busy is the time to spend on the Retry-After of refusals. One that
 	// asks for more than is left is returned at once.
 	Busy time.Duration
 }
 
-// A failure is an [ErrUnreachable] that the client has met itself, and what it knows about it.
+// A failure is an [ErrUnreachable], with what the client knows about it.
 type failure struct {
 	error
 	// unsent means that the server has not got the request.
@@ -34,6 +35,8 @@ type failure struct {
 }
 
 func (f *failure) Unwrap() error { return f.error }
+
+func (f *failure) Is(target error) bool { return target == ErrUnreachable }
 
 func unreachable(cause error) *failure {
 	return &failure{error: fmt.Errorf("%w: %w", ErrUnreachable, cause)}
@@ -55,25 +58,30 @@ type patience struct {
 // persist calls try until it succeeds, or another try would be unsafe or too late.
 func (p *patience) persist(ctx context.Context, r request, try func() error) error {
 	var doubt error // of an attempt that may have taken effect
-	for {
+	for first := true; ; first = false {
 		began := time.Now()
 		err := try()
-		if err == nil || ctx.Err() != nil {
-			return err
+		if err == nil {
+			return nil
+		}
+		failed, _ := errors.AsType[*failure](err)
+		refusal, _ := errors.AsType[*api.Error](err)
+		if failed != nil && !failed.unsent && !failed.lasting {
+			doubt = err
+		} else if doubt != nil {
+			err = fmt.Errorf("%w; before that: %w", err, doubt)
 		}
 		pause, again := time.Duration(0), false
-		if failed, ok := errors.AsType[*failure](err); ok && !failed.lasting && (failed.unsent || r.repeatable) {
-			// The time of a call that was under way is no outage: it may have been waiting for a command.
-			if failed.unsent {
+		switch {
+		case ctx.Err() != nil:
+		case failed != nil && !failed.lasting && (failed.unsent || r.repeatable):
+			// The time of a first attempt that was under way is no outage: it may have been waiting for a command.
+			if failed.unsent || !first {
 				p.left.Outage -= time.Since(began)
-			} else {
-				doubt = err
 			}
 			pause, again = p.afterFailure()
-		} else if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.RetryAfter > 0 {
-			if pause, again = p.afterRefusal(ctx, refusal); doubt != nil {
-				err = fmt.Errorf("%w; before that: %w", err, doubt)
-			}
+		case failed == nil && refusal != nil && refusal.RetryAfter > 0:
+			pause, again = p.afterRefusal(ctx, refusal)
 		}
 		if !again || !r.body.rewind() {
 			return err

@@ -100,13 +100,19 @@ func refusalOf(response *http.Response) error {
 	if err != nil {
 		return unreachable(err)
 	}
-	var refusal api.ErrorBody
-	if json.Unmarshal(encoded, &refusal) == nil && refusal.Error.Code != "" {
-		refusal.Error.RetryAfter = secondsOf(response.Header.Get("Retry-After"))
-		return &refusal.Error
-	}
-	switch response.StatusCode {
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	var body api.ErrorBody
+	ours := json.Unmarshal(encoded, &body) == nil && body.Error.Code != ""
+	refusal := &body.Error
+	refusal.RetryAfter, refusal.RequestID = secondsOf(response.Header.Get("Retry-After")), response.Header.Get(api.RequestIDHeader)
+	switch status := response.StatusCode; {
+	case ours && refusal.InDoubt:
+		return &failure{error: refusal} // which tells no more than a lost reply
+	case ours:
+		return refusal
+	case status == http.StatusTooManyRequests:
+		refusal.Code, refusal.Message = api.QuotaExceeded, "a proxy answered 429 Too Many Requests; slow down"
+		return refusal
+	case status == http.StatusBadGateway, status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
 		return unreachable(fmt.Errorf("a proxy answered %s", response.Status))
 	}
 	return fmt.Errorf("the server answered %s, and not as Sublet does; check its URL", response.Status)

@@ -17,8 +17,8 @@ func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return download(ctx, c, "GET /v1/server/backup", struct{}{})
 }
 
-// Stop stops the server. Its sandboxes and jobs run on unless All is set.
-func (c *Client) Stop(ctx context.Context, r api.StopRequest) (api.Stopped, error) {
+// StopServer stops the server. Its sandboxes and jobs run on unless All is set.
+func (c *Client) StopServer(ctx context.Context, r api.StopRequest) (api.Stopped, error) {
 	return call[api.Stopped](ctx, c, "POST /v1/server/stop", r)
 }
 

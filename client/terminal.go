@@ -9,6 +9,7 @@ import (
 	"net/url"
 
 	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -21,13 +22,45 @@ func (c *Client) ResizeTerminal(ctx context.Context, r api.ResizeRequest) (api.P
 	return repeat[api.Process](ctx, c, "POST "+processPath+"/resize", r)
 }
 
-// DialTerminal opens a WebSocket to the terminal of a process that was started with PTY.
-// Binary frames carry keys and output, and text frames an [api.TerminalMessage].
-func (c *Client) DialTerminal(ctx context.Context, r api.TerminalRequest) (*websocket.Conn, error) {
+// A Terminal is one connection to a process's terminal. Only [Terminal.Receive] is not
+// safe for concurrent use. A context that ends during a call closes the connection.
+type Terminal struct{ socket *websocket.Conn }
+
+// Send types keys.
+func (t *Terminal) Send(ctx context.Context, keys []byte) error {
+	return t.socket.Write(ctx, websocket.MessageBinary, keys)
+}
+
+// Resize asks for another size. A refusal comes as a message.
+func (t *Terminal) Resize(ctx context.Context, size api.TerminalSize) error {
+	return wsjson.Write(ctx, t.socket, api.TerminalMessage{Type: api.TerminalResize, TerminalSize: size})
+}
+
+// Receive waits for what comes next, which is either output or a message.
+func (t *Terminal) Receive(ctx context.Context) (output []byte, message *api.TerminalMessage, err error) {
+	for {
+		var read api.TerminalMessage
+		switch kind, data, err := t.socket.Read(ctx); {
+		case err != nil:
+			return nil, nil, unreachable(err)
+		case kind == websocket.MessageBinary:
+			return data, nil, nil
+		case json.Unmarshal(data, &read) == nil: // a newer server may send what we cannot read
+			return nil, &read, nil
+		}
+	}
+}
+
+// Close hangs up. The process runs on.
+func (t *Terminal) Close() error { return t.socket.CloseNow() }
+
+// DialTerminal connects to the terminal of a process that was started with PTY.
+// To outlast a broken connection, use [Client.FollowTerminal].
+func (c *Client) DialTerminal(ctx context.Context, r api.TerminalRequest) (*Terminal, error) {
 	return c.dialTerminal(ctx, &patience{left: c.Retry}, r)
 }
 
-func (c *Client) dialTerminal(ctx context.Context, p *patience, r api.TerminalRequest) (*websocket.Conn, error) {
+func (c *Client) dialTerminal(ctx context.Context, p *patience, r api.TerminalRequest) (*Terminal, error) {
 	// The handshake goes the way of every call, to the server that is there now.
 	handshake := &http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
 		return c.open(request.Context(), p, "GET "+processPath+"/terminal", r, request.Header)
@@ -39,7 +72,7 @@ func (c *Client) dialTerminal(ctx context.Context, p *patience, r api.TerminalRe
 		return nil, err
 	}
 	socket.SetReadLimit(maxFrameBytes)
-	return socket, nil
+	return &Terminal{socket}, nil
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -50,30 +83,28 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 type Screen interface {
 	// Write gets the output. An error stops the following, and is returned.
 	io.Writer
-	// Connected gets each new connection, to send keys and sizes on. It must not read from it.
-	Connected(*websocket.Conn)
+	// Connected gets each new connection, to send keys and sizes on. It must not receive from it.
+	Connected(*Terminal)
 	// Refused is told why keys or a size were not taken.
 	Refused(*api.Error)
 }
 
 // FollowTerminal shows a terminal until its process ends, and returns how that did.
 func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, screen Screen) (outcome api.Outcome, err error) {
-	err = resume(ctx, c.Retry, func(p *patience) (closingSocket, error) {
-		socket, err := c.dialTerminal(ctx, p, r)
+	err = resume(ctx, c.Retry, func(p *patience) (*Terminal, error) {
+		terminal, err := c.dialTerminal(ctx, p, r)
 		if err == nil {
-			screen.Connected(socket)
+			screen.Connected(terminal)
 		}
-		return closingSocket{socket}, err
-	}, func(socket closingSocket) (step, error) {
-		var message api.TerminalMessage
-		switch kind, data, err := socket.Read(ctx); {
+		return terminal, err
+	}, func(terminal *Terminal) (step, error) {
+		switch output, message, err := terminal.Receive(ctx); {
 		case err != nil:
 			return stepBroken, nil //nolint:nilerr // the step says it
-		case kind == websocket.MessageBinary:
-			r.Cursor += int64(len(data))
-			_, err := screen.Write(data)
+		case message == nil:
+			r.Cursor += int64(len(output))
+			_, err := screen.Write(output)
 			return stepMore, err
-		case json.Unmarshal(data, &message) != nil:
 		case message.Cursor != nil:
 			r.Cursor = *message.Cursor
 		case message.Error != nil:
@@ -82,11 +113,7 @@ func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, scre
 			outcome = *message.Outcome
 			return stepDone, nil
 		}
-		return stepMore, nil //nolint:nilerr // a newer server may send what we cannot read
+		return stepMore, nil
 	})
 	return outcome, err
 }
-
-type closingSocket struct{ *websocket.Conn }
-
-func (s closingSocket) Close() error { return s.CloseNow() }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -69,7 +70,10 @@ type viewer struct {
 
 func (p proc) view(t *testing.T, cursor int64) *viewer {
 	t.Helper()
-	v := &viewer{Conn: must(p.DialTerminal(t.Context(), api.TerminalRequest{InProcess: p.InProcess, Cursor: cursor}))(t), cursor: cursor}
+	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + p.Token}}}
+	socket, _, err := websocket.Dial(t.Context(), fmt.Sprint(p.url, p.path(), "/terminal?cursor=", cursor), options) //nolint:bodyclose // the body is the socket
+	check(t, err)
+	v := &viewer{Conn: socket, cursor: cursor}
 	t.Cleanup(func() { _ = v.CloseNow() })
 	return v
 }
@@ -111,6 +115,23 @@ func TestTerminalCanBeAttachedAgain(t *testing.T) {
 	check(t, second.Write(t.Context(), websocket.MessageText, []byte("three\n\x04")))
 	equal(t, "what it had missed, and the rest", second.read(t, ""), "got two 30 100\r\ngot three 30 100\r\n")
 	equal(t, "the end", *second.messages[0].Outcome, exited(4))
+}
+
+func TestClientTypesOnATerminal(t *testing.T) {
+	p := oneProject(t, api.GrantRent).rent(t, api.CreateSandboxRequest{}).terminal(t, `read x; echo "got $x $(stty size)"; exit 4`)
+	terminal := must(p.DialTerminal(t.Context(), api.TerminalRequest{InProcess: p.InProcess}))(t)
+	defer terminal.Close()
+	check(t, terminal.Resize(t.Context(), api.TerminalSize{Cols: 100, Rows: 30}))
+	check(t, terminal.Send(t.Context(), []byte("one\n")))
+	for shown := ""; ; {
+		output, message, err := terminal.Receive(t.Context())
+		check(t, err)
+		if shown += string(output); message != nil && message.Outcome != nil {
+			contains(t, shown, "got one 30 100")
+			equal(t, "the end", *message.Outcome, exited(4))
+			return
+		}
+	}
 }
 
 func TestShellRunsFullScreenProgramsInTmux(t *testing.T) {
