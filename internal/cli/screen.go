@@ -11,11 +11,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coder/websocket"
-	"github.com/coder/websocket/wsjson"
 	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/cli/modes"
 )
 
@@ -35,8 +34,8 @@ type screen struct {
 	before *term.State
 
 	mu      sync.Mutex
-	changed sync.Cond       // at each new socket
-	socket  *websocket.Conn // the connection of the moment
+	changed sync.Cond        // at each new socket
+	socket  *client.Terminal // the connection of the moment
 	modes   modes.Tracker
 	closed  bool
 }
@@ -78,7 +77,7 @@ func (s *screen) tell(news string) {
 
 func (s *screen) Refused(refusal *api.Error) { s.tell(inOurWords.Replace(refusal.Message)) }
 
-func (s *screen) Connected(socket *websocket.Conn) {
+func (s *screen) Connected(socket *client.Terminal) {
 	resize(context.Background(), socket)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,7 +86,7 @@ func (s *screen) Connected(socket *websocket.Conn) {
 }
 
 // connection waits for one that is not the broken one.
-func (s *screen) connection(broken *websocket.Conn) *websocket.Conn {
+func (s *screen) connection(broken *client.Terminal) *client.Terminal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.socket == nil || s.socket == broken {
@@ -101,9 +100,9 @@ func ownSize() (size api.TerminalSize) {
 	return size
 }
 
-func resize(ctx context.Context, socket *websocket.Conn) {
+func resize(ctx context.Context, socket *client.Terminal) {
 	if size := ownSize(); size.Cols > 0 && size.Rows > 0 {
-		_ = wsjson.Write(ctx, socket, api.TerminalMessage{Type: api.TerminalResize, TerminalSize: size}) // the next connection starts with it
+		_ = socket.Resize(ctx, size) // the next connection starts with it
 	}
 }
 
@@ -132,7 +131,7 @@ func (s *screen) forwardKeys(ctx context.Context) {
 }
 
 func (s *screen) send(ctx context.Context, keys []byte) {
-	for socket := s.connection(nil); socket.Write(ctx, websocket.MessageBinary, keys) != nil; socket = s.connection(socket) {
+	for socket := s.connection(nil); socket.Send(ctx, keys) != nil; socket = s.connection(socket) {
 		s.tell("the connection is lost, and being made again; Ctrl-] leaves")
 	}
 }

@@ -31,7 +31,7 @@ func (a *app) stopCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stopped, err := impatient(c).Stop(command.Context(), request)
+			stopped, err := impatient(c).StopServer(command.Context(), request)
 			if err == nil && local {
 				err = folder.AwaitStop()
 			}
