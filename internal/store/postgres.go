@@ -45,7 +45,7 @@ var (
 	ErrDeclaredDown = &api.Error{Code: api.Unavailable, Message: "this node was cut off from its cluster, and is about to join again; try again", RetryAfter: 2}
 
 	// errInDoubt has no RetryAfter, which would say that nothing has happened.
-	errInDoubt = api.Errorf(api.Unavailable, "the server lost its database just as it recorded this. It has started nothing, but a change of settings may hold; try again")
+	errInDoubt = api.Doubtf("the server lost its database just as it recorded this. It has started nothing, but a change of settings may hold; try again")
 )
 
 // postgres is a database that nodes share.

@@ -122,6 +122,8 @@ func (p *Peer) unreachable(ctx context.Context, cause error) error {
 		"If the database does not hear from it either for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
 	if errors.Is(cause, mesh.ErrDial) {
 		refusal.RetryAfter = 2 // which says that nothing has happened
+	} else {
+		refusal.InDoubt = true
 	}
 	return errors.Join(refusal, cause)
 }
