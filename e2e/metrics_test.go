@@ -31,16 +31,19 @@ func TestMetricsFollowTheWork(t *testing.T) {
 		s.submit(t, api.RunJobRequest{Command: "cat", Stdin: true})
 	}
 	s.tool(t, "rent_exec", `{"sandbox_id":"lse_0","cmd":"true"}`)
-	s.http(t, "GET", "/v1/whoami", "", "Authorization", "")
+	contains(t, s.http(t, "GET", "/metrics", "", "Authorization", "").body, "admin.token", "--metrics-listen")
+	tab{s, "no key"}.ask(t, "GET", "views/projects", "")
+	tab{s, "no code"}.ask(t, "POST", "session", "")
 
 	page := metrics()
+	equal(t, "metrics with no help", regexp.MustCompile(`(?m)^# HELP sublet_\w+ ?$`).FindAllString(page, -1), nil)
 	for series, want := range map[string]float64{
 		`sublet_sandboxes{project="default"}`:                                    1,
 		`sublet_jobs_running{project="default"}`:                                 1,
 		`sublet_jobs_queued{project="default"}`:                                  2,
 		`sublet_call_duration_seconds_count{operation="rent_exec"}`:              2,
 		`sublet_refusals_total{operation="rent_exec",code="not_found"}`:          1,
-		`sublet_refusals_total{operation="authenticate",code="unauthenticated"}`: 1,
+		`sublet_refusals_total{operation="authenticate",code="unauthenticated"}`: 3,
 	} {
 		equal(t, series, figure(t, page, series), want)
 	}

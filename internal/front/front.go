@@ -28,6 +28,10 @@ type Gate struct {
 	throttles sync.Map // of *throttle, by project
 }
 
+// errMetricsNeedAdmin takes the place of the usual advice, which leads to a project's token.
+var errMetricsNeedAdmin = api.Errorf(api.Unauthenticated,
+	`metrics need the header "Authorization: Bearer TOKEN" with the admin token, which is admin.token in the state folder; --metrics-listen serves them at another address with no token`)
+
 // Authenticated refuses requests that have no valid bearer token, or that come too fast.
 func (g *Gate) Authenticated(next Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,6 +42,8 @@ func (g *Gate) Authenticated(next Handler) http.Handler {
 		caller, refusal := g.Authenticate(r.Context(), strings.TrimSpace(token))
 		if refusal == nil {
 			refusal = g.Pace(caller)
+		} else if refusal.Code == api.Unauthenticated && r.URL.Path == "/metrics" {
+			refusal = errMetricsNeedAdmin
 		}
 		if refusal != nil {
 			WriteError(w, refusal)

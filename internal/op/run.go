@@ -21,6 +21,11 @@ import (
 // Authenticate returns who holds a token. The use of one that no longer works is audited.
 func (s *Services) Authenticate(ctx context.Context, token string) (project.Caller, *api.Error) {
 	caller, err := s.Projects.Authenticate(ctx, token)
+	return caller, s.TurnAway(ctx, caller, err)
+}
+
+// TurnAway returns the refusal, if any, of a token or a session's key, and counts it.
+func (s *Services) TurnAway(ctx context.Context, caller project.Caller, err error) *api.Error {
 	refusal := Public(ctx, "authenticate", err)
 	if refusal != nil {
 		s.Meter.Refused("authenticate", refusal.Code)
@@ -28,7 +33,7 @@ func (s *Services) Authenticate(ctx context.Context, token string) (project.Call
 	if refusal != nil && caller.TokenID != "" {
 		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, RequestID: trace.ID(ctx)}, refusal)
 	}
-	return caller, refusal
+	return refusal
 }
 
 // Permit refuses a caller who may not use the operation.
@@ -166,7 +171,7 @@ func Public(ctx context.Context, doing string, err error) *api.Error {
 		return refusal
 	}
 	if ctx.Err() != nil {
-		return api.Errorf(api.Unavailable, "the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
+		return api.Doubtf("the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
 	}
 	slog.ErrorContext(ctx, "a call failed", "operation", doing, "error", err)
 	if store.IsFull(err) {

@@ -27,9 +27,5 @@ func (s *Services) Sessions() project.Sessions {
 // AuthenticateSession is [Services.Authenticate] for a session's key.
 func (s *Services) AuthenticateSession(ctx context.Context, key string) (project.Caller, *api.Error) {
 	caller, err := s.Sessions().Holder(ctx, key)
-	refusal := Public(ctx, "resume a session", err)
-	if refusal != nil && caller.TokenID != "" {
-		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID}, refusal)
-	}
-	return caller, refusal
+	return caller, s.TurnAway(ctx, caller, err)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/VictoriaMetrics/metrics"
@@ -78,8 +79,10 @@ func (m *Meter) Write(ctx context.Context, w io.Writer) {
 		gauge("sublet_sandbox_disk_bytes"+of, float64(usage[p.ID].DiskBytes))
 		now.NewFloatCounter("sublet_sandbox_cpu_seconds_total" + of).Set(usage[p.ID].CPUSeconds)
 	}
-	now.WritePrometheus(w)
-	m.calls.WritePrometheus(w)
+	var page strings.Builder
+	now.WritePrometheus(&page)
+	m.calls.WritePrometheus(&page)
+	writeWithHelp(w, page.String())
 	metrics.WriteProcessMetrics(w)
 	metrics.WriteFDMetrics(w)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 // Sessions let a browser act as a token that it never sees.
@@ -93,7 +94,7 @@ func (s Sessions) advance(ctx context.Context, key string, from stage, to api.Ki
 	if id, caller, err = s.open(ctx, key, from); err != nil {
 		return "", Caller{}, err
 	}
-	event := api.Event{Kind: to, Outcome: api.OutcomeOK, ProjectID: caller.Project, TokenID: caller.TokenID, SessionID: id}
+	event := api.Event{Kind: to, Outcome: api.OutcomeOK, ProjectID: caller.Project, TokenID: caller.TokenID, SessionID: id, RequestID: trace.ID(ctx)}
 	return id, caller, from.explain(s.Directory.Store.AdvanceSession(ctx, from.kind, event))
 }
 

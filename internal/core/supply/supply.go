@@ -91,7 +91,7 @@ func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
 	case errors.Is(err, jail.ErrDisplaced) && o.Origin.Snapshot != "":
 		err = api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds a mount, such as /home; take another, with that folder left where it is")
 	case ctx.Err() == nil && !store.IsFull(err):
-		slog.Error("cannot start a sandbox", "error", err)
+		slog.ErrorContext(ctx, "cannot start a sandbox", "project", o.Project, "error", err)
 		err = api.Errorf(api.Unavailable, `the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)
 	}
 	return j, err

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/op"
 )
@@ -21,7 +22,7 @@ type welcome struct {
 func (d dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 	key, caller, err := d.Sessions().Start(r.Context(), r.Header.Get(keyHeader))
 	if err != nil {
-		front.WriteError(w, op.Public(r.Context(), "sign in", err))
+		front.WriteError(w, d.TurnAway(r.Context(), caller, err))
 		return
 	}
 	home := "/projects/" + caller.Project
@@ -36,7 +37,7 @@ func (d dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 
 func (d dashboard) signOut(w http.ResponseWriter, r *http.Request) {
 	if err := d.Sessions().End(r.Context(), r.Header.Get(keyHeader)); err != nil {
-		front.WriteError(w, op.Public(r.Context(), "sign out", err))
+		front.WriteError(w, d.TurnAway(r.Context(), project.Caller{}, err))
 		return
 	}
 	front.WriteJSON(w, http.StatusOK, struct{}{})
