@@ -3,11 +3,13 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,6 +74,7 @@ func TestDashboardLinkWorksOnceAndItsSessionOnlyThere(t *testing.T) {
 	for _, event := range s.events(t, api.EventFilter{Kind: "session"}) {
 		if event.SessionID == id {
 			kinds = append(kinds, event.Kind)
+			contains(t, event.RequestID, "req_")
 		}
 	}
 	equal(t, "the trail", kinds, []api.Kind{api.KindSessionLink, api.KindSessionStart, api.KindSessionEnd})
@@ -79,7 +82,11 @@ func TestDashboardLinkWorksOnceAndItsSessionOnlyThere(t *testing.T) {
 	holder, token := s.newToken(t, api.CreateTokenRequest{})
 	session, link = s.linkFor(t, holder.Token).signIn(t), s.linkFor(t, holder.Token)
 	must(s.admin(t).RevokeToken(t.Context(), api.RevokeTokenRequest{InToken: token}))(t)
-	contains(t, session.ask(t, "GET", home, "").body, "unauthenticated", "revoked")
+	turnedAway := session.ask(t, "GET", home, "")
+	contains(t, turnedAway.body, "unauthenticated", "revoked")
+	eventually(t, "the trail has that request", func() bool {
+		return slices.ContainsFunc(s.events(t, api.EventFilter{}), func(e api.Event) bool { return e.RequestID == turnedAway.Header.Get(api.RequestIDHeader) })
+	})
 	contains(t, link.ask(t, "POST", "session", "").body, "unauthenticated", "revoked")
 }
 
@@ -182,6 +189,41 @@ func TestDashboardFormsRefuseBadInputAndWidenNothing(t *testing.T) {
 		post("/network/allow", `{"host":"a.test"}`)
 	}
 	equal(t, "the policy", must(s.admin(t).GetProject(t.Context(), s.project))(t).Network, api.Network{AllowHosts: []string{"a.test"}, PublicPorts: true})
+}
+
+func TestDashboardLosesNoChangeOfHosts(t *testing.T) {
+	s := oneProject(t)
+	admin := s.linkFor(t, s.admin(t).Token).signIn(t)
+	post := func(action string, i int) reply {
+		return admin.ask(t, "POST", "actions"+s.uiPath()+"/network/"+action, fmt.Sprintf(`{"host":"192.0.2.%d/32"}`, i))
+	}
+	all := func(action string) (done int, left []string) {
+		outcomes := race(func(i int) error {
+			if reply := post(action, i); reply.StatusCode != http.StatusOK {
+				return new(decode[api.ErrorBody](t, reply.body).Error)
+			}
+			return nil
+		})
+		return outcomes[api.OutcomeOK], must(s.admin(t).GetNetwork(t.Context(), s.project))(t).AllowHosts
+	}
+	added, hosts := all("allow")
+	equal(t, "hosts, of several added at once", added > 1 && len(hosts) == added, true)
+	removed, hosts := all("remove")
+	equal(t, "removals, and hosts left", []int{removed, len(hosts)}, []int{added, 0})
+
+	events, subnet := s.events(t, api.EventFilter{Kind: api.KindAdminProject}), api.HostRequest{InProject: s.project, Host: "192.0.2.0/24"}
+	refused(t, errorOf(s.admin(t).RemoveHost(t.Context(), subnet)), api.NotFound, "no such entry")
+	equal(t, "changes on record", s.events(t, api.EventFilter{Kind: api.KindAdminProject}), events)
+	equal(t, "after adding a range", must(s.admin(t).AllowHost(t.Context(), subnet))(t).AllowHosts, []string{subnet.Host})
+	equal(t, "after removing it", must(s.admin(t).RemoveHost(t.Context(), subnet))(t).AllowHosts, []string{})
+}
+
+func TestDashboardShowsGrantsToAProjectThatCanRunNothing(t *testing.T) {
+	s := oneProject(t, api.GrantSecrets)
+	page := s.linkFor(t, s.Token).signIn(t).ask(t, "GET", "views"+s.uiPath()+"/grants", "")
+	equal(t, "the status", page.StatusCode, 200)
+	contains(t, page.body, string(api.GrantRent), string(api.GrantRun))
+	lacks(t, page.body, string(api.GrantSecrets)) // which it has, and so must not be shown to lack
 }
 
 func TestDashboardInChromium(t *testing.T) {

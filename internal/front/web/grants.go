@@ -37,13 +37,16 @@ func grantsView(r *request) page {
 	if r.call.Admin() {
 		held = ask[api.List[api.Grant]](r, "list_grants", api.ListInProjectRequest{InProject: r.project()}).Data
 	} else {
-		held = ask[api.Overview](r, "executor_sandbox", r.project()).Grants
+		held = r.describeProject().Grants
 	}
 	cards := []grantCard{
 		{Name: api.GrantRent, Purpose: "Each sandbox takes one use."},
 		{Name: api.GrantRun, Purpose: "Each job takes one use."},
 		{Name: api.GrantSecrets, Purpose: "Each secret in a call takes one use."},
 		{Name: api.GrantEgress, Purpose: "Each sandbox or job with a network takes one use."},
+	}
+	if !r.call.Admin() && !r.may("executor_sandbox") {
+		cards = cards[:2] // which it lacks; of the others it learns nothing
 	}
 	for i, card := range cards {
 		if at := slices.IndexFunc(held, func(g api.Grant) bool { return g.Grant == card.Name }); at >= 0 {
