@@ -5,7 +5,7 @@ type Recipe struct {
 	Name        string          `json:"name" jsonschema:"Its name."`
 	Description string          `json:"description" jsonschema:"What it does."`
 	Needs       []GrantName     `json:"needs" jsonschema:"The grants that it takes."`
-	Arguments   RecipeArguments `json:"arguments" jsonschema:"Pass these to executor_run. The command and env work in rent_exec too, if the sandbox has the network that they need."`
+	Arguments   RecipeArguments `json:"arguments" jsonschema:"Pass these to executor_run. The command, as cmd, and env work in rent_exec too, if the sandbox has the network that they need."`
 }
 
 // RecipeArguments are the arguments of a [Recipe].

@@ -3,6 +3,7 @@ package recipe
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -18,6 +19,7 @@ const (
 	gitUser = "git"
 	// These of a project's default variables name its repository.
 	httpsVariable, sshVariable = "GIT_REPOSITORY", "GIT_SSH_REPOSITORY"
+	httpsPort, sshPort         = 443, 22
 	examplePath                = "/OWNER/NAME.git"
 
 	clone = `if [ ! -d .git ]; then git clone -- "$%s" .
@@ -36,6 +38,7 @@ git push -u origin HEAD`
 var (
 	forgeWord = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:git(?:hub|lab|ea)?|forge(?:jo)?|bitbucket|codeberg)(?:$|[^a-z])`)
 	tokenWord = regexp.MustCompile(`(?i)token|pat$`)
+	loopback  = netip.MustParseAddr("127.0.0.1")
 	// forges are the hosts of secrets that have none, by their service.
 	forges = map[string]string{"github": "github.com", "gitlab": "gitlab.com", "codeberg": "codeberg.org"}
 )
@@ -73,10 +76,35 @@ func (w *writer) gitToken() (reference, host string) {
 				return reference, repository.Host
 			}
 		} else if host := forgeAmong(hosts, forgeWord.MatchString(service)); host != "" {
-			return reference, host
+			return reference, w.withPort(host, hosts)
 		}
 	}
 	return "", ""
+}
+
+// withPort adds the port that the policy has for a token's host, unless that of HTTPS will do.
+func (w *writer) withPort(host string, tokenHosts []string) string {
+	at, single := egress.ParseDestination(host)
+	isLocal := at.Name == egress.HostAlias
+	if !single || at.Port != 0 || at.Name != "" && !isLocal && slices.Contains(w.AllowHosts, "*") {
+		return host
+	}
+	allowed, _ := egress.ParseList(w.AllowHosts) // both were checked as they were set
+	served, _ := egress.ParseList(tokenHosts)
+	works := func(port uint16) bool {
+		at.Port = port
+		// The server's own name needs its address allowed too.
+		return allowed.Gives(at) && served.Gives(at) && (!isLocal || allowed.Gives(egress.Destination{Address: loopback, Port: port}))
+	}
+	if works(httpsPort) {
+		return host
+	}
+	for _, entry := range w.AllowHosts {
+		if named, _ := egress.ParseDestination(entry); named.Port != 0 && named.Port != sshPort && works(named.Port) {
+			return at.String()
+		}
+	}
+	return host
 }
 
 // forgeAmong returns the shortest host that is a forge's, which prefers github.com to api.github.com.
@@ -112,7 +140,8 @@ func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[stri
 	// As configuration, so that a project's GIT_AUTHOR_NAME and the like come first.
 	env = withGitConfig(env, append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"}))
 	env["MESSAGE"] = "Update"
-	w.add("git_push_"+protocol, "Commit all changes in /work with MESSAGE, and push the branch to the clone's origin. It has the login for "+origin+".",
+	w.add("git_push_"+protocol, "Commit all changes in /work, untracked files too, and push the branch to the clone's origin. "+
+		"env.MESSAGE sets the commit's message. It has the login for "+origin+".",
 		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true})
 }
 

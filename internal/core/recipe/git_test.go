@@ -10,6 +10,9 @@ import (
 
 func TestCloneIsFilledInWithWhatTheProjectHas(t *testing.T) {
 	forge := api.SSHHost{User: "git", Address: "forge.test:22", Secret: "forge/key"}
+	withToken := func(host string, allowed ...string) api.Overview {
+		return api.Overview{SecretHosts: map[string][]string{"vault://git/token": {host}}, AllowHosts: allowed}
+	}
 	for name, c := range map[string]struct {
 		overview api.Overview
 		want     []string
@@ -27,6 +30,15 @@ func TestCloneIsFilledInWithWhatTheProjectHas(t *testing.T) {
 				SecretHosts: map[string][]string{"vault://digitalocean/token": {"api.digitalocean.test"}},
 			},
 			[]string{"https://github.com/OWNER/NAME.git vault://github/token"},
+		},
+		"a port in the policy":             {withToken("git.test", "other.test:1", "git.test:22", "git.test:3000"), []string{"https://git.test:3000/OWNER/NAME.git vault://git/token"}},
+		"a port beside that of HTTPS":      {withToken("git.test", "git.test:3000", "git.test:443"), []string{"https://git.test/OWNER/NAME.git vault://git/token"}},
+		"a port that the token is not for": {withToken("git.test:443", "git.test:3000"), []string{"https://git.test/OWNER/NAME.git vault://git/token"}},
+		"a port of the server's": {
+			withToken("host.sublet.internal", "*", "host.sublet.internal:3000", "127.0.0.1:3000"), []string{"https://host.sublet.internal:3000/OWNER/NAME.git vault://git/token"},
+		},
+		"a port of its address": {
+			withToken("host.sublet.internal", "host.sublet.internal", "127.0.0.1:3000"), []string{"https://host.sublet.internal:3000/OWNER/NAME.git vault://git/token"},
 		},
 		"a plain token": {api.Overview{Secrets: []string{"vault://gitlab/token"}}, []string{"https://gitlab.com/OWNER/NAME.git vault://gitlab/token"}},
 		"a token for another forge": {
