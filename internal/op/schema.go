@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -74,6 +75,8 @@ func SchemaOf(result reflect.Type) *jsonschema.Schema {
 
 // tidy lets objects gain fields in later releases, and keeps null only where it is really sent.
 func tidy(schema *jsonschema.Schema, required bool) {
+	// A type may serve in requests too, where alone it has defaults.
+	schema.Description, _, _ = strings.Cut(schema.Description, " Default: ")
 	if len(schema.Types) == 2 && (!required || schema.Types[1] == string(Array)) {
 		schema.Type, schema.Types = schema.Types[1], nil
 	}

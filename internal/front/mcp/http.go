@@ -48,11 +48,11 @@ func sessionOf(ctx context.Context) *session {
 // so a restart of the server costs a client nothing.
 func Handler(gate *front.Gate, version string) front.Handler {
 	server := newServer(version)
-	operations := map[string]*op.Operation{}
+	operations, results := map[string]*op.Operation{}, described{}
 	for _, o := range op.All() {
 		if !o.RESTOnly {
 			operations[o.Name] = o
-			server.AddTool(toolOf(o), call(o, gate.Services))
+			server.AddTool(toolOf(o, results), call(o, gate.Services))
 		}
 	}
 	server.AddReceivingMiddleware(recovering, listFor(operations))

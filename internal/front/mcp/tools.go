@@ -12,10 +12,10 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
-func toolOf(o *op.Operation) *sdk.Tool {
+func toolOf(o *op.Operation, results described) *sdk.Tool {
 	return &sdk.Tool{
 		Name: o.Name, Title: o.Title, Description: o.Description,
-		InputSchema: op.ObjectSchema(o.Arguments), OutputSchema: o.ResultSchema(),
+		InputSchema: op.ObjectSchema(o.Arguments), OutputSchema: results.schemaOf(o),
 		Annotations: &sdk.ToolAnnotations{
 			Title:           o.Title,
 			ReadOnlyHint:    o.Effect == op.Reads,
