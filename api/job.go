@@ -40,7 +40,7 @@ type Job struct {
 	Tail         string `json:"tail,omitempty" jsonschema:"The end of the output, if the job has ended and there is more."`
 	DroppedBytes int64  `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap or its retention, no longer holds them."`
 	Lossy        bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced."`
-	Note         string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+	Note         string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`
 }
 
 // JobView says how long to wait for a job, and which output to return.
@@ -59,7 +59,7 @@ type RunJobRequest struct {
 	Timeout    int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
 	Ephemeral  bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
-	Stdin      bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. Otherwise it is at end-of-file."`
+	Stdin      bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. It is of no use over MCP, where no tool writes to a job; use the stdin of rent_exec."`
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`

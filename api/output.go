@@ -50,7 +50,7 @@ type Output struct {
 	DroppedBytes int64   `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap or its retention, no longer holds them."`
 	Lossy        bool    `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Blocked
-	Note string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+	Note string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`
 }
 
 // Input is what to write to a command's standard input.

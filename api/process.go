@@ -65,7 +65,7 @@ type ExecRequest struct {
 	InSandbox
 	Command
 	Stdin     string `json:"stdin,omitempty" arg:"content" max:"16777216" jsonschema:"Text for the command to read, followed by end-of-file. Default: end-of-file at once."`
-	TimeoutS  int    `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" jsonschema:"Seconds to wait for the command."`
+	TimeoutS  int    `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" jsonschema:"Seconds to wait for the command. It does not extend the sandbox's lease; rent_extend_sandbox does."`
 	OnTimeout string `json:"on_timeout,omitempty" default:"kill" enum:"kill,background" jsonschema:"What happens at timeout_s: kill ends the command, background lets it run on as a process."`
 	Bounded
 	Repeatable
@@ -84,7 +84,7 @@ type ExecResult struct {
 	Cursor       int64     `json:"cursor" jsonschema:"Where later output starts."`
 	TimeoutAt    time.Time `json:"timeout_at" jsonschema:"When the sandbox's lease runs out."`
 	Blocked
-	Note string `json:"note,omitempty" jsonschema:"How to get what this reply lacks."`
+	Note string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`
 }
 
 // StartProcessRequest starts a command in the background.

@@ -92,6 +92,8 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == ignoredArgument || o.Takes(name):
+		case name == "project_id" && o.Audience == Projects:
+			found.add(api.InvalidArgument, `unknown argument "project_id": leave it out, since this acts in the token's project`)
 		case len(o.Arguments) == 0:
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)
 		default:

@@ -24,6 +24,7 @@ func connectionOperations() []*Operation {
 			Name: "rent_get_port_url", Title: "Get a link to a port", Method: "GET", Path: portPath, Audit: api.KindPortLink,
 			Description: "Get a link at which a person or a program outside can reach a web server in a live sandbox, by HTTP or WebSocket. " +
 				"Start the server with rent_start_process; it may listen on 127.0.0.1, and needs no network. Anyone who has the link can use it until it expires or the sandbox ends. " +
+				"A link below localhost works only on the server's machine. The url has token in it already; a program can send that as the header " + api.PortTokenHeader + " instead. " +
 				"To check the server yourself, use rent_exec with curl localhost:PORT instead. It consumes nothing.",
 		}, func(ctx context.Context, c *Call, r api.PortURLRequest) (api.PortURL, error) {
 			return c.Ports.Link(ctx, c.Caller, r)

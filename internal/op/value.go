@@ -79,6 +79,9 @@ func (a *Argument) setTime(field reflect.Value, text string) *api.Error {
 	return nil
 }
 
+// waitsOn has, by argument, the tool that goes on waiting. To repeat the call itself could run a command twice.
+var waitsOn = map[string]string{"wait": "executor_job", "wait_ms": "rent_get_process_output"}
+
 func (a *Argument) setInteger(field reflect.Value, text string) *api.Error {
 	number, err := strconv.ParseFloat(text, 64)
 	switch {
@@ -86,6 +89,8 @@ func (a *Argument) setInteger(field reflect.Value, text string) *api.Error {
 		return a.mustBe("an integer (a whole number)")
 	case number < float64(a.Min) && a.Max == maxInteger:
 		return a.mustBe("at least %d", a.Min)
+	case number > float64(a.Max) && waitsOn[a.Name] != "":
+		return a.mustBe("from %d to %d; to wait longer, follow this call with %s, as often as it takes", a.Min, a.Max, waitsOn[a.Name])
 	case number < float64(a.Min) || number > float64(a.Max):
 		return a.mustBe("from %d to %d", a.Min, a.Max)
 	}

@@ -32,6 +32,12 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 	if shown.Reason == "" {
 		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
 	}
+	if shown.Reason == api.ReasonTimeout {
+		shown.Note = "The job was killed at its timeout. Run it again with a larger timeout."
+		if shown.Workspace != "" {
+			shown.Note += " What it wrote to /work is still in the workspace."
+		}
+	}
 	if shortage := s.Supply.Monitor.Shortage(); shortage != nil && shown.Status == api.StatusQueued {
 		shown.Note += " It is queued because " + shortage.Message + "."
 	}

@@ -278,5 +278,6 @@ func notRunningError(r store.Sandbox) error {
 		api.EndTimeout:    "ran out of time",
 		api.EndLost:       "died",
 	}[r.EndReason]
-	return api.Errorf(api.SandboxEnded, "the sandbox %s at %s; create a new one (the output of its processes can still be read)", why, r.EndedAt.Format(time.RFC3339))
+	return api.Errorf(api.SandboxEnded, "the sandbox %s at %s; create a new one (the output of its processes can still be read). %s",
+		why, r.EndedAt.Format(time.RFC3339), fateOfWork(r))
 }

@@ -48,8 +48,10 @@ func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProc
 
 // WriteStdin writes to a process.
 func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(_ store.Process, p *process.Process) error {
-		written, err = p.Write(ctx, r.Input)
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+		if written, err = p.Write(ctx, r.Input); written.Note == "" {
+			written.Note = silenceNote(r.Input, written.Output, record.PTY)
+		}
 		return err
 	})
 	return written, err

@@ -45,12 +45,8 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	}
 	result, err := p.Summary(limit)
 	result.TimedOut = result.Running || result.Reason == api.ReasonTimeout
-	result.TimeoutAt = v.current().TimeoutAt
-	if result.Running && result.Note == "" {
-		result.Note = "The command is still running. Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."
-	} else if !v.record.Network && result.Note == "" && uplink.WantedNetwork(result.Outcome, result.Stdout+result.Stderr) {
-		result.Note = uplink.OfflineHint
-	}
+	sandbox := v.current()
+	result.TimeoutAt, result.Note = sandbox.TimeoutAt, execNote(result, sandbox)
 	return result, err
 }
 
