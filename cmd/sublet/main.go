@@ -6,10 +6,10 @@ package main
 import (
 	"os"
 
+	_ "github.com/sublet-sh/sublet/cmd/sublet/inside" // which may never return
 	"github.com/sublet-sh/sublet/internal/cli"
 )
 
 func main() {
-	runIfInSandbox()
 	os.Exit(cli.Main())
 }

@@ -1,4 +1,4 @@
-package main
+package inside
 
 import (
 	"os"
@@ -9,8 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-// runIfInSandbox does not return if the binary was started as a sandbox's first process or its sudo.
-func runIfInSandbox() {
+// init does not return if the binary was started as a sandbox's first process or its sudo.
+func init() {
 	switch {
 	case os.Args[0] == wire.GuestPath:
 		guest.Main()
