@@ -51,10 +51,11 @@ $(GOLANGCI_LINT):
 
 bench: build
 	@scripts/install-packages bwrap:bubblewrap
-	go run ./bench -sublet bin/sublet
+	@scripts/install-rivals
+	PATH="$(CURDIR)/.tools/srt/node_modules/.bin:$$PATH" go run ./bench -sublet bin/sublet
 
 docs:
-	go test ./internal/op -run TestReference -update
+	go test ./internal/op ./internal/cli -run TestReference -update
 
 clean:
 	rm -rf bin dist .tools e2e/clients/node_modules

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
@@ -26,12 +27,19 @@ func (p *Process) Stream(ctx context.Context, query api.StreamQuery, send func(a
 // Copy writes the bytes of the output as they arrive, until the command has
 // ended. It returns how many it had to skip because the log no longer held them.
 func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dropped int64, err error) {
+	wanted := func(run outlog.Run) bool {
+		return query.Stream == api.BothStreams || query.Stream == run.Stream.String()
+	}
 	var selected []byte
 	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
 		dropped, selected = dropped+pg.dropped, selected[:0]
+		if len(pg.spans) == 1 && len(pg.spans[0].Runs) == 1 && wanted(pg.spans[0].Runs[0]) {
+			_, err := w.Write(pg.spans[0].Data) // a flood, which is worth not copying
+			return err
+		}
 		for _, span := range pg.spans {
 			for _, run := range span.Runs {
-				if query.Stream == api.BothStreams || query.Stream == run.Stream.String() {
+				if wanted(run) {
 					selected = append(selected, span.Data[run.From:run.To]...)
 				}
 			}

@@ -120,6 +120,11 @@ func (s *Span) addRuns(tags []byte, skip, n int) {
 		rest := tags[bit/8] >> (bit % 8)
 		stream := Stream(rest & 1)
 		same := min(bits.TrailingZeros8(rest^0xff*byte(stream)), 8-bit%8, end-bit)
+		if same == 8 {
+			for whole := -uint64(stream); bit+same+64 <= end && order.Uint64(tags[(bit+same)/8:]) == whole; {
+				same += 64
+			}
+		}
 		last := len(s.Runs) - 1
 		switch {
 		case last < 0:
