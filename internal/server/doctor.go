@@ -112,6 +112,13 @@ func (d *doctor) users() Finding {
 		return Finding{Check: "users", Verdict: Passed, Detail: fmt.Sprintf(`"user" and "root", on host ids from %d`, d.space.Range(0).Host(0))}
 	case ids.Subordinate:
 		return Finding{Check: "users", Verdict: Passed, Detail: `"user" and "root", on this user's subordinate ids`}
+	case ids.Narrow:
+		return Finding{
+			Check: "users", Verdict: Limited,
+			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; %d projects get ids of their own, from %d`, ids.LastNarrow, d.space.Ranges(), d.space.Range(0).Host(0)),
+			Cause:  "This root lives in a user namespace, as in a rootless container, that lacks the default ids for sandboxes.",
+			Fix:    "Run the container outside a user namespace, or pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map.",
+		}
 	default:
 		return Finding{
 			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.space.Lack + ".",

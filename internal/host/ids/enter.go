@@ -27,8 +27,9 @@ const (
 )
 
 // Enter makes the process root and returns its ids. For the machine's root they
-// start at first. For anyone else, Enter runs the same command line in a user
-// namespace, returns there, and exits here with that process's status.
+// start at first, and a container's root that lacks the default ones gets [Narrow]
+// ranges. For anyone else, Enter runs the same command line in a user namespace,
+// returns there, and exits here with that process's status.
 func Enter(first int) (Space, error) {
 	switch os.Getenv(stageVariable) {
 	case stageWaiting:
@@ -56,7 +57,11 @@ func Enter(first int) (Space, error) {
 	if first < rangeSize {
 		return Space{}, fmt.Errorf("the first host id must be at least %d, clear of the machine's accounts", rangeSize)
 	}
-	return spaceFrom(Root, first)
+	space, err := spaceFrom(Root, first)
+	if errors.Is(err, ErrNoRange) && first == DefaultFirst {
+		return narrowSpace()
+	}
+	return space, err
 }
 
 func dieWithOriginal() {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"syscall"
 
 	"github.com/moby/sys/user"
@@ -21,11 +22,13 @@ type Mode string
 const (
 	Root        Mode = "root"
 	Subordinate Mode = "subordinate"
+	Narrow      Mode = "narrow" // the root of a container that has too few ids for a whole range
 	Single      Mode = "single"
 )
 
 const (
 	rangeSize = 65536
+	nobody    = 65534
 
 	// DefaultFirst starts a stretch that neither useradd nor systemd hands out.
 	DefaultFirst = 0x7000_0000
@@ -46,8 +49,13 @@ func (s Space) Range(slot int) Range {
 	if s.Mode == Single {
 		return Range{}
 	}
-	return Range{first: s.first + slot%s.ranges*rangeSize}
+	r := Range{narrow: s.Mode == Narrow}
+	r.first = s.first + slot%s.ranges*r.size()
+	return r
 }
+
+// Ranges returns how many projects can have ids of their own.
+func (s Space) Ranges() int { return s.ranges }
 
 // A Range is the ids of one project's sandboxes, as the server sees them.
 // The zero Range is the server's own id alone.
@@ -55,6 +63,8 @@ type Range struct {
 	first int
 	// lent, unless 0, is the one id inside that is the server's own.
 	lent int
+	// narrow says that there are only the ids up to [LastNarrow], and nobody's.
+	narrow bool
 }
 
 // Plain is the range in which every id is itself. Only root can store files so, for id-mapped mounts.
@@ -79,18 +89,32 @@ func (r Range) Host(inside int) int {
 	case r.Single() || r.lent != 0 && inside == r.lent:
 		return 0
 	}
-	return r.first + inside
+	return r.first + r.Offset(inside)
+}
+
+func (r Range) size() int {
+	if r.narrow {
+		return narrowSize
+	}
+	return rangeSize
+}
+
+// Offset returns the place in the range of an id in the sandbox. An id that a narrow range lacks has nobody's, the last.
+func (r Range) Offset(inside int) int {
+	if r.narrow {
+		return min(inside, LastNarrow+1)
+	}
+	return inside
 }
 
 // Inside undoes Host. In a single range, every id is that of only.
 func (r Range) Inside(id, only int) int {
-	const nobody = rangeSize - 2
 	switch {
 	case r.Single():
 		return only
 	case r.lent != 0 && id == 0:
 		return r.lent
-	case r.Contains(id):
+	case r.Contains(id) && id != r.Host(nobody):
 		return id - r.Host(0)
 	}
 	return nobody
@@ -100,23 +124,40 @@ func (r Range) Inside(id, only int) int {
 func (r Range) Contains(id int) bool { return id >= r.Host(0) && id <= r.Host(rangeSize-1) }
 
 // String returns a name that suits a folder, and that [ParseRange] reads.
-func (r Range) String() string { return fmt.Sprintf("ids_%d_%d", r.first, r.lent) }
+func (r Range) String() string {
+	name := fmt.Sprintf("ids_%d_%d", r.first, r.lent)
+	if r.narrow {
+		name += narrowSuffix
+	}
+	return name
+}
 
 // ParseRange undoes [Range.String].
 func ParseRange(name string) (r Range, ok bool) {
+	r.narrow = strings.HasSuffix(name, narrowSuffix)
 	_, err := fmt.Sscanf(name, "ids_%d_%d", &r.first, &r.lent)
 	return r, err == nil && r.String() == name
 }
 
 // Mapping returns the range as the kernel takes it.
 func (r Range) Mapping() []syscall.SysProcIDMap {
-	if r.lent == 0 {
-		return []syscall.SysProcIDMap{{HostID: r.first, Size: rangeSize}}
+	var mapping []syscall.SysProcIDMap
+	add := func(from, to int) {
+		mapping = append(mapping, syscall.SysProcIDMap{ContainerID: from, HostID: r.Host(from), Size: to - from + 1})
 	}
-	after := r.lent + 1
-	return []syscall.SysProcIDMap{
-		{HostID: r.first, Size: r.lent}, {ContainerID: r.lent, Size: 1}, {ContainerID: after, HostID: r.first + after, Size: rangeSize - after},
+	next := 0
+	if r.lent != 0 {
+		add(0, r.lent-1)
+		add(r.lent, r.lent)
+		next = r.lent + 1
 	}
+	if r.narrow {
+		add(next, LastNarrow)
+		add(nobody, nobody)
+	} else {
+		add(next, rangeSize-1)
+	}
+	return mapping
 }
 
 // NewNamespace returns the attributes of a child that is root of a new user
@@ -136,11 +177,23 @@ var ErrNoRange = errors.New("the host ids for sandboxes are not available")
 
 // spaceFrom returns the ranges that this process can map, from the id first on.
 func spaceFrom(mode Mode, first int) (Space, error) {
+	count, err := mappedFrom(first)
+	if err != nil {
+		return Space{}, err
+	}
+	if count < rangeSize {
+		return Space{}, fmt.Errorf("%w: %d ids from %d on are needed", ErrNoRange, rangeSize, first)
+	}
+	return Space{Mode: mode, first: first, ranges: count / rangeSize}, nil
+}
+
+// mappedFrom counts the ids from first on that exist here, in one stretch, for users and for groups.
+func mappedFrom(first int) (int, error) {
 	count := int64(math.MaxInt32 - first)
 	for _, file := range []string{"/proc/self/uid_map", "/proc/self/gid_map"} {
 		mappings, err := user.ParseIDMapFile(file)
 		if err != nil {
-			return Space{}, err
+			return 0, err
 		}
 		var mapped int64
 		for _, m := range mappings {
@@ -150,8 +203,5 @@ func spaceFrom(mode Mode, first int) (Space, error) {
 		}
 		count = min(count, mapped)
 	}
-	if count < rangeSize {
-		return Space{}, fmt.Errorf("%w: %d ids from %d on are needed", ErrNoRange, rangeSize, first)
-	}
-	return Space{Mode: mode, first: first, ranges: int(count / rangeSize)}, nil
+	return int(count), nil
 }
