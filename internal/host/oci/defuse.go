@@ -11,6 +11,8 @@ import (
 
 	"github.com/moby/go-archive"
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/host/ids"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 type refusalError struct{ error }
 
 // defuse passes a layer to its unpacker without what could be turned against the host, and has the meter count all that it will make in root.
-func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, meter Meter) error {
+func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Range, meter Meter) error {
 	top, err := os.Open(root)
 	if err != nil {
 		return refusalError{err}
@@ -42,6 +44,7 @@ func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, meter Meter)
 		} else if safe == nil {
 			continue
 		}
+		safe.Uid, safe.Gid = owner.Offset(safe.Uid), owner.Offset(safe.Gid)
 		// An empty write returns when the unpacker reads again, and so is through with the last entry.
 		if _, err := unpacker.Write(nil); err != nil {
 			return err

@@ -84,7 +84,7 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	}()
 	sum := sha256.New()
 	content := io.TeeReader(plain, sum)
-	if err = defuse(tar.NewReader(content), writer, root, meter); err == nil {
+	if err = defuse(tar.NewReader(content), writer, root, owner, meter); err == nil {
 		// The digest covers the padding too, of which there is never much.
 		_, err = io.Copy(io.Discard, io.LimitReader(content, maxDocumentBytes))
 	}
