@@ -52,8 +52,8 @@ func enter(config Config) (ids.Space, error) {
 
 // open makes the launcher of a folder's sandboxes, and their cgroup. Close that afterwards.
 func (m *machine) open(folder string, config Config) (err error) {
-	// Together, sandboxes leave the host its floor of memory and half of the processes that it can have.
-	total := cgroup.Limits{MemoryBytes: max(capacity.TotalMemory()-config.Floors.Memory, 64<<20)}
+	// Together, sandboxes leave the host, or the server's container, its floor of memory and half of the processes that it can have.
+	total := cgroup.Limits{MemoryBytes: max(cgroup.OwnMemory(capacity.TotalMemory())-config.Floors.Memory, 64<<20)}
 	for _, setting := range []string{"pid_max", "threads-max"} {
 		content, _ := os.ReadFile("/proc/sys/kernel/" + setting)
 		if most, found := wire.Counter(content, ""); found && (total.Processes == 0 || int(most/2) < total.Processes) {
@@ -103,8 +103,8 @@ func (m *machine) tryLayers(ctx context.Context) error {
 // fallBack gives up what the machine cannot do, until a sandbox starts.
 func (m *machine) fallBack(ctx context.Context) error {
 	if m.space.Mode != ids.Root {
-		m.image, m.readOnlyBecause = m.image.ReadOnly(), "only root can make private copies of the host's"
-		m.measuredBecause = "only root can mount a volume"
+		m.image, m.readOnlyBecause = m.image.ReadOnly(), "only the machine's root can make private copies of the host's"
+		m.measuredBecause = "only the machine's root can mount a volume"
 		return m.try(ctx)
 	}
 	for {

@@ -32,3 +32,22 @@ func TestSandboxesLeaveProcessesForTheServer(t *testing.T) {
 		}
 	}
 }
+
+func TestMemoryIsThatOfTheTightestCgroupAbove(t *testing.T) {
+	for _, c := range []struct {
+		pod, container string
+		want           int64
+	}{{"max", "max", 5000}, {"max", "1000", 1000}, {"400", "1000", 400}, {"9000", "max", 5000}} {
+		pod := t.TempDir()
+		container := filepath.Join(pod, "container")
+		err := errors.Join(os.Mkdir(container, 0o755),
+			os.WriteFile(filepath.Join(pod, "memory.max"), []byte(c.pod+"\n"), 0o644),
+			os.WriteFile(filepath.Join(container, "memory.max"), []byte(c.container+"\n"), 0o644))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := (Group{Unified: true, Folders: map[string]string{memory: container}}).memoryCeiling(5000); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,16 +85,42 @@ func Open(name string, total Limits) *Tree {
 // spareProcesses lowers a limit, so that a quarter stays free of what g and each cgroup
 // above it allow. The server counts against those too, and dies if it is refused a thread.
 func (g Group) spareProcesses(limit int) int {
-	for folder := g.Folders[pids]; folder != ""; folder = filepath.Dir(folder) {
-		content, err := os.ReadFile(filepath.Join(folder, "pids.max"))
-		if err != nil {
-			break
-		}
-		if most, found := wire.Counter(content, ""); found && (limit == 0 || int(most*3/4) < limit) {
+	for most := range g.limitsUpward(pids, "pids.max") {
+		if limit == 0 || int(most*3/4) < limit {
 			limit = int(most * 3 / 4)
 		}
 	}
 	return limit
+}
+
+// OwnMemory returns how much of the machine's memory this process's cgroup may use. Sandboxes
+// must stay below that: when a container reaches its limit, Kubernetes has all of it killed.
+func OwnMemory(machine int64) int64 {
+	own, _ := ownGroup() // without one there is no limit
+	return own.memoryCeiling(machine)
+}
+
+// memoryCeiling lowers a limit to that of g and of each cgroup above it.
+func (g Group) memoryCeiling(limit int64) int64 {
+	for most := range g.limitsUpward(memory, g.files().memoryMax) {
+		limit = min(limit, most)
+	}
+	return limit
+}
+
+// limitsUpward yields the limit in a file of g and of each cgroup above it, where one is set.
+func (g Group) limitsUpward(controller, file string) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for folder := g.Folders[controller]; folder != ""; folder = filepath.Dir(folder) {
+			content, err := os.ReadFile(filepath.Join(folder, file))
+			if err != nil {
+				return
+			}
+			if most, found := wire.Counter(content, ""); found && !yield(most) {
+				return
+			}
+		}
+	}
 }
 
 // LimitsCPU reports whether groups get their share of the processors.
