@@ -58,7 +58,7 @@ func (s *server) advertisedURL() string {
 		host = ownAddress()
 	}
 	scheme := map[bool]string{false: "http://", true: "https://"}[s.config.TLSCertificate != ""]
-	return scheme + cmp.Or(s.config.Advertise, netip.AddrPortFrom(host, address.Port()).String())
+	return scheme + cmp.Or(s.config.advertised(address.Port()), netip.AddrPortFrom(host, address.Port()).String())
 }
 
 // ownAddress returns the first of the machine's that others may be able to reach.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"net/url"
 	"runtime"
 	"strings"
@@ -93,8 +94,8 @@ func (c Config) check() error {
 		return errors.New("--log-format must be text or json")
 	case c.LostAfter < 3*time.Second || c.LostAfter > time.Hour || c.DrainTime < 0 || c.DrainTime > 24*time.Hour || c.NodeCapacity < 0:
 		return errors.New("--lost-after must be from 3s to 1h, --drain-time from 0 to 24h, and --node-capacity at least 0")
-	case c.Advertise != "" && !isHostAndPort(c.Advertise):
-		return errors.New("--advertise must be a host and a port, such as 10.0.0.5:7700")
+	case c.Advertise != "" && !isHostAndPort(c.advertised(1)):
+		return errors.New("--advertise must be an IP address, or a host and a port such as 10.0.0.5:7700")
 	case c.MaxRate < 1 || c.MaxRate > 1_000_000:
 		return fmt.Errorf("--max-rate must be from 1 to %d", 1_000_000)
 	case c.LogCap < outlog.MinCap || c.LogCap > outlog.MaxCap:
@@ -104,6 +105,14 @@ func (c Config) check() error {
 		return fmt.Errorf("--port-domain: %w", err)
 	}
 	return nil
+}
+
+// advertised gives a port to a bare IP address, which is all that Kubernetes can tell a pod in either family.
+func (c Config) advertised(port uint16) string {
+	if address, err := netip.ParseAddr(c.Advertise); err == nil {
+		return netip.AddrPortFrom(address, port).String()
+	}
+	return c.Advertise
 }
 
 func isHostAndPort(text string) bool {
