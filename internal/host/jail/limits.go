@@ -48,7 +48,7 @@ func (j *Jail) recallLimits() {
 
 // introduce is the first greeting of a guest, which gives it its image's variables and its limits.
 func (j *Jail) introduce(ctx context.Context, spec Spec) error {
-	files, roles, err := j.group.Handles()
+	files, roles, err := j.groupHandles(spec)
 	defer wire.CloseAll(files)
 	if err != nil {
 		return err
@@ -58,6 +58,22 @@ func (j *Jail) introduce(ctx context.Context, spec Spec) error {
 		limits.Processes = spec.MaxProcesses
 	}
 	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits, Sudo: spec.Image.Sudo}, Files: files})
+}
+
+// groupHandles opens the cgroup's files for the guest. On v1, a thread can join only
+// through a file that the machine's root has opened, or that its own user has.
+func (j *Jail) groupHandles(spec Spec) (files []*os.File, roles []wire.Role, err error) {
+	if !spec.Rootless || j.group.Unified || len(j.group.Folders) == 0 {
+		return j.group.Handles()
+	}
+	err = onThrowawayThread(func() (err error) {
+		// The files are still the server's to open.
+		if err = errors.Join(becomeUser(spec.IDs.Host(0)), unix.Setfsuid(0)); err == nil {
+			files, roles, err = j.group.Handles()
+		}
+		return err
+	})
+	return files, roles, err
 }
 
 // ipcSettings keep System V objects, which outlive their processes, from holding a sandbox's memory for good.
