@@ -5,7 +5,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 
-.PHONY: build run test soak test-vm dist test-dist lint bench docs clean
+.PHONY: build run test soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
 	go build -trimpath -buildvcs=auto -o bin/sublet ./cmd/sublet
@@ -29,6 +29,9 @@ soak:
 
 test-vm:
 	@scripts/test-vm
+
+test-cluster:
+	@scripts/test-cluster
 
 # For fewer platforms: make dist PLATFORMS=linux/amd64
 dist: $(NFPM)
