@@ -29,6 +29,7 @@ contents:
   - {src: "${FILES}/THIRD_PARTY_LICENSES", dst: /usr/share/doc/sublet/THIRD_PARTY_LICENSES, expand: true}
   - {src: LICENSE, dst: /usr/share/doc/sublet/copyright}
   - {src: README.md, dst: /usr/share/doc/sublet/README.md}
+  - {src: CONTRIBUTING.md, dst: /usr/share/doc/sublet/CONTRIBUTING.md}
   - {src: docs, dst: /usr/share/doc/sublet/docs}
 umask: 0o022
 

@@ -64,7 +64,7 @@ func (s *Service) sharingWarning(p store.Project, all []store.Project) string {
 	for _, other := range all {
 		if other.ID != p.ID && s.Supply.Space.Range(other.Slot) == s.Supply.Space.Range(p.Slot) {
 			return fmt.Sprintf("its sandboxes run on the same host ids as those of the project %s, so only namespaces keep the two apart; "+
-				"for ids of its own, run the server as root or give its user 65536 more subordinate ids", other.ID)
+				"for ids of its own, give the server more ids: run it as the machine's root, or give its user or its container 65536 more", other.ID)
 		}
 	}
 	return ""
