@@ -147,7 +147,7 @@ func TestTimeouts(t *testing.T) {
 		equal(t, "outcome", result.Outcome, api.Outcome{Reason: api.ReasonTimeout})
 		equal(t, "timed out, and not running", result.TimedOut && !result.Running, true)
 
-		behind := within("echo A; until [ -e go ]; do sleep 0.05; done; echo B", "background")
+		behind := within("echo A; until [ -e go ]; do sleep 0.05; done; echo B", api.OnTimeoutBackground)
 		equal(t, "timed out, and running", behind.TimedOut && behind.Running, true)
 		b.sh(t, "touch go")
 		rest := b.process(behind.ProcessID).output(t, api.OutputQuery{Cursor: behind.Cursor, Await: awaiting("B")})
@@ -181,7 +181,7 @@ func TestHowCommandsEnd(t *testing.T) {
 		list := must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox, Page: api.Page{Limit: 3}}))(t)
 		oldest := must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox, Page: api.Page{Cursor: *list.NextCursor}}))(t)
 		equal(t, "the last page", oldest, api.List[api.Process]{Data: []api.Process{{
-			ProcessID: missing.ProcessID, Cmd: "no-such-prog", Outcome: exited(127), OutputBytes: int64(len(missing.Stderr)),
+			ProcessID: missing.ProcessID, Cmd: "no-such-prog", Cwd: "/work", Outcome: exited(127), OutputBytes: int64(len(missing.Stderr)),
 			StartedAt: oldest.Data[0].StartedAt, EndedAt: oldest.Data[0].EndedAt,
 		}}})
 	})
