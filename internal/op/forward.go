@@ -33,7 +33,7 @@ func (o *Operation) dispatch(ctx context.Context, call *Call, given map[string]j
 	if !call.Admin() && call.Cluster.Store.Away() {
 		return nil, store.ErrUnreachable
 	}
-	if o.Consumes != "" || o.Produces == Tar || o.Produces == Bytes {
+	if o.Consumes != "" || o.Audit == api.KindFileRead && o.Produces != Events {
 		defer call.Cluster.Transferring()()
 	}
 	if o.Audience == Admins && o.Effect != Reads {

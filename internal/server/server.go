@@ -86,6 +86,7 @@ func Serve(config Config, ready func(url string)) error {
 
 // start makes everything ready for the first call.
 func (s *server) start(ctx context.Context) (err error) {
+	defer s.services.Cluster.KeepAlive(ctx)()
 	folder := s.config.State
 	jails, err := s.launcher.AdoptAll(ctx)
 	if err != nil {
@@ -102,7 +103,6 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := errors.Join(s.ensureTokens(ctx), admin.ApplyLimits(ctx), admin.Retention.Keep(ctx, s.config.Keep)); err != nil {
 		return err
 	}
-	defer s.services.Cluster.KeepAlive(ctx)()
 	if err := errors.Join(s.services.Sandboxes.Recover(ctx, jails), s.services.Jobs.Recover(ctx, jails)); err != nil {
 		return err
 	}

@@ -100,7 +100,7 @@ func nodeEvent(operation, node string) api.Event {
 	return api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: operation, Arguments: map[string]string{"node": node}}
 }
 
-// KeepAlive beats during a long step of the node's start, until stop is called. It offers no room.
+// KeepAlive beats while the node starts, until stop is called. It offers no room, and a start that fails at once makes no beat.
 func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var beating sync.WaitGroup
@@ -109,7 +109,7 @@ func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
 			for ticks := time.Tick(m.LostAfter / beatsToLose); ctx.Err() == nil; {
 				select {
 				case <-ticks:
-					_, _ = m.Store.Beat(ctx, m.Self.Folder, store.Health{State: api.NodeUp}) // the step fails too
+					_, _ = m.Store.Beat(ctx, m.Self.Folder, store.Health{State: api.NodeUp}) // the start fails too
 				case <-ctx.Done():
 				}
 			}

@@ -46,6 +46,9 @@ func AskAll[Result any](ctx context.Context, m *Member, name string, message any
 
 // Announce returns when the other nodes have taken in a change of administration. One that does not answer learns at its next beat.
 func (m *Member) Announce(ctx context.Context) {
+	m.refreshing.Lock()
+	m.revision = -1 // memory has the change, even if the database is set back to before it
+	m.refreshing.Unlock()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hintPatience)
 	defer cancel()
 	_, _ = AskAll[struct{}](ctx, m, Refresh, struct{}{})

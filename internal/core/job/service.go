@@ -142,8 +142,8 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admit
 	if err := s.Workspaces.Claim(context.WithoutCancel(ctx), caller.Project, o.Workspace); err != nil {
 		return nil, err
 	}
-	slot := s.Slots.Request(caller.Project)
-	if cluster.Unreserve(ctx); slot.Ahead >= maxQueued {
+	slot := s.Slots.RequestThen(caller.Project, func() { cluster.Unreserve(ctx) })
+	if slot.Ahead >= maxQueued {
 		slot.Release()
 		return nil, &api.Error{Code: api.QuotaExceeded, Message: "the project's queue of jobs is full; wait for some to end, or cancel some", RetryAfter: 5}
 	}

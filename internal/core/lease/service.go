@@ -89,8 +89,8 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	if err = cmp.Or(err, s.Supply.Cluster.CheckNotDraining()); err != nil {
 		return nil, nil, err
 	}
-	slot := s.Slots.Request(project)
-	if cluster.Unreserve(ctx); slot.Ready() {
+	slot := s.Slots.RequestThen(project, func() { cluster.Unreserve(ctx) })
+	if slot.Ready() {
 		return pass, slot, nil
 	} else if slot.Failure != nil {
 		slot.Release()

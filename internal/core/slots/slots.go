@@ -95,12 +95,16 @@ func (s *Slots) Sum() (held, waiting int) {
 }
 
 // Request joins a project's line. The ticket must be released, granted or not.
-func (s *Slots) Request(project string) *Ticket {
+func (s *Slots) Request(project string) *Ticket { return s.RequestThen(project, func() {}) }
+
+// RequestThen is [Slots.Request], and calls joined as soon as [Slots.Sum] counts the ticket.
+func (s *Slots) RequestThen(project string, joined func()) *Ticket {
 	s.mu.Lock()
 	t := s.ticket(project)
 	t.line.waiting = append(t.line.waiting, t)
 	s.advance(t.line)
 	s.mu.Unlock()
+	joined()
 	t.Failure = s.settle(t.line, t)
 	return t
 }
