@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,7 @@ type guest struct {
 
 // Main serves calls until the sandbox's life is over, and then exits.
 func Main() {
+	runtime.LockOSThread()
 	err := serve()
 	fmt.Fprintln(os.Stderr, "sublet guest:", err)
 	os.Exit(1)
@@ -54,6 +56,11 @@ func serve() error {
 		g.processes.shutdown()
 		os.Exit(0)
 	})
+	go g.accept(listener)
+	select {} // holding the main thread, on which every wake-up would cost a hand-over
+}
+
+func (g *guest) accept(listener *net.UnixListener) {
 	for {
 		conn, err := listener.AcceptUnix()
 		if err != nil {

@@ -55,14 +55,7 @@ func newSpawner() (s *spawner, err error) {
 }
 
 func (s *spawner) serve() {
-	runtime.LockOSThread()
-	if unix.Gettid() == os.Getpid() {
-		// The cgroup of the main thread counts as that of the process. Hold on to it until another has the work.
-		go s.serve()
-		_ = s.do(func() error { return nil })
-		runtime.UnlockOSThread()
-		return
-	}
+	runtime.LockOSThread() // never the main thread, whose cgroup counts as that of the process: [Main] holds that
 	for f := range s.work {
 		f()
 	}

@@ -1,3 +1,3 @@
 // Package inside takes over a binary that is started within a sandbox. It does so while packages are
-// still being initialised, which spares every sandbox the set-up of the server's and the CLI's libraries.
+// still being initialised, which spares every sandbox the set-up of SQLite, HTTP and the server's own packages.
 package inside

@@ -123,9 +123,6 @@ func (j *Jail) start(spec Spec) error {
 			return err
 		}
 	}
-	if err := j.createGroup(spec.Resources); err != nil {
-		return err
-	}
 	socket, err := j.listen()
 	if err != nil {
 		return err
@@ -136,8 +133,10 @@ func (j *Jail) start(spec Spec) error {
 		return err
 	}
 	defer stderr.Close()
+	grouped := make(chan error, 1)
+	go func() { grouped <- j.createGroup(spec.Resources) }()
 	return onThrowawayThread(func() (err error) {
-		if err = j.mount(spec); err == nil {
+		if err = errors.Join(j.mount(spec), <-grouped); err == nil {
 			j.bwrap, err = j.startBubblewrap(spec, socket, stderr)
 		}
 		return err
