@@ -39,6 +39,9 @@ func (b *bench) history(ctx context.Context) error {
 		}
 		calls[i] = []*measure{
 			{name: "list sandboxes, " + name, run: func(ctx context.Context) error { return errorOf(s.ListSandboxes(ctx, api.ListSandboxesRequest{})) }},
+			{name: "list the newest of all sandboxes, " + name, run: func(ctx context.Context) error {
+				return errorOf(s.ListSandboxes(ctx, api.ListSandboxesRequest{State: "all", Page: api.Page{Limit: 1}}))
+			}},
 			{name: "list the newest job, " + name, run: func(ctx context.Context) error {
 				return errorOf(s.ListJobs(ctx, api.ListJobsRequest{InProject: project, Page: api.Page{Limit: 1}}))
 			}},

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// runcConfig is about what bare bwrap does: all namespaces, the host's programs read-only, /proc and /dev.
+// runcConfig is about what bare bwrap does, less the user and cgroup namespaces: the host's programs read-only, /proc and /dev.
 const runcConfig = `{
 	"ociVersion": "1.0.2", "root": {"path": "root", "readonly": true},
 	"process": {"args": ["bash", "-c", "true"], "env": ["PATH=/usr/bin"], "cwd": "/", "noNewPrivileges": true},

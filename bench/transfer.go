@@ -56,24 +56,26 @@ func (b *bench) transfer(ctx context.Context) error {
 		written, err := s.UploadFile(ctx, api.UploadFileRequest{AtPath: at("copy")}, file)
 		return whole(written.Size, err)
 	}}
-	download := &measure{name: "1 GiB down, to a file", tidy: remove, run: func(ctx context.Context) error {
-		file, err := os.Create(filepath.Join(folder, "copy"))
-		if err != nil {
-			return err
-		}
+	save := func(body io.ReadCloser, err error) error {
+		file, createErr := os.Create(filepath.Join(folder, "copy"))
 		defer file.Close()
-		return drain(file)(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: at("text")}))
+		return drain(file)(body, errors.Join(err, createErr))
+	}
+	download := &measure{name: "1 GiB down, to a file", tidy: remove, run: func(ctx context.Context) error {
+		return save(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: at("text")}))
 	}}
-	output, status := s.output("1 GiB of output, streamed", plain), fmt.Sprintf("/proc/%d/status", s.pid())
+	output, secretive := s.output("1 GiB of output, streamed to a file", plain, save), s.output("the same output with ten secrets", masked, save)
+	output.tidy, secretive.tidy = remove, remove
+	status := fmt.Sprintf("/proc/%d/status", s.pid())
 	before := counterIn(status, "VmHWM:")
 	err = b.compare(ctx, 40, comparison{output, floor, 2}, comparison{upload, floor, 2}, comparison{download, floor, 2},
-		comparison{s.output("the same output with ten secrets", masked), output, 2})
+		comparison{secretive, output, 2})
 	fmt.Printf("The server's peak memory went from %d to %d MiB.\n", before>>10, counterIn(status, "VmHWM:")>>10)
 	return err
 }
 
 // output measures a command's output on its way, through its log, to a client that streams all of it.
-func (s *server) output(name string, sandbox api.Sandbox) *measure {
+func (s *server) output(name string, sandbox api.Sandbox, save func(io.ReadCloser, error) error) *measure {
 	in := api.InSandbox{SandboxID: sandbox.SandboxID}
 	return &measure{name: name, run: func(ctx context.Context) error {
 		p, err := s.StartProcess(ctx, api.StartProcessRequest{InSandbox: in, Command: api.Command{Cmd: "cat text"}})
@@ -82,7 +84,7 @@ func (s *server) output(name string, sandbox api.Sandbox) *measure {
 		}
 		request := api.RawProcessRequest{InProcess: api.InProcess{InSandbox: in, ProcessID: p.ProcessID}}
 		request.Hold = true
-		return drain(io.Discard)(s.RawProcessOutput(ctx, request))
+		return save(s.RawProcessOutput(ctx, request))
 	}}
 }
 
