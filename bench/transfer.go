@@ -58,8 +58,7 @@ func (b *bench) transfer(ctx context.Context) error {
 	}}
 	save := func(body io.ReadCloser, err error) error {
 		file, createErr := os.Create(filepath.Join(folder, "copy"))
-		defer file.Close()
-		return drain(file)(body, errors.Join(err, createErr))
+		return errors.Join(drain(file)(body, errors.Join(err, createErr)), file.Close())
 	}
 	download := &measure{name: "1 GiB down, to a file", tidy: remove, run: func(ctx context.Context) error {
 		return save(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: at("text")}))
