@@ -41,14 +41,11 @@ func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Rep
 }
 
 func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, error) {
-	file, info, err := openRegular(name, os.O_RDONLY)
+	file, info, err := openToSend(conn, name)
 	if err != nil {
 		return wire.Reply{}, err
 	}
 	defer file.Close()
-	if err := conn.Send(wire.Reply{File: describe(name, info)}); err != nil {
-		return wire.Reply{}, err
-	}
 	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, wire.CopyBytes)
 	// A mark has another length than its secret, which would ruin an archive or a database.
 	if n, _ := file.ReadAt(buffer[:8<<10], 0); bytes.IndexByte(buffer[:n], 0) >= 0 {
