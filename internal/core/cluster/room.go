@@ -21,8 +21,13 @@ func (m *Member) health() store.Health {
 }
 
 func (m *Member) hasRoom() bool {
+	if m.draining.Load() || m.Work.Short() {
+		return false
+	} else if m.Capacity == 0 {
+		return true // with no need to go through every project's line
+	}
 	running, waiting := m.Work.Load()
-	return !m.draining.Load() && !m.Work.Short() && (m.Capacity == 0 || running+waiting+m.reserved < m.Capacity)
+	return running+waiting+m.reserved < m.Capacity
 }
 
 // A reservation stands in for a call's new work until that has asked for a slot, so that a burst cannot overfill a node.
