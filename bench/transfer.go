@@ -56,10 +56,7 @@ func (b *bench) transfer(ctx context.Context) error {
 		written, err := s.UploadFile(ctx, api.UploadFileRequest{AtPath: at("copy")}, file)
 		return whole(written.Size, err)
 	}}
-	save := func(body io.ReadCloser, err error) error {
-		file, createErr := os.Create(filepath.Join(folder, "copy"))
-		return errors.Join(drain(file)(body, errors.Join(err, createErr)), file.Close())
-	}
+	save := saveAs(filepath.Join(folder, "copy"))
 	download := &measure{name: "1 GiB down, to a file", tidy: remove, run: func(ctx context.Context) error {
 		return save(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: at("text")}))
 	}}
@@ -87,15 +84,19 @@ func (s *server) output(name string, sandbox api.Sandbox, save func(io.ReadClose
 	}}
 }
 
-// drain returns a function that copies a whole transfer to w.
-func drain(w io.Writer) func(io.ReadCloser, error) error {
+// saveAs returns a function that copies a whole transfer to a file.
+func saveAs(path string) func(io.ReadCloser, error) error {
 	return func(body io.ReadCloser, err error) error {
 		if err != nil {
 			return err
 		}
 		defer body.Close()
-		// The bare Writer keeps w from choosing its own, small buffer. This one is cat's.
-		return whole(io.CopyBuffer(struct{ io.Writer }{w}, body, make([]byte, 128<<10)))
+		file, err := os.Create(path)
+		if err != nil {
+			return err
+		}
+		// The bare Writer keeps the file from choosing its own, small buffer. This one is cat's.
+		return errors.Join(whole(io.CopyBuffer(struct{ io.Writer }{file}, body, make([]byte, 128<<10))), file.Close())
 	}
 }
 
