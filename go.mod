@@ -2,6 +2,8 @@ module github.com/sublet-sh/sublet
 
 go 1.26.8
 
+ignore ./e2e/clients
+
 require (
 	al.essio.dev/pkg/shellescape v1.6.1
 	connectrpc.com/connect v1.21.1

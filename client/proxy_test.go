@@ -154,7 +154,7 @@ func TestAPortIsReachedThroughAProxyThatPrefersHTTP2(t *testing.T) {
 
 	testenv.NeedPrograms(t, "python3")
 	p := start(t, secure, rent(t, secure), `python3 -uc 'import socket
-s = socket.create_server(("127.0.0.1", 7000)); print("up"); c = s.accept()[0]; c.send(c.recv(9).upper())'`)
+s = socket.create_server(("127.0.0.1", 7000)); print("up"); c = s.accept()[0]; c.send(c.recv(5, socket.MSG_WAITALL).upper())'`)
 	must(secure.ProcessOutput(t.Context(), api.ProcessOutputRequest{InProcess: p, OutputQuery: api.OutputQuery{Await: api.Await{WaitMS: 60_000}}}))(t)
 	conn := must(secure.DialPort(t.Context(), api.InPort{InSandbox: p.InSandbox, Port: 7000}))(t)
 	defer conn.Close()

@@ -72,10 +72,14 @@ func refused(t *testing.T, err error, code api.Code, parts ...string) {
 	contains(t, err.Error(), parts...)
 }
 
+// patience only ends a test that hangs. It is no measure of speed.
+const patience = 5 * time.Minute
+
+// eventually asks less often as time goes on, to leave the processors to what it waits for.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(began)/10, 250*time.Millisecond)) {
+		if time.Since(began) > patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

@@ -152,7 +152,7 @@ func needNode(t *testing.T, major int) nodePath {
 
 // command returns a command that runs in the clients folder, and does not outlive the test.
 func (n nodePath) command(t *testing.T, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, string(n), args...)
 	command.Dir, command.WaitDelay = "clients", 10*time.Second

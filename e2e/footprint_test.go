@@ -91,7 +91,7 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 			return false // and spare the machine the rest
 		}
 		time.Sleep(40 * time.Millisecond)
-		f = footprint{Folders: s.folders(), Processes: len(s.processes()), Cgroups: s.cgroups(pid), LoopDevices: s.loopDevices()}
+		f = footprint{Folders: s.folders(), Processes: len(s.processes()), Cgroups: s.cgroups(pid)}
 		f.Mounts = strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid)))(t)), "\n")
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, descriptor := range descriptors {
@@ -104,7 +104,11 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 			steady, last = 0, f
 		}
 		// Each sandbox is bubblewrap and the guest.
-		return f.Folders == sandboxes && f.Processes == 2*sandboxes && f.LoopDevices <= sandboxes && steady >= 3
+		if f.Folders != sandboxes || f.Processes != 2*sandboxes || steady < 3 {
+			return false
+		}
+		f.LoopDevices = s.loopDevices() // last, since a machine can have thousands
+		return f.LoopDevices <= sandboxes
 	})
 	return f
 }

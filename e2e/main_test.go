@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -33,8 +34,8 @@ var (
 func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so many can share few processors.
-	_ = flag.Set("test.parallel", "12")
+	// Enough to use the processors while some tests wait. More would only starve each other.
+	_ = flag.Set("test.parallel", strconv.Itoa(min(3*runtime.NumCPU(), 12)))
 	flag.Parse()
 	syscall.Umask(0o022)
 	status, err := run(m)

@@ -227,7 +227,7 @@ func finish(t *testing.T, command *exec.Cmd) outcome {
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
 	check(t, command.Start())
-	defer time.AfterFunc(2*time.Minute, func() { _ = command.Process.Kill() }).Stop()
+	defer time.AfterFunc(patience, func() { _ = command.Process.Kill() }).Stop()
 	_ = command.Wait() // the status says it
 	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }

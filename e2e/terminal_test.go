@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
@@ -81,7 +80,7 @@ func (p proc) view(t *testing.T, cursor int64) *viewer {
 // read returns the output up to some text, or with none up to a message that is not a cursor.
 func (v *viewer) read(t *testing.T, until string) (text string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	for until == "" || !strings.Contains(text, until) {
 		kind, data, err := v.Read(ctx)

@@ -226,8 +226,8 @@ func TestDashboardShowsGrantsToAProjectThatCanRunNothing(t *testing.T) {
 	lacks(t, page.body, string(api.GrantSecrets)) // which it has, and so must not be shown to lack
 }
 
+// It runs alone, since a browser that is starved misses notices that show only for a while.
 func TestDashboardInChromium(t *testing.T) {
-	t.Parallel()
 	node := needNode(t, 20)
 	testenv.NeedPrograms(t, "chromium", "curl")
 	s := startServer(t, ownMode())

@@ -48,10 +48,11 @@ func TestAnAgentMendsAndServesAPythonProject(t *testing.T) {
 	})
 }
 
+// It runs alone, since beside other tests a sandbox's share of the processors is too small to compile Go's runtime.
 func TestGoToolchainBuildsInAJob(t *testing.T) {
-	t.Parallel()
 	job := sharedServer(t, ownMode()).job(t, command(`go mod init example 2>/dev/null
 		echo 'package main; func main() { println("built") }' >main.go
 		go run .`))
+	equal(t, "outcome", job.Outcome, exited(0))
 	equal(t, "output", job.Output, "built\n")
 }
