@@ -86,7 +86,7 @@ func makeFileSystem(image *os.File) (template, error) {
 	if err != nil {
 		program = "/sbin/mkfs.ext4" // which a service's PATH may lack
 	}
-	output, err := exec.Command(program, "-q", "-F", "-b", strconv.Itoa(blockBytes), "-I", "256", "-i", "8192", "-m", "0",
+	output, err := exec.Command(program, "-q", "-F", "-b", strconv.Itoa(blockBytes), "-I", "256", "-i", "8192", "-m", "0", "-G", "2",
 		"-O", "^has_journal,^resize_inode,sparse_super2,metadata_csum", "-E", "lazy_itable_init=1,num_backup_sb=0,nodiscard,packed_meta_blocks=1", image.Name()).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("mkfs.ext4: %w %s", err, strings.TrimSpace(string(output)))

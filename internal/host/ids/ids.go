@@ -160,18 +160,6 @@ func (r Range) Mapping() []syscall.SysProcIDMap {
 	return mapping
 }
 
-// NewNamespace returns the attributes of a child that is root of a new user
-// namespace which maps the range.
-func (r Range) NewNamespace() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{
-		Cloneflags:                 syscall.CLONE_NEWUSER,
-		UidMappings:                r.Mapping(),
-		GidMappings:                r.Mapping(),
-		GidMappingsEnableSetgroups: true,
-		Credential:                 &syscall.Credential{},
-	}
-}
-
 // ErrNoRange means that the ids for sandboxes do not exist where the server runs.
 var ErrNoRange = errors.New("the host ids for sandboxes are not available")
 

@@ -43,22 +43,17 @@ var rootCapabilities = []string{
 }
 
 const (
-	filterFD          = wire.ListenerFD + 1
-	maxSharedMemoryMB = 1024
+	filterFD        = wire.ListenerFD + 1
+	userNamespaceFD = wire.ListenerFD + 2
 )
 
 func bubblewrapArgs(spec Spec) []string {
-	// Files there stay in memory when their processes are killed, so they must leave room for a command to delete them.
-	sharedMemoryBytes := min(spec.MemoryMB/2, maxSharedMemoryMB) << 20
 	args := []string{
 		"bwrap",
 		"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", image.Hostname,
-		"--bind", stagedRoot, "/",
+		"--dev-bind", stagedRoot, "/", // where every mount but those of the devices is nodev already
 		"--proc", "/proc",
-		"--dev", "/dev",
-		"--perms", "1777", "--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm",
-		"--remount-ro", "/dev",
 		"--chdir", "/",
 		"--seccomp", strconv.Itoa(filterFD),
 		"--as-pid-1",
@@ -68,6 +63,7 @@ func bubblewrapArgs(spec Spec) []string {
 		id := strconv.Itoa(wire.UserID)
 		args = append(args, "--unshare-user", "--uid", id, "--gid", id)
 	} else {
+		args = append(args, "--userns", strconv.Itoa(userNamespaceFD), "--uid", "0", "--gid", "0")
 		for _, capability := range rootCapabilities {
 			args = append(args, "--cap-add", capability)
 		}
@@ -76,7 +72,7 @@ func bubblewrapArgs(spec Spec) []string {
 	return append(args, "--", wire.GuestPath)
 }
 
-// startBubblewrap runs the guest on the mounts of the calling thread.
+// startBubblewrap runs the guest on the mounts of the calling thread, which must be a throwaway one.
 func (j *Jail) startBubblewrap(spec Spec, socket, stderr *os.File) (*os.Process, error) {
 	l, owner := j.launcher, spec.IDs
 	filter, writer, err := os.Pipe()
@@ -89,28 +85,35 @@ func (j *Jail) startBubblewrap(spec Spec, socket, stderr *os.File) (*os.Process,
 		return nil, err
 	}
 
-	// Bubblewrap would map its own root to ours, so it starts in a namespace
-	// where root is an unprivileged id already.
-	attributes := &syscall.SysProcAttr{}
-	if !owner.Single() {
-		attributes = owner.NewNamespace()
-	}
-	attributes.Setsid = true // out of reach of the server's terminal
+	attributes := &syscall.SysProcAttr{Setsid: true} // out of reach of the server's terminal
 	if group, err := j.group.Birthplace(); err != nil {
 		return nil, err
 	} else if group != nil {
 		defer group.Close()
 		attributes.UseCgroupFD, attributes.CgroupFD = true, int(group.Fd())
 	}
+	files := []*os.File{stderr, stderr, stderr, wire.ListenerFD: socket, filterFD: filter}
+	if !owner.Single() {
+		// Bubblewrap would map its own root to ours. So it runs as the sandbox's root, which may enter a namespace that it owns.
+		if err := impersonate(owner.Host(0)); err != nil {
+			return nil, fmt.Errorf("taking the id of the sandbox's root: %w", err)
+		}
+		users, err := l.newUserNamespace(owner.Mapping(), owner.Mapping())
+		if err != nil {
+			return nil, err
+		}
+		defer users.Close()
+		files = append(files, users)
+	}
 	process, err := os.StartProcess(l.bwrap, bubblewrapArgs(spec), &os.ProcAttr{
 		Dir: "/",
 		// The guest waits far more than it computes, and each idle processor costs memory.
 		Env:   []string{"GOMAXPROCS=2"},
-		Files: []*os.File{stderr, stderr, stderr, wire.ListenerFD: socket, filterFD: filter},
+		Files: files,
 		Sys:   attributes,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("starting bubblewrap in a user namespace: %w", err)
+		return nil, fmt.Errorf("starting bubblewrap: %w", err)
 	}
 	return process, nil
 }

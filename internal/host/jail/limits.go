@@ -140,7 +140,7 @@ func (j *Jail) OpenScratch() (*os.File, error) {
 	// A volume is mounted only in the namespace of the guest's parent, bubblewrap.
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", j.guestPID))
 	parent, _ := wire.Counter(bytes.ReplaceAll(status, []byte("\t"), []byte(" ")), "PPid:")
-	folder, err := os.OpenFile(fmt.Sprintf("/proc/%d/root%s/%s", parent, stagePoint, scratchArea), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	folder, err := os.OpenFile(fmt.Sprintf("/proc/%d/root%s/%s", parent, stagePoint, volumeScratch), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err == nil && !j.isOwnVolume(folder) {
 		folder.Close()
 		err = errors.New("the sandbox's volume is out of reach")

@@ -18,6 +18,9 @@ const (
 	// id that cannot enter the state folder, and it needs /tmp anyway.
 	stagePoint = "/tmp"
 	stagedRoot = stagePoint + "/root"
+	// These are within the stage.
+	volumePoint   = "volume"
+	volumeScratch = volumePoint + "/" + scratchArea
 	// workSuffix marks the folder that an overlay needs beside its upper layer.
 	workSuffix = ".work"
 )
@@ -39,18 +42,16 @@ func (j *Jail) mount(spec Spec) error {
 	if err := enterStage(j.launcher.stage); err != nil {
 		return fmt.Errorf("%w: making a mount namespace: %w", ErrMount, err)
 	}
-	j.hasVolume = spec.Volume
 	area := j.Path(scratchArea)
-	if spec.Volume {
-		area = scratchArea
+	if j.hasVolume = spec.Volume; spec.Volume {
+		// Not its top folder, whose children ext4 would spread over block groups that each take time and memory to set up.
+		area = volumeScratch
+		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, volumePoint); err != nil {
+			return fmt.Errorf("%w: %w", ErrVolume, err)
+		}
 	}
 	if err := os.Mkdir(area, 0o700); err != nil {
 		return err
-	}
-	if spec.Volume {
-		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, area); err != nil {
-			return fmt.Errorf("%w: %w", ErrVolume, err)
-		}
 	}
 	scratch, err := os.Open(area)
 	if err != nil {
@@ -62,6 +63,9 @@ func (j *Jail) mount(spec Spec) error {
 		if err := s.add(tree); err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
 		}
+	}
+	if err := s.addDevices(); err != nil {
+		return fmt.Errorf("%w: /dev: %w", ErrMount, err)
 	}
 	return unix.Mount(".", stagePoint, "", unix.MS_MOVE, "")
 }
@@ -77,7 +81,7 @@ func enterStage(stage string) error {
 	if err := unix.Mount("stage", stage, "tmpfs", 0, "mode=0755,size=1m"); err != nil {
 		return err
 	}
-	return errors.Join(os.Chdir(stage), os.Mkdir("root", 0o755), os.Mkdir("empty", 0o755))
+	return errors.Join(os.Chdir(stage), os.Mkdir("root", 0o755), os.Mkdir("empty", 0o755), os.Mkdir(volumePoint, 0o700))
 }
 
 func (s *stager) add(tree image.Tree) error {
