@@ -91,7 +91,7 @@ func gather(o *op.Operation, object []byte, r *http.Request) (map[string]json.Ra
 			texts.Add(a.Name, value)
 		}
 	}
-	if last := r.Header.Get("Last-Event-ID"); last != "" && o.Produces == op.Events {
+	if last := r.Header.Get("Last-Event-ID"); last != "" && o.Produces == op.Events && o.Takes("cursor") {
 		texts.Set("cursor", last)
 	}
 	for name, values := range texts {
