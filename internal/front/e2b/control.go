@@ -59,7 +59,7 @@ func (s *server) control(serve route) http.Handler {
 		status, result, err := s.take(w, r, serve)
 		switch {
 		case err != nil:
-			writeFailure(w, failureOf(err))
+			writeFailure(w, failureOf(r.Context(), err))
 		case result == nil:
 			w.WriteHeader(status)
 		default:

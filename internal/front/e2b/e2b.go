@@ -54,7 +54,7 @@ func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handl
 func health(w http.ResponseWriter, r *http.Request) {
 	v := visitOf(r.Context())
 	if err := v.Sandboxes.Wake(v.SandboxID); err != nil {
-		writeFailure(w, v.failureInside(err))
+		writeFailure(w, v.failureInside(r.Context(), err))
 		return
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -81,11 +81,11 @@ type failure struct {
 
 func (f *failure) Error() string { return f.Message }
 
-func failureOf(err error) *failure {
+func failureOf(ctx context.Context, err error) *failure {
 	if known, ok := errors.AsType[*failure](err); ok {
 		return known
 	}
-	refusal := op.Public(context.Background(), "serve E2B's API", err)
+	refusal := op.Public(ctx, "serve E2B's API", err)
 	f := &failure{Code: refusal.Code.Status(), Message: inTheirWords.Replace(refusal.Message), retryAfter: refusal.RetryAfter}
 	if refusal.Code == api.SandboxEnded {
 		f.Code = http.StatusNotFound

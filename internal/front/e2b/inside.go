@@ -17,6 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/op"
+	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 const (
@@ -67,7 +68,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Ca
 	record, live := s.Sandboxes.Live(at.SandboxID)
 	switch refusal, refused := errors.AsType[*api.Error](err); {
 	case refused && caller.TokenID != "":
-		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, SandboxID: at.SandboxID}, refusal)
+		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, SandboxID: at.SandboxID, RequestID: trace.ID(r.Context())}, refusal)
 	case err == nil && (!live || record.State == api.StatePaused && !record.AutoResume):
 		err = errNotRunning
 	case err == nil:
@@ -76,7 +77,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Ca
 		}
 	}
 	if err != nil {
-		writeFailure(w, failureOf(err))
+		writeFailure(w, failureOf(r.Context(), err))
 		return
 	}
 	user, _, _ := r.BasicAuth()
@@ -106,8 +107,8 @@ func (v *visit) streaming(s stream) op.Call {
 }
 
 // failureInside is [failureOf] with the statuses that the SDK expects of envd.
-func (v *visit) failureInside(err error) *failure {
-	f := failureOf(err)
+func (v *visit) failureInside(ctx context.Context, err error) *failure {
+	f := failureOf(ctx, err)
 	switch record, live := v.Sandboxes.Live(v.SandboxID); {
 	case !live || api.CodeOf(err) == api.SandboxEnded || api.CodeOf(err) == api.Conflict && record.State == api.StatePaused:
 		return errNotRunning
@@ -141,7 +142,7 @@ func connectError(ctx context.Context, err error) error {
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	f := visitOf(ctx).failureInside(err)
+	f := visitOf(ctx).failureInside(ctx, err)
 	return connect.NewError(cmp.Or(connectCodes[f.Code], connect.CodeInternal), f)
 }
 

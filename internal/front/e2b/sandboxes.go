@@ -189,5 +189,5 @@ func (o *order) fork(ctx context.Context) (int, any, error) {
 	forks, err := op.Invoke[api.Forks](ctx, o.Call, "fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
 	return http.StatusCreated, append(
 		mapped(forks.Sandboxes, func(s api.Sandbox) forkResult { return forkResult{Sandbox: new(o.handleOf(s))} }),
-		mapped(forks.Errors, func(e api.Error) forkResult { return forkResult{Error: failureOf(&e)} })...), err
+		mapped(forks.Errors, func(e api.Error) forkResult { return forkResult{Error: failureOf(ctx, &e)} })...), err
 }

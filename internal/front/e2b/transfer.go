@@ -45,7 +45,7 @@ func download(w http.ResponseWriter, r *http.Request) {
 	if err != nil && body.started {
 		panic(http.ErrAbortHandler) // so that no client takes half a file for a whole one
 	} else if err != nil {
-		writeFailure(w, v.failureInside(err))
+		writeFailure(w, v.failureInside(r.Context(), err))
 	}
 }
 
@@ -73,7 +73,7 @@ func upload(w http.ResponseWriter, r *http.Request) {
 		err = u.write(r.Context(), u.path, body)
 	}
 	if err != nil {
-		writeFailure(w, u.failureInside(err))
+		writeFailure(w, u.failureInside(r.Context(), err))
 		return
 	}
 	front.WriteJSON(w, http.StatusOK, u.done)
