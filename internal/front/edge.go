@@ -1,20 +1,14 @@
 package front
 
 import (
-	"errors"
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 // An Edge keeps web pages from using a visitor's browser to reach the server.
@@ -58,44 +52,4 @@ func (e Edge) isOwnOrigin(r *http.Request) bool {
 		slices.ContainsFunc(e.Public, func(public *url.URL) bool {
 			return public.Scheme == origin.Scheme && strings.EqualFold(public.Host, origin.Host)
 		}))
-}
-
-// Identify gives a request an id, and tells it in the reply.
-func Identify(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		id := trace.NewID()
-		w.Header().Set(api.RequestIDHeader, id)
-		next.ServeHTTP(w, r.WithContext(trace.With(r.Context(), id)))
-	})
-}
-
-// Recover turns a panic into a refusal, so that a fault costs only its own call.
-func Recover(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer func() {
-			fault := recover()
-			if err, _ := fault.(error); errors.Is(err, http.ErrAbortHandler) {
-				panic(fault)
-			} else if fault == nil {
-				return
-			}
-			slog.ErrorContext(r.Context(), "a request failed", "route", r.Pattern, "panic", fault, "stack", string(debug.Stack()))
-			if w.Header().Get("Content-Type") != "" {
-				panic(http.ErrAbortHandler) // a reply has begun, and must not pass for a whole one
-			}
-			WriteError(w, op.Internal(r.Context()))
-		}()
-		next.ServeHTTP(w, r)
-	})
-}
-
-// Finish bounds the wait for the rest of a body that its handler did not want, which
-// the server reads before it replies. A stranger could otherwise hold a connection for good.
-func Finish(next http.Handler) http.Handler {
-	const patience = 2 * time.Second
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if next.ServeHTTP(w, r); r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // the next request gets its own
-		}
-	})
 }

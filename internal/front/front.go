@@ -1,15 +1,13 @@
-// Package front holds what the fronts share: authentication, and errors in
-// HTTP's terms. A front decodes, authenticates and encodes, and has no rules.
+// Package front holds what the fronts share. A front decodes, authenticates and encodes, and has no rules.
+//
+// An [Edge] turns other sites' pages away, a [Gate] authenticates callers, paces them and
+// reads their JSON, and [WriteJSON] and [WriteError] answer.
 package front
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -51,50 +49,6 @@ func (g *Gate) Authenticated(next Handler) http.Handler {
 		}
 		next(w, r, caller)
 	})
-}
-
-// Pace counts a caller's request, and refuses it if they come too fast.
-func (g *Gate) Pace(caller project.Caller) *api.Error {
-	if g.throttleOf(caller.Project).pace.Allow() {
-		return nil
-	}
-	g.Meter.Refused("any", api.QuotaExceeded)
-	refusal := api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
-	refusal.RetryAfter = 1
-	return refusal
-}
-
-// WriteError answers with a refusal.
-func WriteError(w http.ResponseWriter, refusal *api.Error) {
-	if refusal.Code == api.Unauthenticated {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="sublet"`)
-	}
-	if refusal.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(refusal.RetryAfter))
-	}
-	WriteJSON(w, refusal.Code.Status(), api.ErrorBody{Error: *refusal})
-}
-
-// WriteJSON answers with a value.
-func WriteJSON(w http.ResponseWriter, status int, value any) {
-	body := append(Marshal(value), '\n')
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(Patience))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // a caller who has left wants no answer
-}
-
-// Marshal returns a result as one line of JSON in which <, > and & stay readable.
-func Marshal(value any) []byte {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err) // results are plain data
-	}
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 }
 
 // Relay has a request about a sandbox answered by its node, and reports whether another has done so.

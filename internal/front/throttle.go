@@ -1,24 +1,17 @@
 package front
 
 import (
-	"errors"
-	"io"
-	"net/http"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
-const (
-	// maxHeldBytes bounds the JSON of one project's calls in progress, which stays in memory until they end.
-	maxHeldBytes = 8 * op.MaxRequestBytes
-	// Patience is how long a caller has to send a call's JSON, to take a reply's, and to go on with an upload.
-	Patience = 2 * time.Minute
-)
+// maxHeldBytes bounds the JSON of one project's calls in progress, which stays in memory until they end.
+const maxHeldBytes = 8 * op.MaxRequestBytes
 
 // A throttle bounds what one project's callers, or the admin's, take of the server.
 type throttle struct {
@@ -37,6 +30,18 @@ func (g *Gate) throttleOf(project string) *throttle {
 	return t
 }
 
+// Pace counts a caller's request, and refuses it if they come too fast.
+func (g *Gate) Pace(caller project.Caller) *api.Error {
+	if g.throttleOf(caller.Project).pace.Allow() {
+		return nil
+	}
+	g.Meter.Refused("any", api.QuotaExceeded)
+	refusal := api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
+	refusal.RetryAfter = 1
+	return refusal
+}
+
+// hold counts bytes as held, unless that would be too many. A negative number gives them back.
 func (t *throttle) hold(bytes int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -46,59 +51,4 @@ func (t *throttle) hold(bytes int) bool {
 	}
 	t.held += bytes
 	return true
-}
-
-// ErrRequestTooLarge refuses a call whose JSON is past [op.MaxRequestBytes].
-var ErrRequestTooLarge = api.Errorf(api.TooLarge, "a call holds at most %d MiB of JSON; upload large files by the files/raw or archive route", op.MaxRequestBytes>>20)
-
-// ReadJSON reads the body of a project's call within its limits. Call release when the call has ended, even after a refusal.
-func (g *Gate) ReadJSON(w http.ResponseWriter, r *http.Request, project string) (body []byte, release func(), refusal *api.Error) {
-	t, size := g.throttleOf(project), int(r.ContentLength)
-	if size < 0 {
-		size = op.MaxRequestBytes // until it is known
-	}
-	if size > op.MaxRequestBytes {
-		return nil, func() {}, ErrRequestTooLarge
-	}
-	if !t.hold(size) {
-		refusal = api.Errorf(api.QuotaExceeded, "the project's calls in progress hold the %d MiB of JSON that they may; try again when some have ended", maxHeldBytes>>20)
-		refusal.RetryAfter = 1
-		return nil, func() {}, refusal
-	}
-	body, refusal = readWithin(w, r)
-	t.hold(len(body) - size)
-	return body, func() { t.hold(-len(body)) }, refusal
-}
-
-func readWithin(w http.ResponseWriter, r *http.Request) ([]byte, *api.Error) {
-	if r.ContentLength == 0 {
-		return nil, nil
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(Patience)) // if the connection is closed, the read says so
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, op.MaxRequestBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, ErrRequestTooLarge
-	} else if err != nil {
-		return nil, api.Errorf(api.InvalidArgument, "the body of the request broke off, or took over %v; send it again", Patience)
-	}
-	// The server goes on reading, to learn when the caller hangs up, and would take a deadline for that.
-	_ = control.SetReadDeadline(time.Time{})
-	return body, op.CheckNesting(body)
-}
-
-// PatientBody returns the body of an upload, which may be of any length but must not stall.
-func PatientBody(w http.ResponseWriter, r *http.Request) io.Reader {
-	return patientBody{http.NewResponseController(w), r.Body}
-}
-
-type patientBody struct {
-	control *http.ResponseController
-	body    io.Reader
-}
-
-func (b patientBody) Read(p []byte) (int, error) {
-	_ = b.control.SetReadDeadline(time.Now().Add(Patience)) // if the connection is closed, the read says so
-	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
-	return b.body.Read(p)
 }

@@ -6,12 +6,8 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-const (
-	// maxCalls bounds one project's calls in progress, most of which wait for something.
-	maxCalls = 2048
-	// maxNesting is far above that of any call, which is 4 within MCP's envelope.
-	maxNesting = 32
-)
+// maxCalls bounds one project's calls in progress, most of which wait for something.
+const maxCalls = 2048
 
 // A load counts calls in progress, by project. The zero load is ready for use.
 type load struct {
@@ -39,25 +35,4 @@ func (l *load) leave(project string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.calls[project]--
-}
-
-// CheckNesting refuses JSON that would cost a parser far more than its length. It does not check that it is valid.
-func CheckNesting(text []byte) *api.Error {
-	depth, inString := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case inString:
-		case c == '}' || c == ']':
-			depth--
-		case c == '{' || c == '[':
-			if depth++; depth > maxNesting {
-				return api.Errorf(api.TooLarge, "the JSON is nested more than %d deep; arguments are flat", maxNesting)
-			}
-		}
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"runtime/debug"
 	"strings"
-	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -88,7 +87,7 @@ type impatient struct{ http.ResponseWriter }
 func (w impatient) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w impatient) Write(p []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(front.Patience))
+	front.BoundWrite(w.ResponseWriter)
 	return w.ResponseWriter.Write(p)
 }
 

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
@@ -78,7 +77,7 @@ func render(w http.ResponseWriter, r *http.Request, status int, set, name string
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(front.Patience))
+	front.BoundWrite(w)
 	w.WriteHeader(status)
 	_, _ = html.WriteTo(w) // a caller who has left wants no answer
 }
