@@ -2,6 +2,7 @@
 package mcp
 
 import (
+	"context"
 	"maps"
 	"strings"
 
@@ -23,6 +24,25 @@ func toolOf(o *op.Operation, results described) *sdk.Tool {
 			DestructiveHint: new(o.Effect >= op.Replaces),
 			OpenWorldHint:   new(o.Effect == op.Runs),
 		},
+	}
+}
+
+// listFor narrows tools/list to what the caller may use.
+func listFor(operations map[string]*op.Operation) sdk.Middleware {
+	return func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+			result, err := next(ctx, method, request)
+			if list, ok := result.(*sdk.ListToolsResult); ok && err == nil {
+				c, all := clientOf(ctx), list.Tools
+				list.Tools = []*sdk.Tool{}
+				for _, tool := range all {
+					if o := operations[tool.Name]; c.wants(o.Name) && o.Permit(c.caller) == nil {
+						list.Tools = append(list.Tools, personalize(tool, o, c.caller))
+					}
+				}
+			}
+			return result, err
+		}
 	}
 }
 

@@ -1,0 +1,49 @@
+package mcp
+
+import (
+	"context"
+	"net/url"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/core/workspace"
+)
+
+// A client is what one HTTP request says about its sender.
+type client struct {
+	caller project.Caller
+	prefix string // of the tools that it wants
+	key    string // the Idempotency-Key header
+	// request ends when the caller hangs up, which the SDK's context does not.
+	request context.Context
+}
+
+// applyOptions reads the options that the endpoint's URL can carry.
+func (c *client) applyOptions(options url.Values) *api.Error {
+	for name := range options {
+		switch value := options.Get(name); {
+		case name == "tools" && (value == "rent" || value == "executor"):
+			c.prefix = value + "_"
+		case name == "workspace" && workspace.CheckName(value) == nil:
+			c.caller.Defaults.Workspace = value
+		case name == "renew" && (value == "true" || value == "false"):
+			c.caller.Defaults.Renew = value == "true"
+		default:
+			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), workspace (a workspace's name) and renew (true or false)", name)
+		}
+	}
+	return nil
+}
+
+// wants reports whether a tool is in the family that the client has asked for. Both families need the one that lists the secrets.
+func (c *client) wants(tool string) bool {
+	return strings.HasPrefix(tool, c.prefix) || tool == "executor_sandbox"
+}
+
+type clientKey struct{}
+
+func clientOf(ctx context.Context) *client {
+	c, _ := ctx.Value(clientKey{}).(*client)
+	return c
+}
