@@ -6,14 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // An order is one request to the control plane.
@@ -50,7 +47,7 @@ func (s *server) registerControl(mux *http.ServeMux) {
 		mux.Handle(method+" /e2b"+path, s.control(serve))
 		mux.Handle(method+" /e2b/v2"+path, s.control(serve))
 	}
-	mux.Handle("DELETE /e2b/templates/tags", s.control((*order).refuse))
+	mux.Handle("DELETE /e2b/templates/tags", s.control((*order).refuse)) // which would pass for a snapshot of that name
 	mux.Handle("/e2b/", s.control((*order).refuse))
 }
 
@@ -114,36 +111,4 @@ func (o *order) refuse(context.Context) (int, any, error) {
 		return 0, nil, lacking("route for E2B's secrets", `store one with "sublet secret set service/key", and pass vault://service/key in envs`)
 	}
 	return 0, nil, lacking("such route of E2B's", "GET /openapi.json lists its own")
-}
-
-// onePage returns the page of a whole list that the query asks for. Its token is the key of the last entry, and follows says what comes after that.
-func onePage[T any](o *order, all []T, key func(T) string, follows func(key, token string) bool) ([]T, error) {
-	query, limit := o.request.URL.Query(), 100
-	if text := query.Get("limit"); text != "" {
-		if limit, _ = strconv.Atoi(text); limit < 1 || limit > 1000 {
-			return nil, api.Errorf(api.InvalidArgument, "limit must be from 1 to 1000")
-		}
-	}
-	if token := query.Get("nextToken"); token != "" {
-		if !store.IsID(token) {
-			return nil, api.Errorf(api.InvalidArgument, "nextToken is not that of an earlier page")
-		}
-		all = slices.DeleteFunc(all, func(entry T) bool { return !follows(key(entry), token) })
-	}
-	if len(all) > limit {
-		all = all[:limit]
-		o.header.Set("X-Next-Token", key(all[limit-1]))
-	}
-	return all, nil
-}
-
-func older(key, token string) bool { return key < token }
-func newer(key, token string) bool { return key > token }
-
-func mapped[T, U any](all []T, convert func(T) U) []U {
-	converted := make([]U, len(all))
-	for i, each := range all {
-		converted[i] = convert(each)
-	}
-	return converted
 }

@@ -3,27 +3,25 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"path"
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"github.com/coder/websocket"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/front"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/trace"
 )
 
 const (
 	envdPort = "49983"
-	// maxMessageBytes has room for the most that one write to stdin takes.
-	maxMessageBytes = 24 << 20
 	// linger is long, since the SDK cannot read what a child prints after the end.
 	linger = 2 * time.Second
 )
@@ -43,9 +41,6 @@ func visitOf(ctx context.Context) *visit {
 	return v
 }
 
-// errNotRunning has the words by which the SDK knows it.
-var errNotRunning = &failure{Code: http.StatusBadGateway, Message: "The sandbox was not found: it has ended, or is paused"}
-
 // inside lets in the requests that have the access token of a sandbox that can take them.
 func (s *server) inside(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -58,6 +53,7 @@ func (s *server) inside(next http.Handler) http.Handler {
 	})
 }
 
+// admit serves a visit, here or on the sandbox's node, unless err says that its key was refused.
 func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Caller, at api.InSandbox, err error, next http.Handler) {
 	if err == nil {
 		var relayed bool
@@ -106,79 +102,23 @@ func (v *visit) streaming(s stream) op.Call {
 	return call
 }
 
-// failureInside is [failureOf] with the statuses that the SDK expects of envd.
-func (v *visit) failureInside(ctx context.Context, err error) *failure {
-	f := failureOf(ctx, err)
-	switch record, live := v.Sandboxes.Live(v.SandboxID); {
-	case !live || api.CodeOf(err) == api.SandboxEnded || api.CodeOf(err) == api.Conflict && record.State == api.StatePaused:
-		return errNotRunning
-	case strings.HasPrefix(f.Message, wire.NoSuchUser):
-		f.Code = http.StatusUnauthorized
-	case strings.HasPrefix(f.Message, wire.DiskFull):
-		f.Code = http.StatusInsufficientStorage
+// A stream is an [op.Stream] whose other end is this front. Each use sets only what it needs.
+type stream struct {
+	io.Reader
+	io.Writer
+	event func(name string, data any) error
+}
+
+func (s stream) Event(name string, _ int64, data any) error { return s.event(name, data) }
+func (stream) Trailer(_, _ string)                          {}
+func (stream) Upgrade(string) (duplex.Conn, error)          { return nil, errors.ErrUnsupported }
+func (stream) WebSocket() (*websocket.Conn, error)          { return nil, errors.ErrUnsupported }
+
+func health(w http.ResponseWriter, r *http.Request) {
+	v := visitOf(r.Context())
+	if err := v.Sandboxes.Wake(v.SandboxID); err != nil {
+		writeFailure(w, v.failureInside(r.Context(), err))
+		return
 	}
-	return f
-}
-
-var connectCodes = map[int]connect.Code{
-	http.StatusBadRequest: connect.CodeInvalidArgument, http.StatusRequestEntityTooLarge: connect.CodeInvalidArgument,
-	http.StatusUnauthorized: connect.CodeUnauthenticated, http.StatusForbidden: connect.CodePermissionDenied,
-	http.StatusNotFound: connect.CodeNotFound, http.StatusConflict: connect.CodeFailedPrecondition,
-	http.StatusTooManyRequests: connect.CodeResourceExhausted, http.StatusNotImplemented: connect.CodeUnimplemented,
-	http.StatusBadGateway: connect.CodeUnavailable, http.StatusServiceUnavailable: connect.CodeUnavailable,
-}
-
-// checkNotPaused ends a stream that would otherwise stay silent for as long as the sandbox is paused.
-func (v *visit) checkNotPaused() error {
-	if record, _ := v.Sandboxes.Live(v.SandboxID); record.State == api.StatePaused {
-		return api.Errorf(api.Conflict, "the sandbox is paused")
-	}
-	return nil
-}
-
-func connectError(ctx context.Context, err error) error {
-	if _, ready := errors.AsType[*connect.Error](err); err == nil || ready {
-		return err
-	} else if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	f := visitOf(ctx).failureInside(ctx, err)
-	return connect.NewError(cmp.Or(connectCodes[f.Code], connect.CodeInternal), f)
-}
-
-// A codec reads and writes the JSON form of envd's messages as plain structs, which spares us generated code.
-type codec string
-
-func (c codec) Name() string                      { return string(c) }
-func (codec) Marshal(message any) ([]byte, error) { return json.Marshal(message) }
-
-func (codec) Unmarshal(data []byte, message any) error {
-	if len(data) > 0 && json.Unmarshal(data, message) != nil {
-		return errors.New("it is not JSON of this method's form") // and the decoder's own words could repeat a secret
-	}
-	return nil
-}
-
-func options() connect.HandlerOption {
-	return connect.WithHandlerOptions(
-		connect.WithCodec(codec("json")), connect.WithCodec(codec("json; charset=utf-8")),
-		connect.WithReadMaxBytes(maxMessageBytes), connect.WithCompression("gzip", nil, nil))
-}
-
-// unary serves a procedure with a method of the visit.
-func unary[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(*visit, context.Context, *Request) (Reply, error)) {
-	handleUnary(s, mux, procedure, func(ctx context.Context, r *Request) (Reply, error) { return serve(visitOf(ctx), ctx, r) })
-}
-
-func handleUnary[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(context.Context, *Request) (Reply, error)) {
-	mux.Handle("POST "+procedure, s.inside(connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, r *Request) (*Reply, error) {
-		reply, err := serve(ctx, r)
-		return &reply, connectError(ctx, err)
-	}, options())))
-}
-
-func streamed[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(*visit, context.Context, *Request, func(*Reply) error) error) {
-	mux.Handle("POST "+procedure, s.inside(connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, r *Request, replies *connect.ServerStream[Reply]) error {
-		return connectError(ctx, serve(visitOf(ctx), ctx, r, replies.Send))
-	}, options())))
+	w.WriteHeader(http.StatusNoContent)
 }

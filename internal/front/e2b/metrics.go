@@ -28,9 +28,10 @@ func (o *order) metrics(ctx context.Context) (int, any, error) {
 	for name, into := range map[string]*time.Time{"start": &request.Since, "end": &request.Until} {
 		if text := o.request.URL.Query().Get(name); text != "" {
 			unix, err := strconv.ParseUint(text, 10, 36)
-			if *into = time.Unix(int64(unix), 0).UTC(); err != nil {
+			if err != nil {
 				return 0, nil, api.Errorf(api.InvalidArgument, "%s must be a time in seconds since 1970", name)
 			}
+			*into = time.Unix(int64(unix), 0).UTC()
 		}
 	}
 	h, err := op.Invoke[api.UsageHistory](ctx, o.Call, "get_usage_history", request)

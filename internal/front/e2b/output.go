@@ -85,9 +85,18 @@ func endOf(o api.Outcome) (*processEnd, error) {
 		end.Status = "signal: " + signal.String()
 	}
 	if end.ExitCode != 0 {
-		if end.Error = end.Status; o.LimitReached != "" {
+		end.Error = end.Status
+		if o.LimitReached != "" {
 			end.Error += fmt.Sprintf(" (the sandbox reached its limit %s)", o.LimitReached)
 		}
 	}
 	return end, nil
+}
+
+// checkNotPaused ends a stream that would otherwise stay silent for as long as the sandbox is paused.
+func (v *visit) checkNotPaused() error {
+	if record, _ := v.Sandboxes.Live(v.SandboxID); record.State == api.StatePaused {
+		return api.Errorf(api.Conflict, "the sandbox is paused")
+	}
+	return nil
 }

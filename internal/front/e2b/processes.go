@@ -36,10 +36,8 @@ func (s *server) registerProcesses(mux *http.ServeMux) {
 	const streamInput = processService + "StreamInput"
 	mux.Handle("POST "+streamInput, s.inside(connect.NewClientStreamHandlerSimple(streamInput, func(ctx context.Context, in *connect.ClientStream[inputEvent]) (*nothing, error) {
 		return &nothing{}, connectError(ctx, visitOf(ctx).streamInput(ctx, in))
-	}, options())))
+	}, connectOptions())))
 }
-
-type nothing struct{}
 
 type processConfig struct {
 	Cmd  string            `json:"cmd"`
