@@ -5,7 +5,6 @@
 package ports
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,13 +26,13 @@ import (
 
 type handler struct {
 	*port.Service
-	all   *op.Services
-	proxy *httputil.ReverseProxy
+	services *op.Services
+	proxy    *httputil.ReverseProxy
 }
 
 // Handler serves the origins of ports, and leaves all other hosts to next.
 func Handler(services *op.Services, next http.Handler) http.Handler {
-	h := &handler{Service: services.Ports, all: services}
+	h := &handler{Service: services.Ports, services: services}
 	h.proxy = &httputil.ReverseProxy{
 		Rewrite: h.rewrite, ModifyResponse: confineCookies, ErrorHandler: reportFailure, FlushInterval: -1,
 		ErrorLog: log.New(io.Discard, "", 0), // what an app does wrong is no news for the operator
@@ -55,7 +53,7 @@ func Handler(services *op.Services, next http.Handler) http.Handler {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
-	relayed, err := front.Relay(h.all, w, r, at.SandboxID)
+	relayed, err := front.Relay(h.services, w, r, at.SandboxID)
 	if relayed {
 		return
 	}
@@ -81,56 +79,6 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 		_ = http.NewResponseController(w).EnableFullDuplex() // an app may answer before it has read all
 		h.proxy.ServeHTTP(w, r)
 	}
-}
-
-// admit checks a visitor, and gives one who came by a link a cookie.
-func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (linked bool, err error) {
-	ctx := r.Context()
-	if token := r.URL.Query().Get(api.PortTokenParameter); token != "" {
-		if expires, err := h.Check(ctx, at, token); err == nil {
-			http.SetCookie(w, &http.Cookie{Name: cookieName, Value: token, Path: "/", Expires: expires, HttpOnly: true, Secure: h.Secure(), SameSite: http.SameSiteLaxMode})
-			return true, nil
-		}
-	}
-	if public, err := h.Public(ctx, at); public || err != nil {
-		return false, err
-	}
-	tokens := []string{r.Header.Get(api.PortTokenHeader), r.Header.Get(e2bTokenHeader)}
-	if h.isFromSameSandbox(r, at) {
-		for _, cookie := range r.CookiesNamed(cookieName) {
-			tokens = append(tokens, cookie.Value)
-		}
-	}
-	for _, token := range tokens {
-		if _, err := h.Check(ctx, at, token); !errors.Is(err, port.ErrNoLink) {
-			return false, err
-		}
-	}
-	// Programs written for E2B know a sandbox that they have closed by this status.
-	if record, _ := h.Sandboxes.Live(at.SandboxID); record.Ports.Private {
-		return false, api.Errorf(api.PermissionDenied, "%s", port.ErrNoLink.Message)
-	}
-	return false, port.ErrNoLink
-}
-
-// isFromSameSandbox keeps one sandbox's page from spending a visitor's cookie on another's, which SameSite lets through.
-func (h *handler) isFromSameSandbox(r *http.Request, at api.InPort) bool {
-	site, source := r.Header.Get("Sec-Fetch-Site"), cmp.Or(r.Header.Get("Origin"), r.Header.Get("Referer"))
-	if site == "same-origin" || isNavigation(r) || site == "" && source == "" {
-		return true
-	}
-	origin, err := url.Parse(source)
-	if err != nil {
-		return false
-	}
-	from, _ := h.Locate(origin.Host)
-	return from.SandboxID == at.SandboxID
-}
-
-// isNavigation tells a browser that opens a page, and so keeps cookies, from a program or a frame, which may not.
-func isNavigation(r *http.Request) bool {
-	destination := r.Header.Get("Sec-Fetch-Dest") // which only secure origins get
-	return r.Method == http.MethodGet && (destination == "document" || destination == "" && r.Header.Get("Upgrade-Insecure-Requests") != "")
 }
 
 func (h *handler) rewrite(p *httputil.ProxyRequest) {

@@ -22,8 +22,9 @@ func (d dashboard) perform(act action) func(http.ResponseWriter, *request) {
 	return func(w http.ResponseWriter, r *request) {
 		body, release, refusal := d.ReadJSON(w, r.Request, r.call.Project)
 		defer release()
+		r.refusal = refusal
 		var fields form
-		if r.refusal = refusal; json.Unmarshal(body, &fields) != nil {
+		if json.Unmarshal(body, &fields) != nil {
 			r.refuse("the body is not a JSON object of texts")
 		}
 		r.answer(w, map[string]string{"message": act(r, fields)})

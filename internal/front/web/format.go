@@ -100,18 +100,18 @@ func sentence(message string) string {
 type badge struct{ Label, Tone string }
 
 func badgeOf(label string) badge {
-	b := badge{strings.ReplaceAll(label, "_", " "), "bad"}
-	for tone, labels := range map[string][]string{
-		"busy":  {"running"},
-		"good":  {"ok"},
-		"wait":  {"queued", "paused"},
-		"quiet": {"started", "exited", "terminated", "killed", "sandbox_ended"},
-	} {
-		if slices.Contains(labels, label) {
-			b.Tone = tone
-		}
+	tone := "bad"
+	switch label {
+	case "running":
+		tone = "busy"
+	case "ok":
+		tone = "good"
+	case "queued", "paused":
+		tone = "wait"
+	case "started", "exited", "terminated", "killed", "sandbox_ended":
+		tone = "quiet"
 	}
-	return b
+	return badge{strings.ReplaceAll(label, "_", " "), tone}
 }
 
 // ending says how a command has ended, or else how it stands.

@@ -64,9 +64,10 @@ func setGrant(r *request, f form) string {
 	terms := api.SetGrantRequest{InGrant: r.grant(), Period: api.Period(f["period"]), Reset: f["recount"] != ""}
 	if text := strings.TrimSpace(f["limit"]); text != "" {
 		limit, err := strconv.Atoi(text)
-		if terms.Limit = &limit; err != nil {
+		if err != nil {
 			r.refuse("the limit must be a whole number, or empty for no limit")
 		}
+		terms.Limit = &limit
 	}
 	if text := strings.TrimSpace(f["expires_at"]); text != "" {
 		var err error

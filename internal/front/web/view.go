@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"html/template"
 	"io/fs"
-	"maps"
 	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -47,7 +45,8 @@ func (v view) serve(w http.ResponseWriter, r *request) {
 		slices.SortFunc(f.Projects, func(a, b api.Project) int { return strings.Compare(a.ProjectID, b.ProjectID) })
 	}
 	status := http.StatusOK
-	if f.page = v(r); r.refusal != nil {
+	f.page = v(r)
+	if r.refusal != nil {
 		status = r.refusal.Code.Status()
 		f.page = page{template: "refusal", Title: http.StatusText(status), Section: f.Section, Body: r.refusal}
 	}
@@ -80,38 +79,4 @@ func render(w http.ResponseWriter, r *http.Request, status int, set, name string
 	front.BoundWrite(w)
 	w.WriteHeader(status)
 	_, _ = html.WriteTo(w) // a caller who has left wants no answer
-}
-
-// A link leads to another state of the same view.
-type link struct {
-	Label, URL string
-	Current    bool
-}
-
-// with returns the address of this view with one parameter changed, and without those that are dropped.
-func (r *request) with(name, value string, dropped ...string) string {
-	query := r.URL.Query()
-	query.Set(name, value)
-	maps.DeleteFunc(query, func(name string, values []string) bool { return values[0] == "" || slices.Contains(dropped, name) })
-	return "#" + (&url.URL{Path: strings.TrimPrefix(r.URL.Path, api.DashboardPath+"views"), RawQuery: query.Encode()}).String()
-}
-
-// choices returns a link for each value of a parameter. The first stands for its absence.
-func (r *request) choices(name, absent string, values ...string) []link {
-	links := []link{{absent, r.with(name, "", "cursor"), r.query(name) == ""}}
-	for _, value := range values {
-		links = append(links, link{value, r.with(name, value, "cursor"), r.query(name) == value})
-	}
-	return links
-}
-
-// pager returns the links to a list's other pages.
-func (r *request) pager(next *string) (links []link) {
-	if r.query("cursor") != "" {
-		links = append(links, link{Label: "Newest", URL: r.with("cursor", "")})
-	}
-	if next != nil {
-		links = append(links, link{Label: "Older", URL: r.with("cursor", *next)})
-	}
-	return links
 }

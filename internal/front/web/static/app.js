@@ -47,6 +47,7 @@ async function watch() {
     const began = performance.now();
     try {
       const reply = await send("views/", route, { signal });
+      // What is no view throws here: a refusal in JSON, or a passing failure such as a proxy's page.
       if (!reply.headers.get("Content-Type").startsWith("text/html") || reply.status > 500) await result(reply);
       show(route.split("?")[0], await reply.text());
       if (isFinal(reply.status)) return;
