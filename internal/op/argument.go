@@ -110,3 +110,24 @@ func kindOf(t reflect.Type) Kind {
 		panic("an argument cannot be of type " + t.String())
 	}
 }
+
+// Takes reports whether the operation has an argument of that name.
+func (o *Operation) Takes(name string) bool {
+	return slices.ContainsFunc(o.Arguments, func(a Argument) bool { return a.Name == name })
+}
+
+// InPath reports whether an argument is a part of the operation's route.
+func (o *Operation) InPath(name string) bool { return strings.Contains(o.Path, "{"+name+"}") }
+
+// projectOf returns the project that a request names, if any.
+func (o *Operation) projectOf(request reflect.Value) string { return o.argument(request, "project_id") }
+
+// argument returns one of a request's texts, or "" if it has none of that name.
+func (o *Operation) argument(request reflect.Value, name string) string {
+	for _, a := range o.Arguments {
+		if a.Name == name {
+			return request.FieldByIndex(a.index).String()
+		}
+	}
+	return ""
+}

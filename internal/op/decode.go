@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -107,11 +106,6 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 	return found
 }
 
-// Takes reports whether the operation has an argument of that name.
-func (o *Operation) Takes(name string) bool {
-	return slices.ContainsFunc(o.Arguments, func(a Argument) bool { return a.Name == name })
-}
-
 // synonyms are near in meaning, though not in spelling.
 var synonyms = map[string]string{"workdir": "cwd", "dir": "cwd", "working_directory": "cwd", "limit": "max_bytes", "input": "stdin", "labels": "metadata"}
 
@@ -131,8 +125,4 @@ func (o *Operation) nearest(name string) string {
 func Quote(text string) json.RawMessage {
 	quoted, _ := json.Marshal(text)
 	return quoted
-}
-
-func (a *Argument) mustBe(format string, args ...any) *api.Error {
-	return api.Errorf(api.InvalidArgument, "%s must be %s", a.Name, fmt.Sprintf(format, args...))
 }

@@ -80,16 +80,3 @@ func textOf(a Argument, field reflect.Value) string {
 		return fmt.Sprint(value)
 	}
 }
-
-// projectOf returns the project that a request names, if any.
-func (o *Operation) projectOf(request reflect.Value) string { return o.argument(request, "project_id") }
-
-// argument returns one of a request's texts, or "" if it has none of that name.
-func (o *Operation) argument(request reflect.Value, name string) string {
-	for _, a := range o.Arguments {
-		if a.Name == name {
-			return request.FieldByIndex(a.index).String()
-		}
-	}
-	return ""
-}

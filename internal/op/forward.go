@@ -67,14 +67,13 @@ func (o *Operation) follow(ctx context.Context, call *Call, given map[string]jso
 	return result, err
 }
 
-func (o *Operation) streams() bool { return o.Consumes+o.Produces != "" }
-
 func (o *Operation) forward(ctx context.Context, call *Call, peer *cluster.Peer, given map[string]json.RawMessage) (any, error) {
 	stream, relays := call.Stream.(relayer)
 	if cluster.Forwarded(ctx) || o.streams() && !relays {
 		return nil, store.ErrRaced
 	}
-	if call.Meter.Forwarded(); o.streams() {
+	call.Meter.Forwarded()
+	if o.streams() {
 		return nil, stream.Relay(peer)
 	}
 	encoded, err := cluster.Ask[json.RawMessage](ctx, peer, cluster.Call, Forward{o.Name, call.TokenID, call.Defaults, given})

@@ -170,6 +170,8 @@ type Operation struct {
 	handle    func(context.Context, *Call, reflect.Value) (any, error)
 }
 
+func (o *Operation) streams() bool { return o.Consumes+o.Produces != "" }
+
 // declare completes an operation that answers with JSON.
 func declare[Request, Result any](o Operation, handle func(context.Context, *Call, Request) (Result, error)) *Operation {
 	o.request, o.result = reflect.TypeFor[Request](), reflect.TypeFor[Result]()

@@ -8,14 +8,14 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/process"
 )
 
-// DroppedTrailer says how many bytes a raw stream had to skip.
-const DroppedTrailer = "Sublet-Dropped-Bytes"
+// droppedTrailer says how many bytes a raw stream had to skip.
+const droppedTrailer = "Sublet-Dropped-Bytes"
 
 const (
 	streamDescription = "Follow the output as server-sent events. Each `output` event has the fields of a `rent_get_process_output` result, " +
 		"and its id is the cursor after it, so that `Last-Event-ID` resumes a stream. A last `end` event says how the command ended."
 	rawDescription = "Get the exact bytes of the output as they arrive, until the command ends. " +
-		"If the log, past its cap, no longer held some, the trailer `" + DroppedTrailer + "` says how many."
+		"If the log, past its cap, no longer held some, the trailer `" + droppedTrailer + "` says how many."
 )
 
 func (c *Call) sendEvents(ctx context.Context, p *process.Process, query api.StreamQuery) error {
@@ -35,7 +35,7 @@ func (c *Call) sendEvents(ctx context.Context, p *process.Process, query api.Str
 func (c *Call) sendRaw(ctx context.Context, p *process.Process, query api.RawQuery) error {
 	dropped, err := p.Copy(ctx, query, c.Stream)
 	if dropped > 0 {
-		c.Stream.Trailer(DroppedTrailer, strconv.FormatInt(dropped, 10))
+		c.Stream.Trailer(droppedTrailer, strconv.FormatInt(dropped, 10))
 	}
 	return err
 }

@@ -77,6 +77,3 @@ func jobOversight() []*Operation {
 		}),
 	)
 }
-
-// Permits reports whether a caller may use the named operation, so that a front can leave out what would be refused.
-func Permits(call Call, name string) bool { return byName()[name].Permit(call.Caller) == nil }

@@ -45,22 +45,22 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	case api.WorkspaceArchiveRequest:
 		return c.place(ctx, project, needs{workspace: r.Name, streams: true})
 	}
-	inPath := func(name string) string {
-		if !strings.Contains(o.Path, "{"+name+"}") {
+	fromPath := func(name string) string {
+		if !o.InPath(name) {
 			return ""
 		}
 		return o.argument(request, name)
 	}
-	switch id := inPath("sandbox_id") + inPath("job_id"); {
+	switch id := fromPath("sandbox_id") + fromPath("job_id"); {
 	case c.Sandboxes.Has(id) || c.Jobs.Has(id):
 	case id != "":
 		owner, err := c.Cluster.Owner(ctx, project, id)
 		return to(owner), err
 	case strings.HasPrefix(o.Path, workspacePath):
-		home, err := c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, inPath("name")))
+		home, err := c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, fromPath("name")))
 		return to(home), err
-	case inPath("snapshot_id") != "" && o.Effect != Reads:
-		if home, err := c.Cluster.Home(ctx, store.SnapshotNamed(project, inPath("snapshot_id"))); home == nil || !home.IsDown() {
+	case fromPath("snapshot_id") != "" && o.Effect != Reads:
+		if home, err := c.Cluster.Home(ctx, store.SnapshotNamed(project, fromPath("snapshot_id"))); home == nil || !home.IsDown() {
 			return to(home), err
 		}
 	}

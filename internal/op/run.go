@@ -1,7 +1,6 @@
 package op
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,42 +12,8 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/store"
-	"github.com/sublet-sh/sublet/internal/trace"
 )
-
-// Authenticate returns who holds a token. The use of one that no longer works is audited.
-func (s *Services) Authenticate(ctx context.Context, token string) (project.Caller, *api.Error) {
-	caller, err := s.Projects.Authenticate(ctx, token)
-	return caller, s.TurnAway(ctx, caller, err)
-}
-
-// TurnAway returns the refusal, if any, of a token or a session's key, and counts it.
-func (s *Services) TurnAway(ctx context.Context, caller project.Caller, err error) *api.Error {
-	refusal := Public(ctx, "authenticate", err)
-	if refusal != nil {
-		s.Meter.Refused("authenticate", refusal.Code)
-	}
-	if refusal != nil && caller.TokenID != "" {
-		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, RequestID: trace.ID(ctx)}, refusal)
-	}
-	return refusal
-}
-
-// Permit refuses a caller who may not use the operation.
-func (o *Operation) Permit(caller project.Caller) error {
-	switch {
-	case caller.Admin() && o.Audience == Projects:
-		return api.Errorf(api.PermissionDenied, "the admin token acts in no project; use a project's token, such as default.token in the state folder")
-	case !caller.Admin() && o.Audience == Admins:
-		return api.Errorf(api.PermissionDenied, "this needs the admin token, which is admin.token in the state folder")
-	case caller.Admin() || o.Grants == nil:
-		return nil
-	}
-	_, err := caller.Grants.Find(o.Grants...)
-	return err
-}
 
 // Run decodes the arguments, runs the operation if the caller may, and audits it.
 func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
@@ -58,7 +23,8 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 		return result, refusal // its first node counts it
 	}
 	took, outcome := time.Since(began), api.OutcomeOK
-	if call.Meter.Took(o.Name, took); refusal != nil {
+	call.Meter.Took(o.Name, took)
+	if refusal != nil {
 		outcome = string(refusal.Code)
 		call.Meter.Refused(o.Name, refusal.Code)
 	}
@@ -101,13 +67,7 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	return nil, refusal
 }
 
-// Refuse audits a call that a front has turned down before its arguments could be read.
-func (o *Operation) Refuse(ctx context.Context, call *Call, refusal *api.Error) *api.Error {
-	call.Meter.Refused(o.Name, refusal.Code)
-	call.Audit.Refused(api.Event{ProjectID: call.Project, TokenID: call.TokenID, Operation: o.Name, RequestID: trace.ID(ctx)}, refusal)
-	return refusal
-}
-
+// perform carries out a permitted call on this node, and records the event that its declaration names.
 func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Value) (result any, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -123,7 +83,7 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 			return nil, err
 		}
 	}
-	// It could not be audited.
+	// A call that cannot be audited is not carried out.
 	if o.Audit != "" && call.Audit.Store.Away() {
 		return nil, store.ErrUnreachable
 	}
@@ -155,27 +115,4 @@ func (o *Operation) record(call *Call, outcome string) error {
 	event := call.Event(o.Audit)
 	event.Outcome = outcome
 	return call.Audit.Store.Record(event)
-}
-
-// Internal returns all that a caller learns of an unexpected failure.
-func Internal(ctx context.Context) *api.Error {
-	return api.Errorf(api.Internal, "the server failed, and its log tells the operator why (%s); try again", cmp.Or(trace.ID(ctx), "search it for errors"))
-}
-
-// Public returns what a caller may see of an error. The cause of an unexpected one goes to the log.
-func Public(ctx context.Context, doing string, err error) *api.Error {
-	if err == nil {
-		return nil
-	}
-	if refusal, ok := errors.AsType[*api.Error](err); ok {
-		return refusal
-	}
-	if ctx.Err() != nil {
-		return api.Doubtf("the call was cut off, and what it started runs on; repeat it with the same idempotency_key, or list what runs")
-	}
-	slog.ErrorContext(ctx, "a call failed", "operation", doing, "error", err)
-	if store.IsFull(err) {
-		return api.Errorf(api.Unavailable, "the server's disk is full, so it cannot record this; try again once its operator has made room")
-	}
-	return Internal(ctx)
 }

@@ -23,9 +23,3 @@ func sessionOperations() []*Operation {
 func (s *Services) Sessions() project.Sessions {
 	return project.Sessions{Directory: s.Projects, Sign: s.Vault.Sign}
 }
-
-// AuthenticateSession is [Services.Authenticate] for a session's key.
-func (s *Services) AuthenticateSession(ctx context.Context, key string) (project.Caller, *api.Error) {
-	caller, err := s.Sessions().Holder(ctx, key)
-	return caller, s.TurnAway(ctx, caller, err)
-}

@@ -51,7 +51,7 @@ func terminalOperations() []*Operation {
 	}
 }
 
-// A terminal is one client's connection to one.
+// A terminal is one client's connection to a process's terminal.
 type terminal struct {
 	call   *Call
 	socket *websocket.Conn

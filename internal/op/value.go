@@ -2,6 +2,7 @@ package op
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -177,4 +178,8 @@ func (a *Argument) checkEntry(count int, entry string) *api.Error {
 		return a.mustBe("free of NUL characters")
 	}
 	return nil
+}
+
+func (a *Argument) mustBe(format string, args ...any) *api.Error {
+	return api.Errorf(api.InvalidArgument, "%s must be %s", a.Name, fmt.Sprintf(format, args...))
 }

@@ -90,7 +90,7 @@ func describeOperation(o *op.Operation) operation {
 	var inBody []op.Argument
 	for _, a := range o.Arguments {
 		switch {
-		case inPath(o, a):
+		case o.InPath(a.Name):
 			described.Parameters = append(described.Parameters, describeParameter(a, "path"))
 		case o.Method == http.MethodGet || o.Method == http.MethodDelete || o.Consumes != "":
 			described.Parameters = append(described.Parameters, describeParameter(a, "query"))

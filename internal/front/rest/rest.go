@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -85,7 +84,7 @@ func gather(o *op.Operation, object []byte, r *http.Request) (map[string]json.Ra
 		return nil, api.Errorf(api.InvalidArgument, "the query is malformed; percent-encode its values")
 	}
 	for _, a := range o.Arguments {
-		if inPath(o, a) {
+		if o.InPath(a.Name) {
 			texts.Add(a.Name, r.PathValue(a.Name))
 		} else if value := r.Header.Get(argumentHeaders[a.Name]); value != "" {
 			texts.Add(a.Name, value)
@@ -115,5 +114,3 @@ func agrees(earlier json.RawMessage, value string) bool {
 	}
 	return text == "" || text == value
 }
-
-func inPath(o *op.Operation, a op.Argument) bool { return strings.Contains(o.Path, "{"+a.Name+"}") }
