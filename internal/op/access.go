@@ -6,6 +6,11 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
+const (
+	tokenPath = projectPath + "/tokens/{token_id}"
+	grantPath = projectPath + "/grants/{grant}"
+)
+
 func tokenOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{

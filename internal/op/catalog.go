@@ -12,7 +12,7 @@ const (
 )
 
 func snapshotOperations() []*Operation {
-	operations := []*Operation{
+	return []*Operation{
 		declare(Operation{
 			Name: "list_snapshots", Title: "List snapshots", Method: "GET", Path: snapshotsPath,
 			Description: "List the project's snapshots, newest first.",
@@ -33,10 +33,6 @@ func snapshotOperations() []*Operation {
 			return c.Catalog.DeleteSnapshot(ctx, c.Caller, r.ProjectID, r.SnapshotID)
 		}),
 	}
-	for _, o := range operations {
-		o.Audience, o.Grants, o.RESTOnly = Anyone, eitherGrant, true
-	}
-	return operations
 }
 
 func imageOperations() []*Operation {

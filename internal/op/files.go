@@ -33,12 +33,7 @@ func fileOperations() []*Operation {
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
 				"To change a part of a file, use rent_edit_file instead. To put a secret in a file, use rent_exec with the secret in env. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
-				if err := c.Monitor.AdmitWrite(j); err != nil {
-					return api.FileInfo{}, err
-				}
-				return files.Write(ctx, j, r)
-			})
+			return writeInSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Write(ctx, j, r) })
 		}),
 
 		declare(Operation{
@@ -94,4 +89,14 @@ func inSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f fun
 		return err
 	})
 	return result, err
+}
+
+// writeInSandbox is [inSandbox] for a call that takes disk, and so is refused where there is none to take.
+func writeInSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f func(*jail.Jail) (Result, error)) (Result, error) {
+	return inSandbox(ctx, c, at, func(j *jail.Jail) (none Result, err error) {
+		if err := c.Monitor.AdmitWrite(j); err != nil {
+			return none, err
+		}
+		return f(j)
+	})
 }

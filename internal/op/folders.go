@@ -29,24 +29,14 @@ func folderOperations() []*Operation {
 			Name: "make_folder", Title: "Make a folder", Method: "POST", Path: filesPath + "/mkdir", Effect: Adjusts, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Make a folder and its parents, unless it exists.",
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.MadeFolder, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.MadeFolder, error) {
-				if err := c.Monitor.AdmitWrite(j); err != nil {
-					return api.MadeFolder{}, err
-				}
-				return files.MakeFolder(ctx, j, r)
-			})
+			return writeInSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.MadeFolder, error) { return files.MakeFolder(ctx, j, r) })
 		}),
 
 		declare(Operation{
 			Name: "move_file", Title: "Move a file", Method: "POST", Path: filesPath + "/move", Effect: Alters, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Give a file or a folder another path. Between mounts, such as `/work` and `/tmp`, that is a copy which belongs to the user.",
 		}, func(ctx context.Context, c *Call, r api.MoveRequest) (api.FileInfo, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
-				if err := c.Monitor.AdmitWrite(j); err != nil {
-					return api.FileInfo{}, err
-				}
-				return files.Move(ctx, j, r)
-			})
+			return writeInSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Move(ctx, j, r) })
 		}),
 
 		declare(Operation{

@@ -10,7 +10,7 @@ import (
 
 const portPath = sandboxPath + "/ports/{port}"
 
-func connectionOperations() []*Operation {
+func networkOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_set_network", Title: "Set a sandbox's network", Method: "PUT", Path: sandboxPath + "/network", Effect: Replaces,

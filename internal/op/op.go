@@ -9,8 +9,6 @@ import (
 	"context"
 	"io"
 	"reflect"
-	"slices"
-	"sync"
 
 	"github.com/coder/websocket"
 
@@ -35,38 +33,6 @@ import (
 
 // MaxRequestBytes bounds the JSON of one call.
 const MaxRequestBytes = 32 << 20
-
-// All returns every operation. It is a function so that a guest, which is the
-// same binary, does not build them as it starts.
-var All = sync.OnceValue(func() []*Operation {
-	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(), fileOperations(), folderOperations(), connectionOperations(), sandboxOversight()),
-		needing(api.GrantRun, jobOperations(), jobOversight()),
-		overviewOperations(), workspaceOperations(), snapshotOperations(), identityOperations(), sessionOperations(),
-		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkOperations(),
-			tokenOperations(), grantOperations(), secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
-})
-
-// eitherGrant is for what both ways of running commands need.
-var eitherGrant = []api.GrantName{api.GrantRun, api.GrantRent}
-
-func needing(grant api.GrantName, families ...[]*Operation) []*Operation {
-	operations := slices.Concat(families...)
-	for _, o := range operations {
-		if o.Grants = []api.GrantName{grant}; !o.RESTOnly {
-			o.Description += " It needs the grant " + string(grant) + "."
-		}
-	}
-	return operations
-}
-
-func forAdmins(families ...[]*Operation) []*Operation {
-	operations := slices.Concat(families...)
-	for _, o := range operations {
-		o.Audience, o.RESTOnly = Admins, true
-	}
-	return operations
-}
 
 // Services are what operations act on.
 type Services struct {

@@ -11,17 +11,10 @@ const (
 	overseenProcessPath = overseenPath + "/processes/{process_id}"
 )
 
-// forOnlookers opens operations to whoever watches a project's work: its own tokens, and the admin.
-// They name the project, start nothing, and by looking keep no sandbox alive.
-func forOnlookers(operations ...*Operation) []*Operation {
-	for _, o := range operations {
-		o.Audience, o.RESTOnly = Anyone, true
-	}
-	return operations
-}
-
+// sandboxOversight is for whoever watches a project's work. Its operations name
+// the project, start nothing, and by looking keep no sandbox alive.
 func sandboxOversight() []*Operation {
-	return forOnlookers(
+	return []*Operation{
 		declare(Operation{
 			Name: "inspect_sandboxes", Title: "Inspect a project's sandboxes", Method: "GET", Path: projectPath + "/sandboxes",
 			Description: "List the project's sandboxes as `rent_list_sandboxes` does, each live one with its 24 newest samples of usage.",
@@ -63,11 +56,11 @@ func sandboxOversight() []*Operation {
 		}, func(ctx context.Context, c *Call, r api.InProjectSandbox) (api.Sandbox, error) {
 			return c.Sandboxes.Terminate(ctx, r.ProjectID, r.SandboxID)
 		}),
-	)
+	}
 }
 
 func jobOversight() []*Operation {
-	return forOnlookers(
+	return []*Operation{
 		declare(Operation{
 			Name: "inspect_job", Title: "Inspect a job", Method: "GET", Path: jobPath + "/summary",
 			Description: "Get one job without its output. Unlike the list, it has the `blocked_hosts` of a job that still runs.",
@@ -75,5 +68,5 @@ func jobOversight() []*Operation {
 			job, err := c.Jobs.Get(ctx, api.GetJobRequest{InJob: r, JobView: api.JobView{Bounded: api.Bounded{MaxBytes: 1}}})
 			return job.JobSummary, err
 		}),
-	)
+	}
 }

@@ -10,7 +10,7 @@ import (
 func sessionOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
-			Name: "create_dashboard_link", Title: "Create a link to the dashboard", Method: "POST", Path: "/v1/dashboard/links", Effect: Adjusts, Audience: Anyone, RESTOnly: true,
+			Name: "create_dashboard_link", Title: "Create a link to the dashboard", Method: "POST", Path: "/v1/dashboard/links", Effect: Adjusts,
 			Description: "Get a code that signs one browser in to the dashboard, within 5 minutes. " +
 				"The session acts as this token, in the dashboard only, for 12 hours or until the token stops working.",
 		}, func(_ context.Context, c *Call, _ struct{}) (api.DashboardLink, error) {

@@ -12,23 +12,23 @@ const (
 )
 
 func workspaceOperations() []*Operation {
-	operations := []*Operation{
+	return []*Operation{
 		declare(Operation{
-			Name: "list_workspaces", Title: "List workspaces", Method: "GET", Path: workspacesPath, RESTOnly: true,
+			Name: "list_workspaces", Title: "List workspaces", Method: "GET", Path: workspacesPath,
 			Description: "List the project's workspaces, newest first.",
 		}, func(ctx context.Context, c *Call, r api.ListInProjectRequest) (api.List[api.Workspace], error) {
 			return c.Workspaces.List(ctx, r.ProjectID, r.Page)
 		}),
 
 		declare(Operation{
-			Name: "get_workspace", Title: "Get a workspace", Method: "GET", Path: workspacePath, RESTOnly: true,
+			Name: "get_workspace", Title: "Get a workspace", Method: "GET", Path: workspacePath,
 			Description: "Get one workspace.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
 			return c.Workspaces.Get(ctx, r.ProjectID, r.Name)
 		}),
 
 		declare(Operation{
-			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, RESTOnly: true, Audit: api.KindWorkspaceCreate,
+			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, Audit: api.KindWorkspaceCreate,
 			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too. " +
 				"With `path`, the admin makes one of a folder of the server's machine.",
 		}, func(ctx context.Context, c *Call, r api.CreateWorkspaceRequest) (api.Workspace, error) {
@@ -36,7 +36,7 @@ func workspaceOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, RESTOnly: true, Audit: api.KindWorkspaceDelete,
+			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, Audit: api.KindWorkspaceDelete,
 			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it. One that is a folder of the host needs the admin, and the folder stays as it is.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
 			return c.Workspaces.Delete(ctx, c.Caller, r.ProjectID, r.Name)
@@ -50,14 +50,10 @@ func workspaceOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
+			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, Audit: api.KindFileWrite,
 			Description: "Unpack files in a workspace, or in a folder of it. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) (api.Unpacked, error) {
 			return c.Workspaces.Unpack(ctx, r, c.Stream)
 		}),
 	}
-	for _, o := range operations {
-		o.Audience, o.Grants = Anyone, eitherGrant
-	}
-	return operations
 }
