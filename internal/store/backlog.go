@@ -16,11 +16,12 @@ type backlog struct {
 	writes  []func()
 }
 
-// Soon calls write in a moment. It must not call [backlog.CatchUp], nor a method that does.
+// Soon calls write in a moment. That must not call [backlog.CatchUp], nor a method that does.
 func (b *backlog) Soon(write func()) {
 	b.waiting.Lock()
 	defer b.waiting.Unlock()
-	if b.writes = append(b.writes, write); len(b.writes) == 1 {
+	b.writes = append(b.writes, write)
+	if len(b.writes) == 1 {
 		time.AfterFunc(grace, b.CatchUp)
 	}
 }

@@ -60,8 +60,10 @@ func (s *Store) LiveCommands(ctx context.Context) (map[string]bool, error) {
 func (s *Store) DeleteCommands(commands []Command) error {
 	changes := make([]change, len(commands))
 	for i, c := range commands {
-		if changes[i] = (change{"DELETE FROM jobs WHERE id = $1", []any{c.ID}}); c.sandbox != "" {
-			changes[i] = change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{c.sandbox, c.ID}}
+		if c.sandbox == "" {
+			changes[i] = change{"DELETE FROM jobs WHERE id = $1", []any{c.ID}}
+		} else {
+			changes[i] = deleteProcess(c.sandbox, c.ID)
 		}
 	}
 	return s.commit(terms{turn: "retention"}, nil, func(tx transaction) error { return applyAll(tx, changes...) })

@@ -71,7 +71,8 @@ func copyTable(ctx context.Context, from *Store, to pgx.Tx, table, node string) 
 	}
 	names, places := make([]string, len(shape.Fields)), make([]any, len(shape.Fields))
 	for i, column := range shape.Fields {
-		if names[i], places[i] = column.Name, new(any); column.DataTypeOID == pgtype.BoolOID {
+		names[i], places[i] = column.Name, new(any)
+		if column.DataTypeOID == pgtype.BoolOID {
 			places[i] = new(bool) // which SQLite has as a number
 		}
 	}

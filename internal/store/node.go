@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -65,7 +64,7 @@ func (s *Store) Beat(ctx context.Context, folder string, h Health) (pulse Pulse,
 	if !shared {
 		return pulse, errors.ErrUnsupported
 	}
-	on := session{p.pulse}
+	on := runner{p.pulse}
 	_, err = on.apply(change{
 		"UPDATE nodes SET state = $3, room = $4, load = $5, beats = beats + 1 WHERE name = $1 AND folder = $2 AND state <> 'down'",
 		[]any{s.node, folder, h.State, h.Room, h.Load},
@@ -96,62 +95,11 @@ func (s *Store) NodeNamed(ctx context.Context, name string) (Node, error) {
 	return one[Node](ctx, s, nodes.selectAll+"WHERE name = $1", name)
 }
 
-// Losses are what was live on a node when it went down.
-type Losses struct {
-	Sandboxes []Sandbox
-	Processes []Process
-	// Projects has the project of each process's sandbox.
-	Projects map[string]string
-	Jobs     []Job
-}
-
-// DeclareDown marks a node as down and all its work as lost, and records the events that tell makes of that.
-// It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
-func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
-	return s.transact(terms{alone: true}, func(tx transaction) error {
-		// FOR UPDATE is what keeps the node from storing a share meanwhile.
-		err := require(tx, change{`UPDATE nodes SET state = 'down', room = FALSE, load = 0
-			WHERE name IN (SELECT name FROM nodes WHERE name = $1 AND beats = $2 AND state <> 'down' FOR UPDATE)`, []any{n.Name, n.Beats}}, ErrNotFound)
-		if err != nil {
-			return err
-		}
-		lost, err := lossesOf(tx, n.Name)
-		if err != nil {
-			return err
-		}
-		args := []any{n.Name, tx.stamp().UnixMicro()}
-		if err := applyAll(tx,
-			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
-			change{"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn, args},
-			change{"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn, args},
-			change{"DELETE FROM slots WHERE node = $1", args[:1]},
-		); err != nil {
-			return err
-		}
-		return record(tx, tell(lost)...)
-	})
-}
-
-const liveOn = "ended_at IS NULL AND node = $1"
-
-func lossesOf(tx transaction, node string) (lost Losses, err error) {
-	ctx := context.Background()
-	var sandboxesErr, processesErr, jobsErr error
-	lost.Sandboxes, sandboxesErr = all[Sandbox](ctx, tx, sandboxes.selectAll+"WHERE "+liveOn, node)
-	lost.Processes, processesErr = all[Process](ctx, tx, processes.selectAll+"WHERE "+liveProcessOn, node)
-	lost.Jobs, jobsErr = all[Job](ctx, tx, jobs.selectAll+"WHERE "+liveOn, node)
-	lost.Projects = map[string]string{}
-	return lost, errors.Join(sandboxesErr, processesErr, jobsErr, scan(ctx, tx, func(o owner) bool {
-		lost.Projects[o.sandbox] = o.project
-		return true
-	}, "SELECT id, project_id FROM sandboxes WHERE id IN (SELECT sandbox_id FROM processes WHERE "+liveProcessOn+")", node))
-}
-
 // DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it. It returns [ErrNotFound] for any other.
 func (s *Store) DeleteNode(name string, event api.Event) error {
 	var changes []change
 	for _, table := range []string{"workspaces", "snapshots", "images"} {
-		changes = append(changes, change{fmt.Sprintf("DELETE FROM %s WHERE node = $1", table), []any{name}})
+		changes = append(changes, change{"DELETE FROM " + table + " WHERE node = $1", []any{name}})
 	}
 	return s.administerIf(func(tx transaction) error {
 		return require(tx, change{"DELETE FROM nodes WHERE name = $1 AND state = 'down'", []any{name}}, ErrNotFound)

@@ -23,7 +23,7 @@ func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p 
 	var list api.List[T]
 	before := p.Cursor
 	if before == "" {
-		before = "zzzz"
+		before = "zzzz" // after every id
 	} else if !IsID(before) {
 		return list, api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
 	}
@@ -33,7 +33,8 @@ func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p 
 	for size := limit + 1; ; size = min(4*size, 4096) {
 		records, err := all[T, R](ctx, s, query, append(args, before, size)...)
 		for _, record := range records {
-			switch before = R(&record).key(); {
+			before = R(&record).key()
+			switch {
 			case keep != nil && !keep(record):
 			case len(list.Data) < limit:
 				list.Data = append(list.Data, record)

@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -112,7 +108,7 @@ func (p *postgres) query(ctx context.Context, query string, args []any, read fun
 	if p.away.Load() {
 		return ErrUnreachable
 	}
-	return session{p.db}.query(ctx, query, args, read)
+	return runner{p.db}.query(ctx, query, args, read)
 }
 
 func (p *postgres) transact(t terms, body func(transaction) error) error {
@@ -126,7 +122,7 @@ func (p *postgres) transact(t terms, body func(transaction) error) error {
 		return explain(err)
 	}
 	defer conn.Close()
-	tx := &sharedTransaction{session: session{conn}}
+	tx := &sharedTransaction{runner: runner{conn}}
 	if err = tx.begin(t, p.node); err == nil {
 		err = body(tx)
 	}
@@ -155,7 +151,7 @@ func (*postgres) nextEvent() <-chan struct{} {
 }
 
 type sharedTransaction struct {
-	session
+	runner
 	now time.Time // by the database's clock, which is the only one that all nodes have
 }
 
@@ -179,80 +175,14 @@ func (tx *sharedTransaction) begin(t terms, node string) error {
 	}
 	const clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) WHERE NOT $1 OR EXISTS (SELECT FROM nodes WHERE name = $2 AND state <> 'down')"
 	micros, err := value[int64](context.Background(), tx, clock, t.fenced, node)
-	if tx.now = time.UnixMicro(micros).UTC(); errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrNotFound) {
 		return ErrDeclaredDown
 	}
+	tx.now = time.UnixMicro(micros).UTC()
 	return err
 }
 
 func (tx *sharedTransaction) stamp() time.Time {
 	tx.now = tx.now.Add(time.Microsecond)
 	return tx.now
-}
-
-// A session runs statements on a connection or a pool, each within its patience.
-type session struct {
-	on interface {
-		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	}
-}
-
-func (s session) apply(c change) (int64, error) { //nolint:unparam // read by way of a transaction
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	args, err := plain(c.args)
-	if err != nil {
-		return 0, err
-	}
-	result, err := s.on.ExecContext(ctx, c.query, args...)
-	if err != nil {
-		return 0, explain(err)
-	}
-	return result.RowsAffected()
-}
-
-func (s session) query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
-	args, err := plain(args)
-	if err != nil {
-		return err
-	}
-	bounded, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	rows, err := s.on.QueryContext(bounded, query, args...)
-	if err != nil {
-		return cmp.Or(ctx.Err(), explain(err))
-	}
-	defer rows.Close()
-	if err := read(rows); err != nil || rows.Err() == nil {
-		return err
-	}
-	return cmp.Or(ctx.Err(), explain(rows.Err()))
-}
-
-// plain returns arguments as the driver's own types, with text as PostgreSQL can hold it.
-func plain(args []any) (_ []any, err error) {
-	args = slices.Clone(args)
-	for i := range args {
-		if args[i], err = driver.DefaultParameterConverter.ConvertValue(args[i]); err != nil {
-			return nil, err
-		}
-		if text, is := args[i].(string); is {
-			args[i] = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
-		}
-	}
-	return args, nil
-}
-
-// explain marks the driver's errors that a caller can wait out.
-func explain(err error) error {
-	answer, answered := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case answered && answer.Code == "23505": // a unique violation
-		return ErrRaced
-	// The classes for connections, transactions' states and rollbacks, logins, resources, and an operator's doing.
-	case !answered || slices.Contains([]string{"08", "25", "40", "28", "3D", "53", "55", "57"}, answer.Code[:2]):
-		return fmt.Errorf("%w (%w)", ErrUnreachable, err)
-	}
-	return err
 }

@@ -39,18 +39,18 @@ func (p *Process) fields() []any {
 
 func (p *Process) key() string { return p.ID }
 
-func (p *Process) delete() change {
-	return change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{p.Sandbox, p.ID}}
+func deleteProcess(sandbox, id string) change {
+	return change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{sandbox, id}}
 }
 
 // CreateProcess stores a process that is about to start.
 func (s *Store) CreateProcess(p Process, receipt Receipt) error {
-	return s.create(change{processes.insert, p.fields()}, p.delete(), p.ID, receipt)
+	return s.create(change{processes.insert, p.fields()}, deleteProcess(p.Sandbox, p.ID), p.ID, receipt)
 }
 
 // DeleteProcess undoes CreateProcess for a command that the sandbox refused. Its events stay.
 func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) error {
-	return s.write(events, append(receipt.undo(), p.delete())...)
+	return s.write(events, append(receipt.undo(), deleteProcess(p.Sandbox, p.ID))...)
 }
 
 // EndProcess stores how a process ended.

@@ -97,8 +97,7 @@ func (s *Store) Sandbox(ctx context.Context, project, id string) (Sandbox, error
 
 // ProjectOfSandbox returns whose a sandbox is.
 func (s *Store) ProjectOfSandbox(ctx context.Context, id string) (string, error) {
-	record, err := one[Sandbox](ctx, s, sandboxes.selectAll+"WHERE id = $1", id)
-	return record.Project, err
+	return value[string](ctx, s, "SELECT project_id FROM sandboxes WHERE id = $1", id)
 }
 
 // Sandboxes lists a project's sandboxes.
@@ -119,3 +118,6 @@ func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandbox
 func (s *Store) LiveSandboxes(ctx context.Context) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s, sandboxes.selectAll+"WHERE "+liveOn, s.node)
 }
+
+// liveOn finds the sandboxes, or the jobs, that are live on a node.
+const liveOn = "ended_at IS NULL AND node = $1"

@@ -2,10 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"io/fs"
-	"os"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -75,58 +71,4 @@ func (s *Store) OtherSecrets(ctx context.Context, project, name string) (SecretT
 // AllSecrets returns every project's secrets.
 func (s *Store) AllSecrets(ctx context.Context) ([]Secret, error) {
 	return all[Secret](ctx, s, secrets.selectAll)
-}
-
-// ReplaceVault replaces the key check, and every secret by what convert makes of them, all or none.
-func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), event api.Event) error {
-	err := s.administerIf(func(tx transaction) error {
-		kept, err := all[Secret](context.Background(), tx, secrets.selectAll)
-		if err == nil {
-			kept, err = convert(kept)
-		}
-		if err != nil {
-			return err
-		}
-		changes := []change{{query: "DELETE FROM secrets"}, {query: "DELETE FROM vault"}, {"INSERT INTO vault (id, key_check) VALUES (1, $1)", []any{keyCheck}}}
-		for _, secret := range kept {
-			changes = append(changes, change{secrets.insert, secret.fields()})
-		}
-		return applyAll(tx, changes...)
-	}, event)
-	if err == nil {
-		s.dropOldVersions() // which the old key can read
-	}
-	return err
-}
-
-const selectKeyCheck = "SELECT key_check FROM vault"
-
-// KeyCheck returns what tells whether a master key is the vault's.
-func (s *Store) KeyCheck(ctx context.Context) (string, error) {
-	return value[string](ctx, s, selectKeyCheck)
-}
-
-// KeyCheck is [Store.KeyCheck], or "" if there is none yet. It neither creates nor migrates the database.
-func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
-	var db *sql.DB
-	hasVault := "SELECT 1 FROM sqlite_schema WHERE name = 'vault'"
-	if src.URL != "" {
-		db, err = src.dial(1)
-		hasVault = "SELECT 1 WHERE to_regclass('vault') IS NOT NULL"
-	} else if _, err = os.Stat(src.File); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else {
-		db, err = connect(src.File)
-	}
-	if err != nil {
-		return "", err
-	}
-	defer db.Close()
-	if err = db.QueryRowContext(ctx, hasVault).Scan(new(int)); err == nil {
-		err = db.QueryRowContext(ctx, selectKeyCheck).Scan(&keyCheck)
-	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return "", nil
-	}
-	return keyCheck, err
 }

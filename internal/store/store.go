@@ -2,7 +2,9 @@
 //
 // A write that has returned survives the death of the process. With SQLite, a power cut
 // may drop the last writes, apart from those of administration, and corrupts nothing.
-// A change and its audit events are one transaction. The queries are the same for both.
+// A change and its audit events are one transaction. Both databases run the same queries.
+//
+// Start with [Source.Open]. A lookup of one record that finds none returns [ErrNotFound].
 package store
 
 import (

@@ -68,7 +68,7 @@ func (s *Store) UnrevokedTokens(ctx context.Context) ([]Token, error) {
 	return all[Token](ctx, s, selectTokens+"WHERE project_id IS NOT NULL AND revoked_at IS NULL")
 }
 
-// UnrevokedTokenIDs returns the ids of those, and of the admin's.
+// UnrevokedTokenIDs returns the ids of the tokens that have not been revoked, the admin's among them.
 func (s *Store) UnrevokedTokenIDs(ctx context.Context) (map[string]bool, error) {
 	ids := map[string]bool{}
 	return ids, scan(ctx, s, func(id scalar[string]) bool {
