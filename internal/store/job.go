@@ -22,6 +22,7 @@ type Job struct {
 	CreatedBy string
 	CreatedAt time.Time
 	StartedAt time.Time
+	TimeoutS  int
 	Detail    string
 	HostRef   string
 	Reach
@@ -31,13 +32,13 @@ type Job struct {
 
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
-	"created_by", "created_at", "started_at", "detail", "host_ref", "network", "allow_hosts", "deny_hosts", "resources",
+	"created_by", "created_at", "started_at", "timeout_s", "detail", "host_ref", "network", "allow_hosts", "deny_hosts", "resources",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
 	return append([]any{
 		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
-		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
+		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
 	}, j.Ending.fields()...)
 }
 

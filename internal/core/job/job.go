@@ -155,14 +155,21 @@ func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	if start.Env, err = link.Lend(ctx, env, uplink.Borrower{Done: j.process.Done()}); err != nil {
 		return err
 	}
-	if err := noteDeadline(sandbox, start.Timeout); err != nil {
-		return err
-	}
 	if err := j.process.Start(sandbox, start, record); err != nil {
 		return err
 	}
-	go j.endIfOverdue(start.Timeout)
+	go j.endIfOverdue()
 	return nil
+}
+
+// endIfOverdue enforces the timeout if the guest does not.
+func (j *job) endIfOverdue() {
+	const grace = 10 * time.Second
+	record := j.snapshot()
+	left := max(seconds(record.TimeoutS)-time.Since(record.StartedAt), 0)
+	if record.TimeoutS > 0 && !j.process.Wait(context.Background(), left+grace) {
+		j.process.Finish(outlog.Ending{Reason: api.ReasonTimeout}) // which destroys the sandbox
+	}
 }
 
 // subjectOf returns the ids that a job's events carry.

@@ -29,7 +29,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			j.link.Store(link)
 			if j.process.Resume(j.jail); j.process.Ending().Reason == "" {
 				link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
-				j.resumeDeadline(j.jail)
+				go j.endIfOverdue()
 			}
 		}
 	}

@@ -150,7 +150,7 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admit
 	j := s.newJob(store.Job{
 		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
-		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(),
+		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)
 	create := func(record store.Job) error {
 		event := caller.Event(api.KindCommandStart)

@@ -61,7 +61,7 @@ CREATE TABLE events (
     project_id TEXT NOT NULL,
     kind       TEXT NOT NULL,
     token_id   TEXT NOT NULL,
-    subject_id TEXT NOT NULL, -- a sandbox or a job, if any
+    subject_id TEXT NOT NULL, -- a sandbox, a job or a session, if any
     body       TEXT NOT NULL  -- the event as the API shows it
 );
 CREATE INDEX events_by_project ON events (project_id, id);
@@ -120,7 +120,7 @@ CREATE TABLE jobs (
     jail       TEXT NOT NULL,
     status     TEXT NOT NULL,
     command    TEXT NOT NULL,
-    request    TEXT NOT NULL, -- what to run, kept only while it is queued
+    request    TEXT NOT NULL, -- what to run, from when it is queued until its end
     workspace  TEXT NOT NULL,
     metadata   TEXT NOT NULL,
     created_by TEXT NOT NULL,
