@@ -83,14 +83,18 @@ func (m *Monitor) Watch(j *jail.Jail, area Area) {
 	g.jails[j], m.byJail[j] = true, append(m.byJail[j], g)
 }
 
-// review starts the walks that are due. The disk's own growth says which can be past their limits.
+// review starts the walks that are due. The disk's own growth says which can be past their limits,
+// so while the disk is still, most reviews are left out.
 func (m *Monitor) review(used int64, critical bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
 	if used != m.used {
 		m.growth, m.used, m.changedAt = m.growth+max(used-m.used, 0), used, now
+	} else if !m.behind && now.Sub(m.reviewedAt) < minRoutine {
+		return
 	}
+	m.behind, m.reviewedAt = false, now
 	for folder, g := range m.gauges {
 		for j := range g.jails {
 			if g.usedAt = now; !j.Alive() {
@@ -107,6 +111,8 @@ func (m *Monitor) review(used int64, critical bool) {
 			delete(m.gauges, folder)
 		case due && g.rested() && m.walks < maxWalks:
 			m.startWalk(g, critical)
+		case due:
+			m.behind = true
 		}
 	}
 }

@@ -43,13 +43,15 @@ type Monitor struct {
 	written map[*jail.Jail]int64
 	free    int64
 
-	mu        sync.Mutex
-	used      int64 // of the disk, at the last look
-	growth    int64 // all that the disk has gained between looks
-	changedAt time.Time
-	gauges    map[string]*gauge
-	byJail    map[*jail.Jail][]*gauge
-	walks     int // in progress
+	mu         sync.Mutex
+	used       int64 // of the disk, at the last look
+	growth     int64 // all that the disk has gained between looks
+	changedAt  time.Time
+	reviewedAt time.Time
+	behind     bool // the last review left a walk that was due
+	gauges     map[string]*gauge
+	byJail     map[*jail.Jail][]*gauge
+	walks      int // in progress
 }
 
 // Shortage returns why no new sandbox may start, or nil.

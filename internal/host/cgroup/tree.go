@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -158,7 +159,10 @@ func (t *Tree) MemoryLeft() (left int64, limited bool) {
 		if _, err := os.Stat(filepath.Join(folder, files.memoryMax)); err != nil {
 			break
 		}
-		if used, _ := above.memoryInUse(); found && (!limited || limit-used < left) {
+		if !found || limit > math.MaxInt64/2 {
+			continue // v1 says "none" with a huge number, and the use is dear to sum up
+		}
+		if used, _ := above.memoryInUse(); !limited || limit-used < left {
 			left, limited = limit-used, true
 		}
 	}
