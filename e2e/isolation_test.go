@@ -42,6 +42,14 @@ func TestSandboxHasEveryNamespaceAndNoPrivilege(t *testing.T) {
 	})
 }
 
+func TestOnlyHarmlessDevicesCanBeOpened(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		const devices = "/dev/full /dev/null /dev/pts /dev/random /dev/tty /dev/urandom /dev/zero\n"
+		equal(t, "the mounts that allow devices", b.sh(t, `cut -d' ' -f5,6 /proc/self/mountinfo | grep -v nodev | cut -d' ' -f1 | sort | xargs`), devices)
+		equal(t, "the mounts that allow set-id programs", b.sh(t, `grep -vc nosuid /proc/self/mountinfo || true`), "0\n")
+	})
+}
+
 func TestSandboxRunsOnUnprivilegedHostIDs(t *testing.T) {
 	testenv.NeedRoot(t)
 	eachMode(t, func(t *testing.T, m mode) {
