@@ -35,11 +35,13 @@ func (b *bench) crowd(ctx context.Context) error {
 	}
 	time.Sleep(rest)
 	busy, each := 100*(busyCores(watch)-busyBefore), float64(freeBefore-counterIn("/proc/meminfo", "MemAvailable:"))/1024/crowd
+	own := busyCoresOf(s.pid(), watch)
 	if err := b.interleave(ctx, 5, b.rounds, among, bashAfter); err != nil {
 		return err
 	}
 	fmt.Printf("An idle sandbox takes %.2f MiB of the machine's memory; goal %s.\n", each, verdict(each, 3))
 	fmt.Printf("All of them add %.1f%% of a core to its idle load; goal %s.\n", busy, verdict(busy, 2))
+	fmt.Printf("The server, bubblewrap and the guests themselves use %.1f%% of a core.\n", 100*own)
 	bashAfter.name, bashBefore.name = "bash -c true meanwhile", "the same before"
 	return report(comparison{among, alone, 1.2}, comparison{bashAfter, bashBefore, 0})
 }
@@ -51,4 +53,11 @@ func busyCores(while time.Duration) float64 {
 	now := readProcessorTime()
 	all := now.all - before.all
 	return float64(runtime.NumCPU()) * (all - (now.idle - before.idle) - (now.stolen - before.stolen)) / all
+}
+
+// busyCoresOf does so for a process and its descendants.
+func busyCoresOf(pid int, while time.Duration) float64 {
+	before := processorTimeOfFamily(pid)
+	time.Sleep(while)
+	return (processorTimeOfFamily(pid) - before).Seconds() / while.Seconds()
 }

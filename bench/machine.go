@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -44,14 +45,19 @@ func counterIn(file, key string) int64 {
 	return number
 }
 
-// processorTimeOfFamily returns what a process and its live children have used.
+// processorTimeOfFamily returns what the live threads of a process and of its descendants have used.
 func processorTimeOfFamily(pid int) (used time.Duration) {
-	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
-	for _, member := range append(strings.Fields(string(children)), strconv.Itoa(pid)) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
+	for _, thread := range threads {
 		var own time.Duration
-		stat, _ := os.ReadFile("/proc/" + member + "/schedstat")
+		stat, _ := os.ReadFile(thread + "/schedstat")
 		_, _ = fmt.Sscan(string(stat), &own) // one that has just ended counts for nothing
 		used += own
+		children, _ := os.ReadFile(thread + "/children")
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(child)
+			used += processorTimeOfFamily(pid)
+		}
 	}
 	return used
 }
