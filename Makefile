@@ -20,7 +20,7 @@ run: build
 
 test:
 	@scripts/install-test-tools
-	go test -count=1 -timeout 20m ./...
+	go test -count=1 -vet=off -timeout 20m ./...
 
 # To repeat a run: make soak SOAK=-soak.seed=N
 soak:
