@@ -61,18 +61,6 @@ func (s *Store) create(insert, remove change, id string, r Receipt) error {
 	return err
 }
 
-// errEnded means that a record has its end already, which only another node can have given it.
-var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
-
-// update applies a change whose condition leaves out ended records. If it is an end, then one end is as good as another.
-func (s *Store) update(c change, isEnd bool, events []api.Event) error {
-	err := s.commit(terms{}, events, func(tx transaction) error { return require(tx, c, errEnded) })
-	if isEnd && errors.Is(err, errEnded) {
-		return nil
-	}
-	return err
-}
-
 // take checks and counts in one statement. A call that began in the period before counts toward the new one.
 func (u Use) take() change {
 	const usedAfter = "CASE WHEN used_since < $4 THEN 0 ELSE used END + $3"

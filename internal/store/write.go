@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 
 	"github.com/sublet-sh/sublet/api"
@@ -64,6 +65,18 @@ func (s *Store) write(events []api.Event, changes ...change) error {
 	return s.commit(terms{}, events, func(tx transaction) error { return applyAll(tx, changes...) })
 }
 
+// errEnded means that a record has its end already, which only another node can have given it.
+var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
+
+// update applies a change whose condition leaves out ended records. If it is an end, then one end is as good as another.
+func (s *Store) update(c change, isEnd bool, events []api.Event) error {
+	err := s.commit(terms{}, events, func(tx transaction) error { return require(tx, c, errEnded) })
+	if isEnd && errors.Is(err, errEnded) {
+		return nil
+	}
+	return err
+}
+
 // keep is like write, and returns when that would survive a power cut.
 func (s *Store) keep(event api.Event, changes ...change) error {
 	return s.commit(terms{durable: true}, []api.Event{event}, func(tx transaction) error { return applyAll(tx, changes...) })
@@ -87,7 +100,7 @@ func (s *Store) administerIf(check func(transaction) error, event api.Event, cha
 
 const selectRevision = "SELECT number FROM revision"
 
-// Revision returns a number that is new after each change of a project, a token, a grant or a secret.
+// Revision returns a number that is new after each change of administration.
 func (s *Store) Revision(ctx context.Context) (int64, error) {
 	return value[int64](ctx, s, selectRevision)
 }
