@@ -3,8 +3,6 @@ package lease
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -154,118 +152,6 @@ func (l *lease) expire() {
 	}
 }
 
-// died ends a lease whose guest has exited by itself.
-func (l *lease) died() {
-	record := l.snapshot()
-	switch {
-	case !isLive(record):
-	case time.Now().After(record.TimeoutAt.Add(l.service.termsOf(record).ThenPause)):
-		l.endAndLog(api.EndTimeout)
-	default:
-		if l.jail != nil {
-			slog.Warn("a sandbox died", "sandbox", l.id, "output", l.jail.LastWords())
-		}
-		l.endAndLog(api.EndLost)
-	}
-}
-
-// close marks the lease as ended, so that it takes no more work, and reports
-// whether it was live. The caller holds mu, and calls end next.
-func (l *lease) close(reason api.EndReason) bool {
-	if !isLive(l.record) {
-		return false
-	}
-	l.record.PausedAt = time.Time{}
-	l.record.State, l.record.EndReason, l.record.EndedAt = api.StateTerminated, reason, store.Now()
-	switch reason {
-	case api.EndLost:
-		l.record.State = api.StateFailed
-	case api.EndTimeout:
-		l.record.EndedAt = l.record.TimeoutAt // which the guest kept to if the server was down
-	case api.EndTerminated:
-	}
-	if l.expiry != nil {
-		l.expiry.Stop()
-	}
-	return true
-}
-
-// end ends the sandbox and its processes. Every caller returns when that is done.
-func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
-	l.endOnce.Do(func() {
-		var usage api.Usage
-		if l.jail != nil {
-			usage = l.service.Supply.Usage(l.jail)
-			l.service.charge(l, usage)
-		}
-		l.mu.Lock()
-		l.close(reason)
-		l.record.Blocked, l.record.Usage = l.link.BlockedSince(time.Time{}), usage
-		record, running := l.record, slices.Collect(maps.Values(l.processes))
-		l.mu.Unlock()
-
-		l.service.Store.CatchUp()
-		_ = l.storeEnd() // and again below, when the sandbox has made room
-		if record.EndReason != api.EndLost {
-			for _, p := range running {
-				p.Expect(api.ReasonSandboxEnded)
-			}
-		}
-		if l.jail != nil {
-			l.jail.Shutdown()
-		}
-		for _, p := range running {
-			p.Wait(context.Background(), wire.KillGrace)
-		}
-		l.release()
-	})
-	err := l.service.Store.Insist(func() error {
-		err := l.storeEnd()
-		if err == nil {
-			l.service.forget(l) // until then, only memory knows that it has ended
-		}
-		return err
-	})
-	return l.snapshot(), err
-}
-
-func (l *lease) storeEnd() error {
-	l.endMu.Lock()
-	defer l.endMu.Unlock()
-	if l.endStored {
-		return nil
-	}
-	record, event := l.snapshot(), l.subject()
-	event.Kind, event.Outcome = api.KindSandboxEnd, string(record.EndReason)
-	err := l.service.Store.UpdateSandbox(record, event)
-	l.endStored = err == nil
-	return err
-}
-
-// abandon gives up a lease that never got a record, unless a sweep has ended it meanwhile.
-func (l *lease) abandon() {
-	l.endOnce.Do(func() {
-		l.endStored = true
-		l.release()
-	})
-}
-
-func (l *lease) endAndLog(reason api.EndReason) {
-	if _, err := l.end(reason); err != nil {
-		slog.Error("cannot record the end of a sandbox", "sandbox", l.id, "error", err)
-	}
-}
-
-// release gives back all that the lease has taken.
-func (l *lease) release() {
-	l.link.Close()
-	if l.jail != nil {
-		l.service.Supply.Discard(l.jail)
-	}
-	l.releaseWorkspace()
-	l.slot.Release()
-}
-
 func isLive(r store.Sandbox) bool { return r.State == api.StateRunning || r.State == api.StatePaused }
 
 // notRunningError refuses a call on a sandbox that is paused or has ended.
@@ -280,4 +166,9 @@ func notRunningError(r store.Sandbox) error {
 	}[r.EndReason]
 	return api.Errorf(api.SandboxEnded, "the sandbox %s at %s; create a new one (the output of its processes can still be read). %s",
 		why, r.EndedAt.Format(time.RFC3339), fateOfWork(r))
+}
+
+// subject returns the ids that the lease's own events, and its link's, carry.
+func (l *lease) subject() api.Event {
+	return api.Event{ProjectID: l.project, TokenID: l.record.CreatedBy, SandboxID: l.id}
 }

@@ -28,7 +28,7 @@ func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, e
 	})
 }
 
-// Resume lets a sandbox run, on a new lease. Of one that runs already, it cuts no lease short.
+// Resume lets a sandbox run, on a new lease. If it runs already, its lease can only get longer.
 func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandboxRequest) (api.Sandbox, error) {
 	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
 		if l.record.State == api.StateRunning && time.Until(l.record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
@@ -36,25 +36,6 @@ func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandbo
 		}
 		return l.runFor(r.TimeoutS)
 	})
-}
-
-// change calls apply, under its lock, with a lease that has not ended.
-func (s *Service) change(ctx context.Context, project, id string, apply func(*lease) error) (api.Sandbox, error) {
-	v, err := s.visit(ctx, project, id)
-	if err != nil {
-		return api.Sandbox{}, err
-	}
-	defer v.leave()
-	if err := v.checkNotEnded(); err != nil {
-		return api.Sandbox{}, err
-	}
-	v.lease.mu.Lock()
-	if err = notRunningError(v.lease.record); isLive(v.lease.record) {
-		err = apply(v.lease)
-	}
-	record := v.lease.record
-	v.lease.mu.Unlock()
-	return s.show(record), err
 }
 
 // pause freezes the sandbox as of the given time. The record says so only once it is true. The caller holds mu.

@@ -90,3 +90,22 @@ func (s *Service) Use(ctx context.Context, project, id string, f func(*jail.Jail
 	defer v.leave()
 	return f(v.lease.jail)
 }
+
+// change calls apply, under its lock, with a lease that has not ended.
+func (s *Service) change(ctx context.Context, project, id string, apply func(*lease) error) (api.Sandbox, error) {
+	v, err := s.visit(ctx, project, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer v.leave()
+	if err := v.checkNotEnded(); err != nil {
+		return api.Sandbox{}, err
+	}
+	v.lease.mu.Lock()
+	if err = notRunningError(v.lease.record); isLive(v.lease.record) {
+		err = apply(v.lease)
+	}
+	record := v.lease.record
+	v.lease.mu.Unlock()
+	return s.show(record), err
+}
