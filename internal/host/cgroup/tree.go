@@ -10,18 +10,9 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"iter"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-
-	"github.com/moby/sys/mountinfo"
-
-	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // The controllers. Only v1 has one of its own for measuring processor time, and one for freezing.
@@ -83,47 +74,6 @@ func Open(name string, total Limits) *Tree {
 	return t
 }
 
-// spareProcesses lowers a limit, so that a quarter stays free of what g and each cgroup
-// above it allow. The server counts against those too, and dies if it is refused a thread.
-func (g Group) spareProcesses(limit int) int {
-	for most := range g.limitsUpward(pids, "pids.max") {
-		if limit == 0 || int(most*3/4) < limit {
-			limit = int(most * 3 / 4)
-		}
-	}
-	return limit
-}
-
-// OwnMemory returns how much of the machine's memory this process's cgroup may use. Sandboxes
-// must stay below that: when a container reaches its limit, Kubernetes has all of it killed.
-func OwnMemory(machine int64) int64 {
-	own, _ := ownGroup() // without one there is no limit
-	return own.memoryCeiling(machine)
-}
-
-// memoryCeiling lowers a limit to that of g and of each cgroup above it.
-func (g Group) memoryCeiling(limit int64) int64 {
-	for most := range g.limitsUpward(memory, g.files().memoryMax) {
-		limit = min(limit, most)
-	}
-	return limit
-}
-
-// limitsUpward yields the limit in a file of g and of each cgroup above it, where one is set.
-func (g Group) limitsUpward(controller, file string) iter.Seq[int64] {
-	return func(yield func(int64) bool) {
-		for folder := g.Folders[controller]; folder != ""; folder = filepath.Dir(folder) {
-			content, err := os.ReadFile(filepath.Join(folder, file))
-			if err != nil {
-				return
-			}
-			if most, found := wire.Counter(content, ""); found && !yield(most) {
-				return
-			}
-		}
-	}
-}
-
 // LimitsCPU reports whether groups get their share of the processors.
 func (t *Tree) LimitsCPU() bool { return t.root.has(cpu) }
 
@@ -149,84 +99,3 @@ func (t *Tree) Remove(g Group) error {
 
 // Close removes the tree, unless sandboxes live on in it.
 func (t *Tree) Close() { _ = t.root.remove() }
-
-// MemoryLeft returns how much more memory the tree and the cgroups above it allow, if any has a limit.
-func (t *Tree) MemoryLeft() (left int64, limited bool) {
-	files := t.root.files()
-	for folder := t.root.Folders[memory]; folder != ""; folder = filepath.Dir(folder) {
-		above := Group{Unified: t.root.Unified, Folders: map[string]string{memory: folder}}
-		limit, found := above.number(memory, files.memoryMax, "")
-		if _, err := os.Stat(filepath.Join(folder, files.memoryMax)); err != nil {
-			break
-		}
-		if !found || limit > math.MaxInt64/2 {
-			continue // v1 says "none" with a huge number, and the use is dear to sum up
-		}
-		if used, _ := above.memoryInUse(); !limited || limit-used < left {
-			left, limited = limit-used, true
-		}
-	}
-	return left, limited
-}
-
-// ownGroup returns the cgroup of this process: on v1 if that has any of our controllers, and else on v2.
-func ownGroup() (Group, error) {
-	memberships, err := os.ReadFile("/proc/self/cgroup")
-	if err != nil {
-		return Group{}, err
-	}
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
-	if err != nil {
-		return Group{}, err
-	}
-	return locate(string(memberships), mounts)
-}
-
-func locate(memberships string, mounts []*mountinfo.Info) (Group, error) {
-	split, unified := Group{Folders: map[string]string{}}, ""
-	for line := range strings.Lines(memberships) {
-		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
-		controllers, path, _ := strings.Cut(rest, ":")
-		for _, mount := range mounts {
-			below, err := filepath.Rel(mount.Root, path)
-			if err != nil || !filepath.IsLocal(below) {
-				continue
-			}
-			folder := filepath.Join(mount.Mountpoint, below)
-			if mount.FSType == "cgroup2" && controllers == "" {
-				unified = folder
-			}
-			for _, controller := range []string{memory, pids, cpu, cpuTime, freezer} {
-				if inList(controllers, controller) && inList(mount.VFSOptions, controller) {
-					split.Folders[controller] = folder
-				}
-			}
-		}
-	}
-	switch {
-	case len(split.Folders) > 0:
-		return split, nil
-	case unified == "":
-		return Group{}, errors.New("no cgroup file system is mounted")
-	}
-	return unifiedGroup(unified)
-}
-
-func inList(list, word string) bool { return slices.Contains(strings.Split(list, ","), word) }
-
-func unifiedGroup(folder string) (Group, error) {
-	if filepath.Base(folder) == serverLeaf {
-		folder = filepath.Dir(folder)
-	}
-	offered, err := os.ReadFile(filepath.Join(folder, "cgroup.controllers"))
-	g := Group{Unified: true, Folders: map[string]string{}}
-	for _, controller := range strings.Fields(string(offered)) {
-		if controller == memory || controller == pids || controller == cpu {
-			g.Folders[controller] = folder
-		}
-	}
-	if err == nil && len(g.Folders) == 0 {
-		err = fmt.Errorf("%s has no controllers to give", folder)
-	}
-	return g, err
-}

@@ -51,3 +51,23 @@ func TestMemoryIsThatOfTheTightestCgroupAbove(t *testing.T) {
 		}
 	}
 }
+
+func TestMemoryLeftIsThatOfTheFullestCgroupAbove(t *testing.T) {
+	pod := t.TempDir()
+	tree := filepath.Join(pod, "container", "tree")
+	err := os.MkdirAll(tree, 0o755)
+	for file, content := range map[string]string{
+		"memory.max": "1000", "memory.current": "900", "memory.stat": "inactive_file 200",
+		"container/memory.max": "max", "container/memory.current": "850",
+		"container/tree/memory.max": "500", "container/tree/memory.current": "100",
+	} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(pod, file), []byte(content+"\n"), 0o644))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	root := Group{Unified: true, Folders: map[string]string{memory: tree}}
+	if left, limited := (&Tree{root: root}).MemoryLeft(); left != 300 || !limited {
+		t.Errorf("got %d, %v; want 300", left, limited)
+	}
+}
