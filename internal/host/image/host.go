@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -49,9 +48,6 @@ type hostBuilder struct {
 	state string
 	shown []view
 }
-
-// A view is a place at which a sandbox sees a path of the host. The two differ where the host has a link.
-type view struct{ at, source string }
 
 // Locale returns the name of the host's plain UTF-8 locale, spelt as its folder is.
 // Under the other spelling, every program would begin with a dozen failed lookups.
@@ -142,128 +138,6 @@ func (b *hostBuilder) addSystemFolder(folder string) error {
 		}
 	}
 	return errors.Join(err, os.Mkdir(b.root+folder, 0o755))
-}
-
-// expose shows a path of the host at its own place and, if that is a link, at its target.
-func (b *hostBuilder) expose(path string) error {
-	if !filepath.IsAbs(path) {
-		return errors.New("the path must be absolute")
-	}
-	source, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	if within(b.state, source) || within(source, b.state) {
-		return errors.New("it overlaps the state folder, which holds the tokens")
-	}
-	for _, at := range []string{source, filepath.Clean(path)} {
-		if err := b.show(at, source); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *hostBuilder) show(at, source string) error {
-	if b.shows(at) {
-		return nil
-	}
-	for _, own := range []string{wire.WorkDir, "/proc", "/dev", wire.OwnFolder} {
-		if within(at, own) || within(own, at) {
-			return fmt.Errorf("a sandbox has its own %s", own)
-		}
-	}
-	if within(wire.UserHome, at) || at == "/tmp" || at == "/etc" {
-		return errors.New("a sandbox has its own folder there; expose what is inside")
-	}
-	info, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
-	if b.hasLink(filepath.Dir(at)) || info.IsDir() && b.hasLink(at) {
-		if at == source {
-			return errors.New("a sandbox has a link there")
-		}
-		return nil // like the host's, it leads to the source
-	}
-	if info.IsDir() {
-		err = os.MkdirAll(b.root+at, 0o755)
-	} else if err = os.MkdirAll(filepath.Dir(b.root+at), 0o755); err == nil {
-		_ = os.Remove(b.root + at) // a link here would be followed
-		err = os.WriteFile(b.root+at, nil, 0o644)
-	}
-	if err == nil {
-		b.Trees, b.shown = append(b.Trees, readOnlyTree(at, source)), append(b.shown, view{at, source})
-	}
-	return err
-}
-
-func (b *hostBuilder) shows(path string) bool {
-	return slices.ContainsFunc(b.shown, func(v view) bool { return within(path, v.at) })
-}
-
-// hasLink reports whether a path is, or leads through, a link of the generated layer.
-func (b *hostBuilder) hasLink(path string) bool {
-	info, err := os.Lstat(b.root + path)
-	return path != "/" && (err == nil && info.Mode().Type() == fs.ModeSymlink || b.hasLink(filepath.Dir(path)))
-}
-
-// dropShadowedViews drops the views that stand in for a link, where a later one shows the link itself.
-func (b *hostBuilder) dropShadowedViews() {
-	for _, v := range slices.Clone(b.shown) {
-		if v.at != v.source && b.shows(filepath.Dir(v.at)) {
-			b.shown = slices.DeleteFunc(b.shown, func(other view) bool { return other == v })
-			b.Trees = slices.DeleteFunc(b.Trees, func(t Tree) bool { return t.At == v.at })
-		}
-	}
-}
-
-// addToolchains shows the toolchains that can be shown, and returns their credential files.
-func (b *hostBuilder) addToolchains(toolchains []toolchain) (credentials []string) {
-	var path []string
-	for _, t := range toolchains {
-		if slices.ContainsFunc(t.folders, func(folder string) bool { return b.expose(folder) != nil }) {
-			continue
-		}
-		path = append(path, t.bin)
-		credentials = append(credentials, t.credentials...)
-		b.Toolchains = append(b.Toolchains, t.name+" ("+t.bin+")")
-		for name, value := range t.env {
-			if _, earlier := b.Env[name]; !earlier {
-				b.Env[name] = value
-			}
-		}
-	}
-	b.Env["PATH"] = strings.Join(append(path, systemPath), ":")
-	return credentials
-}
-
-// hide covers files, and the state folder if it lies in a system folder, with empty ones.
-func (b *hostBuilder) hide(files []string) error {
-	emptyFile, emptyFolder := filepath.Join(b.Folder, "empty-file"), filepath.Join(b.Folder, "empty-folder")
-	errs := []error{os.WriteFile(emptyFile, nil, 0o644), os.Mkdir(emptyFolder, 0o755)}
-	b.cover(b.state, emptyFolder)
-	for _, file := range files {
-		target, err := filepath.EvalSymlinks(file)
-		if err != nil {
-			continue
-		}
-		b.cover(target, emptyFile)
-		// A snapshot can rename a system folder's folders, which takes their layers along and leaves mounts behind.
-		if slices.ContainsFunc(b.Trees, func(t Tree) bool { return isSystemFolder(t) && within(target, t.At) }) {
-			errs = append(errs, os.MkdirAll(filepath.Dir(b.root+target), 0o755), os.WriteFile(b.root+target, nil, 0o644))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// cover mounts something on each place where a path of the host shows. A toolchain behind a link has two.
-func (b *hostBuilder) cover(path, with string) {
-	for _, v := range b.shown {
-		if within(path, v.source) {
-			b.Trees = append(b.Trees, Tree{At: v.at + strings.TrimPrefix(path, v.source), Layers: []Layer{{Path: with}}, Cover: true})
-		}
-	}
 }
 
 func isSystemFolder(t Tree) bool { return len(t.Layers) == 1 && t.Layers[0].Shared }

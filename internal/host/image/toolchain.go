@@ -105,3 +105,23 @@ func glob(root string, patterns ...string) (paths []string) {
 	}
 	return paths
 }
+
+// addToolchains shows the toolchains that can be shown, and returns their credential files.
+func (b *hostBuilder) addToolchains(toolchains []toolchain) (credentials []string) {
+	var path []string
+	for _, t := range toolchains {
+		if slices.ContainsFunc(t.folders, func(folder string) bool { return b.expose(folder) != nil }) {
+			continue
+		}
+		path = append(path, t.bin)
+		credentials = append(credentials, t.credentials...)
+		b.Toolchains = append(b.Toolchains, t.name+" ("+t.bin+")")
+		for name, value := range t.env {
+			if _, earlier := b.Env[name]; !earlier {
+				b.Env[name] = value
+			}
+		}
+	}
+	b.Env["PATH"] = strings.Join(append(path, systemPath), ":")
+	return credentials
+}
