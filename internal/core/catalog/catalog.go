@@ -46,8 +46,8 @@ type Catalog struct {
 
 	unpacking, deriving singleflight.Group
 	room                room
+	woken               chan struct{} // asks for a sweep
 	puller
-	sweeper
 
 	// mu is held through a sweep's decision, so that what is pinned before it cannot be lost.
 	mu       sync.Mutex
@@ -59,6 +59,13 @@ type Catalog struct {
 type opening struct {
 	store.Origin
 	ids.Range
+}
+
+// Prepare makes the catalog ready for calls.
+func (c *Catalog) Prepare() error {
+	c.woken, c.pulls, c.pulling = make(chan struct{}, 1), map[string]*pull{}, map[string]int{}
+	c.pins, c.opened, c.reserved = map[string]int{}, map[opening]*image.Image{}, map[string]store.Tally{}
+	return os.MkdirAll(c.path(""), 0o700)
 }
 
 // A Choice is what a call says to start from.

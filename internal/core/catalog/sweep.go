@@ -17,15 +17,6 @@ import (
 // While a sandbox runs on a layer that has no name left, sweeps come at pauses that double between these.
 const minPause, maxPause = 50 * time.Millisecond, time.Minute
 
-type sweeper struct{ woken chan struct{} }
-
-// Prepare makes the catalog ready for calls.
-func (c *Catalog) Prepare() error {
-	c.woken, c.pulls, c.pulling = make(chan struct{}, 1), map[string]*pull{}, map[string]int{}
-	c.pins, c.opened, c.reserved = map[string]int{}, map[opening]*image.Image{}, map[string]store.Tally{}
-	return os.MkdirAll(c.path(""), 0o700)
-}
-
 // Run deletes the layers that nothing needs, until ctx ends.
 func (c *Catalog) Run(ctx context.Context) {
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
@@ -44,9 +35,9 @@ func (c *Catalog) Run(ctx context.Context) {
 }
 
 // wake asks for a sweep.
-func (s *sweeper) wake() {
+func (c *Catalog) wake() {
 	select {
-	case s.woken <- struct{}{}:
+	case c.woken <- struct{}{}:
 	default:
 	}
 }
