@@ -28,7 +28,8 @@ const (
 
 const (
 	rangeSize = 65536
-	nobody    = 65534
+	// Nobody is the id that stands for any that is not mapped.
+	Nobody = 65534
 
 	// DefaultFirst starts a stretch that neither useradd nor systemd hands out.
 	DefaultFirst = 0x7000_0000
@@ -114,10 +115,10 @@ func (r Range) Inside(id, only int) int {
 		return only
 	case r.lent != 0 && id == 0:
 		return r.lent
-	case r.Contains(id) && id != r.Host(nobody):
+	case r.Contains(id) && id != r.Host(Nobody):
 		return id - r.Host(0)
 	}
-	return nobody
+	return Nobody
 }
 
 // Contains reports whether the id that the server sees is one of the sandbox's.
@@ -153,7 +154,7 @@ func (r Range) Mapping() []syscall.SysProcIDMap {
 	}
 	if r.narrow {
 		add(next, LastNarrow)
-		add(nobody, nobody)
+		add(Nobody, Nobody)
 	} else {
 		add(next, rangeSize-1)
 	}

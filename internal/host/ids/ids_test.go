@@ -16,12 +16,12 @@ func TestRangesAgreeWithTheirMappings(t *testing.T) {
 					mapped[inside] = true
 				}
 			}
-			if len(mapped) != r.size() || !mapped[0] || !mapped[1000] || !mapped[nobody] {
+			if len(mapped) != r.size() || !mapped[0] || !mapped[1000] || !mapped[Nobody] {
 				t.Errorf("%s has the mapping %v", r, r.Mapping())
 			}
 		}
 	}
-	if r := narrow.Range(0); r.Host(LastNarrow+100) != r.Host(nobody) {
+	if r := narrow.Range(0); r.Host(LastNarrow+100) != r.Host(Nobody) {
 		t.Errorf("an id that %s lacks is %d, not nobody's", r, r.Host(LastNarrow+100))
 	}
 }
@@ -47,7 +47,7 @@ func TestStoredNamesOfRangesAreRead(t *testing.T) {
 }
 
 func TestNarrowRangesStayClearOfAccounts(t *testing.T) {
-	for want, taken := range map[int][]int{4096: {0, 1000, 4095, nobody}, 8192: {4096}, 12288: {10001, 33}} {
+	for want, taken := range map[int][]int{4096: {0, 1000, 4095, Nobody}, 8192: {4096}, 12288: {10001, 33}} {
 		if got := firstAbove(taken); got != want {
 			t.Errorf("with %v taken they start at %d, not %d", taken, got, want)
 		}

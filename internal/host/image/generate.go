@@ -12,6 +12,7 @@ import (
 	"github.com/moby/sys/user"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/ids"
 )
 
 // Hostname is the name of every sandbox.
@@ -85,9 +86,8 @@ func copyFromEtc(root string, patterns []string) error {
 
 // writeAccounts keeps the host's system accounts, which own files in /usr, and none of its people.
 func writeAccounts(root string) error {
-	const nobody = 65534
 	keep := func(name string, id int) bool {
-		return id > 0 && name != wire.UserName && (id < wire.UserID || id == nobody)
+		return id > 0 && name != wire.UserName && (id < wire.UserID || id == ids.Nobody)
 	}
 	users, _ := user.ParsePasswdFileFilter("/etc/passwd", func(u user.User) bool { return keep(u.Name, u.Uid) })
 	groups, _ := user.ParseGroupFileFilter("/etc/group", func(g user.Group) bool { return keep(g.Name, g.Gid) })

@@ -15,11 +15,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/ids"
 )
 
-const (
-	// entryBytes is what an entry counts as beside its content, since inodes run out too.
-	entryBytes = 4096
-	nobody     = 65534
-)
+// entryBytes is what an entry counts as beside its content, since inodes run out too.
+const entryBytes = 4096
 
 // A refusalError is for the caller as it is, whatever else has gone wrong after it.
 type refusalError struct{ error }
@@ -106,8 +103,8 @@ func missingFolders(root *os.File, name string) (count int64) {
 }
 
 func inRange(id int) int {
-	if id < 0 || id > nobody {
-		return nobody
+	if id < 0 || id > ids.Nobody {
+		return ids.Nobody
 	}
 	return id
 }

@@ -74,7 +74,7 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	reader, writer := io.Pipe()
 	unpacked := make(chan error, 1)
 	go func() {
-		mapping := []user.IDMap{{ParentID: int64(owner.Host(0)), Count: nobody + 2}}
+		mapping := []user.IDMap{{ParentID: int64(owner.Host(0)), Count: ids.Nobody + 2}}
 		_, err := archive.UnpackLayer(root, reader, &archive.TarOptions{IDMap: user.IdentityMapping{UIDMaps: mapping, GIDMaps: mapping}})
 		if err == nil {
 			_, _ = io.Copy(io.Discard, reader)
