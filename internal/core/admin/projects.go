@@ -1,5 +1,6 @@
-// Package admin carries out an operator's changes of projects, tokens and grants.
-// Each is on disk, with its audit event, before it is acknowledged.
+// Package admin carries out an operator's changes of projects, tokens, grants, SSH hosts and
+// nodes, and ends work on every node. Each change is on disk, with its audit event,
+// before it is acknowledged.
 package admin
 
 import (

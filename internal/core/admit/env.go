@@ -15,10 +15,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-const (
-	// maxEnvBytes leaves room, within what the kernel takes, for a sandbox's and a call's.
-	maxEnvBytes = 768 << 10
-)
+// maxEnvBytes bounds one set of variables, so that a sandbox's and a call's together stay within what the kernel takes.
+const maxEnvBytes = 768 << 10
 
 var (
 	errEnvTooLarge = api.Errorf(api.TooLarge, "env, with its secrets, is larger than %d KiB; write large data to a file", maxEnvBytes>>10)

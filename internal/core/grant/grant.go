@@ -17,7 +17,7 @@ import (
 // Names lists every grant.
 var Names = []api.GrantName{api.GrantRent, api.GrantRun, api.GrantSecrets, api.GrantEgress}
 
-// Held is the terms of a project's grants. Its counts are stale.
+// Held is the terms of a project's grants. Do not go by their counts of uses, which only the store keeps fresh.
 type Held struct {
 	Project string
 	All     []store.Grant

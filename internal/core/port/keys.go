@@ -33,15 +33,15 @@ func (s *Service) accessKey(sandbox, issuer string) string {
 	return s.sign(api.InPort{InSandbox: api.InSandbox{SandboxID: sandbox}, Port: inside}, never, issuer)
 }
 
-// ErrNoAccess is the one refusal of a key, so that a stranger cannot tell which sandboxes exist.
-var ErrNoAccess = api.Errorf(api.Unauthenticated, "the request has no access token or signature that is good for a live sandbox; connect to the sandbox to get one")
+// errNoAccess is the one refusal of a key, so that a stranger cannot tell which sandboxes exist.
+var errNoAccess = api.Errorf(api.Unauthenticated, "the request has no access token or signature that is good for a live sandbox; connect to the sandbox to get one")
 
 // Holder returns in whose name an access key acts.
 func (s *Service) Holder(ctx context.Context, sandbox, key string) (project.Caller, error) {
 	_, rest, _ := strings.Cut(key, ".")
 	issuer, _, _ := strings.Cut(rest, ".")
 	if !hmac.Equal([]byte(key), []byte(s.accessKey(sandbox, issuer))) {
-		return project.Caller{}, ErrNoAccess
+		return project.Caller{}, errNoAccess
 	}
 	return s.Projects.Impersonate(ctx, issuer)
 }
@@ -66,7 +66,7 @@ func (s *Service) FindHolder(ctx context.Context, proves func(key string) bool) 
 		issuer = search(elsewhere)
 	}
 	if issuer == "" {
-		return caller, "", cmp.Or[error](err, ErrNoAccess)
+		return caller, "", cmp.Or[error](err, errNoAccess)
 	}
 	caller, err = s.Projects.Impersonate(ctx, issuer)
 	return caller, sandbox, err

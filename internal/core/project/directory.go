@@ -14,7 +14,7 @@ import (
 // A Directory holds the projects and tokens that are in use. It is safe for concurrent use.
 type Directory struct {
 	Store *store.Store
-	// Changed, if set, is called after each change of a project's policy.
+	// Changed, if set, is called after each change of a project's policy. [Directory.Refresh] needs it.
 	Changed func(project string)
 
 	// changing is held by a change and by a load, so that nothing stale is ever kept. A hit takes no lock.

@@ -20,7 +20,7 @@ const tokenPrefix, e2bPrefix = "sbl_", "e2b_"
 
 // The refusals of a token.
 var (
-	ErrNoToken = api.Errorf(api.Unauthenticated, `no token; send "Authorization: Bearer TOKEN", with the one in default.token in the server's state folder`)
+	errNoToken = api.Errorf(api.Unauthenticated, `no token; send "Authorization: Bearer TOKEN", with the one in default.token in the server's state folder`)
 	ErrUnknown = api.Errorf(api.Unauthenticated, `this server does not know the token; use default.token in its state folder, or one from "sublet token create"`)
 	errRevoked = api.Errorf(api.Unauthenticated, `the token was revoked; an operator can issue another with "sublet token create"`)
 	errExpired = api.Errorf(api.Unauthenticated, `the token has expired; an operator can issue another with "sublet token create"`)
@@ -38,7 +38,7 @@ type credential struct {
 // valid, the caller comes with the error, and says only whose it was.
 func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, error) {
 	if token == "" {
-		return Caller{}, ErrNoToken
+		return Caller{}, errNoToken
 	}
 	if digits, forE2B := strings.CutPrefix(token, e2bPrefix); forE2B {
 		token = tokenPrefix + digits

@@ -74,7 +74,7 @@ func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A snapshot is often used only once.
+	// Only a standard sandbox gets spares from its first use, and a snapshot is often used only once.
 	standard := o.Origin.Snapshot == "" && cmp.Or(o.Resources, spec.Resources) == spec.Resources
 	if spec.Resources = cmp.Or(o.Resources, spec.Resources); o.AsServer && spec.Rootless {
 		spec.IDs = spec.IDs.Lend(wire.UserID)
