@@ -63,15 +63,18 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 		if err == nil {
 			fork, err = s.setPortsOrEnd(ctx, caller.Project, fork.SandboxID, v.record.Ports)
 		}
-		// An error must not hide the forks before it, which live on.
-		if refusal, refused := errors.AsType[*api.Error](err); refused {
-			forks.Errors = append(forks.Errors, *refusal)
-		} else if err != nil {
-			slog.ErrorContext(ctx, "cannot start a fork", "error", err)
-			forks.Errors = append(forks.Errors, *api.Errorf(api.Internal, "the server failed, and its log tells the operator why"))
-		} else {
+		if err == nil {
 			forks.Sandboxes = append(forks.Sandboxes, fork)
+			continue
 		}
+		// An error must not hide the forks before it, which live on. So the call succeeds, and leaves no refusal of its own.
+		refusal, refused := errors.AsType[*api.Error](err)
+		if !refused {
+			slog.ErrorContext(ctx, "cannot start a fork", "error", err)
+			refusal = api.Errorf(api.Internal, "the server failed, and its log tells the operator why")
+		}
+		s.Audit.Refused(caller.Call, refusal)
+		forks.Errors = append(forks.Errors, *refusal)
 	}
 	return forks, nil
 }
