@@ -1,7 +1,7 @@
 // Package port gives each port of a sandbox an origin, and decides who may visit it.
 //
 // A link's token is signed and not stored. It names one port of one sandbox, when
-// it expires, and the token that asked for it, with which it stands or falls.
+// it expires, and the token that asked for it. It works only while that token may rent sandboxes.
 package port
 
 import (
@@ -83,19 +83,15 @@ func (s *Service) Check(ctx context.Context, at api.InPort, token string) (time.
 	seconds, rest, _ := strings.Cut(token, ".")
 	issuer, _, _ := strings.Cut(rest, ".")
 	unix, _ := strconv.ParseInt(seconds, 10, 64)
-	expires, now := time.Unix(unix, 0), time.Now()
+	expires := time.Unix(unix, 0)
 	signedFor := func(port int) bool {
 		return hmac.Equal([]byte(token), []byte(s.sign(api.InPort{InSandbox: at.InSandbox, Port: port}, unix, issuer)))
 	}
-	if !signedFor(at.Port) && !signedFor(everyPort) || now.After(expires) {
+	if !signedFor(at.Port) && !signedFor(everyPort) || time.Now().After(expires) {
 		return expires, ErrNoLink
 	}
-	var record store.Token
-	id, err := s.Sandboxes.ProjectOf(ctx, at.SandboxID)
-	if err == nil {
-		record, err = s.Store.Token(ctx, id, issuer)
-	}
-	if errors.Is(err, store.ErrNotFound) || !record.RevokedAt.IsZero() || !record.ExpiresAt.IsZero() && now.After(record.ExpiresAt) {
+	caller, err := s.Projects.Impersonate(ctx, issuer)
+	if api.CodeOf(err) == api.Unauthenticated || err == nil && !caller.Grants.Has(api.GrantRent) {
 		err = ErrNoLink
 	}
 	return expires, err
