@@ -44,6 +44,9 @@ func (t *Tree) MemoryLeft() (left int64, limited bool) {
 	return left, limited
 }
 
+// From unlimited on, a number is how v1 says that there is no limit.
+const unlimited = 1 << 62
+
 // limitsUpward yields g and each cgroup above it that has a limit in a file, with that limit.
 func (g Group) limitsUpward(controller, file string) iter.Seq2[Group, int64] {
 	return func(yield func(Group, int64) bool) {
@@ -53,7 +56,7 @@ func (g Group) limitsUpward(controller, file string) iter.Seq2[Group, int64] {
 				return
 			}
 			above := Group{Unified: g.Unified, Folders: map[string]string{controller: folder}}
-			if most, found := wire.Counter(content, ""); found && !yield(above, most) {
+			if most, found := wire.Counter(content, ""); found && most < unlimited && !yield(above, most) {
 				return
 			}
 		}
