@@ -181,3 +181,15 @@ while c := server.accept()[0]:
 		equal(t, "its status after the end", statusOf(forward), 1)
 	})
 }
+
+func TestLinkWorksOnlyWhileItsProjectHasTheGrant(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.serveMirror(t, "127.0.0.1")
+	_, address := b.link(t, 8000)
+	status := func() int { return s.visit(t, address.Host, address.RequestURI()).StatusCode }
+	must(s.admin(t).DeleteGrant(t.Context(), api.InGrant{InProject: s.project, Grant: api.GrantRent}))(t)
+	equal(t, "without the grant", status(), 401)
+	s.grant(t, api.GrantRent, api.SetGrantRequest{})
+	equal(t, "with it again", status(), 200)
+}

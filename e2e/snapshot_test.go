@@ -136,3 +136,16 @@ func TestSnapshotNeverCopiesAFileTwice(t *testing.T) {
 	b.sh(t, `n=$(printf %0200d 0); for i in $(seq 22); do mkdir $n; cd $n; done; echo text >file; ln file twin`)
 	refused(t, errorOf(b.SnapshotSandbox(t.Context(), api.SnapshotRequest{InSandbox: b.InSandbox})), api.TooLarge, "hard links")
 }
+
+func TestRefusedForkIsAudited(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	b := s.rent(t, api.CreateSandboxRequest{})
+	s.grant(t, api.GrantRent, api.SetGrantRequest{Limit: new(1)})
+	forks := must(s.ForkSandbox(t.Context(), api.ForkRequest{InSandbox: b.InSandbox, Count: 2}))(t)
+	equal(t, "forks and errors", [2]int{len(forks.Sandboxes), len(forks.Errors)}, [2]int{1, 1})
+	var outcomes []string
+	for _, e := range s.events(t, api.EventFilter{Kind: api.KindRefusal, SandboxID: b.SandboxID}) {
+		outcomes = append(outcomes, e.Operation+" "+e.Outcome)
+	}
+	equal(t, "refusals", outcomes, []string{"fork_sandbox quota_exceeded"})
+}
