@@ -58,4 +58,4 @@ func (j *Jail) IDs() ids.Range {
 }
 
 // IsTree reports whether an entry of a scratch area holds files of the sandbox.
-func IsTree(name string) bool { return name != "lost+found" && !strings.HasSuffix(name, workSuffix) }
+func IsTree(name string) bool { return !strings.HasSuffix(name, workSuffix) }

@@ -62,6 +62,7 @@ func NewLauncher(state string, cgroups *cgroup.Tree) (*Launcher, error) {
 	if l.filter, err = assemble(policy()); err != nil {
 		return nil, err
 	}
+	liftProcessLimit()
 	// Whatever this process inherited would otherwise be open in every sandbox.
 	if err := unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("close_range: %w", err)

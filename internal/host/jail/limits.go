@@ -115,7 +115,7 @@ func (j *Jail) Usage() api.Usage {
 	return usage
 }
 
-// onVolume calls f with the top folder of the jail's volume.
+// onVolume calls f with the scratch area on the jail's volume.
 func (j *Jail) onVolume(f func(*os.File, disk.Space) error) error {
 	if !j.hasVolume || j.guest == nil {
 		return nil

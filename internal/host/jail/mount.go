@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
@@ -175,10 +176,9 @@ func (s *stager) publicView(layer string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	const nobody = 65534
 	defer func() { _ = unix.Setfsuid(0) }()
-	_ = unix.Setfsuid(nobody) // which also drops the capabilities that override permissions
-	if now, _ := unix.SetfsuidRetUid(-1); now != nobody {
+	_ = unix.Setfsuid(ids.Nobody) // which also drops the capabilities that override permissions
+	if now, _ := unix.SetfsuidRetUid(-1); now != ids.Nobody {
 		return "", errors.New("cannot change the file system id")
 	}
 	return name, unix.Mount("overlay", name, "overlay", unix.MS_RDONLY, "lowerdir="+layer+":empty")

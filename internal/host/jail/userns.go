@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // newUserNamespace returns a namespace with the given mappings. Its owner is the calling thread's user.
@@ -27,19 +29,39 @@ func (l *Launcher) newUserNamespace(uids, gids []syscall.SysProcIDMap) (*os.File
 		_ = holder.Kill() // or else it ends with its input
 		go func() { _, _ = holder.Wait() }()
 	}()
+	// All are opened first, since bubblewrap may give up when its ids change under it.
 	folder := fmt.Sprint("/proc/", holder.Pid)
-	if err := errors.Join(writeMapping(folder+"/uid_map", uids), writeMapping(folder+"/gid_map", gids)); err != nil {
+	uidMap, uidErr := os.OpenFile(folder+"/uid_map", os.O_WRONLY, 0)
+	defer uidMap.Close()
+	gidMap, gidErr := os.OpenFile(folder+"/gid_map", os.O_WRONLY, 0)
+	defer gidMap.Close()
+	namespace, err := os.Open(folder + "/ns/user")
+	if err = errors.Join(err, uidErr, gidErr); err == nil {
+		err = errors.Join(writeMapping(uidMap, uids), writeMapping(gidMap, gids))
+	}
+	if err != nil {
+		namespace.Close()
 		return nil, fmt.Errorf("mapping the ids of a user namespace: %w", err)
 	}
-	return os.Open(folder + "/ns/user")
+	return namespace, nil
 }
 
-func writeMapping(file string, mapping []syscall.SysProcIDMap) error {
+func writeMapping(file *os.File, mapping []syscall.SysProcIDMap) error {
 	var lines strings.Builder
 	for _, m := range mapping {
 		fmt.Fprintln(&lines, m.ContainerID, m.HostID, m.Size)
 	}
-	return os.WriteFile(file, []byte(lines.String()), 0)
+	_, err := file.WriteString(lines.String()) // the kernel takes one write only
+	return err
+}
+
+// liftProcessLimit raises RLIMIT_NPROC as far as it may go. All processes in the namespaces of one
+// owner count against the limit that their maker had, and so a project's sandboxes would share it.
+func liftProcessLimit() {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if unix.Setrlimit(unix.RLIMIT_NPROC, &limit) != nil && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
+		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit.Max, Max: limit.Max}) // which anyone may
+	}
 }
 
 // idMap returns a user namespace with the given mappings, which is how the kernel
