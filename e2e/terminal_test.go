@@ -54,6 +54,11 @@ func TestProcessGetsATerminal(t *testing.T) {
 	})
 }
 
+func TestTerminalsOfASandboxAreBounded(t *testing.T) {
+	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	equal(t, "terminals", b.sh(t, `n=0; while ((n < 300)) && exec {fd}<>/dev/ptmx; do ((++n)); done 2>/dev/null; echo $n`), "256\n")
+}
+
 func TestTerminalMasksSecrets(t *testing.T) {
 	s := oneProject(t, allGrants...)
 	b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "a/b", "first-dummy-line\nsecond-dummy-line")})

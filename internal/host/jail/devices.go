@@ -10,7 +10,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
-const maxSharedMemoryMB = 1024
+const (
+	maxSharedMemoryMB = 1024
+	// maxTerminals keeps one sandbox from taking all of the machine's, which by default are 4,096.
+	maxTerminals = 256
+)
 
 // devices are all that a sandbox has of the host's.
 var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
@@ -21,7 +25,8 @@ var deviceLinks = map[string]string{
 
 // addDevices mounts /dev. Bubblewrap could, but reads the whole mount table again for each device.
 func (s *stager) addDevices() error {
-	errs := []error{os.Mkdir("dev", 0o755), os.Mkdir("dev/pts", 0o755), os.Mkdir("dev/shm", 0o755)}
+	root := s.IDs.Host(0)
+	errs := []error{os.Mkdir("dev", 0o755), os.Chown("dev", root, root), os.Mkdir("dev/pts", 0o755), os.Mkdir("dev/shm", 0o755)}
 	for name, target := range deviceLinks {
 		errs = append(errs, os.Symlink(target, "dev/"+name))
 	}
@@ -38,8 +43,8 @@ func (s *stager) addDevices() error {
 		}
 	}
 	// Files in shm stay in memory when their processes are killed, so they must leave room for a command to delete them.
-	shared := fmt.Sprintf("mode=1777,uid=%[1]d,gid=%[1]d,size=%dm", s.IDs.Host(0), min(s.MemoryMB/2, maxSharedMemoryMB))
+	shared := fmt.Sprintf("mode=1777,uid=%[1]d,gid=%[1]d,size=%dm", root, min(s.MemoryMB/2, maxSharedMemoryMB))
 	return errors.Join(
-		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "ptmxmode=0666,mode=0620"),
+		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, fmt.Sprint("ptmxmode=0666,mode=0620,max=", maxTerminals)),
 		unix.Mount("tmpfs", "root/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, shared))
 }
