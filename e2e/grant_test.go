@@ -182,3 +182,14 @@ func TestQueuedJobGetsItsSecretsWhenItStarts(t *testing.T) {
 	equal(t, "without its secret", deleted.Reason, api.ReasonSetupFailed)
 	contains(t, deleted.Detail, "a/deleted")
 }
+
+func TestQueuedJobDoesNotStartWithoutItsGrant(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	s.limit(t, api.Limits{MaxJobs: new(0)})
+	job := s.submit(t, command("echo ran"))
+	must(s.admin(t).DeleteGrant(t.Context(), api.InGrant{InProject: s.project, Grant: api.GrantRun}))(t)
+	s.limit(t, api.Limits{})
+	job = must(s.admin(t).GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job), JobView: api.JobView{Wait: 60}}))(t)
+	equal(t, "the reason", job.Reason, api.ReasonSetupFailed)
+	contains(t, job.Detail, "executor.run")
+}

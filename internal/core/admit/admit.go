@@ -61,6 +61,15 @@ func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, 
 	return p, p.use(ctx, p.Env.secrets()...)
 }
 
+// StillHolds refuses a project that has lost a grant since a call was admitted.
+func (g *Gate) StillHolds(ctx context.Context, projectID string, name api.GrantName) error {
+	policy, err := g.Projects.Policy(ctx, projectID)
+	if err == nil {
+		_, err = policy.Grants.Find(name)
+	}
+	return err
+}
+
 // AdmitLogin admits a job on an SSH host.
 func (g *Gate) AdmitLogin(ctx context.Context, caller project.Caller, key store.Key, hostRef string) (*Pass, error) {
 	p, err := g.Admit(ctx, caller, key, nil, api.GrantRun)

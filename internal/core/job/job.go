@@ -103,6 +103,9 @@ func (j *job) awaitSlot() {
 	var env admit.Env
 	err := json.Unmarshal([]byte(j.snapshot().Request), &o)
 	if err == nil {
+		err = j.service.Gate.StillHolds(context.Background(), o.ProjectID, api.GrantRun)
+	}
+	if err == nil {
 		env, err = j.service.Gate.Resolve(context.Background(), o.ProjectID, o.Env)
 	}
 	if err == nil && o.HostRef == "" {
