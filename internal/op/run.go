@@ -53,8 +53,9 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	if refusal == nil {
 		return result, nil
 	}
+	byPolicy := refusal.Code == api.PermissionDenied || refusal.Code == api.QuotaExceeded
 	// A caller who stops waiting has been refused nothing, but a copy that broke off needs its outcome.
-	if _, byPeer := errors.AsType[*cluster.Refusal](err); byPeer || o.Audit == "" && ctx.Err() != nil {
+	if _, byPeer := errors.AsType[*cluster.Refusal](err); byPeer || o.Audit == "" && ctx.Err() != nil && !byPolicy {
 		return nil, refusal
 	}
 	if cluster.Forwarded(ctx) && errors.Is(err, store.ErrRaced) && !o.streams() {
