@@ -50,7 +50,7 @@ func (a *app) grantSet() *cobra.Command {
   sandbox.rent    rent sandboxes and work in them; a use is one sandbox
   executor.run    run jobs; a use is one job
   secrets.use     pass secrets in env; a use is one secret in one call
-  network.egress  reach the network, which this server does not offer`,
+  network.egress  reach the project's hosts; a use is one sandbox or job with a network`,
 		Example: "  sublet grant set executor.run --project ci --limit 500 --period day\n  sublet grant set secrets.use --project ci --secrets 'github/*,npm/token' --expires 30d",
 	}
 	flags := command.Flags()
