@@ -13,21 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
 )
-
-// The statuses of a command that did not exit by itself, as timeout(1) and shells have them.
-const (
-	statusTimeout = 124
-	statusOurs    = 125
-	statusSignal  = 128
-)
-
-const exitStatusHelp = `The exit status is the command's own, 128 plus the number of the signal that
-ended it, 124 after a timeout, or 125 if Sublet itself failed.`
 
 // attach starts a command and makes it behave as if it ran here: it passes on
 // stdin and signals, prints the output, and returns the exit status as an [exit].
@@ -107,78 +95,6 @@ func forwardInput(ctx context.Context, command remote) error {
 				data, offset = data[written.WrittenBytes:], offset+int64(written.WrittenBytes)
 				sent = len(data) == 0
 			}
-		}
-	}
-	return nil
-}
-
-func exitFor(outcome api.Outcome) error {
-	if outcome.LimitReached != "" {
-		warn("the sandbox reached its limit %s%s", outcome.LimitReached, map[api.Limit]string{
-			api.LimitWorkspace: `; delete files, or raise it with "sublet project limits --max-workspace-mb"`,
-			api.LimitHostDisk:  "; the server's disk is almost full",
-		}[outcome.LimitReached])
-	}
-	switch {
-	case outcome.Reason == api.ReasonOutOfMemory:
-		return &exit{statusSignal + int(syscall.SIGKILL), errors.New("the command ran out of memory; give its sandbox a larger --memory-mb")}
-	case outcome.ExitCode != nil:
-		return &exit{status: *outcome.ExitCode}
-	case outcome.Signal != "":
-		number, _ := strconv.Atoi(outcome.Signal) // a real-time signal has no name
-		return &exit{status: statusSignal + number + int(unix.SignalNum("SIG"+outcome.Signal))}
-	case outcome.Reason == api.ReasonTimeout:
-		return &exit{statusTimeout, errors.New("the command timed out; raise --timeout")}
-	case outcome.Reason == api.ReasonKilled:
-		return &exit{statusSignal + int(syscall.SIGTERM), errors.New("the command was killed")}
-	case outcome.Reason == api.ReasonSandboxEnded:
-		return &exit{statusOurs, errSandboxEnded}
-	default:
-		return &exit{statusOurs, fmt.Errorf("the command did not finish: %s", outcome.Reason)}
-	}
-}
-
-// A printer writes a command's exact output to our own stdout and stderr.
-type printer struct {
-	dropped bool
-	blocked []string
-}
-
-func (p *printer) print(out api.Output) error {
-	if p.blocked = out.BlockedHosts; out.DroppedBytes > 0 {
-		p.dropped = true
-		warn("%d bytes of output are missing here: the log was past its cap or its retention, or a restore left it out", out.DroppedBytes)
-	}
-	for _, chunk := range out.Chunks {
-		data, err := base64.StdEncoding.DecodeString(chunk.Data)
-		if err != nil {
-			return err
-		}
-		stream := os.Stdout
-		if chunk.Stream == api.Stderr {
-			stream = os.Stderr
-		}
-		if _, err := stream.Write(data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// printLogs prints what a command has printed so far, or with follow until it ends.
-func printLogs(ctx context.Context, command remote, follow bool) error {
-	var p printer
-	if follow {
-		_, err := command.follow(ctx, api.StreamQuery{Encoding: api.Base64}, p.print)
-		return err
-	}
-	for out := (api.Output{More: true}); out.More; {
-		var err error
-		if out, err = command.output(ctx, api.OutputQuery{Cursor: out.Cursor, Encoding: api.Base64}); err == nil {
-			err = p.print(out)
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return nil

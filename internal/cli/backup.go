@@ -58,10 +58,3 @@ func saveWhole(name string, content io.Reader) (int64, error) {
 	}
 	return size, os.Rename(file.Name(), name)
 }
-
-func openInput(name string) (*os.File, error) {
-	if name == "-" {
-		return os.Stdin, nil
-	}
-	return os.Open(name)
-}

@@ -9,11 +9,9 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -26,14 +24,6 @@ type app struct {
 	// stopping says that the command starts a server only in order to stop it.
 	stopping bool
 }
-
-// An exit ends the program with a given status, and prints its cause if it has one.
-type exit struct {
-	status int
-	cause  error
-}
-
-func (e *exit) Error() string { return "exit status " + strconv.Itoa(e.status) }
 
 // Main runs the command line and returns the exit status.
 func Main() int {
@@ -51,17 +41,6 @@ func Main() int {
 	}
 	return status
 }
-
-// inOurWords turns the advice that a server gives to agents into advice for this command line.
-var inOurWords = strings.NewReplacer(
-	"rent_list_sandboxes", `"sublet sandbox ls"`, "rent_list_processes", `"sublet sandbox ps"`,
-	"rent_resume_sandbox", `"sublet sandbox resume"`, "rent_kill_process", `"sublet sandbox kill"`,
-	"executor_sandbox shows its newest snapshots", `"sublet snapshot ls" shows them`, "start it with pty: true", `start one with "sublet sandbox shell"`,
-	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
-	"executor_sandbox lists its ssh_hosts", `"sublet ssh-host ls" lists them`, "only executor_ssh_run", `only "sublet ssh"`,
-	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
-	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
-)
 
 func newRoot() *cobra.Command {
 	a := &app{}
@@ -124,23 +103,6 @@ func takes(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// flagsFromEnvironment gives each flag that was not passed the value of its variable.
-func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := variableOf(flag)
-		if value := os.Getenv(variable); value != "" && !flag.Changed && !flag.Hidden && flag.Name != "help" {
-			if setErr := flags.Set(flag.Name, value); setErr != nil {
-				err = fmt.Errorf("%s: %w", variable, setErr)
-			}
-		}
-	})
-	return err
-}
-
-func variableOf(flag *pflag.Flag) string {
-	return "SUBLET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
 func version() string {

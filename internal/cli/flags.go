@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"strconv"
@@ -153,4 +154,27 @@ func resourceFlags(flags *pflag.FlagSet, into *api.Resources) {
 func originFlags(flags *pflag.FlagSet, image, snapshot *string) {
 	flags.StringVar(image, "image", "", "the `name` of a container image, such as python:3.12 (default the project's, or host)")
 	flags.StringVar(snapshot, "snapshot", "", "start with the files of the snapshot of this `id` or name")
+}
+
+// flagsFromEnvironment gives each flag that was not passed the value of its variable.
+func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := variableOf(flag)
+		if value := os.Getenv(variable); value != "" && !flag.Changed && !flag.Hidden && flag.Name != "help" {
+			if setErr := flags.Set(flag.Name, value); setErr != nil {
+				err = fmt.Errorf("%s: %w", variable, setErr)
+			}
+		}
+	})
+	return err
+}
+
+func variableOf(flag *pflag.Flag) string {
+	return "SUBLET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
+func setIf[T any](changed bool, field *T, value T) {
+	if changed {
+		*field = value
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -54,14 +53,12 @@ func (a *app) imageImport() *cobra.Command {
 a name such as my-tools:1 for an archive's only image. A tar of a plain root file
 system is no image; "docker import" makes one of it.`,
 		Example: "  docker save my-tools:1 | sublet image import -\n  sublet image import tools.oci.tar my-tools:1",
-		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) (err error) {
-			file := os.Stdin
-			if args[0] != "-" {
-				if file, err = os.Open(args[0]); err != nil {
-					return err
-				}
-				defer file.Close()
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			file, err := openInput(args[0])
+			if err != nil {
+				return err
 			}
+			defer file.Close()
 			info, err := file.Stat()
 			if err != nil {
 				return err

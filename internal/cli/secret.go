@@ -6,16 +6,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/signal"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -112,57 +107,6 @@ With --hosts or --sealed, it never enters a sandbox. A new value keeps those set
 		return a.print(stored, stored.Ref)
 	})
 	return command
-}
-
-func readValue(name string) ([]byte, error) {
-	stdin := int(os.Stdin.Fd())
-	if !term.IsTerminal(stdin) {
-		return readAtMost(os.Stdin, api.MaxSecretBytes, "the value")
-	}
-	fmt.Fprintf(os.Stderr, "Value of %s (one line, not shown): ", name)
-	defer fmt.Fprintln(os.Stderr)
-	defer restoreOnInterrupt(stdin)()
-	value, err := term.ReadPassword(stdin)
-	// The rest of a paste would go to the shell, and its history.
-	if discardTyped(stdin) {
-		return nil, errors.New("more than one line was pasted, and nothing was stored; pipe in a value of several lines")
-	}
-	if len(value) >= terminalLineBytes {
-		return nil, errors.New("the value is too long for a prompt, and nothing was stored; pipe it in")
-	}
-	return value, err
-}
-
-// restoreOnInterrupt keeps Ctrl-C from leaving a terminal with no echo, until stop is called.
-func restoreOnInterrupt(terminal int) (stop func()) {
-	before, err := term.GetState(terminal)
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt)
-	go func() {
-		if <-interrupts; err == nil {
-			_ = term.Restore(terminal, before)
-		}
-		os.Exit(statusSignal + int(unix.SIGINT))
-	}()
-	return func() { signal.Stop(interrupts) }
-}
-
-// readInput reads a file, or stdin if its name is "-".
-func readInput(name string, limit int) ([]byte, error) {
-	file, err := openInput(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readAtMost(file, limit, name)
-}
-
-func readAtMost(r io.Reader, limit int, what string) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(content) > limit {
-		return nil, fmt.Errorf("%s is longer than its limit of %d KiB", what, limit>>10)
-	}
-	return content, err
 }
 
 func (a *app) secretList() *cobra.Command {

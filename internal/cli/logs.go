@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"encoding/base64"
+	"os"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A printer writes a command's exact output to our own stdout and stderr.
+type printer struct {
+	dropped bool
+	blocked []string
+}
+
+func (p *printer) print(out api.Output) error {
+	if p.blocked = out.BlockedHosts; out.DroppedBytes > 0 {
+		p.dropped = true
+		warn("%d bytes of output are missing here: the log was past its cap or its retention, or a restore left it out", out.DroppedBytes)
+	}
+	for _, chunk := range out.Chunks {
+		data, err := base64.StdEncoding.DecodeString(chunk.Data)
+		if err != nil {
+			return err
+		}
+		stream := os.Stdout
+		if chunk.Stream == api.Stderr {
+			stream = os.Stderr
+		}
+		if _, err := stream.Write(data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printLogs prints what a command has printed so far, or with follow until it ends.
+func printLogs(ctx context.Context, command remote, follow bool) error {
+	var p printer
+	if follow {
+		_, err := command.follow(ctx, api.StreamQuery{Encoding: api.Base64}, p.print)
+		return err
+	}
+	for out := (api.Output{More: true}); out.More; {
+		var err error
+		if out, err = command.output(ctx, api.OutputQuery{Cursor: out.Cursor, Encoding: api.Base64}); err == nil {
+			err = p.print(out)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
