@@ -173,14 +173,3 @@ func (a *app) asAdminIfPossible(run func(context.Context, *session, []string) er
 		return run(command.Context(), &session{Client: c, project: api.InProject{ProjectID: cmp.Or(a.project, identity.ProjectID, defaultProject)}}, args)
 	}
 }
-
-// forEach calls do with every argument, and goes on past one that fails.
-func forEach(args []string, do func(string) error) error {
-	var errs []error
-	for _, arg := range args {
-		if err := do(arg); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", arg, err))
-		}
-	}
-	return errors.Join(errs...)
-}

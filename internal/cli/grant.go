@@ -105,12 +105,9 @@ func (a *app) grantRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm GRANT...", Short: "Take grants away", Args: takes(1, -1),
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Grant, string, error) {
 				grant, err := s.DeleteGrant(ctx, api.InGrant{InProject: s.project, Grant: api.GrantName(name)})
-				if err != nil {
-					return err
-				}
-				return a.print(grant, name)
+				return grant, name, err
 			})
 		}),
 	}

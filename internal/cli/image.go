@@ -30,16 +30,14 @@ func (a *app) imagePull() *cobra.Command {
 credentials: those of "docker login", in ~/.docker or DOCKER_CONFIG.`,
 		Example: "  sublet image pull python:3.12\n  sublet run --image python:3.12 -- python -V",
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Image, string, error) {
 				request, shown := api.AwaitImageRequest{InImage: api.InImage{Image: name}, WaitMS: 200}, newProgress("Pulling")
 				image, err := s.PullImage(ctx, request)
 				for ; err == nil && !image.Ready; image, err = s.GetImage(ctx, request) {
 					shown.reach(image.ReceivedBytes, image.TotalBytes)
 				}
-				if shown.finish(); err != nil {
-					return err
-				}
-				return a.print(image, image.Image)
+				shown.finish()
+				return image, image.Image, err
 			})
 		}),
 	}
@@ -88,12 +86,9 @@ func (a *app) imageRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm IMAGE...", Short: "Delete images; what has started from them is unharmed", Args: takes(1, -1),
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Image, string, error) {
 				image, err := s.DeleteImage(ctx, api.InImage{Image: name})
-				if err != nil {
-					return err
-				}
-				return a.print(image, image.Image)
+				return image, image.Image, err
 			})
 		}),
 	}

@@ -164,12 +164,9 @@ func (a *app) jobCancel() *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel JOB...", Short: "Stop jobs", Args: takes(1, -1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(id string) error {
+			return printEach(a, args, func(id string) (api.JobSummary, string, error) {
 				job, err := s.CancelJob(ctx, s.job(id).InJob)
-				if err != nil {
-					return err
-				}
-				return a.print(job.JobSummary, job.JobID+" "+outcomeCell(job.Outcome, string(job.Status)))
+				return job.JobSummary, job.JobID + " " + outcomeCell(job.Outcome, string(job.Status)), err
 			})
 		}),
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -28,6 +29,21 @@ func (a *app) print(value any, line string) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// printEach calls do with every argument and prints what it returns. It goes on past one that fails.
+func printEach[T any](a *app, args []string, do func(string) (value T, line string, err error)) error {
+	var errs []error
+	for _, arg := range args {
+		value, line, err := do(arg)
+		if err == nil {
+			err = a.print(value, line)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", arg, err))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func warn(format string, args ...any) {

@@ -83,12 +83,9 @@ func (a *app) recipeRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm RECIPE...", Short: "Delete recipes that were added", Args: takes(1, -1),
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Recipe, string, error) {
 				recipe, err := s.DeleteRecipe(ctx, api.InRecipe{InProject: s.project, Name: name})
-				if err != nil {
-					return err
-				}
-				return a.print(recipe, recipe.Name)
+				return recipe, recipe.Name, err
 			})
 		}),
 	}

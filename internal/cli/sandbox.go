@@ -220,12 +220,9 @@ func (a *app) sandboxRemove() *cobra.Command {
 				}
 				return printTable(a, ended, ended.Data, sandboxColumns)
 			}
-			return forEach(args, func(id string) error {
+			return printEach(a, args, func(id string) (api.Sandbox, string, error) {
 				sandbox, err := s.TerminateSandbox(ctx, api.InSandbox{SandboxID: id})
-				if err != nil {
-					return err
-				}
-				return a.print(sandbox, sandbox.SandboxID)
+				return sandbox, sandbox.SandboxID, err
 			})
 		}),
 	}

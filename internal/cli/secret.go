@@ -124,16 +124,13 @@ func (a *app) secretRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm SERVICE/KEY...", Short: "Delete secrets", Args: takes(1, -1),
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Secret, string, error) {
 				at, err := s.secret(name)
 				if err != nil {
-					return err
+					return api.Secret{}, "", err
 				}
 				deleted, err := s.DeleteSecret(ctx, at)
-				if err != nil {
-					return err
-				}
-				return a.print(deleted, deleted.Ref)
+				return deleted, deleted.Ref, err
 			})
 		}),
 	}

@@ -28,12 +28,9 @@ func (a *app) snapshotCommand() *cobra.Command {
 	remove := &cobra.Command{
 		Use: "rm SNAPSHOT...", Short: "Delete snapshots", Args: takes(1, -1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(id string) error {
+			return printEach(a, args, func(id string) (api.Snapshot, string, error) {
 				snapshot, err := s.DeleteSnapshot(ctx, api.InSnapshot{InProject: s.project, SnapshotID: id})
-				if err != nil {
-					return err
-				}
-				return a.print(snapshot, snapshot.SnapshotID)
+				return snapshot, snapshot.SnapshotID, err
 			})
 		}),
 	}

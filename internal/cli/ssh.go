@@ -103,16 +103,16 @@ func (a *app) sshHostRemove() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm HOST...", Short: "Delete SSH hosts", Args: takes(1, -1),
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(ref string) error {
+			return printEach(a, args, func(ref string) (api.SSHHost, string, error) {
 				host, err := s.DeleteSSHHost(ctx, api.InSSHHost{InProject: s.project, HostRef: ref})
 				if err != nil {
-					return err
+					return host, "", err
 				}
 				at, _ := s.secret(host.Secret)
 				if secret, err := s.GetSecret(ctx, at); err == nil && !secret.Sealed {
 					warn(`unless another host names it, sandboxes can now read the key; "sublet secret rm %s" deletes it`, host.Secret)
 				}
-				return a.print(host, host.HostRef)
+				return host, host.HostRef, nil
 			})
 		}),
 	}

@@ -74,16 +74,13 @@ func (a *app) tokenRevoke() *cobra.Command {
 				return errors.New(`name a token by its id, which starts with tok_; "sublet token ls --project PROJECT" shows them`)
 			}
 		}
-		return forEach(args, func(id string) error {
+		return printEach(a, args, func(id string) (api.RevokedToken, string, error) {
 			revoked, err := a.revoke(ctx, s, api.RevokeTokenRequest{InToken: api.InToken{InProject: s.project, TokenID: id}, Terminate: *terminate})
-			if err != nil {
-				return err
-			}
 			line := id + " revoked; what it started runs on, unless you repeat this with --terminate"
 			if *terminate {
 				line = fmt.Sprintf("%s revoked; ended %s, %s and %s", id, count(revoked.Sandboxes, "sandbox"), count(revoked.Jobs, "job"), count(revoked.Processes, "other process"))
 			}
-			return a.print(revoked, line)
+			return revoked, line, err
 		})
 	})
 	return command

@@ -47,12 +47,9 @@ func (a *app) eachWorkspace(name, short string, as adapter, do func(context.Cont
 	return &cobra.Command{
 		Use: name + " WORKSPACE...", Short: short, Args: takes(1, -1),
 		RunE: as(func(ctx context.Context, s *session, args []string) error {
-			return forEach(args, func(name string) error {
+			return printEach(a, args, func(name string) (api.Workspace, string, error) {
 				workspace, err := do(ctx, s, api.InWorkspace{InProject: s.project, Name: name})
-				if err != nil {
-					return err
-				}
-				return a.print(workspace, workspace.Name)
+				return workspace, workspace.Name, err
 			})
 		}),
 	}
