@@ -133,7 +133,7 @@ func (a *app) completer(list lister) cobra.CompletionFunc {
 
 // connectIfRunning starts no server, issues no token and waits for nothing. Where that is not enough, it returns nil.
 func (a *app) connectIfRunning(ctx context.Context) *session {
-	url, token := os.Getenv("SUBLET_URL"), strings.TrimSpace(os.Getenv("SUBLET_TOKEN"))
+	url, token := os.Getenv("SUBLET_URL"), givenToken()
 	if folder, err := a.folder(); err == nil && !isRemote() {
 		if url, _, _ = folder.Server(); token == "" {
 			token, _ = folder.Token(filepath.Base(cmp.Or(a.project, defaultProject)))

@@ -26,6 +26,8 @@ type session struct {
 
 func isRemote() bool { return strings.TrimSpace(os.Getenv("SUBLET_URL")) != "" }
 
+func givenToken() string { return strings.TrimSpace(os.Getenv("SUBLET_TOKEN")) }
+
 // retries outlast a restart of the server. Whether to wait for a busy one is for the user to say.
 var retries = client.Retry{Outage: 30 * time.Second}
 
@@ -44,7 +46,7 @@ func (a *app) dial(startOnce bool) (*client.Client, error) {
 	}
 	local := &localServer{folder: folder, toStop: a.stopping, once: startOnce}
 	_, err = local.locate()
-	return &client.Client{Locate: local.locate, Token: strings.TrimSpace(os.Getenv("SUBLET_TOKEN")), Retry: retries}, err
+	return &client.Client{Locate: local.locate, Token: givenToken(), Retry: retries}, err
 }
 
 // impatient is for a first call, so that a wrong SUBLET_URL fails at once, and for those that a user is waiting on to leave.
@@ -131,8 +133,14 @@ func (a *app) connect(ctx context.Context) (*session, error) {
 	return &session{Client: c, project: api.InProject{ProjectID: identity.ProjectID}}, nil
 }
 
-// connected adapts a function that needs a project's token to cobra.
-func (a *app) connected(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+// An action is the body of a command that calls a server. It gets the command's arguments.
+type action func(context.Context, *session, []string) error
+
+// An adapter makes the session that an action needs, for cobra to run it.
+type adapter func(action) func(*cobra.Command, []string) error
+
+// connected is the [adapter] for a project's token.
+func (a *app) connected(run action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		s, err := a.connect(command.Context())
 		if err != nil {
@@ -142,8 +150,8 @@ func (a *app) connected(run func(context.Context, *session, []string) error) fun
 	}
 }
 
-// asAdmin adapts a function that needs the admin token to cobra.
-func (a *app) asAdmin(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+// asAdmin is the [adapter] for the admin's token.
+func (a *app) asAdmin(run action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		c, err := a.dialAsAdmin()
 		if err != nil {
@@ -153,13 +161,10 @@ func (a *app) asAdmin(run func(context.Context, *session, []string) error) func(
 	}
 }
 
-// An adapter is connected, or another function of its form.
-type adapter func(func(context.Context, *session, []string) error) func(*cobra.Command, []string) error
-
 // asAdminIfPossible is for what a project's token can do in most cases, and the admin's in all.
-func (a *app) asAdminIfPossible(run func(context.Context, *session, []string) error) func(*cobra.Command, []string) error {
+func (a *app) asAdminIfPossible(run action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		if os.Getenv("SUBLET_TOKEN") == "" {
+		if givenToken() == "" {
 			return a.asAdmin(run)(command, args)
 		}
 		c, err := a.dial(false)

@@ -77,7 +77,7 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	if isRemote() {
 		launch.Env = map[string]string{"SUBLET_URL": address, "SUBLET_TOKEN": "TOKEN"}
 		tokenPlace, variables = "SUBLET_TOKEN", " --env "+shellescape.Quote("SUBLET_URL="+address)+` --env SUBLET_TOKEN="$SUBLET_TOKEN"`
-	} else if os.Getenv("SUBLET_TOKEN") != "" {
+	} else if givenToken() != "" {
 		// Left out, the agent would get the project of a token file instead.
 		launch.Env = map[string]string{"SUBLET_TOKEN": "TOKEN"}
 		tokenPlace, variables = "SUBLET_TOKEN", ` --env SUBLET_TOKEN="$SUBLET_TOKEN"`

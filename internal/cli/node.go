@@ -13,7 +13,7 @@ import (
 var nodeColumns = []column[api.Node]{
 	{"NODE", func(n api.Node) string { return n.Name }},
 	{"STATE", func(n api.Node) string { return string(n.State) }},
-	{"ROOM", func(n api.Node) string { return map[bool]string{true: "yes", false: "no"}[n.Room] }},
+	{"ROOM", func(n api.Node) string { return either(n.Room, "yes", "no") }},
 	{"LOAD", func(n api.Node) string { return strconv.Itoa(n.Load) }},
 	{"URL", func(n api.Node) string { return n.URL }},
 	{"VERSION", func(n api.Node) string { return n.Version }},

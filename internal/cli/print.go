@@ -135,6 +135,13 @@ func when(t *time.Time) string {
 	return t.Local().Format("2006-01-02 15:04 MST")
 }
 
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
 func labelsCell(labels map[string]string) string {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(labels)) {

@@ -17,9 +17,7 @@ var projectColumns = []column[api.Project]{
 	{"LIMITS", func(p api.Project) string { return limitsCell(p.Limits) }},
 	{"DEFAULTS", func(p api.Project) string { return defaultsCell(p.Defaults) }},
 	{"HOSTS", func(p api.Project) string { return strings.Join(p.Network.AllowHosts, ",") }},
-	{"PORTS", func(p api.Project) string {
-		return map[bool]string{true: "public", false: "by link"}[p.Network.PublicPorts]
-	}},
+	{"PORTS", func(p api.Project) string { return either(p.Network.PublicPorts, "public", "by link") }},
 }
 
 func (a *app) projectCommand() *cobra.Command {

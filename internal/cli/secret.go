@@ -18,7 +18,7 @@ import (
 var secretColumns = []column[api.Secret]{
 	{"SECRET", func(s api.Secret) string { return s.Ref }},
 	{"SET", func(s api.Secret) string { return ago(s.UpdatedAt) }},
-	{"MASKED", func(s api.Secret) string { return map[bool]string{true: "yes", false: "no, too short"}[s.Masked] }},
+	{"MASKED", func(s api.Secret) string { return either(s.Masked, "yes", "no, too short") }},
 	{"ONLY FOR", func(s api.Secret) string { return confinementCell(s.Confinement) }},
 }
 

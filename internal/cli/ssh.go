@@ -78,15 +78,14 @@ secret is --sealed, sandboxes can also use it through an agent, as for git.`,
 		if err != nil {
 			return err
 		}
-		if secret, _ := s.secret(host.Secret); api.CodeOf(errorOf(s.GetSecret(ctx, secret))) == api.NotFound {
+		secret, _ := s.secret(host.Secret)
+		if _, err := s.GetSecret(ctx, secret); api.CodeOf(err) == api.NotFound {
 			warn(`there is no such secret yet; store the private key with "sublet secret set %s"`, host.Secret)
 		}
 		return printTable(a, host, []api.SSHHost{host}, sshHostColumns)
 	})
 	return command
 }
-
-func errorOf[T any](_ T, err error) error { return err }
 
 func (a *app) sshHostList() *cobra.Command {
 	return &cobra.Command{

@@ -15,14 +15,14 @@ func (a *app) stopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "stop", Short: "Stop the server; its sandboxes run on unless you pass --all", Args: takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
+			local := !isRemote()
 			folder, err := a.folder()
-			if err == nil && !isRemote() {
+			if err == nil && local {
 				err = checkCanServe()
 			}
 			if err != nil {
 				return err
 			}
-			local := !isRemote()
 			if local && !needsStopping(folder, request.All) {
 				return a.print(api.Stopped{}, "No server is running.")
 			}

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/client"
 )
 
 var tokenColumns = []column[api.Token]{
@@ -91,17 +91,17 @@ func (a *app) revoke(ctx context.Context, s *session, request api.RevokeTokenReq
 	if a.project != "" {
 		return s.RevokeToken(ctx, request)
 	}
-	projects, err := fetchAll(0, func(page api.Page) (api.List[api.Project], error) { return s.ListProjects(ctx, page) })
-	if err != nil {
-		return api.RevokedToken{}, err
-	}
-	for _, p := range projects.Data {
-		tokens, err := fetchAll(0, func(page api.Page) (api.List[api.Token], error) {
-			return s.ListTokens(ctx, api.ListInProjectRequest{InProject: api.InProject{ProjectID: p.ProjectID}, Page: page})
-		})
-		if err == nil && slices.ContainsFunc(tokens.Data, func(t api.Token) bool { return t.TokenID == request.TokenID }) {
-			request.ProjectID = p.ProjectID
+	for project, err := range client.All(ctx, s.ListProjects, api.Page{}) {
+		if err != nil {
+			return api.RevokedToken{}, err
+		}
+		// A project whose tokens cannot be listed is passed over.
+		for token := range client.All(ctx, s.ListTokens, api.ListInProjectRequest{InProject: api.InProject{ProjectID: project.ProjectID}}) {
+			if token.TokenID == request.TokenID {
+				request.ProjectID = project.ProjectID
+				return s.RevokeToken(ctx, request)
+			}
 		}
 	}
-	return s.RevokeToken(ctx, request)
+	return s.RevokeToken(ctx, request) // which refuses it
 }

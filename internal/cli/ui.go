@@ -49,7 +49,7 @@ The browser acts as SUBLET_TOKEN. Without that, it acts as the admin, or with
 		return a.print(link, link.URL)
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if a.project != "" && os.Getenv("SUBLET_TOKEN") == "" {
+		if a.project != "" && givenToken() == "" {
 			return a.connected(run)(command, args)
 		}
 		return a.asAdminIfPossible(run)(command, args)

@@ -12,7 +12,7 @@ import (
 var workspaceColumns = []column[api.Workspace]{
 	{"WORKSPACE", func(w api.Workspace) string { return w.Name }},
 	{"CREATED", func(w api.Workspace) string { return ago(w.CreatedAt) }},
-	{"IN USE", func(w api.Workspace) string { return map[bool]string{true: "yes", false: "no"}[w.InUse] }},
+	{"IN USE", func(w api.Workspace) string { return either(w.InUse, "yes", "no") }},
 	{"FOLDER", func(w api.Workspace) string {
 		if w.ReadOnly {
 			return w.Path + " (read-only)"
