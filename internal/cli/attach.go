@@ -27,7 +27,7 @@ func attach(ctx context.Context, withStdin bool, start func() (remote, error)) e
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	command, err := start()
 	if err != nil {
-		return &exit{statusOurs, err}
+		return err
 	}
 	following, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
@@ -47,7 +47,7 @@ func attach(ctx context.Context, withStdin bool, start func() (remote, error)) e
 		if errors.Is(err, syscall.EPIPE) {
 			return &exit{status: statusSignal + int(syscall.SIGPIPE)}
 		}
-		return &exit{statusOurs, cmp.Or(context.Cause(following), err)}
+		return cmp.Or(context.Cause(following), err)
 	}
 	if warnBlocked(out.blocked); out.dropped {
 		return &exit{status: statusOurs}

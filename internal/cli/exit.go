@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
@@ -29,6 +30,19 @@ const (
 const exitStatusHelp = `The exit status is the command's own, 128 plus the number of the signal that
 ended it, 124 after a timeout, or 125 if Sublet itself failed.`
 
+// attached is [app.connected] for an action that ends with the status of a command on the server.
+// Any other error gets statusOurs, so that it cannot pass for the command's own 1.
+func (a *app) attached(run action) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		err := a.connected(run)(command, args)
+		if _, chosen := errors.AsType[*exit](err); chosen || err == nil {
+			return err
+		}
+		return &exit{statusOurs, err}
+	}
+}
+
+// exitFor returns the [exit] for a command's outcome, or an error if it did not finish.
 func exitFor(outcome api.Outcome) error {
 	if outcome.LimitReached != "" {
 		warn("the sandbox reached its limit %s%s", outcome.LimitReached, map[api.Limit]string{
@@ -49,8 +63,8 @@ func exitFor(outcome api.Outcome) error {
 	case outcome.Reason == api.ReasonKilled:
 		return &exit{statusSignal + int(syscall.SIGTERM), errors.New("the command was killed")}
 	case outcome.Reason == api.ReasonSandboxEnded:
-		return &exit{statusOurs, errSandboxEnded}
+		return errSandboxEnded
 	default:
-		return &exit{statusOurs, fmt.Errorf("the command did not finish: %s", outcome.Reason)}
+		return fmt.Errorf("the command did not finish: %s", outcome.Reason)
 	}
 }

@@ -24,19 +24,14 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
   sublet run --dir . --image node:22 -- npm test
   sublet workspace cp ./project demo: && sublet run -w demo -- make test
   sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
-		RunE: func(command *cobra.Command, args []string) error {
-			ctx := command.Context()
-			s, err := a.connect(ctx)
-			if err != nil {
-				return &exit{statusOurs, err}
-			}
+		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
 			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin && hasStdin(), 1
 			undo, err := folder.add(ctx, a, s, &request.Workspace)
 			if err != nil {
-				return &exit{statusOurs, err}
+				return err
 			}
 			start := func() (api.Job, error) {
-				job, err := whilePulling(func() (api.Job, error) { return s.RunJob(ctx, request) })
+				job, err := s.runJob(ctx, request)
 				if err != nil {
 					undo()
 				}
@@ -50,7 +45,7 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 				return err
 			}
 			return a.print(job.JobSummary, job.JobID)
-		},
+		}),
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
@@ -68,6 +63,10 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 	return command
 }
 
+func (s *session) runJob(ctx context.Context, request api.RunJobRequest) (api.Job, error) {
+	return whilePulling(func() (api.Job, error) { return s.RunJob(ctx, request) })
+}
+
 // attachJob is [attach] for a job, and says what it can of why one has failed.
 func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (api.Job, error)) error {
 	var job api.Job
@@ -77,14 +76,15 @@ func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (a
 		}
 		return s.job(job.JobID), err
 	})
-	if ended, ok := errors.AsType[*exit](err); ok && ended.status != 0 && job.JobID != "" {
-		job, _ = s.GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob, JobView: api.JobView{Bounded: api.Bounded{MaxBytes: 8 << 10}}})
-		if job.Detail != "" {
-			return &exit{statusOurs, errors.New(job.Detail)}
-		}
-		if job.Note == offlineHint {
-			warn("it had no network; --network gives it one")
-		}
+	if ended, ok := errors.AsType[*exit](err); ok && ended.status == 0 || job.JobID == "" {
+		return err
+	}
+	job, _ = impatient(s.Client).GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob, JobView: api.JobView{Bounded: api.Bounded{MaxBytes: 8 << 10}}})
+	if job.Detail != "" {
+		return errors.New(job.Detail)
+	}
+	if job.Note == offlineHint {
+		warn("it had no network; --network gives it one")
 	}
 	return err
 }
@@ -146,11 +146,11 @@ func (a *app) jobLogs() *cobra.Command {
 func (a *app) jobWait() *cobra.Command {
 	return &cobra.Command{
 		Use: "wait JOB", Short: "Wait for a job to end, and exit with its status", Args: takes(1, 1),
-		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
 			for {
 				job, err := s.GetJob(ctx, api.GetJobRequest{InJob: s.job(args[0]).InJob, JobView: api.JobView{Wait: 120, Bounded: api.Bounded{MaxBytes: 1}}})
 				if err != nil {
-					return &exit{statusOurs, err}
+					return err
 				}
 				if job.Reason != "" {
 					return exitFor(job.Outcome)

@@ -29,9 +29,9 @@ var errSandboxEnded = errors.New("the command did not finish, because its sandbo
 
 // explainEnd adds to the error of a command in a sandbox, if the lease is what ended it.
 func (s *session) explainEnd(ctx context.Context, at api.InSandbox, err error) error {
-	if ended, ok := errors.AsType[*exit](err); ok && errors.Is(ended.cause, errSandboxEnded) {
+	if errors.Is(err, errSandboxEnded) {
 		if sandbox, _ := impatient(s.Client).GetSandbox(ctx, at); sandbox.EndReason == api.EndTimeout {
-			ended.cause = fmt.Errorf("%w: its lease ran out; %s", errSandboxEnded, longerLease)
+			return fmt.Errorf("%w: its lease ran out; %s", err, longerLease)
 		}
 	}
 	return err

@@ -49,18 +49,14 @@ func (a *app) sandboxExec() *cobra.Command {
 	command.Long = "Run a command in a sandbox. It gets your stdin and Ctrl-C, and you get its output.\n\n" + exitStatusHelp
 	command.Example = "  sublet sandbox exec $box -- go test ./...\n  sublet sandbox exec $box -- bash -c 'ls | wc -l'"
 	noStdin := command.Flags().BoolP("no-stdin", "n", false, "do not read stdin")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		s, err := a.connect(command.Context())
-		if err != nil {
-			return &exit{statusOurs, err}
-		}
+	command.RunE = a.attached(func(ctx context.Context, s *session, _ []string) error {
 		request.Stdin = !*noStdin && hasStdin()
-		err = attach(command.Context(), request.Stdin, func() (remote, error) {
-			p, err := s.StartProcess(command.Context(), request)
+		err := attach(ctx, request.Stdin, func() (remote, error) {
+			p, err := s.StartProcess(ctx, request)
 			return s.process(request.SandboxID, p.ProcessID), err
 		})
-		return s.explainEnd(command.Context(), request.InSandbox, err)
-	}
+		return s.explainEnd(ctx, request.InSandbox, err)
+	})
 	return command
 }
 

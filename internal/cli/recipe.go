@@ -37,7 +37,7 @@ func (a *app) recipeRun() *cobra.Command {
 	command := &cobra.Command{
 		Use: "run RECIPE", Short: "Run a recipe as a job", Args: takes(1, 1),
 		Example: "  sublet recipe run git_push_https -w demo -e MESSAGE='Fix the build'",
-		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
 			o, err := s.Overview(ctx, s.project)
 			if err != nil {
 				return err
@@ -50,7 +50,7 @@ func (a *app) recipeRun() *cobra.Command {
 			request.InProject, request.Command, request.Timeout, request.MaxBytes = s.project, r.Command, r.Timeout, 1
 			request.Env = overlaid(r.Env, request.Env)
 			setIf(r.Network, &request.Network, &r.Network)
-			return s.attachJob(ctx, false, func() (api.Job, error) { return s.RunJob(ctx, request) })
+			return s.attachJob(ctx, false, func() (api.Job, error) { return s.runJob(ctx, request) })
 		}),
 	}
 	command.Flags().StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of the workspace at /work (default \"default\")")

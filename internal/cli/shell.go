@@ -31,19 +31,14 @@ func (a *app) sandboxShell() *cobra.Command {
 	settingFlags(command.Flags(), &request)
 	command.Flags().StringVar(&process, "attach", "", "attach to the terminal of this `process`, and start nothing")
 	renew := command.Flags().Bool("renew", false, "keep the sandbox's lease from running out while you are attached")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		ctx := command.Context()
-		s, err := a.connect(ctx)
-		if err == nil && !term.IsTerminal(syscall.Stdin) {
-			err = errors.New(`stdin is not a terminal; for a script, use "sublet sandbox exec"`)
-		}
-		if err != nil {
-			return &exit{statusOurs, err}
+	command.RunE = a.attached(func(ctx context.Context, s *session, args []string) error {
+		if !term.IsTerminal(syscall.Stdin) {
+			return errors.New(`stdin is not a terminal; for a script, use "sublet sandbox exec"`)
 		}
 		at := api.TerminalRequest{InProcess: s.process(args[0], process).InProcess}
 		sandbox, err := s.GetSandbox(ctx, at.InSandbox)
 		if err != nil {
-			return &exit{statusOurs, err}
+			return err
 		}
 		if !*renew && isCountingDown(sandbox) && time.Until(sandbox.TimeoutAt) < shortLease {
 			warn("%s", leaseNews(sandbox))
@@ -56,10 +51,10 @@ func (a *app) sandboxShell() *cobra.Command {
 			at.Cursor, err = s.replay(ctx, at.InProcess)
 		}
 		if err != nil {
-			return &exit{statusOurs, err}
+			return err
 		}
 		return s.explainEnd(ctx, at.InSandbox, s.showTerminal(ctx, at, sandbox, *renew))
-	}
+	})
 	return command
 }
 
@@ -92,7 +87,7 @@ func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sand
 	defer detach()
 	view, err := openScreen()
 	if err != nil {
-		return &exit{statusOurs, err}
+		return err
 	}
 	go func() {
 		defer detach()
@@ -120,9 +115,9 @@ func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sand
 		warn("it runs on; %s", again)
 		return nil
 	case errors.Is(err, client.ErrUnreachable):
-		return &exit{statusOurs, fmt.Errorf("%w; once it is back, %s", err, again)}
+		return fmt.Errorf("%w; once it is back, %s", err, again)
 	case err != nil:
-		return &exit{statusOurs, err}
+		return err
 	}
 	return exitFor(outcome)
 }

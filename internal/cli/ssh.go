@@ -28,16 +28,11 @@ the words are joined for the host's shell. It gets Ctrl-C, and no stdin.
 
 ` + exitStatusHelp,
 		Example: "  sublet ssh web 'systemctl --user restart app'",
-		RunE: func(command *cobra.Command, args []string) error {
-			ctx := command.Context()
-			s, err := a.connect(ctx)
-			if err != nil {
-				return &exit{statusOurs, err}
-			}
+		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
 			request.InProject, request.HostRef, request.MaxBytes = s.project, args[0], 1
 			request.Command = strings.TrimPrefix(strings.Join(args[1:], " "), "-- ")
 			return s.attachJob(ctx, false, func() (api.Job, error) { return s.RunSSH(ctx, request) })
-		},
+		}),
 	}
 	command.Flags().SetInterspersed(false)
 	command.Flags().VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
