@@ -98,5 +98,9 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
   Cursor        in ~/.cursor/mcp.json: {"mcpServers":%[2]s}
   VS Code       in .vscode/mcp.json: {"servers":%[2]s}
   Over HTTP     %[3]s with "Authorization: Bearer TOKEN", from %[4]s`,
-		add, encoded, strings.TrimSuffix(address+"/mcp?"+options.Encode(), "?"), tokenPlace))
+		add, encoded, mcpURL(address, options), tokenPlace))
+}
+
+func mcpURL(server string, options url.Values) string {
+	return strings.TrimSuffix(strings.TrimSuffix(server, "/")+"/mcp?"+options.Encode(), "?")
 }
