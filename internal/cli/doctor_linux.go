@@ -18,7 +18,6 @@ func (a *app) doctorCommand() *cobra.Command {
 				return err
 			}
 			findings := server.Examine(command.Context(), config)
-			checkLinkage(findings, "/proc/self/exe")
 			var report []string
 			for _, f := range findings {
 				report = append(report, fmt.Sprintf("%-8s %-15s %s", f.Verdict, f.Check, f.Detail))

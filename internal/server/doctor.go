@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +75,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	d.add(d.system())
-	d.add(d.images())
+	d.add(d.images("/proc/self/exe"))
 	d.add(d.limits())
 	d.add(d.diskLimit())
 	d.add(d.pause())
@@ -134,7 +136,7 @@ func (d *doctor) system() Finding {
 	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only in the host image: " + d.readOnlyBecause}
 }
 
-func (d *doctor) images() Finding {
+func (d *doctor) images(program string) Finding {
 	switch {
 	case d.noLayersBecause != "":
 		return Finding{
@@ -143,6 +145,12 @@ func (d *doctor) images() Finding {
 		}
 	case d.space.Mode == ids.Single:
 		return Finding{Check: "images", Verdict: Limited, Detail: "snapshots work; container images and sudo need subordinate ids"}
+	case needsLoader(program):
+		return Finding{
+			Check: "images", Verdict: Limited, Detail: "no sandbox starts from a container image that lacks this machine's C library",
+			Cause: "This sublet is dynamically linked, and it runs inside every sandbox.",
+			Fix:   `Build it again with CGO_ENABLED=0, as "make build" does, and restart the server.`,
+		}
 	}
 	return Finding{Check: "images", Verdict: Passed, Detail: "sandboxes can start from container images, which their root can change, and from snapshots"}
 }
@@ -157,10 +165,7 @@ func (d *doctor) limits() Finding {
 	if d.cgroups.LimitsMemory() {
 		detail = "memory is limited, but not every other resource"
 	}
-	return Finding{
-		Check: "limits", Verdict: Limited, Detail: detail, Cause: d.cgroups.Lack + ".",
-		Fix: cgroupFix,
-	}
+	return Finding{Check: "limits", Verdict: Limited, Detail: detail, Cause: d.cgroups.Lack + ".", Fix: cgroupFix}
 }
 
 func (d *doctor) pause() Finding {
@@ -216,4 +221,14 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), strings.TrimSpace(result.Stdout))})
 	}
 	return err
+}
+
+// needsLoader reports whether a program is dynamically linked. As the guest, it would find only an image's libraries.
+func needsLoader(program string) bool {
+	file, err := elf.Open(program)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }

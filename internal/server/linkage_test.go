@@ -1,24 +1,25 @@
-package cli
+package server
 
 import (
 	"os/exec"
 	"testing"
 
-	"github.com/sublet-sh/sublet/internal/server"
+	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 func TestOnlyAStaticProgramPassesForImages(t *testing.T) {
 	testenv.NeedPrograms(t, "bash", "busybox", "ldd")
+	var d doctor
+	d.space.Mode = ids.Root
 	for _, name := range []string{"bash", "busybox"} { // the tests' busybox is static
 		program, _ := exec.LookPath(name)
-		want := server.Passed
+		want := Passed
 		if exec.Command("ldd", program).Run() == nil {
-			want = server.Limited
+			want = Limited
 		}
-		findings := []server.Finding{{Check: "images", Verdict: server.Passed}}
-		if checkLinkage(findings, program); findings[0].Verdict != want {
-			t.Errorf("%s: got %+v, want %s", program, findings[0], want)
+		if got := d.images(program); got.Verdict != want {
+			t.Errorf("%s: got %+v, want %s", program, got, want)
 		}
 	}
 }
