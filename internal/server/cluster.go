@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"os/signal"
 	"syscall"
 
@@ -46,18 +44,16 @@ func (s *server) join(ctx context.Context) (err error) {
 	return folder.WriteLine(state.NodeName, name)
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
 func (s *server) advertisedURL() string {
 	address := addressOf(s.listeners.public)
 	host := address.Addr().Unmap()
 	if host.IsUnspecified() {
 		host = ownAddress()
 	}
-	scheme := map[bool]string{false: "http://", true: "https://"}[s.config.TLSCertificate != ""]
+	scheme := "http://"
+	if s.config.TLSCertificate != "" {
+		scheme = "https://"
+	}
 	return scheme + cmp.Or(s.config.advertised(address.Port()), netip.AddrPortFrom(host, address.Port()).String())
 }
 

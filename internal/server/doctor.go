@@ -60,7 +60,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	defer os.RemoveAll(folder)
-	err = d.open(folder, config)
+	err = d.openLauncher(folder, config)
 	defer d.cgroups.Close()
 	if err == nil {
 		d.keys, err = loadNodeKeys(state.Folder(folder))

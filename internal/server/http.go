@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// drainPatience is how long calls in progress have to finish when the server stops.
-	drainPatience = time.Second
+	// stopPatience is how long calls in progress have to finish when the server stops.
+	stopPatience = time.Second
 	// maxConnections leaves descriptors for the sandboxes. More are closed at once.
 	maxConnections = 16384
 )
@@ -66,9 +66,9 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	case <-ctx.Done():
 	}
 	slog.Info("stopping")
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
 	defer cancel()
-	if errors.Join(web.Shutdown(drain), nodes.Shutdown(drain)) != nil {
+	if errors.Join(web.Shutdown(stopping), nodes.Shutdown(stopping)) != nil {
 		return errors.Join(web.Close(), nodes.Close())
 	}
 	return nil

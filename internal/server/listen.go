@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -111,33 +110,4 @@ func (l listeners) localURL() string {
 		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	return "http://" + netip.AddrPortFrom(host, address.Port()).String()
-}
-
-// A keyPair is read again every minute, so that a renewed certificate needs no restart.
-type keyPair struct {
-	certificateFile, keyFile string
-
-	mu       sync.Mutex
-	loaded   *tls.Certificate
-	loadedAt time.Time
-}
-
-func (k *keyPair) load() error {
-	k.loadedAt = time.Now()
-	loaded, err := tls.LoadX509KeyPair(k.certificateFile, k.keyFile)
-	if err == nil {
-		k.loaded = &loaded
-	}
-	return err
-}
-
-func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if time.Since(k.loadedAt) > time.Minute {
-		if err := k.load(); err != nil {
-			slog.Error("cannot read the certificate again; the old one stays in use", "error", err)
-		}
-	}
-	return k.loaded, nil
 }

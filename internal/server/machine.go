@@ -50,8 +50,8 @@ func enter(config Config) (ids.Space, error) {
 	return ids.Enter(config.FirstHostID)
 }
 
-// open makes the launcher of a folder's sandboxes, and their cgroup. Close that afterwards.
-func (m *machine) open(folder string, config Config) (err error) {
+// openLauncher makes the launcher of a folder's sandboxes, and their cgroup. Close that afterwards.
+func (m *machine) openLauncher(folder string, config Config) (err error) {
 	// Together, sandboxes leave the host, or the server's container, its floor of memory and half of the processes that it can have.
 	total := cgroup.Limits{MemoryBytes: max(cgroup.OwnMemory(capacity.TotalMemory())-config.Floors.Memory, 64<<20)}
 	for _, setting := range []string{"pid_max", "threads-max"} {

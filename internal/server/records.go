@@ -94,8 +94,15 @@ func keysOf(folder state.Folder) vault.Keys {
 
 func findKey(ctx context.Context, src store.Source, keys vault.Keys) (vault.Found, error) {
 	check, err := src.KeyCheck(ctx)
-	if err != nil {
-		return vault.Found{}, fmt.Errorf("reading %s: %w", map[bool]string{true: src.File, false: "the database"}[src.URL == ""], err)
+	if err != nil && src.URL == "" {
+		return vault.Found{}, fmt.Errorf("reading %s: %w", src.File, err)
+	} else if err != nil {
+		return vault.Found{}, fmt.Errorf("reading the database: %w", err)
 	}
 	return keys.Find(check)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }

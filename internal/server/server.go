@@ -61,7 +61,7 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer s.store.Close()
-	err = s.open(string(config.State), config)
+	err = s.openLauncher(string(config.State), config)
 	defer s.cgroups.Close()
 	if err == nil {
 		err = s.start(ctx)
