@@ -20,6 +20,9 @@ type Page struct {
 	Cursor string `json:"cursor,omitempty" max:"128" jsonschema:"The next_cursor of the previous page. Default: start at the newest entry."`
 }
 
+// SetCursor selects the page that a [List.NextCursor] leads to. By it, one function can page through any list.
+func (p *Page) SetCursor(cursor string) { p.Cursor = cursor }
+
 // List is one page of results, newest first.
 type List[T any] struct {
 	Data       []T     `json:"data" jsonschema:"The entries, newest first."`

@@ -95,14 +95,3 @@ func (l *loan) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-// A downloaded body tells a broken connection from the end.
-type downloaded struct{ io.ReadCloser }
-
-func (d downloaded) Read(p []byte) (int, error) {
-	n, err := d.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = unreachable(err)
-	}
-	return n, err
-}

@@ -13,12 +13,6 @@ func (c *Client) RunJob(ctx context.Context, r api.RunJobRequest) (api.Job, erro
 	return repeat[api.Job](ctx, c, "POST "+projectPath+"/jobs", r)
 }
 
-// RunSSH starts a job on an SSH host. It is safe to repeat, by its idempotency key.
-func (c *Client) RunSSH(ctx context.Context, r api.SSHRunRequest) (api.Job, error) {
-	c.giveKey(&r.Repeatable)
-	return repeat[api.Job](ctx, c, "POST "+projectPath+"/ssh", r)
-}
-
 // GetJob returns a job and a part of its output, after waiting up to Wait seconds for its end.
 func (c *Client) GetJob(ctx context.Context, r api.GetJobRequest) (api.Job, error) {
 	return call[api.Job](ctx, c, "GET "+jobPath, r)

@@ -38,17 +38,17 @@ func (c *Client) InspectJob(ctx context.Context, r api.InJob) (api.JobSummary, e
 	return call[api.JobSummary](ctx, c, "GET "+jobPath+"/summary", r)
 }
 
-// StopProcess ends one of a project's processes, and its children.
+// StopProcess ends one of a project's processes, and its children. It is safe to repeat.
 func (c *Client) StopProcess(ctx context.Context, r api.InProjectProcess) (api.Process, error) {
 	return repeat[api.Process](ctx, c, "DELETE "+overseenProcessPath, r)
 }
 
-// StopSandbox ends one of a project's sandboxes.
+// StopSandbox ends one of a project's sandboxes. It is safe to repeat.
 func (c *Client) StopSandbox(ctx context.Context, r api.InProjectSandbox) (api.Sandbox, error) {
 	return repeat[api.Sandbox](ctx, c, "DELETE "+overseenPath, r)
 }
 
-// CreateDashboardLink returns a code that signs one browser in to the dashboard, as the client's token.
+// CreateDashboardLink returns a code that signs one browser in to the dashboard, as the client's token. It is safe to repeat.
 func (c *Client) CreateDashboardLink(ctx context.Context) (api.DashboardLink, error) {
 	return repeat[api.DashboardLink](ctx, c, "POST /v1/dashboard/links", struct{}{})
 }

@@ -130,3 +130,14 @@ func (c *Client) stream(ctx context.Context, p *patience, route string, fields a
 func download(ctx context.Context, c *Client, route string, fields any) (io.ReadCloser, error) {
 	return c.stream(ctx, &patience{left: c.Retry}, route, fields)
 }
+
+// A downloaded body tells a broken connection from the end.
+type downloaded struct{ io.ReadCloser }
+
+func (d downloaded) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = unreachable(err)
+	}
+	return n, err
+}
