@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -158,6 +159,27 @@ func TestWorkspaceIsMeasured(t *testing.T) {
 		refused(t, errorOf(s.UploadWorkspace(t.Context(), into, bytes.NewReader(make([]byte, 1024)))), api.QuotaExceeded, "--max-workspace-mb")
 		equal(t, "a job that makes room", s.job(t, api.RunJobRequest{Workspace: "w", Command: "rm big; cat note"}).Output, "kept\n")
 	})
+}
+
+func TestCopiesOfWorkspacesAreBounded(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	into := api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: "w"}}
+	const most = 64
+	ended := make(chan error, most+1)
+	stalled, feed := io.Pipe()
+	defer feed.Close()
+	for range most + 1 {
+		// Less than a header, which the copy waits for.
+		go func() {
+			ended <- errorOf(s.UploadWorkspace(t.Context(), into, io.MultiReader(strings.NewReader("x"), stalled)))
+		}()
+	}
+	refused(t, <-ended, api.QuotaExceeded, "64 copies")
+	feed.Close()
+	for range most {
+		<-ended
+	}
+	eventually(t, "there is room again", func() bool { return errorOf(s.UploadWorkspace(t.Context(), into, tarOf(t))) == nil })
 }
 
 func (b box) usage(t *testing.T) api.Usage {

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path"
 	"path/filepath"
@@ -14,6 +15,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
+
+// maxCopies bounds the sandboxes that a project has for copies, which take no slot.
+const maxCopies = 64
 
 // Pack writes a file or folder of a workspace to out as a tar archive.
 func (w *Service) Pack(ctx context.Context, r api.WorkspaceArchiveRequest, out io.Writer) error {
@@ -46,6 +50,10 @@ func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, tr
 	if !filepath.IsLocal(name) {
 		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
 	}
+	defer w.countCopy(r.ProjectID, -1)
+	if w.countCopy(r.ProjectID, +1) > maxCopies {
+		return &api.Error{Code: api.QuotaExceeded, Message: fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; wait for some to end", maxCopies), RetryAfter: 1}
+	}
 	defer w.Hold(r.ProjectID, r.Name)()
 	j, err := w.Sandbox(ctx, supply.Order{Project: r.ProjectID}, r.Name)
 	if err != nil {
@@ -53,4 +61,13 @@ func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, tr
 	}
 	defer w.supply.Discard(j)
 	return transfer(j, api.AtPath{Path: name})
+}
+
+func (w *Service) countCopy(project string, change int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.copies[project] += change; w.copies[project] == 0 {
+		delete(w.copies, project)
+	}
+	return w.copies[project]
 }

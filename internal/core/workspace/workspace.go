@@ -40,6 +40,7 @@ type Service struct {
 	mu        sync.Mutex
 	users     map[key]int
 	temporary map[key]temporary
+	copies    map[string]int // in progress, by project
 }
 
 type key struct{ project, name string }
@@ -48,7 +49,7 @@ type key struct{ project, name string }
 func Open(folder state.Folder, s *store.Store, from *supply.Supply, launcher *jail.Launcher) (*Service, error) {
 	w := &Service{
 		store: s, supply: from, launcher: launcher, state: folder, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash),
-		users: map[key]int{}, temporary: map[key]temporary{},
+		users: map[key]int{}, temporary: map[key]temporary{}, copies: map[string]int{},
 	}
 	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
 	leftovers, _ := os.ReadDir(w.trash)
@@ -225,7 +226,7 @@ func (w *Service) DeleteFolders(project string) error {
 
 // discard moves a folder out of the way at once, and deletes it in the background.
 func (w *Service) discard(folder string) error {
-	name := store.NewID("gone")
+	name := store.NewID("gone_")
 	if err := os.Rename(folder, filepath.Join(w.trash, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
