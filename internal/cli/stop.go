@@ -52,6 +52,6 @@ func (a *app) stopCommand() *cobra.Command {
 // that a new one must adopt in order to end them.
 func needsStopping(folder state.Folder, all bool) bool {
 	_, running, err := folder.Server()
-	left, _ := os.ReadDir(folder.Path("sandboxes"))
+	left, _ := os.ReadDir(folder.Path(state.Sandboxes))
 	return err != nil || running || all && len(left) > 0
 }

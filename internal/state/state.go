@@ -17,6 +17,7 @@ import (
 // Names in a state folder.
 const (
 	Database   = "sublet.db"
+	Sandboxes  = "sandboxes"
 	Workspaces = "workspaces"
 	Layers     = "layers"
 	Trash      = "trash"
@@ -110,6 +111,8 @@ func (f Folder) Rename(from, to string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
+const announcementFile = "server.json"
+
 // An announcement says where the server that holds the lock listens.
 type announcement struct {
 	PID int    `json:"pid"`
@@ -122,7 +125,7 @@ func (f Folder) Announce(url string) error {
 	if err != nil {
 		return err
 	}
-	return f.WriteLine("server.json", string(content))
+	return f.WriteLine(announcementFile, string(content))
 }
 
 // Server reports whether a server holds the folder, and its URL once it is ready.
@@ -133,7 +136,7 @@ func (f Folder) Server() (url string, running bool, err error) {
 		return "", false, err
 	}
 	var announced announcement
-	content, err := os.ReadFile(f.Path("server.json"))
+	content, err := os.ReadFile(f.Path(announcementFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", true, nil
 	}

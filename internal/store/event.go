@@ -9,7 +9,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-const eventPrefix = "evt"
+const eventPrefix = "evt_"
 
 type event struct{ api.Event }
 

@@ -38,7 +38,7 @@ func (s *Store) CommandsEndedBefore(ctx context.Context, t time.Time) ([]Command
 	// What ended before t was made before t, and that has an index.
 	return all[Command](ctx, s, `SELECT id, sandbox_id FROM processes WHERE sandbox_id < $1 AND ended_at < $3
 		UNION ALL SELECT id, '' FROM jobs WHERE id < $2 AND ended_at < $3 LIMIT `+batch,
-		firstID("lse", t), firstID("job", t), t.UnixMicro())
+		firstID(SandboxPrefix, t), firstID(JobPrefix, t), t.UnixMicro())
 }
 
 // CommandsOf returns some of a project's processes and jobs on this node.
@@ -72,7 +72,7 @@ func (s *Store) DeleteCommands(commands []Command) error {
 // DeleteSandboxesEndedBefore deletes the sandboxes that ended before t and have no process left.
 func (s *Store) DeleteSandboxesEndedBefore(ctx context.Context, t time.Time) error {
 	return s.deleteAll(ctx, change{`DELETE FROM sandboxes WHERE id IN (SELECT id FROM sandboxes AS ended WHERE id < $1 AND ended_at < $2
-		AND NOT EXISTS (SELECT 1 FROM processes WHERE sandbox_id = ended.id) LIMIT ` + batch + ")", []any{firstID("lse", t), t.UnixMicro()}})
+		AND NOT EXISTS (SELECT 1 FROM processes WHERE sandbox_id = ended.id) LIMIT ` + batch + ")", []any{firstID(SandboxPrefix, t), t.UnixMicro()}})
 }
 
 // DeleteEventsBefore deletes the events from before t.

@@ -15,9 +15,9 @@ type Thing struct {
 // ThingWithID is a sandbox, a job or a snapshot, of the given project unless that is empty.
 func ThingWithID(project, id string) Thing {
 	table := "sandboxes"
-	if strings.HasPrefix(id, "job_") {
+	if strings.HasPrefix(id, JobPrefix) {
 		table = "jobs"
-	} else if strings.HasPrefix(id, "snp_") {
+	} else if strings.HasPrefix(id, SnapshotPrefix) {
 		table = "snapshots"
 	}
 	return Thing{"SELECT node FROM " + table + " WHERE id = $1 AND $2 IN (project_id, '')", []any{id, project}}

@@ -9,6 +9,14 @@ import (
 	"time"
 )
 
+// The prefixes by which an id's kind is told.
+const (
+	SandboxPrefix  = "lse_"
+	JobPrefix      = "job_"
+	SnapshotPrefix = "snp_"
+	TokenPrefix    = "tok_"
+)
+
 var clock struct {
 	sync.Mutex
 	last int64
@@ -34,7 +42,7 @@ func idAt(prefix string, t time.Time) string {
 
 // firstID sorts after the ids that were made before t, and before all others.
 func firstID(prefix string, t time.Time) string {
-	return fmt.Sprintf("%s_%014x", prefix, min(max(t.UnixMicro(), 0), 1<<56-1))
+	return fmt.Sprintf("%s%014x", prefix, min(max(t.UnixMicro(), 0), 1<<56-1))
 }
 
 // IsID reports whether text has the form of an id.

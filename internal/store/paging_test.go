@@ -30,7 +30,7 @@ func TestPages(t *testing.T) {
 			onBoth(t, func(t *testing.T, src Source) {
 				s := open(t, src)
 				add := func(project string, n int) {
-					job := Job{ID: NewID("job"), Project: project, Status: api.StatusRunning, Command: fmt.Sprint(n), CreatedAt: Now()}
+					job := Job{ID: NewID(JobPrefix), Project: project, Status: api.StatusRunning, Command: fmt.Sprint(n), CreatedAt: Now()}
 					if job.Metadata = (Labels{"odd": fmt.Sprint(n % 2), "all": ""}); n < 4 {
 						job.Status, job.At = api.StatusDone, Now()
 					}
@@ -77,7 +77,7 @@ func TestMalformedCursorIsRefused(t *testing.T) {
 func TestIDsSortByAge(t *testing.T) {
 	previous := ""
 	for range 1000 {
-		id := NewID("job")
+		id := NewID(JobPrefix)
 		if id <= previous || !idPattern.MatchString(id) {
 			t.Fatalf("%q came after %q", id, previous)
 		}

@@ -32,7 +32,7 @@ func (p *Project) key() string { return p.Serial }
 func (s *Store) CreateProject(p Project, event api.Event, first ...Grant) error {
 	changes := []change{{`INSERT INTO projects (id, defaults, limits, network, created_at, serial, slot) VALUES ($1, $2, $3, $4, $5, $6,
 		(SELECT MIN(free) FROM (SELECT 0 AS free UNION SELECT slot + 1 FROM projects) AS candidates WHERE free NOT IN (SELECT slot FROM projects)))`,
-		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}, NewID("prj")}}}
+		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}, NewID("prj_")}}}
 	for _, grant := range first {
 		changes = append(changes, change{grants.insert, grant.fields()})
 	}
@@ -70,12 +70,12 @@ func (s *Store) Project(ctx context.Context, id string) (Project, error) {
 	return one[Project](ctx, s, projects.selectAll+"WHERE id = $1", id)
 }
 
-// Projects returns every project.
-func (s *Store) Projects(ctx context.Context) ([]Project, error) {
+// AllProjects returns every project.
+func (s *Store) AllProjects(ctx context.Context) ([]Project, error) {
 	return all[Project](ctx, s, projects.selectAll)
 }
 
-// ProjectsPage lists the projects.
-func (s *Store) ProjectsPage(ctx context.Context, p api.Page) (api.List[Project], error) {
+// Projects lists the projects.
+func (s *Store) Projects(ctx context.Context, p api.Page) (api.List[Project], error) {
 	return pageBy[Project](ctx, s, "serial", p, nil, projects.selectAll+"WHERE TRUE")
 }

@@ -21,7 +21,7 @@ func neighbour(t *testing.T, src Source, s *Store) *Store {
 }
 
 func newJob(project string) Job {
-	return Job{ID: NewID("job"), Project: project, Status: api.StatusRunning, CreatedAt: Now()}
+	return Job{ID: NewID(JobPrefix), Project: project, Status: api.StatusRunning, CreatedAt: Now()}
 }
 
 // race calls f 100 times at once, by turns on each store, and counts the calls that succeed.
@@ -51,7 +51,7 @@ func TestRacesHaveExactlyTheirWinners(t *testing.T) {
 			return s.CreateJob(newJob("theirs"), Receipt{Key: Key{Project: "theirs", Name: "k"}})
 		}), 1)
 		same(t, "snapshots within a limit", race(stores, func(s *Store) error {
-			return s.CreateSnapshot(Snapshot{ID: NewID("snp"), Project: "mine", Bytes: 10, CreatedAt: Now()}, Key{}, api.Event{}, func(others Tally) error {
+			return s.CreateSnapshot(Snapshot{ID: NewID(SnapshotPrefix), Project: "mine", Bytes: 10, CreatedAt: Now()}, Key{}, api.Event{}, func(others Tally) error {
 				return map[bool]error{true: errors.New("full")}[others.Bytes >= 70]
 			})
 		}), 7)
@@ -60,7 +60,7 @@ func TestRacesHaveExactlyTheirWinners(t *testing.T) {
 			return s.AdvanceSession(t.Context(), api.KindSessionLink, api.Event{Kind: api.KindSessionStart, SessionID: "ses_1"})
 		}), 1)
 		same(t, "projects, each in a slot of its own", race(stores, func(s *Store) error {
-			return s.CreateProject(Project{ID: NewID("p"), CreatedAt: Now()}, api.Event{})
+			return s.CreateProject(Project{ID: NewID("p_"), CreatedAt: Now()}, api.Event{})
 		}), 100)
 	})
 }
@@ -86,7 +86,7 @@ func TestFollowerOfTheTrailMissesNothing(t *testing.T) {
 // fill gives the project "mine" one of every record.
 func fill(t *testing.T, s *Store) (Sandbox, Job) {
 	t.Helper()
-	box, job, e := Sandbox{ID: NewID("lse"), Project: "mine", State: api.StateRunning, CreatedAt: Now(), TimeoutAt: Now(), Renew: true}, newJob("mine"), api.Event{ProjectID: "mine", Kind: api.KindAdminProject}
+	box, job, e := Sandbox{ID: NewID(SandboxPrefix), Project: "mine", State: api.StateRunning, CreatedAt: Now(), TimeoutAt: Now(), Renew: true}, newJob("mine"), api.Event{ProjectID: "mine", Kind: api.KindAdminProject}
 	_, workspaceErr := s.CreateWorkspace("mine", "w", api.HostFolder{})
 	_, imageErr := s.SetImage(Image{Name: "own:1", Imported: true}, e)
 	must(t, workspaceErr, imageErr,
@@ -108,7 +108,7 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 	ctx, page := t.Context(), api.Page{Limit: 10}
 	filter := api.EventFilter{Kind: "admin", Since: time.Unix(1, 0), Until: Now().Add(time.Hour)}
 	return fmt.Sprintln(
-		len(got(s.ProjectsPage(ctx, page))(t).Data), got(s.Tokens(ctx, "mine", page))(t).Data[0].ID, got(s.AnyAdminToken(ctx))(t).ID, got(s.UnrevokedTokenIDs(ctx))(t),
+		len(got(s.Projects(ctx, page))(t).Data), got(s.Tokens(ctx, "mine", page))(t).Data[0].ID, got(s.AnyAdminToken(ctx))(t).ID, got(s.UnrevokedTokenIDs(ctx))(t),
 		*got(s.Grants(ctx, "mine"))(t)[0].Limit, got(s.Secrets(ctx, "mine", page))(t).Data[0].Masked, got(s.OtherSecrets(ctx, "mine", "x"))(t), got(s.KeyCheck(ctx))(t),
 		got(s.SSHHostsOf(ctx, "mine"))(t)[0].HostRef, got(s.Recipes(ctx, "mine", page))(t).Data[0].Name, got(s.Retention(ctx, "logs"))(t),
 		got(s.AllImages(ctx))(t)[0].Imported, got(s.FindSnapshot(ctx, "mine", "ready"))(t).ID, got(s.TallySnapshots(ctx, "mine"))(t), got(s.AllWorkspaces(ctx))(t)[0].Name,
@@ -135,7 +135,7 @@ func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 		same(t, "sandboxes", got(s.Sandboxes(ctx, "mine", api.ListSandboxesRequest{State: "all"}))(t).Data, nil)
 		same(t, "the newest event", got(s.EventID(ctx, EventQuery{}, 0))(t), "")
 		must(t, s.DeleteProject("mine", api.Event{}))
-		same(t, "projects", len(got(s.Projects(ctx))(t)), 1)
+		same(t, "projects", len(got(s.AllProjects(ctx))(t)), 1)
 	})
 }
 

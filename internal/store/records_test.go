@@ -76,11 +76,11 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 		at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
 		ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9, []string{"a.test"}}
 		box := Sandbox{
-			ID: NewID("sbx"), Project: "mine", Node: onlyNode, Jail: "jail", State: api.StateRunning, Origin: Origin{Image: "host", Snapshot: "snp_1"}, Workspace: "w", Metadata: Labels{"é": `"`},
+			ID: NewID("sbx_"), Project: "mine", Node: onlyNode, Jail: "jail", State: api.StateRunning, Origin: Origin{Image: "host", Snapshot: "snp_1"}, Workspace: "w", Metadata: Labels{"é": `"`},
 			Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),
 		}
-		process := Process{Sandbox: box.ID, ID: NewID("prc"), Cmd: "ls", StartedAt: at(4)}
-		job := Job{ID: NewID("job"), Project: "mine", Node: onlyNode, Status: api.StatusQueued, Command: "ls", Request: "{}", Workspace: "w", CreatedBy: "tok", CreatedAt: at(5)}
+		process := Process{Sandbox: box.ID, ID: NewID("prc_"), Cmd: "ls", StartedAt: at(4)}
+		job := Job{ID: NewID(JobPrefix), Project: "mine", Node: onlyNode, Status: api.StatusQueued, Command: "ls", Request: "{}", Workspace: "w", CreatedBy: "tok", CreatedAt: at(5)}
 		s := open(t, src)
 		must(t, s.CreateSandbox(box, Receipt{}), s.CreateProcess(process, Receipt{}), s.CreateJob(job, Receipt{}))
 		box.State, box.EndReason, box.TimeoutS, box.TimeoutAt, box.EndedAt = api.StateFailed, api.EndLost, 6, at(6), at(7)
@@ -106,7 +106,7 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 
 func TestObjectAndKeyAreWrittenTogether(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
-		s, job := open(t, src), Job{ID: NewID("job"), Project: "mine", CreatedAt: Now()}
+		s, job := open(t, src), Job{ID: NewID(JobPrefix), Project: "mine", CreatedAt: Now()}
 		if s.CreateJob(job, Receipt{Key: Key{Project: "missing", Name: "k"}}) == nil {
 			t.Error("a key of no project was stored")
 		}

@@ -69,8 +69,8 @@ func connect(file string) (*sql.DB, error) {
 // ErrNotAFile refuses to copy a database that is in PostgreSQL.
 var ErrNotAFile = errors.New("the database is not a file")
 
-// Snapshot writes the database, as it is at one moment, to a new file.
-func (s *Store) Snapshot(ctx context.Context, name string) error {
+// CopyTo writes the database, as it is at one moment, to a new file.
+func (s *Store) CopyTo(ctx context.Context, name string) error {
 	f, is := s.database.(*file)
 	if !is {
 		return ErrNotAFile

@@ -27,7 +27,7 @@ func (w *Workspace) key() string { return w.ID }
 
 // CreateWorkspace stores a new workspace of this node.
 func (s *Store) CreateWorkspace(project, name string, folder api.HostFolder) (Workspace, error) {
-	w := Workspace{HostFolder: folder, ID: NewID("wsp"), Project: project, Name: name, Node: s.node, CreatedAt: Now()}
+	w := Workspace{HostFolder: folder, ID: NewID("wsp_"), Project: project, Name: name, Node: s.node, CreatedAt: Now()}
 	return w, s.write(nil, change{workspaces.insert, w.fields()})
 }
 

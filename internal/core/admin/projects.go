@@ -54,7 +54,7 @@ func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id s
 		return api.Project{}, err
 	}
 	created := showProject(record)
-	all, err := s.Store.Projects(ctx)
+	all, err := s.Store.AllProjects(ctx)
 	if own := slices.IndexFunc(all, func(p store.Project) bool { return p.ID == id }); own >= 0 {
 		created.Warning = s.sharingWarning(all[own], all)
 	}
@@ -96,7 +96,7 @@ func (s *Service) Project(ctx context.Context, id string) (api.Project, error) {
 
 // ListProjects returns the projects.
 func (s *Service) ListProjects(ctx context.Context, page api.Page) (api.List[api.Project], error) {
-	records, err := s.Store.ProjectsPage(ctx, page)
+	records, err := s.Store.Projects(ctx, page)
 	return store.Show(records, showProject), err
 }
 
@@ -137,7 +137,7 @@ func (s *Service) update(ctx context.Context, caller project.Caller, id string, 
 
 // ApplyLimits puts the stored limits in force. Call it before anything is admitted.
 func (s *Service) ApplyLimits(ctx context.Context) error {
-	records, err := s.Store.Projects(ctx)
+	records, err := s.Store.AllProjects(ctx)
 	for _, record := range records {
 		s.applyLimits(record.ID, record.Limits)
 	}

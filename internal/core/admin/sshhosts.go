@@ -35,7 +35,7 @@ func (s *Service) SetSSHHost(ctx context.Context, caller project.Caller, r api.S
 		}
 		event := caller.Event(api.KindAdminProject)
 		event.Arguments["host_key"] = host.HostKey // which is public, now that it is known to be a host's
-		return s.Store.PutSSHHost(store.SSHHost{ID: store.NewID("ssh"), Project: r.ProjectID, SSHHost: host}, event)
+		return s.Store.PutSSHHost(store.SSHHost{ID: store.NewID("ssh_"), Project: r.ProjectID, SSHHost: host}, event)
 	})
 }
 

@@ -92,7 +92,7 @@ func (t *Trail) checkProject(ctx context.Context, id string) error {
 }
 
 func checkIDs(f api.EventFilter) error {
-	for _, id := range []struct{ argument, value, prefix string }{{"token_id", f.TokenID, "tok_"}, {"sandbox_id", f.SandboxID, "lse_"}, {"job_id", f.JobID, "job_"}} {
+	for _, id := range []struct{ argument, value, prefix string }{{"token_id", f.TokenID, store.TokenPrefix}, {"sandbox_id", f.SandboxID, store.SandboxPrefix}, {"job_id", f.JobID, store.JobPrefix}} {
 		if id.value != "" && (!store.IsID(id.value) || !strings.HasPrefix(id.value, id.prefix)) {
 			return api.Errorf(api.InvalidArgument, "%s is not a whole id that starts with %s", id.argument, id.prefix)
 		}

@@ -74,7 +74,7 @@ func (s *Service) Write(ctx context.Context, w io.Writer) error {
 func (s *Service) snapshot(ctx context.Context, folder string) ([]store.Workspace, error) {
 	content, err := json.Marshal(manifest{Format: format, CreatedAt: store.Now()})
 	database := filepath.Join(folder, state.Database)
-	if err := errors.Join(err, os.WriteFile(filepath.Join(folder, manifestFile), content, 0o600), s.Store.Snapshot(ctx, database)); err != nil {
+	if err := errors.Join(err, os.WriteFile(filepath.Join(folder, manifestFile), content, 0o600), s.Store.CopyTo(ctx, database)); err != nil {
 		return nil, err
 	}
 	copied, err := store.Open(ctx, database)

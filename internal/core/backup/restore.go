@@ -36,7 +36,7 @@ func Restore(ctx context.Context, folder state.Folder, r io.Reader) (Restored, e
 		}
 	}
 	// In the trash, which a server empties if this is cut short.
-	staging := filepath.Join(folder.Path(state.Trash), store.NewID("restore"))
+	staging := filepath.Join(folder.Path(state.Trash), store.NewID("restore_"))
 	if err := os.MkdirAll(filepath.Join(staging, state.Workspaces), 0o700); err != nil {
 		return Restored{}, err
 	}
@@ -91,7 +91,7 @@ func settle(ctx context.Context, staging string) (Restored, error) {
 	if err != nil {
 		return Restored{}, err
 	}
-	projects, projectsErr := s.Projects(ctx)
+	projects, projectsErr := s.AllProjects(ctx)
 	workspaces, workspacesErr := s.AllWorkspaces(ctx)
 	secrets, secretsErr := s.AllSecrets(ctx)
 	err = errors.Join(projectsErr, workspacesErr, secretsErr,

@@ -31,7 +31,7 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	if err != nil {
 		return api.Snapshot{}, err
 	}
-	record.ID = store.NewID("snp")
+	record.ID = store.NewID(store.SnapshotPrefix)
 	defer c.pin(record.ID, record.Beneath.Snapshot, record.Beneath.Layer)()
 	if chain, err := c.chain(ctx, record.Beneath.Snapshot); err != nil {
 		return api.Snapshot{}, err

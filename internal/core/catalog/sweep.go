@@ -131,7 +131,7 @@ func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[stri
 
 func (c *Catalog) deleteLayer(name string) error {
 	// The record goes first, since only a folder leads a sweep to it. An image's has gone already.
-	gone := filepath.Join(c.State.Path(state.Trash), store.NewID("gone"))
+	gone := filepath.Join(c.State.Path(state.Trash), store.NewID("gone_"))
 	if err := c.Store.DeleteSnapshot(name); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func TestUsesRenewWithTheCalendar(t *testing.T) {
 				defer s.Close()
 				take := func(count int, want bool, left int) {
 					t.Helper()
-					err := s.CreateJob(store.Job{ID: store.NewID("job"), Project: "p", CreatedAt: store.Now()}, store.Receipt{Uses: []store.Use{UseOf(terms, count)}})
+					err := s.CreateJob(store.Job{ID: store.NewID(store.JobPrefix), Project: "p", CreatedAt: store.Now()}, store.Receipt{Uses: []store.Use{UseOf(terms, count)}})
 					current, _ := s.Grant(t.Context(), "p", api.GrantRun)
 					if _, spent := errors.AsType[*store.SpentError](err); spent == want || *Show(current).Remaining != left {
 						t.Fatalf("taking %d at %v gave %v and left %d, want %d", count, time.Now(), err, *Show(current).Remaining, left)

@@ -148,7 +148,7 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admit
 		return nil, &api.Error{Code: api.QuotaExceeded, Message: "the project's queue of jobs is full; wait for some to end, or cancel some", RetryAfter: 5}
 	}
 	j := s.newJob(store.Job{
-		ID: store.NewID("job"), Project: caller.Project, Status: api.StatusQueued,
+		ID: store.NewID(store.JobPrefix), Project: caller.Project, Status: api.StatusQueued,
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
 		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)

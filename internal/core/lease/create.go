@@ -82,7 +82,7 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 
 func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, origin store.Origin, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
-		ID: store.NewID("lse"), Project: caller.Project, State: api.StateRunning,
+		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, State: api.StateRunning,
 		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause, AutoResume: r.AutoResume,
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
 		Resources: r.Resources, Enforced: s.Supply.Enforced(),

@@ -21,7 +21,7 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 		if err := v.checkNotEnded(); err != nil {
 			return err
 		}
-		if store.IsID(r.Name) && strings.HasPrefix(r.Name, "snp_") {
+		if store.IsID(r.Name) && strings.HasPrefix(r.Name, store.SnapshotPrefix) {
 			return api.Errorf(api.InvalidArgument, "name must not look like a snapshot_id")
 		}
 		record := store.Snapshot{Project: caller.Project, Name: r.Name, Sandbox: r.SandboxID, Beneath: v.record.Origin, CreatedBy: caller.TokenID}

@@ -100,7 +100,7 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 			return err
 		}
 		record = store.Process{
-			Sandbox: v.record.ID, ID: store.NewID("prc"), Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag), Cwd: pass.Label(c.Cwd),
+			Sandbox: v.record.ID, ID: store.NewID("prc_"), Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag), Cwd: pass.Label(c.Cwd),
 			PTY: c.Terminal != nil, Login: c.Login, CreatedBy: caller.TokenID, StartedAt: store.Now(),
 		}
 		event := caller.Event(api.KindCommandStart)

@@ -66,7 +66,7 @@ func (m *Meter) Write(ctx context.Context, w io.Writer) {
 	gauge("sublet_pool_spares", float64(spares.Ready))
 	gauge("sublet_short_of_room", flag[m.Monitor.Shortage() != nil])
 
-	projects, err := m.Store.Projects(ctx)
+	projects, err := m.Store.AllProjects(ctx)
 	gauge("sublet_database_up", flag[err == nil])
 	usage := m.Sandboxes.UsageByProject()
 	for _, p := range projects {

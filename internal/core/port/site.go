@@ -15,8 +15,6 @@ import (
 // LocalDomain needs no set-up: browsers and curl send all names below it to loopback.
 const LocalDomain = "localhost"
 
-const idPrefix = "lse_" // which no host name can hold
-
 // A Site is the domain below which each port has an origin.
 type Site struct {
 	scheme, domain string
@@ -48,9 +46,9 @@ func (s Site) Secure() bool { return s.scheme == "https" }
 // Domain returns what follows the first label in the host of every port.
 func (s Site) Domain() string { return s.domain + s.port }
 
-// Origin returns the origin of a port.
+// Origin returns the origin of a port. It leaves out the id's prefix, which no host name can hold.
 func (s Site) Origin(at api.InPort) *url.URL {
-	return &url.URL{Scheme: s.scheme, Host: fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, idPrefix), s.domain, s.port)}
+	return &url.URL{Scheme: s.scheme, Host: fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, store.SandboxPrefix), s.domain, s.port)}
 }
 
 // Locate returns the port that a Host header names, if any, and whether the host is kept for ports.
@@ -62,8 +60,8 @@ func (s Site) Locate(host string) (at api.InPort, reserved bool) {
 	}
 	digits, id, _ := strings.Cut(label, "-")
 	number, err := strconv.ParseUint(digits, 10, 16)
-	if err == nil && digits[0] != '0' && store.IsID(idPrefix+id) {
-		at.SandboxID, at.Port = idPrefix+id, int(number)
+	if err == nil && digits[0] != '0' && store.IsID(store.SandboxPrefix+id) {
+		at.SandboxID, at.Port = store.SandboxPrefix+id, int(number)
 	}
 	// Other names below localhost are the user's to give the API.
 	return at, err == nil || s.domain != LocalDomain

@@ -111,7 +111,7 @@ func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (st
 	var random [20]byte
 	rand.Read(random[:])
 	token := tokenPrefix + hex.EncodeToString(random[:])
-	record.ID, record.Hash, record.CreatedAt = store.NewID("tok"), hash(token), store.Now()
+	record.ID, record.Hash, record.CreatedAt = store.NewID(store.TokenPrefix), hash(token), store.Now()
 	event.Arguments = map[string]string{"token_id": record.ID, "name": record.Name}
 	if !record.ExpiresAt.IsZero() {
 		event.Arguments["expires_at"] = record.ExpiresAt.Format(time.RFC3339)

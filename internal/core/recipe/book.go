@@ -71,7 +71,7 @@ func (b *Book) Set(ctx context.Context, r api.SetRecipeRequest, event api.Event)
 		if len(own.Data) == maxOwn && !slices.ContainsFunc(own.Data, func(other api.Recipe) bool { return other.Name == r.Name }) {
 			return api.Errorf(api.QuotaExceeded, "a project may have %d recipes of its own; delete some", maxOwn)
 		}
-		return b.Store.PutRecipe(store.Recipe{ID: store.NewID("rcp"), Project: r.ProjectID, Recipe: recipe}, event)
+		return b.Store.PutRecipe(store.Recipe{ID: store.NewID("rcp_"), Project: r.ProjectID, Recipe: recipe}, event)
 	})
 }
 

@@ -39,7 +39,7 @@ func (f *fixture) start(ctx context.Context, project, key string, arguments any,
 		if err := prepare(); err != nil {
 			return err
 		}
-		made = store.NewID("job")
+		made = store.NewID(store.JobPrefix)
 		return f.store.CreateJob(store.Job{ID: made, Project: project, CreatedAt: store.Now()}, store.Receipt{Key: key})
 	})
 	return earlier + made, err

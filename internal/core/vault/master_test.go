@@ -75,7 +75,7 @@ func TestValueIsBoundToItsProjectAndName(t *testing.T) {
 	record, err := f.store.Secret(t.Context(), "a", "s/k")
 	must(t, err)
 	for _, place := range [][2]string{{"b", "s/k"}, {"a", "s/other"}} {
-		record.ID, record.Project, record.Name = store.NewID("sec"), place[0], place[1]
+		record.ID, record.Project, record.Name = store.NewID("sec_"), place[0], place[1]
 		must(t, f.store.PutSecret(record, f.vault.check, api.Event{}))
 		if got, err := f.vault.Open(t.Context(), place[0], place[1]); err == nil {
 			t.Errorf("moved to %v, it reads %q", place, got.Value)

@@ -72,7 +72,7 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 	if err := v.checkRoom(ctx, r.ProjectID, r.Name(), len(value)); err != nil {
 		return api.Secret{}, err
 	}
-	record := store.Secret{ID: store.NewID("sec"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), Confinement: r.Confinement, UpdatedAt: store.Now()}
+	record := store.Secret{ID: store.NewID("sec_"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), Confinement: r.Confinement, UpdatedAt: store.Now()}
 	record.Ciphertext = v.key.seal(value, placeOf(record))
 	v.masks.Delete(r.ProjectID)
 	return show(record), v.store.PutSecret(record, v.check, event)

@@ -10,14 +10,11 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
-const (
-	// envdVersion opens every feature of the SDK.
-	envdVersion = "0.6.4"
-	// idPrefix is left out for the SDK, which puts ids in host names.
-	idPrefix = "lse_"
-)
+// envdVersion opens every feature of the SDK.
+const envdVersion = "0.6.4"
 
 type server struct {
 	*front.Gate
@@ -44,6 +41,9 @@ func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handl
 	return s.signedFiles
 }
 
-func theirID(id string) string { return strings.TrimPrefix(id, idPrefix) }
+// theirID leaves out the prefix, since the SDK puts ids in host names.
+func theirID(id string) string { return strings.TrimPrefix(id, store.SandboxPrefix) }
 
-func ourID(id string) api.InSandbox { return api.InSandbox{SandboxID: idPrefix + theirID(id)} }
+func ourID(id string) api.InSandbox {
+	return api.InSandbox{SandboxID: store.SandboxPrefix + theirID(id)}
+}

@@ -10,14 +10,14 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/op"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 const (
 	// baseTemplate is the project's default image.
 	baseTemplate = "base"
 	// defaultTag ends a name of E2B's that was given no other.
-	defaultTag     = ":default"
-	snapshotPrefix = "snp_"
+	defaultTag = ":default"
 )
 
 func (o *order) templateOf(s api.Sandbox) string {
@@ -34,7 +34,7 @@ func (o *order) resolveTemplate(ctx context.Context, template string) (image, sn
 		return "", "", nil
 	}
 	// What is plainly a snapshot's name must not be asked of a registry.
-	if strings.HasPrefix(name, snapshotPrefix) {
+	if strings.HasPrefix(name, store.SnapshotPrefix) {
 		return "", name, nil
 	}
 	found, err := o.snapshotsNamed(ctx, name, "")

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // newUserNamespace returns a namespace with the given mappings. Its owner is the calling thread's user.
@@ -32,9 +34,8 @@ func (l *Launcher) newUserNamespace(uids, gids []syscall.SysProcIDMap) (*os.File
 	// All are opened first, since bubblewrap may give up when its ids change under it.
 	folder := fmt.Sprint("/proc/", holder.Pid)
 	uidMap, uidErr := os.OpenFile(folder+"/uid_map", os.O_WRONLY, 0)
-	defer uidMap.Close()
 	gidMap, gidErr := os.OpenFile(folder+"/gid_map", os.O_WRONLY, 0)
-	defer gidMap.Close()
+	defer wire.CloseAll([]*os.File{uidMap, gidMap})
 	namespace, err := os.Open(folder + "/ns/user")
 	if err = errors.Join(err, uidErr, gidErr); err == nil {
 		err = errors.Join(writeMapping(uidMap, uids), writeMapping(gidMap, gids))
