@@ -51,7 +51,7 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 }
 
 // Follow calls send with the bytes of the output as they arrive, until the command has ended.
-// Each part comes with its cursor, and is empty now and then while the command is silent.
+// Each part comes with its cursor, is empty now and then while the command is silent, and is not for send to keep.
 func (p *Process) Follow(ctx context.Context, cursor int64, send func(at int64, data []byte) error) error {
 	return p.follow(ctx, cursor, false, format{encoding: api.Base64}, func(pg page) error {
 		if len(pg.spans) == 0 {
@@ -77,6 +77,9 @@ func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format,
 		pg, err := p.page(cursor, followBytes, f)
 		if err == nil {
 			err = send(pg)
+		}
+		for _, span := range pg.spans {
+			span.Release()
 		}
 		if err != nil || !pg.more && pg.ending.Reason != "" {
 			return err

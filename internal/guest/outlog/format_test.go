@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"hash/crc32"
+	"io"
 	"math"
 	"os"
 	"strings"
@@ -76,6 +77,20 @@ func TestEmptyFileIsAnEmptyLog(t *testing.T) {
 	span, err := NewReader(&disk{}).Read(7, 100)
 	if err != nil || span.End() != 0 || span.State != (State{}) {
 		t.Errorf("got %+v and %v", span, err)
+	}
+}
+
+func TestReleasedOutputShowsInNoOtherLog(t *testing.T) {
+	file := &disk{}
+	NewWriter(file, MinCap, 1).Append(Stderr, bytes.Repeat([]byte("x"), segmentBytes))
+	cutShort := io.NewSectionReader(file, 0, headerBytes)
+	for range 10 { // a pool may drop what it is given
+		whole, wholeErr := NewReader(file).Read(0, segmentBytes)
+		whole.Release()
+		span, err := NewReader(cutShort).Read(0, segmentBytes)
+		if err = errors.Join(wholeErr, err); err != nil || !bytes.Equal(span.Data, make([]byte, segmentBytes)) {
+			t.Fatalf("a log with no data reads as %.9q, with the error %v", span.Data, err)
+		}
 	}
 }
 

@@ -117,6 +117,7 @@ func TestReadsMatchTheModel(t *testing.T) {
 			"read": func(t *rapid.T) {
 				cursor, most := amount(t, "cursor", m.size()/segmentBytes+1), amount(t, "limit", 3)
 				span, err := NewReader(&file).Read(cursor, int(most))
+				defer span.Release()
 				if err == nil {
 					err = m.verify(span)
 				}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"math/bits"
 	"runtime"
+	"slices"
+	"sync"
 )
 
 // A Reader reads a log that may still grow. It trusts nothing in the file.
@@ -19,6 +21,8 @@ type Span struct {
 	Data  []byte
 	Runs  []Run // they cover Data, in order
 	State State
+
+	buffer *[]byte // behind Data
 }
 
 // A Run is a stretch of a span from one stream: Data[From:To].
@@ -29,6 +33,27 @@ type Run struct {
 
 // End returns the cursor after the span.
 func (s *Span) End() int64 { return s.Start + int64(len(s.Data)) }
+
+// buffers has the memory of released spans.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Release lets a later read overwrite Data. It is optional, and spares the
+// reader of a flood most of its work, which would be collecting garbage.
+func (s *Span) Release() {
+	if s.buffer != nil {
+		buffers.Put(s.buffer)
+		s.Data, s.Runs, s.buffer = nil, nil, nil
+	}
+}
+
+func newSpan(start int64, size int, state State) Span {
+	if size < segmentBytes {
+		return Span{Start: start, Data: make([]byte, size), State: state}
+	}
+	buffer, _ := buffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], size)
+	return Span{Start: start, Data: (*buffer)[:size], State: state, buffer: buffer}
+}
 
 // State returns what the log says now.
 func (r Reader) State() (State, error) {
@@ -50,7 +75,7 @@ func (r Reader) Read(cursor int64, limit int) (Span, error) {
 	} else if holeFrom < holeTo {
 		end = holeFrom
 	}
-	span := Span{Start: start, Data: make([]byte, min(int64(limit), end-start)), State: h.State}
+	span := newSpan(start, int(min(int64(limit), end-start)), h.State)
 	if err := r.fill(&h, &span); err != nil || span.End() <= holeFrom {
 		return span, err
 	}
@@ -99,12 +124,13 @@ func (r Reader) header() (h header, err error) {
 }
 
 func (r Reader) fill(h *header, span *Span) error {
+	room := make([]byte, min(len(span.Data)/8+2, tagBytes))
 	for done := 0; done < len(span.Data); {
 		cursor := span.Start + int64(done)
 		n := min(len(span.Data)-done, int(segmentBytes-cursor%segmentBytes))
 		dataAt, tagAt := h.position(cursor)
 		skip := int(cursor % 8)
-		tags := make([]byte, (skip+n+7)/8)
+		tags := room[:(skip+n+7)/8]
 		if err := errors.Join(r.readSparse(span.Data[done:done+n], dataAt), r.readSparse(tags, tagAt)); err != nil {
 			return err
 		}
@@ -140,8 +166,10 @@ func (s *Span) addRuns(tags []byte, skip, n int) {
 
 // readSparse leaves zeros where the file ends early.
 func (r Reader) readSparse(b []byte, offset int64) error {
-	if _, err := r.file.ReadAt(b, offset); !errors.Is(err, io.EOF) {
+	n, err := r.file.ReadAt(b, offset)
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
+	clear(b[n:])
 	return nil
 }
