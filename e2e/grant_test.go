@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -189,7 +190,11 @@ func TestQueuedJobDoesNotStartWithoutItsGrant(t *testing.T) {
 	job := s.submit(t, command("echo ran"))
 	must(s.admin(t).DeleteGrant(t.Context(), api.InGrant{InProject: s.project, Grant: api.GrantRun}))(t)
 	s.limit(t, api.Limits{})
-	job = must(s.admin(t).GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job), JobView: api.JobView{Wait: 60}}))(t)
+	eventually(t, "it has ended", func() bool {
+		return slices.ContainsFunc(s.events(t, api.EventFilter{JobID: job.JobID}), func(e api.Event) bool { return e.Kind == api.KindCommandEnd })
+	})
+	s.grant(t, api.GrantRun, api.SetGrantRequest{})
+	job = must(s.GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job)}))(t)
 	equal(t, "the reason", job.Reason, api.ReasonSetupFailed)
 	contains(t, job.Detail, "executor.run")
 }
