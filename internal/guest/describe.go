@@ -143,6 +143,10 @@ func attributesOf(name string, list func(string, []byte) (int, error), get func(
 	return found
 }
 
+func attributesOfOpen(file *os.File) map[string]string {
+	return attributesOf(descriptorPath(file), unix.Listxattr, unix.Getxattr)
+}
+
 func setAttributes(file *os.File, attributes map[string]string) error {
 	total := 0
 	for name, value := range attributes {

@@ -170,7 +170,8 @@ func editFile(name string, r *wire.Edit) (wire.Reply, error) {
 	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
 		return wire.Reply{}, errEditTooLarge
 	}
-	reply, err := writeFile(name, &wire.Write{}, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
+	kept := &wire.Write{Attributes: attributesOfOpen(file)}
+	reply, err := writeFile(name, kept, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
 	reply.Count = count
 	return reply, err
 }

@@ -119,5 +119,5 @@ func copyContent(from *os.File, target *os.Root, name string) error {
 		return err
 	}
 	_, err = io.Copy(to, from)
-	return cmp.Or(err, setAttributes(to, attributesOf(descriptorPath(from), unix.Listxattr, unix.Getxattr)), to.Close())
+	return cmp.Or(err, setAttributes(to, attributesOfOpen(from)), to.Close())
 }
