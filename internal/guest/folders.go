@@ -69,7 +69,7 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 }
 
 func unpack(body io.Reader, name string) (wire.Reply, error) {
-	if err := os.MkdirAll(name, 0o755); err != nil {
+	if err := makeFolders(name); err != nil {
 		return wire.Reply{}, err
 	}
 	root, err := openFolder(name)
