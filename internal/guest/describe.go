@@ -1,15 +1,12 @@
 package guest
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -19,12 +16,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
-)
-
-const (
-	attributePrefix = "user."
-	// maxAttributeBytes is about what ext4 has room for, and keeps a reply within its frame.
-	maxAttributeBytes = 4096
 )
 
 func describe(name string, info fs.FileInfo) api.FileInfo {
@@ -52,24 +43,6 @@ type describer struct {
 func (g *guest) newDescriber() *describer {
 	return &describer{g.secrets.set.Load(), map[uint32]string{}, map[uint32]string{}}
 }
-
-// A place is a name in a folder that is open, so that no link on the way to it can lead into /proc.
-type place struct {
-	folder *os.File
-	base   string
-}
-
-func openPlace(name string) (place, error) {
-	folder, base := path.Split(strings.TrimRight(name, "/"))
-	opened, _, err := open(cmp.Or(folder, "/"), unix.O_PATH|unix.O_DIRECTORY)
-	if errors.Is(err, unix.ENOTDIR) {
-		err = unix.ENOENT // nothing lies below a file
-	}
-	return place{opened, cmp.Or(base, ".")}, err
-}
-
-func (p place) path() string { return descriptorPath(p.folder) + "/" + p.base }
-func (p place) close()       { p.folder.Close() }
 
 func (d *describer) reply(name string, count int) (wire.Reply, error) {
 	info, err := d.stat(name)
@@ -124,40 +97,4 @@ func (d *describer) names(stat *syscall.Stat_t) (owner, group string) {
 		d.groups[stat.Gid] = fmt.Sprintf("%.64s", cmp.Or(found.Name, strconv.Itoa(int(stat.Gid))))
 	}
 	return d.users[stat.Uid], d.groups[stat.Gid]
-}
-
-// attributesOf leaves out what it cannot read, and what is past the bound.
-func attributesOf(name string, list func(string, []byte) (int, error), get func(string, string, []byte) (int, error)) map[string]string {
-	size, _ := list(name, nil)
-	if size <= 0 {
-		return nil
-	}
-	found, names, value, total := map[string]string{}, make([]byte, size), make([]byte, maxAttributeBytes), 0
-	size, _ = list(name, names)
-	for full := range bytes.SplitSeq(names[:max(size, 0)], []byte{0}) {
-		key, ours := strings.CutPrefix(string(full), attributePrefix)
-		if n, err := get(name, string(full), value); ours && err == nil && total+len(key)+n <= maxAttributeBytes {
-			found[key], total = string(value[:n]), total+len(key)+n
-		}
-	}
-	return found
-}
-
-func attributesOfOpen(file *os.File) map[string]string {
-	return attributesOf(descriptorPath(file), unix.Listxattr, unix.Getxattr)
-}
-
-func setAttributes(file *os.File, attributes map[string]string) error {
-	total := 0
-	for name, value := range attributes {
-		total += len(name) + len(value)
-		err := unix.Fsetxattr(int(file.Fd()), attributePrefix+name, []byte(value), 0)
-		switch {
-		case total > maxAttributeBytes || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ERANGE) || errors.Is(err, unix.E2BIG):
-			return api.Errorf(api.InvalidArgument, "attributes are more than a file has room for, which is under %d bytes", maxAttributeBytes)
-		case err != nil:
-			return err
-		}
-	}
-	return nil
 }

@@ -128,3 +128,21 @@ func isMount(folder *os.File, name string) bool {
 }
 
 var errMount = api.Errorf(api.InvalidArgument, "path is or holds a mount, such as /work or the home folder, which must stay; name what is in it")
+
+// A place is a name in a folder that is open, so that no link on the way to it can lead into /proc.
+type place struct {
+	folder *os.File
+	base   string
+}
+
+func openPlace(name string) (place, error) {
+	folder, base := path.Split(strings.TrimRight(name, "/"))
+	opened, _, err := open(cmp.Or(folder, "/"), unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOTDIR) {
+		err = unix.ENOENT // nothing lies below a file
+	}
+	return place{opened, cmp.Or(base, ".")}, err
+}
+
+func (p place) path() string { return descriptorPath(p.folder) + "/" + p.base }
+func (p place) close()       { p.folder.Close() }

@@ -31,13 +31,13 @@ func pack(conn *wire.Conn, name string) error {
 		return err
 	}
 	defer root.Close()
-	if holdsProc(root) {
+	if isTop(root) {
 		return api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
 	}
 	return sendArchive(conn, func(w io.Writer) error { return archive.PackFolder(w, root) })
 }
 
-func holdsProc(root *os.Root) bool {
+func isTop(root *os.Root) bool {
 	folder, _ := root.Stat(".")
 	top, _ := os.Stat("/")
 	return os.SameFile(folder, top)

@@ -1,48 +1,17 @@
 package guest
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/archive"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
-
-// openToSend opens a file, and describes it to the server ahead of its content.
-func openToSend(conn *wire.Conn, name string) (*os.File, fs.FileInfo, error) {
-	file, info, err := openRegular(name, os.O_RDONLY)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := conn.Send(wire.Reply{File: describe(name, info)}); err != nil {
-		file.Close()
-		return nil, nil, err
-	}
-	return file, info, nil
-}
-
-func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
-	file, info, err := openToSend(conn, name)
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	defer file.Close()
-	size := max(0, info.Size()-r.Offset)
-	if r.Limit > 0 {
-		size = min(size, r.Limit)
-	}
-	body := conn.BodyWriter()
-	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), make([]byte, min(size+1, wire.CopyBytes)))
-	return wire.Reply{}, errors.Join(err, body.Close())
-}
 
 // writeFile replaces a file, by calling rename once all of the content is there.
 func writeFile(name string, r *wire.Write, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
@@ -133,60 +102,4 @@ func fill(file *os.File, content io.Reader, mode *uint32) (fs.FileInfo, error) {
 		return nil, err
 	}
 	return file.Stat()
-}
-
-const maxEditBytes = 64 << 20
-
-var errEditTooLarge = api.Errorf(api.TooLarge, "an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
-
-// editing keeps an edit from undoing an edit or a write that an agent sends at the same time.
-var editing sync.Mutex
-
-func renameBetweenEdits(from, to string) error {
-	editing.Lock()
-	defer editing.Unlock()
-	return os.Rename(from, to)
-}
-
-func editFile(name string, r *wire.Edit) (wire.Reply, error) {
-	editing.Lock()
-	defer editing.Unlock()
-	file, info, err := openRegular(name, os.O_RDONLY)
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	defer file.Close()
-	if info.Size() > maxEditBytes {
-		return wire.Reply{}, errEditTooLarge
-	}
-	content, err := io.ReadAll(io.LimitReader(file, info.Size()))
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	count, err := countMatches(content, r)
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
-		return wire.Reply{}, errEditTooLarge
-	}
-	kept := &wire.Write{Attributes: attributesOfOpen(file)}
-	reply, err := writeFile(name, kept, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
-	reply.Count = count
-	return reply, err
-}
-
-// countMatches returns how many replacements an edit makes, or why it may make none.
-func countMatches(content []byte, r *wire.Edit) (int, error) {
-	old := []byte(r.Old)
-	count := bytes.Count(content, old)
-	switch {
-	case count == 0 && bytes.Contains(content, []byte(strings.ReplaceAll(r.Old, "\n", "\r\n"))):
-		return 0, api.Errorf(api.InvalidArgument, `old occurs only with CRLF line endings; write them as \r\n in old and new`)
-	case count == 0:
-		return 0, api.Errorf(api.InvalidArgument, "old does not occur in the file; read the file and copy the text exactly, white space included")
-	case !r.All && bytes.Index(content, old) != bytes.LastIndex(content, old):
-		return 0, api.Errorf(api.InvalidArgument, "old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
-	}
-	return count, nil
 }
