@@ -1,12 +1,7 @@
 package guest
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
-	"os"
-	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -95,52 +90,6 @@ func (t tree) members() []int {
 		}
 	}
 	return members
-}
-
-type processStat struct {
-	pid, parent, session, started int
-	name                          string
-	dead, stopped                 bool
-	onlyForked                    bool // it has not called exec since
-}
-
-// scanProcesses lists parents before their children. A shell that saw its child
-// die before its own signal came would go on to its next command.
-func scanProcesses() []processStat {
-	all := slices.DeleteFunc(readProcesses(), func(p processStat) bool { return p.session <= 1 })
-	slices.SortFunc(all, func(a, b processStat) int { return cmp.Or(a.started-b.started, a.pid-b.pid) })
-	return all
-}
-
-// readProcesses returns every process but the guest.
-func readProcesses() []processStat {
-	entries, _ := os.ReadDir("/proc")
-	var all []processStat
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == 1 {
-			continue
-		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// The name, in brackets, can hold anything. Fields are numbered from after it.
-		const state, parent, session, flags, threads, started = 0, 1, 3, 6, 17, 19
-		nameEnd := bytes.LastIndexByte(stat, ')')
-		fields := bytes.Fields(stat[nameEnd+1:])
-		if len(fields) <= started {
-			continue
-		}
-		// A process whose first thread has exited reads as a zombie while the others run.
-		p := processStat{pid: pid, dead: fields[state][0] == 'Z' && string(fields[threads]) == "1"}
-		p.stopped = fields[state][0] == 'T' || fields[state][0] == 't'
-		p.parent, _ = strconv.Atoi(string(fields[parent]))
-		p.session, _ = strconv.Atoi(string(fields[session]))
-		p.started, _ = strconv.Atoi(string(fields[started]))
-		const forkNoExec = 0x40
-		bits, _ := strconv.Atoi(string(fields[flags]))
-		p.name, p.onlyForked = string(stat[bytes.IndexByte(stat, '(')+1:nameEnd]), bits&forkNoExec != 0
-		all = append(all, p)
-	}
-	return all
 }
 
 // awaitAll reports whether all the processes have exited before the deadline.
