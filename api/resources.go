@@ -10,7 +10,7 @@ type Resources struct {
 	MaxProcesses int `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"Processes and threads that it may have at once. Default: see limits in executor_sandbox."`
 }
 
-// A Limit names one of the [Resources].
+// A Limit names one of the [Resources], or another bound that a sandbox can reach.
 type Limit string
 
 // The limits.

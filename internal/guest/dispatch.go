@@ -24,7 +24,7 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 		g.processes.halt(r.Halt)
 		return wire.Reply{}, nil
 	case r.KillAll:
-		return wire.Reply{Count: g.processes.restart()}, nil
+		return wire.Reply{Count: g.processes.killAll()}, nil
 	case r.Hold:
 		return wire.Reply{}, g.hold(conn)
 	case r.NoSetID != nil:

@@ -77,7 +77,7 @@ func moveByCopy(from, to place) error {
 	return source.RemoveAll(from.base)
 }
 
-// copyEntry keeps permissions, times and attributes.
+// copyEntry keeps permissions and times, and a file's attributes.
 func copyEntry(source *os.Root, name string, target *os.Root, newName string) error {
 	info, err := source.Lstat(name)
 	switch {

@@ -124,7 +124,7 @@ func (p *process) supervise(t *table, r *wire.Start) {
 		p.output.awaitDrained(cmp.Or(r.Linger, linger))
 	}
 	if r.Sole {
-		t.killAll()
+		t.killAndClose()
 	}
 	ending.At = time.Now().UTC()
 	p.ending = ending

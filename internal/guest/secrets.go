@@ -11,8 +11,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-// maxSecretBytes bounds the memory that masking takes.
-const maxSecretBytes = 2 << 20
+// maxKnownBytes bounds the memory that masking takes.
+const maxKnownBytes = 2 << 20
 
 // secrets are all that the sandbox was ever given. Any command may have kept
 // one, so each is masked in all output from then on.
@@ -39,8 +39,8 @@ func (s *secrets) admit(env wire.Env) (map[string]string, error) {
 	for _, secret := range known {
 		total += len(secret.Value)
 	}
-	if total > maxSecretBytes {
-		return nil, api.Errorf(api.TooLarge, "a sandbox can be given %d MiB of different secrets in its life; create a new one", maxSecretBytes>>20)
+	if total > maxKnownBytes {
+		return nil, api.Errorf(api.TooLarge, "a sandbox can be given %d MiB of different secrets in its life; create a new one", maxKnownBytes>>20)
 	}
 	if len(known) > len(s.known) {
 		s.known = known

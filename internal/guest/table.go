@@ -122,8 +122,8 @@ func (t *table) forget(id string) {
 	delete(t.running, id)
 }
 
-// killAll ends every process but the guest, and refuses new ones.
-func (t *table) killAll() {
+// killAndClose ends every process but the guest, and refuses new ones.
+func (t *table) killAndClose() {
 	t.mu.Lock()
 	t.closed = true
 	childless := t.childless
@@ -158,8 +158,8 @@ func (t *table) closeIfUnused() {
 	}
 }
 
-// restart kills every process but the guest, and counts the commands once their logs are complete.
-func (t *table) restart() int {
+// killAll kills every process but the guest, and counts the commands once their logs are complete.
+func (t *table) killAll() int {
 	t.mu.Lock()
 	running := slices.Collect(maps.Values(t.running))
 	t.mu.Unlock()
@@ -178,7 +178,7 @@ func (t *table) shutdown() {
 	for _, p := range running {
 		p.blame(api.ReasonSandboxEnded)
 	}
-	t.killAll()
+	t.killAndClose()
 	awaitLogs(running)
 }
 

@@ -24,7 +24,7 @@ const (
 	maxFiles     = 16
 )
 
-// A Conn carries the frames of one call: each is a length, then that many bytes.
+// A Conn carries the frames of one call at a time: each is a length, then that many bytes.
 type Conn struct {
 	*net.UnixConn
 	frames *bufio.Reader

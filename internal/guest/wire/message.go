@@ -136,8 +136,8 @@ type Request struct {
 // WantsFiles reports whether the reply comes with descriptors.
 func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 
-// Streams reports whether more than the request comes from the server. Some of
-// it may be left unread, so the connection ends with the call.
+// Streams reports whether the guest may leave unread some of what follows the
+// request, so that the connection ends with the call.
 func (r *Request) Streams() bool {
 	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
 }
