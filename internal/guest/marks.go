@@ -46,7 +46,6 @@ type markSieve struct {
 }
 
 func (m *markSieve) Read(p []byte) (int, error) {
-	const longestMark = 256
 	n, err := m.content.Read(p)
 	if m.set.Load() == nil {
 		return n, err
@@ -55,7 +54,7 @@ func (m *markSieve) Read(p []byte) (int, error) {
 	if err := m.checkNoMark("the content", m.recent, "change the file with a command, which keeps the value"); err != nil {
 		return 0, err
 	}
-	m.recent = slices.Delete(m.recent, 0, max(0, len(m.recent)-longestMark))
+	m.recent = slices.Delete(m.recent, 0, max(0, len(m.recent)-mask.MaxMarkBytes))
 	return n, err
 }
 

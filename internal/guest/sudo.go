@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -76,23 +75,13 @@ func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) 
 	if err != nil {
 		return failure("%.1024v", err)
 	}
-	pid, err := g.processes.spawnUnlisted(c, rawDescriptors(files), exited)
+	pid, err := g.processes.spawnUnlisted(c, descriptors{wire.Descriptor(files[0]), wire.Descriptor(files[1]), wire.Descriptor(files[2])}, exited)
 	if code, message := c.failure(err); code != 0 {
 		return failure("%.1024s: %s", c.argv[0], message)
 	} else if err != nil {
 		return failure("%s", explain(explainSpawn(err)).Message)
 	}
 	return pid, wire.SudoEnd{}
-}
-
-// rawDescriptors avoids Fd, which can change a file's mode for all who share it.
-func rawDescriptors(files []*os.File) (fds []uintptr) {
-	for _, file := range files {
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { fds = append(fds, fd) })
-		}
-	}
-	return fds
 }
 
 func newSudoCommand(r *wire.Sudo, sandboxEnv map[string]string) (*command, error) {

@@ -18,6 +18,9 @@ const MinBytes = 4
 // MarkPrefix starts every mark.
 const MarkPrefix = "[masked:"
 
+// MaxMarkBytes has room for the mark of the longest name.
+const MaxMarkBytes = 256
+
 // A Secret is a value to hide.
 type Secret struct {
 	Name  string `json:"name"`
@@ -73,9 +76,8 @@ func (s *Set) MaskIf(text string, hide func(Span) bool) string {
 
 // Remask is like Mask for text that may have marks already. It leaves those alone, though a name in one may be another secret's value.
 func (s *Set) Remask(text string) string {
-	const longestMark = 256
 	return s.MaskIf(text, func(span Span) bool {
-		before, after := text[max(0, span.From-longestMark):span.From], text[span.To:min(len(text), span.To+longestMark)]
+		before, after := text[max(0, span.From-MaxMarkBytes):span.From], text[span.To:min(len(text), span.To+MaxMarkBytes)]
 		opened, closed := strings.LastIndex(before, MarkPrefix), strings.IndexByte(after, ']')
 		return opened < 0 || closed < 0 || !s.names[before[opened+len(MarkPrefix):]+text[span.From:span.To]+after[:closed]]
 	})

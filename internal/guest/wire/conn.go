@@ -76,13 +76,18 @@ func rightsTo(files []*os.File) []byte {
 	}
 	fds := make([]int, len(files))
 	for i, file := range files {
-		// Fd would make a socket block, for everyone who holds it.
-		fds[i] = -1
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { fds[i] = int(fd) })
-		}
+		fds[i] = int(Descriptor(file))
 	}
 	return syscall.UnixRights(fds...)
+}
+
+// Descriptor is like [os.File.Fd], which would make a socket block for everyone who holds it.
+func Descriptor(file *os.File) uintptr {
+	descriptor := ^uintptr(0)
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { descriptor = fd })
+	}
+	return descriptor
 }
 
 // Receive reads one message.
