@@ -45,13 +45,6 @@ type ListInProjectRequest struct {
 	Page
 }
 
-// Identity says whose a token is.
-type Identity struct {
-	TokenID   string `json:"token_id" jsonschema:"The token's id, which is not secret."`
-	ProjectID string `json:"project_id,omitempty" jsonschema:"The project that the token acts in. Absent for the admin token."`
-	Admin     bool   `json:"admin" jsonschema:"Whether this is the admin token."`
-}
-
 // StopRequest stops the server.
 type StopRequest struct {
 	All bool `json:"all,omitempty" default:"false" jsonschema:"Also end every sandbox and job. Otherwise they run on, and the next server adopts them."`
