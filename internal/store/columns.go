@@ -28,19 +28,6 @@ func (i instant) Scan(value any) error {
 // Now returns the time as a column keeps it, so that a record reads the same from memory and from disk.
 func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 
-// Labels are the metadata of a sandbox or a job.
-type Labels map[string]string
-
-// Has reports whether every wanted label is there.
-func (l Labels) Has(wanted map[string]string) bool {
-	for name, value := range wanted {
-		if have, ok := l[name]; !ok || have != value {
-			return false
-		}
-	}
-	return true
-}
-
 // document is a value in a column, as JSON.
 type document[T any] struct{ value *T }
 

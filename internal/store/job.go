@@ -47,7 +47,7 @@ func (j *Job) key() string { return j.ID }
 // CreateJob stores a new job of this node.
 func (s *Store) CreateJob(j Job, receipt Receipt) error {
 	j.Node = s.node
-	return s.create(change{jobs.insert, j.fields()}, change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}, j.ID, receipt)
+	return s.create(change{jobs.insert, j.fields()}, change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}, j.ID, receipt, jobLabels.add(j.Project, j.ID, j.Metadata)...)
 }
 
 // UpdateJob stores what can change about a job.
@@ -64,14 +64,10 @@ func (s *Store) Job(ctx context.Context, project, id string) (Job, error) {
 
 // Jobs lists a project's jobs.
 func (s *Store) Jobs(ctx context.Context, project string, r api.ListJobsRequest) (api.List[Job], error) {
-	query, args := jobs.selectAll+"WHERE project_id = $1", []any{project}
-	if r.Status != "" {
-		query, args = query+" AND status = $2", append(args, r.Status)
-	}
-	if r.Status == api.StatusQueued || r.Status == api.StatusRunning {
-		query += " AND ended_at IS NULL" // which has an index
-	}
-	return page(ctx, s, r.Page, func(j Job) bool { return j.Metadata.Has(r.Metadata) }, query, args...)
+	q := search{table: jobs, index: jobLabels, project: project, column: "status", state: string(r.Status), labels: r.Metadata}
+	q.live = r.Status == api.StatusQueued || r.Status == api.StatusRunning
+	q.ended = r.Status == api.StatusDone || r.Status == api.StatusFailed
+	return find(ctx, s, q, r.Page, func(j Job) Labels { return j.Metadata })
 }
 
 // LiveJobs returns this node's jobs that have no end on record, each project's oldest first.

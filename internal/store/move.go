@@ -17,7 +17,7 @@ import (
 // movedTables has each table after those that it refers to.
 var movedTables = []string{
 	"projects", "tokens", "grants", "vault", "secrets", "ssh_hosts", "recipes", "retention", "images", "snapshots",
-	"workspaces", "sandboxes", "processes", "jobs", "idempotency_keys", "events",
+	"workspaces", "sandboxes", "sandbox_labels", "processes", "jobs", "job_labels", "idempotency_keys", "events",
 }
 
 // ErrNotEmpty refuses to move records into a database that has some.

@@ -87,6 +87,7 @@ func TestFollowerOfTheTrailMissesNothing(t *testing.T) {
 func fill(t *testing.T, s *Store) (Sandbox, Job) {
 	t.Helper()
 	box, job, e := Sandbox{ID: NewID(SandboxPrefix), Project: "mine", State: api.StateRunning, CreatedAt: Now(), TimeoutAt: Now(), Renew: true}, newJob("mine"), api.Event{ProjectID: "mine", Kind: api.KindAdminProject}
+	box.Metadata, job.Metadata = Labels{"a": "b"}, Labels{"a": "b"}
 	_, workspaceErr := s.CreateWorkspace("mine", "w", api.HostFolder{})
 	_, imageErr := s.SetImage(Image{Name: "own:1", Imported: true}, e)
 	must(t, workspaceErr, imageErr,
@@ -114,10 +115,12 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 		got(s.AllImages(ctx))(t)[0].Imported, got(s.FindSnapshot(ctx, "mine", "ready"))(t).ID, got(s.TallySnapshots(ctx, "mine"))(t), got(s.AllWorkspaces(ctx))(t)[0].Name,
 		got(s.LiveSandboxes(ctx))(t)[0].Renew, got(s.LiveProcesses(ctx))(t)[0].PTY, len(got(s.ProcessesBy(ctx, box.ID, "tok_1"))(t)), len(got(s.LiveJobs(ctx))(t)),
 		len(got(s.LiveCommands(ctx))(t)), len(got(s.CommandsOf(ctx, "mine"))(t)), got(s.Key(ctx, "mine", "k"))(t).Object == box.ID,
-		len(got(s.Events(ctx, EventQuery{"mine", filter}, api.Page{Limit: 100}))(t).Data))
+		len(got(s.Events(ctx, EventQuery{"mine", filter}, api.Page{Limit: 100}))(t).Data),
+		len(got(s.Sandboxes(ctx, "mine", api.ListSandboxesRequest{State: "all", Metadata: box.Metadata}))(t).Data),
+		len(got(s.Jobs(ctx, "mine", api.ListJobsRequest{Metadata: box.Metadata}))(t).Data))
 }
 
-const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true {1 4} check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10\n"
+const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true {1 4} check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10 1 1\n"
 
 func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
@@ -133,6 +136,7 @@ func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 		same(t, "old commands", len(old), 2)
 		must(t, s.DeleteCommands(old), s.DeleteSandboxesEndedBefore(ctx, later), s.DeleteKeysBefore(ctx, later), s.DeleteEventsBefore(ctx, later))
 		same(t, "sandboxes", got(s.Sandboxes(ctx, "mine", api.ListSandboxesRequest{State: "all"}))(t).Data, nil)
+		same(t, "labels", got(value[int](ctx, s, "SELECT (SELECT count(*) FROM sandbox_labels) + (SELECT count(*) FROM job_labels)"))(t), 0)
 		same(t, "the newest event", got(s.EventID(ctx, EventQuery{}, 0))(t), "")
 		must(t, s.DeleteProject("mine", api.Event{}))
 		same(t, "projects", len(got(s.AllProjects(ctx))(t)), 1)

@@ -72,7 +72,7 @@ func (b *Sandbox) key() string { return b.ID }
 // CreateSandbox stores a new sandbox of this node.
 func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 	b.Node = s.node
-	return s.create(change{sandboxes.insert, b.fields()}, change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}, b.ID, receipt)
+	return s.create(change{sandboxes.insert, b.fields()}, change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}, b.ID, receipt, sandboxLabels.add(b.Project, b.ID, b.Metadata)...)
 }
 
 // UpdateSandbox stores what can change about a sandbox.
@@ -102,16 +102,14 @@ func (s *Store) ProjectOfSandbox(ctx context.Context, id string) (string, error)
 
 // Sandboxes lists a project's sandboxes.
 func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[Sandbox], error) {
-	query, args := sandboxes.selectAll+"WHERE project_id = $1", []any{project}
+	q := search{table: sandboxes, index: sandboxLabels, project: project, column: "state", labels: r.Metadata}
 	switch r.State {
-	case "":
-		query += " AND ended_at IS NULL"
-	case api.StateRunning, api.StatePaused:
-		query, args = query+" AND ended_at IS NULL AND state = $2", append(args, r.State)
+	case "", api.StateRunning, api.StatePaused:
+		q.live, q.state = true, string(r.State)
 	case api.StateTerminated, api.StateFailed:
-		query, args = query+" AND state = $2", append(args, r.State)
+		q.ended, q.state = true, string(r.State)
 	}
-	return page(ctx, s, r.Page, func(b Sandbox) bool { return b.Metadata.Has(r.Metadata) }, query, args...)
+	return find(ctx, s, q, r.Page, func(b Sandbox) Labels { return b.Metadata })
 }
 
 // LiveSandboxes returns this node's sandboxes that have no end on record.

@@ -97,6 +97,15 @@ CREATE TABLE sandboxes (
 );
 CREATE INDEX sandboxes_by_project ON sandboxes (project_id, id);
 CREATE INDEX sandboxes_live ON sandboxes (project_id, id) WHERE ended_at IS NULL;
+CREATE INDEX sandboxes_ended ON sandboxes (project_id, state, id) WHERE ended_at IS NOT NULL;
+
+-- An index of sandboxes.metadata. A digest is of a project, and of a label's name and value.
+CREATE TABLE sandbox_labels (
+    owner  TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+    digest BIGINT NOT NULL
+);
+CREATE INDEX sandbox_labels_by_owner ON sandbox_labels (owner);
+CREATE INDEX sandbox_labels_by_digest ON sandbox_labels (digest, owner);
 
 CREATE TABLE processes (
     sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
@@ -135,6 +144,14 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_project ON jobs (project_id, id);
 CREATE INDEX jobs_live ON jobs (project_id, id) WHERE ended_at IS NULL;
+CREATE INDEX jobs_ended ON jobs (project_id, status, id) WHERE ended_at IS NOT NULL;
+
+CREATE TABLE job_labels (
+    owner  TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
+    digest BIGINT NOT NULL
+);
+CREATE INDEX job_labels_by_owner ON job_labels (owner);
+CREATE INDEX job_labels_by_digest ON job_labels (digest, owner);
 
 CREATE TABLE idempotency_keys (
     project_id  TEXT NOT NULL REFERENCES projects (id),

@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// A search is for those of a project's sandboxes or jobs that are in a state and have some labels.
+type search struct {
+	table   table
+	index   labelIndex
+	project string
+	// live and ended, if one is set, narrow it. Each has an index.
+	live, ended bool
+	// column must have the value state, unless that is empty.
+	column, state string
+	labels        Labels
+}
+
+// find returns one page of them. Among ended records, it reads those with the first label by name.
+func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Page, labelsOf func(T) Labels) (api.List[T], error) {
+	from, where, order, args := q.table.selectAll, "WHERE project_id = $1", "id", []any{q.project}
+	equal := func(column string, value any) {
+		args = append(args, value)
+		where += fmt.Sprintf(" AND %s = $%d", column, len(args))
+	}
+	if q.live {
+		where += " AND ended_at IS NULL"
+	} else if q.ended {
+		where += " AND ended_at IS NOT NULL"
+	}
+	if q.state != "" {
+		equal(q.column, q.state)
+	}
+	if !q.live && len(q.labels) > 0 {
+		from, order = from+"JOIN "+string(q.index)+" ON owner = id ", "owner"
+		equal("digest", q.labels.digests(q.project)[0])
+	}
+	return pageBy[T, R](ctx, s, order, p, func(record T) bool { return labelsOf(record).Has(q.labels) }, from+where, args...)
+}
