@@ -35,8 +35,5 @@ func (b *bench) build(ctx context.Context) error {
 	outside := in("the same outside", func(ctx context.Context, script string) error {
 		return exec.CommandContext(ctx, "bash", "-c", `cd "$0" && `+script, folder).Run()
 	})
-	if err := b.interleave(ctx, 0, max(b.rounds/100, 1), inside, outside); err != nil {
-		return err
-	}
-	return report(comparison{inside, outside, 1.05})
+	return b.compareIn(ctx, turns{rounds: max(b.rounds/64, 1), streak: 1}, comparison{inside, outside, 1.05})
 }

@@ -28,6 +28,11 @@ type comparison struct {
 
 // compare takes the run's rounds, divided by every, of each measure, and prints them.
 func (b *bench) compare(ctx context.Context, every int, rows ...comparison) error {
+	rounds := max(b.rounds/every, 1)
+	return b.compareIn(ctx, turns{warmUp: 1 + rounds/50, rounds: rounds, streak: 1}, rows...)
+}
+
+func (b *bench) compareIn(ctx context.Context, t turns, rows ...comparison) error {
 	var measures []*measure
 	for _, row := range rows {
 		for _, m := range []*measure{row.ours, row.floor} {
@@ -36,21 +41,31 @@ func (b *bench) compare(ctx context.Context, every int, rows ...comparison) erro
 			}
 		}
 	}
-	rounds := max(b.rounds/every, 1)
-	if err := b.interleave(ctx, 1+rounds/50, rounds, measures...); err != nil {
+	if err := b.interleave(ctx, t, measures...); err != nil {
 		return err
 	}
 	return report(rows...)
 }
 
-func (b *bench) interleave(ctx context.Context, warmUp, rounds int, measures ...*measure) error {
+// turns say how measures alternate: in each round, each takes a streak of samples. Those of the warm-up are dropped.
+type turns struct{ warmUp, rounds, streak int }
+
+// afterStreak is long enough for a pool to refill and clear away, which must not be timed as part of a floor.
+const afterStreak = 300 * time.Millisecond
+
+func (b *bench) interleave(ctx context.Context, t turns, measures ...*measure) error {
 	order := rand.New(rand.NewPCG(1, 1))
-	for round := range warmUp + rounds {
+	for round := range t.warmUp + t.rounds {
 		// In a fixed order, one measure would always follow another's teardown, or find bash in the cache.
 		order.Shuffle(len(measures), reflect.Swapper(measures))
 		for _, m := range measures {
-			if err := m.sample(ctx, b.pause, round >= warmUp); err != nil {
-				return fmt.Errorf("%s: %w", m.name, err)
+			for range t.streak {
+				if err := m.sample(ctx, b.pause, round >= t.warmUp); err != nil {
+					return fmt.Errorf("%s: %w", m.name, err)
+				}
+			}
+			if t.streak > 1 {
+				time.Sleep(afterStreak)
 			}
 		}
 	}

@@ -26,9 +26,11 @@ func (b *bench) crowd(ctx context.Context) error {
 	}
 	// These cannot take turns, so bash beside each shows whether the machine has changed.
 	alone, among, bashBefore, bashAfter := s.exec("the same with one", first), s.exec(fmt.Sprint("rent_exec with ", crowd, " live"), first), bash(), bash()
-	if err := b.interleave(ctx, 5, b.rounds, alone, bashBefore); err != nil {
+	execs := turns{warmUp: 5, rounds: b.rounds, streak: 1}
+	if err := b.interleave(ctx, execs, alone, bashBefore); err != nil {
 		return err
 	}
+	time.Sleep(rest)
 	busyBefore, freeBefore := busyCores(watch), counterIn("/proc/meminfo", "MemAvailable:")
 	if err := many(ctx, crowd, clients, s.use(nil)); err != nil {
 		return err
@@ -36,7 +38,7 @@ func (b *bench) crowd(ctx context.Context) error {
 	time.Sleep(rest)
 	busy, each := 100*(busyCores(watch)-busyBefore), float64(freeBefore-counterIn("/proc/meminfo", "MemAvailable:"))/1024/crowd
 	own := busyCoresOf(s.pid(), watch)
-	if err := b.interleave(ctx, 5, b.rounds, among, bashAfter); err != nil {
+	if err := b.interleave(ctx, execs, among, bashAfter); err != nil {
 		return err
 	}
 	fmt.Printf("An idle sandbox takes %.2f MiB of the machine's memory; goal %s.\n", each, verdict(each, 3))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -24,30 +23,33 @@ func (b *bench) history(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ended := s.createAndExec("", &api.CreateSandboxRequest{})
-		if err := errors.Join(ended.sample(ctx, 0, false), s.job(ctx)); err != nil {
-			return err
+		ended, err := s.endOneOfEach(ctx)
+		if err == nil && i == 0 {
+			err = multiply(ctx, s.state.Path(state.Database))
 		}
-		if i == 0 {
-			if err := multiply(ctx, s.state.Path(state.Database)); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 		live, err := s.rent(ctx)
 		if err != nil {
 			return err
 		}
+		sandboxes := func(which string, r api.ListSandboxesRequest) *measure {
+			return &measure{name: "list " + which + ", " + name, run: func(ctx context.Context) error { return errorOf(s.ListSandboxes(ctx, r)) }}
+		}
+		jobs := func(which string, r api.ListJobsRequest) *measure {
+			r.InProject = project
+			return &measure{name: "list " + which + ", " + name, run: func(ctx context.Context) error { return errorOf(s.ListJobs(ctx, r)) }}
+		}
 		calls[i] = []*measure{
-			{name: "list sandboxes, " + name, run: func(ctx context.Context) error { return errorOf(s.ListSandboxes(ctx, api.ListSandboxesRequest{})) }},
-			{name: "list the newest of all sandboxes, " + name, run: func(ctx context.Context) error {
-				return errorOf(s.ListSandboxes(ctx, api.ListSandboxesRequest{State: "all", Page: api.Page{Limit: 1}}))
-			}},
-			{name: "list the newest job, " + name, run: func(ctx context.Context) error {
-				return errorOf(s.ListJobs(ctx, api.ListJobsRequest{InProject: project, Page: api.Page{Limit: 1}}))
-			}},
-			{name: "get, " + name, run: func(ctx context.Context) error {
-				return errorOf(s.GetSandbox(ctx, api.InSandbox{SandboxID: live.SandboxID}))
-			}},
+			sandboxes("live sandboxes", api.ListSandboxesRequest{}),
+			sandboxes("the newest sandbox", api.ListSandboxesRequest{State: "all", Page: api.Page{Limit: 1}}),
+			sandboxes("failed sandboxes", api.ListSandboxesRequest{State: api.StateFailed}),
+			sandboxes("sandboxes by label", api.ListSandboxesRequest{State: "all", Metadata: rareLabel}),
+			jobs("the newest job", api.ListJobsRequest{Page: api.Page{Limit: 1}}),
+			jobs("failed jobs", api.ListJobsRequest{Status: api.StatusFailed}),
+			jobs("jobs by label", api.ListJobsRequest{Metadata: rareLabel}),
+			{name: "get an ended sandbox, " + name, run: func(ctx context.Context) error { return errorOf(s.GetSandbox(ctx, ended)) }},
 			s.exec("exec, "+name, live),
 		}
 	}
@@ -56,6 +58,17 @@ func (b *bench) history(ctx context.Context) error {
 		rows = append(rows, comparison{calls[0][i], calls[1][i], 1.2})
 	}
 	return b.compare(ctx, 1, rows...)
+}
+
+// rareLabel is on the real records only. Each copy has a label of its own.
+var rareLabel = map[string]string{"run": "real"}
+
+// endOneOfEach leaves the records of a job, a process and a sandbox, and returns the last.
+func (s *server) endOneOfEach(ctx context.Context) (api.InSandbox, error) {
+	sandbox, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{Metadata: rareLabel})
+	in := api.InSandbox{SandboxID: sandbox.SandboxID}
+	job := api.RunJobRequest{InProject: project, Command: "true", Metadata: rareLabel, JobView: api.JobView{Wait: 30}}
+	return in, cmp.Or(err, s.execTrue(ctx, sandbox), errorOf(s.TerminateSandbox(ctx, in)), errorOf(s.RunJob(ctx, job)))
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -70,14 +83,17 @@ func multiply(ctx context.Context, file string) error {
 	id := func(prefix, number string) string {
 		return fmt.Sprintf("printf('%s_%%014x00000000', %d + 1000 * (%s))", prefix, time.Now().Add(-24*time.Hour).Truncate(time.Hour).UnixMicro(), number)
 	}
+	const label = "json_object('run', '' || n)"
 	for _, copies := range []struct {
 		table  string
 		count  int
 		values map[string]string
 	}{
-		{"sandboxes", 250_000, map[string]string{"id": id("lse", "n")}},
+		{"sandboxes", 250_000, map[string]string{"id": id("lse", "n"), "metadata": label}},
+		{"sandbox_labels", 250_000, map[string]string{"owner": id("lse", "n"), "digest": "n"}},
 		{"processes", 500_000, map[string]string{"id": id("prc", "n"), "sandbox_id": id("lse", "n / 2")}},
-		{"jobs", 250_000, map[string]string{"id": id("job", "n")}},
+		{"jobs", 250_000, map[string]string{"id": id("job", "n"), "metadata": label}},
+		{"job_labels", 250_000, map[string]string{"owner": id("job", "n"), "digest": "n"}},
 		{"events", 1_000_000, map[string]string{"id": id("evt", "n"), "subject_id": id("lse", "n / 4"), "project_id": "'default'"}},
 	} {
 		var list string
@@ -89,7 +105,7 @@ func multiply(ctx context.Context, file string) error {
 			columns[i] = cmp.Or(copies.values[column], column)
 		}
 		if _, err := db.ExecContext(ctx, fmt.Sprintf(`WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < %d),
-			model AS MATERIALIZED (SELECT * FROM %s ORDER BY id DESC LIMIT 1) INSERT INTO %[2]s SELECT %s FROM numbers, model`, copies.count, copies.table, strings.Join(columns, ", "))); err != nil {
+			model AS MATERIALIZED (SELECT * FROM %s LIMIT 1) INSERT INTO %[2]s SELECT %s FROM numbers, model`, copies.count, copies.table, strings.Join(columns, ", "))); err != nil {
 			return err
 		}
 	}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -27,8 +29,8 @@ func (b *bench) load(ctx context.Context) error {
 	}
 	bwrap, labels := bareBubblewrap(), map[string]string{"of": "the burst"}
 	jobs := &measure{name: fmt.Sprint(sustained, " jobs from ", clients, " clients"), run: func(ctx context.Context) error {
-		// Until the last is cleared away, or a backlog of that would pass for speed.
-		return cmp.Or(many(ctx, sustained, clients, s.job), s.settle(ctx, spares))
+		// Until the pool is as it was, or a backlog of that would pass for speed.
+		return cmp.Or(many(ctx, sustained, clients, s.job), s.settle(ctx))
 	}}
 	creates := &measure{
 		name: fmt.Sprint(burst, " creates and execs at once"),
@@ -37,7 +39,7 @@ func (b *bench) load(ctx context.Context) error {
 		},
 		tidy: func(ctx context.Context) error {
 			_, err := s.TerminateSandboxes(ctx, api.TerminateSandboxesRequest{Metadata: labels})
-			return cmp.Or(err, s.settle(ctx, spares))
+			return cmp.Or(err, s.settle(ctx))
 		},
 	}
 	return b.compare(ctx, 40,
@@ -55,14 +57,29 @@ func many(ctx context.Context, count, atOnce int, f func(context.Context) error)
 	return calls.Wait()
 }
 
-// settle returns when the server has no more than so many sandboxes, used or not.
-func (s *server) settle(ctx context.Context, most int) error {
-	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-		if folders, err := os.ReadDir(s.state.Path("sandboxes")); err != nil || len(folders) <= most {
+// settle returns when the server has cleared away what was used, and has filled its pool again.
+func (s *server) settle(ctx context.Context) error {
+	for ; ; time.Sleep(5 * time.Millisecond) {
+		folders, err := os.ReadDir(s.state.Path("sandboxes"))
+		if err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		} else if len(folders) > spares {
+			continue
+		}
+		if full, err := s.poolIsFull(ctx); full || err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
+}
+
+func (s *server) poolIsFull(ctx context.Context) (bool, error) {
+	metrics, err := s.admin.Metrics(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer metrics.Close()
+	text, err := io.ReadAll(metrics)
+	return bytes.Contains(text, fmt.Appendf(nil, "\nsublet_pool_spares %d\n", spares)), err
 }
 
 // use returns a call that creates a sandbox, runs a command in it, and leaves it.

@@ -34,7 +34,10 @@ func (b *bench) start(ctx context.Context) error {
 		{cold.createAndExec("create and first exec, pool off", &api.CreateSandboxRequest{}), bwrap, 3},
 		{&measure{name: "a whole job, pool off", run: cold.job}, bwrap, 3},
 	}
-	if err := b.compare(ctx, 1, rows...); err != nil {
+	fmt.Printf("Limits enforced: %v. The limit on disk is a hard one: %v.\n", rented.Enforced, rented.Features.HardDiskLimit)
+	// In streaks, or a pool would have the other measures' turns to refill in.
+	const streak = 20
+	if err := b.compareIn(ctx, turns{warmUp: 1, rounds: max(b.rounds/streak, 1), streak: streak}, rows...); err != nil {
 		return err
 	}
 	// Apart, since what they leave in the caches would slow all the others.

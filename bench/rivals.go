@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/sublet-sh/sublet/internal/host/image"
 )
 
 // runcConfig is about what bare bwrap does, less the user and cgroup namespaces: the host's programs read-only, /proc and /dev.
-const runcConfig = `{
+var runcConfig = `{
 	"ociVersion": "1.0.2", "root": {"path": "root", "readonly": true},
-	"process": {"args": ["bash", "-c", "true"], "env": ["PATH=/usr/bin"], "cwd": "/", "noNewPrivileges": true},
+	"process": {"args": ["bash", "-c", "true"], "env": ["PATH=/usr/bin", "LANG=` + image.Locale() + `"], "cwd": "/", "noNewPrivileges": true},
 	"mounts": [
 		{"destination": "/proc", "type": "proc", "source": "proc"},
 		{"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
@@ -39,7 +41,7 @@ func (b *bench) rivals(ctx context.Context) (rivals []*measure, err error) {
 	} {
 		m := &measure{name: rival[0], run: func(ctx context.Context) error {
 			command := exec.CommandContext(ctx, rival[1], rival[2:]...)
-			command.Dir, command.Env = folder, append(os.Environ(), "HOME="+folder)
+			command.Dir, command.Env = folder, append(os.Environ(), "HOME="+folder, "LANG="+image.Locale())
 			return command.Run()
 		}}
 		if err := m.run(ctx); err != nil {
