@@ -27,8 +27,9 @@ func IsFull(err error) bool {
 
 // A file is a database in SQLite, where one connection writes.
 type file struct {
-	db         *sql.DB
-	statements sync.Map // of *sql.Stmt, by query
+	db          *sql.DB
+	statements  sync.Map // of *sql.Stmt, by query
+	checkpoints *checkpointer
 
 	// mu queues writers here, where they are woken, and not in SQLite, where they would poll.
 	mu       sync.Mutex
@@ -42,7 +43,7 @@ func Open(ctx context.Context, name string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{db: db, writer: fileWriter{prepared: map[string]*sql.Stmt{}}}
+	f := &file{db: db, checkpoints: newCheckpointer(db), writer: fileWriter{prepared: map[string]*sql.Stmt{}}}
 	if err = migrate(ctx, goose.DialectSQLite3, db); err == nil {
 		f.writer.conn, err = db.Conn(ctx)
 	}
@@ -120,6 +121,7 @@ func (f *file) transact(t terms, body func(transaction) error) error {
 		_, _ = w.apply(change{query: "ROLLBACK"}) // some failures have done so already
 		return err
 	}
+	f.checkpoints.committed()
 	if w.stamped && f.recorded != nil {
 		close(f.recorded)
 		f.recorded = nil
@@ -145,12 +147,13 @@ func (f *file) nextEvent() <-chan struct{} {
 func (f *file) dropOldVersions() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	_ = f.writer.pragma("wal_checkpoint(TRUNCATE)")
+	f.checkpoints.run("TRUNCATE")
 }
 
 func (f *file) close() (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.checkpoints.timer.Stop()
 	for _, statement := range f.writer.prepared {
 		err = errors.Join(err, statement.Close())
 	}
