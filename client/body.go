@@ -95,3 +95,8 @@ func (l *loan) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// WriteTo has net/http send larger chunks than its own, which cost system calls on both sides.
+func (l *loan) WriteTo(w io.Writer) (int64, error) {
+	return io.CopyBuffer(w, struct{ io.Reader }{l}, make([]byte, 256<<10))
+}
