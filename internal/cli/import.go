@@ -86,12 +86,12 @@ func readEnvFile(name string, only []string) ([]dotenv.Entry, error) {
 	var entries []dotenv.Entry
 	for _, entry := range all {
 		switch {
+		case entry.Value == "":
+			// A stray line of base64 looks just like this, so it is told even if unwanted, and without its name.
+			warn("%s: line %d has no value, and is skipped", name, entry.Line)
 		case only != nil && !slices.Contains(only, entry.Name):
 		case len(entry.Value) > api.MaxSecretBytes:
 			return nil, fmt.Errorf("%s: line %d: the value is longer than its limit of %d KiB", name, entry.Line, api.MaxSecretBytes>>10)
-		case strings.Trim(entry.Value, "=") == "":
-			// Its name is not repeated: a stray line of base64 looks just like this.
-			warn("%s: line %d has no value, and is skipped", name, entry.Line)
 		default:
 			entries = append(entries, entry)
 		}

@@ -23,6 +23,8 @@ var (
 	assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=`)
 	quoted     = regexp.MustCompile(`^[ \t]*('[^']*'|"(?:[^"\\]|\\(?s:.))*"|\x60[^\x60]*\x60)`)
 	opensQuote = regexp.MustCompile(`^[ \t]*['"\x60]`)
+	// The last line of a wrapped key can pass for a name with the value "=".
+	endOfBase64 = regexp.MustCompile(`^\w+==[ \t]*(?:\n|$)`)
 	// In a bare value, only a "#" after white space starts a comment.
 	bare    = regexp.MustCompile(`^(.*?)(?:[ \t]#.*)?(?:\n|$)`)
 	escapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
@@ -55,7 +57,7 @@ func next(text string) (entry Entry, length int, problem string) {
 		return entry, len(skipped), ""
 	}
 	head := assignment.FindStringSubmatch(text)
-	if head == nil {
+	if head == nil || endOfBase64.MatchString(text) {
 		return entry, 0, "it is not NAME=VALUE; a value of several lines needs quotes"
 	}
 	entry.Name, length = head[1], len(head[0])

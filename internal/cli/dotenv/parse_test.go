@@ -37,6 +37,7 @@ func TestErrorsNameTheLineAndNotItsContent(t *testing.T) {
 	for line, want := range map[string]string{
 		"hunter2":         "not NAME=VALUE",
 		"B: hunter2":      "not NAME=VALUE",
+		"hunter2==":       "not NAME=VALUE",
 		"B=\"hunter2\nC=": "never closed",
 		"B='hunter2'x":    "follows the closing quote",
 		"B=hunter2\xff":   "not UTF-8",
