@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -20,6 +21,9 @@ const (
 	// every line ends in the first character of some encoding, and would be held back.
 	leadBytes = 3
 )
+
+// armour is a line that is the same in every key.
+var armour = regexp.MustCompile(`^-{5}[^-]*-{5,}$`)
 
 // A form is one way in which a secret can appear. Its text has no line breaks.
 type form struct {
@@ -64,8 +68,7 @@ func formsOf(secret Secret) []form {
 		}
 	}
 	for _, line := range lines {
-		// The armour of a key is the same in every key.
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "-----") {
+		if line = strings.TrimSpace(line); !armour.MatchString(line) {
 			add(minPartBytes, false, line)
 		}
 	}

@@ -77,6 +77,22 @@ func TestLinesOfAValue(t *testing.T) {
 	}
 }
 
+func TestArmourHidesNoKeyOnItsLine(t *testing.T) {
+	const first = "-----BEGIN KEY----- first-line-of-key"
+	if got := setOf(first + "\nsecond-line").Mask(first + " ..."); got != mark+" ..." {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWrappedSecretThatWaitsForAnotherKeepsItsStart(t *testing.T) {
+	set := NewSet([]Secret{{"s/k", []byte("Xsecretvalue99")}, {"s/longer", []byte("secretvalue99-and-more")}})
+	var stream Stream
+	got := string(stream.Write(set, fmt.Appendf(nil, "%x\n%x", "X", "secretvalue99"))) + string(stream.Write(set, []byte("\n.")))
+	if want := "58\n" + mark + "\n."; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestOrdinaryTextIsNeitherChangedNorDelayed(t *testing.T) {
 	set := NewSet(append(tenSecrets(), Secret{"too/short", []byte("the\n")}, Secret{"a/pin", []byte("1234")}))
 	var stream Stream

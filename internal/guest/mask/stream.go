@@ -44,6 +44,10 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 			out = append(out, plain...)
 		}
 	}
+	if found.hold < len(text) {
+		// A span that was put off is found again only with its lead.
+		found.keep = max(0, min(found.keep, found.hold-leadBytes*(1+maxGap)))
+	}
 	w.pending, w.done = bytes.Clone(text[found.keep:]), w.done-found.keep
 	return out
 }
