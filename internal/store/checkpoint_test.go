@@ -22,3 +22,18 @@ func TestJournalMovesIntoTheFileWhenCommitsPause(t *testing.T) {
 		}
 	}
 }
+
+func TestClosingDuringACheckpointLeavesNoJournal(t *testing.T) {
+	for round := range 8 {
+		src := newFile(t)
+		s := open(t, src)
+		for range commitsPerCheckpoint {
+			must(t, s.write([]api.Event{{ProjectID: "mine"}}))
+		}
+		time.Sleep(lull + time.Duration(round)*250*time.Microsecond)
+		must(t, s.Close())
+		if _, err := os.Stat(src.File + "-wal"); !os.IsNotExist(err) {
+			t.Fatalf("the journal is still there: %v", err)
+		}
+	}
+}

@@ -154,6 +154,8 @@ func (f *file) close() (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.checkpoints.timer.Stop()
+	f.checkpoints.running.Lock() // only the last connection to close removes the journal
+	defer f.checkpoints.running.Unlock()
 	for _, statement := range f.writer.prepared {
 		err = errors.Join(err, statement.Close())
 	}
