@@ -1,11 +1,10 @@
 package store
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"maps"
-	"slices"
 )
 
 // Labels are the metadata of a sandbox or a job.
@@ -21,9 +20,9 @@ func (l Labels) Has(wanted map[string]string) bool {
 	return true
 }
 
-// digests stand for the labels in an index, where a label itself could be too long. They come in the order of the names.
+// digests stand for the labels in an index, where a label itself could be too long.
 func (l Labels) digests(project string) (digests []int64) {
-	for _, name := range slices.Sorted(maps.Keys(l)) {
+	for name := range l {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", project, name, l[name]))
 		digests = append(digests, int64(binary.BigEndian.Uint64(sum[:])))
 	}
@@ -41,4 +40,25 @@ func (index labelIndex) add(project, id string, labels Labels) (changes []change
 		changes = append(changes, change{"INSERT INTO " + string(index) + " (owner, digest) VALUES ($1, $2)", []any{id, digest}})
 	}
 	return changes
+}
+
+// commonLabel is the number of records past which a label's are not counted.
+const commonLabel = 1000
+
+// rarest returns the digest that leads to the fewest records.
+func (index labelIndex) rarest(ctx context.Context, q querier, digests []int64) (int64, error) {
+	rarest, fewest := digests[0], commonLabel
+	if len(digests) == 1 {
+		return rarest, nil
+	}
+	for _, digest := range digests {
+		n, err := value[int](ctx, q, "SELECT count(*) FROM (SELECT 1 FROM "+string(index)+" WHERE digest = $1 LIMIT $2) AS counted", digest, fewest)
+		if err != nil {
+			return 0, err
+		}
+		if n < fewest {
+			rarest, fewest = digest, n
+		}
+	}
+	return rarest, nil
 }

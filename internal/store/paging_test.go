@@ -63,6 +63,20 @@ func TestPages(t *testing.T) {
 	}
 }
 
+func TestSearchFollowsTheRarestLabel(t *testing.T) {
+	onBoth(t, func(t *testing.T, src Source) {
+		s := open(t, src)
+		for run := range 3 {
+			labels := Labels{"app": "ci", "run": fmt.Sprint(run)}
+			must(t, s.CreateJob(Job{ID: NewID(JobPrefix), Project: "mine", Status: api.StatusRunning, CreatedAt: Now(), Metadata: labels}, Receipt{}))
+		}
+		common, rare := Labels{"app": "ci"}.digests("mine")[0], Labels{"run": "1"}.digests("mine")[0]
+		for _, digests := range [][]int64{{common, rare}, {rare, common}} {
+			same(t, "the digest", got(jobLabels.rarest(t.Context(), s, digests))(t), rare)
+		}
+	})
+}
+
 func TestMalformedCursorIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
 		s := open(t, src)

@@ -19,7 +19,7 @@ type search struct {
 	labels        Labels
 }
 
-// find returns one page of them. Among ended records, it reads those with the first label by name.
+// find returns one page of them. Among ended records, it reads those with the rarest label.
 func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Page, labelsOf func(T) Labels) (api.List[T], error) {
 	from, where, order, args := q.table.selectAll, "WHERE project_id = $1", "id", []any{q.project}
 	equal := func(column string, value any) {
@@ -35,8 +35,12 @@ func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Pag
 		equal(q.column, q.state)
 	}
 	if !q.live && len(q.labels) > 0 {
+		digest, err := q.index.rarest(ctx, s, q.labels.digests(q.project))
+		if err != nil {
+			return api.List[T]{}, err
+		}
 		from, order = from+"JOIN "+string(q.index)+" ON owner = id ", "owner"
-		equal("digest", q.labels.digests(q.project)[0])
+		equal("digest", digest)
 	}
 	return pageBy[T, R](ctx, s, order, p, func(record T) bool { return labelsOf(record).Has(q.labels) }, from+where, args...)
 }
