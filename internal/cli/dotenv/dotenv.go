@@ -23,8 +23,6 @@ var (
 	assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=`)
 	quoted     = regexp.MustCompile(`^[ \t]*('[^']*'|"(?:[^"\\]|\\(?s:.))*"|\x60[^\x60]*\x60)`)
 	opensQuote = regexp.MustCompile(`^[ \t]*['"\x60]`)
-	// The last line of a wrapped key can pass for a name with the value "=".
-	endOfBase64 = regexp.MustCompile(`^\w+==[ \t]*(?:\n|$)`)
 	// In a bare value, only a "#" after white space starts a comment.
 	bare    = regexp.MustCompile(`^(.*?)(?:[ \t]#.*)?(?:\n|$)`)
 	escapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
@@ -51,19 +49,23 @@ func Parse(file string) ([]Entry, error) {
 	return entries, nil
 }
 
+const notAnAssignment = "it is not NAME=VALUE; a value of several lines needs quotes"
+
 // next reads a blank line, a comment or an assignment, and returns its length.
 func next(text string) (entry Entry, length int, problem string) {
 	if skipped := ignored.FindString(text); skipped != "" {
 		return entry, len(skipped), ""
 	}
 	head := assignment.FindStringSubmatch(text)
-	if head == nil || endOfBase64.MatchString(text) {
-		return entry, 0, "it is not NAME=VALUE; a value of several lines needs quotes"
+	if head == nil {
+		return entry, 0, notAnAssignment
 	}
 	entry.Name, length = head[1], len(head[0])
 	if !opensQuote.MatchString(text[length:]) {
 		value := bare.FindStringSubmatch(text[length:])
-		entry.Value = strings.Trim(value[1], " \t")
+		if entry.Value = strings.Trim(value[1], " \t"); entry.Value != "" && strings.Trim(entry.Value, "=") == "" {
+			return entry, 0, notAnAssignment // but the last line of a wrapped key, with its padding
+		}
 		return entry, length + len(value[0]), ""
 	}
 	value := quoted.FindStringSubmatch(text[length:])

@@ -38,6 +38,8 @@ func TestErrorsNameTheLineAndNotItsContent(t *testing.T) {
 		"hunter2":         "not NAME=VALUE",
 		"B: hunter2":      "not NAME=VALUE",
 		"hunter2==":       "not NAME=VALUE",
+		" a-hunter2==":    "not NAME=VALUE",
+		"hunter2======":   "not NAME=VALUE",
 		"B=\"hunter2\nC=": "never closed",
 		"B='hunter2'x":    "follows the closing quote",
 		"B=hunter2\xff":   "not UTF-8",
