@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -21,9 +20,6 @@ const (
 	// every line ends in the first character of some encoding, and would be held back.
 	leadBytes = 3
 )
-
-// armour is a line that is the same in every key.
-var armour = regexp.MustCompile(`^-{5}[^-]*-{5,}$`)
 
 // A form is one way in which a secret can appear. Its text has no line breaks.
 type form struct {
@@ -68,7 +64,7 @@ func formsOf(secret Secret) []form {
 		}
 	}
 	for _, line := range lines {
-		if line = strings.TrimSpace(line); !armour.MatchString(line) {
+		if line = strings.TrimSpace(line); !isArmour(line) {
 			add(minPartBytes, false, line)
 		}
 	}
@@ -76,6 +72,12 @@ func formsOf(secret Secret) []form {
 	add(MinBytes, true, hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value))
 	add(MinBytes, true, base64Forms(value, secret.Value)...)
 	return forms
+}
+
+// isArmour reports whether a line is only a title between dashes, which is the same in every key.
+func isArmour(line string) bool {
+	rest, opens := strings.CutPrefix(line, "-----")
+	return opens && strings.HasSuffix(rest, "-----") && !strings.Contains(strings.TrimRight(rest, "-"), "-")
 }
 
 func base64Forms(value, untrimmed []byte) (forms []string) {
