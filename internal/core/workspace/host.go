@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/host/hostpath"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -50,11 +50,11 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 	if err != nil {
 		return "", err
 	}
-	if within(own, r.Path) || within(r.Path, own) {
+	if hostpath.Within(own, r.Path) || hostpath.Within(r.Path, own) {
 		return "", api.Errorf(api.InvalidArgument, "path overlaps the state folder, which holds the tokens; name a folder that does not")
 	}
 	for _, kernel := range []string{"/proc", "/sys"} {
-		if within(r.Path, kernel) {
+		if hostpath.Within(r.Path, kernel) {
 			return "", api.Errorf(api.InvalidArgument, "path lies in %s, which holds no files; name another folder", kernel)
 		}
 	}
@@ -63,10 +63,6 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 		return "", err
 	}
 	return r.Path, explainFolder(api.InvalidArgument, "path", w.launcher.CheckFolder(hostFolder(r.HostFolder), spec))
-}
-
-func within(path, folder string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
 func hostFolder(f api.HostFolder) jail.HostFolder {

@@ -104,8 +104,3 @@ func (i *Image) ReadOnly() *Image {
 func sortTrees(trees []Tree) {
 	slices.SortStableFunc(trees, func(a, b Tree) int { return strings.Compare(a.At, b.At) })
 }
-
-// within reports whether path is folder or lies in it.
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
-}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sublet-sh/sublet/internal/host/hostpath"
 )
 
 // A toolchain is a compiler or runtime that was installed outside the system folders.
@@ -62,7 +64,7 @@ func findToolchains(getenv func(string) string) []toolchain {
 		bin = filepath.Clean(bin)
 		root := filepath.Dir(bin)
 		// These roots hold much more than a toolchain, whatever is installed in them.
-		general := within(home, root) || root == filepath.Join(home, ".local") || slices.Contains(strings.Split(systemPath, ":"), bin)
+		general := hostpath.Within(home, root) || root == filepath.Join(home, ".local") || slices.Contains(strings.Split(systemPath, ":"), bin)
 		if !filepath.IsAbs(bin) || general || slices.ContainsFunc(found, func(t toolchain) bool { return t.bin == bin }) {
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/host/hostpath"
 )
 
 // A view is a place at which a sandbox sees a path of the host. The two differ where the host has a link.
@@ -24,7 +25,7 @@ func (b *hostBuilder) expose(path string) error {
 	if err != nil {
 		return err
 	}
-	if within(b.state, source) || within(source, b.state) {
+	if hostpath.Within(b.state, source) || hostpath.Within(source, b.state) {
 		return errors.New("it overlaps the state folder, which holds the tokens")
 	}
 	for _, at := range []string{source, filepath.Clean(path)} {
@@ -40,11 +41,11 @@ func (b *hostBuilder) show(at, source string) error {
 		return nil
 	}
 	for _, own := range []string{wire.WorkDir, "/proc", "/dev", wire.OwnFolder} {
-		if within(at, own) || within(own, at) {
+		if hostpath.Within(at, own) || hostpath.Within(own, at) {
 			return fmt.Errorf("a sandbox has its own %s", own)
 		}
 	}
-	if within(wire.UserHome, at) || at == "/tmp" || at == "/etc" {
+	if hostpath.Within(wire.UserHome, at) || at == "/tmp" || at == "/etc" {
 		return errors.New("a sandbox has its own folder there; expose what is inside")
 	}
 	info, err := os.Stat(source)
@@ -70,7 +71,7 @@ func (b *hostBuilder) show(at, source string) error {
 }
 
 func (b *hostBuilder) shows(path string) bool {
-	return slices.ContainsFunc(b.shown, func(v view) bool { return within(path, v.at) })
+	return slices.ContainsFunc(b.shown, func(v view) bool { return hostpath.Within(path, v.at) })
 }
 
 // hasLink reports whether a path is, or leads through, a link of the generated layer.
@@ -101,7 +102,7 @@ func (b *hostBuilder) hide(files []string) error {
 		}
 		b.cover(target, emptyFile)
 		// A snapshot can rename a system folder's folders, which takes their layers along and leaves mounts behind.
-		if slices.ContainsFunc(b.Trees, func(t Tree) bool { return isSystemFolder(t) && within(target, t.At) }) {
+		if slices.ContainsFunc(b.Trees, func(t Tree) bool { return isSystemFolder(t) && hostpath.Within(target, t.At) }) {
 			errs = append(errs, os.MkdirAll(filepath.Dir(b.root+target), 0o755), os.WriteFile(b.root+target, nil, 0o644))
 		}
 	}
@@ -111,7 +112,7 @@ func (b *hostBuilder) hide(files []string) error {
 // cover mounts something on each place where a path of the host shows. A toolchain behind a link has two.
 func (b *hostBuilder) cover(path, with string) {
 	for _, v := range b.shown {
-		if within(path, v.source) {
+		if hostpath.Within(path, v.source) {
 			b.Trees = append(b.Trees, Tree{At: v.at + strings.TrimPrefix(path, v.source), Layers: []Layer{{Path: with}}, Cover: true})
 		}
 	}
