@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"runtime"
@@ -119,7 +118,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
 		})
 		if err == nil {
-			_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(commandScore)), 0) // it may have ended
+			_ = os.WriteFile(wire.ChildFolder(pid)+"/oom_score_adj", []byte(strconv.Itoa(commandScore)), 0) // it may have ended
 		}
 		return err
 	})

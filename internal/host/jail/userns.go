@@ -32,7 +32,7 @@ func (l *Launcher) newUserNamespace(uids, gids []syscall.SysProcIDMap) (*os.File
 		go func() { _, _ = holder.Wait() }()
 	}()
 	// All are opened first, since bubblewrap may give up when its ids change under it.
-	folder := fmt.Sprint("/proc/", holder.Pid)
+	folder := wire.ChildFolder(holder.Pid)
 	uidMap, uidErr := os.OpenFile(folder+"/uid_map", os.O_WRONLY, 0)
 	gidMap, gidErr := os.OpenFile(folder+"/gid_map", os.O_WRONLY, 0)
 	defer wire.CloseAll([]*os.File{uidMap, gidMap})
