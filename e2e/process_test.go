@@ -107,6 +107,11 @@ func TestKillEndsTheWholeTree(t *testing.T) {
 		equal(t, "files", b.sh(t, "ls"), "")
 		equal(t, "a second kill", must(p.kill(t, ""))(t).Reason, api.ReasonKilled)
 
+		p = b.start(t, `sh -c 'trap "exec setsid sleep 600" TERM; echo up; while :; do sleep .05; done' & wait`)
+		p.await(t, "up")
+		must(p.kill(t, ""))(t)
+		equal(t, "an orphan that left its session during the grace", b.sleepers(t), "0")
+
 		left := b.exec(t, "sleep 600 >/dev/null 2>&1 &")
 		equal(t, "an ended process", must(b.process(left.ProcessID).kill(t, ""))(t).Outcome, exited(0))
 		equal(t, "what it left behind", b.sleepers(t), "0")

@@ -8,11 +8,15 @@ import (
 	"strconv"
 )
 
+// An identity tells a process from a later one with the same number.
+type identity struct{ pid, started int }
+
 type processStat struct {
-	pid, parent, session, started int
-	name                          string
-	dead, stopped                 bool
-	onlyForked                    bool // it has not called exec since
+	identity
+	parent, session int
+	name            string
+	dead, stopped   bool
+	onlyForked      bool // it has not called exec since
 }
 
 // scanProcesses lists parents before their children. A shell that saw its child
@@ -41,7 +45,7 @@ func readProcesses() []processStat {
 			continue
 		}
 		// A process whose first thread has exited reads as a zombie while the others run.
-		p := processStat{pid: pid, dead: fields[state][0] == 'Z' && string(fields[threads]) == "1"}
+		p := processStat{identity: identity{pid: pid}, dead: fields[state][0] == 'Z' && string(fields[threads]) == "1"}
 		p.stopped = fields[state][0] == 'T' || fields[state][0] == 't'
 		p.parent, _ = strconv.Atoi(string(fields[parent]))
 		p.session, _ = strconv.Atoi(string(fields[session]))

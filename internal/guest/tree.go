@@ -15,11 +15,14 @@ import (
 const killPatience = time.Second
 
 // A tree is a command's session and everything that descends from it. It
-// remembers the sessions that it has seen, so that it still finds a child that
-// called setsid once the child's parent is dead.
-type tree struct{ sessions map[int]bool }
+// remembers what it has seen, so that it still finds a child that calls setsid,
+// before or after its parent dies.
+type tree struct {
+	sessions  map[int]bool
+	processes map[identity]bool
+}
 
-func newTree(leader int) tree { return tree{map[int]bool{leader: true}} }
+func newTree(leader int) tree { return tree{map[int]bool{leader: true}, map[identity]bool{}} }
 
 // killLeftovers signals what remains of a command that has ended.
 func killLeftovers(leader int, signal syscall.Signal) {
@@ -80,10 +83,10 @@ func (t tree) members() []int {
 	for grew := true; grew; {
 		grew = false
 		for _, p := range all {
-			if within[p.pid] || !t.sessions[p.session] && !within[p.parent] {
+			if within[p.pid] || !t.sessions[p.session] && !t.processes[p.identity] && !within[p.parent] {
 				continue
 			}
-			within[p.pid], t.sessions[p.session], grew = true, true, true
+			within[p.pid], t.sessions[p.session], t.processes[p.identity], grew = true, true, true, true
 			if !p.dead {
 				members = append(members, p.pid)
 			}
