@@ -15,8 +15,8 @@ import (
 const killPatience = time.Second
 
 // A tree is a command's session and everything that descends from it. It
-// remembers what it has seen, so that it still finds a child that calls setsid,
-// before or after its parent dies.
+// remembers what it has seen, so that a member stays one though it calls setsid
+// and its parent dies.
 type tree struct {
 	sessions  map[int]bool
 	processes map[identity]bool
