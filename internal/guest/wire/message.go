@@ -21,9 +21,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 )
 
-// Version is the protocol's version, which the guest states in its greeting.
-const Version = 1
-
 // What the server and the guest agree on before they talk.
 const (
 	// GuestPath is where the guest's binary lies in a sandbox.
