@@ -36,6 +36,8 @@ func (s *Services) TurnAway(ctx context.Context, caller project.Caller, err erro
 // Permit refuses a caller who may not use the operation.
 func (o *Operation) Permit(caller project.Caller) error {
 	switch {
+	case !caller.Admin() && caller.Project == "":
+		return project.ErrUnknown
 	case caller.Admin() && o.Audience == Projects:
 		return api.Errorf(api.PermissionDenied, "the admin token acts in no project; use a project's token, such as default.token in the state folder")
 	case !caller.Admin() && o.Audience == Admins:

@@ -33,7 +33,7 @@ func serverOperations() []*Operation {
 		}, func(ctx context.Context, c *Call, r api.StopRequest) (_ api.Stopped, err error) {
 			var ended admin.Ended
 			if r.All {
-				ended, err = c.Administration.EndHere(ctx, admin.Ending{})
+				ended, err = c.Administration.EndHere(ctx, admin.Ending{All: true})
 			}
 			if err == nil {
 				c.Stop()

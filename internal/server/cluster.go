@@ -122,7 +122,7 @@ func (w work) Refresh(ctx context.Context) error {
 }
 
 func (w work) EndAll(ctx context.Context) {
-	_, _ = w.services.Administration.EndHere(ctx, admin.Ending{}) // they end even if that cannot be recorded
+	_, _ = w.services.Administration.EndHere(ctx, admin.Ending{All: true}) // they end even if that cannot be recorded
 }
 
 func (w work) Reopen(ctx context.Context) error {

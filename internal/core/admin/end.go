@@ -10,8 +10,10 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/cluster"
 )
 
-// An Ending selects work to end. The zero Ending is all of it.
+// An Ending selects work to end. The zero Ending selects none.
 type Ending struct {
+	// All selects the work of every project.
+	All     bool   `json:"all,omitempty"`
 	Project string `json:"project,omitempty"`
 	// Token also selects the processes that it has started in the sandboxes of others.
 	Token string `json:"token,omitempty"`
@@ -42,6 +44,9 @@ func (s *Service) End(ctx context.Context, e Ending) (Ended, error) {
 
 // EndHere ends work on this node.
 func (s *Service) EndHere(ctx context.Context, e Ending) (ended Ended, err error) {
+	if !e.All && e.Project == "" && e.Token == "" {
+		return Ended{}, errors.New("the ending names no project and no token")
+	}
 	if e.Labels != nil {
 		listed, err := s.Sandboxes.TerminateMatching(e.Project, e.Labels)
 		return Ended{Listed: listed.Data}, err

@@ -46,8 +46,11 @@ func (h Held) Has(names ...api.GrantName) bool {
 
 func expired(g store.Grant) bool { return !g.ExpiresAt.IsZero() && time.Now().After(g.ExpiresAt) }
 
-// Covers reports whether a secrets.use grant covers the named secret.
+// Covers reports whether a secrets.use grant covers the named secret. The zero Grant covers none.
 func Covers(g store.Grant, secret string) bool {
+	if g.Name != api.GrantSecrets {
+		return false
+	}
 	return g.Secrets == nil || slices.ContainsFunc(g.Secrets, func(pattern string) bool {
 		matched, _ := path.Match(pattern, secret)
 		return matched || pattern == "*"

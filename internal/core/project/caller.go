@@ -15,7 +15,7 @@ import (
 // Default is the project that a server starts out with.
 const Default = "default"
 
-// A Caller is the holder of a token, in one call.
+// A Caller is the holder of a token, in one call. The zero Caller has no rights.
 type Caller struct {
 	TokenID string
 	// Project is empty for the admin, who acts in no project.
@@ -26,10 +26,13 @@ type Caller struct {
 	Valid context.Context
 	// Call describes the call for the audit trail, with no secret's value in it.
 	Call api.Event
+
+	// admin is set only by the Directory, for an admin token that is valid.
+	admin bool
 }
 
 // Admin reports whether the caller holds the admin token.
-func (c Caller) Admin() bool { return c.Project == "" }
+func (c Caller) Admin() bool { return c.admin }
 
 // Event returns the event of a call that has done what it was asked.
 func (c Caller) Event(kind api.Kind) api.Event {

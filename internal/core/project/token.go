@@ -66,8 +66,12 @@ func (d *Directory) authenticate(ctx context.Context, hash string) (Caller, erro
 		c.end(errExpired) // the timer stands still while the machine sleeps
 	}
 	caller := Caller{TokenID: c.ID, Project: c.Project, Valid: c.valid}
-	if err := context.Cause(c.valid); err != nil || caller.Admin() {
+	if err := context.Cause(c.valid); err != nil {
 		return caller, err
+	}
+	if c.Project == "" {
+		caller.admin = true
+		return caller, nil
 	}
 	policy, err := d.Policy(ctx, c.Project)
 	if err != nil {
