@@ -47,7 +47,7 @@ type Output struct {
 	Cursor       int64   `json:"cursor" jsonschema:"Pass this to read on."`
 	More         bool    `json:"more" jsonschema:"Whether there is output after cursor already."`
 	Matched      *bool   `json:"matched,omitempty" jsonschema:"Whether wait_for matched. Absent without wait_for."`
-	DroppedBytes int64   `json:"dropped_bytes,omitempty" jsonschema:"Bytes skipped because the log, past its cap or its retention, no longer holds them."`
+	DroppedBytes int64   `json:"dropped_bytes,omitempty" jsonschema:"Bytes that the log lacks: it was past its cap or its retention, or the server's disk was full."`
 	Lossy        bool    `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Blocked
 	Note string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`

@@ -21,7 +21,7 @@ const (
 	LimitProcesses Limit = "max_processes"
 	// LimitWorkspace is the project's limit on the size of each workspace.
 	LimitWorkspace Limit = "workspace_mb"
-	// LimitHostDisk is the floor of free disk that the server keeps.
+	// LimitHostDisk is the server's own disk: it reached its floor, or had no room for files or output.
 	LimitHostDisk Limit = "host_disk"
 )
 

@@ -92,7 +92,12 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 		}
 		time.Sleep(40 * time.Millisecond)
 		f = footprint{Folders: s.folders(), Processes: len(s.processes()), Cgroups: s.cgroups(pid)}
-		f.Mounts = strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid)))(t)), "\n")
+		for mount := range strings.Lines(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid)))(t))) {
+			// Other tests mount disks of their own.
+			if !strings.Contains(mount, " "+scratch+"/") || strings.Contains(mount, string(s.state)+"/") {
+				f.Mounts++
+			}
+		}
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, descriptor := range descriptors {
 			// The database opens more connections under load, up to a bound.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -94,6 +95,18 @@ func (s *server) guests() (pids []int) {
 	return pids
 }
 
+// suspend stops a process, and returns once the signal has reached each of its threads.
+func suspend(t *testing.T, pid int) {
+	t.Helper()
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	eventually(t, "the process has stopped", func() bool {
+		return !slices.ContainsFunc(must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid)))(t), func(file string) bool {
+			status, _ := os.ReadFile(file)
+			return !strings.Contains(string(status), "T (stopped)")
+		})
+	})
+}
+
 func TestStalledGuestCostsOnlyItsOwnSandbox(t *testing.T) {
 	testenv.NeedRoot(t)
 	eachMode(t, func(t *testing.T, m mode) {
@@ -101,7 +114,7 @@ func TestStalledGuestCostsOnlyItsOwnSandbox(t *testing.T) {
 		stalled := s.rent(t, api.CreateSandboxRequest{})
 		p := stalled.start(t, "echo up; sleep 600")
 		p.await(t, "up")
-		check(t, syscall.Kill(s.guests()[0], syscall.SIGSTOP))
+		suspend(t, s.guests()[0])
 		waiting := make(chan error)
 		go func() { waiting <- errorOf(stalled.read(t, "file")) }()
 

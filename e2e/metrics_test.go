@@ -49,7 +49,7 @@ func TestMetricsFollowTheWork(t *testing.T) {
 	}
 	if ownMode() == asRoot {
 		const cpu = `sublet_sandbox_cpu_seconds_total{project="default"}`
-		equal(t, "disk is counted", figure(t, page, `sublet_sandbox_disk_bytes{project="default"}`) >= 1e6, true)
+		eventually(t, "the disk is counted", func() bool { return figure(t, metrics(), `sublet_sandbox_disk_bytes{project="default"}`) >= 1e6 })
 		must(s.TerminateSandbox(t.Context(), b.InSandbox))(t)
 		equal(t, "processor time outlasts the sandbox", figure(t, page, cpu) > 0 && figure(t, metrics(), cpu) >= figure(t, page, cpu), true)
 	}

@@ -17,7 +17,7 @@ type printer struct {
 func (p *printer) print(out api.Output) error {
 	if p.blocked = out.BlockedHosts; out.DroppedBytes > 0 {
 		p.dropped = true
-		warn("%d bytes of output are missing here: the log was past its cap or its retention, or a restore left it out", out.DroppedBytes)
+		warn("%d bytes of output are missing here: %s", out.DroppedBytes, whyDropped(out))
 	}
 	for _, chunk := range out.Chunks {
 		data, err := base64.StdEncoding.DecodeString(chunk.Data)
@@ -33,6 +33,13 @@ func (p *printer) print(out api.Output) error {
 		}
 	}
 	return nil
+}
+
+func whyDropped(out api.Output) string {
+	if out.LimitReached == api.LimitHostDisk {
+		return "the server's disk was full"
+	}
+	return "the log was past its cap or its retention, or a restore left it out"
 }
 
 // printLogs prints what a command has printed so far, or with follow until it ends.

@@ -24,6 +24,7 @@ func machineFlags(flags *pflag.FlagSet, config *server.Config, toolchains bool) 
 	flags.BoolVar(&config.Toolchains, "toolchains", toolchains, "show the toolchains on the server's PATH (Go, nvm, pyenv, rustup and the like) in sandboxes")
 	flags.StringSliceVar(&config.Expose, "expose", nil, "show these host `paths` in sandboxes, read-only")
 	flags.BoolVar(&config.Sudo, "sudo", true, "let any command become root of its sandbox with sudo; --sudo=false turns that off")
+	flags.BoolVar(&config.HardDiskLimit, "hard-disk-limit", false, "as root, give every sandbox a volume as scratch space, which reserves all of its disk_mb")
 	flags.IntVar(&config.FirstHostID, "first-host-id", ids.DefaultFirst, "as root, the first host `id` for sandboxes' users")
 }
 
@@ -31,8 +32,9 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 	if err := flagsFromEnvironment(command.LocalFlags()); err != nil {
 		return err
 	}
-	config.Version, config.Resources = version(), server.WithDefaults(config.Resources)
+	config.Version = version()
 	config.State, err = a.folder()
+	config.FillDefaults()
 	return err
 }
 
@@ -82,7 +84,7 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 	flags.IntVar(&config.MaxJobs, "max-jobs", 32, "jobs that a project may run at once, unless it has its own limit; more queue")
 	flags.IntVar(&config.Resources.CPUCount, "cpu-count", 0, "processors for a sandbox that asks for none (default all)")
 	flags.IntVar(&config.Resources.MemoryMB, "memory-mb", 0, "memory in MiB for a sandbox that asks for none (default 4096, or half of the machine's)")
-	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "scratch space in MiB for a sandbox that asks for none (default 10240)")
+	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "scratch space in MiB for a sandbox that asks for none (default 10240, or half of the disk above its floor)")
 	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "processes and threads for a sandbox that asks for none (default 2048)")
 	flags.IntVar(&config.WorkspaceMB, "workspace-mb", 20480, "what each workspace may hold in MiB, unless its project has its own limit")
 	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's snapshots may take together in MiB, unless it has its own limit")

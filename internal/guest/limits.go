@@ -19,7 +19,7 @@ type limits struct {
 // A reading is how often each limit had been reached at one moment.
 type reading struct {
 	memoryKills, refusedForks int64
-	diskFull                  bool
+	scratchFull, workFull     bool
 }
 
 // confine takes what the first server has passed.
@@ -46,13 +46,19 @@ func (g *guest) confine(given *wire.Limits, files []*os.File) error {
 }
 
 func (l *limits) read() reading {
-	now := reading{memoryKills: counter(l.memoryEvents, "oom_kill"), refusedForks: counter(l.processEvents, "max")}
-	var disk unix.Statfs_t
-	if l.volume && unix.Statfs("/tmp", &disk) == nil {
-		const crumbs = 256 << 10 // which a full file system can have left
-		now.diskFull = int64(disk.Bavail)*disk.Bsize < crumbs || disk.Ffree == 0
+	return reading{
+		memoryKills: counter(l.memoryEvents, "oom_kill"), refusedForks: counter(l.processEvents, "max"),
+		scratchFull: isFull("/tmp"), workFull: isFull(wire.WorkDir),
 	}
-	return now
+}
+
+func isFull(folder string) bool {
+	const crumbs = 256 << 10 // which a full file system can have left
+	var disk unix.Statfs_t
+	if unix.Statfs(folder, &disk) != nil || disk.Flags&unix.ST_RDONLY != 0 {
+		return false
+	}
+	return int64(disk.Bavail)*disk.Bsize < crumbs || disk.Files > 0 && disk.Ffree == 0
 }
 
 func counter(file *os.File, key string) int64 {
@@ -70,8 +76,13 @@ func (l *limits) reachedSince(before reading, failed bool) api.Limit {
 		return api.LimitMemory
 	case now.refusedForks > before.refusedForks:
 		return api.LimitProcesses
-	case now.diskFull && (failed || !before.diskFull):
-		return api.LimitDisk
+	case now.scratchFull && (failed || !before.scratchFull):
+		if l.volume {
+			return api.LimitDisk
+		}
+		return api.LimitHostDisk
+	case now.workFull && (failed || !before.workFull):
+		return api.LimitHostDisk
 	}
 	return ""
 }

@@ -127,9 +127,8 @@ func (p *process) supervise(t *table, r *wire.Start) {
 		t.killAndClose()
 	}
 	ending.At = time.Now().UTC()
-	p.ending = ending
 	p.terminal.Close()
-	p.output.end(ending)
+	p.ending = p.output.end(ending)
 	close(p.done)
 	p.stdin.close()
 	t.forget(p.id)

@@ -205,8 +205,8 @@ func (p *pump) awaitDrained(patience time.Duration) {
 	}
 }
 
-// end stores what the command left in the pipes, then its ending.
-func (p *pump) end(ending outlog.Ending) {
+// end stores what the command left in the pipes, then its ending, which it returns as stored.
+func (p *pump) end(ending outlog.Ending) outlog.Ending {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.move(maxPipeBytes); p.terminal && !p.drained() {
@@ -214,12 +214,13 @@ func (p *pump) end(ending outlog.Ending) {
 	}
 	p.flush(outlog.Stdout)
 	p.flush(outlog.Stderr)
-	_ = p.log.End(ending) // if the disk is full, the server still hears of it by the wire
+	ending = p.log.End(ending)
 	p.ended = true
 	if p.drained() {
 		p.close() // wakes the goroutine, whose last event we may have taken
 	}
 	p.closeLogIfComplete()
+	return ending
 }
 
 func (p *pump) closeLogIfComplete() {

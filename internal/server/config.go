@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/port"
 	"github.com/sublet-sh/sublet/internal/core/retention"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/host/disk"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -52,23 +54,38 @@ type Config struct {
 	MaxSandboxes int
 	MaxJobs      int
 	Resources    api.Resources
-	WorkspaceMB  int
-	SnapshotMB   int
-	ImagesMB     int
-	KeepPaused   time.Duration
-	Floors       capacity.Floors
-	LogCap       int64
-	Keep         retention.Periods
+	// HardDiskLimit gives every sandbox a volume.
+	HardDiskLimit bool
+	WorkspaceMB   int
+	SnapshotMB    int
+	ImagesMB      int
+	KeepPaused    time.Duration
+	Floors        capacity.Floors
+	LogCap        int64
+	Keep          retention.Periods
 }
 
-// WithDefaults fills in what the operator has not chosen for a sandbox.
-func WithDefaults(r api.Resources) api.Resources {
-	return api.Resources{
-		CPUCount:     cmp.Or(r.CPUCount, runtime.NumCPU()),
-		MemoryMB:     cmp.Or(r.MemoryMB, min(int(capacity.TotalMemory()>>20)/2, 4096)),
-		DiskMB:       cmp.Or(r.DiskMB, 10240),
-		MaxProcesses: cmp.Or(r.MaxProcesses, 2048),
+const minDiskMB = 8
+
+// FillDefaults fills in what the operator has not chosen for a sandbox. It needs State and Floors.
+func (c *Config) FillDefaults() {
+	r := &c.Resources
+	r.CPUCount = cmp.Or(r.CPUCount, runtime.NumCPU())
+	r.MemoryMB = cmp.Or(r.MemoryMB, min(int(capacity.TotalMemory()>>20)/2, 4096))
+	r.DiskMB = cmp.Or(r.DiskMB, c.defaultDiskMB())
+	r.MaxProcesses = cmp.Or(r.MaxProcesses, 2048)
+}
+
+// defaultDiskMB is lower on a small disk, so that one sandbox cannot bring that to its floor.
+func (c *Config) defaultDiskMB() int {
+	const least, most = 64, 10240
+	// The state folder may not exist yet.
+	for folder := string(c.State); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		if space, err := disk.SpaceAt(folder); err == nil {
+			return min(max(int((space.Size-c.Floors.Disk)>>20)/2, least), most)
+		}
 	}
+	return most
 }
 
 func (c Config) check() error {
@@ -80,7 +97,7 @@ func (c Config) check() error {
 		return fmt.Errorf("--max-sandboxes must be from 1 to %d", maxCount)
 	case c.MaxJobs < 1 || c.MaxJobs > maxCount:
 		return fmt.Errorf("--max-jobs must be from 1 to %d", maxCount)
-	case c.Resources.CPUCount < 1 || c.Resources.MemoryMB < 32 || c.Resources.DiskMB < 8 || c.Resources.MaxProcesses < 8 || c.WorkspaceMB < 1:
+	case c.Resources.CPUCount < 1 || c.Resources.MemoryMB < 32 || c.Resources.DiskMB < minDiskMB || c.Resources.MaxProcesses < 8 || c.WorkspaceMB < 1:
 		return errors.New("--cpu-count and --workspace-mb must be at least 1, --memory-mb 32, and --disk-mb and --max-processes 8")
 	case c.Resources.CPUCount > 1024 || c.Resources.MemoryMB > 1<<22 || c.Resources.DiskMB > 1<<21 || c.Resources.MaxProcesses > 250_000 || c.WorkspaceMB > 1<<30:
 		return errors.New("--cpu-count can be at most 1024, --memory-mb 4 TiB, --disk-mb 2 TiB, --max-processes 250000 and --workspace-mb 1 PiB")

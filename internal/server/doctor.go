@@ -12,6 +12,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
@@ -176,14 +177,17 @@ func (d *doctor) pause() Finding {
 }
 
 func (d *doctor) diskLimit() Finding {
-	if d.measuredBecause == "" {
+	switch d.volumes {
+	case supply.AlwaysVolumes:
 		return Finding{Check: "disk limit", Verdict: Passed, Detail: "each sandbox's scratch space is a volume of its own"}
+	case supply.VolumesOnRequest:
+		return Finding{Check: "disk limit", Verdict: Passed, Detail: "scratch space is measured, and a call that chooses its disk_mb can get a volume"}
 	}
-	return Finding{Check: "disk limit", Verdict: Limited, Detail: "scratch space is measured, not bounded: " + d.measuredBecause}
+	return Finding{Check: "disk limit", Verdict: Limited, Detail: "scratch space is always measured: " + d.noVolumesBecause}
 }
 
 func (d *doctor) network(ctx context.Context) Finding {
-	j, err := d.launcher.Launch(ctx, d.spec())
+	j, err := d.launcher.Launch(ctx, d.trialSpec())
 	if err == nil {
 		var relay *egress.Relay
 		if relay, err = egress.Open(ctx, j, nil, nil); err == nil {
@@ -203,7 +207,7 @@ func (d *doctor) network(ctx context.Context) Finding {
 
 func (d *doctor) runCommand(ctx context.Context, folder string) error {
 	began := time.Now()
-	j, err := d.launcher.Launch(ctx, d.spec())
+	j, err := d.launcher.Launch(ctx, d.trialSpec())
 	if err != nil {
 		return err
 	}

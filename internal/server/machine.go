@@ -12,8 +12,10 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/capacity"
+	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/cgroup"
+	"github.com/sublet-sh/sublet/internal/host/disk"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/image"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -32,8 +34,10 @@ type machine struct {
 	readOnlyBecause string
 	// noLayersBecause says why no sandbox can start from an image or a snapshot, if none can.
 	noLayersBecause string
-	// measuredBecause says why scratch space has no hard limit, if it has none.
-	measuredBecause string
+	// noVolumesBecause says why no sandbox can have a hard limit on scratch space, if none can.
+	noVolumesBecause string
+	volumes          supply.Volumes
+	floorOfDisk      int64
 }
 
 // enter readies the process to launch sandboxes. It may run the command line again; see [ids.Enter].
@@ -79,15 +83,43 @@ func (m *machine) prepare(ctx context.Context, folder state.Folder, config Confi
 	if err != nil {
 		return err
 	}
-	if err := m.fallBack(ctx); err != nil || m.image.WritableSystem {
+	m.floorOfDisk = config.Floors.Disk
+	if config.HardDiskLimit {
+		if m.space.Mode != ids.Root {
+			return errors.New("--hard-disk-limit needs a server that runs as the machine's root, since only that can mount a volume")
+		}
+		m.volumes = supply.AlwaysVolumes
+	}
+	if err := m.fallBack(ctx); err != nil {
 		return err
+	}
+	if !config.HardDiskLimit {
+		m.tryVolumes(ctx)
+	}
+	if m.image.WritableSystem {
+		return nil
 	}
 	return m.tryLayers(ctx)
 }
 
+// tryVolumes starts a sandbox on a volume, to see whether calls can have one.
+func (m *machine) tryVolumes(ctx context.Context) {
+	if m.space.Mode != ids.Root {
+		m.noVolumesBecause = "only the machine's root can mount a volume"
+		return
+	}
+	spec := m.trialSpec()
+	spec.Volume = true
+	if err := m.try(ctx, spec); err != nil && !errors.Is(err, disk.ErrNoRoom) {
+		m.noVolumesBecause = err.Error()
+		return
+	}
+	m.volumes = supply.VolumesOnRequest
+}
+
 // tryLayers starts a sandbox from a made-up snapshot, to see whether overlays work at all.
 func (m *machine) tryLayers(ctx context.Context) error {
-	spec, area := m.spec(), filepath.Join(m.image.Folder, "trial")
+	spec, area := m.trialSpec(), filepath.Join(m.image.Folder, "trial")
 	if err := os.MkdirAll(filepath.Join(area, wire.WorkDir, "entry"), 0o755); err != nil {
 		return err
 	}
@@ -100,32 +132,37 @@ func (m *machine) tryLayers(ctx context.Context) error {
 	return j.Destroy()
 }
 
-// fallBack gives up what the machine cannot do, until a sandbox starts.
+// fallBack starts a sandbox, with read-only system folders if the machine can do no better.
 func (m *machine) fallBack(ctx context.Context) error {
 	if m.space.Mode != ids.Root {
-		m.image, m.readOnlyBecause = m.image.ReadOnly(), "only the machine's root can make private copies of the host's"
-		m.measuredBecause = "only the machine's root can mount a volume"
-		return m.try(ctx)
+		m.readOnlyBecause = "only the machine's root can make private copies of the host's"
+	} else if err := m.try(ctx, m.trialSpec()); errors.Is(err, jail.ErrMount) {
+		m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, and the state folder must not be on an overlay (%v)", err)
+	} else {
+		return err
 	}
-	for {
-		switch err := m.try(ctx); {
-		case errors.Is(err, jail.ErrVolume):
-			m.measuredBecause = err.Error()
-		case errors.Is(err, jail.ErrMount) && m.image.WritableSystem:
-			m.image = m.image.ReadOnly()
-			m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, and the state folder must not be on an overlay (%v)", err)
-		default:
-			return err
-		}
-	}
+	m.image = m.image.ReadOnly()
+	return m.try(ctx, m.trialSpec())
 }
 
+// spec returns how the first project's sandboxes are launched when it has no limits of its own.
 func (m *machine) spec() jail.Spec {
-	return jail.Spec{Image: m.image, IDs: m.space.Range(0), Resources: m.resources, Volume: m.measuredBecause == "", Rootless: m.space.Mode != ids.Root}
+	spec := jail.Spec{Image: m.image, IDs: m.space.Range(0), Resources: m.resources, Rootless: m.space.Mode != ids.Root}
+	if m.volumes == supply.AlwaysVolumes {
+		spec.Volume, spec.LeaveFree = true, m.floorOfDisk
+	}
+	return spec
 }
 
-func (m *machine) try(ctx context.Context) error {
-	j, err := m.launcher.Launch(ctx, m.spec())
+// trialSpec needs next to no disk, so that a server can start while live sandboxes hold most of it.
+func (m *machine) trialSpec() jail.Spec {
+	spec := m.spec()
+	spec.DiskMB, spec.LeaveFree = minDiskMB, 0
+	return spec
+}
+
+func (m *machine) try(ctx context.Context, spec jail.Spec) error {
+	j, err := m.launcher.Launch(ctx, spec)
 	if err != nil {
 		return err
 	}

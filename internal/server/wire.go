@@ -41,7 +41,7 @@ func (s *server) wire() (err error) {
 	}
 	from := &supply.Supply{
 		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor, Cluster: all.Cluster,
-		Volumes: s.spec().Volume, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
+		Volumes: s.volumes, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
 	}
 	if all.Workspaces, err = workspace.Open(config.State, s.store, from, s.launcher); err != nil {
 		return err

@@ -55,6 +55,7 @@ type gauge struct {
 	mark       int64
 	growth     int64 // the monitor's, when the last walk began
 	measuredAt time.Time
+	pressure   pressure      // on the disk, at the last walk
 	took       time.Duration // of the last walk
 	walking    chan struct{} // closed when the walk in progress ends
 }
@@ -72,11 +73,11 @@ func (m *Monitor) Watch(j *jail.Jail, area Area) {
 	}
 	g := m.gauges[area.Folder]
 	if g == nil {
-		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth}
+		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth, pressure: m.pressure}
 		if !j.Adopted() && (!area.Lasting || disk.Empty(area.Folder)) {
 			g.measuredAt = time.Now()
 		} else if m.walks < maxWalks {
-			m.startWalk(g, false) // at once, or what the first command writes would pass for what was there
+			m.startWalk(g) // at once, or what the first command writes would pass for what was there
 		}
 		m.gauges[area.Folder] = g
 	}
@@ -85,9 +86,10 @@ func (m *Monitor) Watch(j *jail.Jail, area Area) {
 
 // review starts the walks that are due. The disk's own growth says which can be past their limits,
 // so while the disk is still, most reviews are left out.
-func (m *Monitor) review(used int64, critical bool) {
+func (m *Monitor) review(used int64, pressure pressure) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.pressure = pressure
 	now := time.Now()
 	if used != m.used {
 		m.growth, m.used, m.changedAt = m.growth+max(used-m.used, 0), used, now
@@ -104,13 +106,13 @@ func (m *Monitor) review(used int64, critical bool) {
 		}
 		grown, age := m.growth-g.growth, now.Sub(g.measuredAt)
 		routine := min(max(routineFactor*time.Duration(len(m.gauges))*max(g.took, time.Millisecond), minRoutine), maxRoutine)
-		due := g.measuredAt.IsZero() || critical && grown > 0 ||
+		due := g.measuredAt.IsZero() || pressure != ample && grown > 0 ||
 			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
 		switch {
 		case len(g.jails) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
 			delete(m.gauges, folder)
 		case due && g.rested() && m.walks < maxWalks:
-			m.startWalk(g, critical)
+			m.startWalk(g)
 		case due:
 			m.behind = true
 		}
@@ -118,10 +120,10 @@ func (m *Monitor) review(used int64, critical bool) {
 }
 
 // startWalk measures an area in the background. The caller holds mu.
-func (m *Monitor) startWalk(g *gauge, critical bool) {
+func (m *Monitor) startWalk(g *gauge) {
 	m.walks++
 	g.walking, g.growth = make(chan struct{}), m.growth
-	jails := slices.Collect(maps.Keys(g.jails))
+	jails, pressure := slices.Collect(maps.Keys(g.jails)), m.pressure
 	go func() {
 		began := time.Now()
 		used, measured := g.measure(jails)
@@ -129,9 +131,10 @@ func (m *Monitor) startWalk(g *gauge, critical bool) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if measured {
-			m.enforce(g, used, critical)
+			// Growth since a walk from when there was ample room may be old, and the disk filled by another.
+			m.enforce(g, used, pressure == critical && g.pressure != ample)
 		}
-		g.measuredAt, g.took = time.Now(), took
+		g.measuredAt, g.took, g.pressure = time.Now(), took, pressure
 		close(g.walking)
 		g.walking = nil
 		m.walks--
@@ -158,9 +161,9 @@ func (a Area) measure(users []*jail.Jail) (used int64, measured bool) {
 }
 
 // enforce ends the commands that a measurement tells against. The caller holds mu, which is let go meanwhile.
-func (m *Monitor) enforce(g *gauge, used int64, critical bool) {
+func (m *Monitor) enforce(g *gauge, used int64, mustNotGrow bool) {
 	wasWithin := g.mark == 0
-	limit := g.settle(used, critical)
+	limit := g.settle(used, mustNotGrow)
 	if limit == "" {
 		return
 	}
@@ -182,7 +185,7 @@ func (m *Monitor) enforce(g *gauge, used int64, critical bool) {
 }
 
 // settle takes a measurement, and returns the limit for which the area's commands must end, if any.
-func (g *gauge) settle(used int64, critical bool) api.Limit {
+func (g *gauge) settle(used int64, mustNotGrow bool) api.Limit {
 	over := !g.Hard && used > g.Bytes()
 	grew := !g.measuredAt.IsZero() && (used > g.used+slack || over && g.mark == 0)
 	if !over {
@@ -193,7 +196,7 @@ func (g *gauge) settle(used int64, critical bool) api.Limit {
 	switch g.used = used; {
 	case grew && over:
 		return g.Limit
-	case grew && critical:
+	case grew && mustNotGrow:
 		return api.LimitHostDisk
 	}
 	return ""
@@ -211,7 +214,7 @@ func halt(j *jail.Jail, limit api.Limit) {
 // refresh measures an area again unless it is resting, and waits a little for the result. The caller holds mu.
 func (m *Monitor) refresh(g *gauge) {
 	if g.rested() {
-		m.startWalk(g, false)
+		m.startWalk(g)
 	}
 	if walking := g.walking; walking != nil {
 		m.mu.Unlock()

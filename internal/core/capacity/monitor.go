@@ -22,8 +22,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
 
-// interval is how often the host is looked at. The kernel wakes nobody as a disk fills.
-const interval = 200 * time.Millisecond
+const (
+	// The kernel wakes nobody as a disk fills, so the host is looked at: more often as the room above the floor shrinks.
+	minInterval, interval = 20 * time.Millisecond, 200 * time.Millisecond
+	// fastestFill is the bytes a second at which a disk is assumed to fill.
+	fastestFill = 4 << 30
+)
 
 // Floors are the bytes that the host keeps free.
 type Floors struct{ Disk, Memory int64 }
@@ -39,13 +43,15 @@ type Monitor struct {
 
 	shortage, diskShortage atomic.Pointer[api.Error]
 
-	// These are Look's alone: what each jail had written when the disk became critical, and what was free last time.
-	written map[*jail.Jail]int64
-	free    int64
+	// These are Look's alone.
+	written    map[*jail.Jail]int64 // by each jail, when the disk became critical
+	free       int64                // at the last look
+	hasReserve bool
 
 	mu         sync.Mutex
 	used       int64 // of the disk, at the last look
 	growth     int64 // all that the disk has gained between looks
+	pressure   pressure
 	changedAt  time.Time
 	reviewedAt time.Time
 	behind     bool // the last review left a walk that was due
@@ -59,9 +65,10 @@ func (m *Monitor) Shortage() *api.Error { return m.shortage.Load() }
 
 // Run looks at the host again and again, until ctx ends. Call [Monitor.Look] first.
 func (m *Monitor) Run(ctx context.Context) {
-	for ticks := time.Tick(interval); ; {
+	for {
+		untilFloor := time.Duration(min(float64(m.free-m.Disk)/fastestFill, 1) * float64(time.Second))
 		select {
-		case <-ticks:
+		case <-time.After(min(max(untilFloor, minInterval), interval)):
 			m.Look()
 		case <-ctx.Done():
 			return
@@ -86,10 +93,39 @@ func (m *Monitor) Look() {
 			slog.Info("there is room for new work again")
 		}
 	}
-	critical := space.Free < m.Disk/2
-	m.review(space.Used, critical)
-	m.haltWriters(critical, space.Free < m.free)
+	pressure := m.pressureOn(space)
+	m.review(space.Used, pressure)
+	m.haltWriters(pressure == critical, space.Free < m.free)
+	m.keepReserve(space)
 	m.free = space.Free
+}
+
+// A pressure says how short of room the disk is.
+type pressure int
+
+const (
+	ample    pressure = iota
+	low               // below the floor, so new work waits
+	critical          // below half of it, so commands that write are killed
+)
+
+func (m *Monitor) pressureOn(space disk.Space) pressure {
+	switch {
+	case space.Free < m.Disk/2:
+		return critical
+	case space.Free < m.Disk:
+		return low
+	}
+	return ample
+}
+
+// CheckDisk returns an error if the disk is too full for commands to run.
+func (m *Monitor) CheckDisk() error {
+	space, err := disk.SpaceAt(m.Folder)
+	if err == nil && (space.Full() || m.pressureOn(space) == critical) {
+		return api.Errorf(api.Unavailable, "the server's disk is full; its operator must make room")
+	}
+	return err
 }
 
 // AdmitBytes refuses to write so many bytes if the disk would then be below its floor.

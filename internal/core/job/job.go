@@ -170,7 +170,7 @@ func (j *job) endIfOverdue() {
 	const grace = 10 * time.Second
 	record := j.snapshot()
 	left := max(seconds(record.TimeoutS)-time.Since(record.StartedAt), 0)
-	if record.TimeoutS > 0 && !j.process.Wait(context.Background(), left+grace) {
+	if !j.process.Wait(context.Background(), left+grace) {
 		j.process.Finish(outlog.Ending{Reason: api.ReasonTimeout}) // which destroys the sandbox
 	}
 }

@@ -28,7 +28,7 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 		return api.Job{}, err
 	}
 	shown.Output, shown.NextOffset, shown.More = process.Join(out.Chunks, ""), out.Cursor, out.More
-	shown.DroppedBytes, shown.Lossy, shown.Blocked = out.DroppedBytes, out.Lossy, out.Blocked
+	shown.DroppedBytes, shown.Lossy, shown.Blocked, shown.Note = out.DroppedBytes, out.Lossy, out.Blocked, out.Note
 	if shown.Reason == "" {
 		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
 	}

@@ -106,6 +106,7 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 		return api.Sandbox{}, err
 	}
 	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
+	l.record.Features.HardDiskLimit = l.jail.HasVolume()
 	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
 	terms := s.termsOf(l.record)
 	terms.Env = env

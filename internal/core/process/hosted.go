@@ -50,8 +50,7 @@ func (l *hostedLog) end(ending outlog.Ending) outlog.Ending {
 		l.writer.Append(outlog.Stream(stream), l.filters[stream].Flush(l.secrets))
 	}
 	ending.At = time.Now()
-	_ = l.writer.End(ending) // the record has it too
-	return ending
+	return l.writer.End(ending)
 }
 
 type hostedStream struct {

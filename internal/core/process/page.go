@@ -1,6 +1,7 @@
 package process
 
 import (
+	"fmt"
 	"regexp"
 	"unicode/utf8"
 
@@ -47,6 +48,8 @@ type page struct {
 	cursor  int64 // after the spans
 	more    bool
 	dropped int64
+	// lost is the part of dropped that the disk had no room for.
+	lost int64
 	// ending is from before the log was read, so once it is set the output is complete.
 	ending outlog.Ending
 }
@@ -75,7 +78,8 @@ func (p *Process) page(cursor int64, limit int, f format) (page, error) {
 		}
 		pg.more = pg.more && pg.cursor < span.State.Size
 		if !pg.more && pg.ending.Reason != "" {
-			pg.dropped += span.State.Unwritten
+			pg.lost = span.State.Unwritten
+			pg.dropped += pg.lost
 		}
 		if limit -= len(span.Data); cut || !pg.more || limit < utf8.UTFMax {
 			break
@@ -119,6 +123,9 @@ func (p *Process) output(pg page, f format) api.Output {
 	out := api.Output{
 		ProcessID: p.ID, Running: pg.ending.Reason == "", Outcome: Outcome(pg.ending),
 		Chunks: []api.Chunk{}, Cursor: pg.cursor, More: pg.more, DroppedBytes: pg.dropped, Blocked: api.Blocked{BlockedHosts: p.Blocked()},
+	}
+	if pg.lost > 0 {
+		out.Note = fmt.Sprintf("%d bytes of the output are lost, because the server's disk was full.", pg.lost)
 	}
 	for _, span := range pg.spans {
 		for _, run := range span.Runs {

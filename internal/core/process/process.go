@@ -87,8 +87,17 @@ func (p *Process) Tally(ending outlog.Ending) store.Ending {
 
 func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
 
+// createLog makes an empty log with a first block, so that even a full disk has room for the header, which counts lost output.
 func (p *Process) createLog() (*os.File, error) {
-	return os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// A file system that cannot allocate ahead leaves only the ending to tell of a loss.
+	if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, 1); store.IsFull(err) {
+		return nil, errors.Join(err, file.Close(), os.Remove(p.logPath()))
+	}
+	return file, nil
 }
 
 func (p *Process) runsIn(j *jail.Jail) {

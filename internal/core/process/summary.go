@@ -33,13 +33,14 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 		OmittedBytes: tail.dropped, Lossy: start.Lossy || end.Lossy, Cursor: tail.cursor, Blocked: end.Blocked,
 	}
 	seam := ""
-	if result.OmittedBytes > 0 {
+	if stored := result.OmittedBytes - tail.lost; stored > 0 {
 		result.Note = fmt.Sprintf("%d bytes are omitted between the start and the end of the output. "+
-			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.", result.OmittedBytes, head.cursor)
+			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.", stored, head.cursor)
 		if limit >= minMarked {
-			seam = fmt.Sprintf(gapMark, result.OmittedBytes)
+			seam = fmt.Sprintf(gapMark, stored)
 		}
 	}
+	result.Note = strings.TrimSpace(result.Note + " " + end.Note)
 	result.Stdout = splice(Join(start.Chunks, api.Stdout), seam, Join(end.Chunks, api.Stdout))
 	result.Stderr = splice(Join(start.Chunks, api.Stderr), seam, Join(end.Chunks, api.Stderr))
 	return result, nil

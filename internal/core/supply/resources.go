@@ -75,11 +75,10 @@ func (s *Supply) WorkspaceMB(project string) int {
 	return s.StandardWorkspaceMB
 }
 
-// Watch has a sandbox's own files measured. One from before there were limits has none.
+// Watch has a sandbox's own files measured.
 func (s *Supply) Watch(j *jail.Jail, r api.Resources) {
-	if r.DiskMB > 0 {
-		s.Monitor.Watch(j, capacity.Area{Folder: j.Path(""), Inside: "/", Limit: api.LimitDisk, Bytes: func() int64 { return int64(r.DiskMB) << 20 }, Hard: j.HasVolume()})
-	}
+	limit := func() int64 { return int64(r.DiskMB) << 20 }
+	s.Monitor.Watch(j, capacity.Area{Folder: j.Path(""), Inside: "/", Limit: api.LimitDisk, Bytes: limit, Hard: j.HasVolume()})
 }
 
 // Usage returns what a live sandbox uses.

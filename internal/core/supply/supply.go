@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/cgroup"
+	"github.com/sublet-sh/sublet/internal/host/disk"
 	"github.com/sublet-sh/sublet/internal/host/ids"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/host/pool"
@@ -31,8 +32,7 @@ type Supply struct {
 	Cgroups  *cgroup.Tree
 	Monitor  *capacity.Monitor
 	Cluster  *cluster.Member
-	// Volumes says whether scratch space has a hard limit.
-	Volumes bool
+	Volumes  Volumes
 	// These are the server's defaults.
 	Standard            api.Resources
 	StandardWorkspaceMB int
@@ -45,7 +45,7 @@ func (s *Supply) Features(origin store.Origin) api.Features {
 	host := s.Catalog.Host
 	return api.Features{
 		RootUser: s.Space.Mode != ids.Single, WritableSystem: host.WritableSystem || origin.Layer != "",
-		Sudo: host.Sudo, Pause: s.Cgroups.Freezes(), HardDiskLimit: s.Volumes,
+		Sudo: host.Sudo, Pause: s.Cgroups.Freezes(), HardDiskLimit: s.Volumes == AlwaysVolumes,
 	}
 }
 
@@ -56,7 +56,11 @@ func (s *Supply) Spec(ctx context.Context, project string) (jail.Spec, error) {
 		return jail.Spec{}, err
 	}
 	standard, _ := s.Bounds(policy.Limits)
-	return jail.Spec{Image: s.Catalog.Host, IDs: s.Space.Range(policy.Slot), Resources: standard, Volume: s.Volumes, Rootless: s.Space.Mode != ids.Root}, nil
+	spec := jail.Spec{Image: s.Catalog.Host, IDs: s.Space.Range(policy.Slot), Resources: standard, Rootless: s.Space.Mode != ids.Root}
+	if s.Volumes == AlwaysVolumes {
+		spec.Volume, spec.LeaveFree = true, s.Monitor.Disk
+	}
+	return spec, nil
 }
 
 // An Order describes a sandbox. All but its project may be zero, for the standard one.
@@ -74,9 +78,9 @@ func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only a standard sandbox gets spares from its first use, and a snapshot is often used only once.
-	standard := o.Origin.Snapshot == "" && cmp.Or(o.Resources, spec.Resources) == spec.Resources
-	if spec.Resources = cmp.Or(o.Resources, spec.Resources); o.AsServer && spec.Rootless {
+	defaults := spec.Resources
+	spec.Resources = cmp.Or(o.Resources, defaults)
+	if o.AsServer && spec.Rootless {
 		spec.IDs = spec.IDs.Lend(wire.UserID)
 	}
 	var release func()
@@ -84,12 +88,16 @@ func (s *Supply) Take(ctx context.Context, o Order) (*jail.Jail, error) {
 		return nil, err
 	}
 	defer release()
-	j, err := s.Pool.Take(ctx, spec, standard)
+	// A snapshot is often used only once, so it gets no spares from its first use.
+	request := pool.Request{Spec: spec, Project: o.Project, Standard: o.Origin.Snapshot == "" && spec.Resources == defaults}
+	j, err := s.takeWithScratch(ctx, request, spec.DiskMB != defaults.DiskMB)
 	switch {
 	case err == nil:
 		s.Watch(j, spec.Resources)
 	case errors.Is(err, jail.ErrDisplaced) && o.Origin.Snapshot != "":
 		err = api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds a mount, such as /home; take another, with that folder left where it is")
+	case errors.Is(err, disk.ErrNoRoom):
+		err = noRoomError(spec.DiskMB)
 	case ctx.Err() == nil && !store.IsFull(err):
 		slog.ErrorContext(ctx, "cannot start a sandbox", "project", o.Project, "error", err)
 		err = api.Errorf(api.Unavailable, `the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)

@@ -37,7 +37,8 @@ func sampleLog(t *testing.T) *disk {
 	w.Append(Stdout, []byte("last\n"))
 	file.full = true
 	w.Append(Stdout, []byte("lost"))
-	if err := w.End(sampleState.Ending); err != nil {
+	w.header.Ending = sampleState.Ending // End would add a limit, which logs of the first release lack
+	if err := w.commit(); err != nil {
 		t.Fatal(err)
 	}
 	return file

@@ -2,7 +2,10 @@ package outlog
 
 import (
 	"bytes"
+	"cmp"
 	"io"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 // A Writer appends to a log. It is not safe for concurrent use.
@@ -41,10 +44,15 @@ func (w *Writer) Append(stream Stream, data []byte) {
 // Size returns how many bytes have been appended.
 func (w *Writer) Size() int64 { return w.header.Size }
 
-// End records how the command ended. Children that outlive it may still append.
-func (w *Writer) End(ending Ending) error {
+// End records how the command ended, and returns that: with the host's disk as its limit if
+// output was lost. Children that outlive the command may still append.
+func (w *Writer) End(ending Ending) Ending {
+	if w.header.Unwritten > 0 {
+		ending.Limit = cmp.Or(ending.Limit, api.LimitHostDisk)
+	}
 	w.header.Ending = ending
-	return w.commit()
+	_ = w.commit() // if the disk refuses, the caller still passes the ending on
+	return ending
 }
 
 // store writes data that lies within one segment.

@@ -87,13 +87,3 @@ func (w *walk) count(folder *os.File, name string, depth int) error {
 	}
 	return nil
 }
-
-// Space is how a file system stands.
-type Space struct{ Used, Free int64 }
-
-// SpaceAt returns the space of the file system that holds a path.
-func SpaceAt(path string) (Space, error) {
-	var stat unix.Statfs_t
-	err := unix.Statfs(path, &stat)
-	return Space{Used: int64(stat.Blocks-stat.Bfree) * stat.Bsize, Free: int64(stat.Bavail) * stat.Bsize}, err
-}

@@ -1,7 +1,7 @@
 // Package disk bounds and measures the files of sandboxes.
 //
-// A hard limit is a file system of that size in a sparse file, which needs root.
-// Anything else can only be measured.
+// A hard limit is a volume: a file system of that size in a file, which needs root.
+// Anything else is a plain folder, and can only be measured.
 package disk
 
 import (
@@ -19,7 +19,6 @@ import (
 
 const (
 	blockBytes = 4096
-	loopMajor  = 7
 	// maxTemplates bounds the sizes that are remembered.
 	maxTemplates = 64
 )
@@ -27,21 +26,31 @@ const (
 // A template is an empty file system: the few blocks of it that are not zero, by offset.
 type template map[int64][]byte
 
+// ErrNoRoom means that the host's disk cannot spare a volume's blocks.
+var ErrNoRoom = errors.New("too little free disk to reserve")
+
 // A Formatter makes scratch volumes. The zero Formatter is ready, and safe for concurrent use.
 type Formatter struct {
+	reserving sync.Mutex // held from the check for room until the room is taken
+
 	mu        sync.Mutex
 	templates map[int64]template // by size
 }
 
-// Mount makes a volume in a new file, and mounts it in the calling thread's
-// namespace. Its loop device goes when the mount does. It makes a node in the working folder.
-func (f *Formatter) Mount(file string, size int64, at string) error {
+// Mount makes a volume in a new file, unless that would leave less than leaveFree bytes of the
+// host's disk, and mounts it in the calling thread's namespace. Its loop device goes when
+// the mount does. It makes a node in the working folder.
+func (f *Formatter) Mount(file string, size, leaveFree int64, at string) error {
 	image, err := os.OpenFile(file, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	defer image.Close()
+	disableCopyOnWrite(image)
 	if err := f.format(image, size); err != nil {
+		return err
+	}
+	if err := f.reserve(image, size+journalBytes(size), leaveFree); err != nil {
 		return err
 	}
 	device, err := attachLoop(image)
@@ -49,12 +58,42 @@ func (f *Formatter) Mount(file string, size int64, at string) error {
 		return fmt.Errorf("loop device: %w", err)
 	}
 	defer device.Close()
-	// Nothing on it outlasts the sandbox, so nothing needs to be flushed. Discard gives deleted blocks back to the host.
-	return unix.Mount(device.Name(), at, "ext4", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, "discard,nobarrier,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro")
+	// Discarding, or zeroing inode tables, would punch holes in the reserved blocks.
+	const options = "nodiscard,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro"
+	return unix.Mount(device.Name(), at, "ext4", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options)
+}
+
+// journalBytes returns the size of a volume's journal, which comes on top of its own.
+func journalBytes(size int64) int64 { return min(max(size>>20/64, 4), 64) << 20 }
+
+// disableCopyOnWrite makes Btrfs overwrite an empty file's future blocks in place. Other file systems do so anyway, and refuse.
+func disableCopyOnWrite(file *os.File) {
+	const noCOW = 0x00800000 // FS_NOCOW_FL
+	if flags, err := unix.IoctlGetUint32(int(file.Fd()), unix.FS_IOC_GETFLAGS); err == nil {
+		_ = unix.IoctlSetPointerInt(int(file.Fd()), unix.FS_IOC_SETFLAGS, int(flags|noCOW))
+	}
+}
+
+// reserve allocates all of an image's blocks. A volume accepts a write long before it passes
+// that on, and would be corrupted if the host's disk had no room for it by then.
+func (f *Formatter) reserve(image *os.File, bytes, leaveFree int64) error {
+	f.reserving.Lock()
+	defer f.reserving.Unlock()
+	space, err := SpaceAt(image.Name())
+	if err != nil {
+		return err
+	}
+	if space.Free-bytes < leaveFree {
+		return ErrNoRoom
+	}
+	if err := unix.Fallocate(int(image.Fd()), 0, 0, bytes); err != nil {
+		return fmt.Errorf("reserving its blocks: %w", err)
+	}
+	return nil
 }
 
 func (f *Formatter) format(image *os.File, size int64) error {
-	if err := image.Truncate(size); err != nil {
+	if err := image.Truncate(size + journalBytes(size)); err != nil {
 		return err
 	}
 	f.mu.Lock()
@@ -68,7 +107,7 @@ func (f *Formatter) format(image *os.File, size int64) error {
 	if blocks != nil {
 		return nil
 	}
-	blocks, err := makeFileSystem(image)
+	blocks, err := makeFileSystem(image, journalBytes(size))
 	if err != nil {
 		return err
 	}
@@ -81,13 +120,14 @@ func (f *Formatter) format(image *os.File, size int64) error {
 	return nil
 }
 
-func makeFileSystem(image *os.File) (template, error) {
+func makeFileSystem(image *os.File, journal int64) (template, error) {
 	program, err := exec.LookPath("mkfs.ext4")
 	if err != nil {
 		program = "/sbin/mkfs.ext4" // which a service's PATH may lack
 	}
 	output, err := exec.Command(program, "-q", "-F", "-b", strconv.Itoa(blockBytes), "-I", "256", "-i", "8192", "-m", "0", "-G", "2",
-		"-O", "^has_journal,^resize_inode,sparse_super2,metadata_csum", "-E", "lazy_itable_init=1,num_backup_sb=0,nodiscard,packed_meta_blocks=1", image.Name()).CombinedOutput()
+		"-O", "has_journal,^resize_inode,sparse_super2,metadata_csum", "-J", fmt.Sprint("size=", journal>>20),
+		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard,packed_meta_blocks=1", image.Name()).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("mkfs.ext4: %w %s", err, strings.TrimSpace(string(output)))
 	}
@@ -106,55 +146,6 @@ func makeFileSystem(image *os.File) (template, error) {
 			blocks[offset] = block
 		}
 	}
-}
-
-// attaching keeps this process's launches from racing for one free device.
-var attaching sync.Mutex
-
-func attachLoop(image *os.File) (*os.File, error) {
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer control.Close()
-	attaching.Lock()
-	defer attaching.Unlock()
-	for tries := 0; ; tries++ {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		if err != nil {
-			return nil, err
-		}
-		// Another process may take the device first.
-		if device, err := configureLoop(number, image); !errors.Is(err, unix.EBUSY) && !errors.Is(err, unix.ENXIO) || tries == 1000 {
-			return device, err
-		}
-	}
-}
-
-// configureLoop makes its own node, since a container's /dev lacks those of new devices.
-func configureLoop(number int, image *os.File) (*os.File, error) {
-	node := "loop" + strconv.Itoa(number)
-	id := unix.Mkdev(loopMajor, uint32(number))
-	if listed, err := os.ReadFile("/sys/block/" + node + "/dev"); err == nil {
-		// With partitions, the minor numbers are spaced out.
-		var major, minor uint32
-		if _, err := fmt.Sscanf(string(listed), "%d:%d", &major, &minor); err == nil {
-			id = unix.Mkdev(major, minor)
-		}
-	}
-	if err := unix.Mknod(node, unix.S_IFBLK|0o600, int(id)); err != nil && !errors.Is(err, unix.EEXIST) {
-		return nil, err
-	}
-	device, err := os.OpenFile(node, os.O_RDWR, 0)
-	if err != nil {
-		return nil, err
-	}
-	// Without direct I/O, every page would be cached twice.
-	config := unix.LoopConfig{Fd: uint32(image.Fd()), Size: blockBytes, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_DIRECT_IO}}
-	if err := unix.IoctlLoopConfigure(int(device.Fd()), &config); err != nil {
-		return nil, errors.Join(err, device.Close())
-	}
-	return device, nil
 }
 
 // Abandon drops what a volume has yet to write, which unmounting would otherwise wait for.

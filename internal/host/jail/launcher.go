@@ -29,8 +29,10 @@ type Spec struct {
 	Image *image.Image
 	IDs   ids.Range
 	api.Resources
-	// Volume makes DiskMB a hard limit.
-	Volume bool
+	// Volume makes DiskMB a hard limit, and reserves that much of the host's disk. The launch
+	// fails with [disk.ErrNoRoom] unless LeaveFree bytes remain.
+	Volume    bool
+	LeaveFree int64
 	// Rootless says that the server is root only of a user namespace, where overlays can do less.
 	Rootless bool
 }

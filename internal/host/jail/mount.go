@@ -47,7 +47,7 @@ func (j *Jail) mount(spec Spec) error {
 	if j.hasVolume = spec.Volume; spec.Volume {
 		// Not its top folder, whose children ext4 would spread over block groups that each take time and memory to set up.
 		area = volumeScratch
-		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, volumePoint); err != nil {
+		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, spec.LeaveFree, volumePoint); err != nil {
 			return fmt.Errorf("%w: %w", ErrVolume, err)
 		}
 	}
