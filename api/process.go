@@ -78,6 +78,7 @@ type ExecResult struct {
 	Stderr    string `json:"stderr" jsonschema:"What it printed on standard error."`
 	Outcome
 	Running      bool      `json:"running" jsonschema:"Whether it runs on in the background."`
+	Paused       bool      `json:"paused,omitempty" jsonschema:"Whether it has not ended because its sandbox is paused."`
 	TimedOut     bool      `json:"timed_out" jsonschema:"Whether timeout_s passed before it ended."`
 	OmittedBytes int64     `json:"omitted_bytes" jsonschema:"Bytes left out between the start and the end of the output."`
 	Lossy        bool      `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`

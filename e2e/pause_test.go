@@ -142,3 +142,24 @@ func TestPausedSandboxEndsAfterItsRetention(t *testing.T) {
 		equal(t, "its end", alone.get(t).EndReason, api.EndTimeout)
 	}, "--keep-paused", "2s")
 }
+
+func TestExecAnswersWhileItsSandboxIsPaused(t *testing.T) {
+	eachPausing(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{})
+		answered := make(chan api.ExecResult, 1)
+		go func() {
+			// A failure leaves the result empty.
+			result, _ := b.try(t, api.ExecRequest{Command: api.Command{Cmd: "echo before; touch started; until [ -e go ]; do sleep 0.02; done"}, TimeoutS: 6})
+			answered <- result
+		}()
+		eventually(t, "the command runs", func() bool { return errorOf(b.read(t, "started")) == nil })
+		b.pause(t)
+
+		result := <-answered
+		equal(t, "running, paused, timed out and the output", []any{result.Running, result.Paused, result.TimedOut, result.Stdout}, []any{true, true, false, "before\n"})
+		contains(t, result.Note, "paused", "rent_resume_sandbox")
+		b.resume(t)
+		must(b.write(t, "go", ""))(t)
+		equal(t, "its end", b.process(result.ProcessID).wait(t).Outcome, exited(0))
+	})
+}

@@ -33,7 +33,8 @@ type lease struct {
 	// store, so that all three agree. It is never held while a command runs.
 	mu        sync.Mutex
 	record    store.Sandbox
-	expiry    *time.Timer // nil until the lease has begun
+	expiry    *time.Timer   // nil until the lease has begun
+	paused    chan struct{} // closed at the next pause; nil if nobody waits
 	visitors  int
 	visitedAt time.Time
 	history   history

@@ -22,6 +22,8 @@ func execNote(result api.ExecResult, sandbox store.Sandbox) string {
 		next = "The sandbox was terminated while the command ran; create a new one. " + fateOfWork(sandbox) + "."
 	case result.Reason == api.ReasonSandboxEnded:
 		next = "The sandbox's lease ran out while the command ran. Create a new one with a larger timeout_s, or call rent_extend_sandbox before long work. " + fateOfWork(sandbox) + "."
+	case result.Paused:
+		next = "The sandbox is paused, and the command with it. Call rent_resume_sandbox, then rent_get_process_output with this process_id and cursor."
 	case result.Note != "":
 	case result.Running:
 		next = "The command is still running. Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."

@@ -56,10 +56,30 @@ func (l *lease) pause(since time.Time, events ...api.Event) error {
 		_ = l.tellGuest(l.record) // if the guest has missed this, the next change tells it again
 		return err
 	}
-	if l.record = record; l.expiry != nil {
+	l.record = record
+	if l.expiry != nil {
 		l.expiry.Reset(time.Until(record.TimeoutAt))
 	}
+	if l.paused != nil {
+		close(l.paused)
+		l.paused = nil
+	}
 	return nil
+}
+
+// whenPaused returns a channel that is closed once the sandbox is paused, which may be now.
+func (l *lease) whenPaused() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.record.State == api.StatePaused {
+		now := make(chan struct{})
+		close(now)
+		return now
+	}
+	if l.paused == nil {
+		l.paused = make(chan struct{})
+	}
+	return l.paused
 }
 
 // awake returns the record of a sandbox that runs, or that it has resumed because of auto_resume.

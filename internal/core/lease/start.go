@@ -30,9 +30,10 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	}
 	defer v.leave()
 	timeout, kills := time.Duration(r.TimeoutS)*time.Second, r.OnTimeout == api.OnTimeoutKill
-	start, patience := startOf(r.Command), timeout
-	if start.Input = []byte(r.Stdin); kills {
-		start.Timeout, patience = timeout, timeout+jail.CallPatience
+	start := startOf(r.Command)
+	start.Input = []byte(r.Stdin)
+	if kills {
+		start.Timeout = timeout
 	}
 	limit := r.MaxBytes
 	r.MaxBytes = 0 // a repeat may change it
@@ -40,14 +41,32 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	if err != nil {
 		return api.ExecResult{}, err
 	}
-	if !p.Wait(ctx, patience) && ctx.Err() != nil {
+	ended := p.Wait(ctx, timeout)
+	if !ended && kills && v.lease != nil {
+		ended = v.lease.awaitKill(ctx, p, timeout)
+	}
+	if !ended && ctx.Err() != nil {
 		return api.ExecResult{}, ctx.Err()
 	}
 	result, err := p.Summary(limit)
-	result.TimedOut = result.Running || result.Reason == api.ReasonTimeout
 	sandbox := v.current()
+	result.Paused = result.Running && sandbox.State == api.StatePaused
+	result.TimedOut = result.Running && !result.Paused || result.Reason == api.ReasonTimeout
 	result.TimeoutAt, result.Note = sandbox.TimeoutAt, execNote(result, sandbox)
 	return result, err
+}
+
+// awaitKill waits for a command whose timeout has passed by the server's clock, and reports whether it has ended.
+// A pause stops the guest's clock, so the command may have all of its time left. It does not wait through a pause.
+func (l *lease) awaitKill(ctx context.Context, p *process.Process, timeout time.Duration) bool {
+	select {
+	case <-p.Done():
+		return true
+	case <-l.whenPaused():
+	case <-time.After(timeout + jail.CallPatience):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // StartProcess starts a command and returns at once.
