@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"database/sql"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -171,4 +174,67 @@ func TestOutputThatHasNoRoomIsReportedAsLost(t *testing.T) {
 	again := s.poll(t, job, 0)
 	equal(t, "after a restart", []any{again.Outcome, again.DroppedBytes}, []any{ended.Outcome, ended.DroppedBytes})
 	contains(t, finish(t, s.cli("job", "logs", job.JobID)).stderr, "bytes of output are missing", "disk was full")
+}
+
+func TestCallThatAFullDiskRefusesHasChangedNothing(t *testing.T) {
+	t.Parallel()
+	s, disk := onSmallDisk(t, inMemory(128), "--min-free-disk", "0", "--spares", "0")
+	s.job(t, api.RunJobRequest{Workspace: "w", Command: "echo kept >file"})
+	workspace := api.InWorkspace{InProject: s.project, Name: "w"}
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.sh(t, "echo old >file")
+	before := b.get(t)
+
+	disk.leave(t, 0)
+	for what, err := range map[string]error{
+		"delete a workspace": errorOf(s.DeleteWorkspace(t.Context(), workspace)),
+		"create a workspace": errorOf(s.CreateWorkspace(t.Context(), api.CreateWorkspaceRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: "new"}})),
+		"move a file":        errorOf(s.MoveFile(t.Context(), api.MoveRequest{AtPath: b.at("file"), To: "moved"})),
+		"edit a file":        errorOf(s.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Old: "old", New: "new"})),
+		"make a folder":      errorOf(s.MakeFolder(t.Context(), b.at("folder"))),
+		"extend a lease":     errorOf(s.ExtendSandbox(t.Context(), api.ExtendSandboxRequest{InSandbox: b.InSandbox, TimeoutS: 5000})),
+		"run a command":      errorOf(b.try(t, script("touch ran"))),
+	} {
+		t.Run(what, func(t *testing.T) { refused(t, err, api.Unavailable, "disk is full") })
+	}
+
+	disk.empty(t)
+	equal(t, "the sandbox's files", b.sh(t, "ls; cat file"), "file\nold\n")
+	equal(t, "its lease", b.get(t).TimeoutAt, before.TimeoutAt)
+	equal(t, "the workspaces", must(filepath.Glob(s.state.Path("workspaces/default/*")))(t), []string{s.state.Path("workspaces/default/w")})
+	equal(t, "the workspace's file", s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"}).Output, "kept\n")
+	must(s.DeleteWorkspace(t.Context(), workspace))(t)
+	equal(t, "events of its deletion", len(s.events(t, api.EventFilter{Kind: api.KindWorkspaceDelete})), 1)
+}
+
+func TestWorkspaceWhoseDeletionACrashCutShortIsWhole(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	s.job(t, api.RunJobRequest{Workspace: "w", Command: "echo kept >file"})
+	s.stop(t, syscall.SIGKILL)
+	database := must(sql.Open("sqlite", "file:"+s.state.Path("sublet.db")))(t)
+	var id string
+	check(t, database.QueryRowContext(t.Context(), "SELECT id FROM workspaces").Scan(&id))
+	check(t, database.Close())
+	// As between the two steps of a deletion.
+	check(t, os.Rename(s.state.Path("workspaces/default/w"), s.state.Path("trash/"+id)))
+	s.start(t)
+	equal(t, "its file", s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"}).Output, "kept\n")
+}
+
+func TestTerminationOnAFullDiskOutlastsACrash(t *testing.T) {
+	t.Parallel()
+	s, disk := onSmallDisk(t, inMemory(128), "--min-free-disk", "0", "--spares", "0")
+	b := s.rent(t, api.CreateSandboxRequest{})
+	p := b.start(t, "sleep 600")
+	disk.leave(t, 0)
+	must(s.TerminateSandbox(t.Context(), b.InSandbox))(t)
+	s.stop(t, syscall.SIGKILL)
+	contains(t, s.log(), "cannot record the end of a sandbox yet")
+
+	disk.empty(t)
+	s.start(t)
+	equal(t, "the sandbox's end", b.get(t).EndReason, api.EndTerminated)
+	equal(t, "its command's", p.wait(t).Reason, api.ReasonSandboxEnded)
+	equal(t, "events of its end", len(s.events(t, api.EventFilter{Kind: api.KindSandboxEnd})), 1)
 }

@@ -84,13 +84,14 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 			return nil, err
 		}
 	}
-	// A call that cannot be audited is not carried out.
-	if o.Audit != "" && call.Audit.Store.Away() {
-		return nil, store.ErrUnreachable
+	if err := o.checkAuditable(call); err != nil {
+		return nil, err
 	}
 	// A stream moves its bytes before it has an outcome, and a crash must not hide that.
 	if o.Audit != "" && o.streams() {
-		if err := o.record(call, api.OutcomeStarted); err != nil {
+		started := call.Event(o.Audit)
+		started.Outcome = api.OutcomeStarted
+		if err := call.Audit.Store.Record(started); err != nil {
 			return nil, err
 		}
 	}
@@ -100,20 +101,10 @@ func (o *Operation) perform(ctx context.Context, call *Call, request reflect.Val
 	defer context.AfterFunc(call.Valid, cutOff)()
 	result, err = o.handle(ctx, call, request)
 	if err == nil && o.Audit != "" {
-		if err = o.record(call, api.OutcomeOK); store.IsFull(err) {
-			err = api.Errorf(api.Unavailable, "the call was carried out, but the server's disk is full, so the audit trail lacks it; tell the operator")
-		} else if errors.Is(err, store.ErrUnreachable) {
-			err = api.Errorf(api.Unavailable, "the call was carried out, but the server has just lost its database, so the audit trail lacks it; tell the operator")
-		}
+		err = o.recordSuccess(ctx, call)
 	}
 	if revoked := context.Cause(call.Valid); revoked != nil {
 		return nil, revoked
 	}
 	return result, err
-}
-
-func (o *Operation) record(call *Call, outcome string) error {
-	event := call.Event(o.Audit)
-	event.Outcome = outcome
-	return call.Audit.Store.Record(event)
 }

@@ -36,7 +36,7 @@ func workspaceOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces, Audit: api.KindWorkspaceDelete,
+			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces,
 			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it. One that is a folder of the host needs the admin, and the folder stays as it is.",
 		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
 			return c.Workspaces.Delete(ctx, c.Caller, r.ProjectID, r.Name)

@@ -38,7 +38,7 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 		front.WriteError(w, op.Public(r.Context(), "check health", err))
 		return
 	}
-	if err := s.services.Monitor.CheckDisk(); err != nil {
+	if err := s.services.Monitor.CheckHealth(); err != nil {
 		front.WriteError(w, op.Public(r.Context(), "check health", err))
 		return
 	}

@@ -95,7 +95,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.prepare(ctx, folder, s.config); err != nil {
 		return err
 	}
-	if err := s.wire(); err != nil {
+	if err := s.wire(ctx); err != nil {
 		return err
 	}
 	s.services.Monitor.Look()

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"os"
 
@@ -28,7 +29,7 @@ import (
 )
 
 // wire makes the services, and hands each the others that it needs.
-func (s *server) wire() (err error) {
+func (s *server) wire(ctx context.Context) (err error) {
 	config, all := s.config, &s.services
 	s.pool, all.Projects = pool.New(s.launcher, config.Spares), &project.Directory{Store: s.store}
 	all.Monitor = &capacity.Monitor{Floors: config.Floors, Folder: string(config.State), Cgroups: s.cgroups, Hold: func(hold bool) {
@@ -43,7 +44,7 @@ func (s *server) wire() (err error) {
 		Projects: all.Projects, Pool: s.pool, Catalog: all.Catalog, Space: s.space, Cgroups: s.cgroups, Monitor: all.Monitor, Cluster: all.Cluster,
 		Volumes: s.volumes, Standard: config.Resources, StandardWorkspaceMB: config.WorkspaceMB,
 	}
-	if all.Workspaces, err = workspace.Open(config.State, s.store, from, s.launcher); err != nil {
+	if all.Workspaces, err = workspace.Open(ctx, config.State, s.store, from, s.launcher); err != nil {
 		return err
 	}
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
@@ -53,7 +54,7 @@ func (s *server) wire() (err error) {
 	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused,
+		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused, Unrecorded: lease.UnrecordedEnds(config.State.Path("ended")),
 	}
 	all.Jobs = &job.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
@@ -73,5 +74,5 @@ func (s *server) wire() (err error) {
 		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs}, Cluster: all.Cluster,
 	}
 	s.shareSlots()
-	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700))
+	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700), os.MkdirAll(string(all.Sandboxes.Unrecorded), 0o700))
 }

@@ -32,6 +32,13 @@ func (a *arrears) owe(writes ...func() error) {
 	a.owed = append(a.owed, writes...)
 }
 
+// Owed returns how many writes wait to be tried again.
+func (a *arrears) Owed() int {
+	a.owing.Lock()
+	defer a.owing.Unlock()
+	return len(a.owed)
+}
+
 // PayArrears returns when each write that is owed has been tried once more.
 func (a *arrears) PayArrears() {
 	a.paying.Lock()

@@ -48,18 +48,18 @@ func (s *Service) EndHere(ctx context.Context, e Ending) (ended Ended, err error
 		return Ended{}, errors.New("the ending names no project and no token")
 	}
 	if e.Labels != nil {
-		listed, err := s.Sandboxes.TerminateMatching(e.Project, e.Labels)
-		return Ended{Listed: listed.Data}, err
+		return Ended{Listed: s.Sandboxes.TerminateMatching(e.Project, e.Labels).Data}, nil
 	}
 	match := func(project, token string) bool {
 		return cmp.Or(e.Project, project) == project && cmp.Or(e.Token, token) == token
 	}
-	var jobsErr, sandboxesErr, processesErr error
+	var jobsErr, processesErr error
 	ended.Jobs, jobsErr = s.Jobs.CancelWhere(ctx, match)
-	if ended.Sandboxes, sandboxesErr = s.Sandboxes.TerminateWhere(match); e.Token != "" {
+	ended.Sandboxes = s.Sandboxes.TerminateWhere(match)
+	if e.Token != "" {
 		ended.Processes, processesErr = s.Sandboxes.KillProcessesOf(ctx, e.Token)
 	}
-	if err := errors.Join(jobsErr, sandboxesErr, processesErr); err != nil || !e.Purge {
+	if err := errors.Join(jobsErr, processesErr); err != nil || !e.Purge {
 		return ended, err
 	}
 	return ended, errors.Join(s.Workspaces.DeleteFolders(e.Project), s.Retention.DeleteCommandsOf(ctx, e.Project))

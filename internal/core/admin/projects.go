@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 
@@ -168,13 +169,22 @@ func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r ap
 	if err := s.Projects.Revoke(id, "", caller.Event(api.KindAdminToken)); err != nil {
 		return deleted, err
 	}
+	if err := s.purge(ctx, caller, id); err != nil {
+		slog.ErrorContext(ctx, "cannot finish deleting a project", "project", id, "error", err)
+		return deleted, api.Doubtf("the project's tokens are revoked and its deletion has begun, but the server could not finish it; repeat the call. Its log tells the operator why")
+	}
+	return deleted, nil
+}
+
+// purge ends a project's work, and deletes its files and then its records.
+func (s *Service) purge(ctx context.Context, caller project.Caller, id string) error {
 	if _, err := s.End(ctx, Ending{Project: id, Purge: true}); err != nil {
-		return deleted, err
+		return err
 	}
 	s.applyLimits(id, api.Limits{})
 	defer s.Vault.Forget(id)
 	defer s.Supply.Catalog.ProjectDeleted()
-	return deleted, s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
+	return s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
 }
 
 func showProject(p store.Project) api.Project {

@@ -119,11 +119,20 @@ func (m *Monitor) pressureOn(space disk.Space) pressure {
 	return ample
 }
 
-// CheckDisk returns an error if the disk is too full for commands to run.
-func (m *Monitor) CheckDisk() error {
+var errFull = &api.Error{Code: api.Unavailable, Message: "the server's disk is full; try again once its operator has made room", RetryAfter: 10}
+
+// CheckNotFull returns an error if the disk has no room even for a record.
+func (m *Monitor) CheckNotFull() error { return m.refuseIf(disk.Space.Full) }
+
+// CheckHealth returns an error if the disk is too full for commands to run.
+func (m *Monitor) CheckHealth() error {
+	return m.refuseIf(func(space disk.Space) bool { return space.Full() || m.pressureOn(space) == critical })
+}
+
+func (m *Monitor) refuseIf(full func(disk.Space) bool) error {
 	space, err := disk.SpaceAt(m.Folder)
-	if err == nil && (space.Full() || m.pressureOn(space) == critical) {
-		return api.Errorf(api.Unavailable, "the server's disk is full; its operator must make room")
+	if err == nil && full(space) {
+		return errFull
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package lease
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -18,34 +17,32 @@ import (
 // Terminate ends a sandbox, and returns when its processes are gone.
 func (s *Service) Terminate(ctx context.Context, project, id string) (api.Sandbox, error) {
 	if l := s.find(project, id); l != nil {
-		record, err := l.end(api.EndTerminated)
-		return s.show(record), err
+		return s.show(l.end(api.EndTerminated)), nil
 	}
 	return s.Get(ctx, project, id)
 }
 
 // TerminateMatching ends the project's live sandboxes that have the given labels.
-func (s *Service) TerminateMatching(project string, labels map[string]string) (api.List[api.Sandbox], error) {
+func (s *Service) TerminateMatching(project string, labels map[string]string) api.List[api.Sandbox] {
 	return s.terminateWhere(func(r store.Sandbox) bool { return r.Project == project && r.Metadata.Has(labels) })
 }
 
 // TerminateWhere ends the sandboxes that match, by their project and the token that created them, and counts them.
-func (s *Service) TerminateWhere(match func(project, token string) bool) (int, error) {
-	ended, err := s.terminateWhere(func(r store.Sandbox) bool { return match(r.Project, r.CreatedBy) })
-	return len(ended.Data), err
+func (s *Service) TerminateWhere(match func(project, token string) bool) int {
+	return len(s.terminateWhere(func(r store.Sandbox) bool { return match(r.Project, r.CreatedBy) }).Data)
 }
 
-func (s *Service) terminateWhere(match func(store.Sandbox) bool) (api.List[api.Sandbox], error) {
+func (s *Service) terminateWhere(match func(store.Sandbox) bool) api.List[api.Sandbox] {
 	leases := slices.DeleteFunc(s.leases(), func(l *lease) bool { return !match(l.snapshot()) })
 	slices.SortFunc(leases, func(a, b *lease) int { return cmp.Compare(b.id, a.id) })
 
-	records, errs := make([]store.Sandbox, len(leases)), make([]error, len(leases))
+	records := make([]store.Sandbox, len(leases))
 	var ending sync.WaitGroup
 	for i, l := range leases {
-		ending.Go(func() { records[i], errs[i] = l.end(api.EndTerminated) })
+		ending.Go(func() { records[i] = l.end(api.EndTerminated) })
 	}
 	ending.Wait()
-	return store.Show(api.List[store.Sandbox]{Data: records}, s.show), errors.Join(errs...)
+	return store.Show(api.List[store.Sandbox]{Data: records}, s.show)
 }
 
 // died ends a lease whose guest has exited by itself.
@@ -54,12 +51,12 @@ func (l *lease) died() {
 	switch {
 	case !isLive(record):
 	case time.Now().After(record.TimeoutAt.Add(l.service.termsOf(record).ThenPause)):
-		l.endAndLog(api.EndTimeout)
+		l.end(api.EndTimeout)
 	default:
 		if l.jail != nil {
 			slog.Warn("a sandbox died", "sandbox", l.id, "output", l.jail.LastWords())
 		}
-		l.endAndLog(api.EndLost)
+		l.end(api.EndLost)
 	}
 }
 
@@ -85,7 +82,8 @@ func (l *lease) close(reason api.EndReason) bool {
 }
 
 // end ends the sandbox and its processes. Every caller returns when that is done.
-func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
+// That cannot be taken back, so a record that cannot be written now is retried.
+func (l *lease) end(reason api.EndReason) store.Sandbox {
 	l.endOnce.Do(func() {
 		var usage api.Usage
 		if l.jail != nil {
@@ -99,7 +97,10 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 		l.mu.Unlock()
 
 		l.service.Store.CatchUp()
-		_ = l.storeEnd() // and again below, when the sandbox has made room
+		// It is tried again below, when the sandbox has made room.
+		if l.storeEnd() != nil && record.EndReason == api.EndTerminated {
+			l.service.Unrecorded.add(l.id)
+		}
 		if record.EndReason != api.EndLost {
 			for _, p := range running {
 				p.Expect(api.ReasonSandboxEnded)
@@ -116,11 +117,15 @@ func (l *lease) end(reason api.EndReason) (store.Sandbox, error) {
 	err := l.service.Store.Insist(func() error {
 		err := l.storeEnd()
 		if err == nil {
-			l.service.forget(l) // until then, only memory knows that it has ended
+			l.service.forget(l) // until then, the store has it as live
+			l.service.Unrecorded.remove(l.id)
 		}
 		return err
 	})
-	return l.snapshot(), err
+	if err != nil {
+		slog.Error("cannot record the end of a sandbox yet", "sandbox", l.id, "error", err)
+	}
+	return l.snapshot()
 }
 
 func (l *lease) storeEnd() error {
@@ -142,12 +147,6 @@ func (l *lease) abandon() {
 		l.endStored = true
 		l.release()
 	})
-}
-
-func (l *lease) endAndLog(reason api.EndReason) {
-	if _, err := l.end(reason); err != nil {
-		slog.Error("cannot record the end of a sandbox", "sandbox", l.id, "error", err)
-	}
 }
 
 // release gives back all that the lease has taken.

@@ -149,7 +149,7 @@ func (l *lease) expire() {
 	}
 	l.mu.Unlock()
 	if due {
-		l.endAndLog(api.EndTimeout)
+		l.end(api.EndTimeout)
 	}
 }
 

@@ -24,6 +24,13 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	}
 	leases := map[string]*lease{}
 	for _, record := range sandboxes {
+		if s.Unrecorded.has(record.ID) {
+			// Its processes and its jail are then dealt with as if the end had been on record.
+			if err := s.recordTermination(record); err != nil {
+				return err
+			}
+			continue
+		}
 		l := s.newLease(record, s.Slots.Occupy(record.Project))
 		l.jail, leases[record.ID] = jails[record.Jail], l
 		s.Workspaces.Adopt(ctx, l.jail, record.Project, record.Workspace, record.Resources)
@@ -54,6 +61,16 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			return err
 		}
 	}
+	return nil
+}
+
+func (s *Service) recordTermination(record store.Sandbox) error {
+	l := &lease{id: record.ID, project: record.Project, service: s, record: record}
+	l.close(api.EndTerminated)
+	if err := l.storeEnd(); err != nil {
+		return err
+	}
+	s.Unrecorded.remove(l.id)
 	return nil
 }
 

@@ -36,6 +36,7 @@ type Service struct {
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
+	Unrecorded UnrecordedEnds
 	// KeepPaused is how long a sandbox may stay paused.
 	KeepPaused time.Duration
 

@@ -24,7 +24,7 @@ func TestTemporaryWorkspaceExpiresUnlessItIsWanted(t *testing.T) {
 		check(err)
 		defer records.Close()
 		check(records.CreateProject(store.Project{ID: "p", CreatedAt: store.Now()}, api.Event{}))
-		w, err := Open(state.Folder(t.TempDir()), records, nil, nil)
+		w, err := Open(t.Context(), state.Folder(t.TempDir()), records, nil, nil)
 		check(err)
 		for _, name := range []string{"abandoned", "expected", "held"} {
 			record, err := records.CreateWorkspace("p", name, api.HostFolder{Path: "/src", Temporary: true})

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -45,18 +44,16 @@ type Service struct {
 
 type key struct{ project, name string }
 
-// Open returns the workspaces below a state folder, and finishes deletions that were cut short.
-func Open(folder state.Folder, s *store.Store, from *supply.Supply, launcher *jail.Launcher) (*Service, error) {
+// Open returns the workspaces below a state folder, and settles deletions that were cut short.
+func Open(ctx context.Context, folder state.Folder, s *store.Store, from *supply.Supply, launcher *jail.Launcher) (*Service, error) {
 	w := &Service{
 		store: s, supply: from, launcher: launcher, state: folder, folder: folder.Path(state.Workspaces), trash: folder.Path(state.Trash),
 		users: map[key]int{}, temporary: map[key]temporary{}, copies: map[string]int{},
 	}
-	err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700))
-	leftovers, _ := os.ReadDir(w.trash)
-	for _, entry := range leftovers {
-		go w.emptyTrash(entry.Name())
+	if err := errors.Join(os.MkdirAll(w.folder, 0o700), os.MkdirAll(w.trash, 0o700)); err != nil {
+		return nil, err
 	}
-	return w, err
+	return w, w.settleTrash(ctx)
 }
 
 // CheckName refuses what cannot name a workspace.
@@ -150,7 +147,7 @@ func (w *Service) ensure(ctx context.Context, k key) (record store.Workspace, er
 		if err = makeFolder(w.path(k), spec.IDs); err == nil {
 			record, err = w.store.CreateWorkspace(k.project, k.name, api.HostFolder{})
 		}
-		if errors.Is(err, store.ErrRaced) {
+		if err != nil {
 			_ = os.Remove(w.path(k)) // unless the operator has put files there
 		}
 	}
@@ -192,52 +189,6 @@ func (w *Service) Get(ctx context.Context, project, name string) (api.Workspace,
 func (w *Service) List(ctx context.Context, project string, page api.Page) (api.List[api.Workspace], error) {
 	records, err := w.store.Workspaces(ctx, project, page)
 	return store.Show(records, w.show), err
-}
-
-// Delete deletes a workspace, unless it is in use, and its files, unless they are a folder of the host.
-func (w *Service) Delete(ctx context.Context, caller project.Caller, project, name string) (api.Workspace, error) {
-	k := key{project, name}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	record, err := w.find(ctx, project, name)
-	if err != nil {
-		return api.Workspace{}, err
-	}
-	if record.Path != "" && !caller.Admin() {
-		return api.Workspace{}, errAdminOnly
-	}
-	if w.users[k] > 0 {
-		return api.Workspace{}, api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
-	}
-	// The folder goes first: left behind, it would come back under the same name.
-	if err := w.discard(w.path(k)); err != nil {
-		return api.Workspace{}, err
-	}
-	delete(w.temporary, k)
-	return api.Workspace{Name: name, HostFolder: record.HostFolder, CreatedAt: record.CreatedAt}, w.store.DeleteWorkspace(record.ID)
-}
-
-// DeleteFolders deletes the files of all a project's workspaces, ahead of the project's records.
-func (w *Service) DeleteFolders(project string) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.discard(filepath.Join(w.folder, project))
-}
-
-// discard moves a folder out of the way at once, and deletes it in the background.
-func (w *Service) discard(folder string) error {
-	name := store.NewID("gone_")
-	if err := os.Rename(folder, filepath.Join(w.trash, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	go w.emptyTrash(name)
-	return nil
-}
-
-func (w *Service) emptyTrash(name string) {
-	if err := os.RemoveAll(filepath.Join(w.trash, name)); err != nil {
-		slog.Error("cannot delete a workspace's files", "error", err)
-	}
 }
 
 func (w *Service) find(ctx context.Context, project, name string) (store.Workspace, error) {
