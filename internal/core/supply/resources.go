@@ -40,6 +40,17 @@ func (s *Supply) Bounds(l api.Limits) (standard, most api.Resources) {
 	return standard, most
 }
 
+// CheckCeilings refuses a new ceiling that would not hold. One that is stored already may stay,
+// so that it keeps nobody from changing the others.
+func (s *Supply) CheckCeilings(stored, wanted api.Limits) error {
+	ceiling := wanted.MaxCPUCount
+	if ceiling == nil || s.Cgroups.LimitsCPU() || stored.MaxCPUCount != nil && *stored.MaxCPUCount == *ceiling {
+		return nil
+	}
+	return api.Errorf(api.Unsupported,
+		`this server has no cgroup to enforce max_cpu_count; leave it out. "sublet doctor" says how to change that`)
+}
+
 // Resources completes what a call asks for, or refuses it.
 func (s *Supply) Resources(ctx context.Context, project string, asked api.Resources) (api.Resources, error) {
 	policy, err := s.Projects.Policy(ctx, project)
