@@ -26,6 +26,7 @@ type relayer interface{ Relay(*cluster.Peer) error }
 
 // dispatch has a call carried out, on whichever node should.
 func (o *Operation) dispatch(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) (result any, err error) {
+	ctx = o.repeatable(ctx, call, given, request)
 	if call.Cluster == nil {
 		return o.perform(ctx, call, request)
 	}

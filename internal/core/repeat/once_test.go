@@ -3,6 +3,7 @@ package repeat
 import (
 	"context"
 	"errors"
+	"maps"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -33,9 +34,9 @@ func newFixture(t *testing.T) *fixture {
 }
 
 // start returns the id of the job, new or earlier. If prepare fails, no job is made.
-func (f *fixture) start(ctx context.Context, project, key string, arguments any, prepare func() error) (string, error) {
+func (f *fixture) start(ctx context.Context, project, key string, request Request, prepare func() error) (string, error) {
 	var made string
-	earlier, err := f.guard.Once(ctx, project, key, arguments, func(key store.Key) error {
+	earlier, err := f.guard.Do(WithRequest(ctx, request), project, key, func(key store.Key) error {
 		if err := prepare(); err != nil {
 			return err
 		}
@@ -47,34 +48,52 @@ func (f *fixture) start(ctx context.Context, project, key string, arguments any,
 
 func succeed() error { return nil }
 
+// run returns a request that has a command, and any more arguments.
+func run(command string, more map[string]Argument) Request {
+	r := Request{Operation: "run", Arguments: map[string]Argument{"command": {Value: []byte(command), Given: true}, "timeout": {Value: []byte("600")}}}
+	maps.Copy(r.Arguments, more)
+	return r
+}
+
+var ls, rm = run("ls", nil), run("rm", nil)
+
+func lsWith(name, value string, given bool) Request {
+	return run("ls", map[string]Argument{name: {Value: []byte(value), Given: given, Zero: value == "false"}})
+}
+
 func TestSecondCall(t *testing.T) {
-	type otherRequest string
 	const same, fresh, conflict = "the same job", "a new job", "a conflict"
 	for _, c := range []struct {
 		name, firstKey, project, key string
-		arguments                    any
+		request                      Request
 		after                        time.Duration
 		want                         string
 	}{
-		{"a repeat", "k", "a", "k", "ls", 0, same},
-		{"at the end of the key's life", "k", "a", "k", "ls", store.KeyLifetime, same},
-		{"after it", "k", "a", "k", "rm", store.KeyLifetime + time.Second, fresh},
-		{"other arguments", "k", "a", "k", "rm", 0, conflict},
-		{"another operation", "k", "a", "k", otherRequest("ls"), 0, conflict},
-		{"another key", "k", "a", "K", "ls", 0, fresh},
-		{"another project", "k", "b", "k", "ls", 0, fresh},
-		{"no key", "", "a", "", "ls", 0, fresh},
+		{"a repeat", "k", "a", "k", ls, 0, same},
+		{"at the end of the key's life", "k", "a", "k", ls, store.KeyLifetime, same},
+		{"after it", "k", "a", "k", rm, store.KeyLifetime + time.Second, fresh},
+		{"other arguments", "k", "a", "k", rm, 0, conflict},
+		{"another operation", "k", "a", "k", Request{Operation: "other", Arguments: ls.Arguments}, 0, conflict},
+		{"a new argument with a default", "k", "a", "k", lsWith("shell", "bash", false), 0, same},
+		{"a new argument that is given", "k", "a", "k", lsWith("shell", "zsh", true), 0, conflict},
+		{"a new argument that is switched off", "k", "a", "k", lsWith("trace", "false", true), 0, same},
+		{"a changed default", "k", "a", "k", lsWith("timeout", "900", false), 0, same},
+		{"a default that is spelled out", "k", "a", "k", lsWith("timeout", "600", true), 0, same},
+		{"a default that is overridden", "k", "a", "k", lsWith("timeout", "900", true), 0, conflict},
+		{"another key", "k", "a", "K", ls, 0, fresh},
+		{"another project", "k", "b", "k", ls, 0, fresh},
+		{"no key", "", "a", "", ls, 0, fresh},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t)
-				first, err := f.start(t.Context(), "a", c.firstKey, "ls", succeed)
+				first, err := f.start(t.Context(), "a", c.firstKey, ls, succeed)
 				if err != nil {
 					t.Fatal(err)
 				}
 				time.Sleep(c.after)
 				f.guard = NewGuard(f.store) // as after a restart
-				second, err := f.start(t.Context(), c.project, c.key, c.arguments, succeed)
+				second, err := f.start(t.Context(), c.project, c.key, c.request, succeed)
 				outcomes := map[string]bool{same: err == nil && second == first, fresh: err == nil && second != first, conflict: api.CodeOf(err) == api.Conflict && second == ""}
 				if !outcomes[c.want] {
 					t.Errorf("after %s came %q and %v, want %s", first, second, err, c.want)
@@ -90,18 +109,18 @@ func TestRepeatsWaitForTheFirstCall(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f, finish := newFixture(t), make(chan error)
 				var calls sync.WaitGroup
-				calls.Go(func() { _, _ = f.start(t.Context(), "a", "k", "ls", func() error { return <-finish }) })
+				calls.Go(func() { _, _ = f.start(t.Context(), "a", "k", ls, func() error { return <-finish }) })
 				synctest.Wait()
 				var ids [3]string
 				for i := range ids {
-					calls.Go(func() { ids[i], _ = f.start(t.Context(), "a", "k", "ls", succeed) })
+					calls.Go(func() { ids[i], _ = f.start(t.Context(), "a", "k", ls, succeed) })
 				}
 				impatient, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
-				if _, err := f.start(impatient, "a", "k", "ls", succeed); !errors.Is(err, context.DeadlineExceeded) {
+				if _, err := f.start(impatient, "a", "k", ls, succeed); !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("a repeat that gave up got %v", err)
 				}
-				if _, err := f.start(t.Context(), "b", "k", "ls", succeed); err != nil {
+				if _, err := f.start(t.Context(), "b", "k", ls, succeed); err != nil {
 					t.Errorf("another project got %v", err)
 				}
 				finish <- outcome

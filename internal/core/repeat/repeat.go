@@ -3,11 +3,7 @@ package repeat
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -28,16 +24,21 @@ func NewGuard(s *store.Store) *Guard {
 	return &Guard{store: s, busy: map[[2]string]chan struct{}{}}
 }
 
-// Once calls create, which must store the key that it is given along with its
+// Once is [Guard.Do].
+func (g *Guard) Once(ctx context.Context, project, name string, _ any, create func(store.Key) error) (earlier string, err error) {
+	return g.Do(ctx, project, name, create)
+}
+
+// Do calls create, which must store the key that it is given along with its
 // object, unless the key is known: then it returns the id of the earlier object.
-// The arguments are those that a repeat must keep.
-func (g *Guard) Once(ctx context.Context, project, name string, arguments any, create func(store.Key) error) (earlier string, err error) {
+// With a key, ctx must come from [WithRequest].
+func (g *Guard) Do(ctx context.Context, project, name string, create func(store.Key) error) (earlier string, err error) {
 	if name == "" {
 		return "", create(store.Key{})
 	}
-	key := store.Key{Project: project, Name: name}
-	if key.Fingerprint, err = fingerprint(arguments); err != nil {
-		return "", err
+	request, described := ctx.Value(requestKey{}).(Request)
+	if !described {
+		return "", errors.New("an idempotency key has come without its request")
 	}
 	unlock, err := g.lock(ctx, [2]string{project, name})
 	if err != nil {
@@ -48,8 +49,8 @@ func (g *Guard) Once(ctx context.Context, project, name string, arguments any, c
 	known, err := g.store.Key(ctx, project, name)
 	switch {
 	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > store.KeyLifetime:
-		return "", create(key)
-	case err == nil && known.Fingerprint != key.Fingerprint:
+		return "", create(store.Key{Project: project, Name: name, Fingerprint: request.fingerprint()})
+	case err == nil && !request.repeats(name, known.Fingerprint):
 		return "", api.Errorf(api.Conflict, "idempotency_key was used with other arguments; repeat those, or choose a new key")
 	}
 	return known.Object, err
@@ -78,11 +79,4 @@ func (g *Guard) lock(ctx context.Context, key [2]string) (unlock func(), err err
 			return nil, ctx.Err()
 		}
 	}
-}
-
-func fingerprint(arguments any) (string, error) {
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%T", arguments)
-	err := json.NewEncoder(sum).Encode(arguments)
-	return hex.EncodeToString(sum.Sum(nil)), err
 }

@@ -1,0 +1,39 @@
+package op
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/job"
+	"github.com/sublet-sh/sublet/internal/core/repeat"
+)
+
+const keyArgument = "idempotency_key"
+
+// replyArguments shape only the reply to a call, so a repeat may change them.
+var replyArguments = []string{"wait", "wait_s", "max_bytes", "result_offset"}
+
+// repeatable adds to ctx what tells a repeat of the call from another call with its key, if it has one.
+func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) context.Context {
+	if o.argument(request, keyArgument) == "" {
+		return ctx
+	}
+	if r, isJob := reflect.TypeAssert[api.RunJobRequest](request); isJob {
+		r.Workspace = job.WorkspaceOf(call.Caller, r) // the one default that decoding leaves open
+		request = reflect.ValueOf(r)
+	}
+	arguments := map[string]repeat.Argument{}
+	for _, a := range o.Arguments {
+		if a.Name == keyArgument || slices.Contains(replyArguments, a.Name) {
+			continue
+		}
+		field, sent := request.FieldByIndex(a.index), given[a.Name]
+		value, _ := json.Marshal(field.Interface()) // it came from JSON
+		omitted := sent == nil || string(sent) == "null" || string(sent) == `""`
+		arguments[a.Name] = repeat.Argument{Value: value, Given: !omitted, Zero: field.IsZero()}
+	}
+	return repeat.WithRequest(ctx, repeat.Request{Operation: o.Name, Arguments: arguments})
+}
