@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
@@ -52,21 +53,45 @@ func (p *Process) proceed(conn *wire.Conn, record func() error) error {
 	return nil
 }
 
+// Began reports whether the command's log proves that it has started.
+func (p *Process) Began() bool {
+	state, _ := p.state() // a damaged log proves nothing
+	return state.PID != 0
+}
+
 // Resume follows a command that an earlier server started in j, which may be
-// nil. If the command has ended meanwhile, so has the Process on return.
+// nil. If its log has an ending, so has the Process on return.
 func (p *Process) Resume(j *jail.Jail) {
-	if j != nil && j.Alive() {
-		p.runsIn(j)
-		if conn, err := j.Open(wire.Request{Watch: p.ID}); err == nil {
-			if reply, err := jail.Await(context.Background(), conn, jail.CallPatience); err == nil {
-				p.pid.Store(int64(reply.PID))
-				go p.watch(conn)
-				return
-			}
-			conn.Close()
-		}
+	if j == nil || !j.Alive() {
+		p.finishFromLog()
+		return
 	}
-	p.finishFromLog()
+	p.runsIn(j)
+	state, _ := p.state() // without it, the guest tells
+	if state.Ending.Reason != "" {
+		p.Finish(state.Ending)
+		return
+	}
+	p.pid.Store(int64(state.PID))
+	j.Recover(p.rewatch)
+}
+
+// rewatch asks the guest to report on the command. Only a refusal or its exit means that the command is over.
+func (p *Process) rewatch() error {
+	conn, err := p.jail.Open(wire.Request{Watch: p.ID})
+	if err == nil {
+		var reply wire.Reply
+		if reply, err = jail.Await(context.Background(), conn, 0); err == nil {
+			p.pid.Store(int64(reply.PID))
+			go p.watch(conn)
+			return nil
+		}
+		conn.Close()
+	}
+	if !errors.Is(err, jail.ErrStalled) || !p.jail.Alive() {
+		p.finishFromLog()
+	}
+	return err
 }
 
 func (p *Process) watch(conn *wire.Conn) {

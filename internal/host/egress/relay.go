@@ -112,10 +112,15 @@ func (r *Relay) Start() {
 }
 
 // Diverted reports whether an earlier server has given a sandbox a network, which then needs a relay even while it is off.
+// It waits for a slow guest.
 func Diverted(ctx context.Context, j *jail.Jail) bool {
-	kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2)
-	wire.CloseAll(kept.Files)
-	return err == nil
+	return j.RetryStalled(func() error {
+		kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2)
+		if err == nil {
+			wire.CloseAll(kept.Files)
+		}
+		return err
+	}) == nil
 }
 
 // socketsOf has the guest keep the sockets, since an ordinary user's next server could not make them again.
@@ -123,6 +128,8 @@ func socketsOf(ctx context.Context, j *jail.Jail) ([]*os.File, error) {
 	if j.Adopted() {
 		if kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2); err == nil {
 			return kept.Files, nil
+		} else if errors.Is(err, jail.ErrStalled) {
+			return nil, err // it may well have them
 		}
 	}
 	sockets := make([]*os.File, 2)

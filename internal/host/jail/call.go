@@ -55,6 +55,9 @@ func (j *Jail) closeIdle() {
 
 // Open starts a call.
 func (j *Jail) Open(request wire.Request) (*wire.Conn, error) {
+	if !j.Compatible() {
+		return nil, ErrStalled
+	}
 	conn, err := j.connFor(request)
 	if err != nil {
 		return nil, err
@@ -115,7 +118,7 @@ func Explain(err error) error {
 func (j *Jail) dial() (*net.UnixConn, error) {
 	conn, err := net.DialUnix("unix", nil, j.socket())
 	switch {
-	case errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT):
+	case errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR):
 		return nil, ErrGone
 	case errors.Is(err, syscall.EAGAIN):
 		return nil, ErrStalled

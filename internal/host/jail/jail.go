@@ -14,7 +14,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,6 +30,7 @@ const (
 	stderrFile  = "guest.log"
 	imageLink   = "image"
 	idsLink     = "ids"
+	versionLink = "protocol"
 	needsFile   = "needs"
 	scratchArea = "scratch"
 	volumeFile  = "scratch.ext4"
@@ -47,12 +47,16 @@ type Jail struct {
 	bwrap              *os.Process // nil if an earlier server started it
 	guest              *os.File    // a pidfd; nil until the guest has answered
 	guestPID, guestUID int
+	version            int
 	group              cgroup.Group
 	hasVolume          bool
-	lifeline           *wire.Conn
+	lifeline           *wire.Conn // nil if an earlier server started it
 	idle               atomic.Pointer[wire.Conn]
 	tunnels            atomic.Int32
 	gone               chan struct{}
+	// recovered is closed when an adopted guest has greeted or exited, and every step given to
+	// [Jail.Recover] so far has run. The launcher's lock guards it.
+	recovered chan struct{}
 }
 
 // Gone returns a channel that is closed when the guest has exited.
@@ -74,7 +78,7 @@ func (j *Jail) Adopted() bool { return j.bwrap == nil }
 // Path returns the place for a file that must last as long as the sandbox, and out of its sight.
 func (j *Jail) Path(file string) string { return filepath.Join(j.launcher.folder, j.Name, file) }
 
-// attach greets the guest and keeps the connection, whose end tells of its death.
+// attach greets a new guest and keeps the connection, whose end tells of its death.
 func (j *Jail) attach(ctx context.Context, greeting wire.Request) error {
 	conn, err := j.Open(greeting)
 	if err != nil {
@@ -172,6 +176,9 @@ func (j *Jail) removeGroup() error {
 
 // kill returns when the guest is gone, and with it every process in its namespace.
 func (j *Jail) kill() error {
+	if j.guest == nil && j.Adopted() && errors.Is(j.findGuest(), ErrStalled) {
+		return errors.New("cannot find the guest, which accepts no connection")
+	}
 	if j.guest == nil {
 		j.group.Thaw()
 		return nil
@@ -222,14 +229,6 @@ func awaitDeath(pidfd int) error {
 			return err
 		}
 	}
-}
-
-// CloseIfUnused reports whether the guest vouches that it has run no command and never will.
-func (j *Jail) CloseIfUnused(ctx context.Context) bool {
-	if j.Alive() {
-		_, _ = j.Call(ctx, wire.Request{CloseIfUnused: true}) // one that has just exited has said so too
-	}
-	return strings.HasPrefix(j.LastWords(), wire.Unused)
 }
 
 // LastWords returns the start of what bubblewrap and the guest printed.

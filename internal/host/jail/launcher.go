@@ -49,6 +49,7 @@ type Launcher struct {
 
 	mu     sync.Mutex
 	idMaps map[string]*os.File
+	waited time.Duration // for steps of recovery
 }
 
 // ErrNoExec means that nothing in a sandbox's /work could be run.
@@ -81,7 +82,7 @@ func NewLauncher(state string, cgroups *cgroup.Tree) (*Launcher, error) {
 }
 
 func (l *Launcher) jail(name string) *Jail {
-	return &Jail{Name: name, launcher: l, gone: make(chan struct{})}
+	return &Jail{Name: name, launcher: l, version: wire.Version, gone: make(chan struct{})}
 }
 
 // Launch starts a sandbox and returns when its guest answers. Until the guest
@@ -121,6 +122,9 @@ func (j *Jail) start(spec Spec) error {
 	if err := errors.Join(os.Mkdir(j.Path(""), 0o700), os.Symlink(filepath.Base(spec.Image.Folder), j.Path(imageLink)), os.Symlink(spec.IDs.String(), j.Path(idsLink))); err != nil {
 		return err
 	}
+	if err := j.noteVersion(); err != nil {
+		return err
+	}
 	if needs := spec.Image.Needs; needs != nil {
 		if err := os.WriteFile(j.Path(needsFile), []byte(strings.Join(needs, "\n")), 0o600); err != nil {
 			return err
@@ -154,29 +158,6 @@ func (j *Jail) listen() (*os.File, error) {
 	listener.SetUnlinkOnClose(false)
 	defer listener.Close()
 	return listener.File()
-}
-
-// AdoptAll takes over the jails that earlier servers left, by name. Those whose
-// guest has exited or does not answer are gone already, and still need to be
-// destroyed. Call it before the first launch.
-func (l *Launcher) AdoptAll(ctx context.Context) (map[string]*Jail, error) {
-	entries, err := os.ReadDir(l.folder)
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	jails := map[string]*Jail{}
-	var greetings sync.WaitGroup
-	for _, entry := range entries {
-		j := l.jail(entry.Name())
-		jails[j.Name] = j
-		greetings.Go(func() {
-			if j.recallLimits(); j.attach(ctx, wire.Request{Attach: &wire.Attach{}}) != nil {
-				_ = j.findGuest() // so that a stalled one can be killed
-				close(j.gone)
-			}
-		})
-	}
-	greetings.Wait()
-	return jails, err
 }
 
 // UsesImage reports whether any jail runs on the image in the given folder.
