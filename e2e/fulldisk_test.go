@@ -222,19 +222,23 @@ func TestWorkspaceWhoseDeletionACrashCutShortIsWhole(t *testing.T) {
 	equal(t, "its file", s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"}).Output, "kept\n")
 }
 
-func TestTerminationOnAFullDiskOutlastsACrash(t *testing.T) {
+func TestWorkThatIsStoppedOnAFullDiskStaysSoAfterACrash(t *testing.T) {
 	t.Parallel()
-	s, disk := onSmallDisk(t, inMemory(128), "--min-free-disk", "0", "--spares", "0")
+	s, disk := onSmallDisk(t, inMemory(128), "--min-free-disk", "0", "--spares", "0", "--max-jobs", "1")
+	s.submit(t, command("sleep 600"))
+	queued := s.submit(t, command("echo ran"))
 	b := s.rent(t, api.CreateSandboxRequest{})
 	p := b.start(t, "sleep 600")
 	disk.leave(t, 0)
+	must(s.KillJob(t.Context(), api.KillJobRequest{InJob: s.inJob(queued)}))(t)
 	must(s.TerminateSandbox(t.Context(), b.InSandbox))(t)
 	s.stop(t, syscall.SIGKILL)
-	contains(t, s.log(), "cannot record the end of a sandbox yet")
+	contains(t, s.log(), "cannot record the end of a job yet", "cannot record the end of a sandbox yet")
 
 	disk.empty(t)
 	s.start(t)
 	equal(t, "the sandbox's end", b.get(t).EndReason, api.EndTerminated)
-	equal(t, "its command's", p.wait(t).Reason, api.ReasonSandboxEnded)
+	equal(t, "the job's", s.poll(t, queued, 0).Reason, api.ReasonKilled)
+	equal(t, "the command's", p.wait(t).Reason, api.ReasonSandboxEnded)
 	equal(t, "events of its end", len(s.events(t, api.EventFilter{Kind: api.KindSandboxEnd})), 1)
 }

@@ -48,17 +48,18 @@ func (s *server) wire(ctx context.Context) (err error) {
 		return err
 	}
 	logs, repeats := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}, repeat.NewGuard(s.store)
+	unrecorded := process.UnrecordedEnds(config.State.Path("ended"))
 	gate := &admit.Gate{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs, Cluster: all.Cluster}
 	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPorts: s.listeners.ports()}
 	all.Projects.Changed = s.links.Review
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused, Unrecorded: lease.UnrecordedEnds(config.State.Path("ended")),
+		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused, Unrecorded: unrecorded,
 	}
 	all.Jobs = &job.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxJobs), Paused: config.Paused,
+		Slots: slots.New(config.MaxJobs), Paused: config.Paused, Unrecorded: unrecorded,
 	}
 	all.Ports = &port.Service{Store: s.store, Projects: all.Projects, Sandboxes: all.Sandboxes, Key: s.keys.links}
 	if all.Ports.Site, err = port.ParseSite(config.PortDomain, s.listeners.ports()[0], config.TLSCertificate != ""); err != nil {
@@ -74,5 +75,5 @@ func (s *server) wire(ctx context.Context) (err error) {
 		Vault: all.Vault, Retention: &retention.Sweeper{Store: s.store, Logs: logs}, Cluster: all.Cluster,
 	}
 	s.shareSlots()
-	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700), os.MkdirAll(string(all.Sandboxes.Unrecorded), 0o700))
+	return errors.Join(all.Catalog.Prepare(), os.MkdirAll(logs.Folder, 0o700), os.MkdirAll(string(unrecorded), 0o700))
 }

@@ -210,6 +210,7 @@ func (j *job) ended(ending outlog.Ending) {
 	})
 	if err := j.service.Store.Insist(func() error { return j.recordEnd(record) }); err != nil {
 		slog.Error("cannot record the end of a job yet", "job", record.ID, "error", err)
+		j.service.Unrecorded.Add(record.ID, string(ending.Reason))
 	}
 	if j.link.Load().Close(); sandbox != nil {
 		j.service.Supply.Discard(sandbox)
@@ -229,6 +230,7 @@ func (j *job) recordEnd(r store.Job) error {
 		}
 	}
 	j.service.forget(r.ID)
+	j.service.Unrecorded.Remove(r.ID)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -37,7 +38,11 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		if record.Status == api.StatusQueued {
 			j := s.newJob(record, s.Slots.Request(record.Project))
 			j.process.DropLog()
-			go j.awaitSlot()
+			if reason := s.Unrecorded.Reason(record.ID); reason != "" {
+				j.process.Finish(outlog.Ending{Reason: api.Reason(reason)})
+			} else {
+				go j.awaitSlot()
+			}
 		}
 	}
 	return err

@@ -47,6 +47,7 @@ type Service struct {
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
+	Unrecorded process.UnrecordedEnds
 	// Paused keeps queued jobs from starting.
 	Paused bool
 

@@ -98,8 +98,8 @@ func (l *lease) end(reason api.EndReason) store.Sandbox {
 
 		l.service.Store.CatchUp()
 		// It is tried again below, when the sandbox has made room.
-		if l.storeEnd() != nil && record.EndReason == api.EndTerminated {
-			l.service.Unrecorded.add(l.id)
+		if l.storeEnd() != nil {
+			l.service.Unrecorded.Add(l.id, string(record.EndReason))
 		}
 		if record.EndReason != api.EndLost {
 			for _, p := range running {
@@ -118,7 +118,7 @@ func (l *lease) end(reason api.EndReason) store.Sandbox {
 		err := l.storeEnd()
 		if err == nil {
 			l.service.forget(l) // until then, the store has it as live
-			l.service.Unrecorded.remove(l.id)
+			l.service.Unrecorded.Remove(l.id)
 		}
 		return err
 	})

@@ -24,9 +24,9 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	}
 	leases := map[string]*lease{}
 	for _, record := range sandboxes {
-		if s.Unrecorded.has(record.ID) {
+		if reason := s.Unrecorded.Reason(record.ID); reason != "" {
 			// Its processes and its jail are then dealt with as if the end had been on record.
-			if err := s.recordTermination(record); err != nil {
+			if err := s.recordNotedEnd(record, api.EndReason(reason)); err != nil {
 				return err
 			}
 			continue
@@ -64,13 +64,13 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	return nil
 }
 
-func (s *Service) recordTermination(record store.Sandbox) error {
+func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason) error {
 	l := &lease{id: record.ID, project: record.Project, service: s, record: record}
-	l.close(api.EndTerminated)
+	l.close(reason)
 	if err := l.storeEnd(); err != nil {
 		return err
 	}
-	s.Unrecorded.remove(l.id)
+	s.Unrecorded.Remove(l.id)
 	return nil
 }
 

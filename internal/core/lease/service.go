@@ -36,7 +36,7 @@ type Service struct {
 	Repeats    *repeat.Guard
 	Slots      *slots.Slots
 	Logs       process.Logs
-	Unrecorded UnrecordedEnds
+	Unrecorded process.UnrecordedEnds
 	// KeepPaused is how long a sandbox may stay paused.
 	KeepPaused time.Duration
 
