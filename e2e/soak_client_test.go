@@ -56,13 +56,17 @@ func pick[T any](c *soakClient, among []T) T { return among[c.random.IntN(len(am
 // A soakCall is a method of the API's client.
 type soakCall[Request, Result any] func(context.Context, Request) (Result, error)
 
-// persist repeats a call until a server answers it.
+// persist repeats a call until a server answers it, and has the disk for it. The model holds only if a refused call has changed nothing.
 func persist[Request, Result any](c *soakClient, call soakCall[Request, Result], r Request) (Result, error) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), callPatience)
 	defer cancel()
 	for c.interrupted = false; ; time.Sleep(25 * time.Millisecond) {
 		phase := c.soak.phase.Load()
 		result, err := call(ctx, r)
+		if c.soak.isForWantOfDisk(err) && ctx.Err() == nil {
+			c.soak.count("tries that a full disk refused")
+			continue
+		}
 		if !errors.Is(err, client.ErrUnreachable) || ctx.Err() != nil {
 			return result, err
 		}
@@ -90,11 +94,22 @@ func ask[Request, Result any](c *soakClient, call soakCall[Request, Result], r R
 }
 
 // askOnce makes a call that has an idempotency key and takes the given uses.
-// It may hang up on the call first, and may repeat it after the answer.
+// It may hang up on the call first, send it twice at once, or repeat it after the answer.
 func askOnce[Request, Result any](c *soakClient, call soakCall[Request, Result], r Request, id func(Result) string, uses ...api.GrantName) (result Result) {
 	c.t.Helper()
 	hangsUp, after, repeats := c.oneIn(4), upTo(c.random, 30*time.Millisecond), c.oneIn(4)
+	doubles := c.oneIn(6)
 	c.spend(uses, func() (err error) {
+		if doubles {
+			double := make(chan string, 1)
+			go func() { double <- idIfAnswered(c.t.Context(), call, r, id) }()
+			defer func() {
+				if other := <-double; other != "" && err == nil {
+					equal(c.t, "the object of a call that was sent twice", other, id(result))
+					c.soak.count("calls sent twice at once")
+				}
+			}()
+		}
 		if hangsUp {
 			ctx, cancel := context.WithTimeout(c.t.Context(), after)
 			defer cancel()
@@ -110,6 +125,13 @@ func askOnce[Request, Result any](c *soakClient, call soakCall[Request, Result],
 		c.soak.count("calls repeated after their answer")
 	}
 	return result
+}
+
+func idIfAnswered[Request, Result any](ctx context.Context, call soakCall[Request, Result], r Request, id func(Result) string) string {
+	if result, err := call(ctx, r); err == nil {
+		return id(result)
+	}
+	return ""
 }
 
 // everyPage returns all of a list.

@@ -6,7 +6,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// runsFile gets a line from every command that runs in its folder.
+// runsFile gets a line from every command that runs in its folder. A line ends in a dot, since a full disk can cut it short.
 const runsFile = "runs"
 
 // A soakCommand is an exec, a process or a job.
@@ -14,8 +14,8 @@ type soakCommand struct {
 	name, script string
 	env          map[string]string
 	uses         []api.GrantName
-	// phase is the soak's as the command was made.
-	phase int64
+	// These are the soak's as the command was made.
+	phase, diskPhase int64
 
 	id string
 	// lost is set if the first answer said so after a kill, which may come between a record and its start.
@@ -35,9 +35,10 @@ func (cmd *soakCommand) key() api.Repeatable { return api.Repeatable{Idempotency
 // newCommand returns a command that notes its run, prints its name and perhaps a secret, runs body, and exits with a code of its own.
 func (c *soakClient) newCommand(work *soakFolder, body string) *soakCommand {
 	name, code := c.newName(), c.random.IntN(100)
+	noteRun := fmt.Sprintf(`until printf '\n%s.' >>%s; do sleep 0.05; done 2>/dev/null`, name, runsFile)
 	cmd := &soakCommand{
-		name: name, script: fmt.Sprintf("echo %[1]s >>%[2]s; echo %[1]s ${#S} $S; %[3]s; exit %[4]d", name, runsFile, body, code),
-		phase: c.soak.phase.Load(), output: name + " 0\n", outcome: exited(code), mostRuns: 1,
+		name: name, script: fmt.Sprintf("%s; echo %s ${#S} $S; %s; exit %d", noteRun, name, body, code),
+		phase: c.soak.phase.Load(), diskPhase: c.soak.diskPhase.Load(), output: name + " 0\n", outcome: exited(code), mostRuns: 1,
 	}
 	if len(c.secrets) > 0 && c.oneIn(3) {
 		secret := pick(c, c.secrets)
@@ -68,9 +69,23 @@ func (c *soakClient) checkEnd(cmd *soakCommand, outcome api.Outcome, output stri
 		cmd.outcome, cmd.output, cmd.mostRuns, cmd.lost = api.Outcome{Reason: api.ReasonLost}, "", 0, false
 		c.soak.count("commands lost before their answer, which never ran")
 	}
+	if !c.soak.roomSince(cmd.diskPhase) {
+		c.allowForFullDisk(cmd, outcome)
+	}
 	if output != "" {
 		cmd.leastRuns = 1
 	}
 	equal(c.t, "the outcome of "+cmd.name+", "+cmd.id, outcome, cmd.outcome)
 	equal(c.t, "the output of "+cmd.name+", "+cmd.id, output, cmd.output)
+}
+
+// allowForFullDisk accepts the ways in which a command can report a full disk. Its output must still be whole.
+func (c *soakClient) allowForFullDisk(cmd *soakCommand, outcome api.Outcome) {
+	if outcome.LimitReached == api.LimitHostDisk {
+		cmd.outcome.LimitReached = api.LimitHostDisk
+	}
+	if outcome.Reason == api.ReasonSetupFailed && cmd.outcome != outcome {
+		cmd.outcome, cmd.output, cmd.mostRuns = outcome, "", 0
+		c.soak.count("jobs that a full disk kept from running")
+	}
 }

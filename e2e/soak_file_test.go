@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
@@ -12,6 +13,9 @@ type soakFolder struct {
 	files     []*soakFile
 	commands  []*soakCommand
 }
+
+// filesFolder has the files of a model, and must have no other.
+const filesFolder = "files"
 
 // A soakFile is a first line that no other file has, and then filler.
 type soakFile struct{ path, heading, filler string }
@@ -29,15 +33,21 @@ func (c *soakClient) pickFile() (*soakSandbox, *soakFile) {
 	return b, pick(c, b.work.files)
 }
 
-func (c *soakClient) writeFile() {
-	b := pick(c, c.sandboxes)
-	file := &soakFile{path: "files/" + c.newName()}
+// nextVersion gives a file, new or old, other content in the model.
+func (c *soakClient) nextVersion(b *soakSandbox) *soakFile {
+	file := &soakFile{path: filesFolder + "/" + c.newName()}
 	if b.hasFile() && c.oneIn(2) {
 		file = pick(c, b.work.files)
 	} else {
 		b.work.files = append(b.work.files, file)
 	}
 	file.heading, file.filler = c.newName()+"\n", strings.Repeat("x", 1<<c.random.IntN(19))
+	return file
+}
+
+func (c *soakClient) writeFile() {
+	b := pick(c, c.sandboxes)
+	file := c.nextVersion(b)
 	ask(c, c.project.WriteFile, api.WriteFileRequest{UploadFileRequest: api.UploadFileRequest{AtPath: b.at(file.path)}, Content: file.heading + file.filler})
 }
 
@@ -65,6 +75,12 @@ func (c *soakClient) checkFolder(b *soakSandbox) {
 	for _, file := range b.work.files {
 		c.checkFile(b, file)
 	}
+	listing, err := persist(c, c.project.ListFolder, api.ListFolderRequest{AtPath: b.at(filesFolder)})
+	if api.CodeOf(err) != api.NotFound {
+		check(c.t, err)
+	}
+	sameIDs(c.t, "the folder of files", listing.Entries, func(entry api.FileInfo) string { return path.Base(entry.Path) },
+		b.work.files, func(file *soakFile) string { return path.Base(file.path) })
 	lines, err := persist(c, c.project.ReadFile, api.ReadFileRequest{AtPath: b.at(runsFile)})
 	if api.CodeOf(err) != api.NotFound {
 		check(c.t, err)
@@ -74,7 +90,7 @@ func (c *soakClient) checkFolder(b *soakSandbox) {
 		runs[name]++
 	}
 	for _, cmd := range b.work.commands {
-		if n := runs[cmd.name]; n < cmd.leastRuns || n > cmd.mostRuns {
+		if n := runs[cmd.name+"."]; n < cmd.leastRuns || n > cmd.mostRuns {
 			c.t.Errorf("%s, %s, ran %d times, want %d to %d", cmd.name, cmd.id, n, cmd.leastRuns, cmd.mostRuns)
 		}
 	}

@@ -30,6 +30,8 @@ var soakMix = []soakOperation{
 	{"kill a process", 3, (*soakClient).hasProcess, (*soakClient).killProcess},
 
 	{"write a file", 6, (*soakClient).hasSandbox, (*soakClient).writeFile},
+	{"break an upload", 3, (*soakClient).hasSandbox, (*soakClient).breakUpload},
+	{"retry a stalled upload", 3, (*soakClient).hasSandbox, (*soakClient).retryUpload},
 	{"edit a file", 3, (*soakClient).hasFile, (*soakClient).editFile},
 	{"read a file", 4, (*soakClient).hasFile, (*soakClient).readFile},
 

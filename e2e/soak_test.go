@@ -30,7 +30,7 @@ const (
 	longestStartup    = 150 * time.Millisecond
 )
 
-// A soak is a server that is killed again and again under clients, each of which keeps a model of what it was told.
+// A soak is a server that is killed, and whose disk is filled, again and again under clients, each of which keeps a model of what it was told.
 type soak struct {
 	server   *server
 	projects []*soakProject
@@ -40,6 +40,9 @@ type soak struct {
 	echoHost, echoPort string
 	// phase is odd from just before a kill until the next server is ready.
 	phase atomic.Int64
+	// disk holds the state folder, in the made-up world. Its diskPhase is odd while it is being kept full.
+	disk      *smallDisk
+	diskPhase atomic.Int64
 
 	mu    sync.Mutex
 	tally map[string]int
@@ -77,14 +80,20 @@ func TestSoak(t *testing.T) {
 	s.server.holdsNone(t, s.secretPrefix)
 	s.server.stop(t, syscall.SIGTERM)
 	s.server.checkDatabase(t)
-	lacks(t, s.server.log(), "ERROR", "panic")
+	s.checkLog(t)
 }
 
 func newSoak(t *testing.T) *soak {
-	s := &soak{server: startServer(t, mode(*soakMode), "--spares", "1", "--max-rate", "1000000"), secretPrefix: newValue(), tally: map[string]int{}}
+	s := &soak{secretPrefix: newValue(), tally: map[string]int{}}
+	flags := []string{"--spares", "1", "--max-rate", "1000000"}
 	if world.entered {
 		s.echoHost, s.echoPort = newName(publicAddress), newEchoServer(t)
+		s.disk = new(newSmallDisk(t, inAFile(soakDiskMB)))
+		s.server = s.disk.newServer(t, mode(*soakMode), flags...)
+	} else {
+		s.server = newServer(t, mode(*soakMode), flags...)
 	}
+	s.server.start(t)
 	for n := 0; n < *soakClients; n += clientsPerProject {
 		s.projects = append(s.projects, s.newProject(t))
 	}
@@ -94,8 +103,21 @@ func newSoak(t *testing.T) *soak {
 func (s *soak) killRepeatedly(t *testing.T, random *rand.Rand) {
 	for left := *soakKills; left > 0 && !t.Failed(); left-- {
 		time.Sleep(upTo(random, longestUptime))
-		s.phase.Add(1)
-		s.server.stop(t, syscall.SIGKILL)
+		kill := func() {
+			s.phase.Add(1)
+			s.server.stop(t, syscall.SIGKILL)
+		}
+		switch {
+		case s.disk == nil || left%3 != 0:
+			kill()
+		case left%2 == 0:
+			s.withFullDisk(t, upTo(random, longestFullDisk), kill)
+			s.count("kills on a full disk")
+		default:
+			s.withFullDisk(t, upTo(random, longestFullDisk), func() {})
+			time.Sleep(upTo(random, longestUptime))
+			kill()
+		}
 		s.count("kills while serving")
 		for ; left > 1 && random.IntN(5) == 0; left-- {
 			s.killWhileStarting(t, upTo(random, longestStartup))
