@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A Client calls one server with one token. It is safe for concurrent use once
@@ -51,12 +53,14 @@ func FromEnv() (*Client, error) {
 
 // newClient's errors repeat neither value, since the two may have been swapped.
 func newClient(urlName, serverURL, tokenName, token string) (*Client, error) {
-	serverURL, token = strings.TrimSpace(serverURL), strings.TrimSpace(token)
+	serverURL, token = strings.TrimSpace(serverURL), strings.TrimSpace(strings.TrimPrefix(token, text.BOM))
 	switch parsed, err := url.Parse(serverURL); {
 	case err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.User != nil || strings.ContainsAny(serverURL, "?#"):
 		return nil, errors.New(urlName + " must look like http://127.0.0.1:7700")
 	case token == "":
 		return nil, errors.New(tokenName + " is empty; set it to a token of that server")
+	case text.IsUTF16([]byte(token)):
+		return nil, errors.New(tokenName + " comes from a file in UTF-16; save that file as UTF-8")
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return nil, errors.New(tokenName + " has a space, a line break or another character that no token has")
 	}

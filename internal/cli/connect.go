@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A session is a client, and the project that it acts in or on.
@@ -26,7 +27,10 @@ type session struct {
 
 func isRemote() bool { return strings.TrimSpace(os.Getenv("SUBLET_URL")) != "" }
 
-func givenToken() string { return strings.TrimSpace(os.Getenv("SUBLET_TOKEN")) }
+// givenToken drops the byte order mark that "$(cat FILE)" keeps.
+func givenToken() string {
+	return strings.TrimSpace(strings.TrimPrefix(os.Getenv("SUBLET_TOKEN"), text.BOM))
+}
 
 // retries outlast a restart of the server. Whether to wait for a busy one is for the user to say.
 var retries = client.Retry{Outage: 30 * time.Second}
@@ -58,6 +62,9 @@ func impatient(c *client.Client) *client.Client {
 
 // identify makes a command's first call. A local server that dies under it is replaced, which takes a while.
 func identify(ctx context.Context, c *client.Client) (api.Identity, error) {
+	if text.IsUTF16([]byte(c.Token)) {
+		return api.Identity{}, errors.New("SUBLET_TOKEN comes from a file in UTF-16; save that file as UTF-8")
+	}
 	if isRemote() {
 		c = impatient(c)
 	}

@@ -2,9 +2,13 @@ package server
 
 import (
 	"crypto/tls"
+	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A keyPair is read again every minute, so that a renewed certificate needs no restart.
@@ -18,11 +22,33 @@ type keyPair struct {
 
 func (k *keyPair) load() error {
 	k.loadedAt = time.Now()
-	loaded, err := tls.LoadX509KeyPair(k.certificateFile, k.keyFile)
-	if err == nil {
-		k.loaded = &loaded
+	certificate, err := readPEM(k.certificateFile)
+	if err != nil {
+		return err
 	}
-	return err
+	key, err := readPEM(k.keyFile)
+	if err != nil {
+		return err
+	}
+	loaded, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return fmt.Errorf("cannot use %s with %s: %w", k.certificateFile, k.keyFile, err)
+	}
+	k.loaded = &loaded
+	return nil
+}
+
+// readPEM takes out byte order marks, since the PEM decoder silently skips a block that follows one.
+func readPEM(file string) ([]byte, error) {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := text.FromFile(content)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", file, err)
+	}
+	return []byte(lines), nil
 }
 
 func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {

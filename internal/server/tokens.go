@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"log/slog"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admin"
@@ -25,7 +27,7 @@ func (s *server) ensureTokens(ctx context.Context) error {
 
 // writeTokens issues the admin's and the default project's token, unless their
 // files hold known ones. So a revoked token stays revoked. With replace, a new
-// token revokes the one that its file held before.
+// token revokes the one that its file held before. A file that cannot be read is left alone.
 func writeTokens(ctx context.Context, folder state.Folder, projects *project.Directory, replace bool) error {
 	owners := map[string]string{state.AdminToken: "", project.Default: project.Default}
 	if _, err := projects.Policy(ctx, project.Default); errors.Is(err, project.ErrNoProject) {
@@ -36,7 +38,12 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 		if node, _ := folder.ReadLine(state.NodeName); node != "" {
 			label += " of " + node // or each node would revoke the others'
 		}
-		token, _ := folder.Token(name)
+		token, err := folder.Token(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			// The token in it may be in use, and the server does not need the file.
+			slog.Error("a token's file is left as it is", "error", err)
+			continue
+		}
 		caller, err := projects.Authenticate(ctx, token)
 		if err != nil && api.CodeOf(err) != api.Unauthenticated {
 			return err

@@ -3,7 +3,6 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // Names in a state folder.
@@ -73,8 +74,20 @@ func (f Folder) Create() error {
 // TokenFile returns the path of a token's file.
 func (f Folder) TokenFile(name string) string { return f.Path(name + TokenSuffix) }
 
-// Token reads a token's file.
-func (f Folder) Token(name string) (string, error) { return f.ReadLine(name + TokenSuffix) }
+const tokenCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+// Token reads a token's file. Unless the error is [fs.ErrNotExist], it names the file and the cause.
+func (f Folder) Token(name string) (string, error) {
+	token, err := f.ReadLine(name + TokenSuffix)
+	if err != nil {
+		return "", err
+	}
+	if token == "" || strings.Trim(token, tokenCharacters) != "" {
+		return "", fmt.Errorf("cannot read %s: it must hold one token and nothing else; mend it, or delete it to get a new token",
+			f.TokenFile(name))
+	}
+	return token, nil
+}
 
 // WriteToken writes a token's file.
 func (f Folder) WriteToken(name, token string) error { return f.WriteLine(name+TokenSuffix, token) }
@@ -82,7 +95,14 @@ func (f Folder) WriteToken(name, token string) error { return f.WriteLine(name+T
 // ReadLine reads a file of one line, which an editor may have saved.
 func (f Folder) ReadLine(name string) (string, error) {
 	content, err := os.ReadFile(f.Path(name))
-	return strings.TrimSpace(string(bytes.TrimPrefix(content, []byte("\uFEFF")))), err
+	if err != nil {
+		return "", err
+	}
+	line, err := text.FromFile(content)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", f.Path(name), err)
+	}
+	return strings.TrimSpace(line), nil
 }
 
 // WriteLine writes a private file so that, even after a power cut, a reader sees all of it or the old one.

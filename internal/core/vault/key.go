@@ -7,6 +7,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A key is a master key, for AES-256-GCM.
@@ -20,8 +22,12 @@ func newKey() (k key) {
 }
 
 // parseKey names the source of a bad key, and nothing of the key.
-func parseKey(source, text string) (*key, error) {
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
+func parseKey(source, encoded string) (*key, error) {
+	line, err := text.FromFile([]byte(encoded))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", source, err)
+	}
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(line))
 	if err != nil || len(decoded) != len(key{}) {
 		return nil, fmt.Errorf(`%s must be 32 bytes in base64, as from "openssl rand -base64 32"`, source)
 	}
