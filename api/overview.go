@@ -2,22 +2,24 @@ package api
 
 // An Overview is what an agent needs to know for a right first call.
 type Overview struct {
-	ProjectID   string              `json:"project_id" jsonschema:"The project."`
-	Grants      []Grant             `json:"grants" jsonschema:"What the project may do, and what is left of each. A sandbox takes one sandbox.rent, a job one executor.run, either with network one network.egress, and each secret in a call one secrets.use."`
-	Secrets     []string            `json:"secrets" jsonschema:"The secrets that it may use, as references. Pass one as the whole value of an env variable. A vault-agent:// one goes in SSH_AUTH_SOCK."`
-	SecretHosts map[string][]string `json:"secret_hosts,omitempty" jsonschema:"By reference, the secrets that work only in the headers of HTTPS requests, and the hosts that they work for."`
-	SSHHosts    []SSHHost           `json:"ssh_hosts" jsonschema:"The hosts for executor_ssh_run."`
-	Workspaces  []string            `json:"workspaces" jsonschema:"The names of its newest workspaces."`
-	Snapshots   []Snapshot          `json:"snapshots" jsonschema:"Its newest snapshots."`
-	AllowImages []string            `json:"allow_images,omitzero" jsonschema:"The only images that it may use. Absent if it is not kept to a list."`
-	Network     bool                `json:"network" jsonschema:"Whether a sandbox or a job can ask for network."`
-	AllowHosts  []string            `json:"allow_hosts" jsonschema:"The hosts that network reaches. * is every public address."`
-	Tools       []string            `json:"tools" jsonschema:"Well-known programs that are on a sandbox's PATH."`
-	Features    Features            `json:"features" jsonschema:"What this server can offer inside a sandbox."`
-	Defaults    Defaults            `json:"defaults" jsonschema:"What calls get when they are silent."`
-	Limits      Room                `json:"limits" jsonschema:"What it may have at once, and has now."`
-	Jobs        []JobSummary        `json:"jobs" jsonschema:"Its newest jobs."`
-	Recipes     []Recipe            `json:"recipes" jsonschema:"Calls for common tasks, with the project's own secrets and hosts filled in."`
+	ProjectID       string              `json:"project_id" jsonschema:"The project."`
+	Grants          []Grant             `json:"grants" jsonschema:"What the project may do, and what is left of each. A sandbox takes one sandbox.rent, a job one executor.run, either with network one network.egress, and each secret in a call one secrets.use."`
+	Secrets         []string            `json:"secrets" jsonschema:"The secrets that it may use, as references. Pass one as the whole value of an env variable. A vault-agent:// one goes in SSH_AUTH_SOCK."`
+	SecretHosts     map[string][]string `json:"secret_hosts,omitempty" jsonschema:"By reference, the secrets that work only in the headers of HTTPS requests, and the hosts that they work for."`
+	UnmaskedSecrets []string            `json:"unmasked_secrets,omitempty" jsonschema:"Those of secrets whose values are too short to be masked, and show in output. Do not print them."`
+	SSHOnlySecrets  []string            `json:"ssh_only_secrets,omitempty" jsonschema:"The names of the keys that serve only executor_ssh_run, and cannot be passed in env."`
+	SSHHosts        []SSHHost           `json:"ssh_hosts" jsonschema:"The hosts for executor_ssh_run."`
+	Workspaces      []string            `json:"workspaces" jsonschema:"The names of its newest workspaces."`
+	Snapshots       []Snapshot          `json:"snapshots" jsonschema:"Its newest snapshots."`
+	AllowImages     []string            `json:"allow_images,omitzero" jsonschema:"The only images that it may use. Absent if it is not kept to a list."`
+	Network         bool                `json:"network" jsonschema:"Whether a sandbox or a job can ask for network."`
+	AllowHosts      []string            `json:"allow_hosts" jsonschema:"The hosts that network reaches. * is every public address."`
+	Tools           []string            `json:"tools" jsonschema:"Well-known programs that are on a sandbox's PATH."`
+	Features        Features            `json:"features" jsonschema:"What this server can offer inside a sandbox."`
+	Defaults        Defaults            `json:"defaults" jsonschema:"What calls get when they are silent."`
+	Limits          Room                `json:"limits" jsonschema:"What it may have at once, and has now."`
+	Jobs            []JobSummary        `json:"jobs" jsonschema:"Its newest jobs."`
+	Recipes         []Recipe            `json:"recipes" jsonschema:"Calls for common tasks, with the project's own secrets and hosts filled in."`
 }
 
 // Room is a project's limits, and how much of them is taken.

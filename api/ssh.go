@@ -23,7 +23,7 @@ type SetSSHHostRequest struct {
 	InSSHHost
 	Address string `json:"address" arg:"required" max:"300" jsonschema:"A name or an address, with an optional :port."`
 	User    string `json:"user" arg:"required" max:"128" jsonschema:"The account to log in to."`
-	HostKey string `json:"host_key" arg:"required,content" max:"16384" jsonschema:"The host's public key, as in its .pub file, or the lines that ssh-keyscan prints for it."`
+	HostKey string `json:"host_key" arg:"required,content" max:"4194304" jsonschema:"The host's public key, as in its .pub file, or the text of ssh-keyscan or of a known_hosts file, of which only the lines for address count."`
 	Secret  string `json:"secret" arg:"required" max:"256" jsonschema:"The secret that holds the private key, as service/key."`
 }
 

@@ -6,9 +6,15 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// SetSecret stores a secret, or replaces one along with its Hosts and Sealed. It is safe to repeat.
+// SetSecret stores a secret. A new value keeps the secret's confinement, unless r has another or Plain.
+// It is safe to repeat.
 func (c *Client) SetSecret(ctx context.Context, r api.SetSecretRequest) (api.Secret, error) {
 	return repeat[api.Secret](ctx, c, "PUT "+projectPath+"/secrets/{service}/{key}", r)
+}
+
+// ImportSecrets stores several secrets, all or none. It is safe to repeat.
+func (c *Client) ImportSecrets(ctx context.Context, r api.ImportSecretsRequest) (api.ImportedSecrets, error) {
+	return repeat[api.ImportedSecrets](ctx, c, "POST "+projectPath+"/secrets/{service}", r)
 }
 
 // ListSecrets returns a page of the records of a project's secrets.

@@ -71,11 +71,11 @@ func TestValueIsNowhereButInTheCommand(t *testing.T) {
 
 func TestValuesArriveByteForByte(t *testing.T) {
 	s := oneProject(t, allGrants...)
-	for _, value := range []string{" \t'\"$HOME`\\ é\xff\r\n\n", strings.Repeat("0123456789abcdef", 4096), "x"} {
+	for _, value := range []string{" \t'\"$HOME`\\ é\xff\r\n\n", strings.Repeat("0123456789abcdef", 4096), "wxyz"} {
 		job := s.job(t, api.RunJobRequest{Command: `printf %s "$S" | sha256sum`, Env: s.secret(t, "a/b", value)})
 		equal(t, "the hash", job.Output, fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(value))))
 	}
-	refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Env: s.secret(t, "a/b", "nul\x00")})), api.InvalidArgument, "NUL")
+	refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Env: s.secret(t, "a/b", "null\x00")})), api.InvalidArgument, "NUL")
 	path := "/v1/projects/" + s.project.ProjectID + "/secrets/a/b"
 	for body, status := range map[string]int{
 		`{"value":""}`: 400, `{"value":"` + strings.Repeat("x", 64<<10+1) + `"}`: 413,

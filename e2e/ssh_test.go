@@ -123,16 +123,16 @@ func TestAgentSignsWithEachKindOfKeyAsPeopleSaveIt(t *testing.T) {
 		Command: "ssh-add -L >key.pub && ssh-keygen -qY sign -n file -f key.pub key.pub && ssh-keygen -Y check-novalidate -n file -s key.pub.sig <key.pub",
 		Env:     map[string]string{"SSH_AUTH_SOCK": "vault-agent://a/b"},
 	}
-	store := func(arguments ...string) {
+	newKey := func(arguments ...string) string {
 		file := filepath.Join(t.TempDir(), "key")
 		check(t, exec.Command("ssh-keygen", append([]string{"-q", "-f", file}, arguments...)...).Run())
-		s.secret(t, "a/b", "\uFEFF"+strings.ReplaceAll(string(must(os.ReadFile(file))(t)), "\n", "\r\n")+"\r\n")
+		return "\uFEFF" + strings.ReplaceAll(string(must(os.ReadFile(file))(t)), "\n", "\r\n") + "\r\n"
 	}
 	for _, kind := range []string{"-t ed25519", "-t ecdsa", "-t rsa -b 2048", "-t rsa -b 2048 -m PEM", "-t ecdsa -m PKCS8"} {
-		store(append(strings.Fields(kind), "-N", "")...)
+		s.secret(t, "a/b", newKey(append(strings.Fields(kind), "-N", "")...))
 		contains(t, s.job(t, sign).Output, "Good")
 	}
-	store("-t", "ed25519", "-N", "locked")
+	s.secret(t, "a/b", newKey("-t", "ed25519", "-N", "locked"))
 	refused(t, errorOf(s.tryJob(t, sign)), api.InvalidArgument, "passphrase")
 	s.secret(t, "a/b", "dummy-value")
 	refused(t, errorOf(s.tryJob(t, sign)), api.InvalidArgument, "not a private key")

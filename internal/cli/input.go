@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // openInput opens a file, or stdin if its name is "-".
@@ -14,13 +16,30 @@ func openInput(name string) (*os.File, error) {
 	return os.Open(name)
 }
 
-func readInput(name string, limit int) ([]byte, error) {
+// readText reads a text file, whatever its line ends. An error names the file.
+func readText(name string, limit int) (string, error) {
 	file, err := openInput(name)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer file.Close()
-	return readAtMost(file, limit, name)
+	content, err := readAtMost(file, limit, inputName(name))
+	if err != nil {
+		return "", err
+	}
+	lines, err := text.FromFile(content)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", inputName(name), err)
+	}
+	return lines, nil
+}
+
+// inputName returns what a message calls a file.
+func inputName(name string) string {
+	if name == "-" {
+		return "stdin"
+	}
+	return name
 }
 
 func readAtMost(r io.Reader, limit int, what string) ([]byte, error) {

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 var secretColumns = []column[api.Secret]{
@@ -23,7 +23,10 @@ var secretColumns = []column[api.Secret]{
 }
 
 func confinementCell(c api.Confinement) string {
-	if c.Sealed {
+	switch {
+	case c.SSHOnly:
+		return "SSH hosts"
+	case c.Sealed:
 		return "an SSH agent"
 	}
 	return strings.Join(c.Hosts, ",")
@@ -43,24 +46,6 @@ func (s *session) secret(name string) (api.InSecret, error) {
 	return api.InSecret{InProject: s.project, Service: service, Key: key}, nil
 }
 
-// store stores a value. With a nil confinement, the secret keeps the one that it has: a new value must not open it up.
-func (s *session) store(ctx context.Context, at api.InSecret, value []byte, confinement *api.Confinement) (api.Secret, error) {
-	if confinement == nil {
-		earlier, err := s.GetSecret(ctx, at)
-		if confinement = &earlier.Confinement; err != nil && api.CodeOf(err) != api.NotFound {
-			return api.Secret{}, err
-		}
-	}
-	stored, err := s.SetSecret(ctx, api.SetSecretRequest{InSecret: at, Value: base64.StdEncoding.EncodeToString(value), Encoding: api.Base64, Confinement: *confinement})
-	if _, unusable := ssh.ParsePrivateKey(bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\uFEFF")))); err == nil && stored.Sealed && unusable != nil {
-		warn(`%s will not work: it is not a private key in OpenSSH's format or in PEM, or it has a passphrase, which "ssh-keygen -p" takes off`, stored.Ref)
-	}
-	if err == nil && !stored.Masked {
-		warn("%s is too short to be masked, and will show in output", stored.Ref)
-	}
-	return stored, err
-}
-
 func (a *app) secretSet() *cobra.Command {
 	command := &cobra.Command{
 		Use: "set SERVICE/KEY", Short: "Store a secret, read from stdin or a prompt",
@@ -71,23 +56,27 @@ func (a *app) secretSet() *cobra.Command {
 			return takes(1, 1)(command, args)
 		},
 		Long: `Store a secret, byte for byte. The value comes from stdin or a prompt, never from an argument.
-With --hosts or --sealed, it never enters a sandbox. A new value keeps those settings, unless you pass others.`,
+Text loses the byte order mark that an editor may have put first, and UTF-16 is refused, unless you pass --binary.
+With --hosts, --sealed or --ssh-only, it never enters a sandbox. A new value keeps that setting,
+unless you pass another, or --plain.`,
 		Example: "  sublet secret set github/token\n  sublet secret set deploy/key --sealed < ~/.ssh/deploy_key\n  gh auth token | sublet secret set github/token --hosts github.com,api.github.com",
 	}
 	trim := command.Flags().Bool("trim", false, "drop the white space around the value, such as the newline of echo")
-	var given api.Confinement
-	command.Flags().StringSliceVar(&given.Hosts, "hosts", nil, "give sandboxes a placeholder, which becomes the value in the headers of HTTPS requests to these `hosts`")
-	command.Flags().BoolVar(&given.Sealed, "sealed", false, "keep this SSH key outside, for use through vault-agent://")
-	plain := command.Flags().Bool("plain", false, "give sandboxes the value itself, as for a new secret")
-	command.MarkFlagsMutuallyExclusive("hosts", "sealed", "plain")
-	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-		var confinement *api.Confinement
-		setIf(*plain || given.Sealed || given.Hosts != nil, &confinement, &given)
-		at, err := s.secret(args[0])
-		if err != nil {
+	binary := command.Flags().Bool("binary", false, "keep a byte order mark, and a value that looks like UTF-16")
+	var request api.SetSecretRequest
+	command.Flags().StringSliceVar(&request.Hosts, "hosts", nil, "give sandboxes a placeholder, which becomes the value in the headers of HTTPS requests to these `hosts`")
+	command.Flags().BoolVar(&request.Sealed, "sealed", false, "keep this SSH key outside, for use through vault-agent://")
+	command.Flags().BoolVar(&request.SSHOnly, "ssh-only", false, "keep this SSH key outside, for jobs on SSH hosts alone")
+	command.Flags().BoolVar(&request.Plain, "plain", false, "give sandboxes the value itself, as for a new secret")
+	command.MarkFlagsMutuallyExclusive("hosts", "sealed", "ssh-only", "plain")
+	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) (err error) {
+		if request.InSecret, err = s.secret(args[0]); err != nil {
 			return err
 		}
-		value, err := readValue(at.Name())
+		value, err := readValue(request.Name())
+		if err == nil && !*binary {
+			value, err = withoutBOM(value)
+		}
 		if err != nil {
 			return err
 		}
@@ -97,16 +86,35 @@ With --hosts or --sealed, it never enters a sandbox. A new value keeps those set
 		if len(value) == 0 {
 			return errors.New("the value is empty; type it at the prompt, or pipe it in")
 		}
-		stored, err := s.store(ctx, at, value, confinement)
+		request.Value, request.Encoding = base64.StdEncoding.EncodeToString(value), api.Base64
+		stored, err := s.SetSecret(ctx, request)
 		if err != nil {
 			return err
 		}
-		if bytes.IndexByte(value, '\n') == len(value)-1 && stored.Hosts == nil && !stored.Sealed {
+		warnIfUnmasked(stored)
+		if bytes.IndexByte(value, '\n') == len(value)-1 && stored.Hosts == nil {
 			warn("the value ends in a newline, which was kept; if that is not a part of it, set it again with --trim")
 		}
 		return a.print(stored, stored.Ref)
 	})
 	return command
+}
+
+// withoutBOM returns a value as a job can use it. A binary one stays as it is.
+func withoutBOM(value []byte) ([]byte, error) {
+	if text.IsUTF16(value) {
+		return nil, errors.New("the value is in UTF-16, which no job can use; save the file as UTF-8, or pass --binary to keep its bytes")
+	}
+	if text.Valid(value) {
+		return bytes.TrimPrefix(value, []byte(text.BOM)), nil
+	}
+	return value, nil
+}
+
+func warnIfUnmasked(stored api.Secret) {
+	if !stored.Masked {
+		warn("%s is too short to be masked, so a host that repeats it reveals it", stored.Ref)
+	}
 }
 
 func (a *app) secretList() *cobra.Command {

@@ -12,9 +12,18 @@ func secretOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "set_secret", Title: "Set a secret", Method: "PUT", Path: secretPath, Effect: Replaces,
-			Description: "Store a value in the project's vault, or replace one along with its `hosts` and `sealed`. No route returns a value.",
+			Description: "Store a value in the project's vault. A secret keeps its `hosts`, `sealed` or `ssh_only` " +
+				"unless you pass another of them, or `plain`. No route returns a value.",
 		}, func(ctx context.Context, c *Call, r api.SetSecretRequest) (api.Secret, error) {
 			return c.Vault.Set(ctx, r, c.Event(api.KindAdminSecret))
+		}),
+
+		declare(Operation{
+			Name: "import_secrets", Title: "Import secrets", Method: "POST", Path: projectPath + "/secrets/{service}", Effect: Replaces,
+			Description: "Store several values, all or none. Each secret keeps its `hosts`, `sealed` or `ssh_only`. " +
+				"A value that sandboxes would get, and that is too short to be masked, is skipped.",
+		}, func(ctx context.Context, c *Call, r api.ImportSecretsRequest) (api.ImportedSecrets, error) {
+			return c.Vault.Import(ctx, r, c.Event(api.KindAdminSecret))
 		}),
 
 		declare(Operation{

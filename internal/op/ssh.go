@@ -14,7 +14,7 @@ func sshHostOperations() []*Operation {
 		declare(Operation{
 			Name: "set_ssh_host", Title: "Declare an SSH host", Method: "PUT", Path: path, Effect: Replaces,
 			Description: "Let the project run commands on a machine with `executor_ssh_run`, and pin its key in new sandboxes' `known_hosts`. " +
-				"From then on the secret serves nothing else, unless it is `sealed`.",
+				"The secret becomes `ssh_only`, unless it is `sealed`.",
 		}, func(ctx context.Context, c *Call, r api.SetSSHHostRequest) (api.SSHHost, error) {
 			return c.Administration.SetSSHHost(ctx, c.Caller, r)
 		}),
@@ -30,7 +30,7 @@ func sshHostOperations() []*Operation {
 		}),
 		declare(Operation{
 			Name: "delete_ssh_host", Title: "Delete an SSH host", Method: "DELETE", Path: path, Effect: Replaces,
-			Description: "Delete an SSH host. If no other names its secret, that is an ordinary one again, which sandboxes can read: delete it first.",
+			Description: "Delete an SSH host. Its key stays closed to sandboxes, until it is stored again with `plain`.",
 		}, func(ctx context.Context, c *Call, r api.InSSHHost) (api.SSHHost, error) {
 			return c.Administration.DeleteSSHHost(ctx, c.Caller, r)
 		}),

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -20,6 +21,8 @@ type Secret struct {
 
 var secrets = newTable("secrets", "id", "project_id", "name", "ciphertext", "masked", "confinement", "updated_at")
 
+var selectSecret = secrets.selectAll + "WHERE project_id = $1 AND name = $2"
+
 func (t *Secret) fields() []any {
 	return []any{&t.ID, &t.Project, &t.Name, &t.Ciphertext, &t.Masked, asJSON(&t.Confinement), instant{&t.UpdatedAt}}
 }
@@ -29,12 +32,53 @@ func (t *Secret) key() string { return t.ID }
 // ErrKeyChanged refuses a node that still has the master key from before a rotation.
 var ErrKeyChanged = &api.Error{Code: api.Unavailable, Message: "the master key has changed, and this node has yet to restart with the new one; try again", RetryAfter: 5}
 
-// PutSecret stores a secret, or a new value for it, if the vault's key is still the one with that check.
+// WriteSecrets runs body and records event, all or none, if the vault's key is still the one with that check.
+// No other administration goes on meanwhile, on any node.
+func (s *Store) WriteSecrets(keyCheck string, event api.Event, body func(SecretWriter) error) error {
+	return s.administerIf(func(tx transaction) error {
+		sameKey := change{"UPDATE vault SET id = id WHERE key_check = $1", []any{keyCheck}}
+		if err := require(tx, sameKey, ErrKeyChanged); err != nil {
+			return err
+		}
+		return body(SecretWriter{tx})
+	}, event)
+}
+
+// PutSecret is [Store.WriteSecrets] for one record as it is.
 func (s *Store) PutSecret(t Secret, keyCheck string, event api.Event) error {
-	sameKey := func(tx transaction) error {
-		return require(tx, change{"UPDATE vault SET id = id WHERE key_check = $1", []any{keyCheck}}, ErrKeyChanged)
+	return s.WriteSecrets(keyCheck, event, func(w SecretWriter) error { return w.Put(t) })
+}
+
+// A SecretWriter is the transaction of [Store.WriteSecrets].
+type SecretWriter struct{ tx transaction }
+
+// A SecretSlot is what a new value for a secret has to fit.
+type SecretSlot struct {
+	// Confinement is the secret's, or zero if there is no such secret yet.
+	Confinement api.Confinement
+	// SSHHost is the first host that names the secret, if any does.
+	SSHHost string
+	Others  SecretTotals
+}
+
+// Slot describes the place of a secret, which need not exist.
+func (w SecretWriter) Slot(ctx context.Context, project, name string) (slot SecretSlot, err error) {
+	earlier, err := one[Secret](ctx, w.tx, selectSecret, project, name)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return slot, err
 	}
-	return s.administerIf(sameKey, event, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
+	slot.Confinement = earlier.Confinement
+	const firstHost = "SELECT COALESCE(MIN(name), '') FROM ssh_hosts WHERE project_id = $1 AND secret = $2"
+	if slot.SSHHost, err = value[string](ctx, w.tx, firstHost, project, name); err != nil {
+		return slot, err
+	}
+	slot.Others, err = one[SecretTotals](ctx, w.tx, selectOtherSecrets, project, name)
+	return slot, err
+}
+
+// Put stores a secret, or a new value and confinement for it.
+func (w SecretWriter) Put(t Secret) error {
+	return applyAll(w.tx, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
 		ciphertext = excluded.ciphertext, masked = excluded.masked, confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
 }
 
@@ -45,7 +89,7 @@ func (s *Store) DeleteSecret(id string, event api.Event) error {
 
 // Secret returns one of a project's secrets.
 func (s *Store) Secret(ctx context.Context, project, name string) (Secret, error) {
-	return one[Secret](ctx, s, secrets.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+	return one[Secret](ctx, s, selectSecret, project, name)
 }
 
 // Secrets lists a project's secrets.
@@ -63,9 +107,11 @@ type SecretTotals struct{ Count, CiphertextBytes int }
 
 func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.CiphertextBytes} }
 
+const selectOtherSecrets = "SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets WHERE project_id = $1 AND name <> $2"
+
 // OtherSecrets measures a project's secrets, apart from the named one.
 func (s *Store) OtherSecrets(ctx context.Context, project, name string) (SecretTotals, error) {
-	return one[SecretTotals](ctx, s, "SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets WHERE project_id = $1 AND name <> $2", project, name)
+	return one[SecretTotals](ctx, s, selectOtherSecrets, project, name)
 }
 
 // AllSecrets returns every project's secrets.

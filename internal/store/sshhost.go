@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -20,9 +21,20 @@ func (h *SSHHost) fields() []any {
 
 func (h *SSHHost) key() string { return h.ID }
 
-// PutSSHHost stores an SSH host, in place of any of its name.
+// PutSSHHost stores an SSH host, in place of any of its name. Its secret becomes SSHOnly, unless that is sealed.
 func (s *Store) PutSSHHost(h SSHHost, event api.Event) error {
-	return s.administer(event, deleteNamed("ssh_hosts", h.Project, h.HostRef), change{sshHosts.insert, h.fields()})
+	closeKey := func(tx transaction) error {
+		key, err := one[Secret](context.Background(), tx, selectSecret, h.Project, h.Secret)
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		}
+		if err != nil || key.Sealed {
+			return err
+		}
+		key.SSHOnly = true
+		return SecretWriter{tx}.Put(key)
+	}
+	return s.administerIf(closeKey, event, deleteNamed("ssh_hosts", h.Project, h.HostRef), change{sshHosts.insert, h.fields()})
 }
 
 // DeleteSSHHost deletes an SSH host.

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"strings"
 	"sync"
@@ -29,6 +30,9 @@ func (s *Service) SetSSHHost(ctx context.Context, caller project.Caller, r api.S
 	if err != nil {
 		return host, err
 	}
+	if err := s.checkSSHKey(ctx, r.ProjectID, host.Secret); err != nil {
+		return api.SSHHost{}, err
+	}
 	return host, s.Projects.Change(ctx, r.ProjectID, func(policy *project.Policy) error {
 		if _, err := policy.SSHHost(r.HostRef); err != nil && len(policy.SSHHosts) >= maxSSHHosts {
 			return api.Errorf(api.QuotaExceeded, "a project may have %d SSH hosts; delete some", maxSSHHosts)
@@ -39,11 +43,25 @@ func (s *Service) SetSSHHost(ctx context.Context, caller project.Caller, r api.S
 	})
 }
 
+// checkSSHKey keeps a wrong name from closing some other secret, which only its value could open again.
+func (s *Service) checkSSHKey(ctx context.Context, projectID, name string) error {
+	secret, err := s.Vault.Open(ctx, projectID, name)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := sshrun.ParseKey(secret.Value); err != nil {
+		return api.Errorf(api.InvalidArgument, "the secret %s %v. Name the one that holds the host's private key", name, err)
+	}
+	return nil
+}
+
 func sshHostOf(r api.SetSSHHostRequest) (api.SSHHost, error) {
 	address, validAddress := egress.ParseDestination(r.Address)
 	address.Port = cmp.Or(address.Port, sshPort)
 	secret := strings.TrimPrefix(strings.TrimPrefix(r.Secret, api.VaultScheme), api.AgentScheme)
-	keys, err := sshrun.ParseHostKeys(r.HostKey)
+	keys, err := sshrun.SelectHostKeys(r.HostKey, address.String())
 	switch {
 	case !project.ValidName(r.HostRef):
 		err = api.Errorf(api.InvalidArgument, "host_ref is %s", project.NameRule)
@@ -54,7 +72,8 @@ func sshHostOf(r api.SetSSHHostRequest) (api.SSHHost, error) {
 	case !vault.ValidName(secret):
 		err = api.Errorf(api.InvalidArgument, "secret must name the secret that holds the private key, as service/key")
 	case err != nil:
-		err = api.Errorf(api.InvalidArgument, `host_key cannot be used: %v; give the host's public key, as "ssh-keyscan" prints it`, err)
+		err = api.Errorf(api.InvalidArgument, `host_key cannot be used: %v; give the host's .pub file, `+
+			`or what "ssh-keyscan -p %d %s" prints`, err, address.Port, address.Host())
 	}
 	if err != nil {
 		return api.SSHHost{}, err
@@ -77,7 +96,7 @@ func (s *Service) ListSSHHosts(ctx context.Context, r api.ListInProjectRequest) 
 	return store.Show(records, func(h store.SSHHost) api.SSHHost { return h.SSHHost }), err
 }
 
-// DeleteSSHHost deletes an SSH host. Jobs that run there run on.
+// DeleteSSHHost deletes an SSH host. Jobs that run there run on, and its key stays closed.
 func (s *Service) DeleteSSHHost(ctx context.Context, caller project.Caller, at api.InSSHHost) (deleted api.SSHHost, err error) {
 	err = s.Projects.Change(ctx, at.ProjectID, func(policy *project.Policy) error {
 		if deleted, err = policy.SSHHost(at.HostRef); err != nil {

@@ -3,6 +3,7 @@ package admit
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 
 	"golang.org/x/crypto/ssh"
@@ -16,14 +17,21 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// CheckScheme refuses a reference in a scheme that its secret does not serve.
-func CheckScheme(policy *project.Policy, secret store.Secret, scheme string) error {
+// IsSSHOnly reports whether a secret serves only jobs on SSH hosts.
+func IsSSHOnly(policy *project.Policy, secret store.Secret) bool {
+	// During a cluster's upgrade, a node can still declare a host without marking its key.
 	namesIt := func(h store.SSHHost) bool { return h.Secret == secret.Name }
+	return secret.SSHOnly || !secret.Sealed && slices.ContainsFunc(policy.SSHHosts, namesIt)
+}
+
+// checkScheme refuses a reference in a scheme that its secret does not serve.
+func checkScheme(policy *project.Policy, secret store.Secret, scheme string) error {
 	switch name := secret.Name; {
 	case secret.Sealed && scheme == api.VaultScheme:
 		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)
-	case !secret.Sealed && slices.ContainsFunc(policy.SSHHosts, namesIt):
-		return api.Errorf(api.PermissionDenied, "the secret %s is the key of an SSH host, and serves only executor_ssh_run. An operator can open it to %s by storing it again with: sublet secret set %[1]s --sealed --project %[3]s", name, api.AgentScheme, policy.ID)
+	case IsSSHOnly(policy, secret):
+		return api.Errorf(api.PermissionDenied, "the secret %s is or was the key of an SSH host, and serves only executor_ssh_run. "+
+			"An operator can open it to %s by storing it again with: sublet secret set %[1]s --sealed --project %[3]s", name, api.AgentScheme, policy.ID)
 	case secret.Hosts != nil && scheme == api.AgentScheme:
 		return api.Errorf(api.PermissionDenied, "the secret %s works only in HTTPS requests to its hosts; pass it as %s%[1]s", name, api.VaultScheme)
 	}
@@ -38,12 +46,24 @@ func (g *Gate) Secret(ctx context.Context, projectID, scheme, name string) (vaul
 	}
 	secret, err := g.fetch(ctx, policy.Grants, name)
 	if err == nil {
-		err = CheckScheme(policy, secret.Secret, scheme)
+		err = checkScheme(policy, secret.Secret, scheme)
 	}
 	if err != nil {
 		return vault.Opened{}, err
 	}
+	if scheme == api.VaultScheme && secret.Hosts == nil && !secret.Masked {
+		slog.WarnContext(ctx, "a sandbox gets a secret that is too short to be masked; replace or delete it",
+			"project", projectID, "secret", name)
+	}
 	return secret, nil
+}
+
+// useArguments marks the use of a value that is too short to be masked, for the audit trail.
+func (e Env) useArguments(name string) map[string]string {
+	if slices.Contains(e.unmasked, name) {
+		return map[string]string{"masked": "false"}
+	}
+	return nil
 }
 
 // AgentKey returns the key that an agent is to sign with now.

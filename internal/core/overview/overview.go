@@ -76,18 +76,24 @@ func (s *Service) addSnapshots(ctx context.Context, policy *project.Policy, o *a
 	return errors.Join(listErr, tallyErr)
 }
 
-// addSecrets lists each secret that the project may pass in env, in the first scheme that it serves.
+// addSecrets lists the secrets that the project's grant covers.
 func (s *Service) addSecrets(ctx context.Context, policy *project.Policy, o *api.Overview) error {
 	o.Secrets, o.SecretHosts = []string{}, map[string][]string{}
 	terms, refusal := policy.Grants.Find(api.GrantSecrets)
 	records, err := s.Store.SecretsOf(ctx, policy.ID)
 	for _, record := range records {
-		for _, scheme := range []string{api.VaultScheme, api.AgentScheme} {
-			if refusal == nil && grant.Covers(terms, record.Name) && admit.CheckScheme(policy, record, scheme) == nil {
-				if o.Secrets = append(o.Secrets, scheme+record.Name); record.Hosts != nil {
-					o.SecretHosts[scheme+record.Name] = record.Hosts
-				}
-				break
+		switch reference := api.VaultScheme + record.Name; {
+		case refusal != nil || !grant.Covers(terms, record.Name):
+		case admit.IsSSHOnly(policy, record):
+			o.SSHOnlySecrets = append(o.SSHOnlySecrets, record.Name)
+		case record.Sealed:
+			o.Secrets = append(o.Secrets, api.AgentScheme+record.Name)
+		default:
+			o.Secrets = append(o.Secrets, reference)
+			if record.Hosts != nil {
+				o.SecretHosts[reference] = record.Hosts
+			} else if !record.Masked {
+				o.UnmaskedSecrets = append(o.UnmaskedSecrets, reference)
 			}
 		}
 	}

@@ -7,26 +7,16 @@ package vault
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"sync"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 	"github.com/sublet-sh/sublet/internal/host/egress"
 	"github.com/sublet-sh/sublet/internal/store"
-	"github.com/sublet-sh/sublet/internal/text"
-)
-
-// What a project may have, which bounds the memory that masking its events takes.
-const (
-	maxSecrets    = 1000
-	maxTotalBytes = 4 << 20
 )
 
 // NamePattern matches service/key.
@@ -48,58 +38,6 @@ type Vault struct {
 	key   key
 	check string   // of the key, as the database has it
 	masks sync.Map // of *mask.Set, by project
-}
-
-// Set stores a secret.
-func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event) (api.Secret, error) {
-	if !ValidName(r.Name()) {
-		return api.Secret{}, api.Errorf(api.InvalidArgument, `service and key are letters, digits, "_", "." and "-", and start with none of the last two`)
-	}
-	value, err := text.Decode("value", r.Value, r.Encoding)
-	if err != nil {
-		return api.Secret{}, err
-	}
-	if len(value) == 0 {
-		return api.Secret{}, api.Errorf(api.InvalidArgument, "value is empty")
-	} else if len(value) > api.MaxSecretBytes {
-		return api.Secret{}, api.Errorf(api.TooLarge, "value is longer than its limit of %d KiB", api.MaxSecretBytes>>10)
-	}
-	if err := checkConfinement(r.Confinement, value); err != nil {
-		return api.Secret{}, err
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if err := v.checkRoom(ctx, r.ProjectID, r.Name(), len(value)); err != nil {
-		return api.Secret{}, err
-	}
-	record := store.Secret{ID: store.NewID("sec_"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), Confinement: r.Confinement, UpdatedAt: store.Now()}
-	record.Ciphertext = v.key.seal(value, placeOf(record))
-	v.masks.Delete(r.ProjectID)
-	return show(record), v.store.PutSecret(record, v.check, event)
-}
-
-func checkConfinement(c api.Confinement, value []byte) error {
-	hosts, err := egress.ParseList(c.Hosts)
-	switch {
-	case c.Hosts == nil:
-	case len(c.Hosts) == 0:
-		return api.Errorf(api.InvalidArgument, "hosts is empty; name the hosts that the secret is for, or leave it out to give sandboxes the value")
-	case err != nil || !hosts.Specific():
-		return api.Errorf(api.InvalidArgument, "each of hosts must be a name, *.name or one address, with an optional :port; leave out any scheme or path")
-	case c.Sealed:
-		return api.Errorf(api.InvalidArgument, "hosts is for a token and sealed for an SSH key; leave one out")
-	case !httpguts.ValidHeaderFieldValue(string(bytes.TrimSpace(value))):
-		return api.Errorf(api.InvalidArgument, "a value with hosts goes into a header, so it must be one line of text")
-	}
-	return nil
-}
-
-func (v *Vault) checkRoom(ctx context.Context, project, name string, size int) error {
-	others, err := v.store.OtherSecrets(ctx, project, name)
-	if err == nil && (others.Count >= maxSecrets || base64.StdEncoding.DecodedLen(others.CiphertextBytes)+size > maxTotalBytes) {
-		err = api.Errorf(api.QuotaExceeded, "a project may have %d secrets, of %d MiB in all; delete some", maxSecrets, maxTotalBytes>>20)
-	}
-	return err
 }
 
 // Delete deletes a secret.

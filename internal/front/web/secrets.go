@@ -21,7 +21,12 @@ func secretsView(r *request) page {
 	} else {
 		usable := r.describeProject()
 		for _, ref := range usable.Secrets {
-			secrets = append(secrets, api.Secret{Ref: ref, Confinement: api.Confinement{Hosts: usable.SecretHosts[ref], Sealed: strings.HasPrefix(ref, api.AgentScheme)}})
+			confinement := api.Confinement{Hosts: usable.SecretHosts[ref], Sealed: strings.HasPrefix(ref, api.AgentScheme)}
+			masked := !slices.Contains(usable.UnmaskedSecrets, ref)
+			secrets = append(secrets, api.Secret{Ref: ref, Masked: masked, Confinement: confinement})
+		}
+		for _, name := range usable.SSHOnlySecrets {
+			secrets = append(secrets, api.Secret{Ref: api.VaultScheme + name, Confinement: api.Confinement{SSHOnly: true}})
 		}
 	}
 	slices.SortFunc(secrets, func(a, b api.Secret) int { return strings.Compare(a.Ref, b.Ref) })
@@ -40,22 +45,18 @@ func setSecret(r *request, f form) string {
 	secret := api.SetSecretRequest{InSecret: r.secret(f), Value: f["value"]}
 	switch f["delivery"] {
 	case "value":
+		secret.Plain = true
 	case "hosts":
 		secret.Hosts = f.list("hosts")
 	case "sealed":
 		secret.Sealed = true
-	default:
-		// A new value must not let a key into sandboxes that was kept out of them.
-		for _, known := range listSecrets(r) {
-			if known.Service == secret.Service && known.Key == secret.Key {
-				secret.Confinement = known.Confinement
-			}
-		}
+	case "ssh_only":
+		secret.SSHOnly = true
 	}
 	stored := ask[api.Secret](r, "set_secret", secret)
 	switch said := "Stored " + stored.Ref + "."; {
 	case !stored.Masked:
-		return said + " It is too short to be masked in output."
+		return said + " It is too short to be masked, so a host that repeats it reveals it."
 	case strings.Count(secret.Value, "\n") == 1 && strings.HasSuffix(secret.Value, "\n"):
 		return said + " It ends in a newline, which was kept."
 	default:

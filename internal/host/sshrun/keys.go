@@ -9,13 +9,17 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
-)
 
-const byteOrderMark = "\uFEFF"
+	"github.com/sublet-sh/sublet/internal/text"
+)
 
 // ParseKey reads a private key. Its error holds nothing of the key.
 func ParseKey(value []byte) (ssh.Signer, error) {
-	key, err := ssh.ParsePrivateKey(bytes.TrimSpace(bytes.TrimPrefix(value, []byte(byteOrderMark))))
+	lines, err := text.FromFile(value)
+	if err != nil {
+		return nil, errors.New("is in UTF-16; save the key as UTF-8, and store it again")
+	}
+	key, err := ssh.ParsePrivateKey([]byte(strings.TrimSpace(lines)))
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return nil, errors.New(`has a passphrase; store a copy without one, from "ssh-keygen -p"`)
 	} else if err != nil {
@@ -27,21 +31,14 @@ func ParseKey(value []byte) (ssh.Signer, error) {
 // HostKeys are the public keys of one host.
 type HostKeys []ssh.PublicKey
 
-// ParseHostKeys reads lines as in a .pub file or in known_hosts, whose host names it ignores.
-func ParseHostKeys(text string) (keys HostKeys, err error) {
-	for i, line := range strings.Split(strings.TrimPrefix(text, byteOrderMark), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
-		}
-		// It takes a line's host names for options. A marker such as @revoked would change the meaning.
-		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
-		if _, certificate := key.(*ssh.Certificate); err != nil || certificate || line[0] == '@' {
-			return nil, fmt.Errorf("line %d is not a public key", i+1)
+// ParseHostKeys reads what [HostKeys.String] wrote.
+func ParseHostKeys(lines string) (keys HostKeys, err error) {
+	for line := range strings.SplitSeq(lines, "\n") {
+		key, err := parsePublicKey(strings.Fields(line))
+		if err != nil {
+			return nil, fmt.Errorf("a host's pinned key %w", err)
 		}
 		keys = append(keys, key)
-	}
-	if keys == nil {
-		return nil, errors.New("there is no key in it")
 	}
 	return keys, nil
 }
