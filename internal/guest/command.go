@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"path"
@@ -21,7 +22,8 @@ type command struct {
 	env     []string
 	cwd     string
 	account account
-	script  string // for the shell to read from descriptor 3, if not empty
+	script  string // for the shell to read from [scriptFD], if not empty
+	program string // the one file that it runs, if that is known
 	umask   int    // on top of the usual one
 	// terminal says that its stdin is a terminal, for it to control.
 	terminal bool
@@ -46,8 +48,10 @@ func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, 
 	err = account.do(func() error {
 		if len(r.Argv) > 0 {
 			c.path = lookPath(r.Argv[0], env["PATH"], c.cwd)
+			c.program = c.path
 		} else {
-			c.useShell(shell, r.Script, r.Login)
+			c.useShell(shell, r.Script, r.Login, env)
+			c.program = loneProgram(r.Script)
 		}
 		return checkCwd(c.cwd)
 	})
@@ -94,8 +98,10 @@ func (c *command) failure(err error) (code int, message string) {
 		if c.path == "" {
 			return 127, "command not found"
 		}
-		return 127, errno.Error()
-	case syscall.EACCES, syscall.ENOEXEC, syscall.ENOTDIR, syscall.ELOOP, syscall.ETXTBSY, syscall.ENAMETOOLONG:
+		return 127, cmp.Or(c.diagnose(errno), errno.Error())
+	case syscall.ENOEXEC:
+		return 126, cmp.Or(c.diagnose(errno), errno.Error())
+	case syscall.EACCES, syscall.ENOTDIR, syscall.ELOOP, syscall.ETXTBSY, syscall.ENAMETOOLONG:
 		return 126, errno.Error()
 	default:
 		return 0, ""

@@ -20,10 +20,12 @@ const linger = 50 * time.Millisecond
 
 // A process is one command, from its start until its log has its ending.
 type process struct {
-	id     string
-	pid    int
-	stdin  *input
-	output *pump
+	id      string
+	pid     int
+	command *command
+	script  scriptFile
+	stdin   *input
+	output  *pump
 	// terminal keeps the command's end of its terminal open, or output would end with the first moment in which no process has that.
 	terminal *os.File
 	limits   *limits
@@ -49,7 +51,10 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{id: r.ID, limits: &g.limits, before: g.limits.read(), exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{})}
+	p := &process{
+		id: r.ID, command: c, limits: &g.limits, before: g.limits.read(),
+		exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{}),
+	}
 	var child descriptors
 	defer child.close()
 	if r.Terminal != nil {
@@ -66,6 +71,7 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 	}
 	if err != nil {
 		log.Close()
+		p.script.file.Close()
 		p.stdin.close()
 		p.terminal.Close()
 		p.output.close()
@@ -96,13 +102,14 @@ func awaitLog(conn *wire.Conn) (*os.File, error) {
 	return nil, cmp.Or[error](err, errTooManyFiles)
 }
 
-func (p *process) spawn(t *table, c *command, child *descriptors) error {
+func (p *process) spawn(t *table, c *command, child *descriptors) (err error) {
 	if c.script != "" {
-		if err := child.addContent([]byte(c.script)); err != nil {
+		if p.script, err = addScript(child, c.script); err != nil {
 			return err
 		}
 	}
-	err := t.spawn(p, c, *child)
+	err = t.spawn(p, c, *child)
+	c.script, c.env = "", nil // which can be large, and the command may run for long
 	if code, message := c.failure(err); code != 0 {
 		// As in a shell, a program that cannot run is a result and not an error.
 		_, _ = syscall.Write(int((*child)[2]), fmt.Appendf(nil, "sublet: %.1024s: %s\n", c.argv[0], message))
@@ -123,6 +130,10 @@ func (p *process) supervise(t *table, r *wire.Start) {
 	} else if r.Terminal == nil {
 		p.output.awaitDrained(cmp.Or(r.Linger, linger))
 	}
+	if ending.Reason == api.ReasonExited && p.pid != 0 {
+		p.explainExit(&ending)
+	}
+	p.script.file.Close()
 	if r.Sole {
 		t.killAndClose()
 	}
@@ -132,6 +143,28 @@ func (p *process) supervise(t *table, r *wire.Start) {
 	close(p.done)
 	p.stdin.close()
 	t.forget(p.id)
+}
+
+// explainExit says why a command did not get to run, where its own words would not.
+func (p *process) explainExit(ending *outlog.Ending) {
+	if p.script.unread() {
+		ending.ExitCode = cmp.Or(ending.ExitCode, 126)
+		p.remark(unreadScript)
+	} else if cause := p.command.diagnoseExit(ending.ExitCode); cause != "" {
+		p.remark(fmt.Sprintf("%.1024s: %s", p.command.program, cause))
+	}
+}
+
+// remark adds a line of our own to the command's stderr, after what it has printed.
+func (p *process) remark(text string) {
+	out, stream, lineEnd := p.output, outlog.Stderr, "\n"
+	if out.terminal {
+		stream, lineEnd = outlog.Stdout, "\r\n"
+	}
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	out.move(maxPipeBytes)
+	out.append(stream, out.filters[stream].Pass(out.secrets.Load(), []byte("sublet: "+text+lineEnd)))
 }
 
 // settle fixes how the command ended, whatever is asked of it afterwards.

@@ -118,6 +118,7 @@ func newSudoCommand(r *wire.Sudo, sandboxEnv map[string]string) (*command, error
 	return c, account.do(func() error {
 		if c.path == "" {
 			c.path = lookPath(c.argv[0], env["PATH"], c.cwd)
+			c.program = c.path
 		}
 		// As with any sudo, the command starts where its caller is, or nowhere.
 		if checkCwd(c.cwd) != nil {
