@@ -14,8 +14,11 @@ import (
 
 // Every probe here is bounded, so that it is harmless if its limit fails.
 
-// fill returns a command that holds so many MiB in memory.
+// fill returns a command that has so many MiB in memory for a moment.
 func fill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1", mb) }
+
+// overfill returns a command that has them for long enough that a measured limit ends it too.
+func overfill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1000", mb) }
 
 // enforces reports whether a sandbox has a limit, and ends the test if it must and does not.
 func (b box) enforces(t *testing.T, limit api.Limit) bool {
@@ -44,14 +47,14 @@ func TestCommandThatFillsMemoryIsKilledAndTheSandboxLivesOn(t *testing.T) {
 	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 128}, func(t *testing.T, b box) {
 		bystander := b.startWithStdin(t, "cat")
 		outOfMemory := api.Outcome{Reason: api.ReasonOutOfMemory, LimitReached: api.LimitMemory}
-		equal(t, "one program", b.exec(t, fill(400)).Outcome, outOfMemory)
-		result := b.exec(t, "echo before; "+fill(400))
+		equal(t, "one program", b.exec(t, overfill(400)).Outcome, outOfMemory)
+		result := b.exec(t, "echo before; "+overfill(400))
 		equal(t, "the last of a script", result.Outcome, outOfMemory)
 		equal(t, "its output", result.Stdout, "before\n")
-		equal(t, "a script that goes on", b.exec(t, fill(400)+"; true").Outcome, api.Outcome{Reason: api.ReasonExited, ExitCode: new(0), LimitReached: api.LimitMemory})
+		equal(t, "a script that goes on", b.exec(t, overfill(400)+"; true").Outcome, api.Outcome{Reason: api.ReasonExited, ExitCode: new(0), LimitReached: api.LimitMemory})
 		equal(t, "within the limit", b.exec(t, fill(32)).Outcome, exited(0))
 		equal(t, "a bystander", bystander.output(t, api.OutputQuery{}).Running, true)
-		equal(t, "a job", b.job(t, api.RunJobRequest{Command: fill(400), Resources: api.Resources{MemoryMB: 128}}).Outcome, outOfMemory)
+		equal(t, "a job", b.job(t, api.RunJobRequest{Command: overfill(400), Resources: api.Resources{MemoryMB: 128}}).Outcome, outOfMemory)
 	})
 }
 
@@ -75,6 +78,33 @@ func TestSandboxThatIsFullOfSmallProcessesLivesOn(t *testing.T) {
 	})
 }
 
+func TestMemoryThatProcessesShareCountsOnce(t *testing.T) {
+	testenv.NeedPrograms(t, "python3")
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 128}, func(t *testing.T, b box) {
+		b.start(t, `python3 -c '
+import os, time
+held = b"x" * (60 << 20)
+for _ in range(5):
+    if os.fork() == 0: time.sleep(600)
+print("forked"); time.sleep(600)'`).await(t, "forked")
+		equal(t, "beside six that hold the same 60 MiB", b.exec(t, "sleep 0.5").Outcome, exited(0))
+		equal(t, "those", b.sh(t, "pgrep -c python3"), "6\n")
+	})
+}
+
+func TestProjectsCeilingsHoldOrAreRefused(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		s.limit(t, api.Limits{MaxMemoryMB: new(64)})
+		equal(t, "a job", s.job(t, command(overfill(200))).Reason, api.ReasonOutOfMemory)
+		_, err := s.admin(t).SetLimits(t.Context(), api.SetLimitsRequest{InProject: s.project, Limits: api.Limits{MaxCPUCount: new(1)}})
+		if s.rent(t, api.CreateSandboxRequest{}).enforces(t, api.LimitCPU) {
+			check(t, err)
+		} else {
+			refused(t, err, api.Unsupported, "max_cpu_count")
+		}
+	})
+}
+
 func TestCommandsAreTheFirstToGoWhenMemoryRunsOut(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		for _, user := range b.users() {
@@ -88,7 +118,7 @@ func TestCommandsAreTheFirstToGoWhenMemoryRunsOut(t *testing.T) {
 func TestFullSharedMemoryLeavesRoomToEmptyIt(t *testing.T) {
 	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 64}, func(t *testing.T, b box) {
 		contains(t, b.exec(t, "head -c 200M /dev/zero >/dev/shm/big").Stderr, "No space left")
-		equal(t, "with memory full too", b.exec(t, fill(200)).Reason, api.ReasonOutOfMemory)
+		equal(t, "with memory full too", b.exec(t, overfill(200)).Reason, api.ReasonOutOfMemory)
 		equal(t, "afterwards", b.sh(t, "rm /dev/shm/big; echo ok"), "ok\n")
 	})
 }
@@ -189,11 +219,18 @@ func (b box) usage(t *testing.T) api.Usage {
 
 func TestUsageIsReportedAndKeptAtTheEnd(t *testing.T) {
 	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 256}, func(t *testing.T, b box) {
-		b.sh(t, fill(100)+"; head -c 30M /dev/zero >/dev/shm/held")
+		holder := b.start(t, "dd if=/dev/zero bs=100M count=1 | { head -c 1 >/dev/null; echo full; sleep 600; }")
+		holder.await(t, "full")
+		b.usage(t)
+		must(holder.kill(t, "KILL"))(t)
+		b.sh(t, "head -c 30M /dev/zero >/dev/shm/held")
 		b.start(t, "sleep 600 & echo up; wait").await(t, "up")
 		live := b.usage(t)
-		if *live.MemoryBytes < 30<<20 || *live.MemoryBytes > 60<<20 || *live.PeakMemoryBytes < 100<<20 || *live.Processes != 2 {
-			t.Errorf("memory %d, at its peak %d, and %d processes", *live.MemoryBytes, *live.PeakMemoryBytes, *live.Processes)
+		if *live.MemoryBytes < 30<<20 || *live.MemoryBytes > 60<<20 || *live.PeakMemoryBytes < 100<<20 {
+			t.Errorf("memory %d, at its peak %d", *live.MemoryBytes, *live.PeakMemoryBytes)
+		}
+		if live.Processes != nil || b.mode == asRoot {
+			equal(t, "processes", *live.Processes, 2)
 		}
 		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
 		equal(t, "the peak, after the end", b.usage(t).PeakMemoryBytes, live.PeakMemoryBytes)
@@ -219,9 +256,7 @@ func TestLimitsHoldAcrossARestart(t *testing.T) {
 		b := s.rent(t, api.CreateSandboxRequest{})
 		s.crash(t)
 		equal(t, "the disk", b.exec(t, "head -c 40M /dev/zero >big && sleep 40").LimitReached, api.LimitDisk)
-		if b.enforces(t, api.LimitMemory) {
-			equal(t, "memory", b.exec(t, "rm big; "+fill(200)).Reason, api.ReasonOutOfMemory)
-		}
+		equal(t, "memory", b.exec(t, "rm big; "+overfill(200)).Reason, api.ReasonOutOfMemory)
 		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
 		equal(t, "the footprint", s.settled(t, 0), before)
 	})

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -115,6 +116,37 @@ func TestKillEndsTheWholeTree(t *testing.T) {
 		left := b.exec(t, "sleep 600 >/dev/null 2>&1 &")
 		equal(t, "an ended process", must(b.process(left.ProcessID).kill(t, ""))(t).Outcome, exited(0))
 		equal(t, "what it left behind", b.sleepers(t), "0")
+	})
+}
+
+func TestDaemonsEndWithTheCommandThatStartedThem(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{})
+		// Each of its sleeps has left the session, lost its parent and dropped its environment.
+		daemons := `(setsid env -i sleep 600 >/dev/null 2>&1 &); `
+		if b.sandbox.Features.Sudo {
+			daemons += `sudo sh -c 'setsid env -i sleep 600 >/dev/null 2>&1 &'; `
+		}
+		earlier := b.exec(t, daemons)
+		left := strconv.Itoa(strings.Count(daemons, "sleep"))
+		eventually(t, "the daemons run", func() bool { return b.sleepers(t) == left })
+
+		timedOut := must(b.try(t, api.ExecRequest{Command: api.Command{Cmd: daemons + "sleep 600"}, TimeoutS: 1}))(t)
+		equal(t, "after a timeout", []any{timedOut.Reason, b.sleepers(t)}, []any{api.ReasonTimeout, left})
+		for _, signal := range []string{"", "KILL"} {
+			p := b.start(t, daemons+"echo up; sleep 600")
+			p.await(t, "up")
+			must(p.kill(t, signal))(t)
+			equal(t, "after a kill with "+signal, b.sleepers(t), left)
+		}
+
+		agent, token := s.newToken(t, api.CreateTokenRequest{})
+		box{agent, b.InSandbox, b.sandbox}.start(t, daemons+"echo up; sleep 600").await(t, "up")
+		must(s.admin(t).RevokeToken(t.Context(), api.RevokeTokenRequest{InToken: token, Terminate: true}))(t)
+		equal(t, "after a revocation", b.sleepers(t), left)
+
+		must(b.process(earlier.ProcessID).kill(t, ""))(t)
+		equal(t, "after a kill of the command that had exited", b.sleepers(t), "0")
 	})
 }
 

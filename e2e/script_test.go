@@ -42,7 +42,7 @@ func TestScriptNeedsNoProgramButItsShell(t *testing.T) {
 			b := s.rent(t, api.CreateSandboxRequest{Image: image, Env: env})
 			const text = " it's \\n \"$x\" `é`\x01\u0081 \r\n\n\t'"
 			quoted := "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-			equal(t, shell+", any text", b.shAs(t, "nobody", "printf %s "+quoted+"; : # no last line end"), text)
+			equal(t, shell+", any text", b.sh(t, "printf %s "+quoted+"; : # no last line end"), text)
 			long := strings.Repeat("n=$((n + 1))\n", 12_000) + "echo $n $# $_sublet $_sublet_nl"
 			equal(t, shell+", more than an argument holds", b.sh(t, long), "12000 0\n")
 			equal(t, shell+", its descriptor", b.sh(t, "(: <&8) 2>/dev/null || echo closed"), "closed\n")

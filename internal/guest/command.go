@@ -24,7 +24,8 @@ type command struct {
 	account account
 	script  string // for the shell to read from [scriptFD], if not empty
 	program string // the one file that it runs, if that is known
-	umask   int    // on top of the usual one
+	tag     tag
+	umask   int // on top of the usual one
 	// terminal says that its stdin is a terminal, for it to control.
 	terminal bool
 	// outwaitsPause says that whoever asked for it is paused too.
@@ -36,7 +37,7 @@ func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, 
 	if err != nil {
 		return nil, err
 	}
-	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv, terminal: r.Terminal != nil}
+	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv, tag: tagOf(r.ID), terminal: r.Terminal != nil}
 	shell := findShell()
 	env := defaultEnv(account, shell)
 	if c.terminal {

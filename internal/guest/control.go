@@ -70,6 +70,6 @@ func (g *guest) kill(r *wire.Kill) {
 	if p := g.processes.find(r.ID); p != nil {
 		p.kill(r.Signal)
 	} else if r.PID > 1 {
-		killLeftovers(r.PID, r.Signal)
+		killLeftovers(r)
 	}
 }

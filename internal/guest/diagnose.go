@@ -72,10 +72,10 @@ func (c *command) scriptFault(head string) string {
 		return "it has a byte order mark (BOM) before #!; save it as UTF-8 without one"
 	case interpreter == "":
 		return ""
+	case strings.Contains(strings.TrimRight(line, "\r"), "\r"):
+		return "it has carriage returns (CR) for line ends; save it with LF"
 	case strings.HasSuffix(line, "\r"):
 		return `it has Windows line ends (CRLF); save it with LF, or run sed -i 's/\r$//' on it`
-	case strings.Contains(line, "\r"):
-		return "it has carriage returns (CR) for line ends; save it with LF"
 	case c.lacks(interpreter):
 		return fmt.Sprintf("its interpreter %s does not exist here; install that, or change the #! line", interpreter)
 	}

@@ -14,6 +14,8 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 		return wire.Reply{}, g.lease(r.Lease)
 	case r.Which != nil:
 		return wire.Reply{Names: g.env.which(r.Which)}, nil
+	case r.Memory:
+		return wire.Reply{Memory: g.limits.memory.use()}, nil
 	case r.Shutdown:
 		g.processes.shutdown()
 		return wire.Reply{}, nil

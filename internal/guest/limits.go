@@ -13,6 +13,7 @@ import (
 // limits tells which limits a command has reached. It is set at the first greeting, before any command.
 type limits struct {
 	memoryEvents, processEvents *os.File
+	memory                      *memoryLimit // nil if a cgroup keeps that limit
 	volume                      bool
 }
 
@@ -42,13 +43,18 @@ func (g *guest) confine(given *wire.Limits, files []*os.File) error {
 	}
 	defer wire.CloseAll(joins)
 	g.limits.volume = given.Volume
+	if given.MemoryBytes > 0 {
+		g.limits.memory = newMemoryLimit(given.MemoryBytes)
+	}
 	return g.processes.spawner.confine(joins, given.Processes)
 }
 
 func (l *limits) read() reading {
 	return reading{
-		memoryKills: counter(l.memoryEvents, "oom_kill"), refusedForks: counter(l.processEvents, "max"),
-		scratchFull: isFull("/tmp"), workFull: isFull(wire.WorkDir),
+		memoryKills:  counter(l.memoryEvents, "oom_kill") + l.memory.killCount(),
+		refusedForks: counter(l.processEvents, "max"),
+		scratchFull:  isFull("/tmp"),
+		workFull:     isFull(wire.WorkDir),
 	}
 }
 

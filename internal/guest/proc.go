@@ -17,6 +17,7 @@ type processStat struct {
 	name            string
 	dead, stopped   bool
 	onlyForked      bool // it has not called exec since
+	residentPages   int64
 }
 
 // scanProcesses lists parents before their children. A shell that saw its child
@@ -38,10 +39,10 @@ func readProcesses() []processStat {
 		}
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
 		// The name, in brackets, can hold anything. Fields are numbered from after it.
-		const state, parent, session, flags, threads, started = 0, 1, 3, 6, 17, 19
+		const state, parent, session, flags, threads, started, resident = 0, 1, 3, 6, 17, 19, 21
 		nameEnd := bytes.LastIndexByte(stat, ')')
 		fields := bytes.Fields(stat[nameEnd+1:])
-		if len(fields) <= started {
+		if len(fields) <= resident {
 			continue
 		}
 		// A process whose first thread has exited reads as a zombie while the others run.
@@ -50,6 +51,7 @@ func readProcesses() []processStat {
 		p.parent, _ = strconv.Atoi(string(fields[parent]))
 		p.session, _ = strconv.Atoi(string(fields[session]))
 		p.started, _ = strconv.Atoi(string(fields[started]))
+		p.residentPages, _ = strconv.ParseInt(string(fields[resident]), 10, 64)
 		const forkNoExec = 0x40
 		bits, _ := strconv.Atoi(string(fields[flags]))
 		p.name, p.onlyForked = string(stat[bytes.IndexByte(stat, '(')+1:nameEnd]), bits&forkNoExec != 0

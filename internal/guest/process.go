@@ -77,6 +77,7 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 		p.output.close()
 		return nil, err
 	}
+	g.limits.memory.commandStarted()
 	p.output.start(log, r.LogCap, p.pid)
 	go p.supervise(g.processes, r)
 	return p, nil
@@ -213,7 +214,7 @@ func (p *process) end(cause api.Reason) {
 	}
 	p.mu.Unlock()
 	if first {
-		newTree(p.pid).end()
+		newTree(p.pid, p.command.tag).end()
 		close(p.swept)
 	}
 	<-p.swept
@@ -227,7 +228,7 @@ func (p *process) kill(signal syscall.Signal) {
 	p.mu.Lock()
 	p.sent = signal
 	p.mu.Unlock()
-	newTree(p.pid).send(signal)
+	newTree(p.pid, p.command.tag).send(signal)
 }
 
 // report tells a server that the command runs, then whenever its log has grown,

@@ -113,6 +113,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 			return err
 		}
 		unix.Umask(usualUmask | c.umask)
+		c.tag.lend()
 		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
 			Dir: c.cwd, Env: c.env, Files: files,
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},

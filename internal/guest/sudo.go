@@ -75,6 +75,7 @@ func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) 
 	if err != nil {
 		return failure("%.1024v", err)
 	}
+	c.tag = peerTag(conn.UnixConn)
 	pid, err := g.processes.spawnUnlisted(c, descriptors{wire.Descriptor(files[0]), wire.Descriptor(files[1]), wire.Descriptor(files[2])}, exited)
 	if code, message := c.failure(err); code != 0 {
 		return failure("%.1024s: %s", c.argv[0], message)
@@ -143,9 +144,11 @@ func shellArgv(shell string, login bool, words []string) []string {
 	return []string{shell, "-c", strings.Join(words, " ")}
 }
 
-// followForSudo passes on sudo's signals until the command exits. The command is
-// in nobody's tree, so what it has started ends here if sudo was told to end.
+// followForSudo passes on sudo's signals until the command exits. Until then the command
+// is in nobody's tree, so what it has started ends here if sudo was told to end.
 func followForSudo(conn *wire.Conn, pid int, exited <-chan syscall.WaitStatus) syscall.WaitStatus {
+	sudoSessions.Store(pid, true)
+	defer sudoSessions.Delete(pid)
 	signals, done := make(chan syscall.Signal), make(chan struct{})
 	defer close(done)
 	go func() {
@@ -162,7 +165,7 @@ func followForSudo(conn *wire.Conn, pid int, exited <-chan syscall.WaitStatus) s
 			}
 		}
 	}()
-	for descendants, terminated := newTree(pid), false; ; {
+	for descendants, terminated := newTree(pid, 0), false; ; {
 		select {
 		case signal := <-signals:
 			switch signal {

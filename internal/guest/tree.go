@@ -14,25 +14,28 @@ import (
 // stuck in the kernel may never go.
 const killPatience = time.Second
 
-// A tree is a command's session and everything that descends from it. It
-// remembers what it has seen, so that a member stays one though it calls setsid
-// and its parent dies.
+// A tree is a command's session, the orphans that have its tag, and everything that descends from those.
+// It remembers what it has seen, so that a member stays one though it calls setsid and its parent dies.
 type tree struct {
+	tag       tag
 	sessions  map[int]bool
 	processes map[identity]bool
 }
 
-func newTree(leader int) tree { return tree{map[int]bool{leader: true}, map[identity]bool{}} }
+func newTree(leader int, tag tag) tree {
+	return tree{tag: tag, sessions: map[int]bool{leader: true}, processes: map[identity]bool{}}
+}
 
 // killLeftovers signals what remains of a command that has ended.
-func killLeftovers(leader int, signal syscall.Signal) {
-	if syscall.Kill(leader, 0) == nil {
-		return // the number is another process's now
+func killLeftovers(r *wire.Kill) {
+	leftovers := newTree(r.PID, tagOf(r.ID))
+	if syscall.Kill(r.PID, 0) == nil {
+		clear(leftovers.sessions) // the number is another process's now
 	}
-	if signal == 0 {
-		newTree(leader).end()
+	if r.Signal == 0 {
+		leftovers.end()
 	} else {
-		newTree(leader).send(signal)
+		leftovers.send(r.Signal)
 	}
 }
 
@@ -80,6 +83,11 @@ func (t tree) signal(signal syscall.Signal) []int {
 func (t tree) members() []int {
 	var members []int
 	all, within := scanProcesses(), map[int]bool{}
+	for _, p := range all {
+		if !t.sessions[p.session] && t.tag.claims(p) {
+			t.sessions[p.session] = true
+		}
+	}
 	for grew := true; grew; {
 		grew = false
 		for _, p := range all {

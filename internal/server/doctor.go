@@ -162,7 +162,7 @@ func (d *doctor) limits() Finding {
 	if d.cgroups.Lack == "" {
 		return Finding{Check: "limits", Verdict: Passed, Detail: "cgroups bound each sandbox's memory, processors and processes"}
 	}
-	detail := "memory is not limited, so one sandbox can exhaust the machine"
+	detail := "processors are not limited, and memory is measured, so a sandbox can pass its limit for a moment"
 	if d.cgroups.LimitsMemory() {
 		detail = "memory is limited, but not every other resource"
 	}

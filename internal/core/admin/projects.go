@@ -115,7 +115,11 @@ func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id strin
 	if err := catalog.CheckPatterns(l.AllowImages); err != nil {
 		return l, err
 	}
-	return l, s.update(ctx, caller, id, func(p *store.Project) error { p.Limits = l; return nil })
+	return l, s.update(ctx, caller, id, func(p *store.Project) error {
+		stored := p.Limits
+		p.Limits = l
+		return s.Supply.CheckCeilings(stored, l)
+	})
 }
 
 // SetNetwork replaces a project's network policy.

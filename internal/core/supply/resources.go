@@ -16,10 +16,7 @@ const ceilingFactor = 4
 
 // Enforced returns the limits that hold on this server.
 func (s *Supply) Enforced() []api.Limit {
-	enforced := []api.Limit{api.LimitDisk, api.LimitProcesses}
-	if s.Cgroups.LimitsMemory() {
-		enforced = append(enforced, api.LimitMemory)
-	}
+	enforced := []api.Limit{api.LimitDisk, api.LimitMemory, api.LimitProcesses}
 	if s.Cgroups.LimitsCPU() {
 		enforced = append(enforced, api.LimitCPU)
 	}
@@ -97,10 +94,16 @@ func (s *Supply) Usage(j *jail.Jail) api.Usage {
 	if !j.HasVolume() {
 		s.Monitor.Refresh(j.Path(""))
 	}
-	return s.KnownUsage(j)
+	usage := s.KnownUsage(j)
+	if usage.MemoryBytes == nil {
+		if measured := j.MeasuredMemory(); measured != nil {
+			usage.MemoryBytes, usage.PeakMemoryBytes = &measured.Bytes, &measured.Peak
+		}
+	}
+	return usage
 }
 
-// KnownUsage is [Supply.Usage] with the disk as it was last measured.
+// KnownUsage is [Supply.Usage] without a new measurement: it walks no folder and asks no guest.
 func (s *Supply) KnownUsage(j *jail.Jail) api.Usage {
 	usage := j.Usage()
 	if !j.HasVolume() {

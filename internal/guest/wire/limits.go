@@ -24,10 +24,17 @@ const (
 type Limits struct {
 	// Roles are those of the request's Files, in order.
 	Roles []Role `json:"roles,omitempty"`
-	// Processes, if set, is a limit that no cgroup enforces, so the guest must.
-	Processes int `json:"processes,omitempty"`
+	// Processes and MemoryBytes, if set, are limits that no cgroup enforces, so the guest must.
+	Processes   int   `json:"processes,omitempty"`
+	MemoryBytes int64 `json:"memory_bytes,omitempty"`
 	// Volume says that /tmp is on a file system of the sandbox's own, whose size is its limit.
 	Volume bool `json:"volume,omitempty"`
+}
+
+// MemoryUse is what a guest has measured.
+type MemoryUse struct {
+	Bytes int64 `json:"bytes"`
+	Peak  int64 `json:"peak"`
 }
 
 // Counter returns the number after a key in a file such as a cgroup's, or with no key its first word.

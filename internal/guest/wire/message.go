@@ -59,6 +59,8 @@ type Request struct {
 	// silent, and its end tells each side that the other is gone.
 	Attach *Attach `json:"attach,omitempty"`
 	Lease  *Lease  `json:"lease,omitempty"`
+	// Memory is answered with Memory, if the guest keeps that limit. It came with version 2.
+	Memory bool `json:"memory,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	Shutdown bool `json:"shutdown,omitempty"`
 	// CloseIfUnused makes a guest that has run no command refuse all, and print [Unused].
@@ -148,6 +150,7 @@ type Reply struct {
 	Count   int            `json:"count,omitempty"`
 	PID     int            `json:"pid,omitempty"`
 	Change  *api.Change    `json:"change,omitempty"`
+	Memory  *MemoryUse     `json:"memory,omitempty"`
 	Part    *Part          `json:"part,omitempty"`
 	Names   []string       `json:"names,omitempty"`
 	Files   []*os.File     `json:"-"`

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -56,6 +57,9 @@ func (j *Jail) introduce(ctx context.Context, spec Spec) error {
 	limits := &wire.Limits{Roles: roles, Volume: j.hasVolume}
 	if !j.launcher.cgroups.LimitsProcesses() {
 		limits.Processes = spec.MaxProcesses
+	}
+	if !j.launcher.cgroups.LimitsMemory() {
+		limits.MemoryBytes = int64(spec.MemoryMB) << 20
 	}
 	return j.attach(ctx, wire.Request{Attach: &wire.Attach{Env: spec.Image.Env, Limits: limits, Sudo: spec.Image.Sudo}, Files: files})
 }
@@ -113,6 +117,17 @@ func (j *Jail) Usage() api.Usage {
 		return nil
 	})
 	return usage
+}
+
+// MeasuredMemory returns the figures of a guest that keeps the limit on memory itself, or nil if it has none at once.
+func (j *Jail) MeasuredMemory() *wire.MemoryUse {
+	if j.version < 2 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	reply, _ := j.Call(ctx, wire.Request{Memory: true})
+	return reply.Memory
 }
 
 // onVolume calls f with the scratch area on the jail's volume.

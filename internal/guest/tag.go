@@ -1,0 +1,69 @@
+package guest
+
+import (
+	"bytes"
+	"hash/fnv"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A tag marks all that one command has started, even a daemon that has left the command's session and lost its parent.
+// It is the soft value of RLIMIT_LOCKS: every child inherits that, and Linux has not enforced it since 2.4.
+// The zero tag marks nothing.
+type tag uint64
+
+// tagOf derives a command's tag from its id, so that it is still known once the guest has forgotten the command.
+func tagOf(id string) tag {
+	hash := fnv.New64a()
+	hash.Write([]byte(id))
+	return tag(hash.Sum64()>>2 | 1)
+}
+
+// lend puts the tag on the guest, for its next child to inherit.
+func (t tag) lend() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
+		limit.Cur = min(uint64(t), limit.Max) // under a low hard limit, a tree is only its session and descendants
+		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+	}
+}
+
+// readTag returns a process's tag. Unlike prlimit, this file is open to other users.
+func readTag(pid int) tag {
+	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+	_, values, _ := bytes.Cut(limits, []byte("Max file locks"))
+	soft, _, _ := bytes.Cut(bytes.TrimSpace(values), []byte(" "))
+	number, _ := strconv.ParseUint(string(soft), 10, 64)
+	return tag(number)
+}
+
+// peerTag returns the tag of the process that has made a connection.
+func peerTag(conn *net.UnixConn) (found tag) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0
+	}
+	_ = raw.Control(func(fd uintptr) {
+		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			found = readTag(int(peer.Pid))
+		}
+	})
+	return found
+}
+
+// sudoSessions has the sessions of the commands that a sudo is waiting for. That sudo passes
+// signals on, so a tree leaves them out, or they would get each signal twice.
+var sudoSessions sync.Map
+
+// claims reports whether p is an orphan that has the tag.
+func (t tag) claims(p processStat) bool {
+	if t == 0 || p.parent != 1 {
+		return false
+	}
+	_, relayed := sudoSessions.Load(p.session)
+	return !relayed && readTag(p.pid) == t
+}
