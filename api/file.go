@@ -16,6 +16,17 @@ type DownloadFileRequest struct {
 	Mask bool `json:"mask,omitempty" default:"false" jsonschema:"Replace the secrets that the sandbox was given by their marks, unless the file is binary: has a NUL in its first 8 KiB."`
 }
 
+// LinkChoice says what a download does if its path is a link.
+type LinkChoice struct {
+	NoFollow bool `json:"no_follow,omitempty" default:"false" jsonschema:"If path is a link, and does not end in a slash, get the link and not what it leads to."`
+}
+
+// DownloadArchiveRequest gets a folder, a file or a link as a tar archive.
+type DownloadArchiveRequest struct {
+	AtPath
+	LinkChoice
+}
+
 // ReadFileRequest reads a part of a file.
 type ReadFileRequest struct {
 	AtPath

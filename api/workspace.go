@@ -35,3 +35,9 @@ type WorkspaceArchiveRequest struct {
 	InWorkspace
 	Path string `json:"path,omitempty" default:"." max:"4096" jsonschema:"A path within the workspace."`
 }
+
+// DownloadWorkspaceRequest gets a workspace, or a folder, file or link in it, as a tar archive.
+type DownloadWorkspaceRequest struct {
+	WorkspaceArchiveRequest
+	LinkChoice
+}

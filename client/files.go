@@ -63,7 +63,13 @@ func (c *Client) DownloadArchive(ctx context.Context, r api.AtPath) (io.ReadClos
 	return download(ctx, c, "GET "+sandboxPath+"/archive", r)
 }
 
-// UploadArchive unpacks an uncompressed tar archive in a folder.
+// DownloadArchiveNoFollow is [Client.DownloadArchive], but for a link it returns the link and not what that leads to.
+func (c *Client) DownloadArchiveNoFollow(ctx context.Context, r api.AtPath) (io.ReadCloser, error) {
+	request := api.DownloadArchiveRequest{AtPath: r, LinkChoice: api.LinkChoice{NoFollow: true}}
+	return download(ctx, c, "GET "+sandboxPath+"/archive", request)
+}
+
+// UploadArchive unpacks an uncompressed tar archive in a folder: all of it, or none.
 func (c *Client) UploadArchive(ctx context.Context, r api.AtPath, archive io.Reader) (api.Unpacked, error) {
 	return upload[api.Unpacked](ctx, c, "PUT "+sandboxPath+"/archive", r, archive)
 }

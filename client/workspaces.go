@@ -33,6 +33,12 @@ func (c *Client) DownloadWorkspace(ctx context.Context, r api.WorkspaceArchiveRe
 	return download(ctx, c, "GET "+workspacesPath+"/{name}/archive", r)
 }
 
+// DownloadWorkspaceNoFollow is [Client.DownloadArchiveNoFollow] for a workspace.
+func (c *Client) DownloadWorkspaceNoFollow(ctx context.Context, r api.WorkspaceArchiveRequest) (io.ReadCloser, error) {
+	request := api.DownloadWorkspaceRequest{WorkspaceArchiveRequest: r, LinkChoice: api.LinkChoice{NoFollow: true}}
+	return download(ctx, c, "GET "+workspacesPath+"/{name}/archive", request)
+}
+
 // UploadWorkspace is [Client.UploadArchive] for a workspace.
 func (c *Client) UploadWorkspace(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (api.Unpacked, error) {
 	return upload[api.Unpacked](ctx, c, "PUT "+workspacesPath+"/{name}/archive", r, archive)

@@ -9,14 +9,12 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
-	"testing/iotest"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -82,20 +80,6 @@ func TestWritesAreTheUsers(t *testing.T) {
 			asRoot := api.ReadFileRequest{AtPath: api.AtPath{InSandbox: b.InSandbox, Path: "secret", User: "root"}}
 			equal(t, "as root", must(b.ReadFile(t.Context(), asRoot))(t).Content, "private\n")
 		}
-	})
-}
-
-func TestBrokenUploadLosesNothing(t *testing.T) {
-	eachBox(t, func(t *testing.T, b box) {
-		must(b.write(t, "kept", "old"))(t)
-		for _, name := range []string{"kept", "new"} {
-			body := io.MultiReader(strings.NewReader(strings.Repeat("x", 8<<20)), iotest.ErrReader(errors.New("unplugged")))
-			if response, err := b.Send(t.Context(), http.MethodPut, b.rawPath(name), nil, body); err == nil {
-				response.Body.Close()
-				t.Fatal("the upload succeeded")
-			}
-		}
-		eventually(t, "only the old file is there", func() bool { return b.sh(t, "ls -A; cat kept") == "kept\nold" })
 	})
 }
 

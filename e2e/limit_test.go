@@ -18,7 +18,9 @@ import (
 func fill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1", mb) }
 
 // overfill returns a command that has them for long enough that a measured limit ends it too.
-func overfill(mb int) string { return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1000", mb) }
+func overfill(mb int) string {
+	return fmt.Sprintf("dd if=/dev/zero of=/dev/null bs=%dM count=1000", mb)
+}
 
 // enforces reports whether a sandbox has a limit, and ends the test if it must and does not.
 func (b box) enforces(t *testing.T, limit api.Limit) bool {

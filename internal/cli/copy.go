@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/cli/copyout"
 	"github.com/sublet-sh/sublet/internal/guest/archive"
 )
 
@@ -29,18 +30,29 @@ type place struct {
 	upload   func(name, path string, archive io.Reader) (api.Unpacked, error)
 }
 
-func copyCommand(placeholder, noun, example string) *cobra.Command {
-	return &cobra.Command{
-		Use: "cp SOURCE DESTINATION", Short: "Copy a folder or a file to or from a " + noun, Args: takes(2, 2),
-		Long: fmt.Sprintf(`Copy a folder or a file to or from a %s. One side is a local path. The other is
-%s:PATH, where a relative or empty PATH starts at /work.
+const copyHelp = `Copy a folder, a file or a link to or from a %s. One side is a local path. The
+other is %s:PATH, where a relative or empty PATH starts at /work.
 
 What is in a source folder goes into the destination folder, which is made if it is
-missing. A source file goes into the destination if that is a folder or ends in "/",
-and otherwise takes its name. Files of the same name are replaced, and others stay.
-Links are copied as links; owners and special files are not copied.`, noun, placeholder),
+missing. A source file or link goes into the destination if that is a folder or ends
+in "/", and otherwise takes its name. Files of the same name are replaced, and others
+stay. Links are copied as links; to copy the folder that a link leads to, add a "/".
+Owners and special files are not copied.
+
+Copying out names what it leaves out:
+  - A local file that differs and is newer stays, unless you pass --force. So does
+    one whose source is dated in the future. The exit status is then 1.
+  - Nothing is written into a git repository that exists, and no .git is added to a
+    checkout. Elsewhere a .git comes with its history, and without hooks or any
+    setting that could run a program.`
+
+func copyCommand(placeholder, noun, example string) (command *cobra.Command, force *bool) {
+	command = &cobra.Command{
+		Use: "cp SOURCE DESTINATION", Short: "Copy a folder or a file to or from a " + noun, Args: takes(2, 2),
+		Long:    fmt.Sprintf(copyHelp, noun, placeholder),
 		Example: fmt.Sprintf("  sublet %[1]s cp ./project %[2]s:\n  sublet %[1]s cp %[2]s:dist ./dist\n  sublet %[1]s cp notes.txt %[2]s:docs/", noun, example),
 	}
+	return command, command.Flags().Bool("force", false, "when copying out, replace newer local files too")
 }
 
 // splitRemote splits NAME:PATH. A local path that holds a colon can be written with a slash before it.
@@ -49,26 +61,43 @@ func splitRemote(argument string) (name, path string, ok bool) {
 	return name, cmp.Or(path, "."), ok && !strings.Contains(name, "/")
 }
 
-func (a *app) copy(args []string, at place) (err error) {
+func (a *app) copy(args []string, force bool, at place) error {
 	fromName, fromPath, fromRemote := splitRemote(args[0])
 	toName, toPath, toRemote := splitRemote(args[1])
-	var copied api.Unpacked
+	var result copyout.Result
+	var err error
 	switch {
 	case fromRemote == toRemote:
 		return errors.New("exactly one side must be NAME:PATH, and the other a local path")
 	case toRemote:
-		copied, err = at.copyIn(args[0], toName, toPath)
+		result.Unpacked, err = at.copyIn(args[0], toName, toPath)
 	default:
-		copied, err = at.copyOut(fromName, fromPath, args[1])
+		result, err = at.copyOut(fromName, fromPath, args[1], force)
 	}
+	warnLeftOut(result)
 	if err != nil {
 		return err
 	}
-	return a.print(copied, fmt.Sprintf("Copied %s (%s) to %s", count(copied.Entries, "item"), humanize.IBytes(uint64(copied.Bytes)), copied.Path))
+	summary := fmt.Sprintf("Copied %s (%s) to %s", count(result.Entries, "item"), humanize.IBytes(uint64(result.Bytes)), result.Path)
+	if err := a.print(result, summary); err != nil {
+		return err
+	}
+	return result.Incomplete()
+}
+
+func warnLeftOut(result copyout.Result) {
+	const maxLines = 100
+	shown := result.LeftOut[:min(len(result.LeftOut), maxLines)]
+	for _, omission := range shown {
+		warn("left out %q: %s", omission.Path, omission.Reason)
+	}
+	if more := result.LeftOutCount - len(shown); more > 0 {
+		warn("left out %d more; --json names up to %d", more, copyout.MaxListed)
+	}
 }
 
 func (at place) copyIn(source, name, destination string) (api.Unpacked, error) {
-	info, err := os.Stat(source)
+	info, err := os.Lstat(source)
 	if err != nil {
 		return api.Unpacked{}, err
 	}
@@ -80,26 +109,40 @@ func (at place) copyIn(source, name, destination string) (api.Unpacked, error) {
 		defer root.Close()
 		return at.send(name, destination, sizeOf(root.FS()), func(w io.Writer) error { return archive.PackFolder(w, root) })
 	}
-	if !info.Mode().IsRegular() {
-		return api.Unpacked{}, fmt.Errorf("%s is neither a regular file nor a folder", source)
+	isLink := info.Mode().Type() == fs.ModeSymlink
+	if !isLink && !info.Mode().IsRegular() {
+		return api.Unpacked{}, fmt.Errorf("%s is not a regular file, a link or a folder", source)
 	}
-	file, err := os.Open(source)
-	if err != nil {
-		return api.Unpacked{}, err
-	}
-	defer file.Close()
 	folder, base := destination, filepath.Base(source)
-	if !at.isFolder(name, destination) {
+	// A link replaces a link to a folder, so that copying it twice is the same as copying it once.
+	if !at.isFolder(name, destination, !isLink) {
 		folder, base = path.Dir(destination), path.Base(destination)
 	}
-	copied, err := at.send(name, folder, info.Size(), func(w io.Writer) error { return archive.PackFile(w, file, base) })
+	copied, err := at.send(name, folder, info.Size(), func(w io.Writer) error {
+		if isLink {
+			return archive.PackLink(w, source, base)
+		}
+		return packFile(w, source, base)
+	})
 	copied.Path = path.Join(copied.Path, base)
 	return copied, err
 }
 
-func (at place) isFolder(name, remote string) bool {
+func packFile(w io.Writer, source, name string) error {
+	file, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return archive.PackFile(w, file, name)
+}
+
+func (at place) isFolder(name, remote string, followLink bool) bool {
 	if strings.HasSuffix(remote, "/") || remote == "." || remote == "/work" {
 		return true
+	}
+	if followLink {
+		remote += "/"
 	}
 	body, err := at.download(name, remote)
 	if err != nil {
@@ -133,50 +176,22 @@ func (at place) send(name, folder string, size int64, pack func(io.Writer) error
 	return copied, err
 }
 
-func (at place) copyOut(name, source, destination string) (api.Unpacked, error) {
+func (at place) copyOut(name, source, destination string, force bool) (copyout.Result, error) {
 	body, err := at.download(name, source)
 	if err != nil {
-		return api.Unpacked{}, err
+		return copyout.Result{}, err
 	}
 	defer body.Close()
 	progress := showProgress(bufio.NewReaderSize(body, copyBufferBytes), 0)
 	defer progress.finish()
 	first, whole, err := peek(progress)
 	if err != nil {
-		return api.Unpacked{}, err
+		return copyout.Result{}, err
 	}
-	if first.Name != archive.Self {
-		return saveFile(whole, path.Base(source), destination)
+	if first.Name == archive.Self {
+		return copyout.Folder(whole, destination, force)
 	}
-	root, err := makeRoot(destination)
-	if err != nil {
-		return api.Unpacked{}, err
-	}
-	defer root.Close()
-	totals, err := archive.Unpack(whole, root)
-	return api.Unpacked{Path: destination, Entries: totals.Entries, Bytes: totals.Bytes}, err
-}
-
-// saveFile writes the one file in an archive. Its name comes from the command
-// line, never from the sandbox.
-func saveFile(r io.Reader, base, destination string) (api.Unpacked, error) {
-	if info, err := os.Stat(destination); err == nil && info.IsDir() || strings.HasSuffix(destination, "/") {
-		destination = filepath.Join(destination, base)
-	} else if err == nil && !info.Mode().IsRegular() {
-		return api.Unpacked{}, fmt.Errorf("%s is neither a regular file nor a folder", destination)
-	}
-	root, err := makeRoot(filepath.Dir(destination))
-	if err != nil {
-		return api.Unpacked{}, err
-	}
-	defer root.Close()
-	entries := tar.NewReader(r)
-	header, err := entries.Next()
-	if err != nil {
-		return api.Unpacked{}, err
-	}
-	header.Name, header.Typeflag = filepath.Base(destination), tar.TypeReg
-	return api.Unpacked{Path: destination, Entries: 1, Bytes: header.Size}, archive.Place(root, header, entries)
+	return copyout.Single(whole, path.Base(source), destination, force)
 }
 
 // peek returns the first header of an archive, and a reader of the whole of it.
@@ -184,13 +199,6 @@ func peek(r io.Reader) (*tar.Header, io.Reader, error) {
 	var start bytes.Buffer
 	first, err := tar.NewReader(io.TeeReader(r, &start)).Next()
 	return first, io.MultiReader(&start, r), err
-}
-
-func makeRoot(folder string) (*os.Root, error) {
-	if err := os.MkdirAll(folder, 0o755); err != nil {
-		return nil, err
-	}
-	return os.OpenRoot(folder)
 }
 
 // sizeOf estimates the size of a folder's archive, for the progress line.

@@ -231,14 +231,14 @@ func (a *app) sandboxRemove() *cobra.Command {
 }
 
 func (a *app) sandboxCopy() *cobra.Command {
-	command := copyCommand("SANDBOX", "sandbox", "$box")
+	command, force := copyCommand("SANDBOX", "sandbox", "$box")
 	user := command.Flags().StringP("user", "u", "", "copy with the permissions of this `account` (default \"user\")")
 	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
 		at := func(id, path string) api.AtPath {
 			return api.AtPath{InSandbox: api.InSandbox{SandboxID: id}, Path: path, User: *user}
 		}
-		return a.copy(args, place{
-			download: func(id, path string) (io.ReadCloser, error) { return s.DownloadArchive(ctx, at(id, path)) },
+		return a.copy(args, *force, place{
+			download: func(id, path string) (io.ReadCloser, error) { return s.DownloadArchiveNoFollow(ctx, at(id, path)) },
 			upload: func(id, path string, archive io.Reader) (api.Unpacked, error) {
 				return s.UploadArchive(ctx, at(id, path), archive)
 			},

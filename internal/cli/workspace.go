@@ -56,13 +56,13 @@ func (a *app) eachWorkspace(name, short string, as adapter, do func(context.Cont
 }
 
 func (a *app) workspaceCopy() *cobra.Command {
-	command := copyCommand("WORKSPACE", "workspace", "demo")
+	command, force := copyCommand("WORKSPACE", "workspace", "demo")
 	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
 		at := func(name, path string) api.WorkspaceArchiveRequest {
 			return api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: name}, Path: path}
 		}
-		return a.copy(args, place{
-			download: func(name, path string) (io.ReadCloser, error) { return s.DownloadWorkspace(ctx, at(name, path)) },
+		return a.copy(args, *force, place{
+			download: func(name, path string) (io.ReadCloser, error) { return s.DownloadWorkspaceNoFollow(ctx, at(name, path)) },
 			upload: func(name, path string, archive io.Reader) (api.Unpacked, error) {
 				return s.UploadWorkspace(ctx, at(name, path), archive)
 			},

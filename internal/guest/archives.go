@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"archive/tar"
 	"bufio"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +37,16 @@ func pack(conn *wire.Conn, name string) error {
 		return api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
 	}
 	return sendArchive(conn, func(w io.Writer) error { return archive.PackFolder(w, root) })
+}
+
+// packLink sends a link as a tar archive.
+func packLink(conn *wire.Conn, name string) error {
+	at, err := openPlace(name)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	return sendArchive(conn, func(w io.Writer) error { return archive.PackLink(w, at.path(), at.base) })
 }
 
 func isTop(root *os.Root) bool {
@@ -68,20 +80,42 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 	return w.Writer.Write(p)
 }
 
+// unpack adds the entries of an archive to a folder: all of them, or none.
 func unpack(body io.Reader, name string) (wire.Reply, error) {
-	if err := makeFolders(name); err != nil {
-		return wire.Reply{}, err
-	}
-	root, err := openFolder(name)
+	b, err := newBatch(name)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	defer root.Close()
-	totals, err := archive.Unpack(bufio.NewReaderSize(body, wire.CopyBytes), root)
-	if err == nil {
-		_, err = io.Copy(io.Discard, body) // tar pads its end
+	defer b.close()
+	entries := archive.NewReader(bufio.NewReaderSize(body, wire.CopyBytes))
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil {
+			err = b.add(entryOf(header), entries)
+		}
+		if err != nil {
+			return wire.Reply{}, nameEntry(err)
+		}
 	}
-	return wire.Reply{Count: totals.Entries, File: api.FileInfo{Path: path.Clean(name), Size: totals.Bytes}}, nameEntry(err)
+	// The transfer can still break off in the padding at the archive's end.
+	if _, err := io.Copy(io.Discard, body); err != nil {
+		return wire.Reply{}, err
+	}
+	if err := transact(b.commit); err != nil {
+		return wire.Reply{}, nameEntry(err)
+	}
+	return wire.Reply{Count: entries.Entries, File: api.FileInfo{Path: path.Clean(name), Size: entries.Bytes}}, nil
+}
+
+func entryOf(header *tar.Header) entry {
+	return entry{
+		kind: header.Typeflag, size: header.Size, mode: archive.Permissions(header), modified: header.ModTime,
+		// These may be slices of a much larger header.
+		name: strings.Clone(header.Name), link: strings.Clone(header.Linkname),
+	}
 }
 
 func openFolder(name string) (*os.Root, error) {

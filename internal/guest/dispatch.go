@@ -17,7 +17,7 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Memory:
 		return wire.Reply{Memory: g.limits.memory.use()}, nil
 	case r.Shutdown:
-		g.processes.shutdown()
+		g.shutdown()
 		return wire.Reply{}, nil
 	case r.CloseIfUnused:
 		g.processes.closeIfUnused()
@@ -76,6 +76,8 @@ func (g *guest) dispatchFiles(conn *wire.Conn, r *wire.Request) (wire.Reply, err
 		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return g.secrets.editFile(name, r.Edit) })
 	case r.Pack != nil:
 		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return wire.Reply{}, pack(conn, name) })
+	case r.PackLink != nil:
+		return onPath(*r.PackLink, func(name string) (wire.Reply, error) { return wire.Reply{}, packLink(conn, name) })
 	case r.Unpack != nil:
 		return onPath(*r.Unpack, func(name string) (wire.Reply, error) { return unpack(conn.BodyReader(), name) })
 	case r.Stat != nil:

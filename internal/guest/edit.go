@@ -2,54 +2,97 @@ package guest
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
+	"path"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-const maxEditBytes = 64 << 20
+const (
+	maxEditBytes    = 64 << 20
+	maxEditAttempts = 5
+)
 
 var errEditTooLarge = api.Errorf(api.TooLarge, "an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
 
-// editing keeps an edit from undoing an edit or a write that an agent sends at the same time.
+// errChanged is about commands and the host's programs, which take no lock that an edit could wait for.
+var errChanged = api.Errorf(api.Conflict, "a program keeps changing the file, so it was not edited; try again")
+
+// editing keeps all but one file out of the guest's memory. Its holder waits for no lock on a file.
 var editing sync.Mutex
 
-func renameBetweenEdits(from, to string) error {
-	editing.Lock()
-	defer editing.Unlock()
-	return os.Rename(from, to)
+// editFile holds the file's lock from its read to its write, so that it undoes no other call's change.
+func editFile(name string, r *wire.Edit) (reply wire.Reply, err error) {
+	for range maxEditAttempts {
+		err = transact(func(*transaction) error {
+			reply, err = editOnce(name, r)
+			return err
+		})
+		if !errors.Is(err, errChanged) {
+			break
+		}
+	}
+	return reply, err
 }
 
-func editFile(name string, r *wire.Edit) (wire.Reply, error) {
+func editOnce(name string, r *wire.Edit) (wire.Reply, error) {
+	realName, _, err := findWritable(name)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	t, err := lockTarget(realName, os.O_RDWR)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer t.close()
+	if t.old == nil {
+		return wire.Reply{}, unix.ENOENT
+	}
+	folder, _ := path.Split(realName)
+	d, err := stageFile(folder)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer d.close()
+	count, err := stageEdit(d, t.old, t.info.Size(), r)
+	if t.version() != versionOf(t.info) {
+		return wire.Reply{}, errChanged
+	} else if err != nil {
+		return wire.Reply{}, err
+	}
+	info, err := t.save(d, &wire.Write{Attributes: attributesOfOpen(t.old)})
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	return wire.Reply{File: describe(name, info), Count: count}, nil
+}
+
+// stageEdit writes the edited content of a file to a staged file, and returns the number of replacements.
+func stageEdit(d *stagedFile, file *os.File, size int64, r *wire.Edit) (int, error) {
+	if size > maxEditBytes {
+		return 0, errEditTooLarge
+	}
 	editing.Lock()
 	defer editing.Unlock()
-	file, info, err := openRegular(name, os.O_RDONLY)
+	content, err := io.ReadAll(io.LimitReader(file, size))
 	if err != nil {
-		return wire.Reply{}, err
-	}
-	defer file.Close()
-	if info.Size() > maxEditBytes {
-		return wire.Reply{}, errEditTooLarge
-	}
-	content, err := io.ReadAll(io.LimitReader(file, info.Size()))
-	if err != nil {
-		return wire.Reply{}, err
+		return 0, err
 	}
 	count, err := countMatches(content, r)
 	if err != nil {
-		return wire.Reply{}, err
+		return 0, err
 	}
 	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
-		return wire.Reply{}, errEditTooLarge
+		return 0, errEditTooLarge
 	}
-	kept := &wire.Write{Attributes: attributesOfOpen(file)}
-	reply, err := writeFile(name, kept, bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), os.Rename)
-	reply.Count = count
-	return reply, err
+	return count, d.add(bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), nil)
 }
 
 // countMatches returns how many replacements an edit makes, or why it may make none.

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ import (
 
 func TestAnEditKeepsAttributes(t *testing.T) {
 	name, want := filepath.Join(t.TempDir(), "file"), map[string]string{"origin": "upload", "empty": ""}
-	_, err := writeFile(name, &wire.Write{Attributes: want}, strings.NewReader("before"), os.Rename)
+	_, err := writeFile(name, &wire.Write{Attributes: want}, strings.NewReader("before"))
 	if errors.Is(err, unix.ENOTSUP) {
 		t.Skip("the temporary folder has no extended attributes")
 	} else if err != nil {

@@ -88,7 +88,7 @@ func (d *describer) makeFolder(name string) (wire.Reply, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return wire.Reply{}, err
 	}
-	if err := makeFolders(name); err != nil {
+	if err := transact(func(tx *transaction) error { return tx.makeFolders(name) }); err != nil {
 		return wire.Reply{}, err
 	}
 	return d.reply(name, 1)
@@ -106,6 +106,11 @@ func remove(name string) (wire.Reply, error) {
 	case err != nil:
 		return wire.Reply{}, err
 	}
+	unlock, err := at.lock()
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer unlock()
 	return wire.Reply{Count: 1}, removeIn(at)
 }
 

@@ -35,7 +35,7 @@ func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire
 		}
 		content = bytes.NewReader(whole)
 	}
-	return writeFile(name, r, content, renameBetweenEdits)
+	return writeFile(name, r, content)
 }
 
 // A markSieve fails before it yields the end of a mark.

@@ -1,9 +1,8 @@
 package guest
 
 import (
-	"cmp"
+	"archive/tar"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
@@ -23,101 +21,196 @@ func (d *describer) move(r *wire.Move) (wire.Reply, error) {
 	}
 	target := strings.TrimRight(account.absolute(r.To), "/")
 	return onPath(r.Path, func(name string) (wire.Reply, error) {
-		from, err := openPlace(name)
-		if err != nil {
-			return wire.Reply{}, err
-		}
-		defer from.close()
-		if _, err := os.Lstat(from.path()); err != nil {
-			return wire.Reply{}, err
-		}
-		if err := from.checkCanGo(); err != nil {
-			return wire.Reply{}, err
-		}
-		parent, _ := path.Split(target)
-		if err := makeFolders(parent); err != nil {
-			return wire.Reply{}, err
-		}
-		to, err := openPlace(target)
-		if err != nil {
-			return wire.Reply{}, err
-		}
-		defer to.close()
-		// The home folder, /tmp and /work are mounts of their own.
-		if err = unix.Rename(from.path(), to.path()); errors.Is(err, unix.EXDEV) {
-			err = moveByCopy(from, to)
-		}
-		if err != nil {
+		if err := move(name, target); err != nil {
 			return wire.Reply{}, err
 		}
 		return d.reply(target, 1)
 	})
 }
 
+func move(name, target string) error {
+	from, err := openPlace(name)
+	if err != nil {
+		return err
+	}
+	defer from.close()
+	if _, err := os.Lstat(from.path()); err != nil {
+		return err
+	}
+	if err := from.checkCanGo(); err != nil {
+		return err
+	}
+	err = moveWith(from, target, func(_ *transaction, to place) error { return unix.Rename(from.path(), to.path()) })
+	// The home folder, /tmp and /work are mounts of their own.
+	if errors.Is(err, unix.EXDEV) {
+		return moveByCopy(from, target)
+	}
+	return err
+}
+
+// moveWith calls f in a transaction that has made the target's folder, with both names locked.
+func moveWith(from place, target string, f func(tx *transaction, to place) error) error {
+	return transact(func(tx *transaction) error {
+		folder, _ := path.Split(target)
+		if err := tx.makeFolders(folder); err != nil {
+			return err
+		}
+		to, err := openPlace(target)
+		if err != nil {
+			return err
+		}
+		defer to.close()
+		unlock, err := lockBoth(from, to)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return f(tx, to)
+	})
+}
+
+var errMovedWhileWritten = api.Errorf(api.Conflict, "path changed while it was copied to another mount, and was not moved; try again")
+
 // moveByCopy puts a whole copy in place before it removes the original.
-func moveByCopy(from, to place) error {
+func moveByCopy(from place, target string) error {
+	folder, base := path.Split(target)
+	if base == "" || base == "." || base == ".." {
+		return api.Errorf(api.InvalidArgument, "to must end in a name")
+	}
 	source, err := os.OpenRoot(descriptorPath(from.folder))
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := os.OpenRoot(descriptorPath(to.folder))
+	b, err := newBatch(folder)
 	if err != nil {
 		return err
 	}
-	defer target.Close()
-	partial := archive.TemporaryName()
-	defer func() { _ = target.RemoveAll(partial) }() // gone already, unless something failed
-	if err := copyEntry(source, from.base, target, partial); err != nil {
+	defer b.close()
+	if err := checkWritable(from.folder); err != nil {
 		return err
 	}
-	if err := target.Rename(partial, to.base); err != nil {
+	c := &copier{source: source, batch: b, versions: map[string]version{}}
+	if err := c.copy(from.base, base); err != nil {
 		return err
 	}
-	return source.RemoveAll(from.base)
+	isFolder := b.entries[0].kind == tar.TypeDir
+	var removal error
+	err = moveWith(from, target, func(tx *transaction, to place) error {
+		if err := checkCanReplace(to, isFolder); err != nil {
+			return err
+		}
+		if err := b.commitWithLock(tx, base); err != nil {
+			return err
+		}
+		if !c.isUnchanged() {
+			return errMovedWhileWritten
+		}
+		removal = source.RemoveAll(from.base)
+		if isFolder {
+			return nil // a part of the original may be gone, so the copy must stay
+		}
+		return removal
+	})
+	return errors.Join(err, removal)
 }
 
-// copyEntry keeps permissions and times, and a file's attributes.
-func copyEntry(source *os.Root, name string, target *os.Root, newName string) error {
-	info, err := source.Lstat(name)
+// checkWritable fails for a folder from which nothing could be removed.
+func checkWritable(folder *os.File) error {
+	return unix.Faccessat2(int(folder.Fd()), ".", unix.W_OK|unix.X_OK, unix.AT_EACCESS)
+}
+
+// checkCanReplace refuses what a rename would.
+func checkCanReplace(to place, byFolder bool) error {
+	info, err := os.Lstat(to.path())
 	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
 	case err != nil:
 		return err
-	case info.Mode().Type() == fs.ModeSymlink:
-		link, err := source.Readlink(name)
-		return cmp.Or(err, target.Symlink(link, newName))
-	case !info.IsDir() && !info.Mode().IsRegular():
-		return api.Errorf(api.InvalidArgument, "path holds a pipe or a socket, which cannot move to another mount; use mv")
+	case info.IsDir() != byFolder:
+		return unix.EEXIST
+	case !byFolder:
+		return nil
 	}
-	from, err := source.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	folder, _, err := openAt(int(to.folder.Fd()), to.base, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
 	}
-	defer from.Close()
+	defer folder.Close()
+	if names, _ := folder.Readdirnames(1); len(names) > 0 {
+		return unix.ENOTEMPTY
+	}
+	return nil
+}
+
+// A copier adds a tree to a batch, with its permissions and times, and its files' attributes.
+type copier struct {
+	source *os.Root
+	batch  *batch
+	// versions has each name of the source, as it was when it was copied.
+	versions map[string]version
+}
+
+func (c *copier) copy(name, newName string) error {
+	info, err := c.source.Lstat(name)
+	if err != nil {
+		return err
+	}
+	c.versions[name] = versionOf(info)
+	e := entry{name: newName, mode: info.Mode().Perm(), modified: info.ModTime(), size: info.Size()}
+	if info.Mode().Type() == fs.ModeSymlink {
+		e.kind = tar.TypeSymlink
+		if e.link, err = c.source.Readlink(name); err != nil {
+			return err
+		}
+		return c.batch.add(e, nil)
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return api.Errorf(api.InvalidArgument, "path holds a pipe or a socket, which cannot move to another mount; use mv")
+	}
+	file, err := c.source.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	// The copy might lie within that mount, and go with the original.
-	if isMount(from, "") {
+	if isMount(file, "") {
 		return errMount
 	}
 	if info.IsDir() {
-		children, err := from.Readdirnames(0)
-		err = cmp.Or(err, target.Mkdir(newName, 0o700))
-		for i := 0; i < len(children) && err == nil; i++ {
-			err = copyEntry(source, name+"/"+children[i], target, newName+"/"+children[i])
-		}
-		if err != nil {
-			return err
-		}
-	} else if err := copyContent(from, target, newName); err != nil {
-		return err
+		return c.copyFolder(file, name, e)
 	}
-	return cmp.Or(target.Chtimes(newName, info.ModTime(), info.ModTime()), target.Chmod(newName, info.Mode().Perm()))
+	e.kind, e.attributes = tar.TypeReg, attributesOfOpen(file)
+	return c.batch.add(e, file)
 }
 
-func copyContent(from *os.File, target *os.Root, name string) error {
-	to, err := target.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (c *copier) copyFolder(folder *os.File, name string, e entry) error {
+	children, err := folder.Readdirnames(0)
+	if err == nil && len(children) > 0 {
+		err = checkWritable(folder)
+	}
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(to, from)
-	return cmp.Or(err, setAttributes(to, attributesOfOpen(from)), to.Close())
+	e.kind = tar.TypeDir
+	if err := c.batch.add(e, nil); err != nil {
+		return err
+	}
+	for _, child := range children {
+		if err := c.copy(name+"/"+child, e.name+"/"+child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isUnchanged reports whether removing the source would lose nothing that was written to it meanwhile.
+func (c *copier) isUnchanged() bool {
+	for name, copied := range c.versions {
+		if info, err := c.source.Lstat(name); err != nil || versionOf(info) != copied {
+			return false
+		}
+	}
+	return true
 }

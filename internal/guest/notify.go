@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -140,7 +141,8 @@ func (w *watch) handle(event unix.InotifyEvent, base string) error {
 	case is(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
 	case !known || base == "":
-	// Our own writes go by way of a temporary file, which is no news.
+	// Our own writes go by way of a staged file and a temporary name, which are no news.
+	case is(unix.IN_MODIFY|unix.IN_ATTRIB) && w.isStaged(name):
 	case archive.IsTemporary(base):
 		if is(unix.IN_MOVED_FROM) && !is(unix.IN_ISDIR) {
 			w.replacing = event.Cookie
@@ -163,6 +165,16 @@ func (w *watch) handle(event unix.InotifyEvent, base string) error {
 		return w.add(name, true)
 	}
 	return nil
+}
+
+// isStaged knows the name under which the kernel reports on a file that has none: "#" and its inode.
+func (w *watch) isStaged(name string) bool {
+	inode, found := strings.CutPrefix(path.Base(name), "#")
+	if _, err := strconv.ParseUint(inode, 10, 64); !found || err != nil {
+		return false
+	}
+	_, err := os.Lstat(w.top + "/" + name)
+	return err != nil
 }
 
 func (w *watch) send(kind, name string) error {

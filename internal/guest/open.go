@@ -47,11 +47,12 @@ func (a account) absolute(name string) string {
 // open opens a caller's path. Through /proc, a link could reach the guest's own
 // memory and descriptors, so neither magic links nor procfs are allowed.
 func open(name string, flags int) (*os.File, fs.FileInfo, error) {
+	return openAt(unix.AT_FDCWD, name, flags)
+}
+
+func openAt(folder int, name string, flags int) (*os.File, fs.FileInfo, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o644
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
+	fd, err := unix.Openat2(folder, name, &how)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -75,20 +76,25 @@ var (
 
 // openRegular opens a regular file, and refuses anything else without blocking on it.
 func openRegular(name string, flags int) (*os.File, fs.FileInfo, error) {
+	return openRegularAt(unix.AT_FDCWD, name, flags)
+}
+
+func openRegularAt(folder int, name string, flags int) (*os.File, fs.FileInfo, error) {
 	// Merely opening a FIFO would wake whoever waits at its other end.
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return nil, nil, wrongType(info)
+	var stat unix.Stat_t
+	if unix.Fstatat(folder, name, &stat, 0) == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return nil, nil, wrongType(stat.Mode&unix.S_IFMT == unix.S_IFDIR)
 	}
-	file, info, err := open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
+	file, info, err := openAt(folder, name, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err == nil && !info.Mode().IsRegular() {
 		file.Close()
-		return nil, nil, wrongType(info)
+		return nil, nil, wrongType(info.IsDir())
 	}
 	return file, info, err
 }
 
-func wrongType(info fs.FileInfo) error {
-	if info.IsDir() {
+func wrongType(isFolder bool) error {
+	if isFolder {
 		return errFolder
 	}
 	return errNotRegular
@@ -97,27 +103,15 @@ func wrongType(info fs.FileInfo) error {
 // descriptorPath names the very file that is open.
 func descriptorPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
-// makeFolders makes a folder and its parents, each within one that [open] has allowed.
-func makeFolders(name string) error {
-	folder, _, err := open(cmp.Or(name, "/"), unix.O_PATH|unix.O_DIRECTORY)
-	if err == nil {
-		return folder.Close()
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
+// openNearestFolder opens a folder or, if it does not exist, the nearest of its parents that does.
+func openNearestFolder(name string) (folder *os.File, exists bool, err error) {
+	for exists = true; ; exists = false {
+		folder, _, err = open(cmp.Or(name, "/"), unix.O_PATH|unix.O_DIRECTORY)
+		if !errors.Is(err, fs.ErrNotExist) || name == "" {
+			return folder, exists, err
+		}
+		name, _ = path.Split(strings.TrimRight(name, "/"))
 	}
-	parent, _ := path.Split(strings.TrimRight(name, "/"))
-	if err := makeFolders(parent); err != nil {
-		return err
-	}
-	at, err := openPlace(name)
-	if err != nil {
-		return err
-	}
-	defer at.close()
-	if err := unix.Mkdir(at.path(), 0o755); !errors.Is(err, unix.EEXIST) {
-		return err
-	}
-	return nil
 }
 
 // isMount reports whether something is mounted at a name in a folder, or on the open file itself if name is empty.
@@ -128,21 +122,3 @@ func isMount(folder *os.File, name string) bool {
 }
 
 var errMount = api.Errorf(api.InvalidArgument, "path is or holds a mount, such as /work or the home folder, which must stay; name what is in it")
-
-// A place is a name in a folder that is open, so that no link on the way to it can lead into /proc.
-type place struct {
-	folder *os.File
-	base   string
-}
-
-func openPlace(name string) (place, error) {
-	folder, base := path.Split(strings.TrimRight(name, "/"))
-	opened, _, err := open(cmp.Or(folder, "/"), unix.O_PATH|unix.O_DIRECTORY)
-	if errors.Is(err, unix.ENOTDIR) {
-		err = unix.ENOENT // nothing lies below a file
-	}
-	return place{opened, cmp.Or(base, ".")}, err
-}
-
-func (p place) path() string { return descriptorPath(p.folder) + "/" + p.base }
-func (p place) close()       { p.folder.Close() }

@@ -6,51 +6,54 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-// writeFile replaces a file, by calling rename once all of the content is there.
-func writeFile(name string, r *wire.Write, content io.Reader, rename func(from, to string) error) (wire.Reply, error) {
+// writeFile creates or replaces a file. It changes nothing until all of the content has arrived.
+func writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error) {
 	if r.Mode != nil && *r.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
-		return wire.Reply{}, api.Errorf(api.PermissionDenied, "mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
+		return wire.Reply{}, api.Errorf(api.PermissionDenied,
+			"mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
 	}
-	file, old, err := openRegular(name, os.O_WRONLY)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	if isNew {
-		file, old, err = create(name)
-	}
+	realName, exists, err := findWritable(name)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	defer file.Close()
-	realName, err := os.Readlink(descriptorPath(file))
+	folder, base := path.Split(realName)
+	if base == "" {
+		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
+	}
+	d, err := stageFile(folder)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-
-	target := file
-	if !isNew {
-		if twin := createTwin(realName, old); twin != nil {
-			defer twin.Close()
-			defer os.Remove(twin.Name()) // gone already, unless the write failed
-			target = twin
-		}
+	defer d.close()
+	if d.refusal != nil && !exists {
+		return wire.Reply{}, d.refusal
+	}
+	if err := d.add(content, make([]byte, wire.CopyBytes)); err != nil {
+		return wire.Reply{}, err
 	}
 	var info fs.FileInfo
-	if err = setAttributes(target, r.Attributes); err == nil {
-		info, err = fill(target, content, r.Mode)
-	}
-	if err == nil && target != file {
-		err = rename(target.Name(), realName)
-	}
-	if err != nil {
-		if isNew {
-			_ = os.Remove(realName)
+	err = transact(func(tx *transaction) error {
+		if err := tx.makeFolders(folder); err != nil {
+			return err
 		}
+		t, err := lockTarget(realName, os.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		defer t.close()
+		info, err = t.save(d, r)
+		return err
+	})
+	if err != nil {
 		return wire.Reply{}, err
 	}
 	written := describe(name, info)
@@ -58,48 +61,140 @@ func writeFile(name string, r *wire.Write, content io.Reader, rename func(from, 
 	return wire.Reply{File: written}, nil
 }
 
-func create(name string) (*os.File, fs.FileInfo, error) {
-	folder, base := path.Split(name)
-	if base == "" {
-		return nil, nil, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
-	}
-	if err := makeFolders(folder); err != nil {
-		return nil, nil, err
-	}
-	return openRegular(name, os.O_WRONLY|os.O_CREATE)
-}
-
-// createTwin creates an empty file that can take the place of an old one, so
-// that a write which fails halfway loses nothing. It returns nil where a rename
-// would change more than the content, and the old file must be written in place.
-func createTwin(name string, old fs.FileInfo) *os.File {
-	stat, ok := old.Sys().(*syscall.Stat_t)
-	if !ok || stat.Nlink > 1 {
-		return nil
-	}
-	twin, err := os.OpenFile(path.Join(path.Dir(name), archive.TemporaryName()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil
-	}
-	if errors.Join(twin.Chown(int(stat.Uid), int(stat.Gid)), twin.Chmod(old.Mode().Perm())) != nil {
-		twin.Close()
-		_ = os.Remove(twin.Name())
-		return nil
-	}
-	return twin
-}
-
-func fill(file *os.File, content io.Reader, mode *uint32) (fs.FileInfo, error) {
-	// The bare Writer keeps os.File from choosing its own, small buffer.
-	size, err := io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, wire.CopyBytes))
+// findWritable returns the name that a write changes, which for a link is where that leads, even if nothing is there yet.
+func findWritable(name string) (realName string, exists bool, err error) {
+	file, _, err := openRegular(name, os.O_WRONLY)
 	if err == nil {
-		err = file.Truncate(size)
+		exists = true
+		file.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return "", false, err
 	}
-	if err == nil && mode != nil {
-		err = syscall.Fchmod(int(file.Fd()), *mode)
+	const maxLinks = 40 // as the kernel has it
+	for range maxLinks {
+		link, err := readLink(name)
+		if errors.Is(err, unix.EINVAL) || errors.Is(err, fs.ErrNotExist) {
+			return name, exists, nil
+		} else if err != nil {
+			return "", false, err
+		}
+		folder, _ := path.Split(name)
+		name = link
+		if !path.IsAbs(link) {
+			name = folder + link
+		}
+	}
+	return "", false, unix.ELOOP
+}
+
+func readLink(name string) (string, error) {
+	at, err := openPlace(name)
+	if err != nil {
+		return "", err
+	}
+	defer at.close()
+	return os.Readlink(at.path())
+}
+
+// A target is a locked place that a write is about to change.
+type target struct {
+	place
+	// old is the file that is there, if any.
+	old     *os.File
+	info    fs.FileInfo
+	release []func()
+}
+
+// lockTarget opens the file that has this name, which is not that of a link, with the given flags.
+func lockTarget(name string, flags int) (*target, error) {
+	at, err := openPlace(name)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{place: at, release: []func(){at.close}}
+	if err := t.lockAndOpen(flags); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *target) lockAndOpen(flags int) error {
+	unlock, err := t.lock()
+	if err != nil {
+		return err
+	}
+	t.release = append(t.release, unlock)
+	t.old, t.info, err = openRegularAt(int(t.folder.Fd()), t.base, flags|unix.O_NOFOLLOW)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	t.release = append(t.release, func() { t.old.Close() })
+	if statOf(t.info).Nlink == 1 {
+		return nil
+	}
+	unlock, err = lockContent(t.old)
+	if err != nil {
+		return err
+	}
+	t.release = append(t.release, unlock)
+	t.info, err = t.old.Stat() // the last holder may have written to it
+	return err
+}
+
+func (t *target) close() {
+	for _, release := range slices.Backward(t.release) {
+		release()
+	}
+}
+
+// save makes a complete staged file the target's content. It is the last step of a transaction, since it cannot be undone.
+func (t *target) save(d *stagedFile, r *wire.Write) (fs.FileInfo, error) {
+	create := func(at place) error {
+		return d.saveAt(at, func(file *os.File) error { return t.setMetadata(file, r) })
+	}
+	var err error
+	switch {
+	case t.old == nil:
+		err = t.add(create)
+	case t.canBeReplacedBy(d):
+		err = t.replace(create)
+	default:
+		err = overwrite(t.old, t.info, d, r)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return file.Stat()
+	return os.Lstat(t.path())
+}
+
+// canBeReplacedBy is false where a rename is not allowed, or would change more than the content.
+func (t *target) canBeReplacedBy(d *stagedFile) bool {
+	stat := statOf(t.info)
+	if d.refusal != nil || stat.Nlink > 1 || isMount(t.old, "") {
+		return false
+	}
+	return d.file.Chown(int(stat.Uid), int(stat.Gid)) == nil
+}
+
+// setMetadata gives a new file what the request names, and otherwise the old file's owner and permissions.
+func (t *target) setMetadata(file *os.File, r *wire.Write) error {
+	if err := setAttributes(file, r.Attributes); err != nil {
+		return err
+	}
+	if t.old != nil {
+		stat := statOf(t.info)
+		if err := file.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case r.Mode != nil:
+		return unix.Fchmod(int(file.Fd()), *r.Mode)
+	case t.old != nil:
+		return file.Chmod(t.info.Mode().Perm())
+	}
+	return nil
 }

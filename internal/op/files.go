@@ -13,9 +13,10 @@ const (
 	archivePath = sandboxPath + "/archive"
 
 	packDescription = "A folder gives what is in it, after a first entry `./`; a file gives one entry with its name. " +
-		"Files and folders come with their permissions and times, and links as links. Nothing is masked."
+		"Files and folders come with their permissions and times, and links within a folder as links. Nothing is masked."
 	unpackDescription = "The body is an uncompressed tar archive. The folder is made if it is missing. Entries replace files of the same name, and other files stay. " +
-		"Owners, set-id bits and special files are left out, and an entry that leads outside the folder is refused."
+		"Owners, set-id bits and special files are left out, and an entry that leads outside the folder is refused. " +
+		"An archive that is refused, breaks off or lacks its end marker changes nothing. It holds at most 1,000,000 entries."
 )
 
 func fileOperations() []*Operation {
@@ -58,19 +59,19 @@ func fileOperations() []*Operation {
 
 		declare(Operation{
 			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true, Audit: api.KindFileWrite,
-			Description: "Create or replace a file with the bytes of the body, making its parent folders.",
+			Description: "Create or replace a file with the bytes of the body, making its parent folders. Nothing changes until the whole body has arrived.",
 		}, func(ctx context.Context, c *Call, r api.UploadFileRequest) (api.FileInfo, error) {
 			upload := files.Upload
 			if c.Defaults.RefuseMarks {
 				upload = files.UploadUnmarked
 			}
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return upload(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return upload(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream)) })
 		}),
 
 		declareStream(Operation{
 			Name: "download_archive", Title: "Download a folder", Method: "GET", Path: archivePath, Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a folder or a file of a sandbox as a tar archive. " + packDescription,
-		}, func(ctx context.Context, c *Call, r api.AtPath) error {
+		}, func(ctx context.Context, c *Call, r api.DownloadArchiveRequest) error {
 			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Pack(ctx, j, r, c.Stream) })
 		}),
 
@@ -78,7 +79,7 @@ func fileOperations() []*Operation {
 			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Monitor.Guard(j, c.Stream)) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream)) })
 		}),
 	}
 }

@@ -45,7 +45,7 @@ func workspaceOperations() []*Operation {
 		declareStream(Operation{
 			Name: "download_workspace", Title: "Download from a workspace", Method: "GET", Path: workspacePath + "/archive", Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a workspace, or a folder or file in it, as a tar archive. " + packDescription,
-		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) error {
+		}, func(ctx context.Context, c *Call, r api.DownloadWorkspaceRequest) error {
 			return c.Workspaces.Pack(ctx, r, c.Stream)
 		}),
 

@@ -3,7 +3,6 @@ package capacity
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"maps"
 	"slices"
@@ -123,10 +122,10 @@ func (m *Monitor) review(used int64, pressure pressure) {
 func (m *Monitor) startWalk(g *gauge) {
 	m.walks++
 	g.walking, g.growth = make(chan struct{}), m.growth
-	jails, pressure := slices.Collect(maps.Keys(g.jails)), m.pressure
+	users, pressure := m.usersOf(g), m.pressure
 	go func() {
 		began := time.Now()
-		used, measured := g.measure(jails)
+		used, measured := g.measure(users)
 		took := time.Since(began)
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -141,12 +140,32 @@ func (m *Monitor) startWalk(g *gauge) {
 	}()
 }
 
-func (a Area) measure(users []*jail.Jail) (used int64, measured bool) {
+// A user is a jail that writes to an area, and the folders within that where it sees other areas.
+type user struct {
+	jail   *jail.Jail
+	others []string
+}
+
+// usersOf needs mu held.
+func (m *Monitor) usersOf(g *gauge) (users []user) {
+	for j := range g.jails {
+		u := user{jail: j}
+		for _, other := range m.byJail[j] {
+			if len(other.Inside) > len(g.Inside) {
+				u.others = append(u.others, other.Inside)
+			}
+		}
+		users = append(users, u)
+	}
+	return users
+}
+
+func (a Area) measure(users []user) (used int64, measured bool) {
 	used, err := disk.Measure(a.Folder)
 	unlinked := map[uint64]int64{}
-	for _, j := range users {
+	for _, u := range users {
 		if !a.Hard {
-			maps.Copy(unlinked, j.Unlinked(a.Inside))
+			maps.Copy(unlinked, u.jail.Unlinked(a.Inside, u.others))
 		}
 	}
 	for _, bytes := range unlinked {
@@ -284,20 +303,4 @@ func (g *gauge) refusal() error {
 			g.used>>20, g.Bytes()>>20, remedy)
 	}
 	return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; %screate a sandbox with more", g.used>>20, g.Bytes()>>20, remedy)
-}
-
-// Guard returns the body of an upload to a jail, which fails once there is no room.
-func (m *Monitor) Guard(j *jail.Jail, body io.Reader) io.Reader { return guarded{m, j, body} }
-
-type guarded struct {
-	monitor *Monitor
-	jail    *jail.Jail
-	body    io.Reader
-}
-
-func (g guarded) Read(p []byte) (int, error) {
-	if err := g.monitor.AdmitWrite(g.jail); err != nil {
-		return 0, err
-	}
-	return g.body.Read(p)
 }

@@ -72,7 +72,7 @@ func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archiv
 		return added, err
 	}
 	defer scratch.Close()
-	sources, err := oci.ReadArchive(c.Monitor.Guard(nil, archive), scratch)
+	sources, err := oci.ReadArchive(c.Monitor.Guard(nil, "", archive), scratch)
 	if err == nil {
 		err = c.name(sources, r.Image)
 	}

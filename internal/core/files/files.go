@@ -94,9 +94,20 @@ func Edit(ctx context.Context, j *jail.Jail, r api.EditFileRequest) (api.Edited,
 	return api.Edited{Path: reply.File.Path, Size: reply.File.Size, Replaced: reply.Count}, err
 }
 
-// Pack writes a file, or what is in a folder, to w as a tar archive.
-func Pack(ctx context.Context, j *jail.Jail, r api.AtPath, w io.Writer) error {
-	_, err := download(ctx, j, wire.Request{Pack: new(pathOf(r))}, w, maxTransferBytes)
+// Pack writes a file, a link, or what is in a folder, to w as a tar archive.
+func Pack(ctx context.Context, j *jail.Jail, r api.DownloadArchiveRequest, w io.Writer) error {
+	request := wire.Request{Pack: new(pathOf(r.AtPath))}
+	// A slash at the end names the folder that a link leads to, as it does for any program.
+	if r.NoFollow && !strings.HasSuffix(r.Path, "/") && r.Path != "~" {
+		info, err := Stat(ctx, j, r.AtPath)
+		if err != nil {
+			return err
+		}
+		if info.Type == api.TypeSymlink {
+			request = wire.Request{PackLink: request.Pack}
+		}
+	}
+	_, err := download(ctx, j, request, w, maxTransferBytes)
 	return err
 }
 

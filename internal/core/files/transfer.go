@@ -64,7 +64,7 @@ func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader
 		if _, err := body.Write(buffer[:n]); err != nil {
 			break // the guest has refused, and its reply says why
 		}
-		if errors.Is(readErr, io.EOF) {
+		if readErr == io.EOF { //nolint:errorlint // an error that wraps EOF is one of a body that broke off
 			_ = body.Close() // likewise
 			break
 		}
@@ -75,5 +75,6 @@ func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader
 			return wire.Reply{}, api.Errorf(api.InvalidArgument, "the body of the request broke off; send it again")
 		}
 	}
-	return jail.Await(ctx, conn, jail.CallPatience)
+	// Only now does the guest put the files in place, which takes a while for a large archive.
+	return jail.Await(ctx, conn, bulkPatience)
 }

@@ -19,23 +19,31 @@ import (
 // maxCopies bounds the sandboxes that a project has for copies, which take no slot.
 const maxCopies = 64
 
-// Pack writes a file or folder of a workspace to out as a tar archive.
-func (w *Service) Pack(ctx context.Context, r api.WorkspaceArchiveRequest, out io.Writer) error {
+// Pack writes a file, link or folder of a workspace to out as a tar archive.
+func (w *Service) Pack(ctx context.Context, r api.DownloadWorkspaceRequest, out io.Writer) error {
 	if _, err := w.find(ctx, r.ProjectID, r.Name); err != nil {
 		return err
 	}
-	return w.through(ctx, r, func(j *jail.Jail, at api.AtPath) error {
+	return w.through(ctx, r.WorkspaceArchiveRequest, func(j *jail.Jail, at api.AtPath) error {
 		if w.supply.Space.Mode != ids.Single {
 			at.User = "root" // so that no file is out of its project's reach
 		}
-		return files.Pack(ctx, j, at, out)
+		// Cleaning the path took away the slash that has a link followed.
+		namesFolder := strings.HasSuffix(r.Path, "/") || strings.HasSuffix(r.Path, "/.")
+		if r.NoFollow && namesFolder {
+			at.Path += "/"
+		}
+		return files.Pack(ctx, j, api.DownloadArchiveRequest{AtPath: at, LinkChoice: r.LinkChoice}, out)
 	})
 }
 
 // Unpack adds the entries of a tar archive to a folder of a workspace.
 func (w *Service) Unpack(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
 	err = w.through(ctx, r, func(j *jail.Jail, at api.AtPath) (err error) {
-		result, err = files.Unpack(ctx, j, at, w.supply.Monitor.Guard(j, archive))
+		result, err = files.Unpack(ctx, j, at, w.supply.Monitor.Guard(j, at.Path, archive))
+		if err != nil {
+			j.Shutdown() // the guest may be putting files in place, and must undo that before it is killed
+		}
 		return err
 	})
 	return result, err

@@ -17,6 +17,9 @@ import (
 	"path"
 	"slices"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Self is the name of the first entry in the archive of a folder.
@@ -41,6 +44,23 @@ func PackFolder(w io.Writer, root *os.Root) error {
 func PackFile(w io.Writer, file *os.File, name string) error {
 	archive := packer{Writer: tar.NewWriter(w)}
 	if err := archive.content(file, name); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// PackLink writes an archive that holds the link at linkPath under the given name.
+func PackLink(w io.Writer, linkPath, name string) error {
+	archive := packer{Writer: tar.NewWriter(w)}
+	info, err := os.Lstat(linkPath)
+	if err != nil {
+		return err
+	}
+	header := archive.headerOf(info, tar.TypeSymlink, name)
+	if header.Linkname, err = os.Readlink(linkPath); err != nil {
+		return err
+	}
+	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
 	return archive.Close()
@@ -121,6 +141,14 @@ func (archive packer) content(file *os.File, name string) error {
 	}
 	header := archive.headerOf(info, tar.TypeReg, name)
 	header.Size = info.Size()
+	// Programs cannot set the time of a file's last change, so it gives away a forged ModTime.
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+		return err
+	}
+	if changed := time.Unix(stat.Ctim.Unix()); changed.Before(header.ModTime) {
+		header.ChangeTime = changed
+	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}

@@ -100,6 +100,8 @@ type Request struct {
 	Edit *Edit `json:"edit,omitempty"`
 	// Pack is answered like Read, with a tar archive.
 	Pack *Path `json:"pack,omitempty"`
+	// PackLink is Pack for a link itself, and not for what it leads to.
+	PackLink *Path `json:"pack_link,omitempty"`
 	// Unpack is followed by a tar archive, and answered with Count, its entries,
 	// and File, whose size is theirs.
 	Unpack *Path `json:"unpack,omitempty"`

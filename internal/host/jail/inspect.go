@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -32,15 +33,20 @@ func (j *Jail) Written() (total int64) {
 }
 
 // Unlinked returns, by inode, the disk of the files below a folder of the sandbox that are deleted but still open.
-func (j *Jail) Unlinked(below string) map[uint64]int64 {
+// It leaves out those below any of the folders in except.
+func (j *Jail) Unlinked(below string, except []string) map[uint64]int64 {
+	except = append([]string{"/memfd:", "/dev/"}, except...) // which are in memory
 	files := map[uint64]int64{}
 	for _, process := range j.processes() {
 		descriptors, _ := filepath.Glob(process + "/fd/*")
 		for _, descriptor := range descriptors {
 			name, _ := os.Readlink(descriptor)
-			inMemory := strings.HasPrefix(name, "/memfd:") || strings.HasPrefix(name, "/dev/")
+			isBelow := func(folder string) bool { return strings.HasPrefix(name, folder) }
+			if !strings.HasSuffix(name, " (deleted)") || !isBelow(below) || slices.ContainsFunc(except, isBelow) {
+				continue
+			}
 			var stat unix.Stat_t
-			if strings.HasPrefix(name, below) && strings.HasSuffix(name, " (deleted)") && !inMemory && unix.Stat(descriptor, &stat) == nil && stat.Nlink == 0 {
+			if unix.Stat(descriptor, &stat) == nil && stat.Nlink == 0 {
 				files[stat.Ino] = stat.Blocks * 512
 			}
 		}
