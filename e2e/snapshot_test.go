@@ -149,3 +149,19 @@ func TestRefusedForkIsAudited(t *testing.T) {
 	}
 	equal(t, "refusals", outcomes, []string{"fork_sandbox quota_exceeded"})
 }
+
+func TestCrashDuringAForkLeavesNoSnapshot(t *testing.T) {
+	s := imageServer(t)
+	b := s.rent(t, api.CreateSandboxRequest{Metadata: map[string]string{"forked": "yes"}})
+	b.sh(t, "echo kept >~/file")
+	before := s.layers()
+	go func() { _, _ = s.ForkSandbox(t.Context(), api.ForkRequest{InSandbox: b.InSandbox, Count: 20}) }()
+	eventually(t, "the first fork runs", func() bool { return len(must(s.ListSandboxes(t.Context(), api.ListSandboxesRequest{}))(t).Data) > 1 })
+	s.crash(t)
+	equal(t, "snapshots", len(must(s.ListSnapshots(t.Context(), api.ListSnapshotsRequest{InProject: s.project}))(t).Data), 0)
+	for _, live := range must(s.ListSandboxes(t.Context(), api.ListSandboxesRequest{}))(t).Data {
+		equal(t, "a fork's file", box{s, api.InSandbox{SandboxID: live.SandboxID}, live}.sh(t, "cat ~/file"), "kept\n")
+	}
+	must(s.TerminateSandboxes(t.Context(), api.TerminateSandboxesRequest{Metadata: b.sandbox.Metadata}))(t)
+	eventually(t, "the snapshot's files are gone", func() bool { return s.layers() == before })
+}

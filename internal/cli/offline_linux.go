@@ -37,7 +37,7 @@ nothing: the folder must have no database yet.`,
 			}
 			line := fmt.Sprintf("Restored %s, %s and %s in %s, as of %s.", count(restored.Projects, "project"),
 				count(restored.Workspaces, "workspace"), count(restored.Secrets, "secret"), folder, ago(restored.CreatedAt))
-			if restored.Secrets > 0 {
+			if restored.NeedsKey {
 				line += fmt.Sprintf("\nThe server needs the master key of that time, as %s or in %s.", folder.Path(vault.KeyFile), vault.KeyVariable)
 			}
 			return a.print(restored, line)
@@ -73,7 +73,7 @@ func (a *app) secretResetVault() *cobra.Command {
 	sure := command.Flags().BoolP("yes", "y", false, "confirm that the secrets of every project are to be deleted")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if !*sure {
-			return errors.New("this deletes the secrets of every project for good; pass --yes to go on")
+			return errors.New("this deletes for good the secrets of every project, the masks of its workspaces and snapshots, and its queued jobs; pass --yes to go on")
 		}
 		folder, err := a.folder()
 		if err == nil {

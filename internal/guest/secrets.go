@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,8 +13,8 @@ import (
 // maxKnownBytes bounds the memory that masking takes.
 const maxKnownBytes = 2 << 20
 
-// secrets are all that the sandbox was ever given. Any command may have kept
-// one, so each is masked in all output from then on.
+// secrets are all that the sandbox was ever given, or may find in its files. Any command
+// may have kept one, so each is masked in all output from then on.
 type secrets struct {
 	set atomic.Pointer[mask.Set] // nil while there is nothing to mask
 
@@ -30,10 +29,15 @@ func (s *secrets) admit(env wire.Env) (map[string]string, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A workspace can bring thousands, so each is looked up, not searched for.
+	seen := make(map[[2]string]bool, len(s.known))
+	for _, secret := range s.known {
+		seen[[2]string{secret.Name, string(secret.Value)}] = true
+	}
 	known, total := slices.Clip(s.known), 0
 	for _, secret := range env.Secrets {
-		if !slices.ContainsFunc(known, func(k mask.Secret) bool { return k.Name == secret.Name && bytes.Equal(k.Value, secret.Value) }) {
-			known = append(known, secret.Secret)
+		if key := [2]string{secret.Name, string(secret.Value)}; !seen[key] {
+			known, seen[key] = append(known, secret.Secret), true
 		}
 	}
 	for _, secret := range known {

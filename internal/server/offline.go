@@ -31,10 +31,10 @@ func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (resto
 		return restored, err
 	}
 	return restored, withStore(ctx, folder, func(s *store.Store) error {
-		if err := writeTokens(ctx, folder, &project.Directory{Store: s}, false); err != nil || restored.Secrets > 0 {
+		if err := writeTokens(ctx, folder, &project.Directory{Store: s}, false); err != nil || restored.NeedsKey {
 			return err
 		}
-		return vault.Reset(s) // with no secrets, there is no need for the old key
+		return vault.Reset(s) // with nothing under it, there is no need for the old key
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/job"
 	"github.com/sublet-sh/sublet/internal/core/lease"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/meter"
 	"github.com/sublet-sh/sublet/internal/core/overview"
 	"github.com/sublet-sh/sublet/internal/core/port"
@@ -53,13 +54,17 @@ func (s *server) wire(ctx context.Context) (err error) {
 	all.Audit = &audit.Trail{Store: s.store, Vault: all.Vault, Logs: logs, Cluster: all.Cluster}
 	s.links = &uplink.Service{Projects: all.Projects, Gate: gate, Audit: all.Audit, Authority: s.keys.authority, ServerPorts: s.listeners.ports()}
 	all.Projects.Changed = s.links.Review
+	keeper, err := masks.Open(ctx, s.store, all.Vault, all.Projects)
+	if err != nil {
+		return err
+	}
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused, Unrecorded: unrecorded,
+		Slots: slots.New(config.MaxSandboxes), KeepPaused: config.KeepPaused, Unrecorded: unrecorded, Masks: keeper,
 	}
 	all.Jobs = &job.Service{
 		Store: s.store, Supply: from, Workspaces: all.Workspaces, Gate: gate, Links: s.links, Audit: all.Audit, Repeats: repeats, Logs: logs,
-		Slots: slots.New(config.MaxJobs), Paused: config.Paused, Unrecorded: unrecorded,
+		Slots: slots.New(config.MaxJobs), Paused: config.Paused, Unrecorded: unrecorded, Masks: keeper,
 	}
 	all.Ports = &port.Service{Store: s.store, Projects: all.Projects, Sandboxes: all.Sandboxes, Key: s.keys.links}
 	if all.Ports.Site, err = port.ParseSite(config.PortDomain, s.listeners.ports()[0], config.TLSCertificate != ""); err != nil {

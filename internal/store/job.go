@@ -15,7 +15,7 @@ type Job struct {
 	Jail    string
 	Status  api.Status
 	Command string
-	// Request is what to run, as JSON, from when the job is queued until its end.
+	// Request is empty, unless an earlier version queued the job and kept what to run here, in clear.
 	Request   string
 	Workspace string
 	Metadata  Labels
@@ -54,7 +54,7 @@ func (s *Store) CreateJob(j Job, receipt Receipt) error {
 func (s *Store) UpdateJob(j Job, events ...api.Event) error {
 	return s.update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
 		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1 AND ended_at IS NULL`,
-		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events)
+		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events, deleteSealed(j.ID))
 }
 
 // Job returns one of a project's jobs.
@@ -75,7 +75,23 @@ func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
 	return all[Job](ctx, s, jobs.selectAll+"WHERE "+liveOn+" ORDER BY project_id, id", s.node)
 }
 
+// ReplaceClearRequests stores the sealed requests of jobs, and leaves no trace of the ones in their records.
+func (s *Store) ReplaceClearRequests(batch SealedBatch) error {
+	err := s.transact(terms{durable: true}, func(tx transaction) error {
+		for _, request := range batch.Records {
+			if _, err := tx.apply(change{"UPDATE jobs SET request = '' WHERE id = $1", []any{request.Owner}}); err != nil {
+				return err
+			}
+		}
+		return s.putSealed(tx, batch)
+	})
+	if err == nil {
+		s.dropOldVersions()
+	}
+	return err
+}
+
 // AbandonQueues makes every queued job one that a server will find to be lost.
 func (s *Store) AbandonQueues() error {
-	return s.write(nil, change{query: "UPDATE jobs SET status = 'running', request = '' WHERE status = 'queued'"})
+	return s.write(nil, change{query: "UPDATE jobs SET status = 'running' WHERE status = 'queued'"})
 }

@@ -32,6 +32,7 @@ func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 		}
 		args := []any{n.Name, tx.stamp().UnixMicro()}
 		if err := applyAll(tx,
+			deleteSealedOfLive(n.Name),
 			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
 			change{"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn, args},
 			change{"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn, args},

@@ -93,7 +93,8 @@ func fill(t *testing.T, s *Store) (Sandbox, Job) {
 	must(t, workspaceErr, imageErr,
 		s.CreateToken(Token{ID: "tok_1", Project: "mine", Hash: "1", CreatedAt: Now()}, true, e), s.CreateToken(Token{ID: "tok_2", Hash: "2", CreatedAt: Now()}, false, e),
 		s.PutGrant(Grant{Project: "mine", Name: api.GrantRun, Limit: new(3), Period: api.PeriodDay}, true, e),
-		s.ReplaceVault("check", func([]Secret) ([]Secret, error) { return nil, nil }, e),
+		s.ReplaceVault("check", func([]Secret) ([]Secret, error) { return nil, nil }, nil, e),
+		s.PutSealed(SealedBatch{"check", []Sealed{{SealedID{"/src", SealedMasks, "mine"}, "ciphertext"}}}),
 		s.PutSecret(Secret{ID: "sec_1", Project: "mine", Name: "a/b", Ciphertext: "abcd", Masked: true, UpdatedAt: Now()}, "check", e),
 		s.PutSSHHost(SSHHost{ID: "ssh_1", Project: "mine", SSHHost: api.SSHHost{HostRef: "web", UpdatedAt: Now()}}, e),
 		s.PutRecipe(Recipe{ID: "rcp_1", Project: "mine", Recipe: api.Recipe{Name: "r"}}, e), s.SetRetention("logs", time.Hour, e),
@@ -117,10 +118,11 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 		len(got(s.LiveCommands(ctx))(t)), len(got(s.CommandsOf(ctx, "mine"))(t)), got(s.Key(ctx, "mine", "k"))(t).Object == box.ID,
 		len(got(s.Events(ctx, EventQuery{"mine", filter}, api.Page{Limit: 100}))(t).Data),
 		len(got(s.Sandboxes(ctx, "mine", api.ListSandboxesRequest{State: "all", Metadata: box.Metadata}))(t).Data),
-		len(got(s.Jobs(ctx, "mine", api.ListJobsRequest{Metadata: box.Metadata}))(t).Data))
+		len(got(s.Jobs(ctx, "mine", api.ListJobsRequest{Metadata: box.Metadata}))(t).Data),
+		got(s.MaskedFoldersBelow(ctx, "mine", "/"))(t), got(s.ProjectsWithMasks(ctx))(t), got(s.Sealed(ctx, SealedID{"/src", SealedMasks, "mine"}))(t).Ciphertext)
 }
 
-const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true {1 4} check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10 1 1\n"
+const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true {1 4} check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10 1 1 [/src] [mine] ciphertext\n"
 
 func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
@@ -140,6 +142,7 @@ func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 		same(t, "the newest event", got(s.EventID(ctx, EventQuery{}, 0))(t), "")
 		must(t, s.DeleteProject("mine", api.Event{}))
 		same(t, "projects", len(got(s.AllProjects(ctx))(t)), 1)
+		same(t, "sealed records", got(s.HasSealed(ctx))(t), false)
 	})
 }
 

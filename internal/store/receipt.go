@@ -13,6 +13,7 @@ type Receipt struct {
 	Key    Key
 	Uses   []Use
 	Events []api.Event
+	Sealed SealedBatch
 }
 
 // A Use takes from a grant that has a limit.
@@ -41,6 +42,9 @@ func (s *Store) admit(object change, id string, r Receipt, more ...change) error
 				return err
 			}
 		}
+		if err := s.putSealed(tx, r.Sealed); err != nil {
+			return err
+		}
 		return applyAll(tx, append([]change{object}, more...)...)
 	})
 }
@@ -54,7 +58,7 @@ func (s *Store) create(insert, remove change, id string, r Receipt, labels ...ch
 				if removed, err := tx.apply(remove); err != nil || removed == 0 {
 					return err
 				}
-				return applyAll(tx, r.undo()...)
+				return applyAll(tx, append(r.undo(), deleteSealed(id))...)
 			})
 		})
 	}

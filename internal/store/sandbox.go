@@ -80,7 +80,7 @@ func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
 	return s.update(change{
 		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1 AND ended_at IS NULL",
 		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports)},
-	}, !b.EndedAt.IsZero(), events)
+	}, !b.EndedAt.IsZero(), events, deleteSealed(b.ID))
 }
 
 // SetReach stores what a sandbox may connect to.

@@ -52,9 +52,9 @@ func (s *Store) HideSnapshot(id string, event api.Event) error {
 	return s.keep(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
 }
 
-// DeleteSnapshot forgets a snapshot.
+// DeleteSnapshot forgets a snapshot and its masks.
 func (s *Store) DeleteSnapshot(id string) error {
-	return s.write(nil, change{"DELETE FROM snapshots WHERE id = $1", []any{id}})
+	return s.write(nil, change{"DELETE FROM snapshots WHERE id = $1", []any{id}}, deleteSealed(id))
 }
 
 // FindSnapshot returns a project's snapshot of that id, or else its newest of that name.

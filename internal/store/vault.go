@@ -42,9 +42,14 @@ func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
 	return keyCheck, err
 }
 
-// ReplaceVault replaces the key check, and every secret by what convert makes of them, all or none.
-func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), event api.Event) error {
-	err := s.administerIf(func(tx transaction) error {
+// ReplaceVault replaces the key check, every secret by what convert makes of them,
+// and the ciphertext of every sealed record by what reseal returns, all or none.
+func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), reseal func(Sealed) string, event api.Event) error {
+	// Alone, so that every record that is sealed meanwhile is either found here or refused for its key.
+	err := s.commit(terms{durable: true, alone: true}, []api.Event{event}, func(tx transaction) error {
+		if err := resealAll(tx, reseal); err != nil {
+			return err
+		}
 		kept, err := all[Secret](context.Background(), tx, secrets.selectAll)
 		if err == nil {
 			kept, err = convert(kept)
@@ -56,8 +61,8 @@ func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, 
 		for _, secret := range kept {
 			changes = append(changes, change{secrets.insert, secret.fields()})
 		}
-		return applyAll(tx, changes...)
-	}, event)
+		return applyAll(tx, append(changes, newRevision())...)
+	})
 	if err == nil {
 		s.dropOldVersions() // which the old key can read
 	}

@@ -69,8 +69,13 @@ func (s *Store) write(events []api.Event, changes ...change) error {
 var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
 
 // update applies a change whose condition leaves out ended records. If it is an end, then one end is as good as another.
-func (s *Store) update(c change, isEnd bool, events []api.Event) error {
-	err := s.commit(terms{}, events, func(tx transaction) error { return require(tx, c, errEnded) })
+func (s *Store) update(c change, isEnd bool, events []api.Event, atEnd ...change) error {
+	err := s.commit(terms{}, events, func(tx transaction) error {
+		if err := require(tx, c, errEnded); err != nil || !isEnd {
+			return err
+		}
+		return applyAll(tx, atEnd...)
+	})
 	if isEnd && errors.Is(err, errEnded) {
 		return nil
 	}
@@ -93,10 +98,12 @@ func (s *Store) administerIf(check func(transaction) error, event api.Event, cha
 		if err := check(tx); err != nil {
 			return err
 		}
-		// A count could reach the same number twice, in a database that has been set back.
-		return applyAll(tx, append(changes, change{"UPDATE revision SET number = $1", []any{rand.Int64()}})...)
+		return applyAll(tx, append(changes, newRevision())...)
 	})
 }
+
+// newRevision is random, since a count could reach the same number twice in a database that has been set back.
+func newRevision() change { return change{"UPDATE revision SET number = $1", []any{rand.Int64()}} }
 
 const selectRevision = "SELECT number FROM revision"
 

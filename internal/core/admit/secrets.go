@@ -24,8 +24,8 @@ func IsSSHOnly(policy *project.Policy, secret store.Secret) bool {
 	return secret.SSHOnly || !secret.Sealed && slices.ContainsFunc(policy.SSHHosts, namesIt)
 }
 
-// checkScheme refuses a reference in a scheme that its secret does not serve.
-func checkScheme(policy *project.Policy, secret store.Secret, scheme string) error {
+// CheckScheme refuses a reference in a scheme that its secret does not serve.
+func CheckScheme(policy *project.Policy, secret store.Secret, scheme string) error {
 	switch name := secret.Name; {
 	case secret.Sealed && scheme == api.VaultScheme:
 		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)
@@ -46,7 +46,7 @@ func (g *Gate) Secret(ctx context.Context, projectID, scheme, name string) (vaul
 	}
 	secret, err := g.fetch(ctx, policy.Grants, name)
 	if err == nil {
-		err = checkScheme(policy, secret.Secret, scheme)
+		err = CheckScheme(policy, secret.Secret, scheme)
 	}
 	if err != nil {
 		return vault.Opened{}, err

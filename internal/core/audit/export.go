@@ -95,13 +95,13 @@ func (x *export) tell(ctx context.Context, e *api.Event) (err error) {
 		if e.Output, err = x.transcript(ctx, cmp.Or(e.SandboxID, e.JobID), Excerpt{command, e.OutputBytes, x.MaxBytes}); err != nil {
 			e.Output = "[... the log cannot be read ...]\n" // no reason to withhold the rest of the trail
 		}
-		// The guest masks only the secrets that its own sandbox was given.
+		// A guest cannot mask a value that came by another way than a reference, such as an upload.
 		secrets, err := x.Vault.Masks(context.Background(), e.ProjectID)
 		if err != nil {
 			return err
 		}
 		if masked := secrets.Remask(e.Output); masked != e.Output {
-			e.Output, e.Message = masked, "The output holds the value of a secret that its sandbox was not given. It is masked here, but the caller got it in clear."
+			e.Output, e.Message = masked, "The output holds the value of a secret that came by another way than a reference, such as an upload or a command's text. It is masked here, but the caller got it in clear."
 		}
 	}
 	return x.send(e)

@@ -1,7 +1,7 @@
 // Package backup copies the database and the workspaces to one archive, and back.
 //
 // A backup is a gzipped tar archive: a manifest, the database, and the folder
-// workspaces. It holds secrets only encrypted and tokens only hashed. The master
+// workspaces. It holds secrets and masks only encrypted and tokens only hashed. The master
 // key, commands' output, images, snapshots and folders of the host are not in it.
 package backup
 
@@ -82,8 +82,8 @@ func (s *Service) snapshot(ctx context.Context, folder string) ([]store.Workspac
 		return nil, err
 	}
 	workspaces, err := copied.AllWorkspaces(ctx)
-	// By a restore, queued jobs have most likely run, and none may run twice. Their requests may hold keys, too.
-	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.ForgetLayers(), copied.Close())
+	// By a restore, queued jobs have most likely run, and none may run twice.
+	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.ForgetLayers(), copied.KeepOnlyWorkspaceMasks(), copied.Close())
 }
 
 func (s *Service) addWorkspace(entries *tar.Writer, record store.Workspace) error {

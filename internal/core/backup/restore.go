@@ -25,6 +25,8 @@ type Restored struct {
 	Projects   int       `json:"projects"`
 	Workspaces int       `json:"workspaces"`
 	Secrets    int       `json:"secrets"`
+	// NeedsKey says that it holds secrets, or the masks of workspaces, which only its master key opens.
+	NeedsKey bool `json:"needs_key"`
 }
 
 // Restore fills a state folder that has no database, and whose lock the caller
@@ -94,7 +96,11 @@ func settle(ctx context.Context, staging string) (Restored, error) {
 	projects, projectsErr := s.AllProjects(ctx)
 	workspaces, workspacesErr := s.AllWorkspaces(ctx)
 	secrets, secretsErr := s.AllSecrets(ctx)
-	err = errors.Join(projectsErr, workspacesErr, secretsErr,
+	hasSealed, sealedErr := s.HasSealed(ctx)
+	err = errors.Join(projectsErr, workspacesErr, secretsErr, sealedErr,
 		s.Record(api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "restore"}), s.Close())
-	return Restored{CreatedAt: m.CreatedAt, Projects: len(projects), Workspaces: len(workspaces), Secrets: len(secrets)}, err
+	return Restored{
+		CreatedAt: m.CreatedAt, Projects: len(projects), Workspaces: len(workspaces), Secrets: len(secrets),
+		NeedsKey: len(secrets) > 0 || hasSealed,
+	}, err
 }

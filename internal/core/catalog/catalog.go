@@ -69,7 +69,11 @@ func (c *Catalog) Prepare() error {
 }
 
 // A Choice is what a call says to start from.
-type Choice struct{ Image, Snapshot string }
+type Choice struct {
+	Image, Snapshot string
+	// Temporary says that Snapshot is from [Catalog.SaveTemporary], and not from a caller.
+	Temporary bool
+}
 
 // Resolve returns the origin of a choice, if the caller may use it. It pulls an image that is new, or says to try again.
 func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Choice) (origin store.Origin, err error) {
@@ -81,7 +85,7 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 		return origin, err
 	}
 	if choice.Snapshot != "" {
-		snapshot, err := c.findSnapshot(ctx, caller.Project, choice.Snapshot)
+		snapshot, err := c.chosenSnapshot(ctx, caller.Project, choice)
 		if err != nil {
 			return origin, err
 		}

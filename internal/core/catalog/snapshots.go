@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/host/disk"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -21,9 +22,37 @@ const (
 	maxSnapshots   = 10_000
 )
 
-// Save copies a sandbox's files, and returns when the copy would survive a power cut.
+// A Source is a sandbox to take a snapshot of.
+type Source struct {
+	Jail  *jail.Jail
+	Masks *masks.Member
+}
+
+// Save copies a sandbox's files and masks, and returns when the copy would survive a power cut.
 // The record says whose it is, and what lies beneath it.
-func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+func (c *Catalog) Save(ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+	record.ID = store.NewID(store.SnapshotPrefix)
+	return c.save(ctx, from, record, key, event)
+}
+
+// SaveTemporary takes a snapshot that is on record as deleted, so that nothing lists it and a crash leaves
+// it to the sweep. Until release is called, a [Choice] with Temporary can start sandboxes from it.
+func (c *Catalog) SaveTemporary(ctx context.Context, from Source, record store.Snapshot, event api.Event) (id string, release func(), err error) {
+	record.ID, record.Deleted = store.NewID(store.SnapshotPrefix), true
+	unpin := c.pin(record.ID)
+	release = func() {
+		unpin()
+		c.wake()
+	}
+	if _, err := c.save(ctx, from, record, store.Key{}, event); err != nil {
+		release()
+		return "", nil, err
+	}
+	return record.ID, release, nil
+}
+
+func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+	j := from.Jail
 	if err := c.checkOverlays(); err != nil {
 		return api.Snapshot{}, err
 	}
@@ -31,7 +60,6 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	if err != nil {
 		return api.Snapshot{}, err
 	}
-	record.ID = store.NewID(store.SnapshotPrefix)
 	defer c.pin(record.ID, record.Beneath.Snapshot, record.Beneath.Layer)()
 	if chain, err := c.chain(ctx, record.Beneath.Snapshot); err != nil {
 		return api.Snapshot{}, err
@@ -61,6 +89,9 @@ func (c *Catalog) Save(ctx context.Context, j *jail.Jail, record store.Snapshot,
 	// A sandbox that has ended meanwhile was being deleted as it was copied.
 	if !j.Alive() {
 		err = jail.ErrGone
+	}
+	if err == nil {
+		err = from.Masks.CopyTo(ctx, masks.Holder(record.ID))
 	}
 	if event.Arguments = map[string]string{"snapshot_id": record.ID}; err == nil {
 		err = c.Store.CreateSnapshot(record, key, event, func(others store.Tally) error {
@@ -126,6 +157,13 @@ func (c *Catalog) findSnapshot(ctx context.Context, project, idOrName string) (s
 		err = api.Errorf(api.NotFound, "the project has no snapshot with that snapshot_id or name; executor_sandbox shows its newest snapshots")
 	}
 	return record, err
+}
+
+func (c *Catalog) chosenSnapshot(ctx context.Context, project string, choice Choice) (store.Snapshot, error) {
+	if choice.Temporary {
+		return c.Store.SnapshotByID(ctx, choice.Snapshot)
+	}
+	return c.findSnapshot(ctx, project, choice.Snapshot)
 }
 
 // Snapshot returns one of a project's snapshots.

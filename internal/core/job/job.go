@@ -12,11 +12,13 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
+	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -43,6 +45,7 @@ type job struct {
 	// refused is set if the job was not accepted after all, and so has no record.
 	refused atomic.Bool
 	link    atomic.Pointer[uplink.Link]
+	masks   atomic.Pointer[masks.Member]
 
 	mu     sync.Mutex
 	record store.Job
@@ -73,10 +76,11 @@ func (j *job) change(apply func(*store.Job)) store.Job {
 }
 
 // enqueue stores the job with all that a later server needs to run it, and its secrets as references.
-func (j *job) enqueue(o order, save func(store.Job) error) error {
+func (j *job) enqueue(o order, save func(store.Job, ...vault.Text) error) error {
 	request, err := json.Marshal(o)
 	if err == nil {
-		err = save(j.change(func(record *store.Job) { record.Request = string(request) }))
+		record := j.snapshot()
+		err = save(record, vault.Text{SealedID: requestOf(record), Content: request})
 	}
 	if err != nil {
 		j.fail(err)
@@ -99,9 +103,8 @@ func (j *job) awaitSlot() {
 		j.process.Finish(outlog.Ending{Reason: api.ReasonKilled})
 		return
 	}
-	var o order
 	var env admit.Env
-	err := json.Unmarshal([]byte(j.snapshot().Request), &o)
+	o, err := j.service.storedOrder(j.snapshot())
 	if err == nil {
 		err = j.service.Gate.StillHolds(context.Background(), o.ProjectID, api.GrantRun)
 	}
@@ -142,7 +145,7 @@ func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err err
 // runInSandbox starts the command in a new sandbox, if record succeeds.
 func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	ctx := context.Background()
-	sandbox, err := j.service.Workspaces.Sandbox(ctx, supply.Order{Project: o.ProjectID, Origin: o.origin, Resources: o.Resources}, o.Workspace)
+	sandbox, workspace, err := j.service.Workspaces.Sandbox(ctx, supply.Order{Project: o.ProjectID, Origin: o.origin, Resources: o.Resources}, o.Workspace)
 	if err != nil {
 		return err
 	}
@@ -156,6 +159,9 @@ func (j *job) runInSandbox(o order, env admit.Env, record func() error) error {
 	}
 	start := wire.Start{Script: o.Command, Argv: o.Argv, OpenStdin: o.Stdin, Timeout: seconds(o.Timeout), Sole: true}
 	if start.Env, err = link.Lend(ctx, env, uplink.Borrower{Done: j.process.Done()}); err != nil {
+		return err
+	}
+	if err := j.joinMasks(sandbox, masks.MountsOf(o.origin, workspace)).Start(ctx, env.Secrets); err != nil {
 		return err
 	}
 	if err := j.process.Start(sandbox, start, record); err != nil {
@@ -202,7 +208,7 @@ func (j *job) ended(ending outlog.Ending) {
 	j.link.Load().Settle()
 	tally := j.process.Tally(ending)
 	record := j.change(func(record *store.Job) {
-		record.Status, record.Request, record.Ending = api.StatusFailed, "", tally
+		record.Status, record.Ending = api.StatusFailed, tally
 		if ending.Reason == api.ReasonExited {
 			record.Status = api.StatusDone
 		}
@@ -215,6 +221,7 @@ func (j *job) ended(ending outlog.Ending) {
 	if j.link.Load().Close(); sandbox != nil {
 		j.service.Supply.Discard(sandbox)
 	}
+	j.masks.Load().Leave()
 	j.dequeue()
 	j.releaseWorkspace()
 	j.slot.Release()

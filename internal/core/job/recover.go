@@ -2,9 +2,11 @@ package job
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/host/jail"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -15,6 +17,12 @@ import (
 // It removes from jails the ones that it takes.
 func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
 	records, err := s.Store.LiveJobs(ctx)
+	if err == nil {
+		err = s.sealClearRequests(records)
+	}
+	if err != nil {
+		return err
+	}
 	for i := range records {
 		if err := s.requeueIfUnstarted(ctx, &records[i], jails[records[i].Jail]); err != nil {
 			return err
@@ -22,16 +30,10 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	}
 	for _, record := range records {
 		if record.Status == api.StatusRunning {
-			j := s.newJob(record, s.Slots.Occupy(record.Project))
-			j.jail = jails[record.Jail]
-			delete(jails, record.Jail)
-			s.Workspaces.Adopt(ctx, j.jail, record.Project, record.Workspace, record.Resources)
-			link := s.Links.Resume(ctx, j.jail, subjectOf(record), record.Reach)
-			j.link.Store(link)
-			if j.process.Resume(j.jail); j.process.Ending().Reason == "" {
-				link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
-				go j.endIfOverdue()
+			if err := s.resume(ctx, record, jails[record.Jail]); err != nil {
+				return err
 			}
+			delete(jails, record.Jail)
 		}
 	}
 	for _, record := range records {
@@ -45,14 +47,40 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			}
 		}
 	}
-	return err
+	return nil
+}
+
+// resume follows a running job, or records its end. Its sandbox may be nil or dead.
+func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Jail) error {
+	j := s.newJob(record, s.Slots.Occupy(record.Project))
+	j.jail = sandbox
+	workspace, err := s.Workspaces.Adopt(ctx, sandbox, record.Project, record.Workspace, record.Resources)
+	if err != nil {
+		return err
+	}
+	link := s.Links.Resume(ctx, sandbox, subjectOf(record), record.Reach)
+	j.link.Store(link)
+	// Its snapshot is left out: the guest and the workspace got those masks before it started.
+	j.joinMasks(sandbox, masks.MountsOf(store.Origin{}, workspace))
+	j.process.Resume(sandbox)
+	if j.process.Ending().Reason == "" {
+		link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
+		go j.restoreMasks(context.WithoutCancel(ctx))
+		go j.endIfOverdue()
+	}
+	return nil
 }
 
 // requeueIfUnstarted puts back a job that left the queue just as its server died.
 // Only the guest's word proves that nothing ran: a power cut can empty a log.
 func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job, sandbox *jail.Jail) error {
-	if record.Request == "" || sandbox == nil || !sandbox.CloseIfUnused(ctx) {
+	if sandbox == nil {
 		return nil
+	}
+	if _, err := s.Store.Sealed(ctx, requestOf(*record)); errors.Is(err, store.ErrNotFound) {
+		return nil // it never was in the queue
+	} else if err != nil || !sandbox.CloseIfUnused(ctx) {
+		return err
 	}
 	record.Status, record.Jail, record.StartedAt = api.StatusQueued, "", time.Time{}
 	return s.Store.UpdateJob(*record)

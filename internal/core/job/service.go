@@ -21,12 +21,14 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/audit"
 	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
+	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/core/workspace"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -42,6 +44,7 @@ type Service struct {
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
 	Gate       *admit.Gate
+	Masks      *masks.Keeper
 	Links      *uplink.Service
 	Audit      *audit.Trail
 	Repeats    *repeat.Guard
@@ -153,17 +156,18 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admit
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
 		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)
-	create := func(record store.Job) error {
+	create := func(record store.Job, texts ...vault.Text) error {
 		event := caller.Event(api.KindCommandStart)
 		if event.JobID, event.Outcome = record.ID, api.OutcomeStarted; record.Status == api.StatusQueued {
 			event.Outcome = string(api.StatusQueued)
 		}
-		err := pass.Commit(event, func(receipt store.Receipt) error { return s.Store.CreateJob(record, receipt) })
+		save := func(receipt store.Receipt) error { return s.Store.CreateJob(record, receipt) }
+		err := pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...))
 		j.refused.Store(err != nil)
 		return err
 	}
 	if slot.Ready() {
-		return j, j.start(o, pass.Env, create)
+		return j, j.start(o, pass.Env, func(record store.Job) error { return create(record) })
 	}
 	return j, j.enqueue(o, create)
 }

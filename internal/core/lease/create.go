@@ -17,21 +17,34 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
+// An order is a request for a sandbox, with what only a fork can ask for.
+type order struct {
+	api.CreateSandboxRequest
+	// isFork says that its snapshot is a temporary one.
+	isFork bool
+	// ports hold from the start, so that a fork is never more open to visitors than its parent.
+	ports api.PortSettings
+}
+
 // Create rents a sandbox.
-func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (created api.Sandbox, err error) {
-	if err := cmp.Or(s.checkAutoPause(r), admit.CheckEnv(r.Env), uplink.CheckNarrowing(r.Narrowing)); err != nil {
+func (s *Service) Create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest) (api.Sandbox, error) {
+	return s.rent(ctx, caller, order{CreateSandboxRequest: r})
+}
+
+func (s *Service) rent(ctx context.Context, caller project.Caller, r order) (created api.Sandbox, err error) {
+	if err := cmp.Or(s.checkAutoPause(r.CreateSandboxRequest), admit.CheckEnv(r.Env), uplink.CheckNarrowing(r.Narrowing)); err != nil {
 		return created, err
 	}
 	patience := time.Duration(r.WaitS) * time.Second
 	s.Workspaces.Expect(caller.Project, r.Workspace, patience)
 	r.WaitS = 0 // a repeat may change it
 	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r.CreateSandboxRequest, func(key store.Key) error {
 		var err error
 		if r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources); err != nil {
 			return err
 		}
-		origin, err := s.Supply.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID})
+		origin, err := s.Supply.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID, Temporary: r.isFork})
 		if err != nil {
 			return err
 		}
@@ -80,22 +93,20 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	return pass, slot, err
 }
 
-func (s *Service) create(ctx context.Context, caller project.Caller, r api.CreateSandboxRequest, origin store.Origin, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
+func (s *Service) create(ctx context.Context, caller project.Caller, r order, origin store.Origin, reach store.Reach, slot *slots.Ticket, pass *admit.Pass) (_ api.Sandbox, err error) {
 	l := s.newLease(store.Sandbox{
 		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, State: api.StateRunning,
 		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause, AutoResume: r.AutoResume,
 		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
-		Resources: r.Resources, Enforced: s.Supply.Enforced(),
+		Resources: r.Resources, Enforced: s.Supply.Enforced(), Ports: r.ports,
 	}, slot)
 	defer func() {
 		if err != nil {
 			l.abandon()
 		}
 	}()
-	if l.jail, err = s.Workspaces.Sandbox(ctx, supply.Order{Project: caller.Project, Origin: origin, Resources: r.Resources}, r.Workspace); err != nil {
-		return api.Sandbox{}, err
-	}
-	if err := keepEnv(l.jail, r.Env); err != nil {
+	var workspace store.Workspace
+	if l.jail, workspace, err = s.Workspaces.Sandbox(ctx, supply.Order{Project: caller.Project, Origin: origin, Resources: r.Resources}, r.Workspace); err != nil {
 		return api.Sandbox{}, err
 	}
 	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
@@ -108,6 +119,10 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
 	l.record.Features.HardDiskLimit = l.jail.HasVolume()
 	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
+	l.joinMasks(workspace)
+	if err := l.masks.Start(ctx, env.Secrets); err != nil {
+		return api.Sandbox{}, err
+	}
 	terms := s.termsOf(l.record)
 	terms.Env = env
 	if _, err := l.jail.Call(ctx, wire.Request{Lease: terms}); err != nil {
@@ -115,7 +130,7 @@ func (s *Service) create(ctx context.Context, caller project.Caller, r api.Creat
 	}
 	created, event := s.show(l.record), caller.Event(api.KindSandboxCreate)
 	event.SandboxID = l.id
-	return created, l.begin(func() error {
-		return pass.Commit(event, func(receipt store.Receipt) error { return s.Store.CreateSandbox(l.record, receipt) })
-	})
+	save := func(receipt store.Receipt) error { return s.Store.CreateSandbox(l.record, receipt) }
+	texts := append(l.envToSeal(r.Env), l.masks.Own(env.Secrets)...)
+	return created, l.begin(func() error { return pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...)) })
 }

@@ -152,6 +152,7 @@ func (l *lease) abandon() {
 // release gives back all that the lease has taken.
 func (l *lease) release() {
 	l.link.Close()
+	l.masks.Leave()
 	if l.jail != nil {
 		l.service.Supply.Discard(l.jail)
 	}

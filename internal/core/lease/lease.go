@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
@@ -21,6 +22,7 @@ type lease struct {
 	service          *Service
 	jail             *jail.Jail
 	link             *uplink.Link
+	masks            *masks.Member
 	slot             *slots.Ticket
 	releaseWorkspace func()
 	charged          float64 // of its processor time; guarded by the service's lock

@@ -33,7 +33,9 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		}
 		l := s.newLease(record, s.Slots.Occupy(record.Project))
 		l.jail, leases[record.ID] = jails[record.Jail], l
-		s.Workspaces.Adopt(ctx, l.jail, record.Project, record.Workspace, record.Resources)
+		if err := l.adopt(ctx); err != nil {
+			return err
+		}
 		l.link = s.Links.Resume(ctx, l.jail, l.subject(), record.Reach)
 		delete(jails, record.Jail)
 	}
@@ -60,6 +62,7 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		if err := l.begin(func() error { return nil }); err != nil {
 			return err
 		}
+		go l.restoreMasks(context.WithoutCancel(ctx))
 	}
 	return nil
 }
@@ -72,6 +75,19 @@ func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason) err
 	}
 	s.Unrecorded.Remove(l.id)
 	return nil
+}
+
+// adopt takes over the workspace, the masks and the env of a sandbox, if it still has a jail.
+func (l *lease) adopt(ctx context.Context) error {
+	if l.jail == nil {
+		return nil
+	}
+	workspace, err := l.service.Workspaces.Adopt(ctx, l.jail, l.project, l.record.Workspace, l.record.Resources)
+	if err != nil {
+		return err
+	}
+	l.joinMasks(workspace)
+	return l.sealEnvFile()
 }
 
 // resume follows a process, or records its end. The lease is nil if its own end is on record.

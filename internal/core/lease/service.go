@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/audit"
+	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/repeat"
 	"github.com/sublet-sh/sublet/internal/core/slots"
@@ -31,6 +32,7 @@ type Service struct {
 	Supply     *supply.Supply
 	Workspaces *workspace.Service
 	Gate       *admit.Gate
+	Masks      *masks.Keeper
 	Links      *uplink.Service
 	Audit      *audit.Trail
 	Repeats    *repeat.Guard

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/core/catalog"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -16,7 +17,6 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 		return taken, err
 	}
 	defer v.leave()
-	catalog := s.Supply.Catalog
 	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
 		if err := v.checkNotEnded(); err != nil {
 			return err
@@ -24,13 +24,20 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 		if store.IsID(r.Name) && strings.HasPrefix(r.Name, store.SnapshotPrefix) {
 			return api.Errorf(api.InvalidArgument, "name must not look like a snapshot_id")
 		}
-		record := store.Snapshot{Project: caller.Project, Name: r.Name, Sandbox: r.SandboxID, Beneath: v.record.Origin, CreatedBy: caller.TokenID}
+		source, record := v.toSnapshot(caller)
+		record.Name = r.Name
 		// A caller who has given up may repeat the call, and then waits for this copy.
-		taken, err = catalog.Save(context.WithoutCancel(ctx), v.lease.jail, record, key, caller.Event(api.KindSnapshotCreate))
+		taken, err = s.Supply.Catalog.Save(context.WithoutCancel(ctx), source, record, key, caller.Event(api.KindSnapshotCreate))
 		return err
 	})
 	if earlier != "" {
-		return catalog.Snapshot(ctx, caller.Project, earlier)
+		return s.Supply.Catalog.Snapshot(ctx, caller.Project, earlier)
 	}
 	return taken, err
+}
+
+// toSnapshot returns what a snapshot of the sandbox copies, and the start of its record.
+func (v *visit) toSnapshot(caller project.Caller) (catalog.Source, store.Snapshot) {
+	record := store.Snapshot{Project: caller.Project, Sandbox: v.record.ID, Beneath: v.record.Origin, CreatedBy: caller.TokenID}
+	return catalog.Source{Jail: v.lease.jail, Masks: v.lease.masks}, record
 }

@@ -118,6 +118,9 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 		if err != nil {
 			return err
 		}
+		if err := v.lease.masks.Give(ctx, pass.Env.Secrets); err != nil {
+			return err
+		}
 		record = store.Process{
 			Sandbox: v.record.ID, ID: store.NewID("prc_"), Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag), Cwd: pass.Label(c.Cwd),
 			PTY: c.Terminal != nil, Login: c.Login, CreatedBy: caller.TokenID, StartedAt: store.Now(),

@@ -81,13 +81,16 @@ func (l *lease) count(visitors int) store.Sandbox {
 	return l.record
 }
 
-// Use calls f with the jail of a running sandbox.
+// Use calls f with the jail of a running sandbox, once that has all its masks.
 func (s *Service) Use(ctx context.Context, project, id string, f func(*jail.Jail) error) error {
 	v, err := s.visitRunning(ctx, project, id)
 	if err != nil {
 		return err
 	}
 	defer v.leave()
+	if err := v.lease.masks.Give(ctx, nil); err != nil {
+		return err
+	}
 	return f(v.lease.jail)
 }
 

@@ -156,15 +156,16 @@ func (v *Vault) reencrypt(next key, event api.Event) (count int, err error) {
 		}
 		count = len(records)
 		return records, nil
-	}, event)
+	}, func(record store.Sealed) string { return v.reseal(record, next) }, event)
 	if err == nil {
 		v.key, v.check = next, check
 	}
 	return count, err
 }
 
-// Reset deletes every secret, so that the next start can take any key.
+// Reset deletes every secret and all else that is sealed, so that the next start can take any key.
 func Reset(s *store.Store) error {
 	none := func([]store.Secret) ([]store.Secret, error) { return nil, nil }
-	return s.ReplaceVault("", none, api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"})
+	empty := func(store.Sealed) string { return "" }
+	return s.ReplaceVault("", none, empty, api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"})
 }

@@ -63,7 +63,7 @@ func (w *Service) through(ctx context.Context, r api.WorkspaceArchiveRequest, tr
 		return &api.Error{Code: api.QuotaExceeded, Message: fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; wait for some to end", maxCopies), RetryAfter: 1}
 	}
 	defer w.Hold(r.ProjectID, r.Name)()
-	j, err := w.Sandbox(ctx, supply.Order{Project: r.ProjectID}, r.Name)
+	j, _, err := w.Sandbox(ctx, supply.Order{Project: r.ProjectID}, r.Name)
 	if err != nil {
 		return err
 	}

@@ -82,21 +82,20 @@ func (w *Service) Hold(project, name string) (release func()) {
 	})
 }
 
-// Sandbox returns a fresh sandbox with a workspace at /work, or with scratch
-// there if name is empty. The caller holds the workspace, and discards the sandbox.
-func (w *Service) Sandbox(ctx context.Context, o supply.Order, name string) (*jail.Jail, error) {
+// Sandbox returns a fresh sandbox with a workspace at /work, and the workspace's record, or with
+// scratch there if name is empty. The caller holds the workspace, and discards the sandbox.
+func (w *Service) Sandbox(ctx context.Context, o supply.Order, name string) (j *jail.Jail, record store.Workspace, err error) {
 	if name == "" {
-		return w.supply.Take(ctx, o)
+		j, err = w.supply.Take(ctx, o)
+		return j, record, err
 	}
 	k := key{o.Project, name}
-	record, err := w.ensure(ctx, k)
-	if err != nil {
-		return nil, err
+	if record, err = w.ensure(ctx, k); err != nil {
+		return nil, record, err
 	}
 	o.AsServer = record.Path != ""
-	j, err := w.supply.Take(ctx, o)
-	if err != nil {
-		return nil, err
+	if j, err = w.supply.Take(ctx, o); err != nil {
+		return nil, record, err
 	}
 	if record.Path == "" {
 		err = j.BindWorkspace(w.path(k))
@@ -105,21 +104,25 @@ func (w *Service) Sandbox(ctx context.Context, o supply.Order, name string) (*ja
 	}
 	if err != nil {
 		w.supply.Discard(j)
-		return nil, err
+		return nil, record, err
 	}
 	w.watch(j, record)
-	return j, nil
+	return j, record, nil
 }
 
 // Adopt goes on measuring the files of a sandbox that an earlier server started, and which may be nil or dead.
-func (w *Service) Adopt(ctx context.Context, j *jail.Jail, project, name string, r api.Resources) {
+// It returns the record of the workspace, if the sandbox lives and has one.
+func (w *Service) Adopt(ctx context.Context, j *jail.Jail, project, name string, r api.Resources) (record store.Workspace, err error) {
 	if j == nil || !j.Alive() {
-		return
+		return record, nil
 	}
 	w.supply.Watch(j, r)
-	if record, err := w.store.Workspace(ctx, project, name); err == nil {
+	if record, err = w.store.Workspace(ctx, project, name); err == nil {
 		w.watch(j, record)
+	} else if errors.Is(err, store.ErrNotFound) {
+		err = nil
 	}
+	return record, err
 }
 
 func (w *Service) watch(j *jail.Jail, record store.Workspace) {

@@ -1,0 +1,176 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+)
+
+// A SealedKind says what a [Sealed] record holds.
+type SealedKind string
+
+// The kinds of sealed records.
+const (
+	// SealedMasks are the values that may be in the owner's files.
+	SealedMasks SealedKind = "masks"
+	// SealedRequest is what a queued job is to run.
+	SealedRequest SealedKind = "request"
+	// SealedEnv is a sandbox's env as its caller gave it.
+	SealedEnv SealedKind = "env"
+)
+
+// A SealedID names a sealed record of this node.
+type SealedID struct {
+	// Owner is the id of a workspace, snapshot, sandbox or job, or the path of a folder of the host.
+	Owner   string
+	Kind    SealedKind
+	Project string
+}
+
+// A Sealed is a text under the master key. It is deleted when its owner is deleted or ends.
+type Sealed struct {
+	SealedID
+	// Ciphertext is empty if the vault has been reset since.
+	Ciphertext string
+}
+
+// A SealedBatch is a set of records, and the check of the key that sealed them.
+type SealedBatch struct {
+	KeyCheck string
+	Records  []Sealed
+}
+
+var sealed = newTable("sealed", "owner", "kind", "project_id", "node", "ciphertext")
+
+const sealedByID = "WHERE owner = $1 AND kind = $2 AND project_id = $3 AND node = $4"
+
+// A sealedKey is the primary key of a sealed record of any node.
+type sealedKey struct {
+	SealedID
+	node string
+}
+
+func (k *sealedKey) fields() []any { return []any{&k.Owner, &k.Kind, &k.Project, &k.node} }
+
+func (k *sealedKey) ciphertext(ctx context.Context, q querier) (string, error) {
+	return value[string](ctx, q, "SELECT ciphertext FROM sealed "+sealedByID, k.fields()...)
+}
+
+func (k *sealedKey) put(ciphertext string) change {
+	const orReplace = "ON CONFLICT (owner, kind, project_id, node) DO UPDATE SET ciphertext = excluded.ciphertext"
+	return change{sealed.insert + orReplace, append(k.fields(), ciphertext)}
+}
+
+// putSealed returns [ErrKeyChanged] if the master key was replaced after the batch was sealed.
+func (s *Store) putSealed(tx transaction, batch SealedBatch) error {
+	if len(batch.Records) == 0 {
+		return nil
+	}
+	check, err := value[string](context.Background(), tx, selectKeyCheck)
+	if err != nil {
+		return err
+	} else if check != batch.KeyCheck {
+		return ErrKeyChanged
+	}
+	for _, record := range batch.Records {
+		key := sealedKey{record.SealedID, s.node}
+		if _, err := tx.apply(key.put(record.Ciphertext)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PutSealed stores or replaces records. They survive a power cut once a later durable write has returned.
+func (s *Store) PutSealed(batch SealedBatch) error {
+	return s.transact(terms{}, func(tx transaction) error { return s.putSealed(tx, batch) })
+}
+
+// PutSealedDurably is like [Store.PutSealed], and returns when the records would survive a power cut.
+func (s *Store) PutSealedDurably(batch SealedBatch) error {
+	return s.transact(terms{durable: true}, func(tx transaction) error { return s.putSealed(tx, batch) })
+}
+
+// Sealed returns one record.
+func (s *Store) Sealed(ctx context.Context, id SealedID) (Sealed, error) {
+	key := sealedKey{id, s.node}
+	ciphertext, err := key.ciphertext(ctx, s)
+	return Sealed{id, ciphertext}, err
+}
+
+// ProjectsWithMasks returns the projects that have any masks on this node.
+func (s *Store) ProjectsWithMasks(ctx context.Context) ([]string, error) {
+	return texts(ctx, s, "SELECT DISTINCT project_id FROM sealed WHERE kind = $1 AND node = $2", SealedMasks, s.node)
+}
+
+// MaskedFoldersBelow returns the folders of the host below one that have masks of a project.
+func (s *Store) MaskedFoldersBelow(ctx context.Context, project, folder string) ([]string, error) {
+	folder = strings.TrimSuffix(folder, "/")
+	// "0" is the byte after "/".
+	return texts(ctx, s, "SELECT owner FROM sealed WHERE owner > $1 AND owner < $2 AND project_id = $3 AND node = $4",
+		folder+"/", folder+"0", project, s.node)
+}
+
+// HasSealed reports whether any record needs the master key.
+func (s *Store) HasSealed(ctx context.Context) (bool, error) {
+	return value[bool](ctx, s, "SELECT EXISTS (SELECT 1 FROM sealed WHERE ciphertext <> '')")
+}
+
+// KeepOnlyWorkspaceMasks deletes the other sealed records, for a copy of the database that goes without their owners.
+func (s *Store) KeepOnlyWorkspaceMasks() error {
+	return s.write(nil, change{query: "DELETE FROM sealed WHERE owner NOT LIKE '/%' AND owner NOT IN (SELECT id FROM workspaces)"})
+}
+
+func deleteSealed(owner string) change {
+	return change{"DELETE FROM sealed WHERE owner = $1", []any{owner}}
+}
+
+// deleteSealedOfLive deletes the records of a node's live sandboxes and jobs.
+func deleteSealedOfLive(node string) change {
+	const owners = "SELECT id FROM sandboxes WHERE " + liveOn + " UNION ALL SELECT id FROM jobs WHERE " + liveOn
+	return change{"DELETE FROM sealed WHERE owner IN (" + owners + ")", []any{node}}
+}
+
+// resealAll replaces the ciphertext of every node's records, one at a time, since together they can be large.
+// Masks that reseal leaves empty are deleted. Other kinds keep their row, which tells their owner of the loss.
+func resealAll(tx transaction, reseal func(Sealed) string) error {
+	ctx := context.Background()
+	keys, err := all[sealedKey](ctx, tx, "SELECT owner, kind, project_id, node FROM sealed")
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		ciphertext, err := key.ciphertext(ctx, tx)
+		if err == nil {
+			_, err = tx.apply(key.put(reseal(Sealed{key.SealedID, ciphertext})))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return applyAll(tx, change{"DELETE FROM sealed WHERE kind = $1 AND ciphertext = ''", []any{SealedMasks}})
+}
+
+// Backfilled reports whether this node has given masks to what it had before masks were stored.
+func (s *Store) Backfilled(ctx context.Context) (bool, error) {
+	_, err := value[string](ctx, s, "SELECT node FROM backfilled_nodes WHERE node = $1", s.node)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// SetBackfilled records that it has, and returns when that and all earlier writes would survive a power cut.
+func (s *Store) SetBackfilled() error {
+	return s.transact(terms{durable: true}, func(tx transaction) error {
+		return applyAll(tx, change{"INSERT INTO backfilled_nodes (node) VALUES ($1) ON CONFLICT DO NOTHING", []any{s.node}})
+	})
+}
+
+func texts(ctx context.Context, q querier, query string, args ...any) (found []string, err error) {
+	err = scan(ctx, q, func(text scalar[string]) bool {
+		found = append(found, text.value)
+		return true
+	}, query, args...)
+	return found, err
+}
