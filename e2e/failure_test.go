@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 var impatient = []string{"--lost-after", "6s"}
@@ -104,6 +105,29 @@ func TestOutageOfTheDatabaseRefusesWorkAndKillsNothing(t *testing.T) {
 	equal(t, "the job", one.poll(t, brief, 0).Output, "ended\n")
 	must(lasting.send(t, api.Input{Data: "still here"}))(t)
 	lasting.await(t, "still here")
+}
+
+func TestNodeThatHasMetAStandbyFindsThePrimaryAgain(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	primary, err := testenv.StartPostgres("fsync=off")
+	t.Cleanup(func() { _ = primary.Stop() })
+	check(t, err)
+	f.database = must(primary.NewDatabase())(t)
+	n := f.add(t, "one")
+	b := n.rent(t, api.CreateSandboxRequest{})
+	standby, err := primary.StartStandby()
+	t.Cleanup(func() { _ = standby.Stop() })
+	check(t, err)
+
+	n.leadTo(standby.Socket())
+	n.cut()
+	n.mend()
+	eventually(t, "the node has connected to the standby", func() bool { return n.connections() > 0 })
+	refused(t, errorOf(b.try(t, script("true"))), api.Unavailable, "database")
+
+	n.leadTo(primary.Socket())
+	eventually(t, "the node takes work again", func() bool { return errorOf(b.try(t, script("true"))) == nil })
 }
 
 func TestNodeDrainsAndARestartAdopts(t *testing.T) {

@@ -90,26 +90,30 @@ func (b box) via(n *node) box {
 type cable struct {
 	listener net.Listener
 
-	mu    sync.Mutex
-	isCut bool
-	conns []net.Conn
+	mu     sync.Mutex
+	socket string
+	isCut  bool
+	conns  []net.Conn
 	// lastWord, unless empty, marks the transaction at whose commit the cable is cut.
 	lastWord string
 }
 
 func newCable(t *testing.T, socket string) *cable {
-	c := &cable{listener: must(net.Listen("tcp", "127.0.0.1:0"))(t)}
+	c := &cable{listener: must(net.Listen("tcp", "127.0.0.1:0"))(t), socket: socket}
 	t.Cleanup(func() { c.listener.Close() })
 	go func() {
 		for near, err := c.listener.Accept(); err == nil; near, err = c.listener.Accept() {
-			go c.carry(near, socket)
+			go c.carry(near)
 		}
 	}()
 	return c
 }
 
-func (c *cable) carry(near net.Conn, socket string) {
+func (c *cable) carry(near net.Conn) {
 	defer near.Close()
+	c.mu.Lock()
+	socket := c.socket
+	c.mu.Unlock()
 	far, err := net.Dial("unix", socket)
 	if err != nil {
 		return
@@ -154,6 +158,20 @@ func (c *cable) cutAtCommit(word string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastWord = word
+}
+
+// leadTo sends new connections to another socket, and leaves those that are open.
+func (c *cable) leadTo(socket string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.socket = socket
+}
+
+// connections counts those since the last cut.
+func (c *cable) connections() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.conns)
 }
 
 func (c *cable) mend() {

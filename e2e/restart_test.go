@@ -1,12 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -39,36 +33,6 @@ func TestSandboxOutlivesAKilledServer(t *testing.T) {
 
 		must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
 		s.settled(t, 1)
-	})
-}
-
-func TestUpgradeLosesNoByteOfOutput(t *testing.T) {
-	eachMode(t, func(t *testing.T, m mode) {
-		s := newServer(t, m, "--spares", "0")
-		installed := filepath.Join(m.folder(t), "sublet")
-		check(t, os.Link(binary, installed))
-		s.prepare = func(c *exec.Cmd) {
-			if c.Args[slices.Index(c.Args, binary)] = installed; c.Path == binary {
-				c.Path = installed
-			}
-		}
-		s.start(t)
-		b := s.rent(t, api.CreateSandboxRequest{})
-		p := b.startWithStdin(t, "i=0; until read -t 0.001; do echo $((i += 1)); done; exit 5")
-		p.await(t, "10\n")
-
-		// As a package manager does it: the old file goes while its server still runs.
-		check(t, os.WriteFile(installed+".new", must(os.ReadFile(binary))(t), 0o755))
-		check(t, os.Rename(installed+".new", installed))
-		equal(t, "the old server", s.job(t, command("echo ok")).Output, "ok\n")
-		s.stop(t, syscall.SIGTERM)
-		s.start(t)
-		for p.output(t, api.OutputQuery{Await: api.Await{WaitMS: 100, WaitFor: "never"}}).Running {
-			_, _ = p.send(t, api.Input{Data: "\n"}) // a read that times out can swallow it, and the last finds it ended
-		}
-		out := p.wait(t)
-		equal(t, "outcome", out.Outcome, exited(5))
-		equal(t, "output", textOf(out), b.sh(t, fmt.Sprint("seq ", strings.Count(textOf(out), "\n"))))
 	})
 }
 

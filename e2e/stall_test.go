@@ -37,3 +37,32 @@ func TestServerEndsAJobThatItsGuestDoesNot(t *testing.T) {
 	}
 	s.settled(t, 0)
 }
+
+func TestSandboxesWhoseGuestsAreSlowAtARestartAreKept(t *testing.T) {
+	needWorld(t)
+	t.Parallel()
+	s, site := startServer(t, asRoot, "--spares", "0"), newSite(t, "http", saying("reached"))
+	slow := s.online(t, nil)
+	p := slow.startWithStdin(t, "cat")
+	job := s.submit(t, inWorkspace("w", "echo up; until [ -e go ]; do sleep 0.02; done; echo done", nil))
+	s.awaitJobOutput(t, job, "up")
+	stopped := s.guests()
+	prompt := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
+	s.stop(t, syscall.SIGKILL)
+	for _, guest := range stopped {
+		suspend(t, guest)
+	}
+
+	// It serves the others while those two stay silent.
+	s.start(t)
+	prompt.sh(t, "touch go")
+	equal(t, "the states", []any{must(s.GetSandbox(t.Context(), slow.InSandbox))(t).State, s.poll(t, job, 0).Status}, []any{api.StateRunning, api.StatusRunning})
+	for _, guest := range stopped {
+		check(t, syscall.Kill(guest, syscall.SIGCONT))
+	}
+	must(p.send(t, api.Input{Data: "alive", Close: true}))(t)
+	out := p.wait(t)
+	equal(t, "the process", []any{textOf(out), out.Outcome}, []any{"alive", exited(0)})
+	equal(t, "the network", slow.sh(t, "curl -sS --retry 3 "+site.url), "reached")
+	equal(t, "the job", s.poll(t, job, 60).Output, "up\ndone\n")
+}

@@ -53,6 +53,9 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer lock.Close()
+	if err := s.checkTakeover(ctx); err != nil {
+		return err
+	}
 	if s.listeners, err = listen(ctx, config); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -19,13 +20,21 @@ func page[T any, R listed[T]](ctx context.Context, s *Store, p api.Page, keep fu
 	return pageBy[T, R](ctx, s, "id", p, keep, query, args...)
 }
 
+const afterEveryID = "zzzz"
+
+// startOf returns the id below which a page starts.
+func startOf(p api.Page) (string, error) {
+	if p.Cursor != "" && !IsID(p.Cursor) {
+		return "", api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
+	}
+	return cmp.Or(p.Cursor, afterEveryID), nil
+}
+
 func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p api.Page, keep func(T) bool, query string, args ...any) (api.List[T], error) {
 	var list api.List[T]
-	before := p.Cursor
-	if before == "" {
-		before = "zzzz" // after every id
-	} else if !IsID(before) {
-		return list, api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
+	before, err := startOf(p)
+	if err != nil {
+		return list, err
 	}
 	query += fmt.Sprintf(" AND %s < $%d ORDER BY %[1]s DESC LIMIT $%[3]d", column, len(args)+1, len(args)+2)
 	limit := max(p.Limit, 1)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -60,6 +62,8 @@ func (src Source) config() (*pgx.ConnConfig, error) {
 		return nil, errors.New("the database's URL must look like postgres://user:password@host/database, with any special character percent-encoded")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
+	// During a failover the address can lead to a standby, and a connection to that would stay in the pool for good.
+	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "sublet "+src.Node)
 	return config, nil
 }
@@ -69,10 +73,18 @@ func (src Source) dial(connections int) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := stdlib.OpenDB(*config)
+	db := stdlib.OpenDB(*config, stdlib.OptionResetSession(dropIfReadOnly))
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	return db, nil
+}
+
+// dropIfReadOnly gives up a connection whose server has stopped taking writes, as a primary may before a failover.
+func dropIfReadOnly(_ context.Context, conn *pgx.Conn) error {
+	if conn.PgConn().ParameterStatus("default_transaction_read_only") == "on" || conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
+		return driver.ErrBadConn
+	}
+	return nil
 }
 
 // LockStart keeps other nodes from starting until it is closed, so that only one makes the schema and the vault.
@@ -96,7 +108,7 @@ func openPostgres(ctx context.Context, src Source) (_ *Store, err error) {
 	if err := migrate(ctx, goose.DialectPostgres, p.db); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), p.close())
 	}
-	return &Store{database: p, node: src.Node}, nil
+	return newStore(p, src.Node), nil
 }
 
 func (p *postgres) close() error { return errors.Join(p.db.Close(), p.pulse.Close()) }

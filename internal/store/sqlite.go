@@ -50,7 +50,7 @@ func Open(ctx context.Context, name string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", name, err), db.Close())
 	}
-	return &Store{database: f, node: onlyNode}, nil
+	return newStore(f, onlyNode), nil
 }
 
 func connect(file string) (*sql.DB, error) {

@@ -13,6 +13,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sublet-sh/sublet/api"
 )
 
@@ -28,8 +30,15 @@ type Store struct {
 	database
 	// node names this server in the rows of the things that live on it.
 	node string
+	// searches bounds the queries that may read much of the trail, so that they leave connections for work.
+	searches *semaphore.Weighted
 	backlog
 	arrears
+}
+
+func newStore(db database, node string) *Store {
+	const maxSearches = 2
+	return &Store{database: db, node: node, searches: semaphore.NewWeighted(maxSearches)}
 }
 
 // A database is all that differs between SQLite and PostgreSQL.

@@ -34,7 +34,17 @@ func (d Database) URL() string {
 var ErrNoPostgres = errors.New("PostgreSQL's server, from the package postgresql, is not installed")
 
 // StartPostgres starts a server with the given settings. Stop it even after an error.
-func StartPostgres(settings ...string) (p *Postgres, err error) {
+func StartPostgres(settings ...string) (*Postgres, error) {
+	return startPostgres(settings, "initdb", "--username", "sublet", "--auth", "trust", "--encoding", "UTF8", "--locale", "C")
+}
+
+// StartStandby starts a server that follows this one, and takes no writes. Stop it even after an error.
+func (p *Postgres) StartStandby() (*Postgres, error) {
+	return startPostgres(nil, "pg_basebackup", "--host", p.folder, "--username", "sublet", "--write-recovery-conf", "--checkpoint", "fast")
+}
+
+// startPostgres has a program make the server's files, and starts it on them.
+func startPostgres(settings []string, maker string, args ...string) (p *Postgres, err error) {
 	p = &Postgres{}
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // where Debian has it, off PATH
 	if onPath, err := exec.LookPath("initdb"); err == nil {
@@ -50,7 +60,7 @@ func StartPostgres(settings ...string) (p *Postgres, err error) {
 	if err := os.Chmod(p.folder, 0o777); err != nil { // for its own user, and those of the servers under test
 		return p, err
 	}
-	if err := p.run("initdb", "--pgdata", "data", "--username", "sublet", "--auth", "trust", "--no-sync", "--encoding", "UTF8", "--locale", "C"); err != nil {
+	if err := p.run(maker, append(args, "--pgdata", "data", "--no-sync")...); err != nil {
 		return p, err
 	}
 	p.server = p.command("postgres", "-D", "data", "-k", p.folder, "-c", "listen_addresses=", "-c", "dynamic_shared_memory_type=mmap")
@@ -66,7 +76,7 @@ func StartPostgres(settings ...string) (p *Postgres, err error) {
 	}
 	var said strings.Builder
 	for lines := bufio.NewScanner(io.TeeReader(log, &said)); lines.Scan(); {
-		if strings.Contains(lines.Text(), "ready to accept connections") {
+		if strings.Contains(lines.Text(), "ready to accept") {
 			go func() { _, _ = io.Copy(io.Discard, log) }()
 			return p, nil
 		}
@@ -93,9 +103,12 @@ func (p *Postgres) run(program string, args ...string) error {
 // PID returns that of the server's first process.
 func (p *Postgres) PID() int { return p.server.Process.Pid }
 
+// Socket returns the path at which it listens.
+func (p *Postgres) Socket() string { return filepath.Join(p.folder, ".s.PGSQL.5432") }
+
 // NewDatabase makes a database.
 func (p *Postgres) NewDatabase() (Database, error) {
-	d := Database{fmt.Sprint("test", p.databases.Add(1)), filepath.Join(p.folder, ".s.PGSQL.5432")}
+	d := Database{fmt.Sprint("test", p.databases.Add(1)), p.Socket()}
 	return d, p.run("createdb", "--host", p.folder, "--username", "sublet", "--template", "template0", d.Name)
 }
 

@@ -23,8 +23,10 @@ func (j *job) joinMasks(sandbox *jail.Jail, mounts []masks.Mount) *masks.Member 
 }
 
 // restoreMasks tells an adopted guest what an earlier server may not have.
-func (j *job) restoreMasks(ctx context.Context) {
-	if err := j.masks.Load().Start(ctx, nil); err != nil && j.process.Ending().Reason == "" {
+func (j *job) restoreMasks(ctx context.Context) error {
+	err := j.masks.Load().Start(ctx, nil)
+	if err != nil && j.process.Ending().Reason == "" {
 		slog.Warn("cannot give a job its masks", "job", j.process.ID, "error", err)
 	}
+	return err
 }

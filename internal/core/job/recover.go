@@ -65,7 +65,7 @@ func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Ja
 	j.process.Resume(sandbox)
 	if j.process.Ending().Reason == "" {
 		link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
-		go j.restoreMasks(context.WithoutCancel(ctx))
+		sandbox.Recover(func() error { return j.restoreMasks(ctx) })
 		go j.endIfOverdue()
 	}
 	return nil
@@ -74,13 +74,19 @@ func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Ja
 // requeueIfUnstarted puts back a job that left the queue just as its server died.
 // Only the guest's word proves that nothing ran: a power cut can empty a log.
 func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job, sandbox *jail.Jail) error {
-	if sandbox == nil {
+	if sandbox == nil || s.Logs.New(record.ID, nil).Began() {
 		return nil
 	}
 	if _, err := s.Store.Sealed(ctx, requestOf(*record)); errors.Is(err, store.ErrNotFound) {
 		return nil // it never was in the queue
-	} else if err != nil || !sandbox.CloseIfUnused(ctx) {
+	} else if err != nil {
 		return err
+	}
+	// A guest that stays silent keeps its job, which is lost if it has not started.
+	ctx, cancel := context.WithTimeout(ctx, jail.CallPatience)
+	defer cancel()
+	if !sandbox.CloseIfUnused(ctx) {
+		return nil
 	}
 	record.Status, record.Jail, record.StartedAt = api.StatusQueued, "", time.Time{}
 	return s.Store.UpdateJob(*record)

@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
@@ -29,11 +28,4 @@ func (l *lease) tellMasks(secrets []wire.Secret) error {
 		return jail.ErrGone
 	}
 	return err
-}
-
-// restoreMasks tells an adopted guest what an earlier server may not have. If that fails, the next call tries again.
-func (l *lease) restoreMasks(ctx context.Context) {
-	if err := l.masks.Give(ctx, nil); err != nil && l.jail.Alive() {
-		slog.Warn("cannot give a sandbox its masks yet", "sandbox", l.id, "error", err)
-	}
 }

@@ -55,16 +55,25 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 			l.died()
 			continue
 		}
-		// The earlier server may have died between the record and the guest. If
-		// the guest has died instead, begin notices.
-		_ = l.tellGuest(l.record)
-		l.link.ResumeAgents(ctx, l.endOf)
 		if err := l.begin(func() error { return nil }); err != nil {
 			return err
 		}
-		go l.restoreMasks(context.WithoutCancel(ctx))
+		l.jail.Recover(func() error { return l.restoreGuest(ctx) })
+		l.link.ResumeAgents(ctx, l.endOf)
 	}
 	return nil
+}
+
+// restoreGuest tells an adopted guest its terms and masks, since the earlier server may have died before it did.
+// If the guest has died instead, begin notices. If the masks fail, the next call on the sandbox tries again.
+func (l *lease) restoreGuest(ctx context.Context) error {
+	l.mu.Lock()
+	err := l.tellGuest(l.record)
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return l.masks.Give(ctx, nil)
 }
 
 func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason) error {

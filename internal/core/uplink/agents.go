@@ -62,17 +62,19 @@ func (l *Link) startAgent(ctx context.Context, secret string, to Borrower) (stri
 // end of a borrower by its process id, or nil if that is past.
 func (l *Link) ResumeAgents(ctx context.Context, done func(processID string) <-chan struct{}) {
 	for path, a := range l.ledger().Agents {
-		end := done(a.ProcessID)
-		if end == nil {
-			l.dropAgent(path)
-			continue
-		}
-		reply, err := l.jail.CallForFiles(ctx, wire.Request{Fetch: path}, 1)
-		if err == nil {
-			err = l.serveAgent(path, a, reply, end)
-			wire.CloseAll(reply.Files)
-		}
-		l.logFailure("cannot take over an SSH agent", err)
+		l.takeOver("cannot take over an SSH agent", func() error {
+			end := done(a.ProcessID)
+			if end == nil {
+				l.dropAgent(path)
+				return nil
+			}
+			reply, err := l.jail.CallForFiles(ctx, wire.Request{Fetch: path}, 1)
+			if err != nil {
+				return err
+			}
+			defer wire.CloseAll(reply.Files)
+			return l.serveAgent(path, a, reply, end)
+		})
 	}
 }
 

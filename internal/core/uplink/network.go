@@ -55,19 +55,13 @@ func ReachOf(r api.Reach, base api.GrantName) (store.Reach, []api.GrantName) {
 
 // SetNetwork changes what the sandbox may reach, and cuts the connections that are
 // outside that. It calls save, unless nil, once only that can still fail.
-func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() error) (err error) {
+func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() error) error {
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	if l.closed {
 		return jail.ErrGone
 	}
-	var own *egress.Policy
-	if reach.Network {
-		own = &egress.Policy{}
-		if own.Denied, err = egress.ParseList(reach.DenyHosts); err == nil && reach.AllowHosts != nil {
-			own.Own, err = egress.ParseList(reach.AllowHosts)
-		}
-	}
+	own, err := policyOf(reach)
 	if err == nil && reach.Network && l.relay.Load() == nil {
 		err = l.openRelay(ctx)
 	}
@@ -82,6 +76,42 @@ func (l *Link) SetNetwork(ctx context.Context, reach store.Reach, save func() er
 		relay.Review()
 		relay.Start()
 	}
+	return nil
+}
+
+// policyOf returns a sandbox's own part of its policy, or nil if it is to reach nothing.
+func policyOf(reach store.Reach) (own *egress.Policy, err error) {
+	if !reach.Network {
+		return nil, nil //nolint:nilnil // the network is off
+	}
+	own = &egress.Policy{}
+	if own.Denied, err = egress.ParseList(reach.DenyHosts); err == nil && reach.AllowHosts != nil {
+		own.Own, err = egress.ParseList(reach.AllowHosts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return own, nil
+}
+
+// resumeRelay serves the sockets that an earlier server has left in the sandbox, if any, under the policy as it is by now.
+func (l *Link) resumeRelay(ctx context.Context, blocksRecalled bool) error {
+	diverted, err := egress.Diverted(ctx, l.jail)
+	if err != nil || !diverted {
+		return err
+	}
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	if l.closed || l.relay.Load() != nil {
+		return nil
+	}
+	if !blocksRecalled {
+		l.logFailure("cannot recall a sandbox's blocked hosts", l.recallBlocks(ctx))
+	}
+	if err := l.openRelay(ctx); err != nil {
+		return err
+	}
+	l.relay.Load().Start()
 	return nil
 }
 

@@ -76,18 +76,29 @@ func (s *Service) Open(ctx context.Context, j *jail.Jail, subject api.Event, rea
 // Resume returns the link of a sandbox that an earlier server started, and which may be nil or dead.
 func (s *Service) Resume(ctx context.Context, j *jail.Jail, subject api.Event, reach store.Reach) *Link {
 	l := s.newLink(j, subject)
-	alive := j != nil && j.Alive()
-	diverted := alive && egress.Diverted(ctx, j)
-	if reach.Network || diverted {
+	if reach.Network {
 		l.logFailure("cannot recall a sandbox's blocked hosts", l.recallBlocks(ctx))
 	}
-	if alive {
-		l.logFailure("cannot recall what a sandbox was lent", l.recallLoans())
+	if j == nil || !j.Alive() {
+		return l
 	}
-	if diverted {
-		l.logFailure("cannot take over a sandbox's network", errors.Join(l.openRelay(ctx), l.SetNetwork(ctx, reach, nil)))
-	}
+	l.logFailure("cannot recall what a sandbox was lent", l.recallLoans())
+	own, err := policyOf(reach)
+	l.logFailure("cannot recall a sandbox's network", err)
+	l.own.Store(own)
+	l.takeOver("cannot take over a sandbox's network", func() error { return l.resumeRelay(ctx, reach.Network) })
 	return l
+}
+
+// takeOver runs a step of taking over the sandbox, in the background if its guest is slow.
+func (l *Link) takeOver(failure string, step func() error) {
+	l.jail.Recover(func() error {
+		err := step()
+		if !errors.Is(err, jail.ErrStalled) {
+			l.logFailure(failure, err)
+		}
+		return err
+	})
 }
 
 func (s *Service) newLink(j *jail.Jail, subject api.Event) *Link {

@@ -112,15 +112,14 @@ func (r *Relay) Start() {
 }
 
 // Diverted reports whether an earlier server has given a sandbox a network, which then needs a relay even while it is off.
-// It waits for a slow guest.
-func Diverted(ctx context.Context, j *jail.Jail) bool {
-	return j.RetryStalled(func() error {
-		kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2)
-		if err == nil {
-			wire.CloseAll(kept.Files)
-		}
-		return err
-	}) == nil
+// Its only error is [jail.ErrStalled].
+func Diverted(ctx context.Context, j *jail.Jail) (bool, error) {
+	kept, err := j.CallForFiles(ctx, wire.Request{Fetch: keptAs}, 2)
+	if errors.Is(err, jail.ErrStalled) {
+		return false, err
+	}
+	wire.CloseAll(kept.Files)
+	return err == nil, nil
 }
 
 // socketsOf has the guest keep the sockets, since an ordinary user's next server could not make them again.

@@ -104,7 +104,7 @@ func (j *Jail) Recover(step func() error) {
 	go func() {
 		defer close(done)
 		<-previous
-		_ = j.RetryStalled(step)
+		_ = j.retryStalled(step)
 	}()
 	began := time.Now()
 	select {
@@ -116,8 +116,8 @@ func (j *Jail) Recover(step func() error) {
 	l.waited += time.Since(began)
 }
 
-// RetryStalled calls f again each time that it returns [ErrStalled], when the guest next answers or has exited.
-func (j *Jail) RetryStalled(f func() error) error {
+// retryStalled calls f again each time that it returns [ErrStalled], when the guest next answers or has exited.
+func (j *Jail) retryStalled(f func() error) error {
 	for alive := true; ; alive = j.awaitAnswer() {
 		if err := f(); !alive || !errors.Is(err, ErrStalled) {
 			return err
