@@ -165,10 +165,10 @@ func TestEchoedValueTurnsBackIntoThePlaceholder(t *testing.T) {
 		fmt.Fprint(w, "first\n")
 		_ = http.NewResponseController(w).Flush()
 		<-proceed
-		fmt.Fprint(w, value[:10])
+		fmt.Fprint(w, value[:len(value)-1])
 		_ = http.NewResponseController(w).Flush()
-		time.Sleep(50 * time.Millisecond)
-		fmt.Fprint(w, value[10:])
+		time.Sleep(2500 * time.Millisecond)
+		fmt.Fprint(w, value[len(value)-1:])
 	})
 	routes.HandleFunc("/count", func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)

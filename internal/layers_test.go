@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/host", "internal/store", "client", "internal/state"},
 	{"internal/guest"},
 	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv"},
-	{"api"},
+	{"api", "internal/redact"},
 }
 
 // sharedWithGuest is all of the guest that code outside a sandbox may import.
@@ -35,7 +35,7 @@ var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "
 
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.
 var guestMayImport = []string{
-	module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "api",
+	module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "internal/redact", module + "api",
 	"golang.org/x/sys", "golang.org/x/term", "github.com/moby/sys/user", "github.com/spf13/pflag", "github.com/creack/pty",
 }
 

@@ -13,6 +13,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/redact"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/trace"
 )
@@ -70,7 +71,7 @@ func textOf(a Argument, field reflect.Value) string {
 		names := slices.Sorted(maps.Keys(value))
 		if a.Name != "env" { // whose values may be secrets of the caller's own
 			for i, name := range names {
-				names[i] += "=" + value[name]
+				names[i] += "=" + redact.Named(name, value[name])
 			}
 		}
 		return strings.Join(names, " ")

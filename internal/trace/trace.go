@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+
+	"github.com/sublet-sh/sublet/internal/redact"
 )
 
 type key struct{}
@@ -23,13 +25,24 @@ func ID(ctx context.Context) string {
 	return id
 }
 
-// NewLogger returns a logger that adds the request's id to what is logged with a context.
+// NewLogger returns a logger that adds the request's id to what is logged with a context, and redacts credentials.
 func NewLogger(w io.Writer, level slog.Level, asJSON bool) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: redacted}
 	if asJSON {
 		return slog.New(handler{slog.NewJSONHandler(w, options)})
 	}
 	return slog.New(handler{slog.NewTextHandler(w, options)})
+}
+
+// redacted covers the message too. An error can quote a URL or a command.
+func redacted(_ []string, attr slog.Attr) slog.Attr {
+	if kind := attr.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
+		written := attr.Value.String()
+		if kept := redact.Text(written); kept != written {
+			attr.Value = slog.StringValue(kept)
+		}
+	}
+	return attr
 }
 
 type handler struct{ slog.Handler }

@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/redact"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -116,7 +117,7 @@ func (g *Gate) checkLeft(ctx context.Context, use store.Use) error {
 func (p *Pass) mask(text string) string { return maskCovered(p.secrets, p.caller.Grants, text) }
 
 // Label returns what a record keeps of a command.
-func (p *Pass) Label(command string) string { return process.Label(p.mask(command)) }
+func (p *Pass) Label(command string) string { return process.Label(redact.Text(p.mask(command))) }
 
 // Metadata returns what a record keeps of its labels.
 func (p *Pass) Metadata(labels map[string]string) map[string]string {

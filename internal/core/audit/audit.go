@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/process"
 	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/redact"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
@@ -34,7 +35,7 @@ type Trail struct {
 	Cluster *cluster.Member
 }
 
-// Scrub masks the project's secrets in an event's texts, in case a caller wrote one out, and bounds them.
+// Scrub masks the project's secrets in an event's texts, redacts other credentials, and bounds the texts.
 func (t *Trail) Scrub(e api.Event) api.Event {
 	secrets, err := t.Vault.Masks(context.Background(), e.ProjectID)
 	if err != nil {
@@ -42,10 +43,12 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 		e.Command, e.Message, e.Host = "", "", ""
 		clear(e.Arguments)
 	}
-	e.Command, e.Message = text.Start(secrets.Remask(e.Command), maxCommandBytes), text.Start(secrets.Remask(e.Message), maxTextBytes)
+	// A cut comes last, since half a credential is not recognised.
+	scrub := func(written string, limit int) string { return text.Start(redact.Text(secrets.Remask(written)), limit) }
+	e.Command, e.Message = scrub(e.Command, maxCommandBytes), scrub(e.Message, maxTextBytes)
 	e.Host = secrets.Remask(e.Host)
 	for name, value := range e.Arguments {
-		e.Arguments[name] = text.Start(secrets.Remask(value), maxTextBytes)
+		e.Arguments[name] = scrub(value, maxTextBytes)
 	}
 	return e
 }

@@ -161,13 +161,22 @@ type keeper struct {
 	*Link
 	proxy    *intercept.Proxy
 	crowding rate.Sometimes
+	expiry   alarm
 }
 
 func (k *keeper) Policy() egress.Policy {
 	own := k.own.Load()
 	policy, err := k.service.Projects.Policy(context.Background(), k.subject.ProjectID)
-	if own == nil || err != nil || !policy.Grants.Has(api.GrantEgress) {
+	if own == nil || err != nil {
 		return egress.Policy{}
+	}
+	terms, err := policy.Grants.Find(api.GrantEgress)
+	if err != nil {
+		return egress.Policy{}
+	}
+	// Nothing announces an expiry. Each new connection and each review comes here, so the alarm is set while one is open.
+	if !terms.ExpiresAt.IsZero() {
+		k.expiry.ringBy(terms.ExpiresAt, func() { k.relay.Load().Review() })
 	}
 	return egress.Policy{Project: policy.Hosts, Own: own.Own, Denied: own.Denied}
 }

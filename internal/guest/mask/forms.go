@@ -19,6 +19,9 @@ const (
 	// leadBytes of a wrapped form may show if a line ends right after them. Nearly
 	// every line ends in the first character of some encoding, and would be held back.
 	leadBytes = 3
+	// These bound the parts of one value that get their encodings. The others are masked only as they stand.
+	maxEncodedParts = 16
+	maxEncodedBytes = 16 << 10
 )
 
 // A form is one way in which a secret can appear. Its text has no line breaks.
@@ -39,12 +42,45 @@ func (f *form) mayBreakAfter(offset int) bool {
 func isBreak(b byte) bool { return b == '\n' || b == '\r' }
 
 // Maskable reports whether a value is long enough to be masked.
-func Maskable(value []byte) bool { return len(formsOf(Secret{Value: value})) > 0 }
+func Maskable(value []byte) bool {
+	return len(strings.Join(linesOf(bytes.TrimSpace(value)), "")) >= MinBytes
+}
 
+func linesOf(value []byte) []string {
+	return strings.FieldsFunc(string(value), func(r rune) bool { return r == '\n' || r == '\r' })
+}
+
+// formsOf returns the forms of a secret and of its parts.
 func formsOf(secret Secret) []form {
+	forms := formsOfWhole(secret)
+	encodable := maxEncodedBytes
+	for i, part := range Parts(secret.Value) {
+		if i < maxEncodedParts && len(part) <= encodable {
+			encodable -= len(part)
+			forms = append(forms, formsOfWhole(Secret{secret.Name, []byte(part)})...)
+			continue
+		}
+		for _, line := range maskedLines([]byte(part)) {
+			forms = append(forms, form{name: secret.Name, text: line})
+		}
+	}
+	return forms
+}
+
+// maskedLines returns those lines of a value that are masked on their own.
+func maskedLines(value []byte) (lines []string) {
+	for _, line := range linesOf(value) {
+		if line = strings.TrimSpace(line); len(line) >= minPartBytes && !isArmour(line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func formsOfWhole(secret Secret) []form {
 	// White space around a value is no secret, and programs often drop it.
 	value := bytes.TrimSpace(secret.Value)
-	lines := strings.FieldsFunc(string(value), func(r rune) bool { return r == '\n' || r == '\r' })
+	lines := linesOf(value)
 	whole := form{name: secret.Name, text: strings.Join(lines, ""), wraps: len(lines) > 1}
 	if len(whole.text) < MinBytes {
 		return nil
@@ -55,22 +91,22 @@ func formsOf(secret Secret) []form {
 		whole.lineEnds = append(whole.lineEnds, end)
 	}
 	forms, seen := []form{whole}, map[string]bool{whole.text: true}
-	add := func(least int, wraps bool, texts ...string) {
-		for _, text := range texts {
-			if len(text) >= least && !seen[text] && !strings.ContainsAny(text, "\r\n") {
-				seen[text] = true
-				forms = append(forms, form{name: secret.Name, text: text, wraps: wraps && len(text) >= minPartBytes, lead: leadBytes})
-			}
+	add := func(text string, wraps bool) {
+		if len(text) >= MinBytes && !seen[text] && !strings.ContainsAny(text, "\r\n") {
+			seen[text] = true
+			forms = append(forms, form{name: secret.Name, text: text, wraps: wraps && len(text) >= minPartBytes, lead: leadBytes})
 		}
 	}
-	for _, line := range lines {
-		if line = strings.TrimSpace(line); !isArmour(line) {
-			add(minPartBytes, false, line)
-		}
+	for _, line := range maskedLines(value) {
+		add(line, false)
 	}
-	add(MinBytes, false, escapedForms(value)...)
-	add(MinBytes, true, hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value))
-	add(MinBytes, true, base64Forms(value, secret.Value)...)
+	for _, text := range escapedForms(value) {
+		add(text, false)
+	}
+	inHex := []string{hex.EncodeToString(value), fmt.Sprintf("%X", value), fmt.Sprintf("% x", value)}
+	for _, text := range append(inHex, base64Forms(value, secret.Value)...) {
+		add(text, true)
+	}
 	return forms
 }
 

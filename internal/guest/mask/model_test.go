@@ -83,12 +83,16 @@ func (m model) mask(text string, complete bool) string {
 	return out + text[done:max(done, hold)]
 }
 
+// shapes make some values into ones that have parts.
+var shapes = []string{"%s", "%s", "%s", "a://b:%s@Y", `{"token":%q}`, "a=b pwd='%s'"}
+
 // With so few letters, secrets overlap each other and themselves.
 func drawCase(t *rapid.T) (secrets []Secret, text string) {
 	letters := rapid.RuneFrom([]rune("aaab6Y /\n\r"))
 	least := rapid.SampledFrom([]int{1, 4, 12, 36}).Draw(t, "least length")
 	var forms []form
 	for i, value := range rapid.SliceOfN(rapid.StringOfN(letters, least, least+8, -1), 1, 3).Draw(t, "values") {
+		value = fmt.Sprintf(rapid.SampledFrom(shapes).Draw(t, "shape"), value)
 		secrets = append(secrets, Secret{fmt.Sprint("s/", i), []byte(value)})
 		forms = append(forms, formsOf(secrets[i])...)
 	}

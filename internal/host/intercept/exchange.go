@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
+	"sync"
 
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 )
@@ -16,8 +17,8 @@ import (
 type exchange struct {
 	credentials []Credential
 	transport   http.RoundTripper
-	// sieve knows what must not come back. Each text gets a copy.
-	sieve sieve
+	// values are what must not come back.
+	values *mask.Set
 }
 
 func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -42,7 +43,6 @@ func (x *exchange) swapIn(header http.Header) {
 	var secrets []mask.Secret
 	for _, c := range x.credentials {
 		pairs, secrets = append(pairs, c.Placeholder, c.Value), append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value)})
-		x.sieve.unusual += c.Value
 	}
 	swap := strings.NewReplacer(pairs...).Replace
 	for _, lines := range header {
@@ -60,7 +60,7 @@ func (x *exchange) swapIn(header http.Header) {
 			}
 		}
 	}
-	x.sieve.values = mask.NewSet(secrets)
+	x.values = mask.NewSet(secrets)
 }
 
 // askForReadable asks for a reply in which a value can be found.
@@ -70,14 +70,16 @@ func askForReadable(header http.Header) {
 		encoding = "gzip"
 	}
 	header.Set("Accept-Encoding", encoding)
-	header.Del("Sec-WebSocket-Extensions")
+	for _, name := range []string{"Sec-WebSocket-Extensions", "Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
+		header.Del(name)
+	}
 }
 
 func (x *exchange) hide(text string) string {
-	if x.sieve.values == nil {
+	if x.values == nil {
 		return text
 	}
-	fresh := x.sieve
+	fresh := sieve{values: x.values}
 	return string(fresh.pass([]byte(text), true))
 }
 
@@ -95,8 +97,8 @@ func (x *exchange) hideIn(header http.Header) {
 	}
 }
 
-func (x *exchange) swapOut(reply *http.Response) (err error) {
-	if x.sieve.values == nil {
+func (x *exchange) swapOut(reply *http.Response) error {
+	if x.values == nil {
 		return nil
 	}
 	x.hideIn(reply.Header)
@@ -105,22 +107,36 @@ func (x *exchange) swapOut(reply *http.Response) (err error) {
 		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {
 			return errors.New("only a WebSocket can be checked for secrets, and no other upgrade")
 		}
-		reply.Status, reply.Body = "", &watchedSocket{ReadWriteCloser: conn, values: x.sieve.values}
+		reply.Status, reply.Body = "", &watchedSocket{ReadWriteCloser: conn, values: x.values}
 		return nil
 	}
-	body := &sievedBody{Closer: reply.Body, source: reply.Body, sieve: x.sieve, atEnd: func() { x.hideIn(reply.Trailer) }}
-	if reply.Body = body; reply.ContentLength == 0 || reply.Request.Method == http.MethodHead || reply.StatusCode == http.StatusNotModified {
-		return nil
+	checked, err := x.check(reply)
+	reply.Body = &checkedBody{Closer: reply.Body, checked: checked, atEnd: sync.OnceFunc(func() { x.hideIn(reply.Trailer) })}
+	return err
+}
+
+// check returns a reply's content without its values, and takes out the headers that then no longer hold.
+func (x *exchange) check(reply *http.Response) (content io.Reader, err error) {
+	content = reply.Body
+	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead || reply.StatusCode == http.StatusNotModified {
+		return content, nil
 	}
 	switch strings.ToLower(strings.Join(reply.Header.Values("Content-Encoding"), ",")) {
 	case "", "identity":
 	case "gzip":
-		body.source, err = gzip.NewReader(body.source)
+		content, err = gzip.NewReader(content)
 	default:
 		err = errors.New("the reply has a Content-Encoding that was not asked for, and cannot be checked for secrets")
+	}
+	contentType := strings.ToLower(reply.Header.Get("Content-Type"))
+	if hasEnvelopes(contentType) {
+		content = &messageReader{source: content, values: x.values}
+	} else {
+		isProtobuf := strings.Contains(contentType, "proto")
+		content = &sievedReader{source: content, sieve: sieve{values: x.values, keepLength: isProtobuf, moreIsDue: reply.ContentLength > 0}}
 	}
 	reply.Header.Del("Content-Encoding")
 	reply.Header.Del("Content-Length")
 	reply.ContentLength = -1
-	return err
+	return content, err
 }

@@ -9,14 +9,18 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 )
 
+// maxHeldBytes bounds the frames that wait behind the start of a value.
+const maxHeldBytes = 1 << 20
+
 // A watchedSocket is a WebSocket from a server. Its frames state their lengths, so
 // a value cannot be replaced: the connection is cut, before any of the value has passed.
 type watchedSocket struct {
 	io.ReadWriteCloser
 	values *mask.Set
 
-	left  uint64 // of the frame's payload
-	final bool   // whether the frame ends its message
+	left uint64 // of the frame's payload
+	// midMessage says that the last frame of data was not the last of its message. Control frames can come between.
+	midMessage, isControl bool
 	// recent is the end of the payload so far, and held the bytes that are not yet passed on.
 	recent []byte
 	held   bytes.Buffer
@@ -45,19 +49,27 @@ func (s *watchedSocket) advance() error {
 	if err != nil {
 		return err
 	}
-	if s.recent = append(s.recent, payload...); len(s.values.Find(s.recent)) > 0 {
-		return errors.New("the server sent a secret back")
+	s.left -= uint64(len(payload))
+	text, reach := payload, s.values.Reach()
+	if !s.isControl {
+		text = append(s.recent, payload...)
+		s.recent = text[max(0, len(text)-reach):]
 	}
-	reach := s.values.Reach()
-	s.recent, s.left = s.recent[max(0, len(s.recent)-reach):], s.left-uint64(len(payload))
-	if s.ready = max(0, s.held.Len()-reach); s.left == 0 && s.final {
+	switch {
+	case len(s.values.Find(text)) > 0:
+		return errors.New("the server sent a secret back")
+	case s.left == 0 && !s.midMessage:
 		s.ready = s.held.Len()
+	case !s.isControl && s.values.Unfinished(s.recent) == len(s.recent):
+		s.ready = max(0, s.held.Len()-reach)
+	case s.held.Len() > maxHeldBytes:
+		return errors.New("the server stalls in what may be a secret")
 	}
 	return nil
 }
 
 func (s *watchedSocket) readHeader() error {
-	const finalBit, maskedBit, reservedBits = 0x80, 0x80, 0x70
+	const finalBit, maskedBit, reservedBits, controlBit = 0x80, 0x80, 0x70, 0x08
 	start, err := s.take(2)
 	if err != nil {
 		return err
@@ -65,7 +77,10 @@ func (s *watchedSocket) readHeader() error {
 	if start[0]&reservedBits != 0 || start[1]&maskedBit != 0 {
 		return errors.New("a frame is compressed or masked, and cannot be checked for secrets")
 	}
-	s.final, s.left = start[0]&finalBit != 0, uint64(start[1])
+	s.isControl, s.left = start[0]&controlBit != 0, uint64(start[1])
+	if !s.isControl {
+		s.midMessage = start[0]&finalBit == 0
+	}
 	if lengthBytes := map[uint64]int{126: 2, 127: 8}[s.left]; lengthBytes > 0 {
 		length, err := s.take(lengthBytes)
 		s.left = binary.BigEndian.Uint64(append(make([]byte, 8-len(length)), length...))

@@ -2,6 +2,7 @@ package jail
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -15,6 +16,11 @@ const (
 )
 
 var loadCall = bpf.LoadAbsolute{Off: callOffset, Size: 4}
+
+// loadArgument loads the low half of an argument. The kernel ignores the high half of an int.
+func loadArgument(index int) bpf.Instruction {
+	return bpf.LoadAbsolute{Off: uint32(argumentsOffset + 8*index), Size: 4}
+}
 
 func refuse(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
@@ -51,10 +57,13 @@ func compile(rules []rule) []bpf.Instruction {
 
 // verdict returns instructions that refuse the rule's call, or go on to the next rule.
 func (r rule) verdict() []bpf.Instruction {
+	if r.exceptSockets != nil {
+		return r.socketVerdict()
+	}
 	if r.anyBit == 0 && r.oneOf == nil && r.noneOf == nil {
 		return []bpf.Instruction{refuse(r.errno)}
 	}
-	verdict := []bpf.Instruction{bpf.LoadAbsolute{Off: uint32(argumentsOffset + 8*r.argument), Size: 4}}
+	verdict := []bpf.Instruction{loadArgument(r.argument)}
 	if r.anyBit != 0 {
 		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: r.anyBit, SkipFalse: 1}, refuse(r.errno))
 	}
@@ -68,4 +77,29 @@ func (r rule) verdict() []bpf.Instruction {
 		verdict = append(verdict, refuse(r.errno))
 	}
 	return append(verdict, loadCall)
+}
+
+// socketVerdict tries each kind in turn. It is built from its end, since every jump goes forward.
+func (r rule) socketVerdict() []bpf.Instruction {
+	withoutFlags := bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK)}
+	verdict := []bpf.Instruction{refuse(r.errno)}
+	for _, kind := range r.exceptSockets {
+		test := []bpf.Instruction{bpf.Jump{Skip: uint32(len(verdict))}} // past the refusal
+		test = slices.Concat([]bpf.Instruction{loadArgument(2)}, ifOneOf(kind.protocols, test))
+		test = slices.Concat([]bpf.Instruction{loadArgument(1), withoutFlags}, ifOneOf(kind.types, test))
+		verdict = slices.Concat([]bpf.Instruction{loadArgument(0)}, ifOneOf([]uint32{kind.family}, test), verdict)
+	}
+	return append(verdict, loadCall)
+}
+
+// ifOneOf returns instructions that run body if what was loaded is one of the values, and otherwise skip it.
+func ifOneOf(values []uint32, body []bpf.Instruction) (test []bpf.Instruction) {
+	for i, value := range values {
+		jump := bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(values) - 1 - i)}
+		if i == len(values)-1 {
+			jump.SkipFalse = uint8(len(body))
+		}
+		test = append(test, jump)
+	}
+	return append(test, body...)
 }

@@ -16,6 +16,45 @@ type rule struct {
 	anyBit   uint32   // only if one of these bits is set
 	oneOf    []uint32 // only if it is one of these
 	noneOf   []uint32 // only if it is none of these
+	// exceptSockets narrows it instead by the first three arguments: only if they are none of these kinds.
+	exceptSockets []socketKind
+}
+
+// A socketKind allows a family with any of its types and any of its protocols.
+// The three are judged together, since a number means another thing in each family.
+type socketKind struct {
+	family           uint32
+	types, protocols []uint32
+}
+
+var unixSockets = []socketKind{
+	{unix.AF_UNIX, []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM, unix.SOCK_SEQPACKET}, []uint32{0, unix.AF_UNIX}},
+}
+
+var networkSockets = []socketKind{
+	{unix.AF_INET, []uint32{unix.SOCK_STREAM}, []uint32{0, unix.IPPROTO_TCP}},
+	{unix.AF_INET6, []uint32{unix.SOCK_STREAM}, []uint32{0, unix.IPPROTO_TCP}},
+	{unix.AF_INET, []uint32{unix.SOCK_DGRAM}, []uint32{0, unix.IPPROTO_UDP, unix.IPPROTO_ICMP}},
+	{unix.AF_INET6, []uint32{unix.SOCK_DGRAM}, []uint32{0, unix.IPPROTO_UDP, unix.IPPROTO_ICMPV6}},
+	// For getifaddrs and ip, for ss, and for libudev, which Chromium uses.
+	{
+		unix.AF_NETLINK, []uint32{unix.SOCK_RAW, unix.SOCK_DGRAM},
+		[]uint32{unix.NETLINK_ROUTE, unix.NETLINK_SOCK_DIAG, unix.NETLINK_KOBJECT_UEVENT},
+	},
+}
+
+// From linux/personality.h.
+const (
+	perLinux32       = 0x8
+	uname26          = 0x20000
+	addrNoRandomize  = 0x40000
+	queryPersonality = 0xffffffff
+)
+
+// personalities are those that Docker allows, each also without address randomisation, for gdb and the sanitizers.
+var personalities = []uint32{
+	queryPersonality, 0, perLinux32, uname26, uname26 | perLinux32,
+	addrNoRandomize, addrNoRandomize | perLinux32, addrNoRandomize | uname26, addrNoRandomize | uname26 | perLinux32,
 }
 
 const namespaceFlags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
@@ -36,16 +75,23 @@ func policy() []rule {
 		{call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1, oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD}},
 		// Some families, such as vsock, are not confined by a network namespace.
 		{call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}},
-		// Any other protocol, such as SCTP or netfilter's netlink, is code that the kernel would load for the asking.
-		{call: unix.SYS_SOCKET, errno: unix.EPROTONOSUPPORT, argument: 2, noneOf: []uint32{
-			0, unix.IPPROTO_ICMP, unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMPV6, unix.NETLINK_SOCK_DIAG, unix.NETLINK_KOBJECT_UEVENT,
-		}},
+		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
+		// Any other kind, such as SCTP, DCCP or IPsec's netlink, is code that the kernel would load for the asking.
+		{call: unix.SYS_SOCKET, errno: unix.EPROTONOSUPPORT, exceptSockets: slices.Concat(unixSockets, networkSockets)},
+		{call: unix.SYS_SOCKETPAIR, errno: unix.EPROTONOSUPPORT, exceptSockets: unixSockets},
+		// The other personalities weaken memory protection, as READ_IMPLIES_EXEC and MMAP_PAGE_ZERO do.
+		{call: unix.SYS_PERSONALITY, errno: unix.EPERM, noneOf: personalities},
 		// Taking disk without writing it is too quick for any measuring. The C library then writes instead.
 		{call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, argument: 1, noneOf: []uint32{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE}},
-		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
 	}
 	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
 	for _, call := range []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER} {
+		rules = append(rules, rule{call: call, errno: unix.ENOSYS})
+	}
+	// Docker refuses NUMA policies too. ENOSYS reads as a kernel without NUMA, so libnuma goes on without warnings.
+	for _, call := range []uint32{
+		unix.SYS_MBIND, unix.SYS_GET_MEMPOLICY, unix.SYS_SET_MEMPOLICY, unix.SYS_SET_MEMPOLICY_HOME_NODE,
+	} {
 		rules = append(rules, rule{call: call, errno: unix.ENOSYS})
 	}
 	for _, call := range append(forbidden, forbiddenOnThisArchitecture...) {
@@ -63,6 +109,8 @@ var forbidden = []uint32{
 	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
 	// The usual tools of kernel exploits.
 	unix.SYS_BPF, unix.SYS_USERFAULTFD, unix.SYS_PERF_EVENT_OPEN,
+	// Another process's descriptors and pages, which Docker refuses too. Debuggers need only ptrace.
+	unix.SYS_PIDFD_GETFD, unix.SYS_KCMP, unix.SYS_PROCESS_MADVISE,
 	// The machine itself.
 	unix.SYS_MOVE_PAGES, unix.SYS_MIGRATE_PAGES,
 	unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,

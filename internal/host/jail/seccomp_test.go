@@ -61,9 +61,11 @@ func TestFilterByCall(t *testing.T) {
 			// Named again, so that none leaves the policy by accident.
 			unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_FSOPEN, unix.SYS_OPEN_TREE, unix.SYS_OPEN_BY_HANDLE_AT,
 			unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_BPF, unix.SYS_USERFAULTFD, unix.SYS_PERF_EVENT_OPEN, unix.SYS_INIT_MODULE, unix.SYS_KEXEC_LOAD,
+			unix.SYS_PIDFD_GETFD, unix.SYS_KCMP, unix.SYS_PROCESS_MADVISE,
 		}),
 		noSuchCall: {
 			unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
+			unix.SYS_MBIND, unix.SYS_GET_MEMPOLICY, unix.SYS_SET_MEMPOLICY, unix.SYS_SET_MEMPOLICY_HOME_NODE,
 			newestCall + 1, 1000, 1<<32 - 1, x32CallMarker | unix.SYS_READ, x32CallMarker | unix.SYS_MOUNT,
 		},
 	} {
@@ -81,6 +83,8 @@ func TestFilterByArgument(t *testing.T) {
 		thread = unix.CLONE_VM | unix.CLONE_FS | unix.CLONE_FILES | unix.CLONE_SIGHAND | unix.CLONE_THREAD | unix.CLONE_SYSVSEM | unix.CLONE_SETTLS
 		// The kernel drops the high half of these arguments, so it must hide nothing.
 		high = 1 << 32
+
+		readImpliesExec = 0x400000
 	)
 	namespaces := []uint64{
 		unix.CLONE_NEWUSER, unix.CLONE_NEWNS, unix.CLONE_NEWPID, unix.CLONE_NEWNET, unix.CLONE_NEWIPC, unix.CLONE_NEWUTS, unix.CLONE_NEWCGROUP,
@@ -101,10 +105,8 @@ func TestFilterByArgument(t *testing.T) {
 		{"unshare", unix.SYS_UNSHARE, 0, append(namespaces, unix.CLONE_NEWTIME), notPermitted},
 		{"ioctl", unix.SYS_IOCTL, 1, []uint64{unix.TCGETS, unix.TIOCGWINSZ, unix.TIOCSCTTY}, allowed},
 		{"ioctl", unix.SYS_IOCTL, 1, []uint64{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCSTI | high}, notPermitted},
-		{"socket", unix.SYS_SOCKET, 0, []uint64{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}, allowed},
-		{"socket", unix.SYS_SOCKET, 0, []uint64{unix.AF_VSOCK, unix.AF_PACKET, unix.AF_ALG, unix.AF_VSOCK | unix.AF_INET*high}, noSuchFamily},
-		{"socketpair", unix.SYS_SOCKETPAIR, 0, []uint64{unix.AF_UNIX}, allowed},
-		{"socketpair", unix.SYS_SOCKETPAIR, 0, []uint64{unix.AF_TIPC}, noSuchFamily},
+		{"personality", unix.SYS_PERSONALITY, 0, []uint64{0, perLinux32, addrNoRandomize, 1<<32 - 1, 1<<64 - 1}, allowed},
+		{"personality", unix.SYS_PERSONALITY, 0, []uint64{readImpliesExec, readImpliesExec | addrNoRandomize | high, 1}, notPermitted},
 	} {
 		for _, value := range c.values {
 			if got := ask(nativeArchitecture, c.call, append(make([]uint64, c.argument), value)...); got != c.want {
@@ -123,17 +125,42 @@ func TestFilterKillsOtherArchitectures(t *testing.T) {
 	}
 }
 
-func TestFilterTakesOnlyCommonProtocols(t *testing.T) {
+func TestFilterJudgesASocketsFamilyTypeAndProtocolTogether(t *testing.T) {
+	const stream, datagram, raw, packets = unix.SOCK_STREAM, unix.SOCK_DGRAM, unix.SOCK_RAW, unix.SOCK_SEQPACKET
+	const local, v4, v6, netlink = unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK
+	common := [][3]uint64{
+		{local, stream, 0}, {local, datagram, 0}, {local, packets, 0},
+		{local, stream, local}, {local, datagram, local}, {local, packets, local},
+		{v4, stream, 0}, {v4, stream, unix.IPPROTO_TCP}, {v6, stream, 0}, {v6, stream, unix.IPPROTO_TCP},
+		{v4, datagram, 0}, {v4, datagram, unix.IPPROTO_UDP}, {v4, datagram, unix.IPPROTO_ICMP},
+		{v6, datagram, 0}, {v6, datagram, unix.IPPROTO_UDP}, {v6, datagram, unix.IPPROTO_ICMPV6},
+		{netlink, raw, unix.NETLINK_ROUTE}, {netlink, raw, unix.NETLINK_SOCK_DIAG},
+		{netlink, datagram, unix.NETLINK_ROUTE}, {netlink, datagram, unix.NETLINK_SOCK_DIAG},
+		{netlink, raw, unix.NETLINK_KOBJECT_UEVENT}, {netlink, datagram, unix.NETLINK_KOBJECT_UEVENT},
+	}
 	ask := loadFilter(t)
-	for want, sockets := range map[uint32][][2]uint64{
-		allowed: {{unix.AF_INET, unix.IPPROTO_TCP}, {unix.AF_INET6, unix.IPPROTO_UDP}, {unix.AF_NETLINK, unix.NETLINK_ROUTE}, {unix.AF_NETLINK, unix.NETLINK_SOCK_DIAG}},
-		unix.SECCOMP_RET_ERRNO | uint32(unix.EPROTONOSUPPORT): {
-			{unix.AF_INET, unix.IPPROTO_SCTP}, {unix.AF_INET6, unix.IPPROTO_MPTCP}, {unix.AF_NETLINK, unix.NETLINK_NETFILTER}, {unix.AF_NETLINK, unix.NETLINK_GENERIC},
-		},
-	} {
-		for _, s := range sockets {
-			if got := ask(nativeArchitecture, unix.SYS_SOCKET, s[0], unix.SOCK_STREAM, s[1]); got != want {
-				t.Errorf("family %d, protocol %d: got %#x, want %#x", s[0], s[1], got, want)
+	judge := func(call uint32, family, kind, protocol uint64) {
+		want := unix.SECCOMP_RET_ERRNO | uint32(unix.EPROTONOSUPPORT)
+		if family != local && (call == unix.SYS_SOCKETPAIR || !slices.Contains([]uint64{v4, v6, netlink}, family)) {
+			want = noSuchFamily
+		} else if slices.Contains(common, [3]uint64{family, kind, protocol}) {
+			want = allowed
+		}
+		const high = 1 << 32
+		for _, arguments := range [][]uint64{
+			{family, kind, protocol}, {family, kind | unix.SOCK_CLOEXEC, protocol},
+			{family | high, kind | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK | high, protocol | high},
+		} {
+			if got := ask(nativeArchitecture, call, arguments...); got != want {
+				t.Fatalf("call %d with %#x: got %#x, want %#x", call, arguments, got, want)
+			}
+		}
+	}
+	for _, family := range []uint64{0, local, v4, v6, netlink, unix.AF_PACKET, unix.AF_TIPC, unix.AF_ALG, unix.AF_VSOCK} {
+		for kind := range uint64(18) {
+			for protocol := range uint64(unix.IPPROTO_MPTCP + 1) {
+				judge(unix.SYS_SOCKET, family, kind, protocol)
+				judge(unix.SYS_SOCKETPAIR, family, kind, protocol)
 			}
 		}
 	}
