@@ -42,12 +42,13 @@ type InGrant struct {
 	Grant GrantName `json:"grant" arg:"required" enum:"sandbox.rent,executor.run,secrets.use,network.egress" jsonschema:"The grant."`
 }
 
-// SetGrantRequest gives a grant, or replaces its terms.
+// SetGrantRequest gives a grant, or changes the terms that it names.
 type SetGrantRequest struct {
 	InGrant
-	Limit     *int      `json:"limit,omitempty" min:"0" max:"1000000000" jsonschema:"Uses in each period. Default: unlimited."`
-	Period    Period    `json:"period,omitempty" default:"total" enum:"total,hour,day,month" jsonschema:"The stretch of the UTC calendar after which the count starts again."`
-	Secrets   []string  `json:"secrets,omitzero" arg:"empty" max:"256" entry:"200" jsonschema:"For secrets.use, patterns such as github/* of the secrets that it covers. An empty list covers none. Default: all."`
-	ExpiresAt time.Time `json:"expires_at,omitzero" max:"64" jsonschema:"When it ends, in RFC 3339. Default: never."`
+	Limit     *int      `json:"limit,omitempty" min:"0" max:"1000000000" jsonschema:"Uses in each period. Default: as it is, at first unlimited."`
+	Period    Period    `json:"period,omitempty" enum:"total,hour,day,month" jsonschema:"The stretch of the UTC calendar after which the count starts again. Default: as it is, at first total."`
+	Secrets   []string  `json:"secrets,omitzero" arg:"empty" max:"256" entry:"200" jsonschema:"For secrets.use, patterns such as github/* of the secrets that it covers. An empty list covers none, and * all. Default: as it is, at first all."`
+	ExpiresAt time.Time `json:"expires_at,omitzero" max:"64" jsonschema:"When it ends, in RFC 3339. Default: as it is, at first never."`
 	Reset     bool      `json:"reset,omitempty" default:"false" jsonschema:"Start the count again now. Otherwise it is kept, unless the period changes."`
+	Clear     bool      `json:"clear,omitempty" default:"false" jsonschema:"Lift the terms that this call leaves out."`
 }

@@ -9,14 +9,15 @@ type Reach struct {
 // A Narrowing keeps one sandbox or job to a part of what its project allows.
 type Narrowing struct {
 	AllowHosts []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, only these of the project's hosts: each a name, *.name, an address or a CIDR range, with an optional :port. An empty list allows none. Default: all that the project allows."`
-	DenyHosts  []string `json:"deny_hosts,omitempty" max:"1000" entry:"300" jsonschema:"With network, not these, unless allow_hosts names them. Default: none."`
+	DenyHosts  []string `json:"deny_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, not these, unless allow_hosts names them. Default: none."`
 }
 
-// SetSandboxNetworkRequest changes what a live sandbox may connect to.
+// SetSandboxNetworkRequest changes what a live sandbox may connect to. A nil list stays as it is.
 type SetSandboxNetworkRequest struct {
 	InSandbox
 	Network bool `json:"network" arg:"required" jsonschema:"Whether it can make TCP connections to the hosts that the project allows."`
 	Narrowing
+	Clear bool `json:"clear,omitempty" default:"false" jsonschema:"Give the lists that this call leaves out their defaults. Otherwise they stay as they are."`
 }
 
 // Blocked lists what the network policy has refused.
@@ -34,6 +35,13 @@ type Network struct {
 type SetNetworkRequest struct {
 	InProject
 	Network
+}
+
+// UpdateNetworkRequest changes the parts of a project's network policy that it names.
+type UpdateNetworkRequest struct {
+	InProject
+	AllowHosts  []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"Each a name, *.name, an address or a CIDR range, with an optional :port, or * for every public address. Default: as it is."`
+	PublicPorts *bool    `json:"public_ports,omitempty" jsonschema:"Whether the URLs of a sandbox's ports work with no token. Default: as it is."`
 }
 
 // HostRequest addresses one entry of a project's allow_hosts.

@@ -33,13 +33,14 @@ type PortURL struct {
 
 // PortSettings say how visitors reach the web servers in one sandbox.
 type PortSettings struct {
-	Private    bool     `json:"private,omitempty" default:"false" jsonschema:"Need a token even where the project has public_ports."`
-	Host       string   `json:"host,omitempty" max:"255" jsonschema:"The Host header that the servers get, in which ${PORT} is their port. Default: the visitor's."`
-	HTTPSPorts []string `json:"https_ports,omitempty" max:"128" entry:"5" jsonschema:"The ports whose servers speak TLS. Their certificates are not checked. Default: none."`
+	Private    bool     `json:"private,omitempty" jsonschema:"Need a token even where the project has public_ports. Default: false."`
+	Host       string   `json:"host,omitempty" arg:"empty" max:"255" jsonschema:"The Host header that the servers get, in which ${PORT} is their port. Default: the visitor's."`
+	HTTPSPorts []string `json:"https_ports,omitempty" arg:"empty" max:"128" entry:"5" jsonschema:"The ports whose servers speak TLS. Their certificates are not checked. Default: none."`
 }
 
-// SetPortsRequest replaces a sandbox's port settings.
+// SetPortsRequest changes the port settings that it names. A zero value is not sent, so Clear is the way to one.
 type SetPortsRequest struct {
 	InSandbox
 	PortSettings
+	Clear bool `json:"clear,omitempty" default:"false" jsonschema:"Give the settings that this call leaves out their defaults. Otherwise they stay as they are."`
 }

@@ -47,8 +47,9 @@ type Limits struct {
 	AllowImages    []string `json:"allow_images,omitzero" arg:"empty" max:"1000" entry:"255" jsonschema:"The images that it may use and have pulled: host, and names in which * is any text. A name with no tag covers every tag. Default: host and any image that is on the machine; with a network that allows *, any image at all."`
 }
 
-// SetLimitsRequest replaces a project's limits.
+// SetLimitsRequest changes the limits that it names.
 type SetLimitsRequest struct {
 	InProject
 	Limits
+	Clear bool `json:"clear,omitempty" default:"false" jsonschema:"Give the limits that this call leaves out their defaults. Otherwise they stay as they are."`
 }

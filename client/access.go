@@ -31,7 +31,7 @@ func (c *Client) RevokeToken(ctx context.Context, r api.RevokeTokenRequest) (api
 	return repeat[api.RevokedToken](ctx, c, "DELETE "+projectPath+"/tokens/{token_id}", r)
 }
 
-// SetGrant gives a project a grant, or replaces its terms. Without Reset, it is safe to repeat.
+// SetGrant gives a project a grant, or changes the terms that are named. Without Reset, it is safe to repeat.
 func (c *Client) SetGrant(ctx context.Context, r api.SetGrantRequest) (api.Grant, error) {
 	return exchange[api.Grant](ctx, c, "PUT "+projectPath+"/grants/{grant}", r, nil, !r.Reset)
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// SetSandboxNetwork changes what a sandbox may reach. It is safe to repeat.
+// SetSandboxNetwork changes what a sandbox may reach. A nil list stays as it is, unless Clear is set. It is safe to repeat.
 func (c *Client) SetSandboxNetwork(ctx context.Context, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
 	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/network", r)
 }
 
-// SetPorts replaces the settings by which visitors reach a sandbox's ports. It is safe to repeat.
+// SetPorts changes how visitors reach a sandbox's ports. Zero settings stay as they are, unless Clear is set. It is safe to repeat.
 func (c *Client) SetPorts(ctx context.Context, r api.SetPortsRequest) (api.Sandbox, error) {
 	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/ports", r)
 }

@@ -51,7 +51,7 @@ func (c *Client) GetLimits(ctx context.Context, r api.InProject) (api.Limits, er
 	return call[api.Limits](ctx, c, "GET "+projectPath+"/limits", r)
 }
 
-// SetLimits replaces a project's limits. It is safe to repeat.
+// SetLimits changes the limits that are not nil, and with Clear lifts the others. It is safe to repeat.
 func (c *Client) SetLimits(ctx context.Context, r api.SetLimitsRequest) (api.Limits, error) {
 	return repeat[api.Limits](ctx, c, "PUT "+projectPath+"/limits", r)
 }
@@ -69,6 +69,11 @@ func (c *Client) GetNetwork(ctx context.Context, r api.InProject) (api.Network, 
 // SetNetwork replaces a project's network policy. It is safe to repeat.
 func (c *Client) SetNetwork(ctx context.Context, r api.SetNetworkRequest) (api.Network, error) {
 	return repeat[api.Network](ctx, c, "PUT "+projectPath+"/network", r)
+}
+
+// UpdateNetwork changes the parts of a project's network policy that are not nil. It is safe to repeat.
+func (c *Client) UpdateNetwork(ctx context.Context, r api.UpdateNetworkRequest) (api.Network, error) {
+	return repeat[api.Network](ctx, c, "PATCH "+projectPath+"/network", r)
 }
 
 // ClearNetwork gives a project the network policy of a new one. It is safe to repeat.

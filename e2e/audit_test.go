@@ -138,8 +138,8 @@ func TestRetention(t *testing.T) {
 func TestAuditSaysWhenACallerSawAValue(t *testing.T) {
 	s := oneProject(t, allGrants...)
 	value := newValue()
-	s.job(t, api.RunJobRequest{Workspace: "w", Command: "echo $S | tee file", Env: s.secret(t, "a/b", value)})
-	s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"})
+	s.job(t, api.RunJobRequest{Command: "echo $S", Env: s.secret(t, "a/b", value)})
+	s.job(t, api.RunJobRequest{Command: "echo $S", Env: map[string]string{"S": value}})
 	told := finish(t, s.cli("audit", "--project", s.project.ProjectID, "--with-output")).stdout
 	lacks(t, told, value)
 	equal(t, "marks and warnings", [2]int{strings.Count(told, "[masked:a/b]"), strings.Count(told, "got it in clear")}, [2]int{2, 1})

@@ -21,8 +21,9 @@ func (b box) greeting(t *testing.T, host, port string) string {
 	return strings.TrimSpace(b.exec(t, fmt.Sprintf("head -1 </dev/tcp/%s/%s", host, port)).Stdout)
 }
 
+// setNetwork replaces both of the sandbox's lists.
 func (b box) setNetwork(t *testing.T, on bool, hosts []string) (api.Sandbox, error) {
-	return b.SetSandboxNetwork(t.Context(), api.SetSandboxNetworkRequest{InSandbox: b.InSandbox, Network: on, Narrowing: api.Narrowing{AllowHosts: hosts}})
+	return b.SetSandboxNetwork(t.Context(), api.SetSandboxNetworkRequest{InSandbox: b.InSandbox, Network: on, Narrowing: api.Narrowing{AllowHosts: hosts}, Clear: true})
 }
 
 func TestAllowedNameWorksForEveryProgramAndAnotherIsRefused(t *testing.T) {

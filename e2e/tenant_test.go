@@ -56,9 +56,10 @@ func (s *server) newToken(t *testing.T, r api.CreateTokenRequest) (*server, api.
 	return &holder, api.InToken{InProject: s.project, TokenID: issued.TokenID}
 }
 
+// grant replaces all of a grant's terms.
 func (s *server) grant(t *testing.T, name api.GrantName, terms api.SetGrantRequest) api.Grant {
 	t.Helper()
-	terms.InGrant = api.InGrant{InProject: s.project, Grant: name}
+	terms.InGrant, terms.Clear = api.InGrant{InProject: s.project, Grant: name}, true
 	return must(s.admin(t).SetGrant(t.Context(), terms))(t)
 }
 
@@ -74,9 +75,10 @@ func (s *server) asAdmin(t *testing.T, method, path, body string) reply {
 	return s.http(t, method, path, body, "Authorization", "Bearer "+s.admin(t).Token)
 }
 
+// limit replaces all of the project's limits.
 func (s *server) limit(t *testing.T, limits api.Limits) {
 	t.Helper()
-	must(s.admin(t).SetLimits(t.Context(), api.SetLimitsRequest{InProject: s.project, Limits: limits}))(t)
+	must(s.admin(t).SetLimits(t.Context(), api.SetLimitsRequest{InProject: s.project, Limits: limits, Clear: true}))(t)
 }
 
 func (s *server) inSecret(name string) api.InSecret {

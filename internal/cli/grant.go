@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +40,7 @@ func (a *app) grantCommand() *cobra.Command {
 }
 
 func (a *app) grantSet() *cobra.Command {
-	var given api.SetGrantRequest
+	var request api.SetGrantRequest
 	command := &cobra.Command{
 		Use: "set GRANT", Short: "Give a grant, or change its terms", Args: takes(1, 1),
 		Long: `Give a grant, or change its terms. Those that you do not name stay as they are.
@@ -54,33 +52,18 @@ func (a *app) grantSet() *cobra.Command {
 		Example: "  sublet grant set executor.run --project ci --limit 500 --period day\n  sublet grant set secrets.use --project ci --secrets 'github/*,npm/token' --expires 30d",
 	}
 	flags := command.Flags()
-	given.Limit = flags.Int("limit", 0, "allow this many `uses` in each period (at first unlimited)")
-	flags.StringVar((*string)(&given.Period), "period", "", "when the count starts again: each hour, day or month in UTC, or never with total (as at first)")
-	flags.StringSliceVar(&given.Secrets, "secrets", nil, "for secrets.use, cover only these `patterns`, with commas between (at first all)")
-	flags.BoolVar(&given.Reset, "reset", false, "start the count again now")
-	afresh := flags.Bool("clear", false, "lift the terms that you do not name")
-	expiresFlag(flags, &given.ExpiresAt)
+	limit := flags.Int("limit", 0, "allow this many `uses` in each period (at first unlimited)")
+	flags.StringVar((*string)(&request.Period), "period", "", "when the count starts again: each hour, day or month in UTC, or never with total (as at first)")
+	flags.StringSliceVar(&request.Secrets, "secrets", nil, "for secrets.use, cover only these `patterns`, with commas between (at first all)")
+	flags.BoolVar(&request.Reset, "reset", false, "start the count again now")
+	flags.BoolVar(&request.Clear, "clear", false, "lift the terms that you do not name")
+	expiresFlag(flags, &request.ExpiresAt)
 	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) error {
-		request := api.SetGrantRequest{InGrant: api.InGrant{InProject: s.project, Grant: api.GrantName(args[0])}, Reset: given.Reset}
-		held, err := s.ListGrants(ctx, api.ListInProjectRequest{InProject: s.project})
-		if err != nil {
-			return err
+		request.InGrant = api.InGrant{InProject: s.project, Grant: api.GrantName(args[0])}
+		for i, pattern := range request.Secrets {
+			request.Secrets[i] = strings.TrimPrefix(strings.TrimSpace(pattern), api.VaultScheme)
 		}
-		for _, g := range held.Data {
-			if g.Grant == request.Grant && !*afresh {
-				request.Limit, request.Period, request.Secrets, request.ExpiresAt = g.Limit, g.Period, g.Secrets, *cmp.Or(g.ExpiresAt, &time.Time{})
-			}
-		}
-		for i, pattern := range given.Secrets {
-			given.Secrets[i] = strings.TrimPrefix(strings.TrimSpace(pattern), api.VaultScheme)
-		}
-		setIf(flags.Changed("limit"), &request.Limit, given.Limit)
-		setIf(flags.Changed("period"), &request.Period, given.Period)
-		setIf(flags.Changed("secrets"), &request.Secrets, given.Secrets)
-		setIf(flags.Changed("expires"), &request.ExpiresAt, given.ExpiresAt)
-		if flags.Changed("period") && request.Limit == nil {
-			return errors.New("--period needs a --limit")
-		}
+		setIf(flags.Changed("limit"), &request.Limit, limit)
 		grant, err := s.SetGrant(ctx, request)
 		if err != nil {
 			return err

@@ -64,5 +64,6 @@ func (a *app) sandboxNetwork() *cobra.Command {
 		}),
 	}
 	narrowingFlags(command.Flags(), &request.Narrowing, "")
+	command.Flags().BoolVar(&request.Clear, "clear", false, "lift the lists that you do not name; otherwise they stay as they are")
 	return command
 }

@@ -59,19 +59,23 @@ func defaultsCell(d api.Defaults) string {
 	return labelsCell(cell)
 }
 
+// A settingChange is what the command line says of one of a project's settings.
+type settingChange struct {
+	current api.Project
+	// clear is --clear, and changed reports whether another flag was given.
+	clear   bool
+	changed func(flag string) bool
+}
+
 // settingCommand shows one of a project's settings, after changing what its flags name.
-// Set gets the project as it is, or an empty one with --clear.
-func (a *app) settingCommand(name, short, example string, set func(context.Context, *session, api.Project, func(string) bool) error) *cobra.Command {
+func (a *app) settingCommand(name, short, example string, set func(context.Context, *session, settingChange) error) *cobra.Command {
 	command := &cobra.Command{Use: name + " [PROJECT]", Short: short, Long: short + ". What you do not name stays as it is.", Example: example, Args: takes(0, 1)}
 	afresh := command.Flags().Bool("clear", false, "start from those of a new project")
 	command.RunE = a.onProject(func(ctx context.Context, s *session, p api.Project) (err error) {
 		changes := false
 		command.LocalFlags().VisitAll(func(flag *pflag.Flag) { changes = changes || flag.Changed })
-		if *afresh {
-			p = api.Project{}
-		}
 		if changes {
-			if err = set(ctx, s, p, command.Flags().Changed); err == nil {
+			if err = set(ctx, s, settingChange{p, *afresh, command.Flags().Changed}); err == nil {
 				p, err = s.GetProject(ctx, s.project)
 			}
 		}
@@ -88,8 +92,9 @@ func (a *app) projectDefaults() *cobra.Command {
 	var unset []string
 	command := a.settingCommand("defaults", "Show or change what a project's calls get when they are silent",
 		"  sublet project defaults ci --timeout 30m --env GITHUB_TOKEN=vault://github/token",
-		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
-			d := p.Defaults
+		func(ctx context.Context, s *session, c settingChange) error {
+			d, changed := c.current.Defaults, c.changed
+			setIf(c.clear, &d, api.Defaults{})
 			d.Env = overlaid(d.Env, given.Env)
 			for _, name := range unset {
 				delete(d.Env, name)
@@ -117,12 +122,13 @@ func (a *app) projectLimits() *cobra.Command {
 	given := map[string]*int{}
 	var images []string
 	command := a.settingCommand("limits", "Show or change how much a project may have at once", "  sublet project limits ci --max-sandboxes 4 --max-jobs 2",
-		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
-			for _, limit := range limitSettings(&p.Limits) {
-				setIf(changed("max-"+limit.name), limit.field, given[limit.name])
+		func(ctx context.Context, s *session, c settingChange) error {
+			request := api.SetLimitsRequest{InProject: s.project, Clear: c.clear}
+			for _, limit := range limitSettings(&request.Limits) {
+				setIf(c.changed("max-"+limit.name), limit.field, given[limit.name])
 			}
-			setIf(changed("allow-images"), &p.Limits.AllowImages, append([]string{}, images...))
-			_, err := s.SetLimits(ctx, api.SetLimitsRequest{InProject: s.project, Limits: p.Limits})
+			setIf(c.changed("allow-images"), &request.AllowImages, append([]string{}, images...))
+			_, err := s.SetLimits(ctx, request)
 			return err
 		})
 	for _, limit := range limitSettings(&api.Limits{}) {
@@ -136,10 +142,11 @@ func (a *app) projectLimits() *cobra.Command {
 func (a *app) projectNetwork() *cobra.Command {
 	var given api.Network
 	command := a.settingCommand("network", "Show or change what a project's sandboxes and jobs may reach", "  sublet project network ci --allow-hosts 'github.com,*.npmjs.org'",
-		func(ctx context.Context, s *session, p api.Project, changed func(string) bool) error {
-			setIf(changed("allow-hosts"), &p.Network.AllowHosts, given.AllowHosts)
-			setIf(changed("public-ports"), &p.Network.PublicPorts, given.PublicPorts)
-			_, err := s.SetNetwork(ctx, api.SetNetworkRequest{InProject: s.project, Network: p.Network})
+		func(ctx context.Context, s *session, c settingChange) error {
+			request := api.UpdateNetworkRequest{InProject: s.project}
+			setIf(c.clear || c.changed("allow-hosts"), &request.AllowHosts, append([]string{}, given.AllowHosts...))
+			setIf(c.clear || c.changed("public-ports"), &request.PublicPorts, &given.PublicPorts)
+			_, err := s.UpdateNetwork(ctx, request)
 			return err
 		})
 	command.Flags().StringSliceVar(&given.AllowHosts, "allow-hosts", nil, "the `hosts`: names, *.names, addresses or ranges, each with an optional :port, or * for all public ones; it replaces the list")

@@ -46,7 +46,7 @@ func grantOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "set_grant", Title: "Set a grant", Method: "PUT", Path: grantPath, Effect: Replaces,
-			Description: "Give the project a grant, or replace all its terms. Uses are counted only while it has a limit.",
+			Description: "Give the project a grant, or change the terms that you name. The others stay as they are, unless you pass `clear`. Uses are counted only while it has a limit.",
 		}, func(ctx context.Context, c *Call, r api.SetGrantRequest) (api.Grant, error) {
 			return c.Administration.SetGrant(ctx, c.Caller, r)
 		}),

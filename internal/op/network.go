@@ -14,7 +14,8 @@ func networkOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_set_network", Title: "Set a sandbox's network", Method: "PUT", Path: sandboxPath + "/network", Effect: Replaces,
-			Description: "Turn a live sandbox's outgoing network on or off, or replace its allow_hosts. It holds at once, and cuts the connections that it no longer allows. " +
+			Description: "Turn a live sandbox's outgoing network on or off, or replace its allow_hosts. A list that you leave out is kept, also while it is off. " +
+				"It holds at once, and cuts the connections that it no longer allows. " +
 				"It cannot go beyond the project's allow_hosts, which executor_sandbox lists. Turning it on consumes one network.egress. " +
 				"To reach a server inside the sandbox, use rent_get_port_url instead.",
 		}, func(ctx context.Context, c *Call, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
@@ -31,9 +32,9 @@ func networkOperations() []*Operation {
 		}),
 		declare(Operation{
 			Name: "set_ports", Title: "Set how ports are reached", Method: "PUT", Path: sandboxPath + "/ports", Effect: Replaces, RESTOnly: true, Audit: api.KindNetworkSet,
-			Description: "Replace the settings by which visitors reach the web servers in a sandbox.",
+			Description: "Change the settings by which visitors reach the web servers in a sandbox. Those that you leave out stay as they are, unless you pass `clear`.",
 		}, func(ctx context.Context, c *Call, r api.SetPortsRequest) (api.Sandbox, error) {
-			return c.Sandboxes.SetPorts(ctx, c.Project, r)
+			return c.Sandboxes.SetPorts(ctx, c.Project, r, c.gave)
 		}),
 		declareStream(Operation{
 			Name: "connect_to_port", Title: "Connect to a port", Method: "GET", Path: portPath + "/tunnel", Produces: Bytes, Audit: api.KindPortForward,

@@ -64,6 +64,9 @@ type Call struct {
 	project.Caller
 	// Stream is there for an operation that consumes or produces one.
 	Stream Stream
+
+	// gave reports whether the caller has given an argument, which its zero value cannot tell.
+	gave func(argument string) bool
 }
 
 // A Stream is the body of a request and of its reply. Writes reach the caller at once.

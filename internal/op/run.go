@@ -36,6 +36,7 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
+	call.gave = func(name string) bool { return o.isGiven(given, name) }
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {
 		call.Call = o.describe(ctx, call, given, request, malformed == nil)
@@ -66,6 +67,18 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	}
 	call.Audit.Refused(call.Call, refusal)
 	return nil, refusal
+}
+
+// isGiven reports whether the decoder finds a value for the named argument.
+func (o *Operation) isGiven(given map[string]json.RawMessage, name string) bool {
+	scratch := reflect.New(o.request).Elem()
+	for _, a := range o.Arguments {
+		if a.Name == name {
+			present, _ := a.set(scratch.FieldByIndex(a.index), given[name])
+			return present
+		}
+	}
+	return false
 }
 
 // perform carries out a permitted call on this node, and records the event that its declaration names.

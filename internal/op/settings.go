@@ -24,9 +24,10 @@ func limitsOperations() []*Operation {
 	return append(setting("limits", "limits", func(p api.Project) api.Limits { return p.Limits }, (*admin.Service).SetLimits),
 		declare(Operation{
 			Name: "set_limits", Title: "Set a project's limits", Method: "PUT", Path: projectPath + "/limits", Effect: Replaces,
-			Description: "Replace how much the project may have at once, and the ceilings of one sandbox. What is past a new limit runs on.",
+			Description: "Change how much the project may have at once, and the ceilings of one sandbox. " +
+				"The limits that you leave out stay as they are, unless you pass `clear`. What is past a new limit runs on.",
 		}, func(ctx context.Context, c *Call, r api.SetLimitsRequest) (api.Limits, error) {
-			return c.Administration.SetLimits(ctx, c.Caller, r.ProjectID, r.Limits)
+			return c.Administration.UpdateLimits(ctx, c.Caller, r)
 		}))
 }
 
@@ -37,6 +38,13 @@ func networkPolicyOperations() []*Operation {
 			Description: "Replace what the project's sandboxes may reach. It holds at once for those that run, and cuts the connections that it no longer allows.",
 		}, func(ctx context.Context, c *Call, r api.SetNetworkRequest) (api.Network, error) {
 			return c.Administration.SetNetwork(ctx, c.Caller, r.ProjectID, r.Network)
+		}),
+
+		declare(Operation{
+			Name: "update_network", Title: "Change a part of a project's network policy", Method: "PATCH", Path: projectPath + "/network", Effect: Replaces,
+			Description: "Replace the parts of the project's network policy that you name, and leave the others as they are. It holds at once.",
+		}, func(ctx context.Context, c *Call, r api.UpdateNetworkRequest) (api.Network, error) {
+			return c.Administration.UpdateNetwork(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -26,13 +27,29 @@ func (g *Grant) fields() []any {
 	return []any{&g.Project, &g.Name, &g.Limit, &g.Period, asJSON(&g.Secrets), instant{&g.ExpiresAt}, &g.Used, &g.UsedSince}
 }
 
-// PutGrant stores a grant's terms. Its count is kept, unless reset is set or that count is of other terms.
-func (s *Store) PutGrant(g Grant, reset bool, event api.Event) error {
+// UpdateGrant stores the terms that apply makes of a grant's present ones, of which a new grant has none.
+// Its count is kept, unless reset is set or that count is of other terms.
+func (s *Store) UpdateGrant(project string, name api.GrantName, apply func(*Grant) error, reset bool, event api.Event) error {
+	return s.administerIf(func(tx transaction) error {
+		g, err := one[Grant](context.Background(), tx, grants.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+		if errors.Is(err, ErrNotFound) {
+			g = Grant{Project: project, Name: name}
+		} else if err != nil {
+			return err
+		}
+		if err := apply(&g); err != nil {
+			return err
+		}
+		return applyAll(tx, putGrant(g, reset))
+	}, event)
+}
+
+func putGrant(g Grant, reset bool) change {
 	const anew = "$9 OR grants.period <> excluded.period OR grants.use_limit IS NULL"
-	return s.administer(event, change{grants.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
+	return change{grants.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
 		use_limit = excluded.use_limit, period = excluded.period, secrets = excluded.secrets, expires_at = excluded.expires_at,
 		used = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used END, used_since = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used_since END`,
-		append(g.fields(), reset)})
+		append(g.fields(), reset)}
 }
 
 // DeleteGrant takes a grant away.

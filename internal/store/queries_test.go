@@ -20,6 +20,10 @@ func neighbour(t *testing.T, src Source, s *Store) *Store {
 	return open(t, src)
 }
 
+func setGrant(s *Store, g Grant, reset bool, event api.Event) error {
+	return s.UpdateGrant(g.Project, g.Name, func(stored *Grant) error { *stored = g; return nil }, reset, event)
+}
+
 func newJob(project string) Job {
 	return Job{ID: NewID(JobPrefix), Project: project, Status: api.StatusRunning, CreatedAt: Now()}
 }
@@ -43,7 +47,7 @@ func TestRacesHaveExactlyTheirWinners(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
 		s := open(t, src)
 		stores := [2]*Store{s, neighbour(t, src, s)}
-		must(t, s.PutGrant(Grant{Project: "mine", Name: api.GrantRun, Limit: new(25), Period: api.PeriodTotal}, false, api.Event{}))
+		must(t, setGrant(s, Grant{Project: "mine", Name: api.GrantRun, Limit: new(25), Period: api.PeriodTotal}, false, api.Event{}))
 		same(t, "uses of a grant", race(stores, func(s *Store) error {
 			return s.CreateJob(newJob("mine"), Receipt{Uses: []Use{{Project: "mine", Grant: api.GrantRun, Count: 1, Since: time.Unix(0, 0)}}})
 		}), 25)
@@ -92,7 +96,7 @@ func fill(t *testing.T, s *Store) (Sandbox, Job) {
 	_, imageErr := s.SetImage(Image{Name: "own:1", Imported: true}, e)
 	must(t, workspaceErr, imageErr,
 		s.CreateToken(Token{ID: "tok_1", Project: "mine", Hash: "1", CreatedAt: Now()}, true, e), s.CreateToken(Token{ID: "tok_2", Hash: "2", CreatedAt: Now()}, false, e),
-		s.PutGrant(Grant{Project: "mine", Name: api.GrantRun, Limit: new(3), Period: api.PeriodDay}, true, e),
+		setGrant(s, Grant{Project: "mine", Name: api.GrantRun, Limit: new(3), Period: api.PeriodDay}, true, e),
 		s.ReplaceVault("check", func([]Secret) ([]Secret, error) { return nil, nil }, nil, e),
 		s.PutSealed(SealedBatch{"check", []Sealed{{SealedID{"/src", SealedMasks, "mine"}, "ciphertext"}}}),
 		s.PutSecret(Secret{ID: "sec_1", Project: "mine", Name: "a/b", Ciphertext: "abcd", Masked: true, UpdatedAt: Now()}, "check", e),

@@ -52,7 +52,7 @@ test('limits and grants hold', async (t) => {
   await administer('PUT', '/grants/sandbox.rent', { limit: 0 })
   await sandbox.kill()
   await fails(Sandbox.create(), e2b.RateLimitError, /sandbox\.rent/)
-  await administer('PUT', '/grants/sandbox.rent', {})
+  await administer('PUT', '/grants/sandbox.rent', { clear: true })
 })
 
 test('these tests call every public method', () => {

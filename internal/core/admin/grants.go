@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -10,19 +11,35 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// SetGrant gives a grant, or replaces its terms.
+// SetGrant gives a grant, or changes the terms that the request names.
 func (s *Service) SetGrant(ctx context.Context, caller project.Caller, r api.SetGrantRequest) (api.Grant, error) {
-	record := store.Grant{Project: r.ProjectID, Name: r.Grant, Limit: r.Limit, Period: r.Period, Secrets: r.Secrets, ExpiresAt: r.ExpiresAt}
-	err := grant.Check(record)
-	if err == nil {
-		err = s.Projects.Change(ctx, r.ProjectID, func(*project.Policy) error {
-			return s.Store.PutGrant(record, r.Reset, caller.Event(api.KindAdminGrant))
-		})
-	}
+	err := s.Projects.Change(ctx, r.ProjectID, func(*project.Policy) error {
+		apply := func(g *store.Grant) error { return applyTerms(g, r) }
+		return s.Store.UpdateGrant(r.ProjectID, r.Grant, apply, r.Reset, caller.Event(api.KindAdminGrant))
+	})
 	if err != nil {
 		return api.Grant{}, err
 	}
 	return s.Grant(ctx, r.InGrant)
+}
+
+// applyTerms keeps the terms that a request leaves out, so that nothing is lifted by omission.
+func applyTerms(g *store.Grant, r api.SetGrantRequest) error {
+	if r.Clear {
+		*g = store.Grant{Project: g.Project, Name: g.Name}
+	}
+	g.Limit = cmp.Or(r.Limit, g.Limit)
+	g.Period = cmp.Or(r.Period, g.Period, api.PeriodTotal)
+	if r.Secrets != nil {
+		g.Secrets = r.Secrets
+	}
+	if !r.ExpiresAt.IsZero() {
+		g.ExpiresAt = r.ExpiresAt
+	}
+	if g.Limit == nil && r.Period != "" && r.Period != api.PeriodTotal {
+		return api.Errorf(api.InvalidArgument, "a period needs a limit, and the grant has none; give both")
+	}
+	return grant.Check(*g)
 }
 
 // DeleteGrant takes a grant away. What was started under it runs on.

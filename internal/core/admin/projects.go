@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -110,19 +111,56 @@ func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id str
 	return d, s.update(ctx, caller, id, func(p *store.Project) error { p.Defaults = d; return nil })
 }
 
-// SetLimits replaces a project's limits. What is past them already runs on.
+// SetLimits replaces all of a project's limits.
 func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id string, l api.Limits) (api.Limits, error) {
-	if err := catalog.CheckPatterns(l.AllowImages); err != nil {
-		return l, err
-	}
-	return l, s.update(ctx, caller, id, func(p *store.Project) error {
-		stored := p.Limits
-		p.Limits = l
-		return s.Supply.CheckCeilings(stored, l)
-	})
+	return s.UpdateLimits(ctx, caller, api.SetLimitsRequest{InProject: api.InProject{ProjectID: id}, Limits: l, Clear: true})
 }
 
-// SetNetwork replaces a project's network policy.
+// UpdateLimits changes the limits that a request names, and with Clear lifts the others. What is past them already runs on.
+func (s *Service) UpdateLimits(ctx context.Context, caller project.Caller, r api.SetLimitsRequest) (updated api.Limits, err error) {
+	if err := catalog.CheckPatterns(r.AllowImages); err != nil {
+		return updated, err
+	}
+	err = s.update(ctx, caller, r.ProjectID, func(p *store.Project) error {
+		stored := p.Limits
+		if r.Clear {
+			p.Limits = api.Limits{}
+		}
+		overlayLimits(&p.Limits, r.Limits)
+		updated = p.Limits
+		return s.Supply.CheckCeilings(stored, updated)
+	})
+	return updated, err
+}
+
+// overlayLimits copies the limits that are not nil. It goes by reflection so that a new limit cannot be missed.
+func overlayLimits(onto *api.Limits, given api.Limits) {
+	for field, value := range reflect.ValueOf(given).Fields() {
+		if !value.IsZero() {
+			reflect.ValueOf(onto).Elem().FieldByIndex(field.Index).Set(value)
+		}
+	}
+}
+
+// UpdateNetwork changes the parts of a project's network policy that a request names.
+func (s *Service) UpdateNetwork(ctx context.Context, caller project.Caller, r api.UpdateNetworkRequest) (updated api.Network, err error) {
+	if err := uplink.CheckHosts(r.AllowHosts); err != nil {
+		return updated, err
+	}
+	err = s.update(ctx, caller, r.ProjectID, func(p *store.Project) error {
+		if r.AllowHosts != nil {
+			p.Network.AllowHosts = r.AllowHosts
+		}
+		if r.PublicPorts != nil {
+			p.Network.PublicPorts = *r.PublicPorts
+		}
+		updated = showNetwork(p.Network)
+		return nil
+	})
+	return updated, err
+}
+
+// SetNetwork replaces a project's network policy. What a request leaves out is then at its narrowest.
 func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id string, n api.Network) (api.Network, error) {
 	if err := uplink.CheckHosts(n.AllowHosts); err != nil {
 		return n, err

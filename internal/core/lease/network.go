@@ -2,6 +2,8 @@ package lease
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -19,18 +21,40 @@ func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.S
 		return api.Sandbox{}, err
 	}
 	defer v.leave()
-	reach, _ := uplink.ReachOf(api.Reach{Network: &r.Network, Narrowing: r.Narrowing}, api.GrantRent)
-	if err := v.lease.setNetwork(ctx, caller, reach); err != nil {
+	if err := v.lease.setNetwork(ctx, caller, r); err != nil {
 		return api.Sandbox{}, err
 	}
 	return s.show(v.current()), nil
 }
 
-func (l *lease) setNetwork(ctx context.Context, caller project.Caller, reach store.Reach) error {
+// updatedReach keeps what a request leaves out, so that nothing is opened by omission.
+func updatedReach(reach store.Reach, r api.SetSandboxNetworkRequest) (store.Reach, error) {
+	reach.Network = r.Network
+	if r.Clear || r.DenyHosts != nil {
+		reach.DenyHosts = r.DenyHosts
+	}
+	if r.Clear || r.AllowHosts != nil {
+		reach.AllowHosts = r.AllowHosts
+		return reach, nil
+	}
+	// The kept list would overrule the new one without a word.
+	namesHost := func(entry string) bool { return strings.TrimSpace(entry) != "*" }
+	if reach.Network && len(r.DenyHosts) > 0 && slices.ContainsFunc(reach.AllowHosts, namesHost) {
+		return reach, api.Errorf(api.InvalidArgument,
+			"the sandbox has an allow_hosts, which wins over deny_hosts; pass allow_hosts too, with the hosts that it is to keep")
+	}
+	return reach, nil
+}
+
+func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.record.State != api.StateRunning {
 		return notRunningError(l.record)
+	}
+	reach, err := updatedReach(l.record.Reach, r)
+	if err != nil {
+		return err
 	}
 	var takes []api.GrantName
 	if reach.Network && !l.record.Network {

@@ -9,8 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/jail"
 )
 
-// SetPorts changes how visitors reach a sandbox's ports.
-func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRequest) (api.Sandbox, error) {
+// SetPorts changes the port settings that the caller gave, by their names in the API.
+func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRequest, gave func(string) bool) (api.Sandbox, error) {
 	if strings.ContainsFunc(r.Host, func(c rune) bool { return c <= ' ' || c > '~' || c == '/' }) {
 		return api.Sandbox{}, api.Errorf(api.InvalidArgument, "host must be a name with an optional port, such as localhost:${PORT}")
 	}
@@ -21,7 +21,15 @@ func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRe
 	}
 	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
 		record := l.record
-		record.Ports = r.PortSettings
+		if r.Clear || gave("private") {
+			record.Ports.Private = r.Private
+		}
+		if r.Clear || gave("host") {
+			record.Ports.Host = r.Host
+		}
+		if r.Clear || gave("https_ports") {
+			record.Ports.HTTPSPorts = append([]string(nil), r.HTTPSPorts...)
+		}
 		err := s.Store.UpdateSandbox(record)
 		if err == nil {
 			l.record = record

@@ -87,7 +87,7 @@ func (o *order) setNetwork(ctx context.Context) (int, any, error) {
 	}
 	err := o.decode(&update)
 	if err = cmp.Or(err, update.check()); err == nil {
-		request := api.SetSandboxNetworkRequest{InSandbox: o.InSandbox}
+		request := api.SetSandboxNetworkRequest{InSandbox: o.InSandbox, Clear: true} // in this API, an update replaces all
 		request.Network, request.Narrowing = update.reach(update.Internet, o.Grants)
 		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_set_network", request)
 	}

@@ -13,6 +13,11 @@ type action func(*request, form) string
 // A form holds the text of each field. A box that is not ticked has none.
 type form map[string]string
 
+func (f form) has(name string) bool {
+	_, found := f[name]
+	return found
+}
+
 // list returns the entries of a field, which commas or spaces separate. It is never nil, which in a grant means all.
 func (f form) list(name string) []string {
 	return append([]string{}, strings.FieldsFunc(f[name], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)

@@ -62,12 +62,16 @@ func (r *request) grant() api.InGrant {
 
 func setGrant(r *request, f form) string {
 	terms := api.SetGrantRequest{InGrant: r.grant(), Period: api.Period(f["period"]), Reset: f["recount"] != ""}
+	// An empty field lifts its term. One that is missing must not.
+	terms.Clear = f.has("limit") && f.has("period") && f.has("expires_at")
 	if text := strings.TrimSpace(f["limit"]); text != "" {
 		limit, err := strconv.Atoi(text)
 		if err != nil {
 			r.refuse("the limit must be a whole number, or empty for no limit")
 		}
 		terms.Limit = &limit
+	} else {
+		terms.Period = "" // the menu always has a choice
 	}
 	if text := strings.TrimSpace(f["expires_at"]); text != "" {
 		var err error
@@ -75,8 +79,11 @@ func setGrant(r *request, f form) string {
 			r.refuse("the end must be a time such as 2030-01-31T09:00:00Z, or empty for never")
 		}
 	}
-	if patterns := f.list("secrets"); terms.Grant == api.GrantSecrets && !slices.Equal(patterns, []string{"*"}) {
-		terms.Secrets = patterns
+	if terms.Grant == api.GrantSecrets {
+		terms.Secrets = f.list("secrets")
+	}
+	if terms.Clear && slices.Equal(terms.Secrets, []string{"*"}) {
+		terms.Secrets = nil
 	}
 	return "Set the grant " + string(ask[api.Grant](r, "set_grant", terms).Grant) + "."
 }
