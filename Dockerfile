@@ -22,7 +22,8 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-
 	&& rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/sublet /usr/bin/sublet
 
-ENV SUBLET_LISTEN=:7700
+# A published port or a proxy comes before it.
+ENV SUBLET_LISTEN=:7700 SUBLET_PLAIN_HTTP=true
 EXPOSE 7700
 VOLUME /var/lib/sublet
 # No init comes before it: on cgroup v2, the server can limit sandboxes only if it is alone in its cgroup.

@@ -103,6 +103,7 @@ func imageServer(t *testing.T, flags ...string) *server {
 	t.Parallel()
 	s := startServer(t, ownMode(), flags...)
 	testenv.Need(t, s.job(t, command("true")).Status == api.StatusDone && must(s.Overview(t.Context(), s.project))(t).Features.RootUser, "root or subordinate ids")
+	s.limit(t, api.Limits{AllowImages: hostAndDepots})
 	return s
 }
 
@@ -180,7 +181,7 @@ func TestOneProjectCannotTakeEveryPull(t *testing.T) {
 	}
 	refused(t, create(s, image), api.Unavailable, "the project is pulling")
 	other := s.newProject(t, allGrants...)
-	other.limit(t, api.Limits{AllowImages: []string{"*"}})
+	other.limit(t, api.Limits{AllowImages: hostAndDepots})
 	check(t, create(other, image))
 }
 
@@ -233,6 +234,58 @@ func TestPullsUseDockersCredentials(t *testing.T) {
 	lacks(t, s.log(), login, "dummy-password")
 }
 
+func TestProjectPullsAnonymouslyAndFromPublicAddressesUnlessTheImageIsNamed(t *testing.T) {
+	needWorld(t)
+	t.Parallel()
+	s, d, settings := newServer(t, ownMode()), newDepot(t), t.TempDir()
+	s.prepare = func(command *exec.Cmd) { command.Env = append(command.Env, "DOCKER_CONFIG="+settings) }
+	s.start(t)
+	built := imageOf(t, nil, busybox(t))
+	for _, repository := range []string{"open", "closed", "moved", "default"} {
+		d.push(t, repository+":1", built)
+	}
+	var visits, logins atomic.Int64
+	d.guard.Store(new(func(http.ResponseWriter, *http.Request) bool {
+		visits.Add(1)
+		return false
+	}))
+	public := newSite(t, "https", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _, loggedIn := r.BasicAuth()
+		switch {
+		case loggedIn:
+			logins.Add(1)
+		case strings.Contains(r.URL.Path, "/moved/"):
+			http.Redirect(w, r, "http://localhost:"+strings.Split(d.host, ":")[1]+r.URL.Path, http.StatusTemporaryRedirect)
+			return
+		case !strings.Contains(r.URL.Path, "/open/"):
+			w.Header().Set("WWW-Authenticate", `Basic realm="depot"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		d.inner.ServeHTTP(w, r)
+	}))
+	registry, login := public.name+":"+public.port, base64.StdEncoding.EncodeToString([]byte("me:dummy-password"))
+	check(t, os.WriteFile(settings+"/config.json", fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, registry, login), 0o600))
+	try := func(image string) error {
+		return errorOf(s.tryJob(t, api.RunJobRequest{Image: image, Command: "true"}))
+	}
+
+	for _, allowed := range [][]string{nil, {"*"}, {"*.*/*", "*:*/*"}} {
+		s.limit(t, api.Limits{AllowImages: allowed})
+		check(t, try(registry+"/open:1"))
+		refused(t, try(registry+"/closed:1"), api.NotFound, "--allow-images")
+		refused(t, try(registry+"/moved:1"), api.PermissionDenied, "no public address")
+		refused(t, try(d.host+"/open:1"), api.PermissionDenied, "no public address", "--allow-images")
+	}
+	equal(t, "visits to the private address, and logins", [2]int64{visits.Load(), logins.Load()}, [2]int64{})
+
+	s.limit(t, api.Limits{AllowImages: []string{"*", registry + "/closed", d.host + "/op*"}})
+	check(t, try(registry+"/closed:1"))
+	check(t, try(d.host+"/open:1"))
+	must(s.admin(t).SetDefaults(t.Context(), api.SetDefaultsRequest{InProject: s.project, Defaults: api.Defaults{Image: d.host + "/default:1"}}))(t)
+	check(t, try(""))
+}
+
 func TestOperatorsLimitAProjectsImages(t *testing.T) {
 	s, d := imageServer(t).newProject(t, allGrants...), newDepot(t)
 	local, remote := d.push(t, "team/local:1", imageOf(t, nil, busybox(t))), d.push(t, "other:1", imageOf(t, nil, busybox(t)))
@@ -259,6 +312,7 @@ func TestOperatorsLimitAProjectsImages(t *testing.T) {
 
 func TestImagesAreImportedReplacedAndDeleted(t *testing.T) {
 	s, folder := imageServer(t), t.TempDir()
+	s.limit(t, api.Limits{})
 	version := func(text string) v1.Image { return imageOf(t, []string{"V=" + text}, busybox(t)) }
 	says := func(image string) string {
 		return finish(t, s.cli("run", "-n", "--image", image, "--", "sh", "-c", "echo $V")).stdout

@@ -64,13 +64,17 @@ func TestTLS(t *testing.T) {
 	contains(t, fmt.Sprint(errorOf(old.DialContext(t.Context(), "tcp", address))), "protocol version")
 }
 
-func TestListeningBeyondLoopbackWithoutTLSWarns(t *testing.T) {
+func TestListeningBeyondLoopbackNeedsTLSOrPlainHTTP(t *testing.T) {
 	needWorld(t)
 	t.Parallel()
-	s := startServer(t, ownMode(), "--spares", "0", "--listen", ownAddress+":0")
-	contains(t, s.log(), "beyond loopback without TLS")
+	s := newServer(t, ownMode(), "--spares", "0", "--listen", ownAddress+":0", "--plain-http")
+	for _, address := range []string{":0", "[::]:0", ownAddress + ":0"} {
+		refusal := finish(t, s.cli("serve", "--listen", address))
+		equal(t, "the status", refusal.status, 1)
+		contains(t, refusal.stderr, "--tls-cert", "--plain-http")
+	}
+	s.start(t)
 	equal(t, "any name", s.http(t, "GET", "/v1/sandboxes", "", "Host", "box.example.com").StatusCode, http.StatusOK)
-	lacks(t, sharedServer(t, ownMode()).log(), "without TLS")
 }
 
 func TestRateIsLimitedForEachProject(t *testing.T) {
@@ -125,4 +129,33 @@ func TestStrangerCannotHoldAConnectionByWithholdingABody(t *testing.T) {
 	must(io.WriteString(conn, "POST /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n"))(t)
 	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	contains(t, string(must(io.ReadAll(conn))(t)), "401")
+}
+
+func TestStoppingWorkIsNeverRateLimited(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0", "--max-rate", "20")
+	var boxes [3]box
+	for i := range boxes {
+		boxes[i] = s.rent(t, api.CreateSandboxRequest{})
+	}
+	first, second := boxes[0].start(t, "sleep 600"), boxes[0].start(t, "sleep 600")
+	job := s.submit(t, command("sleep 600"))
+	// flooded sends a request right after one was refused.
+	flooded := func(method, path, body string, headers ...string) reply {
+		for s.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode != http.StatusTooManyRequests {
+		}
+		return s.http(t, method, path, body, headers...)
+	}
+	for _, stopped := range []reply{
+		flooded("POST", first.path()+"/kill", "{}"),
+		flooded("POST", "/mcp", toolCall("rent_kill_process", fmt.Sprintf(`{"sandbox_id":%q,"process_id":%q}`, second.SandboxID, second.ProcessID))),
+		flooded("POST", "/mcp", toolCall("executor_cancel", fmt.Sprintf(`{"project_id":"default","job_id":%q}`, job.JobID))),
+		flooded("DELETE", "/v1/sandboxes/"+boxes[1].SandboxID, ""),
+		flooded("DELETE", "/e2b/sandboxes/"+strings.TrimPrefix(boxes[2].SandboxID, "lse_"), "", "X-Api-Key", s.Token),
+		flooded("GET", "/v1/whoami", ""),
+	} {
+		if stopped.StatusCode/100 != 2 || strings.Contains(stopped.body, `"isError":true`) {
+			t.Errorf("%s: %d %s", stopped.Request.URL.Path, stopped.StatusCode, stopped.body)
+		}
+	}
 }

@@ -31,7 +31,7 @@ func TestRootOfAContainerWithFewIDsGivesEachProjectASlice(t *testing.T) {
 		entry{tar.Header{Name: "high", Mode: 0o644, Uid: 5000, Gid: 65534}, ""})))
 	owners := map[uint32]bool{}
 	for _, project := range []*server{s.newProject(t, allGrants...), s.newProject(t, allGrants...)} {
-		project.limit(t, api.Limits{AllowImages: []string{"*"}})
+		project.limit(t, api.Limits{AllowImages: hostAndDepots})
 		b := project.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 		equal(t, "its users", b.sh(t, "touch file; id -u; sudo id -u; sudo -u nobody id -u"), "1000\n0\n65534\n")
 		file := must(os.Stat(s.state.Path("workspaces/" + project.project.ProjectID + "/w/file")))(t)

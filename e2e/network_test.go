@@ -86,7 +86,7 @@ func TestOnlyAnEntryOpensWhatIsNotPublic(t *testing.T) {
 func TestThisMachineIsReachedOnlyByAnEntryAndTheServerNever(t *testing.T) {
 	needWorld(t)
 	t.Parallel()
-	s := startServer(t, asRoot, "--listen", ":0")
+	s := startServer(t, asRoot, "--listen", ":0", "--plain-http")
 	listener := must(net.Listen("tcp", ":0"))(t)
 	defer listener.Close()
 	go func() { _ = http.Serve(listener, saying("local")) }()

@@ -193,3 +193,26 @@ func TestLinkWorksOnlyWhileItsProjectHasTheGrant(t *testing.T) {
 	s.grant(t, api.GrantRent, api.SetGrantRequest{})
 	equal(t, "with it again", status(), 200)
 }
+
+func TestOpenWebSocketEndsWithItsLink(t *testing.T) {
+	s := oneProject(t, api.GrantRent)
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.serveMirror(t, "127.0.0.1")
+	agent, token := s.newToken(t, api.CreateTokenRequest{})
+	open := func(holder *server, seconds int) *websocket.Conn {
+		address := must(url.Parse(must(holder.PortURL(t.Context(), api.PortURLRequest{InPort: b.port(8000), ExpiresS: seconds}))(t).URL))(t)
+		socket, _, err := websocket.Dial(t.Context(), b.url+address.RequestURI(), &websocket.DialOptions{Host: address.Host}) //nolint:bodyclose // the socket is the body
+		check(t, err)
+		t.Cleanup(func() { _ = socket.CloseNow() })
+		return socket
+	}
+	revoked, expiring, lasting := open(agent, 3600), open(s, 4), open(s, 3600)
+	must(s.admin(t).RevokeToken(t.Context(), api.RevokeTokenRequest{InToken: token}))(t)
+	for _, socket := range []*websocket.Conn{revoked, expiring} {
+		_, _, err := socket.Read(t.Context())
+		contains(t, fmt.Sprint(err), "EOF")
+	}
+	check(t, lasting.Write(t.Context(), websocket.MessageText, []byte("hi")))
+	_, _, err := lasting.Read(t.Context())
+	check(t, err)
+}

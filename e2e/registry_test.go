@@ -35,6 +35,9 @@ type depot struct {
 	guard atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 }
 
+// hostAndDepots names every depot for a project, without which it could pull from none.
+var hostAndDepots = []string{"host", "127.0.0.1:*/*"}
+
 func newDepot(t *testing.T) *depot {
 	d := &depot{inner: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -115,7 +118,7 @@ func busybox(t *testing.T) v1.Layer {
 // images. In the others it checks that they are refused.
 func eachImageProject(t *testing.T, test func(*testing.T, *server)) {
 	eachProject(t, func(t *testing.T, s *server) {
-		s.limit(t, api.Limits{AllowImages: []string{"*"}})
+		s.limit(t, api.Limits{AllowImages: hostAndDepots})
 		if s.rent(t, api.CreateSandboxRequest{}).sandbox.Features.RootUser {
 			test(t, s)
 			return

@@ -64,7 +64,8 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on; beyond loopback, use TLS or a TLS proxy")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7700", "the `address` to listen on; beyond loopback it needs TLS, or --plain-http")
+	flags.BoolVar(&config.PlainHTTP, "plain-http", false, "listen beyond loopback without TLS, as behind a proxy that ends TLS")
 	flags.StringSliceVar(&config.PublicURLs, "public-url", nil, "the `URLs` by which callers reach the server, as behind a proxy; requests for other names are refused")
 	flags.StringVar(&config.TLSCertificate, "tls-cert", "", "serve HTTPS with the certificate chain in this `file`, in PEM")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with the certificate's private key")

@@ -32,11 +32,11 @@ Lists are separated by commas. A size is like '512KiB' or '64MiB', and a duratio
 
 // settingGroups gives each flag of "sublet serve" its place on the page.
 var settingGroups = []struct{ title, flags, see string }{
-	{"Listening", "listen tls-cert tls-key public-url port-domain max-rate",
+	{"Listening", "listen tls-cert tls-key plain-http public-url port-domain max-rate",
 		"[TLS](server.md#tls), [names and proxies](server.md#names-and-proxies) and [links to ports](network.md#ports)"},
 	{"Sandboxes", "toolchains expose sudo first-host-id spares",
 		"[what a sandbox sees](server.md#what-a-sandbox-sees), [sudo](images.md#sudo) and [what keeps projects apart](projects.md#what-keeps-projects-apart)"},
-	{"Limits", "cpu-count memory-mb max-processes disk-mb workspace-mb snapshot-mb images-mb max-sandboxes max-jobs min-free-disk min-free-memory",
+	{"Limits", "cpu-count memory-mb max-processes disk-mb hard-disk-limit workspace-mb snapshot-mb images-mb max-sandboxes max-jobs min-free-disk min-free-memory",
 		"[limits](limits.md), [a project's own](projects.md#limits-and-defaults), [snapshots](snapshots.md#snapshots), [images](images.md#pulling) and [the host's floors](limits.md#the-hosts-floors)"},
 	{"Retention", "log-cap keep-logs keep-records keep-audit keep-paused",
 		"[output](using.md#output), [retention](server.md#retention) and [pause](snapshots.md#pause)"},

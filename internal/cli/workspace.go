@@ -62,7 +62,9 @@ func (a *app) workspaceCopy() *cobra.Command {
 			return api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: name}, Path: path}
 		}
 		return a.copy(args, *force, place{
-			download: func(name, path string) (io.ReadCloser, error) { return s.DownloadWorkspaceNoFollow(ctx, at(name, path)) },
+			download: func(name, path string) (io.ReadCloser, error) {
+				return s.DownloadWorkspaceNoFollow(ctx, at(name, path))
+			},
 			upload: func(name, path string, archive io.Reader) (api.Unpacked, error) {
 				return s.UploadWorkspace(ctx, at(name, path), archive)
 			},

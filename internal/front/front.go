@@ -32,15 +32,24 @@ var errMetricsNeedAdmin = api.Errorf(api.Unauthenticated,
 
 // Authenticated refuses requests that have no valid bearer token, or that come too fast.
 func (g *Gate) Authenticated(next Handler) http.Handler {
+	return g.AuthenticatedAtAnyRate(func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
+		if refusal := g.Pace(caller); refusal != nil {
+			WriteError(w, refusal)
+			return
+		}
+		next(w, r, caller)
+	})
+}
+
+// AuthenticatedAtAnyRate is [Gate.Authenticated] for requests that may be ones to stop work, which a flood must not keep out.
+func (g *Gate) AuthenticatedAtAnyRate(next Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if !strings.EqualFold(scheme, "Bearer") {
 			token = ""
 		}
 		caller, refusal := g.Authenticate(r.Context(), strings.TrimSpace(token))
-		if refusal == nil {
-			refusal = g.Pace(caller)
-		} else if refusal.Code == api.Unauthenticated && r.URL.Path == "/metrics" {
+		if refusal != nil && refusal.Code == api.Unauthenticated && r.URL.Path == "/metrics" {
 			refusal = errMetricsNeedAdmin
 		}
 		if refusal != nil {

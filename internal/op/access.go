@@ -35,6 +35,7 @@ func tokenOperations() []*Operation {
 
 		declare(Operation{
 			Name: "revoke_token", Title: "Revoke a token", Method: "DELETE", Path: tokenPath, Effect: Replaces,
+			Stops:       true,
 			Description: "Make a token stop working at once, and cut off its calls in progress. What it started runs on unless you pass `terminate`. It is safe to repeat.",
 		}, func(ctx context.Context, c *Call, r api.RevokeTokenRequest) (api.RevokedToken, error) {
 			return c.Administration.RevokeToken(ctx, c.Caller, r)

@@ -65,7 +65,9 @@ func fileOperations() []*Operation {
 			if c.Defaults.RefuseMarks {
 				upload = files.UploadUnmarked
 			}
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return upload(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream)) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
+				return upload(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream))
+			})
 		}),
 
 		declareStream(Operation{
@@ -79,7 +81,9 @@ func fileOperations() []*Operation {
 			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) { return files.Unpack(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream)) })
+			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) {
+				return files.Unpack(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream))
+			})
 		}),
 	}
 }

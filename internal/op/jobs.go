@@ -42,6 +42,7 @@ func jobOperations() []*Operation {
 
 		declare(Operation{
 			Name: "executor_cancel", Title: "Cancel a job", Method: "POST", Path: jobPath + "/cancel", Effect: Replaces, Audit: api.KindCommandKill,
+			Stops: true,
 			Description: "Stop a job: take it out of the queue, or send it TERM and then KILL after 2 seconds. It returns when the job has ended, and leaves an ended job as it is. " +
 				"The output, and what the job wrote to /work, stay. To only look at a job, use executor_job.",
 		}, func(ctx context.Context, c *Call, r api.InJob) (api.Job, error) {
@@ -68,6 +69,7 @@ func jobOperations() []*Operation {
 
 		declare(Operation{
 			Name: "kill_job", Title: "Signal a job", Method: "POST", Path: jobPath + "/kill", Effect: Alters, RESTOnly: true, Audience: Anyone, Audit: api.KindCommandKill,
+			Stops:       true,
 			Description: "Send a signal to a job's processes, or without one cancel it. A queued job is cancelled either way.",
 		}, func(ctx context.Context, c *Call, r api.KillJobRequest) (api.Job, error) {
 			return c.Jobs.Kill(ctx, r, c.Defaults.MaxBytes)

@@ -19,7 +19,7 @@ type load struct {
 func (l *load) enter(project string, o *Operation) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if ends := o.Audit == api.KindSandboxTerminate || o.Audit == api.KindCommandKill; l.calls[project] >= maxCalls && !ends {
+	if l.calls[project] >= maxCalls && !o.Stops {
 		refusal := api.Errorf(api.QuotaExceeded, "the project has the %d calls in progress that it may have; try again when some have ended, or wait in fewer", maxCalls)
 		refusal.RetryAfter = 1
 		return refusal

@@ -127,6 +127,8 @@ type Operation struct {
 	Audit api.Kind
 	// AnyProject lets the admin name a project that does not exist.
 	AnyProject bool
+	// Stops says that it ends work. No bound on the rate or the number of calls refuses it.
+	Stops bool
 	// RESTOnly keeps the operation from being a tool.
 	RESTOnly bool
 	// Consumes and Produces are the media types of a body that is not JSON.

@@ -45,6 +45,7 @@ func sandboxOversight() []*Operation {
 
 		declare(Operation{
 			Name: "stop_process", Title: "Stop a project's process", Method: "DELETE", Path: overseenProcessPath, Effect: Replaces, Audit: api.KindCommandKill,
+			Stops:       true,
 			Description: "End a process and its children as `rent_kill_process` does.",
 		}, func(ctx context.Context, c *Call, r api.InProjectProcess) (api.Process, error) {
 			return c.Sandboxes.KillProcess(ctx, r.ProjectID, api.KillProcessRequest{InProcess: r.InProcess})
@@ -52,6 +53,7 @@ func sandboxOversight() []*Operation {
 
 		declare(Operation{
 			Name: "stop_sandbox", Title: "Stop a project's sandbox", Method: "DELETE", Path: overseenPath, Effect: Replaces, Audit: api.KindSandboxTerminate,
+			Stops:       true,
 			Description: "End a sandbox as `rent_terminate_sandbox` does.",
 		}, func(ctx context.Context, c *Call, r api.InProjectSandbox) (api.Sandbox, error) {
 			return c.Sandboxes.Terminate(ctx, r.ProjectID, r.SandboxID)

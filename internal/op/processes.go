@@ -77,6 +77,7 @@ func processOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_kill_process", Title: "Kill a process", Method: "POST", Path: processPath + "/kill", Effect: Alters, Audit: api.KindCommandKill,
+			Stops: true,
 			Description: "End a process and all its children in a live sandbox: TERM first, then KILL after 2 seconds. It returns when they are gone. " +
 				"With signal, it sends only that signal to them. On a process that has ended, it reaches the children that it left behind. " +
 				"Its output stays readable and the sandbox lives on; to end that too, use rent_terminate_sandbox.",
@@ -86,6 +87,7 @@ func processOperations() []*Operation {
 
 		declare(Operation{
 			Name: "kill_all_processes", Title: "Kill every process", Method: "DELETE", Path: processesPath, Effect: Replaces, RESTOnly: true, Audit: api.KindCommandKill,
+			Stops:       true,
 			Description: "Send KILL to every process of a running sandbox, as a reboot would. Its files stay.",
 		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Killed, error) {
 			return c.Sandboxes.KillAll(ctx, c.Project, r.SandboxID)

@@ -36,6 +36,7 @@ func projectOperations() []*Operation {
 
 		declare(Operation{
 			Name: "delete_project", Title: "Delete a project", Method: "DELETE", Path: projectPath, Effect: Replaces,
+			Stops:       true,
 			Description: "Delete a project with its tokens, grants, secrets, workspaces, records and output. Only its audit trail stays.",
 		}, func(ctx context.Context, c *Call, r api.DeleteProjectRequest) (api.Project, error) {
 			return c.Administration.DeleteProject(ctx, c.Caller, r)

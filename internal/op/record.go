@@ -28,7 +28,7 @@ func (o *Operation) checkAuditable(call *Call) error {
 }
 
 func (o *Operation) makesRoom() bool {
-	return o.Method == "DELETE" || o.Audit == api.KindSandboxTerminate || o.Audit == api.KindCommandKill || o.Audit == api.KindAdminServer
+	return o.Method == "DELETE" || o.Stops || o.Audit == api.KindAdminServer
 }
 
 // recordSuccess writes the event of a call that has been carried out. If that fails, what the call

@@ -60,6 +60,7 @@ func sandboxOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_terminate_sandbox", Title: "Terminate a sandbox", Method: "DELETE", Path: sandboxPath, Effect: Replaces, Audit: api.KindSandboxTerminate,
+			Stops: true,
 			Description: "End a sandbox now: kill its processes, delete its files and free its slot. It is safe to repeat. " +
 				"To stop only one process, use rent_kill_process. A workspace at /work stays, and so does the output of the sandbox's processes.",
 		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
@@ -68,6 +69,7 @@ func sandboxOperations() []*Operation {
 
 		declare(Operation{
 			Name: "terminate_sandboxes", Title: "Terminate sandboxes by label", Method: "DELETE", Path: sandboxesPath, Effect: Replaces, RESTOnly: true, Audit: api.KindSandboxTerminate,
+			Stops:       true,
 			Description: "End every live sandbox of the project that has all the given labels, and list them.",
 		}, func(ctx context.Context, c *Call, r api.TerminateSandboxesRequest) (api.List[api.Sandbox], error) {
 			ended, err := c.Administration.End(ctx, admin.Ending{Project: c.Project, Labels: r.Metadata})

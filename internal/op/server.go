@@ -29,6 +29,7 @@ func serverOperations() []*Operation {
 
 		declare(Operation{
 			Name: "stop_server", Title: "Stop the server", Method: "POST", Path: "/v1/server/stop", Effect: Replaces, Audit: api.KindAdminServer,
+			Stops:       true,
 			Description: "Stop the server once it has answered. In a cluster that is the node which gets the call, and it drains first.",
 		}, func(ctx context.Context, c *Call, r api.StopRequest) (_ api.Stopped, err error) {
 			var ended admin.Ended

@@ -35,7 +35,9 @@ type Config struct {
 	PortDomain             string
 	PublicURLs             []string
 	TLSCertificate, TLSKey string
-	MaxRate                int
+	// PlainHTTP lets it listen beyond loopback without TLS.
+	PlainHTTP bool
+	MaxRate   int
 
 	MetricsListen string
 	LogLevel      slog.Level

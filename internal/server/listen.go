@@ -46,8 +46,10 @@ func listenForCalls(ctx context.Context, config Config) (l listeners, err error)
 		return l, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	if l.local = l.public; config.TLSCertificate == "" {
-		if !l.onLoopback() {
-			slog.Warn("listening beyond loopback without TLS, so tokens and secrets cross the network in clear; pass --tls-cert and --tls-key, or keep it behind a TLS proxy", "address", l.public.Addr())
+		if !l.onLoopback() && !config.PlainHTTP {
+			l.public.Close()
+			return l, fmt.Errorf("--listen %s is beyond loopback, where tokens and secrets would cross the network in clear; "+
+				"pass --tls-cert and --tls-key, or --plain-http if a proxy ends TLS for it", config.Listen)
 		}
 		return l, nil
 	}

@@ -17,7 +17,7 @@ import (
 
 func (s *server) routes() http.Handler {
 	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
-	calls.Handle("/mcp", gate.Authenticated(mcp.Handler(gate, s.config.Version)))
+	calls.Handle("/mcp", gate.AuthenticatedAtAnyRate(mcp.Handler(gate, s.config.Version)))
 	rest.Register(calls, gate, s.config.Version)
 	web.Register(calls, gate)
 	signedFiles := e2b.Register(calls, gate)

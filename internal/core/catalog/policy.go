@@ -100,3 +100,15 @@ func permitPull(policy *project.Policy) error {
 	return api.Errorf(api.PermissionDenied, `the image is not on the server's machine, and the project may not have it pulled. `+
 		`An operator can run "sublet image pull", or allow it with: sublet project limits %s --allow-images LIST`, policy.ID)
 }
+
+// accessOf lends a project the operator's logins and private networks only for an image that the operator has named for it.
+func accessOf(policy *project.Policy, name string) oci.Access {
+	names := func(pattern string) bool {
+		host, _, _ := strings.Cut(splitName(pattern).registry, ":")
+		return pattern != "*" && strings.Trim(host, "*.") != "" && covers(pattern, name)
+	}
+	if standard, _ := NameOf(policy.Defaults.Image); standard == name || slices.ContainsFunc(policy.Limits.AllowImages, names) {
+		return oci.AsOperator
+	}
+	return oci.Anonymous
+}

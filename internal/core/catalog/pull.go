@@ -42,6 +42,7 @@ type puller struct {
 
 // A pull is shared by all who want its image. It outlasts their calls.
 type pull struct {
+	access          oci.Access
 	received, total atomic.Int64
 	stall           *time.Timer
 
@@ -68,7 +69,8 @@ func (c *Catalog) pullFor(ctx context.Context, caller project.Caller, policy *pr
 	if err := permitPull(policy); err != nil {
 		return store.Image{}, err
 	}
-	p, err := c.startPull(name, api.Event{ProjectID: caller.Project, TokenID: caller.TokenID})
+	access := accessOf(policy, name)
+	p, err := c.startPull(name, access, api.Event{ProjectID: caller.Project, TokenID: caller.TokenID})
 	if err != nil {
 		return store.Image{}, err
 	}
@@ -89,7 +91,7 @@ func (c *Catalog) Pull(ctx context.Context, caller project.Caller, r api.AwaitIm
 	if err != nil {
 		return api.Image{}, err
 	}
-	p, err := c.startPull(name, api.Event{TokenID: caller.TokenID})
+	p, err := c.startPull(name, oci.AsOperator, api.Event{TokenID: caller.TokenID})
 	if err != nil {
 		return api.Image{}, err
 	}
@@ -134,11 +136,11 @@ func (c *puller) forgetPull(name string, p *pull) {
 	}
 }
 
-// startPull returns the pull of a name, and starts one if there is none. The event says on whose behalf.
-func (c *Catalog) startPull(name string, event api.Event) (*pull, error) {
+// startPull returns the pull of a name, and starts one if there is none with as much access. The event says on whose behalf.
+func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*pull, error) {
 	c.pullsMu.Lock()
 	defer c.pullsMu.Unlock()
-	if p := c.pulls[name]; p != nil {
+	if p := c.pulls[name]; p != nil && p.access >= access {
 		return p, nil
 	}
 	if err := c.admitPull(event.ProjectID); err != nil {
@@ -146,7 +148,7 @@ func (c *Catalog) startPull(name string, event api.Event) (*pull, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := newPull(stop)
-	c.pulls[name] = p
+	p.access, c.pulls[name] = access, p
 	go func() {
 		defer stop()
 		defer close(p.done)
@@ -188,7 +190,7 @@ func (c *puller) admitPull(project string) error {
 }
 
 func (c *Catalog) download(ctx context.Context, name string, p *pull, event api.Event) (store.Image, error) {
-	source, err := oci.Fetch(ctx, name)
+	source, err := oci.Fetch(ctx, name, p.access)
 	if err != nil {
 		return store.Image{}, err
 	}
@@ -209,13 +211,18 @@ func (c *Catalog) recordFailure(event api.Event, cause error) error {
 	return public
 }
 
+const namingAdvice = `runs "sublet image pull", or names the image or its registry with "sublet project limits --allow-images"`
+
 func explain(err error) error {
 	fault, isInvalid := errors.AsType[oci.InvalidError](err)
 	switch {
 	case isInvalid:
 		return api.Errorf(api.InvalidArgument, "the image cannot be used: %v", fault)
 	case errors.Is(err, oci.ErrUnknown):
-		return api.Errorf(api.NotFound, `%v; check the name and the tag. For a private one, the operator runs "docker login" as the server's user`, oci.ErrUnknown)
+		return api.Errorf(api.NotFound, `%v; check the name and the tag. For a private one, the operator runs "docker login" as the server's user, and %s`,
+			oci.ErrUnknown, namingAdvice)
+	case errors.Is(err, oci.ErrNotPublic):
+		return api.Errorf(api.PermissionDenied, "%v, so a project cannot have it pulled until the operator %s", oci.ErrNotPublic, namingAdvice)
 	case errors.Is(err, oci.ErrUnreachable):
 		return api.Errorf(api.Unavailable, `%v, and the server's log tells the operator why; check the name. "sublet image import" needs no registry`, oci.ErrUnreachable)
 	}

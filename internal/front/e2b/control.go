@@ -71,7 +71,7 @@ func (s *server) take(w http.ResponseWriter, r *http.Request, serve route) (int,
 		return 0, nil, api.Errorf(api.Unauthenticated, "no API key; set E2B_API_KEY to a project's token, such as default.token in the server's state folder")
 	}
 	caller, refusal := s.Authenticate(r.Context(), key)
-	if refusal == nil {
+	if stopsWork := r.Method == http.MethodDelete && r.PathValue("id") != ""; refusal == nil && !stopsWork {
 		refusal = s.Pace(caller)
 	}
 	if refusal != nil {

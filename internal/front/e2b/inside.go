@@ -67,7 +67,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, caller project.Ca
 		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, SandboxID: at.SandboxID, RequestID: trace.ID(r.Context())}, refusal)
 	case err == nil && (!live || record.State == api.StatePaused && !record.AutoResume):
 		err = errNotRunning
-	case err == nil:
+	case err == nil && r.URL.Path != sendSignal: // which stops work
 		if refusal := s.Pace(caller); refusal != nil {
 			err = refusal
 		}

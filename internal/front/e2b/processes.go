@@ -31,7 +31,7 @@ func (s *server) registerProcesses(mux *http.ServeMux) {
 	unary(s, mux, processService+"List", (*visit).listProcesses)
 	unary(s, mux, processService+"Update", (*visit).resize)
 	unary(s, mux, processService+"SendInput", (*visit).sendInput)
-	unary(s, mux, processService+"SendSignal", (*visit).sendSignal)
+	unary(s, mux, sendSignal, (*visit).sendSignal)
 	unary(s, mux, processService+"CloseStdin", (*visit).closeStdin)
 	const streamInput = processService + "StreamInput"
 	mux.Handle("POST "+streamInput, s.inside(connect.NewClientStreamHandlerSimple(streamInput, func(ctx context.Context, in *connect.ClientStream[inputEvent]) (*nothing, error) {
@@ -167,6 +167,8 @@ func (v *visit) resize(ctx context.Context, r *resizeRequest) (nothing, error) {
 	}
 	return nothing{}, err
 }
+
+const sendSignal = processService + "SendSignal"
 
 type signalRequest struct {
 	selection

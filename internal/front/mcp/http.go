@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 
@@ -35,6 +36,10 @@ func Handler(gate *front.Gate, version string) front.Handler {
 		})
 
 	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
+		if refused := gate.Pace(caller); refused != nil && !stopsWork(r, operations) {
+			front.WriteError(w, refused)
+			return
+		}
 		body, release, refused := gate.ReadJSON(w, r, caller.Project)
 		defer release()
 		c := &client{caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context()}
@@ -53,6 +58,20 @@ func Handler(gate *front.Gate, version string) front.Handler {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		transport.ServeHTTP(impatient{w}, r)
 	}
+}
+
+// stopsWork reports whether a request calls a tool that does. If so, its body can be read again.
+func stopsWork(r *http.Request, tools map[string]*op.Operation) bool {
+	const maxBytes = 16 << 10
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxBytes))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	// Maps, since a struct would match names in any case, and the SDK does not.
+	var message, params map[string]json.RawMessage
+	var name string
+	if err != nil || json.Unmarshal(body, &message) != nil || json.Unmarshal(message["params"], &params) != nil || json.Unmarshal(params["name"], &name) != nil {
+		return false
+	}
+	return string(message["method"]) == `"tools/call"` && tools[name] != nil && tools[name].Stops
 }
 
 // An impatient writer gives up on a caller who does not take its reply.

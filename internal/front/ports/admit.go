@@ -2,25 +2,47 @@ package ports
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/port"
 )
 
-// admit checks a visitor, and gives one who came by a link a cookie.
-func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (linked bool, err error) {
+// recheckInterval is how long a WebSocket or a stream can outlast its visitor's right to it.
+const recheckInterval = time.Second
+
+// whileAdmitted returns a context that ends with the request's, or when its visitor would no longer be admitted.
+func (h *handler) whileAdmitted(r *http.Request, at api.InPort) (context.Context, context.CancelFunc) {
+	ctx, cutOff := context.WithCancel(r.Context())
+	var recheck func()
+	recheck = func() {
+		if ctx.Err() != nil {
+			return
+		}
+		if _, err := h.admit(r, at); errors.Is(err, port.ErrNoLink) || api.CodeOf(err) == api.PermissionDenied {
+			cutOff()
+		} else {
+			time.AfterFunc(recheckInterval, recheck)
+		}
+	}
+	time.AfterFunc(recheckInterval, recheck)
+	return ctx, cutOff
+}
+
+// admit checks a visitor, and returns a cookie for one who came by a link.
+func (h *handler) admit(r *http.Request, at api.InPort) (*http.Cookie, error) {
 	ctx := r.Context()
 	if token := r.URL.Query().Get(api.PortTokenParameter); token != "" {
 		if expires, err := h.Check(ctx, at, token); err == nil {
-			http.SetCookie(w, &http.Cookie{Name: cookieName, Value: token, Path: "/", Expires: expires, HttpOnly: true, Secure: h.Secure(), SameSite: http.SameSiteLaxMode})
-			return true, nil
+			return &http.Cookie{Name: cookieName, Value: token, Path: "/", Expires: expires, HttpOnly: true, Secure: h.Secure(), SameSite: http.SameSiteLaxMode}, nil
 		}
 	}
 	if public, err := h.Public(ctx, at); public || err != nil {
-		return false, err
+		return nil, err
 	}
 	tokens := []string{r.Header.Get(api.PortTokenHeader), r.Header.Get(e2bTokenHeader)}
 	if h.isFromSameSandbox(r, at) {
@@ -30,14 +52,14 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, at api.InPort) (
 	}
 	for _, token := range tokens {
 		if _, err := h.Check(ctx, at, token); !errors.Is(err, port.ErrNoLink) {
-			return false, err
+			return nil, err
 		}
 	}
 	// Programs written for E2B know a sandbox that they have closed by this status.
 	if record, _ := h.Sandboxes.Live(at.SandboxID); record.Ports.Private {
-		return false, api.Errorf(api.PermissionDenied, "%s", port.ErrNoLink.Message)
+		return nil, api.Errorf(api.PermissionDenied, "%s", port.ErrNoLink.Message)
 	}
-	return false, port.ErrNoLink
+	return nil, port.ErrNoLink
 }
 
 // isFromSameSandbox keeps one sandbox's page from spending a visitor's cookie on another's, which SameSite lets through.

@@ -57,9 +57,12 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 	if relayed {
 		return
 	}
-	var linked bool
+	var cookie *http.Cookie
 	if err == nil {
-		linked, err = h.admit(w, r, at)
+		cookie, err = h.admit(r, at)
+	}
+	if cookie != nil {
+		http.SetCookie(w, cookie)
 	}
 	if err == nil {
 		err = h.Sandboxes.Wake(at.SandboxID) // for each request, since a connection outlasts a pause
@@ -69,7 +72,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 		// Not by WriteError, which would ask for a bearer token.
 		refusal := op.Public(r.Context(), "visit a port", err)
 		front.WriteJSON(w, refusal.Code.Status(), api.ErrorBody{Error: *refusal})
-	case linked && isNavigation(r):
+	case cookie != nil && isNavigation(r):
 		// The cookie takes over, and the token leaves the address bar, where the app's scripts could read it.
 		clean := h.Origin(at)
 		clean.Path, clean.RawPath, clean.RawQuery = r.URL.Path, r.URL.RawPath, withoutToken(r.URL.RawQuery)
@@ -77,7 +80,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 		http.Redirect(w, r, clean.String(), http.StatusSeeOther)
 	default:
 		_ = http.NewResponseController(w).EnableFullDuplex() // an app may answer before it has read all
-		h.proxy.ServeHTTP(w, r)
+		ctx, cancel := h.whileAdmitted(r, at)
+		defer cancel()
+		h.proxy.ServeHTTP(w, r.WithContext(ctx))
 	}
 }
 

@@ -24,7 +24,12 @@ var argumentHeaders = map[string]string{"idempotency_key": "Idempotency-Key"}
 // Register adds a route for each operation, /openapi.json, and a refusal for everything else.
 func Register(mux *http.ServeMux, gate *front.Gate, version string) {
 	for _, o := range op.All() {
-		mux.Handle(o.Method+" "+o.Path, gate.Authenticated(serve(o, gate)))
+		authenticated := gate.Authenticated
+		// The CLI asks who it is before any other call.
+		if o.Stops || o.Name == "whoami" {
+			authenticated = gate.AuthenticatedAtAnyRate
+		}
+		mux.Handle(o.Method+" "+o.Path, authenticated(serve(o, gate)))
 	}
 	document := sync.OnceValue(func() document { return describe(version) })
 	mux.Handle("GET /openapi.json", gate.Authenticated(func(w http.ResponseWriter, _ *http.Request, _ project.Caller) {

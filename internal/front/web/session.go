@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/core/project"
@@ -47,7 +48,7 @@ func (d dashboard) signOut(w http.ResponseWriter, r *http.Request) {
 func (d dashboard) signedIn(next func(http.ResponseWriter, *request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		caller, refusal := d.AuthenticateSession(r.Context(), r.Header.Get(keyHeader))
-		if refusal == nil {
+		if stopsWork := strings.HasSuffix(r.Pattern, "/stop"); refusal == nil && !stopsWork {
 			refusal = d.Pace(caller)
 		}
 		if refusal != nil {

@@ -92,6 +92,12 @@ var (
 	nat64         = netip.MustParsePrefix("64:ff9b::/96")
 )
 
+// IsPublic reports whether an address is on the internet, and is none of this machine's.
+func IsPublic(address netip.Addr) bool {
+	m, err := thisMachine(nil)
+	return err == nil && m.permits(Policy{Project: List{{public: true}}}, Destination{Address: address}, address)
+}
+
 func isPublic(address netip.Addr) bool {
 	if carried := carriedAddress(address); carried.IsValid() && !isPublic(carried) {
 		return false

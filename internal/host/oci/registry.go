@@ -4,13 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"strings"
-	"sync"
-	"syscall"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -20,37 +15,37 @@ import (
 
 // The ways in which a registry says no.
 var (
-	ErrUnknown = errors.New("the registry has no such image, or none that the server's credentials may read")
+	ErrUnknown = errors.New("the registry has no such image, or none that this pull may read")
 	// ErrUnreachable wraps a cause that may quote the other side, and so is for the log.
 	ErrUnreachable = errors.New("the registry cannot be reached, or does not answer as one")
-	errLinkLocal   = errors.New("a link-local address is no registry")
 )
 
-var registries = sync.OnceValue(func() http.RoundTripper {
-	dialer := &net.Dialer{Timeout: 10 * time.Second, Control: func(_, address string, _ syscall.RawConn) error { return checkAddress(address) }}
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, ForceAttemptHTTP2: true,
-		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: 10 * time.Second,
-	}
-})
+// An Access says with whose rights an image is pulled.
+type Access int
 
-// checkAddress keeps a caller's choice of name from leading to a cloud's metadata service.
-func checkAddress(address string) error {
-	to, err := netip.ParseAddrPort(address)
-	if err == nil && (to.Addr().Unmap().IsLinkLocalUnicast() || netip.MustParsePrefix("fd00:ec2::/32").Contains(to.Addr())) {
-		return errLinkLocal
+// The kinds of access.
+const (
+	// Anonymous has no login, and reaches only public addresses.
+	Anonymous Access = iota
+	// AsOperator has Docker's credential settings, and reaches private addresses too.
+	AsOperator
+)
+
+func (a Access) options() []remote.Option {
+	if a == AsOperator {
+		return []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(anyAddress())}
 	}
-	return err
+	return []remote.Option{remote.WithAuth(authn.Anonymous), remote.WithTransport(publicOnly{})}
 }
 
-// Fetch finds an image for this machine in its registry, with Docker's credential settings. Its layers are read under ctx too.
-func Fetch(ctx context.Context, image string) (*Source, error) {
+// Fetch finds an image for this machine in its registry. Its layers are read under ctx too.
+func Fetch(ctx context.Context, image string, access Access) (*Source, error) {
 	reference, err := name.ParseReference(image)
 	if err != nil {
 		return nil, err
 	}
-	found, err := remote.Get(reference, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sublet"),
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(registries()))
+	options := append(access.options(), remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sublet"))
+	found, err := remote.Get(reference, options...)
 	if err != nil {
 		return nil, explain(err)
 	}
@@ -85,6 +80,8 @@ func Fetch(ctx context.Context, image string) (*Source, error) {
 func explain(err error) error {
 	refusal, ok := errors.AsType[*transport.Error](err)
 	switch {
+	case errors.Is(err, ErrNotPublic):
+		return ErrNotPublic
 	case ok && (refusal.StatusCode == http.StatusNotFound || refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
 		return ErrUnknown
 	case ok && refusal.StatusCode == http.StatusTooManyRequests:

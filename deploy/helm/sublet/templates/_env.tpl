@@ -19,9 +19,9 @@
 {{- $noTLS := "the probes speak plain HTTP, so end TLS at the ingress" }}
 {{- $refused := dict
   "database-url" $inSecret "master-key" $inSecret "old-master-key" $inSecret
-  "node-name" $fixed "advertise" $fixed "listen" $fixed "state" $fixed "tls-cert" $noTLS "tls-key" $noTLS
+  "node-name" $fixed "advertise" $fixed "listen" $fixed "plain-http" $fixed "state" $fixed "tls-cert" $noTLS "tls-key" $noTLS
   "drain-time" "use drainSeconds" "metrics-listen" "use metrics.enabled" "public-url" "use publicURLs" }}
-{{- $settings := dict "listen" ":7700" "state" "/var/lib/sublet" "log-format" "json" "drain-time" (printf "%ds" (int .Values.drainSeconds)) }}
+{{- $settings := dict "listen" ":7700" "plain-http" "true" "state" "/var/lib/sublet" "log-format" "json" "drain-time" (printf "%ds" (int .Values.drainSeconds)) }}
 {{- if .Values.metrics.enabled }}
   {{- $_ := set $settings "metrics-listen" ":7701" }}
 {{- end }}
