@@ -63,10 +63,9 @@ func (c *Client) DownloadArchive(ctx context.Context, r api.AtPath) (io.ReadClos
 	return download(ctx, c, "GET "+sandboxPath+"/archive", r)
 }
 
-// DownloadArchiveNoFollow is [Client.DownloadArchive], but for a link it returns the link and not what that leads to.
-func (c *Client) DownloadArchiveNoFollow(ctx context.Context, r api.AtPath) (io.ReadCloser, error) {
-	request := api.DownloadArchiveRequest{AtPath: r, LinkChoice: api.LinkChoice{NoFollow: true}}
-	return download(ctx, c, "GET "+sandboxPath+"/archive", request)
+// DownloadArchiveWith is [Client.DownloadArchive] with a choice of what to do if the path is a link.
+func (c *Client) DownloadArchiveWith(ctx context.Context, r api.DownloadArchiveRequest) (io.ReadCloser, error) {
+	return download(ctx, c, "GET "+sandboxPath+"/archive", r)
 }
 
 // UploadArchive unpacks an uncompressed tar archive in a folder: all of it, or none.

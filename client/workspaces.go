@@ -33,10 +33,9 @@ func (c *Client) DownloadWorkspace(ctx context.Context, r api.WorkspaceArchiveRe
 	return download(ctx, c, "GET "+workspacesPath+"/{name}/archive", r)
 }
 
-// DownloadWorkspaceNoFollow is [Client.DownloadArchiveNoFollow] for a workspace.
-func (c *Client) DownloadWorkspaceNoFollow(ctx context.Context, r api.WorkspaceArchiveRequest) (io.ReadCloser, error) {
-	request := api.DownloadWorkspaceRequest{WorkspaceArchiveRequest: r, LinkChoice: api.LinkChoice{NoFollow: true}}
-	return download(ctx, c, "GET "+workspacesPath+"/{name}/archive", request)
+// DownloadWorkspaceWith is [Client.DownloadArchiveWith] for a workspace.
+func (c *Client) DownloadWorkspaceWith(ctx context.Context, r api.DownloadWorkspaceRequest) (io.ReadCloser, error) {
+	return download(ctx, c, "GET "+workspacesPath+"/{name}/archive", r)
 }
 
 // UploadWorkspace is [Client.UploadArchive] for a workspace.

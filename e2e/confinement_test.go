@@ -57,7 +57,7 @@ func TestNewValueKeepsASecretOutside(t *testing.T) {
 	}
 	contains(t, s.job(t, printSecret("a/token")).Output, "sublet-placeholder-")
 	contains(t, s.asAdmin(t, "PUT", path, `{"value":"dummy-3","hosts":["a.test"],"plain":true}`).body, "only one of")
-	for value, cause := range map[string]string{"two\nlines": "one line", " \n": "one line", "\uFEFFdummy": "byte order mark"} {
+	for value, cause := range map[string]string{"two\nlines": "one line", "\t\n\t": "one line", "\uFEFFdummy": "byte order mark"} {
 		refused(t, errorOf(s.putSecret(t, "a/token", api.SetSecretRequest{Value: value})), api.InvalidArgument, cause)
 	}
 	must(s.putSecret(t, "a/token", api.SetSecretRequest{Value: newValue(), Plain: true}))(t)

@@ -142,7 +142,8 @@ func TestStoppingWorkIsNeverRateLimited(t *testing.T) {
 	job := s.submit(t, command("sleep 600"))
 	// flooded sends a request right after one was refused.
 	flooded := func(method, path, body string, headers ...string) reply {
-		for s.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode != http.StatusTooManyRequests {
+		for status := 0; status != http.StatusTooManyRequests; {
+			status = s.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode
 		}
 		return s.http(t, method, path, body, headers...)
 	}

@@ -24,6 +24,8 @@ import (
 
 const copyBufferBytes = 256 << 10
 
+var linksAsLinks = api.LinkChoice{NoFollow: true}
+
 // A place is where files are on the server: sandboxes or workspaces.
 type place struct {
 	download func(name, path string) (io.ReadCloser, error)

@@ -238,7 +238,9 @@ func (a *app) sandboxCopy() *cobra.Command {
 			return api.AtPath{InSandbox: api.InSandbox{SandboxID: id}, Path: path, User: *user}
 		}
 		return a.copy(args, *force, place{
-			download: func(id, path string) (io.ReadCloser, error) { return s.DownloadArchiveNoFollow(ctx, at(id, path)) },
+			download: func(id, path string) (io.ReadCloser, error) {
+				return s.DownloadArchiveWith(ctx, api.DownloadArchiveRequest{AtPath: at(id, path), LinkChoice: linksAsLinks})
+			},
 			upload: func(id, path string, archive io.Reader) (api.Unpacked, error) {
 				return s.UploadArchive(ctx, at(id, path), archive)
 			},

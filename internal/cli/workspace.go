@@ -63,7 +63,7 @@ func (a *app) workspaceCopy() *cobra.Command {
 		}
 		return a.copy(args, *force, place{
 			download: func(name, path string) (io.ReadCloser, error) {
-				return s.DownloadWorkspaceNoFollow(ctx, at(name, path))
+				return s.DownloadWorkspaceWith(ctx, api.DownloadWorkspaceRequest{WorkspaceArchiveRequest: at(name, path), LinkChoice: linksAsLinks})
 			},
 			upload: func(name, path string, archive io.Reader) (api.Unpacked, error) {
 				return s.UploadWorkspace(ctx, at(name, path), archive)

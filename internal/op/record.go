@@ -3,6 +3,7 @@ package op
 import (
 	"context"
 	"log/slog"
+	"net/http"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -14,9 +15,10 @@ const maxOwedEvents = 10_000
 // checkAuditable refuses a call, before it has done anything, if its event is not likely to be written.
 // A call that stops work or deletes files goes ahead on a full disk, since that is how room is made.
 func (o *Operation) checkAuditable(call *Call) error {
-	switch records := call.Audit.Store; {
-	case o.Audit == "":
+	if o.Audit == "" {
 		return nil
+	}
+	switch records := call.Audit.Store; {
 	case records.Away():
 		return store.ErrUnreachable
 	case records.Owed() >= maxOwedEvents:
@@ -28,7 +30,7 @@ func (o *Operation) checkAuditable(call *Call) error {
 }
 
 func (o *Operation) makesRoom() bool {
-	return o.Method == "DELETE" || o.Stops || o.Audit == api.KindAdminServer
+	return o.Method == http.MethodDelete || o.Stops || o.Audit == api.KindAdminServer
 }
 
 // recordSuccess writes the event of a call that has been carried out. If that fails, what the call

@@ -27,9 +27,6 @@ var (
 type Env struct {
 	wire.Env
 	Placeholders, Agents []Use
-
-	// unmasked names the secrets whose values are too short to be masked.
-	unmasked []string
 }
 
 // A Use is a secret that stays outside, and the variables that refer to it.
@@ -148,9 +145,6 @@ func (g *Gate) add(ctx context.Context, project string, env *Env, reference stri
 		return 0, nil
 	case bytes.IndexByte(secret.Value, 0) >= 0:
 		return 0, api.Errorf(api.InvalidArgument, "the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)
-	}
-	if !secret.Masked {
-		env.unmasked = append(env.unmasked, name)
 	}
 	env.Secrets = append(env.Secrets, wire.Secret{Secret: mask.Secret{Name: name, Value: secret.Value}, Variables: variables})
 	return len(variables) * len(secret.Value), nil

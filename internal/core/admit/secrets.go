@@ -58,14 +58,6 @@ func (g *Gate) Secret(ctx context.Context, projectID, scheme, name string) (vaul
 	return secret, nil
 }
 
-// useArguments marks the use of a value that is too short to be masked, for the audit trail.
-func (e Env) useArguments(name string) map[string]string {
-	if slices.Contains(e.unmasked, name) {
-		return map[string]string{"masked": "false"}
-	}
-	return nil
-}
-
 // AgentKey returns the key that an agent is to sign with now.
 func (g *Gate) AgentKey(ctx context.Context, projectID, name string) (ssh.Signer, error) {
 	secret, err := g.Secret(ctx, projectID, api.AgentScheme, name)

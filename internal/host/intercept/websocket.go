@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/sublet-sh/sublet/internal/guest/mask"
 )
@@ -52,7 +53,7 @@ func (s *watchedSocket) advance() error {
 	s.left -= uint64(len(payload))
 	text, reach := payload, s.values.Reach()
 	if !s.isControl {
-		text = append(s.recent, payload...)
+		text = slices.Concat(s.recent, payload)
 		s.recent = text[max(0, len(text)-reach):]
 	}
 	switch {
