@@ -54,7 +54,6 @@ func TestUncommonSocketsAndCallsAreRefused(t *testing.T) {
 }
 
 func TestDebuggerTurnsOffAddressRandomisation(t *testing.T) {
-	t.Parallel()
 	testenv.NeedPrograms(t, "gdb")
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
 	contains(t, b.sh(t, "gdb -nx -batch -ex run --args cat /proc/self/personality 2>&1"), "00040000", "exited normally")
