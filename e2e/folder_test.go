@@ -56,7 +56,7 @@ func TestAgentWorksOnARealCheckout(t *testing.T) {
 		b.sh(t, "echo home >~/note")
 		equal(t, "a snapshot", s.job(t, api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "ls; echo more >>~/note; cat ~/note"}).Output, "home\nmore\n")
 		if b.sandbox.Features.RootUser {
-			s.limit(t, api.Limits{AllowImages: []string{"*"}})
+			s.limit(t, api.Limits{AllowImages: hostAndDepots})
 			image := newDepot(t).push(t, "box:1", imageOf(t, nil, busybox(t)))
 			equal(t, "an image", s.job(t, api.RunJobRequest{Image: image, Workspace: "app", Command: "touch more ~/x; sudo stat -c %U more /bin/sh"}).Output, "user\nroot\n")
 			equal(t, "its file's owner", ownerOf(t, folder+"/more"), owner)

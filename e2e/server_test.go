@@ -30,6 +30,8 @@ type server struct {
 	project api.InProject
 	// prepare, if set, changes each command before it runs.
 	prepare func(*exec.Cmd)
+	// lacksClear says that it started as a release in which a PUT replaces all, and knows no argument for that.
+	lacksClear bool
 
 	process *exec.Cmd
 	exited  chan struct{}

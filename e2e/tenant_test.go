@@ -59,7 +59,7 @@ func (s *server) newToken(t *testing.T, r api.CreateTokenRequest) (*server, api.
 // grant replaces all of a grant's terms.
 func (s *server) grant(t *testing.T, name api.GrantName, terms api.SetGrantRequest) api.Grant {
 	t.Helper()
-	terms.InGrant, terms.Clear = api.InGrant{InProject: s.project, Grant: name}, true
+	terms.InGrant, terms.Clear = api.InGrant{InProject: s.project, Grant: name}, !s.lacksClear
 	return must(s.admin(t).SetGrant(t.Context(), terms))(t)
 }
 
@@ -78,7 +78,7 @@ func (s *server) asAdmin(t *testing.T, method, path, body string) reply {
 // limit replaces all of the project's limits.
 func (s *server) limit(t *testing.T, limits api.Limits) {
 	t.Helper()
-	must(s.admin(t).SetLimits(t.Context(), api.SetLimitsRequest{InProject: s.project, Limits: limits, Clear: true}))(t)
+	must(s.admin(t).SetLimits(t.Context(), api.SetLimitsRequest{InProject: s.project, Limits: limits, Clear: !s.lacksClear}))(t)
 }
 
 func (s *server) inSecret(name string) api.InSecret {

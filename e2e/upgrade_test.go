@@ -32,6 +32,7 @@ func eachRelease(t *testing.T, test func(*testing.T, installation)) {
 		for commit := range strings.FieldsSeq(string(must(os.ReadFile("testdata/releases"))(t))) {
 			t.Run(commit[:7], func(t *testing.T) {
 				s := installation{newServer(t, m, "--spares", "1"), filepath.Join(m.folder(t), "sublet")}
+				s.lacksClear = true
 				s.prepare = func(c *exec.Cmd) {
 					if c.Path == binary {
 						c.Path = s.program
