@@ -55,6 +55,7 @@ func TestMuslProgramsResolveNames(t *testing.T) {
 	equal(t, "compiling", finish(t, compile), outcome{})
 	image := newDepot(t).push(t, "musl:1", imageOf(t, nil, layerOf(t,
 		fileEntry(loader, string(must(os.ReadFile(loader))(t))), fileEntry("bin/lookup", string(must(os.ReadFile(program))(t))))))
+	s.limit(t, api.Limits{AllowImages: hostAndDepots})
 	must(s.admin(t).SetNetwork(t.Context(), api.SetNetworkRequest{InProject: s.project, Network: api.Network{AllowHosts: []string{"*"}}}))(t)
 	equal(t, "the program", s.job(t, api.RunJobRequest{Image: image, Argv: []string{"lookup", site.name}, Reach: api.Reach{Network: new(true)}}).Output, "user 0\n")
 	equal(t, "a script, with no shell", s.job(t, api.RunJobRequest{Image: image, Command: "true"}).Outcome, exited(127))
