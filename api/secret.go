@@ -68,3 +68,8 @@ type RotatedKey struct {
 	Secrets    int    `json:"secrets" jsonschema:"Secrets that were encrypted again."`
 	OldKeyFile string `json:"old_key_file" jsonschema:"Where the old key is on the server. Only earlier backups need it."`
 }
+
+// ForgottenMasks reports what was forgotten of a secret.
+type ForgottenMasks struct {
+	Values int `json:"values" jsonschema:"How many earlier values are no longer masked."`
+}

@@ -31,3 +31,8 @@ func (c *Client) GetSecret(ctx context.Context, r api.InSecret) (api.Secret, err
 func (c *Client) DeleteSecret(ctx context.Context, r api.InSecret) (api.Secret, error) {
 	return call[api.Secret](ctx, c, "DELETE "+projectPath+"/secrets/{service}/{key}", r)
 }
+
+// ForgetMasks stops masking a secret's earlier values in workspaces and snapshots. It is safe to repeat.
+func (c *Client) ForgetMasks(ctx context.Context, r api.InSecret) (api.ForgottenMasks, error) {
+	return repeat[api.ForgottenMasks](ctx, c, "DELETE "+projectPath+"/secrets/{service}/{key}/masks", r)
+}

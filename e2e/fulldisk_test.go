@@ -123,6 +123,36 @@ func TestFilesOutlastADiskThatSomethingElseFills(t *testing.T) {
 	}, "--min-free-disk", "64MiB")
 }
 
+func TestServerStartsOnAFullDiskByItsReserve(t *testing.T) {
+	t.Parallel()
+	s, disk := onSmallDisk(t, inMemory(500), "--spares", "0", "--min-free-disk", "256MiB")
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.sh(t, "echo kept >file")
+	s.stop(t, syscall.SIGKILL)
+	disk.leave(t, 0)
+	s.start(t)
+	equal(t, "its sandbox", must(b.read(t, "file"))(t).Content, "kept\n")
+
+	s.stop(t, syscall.SIGKILL)
+	disk.leave(t, 0)
+	contains(t, finish(t, s.cli("serve")).stderr, "is full")
+	disk.empty(t)
+	s.start(t)
+	equal(t, "afterwards", b.sh(t, "cat file"), "kept\n")
+}
+
+func TestEmptyVolumesLeaveAsMuchAsTheyTake(t *testing.T) {
+	t.Parallel()
+	s, disk := onSmallDisk(t, inMemory(400), "--spares", "0", "--min-free-disk", "16MiB")
+	before := disk.free(t) - 16<<20
+	for range 16 {
+		s.rent(t, api.CreateSandboxRequest{Resources: api.Resources{DiskMB: 24}})
+	}
+	if left := disk.free(t) - 16<<20; left < before/3 || left > before*3/4 {
+		t.Errorf("of %d MiB above the floor, %d are left", before>>20, left>>20)
+	}
+}
+
 func TestVolumeIsGivenOnlyWhereItsBlocksCanBeSpared(t *testing.T) {
 	t.Parallel()
 	s, disk := onSmallDisk(t, inAFile(400), "--min-free-disk", "64MiB", "--spares", "0")

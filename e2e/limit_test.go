@@ -94,6 +94,25 @@ print("forked"); time.sleep(600)'`).await(t, "forked")
 	})
 }
 
+func TestChildrenThatRepeatTheirParentsMemoryDoNotCountIt(t *testing.T) {
+	testenv.NeedPrograms(t, "gcc")
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 256}, func(t *testing.T, b box) {
+		must(b.write(t, "a.c", `#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+int main(void) {
+	char *held = malloc(160 << 20);
+	memset(held, 1, 160 << 20);
+	if (!vfork()) { usleep(500000); _exit(0); }
+	prctl(PR_SET_DUMPABLE, 0);
+	for (int i = 0; i < 3; i++) if (!fork()) { memset(held, 2, 2 << 20); break; }
+	usleep(500000);
+}`))(t)
+		equal(t, "after vfork, and undumpable after fork", b.exec(t, "gcc a.c && ./a.out").Outcome, exited(0))
+	})
+}
+
 func TestProjectsCeilingsHoldOrAreRefused(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
 		s.limit(t, api.Limits{MaxMemoryMB: new(64)})

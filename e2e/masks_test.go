@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"compress/gzip"
+	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
@@ -103,4 +104,36 @@ func TestValuesWrittenOutInARequestAreStoredSealed(t *testing.T) {
 	s.crash(t)
 	s.limit(t, api.Limits{})
 	equal(t, "the job", s.poll(t, queued, 60).Output, "32 32\n")
+}
+
+func TestMasksOfAWorkspaceConfirmNoGuess(t *testing.T) {
+	s, value := oneProject(t, allGrants...), newValue()
+	s.job(t, inWorkspace("w", "true", s.secret(t, "a/b", value)))
+	b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
+	shown := func(guess string) int {
+		p := b.start(t, "printf '?%s' "+guess+"; sleep 600")
+		return len(textOf(p.await(t, `\?`)))
+	}
+	for _, n := range []int{5, 12, len(value) - 1} {
+		equal(t, fmt.Sprint("what shows of a right and a wrong guess of ", n), shown(value[:n]), shown(value[:n-1]+"_"))
+	}
+}
+
+func TestEarlierValuesCanBeForgottenOnEveryNode(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	home := f.add(t, "home")
+	door := f.add(t, "door", noRoom...)
+	s := door.newProject(t, allGrants...)
+	old, present := newValue(), newValue()
+	s.job(t, inWorkspace("w", "echo $S >>file", s.secret(t, "app/DEBUG", "true")))
+	s.job(t, inWorkspace("w", "echo $S >>file", s.secret(t, "a/b", old)))
+	s.job(t, inWorkspace("w", "echo $S >>file", s.secret(t, "a/b", present)))
+	must(s.admin(t).DeleteSecret(t.Context(), s.inSecret("app/DEBUG")))(t)
+	read := func() string { return home.as(s).job(t, inWorkspace("w", "cat file", nil)).Output }
+	equal(t, "before", read(), "[masked:app/DEBUG]\n[masked:a/b]\n[masked:a/b]\n")
+	for _, name := range []string{"app/DEBUG", "a/b"} {
+		equal(t, name, finish(t, door.cli("secret", "forget", name, "--project", s.project.ProjectID)).stdout, "Forgot 1 earlier value of "+name+"\n")
+	}
+	equal(t, "afterwards", read(), "true\n"+old+"\n[masked:a/b]\n")
 }

@@ -75,7 +75,7 @@ func TestASandboxKeepsTheListsThatAreLeftOut(t *testing.T) {
 	set := func(b box, arguments string) toolResult {
 		return s.tool(t, "rent_set_network", `{"sandbox_id": "`+b.SandboxID+`", `+arguments+`}`)
 	}
-	b := s.rent(t, api.CreateSandboxRequest{Reach: api.Reach{Network: new(true), Narrowing: api.Narrowing{AllowHosts: []string{first}}}})
+	b := s.rent(t, api.CreateSandboxRequest{Reach: api.Reach{Network: new(false), Narrowing: api.Narrowing{AllowHosts: []string{first}}}})
 	contains(t, set(b, `"network": true, "deny_hosts": ["`+first+`"]`).Content[0].Text, "pass allow_hosts too")
 	for _, step := range [][2]string{
 		{`"network": true, "allow_hosts": null`, "hello,"},

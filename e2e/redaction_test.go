@@ -16,6 +16,13 @@ func TestPartsOfAStoredValueAreMasked(t *testing.T) {
 	equal(t, "a password and a field", job.Output, "[masked:db/url] app\nservice_account\"[masked:cloud/key]\n")
 }
 
+func TestLabelThatIsOnlyAPartOfAStoredValueStays(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	s.secret(t, "db/login", `{"instance":"orders-db-1","password":"`+newValue()+`"}`)
+	labels := map[string]string{"db": "orders-db-1"}
+	equal(t, "the labels", s.rent(t, api.CreateSandboxRequest{Metadata: labels}).sandbox.Metadata, labels)
+}
+
 func TestPasswordsInCommandsAreInNoRecord(t *testing.T) {
 	t.Parallel()
 	s, password := startServer(t, ownMode(), "--spares", "0"), newValue()

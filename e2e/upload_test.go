@@ -5,11 +5,16 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 // A stalledUpload has sent a part of its body, and waits.
@@ -63,10 +68,18 @@ func (u stalledUpload) breakOff(t *testing.T) {
 // listing shows every name in /work, and the content of each file.
 const listing = `find . -mindepth 1 | sort | while read -r name; do echo "$name"; [ ! -f "$name" ] || head -c 20 "$name"; done`
 
-// awaitUploads returns once the guest has dealt with every upload that broke off.
+// awaitUploads returns once no guest of the server holds an upload's file any more.
 func (b box) awaitUploads(t *testing.T) {
 	t.Helper()
-	eventually(t, "the uploads' content is freed", func() bool { return *b.usage(t).DiskBytes < stalledBytes/2 })
+	eventually(t, "the uploads' content is freed", func() bool {
+		return !slices.ContainsFunc(b.guests(), func(guest int) bool {
+			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", guest))
+			return slices.ContainsFunc(descriptors, func(descriptor string) bool {
+				name, _ := os.Readlink(descriptor)
+				return strings.HasSuffix(name, " (deleted)") && strings.HasPrefix(name, "/work/")
+			})
+		})
+	})
 }
 
 func TestRetryOfAStalledUploadStays(t *testing.T) {
@@ -122,20 +135,52 @@ func TestArchiveThatIsRefusedMidwayChangesNothing(t *testing.T) {
 	})
 }
 
-func TestUploadPastAMeasuredLimitIsRefusedAndKillsNothing(t *testing.T) {
+func TestUploadsAtAMeasuredLimitKillNothing(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
-		s.limit(t, api.Limits{MaxDiskMB: new(16), MaxWorkspaceMB: new(64)})
+		s.limit(t, api.Limits{MaxDiskMB: new(16), MaxWorkspaceMB: new(48)})
 		b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 		bystander := b.startWithStdin(t, "cat")
 		upload := func(path string, mb int) error {
 			return errorOf(b.UploadFile(t.Context(), api.UploadFileRequest{AtPath: b.at(path)}, bytes.NewReader(make([]byte, mb<<20))))
 		}
 		refused(t, upload("/tmp/large", 32), api.QuotaExceeded, "disk_mb of 16")
+		refused(t, upload("larger", 64), api.QuotaExceeded, "workspace_mb of 48")
+		stalled := b.stallFile(t, "large")
 		check(t, upload("large", 32))
-		refused(t, upload("larger", 80), api.QuotaExceeded, "workspace_mb of 64")
+		check(t, upload("large", 32))
+		stalled.breakOff(t)
 		equal(t, "the files", b.sh(t, "ls /tmp ."), ".:\nlarge\n\n/tmp:\n")
+
+		check(t, upload("second", 32))
+		eventually(t, "the workspace is found to be past its limit", func() bool { return api.CodeOf(upload("third", 0)) == api.QuotaExceeded })
 		equal(t, "a bystander", bystander.output(t, api.OutputQuery{}).Running, true)
+		equal(t, "a command that adds to it", b.exec(t, "head -c 4M /dev/zero >more; sleep 600").LimitReached, api.LimitWorkspace)
 	})
+}
+
+func TestArchiveThatIsBeingPutInPlaceAtTheEndIsUndone(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Parallel()
+	s := startServer(t, asRoot, "--spares", "0")
+	const files = 30_000
+	b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
+	b.sh(t, fmt.Sprintf("seq %d | xargs touch", files))
+	var headers []tar.Header
+	for i := range files {
+		headers = append(headers, tar.Header{Name: strconv.Itoa(i + 1), Mode: 0o644, Size: 1})
+	}
+	archive, ended := tarOf(t, headers...), make(chan error)
+	go func() { ended <- errorOf(b.UploadArchive(t.Context(), b.at("."), archive)) }()
+	eventually(t, "a third is in place", func() bool {
+		info, err := os.Stat(s.state.Path(fmt.Sprint("workspaces/default/w/", files/3)))
+		return err == nil && info.Size() == 1
+	})
+	must(s.TerminateSandbox(t.Context(), b.InSandbox))(t)
+	acknowledged := <-ended == nil
+	counts := s.job(t, inWorkspace("w", "ls -A | wc -l; find . -type f -size 1c | wc -l", nil)).Output
+	if all, none := fmt.Sprintf("%d\n%[1]d\n", files), fmt.Sprintf("%d\n0\n", files); counts != all && (acknowledged || counts != none) {
+		t.Errorf("acknowledged: %v; files, and new ones: %q", acknowledged, counts)
+	}
 }
 
 func TestEditsFromTwoSandboxesAllLand(t *testing.T) {

@@ -5,14 +5,17 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,6 +26,15 @@ import (
 )
 
 const copyBufferBytes = 256 << 10
+
+// untilInterrupted lets a copy remove its temporary file at Ctrl-C.
+func untilInterrupted(run action) action {
+	return func(ctx context.Context, s *session, args []string) error {
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		return run(ctx, s, args)
+	}
+}
 
 var linksAsLinks = api.LinkChoice{NoFollow: true}
 
@@ -46,7 +58,8 @@ Copying out names what it leaves out:
     one whose source is dated in the future. The exit status is then 1.
   - Nothing is written into a git repository that exists, and no .git is added to a
     checkout. Elsewhere a .git comes with its history, and without hooks or any
-    setting that could run a program.`
+    setting that could run a program.
+  - Files that the checkout's settings have git run or read, as under core.hooksPath, stay.`
 
 func copyCommand(placeholder, noun, example string) (command *cobra.Command, force *bool) {
 	command = &cobra.Command{

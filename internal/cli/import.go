@@ -136,6 +136,6 @@ func (f envFile) report(imported api.ImportedSecrets) {
 		}
 	}
 	if short != nil {
-		warn(`these have short values, which are masked wherever they occur; if they are no secrets, "sublet secret rm" them: %s`, strings.Join(short, " "))
+		warn(`these have short values, which are masked wherever they occur; if they are no secrets, "sublet secret rm" them before they are used: %s`, strings.Join(short, " "))
 	}
 }

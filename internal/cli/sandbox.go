@@ -233,7 +233,7 @@ func (a *app) sandboxRemove() *cobra.Command {
 func (a *app) sandboxCopy() *cobra.Command {
 	command, force := copyCommand("SANDBOX", "sandbox", "$box")
 	user := command.Flags().StringP("user", "u", "", "copy with the permissions of this `account` (default \"user\")")
-	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+	command.RunE = a.connected(untilInterrupted(func(ctx context.Context, s *session, args []string) error {
 		at := func(id, path string) api.AtPath {
 			return api.AtPath{InSandbox: api.InSandbox{SandboxID: id}, Path: path, User: *user}
 		}
@@ -245,6 +245,6 @@ func (a *app) sandboxCopy() *cobra.Command {
 				return s.UploadArchive(ctx, at(id, path), archive)
 			},
 		})
-	})
+	}))
 	return command
 }

@@ -34,7 +34,7 @@ func confinementCell(c api.Confinement) string {
 
 func (a *app) secretCommand() *cobra.Command {
 	return group("secret", "Keep the keys that agents can use and not see",
-		a.secretSet(), a.secretImport(), a.secretList(), a.secretRemove(), a.secretRotateKey(), a.secretResetVault())
+		a.secretSet(), a.secretImport(), a.secretList(), a.secretRemove(), a.secretForget(), a.secretRotateKey(), a.secretResetVault())
 }
 
 // secret reads a name. Its error does not repeat what it was given, which may be the value.
@@ -139,6 +139,25 @@ func (a *app) secretRemove() *cobra.Command {
 				}
 				deleted, err := s.DeleteSecret(ctx, at)
 				return deleted, deleted.Ref, err
+			})
+		}),
+	}
+}
+
+func (a *app) secretForget() *cobra.Command {
+	return &cobra.Command{
+		Use: "forget SERVICE/KEY...", Short: "Stop masking the earlier values of secrets", Args: takes(1, -1),
+		Long: `Workspaces and snapshots mask every value that a secret has had in them. This drops the values
+that were replaced or deleted, so any that is still in a file shows in new sandboxes.
+The present value stays masked.`,
+		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
+			return printEach(a, args, func(name string) (api.ForgottenMasks, string, error) {
+				at, err := s.secret(name)
+				if err != nil {
+					return api.ForgottenMasks{}, "", err
+				}
+				forgotten, err := s.ForgetMasks(ctx, at)
+				return forgotten, fmt.Sprintf("Forgot %s of %s", count(forgotten.Values, "earlier value"), at.Name()), err
 			})
 		}),
 	}

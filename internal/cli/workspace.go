@@ -57,7 +57,7 @@ func (a *app) eachWorkspace(name, short string, as adapter, do func(context.Cont
 
 func (a *app) workspaceCopy() *cobra.Command {
 	command, force := copyCommand("WORKSPACE", "workspace", "demo")
-	command.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+	command.RunE = a.connected(untilInterrupted(func(ctx context.Context, s *session, args []string) error {
 		at := func(name, path string) api.WorkspaceArchiveRequest {
 			return api.WorkspaceArchiveRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: name}, Path: path}
 		}
@@ -69,6 +69,6 @@ func (a *app) workspaceCopy() *cobra.Command {
 				return s.UploadWorkspace(ctx, at(name, path), archive)
 			},
 		})
-	})
+	}))
 	return command
 }

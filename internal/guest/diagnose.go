@@ -15,7 +15,7 @@ import (
 // A name with no slash could be a builtin or a function, and one with quotes or patterns another file.
 func loneProgram(script string) string {
 	const longest = 4096
-	script = strings.TrimSpace(script)
+	script = strings.TrimPrefix(strings.TrimSpace(script), "exec -- ") // as the CLI sends it
 	first, _, _ := strings.Cut(script, " ")
 	if len(script) > longest || !strings.Contains(first, "/") || strings.ContainsAny(first, "'\"$~*?[{=\t") {
 		return ""

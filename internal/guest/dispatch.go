@@ -17,7 +17,7 @@ func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
 	case r.Memory:
 		return wire.Reply{Memory: g.limits.memory.use()}, nil
 	case r.Shutdown:
-		g.shutdown()
+		g.shutdown(func() { _ = conn.Send(wire.Reply{Undoing: true}) }) // it goes on without a server too
 		return wire.Reply{}, nil
 	case r.CloseIfUnused:
 		g.processes.closeIfUnused()

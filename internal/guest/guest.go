@@ -52,7 +52,7 @@ func serve() error {
 	}
 	g := &guest{processes: newTable(spawner)}
 	g.life = newLife(g.processes.pause, func() {
-		g.shutdown()
+		g.shutdown(func() {})
 		os.Exit(0)
 	})
 	go g.accept(listener)

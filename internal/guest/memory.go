@@ -1,17 +1,13 @@
 package guest
 
 import (
-	"bytes"
 	"cmp"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
@@ -120,6 +116,11 @@ func (m *memoryLimit) enforce(processes []processStat) int64 {
 		return atMost
 	}
 	used, shares := measureMemory(processes)
+	if used > m.limit {
+		// The figures are not of one moment, so a fork or an exit in between can count pages twice.
+		processes = liveProcesses()
+		used, shares = measureMemory(processes)
+	}
 	m.notePeak(min(used, m.limit))
 	if used <= m.limit || len(shares) == 0 {
 		return used
@@ -127,60 +128,12 @@ func (m *memoryLimit) enforce(processes []processStat) int64 {
 	largest := slices.MaxFunc(shares, func(a, b memoryShare) int { return cmp.Compare(a.total(), b.total()) }).pid
 	m.kills.Add(1) // first, since the command's end reads it
 	_ = syscall.Kill(largest, syscall.SIGKILL)
-	awaitAll([]int{largest}, time.Now().Add(killPatience))
-	return m.enforce(slices.DeleteFunc(processes, func(p processStat) bool { return p.pid == largest }))
+	if !awaitAll([]int{largest}, time.Now().Add(killPatience)) {
+		return used // it is still giving its memory back
+	}
+	return m.enforce(liveProcesses())
 }
 
 func liveProcesses() []processStat {
 	return slices.DeleteFunc(scanProcesses(), func(p processStat) bool { return p.dead })
-}
-
-// A memoryShare is the memory of one process that no file backs, with each shared page divided among its users.
-type memoryShare struct {
-	pid             int
-	private, shared int64
-}
-
-func (s memoryShare) total() int64 { return s.private + s.shared }
-
-// measureMemory returns what processes use together with the files of /dev/shm, and the share of each.
-func measureMemory(processes []processStat) (used int64, shares []memoryShare) {
-	var shared int64
-	for _, p := range processes {
-		share := readMemoryShare(p.pid)
-		used, shared, shares = used+share.private, shared+share.shared, append(shares, share)
-	}
-	// Mapped files of /dev/shm are in both figures.
-	return used + max(shared, sharedMemoryUsed()), shares
-}
-
-func readMemoryShare(pid int) memoryShare {
-	folder := "/proc/" + strconv.Itoa(pid)
-	var owner unix.Stat_t
-	var figures []byte
-	if unix.Stat(folder, &owner) == nil {
-		// Without CAP_SYS_PTRACE, only a process's own user may read this.
-		_ = account{uid: int(owner.Uid), gid: int(owner.Gid)}.do(func() (err error) {
-			figures, err = os.ReadFile(folder + "/smaps_rollup")
-			return err
-		})
-	}
-	kB := func(key string) int64 {
-		count, _ := wire.Counter(bytes.ReplaceAll(figures, []byte("\t"), []byte(" ")), key)
-		return count << 10
-	}
-	if len(figures) > 0 {
-		return memoryShare{pid: pid, private: kB("Pss_Anon:") + kB("SwapPss:"), shared: kB("Pss_Shmem:")}
-	}
-	// Nobody may, once the process has changed its user or made itself undumpable.
-	figures, _ = os.ReadFile(folder + "/status")
-	return memoryShare{pid: pid, private: kB("RssAnon:") + kB("VmSwap:"), shared: kB("RssShmem:")}
-}
-
-func sharedMemoryUsed() int64 {
-	var shm unix.Statfs_t
-	if unix.Statfs("/dev/shm", &shm) != nil {
-		return 0
-	}
-	return int64(shm.Blocks-shm.Bfree) * shm.Bsize
 }

@@ -13,11 +13,11 @@ type identity struct{ pid, started int }
 
 type processStat struct {
 	identity
-	parent, session int
-	name            string
-	dead, stopped   bool
-	onlyForked      bool // it has not called exec since
-	residentPages   int64
+	parent, session       int
+	name                  string
+	dead, stopped         bool
+	onlyForked            bool // it has not called exec since
+	residentPages, faults int64
 }
 
 // scanProcesses lists parents before their children. A shell that saw its child
@@ -39,7 +39,7 @@ func readProcesses() []processStat {
 		}
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
 		// The name, in brackets, can hold anything. Fields are numbered from after it.
-		const state, parent, session, flags, threads, started, resident = 0, 1, 3, 6, 17, 19, 21
+		const state, parent, session, flags, faults, threads, started, resident = 0, 1, 3, 6, 7, 17, 19, 21
 		nameEnd := bytes.LastIndexByte(stat, ')')
 		fields := bytes.Fields(stat[nameEnd+1:])
 		if len(fields) <= resident {
@@ -52,6 +52,7 @@ func readProcesses() []processStat {
 		p.session, _ = strconv.Atoi(string(fields[session]))
 		p.started, _ = strconv.Atoi(string(fields[started]))
 		p.residentPages, _ = strconv.ParseInt(string(fields[resident]), 10, 64)
+		p.faults, _ = strconv.ParseInt(string(fields[faults]), 10, 64)
 		const forkNoExec = 0x40
 		bits, _ := strconv.Atoi(string(fields[flags]))
 		p.name, p.onlyForked = string(stat[bytes.IndexByte(stat, '(')+1:nameEnd]), bits&forkNoExec != 0

@@ -30,23 +30,27 @@ func (s *secrets) admit(env wire.Env) (map[string]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A workspace can bring thousands, so each is looked up, not searched for.
-	seen := make(map[[2]string]bool, len(s.known))
-	for _, secret := range s.known {
-		seen[[2]string{secret.Name, string(secret.Value)}] = true
+	places := make(map[[2]string]int, len(s.known))
+	for i, secret := range s.known {
+		places[[2]string{secret.Name, string(secret.Value)}] = i
 	}
-	known, total := slices.Clip(s.known), 0
+	known, changed, total := slices.Clone(s.known), false, 0
 	for _, secret := range env.Secrets {
-		if key := [2]string{secret.Name, string(secret.Value)}; !seen[key] {
-			known, seen[key] = append(known, secret.Secret), true
+		key := [2]string{secret.Name, string(secret.Value)}
+		if i, seen := places[key]; !seen {
+			places[key] = len(known)
+			known, changed = append(known, secret.Secret), true
+		} else if known[i].Guarded && !secret.Guarded {
+			known[i], changed = secret.Secret, true
 		}
 	}
 	for _, secret := range known {
 		total += len(secret.Value)
 	}
 	if total > maxKnownBytes {
-		return nil, api.Errorf(api.TooLarge, "a sandbox can be given %d MiB of different secrets in its life; create a new one", maxKnownBytes>>20)
+		return nil, api.Errorf(api.TooLarge, "a sandbox can mask %d MiB of different secrets in its life; create a new one", maxKnownBytes>>20)
 	}
-	if len(known) > len(s.known) {
+	if changed {
 		s.known = known
 		s.set.Store(mask.NewSet(known))
 	}

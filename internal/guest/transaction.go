@@ -25,11 +25,15 @@ var transactions struct {
 var errEnding = api.Errorf(api.SandboxEnded, "the sandbox has ended, and nothing was written; create a new one")
 
 // shutdown ends every command, and returns when no change to files is half done.
-func (g *guest) shutdown() {
+// It first calls undoing if it has to wait for one.
+func (g *guest) shutdown(undoing func()) {
 	transactions.closed.Store(true)
 	g.processes.shutdown()
-	transactions.running.Lock()
-	defer transactions.running.Unlock()
+	if !transactions.running.TryLock() {
+		undoing()
+		transactions.running.Lock()
+	}
+	transactions.running.Unlock()
 }
 
 // A transaction is a series of changes to files, which are all undone if one fails.

@@ -66,7 +66,9 @@ func fileOperations() []*Operation {
 				upload = files.UploadUnmarked
 			}
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
-				return upload(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream))
+				body := c.Monitor.Guard(j, r.Path, c.Stream)
+				defer body.Close()
+				return upload(ctx, j, r, body)
 			})
 		}),
 
@@ -82,7 +84,9 @@ func fileOperations() []*Operation {
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
 			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) {
-				return files.Unpack(ctx, j, r, c.Monitor.Guard(j, r.Path, c.Stream))
+				body := c.Monitor.Guard(j, r.Path, c.Stream)
+				defer body.Close()
+				return files.Unpack(ctx, j, r, body)
 			})
 		}),
 	}
@@ -102,6 +106,7 @@ func writeInSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, 
 		if err := c.Monitor.AdmitWrite(j); err != nil {
 			return none, err
 		}
+		defer c.Monitor.Writing(j)()
 		return f(j)
 	})
 }

@@ -47,6 +47,14 @@ func secretOperations() []*Operation {
 		}),
 
 		declare(Operation{
+			Name: "forget_masks", Title: "Forget a secret's earlier values", Method: "DELETE", Path: secretPath + "/masks", Effect: Replaces,
+			Description: "Stop masking the values that a secret had before it was replaced or deleted, in the project's workspaces and snapshots. " +
+				"Any that is still in a file then shows in new sandboxes. The present value stays masked.",
+		}, func(ctx context.Context, c *Call, r api.InSecret) (api.ForgottenMasks, error) {
+			return c.Sandboxes.Masks.Forget(ctx, r, c.Event(api.KindAdminSecret))
+		}),
+
+		declare(Operation{
 			Name: "rotate_master_key", Title: "Rotate the master key", Method: "POST", Path: "/v1/server/rotate-key", Effect: Alters,
 			Description: "Encrypt every secret under a new key, which replaces the one in `master.key`. The old key is kept in a file next to it, for earlier backups.",
 		}, func(_ context.Context, c *Call, _ struct{}) (api.RotatedKey, error) {

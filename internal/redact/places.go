@@ -66,6 +66,11 @@ func (s *scanner) assignment(start, end int) {
 		s.hide(s.valueAt(separator, 0)) // as in aws configure set NAME VALUE
 		return
 	}
+	// In SQL, a password follows these words as a string.
+	inSQL := name == "PASSWORD" || strings.EqualFold(s.previous+" "+name, "identified by") || strings.EqualFold(s.previous+" "+name, "with password")
+	if inSQL && sign == '\'' && s.text[end] == ' ' {
+		s.hide(s.valueAt(separator, 0))
+	}
 	if sign != '=' && sign != ':' {
 		return
 	}
@@ -90,6 +95,13 @@ func (s *scanner) assignment(start, end int) {
 		s.hideAuthorization(after, enclosing)
 	case sign == '=' && name == "password" && startsLine && s.followsGitField(start):
 		s.hide(separator+1, s.realLineEnd(separator+1))
+	case sign == '=' && name == "npassword" && strings.HasSuffix(before, `\`) && strings.Contains(s.text[separator:], `\n`):
+		// The same in printf's format.
+		if end := s.lineEnd(separator+1, len(s.text)); !holdsCommands(s.text[separator+1 : end]) {
+			s.hide(separator+1, end)
+		} else {
+			s.hide(s.valueAt(after, 0))
+		}
 	case sign == '=' && separator == end && after > separator+1: // NAME= command
 	case isQuoted:
 		s.hide(s.valueAt(after, enclosing))
@@ -109,6 +121,9 @@ func (s *scanner) assignment(start, end int) {
 // hideIfToken hides the value at an offset if it looks like a token and not like an expression or a file.
 func (s *scanner) hideIfToken(at int) {
 	from := s.skip(at, quoting)
+	if strings.HasPrefix(s.text[from:], "base64:") {
+		from += len("base64:")
+	}
 	to := from
 	for to < len(s.text) && (InName(s.text[to]) || strings.IndexByte("+/%", s.text[to]) >= 0) {
 		to++

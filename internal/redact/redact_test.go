@@ -20,6 +20,9 @@ var withCredentials = []string{
 	`git clone https://[masked:git/user]:«hunter2»@example.test/r`,
 	"printf %s 'protocol=https\nhost=example.test\nusername=u\npassword=«two words; & more»\n\n' | git credential approve",
 	"printf %s 'host=example.test\nusername=u\npassword=«it'\"'\"'s $ecr3T»\n\n' | git credential approve",
+	`printf "username=u\npassword=«two words»\n" | git credential approve; SECRET_KEY_BASE=«dummy» rails s`,
+	`export API_TOKEN="«$A"x»; rm -rf data; echo "ok"`,
+	`ssh host "TOKEN=«dummy» make deploy && rm -rf data"`,
 	`printf 'username=u\npassword=«hunter2»\n' | git credential approve`,
 	`curl -H 'Authorization: Bearer «dummy»' -H "X-Api-Key: «dummy»" -H 'Accept: text/plain' https://example.test`,
 	`curl -H "authorization: «dummy»" -H 'Cookie: «a=b; c=d»' -H PRIVATE-TOKEN:«dummy» https://example.test`,
@@ -34,6 +37,8 @@ var withCredentials = []string{
 	`docker run -e "DB_PASS=«two words»" -e STRIPE_KEY=«sk_test_dummy0123456789» image`,
 	`bash -c 'PGPASSWORD=«hunter2» psql app'; ssh host "TOKEN=$T make deploy"`,
 	`PASSWORD='«$ecr3T»' TOKEN=«pa$$word» SECRET="«a\" b»" run`,
+	`psql -c "ALTER USER a WITH PASSWORD '«hunter2»'"; APP_KEY=base64:«ZHVtbXktMDEyMzQ1Njc4OQ==» php`,
+	`mysql -e "CREATE USER a IDENTIFIED BY '«hunter2»'"`,
 	`aws configure set aws_secret_access_key «dummy»; npm config set //registry.test/:_authToken=«dummy»`,
 	`mcp-gateway --config '{"exa":{"apiKey":"«dummy»","region":"eu"}}'`,
 	`curl -d "{\"password\": \"«hunter2»\", \"user\": \"me\"}" example.test`,
@@ -43,6 +48,10 @@ var withCredentials = []string{
 }
 
 var ordinary = []string{
+	`read -p "Enter password: " pw; rm -rf build; git push --force; echo "done"`,
+	`echo "Missing token: " >&2; rm -rf /work/data; echo "cleaned"`,
+	`grep -q "^API_TOKEN=" .env || { rm -rf data; echo "reset"; }`,
+	"echo 'token: '\nrm -rf data\necho 'done'",
 	`git clone ssh://git@example.test/r.git git@example.test:a/b.git https://myorg@dev.example.test/r`,
 	`npm view http://localhost:4873/@scope/name http://[::1]/@a https://example.test/@me http://$HOST:$PORT/@a`,
 	`git clone https://u:$TOKEN@example.test/r "https://${USER}:${TOKEN}@example.test/r" https://$TOKEN@example.test`,

@@ -23,18 +23,38 @@ func (s *scanner) valueAt(start int, enclosing byte) (from, to int) {
 		if s.endsWord(from) && (enclosing != 0 || len(quote)%2 == 0 && quote[0] != '\\') {
 			return start, start // it is empty
 		}
-		if to, closed := s.closingQuote(from, quote[len(quote)-1]); closed {
+		to, closed := s.closingQuote(from, quote[len(quote)-1])
+		switch {
+		case s.endsWord(from) && (!closed || holdsCommands(s.text[from:to])):
+			return start, start // the quote ends a text such as "Password: "
+		case closed && !holdsCommands(s.text[from:to]):
 			return from, to
 		}
 		return from, s.wordEnd(from)
 	}
 	end := s.wordEnd(start)
 	if enclosing != 0 && (end == start || !isHarmless(s.text[start:end])) {
-		if to, closed := s.closingQuote(start, enclosing); closed {
-			return start, min(to, s.lineEnd(start, to))
+		if to, closed := s.closingQuote(start, enclosing); closed && !holdsCommands(s.text[start:s.lineEnd(start, to)]) {
+			return start, s.lineEnd(start, to)
 		}
 	}
 	return start, end
+}
+
+// holdsCommands reports whether what seems to be one quoted value is more likely a stretch of script between two strings.
+// To redact that would take from the record what was run, so only its first word is.
+func holdsCommands(value string) bool {
+	isKey := strings.HasPrefix(value, "-----BEGIN")
+	if strings.ContainsAny(value, "\n`") && !isKey || strings.Contains(value, "$(") {
+		return true
+	}
+	// The separator of cookies is followed by a name and "=".
+	for _, after := range strings.Split(value, "; ")[1:] {
+		if word, _, _ := strings.Cut(after, " "); !strings.Contains(word, "=") || word != after {
+			return true
+		}
+	}
+	return strings.Contains(value, " && ") || strings.Contains(value, " | ") || strings.Contains(value, " || ")
 }
 
 // closingQuote finds the quote that ends a word. One in the middle of a word is part of an escape.

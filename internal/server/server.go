@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/internal/core/capacity"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
 	"github.com/sublet-sh/sublet/internal/host/diagnose"
 	"github.com/sublet-sh/sublet/internal/host/pool"
@@ -54,6 +55,9 @@ func Serve(config Config, ready func(url string)) error {
 	}
 	defer lock.Close()
 	if err := s.checkTakeover(ctx); err != nil {
+		return err
+	}
+	if err := capacity.MakeRoomToStart(string(config.State)); err != nil {
 		return err
 	}
 	if s.listeners, err = listen(ctx, config); err != nil {

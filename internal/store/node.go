@@ -98,7 +98,7 @@ func (s *Store) NodeNamed(ctx context.Context, name string) (Node, error) {
 // DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it. It returns [ErrNotFound] for any other.
 func (s *Store) DeleteNode(name string, event api.Event) error {
 	var changes []change
-	for _, table := range []string{"workspaces", "snapshots", "images"} {
+	for _, table := range []string{"workspaces", "snapshots", "images", "sealed", "backfilled_nodes"} {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE node = $1", []any{name}})
 	}
 	return s.administerIf(func(tx transaction) error {

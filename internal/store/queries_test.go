@@ -24,6 +24,10 @@ func setGrant(s *Store, g Grant, reset bool, event api.Event) error {
 	return s.UpdateGrant(g.Project, g.Name, func(stored *Grant) error { *stored = g; return nil }, reset, event)
 }
 
+func putSecret(s *Store, secret Secret, keyCheck string, event api.Event) error {
+	return s.WriteSecrets(keyCheck, event, func(w SecretWriter) error { return w.Put(secret) })
+}
+
 func newJob(project string) Job {
 	return Job{ID: NewID(JobPrefix), Project: project, Status: api.StatusRunning, CreatedAt: Now()}
 }
@@ -99,7 +103,7 @@ func fill(t *testing.T, s *Store) (Sandbox, Job) {
 		setGrant(s, Grant{Project: "mine", Name: api.GrantRun, Limit: new(3), Period: api.PeriodDay}, true, e),
 		s.ReplaceVault("check", func([]Secret) ([]Secret, error) { return nil, nil }, nil, e),
 		s.PutSealed(SealedBatch{"check", []Sealed{{SealedID{"/src", SealedMasks, "mine"}, "ciphertext"}}}),
-		s.PutSecret(Secret{ID: "sec_1", Project: "mine", Name: "a/b", Ciphertext: "abcd", Masked: true, UpdatedAt: Now()}, "check", e),
+		putSecret(s, Secret{ID: "sec_1", Project: "mine", Name: "a/b", Ciphertext: "abcd", Masked: true, UpdatedAt: Now()}, "check", e),
 		s.PutSSHHost(SSHHost{ID: "ssh_1", Project: "mine", SSHHost: api.SSHHost{HostRef: "web", UpdatedAt: Now()}}, e),
 		s.PutRecipe(Recipe{ID: "rcp_1", Project: "mine", Recipe: api.Recipe{Name: "r"}}, e), s.SetRetention("logs", time.Hour, e),
 		s.CreateSnapshot(Snapshot{ID: "snp_1", Project: "mine", Name: "ready", Bytes: 5, CreatedAt: Now()}, Key{}, e, func(Tally) error { return nil }),
@@ -115,7 +119,7 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 	filter := api.EventFilter{Kind: "admin", Since: time.Unix(1, 0), Until: Now().Add(time.Hour)}
 	return fmt.Sprintln(
 		len(got(s.Projects(ctx, page))(t).Data), got(s.Tokens(ctx, "mine", page))(t).Data[0].ID, got(s.AnyAdminToken(ctx))(t).ID, got(s.UnrevokedTokenIDs(ctx))(t),
-		*got(s.Grants(ctx, "mine"))(t)[0].Limit, got(s.Secrets(ctx, "mine", page))(t).Data[0].Masked, got(s.OtherSecrets(ctx, "mine", "x"))(t), got(s.KeyCheck(ctx))(t),
+		*got(s.Grants(ctx, "mine"))(t)[0].Limit, got(s.Secrets(ctx, "mine", page))(t).Data[0].Masked, got(s.KeyCheck(ctx))(t),
 		got(s.SSHHostsOf(ctx, "mine"))(t)[0].HostRef, got(s.Recipes(ctx, "mine", page))(t).Data[0].Name, got(s.Retention(ctx, "logs"))(t),
 		got(s.AllImages(ctx))(t)[0].Imported, got(s.FindSnapshot(ctx, "mine", "ready"))(t).ID, got(s.TallySnapshots(ctx, "mine"))(t), got(s.AllWorkspaces(ctx))(t)[0].Name,
 		got(s.LiveSandboxes(ctx))(t)[0].Renew, got(s.LiveProcesses(ctx))(t)[0].PTY, len(got(s.ProcessesBy(ctx, box.ID, "tok_1"))(t)), len(got(s.LiveJobs(ctx))(t)),
@@ -126,14 +130,14 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 		got(s.MaskedFoldersBelow(ctx, "mine", "/"))(t), got(s.ProjectsWithMasks(ctx))(t), got(s.Sealed(ctx, SealedID{"/src", SealedMasks, "mine"}))(t).Ciphertext)
 }
 
-const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true {1 4} check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10 1 1 [/src] [mine] ciphertext\n"
+const filled = "2 tok_1 tok_2 map[tok_1:true tok_2:true] 3 true check web r 1h0m0s true snp_1 {1 5} w true true 1 1 2 2 true 10 1 1 [/src] [mine] ciphertext\n"
 
 func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 	onBoth(t, func(t *testing.T, src Source) {
 		s := open(t, src)
 		box, job := fill(t, s)
 		same(t, "the records", contents(t, s, box), filled)
-		same(t, "under an old key", errors.Is(s.PutSecret(Secret{ID: "sec_2", Project: "mine", UpdatedAt: Now()}, "old", api.Event{}), ErrKeyChanged), true)
+		same(t, "under an old key", errors.Is(putSecret(s, Secret{ID: "sec_2", Project: "mine", UpdatedAt: Now()}, "old", api.Event{}), ErrKeyChanged), true)
 
 		ctx, later := t.Context(), Now().Add(time.Hour)
 		box.EndedAt, job.At, job.Detail = Now(), Now(), "a NUL \x00 and a stray \xff"

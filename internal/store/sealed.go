@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"strings"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 // A SealedKind says what a [Sealed] record holds.
@@ -131,24 +133,43 @@ func deleteSealedOfLive(node string) change {
 	return change{"DELETE FROM sealed WHERE owner IN (" + owners + ")", []any{node}}
 }
 
-// resealAll replaces the ciphertext of every node's records, one at a time, since together they can be large.
-// Masks that reseal leaves empty are deleted. Other kinds keep their row, which tells their owner of the loss.
+// RewriteSealed replaces the ciphertext of a project's records of one kind, on every node.
+func (s *Store) RewriteSealed(project string, kind SealedKind, event api.Event, rewrite func(Sealed) (string, error)) error {
+	// Alone, so that no other node's write falls between a read and a write of this.
+	return s.commit(terms{durable: true, alone: true}, []api.Event{event}, func(tx transaction) error {
+		return rewriteEach(tx, rewrite, "WHERE project_id = $1 AND kind = $2", project, kind)
+	})
+}
+
+// resealAll replaces the ciphertext of every record. Masks that reseal leaves empty are deleted.
+// Other kinds keep their row, which tells their owner of the loss.
 func resealAll(tx transaction, reseal func(Sealed) string) error {
+	if err := rewriteEach(tx, func(record Sealed) (string, error) { return reseal(record), nil }, ""); err != nil {
+		return err
+	}
+	return applyAll(tx, change{"DELETE FROM sealed WHERE kind = $1 AND ciphertext = ''", []any{SealedMasks}})
+}
+
+// rewriteEach reads one record at a time, since together they can be large.
+func rewriteEach(tx transaction, rewrite func(Sealed) (string, error), where string, args ...any) error {
 	ctx := context.Background()
-	keys, err := all[sealedKey](ctx, tx, "SELECT owner, kind, project_id, node FROM sealed")
+	keys, err := all[sealedKey](ctx, tx, "SELECT owner, kind, project_id, node FROM sealed "+where, args...)
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
 		ciphertext, err := key.ciphertext(ctx, tx)
 		if err == nil {
-			_, err = tx.apply(key.put(reseal(Sealed{key.SealedID, ciphertext})))
+			ciphertext, err = rewrite(Sealed{key.SealedID, ciphertext})
+		}
+		if err == nil {
+			_, err = tx.apply(key.put(ciphertext))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return applyAll(tx, change{"DELETE FROM sealed WHERE kind = $1 AND ciphertext = ''", []any{SealedMasks}})
+	return nil
 }
 
 // Backfilled reports whether this node has given masks to what it had before masks were stored.

@@ -44,11 +44,6 @@ func (s *Store) WriteSecrets(keyCheck string, event api.Event, body func(SecretW
 	}, event)
 }
 
-// PutSecret is [Store.WriteSecrets] for one record as it is.
-func (s *Store) PutSecret(t Secret, keyCheck string, event api.Event) error {
-	return s.WriteSecrets(keyCheck, event, func(w SecretWriter) error { return w.Put(t) })
-}
-
 // A SecretWriter is the transaction of [Store.WriteSecrets].
 type SecretWriter struct{ tx transaction }
 
@@ -108,11 +103,6 @@ type SecretTotals struct{ Count, CiphertextBytes int }
 func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.CiphertextBytes} }
 
 const selectOtherSecrets = "SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets WHERE project_id = $1 AND name <> $2"
-
-// OtherSecrets measures a project's secrets, apart from the named one.
-func (s *Store) OtherSecrets(ctx context.Context, project, name string) (SecretTotals, error) {
-	return one[SecretTotals](ctx, s, selectOtherSecrets, project, name)
-}
 
 // AllSecrets returns every project's secrets.
 func (s *Store) AllSecrets(ctx context.Context) ([]Secret, error) {

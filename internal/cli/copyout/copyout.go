@@ -20,8 +20,9 @@ import (
 
 // A copier writes entries below one local folder.
 type copier struct {
-	root  *os.Root
-	force bool
+	root     *os.Root
+	realRoot string
+	force    bool
 	// folders has what is known of each folder that an entry has needed, by its name in root.
 	folders map[string]folder
 	// made has the folders whose times and permissions are still to be set.
@@ -142,6 +143,9 @@ func newCopier(destination string, force bool) (*copier, error) {
 		return nil, err
 	}
 	c.folders = map[string]folder{".": {inCheckout: inCheckout}}
+	if c.realRoot, err = realPath(destination); err != nil {
+		return nil, err
+	}
 	c.root, err = os.OpenRoot(destination)
 	return c, err
 }
@@ -236,7 +240,7 @@ func (c *copier) judgeFolder(name string, parent folder) (folder, Reason) {
 	case isRepository(c.local(name)):
 		return f, existingRepository
 	case c.git.isLinked(local):
-		return f, linkedFromGit
+		return f, usedByGit
 	}
 	f.inCheckout = c.git.noteCheckout(c.local(name)) || f.inCheckout
 	return f, ""

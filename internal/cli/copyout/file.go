@@ -25,11 +25,15 @@ func (c *copier) copyFile(header *tar.Header, content io.Reader) error {
 func (c *copier) copyFileNow(header *tar.Header, content io.Reader) error {
 	local, err := c.root.Lstat(header.Name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if c.completesRepository(header.Name) {
+		switch {
+		case c.isNamed(header.Name):
+			c.leaveOut(header.Name, usedByGit)
+		case c.completesRepository(header.Name):
 			c.leaveOut(header.Name, bareRepository)
-			return nil
+		default:
+			return c.place(header, content)
 		}
-		return c.place(header, content)
+		return nil
 	} else if err != nil {
 		return err
 	}
@@ -51,8 +55,8 @@ func (c *copier) whyKeep(local fs.FileInfo, header *tar.Header) Reason {
 	switch {
 	case local.IsDir():
 		return otherKind
-	case c.git.isLinked(local):
-		return linkedFromGit
+	case c.git.isLinked(local), c.isNamed(header.Name):
+		return usedByGit
 	case c.force:
 		return ""
 	case isPostdated(header):

@@ -19,6 +19,8 @@ import (
 type gitGuard struct {
 	// linked has the files and folders that are hooks or settings of an existing .git. Links can put them among the sources.
 	linked []fs.FileInfo
+	// named has the paths, folded, of those that the settings of a checkout name.
+	named []string
 	// heads has the files named HEAD, which wait for the end of the copy.
 	heads []heldFile
 }
@@ -127,6 +129,7 @@ func (g *gitGuard) noteCheckout(folder string) bool {
 	if !exists(gitDir) {
 		return false
 	}
+	g.noteNamedFiles(folder)
 	names := []string{"", "/config", "/config.worktree", "/hooks"}
 	hooks, _ := os.ReadDir(gitDir + "/hooks") // a .git that is a file has none
 	for _, hook := range hooks {

@@ -33,20 +33,20 @@ type Reason string
 
 // These make a copy incomplete.
 const (
-	newerHere     Reason = "the local file is newer"
-	postdated     Reason = "it is dated in the future, so the local file may be newer"
-	otherKind     Reason = "one side has a folder there, and the other a file or a link"
-	linkedFromGit Reason = "a link makes it a hook or the settings of a git repository"
+	newerHere        Reason = "the local file is newer"
+	postdated        Reason = "it is dated in the future, so the local file may be newer"
+	otherKind        Reason = "one side has a folder there, and the other a file or a link"
+	usedByGit        Reason = "your git runs it, or reads settings from it"
+	nestedRepository Reason = "it would be a git repository within a checkout"
+	bareRepository   Reason = "git would take its folder for a repository, and follow the settings there"
 )
 
 // These are a part of any copy of a checkout.
 const (
 	existingRepository Reason = "a git repository is there; to bring commits over, use git bundle"
-	nestedRepository   Reason = "it would be a git repository within a checkout"
 	gitPointer         Reason = "it could lead git to settings that run programs"
-	bareRepository     Reason = "git would take its folder for a repository, and follow the settings there"
 	notHistory         Reason = "only a repository's history is copied, since git runs hooks and follows settings"
-	someSettings       Reason = "only its plain settings, such as remotes and branches, were copied"
+	someSettings       Reason = "only its plain settings, such as branches and remotes on the network, were copied"
 )
 
 func (c *copier) leaveOut(name string, reason Reason) {
@@ -59,7 +59,7 @@ func (c *copier) leaveOut(name string, reason Reason) {
 	case newerHere, postdated:
 		r.forcible++
 		r.refused++
-	case otherKind, linkedFromGit:
+	case otherKind, usedByGit, nestedRepository, bareRepository:
 		r.refused++
 	}
 }

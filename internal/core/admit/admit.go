@@ -123,7 +123,8 @@ func (p *Pass) Label(command string) string { return process.Label(redact.Text(p
 func (p *Pass) Metadata(labels map[string]string) map[string]string {
 	kept := maps.Clone(labels)
 	for name, value := range kept {
-		kept[name] = p.mask(value)
+		// A part of a value, such as a database's name in JSON, may well be what callers search by.
+		kept[name] = maskCovered(p.secrets.Wholes(), p.caller.Grants, value)
 	}
 	return kept
 }

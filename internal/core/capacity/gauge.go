@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -57,6 +58,12 @@ type gauge struct {
 	pressure   pressure      // on the disk, at the last walk
 	took       time.Duration // of the last walk
 	walking    chan struct{} // closed when the walk in progress ends
+
+	// writes counts the calls that are changing files, and written says that one has since the last walk began.
+	writes   int
+	written  bool
+	excused  bool
+	arriving atomic.Int64 // the bytes of uploads in progress
 }
 
 func (g *gauge) rested() bool {
@@ -122,7 +129,8 @@ func (m *Monitor) review(used int64, pressure pressure) {
 func (m *Monitor) startWalk(g *gauge) {
 	m.walks++
 	g.walking, g.growth = make(chan struct{}), m.growth
-	users, pressure := m.usersOf(g), m.pressure
+	users, pressure, written := m.usersOf(g), m.pressure, g.written
+	g.written = false
 	go func() {
 		began := time.Now()
 		used, measured := g.measure(users)
@@ -130,6 +138,7 @@ func (m *Monitor) startWalk(g *gauge) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if measured {
+			g.excuse(used, written || g.written || g.writes > 0)
 			// Growth since a walk from when there was ample room may be old, and the disk filled by another.
 			m.enforce(g, used, pressure == critical && g.pressure != ample)
 		}
@@ -200,6 +209,15 @@ func (m *Monitor) enforce(g *gauge, used int64, mustNotGrow bool) {
 			g.mark = 0
 		}
 		g.settle(used, false)
+	}
+}
+
+// excuse keeps the growth that takes an area past its limit from counting against its commands, for as long as calls add to it.
+// New calls are refused from then on, so that ends.
+func (g *gauge) excuse(used int64, byCalls bool) {
+	g.excused = byCalls && !g.Hard && used > g.Bytes() && (g.mark == 0 || g.excused)
+	if g.excused {
+		g.used, g.mark = used, used
 	}
 }
 

@@ -7,8 +7,10 @@ package capacity
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -150,6 +152,21 @@ func (m *Monitor) AdmitBytes(bytes int64) error {
 		return api.Errorf(api.Unavailable, "that would leave the server's machine less free disk than its floor of %s (--min-free-disk); try again when some has been freed", humanize.IBytes(uint64(m.Disk)))
 	}
 	return err
+}
+
+// CanSpareVolume reports whether the disk above the floor would still have as much free as all volumes together have reserved.
+// So empty volumes cannot bring it to its floor, and hold up every project.
+func (m *Monitor) CanSpareVolume(bytes int64) bool {
+	space, err := disk.SpaceAt(m.Folder)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	reserved := bytes
+	for _, g := range m.gauges {
+		if g.Hard && slices.ContainsFunc(slices.Collect(maps.Keys(g.jails)), (*jail.Jail).Alive) {
+			reserved += g.Bytes()
+		}
+	}
+	return err == nil && space.Free-bytes-m.Disk >= reserved
 }
 
 func below(what string, free, floor int64) *api.Error {

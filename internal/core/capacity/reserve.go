@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -23,15 +24,34 @@ func (m *Monitor) keepReserve(space disk.Space) {
 	switch {
 	case space.Full():
 		m.hasReserve = false
-		if os.Remove(path) == nil {
-			slog.Warn("the disk is full, so the server gives up its reserve")
-		}
+		dropReserve(m.Folder)
 	case !m.hasReserve && size > 0 && space.Free > m.Disk+size:
 		m.hasReserve = true // if it cannot be had now, the next look would do no better
 		if err := allocate(path, size); err != nil {
 			slog.Warn("cannot reserve room for the records of a full disk", "error", err)
 		}
 	}
+}
+
+func dropReserve(folder string) {
+	if os.Remove(filepath.Join(folder, reserveFile)) == nil {
+		slog.Warn("the disk is full, so the server gives up its reserve")
+	}
+}
+
+// MakeRoomToStart gives up a state folder's reserve if its disk is full, and fails if it still is.
+func MakeRoomToStart(folder string) error {
+	isFull := func() bool {
+		space, err := disk.SpaceAt(folder)
+		return err == nil && space.Full()
+	}
+	if isFull() {
+		dropReserve(folder)
+	}
+	if isFull() {
+		return fmt.Errorf("the disk of %s is full; free some of it, and start again. Nothing is damaged, and live sandboxes run on", folder)
+	}
+	return nil
 }
 
 func allocate(path string, size int64) error {

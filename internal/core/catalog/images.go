@@ -72,7 +72,9 @@ func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archiv
 		return added, err
 	}
 	defer scratch.Close()
-	sources, err := oci.ReadArchive(c.Monitor.Guard(nil, "", archive), scratch)
+	body := c.Monitor.Guard(nil, "", archive)
+	defer body.Close()
+	sources, err := oci.ReadArchive(body, scratch)
 	if err == nil {
 		err = c.name(sources, r.Image)
 	}

@@ -14,9 +14,7 @@ import (
 
 const (
 	maxListingBytes = 64 << 20
-	// bulkPatience is for work on a whole tree, of which the guest says nothing until it is through.
-	bulkPatience = 10 * time.Minute
-	heartbeat    = 15 * time.Second
+	heartbeat       = 15 * time.Second
 )
 
 // Stat describes a file, a folder or a link.
@@ -69,7 +67,7 @@ func callInBulk(ctx context.Context, j *jail.Jail, request wire.Request) (wire.R
 		return wire.Reply{}, err
 	}
 	defer conn.Close()
-	return jail.Await(ctx, conn, bulkPatience)
+	return jail.Await(ctx, conn, jail.BulkPatience)
 }
 
 // Watch calls send with the events of a watch, and with none now and then, until ctx ends or something fails.

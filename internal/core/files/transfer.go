@@ -76,5 +76,5 @@ func upload(ctx context.Context, j *jail.Jail, request wire.Request, r io.Reader
 		}
 	}
 	// Only now does the guest put the files in place, which takes a while for a large archive.
-	return jail.Await(ctx, conn, bulkPatience)
+	return jail.Await(ctx, conn, jail.BulkPatience)
 }

@@ -70,9 +70,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		}
 	}
 	s.Workspaces.Expect(caller.Project, r.Workspace, 0)
-	view := r.JobView
-	r.JobView = api.JobView{} // a repeat may change it
-	return s.once(ctx, caller, r.IdempotencyKey, r, view, func(key store.Key) (*job, error) {
+	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
 		r.Env = admit.Beneath(caller.Defaults.Env, r.Env)
 		reach, takes := uplink.ReachOf(r.Reach, api.GrantRun)
 		origin, err := s.originOf(ctx, caller, r)
@@ -105,9 +103,9 @@ func (s *Service) originOf(ctx context.Context, caller project.Caller, r api.Run
 }
 
 // once returns the view of the job that accept makes, or that an earlier call with the key made.
-func (s *Service) once(ctx context.Context, caller project.Caller, key string, arguments any, view api.JobView, accept func(store.Key) (*job, error)) (api.Job, error) {
+func (s *Service) once(ctx context.Context, caller project.Caller, key string, view api.JobView, accept func(store.Key) (*job, error)) (api.Job, error) {
 	var j *job
-	earlier, err := s.Repeats.Once(ctx, caller.Project, key, arguments, func(key store.Key) (err error) {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, key, func(key store.Key) (err error) {
 		j, err = accept(key)
 		return err
 	})

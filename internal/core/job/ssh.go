@@ -19,9 +19,7 @@ func (s *Service) RunSSH(ctx context.Context, caller project.Caller, r api.SSHRu
 	if admit.CheckCommand("command", r.Command) != nil {
 		return api.Job{}, api.Errorf(api.InvalidArgument, "command holds a reference to a secret, and nothing replaces one on an SSH host; leave it out")
 	}
-	view := r.JobView
-	r.JobView = api.JobView{} // a repeat may change it
-	return s.once(ctx, caller, r.IdempotencyKey, r, view, func(key store.Key) (*job, error) {
+	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
 		pass, err := s.Gate.AdmitLogin(ctx, caller, key, r.HostRef)
 		if err != nil {
 			return nil, err

@@ -37,9 +37,8 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, r order) (cre
 	}
 	patience := time.Duration(r.WaitS) * time.Second
 	s.Workspaces.Expect(caller.Project, r.Workspace, patience)
-	r.WaitS = 0 // a repeat may change it
 	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r.CreateSandboxRequest, func(key store.Key) error {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
 		var err error
 		if r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources); err != nil {
 			return err

@@ -17,7 +17,7 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 		return taken, err
 	}
 	defer v.leave()
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, r, func(key store.Key) error {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
 		if err := v.checkNotEnded(); err != nil {
 			return err
 		}

@@ -35,9 +35,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	if kills {
 		start.Timeout = timeout
 	}
-	limit := r.MaxBytes
-	r.MaxBytes = 0 // a repeat may change it
-	_, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, "", start})
+	_, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r.Env, "", start})
 	if err != nil {
 		return api.ExecResult{}, err
 	}
@@ -48,7 +46,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	if !ended && ctx.Err() != nil {
 		return api.ExecResult{}, ctx.Err()
 	}
-	result, err := p.Summary(limit)
+	result, err := p.Summary(r.MaxBytes)
 	sandbox := v.current()
 	result.Paused = result.Running && sandbox.State == api.StatePaused
 	result.TimedOut = result.Running && !result.Paused || result.Reason == api.ReasonTimeout
@@ -81,7 +79,7 @@ func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api
 	if start.Login, start.Linger = r.Login, caller.Defaults.Linger; r.PTY {
 		start.Terminal = &r.TerminalSize
 	}
-	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r, r.Env, r.Tag, start})
+	record, p, err := s.startOnce(ctx, caller, v, starting{r.IdempotencyKey, r.Env, r.Tag, start})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -96,10 +94,9 @@ func startOf(c api.Command) wire.Start {
 
 // starting is a call that starts a command.
 type starting struct {
-	key       string
-	arguments any // that a repeat must keep
-	env       map[string]string
-	tag       string
+	key string
+	env map[string]string
+	tag string
 	wire.Start
 }
 
@@ -107,7 +104,7 @@ func (s *Service) startOnce(ctx context.Context, caller project.Caller, v visit,
 	if err := cmp.Or(admit.CheckEnv(c.env), admit.CheckCommand("cmd", c.Script)); err != nil {
 		return record, nil, err
 	}
-	earlier, err := s.Repeats.Once(ctx, caller.Project, c.key, c.arguments, func(key store.Key) error {
+	earlier, err := s.Repeats.Once(ctx, caller.Project, c.key, func(key store.Key) error {
 		if err := v.checkRunning(); err != nil {
 			return err
 		}

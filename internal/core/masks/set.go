@@ -28,11 +28,11 @@ func setOf(secrets []wire.Secret) set {
 	return s
 }
 
-// secrets returns the values with no variables, so that a guest only masks them.
+// secrets returns the values with no variables, so that a guest only masks them. They are guarded, since its commands were not given them.
 func (s set) secrets() []wire.Secret {
 	secrets := make([]wire.Secret, 0, len(s))
 	for v := range s {
-		secrets = append(secrets, wire.Secret{Secret: mask.Secret{Name: v.name, Value: []byte(v.text)}})
+		secrets = append(secrets, wire.Secret{Secret: mask.Secret{Name: v.name, Value: []byte(v.text), Guarded: true}})
 	}
 	return secrets
 }

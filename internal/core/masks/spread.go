@@ -148,13 +148,9 @@ func (f *flow) grow(ctx context.Context, h Holder, values set) error {
 	if f.grown[h] = masks.with(values).with(f.grown[h]); f.grown[h].fits() {
 		return nil
 	}
-	remedy := `copy the files that hold no secret to a new workspace, with "sublet workspace cp"`
-	if h.isFolder() {
-		remedy = "delete the old values from the folder and move it to a new path"
-	}
 	return api.Errorf(api.TooLarge, "a workspace masks every value of a secret that was used in it, up to %d of %d MiB in all, "+
-		"and this one has no room for another. Work without a new value goes on. To use one, %s, or store the secret with --hosts",
-		maxValues, maxBytes>>20, remedy)
+		`and this one has no room for another. An operator can drop the earlier values of a secret with "sublet secret forget"`,
+		maxValues, maxBytes>>20)
 }
 
 func (f *flow) save(from *Member) error {

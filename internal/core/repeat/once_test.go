@@ -36,7 +36,7 @@ func newFixture(t *testing.T) *fixture {
 // start returns the id of the job, new or earlier. If prepare fails, no job is made.
 func (f *fixture) start(ctx context.Context, project, key string, request Request, prepare func() error) (string, error) {
 	var made string
-	earlier, err := f.guard.Do(WithRequest(ctx, request), project, key, func(key store.Key) error {
+	earlier, err := f.guard.Once(WithRequest(ctx, request), project, key, func(key store.Key) error {
 		if err := prepare(); err != nil {
 			return err
 		}

@@ -24,15 +24,10 @@ func NewGuard(s *store.Store) *Guard {
 	return &Guard{store: s, busy: map[[2]string]chan struct{}{}}
 }
 
-// Once is [Guard.Do].
-func (g *Guard) Once(ctx context.Context, project, name string, _ any, create func(store.Key) error) (earlier string, err error) {
-	return g.Do(ctx, project, name, create)
-}
-
-// Do calls create, which must store the key that it is given along with its
+// Once calls create, which must store the key that it is given along with its
 // object, unless the key is known: then it returns the id of the earlier object.
 // With a key, ctx must come from [WithRequest].
-func (g *Guard) Do(ctx context.Context, project, name string, create func(store.Key) error) (earlier string, err error) {
+func (g *Guard) Once(ctx context.Context, project, name string, create func(store.Key) error) (earlier string, err error) {
 	if name == "" {
 		return "", create(store.Key{})
 	}

@@ -23,8 +23,8 @@ const (
 
 // takeWithScratch takes a sandbox from the pool, with the kind of scratch space that it is due.
 func (s *Supply) takeWithScratch(ctx context.Context, r pool.Request, sizeChosen bool) (*jail.Jail, error) {
-	if s.Volumes == VolumesOnRequest && sizeChosen {
-		// It must leave as much as it takes, or empty volumes would bring the disk to its floor and hold up every project.
+	if s.Volumes == VolumesOnRequest && sizeChosen && s.Monitor.CanSpareVolume(int64(r.DiskMB)<<20) {
+		// The launch checks again, since other calls may be taking volumes too.
 		bounded := r
 		bounded.Volume, bounded.LeaveFree = true, s.Monitor.Disk+int64(r.DiskMB)<<20
 		if j, err := s.Pool.Take(ctx, bounded); !errors.Is(err, disk.ErrNoRoom) {

@@ -47,10 +47,12 @@ func CheckNarrowing(n api.Narrowing) error {
 
 // ReachOf returns what a request asks for, and the grants that this takes beside the given one.
 func ReachOf(r api.Reach, base api.GrantName) (store.Reach, []api.GrantName) {
-	if r.Network == nil || !*r.Network {
-		return store.Reach{}, []api.GrantName{base}
+	// The lists are kept without a network too, for when it is turned on.
+	reach := store.Reach{Network: r.Network != nil && *r.Network, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}
+	if !reach.Network {
+		return reach, []api.GrantName{base}
 	}
-	return store.Reach{Network: true, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}, []api.GrantName{base, api.GrantEgress}
+	return reach, []api.GrantName{base, api.GrantEgress}
 }
 
 // SetNetwork changes what the sandbox may reach, and cuts the connections that are

@@ -76,7 +76,7 @@ func TestValueIsBoundToItsProjectAndName(t *testing.T) {
 	must(t, err)
 	for _, place := range [][2]string{{"b", "s/k"}, {"a", "s/other"}} {
 		record.ID, record.Project, record.Name = store.NewID("sec_"), place[0], place[1]
-		must(t, f.store.PutSecret(record, f.vault.check, api.Event{}))
+		must(t, f.store.WriteSecrets(f.vault.check, api.Event{}, func(w store.SecretWriter) error { return w.Put(record) }))
 		if got, err := f.vault.Open(t.Context(), place[0], place[1]); err == nil {
 			t.Errorf("moved to %v, it reads %q", place, got.Value)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -72,6 +73,22 @@ func (v *Vault) Unseal(ctx context.Context, id store.SealedID) ([]byte, error) {
 		return nil, fmt.Errorf("the master key does not open the %s of %s: %w", id.Kind, id.Owner, err)
 	}
 	return content, nil
+}
+
+// Rewrite replaces the content of each of a project's texts of one kind, on every node, in one transaction with the event.
+func (v *Vault) Rewrite(project string, kind store.SealedKind, event api.Event, change func([]byte) ([]byte, error)) error {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.store.RewriteSealed(project, kind, event, func(record store.Sealed) (string, error) {
+		content, err := v.key.open(record.Ciphertext, sealedPlace(record.SealedID))
+		if err == nil {
+			content, err = change(content)
+		}
+		if err != nil {
+			return "", fmt.Errorf("the %s of %s: %w", kind, record.Owner, err)
+		}
+		return v.key.seal(content, sealedPlace(record.SealedID)), nil
+	})
 }
 
 // reseal moves a record to the next key. A damaged one stays as it is, and so goes on being refused.

@@ -40,7 +40,9 @@ func (w *Service) Pack(ctx context.Context, r api.DownloadWorkspaceRequest, out 
 // Unpack adds the entries of a tar archive to a folder of a workspace.
 func (w *Service) Unpack(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
 	err = w.through(ctx, r, func(j *jail.Jail, at api.AtPath) (err error) {
-		result, err = files.Unpack(ctx, j, at, w.supply.Monitor.Guard(j, at.Path, archive))
+		body := w.supply.Monitor.Guard(j, at.Path, archive)
+		defer body.Close()
+		result, err = files.Unpack(ctx, j, at, body)
 		if err != nil {
 			j.Shutdown() // the guest may be putting files in place, and must undo that before it is killed
 		}

@@ -31,7 +31,8 @@ type form struct {
 	wraps    bool
 	lineEnds []int
 	// lead is how much of it stays unmasked before a line break.
-	lead int
+	lead    int
+	guarded bool
 }
 
 func (f *form) mayBreakAfter(offset int) bool {
@@ -57,7 +58,7 @@ func formsOf(secret Secret) []form {
 	for i, part := range Parts(secret.Value) {
 		if i < maxEncodedParts && len(part) <= encodable {
 			encodable -= len(part)
-			forms = append(forms, formsOfWhole(Secret{secret.Name, []byte(part)})...)
+			forms = append(forms, formsOfWhole(Secret{Name: secret.Name, Value: []byte(part)})...)
 			continue
 		}
 		for _, line := range maskedLines([]byte(part)) {

@@ -15,7 +15,7 @@ import (
 
 const mark = "[masked:s/k]"
 
-func setOf(value string) *Set { return NewSet([]Secret{{"s/k", []byte(value)}}) }
+func setOf(value string) *Set { return NewSet([]Secret{{Name: "s/k", Value: []byte(value)}}) }
 
 func TestEncodingsAreMaskedWhole(t *testing.T) {
 	const value = `p@ss/w0rd +"é"<&>\?~~~`
@@ -41,7 +41,7 @@ func TestShortAndQuotedValues(t *testing.T) {
 }
 
 func TestMarksAreNotMaskedAgain(t *testing.T) {
-	set := NewSet([]Secret{{"postgres/USER", []byte("postgres")}})
+	set := NewSet([]Secret{{Name: "postgres/USER", Value: []byte("postgres")}})
 	if got, want := set.Remask("[masked:postgres/USER] [masked:postgres/x]"), "[masked:postgres/USER] [masked:[masked:postgres/USER]/x]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -85,7 +85,7 @@ func TestArmourHidesNoKeyOnItsLine(t *testing.T) {
 }
 
 func TestWrappedSecretThatWaitsForAnotherKeepsItsStart(t *testing.T) {
-	set := NewSet([]Secret{{"s/k", []byte("Xsecretvalue99")}, {"s/longer", []byte("secretvalue99-and-more")}})
+	set := NewSet([]Secret{{Name: "s/k", Value: []byte("Xsecretvalue99")}, {Name: "s/longer", Value: []byte("secretvalue99-and-more")}})
 	var stream Stream
 	got := string(stream.Write(set, fmt.Appendf(nil, "%x\n%x", "X", "secretvalue99"))) + string(stream.Write(set, []byte("\n.")))
 	if want := "58\n" + mark + "\n."; got != want {
@@ -94,7 +94,7 @@ func TestWrappedSecretThatWaitsForAnotherKeepsItsStart(t *testing.T) {
 }
 
 func TestOrdinaryTextIsNeitherChangedNorDelayed(t *testing.T) {
-	set := NewSet(append(tenSecrets(), Secret{"too/short", []byte("the\n")}, Secret{"a/pin", []byte("1234")}))
+	set := NewSet(append(tenSecrets(), Secret{Name: "too/short", Value: []byte("the\n")}, Secret{Name: "a/pin", Value: []byte("1234")}))
 	var stream Stream
 	for line := range strings.Lines("1\n2\n3\n4\n--- ready ---\n----------\n" + string(prose(t))) {
 		if got := string(stream.Write(set, []byte(line))); got != line {
@@ -129,14 +129,14 @@ func randomBytes(n int) []byte {
 // tenSecrets are nine tokens of 20 to 64 characters, and a key of several lines.
 func tenSecrets() (secrets []Secret) {
 	for _, n := range []int{15, 18, 24, 27, 30, 33, 36, 42, 48} {
-		secrets = append(secrets, Secret{fmt.Sprint("token/", n), base64.URLEncoding.AppendEncode(nil, randomBytes(n))})
+		secrets = append(secrets, Secret{Name: fmt.Sprint("token/", n), Value: base64.URLEncoding.AppendEncode(nil, randomBytes(n))})
 	}
 	content := randomBytes(1200)
 	for at := 10; at < 200; at += 16 {
 		clear(content[at : at+7]) // as the lengths in an OpenSSH key are
 	}
 	key := regexp.MustCompile(".{64}").ReplaceAllString(base64.StdEncoding.EncodeToString(content), "$0\n")
-	return append(secrets, Secret{"ssh/key", []byte("-----BEGIN KEY-----\n" + key + "-----END KEY-----\n")})
+	return append(secrets, Secret{Name: "ssh/key", Value: []byte("-----BEGIN KEY-----\n" + key + "-----END KEY-----\n")})
 }
 
 func BenchmarkStream(b *testing.B) {
@@ -144,7 +144,7 @@ func BenchmarkStream(b *testing.B) {
 	for _, secrets := range []struct {
 		name string
 		set  *Set
-	}{{"ten", NewSet(tenSecrets())}, {"ten and a pin", NewSet(append(tenSecrets(), Secret{"a/pin", []byte("4711")}))}} {
+	}{{"ten", NewSet(tenSecrets())}, {"ten and a pin", NewSet(append(tenSecrets(), Secret{Name: "a/pin", Value: []byte("4711")}))}} {
 		for _, input := range []struct{ name, text string }{
 			{"prose", string(prose(b))}, {"base64", base64.StdEncoding.EncodeToString(randomBytes(size))}, {"yes", "y\n"},
 			{"zeros in base64", strings.Repeat("A", 76) + "\n"},

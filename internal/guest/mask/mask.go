@@ -25,6 +25,9 @@ const MaxMarkBytes = 256
 type Secret struct {
 	Name  string `json:"name"`
 	Value []byte `json:"value"`
+	// Guarded says that whoever reads a stream may not know the value, and must not learn it from what is held back.
+	// Up to 7 bytes of it can then show; see [Set.Unfinished].
+	Guarded bool `json:"guarded,omitempty"`
 }
 
 // Mark returns what stands in place of the named secret.

@@ -93,7 +93,7 @@ func drawCase(t *rapid.T) (secrets []Secret, text string) {
 	var forms []form
 	for i, value := range rapid.SliceOfN(rapid.StringOfN(letters, least, least+8, -1), 1, 3).Draw(t, "values") {
 		value = fmt.Sprintf(rapid.SampledFrom(shapes).Draw(t, "shape"), value)
-		secrets = append(secrets, Secret{fmt.Sprint("s/", i), []byte(value)})
+		secrets = append(secrets, Secret{Name: fmt.Sprint("s/", i), Value: []byte(value)})
 		forms = append(forms, formsOf(secrets[i])...)
 	}
 	for range rapid.IntRange(1, 6).Draw(t, "pieces") {

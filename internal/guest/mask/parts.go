@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sublet-sh/sublet/internal/redact"
 )
@@ -61,7 +63,7 @@ func (s *splitter) split(text string, depth int) {
 // field takes a value with a name, in each of its spellings.
 func (s *splitter) field(name string, spellings ...string) {
 	switch value := spellings[0]; {
-	case redact.IsSecretName(name):
+	case redact.IsSecretName(name), slices.Contains([]string{"key", "auth", "pin"}, redact.LastWord(name)) && !strings.Contains(value, "://"):
 		s.certain = append(s.certain, spellings...)
 	case !isPublicName(name) && !isOrdinary(value):
 		s.likely = append(s.likely, spellings...)
@@ -198,6 +200,9 @@ func startsAssignment(text string, nameMayHaveSpaces bool) bool {
 	return end > 0 && strings.HasPrefix(strings.TrimPrefix(text[end:], " "), "=")
 }
 
+// loginBeforeHost matches user:password@host and user/password@host, as MySQL's driver for Go and Oracle have them.
+var loginBeforeHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]+[:/]([^/\s]\S*)@[^@\s]+$`) })
+
 // splitPair reads user:password, a line of .pgpass, a header or a line of YAML, and "Bearer token".
 func (s *splitter) splitPair(line string) {
 	first, second, found := strings.Cut(line, " ")
@@ -207,6 +212,9 @@ func (s *splitter) splitPair(line string) {
 	}
 	if found && slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(first)) {
 		s.certain = append(s.certain, second)
+	}
+	if login := loginBeforeHost().FindStringSubmatch(line); login != nil {
+		s.certain = append(s.certain, login[1])
 	}
 	user, password, found := strings.Cut(line, ":")
 	if !found || strings.ContainsAny(user, " =") || strings.HasPrefix(password, " ") ||

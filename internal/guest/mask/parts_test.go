@@ -42,12 +42,15 @@ func TestPartsAreTheCredentialsAndNothingElse(t *testing.T) {
 		"AccountName=store01;AccountKey=ZHVtbXk+a2V5==;EndpointSuffix=example.net": {"ZHVtbXk+a2V5=="},
 		"[default]\nregion = us-east-1\naws_secret_access_key = dummy/key\n":       {"dummy/key"},
 
-		"me@example.test:hunter2":     {"hunter2"},
-		"dummy0123456789abcd:":        {"dummy0123456789abcd"},
-		"db:5432:app:reporting:a:b12": {"a:b12"},
-		"Bearer dummy-token":          {"dummy-token"},
-		"db.internal:5432":            nil,
-		"ZHVtbXktdG9rZW4tMDEyMw==":    nil,
+		"app:dummypw99@tcp(db:3306)/app":            {"dummypw99", "dummypw99@tcp(db:3306)/app"},
+		"scott/dummypw98@db/orcl":                   {"dummypw98"},
+		`{"key":"QWERTYUIOPASDFGH","pin":"482913"}`: {"QWERTYUIOPASDFGH", "482913"},
+		"me@example.test:hunter2":                   {"hunter2"},
+		"dummy0123456789abcd:":                      {"dummy0123456789abcd"},
+		"db:5432:app:reporting:a:b12":               {"a:b12"},
+		"Bearer dummy-token":                        {"dummy-token"},
+		"db.internal:5432":                          nil,
+		"ZHVtbXktdG9rZW4tMDEyMw==":                  nil,
 	} {
 		if got := Parts([]byte(value)); !slices.Equal(got, want) {
 			t.Errorf("%s has the parts %q, want %q", value, got, want)

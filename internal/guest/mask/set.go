@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"sync"
 )
 
 const (
@@ -26,8 +27,12 @@ type Set struct {
 	short []*form
 	// byFirst finds the forms of which the end of a text has too little for a sample.
 	byFirst [256][]*form
-	longest int
-	names   map[string]bool
+	// byTrigger has the guarded forms.
+	byTrigger map[uint64][]*form
+	longest   int
+	names     map[string]bool
+	// wholes returns the set without the secrets' parts.
+	wholes func() *Set
 }
 
 // A place is where in a form four bytes occur.
@@ -38,11 +43,26 @@ type place struct {
 }
 
 // NewSet returns a set of secrets, or nil if none of them can be masked.
-func NewSet(secrets []Secret) *Set {
-	s := &Set{stride: maxStride, places: map[uint32][]place{}, names: map[string]bool{}}
+func NewSet(secrets []Secret) *Set { return newSet(secrets, formsOf) }
+
+// Wholes returns a set that finds the same secrets, but not their [Parts] by themselves.
+func (s *Set) Wholes() *Set {
+	if s == nil {
+		return nil
+	}
+	return s.wholes()
+}
+
+func newSet(secrets []Secret, derive func(Secret) []form) *Set {
+	s := &Set{stride: maxStride, places: map[uint32][]place{}, byTrigger: map[uint64][]*form{}, names: map[string]bool{}}
+	s.wholes = sync.OnceValue(func() *Set { return newSet(secrets, formsOfWhole) })
 	var forms []form
 	for _, secret := range secrets {
-		forms, s.names[secret.Name] = append(forms, formsOf(secret)...), true
+		s.names[secret.Name] = true
+		for _, f := range derive(secret) {
+			f.guarded = secret.Guarded
+			forms = append(forms, f)
+		}
 	}
 	if forms == nil {
 		return nil
@@ -57,6 +77,10 @@ func NewSet(secrets []Secret) *Set {
 	for i := range forms {
 		f := &forms[i]
 		s.byFirst[f.text[0]] = append(s.byFirst[f.text[0]], f)
+		if f.guarded && len(f.text) > TriggerBytes {
+			trigger := triggerOf([]byte(f.text[:TriggerBytes]))
+			s.byTrigger[trigger] = append(s.byTrigger[trigger], f)
+		}
 		if f.isShort() {
 			s.short = append(s.short, f)
 			continue
@@ -177,7 +201,10 @@ func (found *findings) compare(text []byte, start int, f *form) {
 	for matched, gap := 0, 0; matched < len(f.text); at++ {
 		switch {
 		case at == len(text):
-			found.hold, found.keep = min(found.hold, from), min(found.keep, start)
+			found.keep = min(found.keep, start)
+			if !f.guarded {
+				found.hold = min(found.hold, from)
+			}
 			return
 		case text[at] == f.text[matched]:
 			matched, gap = matched+1, 0

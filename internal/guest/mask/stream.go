@@ -21,12 +21,20 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 	if s == nil {
 		return text
 	}
+	// After a full buffer more is due at once, so its end can wait, whatever that is.
+	const pageBytes = 4096
+	moreIsDue := len(text) > 0 && len(text)%pageBytes == 0
 	if len(w.pending) > 0 {
 		text = append(w.pending, text...)
 	}
 	found := s.scan(text)
-	if flush {
+	switch {
+	case flush:
 		found.hold = len(text)
+	case moreIsDue && len(s.byTrigger) > 0 && inWord(text[len(text)-1]):
+		found.hold = min(found.hold, s.Unfinished(text), len(text)-TriggerBytes+1)
+	default:
+		found.hold = min(found.hold, s.Unfinished(text))
 	}
 	for _, span := range found.sorted() {
 		if span.From >= found.hold || span.To <= w.done {

@@ -62,6 +62,7 @@ type Request struct {
 	// Memory is answered with Memory, if the guest keeps that limit. It came with version 2.
 	Memory bool `json:"memory,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
+	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
 	Shutdown bool `json:"shutdown,omitempty"`
 	// CloseIfUnused makes a guest that has run no command refuse all, and print [Unused].
 	CloseIfUnused bool `json:"close_if_unused,omitempty"`
@@ -152,6 +153,7 @@ type Reply struct {
 	Count   int            `json:"count,omitempty"`
 	PID     int            `json:"pid,omitempty"`
 	Change  *api.Change    `json:"change,omitempty"`
+	Undoing bool           `json:"undoing,omitempty"`
 	Memory  *MemoryUse     `json:"memory,omitempty"`
 	Part    *Part          `json:"part,omitempty"`
 	Names   []string       `json:"names,omitempty"`

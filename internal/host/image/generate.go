@@ -68,8 +68,7 @@ func generate(root string) error {
 		copyFromEtc(root, copiedFromEtc),
 		os.Chmod(root+"/var/tmp", 0o777|fs.ModeSticky),
 		writeAccounts(root),
-		// A copy, so that no sandbox can write to the server's binary and an upgrade pulls nothing from under one.
-		copyFile("/proc/self/exe", root+wire.GuestPath, 0o555),
+		addGuest(root),
 	)...)
 }
 

@@ -42,7 +42,7 @@ func (x *exchange) swapIn(header http.Header) {
 	var pairs []string
 	var secrets []mask.Secret
 	for _, c := range x.credentials {
-		pairs, secrets = append(pairs, c.Placeholder, c.Value), append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value)})
+		pairs, secrets = append(pairs, c.Placeholder, c.Value), append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value), Guarded: true})
 	}
 	swap := strings.NewReplacer(pairs...).Replace
 	for _, lines := range header {
@@ -56,7 +56,7 @@ func (x *exchange) swapIn(header http.Header) {
 			login, err := base64.StdEncoding.DecodeString(token)
 			if swapped := swap(string(login)); err == nil && swapped != string(login) {
 				encoded := base64.StdEncoding.EncodeToString([]byte(swapped))
-				lines[i], secrets = scheme+" "+encoded, append(secrets, mask.Secret{Name: token, Value: []byte(encoded)})
+				lines[i], secrets = scheme+" "+encoded, append(secrets, mask.Secret{Name: token, Value: []byte(encoded), Guarded: true})
 			}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 const value = "dummy-Va!ue-0123456789"
 
 func newSieve() *sieve {
-	return &sieve{values: mask.NewSet([]mask.Secret{{Name: "STAND-IN", Value: []byte(value)}})}
+	return &sieve{values: mask.NewSet([]mask.Secret{{Name: "STAND-IN", Value: []byte(value), Guarded: true}})}
 }
 
 func inPieces(s *sieve, text string, size int) string {
@@ -93,6 +93,7 @@ func TestWebSocketIsCutBeforeAnyOfAValue(t *testing.T) {
 	harmless := frame(0x81, "ends like a dummy") + "\x89\x00"
 	for _, frames := range []string{
 		frame(0x81, value), frame(0x01, value[:15]) + frame(0x80, value[15:]), frame(0x82, strings.Repeat("x", 32<<10-15)+value), frame(0xc1, "compressed"),
+		frame(0x81, value[:21]) + frame(0x81, value[21:]),
 		frame(0x01, value[:20]) + "\x89\x01x" + strings.Repeat(frame(0, ""), 100) + frame(0x80, value[20:]),
 	} {
 		conn := struct {

@@ -39,7 +39,7 @@ func (s *watchedSocket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// advance reads on in the current frame. The end of a message releases all of it.
+// advance reads on in the current frame. The end of a message releases all of it, unless it ends in the start of a value.
 func (s *watchedSocket) advance() error {
 	if s.left == 0 {
 		if err := s.readHeader(); err != nil {
@@ -56,15 +56,16 @@ func (s *watchedSocket) advance() error {
 		text = slices.Concat(s.recent, payload)
 		s.recent = text[max(0, len(text)-reach):]
 	}
-	switch {
+	switch unfinished := s.values.Unfinished(s.recent) < len(s.recent); {
 	case len(s.values.Find(text)) > 0:
 		return errors.New("the server sent a secret back")
+	case unfinished && s.held.Len() > maxHeldBytes:
+		return errors.New("the server stalls in what may be a secret")
+	case unfinished:
 	case s.left == 0 && !s.midMessage:
 		s.ready = s.held.Len()
-	case !s.isControl && s.values.Unfinished(s.recent) == len(s.recent):
+	default:
 		s.ready = max(0, s.held.Len()-reach)
-	case s.held.Len() > maxHeldBytes:
-		return errors.New("the server stalls in what may be a secret")
 	}
 	return nil
 }

@@ -16,6 +16,9 @@ import (
 // CallPatience is how long a guest may stay silent when it owes an answer.
 const CallPatience = 30 * time.Second
 
+// BulkPatience is for work on a whole tree, of which the guest says nothing until it is through.
+const BulkPatience = 10 * time.Minute
+
 // The errors of a call that the guest did not answer.
 var (
 	ErrGone    = api.Errorf(api.SandboxEnded, "the sandbox has ended; create a new one")

@@ -38,6 +38,9 @@ func (j *Jail) Unlinked(below string, except []string) map[uint64]int64 {
 	except = append([]string{"/memfd:", "/dev/"}, except...) // which are in memory
 	files := map[uint64]int64{}
 	for _, process := range j.processes() {
+		if filepath.Base(process) == "1" {
+			continue // the guest's are uploads in progress, which are bounded as they arrive
+		}
 		descriptors, _ := filepath.Glob(process + "/fd/*")
 		for _, descriptor := range descriptors {
 			name, _ := os.Readlink(descriptor)

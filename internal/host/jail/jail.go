@@ -128,14 +128,25 @@ func (j *Jail) findGuest() error {
 	return nil
 }
 
-// Shutdown ends every process of the sandbox. It gives the guest a moment to
-// complete their logs, and kills a guest that does not.
+// Shutdown ends every process of the sandbox. It gives the guest a moment to complete their logs,
+// and as long as it takes to undo a change to files that is half done. It kills a guest that does not answer.
 func (j *Jail) Shutdown() {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
-	if _, err := j.Call(ctx, wire.Request{Shutdown: true}); err != nil {
+	if j.shutDownGuest() != nil {
 		_ = j.kill() // Destroy tries again, and reports
 	}
+}
+
+func (j *Jail) shutDownGuest() error {
+	conn, err := j.Open(wire.Request{Shutdown: true})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	reply, err := Await(context.Background(), conn, 3*time.Second)
+	if reply.Undoing {
+		_, err = Await(context.Background(), conn, BulkPatience)
+	}
+	return err
 }
 
 // Destroy kills the sandbox, waits until it is gone, and deletes its files.

@@ -10,9 +10,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
-// Version returns the version of the protocol that the guest speaks.
-func (j *Jail) Version() int { return j.version }
-
 // Compatible reports whether this server can talk to the guest. If not, every call is [ErrStalled] and it can only be ended.
 func (j *Jail) Compatible() bool { return j.version >= wire.OldestVersion && wire.Version >= j.version }
 
