@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -250,6 +251,23 @@ func TestWorkspaceWhoseDeletionACrashCutShortIsWhole(t *testing.T) {
 	check(t, os.Rename(s.state.Path("workspaces/default/w"), s.state.Path("trash/"+id)))
 	s.start(t)
 	equal(t, "its file", s.job(t, api.RunJobRequest{Workspace: "w", Command: "cat file"}).Output, "kept\n")
+}
+
+func TestQueuedJobWhoseTurnComesOnAFullDiskRunsLater(t *testing.T) {
+	t.Parallel()
+	s, disk := onSmallDisk(t, inMemory(128), "--min-free-disk", "0", "--spares", "0", "--max-jobs", "1")
+	running := s.submit(t, inWorkspace("w", "echo up; sleep 600", nil))
+	s.awaitJobOutput(t, running, "up")
+	queued := s.submit(t, inWorkspace("w", "echo ran >>runs; cat runs", nil))
+	disk.leave(t, 0)
+	must(s.cancel(t, running))(t)
+	// Its sandbox's folder would make a little room.
+	for range 20 {
+		disk.leave(t, 0)
+		time.Sleep(50 * time.Millisecond)
+	}
+	disk.empty(t)
+	equal(t, "the job", s.poll(t, queued, 60).Output, "ran\n")
 }
 
 func TestWorkThatIsStoppedOnAFullDiskStaysSoAfterACrash(t *testing.T) {

@@ -20,6 +20,8 @@ type soakCommand struct {
 	id string
 	// lost is set if the first answer said so after a kill, which may come between a record and its start.
 	lost bool
+	// queued is set if the first answer said so. A full disk then only delays it.
+	queued bool
 	// output and outcome are what it must have at its end.
 	output  string
 	outcome api.Outcome
@@ -84,7 +86,7 @@ func (c *soakClient) allowForFullDisk(cmd *soakCommand, outcome api.Outcome) {
 	if outcome.LimitReached == api.LimitHostDisk {
 		cmd.outcome.LimitReached = api.LimitHostDisk
 	}
-	if outcome.Reason == api.ReasonSetupFailed && cmd.outcome != outcome {
+	if outcome.Reason == api.ReasonSetupFailed && cmd.outcome != outcome && !cmd.queued {
 		cmd.outcome, cmd.output, cmd.mostRuns = outcome, "", 0
 		c.soak.count("jobs that a full disk kept from running")
 	}

@@ -29,6 +29,7 @@ func (c *soakClient) submit(cmd *soakCommand) {
 	job := askOnce(c, c.project.RunJob, r, idOfJob, append(cmd.uses, api.GrantRun)...)
 	c.accepted(cmd, api.Event{JobID: job.JobID}, job.Reason)
 	if job.Status == api.StatusQueued {
+		cmd.queued = true
 		c.soak.count("jobs that queued")
 	}
 }

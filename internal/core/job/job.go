@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"sync"
@@ -14,11 +13,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/core/admit"
 	"github.com/sublet-sh/sublet/internal/core/masks"
 	"github.com/sublet-sh/sublet/internal/core/process"
-	"github.com/sublet-sh/sublet/internal/core/project"
 	"github.com/sublet-sh/sublet/internal/core/slots"
 	"github.com/sublet-sh/sublet/internal/core/supply"
 	"github.com/sublet-sh/sublet/internal/core/uplink"
-	"github.com/sublet-sh/sublet/internal/core/vault"
 	"github.com/sublet-sh/sublet/internal/guest/outlog"
 	"github.com/sublet-sh/sublet/internal/guest/wire"
 	"github.com/sublet-sh/sublet/internal/host/jail"
@@ -75,71 +72,26 @@ func (j *job) change(apply func(*store.Job)) store.Job {
 	return j.record
 }
 
-// enqueue stores the job with all that a later server needs to run it, and its secrets as references.
-func (j *job) enqueue(o order, save func(store.Job, ...vault.Text) error) error {
-	request, err := json.Marshal(o)
-	if err == nil {
-		record := j.snapshot()
-		err = save(record, vault.Text{SealedID: requestOf(record), Content: request})
-	}
-	if err != nil {
-		j.fail(err)
-		return err
-	}
-	go j.awaitSlot()
-	return nil
-}
-
-func (j *job) awaitSlot() {
-	granted := j.slot.Granted()
-	if j.service.Paused {
-		granted = nil
-	}
-	select {
-	case <-granted:
-	case <-j.wanted.Done():
-	}
-	if j.wanted.Err() != nil {
-		j.process.Finish(outlog.Ending{Reason: api.ReasonKilled})
-		return
-	}
-	var env admit.Env
-	o, err := j.service.storedOrder(j.snapshot())
-	if err == nil {
-		err = j.service.Gate.StillHolds(context.Background(), o.ProjectID, api.GrantRun)
-	}
-	if err == nil {
-		env, err = j.service.Gate.Resolve(context.Background(), o.ProjectID, o.Env)
-	}
-	if err == nil && o.HostRef == "" {
-		o.origin, err = j.service.originOf(j.wanted, project.Caller{Project: o.ProjectID, TokenID: j.snapshot().CreatedBy}, o.RunJobRequest)
-	}
-	if err != nil {
-		j.fail(err)
-		return
-	}
-	// If this fails then so has the job, which is how its caller learns.
-	_ = j.start(o, env, func(record store.Job) error { return j.service.Store.UpdateJob(record) })
-}
-
-// start runs the job. A sandbox that cannot be set up is the job's failure; the
-// only error is that of save, which stores the record.
-func (j *job) start(o order, env admit.Env, save func(store.Job) error) (err error) {
-	record := sync.OnceValue(func() error {
-		return save(j.change(func(record *store.Job) {
-			record.Status, record.StartedAt = api.StatusRunning, store.Now()
-		}))
-	})
-	if o.HostRef != "" {
-		err = j.runRemotely(o, record)
-	} else {
-		err = j.runInSandbox(o, env, record)
-	}
+// start runs a job that has not been queued. A sandbox that cannot be set up is the job's failure;
+// the only error is that of save, which stores the record.
+func (j *job) start(o order, env admit.Env, save func(store.Job) error) error {
+	record := sync.OnceValue(func() error { return save(j.change(markRunning)) })
+	err := j.run(o, env, record)
 	saveErr := record() // a job that failed before that has a record too
 	if err != nil {
 		j.fail(err)
 	}
 	return saveErr
+}
+
+func markRunning(record *store.Job) { record.Status, record.StartedAt = api.StatusRunning, store.Now() }
+
+// run starts the command, if record succeeds. After an error, nothing has run.
+func (j *job) run(o order, env admit.Env, record func() error) error {
+	if o.HostRef != "" {
+		return j.runRemotely(o, record)
+	}
+	return j.runInSandbox(o, env, record)
 }
 
 // runInSandbox starts the command in a new sandbox, if record succeeds.

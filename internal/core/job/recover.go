@@ -62,6 +62,10 @@ func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Ja
 	j.link.Store(link)
 	// Its snapshot is left out: the guest and the workspace got those masks before it started.
 	j.joinMasks(sandbox, masks.MountsOf(store.Origin{}, workspace))
+	// A job that could not be set up has no log to tell of that.
+	if api.Reason(s.Unrecorded.Reason(record.ID)) == api.ReasonSetupFailed {
+		j.process.Expect(api.ReasonSetupFailed)
+	}
 	j.process.Resume(sandbox)
 	if j.process.Ending().Reason == "" {
 		link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })

@@ -140,6 +140,10 @@ func (j *Jail) start(spec Spec) error {
 		return err
 	}
 	defer stderr.Close()
+	// The guest must be able to say that it has run nothing, also on a full disk. Not every file system can allocate ahead.
+	if err := unix.Fallocate(int(stderr.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, 1); errors.Is(err, unix.ENOSPC) {
+		return err
+	}
 	grouped := make(chan error, 1)
 	go func() { grouped <- j.createGroup(spec.Resources) }()
 	return onThrowawayThread(func() (err error) {
