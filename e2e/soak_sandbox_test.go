@@ -101,11 +101,11 @@ func (c *soakClient) setNetwork() {
 
 // connect checks that the network is as the record says.
 func (c *soakClient) connect() {
-	b, phase := pick(c, c.sandboxes), c.soak.phase.Load()
+	b, phase, diskPhase := pick(c, c.sandboxes), c.soak.phase.Load(), c.soak.diskPhase.Load()
 	cmd := c.newCommand(b.work, fmt.Sprintf("timeout 20 bash -c 'head -1 </dev/tcp/%s/%s' 2>/dev/null", c.soak.echoHost, c.soak.echoPort))
 	result := c.execIn(b, cmd)
-	// A kill breaks connections.
-	if b.told.Network && (c.soak.upSince(phase) || len(result.Stdout) > len(cmd.output)) {
+	// A kill breaks connections, and one that a full disk keeps out of the audit trail is refused.
+	if b.told.Network && (c.soak.upSince(phase) && c.soak.roomSince(diskPhase) || len(result.Stdout) > len(cmd.output)) {
 		cmd.output += "hello\n"
 	}
 	c.checkEnd(cmd, result.Outcome, result.Stdout+result.Stderr)

@@ -168,7 +168,7 @@ func (j *job) ended(ending outlog.Ending) {
 	})
 	if err := j.service.Store.Insist(func() error { return j.recordEnd(record) }); err != nil {
 		slog.Error("cannot record the end of a job yet", "job", record.ID, "error", err)
-		j.service.Unrecorded.Add(record.ID, string(ending.Reason))
+		j.service.Unrecorded.Add(record.ID, string(ending.Reason), ending.At)
 	}
 	if j.link.Load().Close(); sandbox != nil {
 		j.service.Supply.Discard(sandbox)

@@ -40,8 +40,8 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		if record.Status == api.StatusQueued {
 			j := s.newJob(record, s.Slots.Request(record.Project))
 			j.process.DropLog()
-			if reason := s.Unrecorded.Reason(record.ID); reason != "" {
-				j.process.Finish(outlog.Ending{Reason: api.Reason(reason)})
+			if reason, at := s.Unrecorded.Read(record.ID); reason != "" {
+				j.process.Finish(outlog.Ending{Reason: api.Reason(reason), At: at})
 			} else {
 				go j.awaitSlot()
 			}
@@ -63,8 +63,9 @@ func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Ja
 	// Its snapshot is left out: the guest and the workspace got those masks before it started.
 	j.joinMasks(sandbox, masks.MountsOf(store.Origin{}, workspace))
 	// A job that could not be set up has no log to tell of that.
-	if api.Reason(s.Unrecorded.Reason(record.ID)) == api.ReasonSetupFailed {
-		j.process.Expect(api.ReasonSetupFailed)
+	if reason, at := s.Unrecorded.Read(record.ID); api.Reason(reason) == api.ReasonSetupFailed {
+		j.process.Finish(outlog.Ending{Reason: api.ReasonSetupFailed, At: at})
+		return nil
 	}
 	j.process.Resume(sandbox)
 	if j.process.Ending().Reason == "" {

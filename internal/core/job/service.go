@@ -181,8 +181,32 @@ func (s *Service) Get(ctx context.Context, r api.GetJobRequest) (api.Job, error)
 
 // List returns a project's jobs.
 func (s *Service) List(ctx context.Context, r api.ListJobsRequest) (api.List[api.JobSummary], error) {
+	unrecorded := s.unrecordedEnds()
 	records, err := s.Store.Jobs(ctx, r.ProjectID, r)
+	for i, record := range records.Data {
+		if final, ended := unrecorded[record.ID]; ended {
+			records.Data[i] = final
+		}
+	}
+	records.Data = slices.DeleteFunc(records.Data, func(record store.Job) bool { return r.Status != "" && record.Status != r.Status })
 	return store.Show(records, summarize), err
+}
+
+// unrecordedEnds returns, by id, the jobs that have ended while the store may still have them as live.
+func (s *Service) unrecordedEnds() map[string]store.Job {
+	ends := map[string]store.Job{}
+	for _, j := range s.jobs() {
+		if record := j.snapshot(); !record.At.IsZero() {
+			ends[record.ID] = record
+		}
+	}
+	return ends
+}
+
+func (s *Service) jobs() []*job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.live))
 }
 
 // Kill signals or ends a job, and takes it out of the queue if it is there.
@@ -203,10 +227,7 @@ func (s *Service) Kill(ctx context.Context, r api.KillJobRequest, maxBytes int) 
 
 // CancelWhere ends the jobs that match, by their project and the token that started them, and counts them.
 func (s *Service) CancelWhere(ctx context.Context, match func(project, token string) bool) (int, error) {
-	s.mu.Lock()
-	jobs := slices.Collect(maps.Values(s.live))
-	s.mu.Unlock()
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
+	jobs := slices.DeleteFunc(s.jobs(), func(j *job) bool {
 		record := j.snapshot()
 		return !match(record.Project, record.CreatedBy)
 	})

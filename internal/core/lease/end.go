@@ -95,11 +95,12 @@ func (l *lease) end(reason api.EndReason) store.Sandbox {
 		l.record.Blocked, l.record.Usage = l.link.BlockedSince(time.Time{}), usage
 		record, running := l.record, slices.Collect(maps.Values(l.processes))
 		l.mu.Unlock()
+		l.final.Store(&record)
 
 		l.service.Store.CatchUp()
 		// It is tried again below, when the sandbox has made room.
 		if l.storeEnd() != nil {
-			l.service.Unrecorded.Add(l.id, string(record.EndReason))
+			l.service.Unrecorded.Add(l.id, string(record.EndReason), record.EndedAt)
 		}
 		if record.EndReason != api.EndLost {
 			for _, p := range running {

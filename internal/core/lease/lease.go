@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -30,6 +31,8 @@ type lease struct {
 	// endMu is held while the end is stored, and guards endStored.
 	endMu     sync.Mutex
 	endStored bool
+	// final is the record once the sandbox has ended. Lists read it, since they must not wait for mu.
+	final atomic.Pointer[store.Sandbox]
 
 	// mu is held while a change of the record goes to the guest and to the
 	// store, so that all three agree. It is never held while a command runs.

@@ -24,9 +24,9 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 	}
 	leases := map[string]*lease{}
 	for _, record := range sandboxes {
-		if reason := s.Unrecorded.Reason(record.ID); reason != "" {
+		if reason, at := s.Unrecorded.Read(record.ID); reason != "" {
 			// Its processes and its jail are then dealt with as if the end had been on record.
-			if err := s.recordNotedEnd(record, api.EndReason(reason)); err != nil {
+			if err := s.recordNotedEnd(record, api.EndReason(reason), at); err != nil {
 				return err
 			}
 			continue
@@ -76,9 +76,10 @@ func (l *lease) restoreGuest(ctx context.Context) error {
 	return l.masks.Give(ctx, nil)
 }
 
-func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason) error {
+func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason, at time.Time) error {
 	l := &lease{id: record.ID, project: record.Project, service: s, record: record}
 	l.close(reason)
+	l.record.EndedAt = at
 	if err := l.storeEnd(); err != nil {
 		return err
 	}

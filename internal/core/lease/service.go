@@ -63,8 +63,28 @@ func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, err
 
 // List returns a project's sandboxes.
 func (s *Service) List(ctx context.Context, project string, r api.ListSandboxesRequest) (api.List[api.Sandbox], error) {
+	unrecorded := s.unrecordedEnds()
 	records, err := s.Store.Sandboxes(ctx, project, r)
+	for i, record := range records.Data {
+		if final, ended := unrecorded[record.ID]; ended {
+			records.Data[i] = final
+		}
+	}
+	if r.State == "" || r.State == api.StateRunning || r.State == api.StatePaused {
+		records.Data = slices.DeleteFunc(records.Data, func(record store.Sandbox) bool { return !isLive(record) })
+	}
 	return store.Show(records, s.show), err
+}
+
+// unrecordedEnds returns, by id, the sandboxes that have ended while the store may still have them as live.
+func (s *Service) unrecordedEnds() map[string]store.Sandbox {
+	ends := map[string]store.Sandbox{}
+	for _, l := range s.leases() {
+		if final := l.final.Load(); final != nil {
+			ends[l.id] = *final
+		}
+	}
+	return ends
 }
 
 // Extend makes a lease run out a given time from now.
