@@ -120,6 +120,10 @@ func (j *Jail) findGuest() error {
 	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
 		return errors.Join(controlErr, err)
 	}
+	// The socket of a launch that has failed stays open while another launch's child, between fork and exec, has a copy.
+	if int(peer.Pid) == os.Getpid() {
+		return ErrGone
+	}
 	fd, err := unix.PidfdOpen(int(peer.Pid), 0)
 	if err != nil {
 		return err
