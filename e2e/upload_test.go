@@ -23,16 +23,21 @@ type stalledUpload struct {
 	ended chan error
 }
 
-// stall returns once the guest has taken most of part, which must be larger than all buffers on the way.
-func stall(t *testing.T, part []byte, send func(io.Reader) error) stalledUpload {
-	t.Helper()
+func beginUpload(send func(io.Reader) error) stalledUpload {
 	body, feed := io.Pipe()
 	upload := stalledUpload{feed, make(chan error, 1)}
 	go func() {
 		upload.ended <- send(body)
 		body.Close()
 	}()
-	must(feed.Write(part))(t)
+	return upload
+}
+
+// stall returns once the guest has taken most of part, which must be larger than all buffers on the way.
+func stall(t *testing.T, part []byte, send func(io.Reader) error) stalledUpload {
+	t.Helper()
+	upload := beginUpload(send)
+	must(upload.feed.Write(part))(t)
 	return upload
 }
 

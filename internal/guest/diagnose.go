@@ -9,6 +9,8 @@ import (
 	"path"
 	"strings"
 	"syscall"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // loneProgram returns the path of the program that a script does nothing but run, or "".
@@ -68,7 +70,7 @@ func (c *command) scriptFault(head string) string {
 	case strings.HasPrefix(head, "\xff\xfe"), strings.HasPrefix(head, "\xfe\xff"),
 		strings.HasPrefix(head, "#\x00!\x00"), strings.HasPrefix(head, "\x00#\x00!"):
 		return "it is saved as UTF-16; save it as UTF-8, with LF line ends"
-	case strings.HasPrefix(head, "\xef\xbb\xbf#!"):
+	case strings.HasPrefix(head, text.BOM+"#!"):
 		return "it has a byte order mark (BOM) before #!; save it as UTF-8 without one"
 	case interpreter == "":
 		return ""

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guest/wire"
 )
 
 // A tag marks all that one command has started, even a daemon that has left the command's session and lost its parent.
@@ -42,17 +44,12 @@ func readTag(pid int) tag {
 }
 
 // peerTag returns the tag of the process that has made a connection.
-func peerTag(conn *net.UnixConn) (found tag) {
-	raw, err := conn.SyscallConn()
+func peerTag(conn *net.UnixConn) tag {
+	peer, err := wire.PeerOf(conn)
 	if err != nil {
 		return 0
 	}
-	_ = raw.Control(func(fd uintptr) {
-		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-			found = readTag(int(peer.Pid))
-		}
-	})
-	return found
+	return readTag(int(peer.Pid))
 }
 
 // sudoSessions has the sessions of the commands that a sudo is waiting for. That sudo passes

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
@@ -174,11 +173,7 @@ func rewriteEach(tx transaction, rewrite func(Sealed) (string, error), where str
 
 // Backfilled reports whether this node has given masks to what it had before masks were stored.
 func (s *Store) Backfilled(ctx context.Context) (bool, error) {
-	_, err := value[string](ctx, s, "SELECT node FROM backfilled_nodes WHERE node = $1", s.node)
-	if errors.Is(err, ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
+	return value[bool](ctx, s, "SELECT EXISTS (SELECT 1 FROM backfilled_nodes WHERE node = $1)", s.node)
 }
 
 // SetBackfilled records that it has, and returns when that and all earlier writes would survive a power cut.

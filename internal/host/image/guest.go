@@ -4,6 +4,7 @@ import (
 	_ "crypto/sha256" // for package digest
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -16,9 +17,10 @@ func addGuest(root string) error {
 	const own = "/proc/self/exe"
 	images := filepath.Dir(filepath.Dir(root))
 	earlier, _ := os.ReadDir(images) // without them, it is copied
+	ownDigest := sync.OnceValue(func() digest.Digest { return digestOf(own) })
 	for _, entry := range earlier {
 		guest := filepath.Join(images, entry.Name(), generatedLayer, wire.GuestPath)
-		if sum := digestOf(guest); sum != "" && sum == digestOf(own) && os.Link(guest, root+wire.GuestPath) == nil {
+		if sum := digestOf(guest); sum != "" && sum == ownDigest() && os.Link(guest, root+wire.GuestPath) == nil {
 			return nil
 		}
 	}

@@ -112,13 +112,9 @@ func (j *Jail) findGuest() error {
 		return err
 	}
 	defer j.Keep(wire.ServerSide(conn))
-	raw, err := conn.SyscallConn()
+	peer, err := wire.PeerOf(conn)
 	if err != nil {
 		return err
-	}
-	var peer *unix.Ucred
-	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
-		return errors.Join(controlErr, err)
 	}
 	// The socket of a launch that has failed stays open while another launch's child, between fork and exec, has a copy.
 	if int(peer.Pid) == os.Getpid() {

@@ -20,9 +20,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/host/disk"
 )
 
-// ErrVolume means that scratch space with a hard limit could not be made.
-var ErrVolume = errors.New("cannot make a scratch volume")
-
 // worthAbandoning is how full a volume must be before dropping its writes is worth a line in the kernel's log.
 const worthAbandoning = 32 << 20
 

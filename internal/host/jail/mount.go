@@ -48,7 +48,7 @@ func (j *Jail) mount(spec Spec) error {
 		// Not its top folder, whose children ext4 would spread over block groups that each take time and memory to set up.
 		area = volumeScratch
 		if err := j.launcher.volumes.Mount(j.Path(volumeFile), int64(spec.DiskMB)<<20, spec.LeaveFree, volumePoint); err != nil {
-			return fmt.Errorf("%w: %w", ErrVolume, err)
+			return fmt.Errorf("cannot make a scratch volume: %w", err)
 		}
 	}
 	if err := os.Mkdir(area, 0o700); err != nil {
