@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
 // processorTime is what the machine's processors have spent, in ticks.
@@ -41,7 +41,7 @@ func stolenSince(before processorTime) float64 {
 // counterIn returns the number after a key in a file of /proc.
 func counterIn(file, key string) int64 {
 	content, _ := os.ReadFile(file)
-	number, _ := wire.Counter(bytes.ReplaceAll(content, []byte("\t"), []byte(" ")), key)
+	number, _ := procfs.Counter(bytes.ReplaceAll(content, []byte("\t"), []byte(" ")), key)
 	return number
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/node/image"
 )
 
 var project = api.InProject{ProjectID: "default"}

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/node/image"
 )
 
 // origins compares starts from a large snapshot and from a small one, and from an image and from host.

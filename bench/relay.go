@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/node/network/egress"
 )
 
 const relayedMiB = 1024

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/node/image"
 )
 
 // runcConfig is about what bare bwrap does, less the user and cgroup namespaces: the host's programs read-only, /proc and /dev.

@@ -26,7 +26,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // confined stores a secret with hosts, and returns the env that passes it as S.
@@ -70,7 +70,7 @@ func (s *server) placesInside(t *testing.T, values ...string) (places []string) 
 			}
 		}
 		memory.Close()
-		if arguments, _ := os.ReadFile(process + "/cmdline"); string(arguments) != wire.GuestPath+"\x00" {
+		if arguments, _ := os.ReadFile(process + "/cmdline"); string(arguments) != guestapi.GuestPath+"\x00" {
 			continue
 		}
 		for _, folder := range []string{"/work", "/tmp", "/home", "/root", "/dev/shm"} {

@@ -23,19 +23,20 @@ var layers = [][]string{
 	{"internal/server"},
 	{"internal/front"},
 	{"internal/op"},
-	{"internal/core"},
-	{"internal/host", "internal/store", "client", "internal/state"},
-	{"internal/guest"},
-	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv"},
+	{"internal/control"},
+	{"internal/node", "internal/store", "client", "internal/guest"},
+	{"internal/state", "internal/guestapi"},
+	{"internal/outlog", "internal/archive"},
+	{"internal/mask"},
+	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs"},
 	{"api", "internal/redact"},
 }
 
-// sharedWithGuest is all of the guest that code outside a sandbox may import.
-var sharedWithGuest = []string{"internal/guest/wire", "internal/guest/outlog", "internal/guest/archive", "internal/guest/mask"}
-
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.
 var guestMayImport = []string{
-	module + "internal/guest", module + "internal/text", module + "internal/duplex", module + "internal/redact", module + "api",
+	module + "internal/guest", module + "internal/guestapi", module + "internal/outlog", module + "internal/archive",
+	module + "internal/mask", module + "internal/procfs", module + "internal/text", module + "internal/duplex",
+	module + "internal/redact", module + "api",
 	"golang.org/x/sys", "golang.org/x/term", "github.com/moby/sys/user", "github.com/spf13/pflag", "github.com/creack/pty",
 }
 
@@ -64,7 +65,7 @@ func TestGuestAndServerShareOnlyTheirProtocol(t *testing.T) {
 				if strings.Contains(domain, ".") && !within(imported, guestMayImport...) {
 					t.Errorf("%s runs in the sandbox, and imports %s", pkg, imported)
 				}
-			case within(name, "internal/guest") && !within(name, sharedWithGuest...) && !within(pkg, "cmd"):
+			case within(name, "internal/guest") && !within(pkg, "cmd"):
 				t.Errorf("%s imports %s, which is for the inside of a sandbox", pkg, name)
 			}
 		}

@@ -21,8 +21,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/archive"
 	"github.com/sublet-sh/sublet/internal/cli/copyout"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
 )
 
 const copyBufferBytes = 256 << 10

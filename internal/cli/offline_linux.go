@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/server"
 	"github.com/sublet-sh/sublet/internal/state"
 )

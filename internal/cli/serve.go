@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sublet-sh/sublet/internal/core/capacity"
-	"github.com/sublet-sh/sublet/internal/core/port"
-	"github.com/sublet-sh/sublet/internal/host/ids"
+	"github.com/sublet-sh/sublet/internal/control/port"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/server"
 )
 

@@ -3,10 +3,10 @@ package cli
 import (
 	"testing"
 
-	"github.com/sublet-sh/sublet/internal/core/catalog"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/core/uplink"
-	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 )
 
 func TestWordsAreTheServers(t *testing.T) {

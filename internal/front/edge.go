@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 )
 
 // An Edge keeps web pages from using a visitor's browser to reach the server.

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -69,7 +69,7 @@ func Relay(s *op.Services, w http.ResponseWriter, r *http.Request, sandbox strin
 	if owner == nil {
 		return false, err
 	}
-	s.Meter.Forwarded()
+	s.Metrics.Forwarded()
 	err = owner.Relay(w, r)
 	return err == nil, err
 }

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -35,7 +35,7 @@ func (g *Gate) Pace(caller project.Caller) *api.Error {
 	if g.throttleOf(caller.Project).pace.Allow() {
 		return nil
 	}
-	g.Meter.Refused("any", api.QuotaExceeded)
+	g.Metrics.Refused("any", api.QuotaExceeded)
 	refusal := api.Errorf(api.QuotaExceeded, "the project makes more than its %d requests a second; slow down, and wait for output instead of polling", g.MaxRate)
 	refusal.RetryAfter = 1
 	return refusal

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // An account is a user of the sandbox.
@@ -45,14 +45,14 @@ func findAccount(name string) (account, error) {
 
 func findUser(name string) (account, error) {
 	switch {
-	case name == "" || name == wire.UserName:
-		return account{name: wire.UserName, home: wire.UserHome, uid: wire.UserID, gid: wire.UserID}, nil
+	case name == "" || name == guestapi.UserName:
+		return account{name: guestapi.UserName, home: guestapi.UserHome, uid: guestapi.UserID, gid: guestapi.UserID}, nil
 	case name == "root" && ownUID == 0:
 		return account{name: "root", home: "/root"}, nil
 	}
 	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || "#"+strconv.Itoa(u.Uid) == name })
 	if !exists {
-		return account{}, api.Errorf(api.InvalidArgument, wire.NoSuchUser+"; leave it out, or see /etc/passwd")
+		return account{}, api.Errorf(api.InvalidArgument, guestapi.NoSuchUser+"; leave it out, or see /etc/passwd")
 	}
 	if ownUID != 0 {
 		return account{}, api.Errorf(api.Unsupported, `user can only be "user" here, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`)

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // pack sends a file, or what is in a folder, as a tar archive.
-func pack(conn *wire.Conn, name string) error {
+func pack(conn *guestapi.Conn, name string) error {
 	file, _, err := openRegular(name, os.O_RDONLY)
 	if err == nil {
 		defer file.Close()
@@ -40,7 +40,7 @@ func pack(conn *wire.Conn, name string) error {
 }
 
 // packLink sends a link as a tar archive.
-func packLink(conn *wire.Conn, name string) error {
+func packLink(conn *guestapi.Conn, name string) error {
 	at, err := openPlace(name)
 	if err != nil {
 		return err
@@ -55,13 +55,13 @@ func isTop(root *os.Root) bool {
 	return os.SameFile(folder, top)
 }
 
-func sendArchive(conn *wire.Conn, write func(io.Writer) error) error {
-	if err := conn.Send(wire.Reply{}); err != nil {
+func sendArchive(conn *guestapi.Conn, write func(io.Writer) error) error {
+	if err := conn.Send(guestapi.Reply{}); err != nil {
 		return err
 	}
 	body := conn.BodyWriter()
 	sink := &watchedWriter{Writer: body}
-	buffered := bufio.NewWriterSize(sink, wire.CopyBytes)
+	buffered := bufio.NewWriterSize(sink, guestapi.CopyBytes)
 	err := write(buffered)
 	// A failure that comes before the first byte can still be an ordinary refusal.
 	if err == nil || sink.used {
@@ -81,13 +81,13 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 }
 
 // unpack adds the entries of an archive to a folder: all of them, or none.
-func unpack(body io.Reader, name string) (wire.Reply, error) {
+func unpack(body io.Reader, name string) (guestapi.Reply, error) {
 	b, err := newBatch(name)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer b.close()
-	entries := archive.NewReader(bufio.NewReaderSize(body, wire.CopyBytes))
+	entries := archive.NewReader(bufio.NewReaderSize(body, guestapi.CopyBytes))
 	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -97,17 +97,17 @@ func unpack(body io.Reader, name string) (wire.Reply, error) {
 			err = b.add(entryOf(header), entries)
 		}
 		if err != nil {
-			return wire.Reply{}, nameEntry(err)
+			return guestapi.Reply{}, nameEntry(err)
 		}
 	}
 	// The transfer can still break off in the padding at the archive's end.
 	if _, err := io.Copy(io.Discard, body); err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	if err := transact(b.commit); err != nil {
-		return wire.Reply{}, nameEntry(err)
+		return guestapi.Reply{}, nameEntry(err)
 	}
-	return wire.Reply{Count: entries.Entries, File: api.FileInfo{Path: path.Clean(name), Size: entries.Bytes}}, nil
+	return guestapi.Reply{Count: entries.Entries, File: api.FileInfo{Path: path.Clean(name), Size: entries.Bytes}}, nil
 }
 
 func entryOf(header *tar.Header) entry {

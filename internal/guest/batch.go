@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -59,7 +59,7 @@ func newBatch(folder string) (*batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &batch{folder: folder, spool: spool, buffer: make([]byte, wire.CopyBytes)}, nil
+	return &batch{folder: folder, spool: spool, buffer: make([]byte, guestapi.CopyBytes)}, nil
 }
 
 func (b *batch) close() {

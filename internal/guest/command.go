@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // A command is everything that execve needs.
@@ -32,7 +32,7 @@ type command struct {
 	outwaitsPause bool
 }
 
-func newCommand(r *wire.Start, sandboxEnv, ownEnv map[string]string) (*command, error) {
+func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*command, error) {
 	account, err := findAccount(r.User)
 	if err != nil {
 		return nil, err

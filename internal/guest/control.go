@@ -2,10 +2,10 @@ package guest
 
 import (
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
+func (g *guest) start(conn *guestapi.Conn, r *guestapi.Start) (guestapi.Reply, error) {
 	if r.Sole {
 		g.life.jobStarted()
 	}
@@ -19,22 +19,22 @@ func (g *guest) start(conn *wire.Conn, r *wire.Start) (wire.Reply, error) {
 		}()
 	}
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	return p.report(conn)
 }
 
 var errNoProcess = api.Errorf(api.NotFound, "the process has ended")
 
-func (g *guest) watch(conn *wire.Conn, id string) (wire.Reply, error) {
+func (g *guest) watch(conn *guestapi.Conn, id string) (guestapi.Reply, error) {
 	p := g.processes.find(id)
 	if p == nil {
-		return wire.Reply{}, errNoProcess
+		return guestapi.Reply{}, errNoProcess
 	}
 	return p.report(conn)
 }
 
-func (g *guest) pace(conn *wire.Conn, id string) error {
+func (g *guest) pace(conn *guestapi.Conn, id string) error {
 	p := g.processes.find(id)
 	if p == nil {
 		return errNoProcess
@@ -49,16 +49,16 @@ func (g *guest) pace(conn *wire.Conn, id string) error {
 	}
 }
 
-func (g *guest) writeStdin(r *wire.Stdin) (wire.Reply, error) {
+func (g *guest) writeStdin(r *guestapi.Stdin) (guestapi.Reply, error) {
 	p := g.processes.find(r.ID)
 	if p == nil {
-		return wire.Reply{}, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed")
+		return guestapi.Reply{}, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed")
 	}
 	n, err := p.stdin.write(r)
-	return wire.Reply{Count: n}, err
+	return guestapi.Reply{Count: n}, err
 }
 
-func (g *guest) resize(r *wire.Resize) error {
+func (g *guest) resize(r *guestapi.Resize) error {
 	p := g.processes.find(r.ID)
 	if p == nil {
 		return api.Errorf(api.Conflict, "the process has ended, and its terminal with it")
@@ -66,7 +66,7 @@ func (g *guest) resize(r *wire.Resize) error {
 	return p.stdin.resize(r.TerminalSize)
 }
 
-func (g *guest) kill(r *wire.Kill) {
+func (g *guest) kill(r *guestapi.Kill) {
 	if p := g.processes.find(r.ID); p != nil {
 		p.kill(r.Signal)
 	} else if r.PID > 1 {

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
 )
 
 func describe(name string, info fs.FileInfo) api.FileInfo {
@@ -44,9 +44,9 @@ func (g *guest) newDescriber() *describer {
 	return &describer{g.secrets.set.Load(), map[uint32]string{}, map[uint32]string{}}
 }
 
-func (d *describer) reply(name string, count int) (wire.Reply, error) {
+func (d *describer) reply(name string, count int) (guestapi.Reply, error) {
 	info, err := d.stat(name)
-	return wire.Reply{File: info, Count: count}, err
+	return guestapi.Reply{File: info, Count: count}, err
 }
 
 func (d *describer) stat(name string) (api.FileInfo, error) {

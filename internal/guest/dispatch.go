@@ -2,86 +2,86 @@ package guest
 
 import (
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // dispatch runs a call and returns its last reply.
-func (g *guest) dispatch(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
+func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Reply, error) {
 	switch {
 	case r.Attach != nil:
-		return wire.Reply{}, g.attach(conn, r.Attach)
+		return guestapi.Reply{}, g.attach(conn, r.Attach)
 	case r.Lease != nil:
-		return wire.Reply{}, g.lease(r.Lease)
+		return guestapi.Reply{}, g.lease(r.Lease)
 	case r.Which != nil:
-		return wire.Reply{Names: g.env.which(r.Which)}, nil
+		return guestapi.Reply{Names: g.env.which(r.Which)}, nil
 	case r.Memory:
-		return wire.Reply{Memory: g.limits.memory.use()}, nil
+		return guestapi.Reply{Memory: g.limits.memory.use()}, nil
 	case r.Shutdown:
-		g.shutdown(func() { _ = conn.Send(wire.Reply{Undoing: true}) }) // it goes on without a server too
-		return wire.Reply{}, nil
+		g.shutdown(func() { _ = conn.Send(guestapi.Reply{Undoing: true}) }) // it goes on without a server too
+		return guestapi.Reply{}, nil
 	case r.CloseIfUnused:
 		g.processes.closeIfUnused()
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.Halt != "":
 		g.processes.halt(r.Halt)
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.KillAll:
-		return wire.Reply{Count: g.processes.killAll()}, nil
+		return guestapi.Reply{Count: g.processes.killAll()}, nil
 	case r.Hold:
-		return wire.Reply{}, g.hold(conn)
+		return guestapi.Reply{}, g.hold(conn)
 	case r.NoSetID != nil:
-		return wire.Reply{}, g.processes.spawner.forbidSetID(r.NoSetID)
+		return guestapi.Reply{}, g.processes.spawner.forbidSetID(r.NoSetID)
 	case r.Start != nil:
 		return g.start(conn, r.Start)
 	case r.Watch != "":
 		return g.watch(conn, r.Watch)
 	case r.Pace != "":
-		return wire.Reply{}, g.pace(conn, r.Pace)
+		return guestapi.Reply{}, g.pace(conn, r.Pace)
 	case r.Stdin != nil:
 		return g.writeStdin(r.Stdin)
 	case r.Kill != nil:
 		g.kill(r.Kill)
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.Resize != nil:
-		return wire.Reply{}, g.resize(r.Resize)
+		return guestapi.Reply{}, g.resize(r.Resize)
 	case r.Defaults != nil:
 		g.env.addBeneath(r.Defaults)
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.Keep != "":
 		g.sockets.keep(r.Keep, conn.TakeFiles()...)
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.Fetch != "":
 		return g.sockets.find(r.Fetch)
 	case r.Listen != "":
 		return g.sockets.listen(r.Listen)
 	case r.Unlisten != "":
 		g.sockets.unlisten(r.Unlisten)
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case r.Dial != 0:
-		return wire.Reply{}, tunnel(conn, r.Dial)
+		return guestapi.Reply{}, tunnel(conn, r.Dial)
 	}
 	return g.dispatchFiles(conn, r)
 }
 
 // dispatchFiles runs a call on the sandbox's files.
-func (g *guest) dispatchFiles(conn *wire.Conn, r *wire.Request) (wire.Reply, error) {
+func (g *guest) dispatchFiles(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Reply, error) {
 	switch {
 	case r.Read != nil:
-		return onPath(r.Read.Path, func(name string) (wire.Reply, error) { return g.secrets.readFile(conn, name, r.Read) })
+		return onPath(r.Read.Path, func(name string) (guestapi.Reply, error) { return g.secrets.readFile(conn, name, r.Read) })
 	case r.Write != nil:
-		return onPath(r.Write.Path, func(name string) (wire.Reply, error) {
+		return onPath(r.Write.Path, func(name string) (guestapi.Reply, error) {
 			return g.secrets.writeFile(name, r.Write, conn.BodyReader())
 		})
 	case r.Edit != nil:
-		return onPath(r.Edit.Path, func(name string) (wire.Reply, error) { return g.secrets.editFile(name, r.Edit) })
+		return onPath(r.Edit.Path, func(name string) (guestapi.Reply, error) { return g.secrets.editFile(name, r.Edit) })
 	case r.Pack != nil:
-		return onPath(*r.Pack, func(name string) (wire.Reply, error) { return wire.Reply{}, pack(conn, name) })
+		return onPath(*r.Pack, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, pack(conn, name) })
 	case r.PackLink != nil:
-		return onPath(*r.PackLink, func(name string) (wire.Reply, error) { return wire.Reply{}, packLink(conn, name) })
+		return onPath(*r.PackLink, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, packLink(conn, name) })
 	case r.Unpack != nil:
-		return onPath(*r.Unpack, func(name string) (wire.Reply, error) { return unpack(conn.BodyReader(), name) })
+		return onPath(*r.Unpack, func(name string) (guestapi.Reply, error) { return unpack(conn.BodyReader(), name) })
 	case r.Stat != nil:
-		return onPath(*r.Stat, func(name string) (wire.Reply, error) { return g.newDescriber().reply(name, 0) })
+		return onPath(*r.Stat, func(name string) (guestapi.Reply, error) { return g.newDescriber().reply(name, 0) })
 	case r.MakeFolder != nil:
 		return onPath(*r.MakeFolder, g.newDescriber().makeFolder)
 	case r.Move != nil:
@@ -89,11 +89,11 @@ func (g *guest) dispatchFiles(conn *wire.Conn, r *wire.Request) (wire.Reply, err
 	case r.Remove != nil:
 		return onPath(*r.Remove, remove)
 	case r.List != nil:
-		return onPath(r.List.Path, func(name string) (wire.Reply, error) {
-			return wire.Reply{}, g.newDescriber().list(conn, name, r.List.Depth)
+		return onPath(r.List.Path, func(name string) (guestapi.Reply, error) {
+			return guestapi.Reply{}, g.newDescriber().list(conn, name, r.List.Depth)
 		})
 	case r.Notify != nil:
-		return onPath(r.Notify.Path, func(name string) (wire.Reply, error) { return wire.Reply{}, g.notify(conn, name, r.Notify) })
+		return onPath(r.Notify.Path, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, g.notify(conn, name, r.Notify) })
 	}
-	return wire.Reply{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet; create a new one")
+	return guestapi.Reply{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet; create a new one")
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -29,7 +29,7 @@ var errChanged = api.Errorf(api.Conflict, "a program keeps changing the file, so
 var editing sync.Mutex
 
 // editFile holds the file's lock from its read to its write, so that it undoes no other call's change.
-func editFile(name string, r *wire.Edit) (reply wire.Reply, err error) {
+func editFile(name string, r *guestapi.Edit) (reply guestapi.Reply, err error) {
 	for range maxEditAttempts {
 		err = transact(func(*transaction) error {
 			reply, err = editOnce(name, r)
@@ -42,40 +42,40 @@ func editFile(name string, r *wire.Edit) (reply wire.Reply, err error) {
 	return reply, err
 }
 
-func editOnce(name string, r *wire.Edit) (wire.Reply, error) {
+func editOnce(name string, r *guestapi.Edit) (guestapi.Reply, error) {
 	realName, _, err := findWritable(name)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	t, err := lockTarget(realName, os.O_RDWR)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer t.close()
 	if t.old == nil {
-		return wire.Reply{}, unix.ENOENT
+		return guestapi.Reply{}, unix.ENOENT
 	}
 	folder, _ := path.Split(realName)
 	d, err := stageFile(folder)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer d.close()
 	count, err := stageEdit(d, t.old, t.info.Size(), r)
 	if t.version() != versionOf(t.info) {
-		return wire.Reply{}, errChanged
+		return guestapi.Reply{}, errChanged
 	} else if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
-	info, err := t.save(d, &wire.Write{Attributes: attributesOfOpen(t.old)})
+	info, err := t.save(d, &guestapi.Write{Attributes: attributesOfOpen(t.old)})
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
-	return wire.Reply{File: describe(name, info), Count: count}, nil
+	return guestapi.Reply{File: describe(name, info), Count: count}, nil
 }
 
 // stageEdit writes the edited content of a file to a staged file, and returns the number of replacements.
-func stageEdit(d *stagedFile, file *os.File, size int64, r *wire.Edit) (int, error) {
+func stageEdit(d *stagedFile, file *os.File, size int64, r *guestapi.Edit) (int, error) {
 	if size > maxEditBytes {
 		return 0, errEditTooLarge
 	}
@@ -96,7 +96,7 @@ func stageEdit(d *stagedFile, file *os.File, size int64, r *wire.Edit) (int, err
 }
 
 // countMatches returns how many replacements an edit makes, or why it may make none.
-func countMatches(content []byte, r *wire.Edit) (int, error) {
+func countMatches(content []byte, r *guestapi.Edit) (int, error) {
 	old := []byte(r.Old)
 	count := bytes.Count(content, old)
 	switch {

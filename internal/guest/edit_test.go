@@ -9,18 +9,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 func TestAnEditKeepsAttributes(t *testing.T) {
 	name, want := filepath.Join(t.TempDir(), "file"), map[string]string{"origin": "upload", "empty": ""}
-	_, err := writeFile(name, &wire.Write{Attributes: want}, strings.NewReader("before"))
+	_, err := writeFile(name, &guestapi.Write{Attributes: want}, strings.NewReader("before"))
 	if errors.Is(err, unix.ENOTSUP) {
 		t.Skip("the temporary folder has no extended attributes")
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := editFile(name, &wire.Edit{Old: "before", New: "after"}); err != nil {
+	if _, err := editFile(name, &guestapi.Edit{Old: "before", New: "after"}); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, attributesOf(name, unix.Listxattr, unix.Getxattr)); diff != "" {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 func openToList(name string) (*os.File, error) {
@@ -24,18 +24,18 @@ func openToList(name string) (*os.File, error) {
 	return folder, err
 }
 
-func (d *describer) list(conn *wire.Conn, name string, depth int) error {
+func (d *describer) list(conn *guestapi.Conn, name string, depth int) error {
 	folder, err := openToList(name)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	if err := conn.Send(wire.Reply{}); err != nil {
+	if err := conn.Send(guestapi.Reply{}); err != nil {
 		return err
 	}
 	body := conn.BodyWriter()
-	buffered := bufio.NewWriterSize(body, wire.CopyBytes)
-	l := &listing{describer: d, lines: json.NewEncoder(buffered), left: wire.MaxListed}
+	buffered := bufio.NewWriterSize(body, guestapi.CopyBytes)
+	l := &listing{describer: d, lines: json.NewEncoder(buffered), left: guestapi.MaxListed}
 	return errors.Join(l.add(folder, name, depth), buffered.Flush(), body.Close())
 }
 
@@ -52,7 +52,7 @@ func (l *listing) add(folder *os.File, name string, depth int) error {
 		return err
 	}
 	if l.left -= len(children); l.left < 0 {
-		return api.Errorf(api.TooLarge, "the folder has more than %d entries at that depth; list less of it", wire.MaxListed)
+		return api.Errorf(api.TooLarge, "the folder has more than %d entries at that depth; list less of it", guestapi.MaxListed)
 	}
 	slices.Sort(children)
 	for _, child := range children {
@@ -77,24 +77,24 @@ func (l *listing) add(folder *os.File, name string, depth int) error {
 	return nil
 }
 
-func (d *describer) makeFolder(name string) (wire.Reply, error) {
+func (d *describer) makeFolder(name string) (guestapi.Reply, error) {
 	existing, info, err := open(name, unix.O_PATH)
 	if err == nil {
 		if existing.Close(); !info.IsDir() {
-			return wire.Reply{}, api.Errorf(api.InvalidArgument, "path exists, and is not a directory")
+			return guestapi.Reply{}, api.Errorf(api.InvalidArgument, "path exists, and is not a directory")
 		}
 		return d.reply(name, 0)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	if err := transact(func(tx *transaction) error { return tx.makeFolders(name) }); err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	return d.reply(name, 1)
 }
 
-func remove(name string) (wire.Reply, error) {
+func remove(name string) (guestapi.Reply, error) {
 	at, err := openPlace(name)
 	if err == nil {
 		defer at.close()
@@ -102,16 +102,16 @@ func remove(name string) (wire.Reply, error) {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return wire.Reply{}, nil
+		return guestapi.Reply{}, nil
 	case err != nil:
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	unlock, err := at.lock()
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer unlock()
-	return wire.Reply{Count: 1}, removeIn(at)
+	return guestapi.Reply{Count: 1}, removeIn(at)
 }
 
 // checkCanGo refuses what could only be emptied, and not taken from its place.

@@ -5,8 +5,8 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 var errTooManyFiles = api.Errorf(api.QuotaExceeded, "the sandbox has too many processes or open files; kill some and try again")
@@ -43,7 +43,7 @@ func explainErrno(subject string, errno syscall.Errno) *api.Error {
 	case syscall.ETXTBSY:
 		return api.Errorf(api.Conflict, "%s is a program that is running; kill it first", subject)
 	case syscall.ENOSPC, syscall.EDQUOT:
-		return api.Errorf(api.QuotaExceeded, wire.DiskFull+", at the sandbox's disk_mb or the machine's; delete files and try again")
+		return api.Errorf(api.QuotaExceeded, guestapi.DiskFull+", at the sandbox's disk_mb or the machine's; delete files and try again")
 	case syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM:
 		return errTooManyFiles
 	default:

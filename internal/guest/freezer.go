@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // A freezer stops all commands and lets them go on. The table's lock guards it.
 type freezer struct {
 	// file is the cgroup's. Without one there are only signals, which do for a snapshot and not for a pause.
 	file *os.File
-	role wire.Role
+	role guestapi.Role
 
 	paused bool
 	holds  int
@@ -67,13 +67,13 @@ func (f *freezer) freeze(s *spawner) error {
 	}
 	// The spawner shares the commands' cgroup. Frozen while it ran Go code, it would hold up the
 	// garbage collector and so the whole guest. By freezing itself, it stops within a system call.
-	s.work <- func() { _, _ = f.file.WriteAt([]byte(wire.FreezerWord(f.role, true)), 0) }
+	s.work <- func() { _, _ = f.file.WriteAt([]byte(guestapi.FreezerWord(f.role, true)), 0) }
 	return f.awaitFreezing()
 }
 
 // awaitFreezing returns once the kernel has the order, so that a thaw cannot overtake it.
 func (f *freezer) awaitFreezing() error {
-	thawed, state := wire.FreezerWord(f.role, false)+"\n", make([]byte, 16)
+	thawed, state := guestapi.FreezerWord(f.role, false)+"\n", make([]byte, 16)
 	for pause := 20 * time.Microsecond; pause < 5*time.Second; pause *= 2 {
 		if n, _ := f.file.ReadAt(state, 0); n > 0 && string(state[:n]) != thawed {
 			return nil
@@ -85,7 +85,7 @@ func (f *freezer) awaitFreezing() error {
 
 func (f *freezer) thaw() error {
 	if f.file != nil {
-		_, err := f.file.WriteAt([]byte(wire.FreezerWord(f.role, false)), 0)
+		_, err := f.file.WriteAt([]byte(guestapi.FreezerWord(f.role, false)), 0)
 		return err
 	}
 	for _, pid := range slices.Backward(f.stopped) {

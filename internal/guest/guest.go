@@ -5,7 +5,7 @@
 // the server passed. So work goes on while no server runs. It also does every file
 // operation, inside the sandbox and with the named user's permissions.
 //
-// The guest imports nothing of the server. They talk by package wire.
+// The guest imports nothing of the server. They talk by package guestapi.
 package guest
 
 import (
@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 type guest struct {
@@ -67,15 +67,15 @@ func (g *guest) accept(listener *net.UnixListener) {
 			time.Sleep(50 * time.Millisecond)
 			continue
 		}
-		go g.answer(wire.GuestSide(conn))
+		go g.answer(guestapi.GuestSide(conn))
 	}
 }
 
 // answer serves the calls of one connection.
-func (g *guest) answer(conn *wire.Conn) {
+func (g *guest) answer(conn *guestapi.Conn) {
 	defer conn.Close()
 	for {
-		var request wire.Request
+		var request guestapi.Request
 		if err := conn.Receive(&request); err != nil {
 			return
 		}
@@ -85,7 +85,7 @@ func (g *guest) answer(conn *wire.Conn) {
 		} else if err != nil {
 			refusal := *explain(err)
 			refusal.Message = g.secrets.set.Load().Mask(refusal.Message) // it may name a file
-			reply = wire.Reply{Error: &refusal}
+			reply = guestapi.Reply{Error: &refusal}
 		}
 		if conn.Send(reply, reply.Files...) != nil || request.Streams() || err != nil {
 			return
@@ -94,7 +94,7 @@ func (g *guest) answer(conn *wire.Conn) {
 }
 
 // attach greets a server and returns when it is gone.
-func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
+func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 	if r.Limits != nil {
 		if err := g.confine(r.Limits, conn.TakeFiles()); err != nil {
 			fmt.Fprintln(os.Stderr, "cannot confine commands:", err)
@@ -110,14 +110,14 @@ func (g *guest) attach(conn *wire.Conn, r *wire.Attach) error {
 	g.env.add(r.Env)
 	g.life.serverCame()
 	defer g.life.serverLeft()
-	if err := conn.Send(wire.Reply{Version: wire.Version}); err != nil {
+	if err := conn.Send(guestapi.Reply{Version: guestapi.Version}); err != nil {
 		return err
 	}
 	_, err := conn.Read(make([]byte, 1))
 	return err
 }
 
-func (g *guest) lease(r *wire.Lease) error {
+func (g *guest) lease(r *guestapi.Lease) error {
 	variables, err := g.secrets.admit(r.Env)
 	if err != nil {
 		return err
@@ -127,12 +127,12 @@ func (g *guest) lease(r *wire.Lease) error {
 }
 
 // hold keeps the processes still for as long as the server waits, so that its death lets them go on.
-func (g *guest) hold(conn *wire.Conn) error {
+func (g *guest) hold(conn *guestapi.Conn) error {
 	defer func() { _ = g.processes.hold(-1) }()
 	if err := g.processes.hold(+1); err != nil {
 		return err
 	}
-	if err := conn.Send(wire.Reply{}); err != nil {
+	if err := conn.Send(guestapi.Reply{}); err != nil {
 		return err
 	}
 	_, err := conn.Read(make([]byte, 1))
@@ -140,7 +140,7 @@ func (g *guest) hold(conn *wire.Conn) error {
 }
 
 func inheritedListener() (*net.UnixListener, error) {
-	file := os.NewFile(wire.ListenerFD, "listener")
+	file := os.NewFile(guestapi.ListenerFD, "listener")
 	defer file.Close()
 	listener, err := net.FileListener(file)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const usualUmask = 0o022
@@ -23,10 +23,10 @@ func harden() error {
 	return errors.Join(
 		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-		unix.CloseRange(wire.ListenerFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
+		unix.CloseRange(guestapi.ListenerFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
 		// Listening again makes the kernel name us as the socket's peer, which
 		// is how any server learns our pid without taking our word for it.
-		unix.Listen(wire.ListenerFD, unix.SOMAXCONN),
+		unix.Listen(guestapi.ListenerFD, unix.SOMAXCONN),
 		sealCapabilities(),
 		dropSignalHandlers(),
 	)

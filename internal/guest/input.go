@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // input is the guest's end of a command's standard input.
@@ -22,7 +22,7 @@ type input struct {
 }
 
 // newInput adds the child's standard input to child.
-func newInput(r *wire.Start, child *descriptors) (*input, error) {
+func newInput(r *guestapi.Start, child *descriptors) (*input, error) {
 	switch {
 	case r.OpenStdin:
 		fd, err := child.addPipe(readEnd)
@@ -39,11 +39,11 @@ func newInput(r *wire.Start, child *descriptors) (*input, error) {
 
 // write writes as much of the data as the command takes soon. It closes the pipe
 // afterwards if asked to, but only if all was taken.
-func (in *input) write(r *wire.Stdin) (int, error) {
+func (in *input) write(r *guestapi.Stdin) (int, error) {
 	if in.pipe == nil {
 		return 0, api.Errorf(api.Conflict, "stdin is closed: to write to a command, start it with stdin: true")
 	}
-	deadline := time.Now().Add(wire.StdinPatience)
+	deadline := time.Now().Add(guestapi.StdinTimeout)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	repeated := 0

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // serverSlack is how long the guest leaves the end of a lease to an attached
@@ -38,7 +38,7 @@ func (l *life) serverLeft() { l.change(func() { l.servers-- }) }
 func (l *life) jobStarted() { l.change(func() { l.hasJob = true }) }
 func (l *life) jobEnded()   { l.change(func() { l.hasJob = false }) }
 
-func (l *life) lease(r *wire.Lease) (err error) {
+func (l *life) lease(r *guestapi.Lease) (err error) {
 	l.change(func() { l.deadline, l.thenPause, err = r.Deadline, r.ThenPause, l.pause(r.Paused) })
 	return err
 }

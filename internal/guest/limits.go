@@ -7,7 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
 // limits tells which limits a command has reached. It is set at the first greeting, before any command.
@@ -24,24 +25,24 @@ type reading struct {
 }
 
 // confine takes what the first server has passed.
-func (g *guest) confine(given *wire.Limits, files []*os.File) error {
+func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 	if len(files) != len(given.Roles) {
 		return errTooManyFiles
 	}
 	var joins []*os.File
 	for i, role := range given.Roles {
 		switch role {
-		case wire.RoleJoin:
+		case guestapi.RoleJoin:
 			joins = append(joins, files[i])
-		case wire.RoleFreezerState, wire.RoleFreeze:
+		case guestapi.RoleFreezerState, guestapi.RoleFreeze:
 			g.processes.freezer.file, g.processes.freezer.role = files[i], role
-		case wire.RoleMemoryEvents:
+		case guestapi.RoleMemoryEvents:
 			g.limits.memoryEvents = files[i]
-		case wire.RoleProcessEvents:
+		case guestapi.RoleProcessEvents:
 			g.limits.processEvents = files[i]
 		}
 	}
-	defer wire.CloseAll(joins)
+	defer guestapi.CloseAll(joins)
 	g.limits.volume = given.Volume
 	if given.MemoryBytes > 0 {
 		g.limits.memory = newMemoryLimit(given.MemoryBytes)
@@ -54,7 +55,7 @@ func (l *limits) read() reading {
 		memoryKills:  counter(l.memoryEvents, "oom_kill") + l.memory.killCount(),
 		refusedForks: counter(l.processEvents, "max"),
 		scratchFull:  isFull("/tmp"),
-		workFull:     isFull(wire.WorkDir),
+		workFull:     isFull(guestapi.WorkDir),
 	}
 }
 
@@ -70,7 +71,7 @@ func isFull(folder string) bool {
 func counter(file *os.File, key string) int64 {
 	var content [512]byte
 	n, _ := file.ReadAt(content[:], 0) // a nil file has nothing
-	count, _ := wire.Counter(content[:n], key)
+	count, _ := procfs.Counter(content[:n], key)
 	return count
 }
 

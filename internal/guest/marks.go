@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
 )
 
 // checkNoMark refuses text that was copied from masked output, since it would destroy the value in a file.
@@ -22,7 +22,7 @@ func (s *secrets) checkNoMark(argument string, content []byte, advice string) er
 	return nil
 }
 
-func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error) {
+func (s *secrets) writeFile(name string, r *guestapi.Write, content io.Reader) (guestapi.Reply, error) {
 	if r.MayHoldMarks && r.Streamed {
 		content = &markSieve{secrets: s, content: content}
 	} else if r.MayHoldMarks {
@@ -31,7 +31,7 @@ func (s *secrets) writeFile(name string, r *wire.Write, content io.Reader) (wire
 			err = s.checkNoMark("content", whole, "use rent_edit_file to change the rest of the file and keep the value")
 		}
 		if err != nil {
-			return wire.Reply{}, err
+			return guestapi.Reply{}, err
 		}
 		content = bytes.NewReader(whole)
 	}
@@ -58,10 +58,10 @@ func (m *markSieve) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *secrets) editFile(name string, r *wire.Edit) (wire.Reply, error) {
+func (s *secrets) editFile(name string, r *guestapi.Edit) (guestapi.Reply, error) {
 	const advice = "choose text before or after it, and leave the mark out"
 	if err := s.checkNoMark("old or new", []byte(r.Old+"\x00"+r.New), advice); err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	return editFile(name, r)
 }

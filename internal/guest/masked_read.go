@@ -6,12 +6,12 @@ import (
 	"io"
 	"os"
 
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
+func (s *secrets) readFile(conn *guestapi.Conn, name string, r *guestapi.Read) (guestapi.Reply, error) {
 	set := s.set.Load()
 	if set != nil && r.Masked {
 		return readWholeMasked(conn, name, set)
@@ -21,7 +21,7 @@ func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Rep
 	}
 	file, info, err := openRegular(name, os.O_RDONLY)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer file.Close()
 	// A secret may begin before the part or end after it.
@@ -29,24 +29,24 @@ func (s *secrets) readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Rep
 	from := max(0, offset-reach)
 	window, err := io.ReadAll(io.NewSectionReader(file, from, min(info.Size(), offset+r.Limit+reach)-from))
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	part, next, masked := maskPart(set, window, min(int(offset-from), len(window)), r.MaskedLimit)
-	if err := conn.Send(wire.Reply{File: describe(name, info), Part: &wire.Part{Next: from + int64(next), Masked: masked}}); err != nil {
-		return wire.Reply{}, err
+	if err := conn.Send(guestapi.Reply{File: describe(name, info), Part: &guestapi.Part{Next: from + int64(next), Masked: masked}}); err != nil {
+		return guestapi.Reply{}, err
 	}
 	body := conn.BodyWriter()
 	_, err = body.Write(part)
-	return wire.Reply{}, errors.Join(err, body.Close())
+	return guestapi.Reply{}, errors.Join(err, body.Close())
 }
 
-func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, error) {
+func readWholeMasked(conn *guestapi.Conn, name string, set *mask.Set) (guestapi.Reply, error) {
 	file, info, err := openToSend(conn, name)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer file.Close()
-	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, wire.CopyBytes)
+	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, guestapi.CopyBytes)
 	// A mark has another length than its secret, which would ruin an archive or a database.
 	if n, _ := file.ReadAt(buffer[:8<<10], 0); bytes.IndexByte(buffer[:n], 0) >= 0 {
 		set = nil
@@ -61,7 +61,7 @@ func readWholeMasked(conn *wire.Conn, name string, set *mask.Set) (wire.Reply, e
 	if errors.Is(err, io.EOF) {
 		_, err = body.Write(stream.Flush(set))
 	}
-	return wire.Reply{}, errors.Join(err, body.Close())
+	return guestapi.Reply{}, errors.Join(err, body.Close())
 }
 
 // maskPart masks up to limit bytes of window from start on, and returns where it

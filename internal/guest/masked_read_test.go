@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sublet-sh/sublet/internal/guest/mask"
+	"github.com/sublet-sh/sublet/internal/mask"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") } // -rapid.seed=0 draws a new one

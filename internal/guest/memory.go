@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -60,12 +60,12 @@ func (m *memoryLimit) killCount() int64 {
 }
 
 // use measures the memory now.
-func (m *memoryLimit) use() *wire.MemoryUse {
+func (m *memoryLimit) use() *guestapi.MemoryUse {
 	if m == nil {
 		return nil
 	}
 	used, _ := measureMemory(liveProcesses())
-	return &wire.MemoryUse{Bytes: used, Peak: m.notePeak(used)}
+	return &guestapi.MemoryUse{Bytes: used, Peak: m.notePeak(used)}
 }
 
 func (m *memoryLimit) notePeak(used int64) int64 {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
 // A memoryShare is the memory of one process that no file backs, with each shared page divided among its users.
@@ -65,7 +65,7 @@ func readMemoryShare(pid int) memoryShare {
 		})
 	}
 	kB := func(key string) int64 {
-		count, _ := wire.Counter(bytes.ReplaceAll(figures, []byte("\t"), []byte(" ")), key)
+		count, _ := procfs.Counter(bytes.ReplaceAll(figures, []byte("\t"), []byte(" ")), key)
 		return count << 10
 	}
 	if len(figures) > 0 {

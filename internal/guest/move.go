@@ -11,18 +11,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-func (d *describer) move(r *wire.Move) (wire.Reply, error) {
+func (d *describer) move(r *guestapi.Move) (guestapi.Reply, error) {
 	account, err := findAccount(r.User)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	target := strings.TrimRight(account.absolute(r.To), "/")
-	return onPath(r.Path, func(name string) (wire.Reply, error) {
+	return onPath(r.Path, func(name string) (guestapi.Reply, error) {
 		if err := move(name, target); err != nil {
-			return wire.Reply{}, err
+			return guestapi.Reply{}, err
 		}
 		return d.reply(target, 1)
 	})

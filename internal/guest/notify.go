@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/archive"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -27,9 +27,9 @@ const (
 
 // A watch tells a server of the changes in one folder.
 type watch struct {
-	*wire.Notify
+	*guestapi.Notify
 	guest   *guest
-	conn    *wire.Conn
+	conn    *guestapi.Conn
 	top     string
 	inotify int
 	folders map[int32]string // by watch descriptor, relative to top
@@ -38,7 +38,7 @@ type watch struct {
 }
 
 // notify returns when the server hangs up, or the watch cannot go on.
-func (g *guest) notify(conn *wire.Conn, name string, r *wire.Notify) error {
+func (g *guest) notify(conn *guestapi.Conn, name string, r *guestapi.Notify) error {
 	defer g.watches.Add(-1)
 	if g.watches.Add(1) > maxWatches {
 		return api.Errorf(api.QuotaExceeded, "the sandbox has the %d watches that it may have at once; stop one", maxWatches)
@@ -53,7 +53,7 @@ func (g *guest) notify(conn *wire.Conn, name string, r *wire.Notify) error {
 	if err := w.add(".", false); err != nil {
 		return err
 	}
-	if err := conn.Send(wire.Reply{}); err != nil {
+	if err := conn.Send(guestapi.Reply{}); err != nil {
 		return err
 	}
 	go func() {
@@ -87,7 +87,7 @@ func (w *watch) add(name string, announce bool) error {
 	if !w.Recursive {
 		return nil
 	}
-	entries, _ := folder.ReadDir(wire.MaxListed)
+	entries, _ := folder.ReadDir(guestapi.MaxListed)
 	for _, entry := range entries {
 		inner := path.Join(name, entry.Name())
 		if announce {
@@ -185,5 +185,5 @@ func (w *watch) send(kind, name string) error {
 			change.Info = &info
 		}
 	}
-	return w.conn.Send(wire.Reply{Change: change})
+	return w.conn.Send(guestapi.Reply{Change: change})
 }

@@ -12,11 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // onPath calls f with the absolute form of p, under the permissions of its user.
-func onPath(p wire.Path, f func(name string) (wire.Reply, error)) (reply wire.Reply, err error) {
+func onPath(p guestapi.Path, f func(name string) (guestapi.Reply, error)) (reply guestapi.Reply, err error) {
 	account, err := findAccount(p.User)
 	if err != nil {
 		return reply, err
@@ -41,7 +41,7 @@ func (a account) absolute(name string) string {
 	if path.IsAbs(name) {
 		return name
 	}
-	return wire.WorkDir + "/" + name
+	return guestapi.WorkDir + "/" + name
 }
 
 // open opens a caller's path. Through /proc, a link could reach the guest's own

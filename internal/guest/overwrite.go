@@ -9,12 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // overwrite puts a complete staged file into a file that no new one can replace, such as one with hard links.
 // All that can be refused, or needs more disk, comes before the first old byte is changed.
-func overwrite(file *os.File, old fs.FileInfo, d *stagedFile, r *wire.Write) error {
+func overwrite(file *os.File, old fs.FileInfo, d *stagedFile, r *guestapi.Write) error {
 	if r.Mode != nil {
 		// This changes nothing, and fails if setting the new mode would.
 		if err := file.Chmod(old.Mode()); err != nil {
@@ -43,7 +43,7 @@ func overwrite(file *os.File, old fs.FileInfo, d *stagedFile, r *wire.Write) err
 }
 
 // prepareOverwrite writes the part of the staged file that lies past the file's end, and takes the disk for the rest.
-func prepareOverwrite(file *os.File, overlap int64, d *stagedFile, r *wire.Write) error {
+func prepareOverwrite(file *os.File, overlap int64, d *stagedFile, r *guestapi.Write) error {
 	if err := fillHoles(file, overlap); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func fillHoles(file *os.File, size int64) error {
 			return err
 		}
 		offset = min(data, size)
-		zeros := make([]byte, min(offset-hole, wire.CopyBytes))
+		zeros := make([]byte, min(offset-hole, guestapi.CopyBytes))
 		for ; hole < offset; hole += int64(len(zeros)) {
 			if _, err := file.WriteAt(zeros[:min(int64(len(zeros)), offset-hole)], hole); err != nil {
 				return err

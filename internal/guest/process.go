@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/outlog"
 )
 
 // linger lets a child such as the tee of "exec > >(tee log)" pass on what the shell printed last.
@@ -42,7 +42,7 @@ type process struct {
 }
 
 // startProcess readies a command, and runs it once its log has come.
-func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
+func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, error) {
 	variables, err := g.secrets.admit(r.Env)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (g *guest) startProcess(conn *wire.Conn, r *wire.Start) (*process, error) {
 }
 
 // connectPipes adds the child's stdin, stdout and stderr to child.
-func (p *process) connectPipes(r *wire.Start, child *descriptors, secrets *atomic.Pointer[mask.Set]) (err error) {
+func (p *process) connectPipes(r *guestapi.Start, child *descriptors, secrets *atomic.Pointer[mask.Set]) (err error) {
 	if p.stdin, err = newInput(r, child); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (p *process) connectPipes(r *wire.Start, child *descriptors, secrets *atomi
 	return err
 }
 
-func awaitLog(conn *wire.Conn) (*os.File, error) {
+func awaitLog(conn *guestapi.Conn) (*os.File, error) {
 	err := conn.Receive(new(bool))
 	if files := conn.TakeFiles(); len(files) > 0 {
 		return files[0], err
@@ -120,7 +120,7 @@ func (p *process) spawn(t *table, c *command, child *descriptors) (err error) {
 	return explainSpawn(err)
 }
 
-func (p *process) supervise(t *table, r *wire.Start) {
+func (p *process) supervise(t *table, r *guestapi.Start) {
 	if r.Timeout > 0 && p.pid != 0 {
 		defer t.afterRunning(r.Timeout, func() { p.end(api.ReasonTimeout) })()
 	}
@@ -233,16 +233,16 @@ func (p *process) kill(signal syscall.Signal) {
 
 // report tells a server that the command runs, then whenever its log has grown,
 // and returns the reply that says how it ended.
-func (p *process) report(conn *wire.Conn) (wire.Reply, error) {
+func (p *process) report(conn *guestapi.Conn) (guestapi.Reply, error) {
 	for {
 		grown := p.output.grown()
-		if err := conn.Send(wire.Reply{PID: p.pid}); err != nil {
-			return wire.Reply{}, err
+		if err := conn.Send(guestapi.Reply{PID: p.pid}); err != nil {
+			return guestapi.Reply{}, err
 		}
 		select {
 		case <-grown:
 		case <-p.done:
-			return wire.Reply{Ending: &p.ending}, nil
+			return guestapi.Reply{Ending: &p.ending}, nil
 		}
 	}
 }

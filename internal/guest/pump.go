@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/outlog"
 )
 
 const (
@@ -43,8 +43,8 @@ type pump struct {
 	ended   bool
 	growth  chan struct{} // closed at the next append; nil if nobody waits
 
-	readers  map[*wire.Conn]int64 // the cursors that the log must not run away from
-	lead     int64                // how far it may get ahead of them
+	readers  map[*guestapi.Conn]int64 // the cursors that the log must not run away from
+	lead     int64                    // how far it may get ahead of them
 	caughtUp sync.Cond
 }
 
@@ -74,7 +74,7 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 // start begins to write to file, and closes it when nothing more can come.
 func (p *pump) start(file *os.File, limit int64, pid int) {
 	p.file, p.log = file, outlog.NewWriter(file, limit, pid)
-	p.readers, p.lead, p.caughtUp.L = map[*wire.Conn]int64{}, limit/4, &p.mu
+	p.readers, p.lead, p.caughtUp.L = map[*guestapi.Conn]int64{}, limit/4, &p.mu
 	go func() {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
@@ -111,14 +111,14 @@ func (p *pump) tooFarAhead() bool {
 }
 
 // pace notes how far a reader has come.
-func (p *pump) pace(reader *wire.Conn, cursor int64) {
+func (p *pump) pace(reader *guestapi.Conn, cursor int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.readers[reader] = cursor
 	p.caughtUp.Signal()
 }
 
-func (p *pump) stopPacing(reader *wire.Conn) {
+func (p *pump) stopPacing(reader *guestapi.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.readers, reader)

@@ -6,26 +6,26 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // openToSend opens a file, and describes it to the server ahead of its content.
-func openToSend(conn *wire.Conn, name string) (*os.File, fs.FileInfo, error) {
+func openToSend(conn *guestapi.Conn, name string) (*os.File, fs.FileInfo, error) {
 	file, info, err := openRegular(name, os.O_RDONLY)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := conn.Send(wire.Reply{File: describe(name, info)}); err != nil {
+	if err := conn.Send(guestapi.Reply{File: describe(name, info)}); err != nil {
 		file.Close()
 		return nil, nil, err
 	}
 	return file, info, nil
 }
 
-func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
+func readFile(conn *guestapi.Conn, name string, r *guestapi.Read) (guestapi.Reply, error) {
 	file, info, err := openToSend(conn, name)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer file.Close()
 	size := max(0, info.Size()-r.Offset)
@@ -33,6 +33,6 @@ func readFile(conn *wire.Conn, name string, r *wire.Read) (wire.Reply, error) {
 		size = min(size, r.Limit)
 	}
 	body := conn.BodyWriter()
-	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), make([]byte, min(size+1, wire.CopyBytes)))
-	return wire.Reply{}, errors.Join(err, body.Close())
+	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), make([]byte, min(size+1, guestapi.CopyBytes)))
+	return guestapi.Reply{}, errors.Join(err, body.Close())
 }

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/mask"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
 )
 
 // maxKnownBytes bounds the memory that masking takes.
@@ -23,7 +23,7 @@ type secrets struct {
 }
 
 // admit starts to mask the secrets of env, and only then returns its variables.
-func (s *secrets) admit(env wire.Env) (map[string]string, error) {
+func (s *secrets) admit(env guestapi.Env) (map[string]string, error) {
 	if len(env.Secrets) == 0 {
 		return env.Plain, nil
 	}

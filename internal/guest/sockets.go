@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // sockets are those on which servers answer the sandbox. The guest only keeps
@@ -25,24 +25,24 @@ func (s *sockets) keep(name string, files ...*os.File) {
 	if s.kept == nil {
 		s.kept = map[string][]*os.File{}
 	}
-	wire.CloseAll(s.kept[name])
+	guestapi.CloseAll(s.kept[name])
 	s.kept[name] = files
 }
 
-func (s *sockets) find(name string) (wire.Reply, error) {
+func (s *sockets) find(name string) (guestapi.Reply, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.kept[name] == nil {
-		return wire.Reply{}, api.Errorf(api.NotFound, "the sandbox has no such socket")
+		return guestapi.Reply{}, api.Errorf(api.NotFound, "the sandbox has no such socket")
 	}
-	return wire.Reply{Files: s.kept[name]}, nil
+	return guestapi.Reply{Files: s.kept[name]}, nil
 }
 
 // listen makes a Unix socket that belongs to a user, and keeps it under its path.
-func (s *sockets) listen(user string) (wire.Reply, error) {
+func (s *sockets) listen(user string) (guestapi.Reply, error) {
 	account, err := findAccount(user)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	path := "/tmp/.sublet-agent-" + rand.Text()
 	var file *os.File
@@ -57,12 +57,12 @@ func (s *sockets) listen(user string) (wire.Reply, error) {
 		return err
 	})
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return wire.Reply{}, explainErrno("/tmp, where the SSH agent's socket goes,", errno)
+		return guestapi.Reply{}, explainErrno("/tmp, where the SSH agent's socket goes,", errno)
 	} else if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	s.keep(path, file)
-	return wire.Reply{Names: []string{path}, Files: []*os.File{file}}, nil
+	return guestapi.Reply{Names: []string{path}, Files: []*os.File{file}}, nil
 }
 
 // unlisten undoes listen.
@@ -71,7 +71,7 @@ func (s *sockets) unlisten(path string) {
 	defer s.mu.Unlock()
 	if files := s.kept[path]; files != nil {
 		_ = syscall.Unlink(path) // a command may have done so
-		wire.CloseAll(files)
+		guestapi.CloseAll(files)
 		delete(s.kept, path)
 	}
 }

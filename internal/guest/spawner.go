@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
 const (
@@ -104,7 +104,7 @@ func (s *spawner) forbidSetID(filter []byte) error {
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 	defer watchFork()()
 	err = s.do(func() error {
-		own, _ := wire.Counter(s.ownScore, "") // which it may have no right to lower
+		own, _ := procfs.Counter(s.ownScore, "") // which it may have no right to lower
 		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.
 		_, err := s.score.WriteAt(strconv.AppendInt(nil, max(own, birthScore), 10), 0)
 		defer func() { _, _ = s.score.WriteAt(s.ownScore, 0) }()
@@ -119,7 +119,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
 		})
 		if err == nil {
-			_ = os.WriteFile(wire.ChildFolder(pid)+"/oom_score_adj", []byte(strconv.Itoa(commandScore)), 0) // it may have ended
+			_ = os.WriteFile(procfs.ChildFolder(pid)+"/oom_score_adj", []byte(strconv.Itoa(commandScore)), 0) // it may have ended
 		}
 		return err
 	})

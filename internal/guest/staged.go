@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/archive"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -41,7 +41,7 @@ func stageFile(folderName string) (*stagedFile, error) {
 		return nil, err
 	}
 	// The files and folders in it may still be writable.
-	for _, name := range []string{"/tmp", wire.UserHome, wire.WorkDir} {
+	for _, name := range []string{"/tmp", guestapi.UserHome, guestapi.WorkDir} {
 		spare, _, openErr := open(name, unix.O_PATH|unix.O_DIRECTORY)
 		if openErr != nil {
 			continue

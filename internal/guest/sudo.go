@@ -15,7 +15,7 @@ import (
 	"github.com/moby/sys/user"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // Any command can call, so calls that have yet to start a process are bounded in number and time.
@@ -29,7 +29,7 @@ var sudoOffered atomic.Bool
 // offerSudo starts to take the calls of sudo. Under no_new_privs no program can
 // raise its own rights, so it asks the guest, which is root already.
 func (g *guest) offerSudo() error {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: wire.SudoSocket})
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: guestapi.SudoSocket})
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (g *guest) offerSudo() error {
 		for greetings := make(chan struct{}, maxSudoGreetings); ; {
 			greetings <- struct{}{}
 			if conn, err := listener.AcceptUnix(); err == nil {
-				go g.answerSudo(wire.SudoSide(conn), func() { <-greetings })
+				go g.answerSudo(guestapi.SudoSide(conn), func() { <-greetings })
 			} else {
 				time.Sleep(50 * time.Millisecond)
 				<-greetings
@@ -48,7 +48,7 @@ func (g *guest) offerSudo() error {
 	return nil
 }
 
-func (g *guest) answerSudo(conn *wire.Conn, greeted func()) {
+func (g *guest) answerSudo(conn *guestapi.Conn, greeted func()) {
 	defer conn.Close()
 	exited := make(chan syscall.WaitStatus, 1)
 	pid, end := g.startForSudo(conn, exited)
@@ -60,14 +60,14 @@ func (g *guest) answerSudo(conn *wire.Conn, greeted func()) {
 }
 
 // startForSudo returns the command's pid, or else why there is none.
-func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) (int, wire.SudoEnd) {
-	failure := func(format string, args ...any) (int, wire.SudoEnd) {
-		return 0, wire.SudoEnd{Status: syscall.WaitStatus(1 << 8), Complaint: fmt.Sprintf(format, args...)}
+func (g *guest) startForSudo(conn *guestapi.Conn, exited chan<- syscall.WaitStatus) (int, guestapi.SudoEnd) {
+	failure := func(format string, args ...any) (int, guestapi.SudoEnd) {
+		return 0, guestapi.SudoEnd{Status: syscall.WaitStatus(1 << 8), Complaint: fmt.Sprintf(format, args...)}
 	}
-	var r wire.Sudo
+	var r guestapi.Sudo
 	err := errors.Join(conn.SetReadDeadline(time.Now().Add(sudoPatience)), conn.Receive(&r), conn.SetReadDeadline(time.Time{}))
 	files := conn.TakeFiles()
-	defer wire.CloseAll(files)
+	defer guestapi.CloseAll(files)
 	if err != nil || len(files) != 3 {
 		return failure("the request did not arrive whole")
 	}
@@ -76,16 +76,16 @@ func (g *guest) startForSudo(conn *wire.Conn, exited chan<- syscall.WaitStatus) 
 		return failure("%.1024v", err)
 	}
 	c.tag = peerTag(conn.UnixConn)
-	pid, err := g.processes.spawnUnlisted(c, descriptors{wire.Descriptor(files[0]), wire.Descriptor(files[1]), wire.Descriptor(files[2])}, exited)
+	pid, err := g.processes.spawnUnlisted(c, descriptors{guestapi.Descriptor(files[0]), guestapi.Descriptor(files[1]), guestapi.Descriptor(files[2])}, exited)
 	if code, message := c.failure(err); code != 0 {
 		return failure("%.1024s: %s", c.argv[0], message)
 	} else if err != nil {
 		return failure("%s", explain(explainSpawn(err)).Message)
 	}
-	return pid, wire.SudoEnd{}
+	return pid, guestapi.SudoEnd{}
 }
 
-func newSudoCommand(r *wire.Sudo, sandboxEnv map[string]string) (*command, error) {
+func newSudoCommand(r *guestapi.Sudo, sandboxEnv map[string]string) (*command, error) {
 	account, err := findAccount(r.User)
 	if api.CodeOf(err) != "" {
 		return nil, fmt.Errorf("unknown user %s", r.User)
@@ -146,7 +146,7 @@ func shellArgv(shell string, login bool, words []string) []string {
 
 // followForSudo passes on sudo's signals until the command exits. Until then the command
 // is in nobody's tree, so what it has started ends here if sudo was told to end.
-func followForSudo(conn *wire.Conn, pid int, exited <-chan syscall.WaitStatus) syscall.WaitStatus {
+func followForSudo(conn *guestapi.Conn, pid int, exited <-chan syscall.WaitStatus) syscall.WaitStatus {
 	sudoSessions.Store(pid, true)
 	defer sudoSessions.Delete(pid)
 	signals, done := make(chan syscall.Signal), make(chan struct{})
@@ -157,7 +157,7 @@ func followForSudo(conn *wire.Conn, pid int, exited <-chan syscall.WaitStatus) s
 			if gone = conn.Receive(&signal) != nil; gone {
 				signal = syscall.SIGKILL
 			}
-			wire.CloseAll(conn.TakeFiles())
+			guestapi.CloseAll(conn.TakeFiles())
 			select {
 			case signals <- signal:
 			case <-done:

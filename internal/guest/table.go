@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // table is the one place where children are spawned and reaped.
@@ -154,7 +154,7 @@ func (t *table) closeIfUnused() {
 	defer t.mu.Unlock()
 	if t.spawns == 0 {
 		t.closed = true
-		fmt.Fprint(os.Stderr, wire.Unused)
+		fmt.Fprint(os.Stderr, guestapi.Unused)
 	}
 }
 

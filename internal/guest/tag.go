@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // A tag marks all that one command has started, even a daemon that has left the command's session and lost its parent.
@@ -45,7 +45,7 @@ func readTag(pid int) tag {
 
 // peerTag returns the tag of the process that has made a connection.
 func peerTag(conn *net.UnixConn) tag {
-	peer, err := wire.PeerOf(conn)
+	peer, err := guestapi.PeerOf(conn)
 	if err != nil {
 		return 0
 	}

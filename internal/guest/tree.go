@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // killPatience bounds the wait for a process that was sent KILL: one that is
@@ -27,7 +27,7 @@ func newTree(leader int, tag tag) tree {
 }
 
 // killLeftovers signals what remains of a command that has ended.
-func killLeftovers(r *wire.Kill) {
+func killLeftovers(r *guestapi.Kill) {
 	leftovers := newTree(r.PID, tagOf(r.ID))
 	if syscall.Kill(r.PID, 0) == nil {
 		clear(leftovers.sessions) // the number is another process's now
@@ -49,7 +49,7 @@ func (t tree) end() {
 func (t tree) outlast() {
 	members := t.signal(syscall.SIGCONT)
 	// A handler may start more processes to clean up, and they share the grace.
-	for deadline := time.Now().Add(wire.KillGrace); len(members) > 0 && awaitAll(members, deadline); {
+	for deadline := time.Now().Add(guestapi.KillGrace); len(members) > 0 && awaitAll(members, deadline); {
 		members = t.members()
 	}
 	t.send(syscall.SIGKILL)

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // A child that has yet to exec is continued at intervals, and killed when the patience is over.
@@ -43,7 +43,7 @@ func watchFork() (stop func()) {
 // signalUnborn signals the child that is still a copy of the guest. A command that poses as one harms only itself.
 func signalUnborn(signal syscall.Signal) {
 	for _, p := range readProcesses() {
-		if p.parent == 1 && p.onlyForked && p.name == path.Base(wire.GuestPath) {
+		if p.parent == 1 && p.onlyForked && p.name == path.Base(guestapi.GuestPath) {
 			_ = syscall.Kill(p.pid, signal) // it may have gone
 		}
 	}

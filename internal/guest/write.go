@@ -12,33 +12,33 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // writeFile creates or replaces a file. It changes nothing until all of the content has arrived.
-func writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error) {
+func writeFile(name string, r *guestapi.Write, content io.Reader) (guestapi.Reply, error) {
 	if r.Mode != nil && *r.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
-		return wire.Reply{}, api.Errorf(api.PermissionDenied,
+		return guestapi.Reply{}, api.Errorf(api.PermissionDenied,
 			"mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
 	}
 	realName, exists, err := findWritable(name)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	folder, base := path.Split(realName)
 	if base == "" {
-		return wire.Reply{}, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
+		return guestapi.Reply{}, api.Errorf(api.InvalidArgument, "path ends in a slash; add the name of the file")
 	}
 	d, err := stageFile(folder)
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	defer d.close()
 	if d.refusal != nil && !exists {
-		return wire.Reply{}, d.refusal
+		return guestapi.Reply{}, d.refusal
 	}
-	if err := d.add(content, make([]byte, wire.CopyBytes)); err != nil {
-		return wire.Reply{}, err
+	if err := d.add(content, make([]byte, guestapi.CopyBytes)); err != nil {
+		return guestapi.Reply{}, err
 	}
 	var info fs.FileInfo
 	err = transact(func(tx *transaction) error {
@@ -54,11 +54,11 @@ func writeFile(name string, r *wire.Write, content io.Reader) (wire.Reply, error
 		return err
 	})
 	if err != nil {
-		return wire.Reply{}, err
+		return guestapi.Reply{}, err
 	}
 	written := describe(name, info)
 	written.Attributes = r.Attributes
-	return wire.Reply{File: written}, nil
+	return guestapi.Reply{File: written}, nil
 }
 
 // findWritable returns the name that a write changes, which for a link is where that leads, even if nothing is there yet.
@@ -151,7 +151,7 @@ func (t *target) close() {
 }
 
 // save makes a complete staged file the target's content. It is the last step of a transaction, since it cannot be undone.
-func (t *target) save(d *stagedFile, r *wire.Write) (fs.FileInfo, error) {
+func (t *target) save(d *stagedFile, r *guestapi.Write) (fs.FileInfo, error) {
 	create := func(at place) error {
 		return d.saveAt(at, func(file *os.File) error { return t.setMetadata(file, r) })
 	}
@@ -180,7 +180,7 @@ func (t *target) canBeReplacedBy(d *stagedFile) bool {
 }
 
 // setMetadata gives a new file what the request names, and otherwise the old file's owner and permissions.
-func (t *target) setMetadata(file *os.File, r *wire.Write) error {
+func (t *target) setMetadata(file *os.File, r *guestapi.Write) error {
 	if err := setAttributes(file, r.Attributes); err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
 // A Kind is the JSON type of an argument.

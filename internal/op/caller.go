@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/trace"
 )
 
@@ -26,7 +26,7 @@ func (s *Services) TurnAway(ctx context.Context, caller project.Caller, err erro
 	if refusal == nil {
 		return nil
 	}
-	s.Meter.Refused("authenticate", refusal.Code)
+	s.Metrics.Refused("authenticate", refusal.Code)
 	if caller.TokenID != "" {
 		s.Audit.Refused(api.Event{ProjectID: caller.Project, TokenID: caller.TokenID, RequestID: trace.ID(ctx)}, refusal)
 	}

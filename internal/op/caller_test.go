@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/grant"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -44,7 +44,7 @@ func TestCallersThatComeWithAnErrorHaveNoRights(t *testing.T) {
 }
 
 func TestZeroValuesSelectNothing(t *testing.T) {
-	if missing, _ := (grant.Held{}).Find(api.GrantSecrets); grant.Covers(missing, "github/token") {
+	if missing, _ := (project.Grants{}).Find(api.GrantSecrets); project.GrantCovers(missing, "github/token") {
 		t.Error("a grant that is missing covers a secret")
 	}
 	if _, err := new(admin.Service).EndHere(t.Context(), admin.Ending{}); err == nil {

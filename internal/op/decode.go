@@ -13,7 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/files"
-	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/node/files"
+	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 // Agents have ls, mv and rm for these, so none is a tool.

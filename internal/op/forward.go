@@ -7,9 +7,9 @@ import (
 	"reflect"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/host/mesh"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/control/project"
+
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -61,7 +61,7 @@ func (o *Operation) follow(ctx context.Context, call *Call, given map[string]jso
 		if peer == nil {
 			return o.perform(ctx, call, request)
 		}
-		if result, err = o.forward(ctx, call, peer, given); !errors.Is(err, mesh.ErrDial) && !errors.Is(err, store.ErrRaced) {
+		if result, err = o.forward(ctx, call, peer, given); !errors.Is(err, cluster.ErrDial) && !errors.Is(err, store.ErrRaced) {
 			break
 		}
 	}
@@ -73,7 +73,7 @@ func (o *Operation) forward(ctx context.Context, call *Call, peer *cluster.Peer,
 	if cluster.Forwarded(ctx) || o.streams() && !relays {
 		return nil, store.ErrRaced
 	}
-	call.Meter.Forwarded()
+	call.Metrics.Forwarded()
 	if o.streams() {
 		return nil, stream.Relay(peer)
 	}

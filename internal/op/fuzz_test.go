@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
 // FuzzArguments holds that no call can crash the decoder, or get a value past its argument's limits.

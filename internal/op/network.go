@@ -5,7 +5,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
-	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 const portPath = sandboxPath + "/ports/{port}"

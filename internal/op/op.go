@@ -9,25 +9,25 @@ import (
 	"context"
 	"io"
 	"reflect"
+	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/audit"
-	"github.com/sublet-sh/sublet/internal/core/backup"
-	"github.com/sublet-sh/sublet/internal/core/capacity"
-	"github.com/sublet-sh/sublet/internal/core/catalog"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/core/job"
-	"github.com/sublet-sh/sublet/internal/core/lease"
-	"github.com/sublet-sh/sublet/internal/core/meter"
-	"github.com/sublet-sh/sublet/internal/core/overview"
-	"github.com/sublet-sh/sublet/internal/core/port"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/core/recipe"
-	"github.com/sublet-sh/sublet/internal/core/vault"
-	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/audit"
+
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/control/job"
+	"github.com/sublet-sh/sublet/internal/control/lease"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+
+	"github.com/sublet-sh/sublet/internal/control/port"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/recipe"
+	"github.com/sublet-sh/sublet/internal/control/vault"
+	"github.com/sublet-sh/sublet/internal/control/workspace"
 	"github.com/sublet-sh/sublet/internal/duplex"
 )
 
@@ -42,20 +42,28 @@ type Services struct {
 	Workspaces     *workspace.Service
 	Catalog        *catalog.Catalog
 	Ports          *port.Service
-	Overview       *overview.Service
+	Overview       *admin.Overview
 	Recipes        *recipe.Book
 	Administration *admin.Service
 	Vault          *vault.Vault
 	Audit          *audit.Trail
 	Monitor        *capacity.Monitor
-	Backups        *backup.Service
-	Meter          *meter.Meter
+	Backups        *admin.Backups
+	Metrics        Metrics
 	// Cluster is nil on a single machine.
 	Cluster *cluster.Member
 	// Stop makes the server stop once it has answered.
 	Stop func()
 
 	load load
+}
+
+// Metrics counts calls, and reports the server's figures to Prometheus.
+type Metrics interface {
+	Took(operation string, d time.Duration)
+	Refused(operation string, code api.Code)
+	Forwarded()
+	Write(ctx context.Context, w io.Writer)
 }
 
 // A Call is one use of an operation.
@@ -106,11 +114,12 @@ const (
 
 // The media types of streams.
 const (
-	Bytes  = "application/octet-stream"
-	Tar    = "application/x-tar"
-	Gzip   = "application/gzip"
-	Events = "text/event-stream"
-	Lines  = "application/jsonl"
+	Bytes      = "application/octet-stream"
+	Tar        = "application/x-tar"
+	Gzip       = "application/gzip"
+	Events     = "text/event-stream"
+	Lines      = "application/jsonl"
+	Prometheus = "text/plain; version=0.0.4"
 )
 
 // An Operation is one thing that a caller can ask for.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/node/process"
 )
 
 // droppedTrailer says how many bytes a raw stream had to skip.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/catalog"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/core/job"
-	"github.com/sublet-sh/sublet/internal/host/image"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/control/job"
+	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 

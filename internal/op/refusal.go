@@ -36,7 +36,7 @@ func Internal(ctx context.Context) *api.Error {
 
 // Refuse audits a call that a front has turned down before its arguments could be read.
 func (o *Operation) Refuse(ctx context.Context, call *Call, refusal *api.Error) *api.Error {
-	call.Meter.Refused(o.Name, refusal.Code)
+	call.Metrics.Refused(o.Name, refusal.Code)
 	call.Audit.Refused(api.Event{ProjectID: call.Project, TokenID: call.TokenID, Operation: o.Name, RequestID: trace.ID(ctx)}, refusal)
 	return refusal
 }

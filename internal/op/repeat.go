@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/job"
-	"github.com/sublet-sh/sublet/internal/core/repeat"
+	"github.com/sublet-sh/sublet/internal/control/admission"
+	"github.com/sublet-sh/sublet/internal/control/job"
 )
 
 const keyArgument = "idempotency_key"
@@ -25,7 +25,7 @@ func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string
 		r.Workspace = job.WorkspaceOf(call.Caller, r) // the one default that decoding leaves open
 		request = reflect.ValueOf(r)
 	}
-	arguments := map[string]repeat.Argument{}
+	arguments := map[string]admission.Argument{}
 	for _, a := range o.Arguments {
 		if a.Name == keyArgument || slices.Contains(replyArguments, a.Name) {
 			continue
@@ -33,7 +33,7 @@ func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string
 		field, sent := request.FieldByIndex(a.index), given[a.Name]
 		value, _ := json.Marshal(field.Interface()) // it came from JSON
 		omitted := sent == nil || string(sent) == "null" || string(sent) == `""`
-		arguments[a.Name] = repeat.Argument{Value: value, Given: !omitted, Zero: field.IsZero()}
+		arguments[a.Name] = admission.Argument{Value: value, Given: !omitted, Zero: field.IsZero()}
 	}
-	return repeat.WithRequest(ctx, repeat.Request{Operation: o.Name, Arguments: arguments})
+	return admission.WithRequest(ctx, admission.Request{Operation: o.Name, Arguments: arguments})
 }

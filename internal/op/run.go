@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -23,10 +23,10 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 		return result, refusal // its first node counts it
 	}
 	took, outcome := time.Since(began), api.OutcomeOK
-	call.Meter.Took(o.Name, took)
+	call.Metrics.Took(o.Name, took)
 	if refusal != nil {
 		outcome = string(refusal.Code)
-		call.Meter.Refused(o.Name, refusal.Code)
+		call.Metrics.Refused(o.Name, refusal.Code)
 	}
 	slog.LogAttrs(ctx, slog.LevelDebug, "call", slog.String("operation", o.Name), slog.String("project", call.Project),
 		slog.String("token_id", call.TokenID), slog.String("outcome", outcome), slog.Float64("seconds", took.Seconds()))

@@ -5,18 +5,17 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/meter"
+	"github.com/sublet-sh/sublet/internal/control/admin"
 )
 
 func serverOperations() []*Operation {
 	return []*Operation{
 		declareStream(Operation{
-			Name: "get_metrics", Title: "Get metrics", Method: "GET", Path: "/metrics", Produces: meter.MediaType,
+			Name: "get_metrics", Title: "Get metrics", Method: "GET", Path: "/metrics", Produces: Prometheus,
 			Description: "Get the server's metrics, for Prometheus.",
 		}, func(ctx context.Context, c *Call, _ struct{}) error {
 			out := bufio.NewWriter(c.Stream)
-			c.Meter.Write(ctx, out)
+			c.Metrics.Write(ctx, out)
 			return out.Flush()
 		}),
 

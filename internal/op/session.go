@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
 func sessionOperations() []*Operation {

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/project"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
 const hostsPath = projectPath + "/network/hosts"

@@ -10,7 +10,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/process"
+	"github.com/sublet-sh/sublet/internal/node/process"
 )
 
 const (

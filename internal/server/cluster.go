@@ -11,11 +11,11 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
-	"github.com/sublet-sh/sublet/internal/core/slots"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/admission"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/front/peer"
-	"github.com/sublet-sh/sublet/internal/host/mesh"
+
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -33,7 +33,7 @@ func (s *server) join(ctx context.Context) (err error) {
 	}
 	// Any node must be able to check what another has signed.
 	s.keys.links = s.services.Vault.Sign("links to ports", "")
-	if m.Mesh, err = mesh.New(s.services.Vault.Sign("mesh", "")); err != nil {
+	if m.Mesh, err = cluster.NewMesh(s.services.Vault.Sign("mesh", "")); err != nil {
 		return err
 	}
 	if err := m.Join(ctx); err != nil {
@@ -70,8 +70,8 @@ func ownAddress() netip.Addr {
 
 func (s *server) shareSlots() {
 	if m := s.services.Cluster; m != nil {
-		s.services.Sandboxes.Slots.Share(slots.Sharing{Store: s.store, Kind: peer.SandboxSlots, Wake: m.Wake})
-		s.services.Jobs.Slots.Share(slots.Sharing{Store: s.store, Kind: peer.JobSlots, Wake: m.Wake})
+		s.services.Sandboxes.Slots.Share(admission.SlotSharing{Store: s.store, Kind: peer.SandboxSlots, Wake: m.Wake})
+		s.services.Jobs.Slots.Share(admission.SlotSharing{Store: s.store, Kind: peer.JobSlots, Wake: m.Wake})
 	}
 }
 

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/capacity"
-	"github.com/sublet-sh/sublet/internal/core/port"
-	"github.com/sublet-sh/sublet/internal/core/retention"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
-	"github.com/sublet-sh/sublet/internal/host/disk"
+	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/port"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -64,7 +64,7 @@ type Config struct {
 	KeepPaused    time.Duration
 	Floors        capacity.Floors
 	LogCap        int64
-	Keep          retention.Periods
+	Keep          audit.RetentionPeriods
 }
 
 const minDiskMB = 8

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/process"
-	"github.com/sublet-sh/sublet/internal/core/supply"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/host/diagnose"
-	"github.com/sublet-sh/sublet/internal/host/egress"
-	"github.com/sublet-sh/sublet/internal/host/ids"
-	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/control/supply"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/diagnose"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/network/egress"
+	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -212,7 +212,7 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 		return err
 	}
 	p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
-	if err := p.Start(j, wire.Start{Script: "touch /work/file && uname -r", Sole: true}, func() error { return nil }); err != nil {
+	if err := p.Start(j, guestapi.Start{Script: "touch /work/file && uname -r", Sole: true}, func() error { return nil }); err != nil {
 		return errors.Join(err, j.Destroy())
 	}
 	p.Wait(ctx, jail.CallPatience)

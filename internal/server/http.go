@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/core/meter"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/front/peer"
+	"github.com/sublet-sh/sublet/internal/op"
 )
 
 const (
@@ -78,8 +78,8 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 func (s *server) serveMetrics() error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", meter.MediaType)
-		s.services.Meter.Write(r.Context(), w)
+		w.Header().Set("Content-Type", op.Prometheus)
+		s.services.Metrics.Write(r.Context(), w)
 	})
 	edge := front.Edge{AnyName: !addressOf(s.listeners.metrics).Addr().Unmap().IsLoopback()}
 	web := &http.Server{Handler: edge.Guard(routes), ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10}

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/sublet-sh/sublet/internal/host/intercept"
+	"github.com/sublet-sh/sublet/internal/node/network/intercept"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/sublet-sh/sublet/internal/host/ids"
+	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 

@@ -11,14 +11,15 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/capacity"
-	"github.com/sublet-sh/sublet/internal/core/supply"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
-	"github.com/sublet-sh/sublet/internal/host/cgroup"
-	"github.com/sublet-sh/sublet/internal/host/disk"
-	"github.com/sublet-sh/sublet/internal/host/ids"
-	"github.com/sublet-sh/sublet/internal/host/image"
-	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/control/supply"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/cgroup"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/procfs"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
@@ -60,7 +61,7 @@ func (m *machine) openLauncher(folder string, config Config) (err error) {
 	total := cgroup.Limits{MemoryBytes: max(cgroup.OwnMemory(capacity.TotalMemory())-config.Floors.Memory, 64<<20)}
 	for _, setting := range []string{"pid_max", "threads-max"} {
 		content, _ := os.ReadFile("/proc/sys/kernel/" + setting)
-		if most, found := wire.Counter(content, ""); found && (total.Processes == 0 || int(most/2) < total.Processes) {
+		if most, found := procfs.Counter(content, ""); found && (total.Processes == 0 || int(most/2) < total.Processes) {
 			total.Processes = int(most / 2)
 		}
 	}
@@ -120,7 +121,7 @@ func (m *machine) tryVolumes(ctx context.Context) {
 // tryLayers starts a sandbox from a made-up snapshot, to see whether overlays work at all.
 func (m *machine) tryLayers(ctx context.Context) error {
 	spec, area := m.trialSpec(), filepath.Join(m.image.Folder, "trial")
-	if err := os.MkdirAll(filepath.Join(area, wire.WorkDir, "entry"), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Join(area, guestapi.WorkDir, "entry"), 0o755); err != nil {
 		return err
 	}
 	spec.Image = m.image.WithSnapshots("trial", []string{area}, spec.IDs)

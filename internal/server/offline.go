@@ -7,15 +7,15 @@ import (
 	"io"
 	"os"
 
-	"github.com/sublet-sh/sublet/internal/core/backup"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
-func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored backup.Restored, err error) {
+func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored admin.Restored, err error) {
 	if os.Getenv(state.DatabaseVariable) != "" || exists(folder.Path(state.NodeName)) {
 		return restored, fmt.Errorf(`a backup is a single machine's; restore it to a new folder without %s, and then run "sublet migrate"`, state.DatabaseVariable)
 	}
@@ -27,7 +27,7 @@ func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (resto
 		return restored, err
 	}
 	defer lock.Close()
-	if restored, err = backup.Restore(ctx, folder, archive); err != nil {
+	if restored, err = admin.Restore(ctx, folder, archive); err != nil {
 		return restored, err
 	}
 	return restored, withStore(ctx, folder, func(s *store.Store) error {

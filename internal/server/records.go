@@ -9,7 +9,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/sublet-sh/sublet/internal/core/vault"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )

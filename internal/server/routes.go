@@ -5,13 +5,13 @@ import (
 	"net/http"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/front/e2b"
 	"github.com/sublet-sh/sublet/internal/front/mcp"
 	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
 	"github.com/sublet-sh/sublet/internal/front/web"
-	"github.com/sublet-sh/sublet/internal/host/mesh"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -26,7 +26,7 @@ func (s *server) routes() http.Handler {
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
 	if m := s.services.Cluster; m != nil {
-		all.Handle("GET "+mesh.Path, m.Mesh)
+		all.Handle("GET "+cluster.MeshPath, m.Mesh)
 	}
 	all.Handle("/files", signedFiles(edge.Guard(calls)))
 	all.Handle("/", edge.Guard(calls))

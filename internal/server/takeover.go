@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sublet-sh/sublet/internal/host/jail"
+	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 // checkTakeover refuses to start if the last server has left live work that this one cannot talk to.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guest/outlog"
+	"github.com/sublet-sh/sublet/internal/outlog"
 )
 
 // A Process is the record of a command in a leased sandbox.

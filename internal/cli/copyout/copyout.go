@@ -15,7 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sublet-sh/sublet/internal/guest/archive"
+	"github.com/sublet-sh/sublet/internal/archive"
 )
 
 // A copier writes entries below one local folder.

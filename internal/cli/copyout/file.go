@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guest/archive"
+	"github.com/sublet-sh/sublet/internal/archive"
 )
 
 // clockSkew is how far the server's clock may be ahead before a fresh file counts as one from the future.

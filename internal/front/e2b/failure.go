@@ -9,7 +9,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -51,9 +51,9 @@ func (v *visit) failureInside(ctx context.Context, err error) *failure {
 	switch record, live := v.Sandboxes.Live(v.SandboxID); {
 	case !live || api.CodeOf(err) == api.SandboxEnded || api.CodeOf(err) == api.Conflict && record.State == api.StatePaused:
 		return errNotRunning
-	case strings.HasPrefix(f.Message, wire.NoSuchUser):
+	case strings.HasPrefix(f.Message, guestapi.NoSuchUser):
 		f.Code = http.StatusUnauthorized
-	case strings.HasPrefix(f.Message, wire.DiskFull):
+	case strings.HasPrefix(f.Message, guestapi.DiskFull):
 		f.Code = http.StatusInsufficientStorage
 	}
 	return f

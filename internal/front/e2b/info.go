@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/grant"
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -46,7 +46,7 @@ func (n network) check() error {
 }
 
 // reach returns E2B's settings as ours. There, what is allowed wins over what is denied, and the default is a network.
-func (n network) reach(internet *bool, grants grant.Held) (on bool, lists api.Narrowing) {
+func (n network) reach(internet *bool, grants project.Grants) (on bool, lists api.Narrowing) {
 	lists = api.Narrowing{AllowHosts: slices.Clone(n.AllowOut), DenyHosts: n.DenyOut}
 	switch closed := internet != nil && !*internet; {
 	case closed && len(n.AllowOut) == 0:

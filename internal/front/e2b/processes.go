@@ -13,7 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admit"
+	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -87,7 +87,7 @@ func (v *visit) start(ctx context.Context, r *startRequest, send func(*processRe
 	request := api.StartProcessRequest{InSandbox: v.InSandbox, Stdin: r.Stdin == nil || *r.Stdin, Tag: r.Tag}
 	request.Cmd, request.Login = r.Process.script()
 	request.Cwd, request.User = fromHome(r.Process.Cwd), v.user
-	request.Env = admit.Beneath(map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": theirID(v.SandboxID)}, r.Process.Envs)
+	request.Env = admission.Beneath(map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": theirID(v.SandboxID)}, r.Process.Envs)
 	if request.PTY = r.PTY != nil; request.PTY {
 		request.TerminalSize = r.PTY.Size
 	}

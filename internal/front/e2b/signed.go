@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 )
 
 // misses paces the senders of wrong signatures, since anyone can be one and each costs a search. Addresses share a fixed number of allowances.

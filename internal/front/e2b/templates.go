@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/catalog"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/store"
 )

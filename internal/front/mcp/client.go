@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/project"
-	"github.com/sublet-sh/sublet/internal/core/workspace"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/workspace"
 )
 
 // A client is what one HTTP request says about its sender.

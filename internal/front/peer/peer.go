@@ -8,9 +8,9 @@ import (
 	"net/http"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/admin"
-	"github.com/sublet-sh/sublet/internal/core/audit"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/store"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/port"
+	"github.com/sublet-sh/sublet/internal/control/port"
 )
 
 // recheckInterval is how long a WebSocket or a stream can outlast its visitor's right to it.

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/port"
+	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/op"
 )

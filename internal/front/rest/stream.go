@@ -10,7 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/core/cluster"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/duplex"
 	"github.com/sublet-sh/sublet/internal/front"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/host/egress"
+	"github.com/sublet-sh/sublet/internal/node/network/egress"
 )
 
 // maxBlocked is how many hosts a page lists. Code in a sandbox chooses them.

@@ -15,14 +15,14 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const usage = "usage: sudo [-bEeHiknSsv] [-u user] [-g group] [-D folder] [--preserve-env=list] [NAME=VALUE]... [command [arg]...]"
 
 // options are a command line that has been read.
 type options struct {
-	request    wire.Sudo
+	request    guestapi.Sudo
 	background bool
 	// With an answer to print, or if idle, there is nothing to run.
 	answer string

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 var forwarded = []os.Signal{
@@ -28,7 +28,7 @@ func catchSignals() <-chan os.Signal {
 }
 
 // forward passes signals on to the command, which may have ended.
-func forward(signals <-chan os.Signal, conn *wire.Conn) {
+func forward(signals <-chan os.Signal, conn *guestapi.Conn) {
 	for received := range signals {
 		if received == syscall.SIGTSTP {
 			// The command has no shell in its session, so the kernel would drop a TSTP.

@@ -12,7 +12,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // Main runs the command line, and exits.
@@ -33,7 +33,7 @@ func run(args []string) (syscall.WaitStatus, error) {
 	if err != nil {
 		return 0, err
 	}
-	raw, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: wire.SudoSocket})
+	raw, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: guestapi.SudoSocket})
 	if err != nil {
 		return 0, errors.New("this sandbox has no sudo, because its server has turned that off or has no ids for root")
 	}
@@ -46,10 +46,10 @@ func run(args []string) (syscall.WaitStatus, error) {
 	case o.background:
 		return 0, detach(args)
 	}
-	return call(wire.SudoSide(raw), o.request)
+	return call(guestapi.SudoSide(raw), o.request)
 }
 
-func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
+func call(conn *guestapi.Conn, request guestapi.Sudo) (syscall.WaitStatus, error) {
 	signals := catchSignals()
 	request.Umask = syscall.Umask(0) // sudo itself makes no file
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
@@ -65,7 +65,7 @@ func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
 		return 0, err
 	}
 	go forward(signals, conn)
-	var end wire.SudoEnd
+	var end guestapi.SudoEnd
 	if err := conn.Receive(&end); err != nil || end.Complaint == "" {
 		return end.Status, err
 	}
@@ -76,7 +76,7 @@ func call(conn *wire.Conn, request wire.Sudo) (syscall.WaitStatus, error) {
 const detachedVariable = "_SUDO_DETACHED"
 
 func detach(args []string) error {
-	_, err := syscall.ForkExec(wire.GuestPath, append([]string{"sudo"}, args...), &syscall.ProcAttr{
+	_, err := syscall.ForkExec(guestapi.GuestPath, append([]string{"sudo"}, args...), &syscall.ProcAttr{
 		Env: append(os.Environ(), detachedVariable+"=1"), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
 	})
 	return err

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/sublet-sh/sublet/internal/guest/wire"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 var shells = []string{"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "tcsh", "zsh", "login", "runuser", "su"}
 
 // isShell reports whether a command may need a terminal of its own. Any other
 // shares the caller's, since a relay takes the keys that were typed ahead, and Ctrl-Z.
-func isShell(r wire.Sudo) bool {
+func isShell(r guestapi.Sudo) bool {
 	runsScript := func(argument []byte) bool { return string(argument) == "-c" }
 	return r.Shell || slices.Contains(shells, path.Base(string(r.Argv[0]))) && !slices.ContainsFunc(r.Argv, runsScript)
 }

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// CreateToken issues a token.
+func (s *Service) CreateToken(caller project.Caller, r api.CreateTokenRequest) (api.IssuedToken, error) {
+	record, token, err := s.Projects.Issue(store.Token{Project: r.ProjectID, Name: r.Name, ExpiresAt: r.ExpiresAt}, false, caller.Event(api.KindAdminToken))
+	return api.IssuedToken{Token: showToken(record), Bearer: token}, err
+}
+
+// Token returns one token.
+func (s *Service) Token(ctx context.Context, at api.InToken) (api.Token, error) {
+	record, err := s.Store.Token(ctx, at.ProjectID, at.TokenID)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, `the project has no token with that token_id; "sublet token ls" shows a project's tokens`)
+	}
+	return showToken(record), err
+}
+
+// ListTokens returns a project's tokens, with those that no longer work.
+func (s *Service) ListTokens(ctx context.Context, r api.ListInProjectRequest) (api.List[api.Token], error) {
+	records, err := s.Store.Tokens(ctx, r.ProjectID, r.Page)
+	return store.Show(records, showToken), err
+}
+
+// RevokeToken revokes a token. It is safe to repeat.
+func (s *Service) RevokeToken(ctx context.Context, caller project.Caller, r api.RevokeTokenRequest) (revoked api.RevokedToken, err error) {
+	ctx = context.WithoutCancel(ctx)
+	if _, err := s.Token(ctx, r.InToken); err != nil {
+		return revoked, err
+	}
+	if err := s.Projects.Revoke(r.ProjectID, r.TokenID, caller.Event(api.KindAdminToken)); err != nil {
+		return revoked, err
+	}
+	var ended Ended
+	var endErr error
+	if r.Terminate {
+		ended, endErr = s.End(ctx, Ending{Token: r.TokenID})
+	}
+	revoked.Stopped, revoked.Processes = ended.Stopped, ended.Processes
+	revoked.Token, err = s.Token(ctx, r.InToken)
+	return revoked, errors.Join(err, endErr)
+}
+
+func showToken(t store.Token) api.Token {
+	return api.Token{
+		TokenID: t.ID, ProjectID: t.Project, Name: t.Name,
+		CreatedAt: t.CreatedAt, ExpiresAt: store.Optional(t.ExpiresAt), RevokedAt: store.Optional(t.RevokedAt),
+	}
+}

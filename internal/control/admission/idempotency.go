@@ -1,0 +1,76 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Idempotency makes a call that carries an idempotency key take effect once. It is safe for concurrent use.
+type Idempotency struct {
+	store *store.Store
+
+	mu   sync.Mutex
+	busy map[[2]string]chan struct{} // by project and key; closed when the call is through
+}
+
+// NewIdempotency returns a guard that keeps its keys in s.
+func NewIdempotency(s *store.Store) *Idempotency {
+	return &Idempotency{store: s, busy: map[[2]string]chan struct{}{}}
+}
+
+// Once calls create, which must store the key that it is given along with its
+// object, unless the key is known: then it returns the id of the earlier object.
+// With a key, ctx must come from [WithRequest].
+func (g *Idempotency) Once(ctx context.Context, project, name string, create func(store.Key) error) (earlier string, err error) {
+	if name == "" {
+		return "", create(store.Key{})
+	}
+	request, described := ctx.Value(requestKey{}).(Request)
+	if !described {
+		return "", errors.New("an idempotency key has come without its request")
+	}
+	unlock, err := g.lock(ctx, [2]string{project, name})
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+
+	known, err := g.store.Key(ctx, project, name)
+	switch {
+	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > store.KeyLifetime:
+		return "", create(store.Key{Project: project, Name: name, Fingerprint: request.fingerprint()})
+	case err == nil && !request.repeats(name, known.Fingerprint):
+		return "", api.Errorf(api.Conflict, "idempotency_key was used with other arguments; repeat those, or choose a new key")
+	}
+	return known.Object, err
+}
+
+func (g *Idempotency) lock(ctx context.Context, key [2]string) (unlock func(), err error) {
+	for {
+		g.mu.Lock()
+		through, busy := g.busy[key]
+		if !busy {
+			through = make(chan struct{})
+			g.busy[key] = through
+		}
+		g.mu.Unlock()
+		if !busy {
+			return func() {
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				delete(g.busy, key)
+				close(through)
+			}, nil
+		}
+		select {
+		case <-through:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,206 @@
+// Package catalog keeps what sandboxes start from: the machine's images, and projects' snapshots.
+//
+// [Catalog.Resolve] turns what a call names into an origin, and [Catalog.Open]
+// that into an image to launch. The files of each are a layer, a folder that never
+// changes. Deleting only takes a name away; a sweep deletes the layers that nothing needs.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/layer"
+	"github.com/sublet-sh/sublet/internal/node/pool"
+	"github.com/sublet-sh/sublet/internal/node/trees/oci"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Catalog is one machine's. It is safe for concurrent use. Call [Catalog.Prepare], then [Catalog.Run].
+type Catalog struct {
+	State    state.Folder
+	Store    *store.Store
+	Projects *project.Directory
+	Monitor  *capacity.Monitor
+	Launcher *jail.Launcher
+	Pool     *pool.Pool
+	Host     *image.Image
+	Space    ids.Space
+	// NoOverlays says that no sandbox can start from a layer on this machine.
+	NoOverlays bool
+	// ImagesMB bounds all images together, and SnapshotMB a project's snapshots unless it has its own limit.
+	ImagesMB, SnapshotMB int
+
+	unpacking, deriving singleflight.Group
+	room                room
+	woken               chan struct{} // asks for a sweep
+	puller
+
+	// mu is held through a sweep's decision, so that what is pinned before it cannot be lost.
+	mu       sync.Mutex
+	pins     map[string]int // by layer
+	opened   map[opening]*image.Image
+	reserved map[string]store.Tally // by project, for snapshots on their way
+}
+
+type opening struct {
+	store.Origin
+	ids.Range
+}
+
+// Prepare makes the catalog ready for calls.
+func (c *Catalog) Prepare() error {
+	c.woken, c.pulls, c.pulling = make(chan struct{}, 1), map[string]*pull{}, map[string]int{}
+	c.pins, c.opened, c.reserved = map[string]int{}, map[opening]*image.Image{}, map[string]store.Tally{}
+	return os.MkdirAll(c.path(""), 0o700)
+}
+
+// A Choice is what a call says to start from.
+type Choice struct {
+	Image, Snapshot string
+	// Temporary says that Snapshot is from [Catalog.SaveTemporary], and not from a caller.
+	Temporary bool
+}
+
+// Resolve returns the origin of a choice, if the caller may use it. It pulls an image that is new, or says to try again.
+func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Choice) (origin store.Origin, err error) {
+	policy, err := c.Projects.Policy(ctx, caller.Project)
+	if err != nil {
+		return origin, err
+	}
+	if origin.Image, err = NameOf(choice.Image); err != nil {
+		return origin, err
+	}
+	if choice.Snapshot != "" {
+		snapshot, err := c.chosenSnapshot(ctx, caller.Project, choice)
+		if err != nil {
+			return origin, err
+		}
+		if snapshot.Node != c.Store.Node() {
+			return origin, store.ErrRaced
+		}
+		// A call that is silent has the default, which must not count against it.
+		if choice.Image != cmp.Or(policy.Defaults.Image, image.Host) && origin.Image != snapshot.Beneath.Image {
+			return origin, api.Errorf(api.InvalidArgument, "the snapshot was taken on another image; leave image out")
+		}
+		origin = snapshot.Beneath
+		origin.Snapshot = snapshot.ID
+	}
+	if err := c.permit(policy, origin.Image); err != nil || origin.Image == image.Host || origin.Layer != "" {
+		return origin, err
+	}
+	record, err := c.Store.Image(ctx, origin.Image)
+	if errors.Is(err, store.ErrNotFound) {
+		record, err = c.pullFor(ctx, caller, policy, origin.Image)
+	}
+	origin.Layer = record.Layer
+	return origin, err
+}
+
+// Default returns the origin of a project's silent calls, or the host image while that is not on the machine.
+func (c *Catalog) Default(ctx context.Context, d api.Defaults) store.Origin {
+	if name, _ := NameOf(d.Image); name != image.Host {
+		if record, err := c.Store.Image(ctx, name); err == nil {
+			return store.Origin{Image: name, Layer: record.Layer}
+		}
+	}
+	return store.Origin{Image: image.Host}
+}
+
+var errSwept = api.Errorf(api.NotFound, "the files of the image or the snapshot are gone: it was deleted just now, or its node has been started with another state folder")
+
+// Open returns the image of an origin, for sandboxes with the given ids. Call release once one has been launched.
+func (c *Catalog) Open(ctx context.Context, origin store.Origin, owner ids.Range) (_ *image.Image, release func(), err error) {
+	if origin.Layer == "" && origin.Snapshot == "" {
+		return c.Host, func() {}, nil
+	}
+	key, release := opening{origin, owner}, c.pin(origin.Layer, origin.Snapshot)
+	c.mu.Lock()
+	known := c.opened[key]
+	c.mu.Unlock()
+	if known != nil {
+		return known, release, nil
+	}
+	built, err := c.build(ctx, origin, owner)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNotFound) {
+		err = errSwept
+	}
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// The pool knows an image by its address, so all must get the same.
+	c.opened[key] = cmp.Or(c.opened[key], built)
+	return c.opened[key], release, nil
+}
+
+func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Range) (*image.Image, error) {
+	built := c.Host
+	if origin.Layer != "" {
+		folder, stored := c.path(origin.Layer), c.imageOwner(owner)
+		notes, err := oci.ReadNotes(folder)
+		if err = cmp.Or(err, c.provide(ctx, folder, stored)); err != nil {
+			return nil, err
+		}
+		built = built.WithRoot(origin.Image, origin.Layer, image.Layer{Path: layer.Path(folder, stored), Owned: stored != ids.Plain}, notes.Env)
+	}
+	if origin.Snapshot == "" {
+		return built, nil
+	}
+	chain, err := c.chain(ctx, origin.Snapshot)
+	var areas []string
+	for _, id := range chain {
+		err, areas = cmp.Or(err, c.provide(ctx, c.path(id), owner)), append(areas, layer.Path(c.path(id), owner))
+	}
+	return built.WithSnapshots(origin.Snapshot, areas, owner), err
+}
+
+// provide gives a layer a copy for a range, unless it has one. Callers share the work, so none can call it off.
+func (c *Catalog) provide(ctx context.Context, folder string, owner ids.Range) error {
+	_, err, _ := c.deriving.Do(layer.Path(folder, owner), func() (any, error) {
+		if layer.Has(folder, owner) {
+			return nil, nil
+		}
+		return nil, layer.Derive(context.WithoutCancel(ctx), folder, owner, c.State.Path(state.Trash), c.Monitor.AdmitBytes)
+	})
+	return err
+}
+
+// imageOwner returns the ids that an image's files must have. Where mounts can map them, one copy serves all.
+func (c *Catalog) imageOwner(sandbox ids.Range) ids.Range {
+	if c.Host.WritableSystem {
+		return ids.Plain
+	}
+	return sandbox
+}
+
+func (c *Catalog) path(name string) string { return filepath.Join(c.State.Path(state.Layers), name) }
+
+// makeLayer calls fill with an empty folder, which becomes the layer only if that succeeds, and all at once.
+func (c *Catalog) makeLayer(name string, fill func(folder string) error) error {
+	// In the trash, which the next start empties if this is cut short.
+	partial, err := os.MkdirTemp(c.State.Path(state.Trash), "layer-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(partial)
+	if err := fill(partial); err != nil {
+		return err
+	}
+	return layer.Commit(partial, c.path(name))
+}

@@ -1,0 +1,162 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/trees/oci"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// imagePrefix starts the name of an image's layer, and its id ends it.
+const imagePrefix = "sha256_"
+
+// ownName is [NameOf] for an image that can be pulled, imported and deleted.
+func (c *Catalog) ownName(text string) (string, error) {
+	name, err := NameOf(text)
+	if name == image.Host {
+		return "", api.Errorf(api.InvalidArgument, "host is the machine's own programs, and no container image; name another")
+	} else if err != nil {
+		return "", err
+	}
+	return name, c.checkSupport()
+}
+
+// add unpacks an image, unless it is on the machine already, and gives it a name.
+func (c *Catalog) add(source *oci.Source, name string, received func(int), event api.Event) (store.Image, error) {
+	record := store.Image{Name: name, Layer: imagePrefix + source.ID.Hex, Digest: source.Digest, Imported: event.Kind == api.KindImageImport}
+	defer c.wake() // the name may have been another's
+	defer c.pin(record.Layer)()
+	_, err, _ := c.unpacking.Do(record.Layer, func() (any, error) {
+		if _, err := os.Lstat(c.path(record.Layer)); !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		m, err := c.newMeter(received)
+		if err != nil {
+			return nil, err
+		}
+		defer m.release()
+		return nil, c.makeLayer(record.Layer, func(folder string) error { return source.Unpack(folder, c.imageOwner(c.Space.Range(0)), m) })
+	})
+	if err != nil {
+		return record, err
+	}
+	notes, err := oci.ReadNotes(c.path(record.Layer))
+	if record.Bytes = notes.Bytes; err != nil {
+		return record, err
+	}
+	return c.Store.SetImage(record, event)
+}
+
+// Import adds the images of an archive.
+func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archive io.Reader) (api.List[api.Image], error) {
+	added := api.List[api.Image]{Data: []api.Image{}}
+	if err := c.checkSupport(); err != nil {
+		return added, err
+	}
+	folder, err := os.MkdirTemp(c.State.Path(state.Trash), "import-")
+	if err != nil {
+		return added, err
+	}
+	defer os.RemoveAll(folder)
+	scratch, err := os.OpenRoot(folder)
+	if err != nil {
+		return added, err
+	}
+	defer scratch.Close()
+	body := c.Monitor.Guard(nil, "", archive)
+	defer body.Close()
+	sources, err := oci.ReadArchive(body, scratch)
+	if err == nil {
+		err = c.name(sources, r.Image)
+	}
+	if err != nil {
+		return added, explain(err)
+	}
+	for _, source := range sources {
+		for _, name := range source.Names {
+			event := caller.Event(api.KindImageImport)
+			event.Arguments = map[string]string{"image": name}
+			record, err := c.add(source, name, func(int) {}, event)
+			if err != nil {
+				return added, explain(err)
+			}
+			added.Data = append(added.Data, showImage(record))
+		}
+	}
+	return added, nil
+}
+
+// name gives each image of an archive its names, as they are spelt here.
+func (c *Catalog) name(sources []*oci.Source, chosen string) (err error) {
+	if chosen != "" && len(sources) > 1 {
+		return api.Errorf(api.InvalidArgument, "the archive has %d images, which cannot share a name; give none", len(sources))
+	} else if chosen != "" {
+		sources[0].Names = []string{chosen}
+	}
+	for _, source := range sources {
+		if len(source.Names) == 0 {
+			return api.Errorf(api.InvalidArgument, "the archive does not name its image; give it a name")
+		}
+		for i, name := range source.Names {
+			if source.Names[i], err = c.ownName(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Image returns an image, after waiting for its pull as long as the request says.
+func (c *Catalog) Image(ctx context.Context, r api.AwaitImageRequest) (api.Image, error) {
+	name, err := c.ownName(r.Image)
+	if err != nil {
+		return api.Image{}, err
+	}
+	if p := c.findPull(name); p != nil {
+		return c.follow(ctx, name, p, r.WaitMS)
+	}
+	return c.findImage(ctx, name)
+}
+
+func (c *Catalog) findImage(ctx context.Context, name string) (api.Image, error) {
+	record, err := c.Store.Image(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, `the machine has no image of that name; "sublet image ls" shows those that it has`)
+	}
+	return showImage(record), err
+}
+
+// Images lists the machine's images.
+func (c *Catalog) Images(ctx context.Context, page api.Page) (api.List[api.Image], error) {
+	records, err := c.Store.Images(ctx, page)
+	return store.Show(records, showImage), err
+}
+
+// DeleteImage takes a name away. The files go when no other name, snapshot or sandbox needs them.
+func (c *Catalog) DeleteImage(ctx context.Context, caller project.Caller, text string) (deleted api.Image, err error) {
+	name, err := c.ownName(text)
+	if err == nil {
+		deleted, err = c.findImage(ctx, name)
+	}
+	if err != nil {
+		return deleted, err
+	}
+	defer c.wake()
+	return deleted, c.Store.DeleteImage(name, caller.Event(api.KindImageDelete))
+}
+
+func showImage(r store.Image) api.Image {
+	return api.Image{
+		Image: r.Name, Ready: true, ImageID: "sha256:" + strings.TrimPrefix(r.Layer, imagePrefix), Digest: r.Digest,
+		SizeBytes: r.Bytes, CreatedAt: store.Optional(r.CreatedAt),
+	}
+}

@@ -1,0 +1,143 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// While a sandbox runs on a layer that has no name left, sweeps come at pauses that double between these.
+const minPause, maxPause = 50 * time.Millisecond, time.Minute
+
+// Run deletes the layers that nothing needs, until ctx ends.
+func (c *Catalog) Run(ctx context.Context) {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		var again <-chan time.Time
+		if c.sweep(ctx) {
+			again = time.After(pause)
+		}
+		select {
+		case <-c.woken:
+			pause = minPause / 2
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// wake asks for a sweep.
+func (c *Catalog) wake() {
+	select {
+	case c.woken <- struct{}{}:
+	default:
+	}
+}
+
+// ProjectDeleted has the files of a project's snapshots deleted, now that their records are.
+func (c *Catalog) ProjectDeleted() { c.wake() }
+
+// pin keeps layers, and those beneath them, until release is called.
+func (c *Catalog) pin(layers ...string) (release func()) {
+	count := func(more int) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, name := range layers {
+			if c.pins[name] += more; c.pins[name] == 0 {
+				delete(c.pins, name)
+			}
+		}
+	}
+	count(+1)
+	return func() { count(-1) }
+}
+
+// sweep deletes what nothing needs, and reports whether it has had to leave something for later.
+func (c *Catalog) sweep(ctx context.Context) (again bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	again, err := c.sweepLocked(ctx)
+	if err != nil && ctx.Err() == nil {
+		slog.Error("cannot delete the images and snapshots that nothing needs", "error", err)
+	}
+	return again || err != nil
+}
+
+func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
+	images, imagesErr := c.Store.AllImages(ctx)
+	snapshots, snapshotsErr := c.Store.AllSnapshots(ctx)
+	entries, entriesErr := os.ReadDir(c.path(""))
+	if err := errors.Join(imagesErr, snapshotsErr, entriesErr); err != nil {
+		return true, err
+	}
+	named := map[string]bool{"": true}
+	for _, record := range images {
+		named[record.Layer] = true
+	}
+	for _, record := range snapshots {
+		named[record.ID] = !record.Deleted
+	}
+	// Spares would keep a layer for minutes.
+	maps.DeleteFunc(c.opened, func(key opening, opened *image.Image) bool {
+		stale := !named[key.Snapshot] || key.Snapshot == "" && !named[key.Layer]
+		if stale {
+			c.Pool.Drop(opened)
+		}
+		return stale
+	})
+	named = withAllBeneath(named, snapshots)
+	var unnamed []string
+	for _, entry := range entries {
+		if !named[entry.Name()] {
+			unnamed = append(unnamed, entry.Name())
+		}
+	}
+	if unnamed == nil {
+		return false, nil
+	}
+	busy, err := c.Launcher.Needed()
+	if err != nil {
+		return true, err
+	}
+	for name := range c.pins {
+		busy[name] = true
+	}
+	busy = withAllBeneath(busy, snapshots)
+	for _, name := range unnamed {
+		if again = again || busy[name]; !busy[name] {
+			err = errors.Join(err, c.deleteLayer(name))
+		}
+	}
+	return again, err
+}
+
+// withAllBeneath adds to a set of layers those that they lie on. The snapshots come newest first.
+func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[string]bool {
+	for _, record := range snapshots {
+		if layers[record.ID] {
+			layers[record.Beneath.Snapshot], layers[record.Beneath.Layer] = true, true
+		}
+	}
+	return layers
+}
+
+func (c *Catalog) deleteLayer(name string) error {
+	// The record goes first, since only a folder leads a sweep to it. An image's has gone already.
+	gone := filepath.Join(c.State.Path(state.Trash), store.NewID("gone_"))
+	if err := c.Store.DeleteSnapshot(name); err != nil {
+		return err
+	}
+	if err := os.Rename(c.path(name), gone); err != nil {
+		return err
+	}
+	go func() { _ = os.RemoveAll(gone) }() // or else the next start does
+	return nil
+}

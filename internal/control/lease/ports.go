@@ -1,0 +1,58 @@
+package lease
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+)
+
+// SetPorts changes the port settings that the caller gave, by their names in the API.
+func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRequest, gave func(string) bool) (api.Sandbox, error) {
+	if strings.ContainsFunc(r.Host, func(c rune) bool { return c <= ' ' || c > '~' || c == '/' }) {
+		return api.Sandbox{}, api.Errorf(api.InvalidArgument, "host must be a name with an optional port, such as localhost:${PORT}")
+	}
+	for _, text := range r.HTTPSPorts {
+		if port, err := strconv.ParseUint(text, 10, 16); err != nil || text[0] == '0' || port == 0 {
+			return api.Sandbox{}, api.Errorf(api.InvalidArgument, "https_ports must be numbers from 1 to 65535")
+		}
+	}
+	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
+		record := l.record
+		if r.Clear || gave("private") {
+			record.Ports.Private = r.Private
+		}
+		if r.Clear || gave("host") {
+			record.Ports.Host = r.Host
+		}
+		if r.Clear || gave("https_ports") {
+			record.Ports.HTTPSPorts = append([]string(nil), r.HTTPSPorts...)
+		}
+		err := s.Store.UpdateSandbox(record)
+		if err == nil {
+			l.record = record
+		}
+		return err
+	})
+}
+
+// Wake readies a sandbox for a visitor, and refuses one that is paused and does not resume by itself.
+func (s *Service) Wake(id string) error {
+	l := s.byID(id)
+	if l == nil {
+		return jail.ErrGone
+	}
+	_, err := l.awake()
+	return err
+}
+
+// Dial connects to a port for a visitor from the web, whose traffic renews no lease.
+func (s *Service) Dial(ctx context.Context, at api.InPort) (jail.Tunnel, error) {
+	l := s.byID(at.SandboxID)
+	if l == nil {
+		return nil, jail.ErrGone
+	}
+	return l.jail.Dial(ctx, uint16(at.Port))
+}

@@ -1,0 +1,197 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// ListProcesses returns the processes of a sandbox, live or ended.
+func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListProcessesRequest) (api.List[api.Process], error) {
+	v, err := s.visit(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.List[api.Process]{}, err
+	}
+	defer v.leave()
+	return s.processesOf(ctx, v, r)
+}
+
+func (s *Service) processesOf(ctx context.Context, v visit, r api.ListProcessesRequest) (api.List[api.Process], error) {
+	records, err := s.Store.Processes(ctx, r)
+	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) })
+	// The record of an end comes a moment after it.
+	list.Data = slices.DeleteFunc(list.Data, func(p api.Process) bool { return r.Running && !p.Running })
+	return list, err
+}
+
+// GetProcess returns one process.
+func (s *Service) GetProcess(ctx context.Context, project string, at api.InProcess) (shown api.Process, err error) {
+	err = s.withProcess(ctx, project, at, s.visit, func(record store.Process, p *process.Process) error {
+		shown = showProcess(record, p)
+		return nil
+	})
+	return shown, err
+}
+
+// ReadProcess calls read with a process, whose sandbox may have ended.
+func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProcess, read func(*process.Process) error) error {
+	return s.withProcess(ctx, project, at, s.visit, func(_ store.Process, p *process.Process) error { return read(p) })
+}
+
+// WriteStdin writes to a process.
+func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+		if written, err = p.Write(ctx, r.Input); written.Note == "" {
+			written.Note = silenceNote(r.Input, written.Output, record.PTY)
+		}
+		return err
+	})
+	return written, err
+}
+
+// Type writes keys to a process, and returns how many it has taken.
+func (s *Service) Type(ctx context.Context, project string, at api.InProcess, keys []byte) (taken int, err error) {
+	err = s.withProcess(ctx, project, at, s.visitRunning, func(_ store.Process, p *process.Process) error {
+		taken, err = p.Send(ctx, guestapi.Stdin{Data: keys})
+		return err
+	})
+	return taken, err
+}
+
+// Resize changes the size of a process's terminal.
+func (s *Service) Resize(ctx context.Context, project string, r api.ResizeRequest) (shown api.Process, err error) {
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+		shown = showProcess(record, p)
+		return p.Resize(ctx, r.TerminalSize)
+	})
+	return shown, err
+}
+
+// KillProcess signals or ends a process and its children.
+func (s *Service) KillProcess(ctx context.Context, project string, r api.KillProcessRequest) (shown api.Process, err error) {
+	signal, err := process.ParseSignal(r.Signal)
+	if err != nil {
+		return shown, err
+	}
+	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+		err := p.Kill(ctx, signal)
+		shown = showProcess(record, p)
+		return err
+	})
+	return shown, err
+}
+
+// KillAll kills every process of a sandbox, and leaves its files.
+func (s *Service) KillAll(ctx context.Context, project, id string) (killed api.Killed, err error) {
+	err = s.Use(ctx, project, id, func(j *jail.Jail) error {
+		reply, err := j.Call(ctx, guestapi.Request{KillAll: true})
+		killed.Commands = reply.Count
+		return err
+	})
+	return killed, err
+}
+
+// KillProcessesOf ends the processes that a token started, and the children that
+// its ended ones have left behind. It counts those that were running.
+func (s *Service) KillProcessesOf(ctx context.Context, token string) (running int, err error) {
+	var killing errgroup.Group
+	killing.SetLimit(64)
+	for _, l := range s.leases() {
+		// First those that the lease knows, since one may be on its way to the store.
+		started := map[string]*process.Process{}
+		l.mu.Lock()
+		for id, p := range l.processes {
+			if p.createdBy == token {
+				started[id] = p.Process
+			}
+		}
+		l.mu.Unlock()
+		records, listErr := s.Store.ProcessesBy(ctx, l.id, token)
+		err = errors.Join(err, listErr)
+		for _, record := range records {
+			if started[record.ID] == nil {
+				started[record.ID] = s.handle(ctx, visit{lease: l}, record)
+			}
+		}
+		for _, p := range started {
+			if p.Ending().Reason == "" {
+				running++
+			}
+			killing.Go(func() error {
+				// One that is frozen has been sent KILL, and dies before it can run again.
+				if err := p.Kill(ctx, 0); l.snapshot().State != api.StatePaused {
+					return err
+				}
+				return nil
+			})
+		}
+	}
+	return running, errors.Join(err, killing.Wait())
+}
+
+func (s *Service) withProcess(
+	ctx context.Context, project string, at api.InProcess,
+	enter func(context.Context, string, string) (visit, error), f func(store.Process, *process.Process) error,
+) error {
+	v, err := enter(ctx, project, at.SandboxID)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	record, p, err := s.findProcess(ctx, v, at.ProcessID)
+	if err != nil {
+		return err
+	}
+	return f(record, p)
+}
+
+func (s *Service) findProcess(ctx context.Context, v visit, id string) (store.Process, *process.Process, error) {
+	record, err := s.Store.Process(ctx, v.record.ID, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound, "the sandbox has no process with that process_id; rent_list_processes shows its processes")
+	}
+	if err != nil {
+		return record, nil, err
+	}
+	return record, s.handle(ctx, v, record), nil
+}
+
+// handle returns the process that a record is about.
+func (s *Service) handle(ctx context.Context, v visit, record store.Process) *process.Process {
+	var sandbox *jail.Jail
+	if l := v.lease; l != nil {
+		l.mu.Lock()
+		p := l.processes[record.ID].Process
+		l.mu.Unlock()
+		if sandbox = l.jail; p != nil {
+			return p
+		}
+	}
+	if record.Reason == "" {
+		// It has ended since the record was read.
+		if fresh, err := s.Store.Process(ctx, record.Sandbox, record.ID); err == nil {
+			record = fresh
+		}
+	}
+	return s.Logs.Ended(record.ID, record.Ending, sandbox)
+}
+
+func showProcess(record store.Process, p *process.Process) api.Process {
+	ending := p.Ending()
+	shown := api.Process{
+		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Tag: record.Tag, Cwd: record.Cwd, Login: record.Login,
+		Running: ending.Reason == "", Outcome: process.Outcome(ending), OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
+	}
+	if shown.Running {
+		shown.PID = p.PID()
+	}
+	return shown
+}

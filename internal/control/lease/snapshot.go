@@ -1,0 +1,43 @@
+package lease
+
+import (
+	"context"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// Snapshot copies the files of a sandbox, which stands still meanwhile.
+func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.SnapshotRequest) (taken api.Snapshot, err error) {
+	v, err := s.visit(ctx, caller.Project, r.SandboxID)
+	if err != nil {
+		return taken, err
+	}
+	defer v.leave()
+	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
+		if err := v.checkNotEnded(); err != nil {
+			return err
+		}
+		if store.IsID(r.Name) && strings.HasPrefix(r.Name, store.SnapshotPrefix) {
+			return api.Errorf(api.InvalidArgument, "name must not look like a snapshot_id")
+		}
+		source, record := v.toSnapshot(caller)
+		record.Name = r.Name
+		// A caller who has given up may repeat the call, and then waits for this copy.
+		taken, err = s.Supply.Catalog.Save(context.WithoutCancel(ctx), source, record, key, caller.Event(api.KindSnapshotCreate))
+		return err
+	})
+	if earlier != "" {
+		return s.Supply.Catalog.Snapshot(ctx, caller.Project, earlier)
+	}
+	return taken, err
+}
+
+// toSnapshot returns what a snapshot of the sandbox copies, and the start of its record.
+func (v *visit) toSnapshot(caller project.Caller) (catalog.Source, store.Snapshot) {
+	record := store.Snapshot{Project: caller.Project, Sandbox: v.record.ID, Beneath: v.record.Origin, CreatedBy: caller.TokenID}
+	return catalog.Source{Jail: v.lease.jail, Masks: v.lease.masks}, record
+}

@@ -1,0 +1,76 @@
+package masks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Holder is the id of a workspace, snapshot or sandbox, or the path of a folder of the host.
+type Holder string
+
+// A Mount is a holder whose files a sandbox can read.
+type Mount struct {
+	Holder   Holder
+	Writable bool
+}
+
+// MountsOf returns the mounts of a sandbox with an origin and a workspace, either of which may be zero.
+func MountsOf(origin store.Origin, workspace store.Workspace) (mounts []Mount) {
+	if origin.Snapshot != "" {
+		mounts = append(mounts, Mount{Holder: Holder(origin.Snapshot)})
+	}
+	if workspace.ID != "" {
+		mounts = append(mounts, Mount{Holder: holderOf(workspace), Writable: !workspace.ReadOnly})
+	}
+	return mounts
+}
+
+// holderOf goes by the path for a folder of the host, whose files outlive any workspace that is made of it.
+func holderOf(w store.Workspace) Holder { return Holder(cmp.Or(w.Path, w.ID)) }
+
+func (h Holder) isFolder() bool { return filepath.IsAbs(string(h)) }
+
+// overlaps reports whether two holders have files in common.
+func (h Holder) overlaps(other Holder) bool {
+	if h.isFolder() && other.isFolder() {
+		return disk.Within(string(h), string(other)) || disk.Within(string(other), string(h))
+	}
+	return h == other
+}
+
+// overlapping returns a holder and all others with masks that may overlap it.
+func (g *group) overlapping(ctx context.Context, h Holder) ([]Holder, error) {
+	holders := []Holder{h}
+	if !h.isFolder() {
+		return holders, nil
+	}
+	for above := string(h); above != "/"; {
+		above = filepath.Dir(above)
+		holders = append(holders, Holder(above))
+	}
+	below, err := g.store.MaskedFoldersBelow(ctx, g.project, string(h))
+	for _, folder := range below {
+		holders = append(holders, Holder(folder))
+	}
+	return holders, err
+}
+
+func (g *group) recordOf(h Holder) store.SealedID {
+	return store.SealedID{Owner: string(h), Kind: store.SealedMasks, Project: g.project}
+}
+
+// load returns the stored masks of a holder.
+func (g *group) load(ctx context.Context, h Holder) (set, error) {
+	content, err := g.vault.Unseal(ctx, g.recordOf(h))
+	if errors.Is(err, store.ErrNotFound) {
+		return set{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return decode(content)
+}

@@ -1,0 +1,38 @@
+package supply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// wellKnown are the programs whose presence changes how an agent goes about a task.
+var wellKnown = []string{
+	"bash", "git", "gh", "make", "cmake", "ninja", "gcc", "g++", "clang", "gdb",
+	"python3", "python", "pip", "uv", "pytest", "conda", "node", "npm", "npx", "pnpm", "yarn", "bun", "deno",
+	"go", "cargo", "rustc", "java", "mvn", "gradle", "dotnet", "ruby", "perl", "php", "Rscript",
+	"curl", "wget", "ssh", "rsync", "openssl", "jq", "rg", "patch", "tar", "zip", "unzip", "sqlite3", "psql",
+	"ffmpeg", "pandoc", "chromium", "aws", "gcloud", "kubectl", "terraform",
+}
+
+// Tools returns the well-known programs that a sandbox has. Only a sandbox can tell, so the first call takes one.
+func (s *Supply) Tools(ctx context.Context, project string, origin store.Origin) ([]string, error) {
+	known, _ := s.tools.Load(origin.Layer)
+	if found, ok := known.([]string); ok {
+		return found, nil
+	}
+	j, err := s.Take(ctx, Order{Project: project, Origin: origin})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Discard(j)
+	reply, err := j.Call(ctx, guestapi.Request{Which: wellKnown})
+	if err != nil {
+		return nil, err
+	}
+	found := slices.DeleteFunc(slices.Clone(wellKnown), func(name string) bool { return !slices.Contains(reply.Names, name) })
+	s.tools.Store(origin.Layer, found)
+	return found, nil
+}

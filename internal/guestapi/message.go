@@ -1,0 +1,319 @@
+// Package guestapi is the protocol between the server and a sandbox's guest.
+//
+// The guest listens on a Unix socket, and each call has a connection to itself:
+// one [Request], then one or more [Reply] frames. So calls need no ids, a slow
+// one delays no other, and hanging up is the only way to cancel. After the last
+// reply, the connection can serve another call. File content travels as a body
+// of frames, whose last is empty.
+//
+// A guest can outlive the server that started it and meet a newer one. Fields
+// may be added freely; any other change needs a new [Version].
+package guestapi
+
+import (
+	"maps"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/outlog"
+)
+
+// What the server and the guest agree on before they talk.
+const (
+	// GuestPath is where the guest's binary lies in a sandbox.
+	GuestPath = OwnFolder + "/guest"
+	// OwnFolder holds Sublet's own files, which no command can change.
+	OwnFolder = "/.sublet"
+	// SudoPath is a link to the guest's binary, which under that name is sudo.
+	SudoPath = OwnFolder + "/bin/sudo"
+	// AuthorityPath holds the certificate of the relay's authority, and BundlePath that and the usual ones.
+	AuthorityPath = OwnFolder + "/ca.pem"
+	BundlePath    = OwnFolder + "/ca-bundle.pem"
+	// ListenerFD is the descriptor of the socket that the guest listens on.
+	ListenerFD = 3
+
+	UserName = "user"
+	UserID   = 1000
+	UserHome = "/home/user"
+	WorkDir  = "/work"
+
+	// NoSuchUser and DiskFull start the messages of refusals that another protocol has codes for.
+	NoSuchUser = "user is not an account in this sandbox"
+	DiskFull   = "the disk is full"
+
+	// MaxListed bounds the entries of a listing.
+	MaxListed = 100_000
+
+	// KillGrace is how long a command has between TERM and KILL.
+	KillGrace = 2 * time.Second
+	// StdinTimeout is how long a write waits for a command to read.
+	StdinTimeout = time.Second
+)
+
+// A Request opens a call. Exactly one field is set.
+type Request struct {
+	// Attach is answered with Version. The connection then stays open and
+	// silent, and its end tells each side that the other is gone.
+	Attach *Attach `json:"attach,omitempty"`
+	Lease  *Lease  `json:"lease,omitempty"`
+	// Memory is answered with Memory, if the guest keeps that limit. It came with version 2.
+	Memory bool `json:"memory,omitempty"`
+	// Shutdown ends every command, and is answered when their logs are complete.
+	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
+	Shutdown bool `json:"shutdown,omitempty"`
+	// CloseIfUnused makes a guest that has run no command refuse all, and print [Unused].
+	CloseIfUnused bool `json:"close_if_unused,omitempty"`
+	// Halt kills every process for having passed a limit. The sandbox lives on.
+	Halt api.Limit `json:"halt,omitempty"`
+	// KillAll is Halt for no limit. It is answered with Count, the commands, when they are gone.
+	KillAll bool `json:"kill_all,omitempty"`
+	// Hold stops every process. After one reply, they stay stopped until the connection ends.
+	Hold bool `json:"hold,omitempty"`
+	// NoSetID is a further seccomp filter for commands, which keeps them from making
+	// set-id files. The guest then makes none either.
+	NoSetID []byte `json:"no_set_id,omitempty"`
+
+	// Start has the guest get ready. It runs the command only on a second frame,
+	// which comes with the log's descriptor once the command is on record. It
+	// answers when the command runs, then whenever its log has grown, and last with Ending.
+	Start *Start `json:"start,omitempty"`
+	// Watch names a command whose replies, as for Start, a new server wants.
+	Watch string `json:"watch,omitempty"`
+	// Pace names a command whose output a reader must not lose. Cursors follow,
+	// and until the connection ends, the command is held back to stay near the latest.
+	Pace string `json:"pace,omitempty"`
+	// Stdin is answered with Count, the bytes taken.
+	Stdin  *Stdin  `json:"stdin,omitempty"`
+	Kill   *Kill   `json:"kill,omitempty"`
+	Resize *Resize `json:"resize,omitempty"`
+
+	// Which is answered with Names: those of these programs that are on the PATH.
+	Which []string `json:"which,omitempty"`
+
+	// Read is answered with File, a body, and a last reply.
+	Read *Read `json:"read,omitempty"`
+	// Write is followed by a body, and answered with File.
+	Write *Write `json:"write,omitempty"`
+	// Edit is answered with File and Count, the replacements.
+	Edit *Edit `json:"edit,omitempty"`
+	// Pack is answered like Read, with a tar archive.
+	Pack *Path `json:"pack,omitempty"`
+	// PackLink is Pack for a link itself, and not for what it leads to.
+	PackLink *Path `json:"pack_link,omitempty"`
+	// Unpack is followed by a tar archive, and answered with Count, its entries,
+	// and File, whose size is theirs.
+	Unpack *Path `json:"unpack,omitempty"`
+
+	// Stat, MakeFolder and Move are answered with File. The last two, and Remove, with a Count of 1 if they changed anything.
+	Stat       *Path `json:"stat,omitempty"`
+	MakeFolder *Path `json:"make_folder,omitempty"`
+	Move       *Move `json:"move,omitempty"`
+	Remove     *Path `json:"remove,omitempty"`
+	// List is answered like Read, with a line of JSON for each entry.
+	List *List `json:"list,omitempty"`
+	// Notify is answered once the folder is watched, and then with each Change until the connection ends.
+	Notify *Notify `json:"notify,omitempty"`
+
+	// Defaults are variables that go beneath all of the sandbox's.
+	Defaults map[string]string `json:"defaults,omitempty"`
+	// Keep gives a name to the Files of the request, which the guest holds for good.
+	Keep string `json:"keep,omitempty"`
+	// Fetch is answered with the Files of this name.
+	Fetch string `json:"fetch,omitempty"`
+	// Listen names a user, for whom the guest makes a Unix socket and keeps it
+	// under its path. It is answered with Files, and the path in Names.
+	Listen string `json:"listen,omitempty"`
+	// Unlisten gives up the socket that has this path.
+	Unlisten string `json:"unlisten,omitempty"`
+	// Dial names a port. After one reply, the connection is joined to that port.
+	Dial uint16 `json:"dial,omitempty"`
+
+	// Files travel beside the frame, as descriptors.
+	Files []*os.File `json:"-"`
+}
+
+// WantsFiles reports whether the reply comes with descriptors.
+func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
+
+// Streams reports whether the guest may leave unread some of what follows the
+// request, so that the connection ends with the call.
+func (r *Request) Streams() bool {
+	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
+}
+
+// A Reply answers a [Request]. One with Error is the last.
+type Reply struct {
+	Error   *api.Error     `json:"error,omitempty"`
+	Version int            `json:"version,omitempty"`
+	Ending  *outlog.Ending `json:"ending,omitempty"`
+	File    api.FileInfo   `json:"file,omitzero"`
+	Count   int            `json:"count,omitempty"`
+	PID     int            `json:"pid,omitempty"`
+	Change  *api.Change    `json:"change,omitempty"`
+	Undoing bool           `json:"undoing,omitempty"`
+	Memory  *MemoryUse     `json:"memory,omitempty"`
+	Part    *Part          `json:"part,omitempty"`
+	Names   []string       `json:"names,omitempty"`
+	Files   []*os.File     `json:"-"`
+}
+
+// Attach introduces a server.
+type Attach struct {
+	// Env is the image's environment, which like Limits only the first server sends.
+	Env    map[string]string `json:"env,omitempty"`
+	Limits *Limits           `json:"limits,omitempty"`
+	// Sudo has the guest run commands as root for any process that asks.
+	Sudo bool `json:"sudo,omitempty"`
+}
+
+// A Lease claims a spare or moves its deadline.
+type Lease struct {
+	Deadline time.Time `json:"deadline"`
+	// Paused freezes every process until a lease without it.
+	Paused bool `json:"paused,omitempty"`
+	// ThenPause, if set, makes the deadline that of a pause which lasts this long.
+	ThenPause time.Duration `json:"then_pause,omitempty"`
+	// Env is added to the sandbox's environment. Only the guest keeps it.
+	Env Env `json:"env,omitzero"`
+}
+
+// Env is a set of variables.
+type Env struct {
+	Plain   map[string]string `json:"plain,omitempty"`
+	Secrets []Secret          `json:"secrets,omitempty"`
+}
+
+// A Secret is the value of some variables, and is masked in all the sandbox's output from then on.
+type Secret struct {
+	mask.Secret
+	Variables []string `json:"variables"`
+}
+
+// Variables returns all of them by name.
+func (e Env) Variables() map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, e.Plain)
+	for _, secret := range e.Secrets {
+		for _, name := range secret.Variables {
+			variables[name] = string(secret.Value)
+		}
+	}
+	return variables
+}
+
+// Start runs a command. It has Script or Argv.
+type Start struct {
+	ID     string   `json:"id"`
+	Script string   `json:"script,omitempty"`
+	Argv   []string `json:"argv,omitempty"`
+	Cwd    string   `json:"cwd,omitempty"`
+	User   string   `json:"user,omitempty"`
+	Env    Env      `json:"env,omitzero"`
+	// Input is all of standard input, unless OpenStdin is set.
+	Input     []byte        `json:"input,omitempty"`
+	OpenStdin bool          `json:"open_stdin,omitempty"`
+	Timeout   time.Duration `json:"timeout,omitempty"`
+	// Linger, if set, is how long children that still hold the output's pipes may delay the end.
+	Linger time.Duration `json:"linger,omitempty"`
+	LogCap int64         `json:"log_cap"`
+	Login  bool          `json:"login,omitempty"`
+	// Terminal, if set, gives the command one of this size in place of pipes.
+	Terminal *api.TerminalSize `json:"terminal,omitempty"`
+	// Sole claims the sandbox for this command, and ends it with the command.
+	Sole bool `json:"sole,omitempty"`
+}
+
+// Stdin writes to a command.
+type Stdin struct {
+	ID   string `json:"id"`
+	Data []byte `json:"data,omitempty"`
+	// Offset, if set, is the place of Data in all of the input.
+	Offset *int64 `json:"offset,omitempty"`
+	Close  bool   `json:"close,omitempty"`
+}
+
+// Kill signals a command's tree. Without Signal, it ends the tree and is
+// answered when that is gone.
+type Kill struct {
+	ID string `json:"id"`
+	// PID finds what a command left behind once the guest has forgotten it.
+	PID    int            `json:"pid,omitempty"`
+	Signal syscall.Signal `json:"signal,omitempty"`
+}
+
+// Resize changes the size of a command's terminal.
+type Resize struct {
+	ID string `json:"id"`
+	api.TerminalSize
+}
+
+// A Path is a file or folder as a user sees it.
+type Path struct {
+	Name string `json:"name"`
+	User string `json:"user,omitempty"`
+	// Sudo lends the user root's permissions, if the sandbox has sudo.
+	Sudo bool `json:"sudo,omitempty"`
+}
+
+// Move gives a file or folder another name.
+type Move struct {
+	Path
+	To string `json:"to"`
+}
+
+// List lists a folder, so many levels deep.
+type List struct {
+	Path
+	Depth int `json:"depth"`
+}
+
+// Notify watches a folder.
+type Notify struct {
+	Path
+	Recursive bool `json:"recursive,omitempty"`
+	WithInfo  bool `json:"with_info,omitempty"`
+}
+
+// Read reads Limit bytes of a file, or all of it if Limit is 0.
+type Read struct {
+	Path
+	Offset int64 `json:"offset,omitempty"`
+	Limit  int64 `json:"limit,omitempty"`
+	// MaskedLimit asks for masking. A sandbox that has secrets then answers with a [Part] of about this size.
+	MaskedLimit int `json:"masked_limit,omitempty"`
+	// Masked asks for the whole file, masked as it is sent.
+	Masked bool `json:"masked,omitempty"`
+}
+
+// A Part says that the body is masked and cut already.
+type Part struct {
+	// Next is the offset in the file after it.
+	Next   int64 `json:"next"`
+	Masked bool  `json:"masked,omitempty"`
+}
+
+// Write replaces a file.
+type Write struct {
+	Path
+	Mode       *uint32           `json:"mode,omitempty"`
+	Attributes map[string]string `json:"attributes,omitempty"`
+	// MayHoldMarks has the content refused if it holds the mark of one of the sandbox's secrets.
+	MayHoldMarks bool `json:"may_hold_marks,omitempty"`
+	// Streamed has that checked as the content arrives, for it may be of any size.
+	Streamed bool `json:"streamed,omitempty"`
+}
+
+// Edit replaces text in a file.
+type Edit struct {
+	Path
+	Old string `json:"old"`
+	New string `json:"new"`
+	All bool   `json:"all,omitempty"`
+}
+
+// Unused is the line by which a guest vouches, on its stderr, that it has run no
+// command and never will. It outlasts a guest that exits while no server runs.
+const Unused = "sublet guest: no command ran\n"

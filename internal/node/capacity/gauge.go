@@ -1,0 +1,324 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+)
+
+const (
+	maxWalks = 2
+	// restFactor keeps a large folder from being walked for more than a fifth of the time.
+	restFactor = 4
+	// While the disk changes, every folder is measured anyway, since deleting elsewhere can hide
+	// growth. These rounds take about a hundredth of the time, within the bounds.
+	routineFactor          = 100
+	minRoutine, maxRoutine = time.Second, time.Minute
+	// slack is the growth that does not count, so that a command can delete files and write a note.
+	slack = 1 << 20
+	// haltPatience is short, since no other folder may be measured meanwhile.
+	haltPatience = 10 * time.Second
+)
+
+// An Area is a folder that sandboxes write to.
+type Area struct {
+	Folder string
+	// Inside is where sandboxes see it, with a slash at the end.
+	Inside string
+	// Limit names its limit, and Bytes returns that as it is now.
+	Limit api.Limit
+	Bytes func() int64
+	// Hard says that the kernel enforces the limit, and the folder only takes the host's disk.
+	Hard bool
+	// Lasting says that it outlives its sandboxes, and so may be full from the start.
+	Lasting bool
+}
+
+// A gauge is what is known of an area. The monitor's lock guards it.
+type gauge struct {
+	Area
+	jails  map[*jail.Jail]bool
+	usedAt time.Time // when it last had one
+
+	used int64
+	// mark is the use at which it was first found past its limit, or 0.
+	mark       int64
+	growth     int64 // the monitor's, when the last walk began
+	measuredAt time.Time
+	pressure   pressure      // on the disk, at the last walk
+	took       time.Duration // of the last walk
+	walking    chan struct{} // closed when the walk in progress ends
+
+	// writes counts the calls that are changing files, and written says that one has since the last walk began.
+	writes   int
+	written  bool
+	excused  bool
+	arriving atomic.Int64 // the bytes of uploads in progress
+}
+
+func (g *gauge) rested() bool {
+	return g.walking == nil && time.Since(g.measuredAt) >= restFactor*g.took
+}
+
+// Watch has a jail's commands killed whenever an area that it writes to grows past its limit.
+func (m *Monitor) Watch(j *jail.Jail, area Area) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gauges == nil {
+		m.gauges, m.byJail = map[string]*gauge{}, map[*jail.Jail][]*gauge{}
+	}
+	g := m.gauges[area.Folder]
+	if g == nil {
+		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth, pressure: m.pressure}
+		if !j.Adopted() && (!area.Lasting || disk.Empty(area.Folder)) {
+			g.measuredAt = time.Now()
+		} else if m.walks < maxWalks {
+			m.startWalk(g) // at once, or what the first command writes would pass for what was there
+		}
+		m.gauges[area.Folder] = g
+	}
+	g.jails[j], m.byJail[j] = true, append(m.byJail[j], g)
+}
+
+// review starts the walks that are due. The disk's own growth says which can be past their limits,
+// so while the disk is still, most reviews are left out.
+func (m *Monitor) review(used int64, pressure pressure) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.pressure = pressure
+	now := time.Now()
+	if used != m.used {
+		m.growth, m.used, m.changedAt = m.growth+max(used-m.used, 0), used, now
+	} else if !m.behind && now.Sub(m.reviewedAt) < minRoutine {
+		return
+	}
+	m.behind, m.reviewedAt = false, now
+	for folder, g := range m.gauges {
+		for j := range g.jails {
+			if g.usedAt = now; !j.Alive() {
+				delete(g.jails, j)
+				delete(m.byJail, j)
+			}
+		}
+		grown, age := m.growth-g.growth, now.Sub(g.measuredAt)
+		routine := min(max(routineFactor*time.Duration(len(m.gauges))*max(g.took, time.Millisecond), minRoutine), maxRoutine)
+		due := g.measuredAt.IsZero() || pressure != ample && grown > 0 ||
+			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
+		switch {
+		case len(g.jails) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
+			delete(m.gauges, folder)
+		case due && g.rested() && m.walks < maxWalks:
+			m.startWalk(g)
+		case due:
+			m.behind = true
+		}
+	}
+}
+
+// startWalk measures an area in the background. The caller holds mu.
+func (m *Monitor) startWalk(g *gauge) {
+	m.walks++
+	g.walking, g.growth = make(chan struct{}), m.growth
+	users, pressure, written := m.usersOf(g), m.pressure, g.written
+	g.written = false
+	go func() {
+		began := time.Now()
+		used, measured := g.measure(users)
+		took := time.Since(began)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if measured {
+			g.excuse(used, written || g.written || g.writes > 0)
+			// Growth since a walk from when there was ample room may be old, and the disk filled by another.
+			m.enforce(g, used, pressure == critical && g.pressure != ample)
+		}
+		g.measuredAt, g.took, g.pressure = time.Now(), took, pressure
+		close(g.walking)
+		g.walking = nil
+		m.walks--
+	}()
+}
+
+// A user is a jail that writes to an area, and the folders within that where it sees other areas.
+type user struct {
+	jail   *jail.Jail
+	others []string
+}
+
+// usersOf needs mu held.
+func (m *Monitor) usersOf(g *gauge) (users []user) {
+	for j := range g.jails {
+		u := user{jail: j}
+		for _, other := range m.byJail[j] {
+			if len(other.Inside) > len(g.Inside) {
+				u.others = append(u.others, other.Inside)
+			}
+		}
+		users = append(users, u)
+	}
+	return users
+}
+
+func (a Area) measure(users []user) (used int64, measured bool) {
+	used, err := disk.Measure(a.Folder)
+	unlinked := map[uint64]int64{}
+	for _, u := range users {
+		if !a.Hard {
+			maps.Copy(unlinked, u.jail.Unlinked(a.Inside, u.others))
+		}
+	}
+	for _, bytes := range unlinked {
+		used += bytes
+	}
+	if errors.Is(err, disk.ErrTooDeep) {
+		return used + a.Bytes(), true // what cannot be seen could be anything
+	} else if err != nil {
+		slog.Error("cannot measure a folder", "error", err)
+	}
+	return used, err == nil
+}
+
+// enforce ends the commands that a measurement tells against. The caller holds mu, which is let go meanwhile.
+func (m *Monitor) enforce(g *gauge, used int64, mustNotGrow bool) {
+	wasWithin := g.mark == 0
+	limit := g.settle(used, mustNotGrow)
+	if limit == "" {
+		return
+	}
+	var halts sync.WaitGroup
+	for j := range g.jails {
+		halts.Go(func() { halt(j, limit) })
+	}
+	m.mu.Unlock()
+	halts.Wait()
+	// They wrote on until they were ended, which must not count against the next command.
+	used, measured := g.measure(nil)
+	m.mu.Lock()
+	if measured {
+		if wasWithin {
+			g.mark = 0
+		}
+		g.settle(used, false)
+	}
+}
+
+// excuse keeps the growth that takes an area past its limit from counting against its commands, for as long as calls add to it.
+// New calls are refused from then on, so that ends.
+func (g *gauge) excuse(used int64, byCalls bool) {
+	g.excused = byCalls && !g.Hard && used > g.Bytes() && (g.mark == 0 || g.excused)
+	if g.excused {
+		g.used, g.mark = used, used
+	}
+}
+
+// settle takes a measurement, and returns the limit for which the area's commands must end, if any.
+func (g *gauge) settle(used int64, mustNotGrow bool) api.Limit {
+	over := !g.Hard && used > g.Bytes()
+	grew := !g.measuredAt.IsZero() && (used > g.used+slack || over && g.mark == 0)
+	if !over {
+		g.mark = 0
+	} else if g.mark == 0 {
+		g.mark = used
+	}
+	switch g.used = used; {
+	case grew && over:
+		return g.Limit
+	case grew && mustNotGrow:
+		return api.LimitHostDisk
+	}
+	return ""
+}
+
+func halt(j *jail.Jail, limit api.Limit) {
+	ctx, cancel := context.WithTimeout(context.Background(), haltPatience)
+	defer cancel()
+	if _, err := j.Call(ctx, guestapi.Request{Halt: limit}); err != nil && j.Alive() {
+		slog.Warn("a sandbox does not stop writing, and is ended", "folder", j.Name, "error", err)
+		j.Shutdown()
+	}
+}
+
+// refresh measures an area again unless it is resting, and waits a little for the result. The caller holds mu.
+func (m *Monitor) refresh(g *gauge) {
+	if g.rested() {
+		m.startWalk(g)
+	}
+	if walking := g.walking; walking != nil {
+		m.mu.Unlock()
+		defer m.mu.Lock()
+		select {
+		case <-walking:
+		case <-time.After(interval):
+		}
+	}
+}
+
+// Used returns the bytes in a watched folder, or nil if it is not watched.
+func (m *Monitor) Used(folder string) *int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g := m.gauges[folder]
+	if g == nil {
+		return nil
+	}
+	return new(g.used)
+}
+
+// Refresh measures a watched folder again, unless that was done a moment ago or takes long.
+func (m *Monitor) Refresh(folder string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if g := m.gauges[folder]; g != nil {
+		m.refresh(g)
+	}
+}
+
+// Admit refuses a new command where an area has kept growing past its limit, as
+// short commands can make it do. Up to then, one may run in order to delete files.
+func (m *Monitor) Admit(j *jail.Jail) error { return m.check(j, (*gauge).beyondHelp) }
+
+func (g *gauge) beyondHelp() bool { return g.mark > 0 && g.used > g.mark+g.Bytes()/10+slack }
+
+// AdmitWrite refuses to write a file where there is no room.
+func (m *Monitor) AdmitWrite(j *jail.Jail) error {
+	if shortage := m.diskShortage.Load(); shortage != nil {
+		return shortage
+	}
+	return m.check(j, func(g *gauge) bool { return g.mark > 0 && g.used > g.Bytes() })
+}
+
+func (m *Monitor) check(j *jail.Jail, full func(*gauge) bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range slices.Clone(m.byJail[j]) {
+		if g.mark > 0 {
+			m.refresh(g) // files may have been deleted, which the disk's growth does not show
+		}
+		if full(g) {
+			return g.refusal()
+		}
+	}
+	return nil
+}
+
+func (g *gauge) refusal() error {
+	remedy := "delete files, or "
+	if g.beyondHelp() {
+		remedy = "it has grown on, so no command may run in it any more: "
+	}
+	if g.Lasting {
+		return api.Errorf(api.QuotaExceeded, `the workspace holds %d MiB, past its limit of %d; %sdelete the workspace. An operator can raise the limit with "sublet project limits --max-workspace-mb"`,
+			g.used>>20, g.Bytes()>>20, remedy)
+	}
+	return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; %screate a sandbox with more", g.used>>20, g.Bytes()>>20, remedy)
+}

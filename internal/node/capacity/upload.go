@@ -1,0 +1,111 @@
+package capacity
+
+import (
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+)
+
+// Writing says that a call, and no command, is changing a jail's files until done is called.
+// If that takes an area past its limit, later writes are refused, but no command is killed for it.
+func (m *Monitor) Writing(j *jail.Jail) (done func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	gauges := slices.Clone(m.byJail[j])
+	for _, g := range gauges {
+		g.writes++
+	}
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		for _, g := range gauges {
+			g.writes--
+			g.written = true
+		}
+	}
+}
+
+// Guard returns the body of an upload to a path in a jail, which fails once there is no room.
+// Close it when the files are in place. The jail is nil for an upload to the server itself.
+//
+// What an upload replaces is not known until its end, so it may be as large as the whole limit.
+func (m *Monitor) Guard(j *jail.Jail, to string, body io.Reader) io.ReadCloser {
+	return &upload{monitor: m, jail: j, body: body, gauge: m.gaugeAt(j, to)}
+}
+
+type upload struct {
+	monitor *Monitor
+	jail    *jail.Jail
+	body    io.Reader
+	gauge   *gauge // nil unless it goes to a measured area
+
+	read int64
+	done func() // set once the body has ended, and the guest puts the files in place
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if err := u.monitor.AdmitWrite(u.jail); err != nil {
+		return 0, err
+	}
+	n, err := u.body.Read(p)
+	if refusal := u.count(int64(n)); refusal != nil {
+		return 0, refusal
+	}
+	if errors.Is(err, io.EOF) && u.done == nil {
+		u.done = u.monitor.Writing(u.jail)
+	}
+	return n, err
+}
+
+// count adds bytes that wait in files with no name, where no walk finds them.
+func (u *upload) count(bytes int64) error {
+	g := u.gauge
+	if g == nil {
+		return nil
+	}
+	u.read += bytes
+	arriving, limit := g.arriving.Add(bytes), g.Bytes()
+	switch {
+	case u.read > limit:
+		return api.Errorf(api.QuotaExceeded, "%s: the upload is more than the %s of %d, so nothing was written", guestapi.DiskFull, g.Limit, limit>>20)
+	case arriving > 2*limit: // which leaves room for the retry of one that has stalled
+		return &api.Error{Code: api.QuotaExceeded, RetryAfter: 1, Message: "the uploads in progress hold twice the " + string(g.Limit) + "; try again when some have ended"}
+	}
+	return nil
+}
+
+func (u *upload) Close() error {
+	if u.gauge != nil {
+		u.gauge.arriving.Add(-u.read)
+	}
+	if u.done != nil {
+		u.done()
+	}
+	return nil
+}
+
+// gaugeAt returns the gauge of the measured area that holds a path of a jail, or nil. It follows no link.
+func (m *Monitor) gaugeAt(j *jail.Jail, name string) *gauge {
+	if inHome := strings.HasPrefix(name+"/", "~/"); !path.IsAbs(name) && !inHome {
+		name = path.Join(guestapi.WorkDir, name)
+	}
+	name = path.Join("/", name) + "/"
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var innermost *gauge
+	for _, g := range m.byJail[j] {
+		if strings.HasPrefix(name, g.Inside) && (innermost == nil || len(g.Inside) > len(innermost.Inside)) {
+			innermost = g
+		}
+	}
+	if innermost == nil || innermost.Hard {
+		return nil
+	}
+	return innermost
+}

@@ -1,0 +1,53 @@
+package image
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
+)
+
+// systemBundles are where distributions keep the authorities that programs trust.
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+// TrustVariables returns the variables that point programs with a store of their own to the sandbox's.
+func TrustVariables() map[string]string {
+	variables := map[string]string{"NODE_EXTRA_CA_CERTS": guestapi.AuthorityPath}
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT"} {
+		variables[name] = guestapi.BundlePath
+	}
+	return variables
+}
+
+// addTrust makes a generated layer trust what this process does, and the relay's authority.
+func addTrust(root string, authority []byte) error {
+	own := slices.Concat(certificatesIn(os.Getenv("SSL_CERT_FILE")), authority)
+	var system []byte
+	var errs []error
+	for _, bundle := range systemBundles {
+		if system == nil {
+			system, _ = os.ReadFile(bundle)
+		}
+		// For programs that are started without the variables. A link would lead to the host's file.
+		if copied, err := os.Lstat(root + bundle); err == nil && copied.Mode().IsRegular() && system != nil {
+			errs = append(errs, os.WriteFile(root+bundle, slices.Concat(system, []byte("\n"), own), 0o644))
+		}
+	}
+	return errors.Join(append(errs,
+		os.WriteFile(root+guestapi.AuthorityPath, own, 0o644),
+		os.WriteFile(root+guestapi.BundlePath, slices.Concat(system, []byte("\n"), own), 0o644))...)
+}
+
+// certificatesIn returns the certificates in a file, and not any key beside them.
+func certificatesIn(file string) (certificates []byte) {
+	rest, _ := os.ReadFile(file)
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	return certificates
+}

@@ -1,0 +1,236 @@
+// Package egress carries a sandbox's TCP connections to where its policy allows.
+//
+// A sandbox's network namespace never has a way out. [Open] diverts its connections
+// and DNS queries to sockets that a [Relay] holds. The relay answers each allowed
+// name with a stand-in address, so it knows which name a connection is for. It
+// resolves that name itself, and checks each address just as it is dialled.
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/duplex"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/jail"
+)
+
+// MaxConnections is how many connections a sandbox can have open through its relay.
+const MaxConnections = 512
+
+const (
+	keptAs    = "relay"
+	namesFile = "names"
+	// A command may exit as soon as the kernel has taken its bytes. This is how long they then have to be delivered.
+	deliverGrace = 5 * time.Second
+)
+
+// A Keeper decides for one relay, and hears what happens. Its methods are called concurrently.
+type Keeper interface {
+	// Policy returns the policy as it is now.
+	Policy() Policy
+	// Blocked hears of a refusal before the program does. A reason comes where the host itself is allowed.
+	Blocked(host, reason string)
+	// Crowded hears of a connection that was refused for being past MaxConnections.
+	Crowded()
+	// Unreachable hears of an allowed destination that could not be connected to.
+	Unreachable(Destination, error)
+	// Opened hears of a connection before any byte passes. An error refuses it.
+	Opened(Connection) error
+	// Closed hears of the end of a sandbox's connection, behind which an interceptor may have opened several.
+	Closed(Connection)
+	// Interceptor returns what is to serve TLS for a destination, or nil to pass the bytes on.
+	Interceptor(Destination) Interceptor
+}
+
+// An Interceptor serves a sandbox's connection until that ends, and dials the real server as it needs.
+type Interceptor func(inside net.Conn, dial func() (net.Conn, error))
+
+// A Relay is the network of one sandbox.
+type Relay struct {
+	keeper      Keeper
+	serverPorts []uint16
+	names       *names
+	connections *os.File // a listener
+	queries     *net.UDPConn
+
+	life    context.Context
+	cutOff  context.CancelFunc
+	serving sync.WaitGroup
+
+	// accepting is held while connections are taken from the listener and first judged.
+	accepting sync.Mutex
+	places    chan struct{}
+	serves    bool
+
+	mu   sync.Mutex
+	open map[*Connection]context.CancelCauseFunc
+}
+
+// Open gives a sandbox a network, or takes over the one that an earlier server
+// gave it. Call [Relay.Start] next. No connection of it reaches serverPorts on this machine.
+func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPorts []uint16) (*Relay, error) {
+	sockets, err := socketsOf(ctx, j)
+	if err != nil {
+		return nil, err
+	}
+	defer guestapi.CloseAll(sockets)
+	r := &Relay{keeper: keeper, serverPorts: serverPorts, places: make(chan struct{}, MaxConnections), open: map[*Connection]context.CancelCauseFunc{}}
+	if r.names, err = loadNames(j.Path(namesFile)); err != nil {
+		return nil, err
+	}
+	listener, err := jail.Socket[*net.TCPListener](net.FileListener(sockets[0]))
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	if r.connections, err = listener.File(); err != nil {
+		return nil, err
+	}
+	if r.queries, err = jail.Socket[*net.UDPConn](net.FilePacketConn(sockets[1])); err != nil {
+		return nil, errors.Join(err, r.connections.Close())
+	}
+	r.life, r.cutOff = context.WithCancel(context.Background())
+	return r, nil
+}
+
+// Start begins to serve, unless it has. Until then, programs wait.
+func (r *Relay) Start() {
+	r.accepting.Lock()
+	defer r.accepting.Unlock()
+	if !r.serves {
+		r.serves = true
+		go r.accept()
+		go r.answerQueries()
+	}
+}
+
+// Diverted reports whether an earlier server has given a sandbox a network, which then needs a relay even while it is off.
+// Its only error is [jail.ErrStalled].
+func Diverted(ctx context.Context, j *jail.Jail) (bool, error) {
+	kept, err := j.CallForFiles(ctx, guestapi.Request{Fetch: keptAs}, 2)
+	if errors.Is(err, jail.ErrStalled) {
+		return false, err
+	}
+	guestapi.CloseAll(kept.Files)
+	return err == nil, nil
+}
+
+// socketsOf has the guest keep the sockets, since an ordinary user's next server could not make them again.
+func socketsOf(ctx context.Context, j *jail.Jail) ([]*os.File, error) {
+	if j.Adopted() {
+		if kept, err := j.CallForFiles(ctx, guestapi.Request{Fetch: keptAs}, 2); err == nil {
+			return kept.Files, nil
+		} else if errors.Is(err, jail.ErrStalled) {
+			return nil, err // it may well have them
+		}
+	}
+	sockets := make([]*os.File, 2)
+	err := j.InNetwork(func() (err error) {
+		sockets[0], sockets[1], err = divert()
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("diverting the sandbox's connections: %w", err)
+	}
+	if _, err = j.Call(ctx, guestapi.Request{Keep: keptAs, Files: sockets}); err != nil {
+		guestapi.CloseAll(sockets)
+	}
+	return sockets, err
+}
+
+func (r *Relay) accept() {
+	if raw, err := r.connections.SyscallConn(); err == nil {
+		_ = raw.Read(func(listener uintptr) bool { // until it is closed
+			r.takeWaiting(int(listener))
+			return false
+		})
+	}
+}
+
+// Settle returns when the keeper has heard of the refusals so far. A command can
+// exit before its connection is accepted, since the kernel has completed it.
+func (r *Relay) Settle() {
+	if raw, err := r.connections.SyscallConn(); err == nil {
+		_ = raw.Control(func(listener uintptr) { r.takeWaiting(int(listener)) })
+	}
+}
+
+func (r *Relay) takeWaiting(listener int) {
+	for more := true; more; {
+		r.accepting.Lock()
+		more = r.serves && r.takeOne(listener)
+		r.accepting.Unlock()
+	}
+}
+
+// takeOne accepts a connection, and reports whether there may be another.
+func (r *Relay) takeOne(listener int) bool {
+	fd, _, err := syscall.Accept4(listener, syscall.SOCK_CLOEXEC)
+	if err != nil {
+		return errors.Is(err, syscall.EINTR) || errors.Is(err, syscall.ECONNABORTED)
+	}
+	file := os.NewFile(uintptr(fd), "connection")
+	inside, err := jail.Socket[*net.TCPConn](net.FileConn(file))
+	if file.Close(); err != nil {
+		return true
+	}
+	d, allowed := r.judge(inside)
+	if !allowed {
+		duplex.Reset(inside)
+		return true
+	}
+	select {
+	case r.places <- struct{}{}:
+		r.serving.Go(func() {
+			defer func() { <-r.places }()
+			r.carry(inside, d)
+		})
+	default:
+		r.keeper.Crowded()
+		duplex.Reset(inside)
+	}
+	return true
+}
+
+// stopAccepting leaves later connections to the next relay.
+func (r *Relay) stopAccepting() {
+	r.accepting.Lock()
+	r.serves = false
+	r.accepting.Unlock()
+	r.connections.Close()
+	r.queries.Close()
+}
+
+// Review cuts the connections that the policy no longer allows.
+func (r *Relay) Review() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for c, cut := range r.open {
+		if !r.permits(c.Destination, c.Dialled) {
+			cut(errBlocked)
+		}
+	}
+}
+
+// Drain closes the relay of a sandbox that has ended, once what its commands sent has been delivered.
+func (r *Relay) Drain() {
+	r.Settle()
+	r.stopAccepting()
+	defer time.AfterFunc(deliverGrace, r.cutOff).Stop()
+	r.serving.Wait()
+	r.Close()
+}
+
+// Close cuts every connection, and returns when the keeper has heard of that. New ones wait for the next relay.
+func (r *Relay) Close() {
+	r.stopAccepting()
+	r.cutOff()
+	r.serving.Wait()
+}

@@ -1,0 +1,123 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/outlog"
+)
+
+const (
+	followBytes = 256 << 10
+	// heartbeat keeps proxies from closing the stream of a silent command.
+	heartbeat = 15 * time.Second
+)
+
+// Stream calls send with the output as it arrives, and with none now and then
+// while the command is silent. The last call is the first that has Running and More false.
+func (p *Process) Stream(ctx context.Context, query api.StreamQuery, send func(api.Output) error) error {
+	f := format{encoding: query.Encoding}
+	return p.follow(ctx, query.Cursor, query.Hold, f, func(pg page) error { return send(p.output(pg, f)) })
+}
+
+// Copy writes the bytes of the output as they arrive, until the command has
+// ended. It returns how many it had to skip because the log no longer held them.
+func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dropped int64, err error) {
+	wanted := func(run outlog.Run) bool {
+		return query.Stream == api.BothStreams || query.Stream == run.Stream.String()
+	}
+	var selected []byte
+	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
+		dropped, selected = dropped+pg.dropped, selected[:0]
+		if len(pg.spans) == 1 && len(pg.spans[0].Runs) == 1 && wanted(pg.spans[0].Runs[0]) {
+			_, err := w.Write(pg.spans[0].Data) // a flood, which is worth not copying
+			return err
+		}
+		for _, span := range pg.spans {
+			for _, run := range span.Runs {
+				if wanted(run) {
+					selected = append(selected, span.Data[run.From:run.To]...)
+				}
+			}
+		}
+		_, err := w.Write(selected)
+		return err
+	})
+	return dropped, err
+}
+
+// Follow calls send with the bytes of the output as they arrive, until the command has ended.
+// Each part comes with its cursor, is empty now and then while the command is silent, and is not for send to keep.
+func (p *Process) Follow(ctx context.Context, cursor int64, send func(at int64, data []byte) error) error {
+	return p.follow(ctx, cursor, false, format{encoding: api.Base64}, func(pg page) error {
+		if len(pg.spans) == 0 {
+			return send(pg.cursor, nil)
+		}
+		for _, span := range pg.spans {
+			if err := send(span.Start, span.Data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format, send func(page) error) error {
+	pace := pacer{process: p}
+	defer pace.stop()
+	for {
+		if hold {
+			pace.reached(cursor)
+		}
+		grown := p.grown()
+		pg, err := p.page(cursor, followBytes, f)
+		if err == nil {
+			err = send(pg)
+		}
+		for _, span := range pg.spans {
+			span.Release()
+		}
+		if err != nil || !pg.more && pg.ending.Reason != "" {
+			return err
+		}
+		if cursor = pg.cursor; pg.more {
+			continue
+		}
+		select {
+		case <-grown:
+		case <-p.done:
+		case <-time.After(heartbeat):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// A pacer tells the guest how far a stream has come. If that fails, the stream
+// goes on without, and reports any output that is dropped.
+type pacer struct {
+	process *Process
+	conn    *guestapi.Conn
+	tried   bool
+}
+
+func (c *pacer) reached(cursor int64) {
+	if p := c.process; !c.tried && p.hasStarted() && p.jail != nil {
+		c.conn, _ = p.jail.Open(guestapi.Request{Pace: p.ID})
+		c.tried = true
+	}
+	if c.conn != nil && errors.Join(c.conn.SetWriteDeadline(time.Now().Add(heartbeat)), c.conn.Send(cursor)) != nil {
+		c.stop()
+	}
+}
+
+func (c *pacer) stop() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
+	}
+}

@@ -1,0 +1,110 @@
+package oci
+
+import (
+	"archive/tar"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/moby/go-archive"
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/node/ids"
+)
+
+// entryBytes is what an entry counts as beside its content, since inodes run out too.
+const entryBytes = 4096
+
+// A refusalError is for the caller as it is, whatever else has gone wrong after it.
+type refusalError struct{ error }
+
+// defuse passes a layer to its unpacker without what could be turned against the host, and has the meter count all that it will make in root.
+func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Range, meter Meter) error {
+	top, err := os.Open(root)
+	if err != nil {
+		return refusalError{err}
+	}
+	defer top.Close()
+	for to, buffer := tar.NewWriter(unpacker), make([]byte, 256<<10); ; {
+		h, err := from.Next()
+		if errors.Is(err, io.EOF) {
+			return to.Close()
+		} else if err != nil {
+			return err
+		}
+		safe, err := harmless(h)
+		if err != nil {
+			return refusalError{err}
+		} else if safe == nil {
+			continue
+		}
+		safe.Uid, safe.Gid = owner.Offset(safe.Uid), owner.Offset(safe.Gid)
+		// An empty write returns when the unpacker reads again, and so is through with the last entry.
+		if _, err := unpacker.Write(nil); err != nil {
+			return err
+		}
+		if err := meter.Reserve(min(safe.Size, 1<<60) + entryBytes*(1+missingFolders(top, safe.Name))); err != nil {
+			return refusalError{err}
+		}
+		if err := to.WriteHeader(safe); err != nil {
+			return err
+		}
+		if _, err := io.CopyBuffer(to, from, buffer); err != nil {
+			return err
+		}
+	}
+}
+
+// harmless returns an entry without set-id bits, attributes that the kernel or an
+// overlay acts on, and ids beyond a sandbox's. For a device, it returns nil.
+func harmless(h *tar.Header) (*tar.Header, error) {
+	if len(h.Name) >= unix.PathMax {
+		return nil, invalid("a layer of it has a path of %d bytes or more", unix.PathMax)
+	}
+	// The unpacker would make a whole copy for each link to such a file.
+	if h.Typeflag != tar.TypeDir && strings.HasPrefix(rooted(h.Name), "/"+archive.WhiteoutLinkDir) {
+		return nil, invalid("a layer of it keeps hard links in %s, as only AUFS did; build it again", archive.WhiteoutLinkDir)
+	}
+	safe := &tar.Header{Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o7777, Uid: inRange(h.Uid), Gid: inRange(h.Gid), ModTime: h.ModTime}
+	switch h.Typeflag {
+	case tar.TypeDir:
+	case tar.TypeReg, tar.TypeGNUSparse:
+		safe.Typeflag, safe.Size = tar.TypeReg, h.Size
+		fallthrough
+	case tar.TypeLink, tar.TypeSymlink, tar.TypeFifo:
+		safe.Mode &^= syscall.S_ISUID | syscall.S_ISGID
+	default:
+		return nil, nil
+	}
+	return safe, nil
+}
+
+func rooted(name string) string { return path.Clean("/" + name) }
+
+// missingFolders returns the most folders that the unpacker may make on the way to a name.
+func missingFolders(root *os.File, name string) (count int64) {
+	exists := func(name string, flags uint64) bool {
+		for {
+			fd, err := unix.Openat2(int(root.Fd()), name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+			if !errors.Is(err, unix.EAGAIN) { // which is a race with some rename on the machine
+				return err == nil && unix.Close(fd) == nil
+			}
+		}
+	}
+	for parent := path.Dir(rooted(name)); parent != "/" && !exists(parent, 0); parent = path.Dir(parent) {
+		if count++; exists(parent, unix.O_NOFOLLOW) {
+			return count + unix.PathMax/2 // a link that leads nowhere yet, by as deep a path as there is
+		}
+	}
+	return count
+}
+
+func inRange(id int) int {
+	if id < 0 || id > ids.Nobody {
+		return ids.Nobody
+	}
+	return id
+}
