@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -152,15 +150,15 @@ func (s *server) tree(t *testing.T) map[string]string {
 // markGuestsIncompatible notes for each guest a protocol that no server speaks.
 func (s *server) markGuestsIncompatible(t *testing.T) (undo func()) {
 	t.Helper()
-	notes := map[string]string{}
-	for _, folder := range must(filepath.Glob(s.state.Path("sandboxes/*")))(t) {
-		note := folder + "/protocol"
-		notes[note], _ = os.Readlink(note) // the first release left none
-		check(t, errors.Join(os.RemoveAll(note), os.Symlink("1000000", note)))
+	folders := must(filepath.Glob(s.state.Path("sandboxes/*")))(t)
+	for _, folder := range folders {
+		// Format 1 has no state.json, and keeps the runtime's part in a file of its own.
+		state := fmt.Sprintf(`{"protocol": 1000000, "runtime": %s}`, must(os.ReadFile(folder+"/cgroup.json"))(t))
+		check(t, os.WriteFile(folder+"/state.json", []byte(state), 0o644))
 	}
 	return func() {
-		for note, version := range notes {
-			check(t, errors.Join(os.Remove(note), os.Symlink(cmp.Or(version, "1"), note)))
+		for _, folder := range folders {
+			check(t, os.Remove(folder+"/state.json"))
 		}
 	}
 }

@@ -72,6 +72,44 @@ func TestGuestAndServerShareOnlyTheirProtocol(t *testing.T) {
 	}
 }
 
+// keyHolders are the packages by which code gets at the database, the master key or a project's policy.
+var keyHolders = []string{module + "internal/store", module + "internal/control", "database/sql", "modernc.org", "github.com/jackc"}
+
+func TestCodeThatRunsSandboxesHoldsNoDatabaseAndNoKey(t *testing.T) {
+	imports := importsByPackage(t)
+	for pkg := range imports {
+		if !within(pkg, "internal/node", "internal/guest") {
+			continue
+		}
+		for imported := range reachedFrom(pkg, imports) {
+			if within(imported, keyHolders...) {
+				t.Errorf("%s leads to %s, which is for the control side", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestOnlyTheServerChoosesARuntime(t *testing.T) {
+	for pkg, imports := range importsByPackage(t) {
+		// Package diagnose explains its errors.
+		if slices.Contains(imports, module+"internal/node/runtime/bwrap") && !within(pkg, "internal/server", "internal/node/diagnose") {
+			t.Errorf("%s imports a runtime; use the interface of package runtime", pkg)
+		}
+	}
+}
+
+// reachedFrom returns all that a package imports, itself or by way of other packages of ours.
+func reachedFrom(pkg string, imports map[string][]string) map[string]bool {
+	reached := map[string]bool{}
+	for queue := slices.Clone(imports[pkg]); len(queue) > 0; queue = queue[1:] {
+		if next := queue[0]; !reached[next] {
+			reached[next] = true
+			queue = append(queue, imports[strings.TrimPrefix(next, module)]...)
+		}
+	}
+	return reached
+}
+
 func layerOf(pkg string) (entry string, depth int) {
 	for depth, layer := range layers {
 		for _, entry := range layer {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/project"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
 	"github.com/sublet-sh/sublet/internal/control/vault"
+	"github.com/sublet-sh/sublet/internal/node/network"
 )
 
 func TestWordsAreTheServers(t *testing.T) {
@@ -15,7 +15,7 @@ func TestWordsAreTheServers(t *testing.T) {
 		{masterKeyFile, vault.KeyFile},
 		{secretNamePattern, vault.NamePattern},
 		{stillPulling, catalog.StillPulling},
-		{offlineHint, uplink.OfflineHint},
+		{offlineHint, network.OfflineHint},
 	} {
 		if pair[0] != pair[1] {
 			t.Errorf("the CLI has %q, and the server %q", pair[0], pair[1])

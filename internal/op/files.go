@@ -4,8 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/files"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 )
 
 const (
@@ -26,7 +25,7 @@ func fileOperations() []*Operation {
 			Description: "Read a regular file in a live sandbox, as text or, if it is binary, as base64. If more is true, pass next_offset as offset to read on, or raise max_bytes. " +
 				"To list a folder or search in files, use rent_exec with ls or grep. Secrets that the sandbox was given are masked. It changes nothing.",
 		}, func(ctx context.Context, c *Call, r api.ReadFileRequest) (api.FileContent, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileContent, error) { return files.Read(ctx, j, r) })
+			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.FileContent, error) { return s.Guest.ReadFile(ctx, r) })
 		}),
 
 		declare(Operation{
@@ -34,7 +33,7 @@ func fileOperations() []*Operation {
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
 				"To change a part of a file, use rent_edit_file instead. To put a secret in a file, use rent_exec with the secret in env. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
-			return writeInSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) { return files.Write(ctx, j, r) })
+			return writeInSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.FileInfo, error) { return s.Guest.WriteFile(ctx, r) })
 		}),
 
 		declare(Operation{
@@ -42,11 +41,11 @@ func fileOperations() []*Operation {
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
 				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. For a new file or a whole new content, use rent_write_file instead.",
 		}, func(ctx context.Context, c *Call, r api.EditFileRequest) (api.Edited, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Edited, error) {
-				if err := c.Monitor.AdmitWrite(j); err != nil && len(r.New) > len(r.Old) {
+			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.Edited, error) {
+				if err := c.Monitor.AdmitWrite(s); err != nil && len(r.New) > len(r.Old) {
 					return api.Edited{}, err
 				}
-				return files.Edit(ctx, j, r)
+				return s.Guest.EditFile(ctx, r)
 			})
 		}),
 
@@ -54,21 +53,20 @@ func fileOperations() []*Operation {
 			Name: "download_file", Title: "Download a file", Method: "GET", Path: filesPath + "/raw", Produces: Bytes, Audit: api.KindFileRead,
 			Description: "Get the bytes of a regular file, which are masked only if you ask.",
 		}, func(ctx context.Context, c *Call, r api.DownloadFileRequest) error {
-			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Download(ctx, j, r, c.Stream) })
+			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(s *sandbox.Sandbox) error { return s.Guest.Download(ctx, r, c.Stream) })
 		}),
 
 		declare(Operation{
 			Name: "upload_file", Title: "Upload a file", Method: "PUT", Path: filesPath + "/raw", Effect: Replaces, Consumes: Bytes, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Create or replace a file with the bytes of the body, making its parent folders. Nothing changes until the whole body has arrived.",
 		}, func(ctx context.Context, c *Call, r api.UploadFileRequest) (api.FileInfo, error) {
-			upload := files.Upload
-			if c.Defaults.RefuseMarks {
-				upload = files.UploadUnmarked
-			}
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.FileInfo, error) {
-				body := c.Monitor.Guard(j, r.Path, c.Stream)
+			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.FileInfo, error) {
+				body := c.Monitor.Guard(s, r.Path, c.Stream)
 				defer body.Close()
-				return upload(ctx, j, r, body)
+				if c.Defaults.RefuseMarks {
+					return s.Guest.UploadUnmarked(ctx, r, body)
+				}
+				return s.Guest.Upload(ctx, r, body)
 			})
 		}),
 
@@ -76,37 +74,37 @@ func fileOperations() []*Operation {
 			Name: "download_archive", Title: "Download a folder", Method: "GET", Path: archivePath, Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a folder or a file of a sandbox as a tar archive. " + packDescription,
 		}, func(ctx context.Context, c *Call, r api.DownloadArchiveRequest) error {
-			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(j *jail.Jail) error { return files.Pack(ctx, j, r, c.Stream) })
+			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(s *sandbox.Sandbox) error { return s.Guest.Pack(ctx, r, c.Stream) })
 		}),
 
 		declare(Operation{
 			Name: "upload_archive", Title: "Upload a folder", Method: "PUT", Path: archivePath, Effect: Replaces, Consumes: Tar, RESTOnly: true, Audit: api.KindFileWrite,
 			Description: "Unpack files in a folder of a sandbox. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.AtPath) (api.Unpacked, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(j *jail.Jail) (api.Unpacked, error) {
-				body := c.Monitor.Guard(j, r.Path, c.Stream)
+			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.Unpacked, error) {
+				body := c.Monitor.Guard(s, r.Path, c.Stream)
 				defer body.Close()
-				return files.Unpack(ctx, j, r, body)
+				return s.Guest.Unpack(ctx, r, body)
 			})
 		}),
 	}
 }
 
-func inSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f func(*jail.Jail) (Result, error)) (result Result, err error) {
-	err = c.Sandboxes.Use(ctx, c.Project, at.SandboxID, func(j *jail.Jail) error {
-		result, err = f(j)
+func inSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f func(*sandbox.Sandbox) (Result, error)) (result Result, err error) {
+	err = c.Sandboxes.Use(ctx, c.Project, at.SandboxID, func(s *sandbox.Sandbox) error {
+		result, err = f(s)
 		return err
 	})
 	return result, err
 }
 
 // writeInSandbox is [inSandbox] for a call that takes disk, and so is refused where there is none to take.
-func writeInSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f func(*jail.Jail) (Result, error)) (Result, error) {
-	return inSandbox(ctx, c, at, func(j *jail.Jail) (none Result, err error) {
-		if err := c.Monitor.AdmitWrite(j); err != nil {
+func writeInSandbox[Result any](ctx context.Context, c *Call, at api.InSandbox, f func(*sandbox.Sandbox) (Result, error)) (Result, error) {
+	return inSandbox(ctx, c, at, func(s *sandbox.Sandbox) (none Result, err error) {
+		if err := c.Monitor.AdmitWrite(s); err != nil {
 			return none, err
 		}
-		defer c.Monitor.Writing(j)()
-		return f(j)
+		defer c.Monitor.Writing(s)()
+		return f(s)
 	})
 }

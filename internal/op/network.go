@@ -5,7 +5,8 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/duplex"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 )
 
 const portPath = sandboxPath + "/ports/{port}"
@@ -48,7 +49,7 @@ func networkOperations() []*Operation {
 
 func (c *Call) tunnel(ctx context.Context, to api.InPort) error {
 	// Only the dial is a call on the sandbox, or a forgotten connection would renew its lease for ever.
-	inside, err := inSandbox(ctx, c, to.InSandbox, func(j *jail.Jail) (jail.Tunnel, error) { return j.Dial(ctx, uint16(to.Port)) })
+	inside, err := inSandbox(ctx, c, to.InSandbox, func(s *sandbox.Sandbox) (guestclient.Tunnel, error) { return s.Guest.Dial(ctx, uint16(to.Port)) })
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admin"
 	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
@@ -39,6 +40,7 @@ type Services struct {
 	Projects       *project.Directory
 	Sandboxes      *lease.Service
 	Jobs           *job.Service
+	Provisioner    *provision.Provisioner
 	Workspaces     *workspace.Service
 	Catalog        *catalog.Catalog
 	Ports          *port.Service

@@ -9,8 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// maxOwedEvents bounds the events that wait in memory for a database that takes no writes.
-const maxOwedEvents = 10_000
+// maxQueuedEvents bounds the events that wait in memory for a database that takes no writes.
+const maxQueuedEvents = 10_000
 
 // checkAuditable refuses a call, before it has done anything, if its event is not likely to be written.
 // A call that stops work or deletes files goes ahead on a full disk, since that is how room is made.
@@ -21,7 +21,7 @@ func (o *Operation) checkAuditable(call *Call) error {
 	switch records := call.Audit.Store; {
 	case records.Away():
 		return store.ErrUnreachable
-	case records.Owed() >= maxOwedEvents:
+	case records.QueuedRetries() >= maxQueuedEvents:
 		return api.Errorf(api.Unavailable, "the server cannot write its audit trail; its log tells the operator why")
 	case o.Effect == Reads || o.makesRoom():
 		return nil
@@ -41,7 +41,7 @@ func (o *Operation) recordSuccess(ctx context.Context, call *Call) error {
 	if o.Effect == Reads && !o.streams() {
 		return record()
 	}
-	if err := records.Insist(record); err != nil {
+	if err := records.Retry(record); err != nil {
 		slog.ErrorContext(ctx, "cannot record a call yet", "operation", o.Name, "error", err)
 	}
 	return nil

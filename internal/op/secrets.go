@@ -51,7 +51,7 @@ func secretOperations() []*Operation {
 			Description: "Stop masking the values that a secret had before it was replaced or deleted, in the project's workspaces and snapshots. " +
 				"Any that is still in a file then shows in new sandboxes. The present value stays masked.",
 		}, func(ctx context.Context, c *Call, r api.InSecret) (api.ForgottenMasks, error) {
-			return c.Sandboxes.Masks.Forget(ctx, r, c.Event(api.KindAdminSecret))
+			return c.Provisioner.Masks.Forget(ctx, r, c.Event(api.KindAdminSecret))
 		}),
 
 		declare(Operation{

@@ -46,14 +46,14 @@ func workspaceOperations() []*Operation {
 			Name: "download_workspace", Title: "Download from a workspace", Method: "GET", Path: workspacePath + "/archive", Produces: Tar, Audit: api.KindFileRead,
 			Description: "Get a workspace, or a folder or file in it, as a tar archive. " + packDescription,
 		}, func(ctx context.Context, c *Call, r api.DownloadWorkspaceRequest) error {
-			return c.Workspaces.Pack(ctx, r, c.Stream)
+			return c.Provisioner.PackWorkspace(ctx, r, c.Stream)
 		}),
 
 		declare(Operation{
 			Name: "upload_workspace", Title: "Upload to a workspace", Method: "PUT", Path: workspacePath + "/archive", Effect: Replaces, Consumes: Tar, Audit: api.KindFileWrite,
 			Description: "Unpack files in a workspace, or in a folder of it. " + unpackDescription,
 		}, func(ctx context.Context, c *Call, r api.WorkspaceArchiveRequest) (api.Unpacked, error) {
-			return c.Workspaces.Unpack(ctx, r, c.Stream)
+			return c.Provisioner.UnpackWorkspace(ctx, r, c.Stream)
 		}),
 	}
 }

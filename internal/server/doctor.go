@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/control/supply"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/diagnose"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/jail"
-	"github.com/sublet-sh/sublet/internal/node/network/egress"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -45,12 +47,12 @@ type Finding struct {
 // command in a sandbox. It leaves a running server alone.
 func Examine(ctx context.Context, config Config) []Finding {
 	var d doctor
-	path, version, err := jail.FindBubblewrap()
+	path, version, err := bwrap.Find()
 	if err != nil {
 		return d.fail("bubblewrap", err)
 	}
 	d.add(Finding{Check: "bubblewrap", Verdict: Passed, Detail: version + " at " + path})
-	if d.space, err = enter(config); err != nil {
+	if d.Space, err = enter(config); err != nil {
 		return d.fail("users", err)
 	}
 	d.add(d.users())
@@ -61,13 +63,13 @@ func Examine(ctx context.Context, config Config) []Finding {
 		return d.fail("sandbox", err)
 	}
 	defer os.RemoveAll(folder)
-	err = d.openLauncher(folder, config)
+	if d.keys, err = loadNodeKeys(state.Folder(folder)); err != nil {
+		return d.fail("sandbox", err)
+	}
+	err = d.open(state.Folder(folder), config)
 	defer d.cgroups.Close()
 	if err == nil {
-		d.keys, err = loadNodeKeys(state.Folder(folder))
-	}
-	if err == nil {
-		err = d.prepare(ctx, state.Folder(folder), config)
+		err = d.prepare(state.Folder(folder), config)
 	}
 	if err == nil {
 		err = d.runCommand(ctx, folder)
@@ -80,9 +82,9 @@ func Examine(ctx context.Context, config Config) []Finding {
 	d.add(d.limits())
 	d.add(d.diskLimit())
 	d.add(d.pause())
-	d.add(d.network(ctx))
+	d.add(d.network())
 	if config.Toolchains {
-		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.image.Toolchains...), ", ")})
+		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.Host.Toolchains...), ", ")})
 	}
 	src, err := sourceOf(config.State, "")
 	if err != nil {
@@ -110,28 +112,28 @@ func (d *doctor) fail(check string, err error) []Finding {
 }
 
 func (d *doctor) users() Finding {
-	switch d.space.Mode {
+	switch d.Space.Mode {
 	case ids.Root:
-		return Finding{Check: "users", Verdict: Passed, Detail: fmt.Sprintf(`"user" and "root", on host ids from %d`, d.space.Range(0).Host(0))}
+		return Finding{Check: "users", Verdict: Passed, Detail: fmt.Sprintf(`"user" and "root", on host ids from %d`, d.Space.Range(0).Host(0))}
 	case ids.Subordinate:
 		return Finding{Check: "users", Verdict: Passed, Detail: `"user" and "root", on this user's subordinate ids`}
 	case ids.Narrow:
 		return Finding{
 			Check: "users", Verdict: Limited,
-			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; %d projects get ids of their own, from %d`, ids.LastNarrow, d.space.Ranges(), d.space.Range(0).Host(0)),
+			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; %d projects get ids of their own, from %d`, ids.LastNarrow, d.Space.Ranges(), d.Space.Range(0).Host(0)),
 			Cause:  "This root lives in a user namespace, as in a rootless container, that lacks the default ids for sandboxes.",
 			Fix:    "Run the container outside a user namespace, or pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map.",
 		}
 	default:
 		return Finding{
-			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.space.Lack + ".",
+			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.Space.Lack + ".",
 			Fix: "sudo apt-get install uidmap, and give this user 65536 free ids:\nsudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER",
 		}
 	}
 }
 
 func (d *doctor) system() Finding {
-	if d.image.WritableSystem {
+	if d.Host.WritableSystem {
 		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
 	}
 	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only in the host image: " + d.readOnlyBecause}
@@ -144,7 +146,7 @@ func (d *doctor) images(program string) Finding {
 			Check: "images", Verdict: Limited, Detail: "no container images and no snapshots", Cause: d.noLayersBecause + ".",
 			Fix: "Put the state folder on a local file system that is not an overlay, such as a container's volume.",
 		}
-	case d.space.Mode == ids.Single:
+	case d.Space.Mode == ids.Single:
 		return Finding{Check: "images", Verdict: Limited, Detail: "snapshots work; container images and sudo need subordinate ids"}
 	case needsLoader(program):
 		return Finding{
@@ -177,24 +179,17 @@ func (d *doctor) pause() Finding {
 }
 
 func (d *doctor) diskLimit() Finding {
-	switch d.volumes {
-	case supply.AlwaysVolumes:
+	switch d.Volumes {
+	case provision.AlwaysVolumes:
 		return Finding{Check: "disk limit", Verdict: Passed, Detail: "each sandbox's scratch space is a volume of its own"}
-	case supply.VolumesOnRequest:
+	case provision.VolumesOnRequest:
 		return Finding{Check: "disk limit", Verdict: Passed, Detail: "scratch space is measured, and a call that chooses its disk_mb can get a volume"}
 	}
 	return Finding{Check: "disk limit", Verdict: Limited, Detail: "scratch space is always measured: " + d.noVolumesBecause}
 }
 
-func (d *doctor) network(ctx context.Context) Finding {
-	j, err := d.launcher.Launch(ctx, d.trialSpec())
-	if err == nil {
-		var relay *egress.Relay
-		if relay, err = egress.Open(ctx, j, nil, nil); err == nil {
-			relay.Close()
-		}
-		err = errors.Join(err, j.Destroy())
-	}
+func (d *doctor) network() Finding {
+	err := d.sandboxes.Try(d.trialSpec(), func(s *sandbox.Sandbox) error { return network.Check(s.InNetwork) })
 	if err != nil {
 		return Finding{
 			Check: "network", Verdict: Limited, Detail: "sandboxes cannot have one: " + err.Error(),
@@ -207,24 +202,29 @@ func (d *doctor) network(ctx context.Context) Finding {
 
 func (d *doctor) runCommand(ctx context.Context, folder string) error {
 	began := time.Now()
-	j, err := d.launcher.Launch(ctx, d.trialSpec())
-	if err != nil {
-		return err
-	}
-	p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
-	if err := p.Start(j, guestapi.Start{Script: "touch /work/file && uname -r", Sole: true}, func() error { return nil }); err != nil {
-		return errors.Join(err, j.Destroy())
-	}
-	p.Wait(ctx, jail.CallPatience)
-	took := time.Since(began)
-	result, err := p.Summary(1024)
-	if err == nil && (result.Reason != api.ReasonExited || *result.ExitCode != 0) {
-		err = fmt.Errorf("a command in the sandbox failed: %s", result.Stderr)
-	}
-	if err = errors.Join(err, j.Destroy()); err == nil {
-		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), strings.TrimSpace(result.Stdout))})
-	}
-	return err
+	return d.sandboxes.Try(d.trialSpec(), func(s *sandbox.Sandbox) error {
+		p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
+		prepared, err := p.Prepare(s.Guest, guestapi.Start{Script: "touch /work/file && uname -r", Sole: true})
+		if err != nil {
+			return err
+		}
+		if err := prepared.Run(); err != nil {
+			return err
+		}
+		p.Wait(ctx, guestclient.CallTimeout)
+		took := time.Since(began)
+		result, err := p.Summary(1024)
+		if err != nil {
+			return err
+		}
+		if result.Reason != api.ReasonExited || *result.ExitCode != 0 {
+			return fmt.Errorf("a command in the sandbox failed: %s", result.Stderr)
+		}
+		kernel := strings.TrimSpace(result.Stdout)
+		detail := fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), kernel)
+		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: detail})
+		return nil
+	})
 }
 
 // needsLoader reports whether a program is dynamically linked. As the guest, it would find only an image's libraries.

@@ -54,7 +54,7 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	if m := s.services.Cluster; m != nil {
 		go func() { failed <- nodes.Serve(m.Mesh) }()
 	}
-	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.space.Mode, "writable_system", s.image.WritableSystem, "version", s.config.Version)
+	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.Space.Mode, "writable_system", s.Host.WritableSystem, "version", s.config.Version)
 	if s.cgroups.Lack != "" {
 		slog.Warn(`some limits of sandboxes are not enforced; see "sublet doctor"`, "because", s.cgroups.Lack)
 	}

@@ -11,7 +11,7 @@ import (
 func TestOnlyAStaticProgramPassesForImages(t *testing.T) {
 	testenv.NeedPrograms(t, "bash", "busybox", "ldd")
 	var d doctor
-	d.space.Mode = ids.Root
+	d.Space.Mode = ids.Root
 	for _, name := range []string{"bash", "busybox"} { // the tests' busybox is static
 		program, _ := exec.LookPath(name)
 		want := Passed

@@ -12,8 +12,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/job"
 	"github.com/sublet-sh/sublet/internal/control/lease"
-	"github.com/sublet-sh/sublet/internal/node/capacity"
-	"github.com/sublet-sh/sublet/internal/node/pool"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -23,8 +22,7 @@ var durationBuckets = []float64{.001, .002, .004, .008, .016, .032, .064, .125, 
 // A meter counts calls, and reads all else when it is asked. It is safe for concurrent use.
 type meter struct {
 	Store     *store.Store
-	Pool      *pool.Pool
-	Monitor   *capacity.Monitor
+	Manager   *sandbox.Manager
 	Sandboxes *lease.Service
 	Jobs      *job.Service
 
@@ -56,11 +54,11 @@ func (m *meter) Write(ctx context.Context, w io.Writer) {
 	gauge := func(name string, value float64) { now.NewGauge(name, nil).Set(value) }
 	flag := map[bool]float64{true: 1}
 
-	spares := m.Pool.Tally()
+	spares := m.Manager.PoolStats()
 	now.NewCounter(`sublet_pool_takes_total{result="hit"}`).Set(spares.Hits)
 	now.NewCounter(`sublet_pool_takes_total{result="miss"}`).Set(spares.Misses)
 	gauge("sublet_pool_spares", float64(spares.Ready))
-	gauge("sublet_short_of_room", flag[m.Monitor.Shortage() != nil])
+	gauge("sublet_short_of_room", flag[m.Manager.Monitor.Shortage() != nil])
 
 	projects, err := m.Store.AllProjects(ctx)
 	gauge("sublet_database_up", flag[err == nil])

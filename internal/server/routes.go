@@ -42,7 +42,7 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 		front.WriteError(w, op.Public(r.Context(), "check health", err))
 		return
 	}
-	if errors.Join(s.store.Ping(r.Context()), s.pool.Check(r.Context(), s.spec())) != nil {
+	if errors.Join(s.store.Ping(r.Context()), s.sandboxes.CheckHealth(r.Context(), s.spec())) != nil {
 		front.WriteError(w, api.Errorf(api.Unavailable, `the server cannot run commands; its log and "sublet doctor" tell the operator why`))
 		return
 	}

@@ -3,17 +3,14 @@ package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
 
-	"github.com/sublet-sh/sublet/internal/control/uplink"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/diagnose"
-	"github.com/sublet-sh/sublet/internal/node/pool"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/trace"
@@ -23,8 +20,6 @@ type server struct {
 	config Config
 	machine
 	store     *store.Store
-	pool      *pool.Pool
-	links     *uplink.Service
 	listeners listeners
 	public    []*url.URL
 	services  op.Services
@@ -42,7 +37,7 @@ func Serve(config Config, ready func(url string)) error {
 	if s.public, err = config.publicURLs(); err != nil {
 		return err
 	}
-	if s.space, err = enter(config); err != nil {
+	if s.Space, err = enter(config); err != nil {
 		return diagnose.Explain(err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -68,7 +63,7 @@ func Serve(config Config, ready func(url string)) error {
 		return err
 	}
 	defer s.store.Close()
-	err = s.openLauncher(string(config.State), config)
+	err = s.open(config.State, config)
 	defer s.cgroups.Close()
 	if err == nil {
 		err = s.start(ctx)
@@ -76,8 +71,8 @@ func Serve(config Config, ready func(url string)) error {
 	if err != nil {
 		return diagnose.Explain(err)
 	}
-	defer s.pool.Close()
-	defer s.links.Close()
+	defer s.sandboxes.Close()
+	defer s.sandboxes.Network.Close()
 	// These go on through a drain.
 	running, end := context.WithCancel(context.Background())
 	defer end()
@@ -94,28 +89,29 @@ func Serve(config Config, ready func(url string)) error {
 // start makes everything ready for the first call.
 func (s *server) start(ctx context.Context) (err error) {
 	defer s.services.Cluster.KeepAlive(ctx)()
-	folder := s.config.State
-	jails, err := s.launcher.AdoptAll(ctx)
-	if err != nil {
+	if err := s.sandboxes.Discover(ctx); err != nil {
 		return err
 	}
-	if err := s.prepare(ctx, folder, s.config); err != nil {
+	if err := s.prepare(s.config.State, s.config); err != nil {
 		return err
 	}
 	if err := s.wire(ctx); err != nil {
 		return err
 	}
-	s.services.Monitor.Look()
-	admin := s.services.Administration
-	if err := errors.Join(s.ensureTokens(ctx), admin.ApplyLimits(ctx), admin.Retention.Keep(ctx, s.config.Keep)); err != nil {
-		return err
+	all := &s.services
+	all.Monitor.Look()
+	for _, step := range []func(context.Context) error{
+		s.ensureTokens,
+		all.Administration.ApplyLimits,
+		func(ctx context.Context) error { return all.Administration.Retention.Keep(ctx, s.config.Keep) },
+		all.Sandboxes.Recover,
+		all.Jobs.Recover,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(s.services.Sandboxes.Recover(ctx, jails), s.services.Jobs.Recover(ctx, jails)); err != nil {
-		return err
-	}
-	for _, stray := range jails {
-		s.pool.Discard(stray)
-	}
-	s.pool.Warm(s.spec())
+	s.sandboxes.DiscardOrphans()
+	s.sandboxes.Warm(s.spec())
 	return s.services.Workspaces.DropTemporary(ctx)
 }

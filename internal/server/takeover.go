@@ -5,22 +5,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+	"github.com/sublet-sh/sublet/internal/state"
 )
 
 // checkTakeover refuses to start if the last server has left live work that this one cannot talk to.
 // It comes before all that writes, so the version that started the work can still be put back.
 func (s *server) checkTakeover(ctx context.Context) error {
-	jails, err := jail.Incompatible(string(s.config.State))
-	if err != nil || len(jails) == 0 {
+	found, err := sandbox.Incompatible(s.config.State, &bwrap.Runtime{})
+	if err != nil || len(found) == 0 {
 		return err
 	}
 	if s.config.Paused {
-		for _, j := range jails {
-			err = errors.Join(err, j.Kill())
+		for _, instance := range found {
+			err = errors.Join(err, instance.Kill())
 		}
 		return err
 	}
@@ -28,10 +31,10 @@ func (s *server) checkTakeover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	work, _ := src.WorkByJail(ctx) // without the records, their folders name them
+	work, _ := src.WorkByFolder(ctx) // without the records, their folders name them
 	var names []string
-	for _, j := range jails {
-		names = append(names, cmp.Or(work[j.Name], j.Path("")))
+	for name := range found {
+		names = append(names, cmp.Or(work[name], filepath.Join(s.config.State.Path(state.Sandboxes), name)))
 	}
 	slices.Sort(names)
 	return fmt.Errorf("another version of Sublet started these sandboxes and jobs, and this one cannot take them over: %s. "+

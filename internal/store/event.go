@@ -35,8 +35,7 @@ func insertEvent(e api.Event) change {
 
 // Record adds an event that goes with no change of a record.
 func (s *Store) Record(e api.Event) error {
-	s.CatchUp()
-	return s.write([]api.Event{e})
+	return s.commitAfterDeferred(txOptions{}, recording(e))
 }
 
 // NextEvent returns a channel that is closed when there may be a new event.

@@ -66,7 +66,7 @@ func (s *Store) DeleteCommands(commands []Command) error {
 			changes[i] = deleteProcess(c.sandbox, c.ID)
 		}
 	}
-	return s.commit(terms{turn: "retention"}, nil, func(tx transaction) error { return applyAll(tx, changes...) })
+	return s.commit(txOptions{lock: "retention"}, nil, func(tx transaction) error { return applyAll(tx, changes...) })
 }
 
 // DeleteSandboxesEndedBefore deletes the sandboxes that ended before t and have no process left.
@@ -83,7 +83,7 @@ func (s *Store) DeleteEventsBefore(ctx context.Context, t time.Time) error {
 // deleteAll repeats a deletion until it finds nothing, and lets other writers in between.
 func (s *Store) deleteAll(ctx context.Context, c change) (err error) {
 	for deleted := int64(1); deleted > 0 && err == nil; {
-		err = s.transact(terms{turn: "retention"}, func(tx transaction) (err error) {
+		err = s.transact(txOptions{lock: "retention"}, func(tx transaction) (err error) {
 			deleted, err = tx.apply(c)
 			return err
 		})

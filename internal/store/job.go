@@ -12,7 +12,7 @@ type Job struct {
 	ID      string
 	Project string
 	Node    string
-	Jail    string
+	Folder  string
 	Status  api.Status
 	Command string
 	// Request is empty, unless an earlier version queued the job and kept what to run here, in clear.
@@ -37,7 +37,7 @@ var jobs = newTable("jobs",
 
 func (j *Job) fields() []any {
 	return append([]any{
-		&j.ID, &j.Project, &j.Node, &j.Jail, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
+		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
 	}, j.Ending.fields()...)
 }
@@ -50,11 +50,11 @@ func (s *Store) CreateJob(j Job, receipt Receipt) error {
 	return s.create(change{jobs.insert, j.fields()}, change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}, j.ID, receipt, jobLabels.add(j.Project, j.ID, j.Metadata)...)
 }
 
-// UpdateJob stores what can change about a job.
-func (s *Store) UpdateJob(j Job, events ...api.Event) error {
-	return s.update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
+// JobUpdate returns the write that stores what can change about a job.
+func JobUpdate(j Job, events ...api.Event) Write {
+	return update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
 		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1 AND ended_at IS NULL`,
-		append([]any{j.ID, j.Jail, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events, deleteSealed(j.ID))
+		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events, deleteSealed(j.ID))
 }
 
 // Job returns one of a project's jobs.
@@ -77,7 +77,7 @@ func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
 
 // ReplaceClearRequests stores the sealed requests of jobs, and leaves no trace of the ones in their records.
 func (s *Store) ReplaceClearRequests(batch SealedBatch) error {
-	err := s.transact(terms{durable: true}, func(tx transaction) error {
+	err := s.transact(txOptions{durable: true}, func(tx transaction) error {
 		for _, request := range batch.Records {
 			if _, err := tx.apply(change{"UPDATE jobs SET request = '' WHERE id = $1", []any{request.Owner}}); err != nil {
 				return err

@@ -7,9 +7,9 @@ import (
 	"net/url"
 )
 
-// WorkByJail returns the ids of a node's live sandboxes and jobs, by the names of their jails.
+// WorkByFolder returns the ids of a node's live sandboxes and jobs, by the names of their folders.
 // It writes nothing, and reads a database of any version.
-func (src Source) WorkByJail(ctx context.Context) (map[string]string, error) {
+func (src Source) WorkByFolder(ctx context.Context) (map[string]string, error) {
 	db, err := src.dialToRead()
 	if err != nil {
 		return nil, err
@@ -22,9 +22,9 @@ func (src Source) WorkByJail(ctx context.Context) (map[string]string, error) {
 	defer rows.Close()
 	work := map[string]string{}
 	for rows.Next() {
-		var jail, id string
-		err = errors.Join(err, rows.Scan(&jail, &id))
-		work[jail] = id
+		var folder, id string
+		err = errors.Join(err, rows.Scan(&folder, &id))
+		work[folder] = id
 	}
 	return work, errors.Join(err, rows.Err())
 }

@@ -19,7 +19,7 @@ type Losses struct {
 // DeclareDown marks a node as down and all its work as lost, and records the events that tell makes of that.
 // It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
 func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
-	return s.transact(terms{alone: true}, func(tx transaction) error {
+	return s.transact(txOptions{exclusive: true}, func(tx transaction) error {
 		// FOR UPDATE is what keeps the node from storing a share meanwhile.
 		err := require(tx, change{`UPDATE nodes SET state = 'down', room = FALSE, load = 0
 			WHERE name IN (SELECT name FROM nodes WHERE name = $1 AND beats = $2 AND state <> 'down' FOR UPDATE)`, []any{n.Name, n.Beats}}, ErrNotFound)

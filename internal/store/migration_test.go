@@ -30,7 +30,7 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	process, processErr := s.Process(t.Context(), "lse_1", "prc_1")
 	job, jobErr := s.Job(t.Context(), "mine", "job_1")
 	must(t, secretErr, boxErr, processErr, jobErr)
-	got := []any{secret.Ciphertext, secret.Confinement, box.Jail, box.Reach, process.ExitCode, process.Printed, job.Request, job.Reach}
+	got := []any{secret.Ciphertext, secret.Confinement, box.Folder, box.Reach, process.ExitCode, process.Printed, job.Request, job.Reach}
 	if diff := cmp.Diff([]any{"ciphertext", api.Confinement{}, "jail", Reach{}, 3, int64(9), "{}", Reach{}}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -39,7 +39,7 @@ var ErrNameTaken = errors.New("another node has that name")
 // Join records that this node is up. That counts as a beat only if it was down, or one that fails at every start would never be.
 func (s *Store) Join(n Node, event api.Event) error {
 	n.Name = s.node
-	return s.commit(terms{}, []api.Event{event}, func(tx transaction) error {
+	return s.commit(txOptions{}, []api.Event{event}, func(tx transaction) error {
 		// A new folder has none of the old one's images, and can pull them again. Imports wait for the old one.
 		if err := applyAll(tx, change{"DELETE FROM images WHERE NOT imported AND node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)", []any{n.Name, n.Folder}}); err != nil {
 			return err

@@ -22,8 +22,8 @@ import (
 const (
 	// A node that has frozen loses its locks after idleLimit, and its places in the queues for others after lockLimit.
 	idleLimit, lockLimit = 3 * time.Second, 4 * time.Second
-	// patience bounds each query.
-	patience       = 5 * time.Second
+	// queryTimeout bounds each query.
+	queryTimeout   = 5 * time.Second
 	maxConnections = 16
 	// followInterval is how often the trail is read for someone who follows it.
 	followInterval = 250 * time.Millisecond
@@ -61,7 +61,7 @@ func (src Source) config() (*pgx.ConnConfig, error) {
 	if err != nil { // whose words could repeat the password
 		return nil, errors.New("the database's URL must look like postgres://user:password@host/database, with any special character percent-encoded")
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, queryTimeout)
 	// During a failover the address can lead to a standby, and a connection to that would stay in the pool for good.
 	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "sublet "+src.Node)
@@ -123,11 +123,11 @@ func (p *postgres) query(ctx context.Context, query string, args []any, read fun
 	return runner{p.db}.query(ctx, query, args, read)
 }
 
-func (p *postgres) transact(t terms, body func(transaction) error) error {
+func (p *postgres) transact(t txOptions, body func(transaction) error) error {
 	if p.away.Load() {
 		return ErrUnreachable
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 	defer cancel()
 	conn, err := p.db.Conn(ctx)
 	if err != nil {
@@ -149,7 +149,7 @@ func (p *postgres) transact(t terms, body func(transaction) error) error {
 }
 
 func (p *postgres) settled(context.Context) (id string, err error) {
-	err = p.transact(terms{alone: true}, func(tx transaction) error {
+	err = p.transact(txOptions{exclusive: true}, func(tx transaction) error {
 		id = firstID(eventPrefix, tx.stamp())
 		return nil
 	})
@@ -167,22 +167,22 @@ type sharedTransaction struct {
 	now time.Time // by the database's clock, which is the only one that all nodes have
 }
 
-func (tx *sharedTransaction) begin(t terms, node string) error {
+func (tx *sharedTransaction) begin(t txOptions, node string) error {
 	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d; ",
 		idleLimit.Milliseconds(), lockLimit.Milliseconds())
 	switch {
-	case t.fleeting:
+	case t.transient:
 		opening += "SET LOCAL synchronous_commit = off"
-	case t.alone:
+	case t.exclusive:
 		opening += ownLock
 	default:
 		opening += shareLock
 	}
 	err := applyAll(tx, change{query: opening})
-	if err == nil && t.turn != "" {
-		err = applyAll(tx, change{turnLock, []any{t.turn}})
+	if err == nil && t.lock != "" {
+		err = applyAll(tx, change{turnLock, []any{t.lock}})
 	}
-	if err != nil || t.fleeting {
+	if err != nil || t.transient {
 		return err
 	}
 	const clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) WHERE NOT $1 OR EXISTS (SELECT FROM nodes WHERE name = $2 AND state <> 'down')"

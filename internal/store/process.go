@@ -53,9 +53,9 @@ func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) e
 	return s.write(events, append(receipt.undo(), deleteProcess(p.Sandbox, p.ID))...)
 }
 
-// EndProcess stores how a process ended.
-func (s *Store) EndProcess(p Process, events ...api.Event) error {
-	return s.update(change{
+// ProcessEnd returns the write that stores how a process ended.
+func ProcessEnd(p Process, events ...api.Event) Write {
+	return update(change{
 		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2 AND ended_at IS NULL",
 		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
 	}, true, events)

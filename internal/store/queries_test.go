@@ -141,7 +141,7 @@ func TestEveryKindOfRecordIsKeptAndDeleted(t *testing.T) {
 
 		ctx, later := t.Context(), Now().Add(time.Hour)
 		box.EndedAt, job.At, job.Detail = Now(), Now(), "a NUL \x00 and a stray \xff"
-		must(t, s.UpdateSandbox(box), s.UpdateJob(job), s.EndProcess(Process{Sandbox: box.ID, ID: "prc_1", Ending: job.Ending}), s.RevokeTokens("mine", "", api.Event{}))
+		must(t, s.Commit(SandboxUpdate(box)), s.Commit(JobUpdate(job)), s.Commit(ProcessEnd(Process{Sandbox: box.ID, ID: "prc_1", Ending: job.Ending})), s.RevokeTokens("mine", "", api.Event{}))
 		old := got(s.CommandsEndedBefore(ctx, later))(t)
 		same(t, "old commands", len(old), 2)
 		must(t, s.DeleteCommands(old), s.DeleteSandboxesEndedBefore(ctx, later), s.DeleteKeysBefore(ctx, later), s.DeleteEventsBefore(ctx, later))
@@ -199,9 +199,9 @@ func TestVerdictOnANodeIsFinal(t *testing.T) {
 
 	same(t, "a new job", errors.Is(s.CreateJob(newJob("mine"), Receipt{}), ErrDeclaredDown), true)
 	same(t, "a slot that it asks for meanwhile", errors.Is(<-share, ErrDeclaredDown), true)
-	same(t, "the start of a queued job", api.CodeOf(s.UpdateJob(job)), api.SandboxEnded)
+	same(t, "the start of a queued job", api.CodeOf(s.Commit(JobUpdate(job))), api.SandboxEnded)
 	job.Status, job.At = api.StatusDone, Now()
-	must(t, s.UpdateJob(job))
+	must(t, s.Commit(JobUpdate(job)))
 	same(t, "the job, after its own end", got(s.Job(t.Context(), "mine", job.ID))(t).Reason, api.ReasonLost)
 	same(t, "the node, after its own beat", got(s.Beat(t.Context(), src.Node, Health{State: api.NodeUp}))(t).Nodes[0].State, api.NodeDown)
 }

@@ -32,8 +32,7 @@ func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " 
 
 // admit applies a change of an object along with its receipt. It can return a [SpentError].
 func (s *Store) admit(object change, id string, r Receipt, more ...change) error {
-	s.CatchUp() // so that the trail has the end of one command before the start of the next
-	return s.commit(terms{fenced: true}, r.Events, func(tx transaction) error {
+	write := func(tx transaction) error {
 		if err := r.Key.claim(tx, id); err != nil {
 			return err
 		}
@@ -46,15 +45,17 @@ func (s *Store) admit(object change, id string, r Receipt, more ...change) error
 			return err
 		}
 		return applyAll(tx, append([]change{object}, more...)...)
-	})
+	}
+	// The trail has the end of one command before the start of the next.
+	return s.commitAfterDeferred(txOptions{fenced: true}, inOrder(write, recording(r.Events...)))
 }
 
 // create is admit for a new object. After any error nothing will run, so a commit that may have got through is taken back.
 func (s *Store) create(insert, remove change, id string, r Receipt, labels ...change) error {
 	err := s.admit(insert, id, r, labels...)
 	if errors.Is(err, errInDoubt) {
-		s.owe(func() error {
-			return s.transact(terms{alone: true}, func(tx transaction) error {
+		s.retryLater(func() error {
+			return s.transact(txOptions{exclusive: true}, func(tx transaction) error {
 				if removed, err := tx.apply(remove); err != nil || removed == 0 {
 					return err
 				}

@@ -76,7 +76,7 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 		at := func(hours time.Duration) time.Time { return Now().Add(hours * time.Hour) }
 		ending := Ending{outlog.Ending{Reason: api.ReasonSignaled, ExitCode: 3, Signal: syscall.SIGINT, At: at(1)}, 9, []string{"a.test"}}
 		box := Sandbox{
-			ID: NewID("sbx_"), Project: "mine", Node: onlyNode, Jail: "jail", State: api.StateRunning, Origin: Origin{Image: "host", Snapshot: "snp_1"}, Workspace: "w", Metadata: Labels{"é": `"`},
+			ID: NewID("sbx_"), Project: "mine", Node: onlyNode, Folder: "jail", State: api.StateRunning, Origin: Origin{Image: "host", Snapshot: "snp_1"}, Workspace: "w", Metadata: Labels{"é": `"`},
 			Features: api.Features{RootUser: true}, Renew: true, TimeoutS: 5, CreatedBy: "tok", CreatedAt: at(2), TimeoutAt: at(3),
 		}
 		process := Process{Sandbox: box.ID, ID: NewID("prc_"), Cmd: "ls", StartedAt: at(4)}
@@ -84,9 +84,9 @@ func TestRecordsReadTheSameAfterReopening(t *testing.T) {
 		s := open(t, src)
 		must(t, s.CreateSandbox(box, Receipt{}), s.CreateProcess(process, Receipt{}), s.CreateJob(job, Receipt{}))
 		box.State, box.EndReason, box.TimeoutS, box.TimeoutAt, box.EndedAt = api.StateFailed, api.EndLost, 6, at(6), at(7)
-		job.Jail, job.Status, job.Request, job.StartedAt, job.Detail = "jail", api.StatusFailed, "", at(8), "detail"
+		job.Folder, job.Status, job.Request, job.StartedAt, job.Detail = "jail", api.StatusFailed, "", at(8), "detail"
 		process.Ending, job.Ending = ending, ending
-		must(t, s.UpdateSandbox(box), s.EndProcess(process), s.UpdateJob(job), s.Close())
+		must(t, s.Commit(SandboxUpdate(box)), s.Commit(ProcessEnd(process)), s.Commit(JobUpdate(job)), s.Close())
 
 		s = open(t, src)
 		gotBox, boxErr := s.Sandbox(t.Context(), "mine", box.ID)

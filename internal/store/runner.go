@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// A runner runs statements on a connection to PostgreSQL or a pool of them, each within its patience.
+// A runner runs statements on a connection to PostgreSQL or a pool of them, each within its queryTimeout.
 type runner struct {
 	on interface {
 		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
@@ -22,7 +22,7 @@ type runner struct {
 }
 
 func (r runner) apply(c change) (int64, error) { //nolint:unparam // read by way of a transaction
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 	defer cancel()
 	args, err := plain(c.args)
 	if err != nil {
@@ -40,7 +40,7 @@ func (r runner) query(ctx context.Context, query string, args []any, read func(*
 	if err != nil {
 		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	rows, err := r.on.QueryContext(bounded, query, args...)
 	if err != nil {

@@ -12,7 +12,7 @@ type Sandbox struct {
 	ID        string
 	Project   string
 	Node      string
-	Jail      string
+	Folder    string
 	State     api.State
 	EndReason api.EndReason
 	Origin
@@ -58,7 +58,7 @@ var sandboxes = newTable("sandboxes",
 
 func (b *Sandbox) fields() []any {
 	return []any{
-		&b.ID, &b.Project, &b.Node, &b.Jail, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
+		&b.ID, &b.Project, &b.Node, &b.Folder, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
 		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
@@ -75,9 +75,9 @@ func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 	return s.create(change{sandboxes.insert, b.fields()}, change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}, b.ID, receipt, sandboxLabels.add(b.Project, b.ID, b.Metadata)...)
 }
 
-// UpdateSandbox stores what can change about a sandbox.
-func (s *Store) UpdateSandbox(b Sandbox, events ...api.Event) error {
-	return s.update(change{
+// SandboxUpdate returns the write that stores what can change about a sandbox.
+func SandboxUpdate(b Sandbox, events ...api.Event) Write {
+	return update(change{
 		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1 AND ended_at IS NULL",
 		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports)},
 	}, !b.EndedAt.IsZero(), events, deleteSealed(b.ID))

@@ -84,12 +84,12 @@ func (s *Store) putSealed(tx transaction, batch SealedBatch) error {
 
 // PutSealed stores or replaces records. They survive a power cut once a later durable write has returned.
 func (s *Store) PutSealed(batch SealedBatch) error {
-	return s.transact(terms{}, func(tx transaction) error { return s.putSealed(tx, batch) })
+	return s.transact(txOptions{}, func(tx transaction) error { return s.putSealed(tx, batch) })
 }
 
 // PutSealedDurably is like [Store.PutSealed], and returns when the records would survive a power cut.
 func (s *Store) PutSealedDurably(batch SealedBatch) error {
-	return s.transact(terms{durable: true}, func(tx transaction) error { return s.putSealed(tx, batch) })
+	return s.transact(txOptions{durable: true}, func(tx transaction) error { return s.putSealed(tx, batch) })
 }
 
 // Sealed returns one record.
@@ -135,7 +135,7 @@ func deleteSealedOfLive(node string) change {
 // RewriteSealed replaces the ciphertext of a project's records of one kind, on every node.
 func (s *Store) RewriteSealed(project string, kind SealedKind, event api.Event, rewrite func(Sealed) (string, error)) error {
 	// Alone, so that no other node's write falls between a read and a write of this.
-	return s.commit(terms{durable: true, alone: true}, []api.Event{event}, func(tx transaction) error {
+	return s.commit(txOptions{durable: true, exclusive: true}, []api.Event{event}, func(tx transaction) error {
 		return rewriteEach(tx, rewrite, "WHERE project_id = $1 AND kind = $2", project, kind)
 	})
 }
@@ -178,7 +178,7 @@ func (s *Store) Backfilled(ctx context.Context) (bool, error) {
 
 // SetBackfilled records that it has, and returns when that and all earlier writes would survive a power cut.
 func (s *Store) SetBackfilled() error {
-	return s.transact(terms{durable: true}, func(tx transaction) error {
+	return s.transact(txOptions{durable: true}, func(tx transaction) error {
 		return applyAll(tx, change{"INSERT INTO backfilled_nodes (node) VALUES ($1) ON CONFLICT DO NOTHING", []any{s.node}})
 	})
 }

@@ -16,7 +16,7 @@ func (s *Store) SessionStage(ctx context.Context, id string) (api.Event, error) 
 
 // AdvanceSession records a session's next event, or returns [ErrNotFound] if its newest is not of the kind from.
 func (s *Store) AdvanceSession(ctx context.Context, from api.Kind, next api.Event) error {
-	return s.commit(terms{turn: next.SessionID}, []api.Event{next}, func(tx transaction) error {
+	return s.commit(txOptions{lock: next.SessionID}, []api.Event{next}, func(tx transaction) error {
 		stage, err := one[event](ctx, tx, selectSessionStage, next.SessionID)
 		if err == nil && stage.Kind != from {
 			return ErrNotFound

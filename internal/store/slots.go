@@ -39,7 +39,7 @@ func (s *Store) ProjectsWithShares(ctx context.Context, kind string) (projects [
 
 // SetShare stores the share that decide chooses for this node. The others cannot change meanwhile.
 func (s *Store) SetShare(l Line, decide func(others []Share) Share) error {
-	return s.transact(terms{fleeting: true, turn: l.Kind + " " + l.Project}, func(tx transaction) error {
+	return s.transact(txOptions{transient: true, lock: l.Kind + " " + l.Project}, func(tx transaction) error {
 		others, err := all[Share](context.Background(), tx, selectOtherShares, l.Kind, l.Project, s.node)
 		if err != nil {
 			return err

@@ -35,7 +35,7 @@ func (n *Snapshot) key() string { return n.ID }
 // CreateSnapshot stores a new snapshot of this node, so that it survives a power cut, if fits accepts its project's others.
 func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(others Tally) error) error {
 	n.Node = s.node
-	return s.commit(terms{durable: true, turn: "snapshots " + n.Project}, []api.Event{event}, func(tx transaction) error {
+	return s.commit(txOptions{durable: true, lock: "snapshots " + n.Project}, []api.Event{event}, func(tx transaction) error {
 		others, err := one[Tally](context.Background(), tx, tallySnapshots, n.Project)
 		if err = cmp.Or(err, fits(others)); err == nil {
 			err = key.claim(tx, n.ID)

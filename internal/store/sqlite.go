@@ -76,7 +76,7 @@ func (s *Store) CopyTo(ctx context.Context, name string) error {
 	if !is {
 		return ErrNotAFile
 	}
-	s.CatchUp()
+	s.Flush()
 	_, err := f.db.ExecContext(ctx, "VACUUM INTO $1", name)
 	return err
 }
@@ -99,7 +99,7 @@ func (f *file) query(ctx context.Context, query string, args []any, read func(*s
 	return cmp.Or(read(rows), rows.Err())
 }
 
-func (f *file) transact(t terms, body func(transaction) error) error {
+func (f *file) transact(t txOptions, body func(transaction) error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := &f.writer

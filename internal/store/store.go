@@ -32,8 +32,8 @@ type Store struct {
 	node string
 	// searches bounds the queries that may read much of the trail, so that they leave connections for work.
 	searches *semaphore.Weighted
-	backlog
-	arrears
+	deferred deferredWrites
+	retryQueue
 }
 
 func newStore(db database, node string) *Store {
@@ -45,7 +45,7 @@ func newStore(db database, node string) *Store {
 type database interface {
 	querier
 	// transact calls body in a transaction, and commits unless that fails.
-	transact(t terms, body func(transaction) error) error
+	transact(t txOptions, body func(transaction) error) error
 	// settled returns an id up to which the trail is complete, or "" if it is empty.
 	settled(ctx context.Context) (string, error)
 	// nextEvent returns a channel that is closed when there may be a new event.
@@ -85,8 +85,8 @@ func (s *Store) Node() string { return s.node }
 
 // Close closes the database.
 func (s *Store) Close() error {
-	s.CatchUp()
-	s.giveUp()
+	s.Flush()
+	s.stopRetrying()
 	return s.close()
 }
 

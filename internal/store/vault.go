@@ -46,7 +46,7 @@ func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
 // and the ciphertext of every sealed record by what reseal returns, all or none.
 func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), reseal func(Sealed) string, event api.Event) error {
 	// Alone, so that every record that is sealed meanwhile is either found here or refused for its key.
-	err := s.commit(terms{durable: true, alone: true}, []api.Event{event}, func(tx transaction) error {
+	err := s.commit(txOptions{durable: true, exclusive: true}, []api.Event{event}, func(tx transaction) error {
 		if err := resealAll(tx, reseal); err != nil {
 			return err
 		}

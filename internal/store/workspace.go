@@ -34,7 +34,7 @@ func (s *Store) CreateWorkspace(project, name string, folder api.HostFolder) (Wo
 // DeleteWorkspace forgets a workspace and its masks. Those of a folder of the host stay, as its files do.
 // With an event, it returns when that would survive a power cut, so that the files can go.
 func (s *Store) DeleteWorkspace(id string, events ...api.Event) error {
-	return s.commit(terms{durable: len(events) > 0}, events, func(tx transaction) error {
+	return s.commit(txOptions{durable: len(events) > 0}, events, func(tx transaction) error {
 		return applyAll(tx, change{"DELETE FROM workspaces WHERE id = $1", []any{id}}, deleteSealed(id))
 	})
 }

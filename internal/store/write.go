@@ -8,18 +8,39 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// terms are what a transaction needs beyond being one. SQLite has one writer, and so meets all but the first.
-type terms struct {
+// txOptions sets a transaction's durability and locking. SQLite has one writer, and so needs only the first.
+type txOptions struct {
 	// durable returns only when the write would survive a power cut.
 	durable bool
-	// turn makes it wait for the others of the same turn, and see what they wrote.
-	turn string
-	// alone does so for every transaction that is not fleeting.
-	alone bool
+	// lock names a lock to hold. The transaction then sees what earlier holders wrote.
+	lock string
+	// exclusive waits for every other transaction that is not transient.
+	exclusive bool
 	// fenced refuses a node that has been declared down.
 	fenced bool
-	// fleeting is for what its node writes again after any failure, and records no event.
-	fleeting bool
+	// transient is for what its node writes again after any failure, and records no event.
+	transient bool
+}
+
+// A Write is a change of records with its events. Pass it to [Store.Commit] or [Store.Defer].
+type Write func(transaction) error
+
+// Commit makes a write in a transaction of its own.
+func (s *Store) Commit(write Write) error { return s.transact(txOptions{}, write) }
+
+func inOrder(writes ...Write) Write {
+	return func(tx transaction) error {
+		for _, write := range writes {
+			if err := write(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func recording(events ...api.Event) Write {
+	return func(tx transaction) error { return record(tx, events...) }
 }
 
 // A change is one statement that writes.
@@ -51,40 +72,39 @@ func require(tx transaction, c change, orElse error) error {
 }
 
 // commit runs body and records events, all or none.
-func (s *Store) commit(t terms, events []api.Event, body func(transaction) error) error {
-	return s.transact(t, func(tx transaction) error {
-		if err := body(tx); err != nil {
-			return err
-		}
-		return record(tx, events...)
-	})
+func (s *Store) commit(t txOptions, events []api.Event, body func(transaction) error) error {
+	return s.transact(t, inOrder(body, recording(events...)))
 }
 
 // write applies changes and records events, all or none.
 func (s *Store) write(events []api.Event, changes ...change) error {
-	return s.commit(terms{}, events, func(tx transaction) error { return applyAll(tx, changes...) })
+	return s.commit(txOptions{}, events, func(tx transaction) error { return applyAll(tx, changes...) })
 }
 
 // errEnded means that a record has its end already, which only another node can have given it.
 var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
 
-// update applies a change whose condition leaves out ended records. If it is an end, then one end is as good as another.
-func (s *Store) update(c change, isEnd bool, events []api.Event, atEnd ...change) error {
-	err := s.commit(terms{}, events, func(tx transaction) error {
-		if err := require(tx, c, errEnded); err != nil || !isEnd {
-			return err
+// update returns the write of a change whose condition leaves out ended records.
+// If the change is an end, then one end is as good as another, and atEnd goes with it.
+func update(c change, isEnd bool, events []api.Event, atEnd ...change) Write {
+	return func(tx transaction) error {
+		err := require(tx, c, errEnded)
+		if err == nil && isEnd {
+			err = applyAll(tx, atEnd...)
 		}
-		return applyAll(tx, atEnd...)
-	})
-	if isEnd && errors.Is(err, errEnded) {
-		return nil
+		switch {
+		case err == nil:
+			return record(tx, events...)
+		case isEnd && errors.Is(err, errEnded):
+			return nil
+		}
+		return err
 	}
-	return err
 }
 
 // keep is like write, and returns when that would survive a power cut.
 func (s *Store) keep(event api.Event, changes ...change) error {
-	return s.commit(terms{durable: true}, []api.Event{event}, func(tx transaction) error { return applyAll(tx, changes...) })
+	return s.commit(txOptions{durable: true}, []api.Event{event}, func(tx transaction) error { return applyAll(tx, changes...) })
 }
 
 // administer is like keep, for what servers hold in memory. It makes a new revision.
@@ -94,7 +114,7 @@ func (s *Store) administer(event api.Event, changes ...change) error {
 
 // administerIf calls check first, while no other administration can go on.
 func (s *Store) administerIf(check func(transaction) error, event api.Event, changes ...change) error {
-	return s.commit(terms{durable: true, turn: "administration"}, []api.Event{event}, func(tx transaction) error {
+	return s.commit(txOptions{durable: true, lock: "administration"}, []api.Event{event}, func(tx transaction) error {
 		if err := check(tx); err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/archive"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -37,20 +38,19 @@ type backupManifest struct {
 // workspaces. It holds secrets and masks only encrypted and tokens only hashed. The master
 // key, commands' output, images, snapshots and folders of the host are not in it.
 type Backups struct {
-	State      state.Folder
+	Trees      *trees.Store
 	Store      *store.Store
 	Workspaces *workspace.Service
 }
 
 // Write writes a backup. The database is as of one moment, and each file as of when it is read.
 func (s *Backups) Write(ctx context.Context, w io.Writer) error {
-	// In the trash, which the next start empties if this is cut short.
-	scratch, err := os.MkdirTemp(s.State.Path(state.Trash), "backup-")
+	scratch, err := s.Trees.Prepare()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	workspaces, err := s.snapshot(ctx, scratch)
+	defer scratch.Discard()
+	workspaces, err := s.snapshot(ctx, scratch.Path)
 	if errors.Is(err, store.ErrNotAFile) {
 		return api.Errorf(api.Unsupported, "a cluster has no one backup; use pg_dump for its records, and copy each node's state folder for its workspaces")
 	} else if err != nil {
@@ -58,7 +58,7 @@ func (s *Backups) Write(ctx context.Context, w io.Writer) error {
 	}
 	compressed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
 	entries := tar.NewWriter(compressed)
-	if err := entries.AddFS(os.DirFS(scratch)); err != nil {
+	if err := entries.AddFS(os.DirFS(scratch.Path)); err != nil {
 		return err
 	}
 	for _, record := range workspaces {
@@ -92,7 +92,7 @@ func (s *Backups) addWorkspace(entries *tar.Writer, record store.Workspace) erro
 	defer s.Workspaces.Hold(record.Project, record.Name)()
 	// A root for each, so that no link leads from one workspace into another.
 	name := path.Join(state.Workspaces, record.Project, record.Name)
-	root, err := os.OpenRoot(s.State.Path(name))
+	root, err := os.OpenRoot(s.Trees.Path(trees.Workspace(record.Project, record.Name)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // deleted just now
 	} else if err != nil {

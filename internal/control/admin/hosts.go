@@ -7,7 +7,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -16,7 +16,7 @@ const maxHosts = 1000
 
 // AllowHost adds an entry to a project's allow_hosts, unless it is there.
 func (s *Service) AllowHost(ctx context.Context, caller project.Caller, r api.HostRequest) (api.Network, error) {
-	if err := uplink.CheckHosts([]string{r.Host}); err != nil {
+	if err := network.CheckHosts([]string{r.Host}); err != nil {
 		return api.Network{}, err
 	}
 	return s.changeHosts(ctx, caller, r.ProjectID, func(hosts []string) ([]string, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/job"
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/control/recipe"
-	"github.com/sublet-sh/sublet/internal/control/supply"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
@@ -26,12 +26,12 @@ const (
 
 // An Overview tells an agent all that it needs for a right first call. It is safe for concurrent use.
 type Overview struct {
-	Store     *store.Store
-	Projects  *project.Directory
-	Supply    *supply.Supply
-	Sandboxes *lease.Service
-	Jobs      *job.Service
-	Recipes   *recipe.Book
+	Store       *store.Store
+	Projects    *project.Directory
+	Provisioner *provision.Provisioner
+	Sandboxes   *lease.Service
+	Jobs        *job.Service
+	Recipes     *recipe.Book
 }
 
 // Describe returns the overview of the caller's project.
@@ -42,17 +42,17 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	}
 	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, caller.Project)
 	jobs, queueErr := s.Jobs.Slots.Overall(ctx, caller.Project)
-	origin := s.Supply.Catalog.Default(ctx, policy.Defaults)
+	origin := s.Provisioner.Catalog.Default(ctx, policy.Defaults)
 	o := api.Overview{
 		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress), AllowHosts: append([]string{}, policy.Network.AllowHosts...),
-		SSHHosts: []api.SSHHost{}, Features: s.Supply.Features(origin), AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
+		SSHHosts: []api.SSHHost{}, Features: s.Provisioner.Features(origin), AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
 		Limits: api.Room{
 			MaxSandboxes: sandboxes.Limit, Sandboxes: sandboxes.Held,
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
 		},
 	}
-	o.Limits.Default, o.Limits.Ceiling = s.Supply.Bounds(policy.Limits)
-	o.Limits.Enforced, o.Limits.WorkspaceMB = s.Supply.Enforced(), s.Supply.WorkspaceMB(caller.Project)
+	o.Limits.Default, o.Limits.Ceiling = s.Provisioner.Bounds(policy.Limits)
+	o.Limits.Enforced, o.Limits.WorkspaceMB = s.Provisioner.Enforced(), s.Provisioner.WorkspaceMB(caller.Project)
 	grants, grantsErr := s.Store.Grants(ctx, caller.Project)
 	workspaces, workspacesErr := s.Store.Workspaces(ctx, caller.Project, api.Page{Limit: maxWorkspaces})
 	o.Grants = store.Show(api.List[store.Grant]{Data: grants}, project.ShowGrant).Data
@@ -63,15 +63,15 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	secretsErr := s.addSecrets(ctx, policy, &o)
 	var jobsErr, toolsErr, recipesErr error
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
-	o.Tools, toolsErr = s.Supply.Tools(ctx, caller.Project, origin)
+	o.Tools, toolsErr = s.Provisioner.Tools(ctx, caller.Project, origin)
 	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
 	return o, errors.Join(sandboxesErr, queueErr, grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, s.addSnapshots(ctx, policy, &o))
 }
 
 func (s *Overview) addSnapshots(ctx context.Context, policy *project.Policy, o *api.Overview) error {
-	newest, listErr := s.Supply.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots}})
+	newest, listErr := s.Provisioner.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots}})
 	all, tallyErr := s.Store.TallySnapshots(ctx, policy.ID)
-	o.Snapshots, o.Limits.SnapshotBytes, o.Limits.MaxSnapshotMB = newest.Data, all.Bytes, s.Supply.Catalog.LimitMB(policy.Limits)
+	o.Snapshots, o.Limits.SnapshotBytes, o.Limits.MaxSnapshotMB = newest.Data, all.Bytes, s.Provisioner.Catalog.LimitMB(policy.Limits)
 	return errors.Join(listErr, tallyErr)
 }
 

@@ -17,13 +17,13 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/node/network"
 
 	"github.com/sublet-sh/sublet/internal/control/audit"
 	"github.com/sublet-sh/sublet/internal/control/job"
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/control/project"
-	"github.com/sublet-sh/sublet/internal/control/supply"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -32,15 +32,15 @@ import (
 
 // A Service administers all projects. It is safe for concurrent use.
 type Service struct {
-	Store      *store.Store
-	Projects   *project.Directory
-	Supply     *supply.Supply
-	Sandboxes  *lease.Service
-	Jobs       *job.Service
-	Workspaces *workspace.Service
-	Vault      *vault.Vault
-	Retention  *audit.Retention
-	Cluster    *cluster.Member
+	Store       *store.Store
+	Projects    *project.Directory
+	Provisioner *provision.Provisioner
+	Sandboxes   *lease.Service
+	Jobs        *job.Service
+	Workspaces  *workspace.Service
+	Vault       *vault.Vault
+	Retention   *audit.Retention
+	Cluster     *cluster.Member
 }
 
 // A project's id names a folder and a token file.
@@ -65,7 +65,7 @@ func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id s
 
 func (s *Service) sharingWarning(p store.Project, all []store.Project) string {
 	for _, other := range all {
-		if other.ID != p.ID && s.Supply.Space.Range(other.Slot) == s.Supply.Space.Range(p.Slot) {
+		if other.ID != p.ID && s.Provisioner.Space.Range(other.Slot) == s.Provisioner.Space.Range(p.Slot) {
 			return fmt.Sprintf("its sandboxes run on the same host ids as those of the project %s, so only namespaces keep the two apart; "+
 				"for ids of its own, give the server more ids: run it as the machine's root, or give its user or its container 65536 more", other.ID)
 		}
@@ -128,7 +128,7 @@ func (s *Service) UpdateLimits(ctx context.Context, caller project.Caller, r api
 		}
 		overlayLimits(&p.Limits, r.Limits)
 		updated = p.Limits
-		return s.Supply.CheckCeilings(stored, updated)
+		return s.Provisioner.CheckCeilings(stored, updated)
 	})
 	return updated, err
 }
@@ -144,7 +144,7 @@ func overlayLimits(onto *api.Limits, given api.Limits) {
 
 // UpdateNetwork changes the parts of a project's network policy that a request names.
 func (s *Service) UpdateNetwork(ctx context.Context, caller project.Caller, r api.UpdateNetworkRequest) (updated api.Network, err error) {
-	if err := uplink.CheckHosts(r.AllowHosts); err != nil {
+	if err := network.CheckHosts(r.AllowHosts); err != nil {
 		return updated, err
 	}
 	err = s.update(ctx, caller, r.ProjectID, func(p *store.Project) error {
@@ -162,7 +162,7 @@ func (s *Service) UpdateNetwork(ctx context.Context, caller project.Caller, r ap
 
 // SetNetwork replaces a project's network policy. What a request leaves out is then at its narrowest.
 func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id string, n api.Network) (api.Network, error) {
-	if err := uplink.CheckHosts(n.AllowHosts); err != nil {
+	if err := network.CheckHosts(n.AllowHosts); err != nil {
 		return n, err
 	}
 	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) error { p.Network = n; return nil })
@@ -225,7 +225,7 @@ func (s *Service) purge(ctx context.Context, caller project.Caller, id string) e
 	}
 	s.applyLimits(id, api.Limits{})
 	defer s.Vault.Forget(id)
-	defer s.Supply.Catalog.ProjectDeleted()
+	defer s.Provisioner.Catalog.ProjectDeleted()
 	return s.Projects.Delete(ctx, id, caller.Event(api.KindAdminProject))
 }
 

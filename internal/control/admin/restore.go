@@ -10,11 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -37,23 +37,28 @@ func Restore(ctx context.Context, folder state.Folder, r io.Reader) (Restored, e
 			return Restored{}, fmt.Errorf("%s exists, and a restore replaces nothing; name a new folder with --state, or move this one away", folder.Path(name))
 		}
 	}
-	// In the trash, which a server empties if this is cut short.
-	staging := filepath.Join(folder.Path(state.Trash), store.NewID("restore_"))
-	if err := os.MkdirAll(filepath.Join(staging, state.Workspaces), 0o700); err != nil {
-		return Restored{}, err
-	}
-	defer os.RemoveAll(staging)
-	if err := unpackBackup(r, staging); err != nil {
-		return Restored{}, fmt.Errorf("the backup cannot be unpacked, and nothing was restored: %w", err)
-	}
-	restored, err := checkBackup(ctx, staging)
+	files, err := trees.Open(folder)
 	if err != nil {
 		return Restored{}, err
 	}
-	syscall.Sync()
+	staged, err := files.Prepare()
+	if err != nil {
+		return Restored{}, err
+	}
+	defer staged.Discard()
+	if err := os.Mkdir(filepath.Join(staged.Path, state.Workspaces), 0o700); err != nil {
+		return Restored{}, err
+	}
+	if err := unpackBackup(r, staged.Path); err != nil {
+		return Restored{}, fmt.Errorf("the backup cannot be unpacked, and nothing was restored: %w", err)
+	}
+	restored, err := checkBackup(ctx, staged.Path)
+	if err != nil {
+		return Restored{}, err
+	}
 	// The database comes last, since it is what makes the folder a server's.
 	for _, name := range []string{state.Workspaces, state.Database} {
-		if err := folder.Rename(filepath.Join(state.Trash, filepath.Base(staging), name), name); err != nil {
+		if err := staged.CommitEntry(name, trees.Key(name)); err != nil {
 			return Restored{}, err
 		}
 	}

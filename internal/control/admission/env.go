@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/node/network"
 )
 
 // maxEnvBytes bounds one set of variables, so that a sandbox's and a call's together stay within what the kernel takes.
@@ -23,27 +24,8 @@ var (
 	reference      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`vault(?:-agent)?://` + vault.NamePattern) })
 )
 
-// An Env is a call's variables. Its embedded part has the plain ones, and the secrets whose values the sandbox gets.
-type Env struct {
-	guestapi.Env
-	Placeholders, Agents []Use
-}
-
-// A Use is a secret that stays outside, and the variables that refer to it.
-type Use struct {
-	Secret    string
-	Variables []string
-}
-
-// Set gives the variables what stands in for the secret.
-func (u Use) Set(env map[string]string, value string) {
-	for _, name := range u.Variables {
-		env[name] = value
-	}
-}
-
-// secrets returns the name of each secret once.
-func (e Env) secrets() (names []string) {
+// secretsOf returns the name of each secret once.
+func secretsOf(e network.Env) (names []string) {
 	for _, secret := range e.Secrets {
 		names = append(names, secret.Name)
 	}
@@ -103,8 +85,8 @@ func Beneath(defaults, env map[string]string) map[string]string {
 }
 
 // Resolve puts the secrets in place. It counts nothing, and goes by the values and the grant as they are now.
-func (g *Gate) Resolve(ctx context.Context, project string, env map[string]string) (Env, error) {
-	resolved, total := Env{Env: guestapi.Env{Plain: map[string]string{}}}, 0
+func (g *Gate) Resolve(ctx context.Context, project string, env map[string]string) (network.Env, error) {
+	resolved, total := network.Env{Env: guestapi.Env{Plain: map[string]string{}}}, 0
 	variables := map[string][]string{} // by reference
 	for name, value := range env {
 		if scheme, _ := Reference(value); scheme != "" {
@@ -116,23 +98,23 @@ func (g *Gate) Resolve(ctx context.Context, project string, env map[string]strin
 	for _, reference := range slices.Sorted(maps.Keys(variables)) {
 		size, err := g.add(ctx, project, &resolved, reference, variables[reference])
 		if err != nil {
-			return Env{}, err
+			return network.Env{}, err
 		}
 		if total += size; total > maxEnvBytes {
 			break
 		}
 	}
 	if total > maxEnvBytes {
-		return Env{}, errEnvTooLarge
+		return network.Env{}, errEnvTooLarge
 	}
 	return resolved, nil
 }
 
 // add adds the variables that have one reference, and returns how many bytes of values that makes.
-func (g *Gate) add(ctx context.Context, project string, env *Env, reference string, variables []string) (int, error) {
+func (g *Gate) add(ctx context.Context, project string, env *network.Env, reference string, variables []string) (int, error) {
 	scheme, name := Reference(reference)
 	if scheme == api.AgentScheme {
-		env.Agents = append(env.Agents, Use{name, variables})
+		env.Agents = append(env.Agents, network.Reference{Secret: name, Variables: variables})
 		_, err := g.AgentKey(ctx, project, name)
 		return 0, err
 	}
@@ -141,7 +123,7 @@ func (g *Gate) add(ctx context.Context, project string, env *Env, reference stri
 	case err != nil:
 		return 0, err
 	case secret.Hosts != nil:
-		env.Placeholders = append(env.Placeholders, Use{name, variables})
+		env.Placeholders = append(env.Placeholders, network.Reference{Secret: name, Variables: variables})
 		return 0, nil
 	case bytes.IndexByte(secret.Value, 0) >= 0:
 		return 0, api.Errorf(api.InvalidArgument, "the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)

@@ -15,6 +15,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/redact"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -30,7 +31,7 @@ type Gate struct {
 // A Pass lets one call go ahead.
 type Pass struct {
 	// Env is the call's variables, with its secrets in place.
-	Env Env
+	Env network.Env
 
 	gate    *Gate
 	caller  project.Caller
@@ -59,7 +60,7 @@ func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, 
 	if p.Env, err = g.Resolve(ctx, caller.Project, env); err != nil {
 		return nil, err
 	}
-	return p, p.use(ctx, p.Env.secrets()...)
+	return p, p.use(ctx, secretsOf(p.Env)...)
 }
 
 // StillHolds refuses a project that has lost a grant since a call was admitted.

@@ -75,7 +75,7 @@ func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api
 	if err := cmp.Or(checkIDs(r.EventFilter), t.checkProject(ctx, r.ProjectID)); err != nil {
 		return api.List[api.Event]{}, err
 	}
-	t.Store.CatchUp()
+	t.Store.Flush()
 	return t.Store.Events(ctx, store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}, r.Page)
 }
 

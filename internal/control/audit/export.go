@@ -55,7 +55,7 @@ func (x *export) prepare(ctx context.Context) error {
 	if err := cmp.Or(checkIDs(x.EventFilter), x.checkProject(ctx, x.ProjectID)); err != nil {
 		return err
 	}
-	x.Store.CatchUp()
+	x.Store.Flush()
 	if x.Last > 0 {
 		before, err := x.Store.EventID(ctx, x.query, x.Last)
 		if x.After = max(x.After, before); err != nil {

@@ -10,8 +10,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"golang.org/x/sync/singleflight"
@@ -21,32 +19,29 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/jail"
-	"github.com/sublet-sh/sublet/internal/node/layer"
-	"github.com/sublet-sh/sublet/internal/node/pool"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
-	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // A Catalog is one machine's. It is safe for concurrent use. Call [Catalog.Prepare], then [Catalog.Run].
 type Catalog struct {
-	State    state.Folder
-	Store    *store.Store
-	Projects *project.Directory
-	Monitor  *capacity.Monitor
-	Launcher *jail.Launcher
-	Pool     *pool.Pool
-	Host     *image.Image
-	Space    ids.Space
+	Trees     *trees.Store
+	Store     *store.Store
+	Projects  *project.Directory
+	Monitor   *capacity.Monitor
+	Sandboxes *sandbox.Manager
+	Host      *image.Image
+	Space     ids.Space
 	// NoOverlays says that no sandbox can start from a layer on this machine.
 	NoOverlays bool
 	// ImagesMB bounds all images together, and SnapshotMB a project's snapshots unless it has its own limit.
 	ImagesMB, SnapshotMB int
 
-	unpacking, deriving singleflight.Group
-	room                room
-	woken               chan struct{} // asks for a sweep
+	unpacking singleflight.Group
+	room      room
+	woken     chan struct{} // asks for a sweep
 	puller
 
 	// mu is held through a sweep's decision, so that what is pinned before it cannot be lost.
@@ -62,10 +57,13 @@ type opening struct {
 }
 
 // Prepare makes the catalog ready for calls.
-func (c *Catalog) Prepare() error {
-	c.woken, c.pulls, c.pulling = make(chan struct{}, 1), map[string]*pull{}, map[string]int{}
-	c.pins, c.opened, c.reserved = map[string]int{}, map[opening]*image.Image{}, map[string]store.Tally{}
-	return os.MkdirAll(c.path(""), 0o700)
+func (c *Catalog) Prepare() {
+	c.woken = make(chan struct{}, 1)
+	c.pulls = map[string]*pull{}
+	c.pulling = map[string]int{}
+	c.pins = map[string]int{}
+	c.opened = map[opening]*image.Image{}
+	c.reserved = map[string]store.Tally{}
 }
 
 // A Choice is what a call says to start from.
@@ -152,55 +150,52 @@ func (c *Catalog) Open(ctx context.Context, origin store.Origin, owner ids.Range
 func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Range) (*image.Image, error) {
 	built := c.Host
 	if origin.Layer != "" {
-		folder, stored := c.path(origin.Layer), c.imageOwner(owner)
-		notes, err := oci.ReadNotes(folder)
-		if err = cmp.Or(err, c.provide(ctx, folder, stored)); err != nil {
+		notes, err := oci.ReadNotes(c.path(origin.Layer))
+		if err != nil {
 			return nil, err
 		}
-		built = built.WithRoot(origin.Image, origin.Layer, image.Layer{Path: layer.Path(folder, stored), Owned: stored != ids.Plain}, notes.Env)
+		stored := c.imageOwner(owner)
+		files, err := c.Trees.View(trees.Layer(origin.Layer), stored, c.Monitor.AdmitBytes)
+		if err != nil {
+			return nil, err
+		}
+		built = built.WithRoot(origin.Image, origin.Layer, image.Layer{Path: files, Owned: stored != ids.Plain}, notes.Env)
 	}
 	if origin.Snapshot == "" {
 		return built, nil
 	}
 	chain, err := c.chain(ctx, origin.Snapshot)
-	var areas []string
-	for _, id := range chain {
-		err, areas = cmp.Or(err, c.provide(ctx, c.path(id), owner)), append(areas, layer.Path(c.path(id), owner))
+	if err != nil {
+		return nil, err
 	}
-	return built.WithSnapshots(origin.Snapshot, areas, owner), err
-}
-
-// provide gives a layer a copy for a range, unless it has one. Callers share the work, so none can call it off.
-func (c *Catalog) provide(ctx context.Context, folder string, owner ids.Range) error {
-	_, err, _ := c.deriving.Do(layer.Path(folder, owner), func() (any, error) {
-		if layer.Has(folder, owner) {
-			return nil, nil
+	areas := make([]string, len(chain))
+	for i, id := range chain {
+		if areas[i], err = c.Trees.View(trees.Layer(id), owner, c.Monitor.AdmitBytes); err != nil {
+			return nil, err
 		}
-		return nil, layer.Derive(context.WithoutCancel(ctx), folder, owner, c.State.Path(state.Trash), c.Monitor.AdmitBytes)
-	})
-	return err
+	}
+	return built.WithSnapshots(origin.Snapshot, areas, owner), nil
 }
 
 // imageOwner returns the ids that an image's files must have. Where mounts can map them, one copy serves all.
-func (c *Catalog) imageOwner(sandbox ids.Range) ids.Range {
+func (c *Catalog) imageOwner(ofSandbox ids.Range) ids.Range {
 	if c.Host.WritableSystem {
 		return ids.Plain
 	}
-	return sandbox
+	return ofSandbox
 }
 
-func (c *Catalog) path(name string) string { return filepath.Join(c.State.Path(state.Layers), name) }
+func (c *Catalog) path(name string) string { return c.Trees.Path(trees.Layer(name)) }
 
 // makeLayer calls fill with an empty folder, which becomes the layer only if that succeeds, and all at once.
 func (c *Catalog) makeLayer(name string, fill func(folder string) error) error {
-	// In the trash, which the next start empties if this is cut short.
-	partial, err := os.MkdirTemp(c.State.Path(state.Trash), "layer-")
+	staged, err := c.Trees.Prepare()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(partial)
-	if err := fill(partial); err != nil {
+	defer staged.Discard()
+	if err := fill(staged.Path); err != nil {
 		return err
 	}
-	return layer.Commit(partial, c.path(name))
+	return staged.Commit(trees.Layer(name))
 }

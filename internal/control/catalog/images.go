@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
-	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -36,7 +35,7 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 	defer c.wake() // the name may have been another's
 	defer c.pin(record.Layer)()
 	_, err, _ := c.unpacking.Do(record.Layer, func() (any, error) {
-		if _, err := os.Lstat(c.path(record.Layer)); !errors.Is(err, fs.ErrNotExist) {
+		if exists, err := c.Trees.Has(trees.Layer(record.Layer)); exists || err != nil {
 			return nil, err
 		}
 		m, err := c.newMeter(received)
@@ -62,12 +61,12 @@ func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archiv
 	if err := c.checkSupport(); err != nil {
 		return added, err
 	}
-	folder, err := os.MkdirTemp(c.State.Path(state.Trash), "import-")
+	staged, err := c.Trees.Prepare()
 	if err != nil {
 		return added, err
 	}
-	defer os.RemoveAll(folder)
-	scratch, err := os.OpenRoot(folder)
+	defer staged.Discard()
+	scratch, err := os.OpenRoot(staged.Path)
 	if err != nil {
 		return added, err
 	}

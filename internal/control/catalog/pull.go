@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// pullPatience is how long a call waits for a pull. Clients give up on a tool after 30 to 60 seconds.
-	pullPatience = 20 * time.Second
-	// A pull may take stallPatience for each strideBytes, so that a trickle cannot hold its place.
-	stallPatience, strideBytes = 2 * time.Minute, 4 << 20
+	// pullWait is how long a call waits for a pull. Clients give up on a tool after 30 to 60 seconds.
+	pullWait = 20 * time.Second
+	// A pull may take stallTimeout for each strideBytes, so that a trickle cannot hold its place.
+	stallTimeout, strideBytes = 2 * time.Minute, 4 << 20
 	// failureMemory is how long a failure waits for a caller to come back for it.
 	failureMemory = 5 * time.Minute
 	// These bound the pulls in progress: all, and those that one project has started.
@@ -51,16 +51,16 @@ type pull struct {
 	err    error
 }
 
-var errTooSlow = api.Errorf(api.Unavailable, `the registry sent less than %d MiB in %.0f minutes; try again. "sublet image import" needs no registry`, strideBytes>>20, stallPatience.Minutes())
+var errTooSlow = api.Errorf(api.Unavailable, `the registry sent less than %d MiB in %.0f minutes; try again. "sublet image import" needs no registry`, strideBytes>>20, stallTimeout.Minutes())
 
 // newPull returns a pull that calls giveUp if it is too slow.
 func newPull(giveUp func()) *pull {
-	return &pull{done: make(chan struct{}), stall: time.AfterFunc(stallPatience, giveUp)}
+	return &pull{done: make(chan struct{}), stall: time.AfterFunc(stallTimeout, giveUp)}
 }
 
 func (p *pull) progress(n int) {
 	if p.received.Add(int64(n))%strideBytes < int64(n) {
-		p.stall.Reset(stallPatience)
+		p.stall.Reset(stallTimeout)
 	}
 }
 
@@ -74,7 +74,7 @@ func (c *Catalog) pullFor(ctx context.Context, caller project.Caller, policy *pr
 	if err != nil {
 		return store.Image{}, err
 	}
-	if c.await(ctx, name, p, pullPatience) {
+	if c.await(ctx, name, p, pullWait) {
 		return p.record, p.err
 	}
 	arrived := humanize.IBytes(uint64(p.received.Load()))
@@ -106,10 +106,10 @@ func (c *Catalog) follow(ctx context.Context, name string, p *pull, waitMS int) 
 }
 
 // await reports whether a pull has ended in time. The next call for its name then starts afresh.
-func (c *Catalog) await(ctx context.Context, name string, p *pull, patience time.Duration) bool {
+func (c *Catalog) await(ctx context.Context, name string, p *pull, wait time.Duration) bool {
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(wait):
 	case <-ctx.Done():
 		return false
 	}

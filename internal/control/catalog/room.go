@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"os"
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
@@ -30,13 +29,13 @@ func (c *Catalog) newMeter(received func(int)) (*meter, error) {
 
 // countStored needs the room's lock.
 func (c *Catalog) countStored() error {
-	entries, err := os.ReadDir(c.path(""))
+	layers, err := c.Trees.Layers()
 	if err != nil {
 		return err
 	}
 	c.room.stored = 0
-	for _, entry := range entries {
-		notes, _ := oci.ReadNotes(c.path(entry.Name())) // a snapshot has none
+	for _, name := range layers {
+		notes, _ := oci.ReadNotes(c.path(name)) // a snapshot has none
 		c.room.stored += notes.Bytes
 	}
 	return nil

@@ -6,14 +6,16 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
 func TestUnpackingsShareTheRoomForImages(t *testing.T) {
-	c := &Catalog{State: state.Folder(t.TempDir()), Monitor: &capacity.Monitor{}, ImagesMB: 1}
-	if err := c.Prepare(); err != nil {
+	files, err := trees.Open(state.Folder(t.TempDir()))
+	if err != nil {
 		t.Fatal(err)
 	}
+	c := &Catalog{Trees: files, Monitor: &capacity.Monitor{}, ImagesMB: 1}
 	first, firstErr := c.newMeter(nil)
 	second, secondErr := c.newMeter(nil)
 	if err := cmp.Or(firstErr, secondErr, first.Reserve(600<<10)); err != nil {

@@ -11,8 +11,10 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/masks"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/disk"
-	"github.com/sublet-sh/sublet/internal/node/jail"
-	"github.com/sublet-sh/sublet/internal/node/layer"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -24,8 +26,8 @@ const (
 
 // A Source is a sandbox to take a snapshot of.
 type Source struct {
-	Jail  *jail.Jail
-	Masks *masks.Member
+	Sandbox *sandbox.Sandbox
+	Masks   *masks.Member
 }
 
 // Save copies a sandbox's files and masks, and returns when the copy would survive a power cut.
@@ -52,7 +54,6 @@ func (c *Catalog) SaveTemporary(ctx context.Context, from Source, record store.S
 }
 
 func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
-	j := from.Jail
 	if err := c.checkOverlays(); err != nil {
 		return api.Snapshot{}, err
 	}
@@ -66,10 +67,10 @@ func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, 
 	} else if len(chain) >= maxGenerations {
 		return api.Snapshot{}, api.Errorf(api.QuotaExceeded, "the sandbox lies on %d generations of snapshots, which is the most; copy its files to a new one", maxGenerations)
 	}
-	owner, release := j.IDs(), func() {}
+	owner, release := from.Sandbox.IDs(), func() {}
 	defer func() { release() }()
 	err = c.makeLayer(record.ID, func(folder string) error {
-		return j.Still(ctx, func(scratch *os.File) (err error) {
+		return from.Sandbox.WhileFrozen(ctx, func(scratch *os.File) (err error) {
 			record.CreatedAt = store.Now()
 			if record.Bytes, err = disk.Measure(fmt.Sprintf("/proc/self/fd/%d/.", scratch.Fd())); err != nil {
 				return err
@@ -77,18 +78,18 @@ func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, 
 			if release, err = c.reserve(ctx, policy, record.Bytes); err != nil {
 				return err
 			}
-			copier := layer.Copier{From: owner, To: owner, Skip: func(name string) bool { return !jail.IsTree(name) }}
-			return copier.Copy(ctx, scratch, layer.Path(folder, owner))
+			copier := trees.Copier{From: owner, To: owner, Skip: func(name string) bool { return !rootfs.IsTree(name) }}
+			return copier.Copy(ctx, scratch, trees.CopyIn(folder, owner))
 		})
 	})
 	if errors.Is(err, disk.ErrTooDeep) {
 		err = api.Errorf(api.TooLarge, "the sandbox has folders nested more than %d deep; delete them", disk.MaxDepth)
-	} else if errors.Is(err, layer.ErrLongLink) {
+	} else if errors.Is(err, trees.ErrLongLink) {
 		err = api.Errorf(api.TooLarge, "the sandbox has a file with hard links whose path is about 4,096 bytes or longer; move it or delete it")
 	}
 	// A sandbox that has ended meanwhile was being deleted as it was copied.
-	if !j.Alive() {
-		err = jail.ErrGone
+	if !from.Sandbox.Alive() {
+		err = guestclient.ErrGone
 	}
 	if err == nil {
 		err = from.Masks.CopyTo(ctx, masks.Holder(record.ID))

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/state"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -74,8 +72,8 @@ func (c *Catalog) sweep(ctx context.Context) (again bool) {
 func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	images, imagesErr := c.Store.AllImages(ctx)
 	snapshots, snapshotsErr := c.Store.AllSnapshots(ctx)
-	entries, entriesErr := os.ReadDir(c.path(""))
-	if err := errors.Join(imagesErr, snapshotsErr, entriesErr); err != nil {
+	layers, layersErr := c.Trees.Layers()
+	if err := errors.Join(imagesErr, snapshotsErr, layersErr); err != nil {
 		return true, err
 	}
 	named := map[string]bool{"": true}
@@ -89,30 +87,33 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	maps.DeleteFunc(c.opened, func(key opening, opened *image.Image) bool {
 		stale := !named[key.Snapshot] || key.Snapshot == "" && !named[key.Layer]
 		if stale {
-			c.Pool.Drop(opened)
+			c.Sandboxes.DropSpares(opened)
 		}
 		return stale
 	})
 	named = withAllBeneath(named, snapshots)
 	var unnamed []string
-	for _, entry := range entries {
-		if !named[entry.Name()] {
-			unnamed = append(unnamed, entry.Name())
+	for _, name := range layers {
+		if !named[name] {
+			unnamed = append(unnamed, name)
 		}
 	}
 	if unnamed == nil {
 		return false, nil
 	}
-	busy, err := c.Launcher.Needed()
+	inUse, err := c.Sandboxes.InUse()
 	if err != nil {
 		return true, err
 	}
+	busy := inUse.Layers
 	for name := range c.pins {
 		busy[name] = true
 	}
 	busy = withAllBeneath(busy, snapshots)
 	for _, name := range unnamed {
-		if again = again || busy[name]; !busy[name] {
+		if busy[name] {
+			again = true
+		} else {
 			err = errors.Join(err, c.deleteLayer(name))
 		}
 	}
@@ -131,13 +132,8 @@ func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[stri
 
 func (c *Catalog) deleteLayer(name string) error {
 	// The record goes first, since only a folder leads a sweep to it. An image's has gone already.
-	gone := filepath.Join(c.State.Path(state.Trash), store.NewID("gone_"))
 	if err := c.Store.DeleteSnapshot(name); err != nil {
 		return err
 	}
-	if err := os.Rename(c.path(name), gone); err != nil {
-		return err
-	}
-	go func() { _ = os.RemoveAll(gone) }() // or else the next start does
-	return nil
+	return c.Trees.Remove(trees.Layer(name))
 }

@@ -40,8 +40,8 @@ func (m *Member) Drain(ctx context.Context) {
 // Leave declares the node down, unless it has work that its next start can adopt. Call it after the last beat and the last call.
 func (m *Member) Leave(ctx context.Context) {
 	if self, err := m.Store.NodeNamed(ctx, m.Self.Name); err == nil && self.Folder == m.Self.Folder && m.idle() {
-		m.Store.CatchUp()
-		m.Store.PayArrears()
+		m.Store.Flush()
+		m.Store.RetryNow()
 		m.declareDown(self)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/vault"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -19,12 +19,11 @@ const fullDiskRetry = 500 * time.Millisecond
 // enqueue stores the job with all that a later server needs to run it, and its secrets as references.
 func (j *job) enqueue(o order, save func(store.Job, ...vault.Text) error) error {
 	request, err := json.Marshal(o)
-	if err == nil {
-		record := j.snapshot()
-		err = save(record, vault.Text{SealedID: requestOf(record), Content: request})
-	}
 	if err != nil {
-		j.fail(err)
+		return err
+	}
+	record := j.Record()
+	if err := save(record, vault.Text{SealedID: requestOf(record), Content: request}); err != nil {
 		return err
 	}
 	go j.awaitSlot()
@@ -43,14 +42,18 @@ func (j *job) awaitSlot() {
 	case <-j.wanted.Done():
 	}
 	for j.wanted.Err() == nil {
-		err := j.startFromQueue()
-		if err == nil {
+		prepared, err := j.leaveQueue()
+		switch {
+		case err == nil:
+			j.run(prepared)
 			return
-		} else if !store.IsFull(err) {
+		case !store.IsFull(err):
 			j.fail(err)
 			return
 		}
-		j.undoStart()
+		if sandbox := j.sandbox.Swap(nil); sandbox != nil {
+			sandbox.Close()
+		}
 		select {
 		case <-time.After(fullDiskRetry):
 		case <-j.wanted.Done():
@@ -59,39 +62,31 @@ func (j *job) awaitSlot() {
 	j.process.Finish(outlog.Ending{Reason: api.ReasonKilled})
 }
 
-func (j *job) startFromQueue() error {
-	o, err := j.service.storedOrder(j.snapshot())
+// leaveQueue prepares the job's command by the policy and the secrets as they are now, and stores it as running.
+func (j *job) leaveQueue() (*process.Prepared, error) {
+	s, ctx := j.service, context.Background()
+	o, err := s.storedOrder(j.Record())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := j.service.Gate.StillHolds(context.Background(), o.ProjectID, api.GrantRun); err != nil {
-		return err
+	if err := s.Gate.StillHolds(ctx, o.ProjectID, api.GrantRun); err != nil {
+		return nil, err
 	}
-	env, err := j.service.Gate.Resolve(context.Background(), o.ProjectID, o.Env)
+	env, err := s.Gate.Resolve(ctx, o.ProjectID, o.Env)
 	if err == nil && o.HostRef == "" {
-		o.origin, err = j.service.originOf(j.wanted, project.Caller{Project: o.ProjectID, TokenID: j.snapshot().CreatedBy}, o.RunJobRequest)
+		caller := project.Caller{Project: o.ProjectID, TokenID: j.Record().CreatedBy}
+		o.origin, err = s.originOf(j.wanted, caller, o.RunJobRequest)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return j.run(o, env, func() error {
-		record := j.snapshot()
-		markRunning(&record)
-		if err := j.service.Store.UpdateJob(record); err != nil {
-			return err
-		}
-		j.change(func(own *store.Job) { own.Status, own.StartedAt = record.Status, record.StartedAt })
-		return nil
-	})
-}
-
-// undoStart gives back the sandbox of a start that ran nothing.
-func (j *job) undoStart() {
-	var sandbox *jail.Jail
-	j.change(func(record *store.Job) { sandbox, j.jail, record.Jail = j.jail, nil, "" })
-	j.link.Swap(nil).Close()
-	j.masks.Swap(nil).Leave()
-	if sandbox != nil {
-		j.service.Supply.Discard(sandbox)
+	prepared, err := j.prepare(o, env)
+	if err != nil {
+		return nil, err
 	}
+	if err := j.commitStart(func(r store.Job) error { return s.Store.Commit(store.JobUpdate(r)) }); err != nil {
+		prepared.Cancel()
+		return nil, err
+	}
+	return prepared, nil
 }

@@ -6,80 +6,80 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/control/masks"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // Recover takes over the jobs of an earlier server: it follows those that run,
 // records the end of those that have ended since, and queues the rest again.
-// It removes from jails the ones that it takes.
-func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
+func (s *Service) Recover(ctx context.Context) error {
+	defer s.Store.Flush()
 	records, err := s.Store.LiveJobs(ctx)
-	if err == nil {
-		err = s.sealClearRequests(records)
-	}
 	if err != nil {
 		return err
 	}
+	if err := s.sealClearRequests(records); err != nil {
+		return err
+	}
 	for i := range records {
-		if err := s.requeueIfUnstarted(ctx, &records[i], jails[records[i].Jail]); err != nil {
+		if err := s.requeueIfUnstarted(ctx, &records[i]); err != nil {
+			return err
+		}
+	}
+	// Those that run take their slots before any in the queue asks for one.
+	for _, record := range records {
+		if record.Status != api.StatusRunning {
+			continue
+		}
+		if err := s.resume(ctx, record); err != nil {
 			return err
 		}
 	}
 	for _, record := range records {
-		if record.Status == api.StatusRunning {
-			if err := s.resume(ctx, record, jails[record.Jail]); err != nil {
-				return err
-			}
-			delete(jails, record.Jail)
-		}
-	}
-	for _, record := range records {
 		if record.Status == api.StatusQueued {
-			j := s.newJob(record, s.Slots.Request(record.Project))
-			j.process.DropLog()
-			if reason, at := s.Unrecorded.Read(record.ID); reason != "" {
-				j.process.Finish(outlog.Ending{Reason: api.Reason(reason), At: at})
-			} else {
-				go j.awaitSlot()
-			}
+			s.requeue(record)
 		}
 	}
 	return nil
 }
 
-// resume follows a running job, or records its end. Its sandbox may be nil or dead.
-func (s *Service) resume(ctx context.Context, record store.Job, sandbox *jail.Jail) error {
-	j := s.newJob(record, s.Slots.Occupy(record.Project))
-	j.jail = sandbox
-	workspace, err := s.Workspaces.Adopt(ctx, sandbox, record.Project, record.Workspace, record.Resources)
+// resume follows a running job, or records its end.
+func (s *Service) resume(ctx context.Context, record store.Job) error {
+	// The record lacks its snapshot, but the guest and the workspace got those masks before it started.
+	sandbox, err := s.Provisioner.Adopt(ctx, record.Folder, workOf(record))
 	if err != nil {
 		return err
 	}
-	link := s.Links.Resume(ctx, sandbox, subjectOf(record), record.Reach)
-	j.link.Store(link)
-	// Its snapshot is left out: the guest and the workspace got those masks before it started.
-	j.joinMasks(sandbox, masks.MountsOf(store.Origin{}, workspace))
+	j := s.newJob(record, s.Slots.Occupy(record.Project))
+	j.sandbox.Store(sandbox)
 	// A job that could not be set up has no log to tell of that.
-	if reason, at := s.Unrecorded.Read(record.ID); api.Reason(reason) == api.ReasonSetupFailed {
-		j.process.Finish(outlog.Ending{Reason: api.ReasonSetupFailed, At: at})
+	if end, _ := s.Ends.Noted(record.ID); api.Reason(end.Reason) == api.ReasonSetupFailed {
+		j.process.Finish(outlog.Ending{Reason: api.ReasonSetupFailed, At: end.At})
 		return nil
 	}
-	j.process.Resume(sandbox)
+	j.process.Resume(sandbox.Guest)
 	if j.process.Ending().Reason == "" {
-		link.ResumeAgents(ctx, func(string) <-chan struct{} { return j.process.Done() })
-		sandbox.Recover(func() error { return j.restoreMasks(ctx) })
+		sandbox.Restore(ctx, func(string) <-chan struct{} { return j.process.Done() })
 		go j.endIfOverdue()
 	}
 	return nil
 }
 
+func (s *Service) requeue(record store.Job) {
+	j := s.newJob(record, s.Slots.Request(record.Project))
+	j.process.DropLog()
+	if end, noted := s.Ends.Noted(record.ID); noted {
+		j.process.Finish(outlog.Ending{Reason: api.Reason(end.Reason), At: end.At})
+	} else {
+		go j.awaitSlot()
+	}
+}
+
 // requeueIfUnstarted puts back a job that left the queue just as its server died.
 // Only the guest's word proves that nothing ran: a power cut can empty a log.
-func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job, sandbox *jail.Jail) error {
-	if sandbox == nil || s.Logs.New(record.ID, nil).Began() {
+func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job) error {
+	if record.Folder == "" || s.Logs.New(record.ID, nil).Began() {
 		return nil
 	}
 	if _, err := s.Store.Sealed(ctx, requestOf(*record)); errors.Is(err, store.ErrNotFound) {
@@ -88,11 +88,13 @@ func (s *Service) requeueIfUnstarted(ctx context.Context, record *store.Job, san
 		return err
 	}
 	// A guest that stays silent keeps its job, which is lost if it has not started.
-	ctx, cancel := context.WithTimeout(ctx, jail.CallPatience)
+	ctx, cancel := context.WithTimeout(ctx, guestclient.CallTimeout)
 	defer cancel()
-	if !sandbox.CloseIfUnused(ctx) {
+	if !s.Provisioner.Sandboxes.Discovered(record.Folder).CloseIfUnused(ctx) {
 		return nil
 	}
-	record.Status, record.Jail, record.StartedAt = api.StatusQueued, "", time.Time{}
-	return s.Store.UpdateJob(*record)
+	record.Status = api.StatusQueued
+	record.Folder = ""
+	record.StartedAt = time.Time{}
+	return s.Store.Commit(store.JobUpdate(*record))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/sshrun"
 	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -28,18 +29,18 @@ func (s *Service) RunSSH(ctx context.Context, caller project.Caller, r api.SSHRu
 	})
 }
 
-// runRemotely starts the command on its host, if record succeeds.
-func (j *job) runRemotely(o order, record func() error) error {
+// prepareRemote makes the command ready for its host.
+func (j *job) prepareRemote(o order) (*process.Prepared, error) {
 	login, key, err := j.service.Gate.Login(context.Background(), o.ProjectID, o.HostRef)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	command := sshrun.Command{Login: login, Script: o.Command, Timeout: seconds(o.Timeout)}
-	return j.process.Host(func(stdout, stderr io.Writer, signals <-chan syscall.Signal) outlog.Ending {
+	return j.process.PrepareHosted(func(stdout, stderr io.Writer, signals <-chan syscall.Signal) outlog.Ending {
 		ending, err := command.Run(stdout, stderr, signals)
 		if err != nil {
 			return j.failure(err)
 		}
 		return ending
-	}, mask.NewSet([]mask.Secret{key}), record)
+	}, mask.NewSet([]mask.Secret{key}))
 }

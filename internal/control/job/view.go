@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -15,7 +15,7 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 		j.process.Wait(ctx, seconds(v.Wait))
 	}
 	// The record is read first, so that an ended job's output is complete.
-	shown := api.Job{JobSummary: summarize(j.snapshot())}
+	shown := api.Job{JobSummary: summarize(j.Record())}
 	tailBytes := 0
 	if shown.Reason != "" {
 		<-j.process.Done()
@@ -38,10 +38,10 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 			shown.Note += " What it wrote to /work is still in the workspace."
 		}
 	}
-	if shortage := s.Supply.Monitor.Shortage(); shortage != nil && shown.Status == api.StatusQueued {
+	if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil && shown.Status == api.StatusQueued {
 		shown.Note += " It is queued because " + shortage.Message + "."
 	}
-	if node := j.snapshot().Node; node != "" && node != s.Store.Node() {
+	if node := j.Record().Node; node != "" && node != s.Store.Node() {
 		shown.Note = "Its output is on the node " + node + ", which is down."
 	}
 	if out.More && tailBytes > 0 {
@@ -49,8 +49,8 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 		shown.Tail, lossy, err = j.process.Tail(out.Cursor, tailBytes)
 		shown.Lossy = shown.Lossy || lossy
 	}
-	if !shown.Network && shown.HostRef == "" && uplink.WantedNetwork(shown.Outcome, shown.Output+shown.Tail) {
-		shown.Note = uplink.OfflineHint
+	if !shown.Network && shown.HostRef == "" && network.WantedNetwork(shown.Outcome, shown.Output+shown.Tail) {
+		shown.Note = network.OfflineHint
 	}
 	return shown, err
 }

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -10,9 +9,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/provision"
+	"github.com/sublet-sh/sublet/internal/node/network"
 
-	"github.com/sublet-sh/sublet/internal/control/supply"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -31,28 +30,23 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 	return s.rent(ctx, caller, order{CreateSandboxRequest: r})
 }
 
-func (s *Service) rent(ctx context.Context, caller project.Caller, r order) (created api.Sandbox, err error) {
-	if err := cmp.Or(s.checkAutoPause(r.CreateSandboxRequest), admission.CheckEnv(r.Env), uplink.CheckNarrowing(r.Narrowing)); err != nil {
+func (s *Service) check(r api.CreateSandboxRequest) error {
+	if r.AutoPause && !s.Provisioner.CanPause {
+		return errNoFreezer
+	}
+	if err := admission.CheckEnv(r.Env); err != nil {
+		return err
+	}
+	return network.CheckNarrowing(r.Narrowing)
+}
+
+func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (created api.Sandbox, err error) {
+	if err := s.check(o.CreateSandboxRequest); err != nil {
 		return created, err
 	}
-	patience := time.Duration(r.WaitS) * time.Second
-	s.Workspaces.Expect(caller.Project, r.Workspace, patience)
-	reach, takes := uplink.ReachOf(r.Reach, api.GrantRent)
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
-		var err error
-		if r.Resources, err = s.Supply.Resources(ctx, caller.Project, r.Resources); err != nil {
-			return err
-		}
-		origin, err := s.Supply.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID, Temporary: r.isFork})
-		if err != nil {
-			return err
-		}
-		pass, slot, err := s.admit(ctx, caller.Project, patience, func() (*admission.Pass, error) {
-			return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, r.Env), takes...)
-		})
-		if err == nil {
-			created, err = s.create(ctx, caller, r, origin, reach, slot, pass)
-		}
+	s.Provisioner.Workspaces.Expect(caller.Project, o.Workspace, time.Duration(o.WaitS)*time.Second)
+	earlier, err := s.Idempotency.Once(ctx, caller.Project, o.IdempotencyKey, func(key store.Key) (err error) {
+		created, err = s.rentOnce(ctx, caller, o, key)
 		return err
 	})
 	if earlier != "" {
@@ -61,10 +55,79 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, r order) (cre
 	return created, err
 }
 
+func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, key store.Key) (api.Sandbox, error) {
+	resources, err := s.Provisioner.Resources(ctx, caller.Project, o.Resources)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	choice := catalog.Choice{Image: o.Image, Snapshot: o.SnapshotID, Temporary: o.isFork}
+	origin, err := s.Provisioner.Catalog.Resolve(ctx, caller, choice)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	reach, takes := provision.ReachOf(o.Reach, api.GrantRent)
+	gate := func() (*admission.Pass, error) {
+		return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
+	}
+	pass, slot, err := s.admit(ctx, caller.Project, time.Duration(o.WaitS)*time.Second, gate)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	record := store.Sandbox{
+		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, CreatedBy: caller.TokenID, State: api.StateRunning,
+		Origin: origin, Workspace: o.Workspace, Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
+		TimeoutS: o.TimeoutS, Renew: o.Renew != nil && *o.Renew, AutoPause: o.AutoPause, AutoResume: o.AutoResume,
+		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
+	}
+	sandbox, env, err := s.Provisioner.Create(ctx, workOf(record), pass.Env)
+	if err != nil {
+		slot.Release()
+		return api.Sandbox{}, err
+	}
+	record.Folder = sandbox.Name
+	record.Features.HardDiskLimit = sandbox.Features().Volume
+	record.CreatedAt = store.Now()
+	record.TimeoutAt = record.CreatedAt.Add(lengthOf(record))
+
+	l := s.newLease(record, sandbox, slot)
+	texts := append(l.envToSeal(o.Env), sandbox.Masks.Own(env.Secrets)...)
+	event := caller.Event(api.KindSandboxCreate)
+	event.SandboxID = l.id
+	save := func(receipt store.Receipt) error { return s.Store.CreateSandbox(record, receipt) }
+	commit := func() error { return pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...)) }
+	if err := l.open(ctx, env, commit); err != nil {
+		l.abandon()
+		return api.Sandbox{}, err
+	}
+	return s.show(record), nil
+}
+
+// open gives a new sandbox its lease and its env, and then commits its record.
+// In the other order, a crash could leave the record of a guest that has exited like any spare.
+func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error) error {
+	first := l.service.guestLease(l.Record())
+	first.Env = env
+	if err := l.sandbox.Guest.SetLease(ctx, first); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.service.live.Add(l.id, l) // first, since a list can show the record at once
+	if err := commit(); err != nil {
+		l.service.live.Remove(l.id)
+		return err
+	}
+	l.begin()
+	return nil
+}
+
 // admit takes a slot for a call that passes the gate: before any wait for room, and again after it.
-func (s *Service) admit(ctx context.Context, project string, patience time.Duration, gate func() (*admission.Pass, error)) (*admission.Pass, *admission.Ticket, error) {
+func (s *Service) admit(ctx context.Context, project string, wait time.Duration, gate func() (*admission.Pass, error)) (*admission.Pass, *admission.Ticket, error) {
 	pass, err := gate()
-	if err = cmp.Or(err, s.Supply.Cluster.CheckNotDraining()); err != nil {
+	if err == nil {
+		err = s.Cluster.CheckNotDraining()
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	slot := s.Slots.RequestThen(project, func() { cluster.Unreserve(ctx) })
@@ -77,10 +140,10 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 	select {
 	case <-slot.Granted():
 		pass, err = gate()
-	case <-time.After(patience):
+	case <-time.After(wait):
 		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
 			"An operator can raise that with: sublet project limits %s --max-sandboxes N", s.Slots.Usage(project).Limit, project)
-		if shortage := s.Supply.Monitor.Shortage(); shortage != nil {
+		if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil {
 			err = shortage
 		}
 	case <-ctx.Done():
@@ -90,46 +153,4 @@ func (s *Service) admit(ctx context.Context, project string, patience time.Durat
 		slot.Release()
 	}
 	return pass, slot, err
-}
-
-func (s *Service) create(ctx context.Context, caller project.Caller, r order, origin store.Origin, reach store.Reach, slot *admission.Ticket, pass *admission.Pass) (_ api.Sandbox, err error) {
-	l := s.newLease(store.Sandbox{
-		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, State: api.StateRunning,
-		Origin: origin, Workspace: r.Workspace, Metadata: pass.Metadata(r.Metadata), Features: s.Supply.Features(origin), AutoPause: r.AutoPause, AutoResume: r.AutoResume,
-		Renew: r.Renew != nil && *r.Renew, TimeoutS: r.TimeoutS, CreatedBy: caller.TokenID, Reach: reach,
-		Resources: r.Resources, Enforced: s.Supply.Enforced(), Ports: r.ports,
-	}, slot)
-	defer func() {
-		if err != nil {
-			l.abandon()
-		}
-	}()
-	var workspace store.Workspace
-	if l.jail, workspace, err = s.Workspaces.Sandbox(ctx, supply.Order{Project: caller.Project, Origin: origin, Resources: r.Resources}, r.Workspace); err != nil {
-		return api.Sandbox{}, err
-	}
-	if l.link, err = s.Links.Open(ctx, l.jail, l.subject(), reach); err != nil {
-		return api.Sandbox{}, err
-	}
-	env, err := l.link.Lend(ctx, pass.Env, uplink.Borrower{Done: l.jail.Gone()})
-	if err != nil {
-		return api.Sandbox{}, err
-	}
-	l.record.Jail, l.record.CreatedAt = l.jail.Name, store.Now()
-	l.record.Features.HardDiskLimit = l.jail.HasVolume()
-	l.record.TimeoutAt = l.record.CreatedAt.Add(time.Duration(r.TimeoutS) * time.Second)
-	l.joinMasks(workspace)
-	if err := l.masks.Start(ctx, env.Secrets); err != nil {
-		return api.Sandbox{}, err
-	}
-	terms := s.termsOf(l.record)
-	terms.Env = env
-	if _, err := l.jail.Call(ctx, guestapi.Request{Lease: terms}); err != nil {
-		return api.Sandbox{}, err
-	}
-	created, event := s.show(l.record), caller.Event(api.KindSandboxCreate)
-	event.SandboxID = l.id
-	save := func(receipt store.Receipt) error { return s.Store.CreateSandbox(l.record, receipt) }
-	texts := append(l.envToSeal(r.Env), l.masks.Own(env.Secrets)...)
-	return created, l.begin(func() error { return pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...)) })
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -33,7 +33,7 @@ func (s *Service) TerminateWhere(match func(project, token string) bool) int {
 }
 
 func (s *Service) terminateWhere(match func(store.Sandbox) bool) api.List[api.Sandbox] {
-	leases := slices.DeleteFunc(s.leases(), func(l *lease) bool { return !match(l.snapshot()) })
+	leases := slices.DeleteFunc(s.live.All(), func(l *lease) bool { return !match(l.Record()) })
 	slices.SortFunc(leases, func(a, b *lease) int { return cmp.Compare(b.id, a.id) })
 
 	records := make([]store.Sandbox, len(leases))
@@ -47,116 +47,102 @@ func (s *Service) terminateWhere(match func(store.Sandbox) bool) api.List[api.Sa
 
 // died ends a lease whose guest has exited by itself.
 func (l *lease) died() {
-	record := l.snapshot()
+	record := l.Record()
 	switch {
 	case !isLive(record):
-	case time.Now().After(record.TimeoutAt.Add(l.service.termsOf(record).ThenPause)):
+	case time.Now().After(record.TimeoutAt.Add(l.service.guestLease(record).ThenPause)):
 		l.end(api.EndTimeout)
 	default:
-		if l.jail != nil {
-			slog.Warn("a sandbox died", "sandbox", l.id, "output", l.jail.LastWords())
-		}
+		slog.Warn("a sandbox died", "sandbox", l.id, "output", l.sandbox.Output())
 		l.end(api.EndLost)
 	}
 }
 
-// close marks the lease as ended, so that it takes no more work, and reports
-// whether it was live. The caller holds mu, and calls end next.
-func (l *lease) close(reason api.EndReason) bool {
-	if !isLive(l.record) {
-		return false
-	}
-	l.record.PausedAt = time.Time{}
-	l.record.State, l.record.EndReason, l.record.EndedAt = api.StateTerminated, reason, store.Now()
+// ended returns a live record as it is after an end.
+func ended(r store.Sandbox, reason api.EndReason) store.Sandbox {
+	r.State = api.StateTerminated
+	r.EndReason = reason
+	r.EndedAt = store.Now()
+	r.PausedAt = time.Time{}
 	switch reason {
 	case api.EndLost:
-		l.record.State = api.StateFailed
+		r.State = api.StateFailed
 	case api.EndTimeout:
-		l.record.EndedAt = l.record.TimeoutAt // which the guest kept to if the server was down
+		r.EndedAt = r.TimeoutAt // which the guest kept to if the server was down
 	case api.EndTerminated:
 	}
+	return r
+}
+
+// setEnded makes the lease take no more work. The caller holds mu.
+func (l *lease) setEnded(record store.Sandbox) {
+	l.set(record)
 	if l.expiry != nil {
 		l.expiry.Stop()
 	}
-	return true
 }
 
-// end ends the sandbox and its processes. Every caller returns when that is done.
-// That cannot be taken back, so a record that cannot be written now is retried.
+// end ends the sandbox and its processes, and returns the final record. Every caller returns when that is done.
 func (l *lease) end(reason api.EndReason) store.Sandbox {
 	l.endOnce.Do(func() {
-		var usage api.Usage
-		if l.jail != nil {
-			usage = l.service.Supply.Usage(l.jail)
-			l.service.charge(l, usage)
+		s := l.service
+		record := l.finalRecord(reason)
+		end := provision.End{ID: l.id, Reason: string(record.EndReason), At: record.EndedAt}
+		// The end is stored first, so that a later server knows why the processes have ended.
+		s.Store.Flush()
+		firstTry := s.storeEnd(record)
+		if firstTry != nil {
+			s.Ends.Note(end)
 		}
-		l.mu.Lock()
-		l.close(reason)
-		l.record.Blocked, l.record.Usage = l.link.BlockedSince(time.Time{}), usage
-		record, running := l.record, slices.Collect(maps.Values(l.processes))
-		l.mu.Unlock()
-		l.final.Store(&record)
+		l.stopProcesses(record.EndReason)
+		l.release()
+		if firstTry == nil {
+			s.live.Remove(l.id)
+			return
+		}
+		// The sandbox may have made room by now.
+		s.Ends.Record(end, func() error { return s.storeEnd(record) }, func() { s.live.Remove(l.id) })
+	})
+	return l.Record()
+}
 
-		l.service.Store.CatchUp()
-		// It is tried again below, when the sandbox has made room.
-		if l.storeEnd() != nil {
-			l.service.Unrecorded.Add(l.id, string(record.EndReason), record.EndedAt)
-		}
-		if record.EndReason != api.EndLost {
-			for _, p := range running {
-				p.Expect(api.ReasonSandboxEnded)
-			}
-		}
-		if l.jail != nil {
-			l.jail.Shutdown()
-		}
+func (l *lease) finalRecord(reason api.EndReason) store.Sandbox {
+	usage := l.sandbox.Usage()
+	l.service.charge(l, usage)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	record := l.Record()
+	if isLive(record) {
+		record = ended(record, reason)
+	}
+	record.Blocked = l.sandbox.Link.BlockedSince(time.Time{})
+	record.Usage = usage
+	l.setEnded(record)
+	return record
+}
+
+func (s *Service) storeEnd(r store.Sandbox) error {
+	return s.Store.Commit(store.SandboxUpdate(r, eventOf(r, api.KindSandboxEnd, string(r.EndReason))))
+}
+
+func (l *lease) stopProcesses(reason api.EndReason) {
+	running := l.processes.all()
+	if reason != api.EndLost {
 		for _, p := range running {
-			p.Wait(context.Background(), guestapi.KillGrace)
+			p.Expect(api.ReasonSandboxEnded)
 		}
-		l.release()
-	})
-	err := l.service.Store.Insist(func() error {
-		err := l.storeEnd()
-		if err == nil {
-			l.service.forget(l) // until then, the store has it as live
-			l.service.Unrecorded.Remove(l.id)
-		}
-		return err
-	})
-	if err != nil {
-		slog.Error("cannot record the end of a sandbox yet", "sandbox", l.id, "error", err)
 	}
-	return l.snapshot()
+	l.sandbox.Shutdown()
+	for _, p := range running {
+		p.Wait(context.Background(), guestapi.KillGrace)
+	}
 }
 
-func (l *lease) storeEnd() error {
-	l.endMu.Lock()
-	defer l.endMu.Unlock()
-	if l.endStored {
-		return nil
-	}
-	record, event := l.snapshot(), l.subject()
-	event.Kind, event.Outcome = api.KindSandboxEnd, string(record.EndReason)
-	err := l.service.Store.UpdateSandbox(record, event)
-	l.endStored = err == nil
-	return err
-}
-
-// abandon gives up a lease that never got a record, unless a sweep has ended it meanwhile.
-func (l *lease) abandon() {
-	l.endOnce.Do(func() {
-		l.endStored = true
-		l.release()
-	})
-}
+// abandon gives up a lease that never got a record, unless it has been ended meanwhile.
+func (l *lease) abandon() { l.endOnce.Do(l.release) }
 
 // release gives back all that the lease has taken.
 func (l *lease) release() {
-	l.link.Close()
-	l.masks.Leave()
-	if l.jail != nil {
-		l.service.Supply.Discard(l.jail)
-	}
-	l.releaseWorkspace()
+	l.sandbox.Close()
 	l.slot.Release()
 }

@@ -42,7 +42,7 @@ func (l *lease) storedEnv(ctx context.Context) (env map[string]string, err error
 
 // sealEnvFile moves the env from the file in which earlier versions kept it in clear.
 func (l *lease) sealEnvFile() error {
-	file := l.jail.Path("env.json")
+	file := l.sandbox.Path("env.json")
 	encoded, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

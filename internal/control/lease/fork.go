@@ -14,17 +14,17 @@ import (
 // Fork creates sandboxes with the files and the settings of one. Each is admitted like any other.
 func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkRequest) (api.Forks, error) {
 	forks := api.Forks{Sandboxes: []api.Sandbox{}, Errors: []api.Error{}}
-	v, err := s.visitRunning(ctx, caller.Project, r.SandboxID)
+	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return forks, err
 	}
-	defer v.leave()
-	request := requestLike(v.record, r.TimeoutS)
-	if request.Env, err = v.lease.storedEnv(ctx); err != nil {
+	defer h.release()
+	request := requestLike(h.record, r.TimeoutS)
+	if request.Env, err = h.lease.storedEnv(ctx); err != nil {
 		return forks, err
 	}
-	source, record := v.toSnapshot(caller)
-	snapshot, release, err := s.Supply.Catalog.SaveTemporary(ctx, source, record, caller.Event(api.KindSnapshotCreate))
+	source, record := h.toSnapshot(caller)
+	snapshot, release, err := s.Provisioner.Catalog.SaveTemporary(ctx, source, record, caller.Event(api.KindSnapshotCreate))
 	if err != nil {
 		return forks, err
 	}
@@ -36,7 +36,7 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	}()
 	request.SnapshotID = snapshot
 	for range r.Count {
-		fork, err := s.rent(ctx, caller, order{CreateSandboxRequest: request, isFork: true, ports: v.record.Ports})
+		fork, err := s.rent(ctx, caller, order{CreateSandboxRequest: request, isFork: true, ports: h.record.Ports})
 		if err == nil {
 			forks.Sandboxes = append(forks.Sandboxes, fork)
 			continue

@@ -31,10 +31,10 @@ func (s *Service) Sample(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for _, l := range s.leases() {
+		for _, l := range s.live.All() {
 			// A stalled guest can hold a lock for seconds, and must not cost the others their samples.
 			if l.mu.TryLock() {
-				if l.record.State == api.StateRunning && (len(l.processes) > 0 || time.Since(l.visitedAt) < restAfter) {
+				if l.Record().State == api.StateRunning && (l.processes.count() > 0 || time.Since(l.calledAt) < restAfter) {
 					l.sample()
 				}
 				l.mu.Unlock()
@@ -46,7 +46,7 @@ func (s *Service) Sample(ctx context.Context) {
 // sample adds one, unless this second has one. The caller holds mu.
 func (l *lease) sample() {
 	h, now := &l.history, store.Now()
-	since, usedBefore := l.record.CreatedAt, 0.0
+	since, usedBefore := l.Record().CreatedAt, 0.0
 	if len(h.samples) > 0 {
 		last := h.samples[len(h.samples)-1]
 		if since = h.takenAt; last.Time.Equal(now.Truncate(time.Second)) {
@@ -56,9 +56,9 @@ func (l *lease) sample() {
 			usedBefore = *last.CPUSeconds
 		}
 	}
-	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.service.Supply.KnownUsage(l.jail)}
+	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.sandbox.KnownUsage()}
 	if sample.CPUSeconds != nil {
-		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / float64(max(l.record.Resources.CPUCount, 1))
+		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / float64(max(l.Record().Resources.CPUCount, 1))
 		sample.CPUPercent = math.Round(10000*min(max(share, 0), 1)) / 100
 	}
 	h.samples, h.takenAt = append(h.samples[max(len(h.samples)-maxSamples+1, 0):], sample), now
@@ -66,18 +66,18 @@ func (l *lease) sample() {
 
 // History returns what a sandbox has used lately, up to a sample that is taken now.
 func (s *Service) History(ctx context.Context, project string, r api.UsageHistoryRequest) (api.UsageHistory, error) {
-	v, err := s.visit(ctx, project, r.SandboxID)
+	h, err := s.acquire(ctx, project, r.SandboxID)
 	if err != nil {
 		return api.UsageHistory{}, err
 	}
-	defer v.leave()
-	if err := v.checkNotEnded(); err != nil {
+	defer h.release()
+	if err := h.checkNotEnded(); err != nil {
 		return api.UsageHistory{}, err
 	}
-	s.Supply.Usage(v.lease.jail) // which brings what is known up to date
-	v.lease.mu.Lock()
-	defer v.lease.mu.Unlock()
-	v.lease.sample()
+	h.lease.sandbox.Usage() // which brings what is known up to date
+	h.lease.mu.Lock()
+	defer h.lease.mu.Unlock()
+	h.lease.sample()
 	outside := func(s api.Sample) bool { return s.Time.Before(r.Since) || !r.Until.IsZero() && s.Time.After(r.Until) }
-	return api.UsageHistory{Resources: v.record.Resources, Samples: slices.DeleteFunc(slices.Clone(v.lease.history.samples), outside)}, nil
+	return api.UsageHistory{Resources: h.record.Resources, Samples: slices.DeleteFunc(slices.Clone(h.lease.history.samples), outside)}, nil
 }

@@ -12,23 +12,13 @@ import (
 // listedSamples is how much of its history each sandbox of a list comes with.
 const listedSamples = 24
 
-// glance is a visit that does not count as one, so it renews no lease and needs no leaving.
-func (s *Service) glance(ctx context.Context, project, id string) (visit, error) {
-	if l := s.find(project, id); l != nil {
-		return visit{l.snapshot(), l}, nil
-	}
-	v, err := s.visit(ctx, project, id) // of one that has ended, or of none
-	v.leave()
-	return v, err
-}
-
 // InspectAll returns a project's sandboxes, with their newest samples.
 func (s *Service) InspectAll(ctx context.Context, r api.InspectSandboxesRequest) (api.List[api.Inspection], error) {
 	list, err := s.List(ctx, r.ProjectID, r.ListSandboxesRequest)
 	return store.Show(list, func(sandbox api.Sandbox) api.Inspection {
 		shown := api.Inspection{Sandbox: sandbox, Samples: []api.Sample{}}
 		// A stalled guest can hold its lock for seconds, and must not hold up the list.
-		if l := s.byID(sandbox.SandboxID); l != nil && l.mu.TryLock() {
+		if l := s.live.Get(sandbox.SandboxID); l != nil && l.mu.TryLock() {
 			defer l.mu.Unlock()
 			l.addUsage(&shown, listedSamples, sampleInterval)
 		}
@@ -38,12 +28,12 @@ func (s *Service) InspectAll(ctx context.Context, r api.InspectSandboxesRequest)
 
 // Inspect returns a sandbox, live or ended, with all its samples.
 func (s *Service) Inspect(ctx context.Context, at api.InProjectSandbox) (api.Inspection, error) {
-	v, err := s.glance(ctx, at.ProjectID, at.SandboxID)
+	h, err := s.peek(ctx, at.ProjectID, at.SandboxID)
 	if err != nil {
 		return api.Inspection{}, err
 	}
-	shown := api.Inspection{Sandbox: s.show(v.record), Samples: []api.Sample{}}
-	if l := v.lease; l != nil {
+	shown := api.Inspection{Sandbox: s.show(h.record), Samples: []api.Sample{}}
+	if l := h.lease; l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.addUsage(&shown, maxSamples, time.Second)
@@ -53,7 +43,7 @@ func (s *Service) Inspect(ctx context.Context, at api.InProjectSandbox) (api.Ins
 
 // addUsage adds up to count samples, of which the newest is at most of the given age. The caller holds mu.
 func (l *lease) addUsage(shown *api.Inspection, count int, age time.Duration) {
-	if !isLive(l.record) {
+	if !isLive(l.Record()) {
 		return
 	}
 	if time.Since(l.history.takenAt) >= age {
@@ -65,20 +55,20 @@ func (l *lease) addUsage(shown *api.Inspection, count int, age time.Duration) {
 
 // InspectProcesses is [Service.ListProcesses] for an onlooker.
 func (s *Service) InspectProcesses(ctx context.Context, r api.InspectProcessesRequest) (api.List[api.Process], error) {
-	v, err := s.glance(ctx, r.ProjectID, r.SandboxID)
+	h, err := s.peek(ctx, r.ProjectID, r.SandboxID)
 	if err != nil {
 		return api.List[api.Process]{}, err
 	}
-	return s.processesOf(ctx, v, r.ListProcessesRequest)
+	return s.processesOf(ctx, h, r.ListProcessesRequest)
 }
 
 // InspectOutput reads a process's output. The lease can run out while it waits.
 func (s *Service) InspectOutput(ctx context.Context, r api.InspectOutputRequest) (api.Output, error) {
-	v, err := s.glance(ctx, r.ProjectID, r.SandboxID)
+	h, err := s.peek(ctx, r.ProjectID, r.SandboxID)
 	if err != nil {
 		return api.Output{}, err
 	}
-	_, p, err := s.findProcess(ctx, v, r.ProcessID)
+	_, p, err := s.findProcess(ctx, h, r.ProcessID)
 	if err != nil {
 		return api.Output{}, err
 	}

@@ -2,154 +2,156 @@ package lease
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admission"
-	"github.com/sublet-sh/sublet/internal/control/masks"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
-	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// A lease is one live sandbox.
+// tellTimeout is how long a change of the lease waits for the guest.
+const tellTimeout = 3 * time.Second
+
+// A lease is one rented sandbox, from its creation until its end is on record.
 type lease struct {
-	id, project      string
-	service          *Service
-	jail             *jail.Jail
-	link             *uplink.Link
-	masks            *masks.Member
-	slot             *admission.Ticket
-	releaseWorkspace func()
-	charged          float64 // of its processor time; guarded by the service's lock
-	endOnce          sync.Once
-	// endMu is held while the end is stored, and guards endStored.
-	endMu     sync.Mutex
-	endStored bool
-	// final is the record once the sandbox has ended. Lists read it, since they must not wait for mu.
-	final atomic.Pointer[store.Sandbox]
+	id, project string
+	service     *Service
+	sandbox     *provision.Sandbox
+	slot        *admission.Ticket
+	// record is replaced, never changed, and only by a holder of mu. So lists need not wait for a stalled guest.
+	record    atomic.Pointer[store.Sandbox]
+	processes processTable
+	endOnce   sync.Once
+	charged   float64 // of its processor time; guarded by the service's cpuMu
 
 	// mu is held while a change of the record goes to the guest and to the
 	// store, so that all three agree. It is never held while a command runs.
-	mu        sync.Mutex
-	record    store.Sandbox
-	expiry    *time.Timer   // nil until the lease has begun
-	paused    chan struct{} // closed at the next pause; nil if nobody waits
-	visitors  int
-	visitedAt time.Time
-	history   history
-	processes map[string]tracked // those that run
+	mu      sync.Mutex
+	expiry  *time.Timer   // nil until the lease has begun
+	paused  chan struct{} // closed at the next pause; nil if nobody waits
+	history history
+	renewal
 }
 
-type tracked struct {
-	*process.Process
-	createdBy string
+func (s *Service) newLease(record store.Sandbox, sandbox *provision.Sandbox, slot *admission.Ticket) *lease {
+	l := &lease{id: record.ID, project: record.Project, service: s, sandbox: sandbox, slot: slot}
+	l.storedDeadline = record.TimeoutAt
+	l.set(record)
+	return l
 }
 
-func (s *Service) newLease(record store.Sandbox, slot *admission.Ticket) *lease {
-	return &lease{
-		id: record.ID, project: record.Project, service: s, record: record, slot: slot,
-		releaseWorkspace: s.Workspaces.Hold(record.Project, record.Workspace),
-		processes:        map[string]tracked{},
+// Record returns the record as it is now, which can be ahead of the store.
+func (l *lease) Record() store.Sandbox { return *l.record.Load() }
+
+func (l *lease) set(record store.Sandbox) { l.record.Store(&record) }
+
+// workOf returns what a record says of its sandbox.
+func workOf(r store.Sandbox) provision.Work {
+	return provision.Work{
+		Subject:   subjectOf(r),
+		Origin:    r.Origin,
+		Resources: r.Resources,
+		Workspace: r.Workspace,
+		Reach:     r.Reach,
 	}
 }
 
-// begin stores the record by calling save, and starts the clock.
-func (l *lease) begin(save func() error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.service.remember(l) // first, since a list can show the record at once
-	if err := save(); err != nil {
-		l.service.forget(l)
-		return err
-	}
-	l.expiry = time.AfterFunc(time.Until(l.record.TimeoutAt), l.expire)
+// subjectOf returns the ids that a lease's events carry.
+func subjectOf(r store.Sandbox) api.Event {
+	return api.Event{ProjectID: r.Project, TokenID: r.CreatedBy, SandboxID: r.ID}
+}
+
+func eventOf(r store.Sandbox, kind api.Kind, outcome string) api.Event {
+	event := subjectOf(r)
+	event.Kind = kind
+	event.Outcome = outcome
+	return event
+}
+
+// begin starts the clock, and ends the lease if its guest exits. The caller holds mu.
+func (l *lease) begin() {
+	l.expiry = time.AfterFunc(time.Until(l.Record().TimeoutAt), l.expire)
 	go func() {
-		<-l.jail.Gone()
+		<-l.sandbox.Guest.Gone()
 		l.died()
 	}()
-	return nil
 }
 
-func (l *lease) snapshot() store.Sandbox {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.record
+// save stores a change of a live record, and only then makes it the lease's. The caller holds mu.
+func (l *lease) save(record store.Sandbox, events ...api.Event) error {
+	if err := l.service.Store.Commit(store.SandboxUpdate(record, events...)); err != nil {
+		return err
+	}
+	l.storedDeadline = record.TimeoutAt
+	l.set(record)
+	if l.expiry != nil {
+		l.expiry.Reset(time.Until(record.TimeoutAt))
+	}
+	return nil
 }
 
 func (l *lease) extend(timeoutS int) (store.Sandbox, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := l.restart(timeoutS)
-	return l.record, err
-}
-
-// restart makes the lease run out timeoutS from now. The caller holds mu.
-func (l *lease) restart(timeoutS int) error {
-	if l.record.State != api.StateRunning {
-		return notRunningError(l.record)
+	if record := l.Record(); record.State != api.StateRunning {
+		return record, notRunningError(record)
 	}
-	return l.runFor(timeoutS)
+	err := l.runFor(timeoutS)
+	return l.Record(), err
 }
 
 // runFor stores a lease of timeoutS from now, and has the guest keep to it. The caller holds mu.
 func (l *lease) runFor(timeoutS int, events ...api.Event) error {
-	record, length := l.record, time.Duration(timeoutS)*time.Second
-	record.State, record.PausedAt = api.StateRunning, time.Time{}
-	record.TimeoutS, record.TimeoutAt = timeoutS, store.Now().Add(length)
-	if err := l.service.Store.UpdateSandbox(record, events...); err != nil {
+	record := l.Record()
+	record.State = api.StateRunning
+	record.PausedAt = time.Time{}
+	record.TimeoutS = timeoutS
+	record.TimeoutAt = store.Now().Add(lengthOf(record))
+	if err := l.save(record, events...); err != nil {
 		return err
 	}
-	l.record = record
-	l.expiry.Reset(length)
 	return l.tellGuest(record)
 }
 
-// termsOf returns what the guest is to enforce if no server is there.
-func (s *Service) termsOf(r store.Sandbox) *guestapi.Lease {
-	terms := &guestapi.Lease{Deadline: r.TimeoutAt, Paused: r.State == api.StatePaused}
-	if r.AutoPause && !terms.Paused {
-		terms.ThenPause = s.KeepPaused
+func lengthOf(r store.Sandbox) time.Duration { return time.Duration(r.TimeoutS) * time.Second }
+
+// guestLease returns what the guest is to enforce if no server is there.
+func (s *Service) guestLease(r store.Sandbox) guestapi.Lease {
+	lease := guestapi.Lease{Deadline: r.TimeoutAt.Add(slackOf(r)), Paused: r.State == api.StatePaused}
+	if r.AutoPause && !lease.Paused {
+		lease.ThenPause = s.KeepPaused
 	}
-	return terms
+	return lease
 }
 
 func (l *lease) tellGuest(record store.Sandbox) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), tellTimeout)
 	defer cancel()
-	_, err := l.jail.Call(ctx, guestapi.Request{Lease: l.service.termsOf(record)})
-	if ctx.Err() != nil {
-		return jail.ErrStalled
+	err := l.sandbox.Guest.SetLease(ctx, l.service.guestLease(record))
+	if err != nil && ctx.Err() != nil {
+		return guestclient.ErrStalled
 	}
 	return err
 }
 
-// renew starts a renewing lease again. The caller holds mu.
-func (l *lease) renew() {
-	// A burst of calls is not worth a write each.
-	length := time.Duration(l.record.TimeoutS) * time.Second
-	if !l.record.Renew || l.record.State != api.StateRunning || length-time.Until(l.record.TimeoutAt) < min(length/100, 100*time.Millisecond) {
-		return
-	}
-	if err := l.restart(l.record.TimeoutS); err != nil && api.CodeOf(err) == "" {
-		slog.Error("cannot renew a lease", "sandbox", l.id, "error", err)
-	}
-}
-
+// expire pauses or ends a lease whose time is up.
 func (l *lease) expire() {
 	l.mu.Lock()
-	if l.visitors > 0 {
+	if l.calls > 0 {
 		l.renew()
 	}
 	l.pauseIfDue()
-	left := time.Until(l.record.TimeoutAt)
-	due := left <= 0 && l.close(api.EndTimeout)
-	if left > 0 {
+	record := l.Record()
+	left := time.Until(record.TimeoutAt)
+	due := isLive(record) && left <= 0
+	if due {
+		l.setEnded(ended(record, api.EndTimeout)) // now, so that no call renews it any more
+	} else if isLive(record) {
 		l.expiry.Reset(left)
 	}
 	l.mu.Unlock()
@@ -163,18 +165,15 @@ func isLive(r store.Sandbox) bool { return r.State == api.StateRunning || r.Stat
 // notRunningError refuses a call on a sandbox that is paused or has ended.
 func notRunningError(r store.Sandbox) error {
 	if r.State == api.StatePaused {
-		return api.Errorf(api.Conflict, "the sandbox is paused; resume it with rent_resume_sandbox, before %s", r.TimeoutAt.Format(time.RFC3339))
+		return api.Errorf(api.Conflict, "the sandbox is paused; resume it with rent_resume_sandbox, before %s",
+			r.TimeoutAt.Format(time.RFC3339))
 	}
 	why := map[api.EndReason]string{
 		api.EndTerminated: "was terminated",
 		api.EndTimeout:    "ran out of time",
 		api.EndLost:       "died",
 	}[r.EndReason]
-	return api.Errorf(api.SandboxEnded, "the sandbox %s at %s; create a new one (the output of its processes can still be read). %s",
+	return api.Errorf(api.SandboxEnded,
+		"the sandbox %s at %s; create a new one (the output of its processes can still be read). %s",
 		why, r.EndedAt.Format(time.RFC3339), fateOfWork(r))
-}
-
-// subject returns the ids that the lease's own events, and its link's, carry.
-func (l *lease) subject() api.Event {
-	return api.Event{ProjectID: l.project, TokenID: l.record.CreatedBy, SandboxID: l.id}
 }

@@ -7,24 +7,24 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // SetNetwork changes what a live sandbox may reach. Turning its network on takes a use of the grant.
 func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
-	if err := uplink.CheckNarrowing(r.Narrowing); err != nil {
+	if err := network.CheckNarrowing(r.Narrowing); err != nil {
 		return api.Sandbox{}, err
 	}
-	v, err := s.visitRunning(ctx, caller.Project, r.SandboxID)
+	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	defer v.leave()
-	if err := v.lease.setNetwork(ctx, caller, r); err != nil {
+	defer h.release()
+	if err := h.lease.setNetwork(ctx, caller, r); err != nil {
 		return api.Sandbox{}, err
 	}
-	return s.show(v.current()), nil
+	return s.show(h.current()), nil
 }
 
 // updatedReach keeps what a request leaves out, so that nothing is opened by omission.
@@ -49,26 +49,29 @@ func updatedReach(reach store.Reach, r api.SetSandboxNetworkRequest) (store.Reac
 func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.record.State != api.StateRunning {
-		return notRunningError(l.record)
+	record := l.Record()
+	if record.State != api.StateRunning {
+		return notRunningError(record)
 	}
-	reach, err := updatedReach(l.record.Reach, r)
+	reach, err := updatedReach(record.Reach, r)
 	if err != nil {
 		return err
 	}
 	var takes []api.GrantName
-	if reach.Network && !l.record.Network {
+	if reach.Network && !record.Network {
 		takes = append(takes, api.GrantEgress)
 	}
 	pass, err := l.service.Gate.Admit(ctx, caller, store.Key{}, nil, takes...)
 	if err != nil {
 		return err
 	}
-	err = l.link.SetNetwork(ctx, reach, func() error {
-		return pass.Commit(caller.Event(api.KindNetworkSet), func(receipt store.Receipt) error { return l.service.Store.SetReach(l.id, reach, receipt) })
+	save := func(receipt store.Receipt) error { return l.service.Store.SetReach(l.id, reach, receipt) }
+	err = l.sandbox.Link.SetNetwork(ctx, network.Reach(reach), func() error {
+		return pass.Commit(caller.Event(api.KindNetworkSet), save)
 	})
 	if err == nil {
-		l.record.Reach = reach
+		record.Reach = reach
+		l.set(record)
 	}
 	return err
 }

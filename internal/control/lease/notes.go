@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/control/uplink"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
@@ -27,8 +27,8 @@ func execNote(result api.ExecResult, sandbox store.Sandbox) string {
 	case result.Note != "":
 	case result.Running:
 		next = "The command is still running. Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."
-	case !sandbox.Network && uplink.WantedNetwork(result.Outcome, result.Stdout+result.Stderr):
-		next = uplink.OfflineHint
+	case !sandbox.Network && network.WantedNetwork(result.Outcome, result.Stdout+result.Stderr):
+		next = network.OfflineHint
 	}
 	return strings.TrimSpace(next + " " + result.Note)
 }

@@ -11,17 +11,10 @@ import (
 
 var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so it cannot pause a sandbox; take a snapshot instead. "sublet doctor" tells the operator how to change that`)
 
-func (s *Service) checkAutoPause(r api.CreateSandboxRequest) error {
-	if r.AutoPause && !s.Supply.Cgroups.Freezes() {
-		return errNoFreezer
-	}
-	return nil
-}
-
 // Pause freezes a sandbox's processes and stops its lease.
 func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, error) {
-	return s.change(ctx, project, id, func(l *lease) error {
-		if l.record.State != api.StateRunning {
+	return s.change(ctx, project, id, func(l *lease, record store.Sandbox) error {
+		if record.State != api.StateRunning {
 			return nil
 		}
 		return l.pause(store.Now())
@@ -30,9 +23,9 @@ func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, e
 
 // Resume lets a sandbox run, on a new lease. If it runs already, its lease can only get longer.
 func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandboxRequest) (api.Sandbox, error) {
-	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
-		if l.record.State == api.StateRunning && time.Until(l.record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
-			return l.tellGuest(l.record) // which an earlier try may have failed to
+	return s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
+		if record.State == api.StateRunning && time.Until(record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
+			return l.tellGuest(record) // which an earlier try may have failed to
 		}
 		return l.runFor(r.TimeoutS)
 	})
@@ -40,25 +33,23 @@ func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandbo
 
 // pause freezes the sandbox as of the given time. The record says so only once it is true. The caller holds mu.
 func (l *lease) pause(since time.Time, events ...api.Event) error {
-	if !l.jail.Freezes() {
+	if !l.sandbox.Features().Freezer {
 		return errNoFreezer
 	}
-	record := l.record
-	record.State, record.PausedAt, record.TimeoutAt = api.StatePaused, since, since.Add(l.service.KeepPaused)
+	record := l.Record()
+	record.State = api.StatePaused
+	record.PausedAt = since
+	record.TimeoutAt = since.Add(l.service.KeepPaused)
 	err := l.tellGuest(record)
 	if err == nil {
-		err = l.jail.AwaitFrozen()
+		err = l.sandbox.AwaitFrozen()
 	}
 	if err == nil {
-		err = l.service.Store.UpdateSandbox(record, events...)
+		err = l.save(record, events...)
 	}
 	if err != nil {
-		_ = l.tellGuest(l.record) // if the guest has missed this, the next change tells it again
+		_ = l.tellGuest(l.Record()) // if the guest has missed this, the next change tells it again
 		return err
-	}
-	l.record = record
-	if l.expiry != nil {
-		l.expiry.Reset(time.Until(record.TimeoutAt))
 	}
 	if l.paused != nil {
 		close(l.paused)
@@ -71,7 +62,7 @@ func (l *lease) pause(since time.Time, events ...api.Event) error {
 func (l *lease) whenPaused() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.record.State == api.StatePaused {
+	if l.Record().State == api.StatePaused {
 		now := make(chan struct{})
 		close(now)
 		return now
@@ -86,18 +77,17 @@ func (l *lease) whenPaused() <-chan struct{} {
 func (l *lease) awake() (store.Sandbox, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	record := l.Record()
 	switch {
-	case l.record.State == api.StateRunning:
-		return l.record, nil
-	case l.record.State != api.StatePaused || !l.record.AutoResume:
-		return l.record, notRunningError(l.record)
+	case record.State == api.StateRunning:
+		return record, nil
+	case record.State != api.StatePaused || !record.AutoResume:
+		return record, notRunningError(record)
 	}
-	event := l.subject()
-	event.Kind, event.Outcome = api.KindSandboxResume, api.OutcomeOK
 	// With a very short lease, it would pause again under the call that has woken it.
 	const leastS = 60
-	err := l.runFor(max(l.record.TimeoutS, leastS), event)
-	return l.record, err
+	err := l.runFor(max(record.TimeoutS, leastS), eventOf(record, api.KindSandboxResume, api.OutcomeOK))
+	return l.Record(), err
 }
 
 // pauseRetry is how long a sandbox that could not be paused at its deadline runs on.
@@ -105,15 +95,16 @@ const pauseRetry = 10 * time.Second
 
 // pauseIfDue pauses a sandbox that has auto_pause and whose lease has run out. The caller holds mu.
 func (l *lease) pauseIfDue() {
-	if !l.record.AutoPause || l.record.State != api.StateRunning || time.Until(l.record.TimeoutAt) > 0 {
+	record := l.Record()
+	if !record.AutoPause || record.State != api.StateRunning || time.Until(record.TimeoutAt) > 0 {
 		return
 	}
-	event := l.subject()
-	event.Kind, event.Outcome = api.KindSandboxPause, string(api.EndTimeout)
-	if err := l.pause(l.record.TimeoutAt, event); err != nil && l.jail.Alive() {
+	err := l.pause(record.TimeoutAt, eventOf(record, api.KindSandboxPause, string(api.EndTimeout)))
+	if err != nil && l.sandbox.Alive() {
 		// Its caller has asked that it not be lost.
 		slog.Warn("cannot pause a sandbox at its deadline", "sandbox", l.id, "error", err)
-		l.record.TimeoutAt = store.Now().Add(pauseRetry)
-		_ = l.tellGuest(l.record)
+		record.TimeoutAt = store.Now().Add(pauseRetry)
+		l.set(record)
+		_ = l.tellGuest(record)
 	}
 }

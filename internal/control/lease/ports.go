@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // SetPorts changes the port settings that the caller gave, by their names in the API.
@@ -19,8 +20,7 @@ func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRe
 			return api.Sandbox{}, api.Errorf(api.InvalidArgument, "https_ports must be numbers from 1 to 65535")
 		}
 	}
-	return s.change(ctx, project, r.SandboxID, func(l *lease) error {
-		record := l.record
+	return s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
 		if r.Clear || gave("private") {
 			record.Ports.Private = r.Private
 		}
@@ -30,29 +30,25 @@ func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRe
 		if r.Clear || gave("https_ports") {
 			record.Ports.HTTPSPorts = append([]string(nil), r.HTTPSPorts...)
 		}
-		err := s.Store.UpdateSandbox(record)
-		if err == nil {
-			l.record = record
-		}
-		return err
+		return l.save(record)
 	})
 }
 
 // Wake readies a sandbox for a visitor, and refuses one that is paused and does not resume by itself.
 func (s *Service) Wake(id string) error {
-	l := s.byID(id)
+	l := s.live.Get(id)
 	if l == nil {
-		return jail.ErrGone
+		return guestclient.ErrGone
 	}
 	_, err := l.awake()
 	return err
 }
 
 // Dial connects to a port for a visitor from the web, whose traffic renews no lease.
-func (s *Service) Dial(ctx context.Context, at api.InPort) (jail.Tunnel, error) {
-	l := s.byID(at.SandboxID)
+func (s *Service) Dial(ctx context.Context, at api.InPort) (guestclient.Tunnel, error) {
+	l := s.live.Get(at.SandboxID)
 	if l == nil {
-		return nil, jail.ErrGone
+		return nil, guestclient.ErrGone
 	}
-	return l.jail.Dial(ctx, uint16(at.Port))
+	return l.sandbox.Guest.Dial(ctx, uint16(at.Port))
 }

@@ -9,24 +9,25 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // ListProcesses returns the processes of a sandbox, live or ended.
 func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListProcessesRequest) (api.List[api.Process], error) {
-	v, err := s.visit(ctx, project, r.SandboxID)
+	h, err := s.acquire(ctx, project, r.SandboxID)
 	if err != nil {
 		return api.List[api.Process]{}, err
 	}
-	defer v.leave()
-	return s.processesOf(ctx, v, r)
+	defer h.release()
+	return s.processesOf(ctx, h, r)
 }
 
-func (s *Service) processesOf(ctx context.Context, v visit, r api.ListProcessesRequest) (api.List[api.Process], error) {
+func (s *Service) processesOf(ctx context.Context, h handle, r api.ListProcessesRequest) (api.List[api.Process], error) {
 	records, err := s.Store.Processes(ctx, r)
-	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.handle(ctx, v, record)) })
+	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.processOf(ctx, h, record)) })
 	// The record of an end comes a moment after it.
 	list.Data = slices.DeleteFunc(list.Data, func(p api.Process) bool { return r.Running && !p.Running })
 	return list, err
@@ -34,7 +35,7 @@ func (s *Service) processesOf(ctx context.Context, v visit, r api.ListProcessesR
 
 // GetProcess returns one process.
 func (s *Service) GetProcess(ctx context.Context, project string, at api.InProcess) (shown api.Process, err error) {
-	err = s.withProcess(ctx, project, at, s.visit, func(record store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, at, s.acquire, func(record store.Process, p *process.Process) error {
 		shown = showProcess(record, p)
 		return nil
 	})
@@ -43,12 +44,12 @@ func (s *Service) GetProcess(ctx context.Context, project string, at api.InProce
 
 // ReadProcess calls read with a process, whose sandbox may have ended.
 func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProcess, read func(*process.Process) error) error {
-	return s.withProcess(ctx, project, at, s.visit, func(_ store.Process, p *process.Process) error { return read(p) })
+	return s.withProcess(ctx, project, at, s.acquire, func(_ store.Process, p *process.Process) error { return read(p) })
 }
 
 // WriteStdin writes to a process.
 func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
 		if written, err = p.Write(ctx, r.Input); written.Note == "" {
 			written.Note = silenceNote(r.Input, written.Output, record.PTY)
 		}
@@ -59,7 +60,7 @@ func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStd
 
 // Type writes keys to a process, and returns how many it has taken.
 func (s *Service) Type(ctx context.Context, project string, at api.InProcess, keys []byte) (taken int, err error) {
-	err = s.withProcess(ctx, project, at, s.visitRunning, func(_ store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, at, s.acquireRunning, func(_ store.Process, p *process.Process) error {
 		taken, err = p.Send(ctx, guestapi.Stdin{Data: keys})
 		return err
 	})
@@ -68,7 +69,7 @@ func (s *Service) Type(ctx context.Context, project string, at api.InProcess, ke
 
 // Resize changes the size of a process's terminal.
 func (s *Service) Resize(ctx context.Context, project string, r api.ResizeRequest) (shown api.Process, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
 		shown = showProcess(record, p)
 		return p.Resize(ctx, r.TerminalSize)
 	})
@@ -81,7 +82,7 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 	if err != nil {
 		return shown, err
 	}
-	err = s.withProcess(ctx, project, r.InProcess, s.visitRunning, func(record store.Process, p *process.Process) error {
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
 		err := p.Kill(ctx, signal)
 		shown = showProcess(record, p)
 		return err
@@ -91,9 +92,8 @@ func (s *Service) KillProcess(ctx context.Context, project string, r api.KillPro
 
 // KillAll kills every process of a sandbox, and leaves its files.
 func (s *Service) KillAll(ctx context.Context, project, id string) (killed api.Killed, err error) {
-	err = s.Use(ctx, project, id, func(j *jail.Jail) error {
-		reply, err := j.Call(ctx, guestapi.Request{KillAll: true})
-		killed.Commands = reply.Count
+	err = s.Use(ctx, project, id, func(in *sandbox.Sandbox) (err error) {
+		killed.Commands, err = in.Guest.KillAll(ctx)
 		return err
 	})
 	return killed, err
@@ -104,21 +104,19 @@ func (s *Service) KillAll(ctx context.Context, project, id string) (killed api.K
 func (s *Service) KillProcessesOf(ctx context.Context, token string) (running int, err error) {
 	var killing errgroup.Group
 	killing.SetLimit(64)
-	for _, l := range s.leases() {
+	for _, l := range s.live.All() {
 		// First those that the lease knows, since one may be on its way to the store.
 		started := map[string]*process.Process{}
-		l.mu.Lock()
-		for id, p := range l.processes {
+		for _, p := range l.processes.all() {
 			if p.createdBy == token {
-				started[id] = p.Process
+				started[p.ID] = p.Process
 			}
 		}
-		l.mu.Unlock()
 		records, listErr := s.Store.ProcessesBy(ctx, l.id, token)
 		err = errors.Join(err, listErr)
 		for _, record := range records {
 			if started[record.ID] == nil {
-				started[record.ID] = s.handle(ctx, visit{lease: l}, record)
+				started[record.ID] = s.processOf(ctx, handle{lease: l}, record)
 			}
 		}
 		for _, p := range started {
@@ -127,7 +125,7 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 			}
 			killing.Go(func() error {
 				// One that is frozen has been sent KILL, and dies before it can run again.
-				if err := p.Kill(ctx, 0); l.snapshot().State != api.StatePaused {
+				if err := p.Kill(ctx, 0); l.Record().State != api.StatePaused {
 					return err
 				}
 				return nil
@@ -139,41 +137,39 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 
 func (s *Service) withProcess(
 	ctx context.Context, project string, at api.InProcess,
-	enter func(context.Context, string, string) (visit, error), f func(store.Process, *process.Process) error,
+	enter func(context.Context, string, string) (handle, error), f func(store.Process, *process.Process) error,
 ) error {
-	v, err := enter(ctx, project, at.SandboxID)
+	h, err := enter(ctx, project, at.SandboxID)
 	if err != nil {
 		return err
 	}
-	defer v.leave()
-	record, p, err := s.findProcess(ctx, v, at.ProcessID)
+	defer h.release()
+	record, p, err := s.findProcess(ctx, h, at.ProcessID)
 	if err != nil {
 		return err
 	}
 	return f(record, p)
 }
 
-func (s *Service) findProcess(ctx context.Context, v visit, id string) (store.Process, *process.Process, error) {
-	record, err := s.Store.Process(ctx, v.record.ID, id)
+func (s *Service) findProcess(ctx context.Context, h handle, id string) (store.Process, *process.Process, error) {
+	record, err := s.Store.Process(ctx, h.record.ID, id)
 	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound, "the sandbox has no process with that process_id; rent_list_processes shows its processes")
 	}
 	if err != nil {
 		return record, nil, err
 	}
-	return record, s.handle(ctx, v, record), nil
+	return record, s.processOf(ctx, h, record), nil
 }
 
-// handle returns the process that a record is about.
-func (s *Service) handle(ctx context.Context, v visit, record store.Process) *process.Process {
-	var sandbox *jail.Jail
-	if l := v.lease; l != nil {
-		l.mu.Lock()
-		p := l.processes[record.ID].Process
-		l.mu.Unlock()
-		if sandbox = l.jail; p != nil {
+// processOf returns the process that a record is about.
+func (s *Service) processOf(ctx context.Context, h handle, record store.Process) *process.Process {
+	var guest *guestclient.Client
+	if l := h.lease; l != nil {
+		if p := l.processes.get(record.ID); p != nil {
 			return p
 		}
+		guest = l.sandbox.Guest
 	}
 	if record.Reason == "" {
 		// It has ended since the record was read.
@@ -181,7 +177,7 @@ func (s *Service) handle(ctx context.Context, v visit, record store.Process) *pr
 			record = fresh
 		}
 	}
-	return s.Logs.Ended(record.ID, record.Ending, sandbox)
+	return s.Logs.Ended(record.ID, process.Result(record.Ending), guest)
 }
 
 func showProcess(record store.Process, p *process.Process) api.Process {

@@ -2,19 +2,19 @@ package lease
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/control/provision"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Recover takes over the sandboxes of an earlier server, and records the end of
-// those that have ended since. It removes from jails the ones that it takes.
-func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) error {
-	sandboxes, err := s.Store.LiveSandboxes(ctx)
+// Recover takes over the leases of an earlier server, and records the end of those that have ended since.
+func (s *Service) Recover(ctx context.Context) error {
+	defer s.Store.Flush()
+	records, err := s.Store.LiveSandboxes(ctx)
 	if err != nil {
 		return err
 	}
@@ -23,88 +23,94 @@ func (s *Service) Recover(ctx context.Context, jails map[string]*jail.Jail) erro
 		return err
 	}
 	leases := map[string]*lease{}
-	for _, record := range sandboxes {
-		if reason, at := s.Unrecorded.Read(record.ID); reason != "" {
-			// Its processes and its jail are then dealt with as if the end had been on record.
-			if err := s.recordNotedEnd(record, api.EndReason(reason), at); err != nil {
-				return err
-			}
-			continue
+	for _, record := range records {
+		if end, noted := s.Ends.Noted(record.ID); noted {
+			// Its processes and its sandbox are then dealt with as if the end had been on record.
+			err = s.recordNotedEnd(record, end)
+		} else {
+			leases[record.ID], err = s.adopt(ctx, record)
 		}
-		l := s.newLease(record, s.Slots.Occupy(record.Project))
-		l.jail, leases[record.ID] = jails[record.Jail], l
-		if err := l.adopt(ctx); err != nil {
+		if err != nil {
 			return err
 		}
-		l.link = s.Links.Resume(ctx, l.jail, l.subject(), record.Reach)
-		delete(jails, record.Jail)
 	}
 	for _, record := range processes {
-		if err := s.resume(ctx, leases[record.Sandbox], record, jails); err != nil {
+		if err := s.resumeProcess(ctx, leases[record.Sandbox], record); err != nil {
 			return err
 		}
 	}
 	for _, l := range leases {
-		alive := l.jail != nil && l.jail.Alive()
-		if alive {
-			l.mu.Lock()
-			l.pauseIfDue()
-			l.mu.Unlock()
-		}
-		if !alive || time.Now().After(l.record.TimeoutAt) {
+		s.live.Add(l.id, l)
+		if !l.resume(ctx) {
 			l.died()
-			continue
 		}
-		if err := l.begin(func() error { return nil }); err != nil {
-			return err
-		}
-		l.jail.Recover(func() error { return l.restoreGuest(ctx) })
-		l.link.ResumeAgents(ctx, l.endOf)
 	}
 	return nil
 }
 
-// restoreGuest tells an adopted guest its terms and masks, since the earlier server may have died before it did.
-// If the guest has died instead, begin notices. If the masks fail, the next call on the sandbox tries again.
-func (l *lease) restoreGuest(ctx context.Context) error {
+func (s *Service) recordNotedEnd(record store.Sandbox, end provision.End) error {
+	record = ended(record, api.EndReason(end.Reason))
+	record.EndedAt = end.At
+	if err := s.storeEnd(record); err != nil {
+		return err
+	}
+	s.Ends.Forget(record.ID)
+	return nil
+}
+
+func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, error) {
+	guest := s.Provisioner.Sandboxes.Discovered(record.Folder).Guest
+	guest.AssumeLease(s.guestLease(record)) // before masks can be sent to it
+	sandbox, err := s.Provisioner.Adopt(ctx, record.Folder, workOf(record))
+	if err != nil {
+		return nil, err
+	}
+	l := s.newLease(record, sandbox, s.Slots.Occupy(record.Project))
+	if !guest.Alive() {
+		return l, nil
+	}
+	record.TimeoutAt = record.TimeoutAt.Add(slackOf(record)) // the last renewals may not have been stored
+	l.set(record)
+	return l, l.sealEnvFile()
+}
+
+// resume starts an adopted lease again, and reports false if it is over instead.
+func (l *lease) resume(ctx context.Context) bool {
+	if !l.sandbox.Alive() {
+		return false
+	}
 	l.mu.Lock()
-	err := l.tellGuest(l.record)
+	l.pauseIfDue()
+	inTime := time.Now().Before(l.Record().TimeoutAt)
+	if inTime {
+		l.begin()
+	}
 	l.mu.Unlock()
-	if err != nil {
-		return err
+	if !inTime {
+		return false
 	}
-	return l.masks.Give(ctx, nil)
+	// The earlier server may have died between storing a change and telling the guest.
+	l.sandbox.Guest.Recover(func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		record := l.Record()
+		if !isLive(record) {
+			return nil
+		}
+		if slackOf(record) > 0 {
+			record.TimeoutAt = l.storedDeadline // to which the slack is added again
+		}
+		return l.tellGuest(record)
+	})
+	l.sandbox.Restore(ctx, l.processes.endOf)
+	return true
 }
 
-func (s *Service) recordNotedEnd(record store.Sandbox, reason api.EndReason, at time.Time) error {
-	l := &lease{id: record.ID, project: record.Project, service: s, record: record}
-	l.close(reason)
-	l.record.EndedAt = at
-	if err := l.storeEnd(); err != nil {
-		return err
-	}
-	s.Unrecorded.Remove(l.id)
-	return nil
-}
-
-// adopt takes over the workspace, the masks and the env of a sandbox, if it still has a jail.
-func (l *lease) adopt(ctx context.Context) error {
-	if l.jail == nil {
-		return nil
-	}
-	workspace, err := l.service.Workspaces.Adopt(ctx, l.jail, l.project, l.record.Workspace, l.record.Resources)
-	if err != nil {
-		return err
-	}
-	l.joinMasks(workspace)
-	return l.sealEnvFile()
-}
-
-// resume follows a process, or records its end. The lease is nil if its own end is on record.
-func (s *Service) resume(ctx context.Context, l *lease, record store.Process, jails map[string]*jail.Jail) error {
-	if l != nil && l.jail != nil && l.jail.Alive() {
-		if p, err := l.track(record, new(atomic.Bool)); err == nil {
-			p.Resume(l.jail)
+// resumeProcess follows a process, or records its end. The lease is nil if its own end is on record.
+func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Process) error {
+	if l != nil && l.sandbox.Alive() {
+		if p, err := l.track(record); err == nil {
+			p.Resume(l.sandbox.Guest)
 			return nil
 		}
 	}
@@ -112,32 +118,17 @@ func (s *Service) resume(ctx context.Context, l *lease, record store.Process, ja
 	if err != nil {
 		return err
 	}
-	sandbox, err := s.Store.Sandbox(ctx, project, record.Sandbox)
+	owner, err := s.Store.Sandbox(ctx, project, record.Sandbox)
 	if err != nil {
 		return err
 	}
 	p := s.Logs.New(record.ID, func(outlog.Ending) {})
-	if sandbox.State == api.StateTerminated {
-		// The earlier server may have died between the record and the guest.
+	if owner.State == api.StateTerminated {
+		// The earlier server may have died between storing the end and telling the guest.
 		p.Expect(api.ReasonSandboxEnded)
-		if j := jails[sandbox.Jail]; j != nil && j.Alive() {
-			j.Shutdown()
-		}
+		s.Provisioner.Sandboxes.Discovered(owner.Folder).Shutdown()
 	}
-	p.Resume(nil)
-	s.recordEnding(project, record, p.Tally(p.Ending()), func() {})
-	return nil
-}
-
-// endOf returns the end of a process, or of the sandbox if id is empty, or nil if that is past.
-func (l *lease) endOf(id string) <-chan struct{} {
-	if id == "" {
-		return l.jail.Gone()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if p, runs := l.processes[id]; runs {
-		return p.Done()
-	}
+	p.Resume(guestclient.Exited())
+	s.recordEnd(project, record, p, p.Ending(), func() {})
 	return nil
 }

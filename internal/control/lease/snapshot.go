@@ -12,32 +12,32 @@ import (
 
 // Snapshot copies the files of a sandbox, which stands still meanwhile.
 func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.SnapshotRequest) (taken api.Snapshot, err error) {
-	v, err := s.visit(ctx, caller.Project, r.SandboxID)
+	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return taken, err
 	}
-	defer v.leave()
-	earlier, err := s.Repeats.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
-		if err := v.checkNotEnded(); err != nil {
+	defer h.release()
+	earlier, err := s.Idempotency.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
+		if err := h.checkNotEnded(); err != nil {
 			return err
 		}
 		if store.IsID(r.Name) && strings.HasPrefix(r.Name, store.SnapshotPrefix) {
 			return api.Errorf(api.InvalidArgument, "name must not look like a snapshot_id")
 		}
-		source, record := v.toSnapshot(caller)
+		source, record := h.toSnapshot(caller)
 		record.Name = r.Name
 		// A caller who has given up may repeat the call, and then waits for this copy.
-		taken, err = s.Supply.Catalog.Save(context.WithoutCancel(ctx), source, record, key, caller.Event(api.KindSnapshotCreate))
+		taken, err = s.Provisioner.Catalog.Save(context.WithoutCancel(ctx), source, record, key, caller.Event(api.KindSnapshotCreate))
 		return err
 	})
 	if earlier != "" {
-		return s.Supply.Catalog.Snapshot(ctx, caller.Project, earlier)
+		return s.Provisioner.Catalog.Snapshot(ctx, caller.Project, earlier)
 	}
 	return taken, err
 }
 
 // toSnapshot returns what a snapshot of the sandbox copies, and the start of its record.
-func (v *visit) toSnapshot(caller project.Caller) (catalog.Source, store.Snapshot) {
-	record := store.Snapshot{Project: caller.Project, Sandbox: v.record.ID, Beneath: v.record.Origin, CreatedBy: caller.TokenID}
-	return catalog.Source{Jail: v.lease.jail, Masks: v.lease.masks}, record
+func (h *handle) toSnapshot(caller project.Caller) (catalog.Source, store.Snapshot) {
+	record := store.Snapshot{Project: caller.Project, Sandbox: h.record.ID, Beneath: h.record.Origin, CreatedBy: caller.TokenID}
+	return catalog.Source{Sandbox: h.lease.sandbox.Sandbox, Masks: h.lease.sandbox.Masks}, record
 }

@@ -11,17 +11,19 @@ type Total struct {
 // UsageByProject returns each project's total. Its processor time never falls.
 func (s *Service) UsageByProject() map[string]Total {
 	totals := map[string]Total{}
-	for _, l := range s.leases() {
-		if l.jail == nil || !l.jail.Alive() {
+	for _, l := range s.live.All() {
+		if !l.sandbox.Alive() {
 			continue
 		}
-		usage, t := s.Supply.KnownUsage(l.jail), totals[l.project]
+		usage := l.sandbox.KnownUsage()
 		s.charge(l, usage)
-		t.MemoryBytes, t.DiskBytes = t.MemoryBytes+orZero(usage.MemoryBytes), t.DiskBytes+orZero(usage.DiskBytes)
+		t := totals[l.project]
+		t.MemoryBytes += orZero(usage.MemoryBytes)
+		t.DiskBytes += orZero(usage.DiskBytes)
 		totals[l.project] = t
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.cpuMu.Lock()
+	defer s.cpuMu.Unlock()
 	for project, seconds := range s.cpuSeconds {
 		t := totals[project]
 		t.CPUSeconds = seconds
@@ -32,8 +34,8 @@ func (s *Service) UsageByProject() map[string]Total {
 
 // charge adds to a project's processor time what one of its sandboxes has used since the last time.
 func (s *Service) charge(l *lease, usage api.Usage) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.cpuMu.Lock()
+	defer s.cpuMu.Unlock()
 	if s.cpuSeconds == nil {
 		s.cpuSeconds = map[string]float64{}
 	}

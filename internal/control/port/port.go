@@ -19,7 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/control/project"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -41,7 +41,7 @@ var ErrNoLink = api.Errorf(api.Unauthenticated,
 
 // Link returns a link to a port of a live sandbox.
 func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURLRequest) (api.PortURL, error) {
-	if err := s.Sandboxes.Use(ctx, caller.Project, r.SandboxID, func(*jail.Jail) error { return nil }); err != nil {
+	if err := s.Sandboxes.Use(ctx, caller.Project, r.SandboxID, func(*sandbox.Sandbox) error { return nil }); err != nil {
 		return api.PortURL{}, err
 	}
 	policy, err := s.Projects.Policy(ctx, caller.Project)

@@ -8,7 +8,8 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/disk"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -25,12 +26,16 @@ func (w *Service) addFolder(ctx context.Context, caller project.Caller, r api.Cr
 	if r.Path, err = w.checkFolder(ctx, r); err != nil {
 		return record, err
 	}
+	k := key{r.ProjectID, r.Name}
+	defer w.lock(k)()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch record, err = w.store.Workspace(ctx, r.ProjectID, r.Name); {
+	record, err = w.Store.Workspace(ctx, r.ProjectID, r.Name)
+	switch {
 	case errors.Is(err, store.ErrNotFound):
-		if record, err = w.store.CreateWorkspace(r.ProjectID, r.Name, r.HostFolder); err == nil && r.Temporary {
-			w.markTemporary(key{r.ProjectID, r.Name}, record.ID)
+		record, err = w.Store.CreateWorkspace(r.ProjectID, r.Name, r.HostFolder)
+		if err == nil && r.Temporary {
+			w.markTemporary(k, record.ID)
 		}
 	case err == nil && record.HostFolder != r.HostFolder:
 		err = api.Errorf(api.Conflict, "the project has another workspace of that name; remove it, or choose a new name")
@@ -46,7 +51,7 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 	if r.Path, err = filepath.EvalSymlinks(r.Path); err != nil {
 		return "", api.Errorf(api.InvalidArgument, "path does not exist on the server's machine, or the server cannot reach it")
 	}
-	own, err := filepath.EvalSymlinks(string(w.state))
+	own, err := filepath.EvalSymlinks(string(w.State))
 	if err != nil {
 		return "", err
 	}
@@ -58,23 +63,28 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 			return "", api.Errorf(api.InvalidArgument, "path lies in %s, which holds no files; name another folder", kernel)
 		}
 	}
-	spec, err := w.supply.Spec(ctx, r.ProjectID)
+	owner, err := w.idsOf(ctx, r.ProjectID)
 	if err != nil {
 		return "", err
 	}
-	return r.Path, explainFolder(api.InvalidArgument, "path", w.launcher.CheckFolder(hostFolder(r.HostFolder), spec))
+	trial, err := w.Mounter.OpenWork(foreignFolder(r.HostFolder), runtime.Spec{IDs: owner, Rootless: w.Space.Rootless()})
+	if err != nil {
+		return "", ExplainFolder(api.InvalidArgument, "path", err)
+	}
+	return r.Path, trial.Close()
 }
 
-func hostFolder(f api.HostFolder) jail.HostFolder {
-	return jail.HostFolder{Path: f.Path, ReadOnly: f.ReadOnly, WritableGit: f.WritableGit}
+func foreignFolder(f api.HostFolder) runtime.Folder {
+	return runtime.Folder{Path: f.Path, Foreign: true, ReadOnly: f.ReadOnly, WritableGit: f.WritableGit}
 }
 
-func explainFolder(code api.Code, subject string, err error) error {
+// ExplainFolder words the failure to mount a folder of the host for a caller. It returns any other error as it is.
+func ExplainFolder(code api.Code, subject string, err error) error {
 	for cause, remedy := range map[error]string{
-		jail.ErrNotFolder:   "check it on the server's machine",
-		jail.ErrNotOwn:      "add it as read-only, or run the server as its owner",
-		jail.ErrUnmappable:  "run the server as the folder's owner and not as root, or copy the files to a workspace",
-		jail.ErrUnguardable: "a sandbox may have done that, so look into .git on the server's machine",
+		rootfs.ErrNotFolder:   "check it on the server's machine",
+		rootfs.ErrNotOwn:      "add it as read-only, or run the server as its owner",
+		rootfs.ErrUnmappable:  "run the server as the folder's owner and not as root, or copy the files to a workspace",
+		rootfs.ErrUnguardable: "a sandbox may have done that, so look into .git on the server's machine",
 	} {
 		if errors.Is(err, cause) {
 			return api.Errorf(code, "%s cannot be shown in a sandbox: %v; %s", subject, cause, remedy)

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// temporaryPatience is how long a temporary workspace waits for its first use. Its maker may have been interrupted.
-const temporaryPatience = 5 * time.Minute
+// temporaryLifetime is how long a temporary workspace waits for its first use. Its maker may have been interrupted.
+const temporaryLifetime = 5 * time.Minute
 
 // A temporary is a record to delete when its last user has left, or none has come.
 type temporary struct {
@@ -17,7 +17,7 @@ type temporary struct {
 
 // markTemporary needs mu.
 func (w *Service) markTemporary(k key, id string) {
-	w.temporary[k] = temporary{id, time.AfterFunc(temporaryPatience, func() {
+	w.temporary[k] = temporary{id, time.AfterFunc(temporaryLifetime, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.temporary[k].id == id && w.users[k] == 0 {
@@ -31,13 +31,13 @@ func (w *Service) Expect(project, name string, wait time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if t, found := w.temporary[key{project, name}]; found {
-		t.expiry.Reset(wait + temporaryPatience)
+		t.expiry.Reset(wait + temporaryLifetime)
 	}
 }
 
 // DropTemporary removes the temporary workspaces of an earlier server, or will once their sandboxes have ended.
 func (w *Service) DropTemporary(ctx context.Context) error {
-	records, err := w.store.AllWorkspaces(ctx)
+	records, err := w.Store.AllWorkspaces(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, record := range records {
@@ -53,7 +53,7 @@ func (w *Service) DropTemporary(ctx context.Context) error {
 // dropTemporary removes a workspace if it is temporary. The caller holds mu.
 func (w *Service) dropTemporary(k key) {
 	if t, found := w.temporary[k]; found {
-		if err := w.store.DeleteWorkspace(t.id); err != nil {
+		if err := w.Store.DeleteWorkspace(t.id); err != nil {
 			slog.Error("cannot remove a temporary workspace", "error", err)
 		}
 		t.expiry.Stop()

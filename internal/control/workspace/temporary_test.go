@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -24,8 +25,10 @@ func TestTemporaryWorkspaceExpiresUnlessItIsWanted(t *testing.T) {
 		check(err)
 		defer records.Close()
 		check(records.CreateProject(store.Project{ID: "p", CreatedAt: store.Now()}, api.Event{}))
-		w, err := Open(t.Context(), state.Folder(t.TempDir()), records, nil, nil)
+		files, err := trees.Open(state.Folder(t.TempDir()))
 		check(err)
+		w := &Service{Store: records, Trees: files}
+		check(w.Prepare(t.Context()))
 		for _, name := range []string{"abandoned", "expected", "held"} {
 			record, err := records.CreateWorkspace("p", name, api.HostFolder{Path: "/src", Temporary: true})
 			check(err)
@@ -48,10 +51,10 @@ func TestTemporaryWorkspaceExpiresUnlessItIsWanted(t *testing.T) {
 			}
 		}
 		release := w.Hold("p", "held")
-		leftAfter(temporaryPatience-time.Second, "abandoned", "expected", "held")
+		leftAfter(temporaryLifetime-time.Second, "abandoned", "expected", "held")
 		w.Expect("p", "expected", 0)
 		leftAfter(time.Second, "expected", "held")
-		leftAfter(temporaryPatience, "held")
+		leftAfter(temporaryLifetime, "held")
 		release()
 		leftAfter(0)
 	})

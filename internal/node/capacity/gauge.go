@@ -1,7 +1,6 @@
 package capacity
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"maps"
@@ -11,9 +10,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
-	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 const (
@@ -26,9 +23,20 @@ const (
 	minRoutine, maxRoutine = time.Second, time.Minute
 	// slack is the growth that does not count, so that a command can delete files and write a note.
 	slack = 1 << 20
-	// haltPatience is short, since no other folder may be measured meanwhile.
-	haltPatience = 10 * time.Second
 )
+
+// A Sandbox is what the monitor needs of one.
+type Sandbox interface {
+	Alive() bool
+	// Adopted reports whether an earlier server started it, so that its folders may be full already.
+	Adopted() bool
+	// Halt returns when its processes have been killed for a limit.
+	Halt(api.Limit)
+	// Written returns the bytes that it has written to any disk.
+	Written() int64
+	// Unlinked returns, by inode, the disk of the deleted files that it has open below a folder, but for some.
+	Unlinked(below string, except []string) map[uint64]int64
+}
 
 // An Area is a folder that sandboxes write to.
 type Area struct {
@@ -47,8 +55,8 @@ type Area struct {
 // A gauge is what is known of an area. The monitor's lock guards it.
 type gauge struct {
 	Area
-	jails  map[*jail.Jail]bool
-	usedAt time.Time // when it last had one
+	sandboxes map[Sandbox]bool
+	usedAt    time.Time // when it last had one
 
 	used int64
 	// mark is the use at which it was first found past its limit, or 0.
@@ -70,24 +78,24 @@ func (g *gauge) rested() bool {
 	return g.walking == nil && time.Since(g.measuredAt) >= restFactor*g.took
 }
 
-// Watch has a jail's commands killed whenever an area that it writes to grows past its limit.
-func (m *Monitor) Watch(j *jail.Jail, area Area) {
+// Watch has a sandbox's commands killed whenever an area that it writes to grows past its limit.
+func (m *Monitor) Watch(s Sandbox, area Area) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges == nil {
-		m.gauges, m.byJail = map[string]*gauge{}, map[*jail.Jail][]*gauge{}
+		m.gauges, m.bySandbox = map[string]*gauge{}, map[Sandbox][]*gauge{}
 	}
 	g := m.gauges[area.Folder]
 	if g == nil {
-		g = &gauge{Area: area, jails: map[*jail.Jail]bool{}, growth: m.growth, pressure: m.pressure}
-		if !j.Adopted() && (!area.Lasting || disk.Empty(area.Folder)) {
+		g = &gauge{Area: area, sandboxes: map[Sandbox]bool{}, growth: m.growth, pressure: m.pressure}
+		if !s.Adopted() && (!area.Lasting || disk.Empty(area.Folder)) {
 			g.measuredAt = time.Now()
 		} else if m.walks < maxWalks {
 			m.startWalk(g) // at once, or what the first command writes would pass for what was there
 		}
 		m.gauges[area.Folder] = g
 	}
-	g.jails[j], m.byJail[j] = true, append(m.byJail[j], g)
+	g.sandboxes[s], m.bySandbox[s] = true, append(m.bySandbox[s], g)
 }
 
 // review starts the walks that are due. The disk's own growth says which can be past their limits,
@@ -104,10 +112,10 @@ func (m *Monitor) review(used int64, pressure pressure) {
 	}
 	m.behind, m.reviewedAt = false, now
 	for folder, g := range m.gauges {
-		for j := range g.jails {
-			if g.usedAt = now; !j.Alive() {
-				delete(g.jails, j)
-				delete(m.byJail, j)
+		for s := range g.sandboxes {
+			if g.usedAt = now; !s.Alive() {
+				delete(g.sandboxes, s)
+				delete(m.bySandbox, s)
 			}
 		}
 		grown, age := m.growth-g.growth, now.Sub(g.measuredAt)
@@ -115,7 +123,7 @@ func (m *Monitor) review(used int64, pressure pressure) {
 		due := g.measuredAt.IsZero() || pressure != ample && grown > 0 ||
 			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
 		switch {
-		case len(g.jails) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
+		case len(g.sandboxes) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
 			delete(m.gauges, folder)
 		case due && g.rested() && m.walks < maxWalks:
 			m.startWalk(g)
@@ -149,17 +157,17 @@ func (m *Monitor) startWalk(g *gauge) {
 	}()
 }
 
-// A user is a jail that writes to an area, and the folders within that where it sees other areas.
+// A user is a sandbox that writes to an area, and the folders within that where it sees other areas.
 type user struct {
-	jail   *jail.Jail
-	others []string
+	sandbox Sandbox
+	others  []string
 }
 
 // usersOf needs mu held.
 func (m *Monitor) usersOf(g *gauge) (users []user) {
-	for j := range g.jails {
-		u := user{jail: j}
-		for _, other := range m.byJail[j] {
+	for s := range g.sandboxes {
+		u := user{sandbox: s}
+		for _, other := range m.bySandbox[s] {
 			if len(other.Inside) > len(g.Inside) {
 				u.others = append(u.others, other.Inside)
 			}
@@ -174,7 +182,7 @@ func (a Area) measure(users []user) (used int64, measured bool) {
 	unlinked := map[uint64]int64{}
 	for _, u := range users {
 		if !a.Hard {
-			maps.Copy(unlinked, u.jail.Unlinked(a.Inside, u.others))
+			maps.Copy(unlinked, u.sandbox.Unlinked(a.Inside, u.others))
 		}
 	}
 	for _, bytes := range unlinked {
@@ -196,8 +204,8 @@ func (m *Monitor) enforce(g *gauge, used int64, mustNotGrow bool) {
 		return
 	}
 	var halts sync.WaitGroup
-	for j := range g.jails {
-		halts.Go(func() { halt(j, limit) })
+	for s := range g.sandboxes {
+		halts.Go(func() { s.Halt(limit) })
 	}
 	m.mu.Unlock()
 	halts.Wait()
@@ -239,15 +247,6 @@ func (g *gauge) settle(used int64, mustNotGrow bool) api.Limit {
 	return ""
 }
 
-func halt(j *jail.Jail, limit api.Limit) {
-	ctx, cancel := context.WithTimeout(context.Background(), haltPatience)
-	defer cancel()
-	if _, err := j.Call(ctx, guestapi.Request{Halt: limit}); err != nil && j.Alive() {
-		slog.Warn("a sandbox does not stop writing, and is ended", "folder", j.Name, "error", err)
-		j.Shutdown()
-	}
-}
-
 // refresh measures an area again unless it is resting, and waits a little for the result. The caller holds mu.
 func (m *Monitor) refresh(g *gauge) {
 	if g.rested() {
@@ -285,22 +284,22 @@ func (m *Monitor) Refresh(folder string) {
 
 // Admit refuses a new command where an area has kept growing past its limit, as
 // short commands can make it do. Up to then, one may run in order to delete files.
-func (m *Monitor) Admit(j *jail.Jail) error { return m.check(j, (*gauge).beyondHelp) }
+func (m *Monitor) Admit(s Sandbox) error { return m.check(s, (*gauge).beyondHelp) }
 
 func (g *gauge) beyondHelp() bool { return g.mark > 0 && g.used > g.mark+g.Bytes()/10+slack }
 
 // AdmitWrite refuses to write a file where there is no room.
-func (m *Monitor) AdmitWrite(j *jail.Jail) error {
+func (m *Monitor) AdmitWrite(s Sandbox) error {
 	if shortage := m.diskShortage.Load(); shortage != nil {
 		return shortage
 	}
-	return m.check(j, func(g *gauge) bool { return g.mark > 0 && g.used > g.Bytes() })
+	return m.check(s, func(g *gauge) bool { return g.mark > 0 && g.used > g.Bytes() })
 }
 
-func (m *Monitor) check(j *jail.Jail, full func(*gauge) bool) error {
+func (m *Monitor) check(s Sandbox, full func(*gauge) bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, g := range slices.Clone(m.byJail[j]) {
+	for _, g := range slices.Clone(m.bySandbox[s]) {
 		if g.mark > 0 {
 			m.refresh(g) // files may have been deleted, which the disk's growth does not show
 		}

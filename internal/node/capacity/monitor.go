@@ -20,7 +20,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/disk"
-	"github.com/sublet-sh/sublet/internal/node/jail"
 	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
@@ -46,8 +45,8 @@ type Monitor struct {
 	shortage, diskShortage atomic.Pointer[api.Error]
 
 	// These are Look's alone.
-	written    map[*jail.Jail]int64 // by each jail, when the disk became critical
-	free       int64                // at the last look
+	written    map[Sandbox]int64 // by each sandbox, when the disk became critical
+	free       int64             // at the last look
 	hasReserve bool
 
 	mu         sync.Mutex
@@ -58,7 +57,7 @@ type Monitor struct {
 	reviewedAt time.Time
 	behind     bool // the last review left a walk that was due
 	gauges     map[string]*gauge
-	byJail     map[*jail.Jail][]*gauge
+	bySandbox  map[Sandbox][]*gauge
 	walks      int // in progress
 }
 
@@ -162,7 +161,7 @@ func (m *Monitor) CanSpareVolume(bytes int64) bool {
 	defer m.mu.Unlock()
 	reserved := bytes
 	for _, g := range m.gauges {
-		if g.Hard && slices.ContainsFunc(slices.Collect(maps.Keys(g.jails)), (*jail.Jail).Alive) {
+		if g.Hard && slices.ContainsFunc(slices.Collect(maps.Keys(g.sandboxes)), Sandbox.Alive) {
 			reserved += g.Bytes()
 		}
 	}

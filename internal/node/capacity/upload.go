@@ -9,15 +9,14 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
-// Writing says that a call, and no command, is changing a jail's files until done is called.
+// Writing says that a call, and no command, is changing a sandbox's files until done is called.
 // If that takes an area past its limit, later writes are refused, but no command is killed for it.
-func (m *Monitor) Writing(j *jail.Jail) (done func()) {
+func (m *Monitor) Writing(s Sandbox) (done func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	gauges := slices.Clone(m.byJail[j])
+	gauges := slices.Clone(m.bySandbox[s])
 	for _, g := range gauges {
 		g.writes++
 	}
@@ -31,17 +30,17 @@ func (m *Monitor) Writing(j *jail.Jail) (done func()) {
 	}
 }
 
-// Guard returns the body of an upload to a path in a jail, which fails once there is no room.
-// Close it when the files are in place. The jail is nil for an upload to the server itself.
+// Guard returns the body of an upload to a path in a sandbox, which fails once there is no room.
+// Close it when the files are in place. The sandbox is nil for an upload to the server itself.
 //
 // What an upload replaces is not known until its end, so it may be as large as the whole limit.
-func (m *Monitor) Guard(j *jail.Jail, to string, body io.Reader) io.ReadCloser {
-	return &upload{monitor: m, jail: j, body: body, gauge: m.gaugeAt(j, to)}
+func (m *Monitor) Guard(s Sandbox, to string, body io.Reader) io.ReadCloser {
+	return &upload{monitor: m, sandbox: s, body: body, gauge: m.gaugeAt(s, to)}
 }
 
 type upload struct {
 	monitor *Monitor
-	jail    *jail.Jail
+	sandbox Sandbox
 	body    io.Reader
 	gauge   *gauge // nil unless it goes to a measured area
 
@@ -50,7 +49,7 @@ type upload struct {
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	if err := u.monitor.AdmitWrite(u.jail); err != nil {
+	if err := u.monitor.AdmitWrite(u.sandbox); err != nil {
 		return 0, err
 	}
 	n, err := u.body.Read(p)
@@ -58,7 +57,7 @@ func (u *upload) Read(p []byte) (int, error) {
 		return 0, refusal
 	}
 	if errors.Is(err, io.EOF) && u.done == nil {
-		u.done = u.monitor.Writing(u.jail)
+		u.done = u.monitor.Writing(u.sandbox)
 	}
 	return n, err
 }
@@ -90,8 +89,8 @@ func (u *upload) Close() error {
 	return nil
 }
 
-// gaugeAt returns the gauge of the measured area that holds a path of a jail, or nil. It follows no link.
-func (m *Monitor) gaugeAt(j *jail.Jail, name string) *gauge {
+// gaugeAt returns the gauge of the measured area that holds a path of a sandbox, or nil. It follows no link.
+func (m *Monitor) gaugeAt(s Sandbox, name string) *gauge {
 	if inHome := strings.HasPrefix(name+"/", "~/"); !path.IsAbs(name) && !inHome {
 		name = path.Join(guestapi.WorkDir, name)
 	}
@@ -99,7 +98,7 @@ func (m *Monitor) gaugeAt(j *jail.Jail, name string) *gauge {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var innermost *gauge
-	for _, g := range m.byJail[j] {
+	for _, g := range m.bySandbox[s] {
 		if strings.HasPrefix(name, g.Inside) && (innermost == nil || len(g.Inside) > len(innermost.Inside)) {
 			innermost = g
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 // haltWriters ends the commands of the sandboxes that write on while the disk is all but full and
@@ -18,18 +17,18 @@ func (m *Monitor) haltWriters(critical, filling bool) {
 		return
 	}
 	m.mu.Lock()
-	jails := slices.Collect(maps.Keys(m.byJail))
+	sandboxes := slices.Collect(maps.Keys(m.bySandbox))
 	m.mu.Unlock()
 	before := m.written
-	m.written = map[*jail.Jail]int64{}
-	for _, j := range jails {
-		now := j.Written()
-		switch since, known := before[j]; {
+	m.written = map[Sandbox]int64{}
+	for _, s := range sandboxes {
+		now := s.Written()
+		switch since, known := before[s]; {
 		case known && now > since+slack:
-			go halt(j, api.LimitHostDisk)
+			go s.Halt(api.LimitHostDisk)
 		case known:
 			now = since
 		}
-		m.written[j] = now
+		m.written[s] = now
 	}
 }

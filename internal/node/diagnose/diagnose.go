@@ -11,7 +11,9 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
 )
 
 // A Problem is a failure with its explanation.
@@ -62,8 +64,8 @@ func (f failure) procMatches(file, pattern string) bool {
 
 // refused reports whether the kernel said no to a namespace or to something done in one.
 func (f failure) refused() bool {
-	_, started := errors.AsType[*jail.StartError](f.err)
-	inNamespace := started || f.is(ids.ErrNamespace) || f.is(ids.ErrMapping) || f.is(jail.ErrMount) || f.says("user namespace")
+	_, started := errors.AsType[*runtime.StartError](f.err)
+	inNamespace := started || f.is(ids.ErrNamespace) || f.is(ids.ErrMapping) || f.is(rootfs.ErrMount) || f.says("user namespace")
 	return inNamespace && f.says("not permitted|permission denied|no permissions")
 }
 
@@ -79,12 +81,12 @@ var knownProblems = []struct {
 	cause, fix string
 }{
 	{
-		func(f failure) bool { return f.is(jail.ErrNoBubblewrap) },
+		func(f failure) bool { return f.is(bwrap.ErrMissing) },
 		"Sublet builds its sandboxes with bubblewrap, and no bwrap is on PATH.",
 		"sudo apt-get install bubblewrap   (or: dnf install, pacman -S, apk add)",
 	},
 	{
-		func(f failure) bool { return f.is(jail.ErrOldBubblewrap) },
+		func(f failure) bool { return f.is(bwrap.ErrTooOld) },
 		"Versions of bubblewrap before 0.8 lack options that Sublet needs.",
 		"Install a newer one. Debian 12 and Ubuntu 24.04 ship it; elsewhere, build it\nfrom github.com/containers/bubblewrap and put it first on PATH.",
 	},
@@ -135,7 +137,7 @@ sudo apparmor_parser -r /etc/apparmor.d/sublet`,
 		containerFix,
 	},
 	{
-		func(f failure) bool { return f.is(jail.ErrNoExec) },
+		func(f failure) bool { return f.is(rootfs.ErrNoExec) },
 		"The state folder is on a file system that is mounted noexec, and sandboxes run programs from it.",
 		"Choose another with --state or SUBLET_STATE.",
 	},

@@ -11,10 +11,12 @@ import (
 	"testing/fstest"
 
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
 )
 
-func printed(output string) error { return &jail.StartError{Output: output} }
+func printed(output string) error { return &runtime.StartError{Output: output} }
 
 func procWith(name, content string) fstest.MapFS { return fstest.MapFS{name: {Data: []byte(content)}} }
 
@@ -29,10 +31,10 @@ func TestKnownProblemsAreExplained(t *testing.T) {
 		proc fstest.MapFS
 		want string // in the cause or the fix
 	}{
-		{fmt.Errorf("starting: %w", jail.ErrNoBubblewrap), nil, "install bubblewrap"},
-		{jail.ErrOldBubblewrap, nil, "Install a newer one"},
+		{fmt.Errorf("starting: %w", bwrap.ErrMissing), nil, "install bubblewrap"},
+		{bwrap.ErrTooOld, nil, "Install a newer one"},
 		{ids.ErrNoRange, nil, "--first-host-id"},
-		{fmt.Errorf("%w: %w", jail.ErrMount, syscall.ENOSYS), nil, "Linux 5.12"},
+		{fmt.Errorf("%w: %w", rootfs.ErrMount, syscall.ENOSYS), nil, "Linux 5.12"},
 		{fmt.Errorf("%w: %w", ids.ErrNamespace, syscall.ENOSPC), nil, "user.max_user_namespaces"},
 		{printed("bwrap: Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded (ENOSPC)"), nil, "user.max_user_namespaces"},
 		{printed("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), filtered, "systempaths=unconfined"},
@@ -40,7 +42,7 @@ func TestKnownProblemsAreExplained(t *testing.T) {
 		{printed("bwrap: setting up uid map: Permission denied"), procWith(appArmorSetting, "1\n"), "apparmor_parser"},
 		{fmt.Errorf("%w: newuidmap: Operation not permitted", ids.ErrMapping), filtered, "setuid root"},
 		{refused, filtered, "A seccomp filter"},
-		{jail.ErrNoExec, nil, "--state"},
+		{rootfs.ErrNoExec, nil, "--state"},
 		{errors.New("fork/exec /opt/private/bwrap: permission denied"), nil, "where every user can run it"},
 		{refused, nil, "in a chroot"},
 		{refused, procWith(appArmorSetting, "0\n"), "in a chroot"},

@@ -20,6 +20,9 @@ const (
 // ErrTooDeep means that a folder is nested too deeply to be measured.
 var ErrTooDeep = errors.New("folders are nested too deeply")
 
+// IsFull reports whether an error comes from a disk with no room left.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // Measure returns the disk that the files in a folder take. Hostile code may be
 // changing them: it follows no link, opens only folders, and passes over what has gone.
 func Measure(folder string) (int64, error) {

@@ -55,6 +55,9 @@ func (s Space) Range(slot int) Range {
 	return r
 }
 
+// Rootless reports whether the server is root only of a user namespace.
+func (s Space) Rootless() bool { return s.Mode != Root }
+
 // Ranges returns how many projects can have ids of their own.
 func (s Space) Ranges() int { return s.ranges }
 

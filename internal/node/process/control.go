@@ -11,12 +11,12 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-// signalPatience is how long a reply waits to show the effect of a single signal.
-const signalPatience = 250 * time.Millisecond
+// signalWait is how long a reply waits to show the effect of a single signal.
+const signalWait = 250 * time.Millisecond
 
 // ParseSignal reads a signal's name, with or without SIG, or its number. "" is 0.
 func ParseSignal(name string) (syscall.Signal, error) {
@@ -59,15 +59,15 @@ func (p *Process) Kill(ctx context.Context, signal syscall.Signal) error {
 		return err
 	}
 	if signal != 0 && signal != syscall.SIGKILL {
-		p.Wait(ctx, signalPatience)
+		p.Wait(ctx, signalWait)
 	} else if !p.Wait(ctx, guestapi.KillGrace) {
-		return jail.ErrStalled
+		return guestclient.ErrStalled
 	}
 	return nil
 }
 
 func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
-	if p.jail == nil {
+	if p.guest == nil {
 		select {
 		case p.signals <- signal:
 		case <-p.done:
@@ -78,7 +78,8 @@ func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
 		return nil
 	}
 	state, _ := p.state() // without it, only leftovers escape
-	if _, err := p.jail.Call(ctx, guestapi.Request{Kill: &guestapi.Kill{ID: p.ID, PID: state.PID, Signal: signal}}); api.CodeOf(err) != api.SandboxEnded {
+	err := p.guest.Kill(ctx, guestapi.Kill{ID: p.ID, PID: state.PID, Signal: signal})
+	if api.CodeOf(err) != api.SandboxEnded {
 		return err
 	}
 	return nil
@@ -115,19 +116,17 @@ func (p *Process) Send(ctx context.Context, in guestapi.Stdin) (int, error) {
 		return 0, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
 	case !started:
 		return 0, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
-	case p.jail == nil:
+	case p.guest == nil:
 		return 0, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
 	}
 	in.ID = p.ID
-	reply, err := p.jail.Call(ctx, guestapi.Request{Stdin: &in})
-	return min(max(reply.Count, 0), len(in.Data)), err
+	return p.guest.WriteStdin(ctx, in)
 }
 
 // Resize changes the size of the terminal of a command in a sandbox.
 func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
-	if !p.awaitStart(ctx) || p.jail == nil {
+	if !p.awaitStart(ctx) || p.guest == nil {
 		return api.Errorf(api.Conflict, "the process does not run, so it has no terminal")
 	}
-	_, err := p.jail.Call(ctx, guestapi.Request{Resize: &guestapi.Resize{ID: p.ID, TerminalSize: size}})
-	return err
+	return p.guest.Resize(ctx, guestapi.Resize{ID: p.ID, TerminalSize: size})
 }

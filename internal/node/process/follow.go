@@ -2,12 +2,11 @@ package process
 
 import (
 	"context"
-	"errors"
 	"io"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/outlog"
 )
 
@@ -101,23 +100,23 @@ func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format,
 // goes on without, and reports any output that is dropped.
 type pacer struct {
 	process *Process
-	conn    *guestapi.Conn
+	guest   *guestclient.Pacer
 	tried   bool
 }
 
 func (c *pacer) reached(cursor int64) {
-	if p := c.process; !c.tried && p.hasStarted() && p.jail != nil {
-		c.conn, _ = p.jail.Open(guestapi.Request{Pace: p.ID})
+	if p := c.process; !c.tried && p.hasStarted() && p.guest != nil {
+		c.guest, _ = p.guest.Pace(p.ID)
 		c.tried = true
 	}
-	if c.conn != nil && errors.Join(c.conn.SetWriteDeadline(time.Now().Add(heartbeat)), c.conn.Send(cursor)) != nil {
+	if c.guest != nil && c.guest.Reached(cursor) != nil {
 		c.stop()
 	}
 }
 
 func (c *pacer) stop() {
-	if c.conn != nil {
-		c.conn.Close()
-		c.conn = nil
+	if c.guest != nil {
+		c.guest.Close()
+		c.guest = nil
 	}
 }

@@ -1,9 +1,7 @@
 package process
 
 import (
-	"errors"
 	"io"
-	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -15,23 +13,24 @@ import (
 // A Runner runs a command that has no guest, and returns how it ended. Signal 0 asks it to end the command.
 type Runner func(stdout, stderr io.Writer, signals <-chan syscall.Signal) outlog.Ending
 
-// Host is like Start, for a command whose log this server writes. It is lost if the server stops.
-func (p *Process) Host(run Runner, secrets *mask.Set, record func() error) error {
+// PrepareHosted is [Process.Prepare] for a command whose log this server writes. It is lost if the server stops.
+func (p *Process) PrepareHosted(run Runner, secrets *mask.Set) (*Prepared, error) {
 	file, err := p.createLog()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := record(); err != nil {
-		return errors.Join(err, file.Close(), os.Remove(p.logPath()))
+	start := func() error {
+		p.signals = make(chan syscall.Signal)
+		close(p.started)
+		go func() {
+			defer file.Close()
+			log := &hostedLog{process: p, secrets: secrets, writer: outlog.NewWriter(file, p.logs.Cap, 0)}
+			ending := run(hostedStream{log, outlog.Stdout}, hostedStream{log, outlog.Stderr}, p.signals)
+			p.Finish(log.end(ending))
+		}()
+		return nil
 	}
-	p.signals = make(chan syscall.Signal)
-	close(p.started)
-	go func() {
-		defer file.Close()
-		log := &hostedLog{process: p, secrets: secrets, writer: outlog.NewWriter(file, p.logs.Cap, 0)}
-		p.Finish(log.end(run(hostedStream{log, outlog.Stdout}, hostedStream{log, outlog.Stderr}, p.signals)))
-	}()
-	return nil
+	return &Prepared{process: p, run: start, cancel: func() { file.Close() }}, nil
 }
 
 type hostedLog struct {

@@ -23,9 +23,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/outlog"
-	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
@@ -45,8 +45,8 @@ type Process struct {
 	printed int64 // by its record, for when its log is gone
 	onEnd   func(outlog.Ending)
 	finish  sync.Once
-	started chan struct{} // closed once jail or signals is set, if ever
-	jail    *jail.Jail
+	started chan struct{} // closed once guest or signals is set, if ever
+	guest   *guestclient.Client
 	pid     atomic.Int64
 	signals chan syscall.Signal // for a command that this server hosts
 	done    chan struct{}       // closed once ending is set
@@ -66,12 +66,20 @@ func (l Logs) New(id string, onEnd func(outlog.Ending)) *Process {
 	}
 }
 
-// Ended returns a command that is over. Its sandbox j, unless nil, may hold what it left running.
-func (l Logs) Ended(id string, ending store.Ending, j *jail.Jail) *Process {
+// A Result is how a command ended, and what it had printed and been refused by then.
+type Result struct {
+	outlog.Ending
+	Printed int64
+	Blocked []string
+}
+
+// Ended returns a command that is over. Its guest, unless nil, may hold what it left running.
+func (l Logs) Ended(id string, ending Result, guest *guestclient.Client) *Process {
 	p := l.New(id, func(outlog.Ending) {})
-	p.printed, p.Blocked = ending.Printed, func() []string { return ending.Blocked }
-	if j != nil {
-		p.runsIn(j)
+	p.printed = ending.Printed
+	p.Blocked = func() []string { return ending.Blocked }
+	if guest != nil {
+		p.runsIn(guest)
 	}
 	if ending.Reason == "" {
 		p.finishFromLog() // its record has yet to follow
@@ -80,9 +88,9 @@ func (l Logs) Ended(id string, ending store.Ending, j *jail.Jail) *Process {
 	return p
 }
 
-// Tally returns an ending as a record keeps it.
-func (p *Process) Tally(ending outlog.Ending) store.Ending {
-	return store.Ending{Ending: ending, Printed: p.Size(), Blocked: p.Blocked()}
+// Result completes an ending for a record.
+func (p *Process) Result(ending outlog.Ending) Result {
+	return Result{Ending: ending, Printed: p.Size(), Blocked: p.Blocked()}
 }
 
 func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
@@ -94,14 +102,14 @@ func (p *Process) createLog() (*os.File, error) {
 		return nil, err
 	}
 	// A file system that cannot allocate ahead leaves only the ending to tell of a loss.
-	if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, 1); store.IsFull(err) {
+	if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, 1); disk.IsFull(err) {
 		return nil, errors.Join(err, file.Close(), os.Remove(p.logPath()))
 	}
 	return file, nil
 }
 
-func (p *Process) runsIn(j *jail.Jail) {
-	p.jail = j
+func (p *Process) runsIn(guest *guestclient.Client) {
+	p.guest = guest
 	close(p.started)
 }
 
@@ -151,11 +159,11 @@ func (p *Process) Ending() outlog.Ending {
 	}
 }
 
-// Wait waits up to patience for the command to end, and reports whether it has.
-func (p *Process) Wait(ctx context.Context, patience time.Duration) bool {
+// Wait waits up to timeout for the command to end, and reports whether it has.
+func (p *Process) Wait(ctx context.Context, timeout time.Duration) bool {
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	case <-ctx.Done():
 	}
 	return p.Ending().Reason != ""

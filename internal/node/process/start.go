@@ -1,56 +1,69 @@
 package process
 
 import (
-	"context"
 	"errors"
 	"os"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 )
 
-// Start runs the command in j, if record succeeds. The guest gets ready while
-// that writes. An error means that the command did not run and never will; the
-// caller then calls [Process.Finish].
-func (p *Process) Start(j *jail.Jail, start guestapi.Start, record func() error) error {
-	start.ID, start.LogCap = p.ID, p.logs.Cap
-	conn, err := j.Open(guestapi.Request{Start: &start})
+// A Prepared is a command that is ready and has not run. Commit its record, and then call
+// [Prepared.Run], or else call [Prepared.Cancel]. So nothing runs that a later server would not know of.
+type Prepared struct {
+	process *Process
+	run     func() error
+	cancel  func()
+}
+
+// Prepare makes the command's log and has the guest get ready, which goes on while the caller commits.
+func (p *Process) Prepare(guest *guestclient.Client, start guestapi.Start) (*Prepared, error) {
+	start.ID = p.ID
+	start.LogCap = p.logs.Cap
+	command, err := guest.Prepare(start)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := p.proceed(conn, record); err != nil {
-		conn.Close()
-		p.DropLog()
-		return err
+	log, err := p.createLog()
+	if err != nil {
+		command.Cancel()
+		return nil, err
 	}
-	p.runsIn(j)
-	go p.watch(conn)
-	return nil
+	run := func() error {
+		defer log.Close()
+		if err := command.Run(log); err != nil {
+			return err
+		}
+		p.pid.Store(int64(command.PID))
+		p.runsIn(guest)
+		go p.watch(command)
+		return nil
+	}
+	cancel := func() {
+		command.Cancel()
+		log.Close()
+	}
+	return &Prepared{process: p, run: run, cancel: cancel}, nil
+}
+
+// Run runs the command. An error means that it did not run and never will; the caller then calls [Process.Finish].
+func (c *Prepared) Run() error {
+	err := c.run()
+	if err != nil {
+		c.process.DropLog()
+	}
+	return err
+}
+
+// Cancel gives the command up. The process can be prepared again.
+func (c *Prepared) Cancel() {
+	c.cancel()
+	c.process.DropLog()
 }
 
 // DropLog deletes the empty log of a start that did not come about, so that there can be another.
 func (p *Process) DropLog() {
 	_ = os.Remove(p.logPath()) // there may be none, and if it stays, the next start says so
-}
-
-func (p *Process) proceed(conn *guestapi.Conn, record func() error) error {
-	log, err := p.createLog()
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	if err := record(); err != nil {
-		return err
-	}
-	sendErr := conn.Send(true, log)
-	// Once that is sent, only a refusal proves that nothing ran. If the guest fell silent, the log will tell.
-	reply, _ := jail.Await(context.Background(), conn, jail.CallPatience)
-	if p.pid.Store(int64(reply.PID)); reply.Error != nil {
-		return reply.Error
-	} else if sendErr != nil {
-		return jail.Explain(sendErr)
-	}
-	return nil
 }
 
 // Began reports whether the command's log proves that it has started.
@@ -59,56 +72,41 @@ func (p *Process) Began() bool {
 	return state.PID != 0
 }
 
-// Resume follows a command that an earlier server started in j, which may be
-// nil. If its log has an ending, so has the Process on return.
-func (p *Process) Resume(j *jail.Jail) {
-	if j == nil || !j.Alive() {
+// Resume follows a command that an earlier server started. If its log has an ending, so has the Process on return.
+func (p *Process) Resume(guest *guestclient.Client) {
+	if !guest.Alive() {
 		p.finishFromLog()
 		return
 	}
-	p.runsIn(j)
+	p.runsIn(guest)
 	state, _ := p.state() // without it, the guest tells
 	if state.Ending.Reason != "" {
 		p.Finish(state.Ending)
 		return
 	}
 	p.pid.Store(int64(state.PID))
-	j.Recover(p.rewatch)
+	guest.Recover(p.rewatch)
 }
 
-// rewatch asks the guest to report on the command. Only a refusal or its exit means that the command is over.
+// rewatch asks the guest to report on the command. Only a refusal or the guest's exit means that the command is over.
 func (p *Process) rewatch() error {
-	conn, err := p.jail.Open(guestapi.Request{Watch: p.ID})
+	command, err := p.guest.Watch(p.ID)
 	if err == nil {
-		var reply guestapi.Reply
-		if reply, err = jail.Await(context.Background(), conn, 0); err == nil {
-			p.pid.Store(int64(reply.PID))
-			go p.watch(conn)
-			return nil
-		}
-		conn.Close()
-	}
-	if !errors.Is(err, jail.ErrStalled) || !p.jail.Alive() {
+		p.pid.Store(int64(command.PID))
+		go p.watch(command)
+	} else if !errors.Is(err, guestclient.ErrStalled) || !p.guest.Alive() {
 		p.finishFromLog()
 	}
 	return err
 }
 
-func (p *Process) watch(conn *guestapi.Conn) {
-	for {
-		reply, err := jail.Await(context.Background(), conn, 0)
-		switch {
-		case err != nil:
-			conn.Close()
-			p.finishFromLog()
-			return
-		case reply.Ending != nil:
-			p.jail.Keep(conn)
-			p.Finish(*reply.Ending)
-			return
-		}
-		p.grew()
+func (p *Process) watch(command *guestclient.Command) {
+	ending, err := command.Wait(p.grew)
+	if err != nil {
+		p.finishFromLog()
+		return
 	}
+	p.Finish(ending)
 }
 
 func (p *Process) finishFromLog() {

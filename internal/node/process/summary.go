@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
 const (
@@ -49,7 +48,7 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 // Transcript returns both streams of a command's output as text: all of it, or if
 // that is more than limit or no longer there, what is left of its start and its end.
 func (l Logs) Transcript(id string, printed int64, limit int) (string, error) {
-	p := l.Ended(id, store.Ending{Printed: printed}, nil)
+	p := l.Ended(id, Result{Printed: printed}, nil)
 	head, err := p.page(0, limit, format{})
 	if err != nil || !head.more && head.dropped == 0 {
 		return Join(p.output(head, format{}).Chunks, ""), err

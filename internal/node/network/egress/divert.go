@@ -42,9 +42,9 @@ var (
 	ipv6 = family{unix.AF_INET6, netip.MustParsePrefix("2001:2::2/128"), netip.MustParsePrefix("::1/128"), 24, unix.RTN_LOCAL}
 )
 
-// divert makes every TCP connection and DNS query of the calling thread's network
+// Divert makes every TCP connection and DNS query of the calling thread's network
 // namespace arrive at two sockets, which it returns. The namespace gains no way out.
-func divert() (connections, queries *os.File, err error) {
+func Divert() (connections, queries *os.File, err error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: relayPort})
 	if err != nil {
 		return nil, nil, err

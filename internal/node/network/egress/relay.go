@@ -10,22 +10,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/duplex"
-	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/jail"
 )
 
 // MaxConnections is how many connections a sandbox can have open through its relay.
 const MaxConnections = 512
 
 const (
-	keptAs    = "relay"
 	namesFile = "names"
 	// A command may exit as soon as the kernel has taken its bytes. This is how long they then have to be delivered.
 	deliverGrace = 5 * time.Second
@@ -73,19 +72,14 @@ type Relay struct {
 	open map[*Connection]context.CancelCauseFunc
 }
 
-// Open gives a sandbox a network, or takes over the one that an earlier server
-// gave it. Call [Relay.Start] next. No connection of it reaches serverPorts on this machine.
-func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPorts []uint16) (*Relay, error) {
-	sockets, err := socketsOf(ctx, j)
-	if err != nil {
-		return nil, err
-	}
-	defer guestapi.CloseAll(sockets)
+// Open returns a relay for the sockets of [Divert], which the caller closes. Call [Relay.Start] next.
+// It keeps the sandbox's names in folder. No connection of it reaches serverPorts on this machine.
+func Open(connections, queries *os.File, folder string, keeper Keeper, serverPorts []uint16) (_ *Relay, err error) {
 	r := &Relay{keeper: keeper, serverPorts: serverPorts, places: make(chan struct{}, MaxConnections), open: map[*Connection]context.CancelCauseFunc{}}
-	if r.names, err = loadNames(j.Path(namesFile)); err != nil {
+	if r.names, err = loadNames(filepath.Join(folder, namesFile)); err != nil {
 		return nil, err
 	}
-	listener, err := jail.Socket[*net.TCPListener](net.FileListener(sockets[0]))
+	listener, err := Socket[*net.TCPListener](net.FileListener(connections))
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +87,7 @@ func Open(ctx context.Context, j *jail.Jail, keeper Keeper, serverPorts []uint16
 	if r.connections, err = listener.File(); err != nil {
 		return nil, err
 	}
-	if r.queries, err = jail.Socket[*net.UDPConn](net.FilePacketConn(sockets[1])); err != nil {
+	if r.queries, err = Socket[*net.UDPConn](net.FilePacketConn(queries)); err != nil {
 		return nil, errors.Join(err, r.connections.Close())
 	}
 	r.life, r.cutOff = context.WithCancel(context.Background())
@@ -109,40 +103,6 @@ func (r *Relay) Start() {
 		go r.accept()
 		go r.answerQueries()
 	}
-}
-
-// Diverted reports whether an earlier server has given a sandbox a network, which then needs a relay even while it is off.
-// Its only error is [jail.ErrStalled].
-func Diverted(ctx context.Context, j *jail.Jail) (bool, error) {
-	kept, err := j.CallForFiles(ctx, guestapi.Request{Fetch: keptAs}, 2)
-	if errors.Is(err, jail.ErrStalled) {
-		return false, err
-	}
-	guestapi.CloseAll(kept.Files)
-	return err == nil, nil
-}
-
-// socketsOf has the guest keep the sockets, since an ordinary user's next server could not make them again.
-func socketsOf(ctx context.Context, j *jail.Jail) ([]*os.File, error) {
-	if j.Adopted() {
-		if kept, err := j.CallForFiles(ctx, guestapi.Request{Fetch: keptAs}, 2); err == nil {
-			return kept.Files, nil
-		} else if errors.Is(err, jail.ErrStalled) {
-			return nil, err // it may well have them
-		}
-	}
-	sockets := make([]*os.File, 2)
-	err := j.InNetwork(func() (err error) {
-		sockets[0], sockets[1], err = divert()
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("diverting the sandbox's connections: %w", err)
-	}
-	if _, err = j.Call(ctx, guestapi.Request{Keep: keptAs, Files: sockets}); err != nil {
-		guestapi.CloseAll(sockets)
-	}
-	return sockets, err
 }
 
 func (r *Relay) accept() {
@@ -177,7 +137,7 @@ func (r *Relay) takeOne(listener int) bool {
 		return errors.Is(err, syscall.EINTR) || errors.Is(err, syscall.ECONNABORTED)
 	}
 	file := os.NewFile(uintptr(fd), "connection")
-	inside, err := jail.Socket[*net.TCPConn](net.FileConn(file))
+	inside, err := Socket[*net.TCPConn](net.FileConn(file))
 	if file.Close(); err != nil {
 		return true
 	}
@@ -233,4 +193,13 @@ func (r *Relay) Close() {
 	r.stopAccepting()
 	r.cutOff()
 	r.serving.Wait()
+}
+
+// Socket checks that a descriptor which a guest has passed is the kind of socket that was asked for.
+func Socket[T io.Closer](socket io.Closer, err error) (T, error) {
+	wanted, ok := socket.(T)
+	if err == nil && !ok {
+		err = errors.Join(fmt.Errorf("the guest passed a %T", socket), socket.Close())
+	}
+	return wanted, err
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/layer"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 )
 
 var errDigest = invalid("its content does not match its digest, so it is damaged or has been tampered with")
@@ -37,7 +37,7 @@ type Meter interface {
 
 // Unpack makes an empty folder a layer that holds the image's files, with the given ids. After an error, delete the folder.
 func (s *Source) Unpack(folder string, owner ids.Range, meter Meter) error {
-	root := layer.Path(folder, owner)
+	root := trees.CopyIn(folder, owner)
 	if err := errors.Join(os.Mkdir(root, 0o755), os.Chown(root, owner.Host(0), owner.Host(0))); err != nil {
 		return err
 	}

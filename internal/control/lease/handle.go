@@ -1,0 +1,123 @@
+package lease
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A handle is one call's hold on a sandbox, which renews a renewing lease. Release it when the call ends.
+type handle struct {
+	record store.Sandbox // as of the call's start
+	lease  *lease        // nil if the sandbox ended earlier
+}
+
+func (s *Service) acquire(ctx context.Context, project, id string) (handle, error) {
+	if l := s.find(project, id); l != nil {
+		return handle{l.countCalls(+1), l}, nil
+	}
+	return s.findEnded(ctx, project, id)
+}
+
+// peek returns a handle that renews no lease, and must not be released.
+func (s *Service) peek(ctx context.Context, project, id string) (handle, error) {
+	if l := s.find(project, id); l != nil {
+		return handle{l.Record(), l}, nil
+	}
+	return s.findEnded(ctx, project, id)
+}
+
+func (s *Service) findEnded(ctx context.Context, project, id string) (handle, error) {
+	record, err := s.Store.Sandbox(ctx, project, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.Errorf(api.NotFound,
+			"the project has no sandbox with that sandbox_id; rent_list_sandboxes shows the live ones")
+	} else if err == nil && isLive(record) {
+		err = store.ErrRaced // it is another node's
+	}
+	return handle{record: record}, err
+}
+
+// acquireRunning refuses a sandbox that is paused or has ended.
+func (s *Service) acquireRunning(ctx context.Context, project, id string) (handle, error) {
+	h, err := s.acquire(ctx, project, id)
+	if err != nil {
+		return h, err
+	}
+	if err := h.checkRunning(); err != nil {
+		h.release()
+		return h, err
+	}
+	return h, nil
+}
+
+// checkRunning resumes a paused sandbox that has auto_resume.
+func (h *handle) checkRunning() (err error) {
+	if h.lease == nil {
+		return notRunningError(h.record)
+	}
+	if h.record.State != api.StateRunning {
+		h.record, err = h.lease.awake()
+	}
+	return err
+}
+
+func (h *handle) checkNotEnded() error {
+	if h.lease == nil || !isLive(h.record) {
+		return notRunningError(h.record)
+	}
+	return nil
+}
+
+func (h *handle) release() {
+	if h.lease != nil {
+		h.lease.countCalls(-1)
+	}
+}
+
+// current returns the record as it is now, after any renewal that is due.
+func (h *handle) current() store.Sandbox {
+	if h.lease == nil {
+		return h.record
+	}
+	return h.lease.countCalls(0)
+}
+
+// Use calls f with a running sandbox, once that has all its masks.
+func (s *Service) Use(ctx context.Context, project, id string, f func(*sandbox.Sandbox) error) error {
+	h, err := s.acquireRunning(ctx, project, id)
+	if err != nil {
+		return err
+	}
+	defer h.release()
+	if err := h.lease.sandbox.Masks.Give(ctx, nil); err != nil {
+		return err
+	}
+	return f(h.lease.sandbox.Sandbox)
+}
+
+// change calls apply, under the lease's lock, with a record that has not ended.
+func (s *Service) change(
+	ctx context.Context, project, id string, apply func(*lease, store.Sandbox) error,
+) (api.Sandbox, error) {
+	h, err := s.acquire(ctx, project, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer h.release()
+	if err := h.checkNotEnded(); err != nil {
+		return api.Sandbox{}, err
+	}
+	l := h.lease
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	record := l.Record()
+	if !isLive(record) {
+		return api.Sandbox{}, notRunningError(record)
+	}
+	err = apply(l, record)
+	return s.show(l.Record()), err
+}

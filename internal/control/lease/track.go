@@ -1,0 +1,106 @@
+package lease
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/outlog"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// maxRunning bounds the commands of one sandbox, each of which costs the server a descriptor.
+const maxRunning = 1024
+
+// A processTable has a lease's processes until their ends are on record. Its lock is never held while anything waits.
+type processTable struct {
+	mu   sync.Mutex
+	byID map[string]tracked
+}
+
+type tracked struct {
+	*process.Process
+	createdBy string
+}
+
+// track returns the process of a record, which is in the lease's table from now on.
+func (l *lease) track(record store.Process) (*process.Process, error) {
+	t := &l.processes
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// An end is marked before it reads the table. So either it finds this process, or this finds the mark.
+	if sandbox := l.Record(); !isLive(sandbox) {
+		return nil, notRunningError(sandbox)
+	}
+	if len(t.byID) >= maxRunning {
+		return nil, api.Errorf(api.QuotaExceeded,
+			"the sandbox runs the %d commands that it may run at once; kill some", maxRunning)
+	}
+	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) { l.processEnded(record, ending) })
+	p.Blocked = func() []string { return l.sandbox.Link.BlockedSince(record.StartedAt) }
+	if t.byID == nil {
+		t.byID = map[string]tracked{}
+	}
+	t.byID[record.ID] = tracked{p, record.CreatedBy}
+	return p, nil
+}
+
+func (l *lease) processEnded(record store.Process, ending outlog.Ending) {
+	p := l.processes.get(record.ID)
+	if p == nil {
+		return // it never started
+	}
+	l.sandbox.Link.Settle()
+	l.service.recordEnd(l.project, record, p, ending, func() { l.processes.remove(record.ID) })
+}
+
+// recordEnd stores the end of a process soon, and then calls recorded. The log has it too, so no reply needs to wait.
+func (s *Service) recordEnd(
+	project string, record store.Process, p *process.Process, ending outlog.Ending, recorded func(),
+) {
+	prepare := func() store.Write {
+		record.Ending = store.Ending(p.Result(ending))
+		return store.ProcessEnd(record, s.endEvent(project, record))
+	}
+	s.Store.Defer(prepare, recorded)
+}
+
+func (s *Service) endEvent(project string, r store.Process) api.Event {
+	event := api.Event{ProjectID: project, TokenID: r.CreatedBy, SandboxID: r.Sandbox, ProcessID: r.ID, Command: r.Cmd}
+	return s.Audit.Ended(event, r.Ending)
+}
+
+// get returns nil for a process that is not in the table.
+func (t *processTable) get(id string) *process.Process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID[id].Process
+}
+
+func (t *processTable) remove(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byID, id)
+}
+
+func (t *processTable) all() []tracked {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.byID))
+}
+
+func (t *processTable) count() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byID)
+}
+
+// endOf returns a channel that is closed at the end of a process, or nil if that is past.
+func (t *processTable) endOf(id string) <-chan struct{} {
+	if p := t.get(id); p != nil {
+		return p.Done()
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+)
+
+// maxCopies bounds the sandboxes that a project has for copies, which take no slot.
+const maxCopies = 64
+
+// PackWorkspace writes a file, link or folder of a workspace to out as a tar archive.
+func (p *Provisioner) PackWorkspace(ctx context.Context, r api.DownloadWorkspaceRequest, out io.Writer) error {
+	if _, err := p.Workspaces.Find(ctx, r.ProjectID, r.Name); err != nil {
+		return err
+	}
+	return p.copyInSandbox(ctx, r.WorkspaceArchiveRequest, func(s *sandbox.Sandbox, at api.AtPath) error {
+		if p.Space.Mode != ids.Single {
+			at.User = "root" // so that no file is out of its project's reach
+		}
+		// Cleaning the path took away the slash that has a link followed.
+		namesFolder := strings.HasSuffix(r.Path, "/") || strings.HasSuffix(r.Path, "/.")
+		if r.NoFollow && namesFolder {
+			at.Path += "/"
+		}
+		return s.Guest.Pack(ctx, api.DownloadArchiveRequest{AtPath: at, LinkChoice: r.LinkChoice}, out)
+	})
+}
+
+// UnpackWorkspace adds the entries of a tar archive to a folder of a workspace.
+func (p *Provisioner) UnpackWorkspace(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
+	err = p.copyInSandbox(ctx, r, func(s *sandbox.Sandbox, at api.AtPath) (err error) {
+		body := p.Sandboxes.Monitor.Guard(s, at.Path, archive)
+		defer body.Close()
+		result, err = s.Guest.Unpack(ctx, at, body)
+		if err != nil {
+			s.Shutdown() // the guest may be putting files in place, and must undo that before it is killed
+		}
+		return err
+	})
+	return result, err
+}
+
+// copyInSandbox runs a copy in a throwaway sandbox, where no link that a command left can lead to the host.
+func (p *Provisioner) copyInSandbox(ctx context.Context, r api.WorkspaceArchiveRequest, transfer func(*sandbox.Sandbox, api.AtPath) error) error {
+	name := path.Clean(r.Path)
+	if rest, ok := strings.CutPrefix(name+"/", guestapi.WorkDir+"/"); ok {
+		name = path.Clean(rest)
+	}
+	if !filepath.IsLocal(name) {
+		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
+	}
+	defer p.countCopy(r.ProjectID, -1)
+	if p.countCopy(r.ProjectID, +1) > maxCopies {
+		return &api.Error{Code: api.QuotaExceeded, Message: fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; wait for some to end", maxCopies), RetryAfter: 1}
+	}
+	s, _, err := p.create(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name}, nil)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return transfer(s, api.AtPath{Path: name})
+}
+
+func (p *Provisioner) countCopy(project string, change int) int {
+	p.copiesMu.Lock()
+	defer p.copiesMu.Unlock()
+	if p.copies == nil {
+		p.copies = map[string]int{}
+	}
+	p.copies[project] += change
+	count := p.copies[project]
+	if count == 0 {
+		delete(p.copies, project)
+	}
+	return count
+}

@@ -1,0 +1,221 @@
+// Package provision is what leases and jobs share. It turns their records into sandboxes of package sandbox.
+//
+// [Provisioner.Create] looks up all that a sandbox needs from the control side: its project's ids and limits, its
+// image, its workspace, its masks and its secrets. [Provisioner.Adopt] does so for an earlier server's sandbox.
+// A [Registry] keeps the leases or the jobs that are live, until their ends are on record.
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/admission"
+	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/masks"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/network"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/sandbox"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// A Provisioner gets projects their sandboxes. It is safe for concurrent use.
+type Provisioner struct {
+	Machine
+	Store      *store.Store
+	Projects   *project.Directory
+	Catalog    *catalog.Catalog
+	Workspaces *workspace.Service
+	Masks      *masks.Keeper
+	Gate       *admission.Gate
+	Audit      *audit.Trail
+	Sandboxes  *sandbox.Manager
+
+	tools    sync.Map // of []string, by the image's layer
+	copiesMu sync.Mutex
+	copies   map[string]int // in progress, by project
+}
+
+// Work describes the sandbox of a lease or a job.
+type Work struct {
+	// Subject has the ids that its events carry: the project's, the token's, and the lease's or the job's.
+	Subject api.Event
+	// These may be zero, for the host image, the project's defaults and no workspace.
+	Origin    store.Origin
+	Resources api.Resources
+	Workspace string
+	Reach     store.Reach
+}
+
+func (w Work) id() string { return cmp.Or(w.Subject.SandboxID, w.Subject.JobID) }
+
+// A Sandbox is that of a lease or a job. Close it afterwards.
+type Sandbox struct {
+	*sandbox.Sandbox
+	Masks *masks.Member
+
+	id     string
+	closed chan struct{}
+}
+
+// Create returns a sandbox that is ready for its first command, and env as its guest is to get it.
+func (p *Provisioner) Create(ctx context.Context, w Work, env network.Env) (*Sandbox, guestapi.Env, error) {
+	made, mounted, err := p.create(ctx, w, &controller{p, w.Subject})
+	if err != nil {
+		return nil, guestapi.Env{}, err
+	}
+	s := p.join(made, w, mounted)
+	resolved, err := p.giveSecrets(ctx, s, w.Subject.ProjectID, env)
+	if err != nil {
+		s.Close()
+		return nil, guestapi.Env{}, err
+	}
+	return s, resolved, nil
+}
+
+// create also returns the record of the sandbox's workspace, if it has one.
+func (p *Provisioner) create(
+	ctx context.Context, w Work, c network.Controller,
+) (s *sandbox.Sandbox, mounted store.Workspace, err error) {
+	project := w.Subject.ProjectID
+	release := p.Workspaces.Hold(project, w.Workspace)
+	if w.Workspace != "" {
+		mounted, err = p.Workspaces.Ensure(ctx, project, w.Workspace)
+	}
+	if err == nil {
+		s, err = p.launch(ctx, w, p.claim(w, mounted, c))
+	}
+	if err != nil {
+		release()
+		return nil, mounted, err
+	}
+	s.OnClose(release)
+	return s, mounted, nil
+}
+
+func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (*sandbox.Sandbox, error) {
+	spec, err := p.Spec(ctx, claim.Project)
+	if err != nil {
+		return nil, err
+	}
+	defaults := spec.Resources
+	spec.Resources = cmp.Or(w.Resources, defaults)
+	// A rootless server cannot map a mount's ids, so the sandbox's user gets the server's own.
+	if spec.Rootless && claim.Workspace != nil && claim.Workspace.Foreign {
+		spec.IDs = spec.IDs.Lend(guestapi.UserID)
+	}
+	image, release, err := p.Catalog.Open(ctx, w.Origin, spec.IDs)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	spec.Image = image
+	s, err := p.Sandboxes.Create(ctx, sandbox.Request{
+		Claim: claim,
+		Spec:  spec,
+		// A snapshot is often used only once.
+		Standard:     w.Origin.Snapshot == "" && spec.Resources == defaults,
+		PreferVolume: p.Volumes == VolumesOnRequest && spec.DiskMB != defaults.DiskMB,
+	})
+	if _, ok := errors.AsType[*sandbox.LaunchError](err); ok {
+		return nil, explainLaunch(ctx, w, spec.DiskMB, err)
+	} else if err != nil {
+		return nil, workspace.ExplainFolder(api.Unavailable, "the workspace's folder", err)
+	}
+	return s, nil
+}
+
+func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
+	switch {
+	case errors.Is(err, rootfs.ErrDisplaced) && w.Origin.Snapshot != "":
+		return api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds "+
+			"a mount, such as /home; take another, with that folder left where it is")
+	case errors.Is(err, disk.ErrNoRoom):
+		refusal := api.Errorf(api.Unavailable, "the server cannot reserve a disk_mb of %d above its floor of free disk "+
+			"(--hard-disk-limit); ask for less, or try again when some sandboxes have ended", diskMB)
+		refusal.RetryAfter = 10
+		return refusal
+	case ctx.Err() != nil || disk.IsFull(err):
+		return err
+	}
+	slog.ErrorContext(ctx, "cannot start a sandbox", "project", w.Subject.ProjectID, "error", err)
+	return api.Errorf(api.Unavailable,
+		`the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)
+}
+
+func (p *Provisioner) claim(w Work, mounted store.Workspace, c network.Controller) sandbox.Claim {
+	claim := sandbox.Claim{ID: w.id(), Project: w.Subject.ProjectID, Controller: c, Reach: network.Reach(w.Reach)}
+	if mounted.ID != "" {
+		claim.Workspace = &sandbox.Workspace{
+			Folder:   p.Workspaces.Folder(mounted),
+			MaxBytes: func() int64 { return int64(p.WorkspaceMB(mounted.Project)) << 20 },
+		}
+	}
+	return claim
+}
+
+// join makes the sandbox one to which masks flow.
+func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted store.Workspace) *Sandbox {
+	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{})}
+	s.Masks = p.Masks.Join(masks.Sandbox{
+		Project: w.Subject.ProjectID,
+		ID:      s.id,
+		Mounts:  masks.MountsOf(w.Origin, mounted),
+		Adopted: made.Adopted(),
+		Tell:    func(secrets []guestapi.Secret) error { return made.Guest.AddMasks(context.Background(), secrets) },
+	})
+	s.OnClose(s.Masks.Leave)
+	s.OnClose(func() { close(s.closed) })
+	return s
+}
+
+func (p *Provisioner) giveSecrets(ctx context.Context, s *Sandbox, project string, env network.Env) (guestapi.Env, error) {
+	if err := p.pinHostKeys(ctx, s.Guest, project); err != nil {
+		return guestapi.Env{}, err
+	}
+	resolved, err := s.Link.Resolve(ctx, env, network.AgentOwner{Done: s.closed})
+	if err != nil {
+		return guestapi.Env{}, err
+	}
+	return resolved, s.Masks.Start(ctx, resolved.Secrets)
+}
+
+// Adopt returns the sandbox that an earlier server started in the named folder. Its guest may have exited.
+// If it lives, resume its processes and then call [Sandbox.Restore].
+func (p *Provisioner) Adopt(ctx context.Context, folder string, w Work) (*Sandbox, error) {
+	project := w.Subject.ProjectID
+	mounted, err := p.Store.Workspace(ctx, project, w.Workspace)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	adopted := p.Sandboxes.Adopt(ctx, folder, w.Resources.DiskMB, p.claim(w, mounted, &controller{p, w.Subject}))
+	adopted.OnClose(p.Workspaces.Hold(project, w.Workspace))
+	return p.join(adopted, w, mounted), nil
+}
+
+// Restore serves an adopted sandbox's SSH agents again, and gives its guest the masks that an earlier server may not
+// have. An agent lasts as long as its process, whose end endOf returns, or nil if that is past.
+func (s *Sandbox) Restore(ctx context.Context, endOf func(processID string) <-chan struct{}) {
+	s.Guest.Recover(func() error {
+		err := s.Masks.Give(ctx, nil)
+		if err != nil && api.CodeOf(err) != api.SandboxEnded && !errors.Is(err, guestclient.ErrStalled) {
+			slog.Warn("cannot give a sandbox its masks", "of", s.id, "error", err)
+		}
+		return err
+	})
+	s.Link.ResumeAgents(ctx, func(processID string) <-chan struct{} {
+		if processID == "" {
+			return s.closed
+		}
+		return endOf(processID)
+	})
+}

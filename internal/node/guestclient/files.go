@@ -1,0 +1,117 @@
+package guestclient
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+func pathOf(r api.AtPath) guestapi.Path {
+	return guestapi.Path{Name: r.Path, User: r.User, Sudo: r.Sudo}
+}
+
+// maxMarkBytes is how far a first mark can take a part past its limit.
+const maxMarkBytes = 256
+
+// ReadFile returns a part of a file, with the sandbox's secrets masked.
+func (c *Client) ReadFile(ctx context.Context, r api.ReadFileRequest) (api.FileContent, error) {
+	var content bytes.Buffer
+	limit := int64(r.MaxBytes + utf8.UTFMax)
+	read := &guestapi.Read{Path: pathOf(r.AtPath), Offset: r.Offset, Limit: limit, MaskedLimit: r.MaxBytes}
+	reply, err := c.download(ctx, guestapi.Request{Read: read}, &content, limit+maxMarkBytes)
+	if err != nil {
+		return api.FileContent{}, err
+	}
+	data, info := content.Bytes(), reply.File
+	if reply.Part != nil {
+		r.MaxBytes = len(data)
+	}
+	result := api.FileContent{Path: info.Path, Size: info.Size, Encoding: r.Encoding}
+	characters := data[:text.Cut(data, r.MaxBytes)]
+	if r.Encoding == api.UTF8 || r.Encoding == "" && text.Valid(characters) {
+		result.Encoding, data = api.UTF8, characters
+	} else {
+		result.Encoding, data = api.Base64, data[:min(len(data), r.MaxBytes)]
+	}
+	result.Content, result.Lossy = text.Encode(data, result.Encoding)
+	if result.NextOffset = min(r.Offset, info.Size) + int64(len(data)); reply.Part != nil {
+		result.NextOffset, result.Masked = reply.Part.Next, reply.Part.Masked
+	}
+	result.More = result.NextOffset < info.Size
+	return result, nil
+}
+
+// Download writes a whole file to w.
+func (c *Client) Download(ctx context.Context, r api.DownloadFileRequest, w io.Writer) error {
+	_, err := c.download(ctx, guestapi.Request{Read: &guestapi.Read{Path: pathOf(r.AtPath), Masked: r.Mask}}, w, maxTransferBytes)
+	return err
+}
+
+// WriteFile replaces a file with the content in the request.
+func (c *Client) WriteFile(ctx context.Context, r api.WriteFileRequest) (api.FileInfo, error) {
+	content, err := text.Decode("content", r.Content, r.Encoding)
+	if err != nil {
+		return api.FileInfo{}, err
+	}
+	return c.writeFile(ctx, r.UploadFileRequest, bytes.NewReader(content), &guestapi.Write{MayHoldMarks: bytes.Contains(content, []byte(mask.MarkPrefix))})
+}
+
+// Upload replaces a file with what content yields.
+func (c *Client) Upload(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
+	return c.writeFile(ctx, r, content, &guestapi.Write{})
+}
+
+// UploadUnmarked is [Client.Upload] for a caller whose downloads are masked, and who would destroy a secret by writing its mark back.
+func (c *Client) UploadUnmarked(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
+	return c.writeFile(ctx, r, content, &guestapi.Write{MayHoldMarks: true, Streamed: true})
+}
+
+func (c *Client) writeFile(ctx context.Context, r api.UploadFileRequest, content io.Reader, write *guestapi.Write) (api.FileInfo, error) {
+	write.Path, write.Attributes = pathOf(r.AtPath), r.Attributes
+	if r.Mode != "" {
+		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
+		if err != nil {
+			return api.FileInfo{}, api.Errorf(api.InvalidArgument, `mode must be octal permissions, such as "0644" or "0755"`)
+		}
+		write.Mode = new(uint32(mode))
+	}
+	reply, err := c.upload(ctx, guestapi.Request{Write: write}, content)
+	return reply.File, err
+}
+
+// EditFile replaces text in a file.
+func (c *Client) EditFile(ctx context.Context, r api.EditFileRequest) (api.Edited, error) {
+	reply, err := c.call(ctx, guestapi.Request{Edit: &guestapi.Edit{Path: pathOf(r.AtPath), Old: r.Old, New: r.New, All: r.ReplaceAll}})
+	return api.Edited{Path: reply.File.Path, Size: reply.File.Size, Replaced: reply.Count}, err
+}
+
+// Pack writes a file, a link, or what is in a folder, to w as a tar archive.
+func (c *Client) Pack(ctx context.Context, r api.DownloadArchiveRequest, w io.Writer) error {
+	request := guestapi.Request{Pack: new(pathOf(r.AtPath))}
+	// A slash at the end names the folder that a link leads to, as it does for any program.
+	if r.NoFollow && !strings.HasSuffix(r.Path, "/") && r.Path != "~" {
+		info, err := c.Stat(ctx, r.AtPath)
+		if err != nil {
+			return err
+		}
+		if info.Type == api.TypeSymlink {
+			request = guestapi.Request{PackLink: request.Pack}
+		}
+	}
+	_, err := c.download(ctx, request, w, maxTransferBytes)
+	return err
+}
+
+// Unpack adds the entries of a tar archive to a folder.
+func (c *Client) Unpack(ctx context.Context, r api.AtPath, archive io.Reader) (api.Unpacked, error) {
+	reply, err := c.upload(ctx, guestapi.Request{Unpack: new(pathOf(r))}, archive)
+	return api.Unpacked{Path: reply.File.Path, Entries: reply.Count, Bytes: reply.File.Size}, err
+}

@@ -1,0 +1,76 @@
+// Package bwrap is the runtime that isolates a sandbox with Linux's namespaces, by way of bubblewrap.
+//
+// A throwaway thread mounts the sandbox's files in a namespace of its own, and starts bubblewrap there. Bubblewrap
+// makes the other namespaces, loads the seccomp filter, and runs the guest as PID 1. A cgroup sets the limits.
+package bwrap
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/node/cgroup"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
+)
+
+// A Runtime starts sandboxes with bubblewrap. The zero Runtime can only load instances and kill them.
+type Runtime struct {
+	program string
+	filter  []byte
+	cgroups *cgroup.Tree
+	mounter *rootfs.Mounter
+}
+
+// Open finds bubblewrap, and prepares this process to start it.
+func Open(mounter *rootfs.Mounter, cgroups *cgroup.Tree) (*Runtime, error) {
+	program, _, err := Find()
+	if err != nil {
+		return nil, err
+	}
+	filter, err := seccomp.Filter()
+	if err != nil {
+		return nil, err
+	}
+	liftProcessLimit()
+	// Whatever this process inherited would otherwise be open in every sandbox.
+	if err := unix.CloseRange(3, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("close_range: %w", err)
+	}
+	// A guest outlives its bubblewrap. The first process of a container may never reap it, so this one does.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("becoming a subreaper: %w", err)
+	}
+	return &Runtime{program: program, filter: filter, cgroups: cgroups, mounter: mounter}, nil
+}
+
+// liftProcessLimit raises RLIMIT_NPROC as far as it may go. All processes in the namespaces of one
+// owner count against the limit that their maker had, and so a project's sandboxes would share it.
+func liftProcessLimit() {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if unix.Setrlimit(unix.RLIMIT_NPROC, &limit) != nil && unix.Getrlimit(unix.RLIMIT_NPROC, &limit) == nil {
+		_ = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit.Max, Max: limit.Max}) // which anyone may
+	}
+}
+
+// New implements [runtime.Runtime].
+func (r *Runtime) New(folder string, spec runtime.Spec) runtime.Instance {
+	group := r.cgroups.Plan(filepath.Base(folder))
+	return &instance{runtime: r, folder: folder, spec: spec, group: group, hasVolume: spec.Volume}
+}
+
+// Load implements [runtime.Runtime].
+func (r *Runtime) Load(folder string, state json.RawMessage) runtime.Instance {
+	i := &instance{runtime: r, folder: folder, loaded: true}
+	_ = json.Unmarshal(state, &i.group) // without a whole state, the group was never made
+	_, err := os.Stat(filepath.Join(folder, rootfs.VolumeFile))
+	i.hasVolume = !errors.Is(err, fs.ErrNotExist)
+	_, _ = i.findGuest() // Kill tries again
+	return i
+}

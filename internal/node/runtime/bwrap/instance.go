@@ -1,0 +1,198 @@
+package bwrap
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/node/cgroup"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+)
+
+// monitorLifetime is how long bubblewrap's own process stays after the start. A short job ends before that.
+const monitorLifetime = time.Second
+
+// An instance is one sandbox.
+type instance struct {
+	runtime   *Runtime
+	folder    string
+	group     cgroup.Group
+	hasVolume bool
+	// loaded says that an earlier server started it. Then spec is zero, and monitor nil.
+	loaded bool
+	spec   runtime.Spec
+	guest  atomic.Pointer[guestProcess] // nil until it has been found
+
+	monitorMu sync.Mutex
+	// monitor is bubblewrap's own process, which only waits for the guest. It is nil once it has been reaped.
+	monitor *os.Process
+}
+
+// State is the cgroup, since the next server may run in another.
+func (i *instance) State() json.RawMessage {
+	state, _ := json.Marshal(i.group) // which cannot fail for this type
+	return state
+}
+
+func (i *instance) Features() runtime.Features {
+	return runtime.Features{Freezer: i.group.Freezes(), Volume: i.hasVolume}
+}
+
+func (i *instance) Start(launch runtime.Launch) error {
+	grouped := make(chan error, 1)
+	go func() { grouped <- i.createGroup() }()
+	err := onThrowawayThread(func() error {
+		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
+		err := i.runtime.mounter.Stage(i.folder, i.spec)
+		if err := errors.Join(err, <-grouped); err != nil {
+			return err
+		}
+		return i.spawn(launch)
+	})
+	if err != nil {
+		return err
+	}
+	if err := i.greet(launch); err != nil {
+		return err
+	}
+	// A volume can be reached only through the monitor's mount namespace.
+	if !i.hasVolume {
+		time.AfterFunc(monitorLifetime, i.stopMonitor)
+	}
+	return nil
+}
+
+// spawn starts bubblewrap on a throwaway thread, and returns when the sandbox's namespaces exist.
+func (i *instance) spawn(launch runtime.Launch) error {
+	info, infoWriter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer info.Close()
+	i.monitor, err = i.startBubblewrap(launch, infoWriter)
+	infoWriter.Close()
+	if err != nil {
+		return err
+	}
+	var child struct {
+		PID int `json:"child-pid"`
+	}
+	_ = info.SetReadDeadline(time.Now().Add(guestclient.CallTimeout)) // a pipe takes one
+	err = json.NewDecoder(info).Decode(&child)
+	if err == nil {
+		_, err = i.setGuest(child.PID, i.spec.IDs.Host(0))
+	}
+	if err == nil {
+		err = i.confineIPC()
+	}
+	if err != nil {
+		return &runtime.StartError{Cause: err}
+	}
+	return nil
+}
+
+// stopMonitor frees the memory of bubblewrap's process, and of the mount namespace in which the files were staged.
+func (i *instance) stopMonitor() {
+	i.monitorMu.Lock()
+	defer i.monitorMu.Unlock()
+	if i.monitor != nil {
+		_ = i.monitor.Kill() // it may have exited with the guest
+		_, _ = i.monitor.Wait()
+		i.monitor = nil
+	}
+}
+
+func (i *instance) Kill() error {
+	guest := i.guest.Load()
+	if guest == nil && i.loaded {
+		var err error
+		guest, err = i.findGuest()
+		if errors.Is(err, guestclient.ErrStalled) {
+			return errors.New("cannot find the guest, which accepts no connection")
+		}
+	}
+	if guest == nil {
+		i.group.Thaw()
+		return nil
+	}
+	if err := guest.kill(); err != nil {
+		return err
+	}
+	i.group.Thaw() // on cgroup v1, frozen processes must run in order to die
+	return guest.awaitExit(guestclient.CallTimeout)
+}
+
+func (i *instance) Destroy() error {
+	i.abandonVolume()
+	if err := i.Kill(); err != nil {
+		return err
+	}
+	if guest := i.guest.Load(); guest != nil {
+		i.stopMonitor()
+		guest.release()
+	} else {
+		i.killProcessGroup()
+	}
+	return i.removeGroup()
+}
+
+// killProcessGroup ends a launch whose guest was never found. If there is one, it is still in bubblewrap's process group.
+func (i *instance) killProcessGroup() {
+	if i.monitor == nil {
+		return
+	}
+	group := -i.monitor.Pid
+	_ = unix.Kill(group, unix.SIGKILL)
+	i.stopMonitor()
+	for {
+		if _, err := unix.Wait4(group, nil, 0, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+func (i *instance) MountWork(folder runtime.Folder) error {
+	work, err := i.runtime.mounter.OpenWork(folder, i.spec)
+	if err != nil {
+		return fmt.Errorf("opening the workspace: %w", err)
+	}
+	defer work.Close()
+	if err := i.inNamespace(unix.CLONE_NEWNS, work.Attach); err != nil {
+		return fmt.Errorf("mounting the workspace: %w", err)
+	}
+	return nil
+}
+
+func (i *instance) InNetwork(f func() error) error { return i.inNamespace(unix.CLONE_NEWNET, f) }
+
+// inNamespace calls f on a throwaway thread that is in one of the sandbox's namespaces.
+func (i *instance) inNamespace(kind int, f func() error) error {
+	guest := i.guest.Load()
+	if guest == nil {
+		var err error
+		if guest, err = i.findGuest(); err != nil {
+			return err
+		}
+	}
+	return onThrowawayThread(func() error {
+		// A thread that shares its working folder cannot change its mount namespace.
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return err
+		}
+		err := guest.withPidfd(func(pidfd int) error { return unix.Setns(pidfd, kind) })
+		switch {
+		case errors.Is(err, unix.EPERM) && i.loaded:
+			return runtime.ErrOutOfReach
+		case err != nil:
+			return fmt.Errorf("entering a namespace of the sandbox: %w", err)
+		}
+		return f()
+	})
+}

@@ -1,0 +1,67 @@
+package bwrap
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/procfs"
+)
+
+func (i *instance) Usage() api.Usage {
+	usage := i.group.Usage()
+	i.onVolume(func(_ *os.File, space disk.Space) { usage.DiskBytes = &space.Used })
+	return usage
+}
+
+// processes returns the folders in /proc of the guest and of all its commands.
+func (i *instance) processes() []string {
+	guest := i.guest.Load()
+	if guest == nil {
+		return nil
+	}
+	folders, _ := filepath.Glob(fmt.Sprintf("/proc/%d/root/proc/[0-9]*", guest.pid))
+	if guest.hasExited() {
+		return nil // and that number may be another's
+	}
+	return folders
+}
+
+func (i *instance) Written() (total int64) {
+	// A process that has ended counts toward the one that waited for it.
+	for _, process := range i.processes() {
+		counts, _ := os.ReadFile(process + "/io")
+		written, _ := procfs.Counter(counts, "write_bytes:")
+		total += written
+	}
+	return total
+}
+
+func (i *instance) Unlinked(below string, except []string) map[uint64]int64 {
+	except = append([]string{"/memfd:", "/dev/"}, except...) // which are in memory
+	files := map[uint64]int64{}
+	for _, process := range i.processes() {
+		if filepath.Base(process) == "1" {
+			continue // the guest's are uploads in progress, which are bounded as they arrive
+		}
+		descriptors, _ := filepath.Glob(process + "/fd/*")
+		for _, descriptor := range descriptors {
+			name, _ := os.Readlink(descriptor)
+			isBelow := func(folder string) bool { return strings.HasPrefix(name, folder) }
+			if !strings.HasSuffix(name, " (deleted)") || !isBelow(below) || slices.ContainsFunc(except, isBelow) {
+				continue
+			}
+			var stat unix.Stat_t
+			if unix.Stat(descriptor, &stat) == nil && stat.Nlink == 0 {
+				files[stat.Ino] = stat.Blocks * 512
+			}
+		}
+	}
+	return files
+}

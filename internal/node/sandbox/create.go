@@ -1,0 +1,131 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/network"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
+)
+
+// A Claim says what a sandbox is used for. It is all that a sandbox gets after its launch.
+type Claim struct {
+	// ID is that of the lease or job.
+	ID, Project string
+	// Workspace is nil for a sandbox whose /work is scratch.
+	Workspace *Workspace
+	// Controller is nil for a sandbox that runs no command, and so needs no link.
+	Controller network.Controller
+	Reach      network.Reach
+}
+
+// A Workspace is a folder that outlives the sandbox.
+type Workspace struct {
+	runtime.Folder
+	// MaxBytes returns its limit as that is now.
+	MaxBytes func() int64
+}
+
+// A Request asks for a new sandbox.
+type Request struct {
+	Claim
+	Spec runtime.Spec
+	// Standard says that the spec is the project's default. It then gets spares from its first use, not its second.
+	Standard bool
+	// PreferVolume gives it a volume, and so a hard limit on disk, if the disk has ample room.
+	PreferVolume bool
+}
+
+// Create returns a sandbox in which nothing has run. Call [Sandbox.Close] afterwards.
+func (m *Manager) Create(ctx context.Context, r Request) (*Sandbox, error) {
+	s, err := m.take(ctx, r)
+	if err != nil {
+		return nil, &LaunchError{err}
+	}
+	s.OnClose(func() { m.pool.discard(s) })
+	if err := s.setUp(ctx, r); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// A LaunchError means that there was no sandbox to be had, whatever it was to be used for.
+type LaunchError struct{ Cause error }
+
+func (e *LaunchError) Error() string { return e.Cause.Error() }
+func (e *LaunchError) Unwrap() error { return e.Cause }
+
+func (m *Manager) take(ctx context.Context, r Request) (*Sandbox, error) {
+	plain := poolRequest{Spec: r.Spec, Project: r.Project, Standard: r.Standard}
+	size := int64(r.Spec.DiskMB) << 20
+	if r.PreferVolume && m.Monitor.CanSpareVolume(size) {
+		// The launch checks again, since other calls may be taking volumes too.
+		bounded := plain
+		bounded.Volume = true
+		bounded.LeaveFree = m.Monitor.Disk + size
+		if s, err := m.pool.take(ctx, bounded); !errors.Is(err, disk.ErrNoRoom) {
+			return s, err
+		}
+	}
+	return m.pool.take(ctx, plain)
+}
+
+func (s *Sandbox) setUp(ctx context.Context, r Request) error {
+	if r.Workspace != nil {
+		// Mounting it only now lets one pool of spares serve every workspace.
+		if err := s.mountWork(ctx, r.Workspace.Folder); err != nil {
+			return err
+		}
+	}
+	s.watchDisk(r.Spec.DiskMB, r.Workspace)
+	if r.Controller == nil {
+		return nil
+	}
+	s.Link = s.manager.Network.Open(s.forLink(r.Claim), r.Controller)
+	s.OnClose(s.Link.Close)
+	return s.Link.SetNetwork(ctx, r.Reach, nil)
+}
+
+func (s *Sandbox) mountWork(ctx context.Context, folder runtime.Folder) error {
+	if folder.Foreign && !folder.ReadOnly {
+		filter, err := seccomp.SetIDFilter()
+		if err != nil {
+			return err
+		}
+		if err := s.Guest.ForbidSetID(ctx, filter); err != nil {
+			return err
+		}
+	}
+	return s.instance.MountWork(folder)
+}
+
+// watchDisk has the folders measured that the sandbox can write to.
+func (s *Sandbox) watchDisk(diskMB int, workspace *Workspace) {
+	s.manager.Monitor.Watch(s, capacity.Area{
+		Folder: s.folder,
+		Inside: "/",
+		Limit:  api.LimitDisk,
+		Bytes:  func() int64 { return int64(diskMB) << 20 },
+		Hard:   s.Features().Volume,
+	})
+	if workspace == nil || workspace.ReadOnly {
+		return
+	}
+	s.manager.Monitor.Watch(s, capacity.Area{
+		Folder:  workspace.Path,
+		Inside:  guestapi.WorkDir + "/",
+		Limit:   api.LimitWorkspace,
+		Bytes:   workspace.MaxBytes,
+		Lasting: true,
+	})
+}
+
+func (s *Sandbox) forLink(c Claim) network.Sandbox {
+	return network.Sandbox{ID: c.ID, Project: c.Project, Folder: s.folder, Guest: s.Guest, InNetwork: s.InNetwork}
+}

@@ -1,0 +1,83 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+)
+
+// Try launches a sandbox past the pool, calls use with it, and returns when it has been destroyed.
+func (m *Manager) Try(spec runtime.Spec, use func(*Sandbox) error) error {
+	s, err := m.launch(spec)
+	if err != nil {
+		return err
+	}
+	err = use(s)
+	return errors.Join(err, s.destroy())
+}
+
+// launch starts a sandbox, and returns when its guest answers.
+func (m *Manager) launch(spec runtime.Spec) (*Sandbox, error) {
+	name := strings.ToLower(rand.Text()[:16])
+	folder := filepath.Join(m.folder, name)
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Sandbox{
+		Name:     name,
+		Guest:    guestclient.New(folder, guestapi.Version),
+		manager:  m,
+		folder:   folder,
+		instance: m.Runtime.New(folder, spec),
+		ids:      spec.IDs,
+	}
+	err := s.start(spec)
+	if err == nil {
+		return s, nil
+	}
+	if failure, ok := errors.AsType[*runtime.StartError](err); ok {
+		failure.Output = strings.TrimSpace(s.Output())
+	}
+	return nil, errors.Join(err, s.destroy())
+}
+
+func (s *Sandbox) start(spec runtime.Spec) error {
+	saved := savedState{
+		Protocol: guestapi.Version,
+		Image:    filepath.Base(spec.Image.Folder),
+		Layers:   spec.Image.Needs,
+		IDs:      spec.IDs.String(),
+		Runtime:  s.instance.State(),
+	}
+	if err := saved.write(s.folder); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(s.Path(logFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	// This reserves a block, so that the guest can say that it has run nothing even on a full disk.
+	if _, err := log.WriteString("\n"); err != nil {
+		return err
+	}
+	listener, err := guestclient.Listen(s.folder)
+	if err != nil {
+		return err
+	}
+	greet := func(limits guestapi.Limits, files []*os.File) error {
+		greeting := guestapi.Attach{Env: spec.Image.Env, Limits: &limits, Sudo: spec.Image.Sudo}
+		if err := s.Guest.Greet(context.Background(), greeting, files); err != nil {
+			return &runtime.StartError{Cause: err}
+		}
+		return nil
+	}
+	return s.instance.Start(runtime.Launch{Listener: listener, Log: log, Greet: greet})
+}

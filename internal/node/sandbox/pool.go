@@ -1,0 +1,146 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+)
+
+// backgroundDelay is how long a refill or a teardown waits after the call that caused it,
+// so that on a small machine the call's first command has the processors.
+const backgroundDelay = 8 * time.Millisecond
+
+// A pool keeps started sandboxes ready as spares, and destroys used ones, so that a call waits for neither.
+// A sandbox is handed out once and never comes back.
+type pool struct {
+	start func(runtime.Spec) (*Sandbox, error)
+	size  int // of each bucket
+	// These bound the launches and teardowns in progress.
+	launching, destroying chan struct{}
+	background            sync.WaitGroup
+	hits, misses          atomic.Uint64
+
+	mu      sync.Mutex
+	buckets map[runtime.Spec]*bucket
+	failure error // of the latest launch
+	closed  bool
+}
+
+func newPool(start func(runtime.Spec) (*Sandbox, error), size int) *pool {
+	return &pool{
+		start:      start,
+		size:       size,
+		launching:  make(chan struct{}, 2*goruntime.NumCPU()),
+		destroying: make(chan struct{}, 4*goruntime.NumCPU()),
+		buckets:    map[runtime.Spec]*bucket{},
+	}
+}
+
+// A poolRequest is the part of a [Request] that the pool goes by.
+type poolRequest struct {
+	runtime.Spec
+	Project  string
+	Standard bool
+}
+
+// take returns a sandbox in which nothing has run.
+func (p *pool) take(ctx context.Context, r poolRequest) (*Sandbox, error) {
+	for spare := p.pop(r); spare != nil; spare = p.pop(r) {
+		if spare.Alive() {
+			p.hits.Add(1)
+			return spare, nil
+		}
+		p.discard(spare)
+	}
+	p.misses.Add(1)
+	return p.launch(ctx, r.Spec)
+}
+
+// PoolStats counts the takes that found a spare and those that had to launch, and the spares that are ready.
+type PoolStats struct{ Hits, Misses, Ready uint64 }
+
+func (p *pool) stats() PoolStats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats := PoolStats{Hits: p.hits.Load(), Misses: p.misses.Load()}
+	for _, b := range p.buckets {
+		stats.Ready += uint64(len(b.spares))
+	}
+	return stats
+}
+
+func (p *pool) launch(ctx context.Context, spec runtime.Spec) (*Sandbox, error) {
+	select {
+	case p.launching <- struct{}{}:
+		defer func() { <-p.launching }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	s, err := p.start(spec)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// One bad image, or one large volume, says nothing of the machine.
+	if err == nil || spec.Image.Needs == nil && !errors.Is(err, disk.ErrNoRoom) {
+		p.failure = err
+	}
+	return s, err
+}
+
+// drop destroys the spares that run on an image, and makes no more.
+func (p *pool) drop(of *image.Image) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for spec, b := range p.buckets {
+		if spec.Image == of {
+			b.idle.Stop()
+			p.shrinkLocked(b)
+		}
+	}
+}
+
+// check launches a sandbox if the latest launch has failed, and reports why that still fails.
+func (p *pool) check(ctx context.Context, spec runtime.Spec) error {
+	p.mu.Lock()
+	failure := p.failure
+	p.mu.Unlock()
+	if failure == nil {
+		return nil
+	}
+	s, err := p.launch(ctx, spec)
+	if err == nil {
+		p.discard(s)
+	}
+	return err
+}
+
+// discard destroys a sandbox in the background.
+func (p *pool) discard(s *Sandbox) {
+	p.background.Go(func() {
+		time.Sleep(backgroundDelay)
+		p.destroying <- struct{}{}
+		defer func() { <-p.destroying }()
+		if err := s.destroy(); err != nil {
+			slog.Error("cannot destroy a sandbox", "folder", s.Name, "error", err)
+		}
+	})
+}
+
+// close destroys the spares and waits for the teardowns in progress.
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	for _, b := range p.buckets {
+		b.idle.Stop()
+		p.shrinkLocked(b)
+	}
+	p.mu.Unlock()
+	p.background.Wait()
+}

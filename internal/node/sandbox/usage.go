@@ -1,0 +1,39 @@
+package sandbox
+
+import "github.com/sublet-sh/sublet/api"
+
+// Usage returns what the sandbox uses now.
+func (s *Sandbox) Usage() api.Usage {
+	if !s.Features().Volume {
+		s.manager.Monitor.Refresh(s.folder)
+	}
+	usage := s.KnownUsage()
+	if usage.MemoryBytes != nil {
+		return usage
+	}
+	if measured := s.Guest.Memory(); measured != nil {
+		usage.MemoryBytes = &measured.Bytes
+		usage.PeakMemoryBytes = &measured.Peak
+	}
+	return usage
+}
+
+// KnownUsage is [Sandbox.Usage] without a new measurement: it walks no folder and asks no guest.
+func (s *Sandbox) KnownUsage() api.Usage {
+	usage := s.instance.Usage()
+	if !s.Features().Volume {
+		usage.DiskBytes = s.manager.Monitor.Used(s.folder)
+	}
+	return usage
+}
+
+// Written implements [capacity.Sandbox].
+func (s *Sandbox) Written() int64 { return s.instance.Written() }
+
+// Unlinked implements [capacity.Sandbox].
+func (s *Sandbox) Unlinked(below string, except []string) map[uint64]int64 {
+	return s.instance.Unlinked(below, except)
+}
+
+// CheckRoomToRun refuses a new command where the sandbox's files have kept growing past their limit.
+func (s *Sandbox) CheckRoomToRun() error { return s.manager.Monitor.Admit(s) }

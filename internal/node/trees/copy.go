@@ -1,0 +1,267 @@
+package trees
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+)
+
+// A Copier copies trees exactly: with owners, modes, times, links, holes, and the
+// whiteouts and attributes by which an overlay records deletions and renames.
+//
+// The tree is a sandbox's. So every step is relative to an open folder and follows no link.
+type Copier struct {
+	// From and To are the ids of the original and of the copy.
+	From, To ids.Range
+	// Share makes hard links to the files that need no change, of an original that nothing changes.
+	Share bool
+	// Skip, if set, leaves out entries of the top folder.
+	Skip func(name string) bool
+	// Admit, if set, is asked before each file is written. Its error ends the copy.
+	Admit func(bytes int64) error
+}
+
+// ErrLongLink means that a file with several names has a path too long to link to.
+var ErrLongLink = errors.New("a file with hard links has too long a path")
+
+// Copy copies a folder to a path that does not exist yet.
+func (c Copier) Copy(ctx context.Context, source *os.File, target string) error {
+	var stat unix.Stat_t
+	if err := cmp.Or(unix.Fstat(int(source.Fd()), &stat), os.Mkdir(target, 0o700)); err != nil {
+		return err
+	}
+	top, err := os.Open(target)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	run := &copying{Copier: c, top: top, linked: map[uint64]string{}}
+	return cmp.Or(run.children(ctx, source, top, ".", 0), run.finish(source, top, &stat))
+}
+
+type copying struct {
+	Copier
+	top    *os.File
+	linked map[uint64]string // the first name of each file that has several
+}
+
+// An entry is a name in an original folder and in its copy.
+type entry struct {
+	from, to   int
+	name, path string
+	stat       unix.Stat_t
+}
+
+func (c *copying) children(ctx context.Context, from, to *os.File, at string, depth int) error {
+	if depth == disk.MaxDepth {
+		return disk.ErrTooDeep
+	}
+	for {
+		names, err := from.Readdirnames(256)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, name := range names {
+			if depth == 0 && c.Skip != nil && c.Skip(name) {
+				continue
+			}
+			e := &entry{from: int(from.Fd()), to: int(to.Fd()), name: name, path: path.Join(at, name)}
+			// An upload that was under way may have renamed its file.
+			if err := c.entry(ctx, e, depth); err != nil && !errors.Is(err, unix.ENOENT) {
+				return err
+			}
+		}
+	}
+}
+
+func (c *copying) entry(ctx context.Context, e *entry, depth int) error {
+	if err := unix.Fstatat(e.from, e.name, &e.stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	if e.stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return c.folder(ctx, e, depth)
+	}
+	if uid, gid := c.owner(&e.stat); c.Share && uid == int(e.stat.Uid) && gid == int(e.stat.Gid) && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
+		return nil
+	}
+	if e.stat.Nlink < 2 {
+		return c.duplicate(e)
+	}
+	return c.link(e)
+}
+
+// link copies a file at the first of its names, and links the others to that.
+// It never makes a second copy, since a measure of the original counts only one.
+func (c *copying) link(e *entry) error {
+	if first, seen := c.linked[e.stat.Ino]; seen {
+		// Its path is one that we have made, of folders alone.
+		return unix.Linkat(int(c.top.Fd()), first, e.to, e.name, 0)
+	}
+	if len(e.path) >= unix.PathMax {
+		return ErrLongLink
+	}
+	err := c.duplicate(e)
+	if err == nil {
+		c.linked[e.stat.Ino] = e.path
+	}
+	return err
+}
+
+// duplicate copies anything but a folder.
+func (c *copying) duplicate(e *entry) (err error) {
+	kind := e.stat.Mode & unix.S_IFMT
+	switch isWhiteout := kind == unix.S_IFCHR && e.stat.Rdev == 0; {
+	case kind == unix.S_IFREG:
+		return c.file(e)
+	case kind == unix.S_IFLNK:
+		err = copyLink(e)
+	case kind == unix.S_IFIFO || isWhiteout:
+		if err = unix.Mknodat(e.to, e.name, kind, 0); err == nil {
+			err = unix.Fchmodat(e.to, e.name, e.stat.Mode&0o777, 0)
+		}
+	default:
+		return nil // a socket is of no use without its process
+	}
+	uid, gid := c.owner(&e.stat)
+	return cmp.Or(err, unix.Fchownat(e.to, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW), e.setTimes())
+}
+
+func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
+	from, err := openAt(e.from, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if err := unix.Mkdirat(e.to, e.name, 0o700); err != nil {
+		return err
+	}
+	to, err := openAt(e.to, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	return cmp.Or(c.children(ctx, from, to, e.path, depth+1), c.finish(from, to, &e.stat), e.setTimes())
+}
+
+func (c *copying) file(e *entry) error {
+	if c.Admit != nil {
+		if err := c.Admit(e.stat.Blocks * 512); err != nil {
+			return err
+		}
+	}
+	from, err := openAt(e.from, e.name, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if err := unix.Fstat(int(from.Fd()), &e.stat); err != nil || e.stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return cmp.Or[error](err, fmt.Errorf("%q changed as it was copied", e.path))
+	}
+	to, err := openAt(e.to, e.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(copyData(from, to, e.stat.Size), c.finish(from, to, &e.stat), to.Close(), e.setTimes())
+}
+
+// copyData leaves holes as holes, or a file of no size on disk could fill the host's.
+func copyData(from, to *os.File, size int64) error {
+	for offset := int64(0); offset < size; {
+		start, err := from.Seek(offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if offset, err = from.Seek(start, unix.SEEK_HOLE); err != nil {
+			return err
+		}
+		_, fromErr := from.Seek(start, io.SeekStart)
+		_, toErr := to.Seek(start, io.SeekStart)
+		if err := cmp.Or(fromErr, toErr); err != nil {
+			return err
+		}
+		if _, err := io.Copy(to, io.LimitReader(from, min(offset, size)-start)); err != nil {
+			return err
+		}
+	}
+	return to.Truncate(size)
+}
+
+func copyLink(e *entry) error {
+	target := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(e.from, e.name, target)
+	if err != nil {
+		return err
+	}
+	return unix.Symlinkat(string(target[:n]), e.to, e.name)
+}
+
+// finish gives a copy its owner, then its mode, some of which a change of owner clears.
+func (c *copying) finish(from, to *os.File, stat *unix.Stat_t) error {
+	return cmp.Or(to.Chown(c.owner(stat)), copyAttributes(int(from.Fd()), int(to.Fd())), unix.Fchmod(int(to.Fd()), stat.Mode&0o7777))
+}
+
+func (c *copying) owner(stat *unix.Stat_t) (uid, gid int) {
+	return c.To.Host(c.From.Inside(int(stat.Uid), guestapi.UserID)), c.To.Host(c.From.Inside(int(stat.Gid), guestapi.UserID))
+}
+
+func (e *entry) setTimes() error {
+	return unix.UtimesNanoAt(e.to, e.name, []unix.Timespec{e.stat.Atim, e.stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func copyAttributes(from, to int) error {
+	size, err := unix.Flistxattr(from, nil)
+	if size <= 0 || err != nil {
+		return nil //nolint:nilerr // the file system has none
+	}
+	const maxBytes = 64 << 10 // the kernel's limit, of the list and of a value
+	names, value := make([]byte, size), make([]byte, maxBytes)
+	if size, err = unix.Flistxattr(from, names); err != nil {
+		return err
+	}
+	for name := range bytes.SplitSeq(names[:size], []byte{0}) {
+		if !worthKeeping(string(name)) {
+			continue
+		}
+		n, err := unix.Fgetxattr(from, string(name), value)
+		if err == nil {
+			err = unix.Fsetxattr(to, string(name), value[:n], 0)
+		}
+		if err != nil {
+			return fmt.Errorf("the attribute %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// worthKeeping leaves out what ties a file to the overlay that it was made in.
+func worthKeeping(attribute string) bool {
+	space, name, _ := strings.Cut(attribute, ".")
+	if strings.HasPrefix(name, "overlay.") {
+		return name == "overlay.opaque" || name == "overlay.redirect"
+	}
+	return space == "user"
+}
+
+func openAt(folder int, name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(folder, name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}

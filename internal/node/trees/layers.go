@@ -1,0 +1,65 @@
+package trees
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/sublet-sh/sublet/internal/node/ids"
+)
+
+// CopyIn returns where a layer's folder has its files for a range of ids.
+// A layer has one copy for each range that has needed it. Root's images need only one, since root can map it.
+func CopyIn(folder string, owner ids.Range) string { return filepath.Join(folder, owner.String()) }
+
+// Layers returns the names of all layers.
+func (s *Store) Layers() ([]string, error) { return namesIn(s.Path(Layer(""))) }
+
+// View returns a layer's files with the given ids, and makes that copy if it is new. Files whose owner stays
+// the same are hard links, and admit is asked for the others. Callers share the work, so none can cancel it.
+func (s *Store) View(layer Key, owner ids.Range, admit func(bytes int64) error) (string, error) {
+	view := Key(CopyIn(string(layer), owner))
+	_, err, _ := s.deriving.Do(string(view), func() (any, error) {
+		if exists, err := s.Has(view); exists || err != nil {
+			return nil, err
+		}
+		return nil, s.derive(layer, view, Copier{To: owner, Share: true, Admit: admit})
+	})
+	return s.Path(view), err
+}
+
+func (s *Store) derive(layer, view Key, copier Copier) error {
+	source, owner, err := s.openAnyCopy(layer)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	staged, err := s.Prepare()
+	if err != nil {
+		return err
+	}
+	defer staged.Discard()
+	const entry = "files"
+	copier.From = owner
+	if err := copier.Copy(context.Background(), source, filepath.Join(staged.Path, entry)); err != nil {
+		return err
+	}
+	return staged.CommitEntry(entry, view)
+}
+
+func (s *Store) openAnyCopy(layer Key) (*os.File, ids.Range, error) {
+	folder := s.Path(layer)
+	names, err := namesIn(folder)
+	if err != nil {
+		return nil, ids.Range{}, err
+	}
+	for _, name := range names {
+		if owner, ok := ids.ParseRange(name); ok {
+			source, err := os.Open(CopyIn(folder, owner))
+			return source, owner, err
+		}
+	}
+	return nil, ids.Range{}, fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist)
+}
