@@ -50,6 +50,20 @@ func (s *server) processes() (pids []int) {
 	return pids
 }
 
+// monitors counts bubblewrap's own processes: those that are the children of a server, and the others.
+func (s *server) monitors(server int) (ours, others int) {
+	for _, pid := range s.processes() {
+		switch stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); {
+		case !strings.Contains(string(stat), "(bwrap)"):
+		case strings.Fields(string(stat))[3] == strconv.Itoa(server):
+			ours++
+		default:
+			others++
+		}
+	}
+	return ours, others
+}
+
 func (s *server) folders() int {
 	folders, _ := os.ReadDir(s.state.Path("sandboxes"))
 	return len(folders)
@@ -108,8 +122,10 @@ func (s *server) settled(t *testing.T, sandboxes int) (f footprint) {
 		if steady++; f != last {
 			steady, last = 0, f
 		}
-		// Each sandbox is bubblewrap and the guest.
-		if f.Folders != sandboxes || f.Processes != 2*sandboxes || steady < 3 {
+		// Each sandbox is its guest. Bubblewrap stays beside one that has a volume, or whose server has died early.
+		ours, others := s.monitors(pid)
+		volumes, _ := filepath.Glob(s.state.Path("sandboxes/*/scratch.ext4"))
+		if f.Folders != sandboxes || f.Processes != sandboxes+ours+others || ours > len(volumes) || others > sandboxes || steady < 3 {
 			return false
 		}
 		f.LoopDevices = s.loopDevices() // last, since a machine can have thousands

@@ -283,7 +283,7 @@ func TestWorkThatIsStoppedOnAFullDiskStaysSoAfterACrash(t *testing.T) {
 	equal(t, "live sandboxes", len(must(s.ListSandboxes(t.Context(), api.ListSandboxesRequest{}))(t).Data), 0)
 	equal(t, "queued jobs", len(must(s.ListJobs(t.Context(), api.ListJobsRequest{InProject: s.project, Status: api.StatusQueued}))(t).Data), 0)
 	s.stop(t, syscall.SIGKILL)
-	contains(t, s.log(), "cannot record the end of a job yet", "cannot record the end of a sandbox yet")
+	contains(t, s.log(), `yet" id=`+queued.JobID, `yet" id=`+b.SandboxID)
 
 	disk.empty(t)
 	s.start(t)

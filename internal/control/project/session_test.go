@@ -12,7 +12,9 @@ import (
 )
 
 func TestLinksAndSessionsRunOut(t *testing.T) {
+	now := time.Now()
 	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(now)) // the times of events never fall behind those of an earlier test
 		ctx := t.Context()
 		want := func(what string, err error, code api.Code) {
 			t.Helper()
