@@ -97,7 +97,8 @@ func (s *server) serveAsNode(stopping context.Context, ready func(url string)) e
 	})()
 	err := s.serveHTTP(serving, ready)
 	stop()
-	if err = errors.Join(err, <-beating); errors.Is(err, store.ErrKeyChanged) {
+	err = errors.Join(err, <-beating)
+	if errors.Is(err, store.ErrKeyChanged) {
 		return errors.New("another node has changed the master key; start this one with the new key")
 	}
 	m.Leave(context.WithoutCancel(serving))

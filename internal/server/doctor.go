@@ -106,7 +106,8 @@ func (d *doctor) add(f Finding) { d.findings = append(d.findings, f) }
 func (d *doctor) fail(check string, err error) []Finding {
 	finding := Finding{Check: check, Verdict: Failed, Detail: err.Error()}
 	if problem, ok := errors.AsType[*diagnose.Problem](diagnose.Explain(err)); ok {
-		finding.Cause, finding.Fix = problem.Cause, problem.Fix
+		finding.Cause = problem.Cause
+		finding.Fix = problem.Fix
 	}
 	return append(d.findings, finding)
 }

@@ -39,7 +39,8 @@ func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
 		key, _ := hkdf.Key(sha256.New, []byte(secret), nil, purpose, sha256.Size) // only a longer one can fail
 		return key
 	}
-	keys.links, keys.folder = derive("links to ports"), hex.EncodeToString(derive("name of the folder")[:16])
+	keys.links = derive("links to ports")
+	keys.folder = hex.EncodeToString(derive("name of the folder")[:16])
 	keys.authority, err = intercept.NewAuthority(derive("relay authority"))
 	return keys, err
 }

@@ -24,7 +24,8 @@ type listeners struct {
 }
 
 func listen(ctx context.Context, config Config) (l listeners, err error) {
-	if l, err = listenForCalls(ctx, config); err != nil || config.MetricsListen == "" {
+	l, err = listenForCalls(ctx, config)
+	if err != nil || config.MetricsListen == "" {
 		return l, err
 	}
 	if l.metrics, err = listenAt(ctx, config.MetricsListen, false); err != nil {
@@ -45,7 +46,8 @@ func listenForCalls(ctx context.Context, config Config) (l listeners, err error)
 	if l.public, err = listenAt(ctx, config.Listen, config.AnyPort); err != nil {
 		return l, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	if l.local = l.public; config.TLSCertificate == "" {
+	l.local = l.public
+	if config.TLSCertificate == "" {
 		if !l.onLoopback() && !config.PlainHTTP {
 			l.public.Close()
 			return l, fmt.Errorf("--listen %s is beyond loopback, where tokens and secrets would cross the network in clear; "+

@@ -136,7 +136,8 @@ func (m *machine) tryVolumes() {
 
 // tryLayers starts a sandbox from a made-up snapshot, to see whether overlays work at all.
 func (m *machine) tryLayers() error {
-	spec, area := m.trialSpec(), filepath.Join(m.Host.Folder, "trial")
+	spec := m.trialSpec()
+	area := filepath.Join(m.Host.Folder, "trial")
 	if err := os.MkdirAll(filepath.Join(area, guestapi.WorkDir, "entry"), 0o755); err != nil {
 		return err
 	}

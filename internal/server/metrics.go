@@ -64,7 +64,9 @@ func (m *meter) Write(ctx context.Context, w io.Writer) {
 	gauge("sublet_database_up", flag[err == nil])
 	usage := m.Sandboxes.UsageByProject()
 	for _, p := range projects {
-		of, sandboxes, jobs := fmt.Sprintf("{project=%q}", p.ID), m.Sandboxes.Slots.Usage(p.ID), m.Jobs.Slots.Usage(p.ID)
+		of := fmt.Sprintf("{project=%q}", p.ID)
+		sandboxes := m.Sandboxes.Slots.Usage(p.ID)
+		jobs := m.Jobs.Slots.Usage(p.ID)
 		gauge("sublet_sandboxes"+of, float64(sandboxes.Held))
 		gauge("sublet_sandboxes_waiting"+of, float64(sandboxes.Waiting))
 		gauge("sublet_jobs_running"+of, float64(jobs.Held))

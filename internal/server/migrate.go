@@ -49,7 +49,8 @@ func Migrate(ctx context.Context, folder state.Folder, nodeName string) (done Mi
 	}
 	const old = state.Database + ".migrated"
 	done = Migrated{Node: src.Node, OldDatabase: folder.Path(old)}
-	if done.Records, err = src.Move(ctx, keys.folder); errors.Is(err, store.ErrNotEmpty) {
+	done.Records, err = src.Move(ctx, keys.folder)
+	if errors.Is(err, store.ErrNotEmpty) {
 		return done, errors.Join(err, os.Remove(folder.Path(state.NodeName)))
 	} else if err != nil {
 		return done, fmt.Errorf("%w. Run it again; or, to stay a single machine, delete %s", err, folder.Path(state.NodeName))

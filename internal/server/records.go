@@ -17,7 +17,8 @@ import (
 // sourceOf returns where a state folder's records are. The wrong ones would pass its sandboxes and snapshots off as litter.
 func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
 	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
-	hasFile, isNode := exists(src.File), exists(folder.Path(state.NodeName))
+	hasFile := exists(src.File)
+	isNode := exists(folder.Path(state.NodeName))
 	switch {
 	case hasFile && isNode:
 		return src, errors.New(`"sublet migrate" was cut short; run it again`)
@@ -76,7 +77,8 @@ func (s *server) openRecords(ctx context.Context) (err error) {
 	if s.store, err = src.Open(ctx); err != nil {
 		return err
 	}
-	if s.services.Vault, err = vault.Open(s.store, key); err == nil {
+	s.services.Vault, err = vault.Open(s.store, key)
+	if err == nil {
 		s.keys, err = loadNodeKeys(s.config.State)
 	}
 	if err == nil && src.URL != "" {

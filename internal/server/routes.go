@@ -16,7 +16,8 @@ import (
 )
 
 func (s *server) routes() http.Handler {
-	gate, calls := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}, http.NewServeMux()
+	gate := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}
+	calls := http.NewServeMux()
 	calls.Handle("/mcp", gate.AuthenticatedAtAnyRate(mcp.Handler(gate, s.config.Version)))
 	rest.Register(calls, gate, s.config.Version)
 	web.Register(calls, gate)

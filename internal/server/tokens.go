@@ -52,7 +52,8 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 			continue
 		}
 		event := api.Event{Kind: api.KindAdminToken, Outcome: api.OutcomeOK, ProjectID: owner, Operation: "create_token"}
-		if _, token, err = projects.Issue(store.Token{Project: owner, Name: label}, replace, event); err == nil {
+		_, token, err = projects.Issue(store.Token{Project: owner, Name: label}, replace, event)
+		if err == nil {
 			err = folder.WriteToken(name, token)
 		}
 		if err != nil {

@@ -26,7 +26,9 @@ func (i *Image) key() string { return i.ID }
 
 // SetImage gives a name of this node to an image, and takes it from any other.
 func (s *Store) SetImage(i Image, event api.Event) (Image, error) {
-	i.ID, i.Node, i.CreatedAt = NewID("img_"), s.node, Now()
+	i.ID = NewID("img_")
+	i.Node = s.node
+	i.CreatedAt = Now()
 	return i, s.keep(event, s.deleteImage(i.Name), change{images.insert, i.fields()})
 }
 

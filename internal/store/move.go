@@ -52,7 +52,8 @@ func (src Source) Move(ctx context.Context, folder string) (count int64, err err
 	err = pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		for _, table := range movedTables {
 			copied, err := copyTable(ctx, from, tx, table, src.Node)
-			if count += copied; err != nil {
+			count += copied
+			if err != nil {
 				return fmt.Errorf("copying the table %s: %w", table, err)
 			}
 		}
@@ -70,7 +71,8 @@ func copyTable(ctx context.Context, from *Store, to pgx.Tx, table, node string) 
 	if err != nil {
 		return 0, err
 	}
-	names, places := make([]string, len(shape.Fields)), make([]any, len(shape.Fields))
+	names := make([]string, len(shape.Fields))
+	places := make([]any, len(shape.Fields))
 	for i, column := range shape.Fields {
 		names[i], places[i] = column.Name, new(any)
 		if column.DataTypeOID == pgtype.BoolOID {

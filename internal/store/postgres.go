@@ -135,14 +135,16 @@ func (p *postgres) transact(t txOptions, body func(transaction) error) error {
 	}
 	defer conn.Close()
 	tx := &sharedTransaction{runner: runner{conn}}
-	if err = tx.begin(t, p.node); err == nil {
+	err = tx.begin(t, p.node)
+	if err == nil {
 		err = body(tx)
 	}
 	if err != nil {
 		_, _ = tx.apply(change{query: "ROLLBACK"}) // the driver drops a connection that is left within a transaction
 		return err
 	}
-	if _, err = tx.apply(change{query: "COMMIT"}); errors.Is(err, ErrUnreachable) {
+	_, err = tx.apply(change{query: "COMMIT"})
+	if errors.Is(err, ErrUnreachable) {
 		return errors.Join(errInDoubt, err)
 	}
 	return err

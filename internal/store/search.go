@@ -21,7 +21,10 @@ type search struct {
 
 // find returns one page of them. Among ended records, it reads those with the rarest label.
 func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Page, labelsOf func(T) Labels) (api.List[T], error) {
-	from, where, order, args := q.table.selectAll, "WHERE project_id = $1", "id", []any{q.project}
+	from := q.table.selectAll
+	where := "WHERE project_id = $1"
+	order := "id"
+	args := []any{q.project}
 	equal := func(column string, value any) {
 		args = append(args, value)
 		where += fmt.Sprintf(" AND %s = $%d", column, len(args))
@@ -39,7 +42,8 @@ func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Pag
 		if err != nil {
 			return api.List[T]{}, err
 		}
-		from, order = from+"JOIN "+string(q.index)+" ON owner = id ", "owner"
+		from = from + "JOIN " + string(q.index) + " ON owner = id "
+		order = "owner"
 		equal("digest", digest)
 	}
 	return pageBy[T, R](ctx, s, order, p, func(record T) bool { return labelsOf(record).Has(q.labels) }, from+where, args...)

@@ -37,7 +37,8 @@ func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(o
 	n.Node = s.node
 	return s.commit(txOptions{durable: true, lock: "snapshots " + n.Project}, []api.Event{event}, func(tx transaction) error {
 		others, err := one[Tally](context.Background(), tx, tallySnapshots, n.Project)
-		if err = cmp.Or(err, fits(others)); err == nil {
+		err = cmp.Or(err, fits(others))
+		if err == nil {
 			err = key.claim(tx, n.ID)
 		}
 		if err != nil {

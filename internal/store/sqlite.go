@@ -44,7 +44,8 @@ func Open(ctx context.Context, name string) (*Store, error) {
 		return nil, err
 	}
 	f := &file{db: db, checkpoints: newCheckpointer(db), writer: fileWriter{prepared: map[string]*sql.Stmt{}}}
-	if err = migrate(ctx, goose.DialectSQLite3, db); err == nil {
+	err = migrate(ctx, goose.DialectSQLite3, db)
+	if err == nil {
 		f.writer.conn, err = db.Conn(ctx)
 	}
 	if err != nil {

@@ -33,7 +33,8 @@ func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
 		return "", err
 	}
 	defer db.Close()
-	if err = db.QueryRowContext(ctx, hasVault).Scan(new(int)); err == nil {
+	err = db.QueryRowContext(ctx, hasVault).Scan(new(int))
+	if err == nil {
 		err = db.QueryRowContext(ctx, selectKeyCheck).Scan(&keyCheck)
 	}
 	if errors.Is(err, sql.ErrNoRows) {

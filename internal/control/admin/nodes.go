@@ -24,7 +24,8 @@ func (s *Service) DeleteNode(ctx context.Context, caller project.Caller, name st
 	} else if err != nil {
 		return api.Node{}, err
 	}
-	if err = s.Store.DeleteNode(name, caller.Event(api.KindAdminServer)); errors.Is(err, store.ErrNotFound) {
+	err = s.Store.DeleteNode(name, caller.Event(api.KindAdminServer))
+	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.Conflict, "the node is not down; stop it first")
 	}
 	return showNode(record), err

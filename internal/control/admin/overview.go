@@ -77,7 +77,8 @@ func (s *Overview) addSnapshots(ctx context.Context, policy *project.Policy, o *
 
 // addSecrets lists the secrets that the project's grant covers.
 func (s *Overview) addSecrets(ctx context.Context, policy *project.Policy, o *api.Overview) error {
-	o.Secrets, o.SecretHosts = []string{}, map[string][]string{}
+	o.Secrets = []string{}
+	o.SecretHosts = map[string][]string{}
 	terms, refusal := policy.Grants.Find(api.GrantSecrets)
 	records, err := s.Store.SecretsOf(ctx, policy.ID)
 	for _, record := range records {

@@ -44,7 +44,8 @@ func (s *Service) RevokeToken(ctx context.Context, caller project.Caller, r api.
 	if r.Terminate {
 		ended, endErr = s.End(ctx, Ending{Token: r.TokenID})
 	}
-	revoked.Stopped, revoked.Processes = ended.Stopped, ended.Processes
+	revoked.Stopped = ended.Stopped
+	revoked.Processes = ended.Processes
 	revoked.Token, err = s.Token(ctx, r.InToken)
 	return revoked, errors.Join(err, endErr)
 }

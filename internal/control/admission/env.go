@@ -51,7 +51,8 @@ func CheckEnv(env map[string]string) error {
 	total := 0
 	for name, value := range env {
 		scheme, secret := Reference(value)
-		switch total += len(name) + len(value); {
+		total += len(name) + len(value)
+		switch {
 		case name == "" || strings.Contains(name, "="):
 			return api.Errorf(api.InvalidArgument, `env has a name that is empty or holds "="; write it as {"NAME": "value"}`)
 		case scheme != "" && !vault.ValidName(secret):
@@ -86,13 +87,15 @@ func Beneath(defaults, env map[string]string) map[string]string {
 
 // Resolve puts the secrets in place. It counts nothing, and goes by the values and the grant as they are now.
 func (g *Gate) Resolve(ctx context.Context, project string, env map[string]string) (network.Env, error) {
-	resolved, total := network.Env{Env: guestapi.Env{Plain: map[string]string{}}}, 0
+	resolved := network.Env{Env: guestapi.Env{Plain: map[string]string{}}}
+	total := 0
 	variables := map[string][]string{} // by reference
 	for name, value := range env {
 		if scheme, _ := Reference(value); scheme != "" {
 			variables[value] = append(variables[value], name)
 		} else {
-			resolved.Plain[name], total = value, total+len(name)+len(value)
+			resolved.Plain[name] = value
+			total = total + len(name) + len(value)
 		}
 	}
 	for _, reference := range slices.Sorted(maps.Keys(variables)) {
@@ -100,7 +103,8 @@ func (g *Gate) Resolve(ctx context.Context, project string, env map[string]strin
 		if err != nil {
 			return network.Env{}, err
 		}
-		if total += size; total > maxEnvBytes {
+		total += size
+		if total > maxEnvBytes {
 			break
 		}
 	}

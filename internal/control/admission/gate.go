@@ -86,7 +86,8 @@ func (g *Gate) AdmitLogin(ctx context.Context, caller project.Caller, key store.
 }
 
 func (p *Pass) use(ctx context.Context, secrets ...string) error {
-	if p.used = secrets; len(secrets) == 0 {
+	p.used = secrets
+	if len(secrets) == 0 {
 		return nil
 	}
 	return p.take(ctx, api.GrantSecrets, len(secrets))
@@ -138,13 +139,17 @@ func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
 		return err
 	}
 	p.receipt.Events = []api.Event{event}
-	event.Kind, event.Outcome, event.Command, event.Arguments = api.KindSecretUse, api.OutcomeOK, "", nil
+	event.Kind = api.KindSecretUse
+	event.Outcome = api.OutcomeOK
+	event.Command = ""
+	event.Arguments = nil
 	for _, event.Secret = range p.used {
 		p.receipt.Events = append(p.receipt.Events, event)
 	}
 	err := save(p.receipt)
 	if spent, ok := errors.AsType[*store.SpentError](err); ok {
-		if err = p.gate.checkLeft(context.Background(), spent.Use); err == nil {
+		err = p.gate.checkLeft(context.Background(), spent.Use)
+		if err == nil {
 			err = &api.Error{Code: api.QuotaExceeded, Message: spent.Error() + ", or was a moment ago; try again", RetryAfter: 1}
 		}
 	}

@@ -81,8 +81,10 @@ func (g *Gate) Login(ctx context.Context, projectID, hostRef string) (login sshr
 	if err != nil {
 		return login, key, err
 	}
-	login.Address, login.User = host.Address, host.User
-	if login.Key, err = keyIn(secret); err == nil {
+	login.Address = host.Address
+	login.User = host.User
+	login.Key, err = keyIn(secret)
+	if err == nil {
 		login.HostKeys, err = sshrun.ParseHostKeys(host.HostKey)
 	}
 	return login, mask.Secret{Name: secret.Name, Value: secret.Value}, err
@@ -108,7 +110,8 @@ func (g *Gate) fetch(ctx context.Context, grants project.Grants, name string) (s
 	if !project.GrantCovers(terms, name) {
 		return secret, project.UncoveredSecretError(terms, name)
 	}
-	if secret, err = g.Vault.Open(ctx, grants.Project, name); errors.Is(err, store.ErrNotFound) {
+	secret, err = g.Vault.Open(ctx, grants.Project, name)
+	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound, "the project has no secret %s; executor_sandbox lists its secrets. An operator can store it with: sublet secret set %[1]s --project %s", name, grants.Project)
 	}
 	return secret, err

@@ -88,7 +88,8 @@ func (s *Slots) Sum() (held, waiting int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.lines {
-		held, waiting = held+l.held, waiting+len(l.waiting)
+		held = held + l.held
+		waiting = waiting + len(l.waiting)
 	}
 	return held, waiting
 }

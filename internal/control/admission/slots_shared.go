@@ -62,7 +62,8 @@ func (s *Slots) Overall(ctx context.Context, project string) (SlotUsage, error) 
 	}
 	others, err := s.sharing.Store.OtherShares(ctx, store.Line{Kind: s.sharing.Kind, Project: project})
 	for _, other := range others {
-		usage.Held, usage.Waiting = usage.Held+other.Held, usage.Waiting+other.Waiting
+		usage.Held = usage.Held + other.Held
+		usage.Waiting = usage.Waiting + other.Waiting
 	}
 	return usage, err
 }
@@ -84,16 +85,19 @@ func (s *Slots) settle(l *line, asking *Ticket) error {
 	name := store.Line{Kind: s.sharing.Kind, Project: l.project}
 	err := s.sharing.Store.SetShare(name, func(others []store.Share) store.Share {
 		granted, next = allot(limit, own, others)
-		own.Held, own.Waiting = own.Held+granted, own.Waiting-granted
+		own.Held = own.Held + granted
+		own.Waiting = own.Waiting - granted
 		return own
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.unsure = err != nil; err != nil {
+	l.unsure = err != nil
+	if err != nil {
 		return err
 	}
 	l.shared = own
-	if l.grant(granted); next != "" {
+	l.grant(granted)
+	if next != "" {
 		s.sharing.Wake(next, name)
 	}
 	return nil
@@ -102,8 +106,10 @@ func (s *Slots) settle(l *line, asking *Ticket) error {
 func (s *Slots) shareOf(l *line) (own store.Share, limit int, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if own = (store.Share{Node: s.sharing.Store.Node(), Held: l.held}); len(l.waiting) > 0 && !s.onHold {
-		own.Waiting, own.Since = len(l.waiting), l.waiting[0].issued
+	own = (store.Share{Node: s.sharing.Store.Node(), Held: l.held})
+	if len(l.waiting) > 0 && !s.onHold {
+		own.Waiting = len(l.waiting)
+		own.Since = l.waiting[0].issued
 	}
 	return own, l.limit, s.open && (own.Waiting > 0 || l.unsure || l.shared.Held != own.Held || l.shared.Waiting > 0)
 }
@@ -113,14 +119,17 @@ func (s *Slots) shareOf(l *line) (own store.Share, limit int, due bool) {
 func allot(limit int, own store.Share, others []store.Share) (granted int, next string) {
 	free, promised := limit-own.Held, 0
 	for _, other := range others {
-		if free -= other.Held; other.Waiting == 0 {
+		free -= other.Held
+		if other.Waiting == 0 {
 			continue
 		}
-		if next = cmp.Or(next, other.Node); cmp.Or(cmp.Compare(other.Since.UnixMicro(), own.Since.UnixMicro()), cmp.Compare(other.Node, own.Node)) < 0 {
+		next = cmp.Or(next, other.Node)
+		if cmp.Or(cmp.Compare(other.Since.UnixMicro(), own.Since.UnixMicro()), cmp.Compare(other.Node, own.Node)) < 0 {
 			promised += other.Waiting
 		}
 	}
-	if granted = max(0, min(own.Waiting, free-promised)); granted >= free {
+	granted = max(0, min(own.Waiting, free-promised))
+	if granted >= free {
 		next = ""
 	}
 	return granted, next

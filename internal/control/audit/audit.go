@@ -55,7 +55,8 @@ func (t *Trail) Scrub(e api.Event) api.Event {
 
 // Refused records a refusal. The call has been scrubbed.
 func (t *Trail) Refused(call api.Event, refusal *api.Error) {
-	call.Kind, call.Outcome = api.KindRefusal, string(refusal.Code)
+	call.Kind = api.KindRefusal
+	call.Outcome = string(refusal.Code)
 	call.Message = t.Scrub(api.Event{ProjectID: call.ProjectID, Message: refusal.Message}).Message
 	if err := t.Store.Record(call); err != nil && !t.Store.Away() {
 		slog.Error("cannot record a refusal", "error", err)

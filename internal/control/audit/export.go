@@ -42,7 +42,8 @@ func (t *Trail) Export(ctx context.Context, r api.ExportEventsRequest, send func
 		select {
 		case <-next:
 		case <-quiet.C:
-			if quiet.Reset(heartbeat); send(nil) != nil {
+			quiet.Reset(heartbeat)
+			if send(nil) != nil {
 				return ctx.Err()
 			}
 		case <-ctx.Done():
@@ -58,7 +59,8 @@ func (x *export) prepare(ctx context.Context) error {
 	x.Store.Flush()
 	if x.Last > 0 {
 		before, err := x.Store.EventID(ctx, x.query, x.Last)
-		if x.After = max(x.After, before); err != nil {
+		x.After = max(x.After, before)
+		if err != nil {
 			return err
 		}
 	}
@@ -82,7 +84,8 @@ func (x *export) catchUp(ctx context.Context) error {
 				return err
 			}
 		}
-		if x.After = newest; len(events) == batch {
+		x.After = newest
+		if len(events) == batch {
 			x.After = events[batch-1].EventID
 		}
 	}
@@ -101,7 +104,8 @@ func (x *export) tell(ctx context.Context, e *api.Event) (err error) {
 			return err
 		}
 		if masked := secrets.Remask(e.Output); masked != e.Output {
-			e.Output, e.Message = masked, "The output holds the value of a secret that came by another way than a reference, such as an upload or a command's text. It is masked here, but the caller got it in clear."
+			e.Output = masked
+			e.Message = "The output holds the value of a secret that came by another way than a reference, such as an upload or a command's text. It is masked here, but the caller got it in clear."
 		}
 	}
 	return x.send(e)

@@ -42,7 +42,8 @@ func (s *Retention) settle(ctx context.Context, name string, period, given *time
 	if errors.Is(err, store.ErrNotFound) {
 		last, err = standard, nil
 	}
-	if *period = *cmp.Or(given, &last); err != nil || *period == last {
+	*period = *cmp.Or(given, &last)
+	if err != nil || *period == last {
 		return err
 	}
 	return s.Store.SetRetention(name, *period, api.Event{
@@ -126,7 +127,8 @@ func (s *Retention) deleteLogs(ctx context.Context, before time.Time) error {
 	defer folder.Close()
 	for err == nil && ctx.Err() == nil {
 		var entries []fs.DirEntry
-		if entries, err = folder.ReadDir(1024); errors.Is(err, io.EOF) {
+		entries, err = folder.ReadDir(1024)
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		for _, entry := range entries {

@@ -49,7 +49,8 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 		return record, err
 	}
 	notes, err := oci.ReadNotes(c.path(record.Layer))
-	if record.Bytes = notes.Bytes; err != nil {
+	record.Bytes = notes.Bytes
+	if err != nil {
 		return record, err
 	}
 	return c.Store.SetImage(record, event)

@@ -41,7 +41,8 @@ func covers(pattern, name string) bool {
 	if pattern == "*" || name == image.Host || pattern == image.Host {
 		return pattern == "*" || pattern == name
 	}
-	wanted, have := splitName(pattern), splitName(name)
+	wanted := splitName(pattern)
+	have := splitName(name)
 	return matches(wanted.registry, have.registry) && matches(wanted.repository, have.repository) && (wanted.version == "" || matches(wanted.version, have.version))
 }
 
@@ -51,8 +52,10 @@ type split struct{ registry, repository, version string }
 func splitName(name string) (s split) {
 	const hub = "docker.io"
 	first, rest, nested := strings.Cut(name, "/")
-	if s.registry, s.repository = hub, name; nested && (first == "localhost" || strings.ContainsAny(first, ".:")) {
-		s.registry, s.repository = strings.Replace(first, "index."+hub, hub, 1), rest
+	s.registry, s.repository = hub, name
+	if nested && (first == "localhost" || strings.ContainsAny(first, ".:")) {
+		s.registry = strings.Replace(first, "index."+hub, hub, 1)
+		s.repository = rest
 	}
 	if i := strings.IndexAny(s.repository, ":@"); i >= 0 {
 		s.repository, s.version = s.repository[:i], s.repository[i:]

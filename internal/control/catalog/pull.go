@@ -152,8 +152,11 @@ func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*p
 	go func() {
 		defer stop()
 		defer close(p.done)
-		event.Kind, event.Outcome, event.Arguments = api.KindImagePull, api.OutcomeOK, map[string]string{"image": name}
-		if p.record, p.err = c.download(ctx, name, p, event); p.err == nil {
+		event.Kind = api.KindImagePull
+		event.Outcome = api.OutcomeOK
+		event.Arguments = map[string]string{"image": name}
+		p.record, p.err = c.download(ctx, name, p, event)
+		if p.err == nil {
 			c.forgetPull(name, p)
 		} else {
 			if ctx.Err() != nil && errors.Is(p.err, oci.ErrUnreachable) {
@@ -166,7 +169,8 @@ func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*p
 		c.pullsMu.Lock()
 		defer c.pullsMu.Unlock()
 		c.pulling[event.ProjectID]--
-		if c.inProgress--; c.pulling[event.ProjectID] == 0 {
+		c.inProgress--
+		if c.pulling[event.ProjectID] == 0 {
 			delete(c.pulling, event.ProjectID)
 		}
 	}()

@@ -50,7 +50,8 @@ func (m *meter) Reserve(bytes int64) error {
 	if c.room.stored+c.room.coming+bytes > int64(c.ImagesMB)<<20 {
 		return api.Errorf(api.QuotaExceeded, `the machine's images would take more than their %d MiB (--images-mb); an operator can make room with "sublet image rm"`, c.ImagesMB)
 	}
-	c.room.coming, m.taken = c.room.coming+bytes, m.taken+bytes
+	c.room.coming = c.room.coming + bytes
+	m.taken = m.taken + bytes
 	return c.Monitor.AdmitBytes(bytes)
 }
 
@@ -58,7 +59,8 @@ func (m *meter) release() {
 	c := m.catalog
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()
-	if c.room.coming -= m.taken; c.countStored() != nil {
+	c.room.coming -= m.taken
+	if c.countStored() != nil {
 		c.room.stored += m.taken // until the next count
 	}
 }

@@ -40,7 +40,8 @@ func (c *Catalog) Save(ctx context.Context, from Source, record store.Snapshot, 
 // SaveTemporary takes a snapshot that is on record as deleted, so that nothing lists it and a crash leaves
 // it to the sweep. Until release is called, a [Choice] with Temporary can start sandboxes from it.
 func (c *Catalog) SaveTemporary(ctx context.Context, from Source, record store.Snapshot, event api.Event) (id string, release func(), err error) {
-	record.ID, record.Deleted = store.NewID(store.SnapshotPrefix), true
+	record.ID = store.NewID(store.SnapshotPrefix)
+	record.Deleted = true
 	unpin := c.pin(record.ID)
 	release = func() {
 		unpin()
@@ -94,7 +95,8 @@ func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, 
 	if err == nil {
 		err = from.Masks.CopyTo(ctx, masks.Holder(record.ID))
 	}
-	if event.Arguments = map[string]string{"snapshot_id": record.ID}; err == nil {
+	event.Arguments = map[string]string{"snapshot_id": record.ID}
+	if err == nil {
 		err = c.Store.CreateSnapshot(record, key, event, func(others store.Tally) error {
 			return c.checkRoom(policy, record.Bytes, others, store.Tally{Count: 1, Bytes: record.Bytes})
 		})
@@ -113,7 +115,8 @@ func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int
 	c.sweep(ctx) // what was deleted a moment ago must not count
 	count := func(sign int64) store.Tally {
 		t := c.reserved[policy.ID]
-		t.Count, t.Bytes = t.Count+sign, t.Bytes+sign*bytes
+		t.Count = t.Count + sign
+		t.Bytes = t.Bytes + sign*bytes
 		c.reserved[policy.ID] = t
 		return t
 	}
@@ -147,7 +150,8 @@ func (c *Catalog) chain(ctx context.Context, id string) (chain []string, err err
 		if err != nil {
 			return nil, err
 		}
-		chain, id = append(chain, id), record.Beneath.Snapshot
+		chain = append(chain, id)
+		id = record.Beneath.Snapshot
 	}
 	return chain, nil
 }

@@ -49,7 +49,8 @@ func (c *Catalog) pin(layers ...string) (release func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, name := range layers {
-			if c.pins[name] += more; c.pins[name] == 0 {
+			c.pins[name] += more
+			if c.pins[name] == 0 {
 				delete(c.pins, name)
 			}
 		}
@@ -124,7 +125,8 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[string]bool {
 	for _, record := range snapshots {
 		if layers[record.ID] {
-			layers[record.Beneath.Snapshot], layers[record.Beneath.Layer] = true, true
+			layers[record.Beneath.Snapshot] = true
+			layers[record.Beneath.Layer] = true
 		}
 	}
 	return layers

@@ -92,7 +92,8 @@ func (m *Member) Join(ctx context.Context) error {
 
 func (m *Member) join() error {
 	self := m.Self
-	self.State, self.StartedAt = api.NodeUp, store.Now()
+	self.State = api.NodeUp
+	self.StartedAt = store.Now()
 	return m.Store.Join(self, nodeEvent("join_cluster", self.Name))
 }
 
@@ -124,7 +125,8 @@ func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
 // Run beats until ctx ends, or returns why the node cannot go on.
 func (m *Member) Run(ctx context.Context) error {
 	// Slow work must not hold up the beats, or the node would be declared down for it.
-	chores, failed := make(chan store.Pulse, 1), make(chan error, 1)
+	chores := make(chan store.Pulse, 1)
+	failed := make(chan error, 1)
 	var gap atomic.Bool
 	gap.Store(true)
 	go func() { failed <- m.doChores(ctx, chores, &gap) }()
@@ -198,7 +200,8 @@ func (m *Member) rejoinIfDown(ctx context.Context, nodes []store.Node) (rejoined
 		return false, err
 	}
 	slog.Warn("this node was declared down while it was cut off; ending its sandboxes and jobs, which read as lost")
-	if m.Work.EndAll(ctx); !isSelf(self) {
+	m.Work.EndAll(ctx)
+	if !isSelf(self) {
 		return false, errExpelled
 	}
 	return true, m.join()
@@ -220,7 +223,8 @@ func (m *Member) refreshTo(ctx context.Context, revision int64) (err error) {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
 	if revision != m.revision {
-		if err = m.Work.Refresh(ctx); err == nil {
+		err = m.Work.Refresh(ctx)
+		if err == nil {
 			m.revision = revision
 		}
 	}

@@ -57,7 +57,8 @@ func NewMesh(secret []byte) (*Mesh, error) {
 		},
 	}}
 	// A listener's own certificate is for its public name, and the TLS within is what counts.
-	plain, secure := &net.Dialer{}, &tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	plain := &net.Dialer{}
+	secure := &tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
 	m.Transport = &http.Transport{
 		DialContext: m.dialer(plain.DialContext), DialTLSContext: m.dialer(secure.DialContext),
 		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
@@ -77,7 +78,8 @@ func (m *Mesh) dialer(outer dialFunc) dialFunc {
 		}
 		inner := tls.Client(conn, m.config)
 		_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // if it is closed, the write says so
-		if err = askToUpgrade(conn, address); err == nil {
+		err = askToUpgrade(conn, address)
+		if err == nil {
 			err = cmp.Or(inner.HandshakeContext(ctx), conn.SetDeadline(time.Time{}))
 		}
 		if err != nil {
@@ -97,7 +99,8 @@ func askToUpgrade(conn net.Conn, address string) error {
 	if err != nil {
 		return err
 	}
-	if reply.Body.Close(); reply.StatusCode != http.StatusSwitchingProtocols {
+	reply.Body.Close()
+	if reply.StatusCode != http.StatusSwitchingProtocols {
 		return fmt.Errorf("it answered %d, and is no node of a cluster", reply.StatusCode)
 	}
 	return nil

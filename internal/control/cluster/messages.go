@@ -35,7 +35,8 @@ func AskAll[Result any](ctx context.Context, m *Member, name string, message any
 			if refusal, refused := errors.AsType[*Refusal](failure); refused {
 				failure = refusal.Cause // which is not on record, since a message is no call
 			}
-			if err = errors.Join(err, failure); failure == nil {
+			err = errors.Join(err, failure)
+			if failure == nil {
 				results = append(results, result)
 			}
 		})

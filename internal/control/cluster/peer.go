@@ -85,7 +85,8 @@ func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (re
 	if answer.Error == nil {
 		return answer.Result, nil
 	}
-	if answer.Error.RetryAfter = answer.RetryAfter; *answer.Error == *store.ErrRaced {
+	answer.Error.RetryAfter = answer.RetryAfter
+	if *answer.Error == *store.ErrRaced {
 		return result, store.ErrRaced
 	}
 	return result, &Refusal{answer.Error}
@@ -103,7 +104,9 @@ func (p *Peer) Relay(w http.ResponseWriter, r *http.Request) (failure error) {
 	(&httputil.ReverseProxy{
 		Rewrite: func(relayed *httputil.ProxyRequest) {
 			out := relayed.Out
-			out.URL.Scheme, out.URL.Host, out.URL.RawQuery = target.Scheme, target.Host, r.URL.RawQuery
+			out.URL.Scheme = target.Scheme
+			out.URL.Host = target.Host
+			out.URL.RawQuery = r.URL.RawQuery
 			out.Header.Set(api.RequestIDHeader, trace.ID(ctx))
 			out.Header.Set(visitorHeader, r.RemoteAddr)
 			out.Header.Set(nodeHeader, p.Name)

@@ -28,7 +28,9 @@ func (m *Member) TurnAwayStray(w http.ResponseWriter, r *http.Request) bool {
 func Received(r *http.Request) (_ *http.Request, relayed bool) {
 	r = r.WithContext(trace.With(context.WithValue(r.Context(), forwardedKey{}, true), r.Header.Get(api.RequestIDHeader)))
 	if visitor := r.Header.Get(visitorHeader); visitor != "" {
-		r.RemoteAddr, r.TLS, relayed = visitor, nil, true
+		r.RemoteAddr = visitor
+		r.TLS = nil
+		relayed = true
 	}
 	r.Header.Del(visitorHeader)
 	r.Header.Del(nodeHeader)

@@ -33,7 +33,8 @@ func (w *watcher) silent(nodes []store.Node, now time.Time, limit time.Duration)
 		if !known || last.beats != n.Beats {
 			last = sighting{n.Beats, now}
 		}
-		if w.seen[n.Name] = last; n.State != api.NodeDown && now.Sub(last.since) >= limit {
+		w.seen[n.Name] = last
+		if n.State != api.NodeDown && now.Sub(last.since) >= limit {
 			silent = append(silent, n)
 		}
 	}

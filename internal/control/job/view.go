@@ -27,8 +27,13 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 	if err != nil {
 		return api.Job{}, err
 	}
-	shown.Output, shown.NextOffset, shown.More = process.Join(out.Chunks, ""), out.Cursor, out.More
-	shown.DroppedBytes, shown.Lossy, shown.Blocked, shown.Note = out.DroppedBytes, out.Lossy, out.Blocked, out.Note
+	shown.Output = process.Join(out.Chunks, "")
+	shown.NextOffset = out.Cursor
+	shown.More = out.More
+	shown.DroppedBytes = out.DroppedBytes
+	shown.Lossy = out.Lossy
+	shown.Blocked = out.Blocked
+	shown.Note = out.Note
 	if shown.Reason == "" {
 		shown.Note = "The job has not ended. Call executor_job with wait, and with next_offset as result_offset."
 	}

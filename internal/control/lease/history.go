@@ -49,7 +49,8 @@ func (l *lease) sample() {
 	since, usedBefore := l.Record().CreatedAt, 0.0
 	if len(h.samples) > 0 {
 		last := h.samples[len(h.samples)-1]
-		if since = h.takenAt; last.Time.Equal(now.Truncate(time.Second)) {
+		since = h.takenAt
+		if last.Time.Equal(now.Truncate(time.Second)) {
 			return
 		}
 		if last.CPUSeconds != nil {
@@ -61,7 +62,8 @@ func (l *lease) sample() {
 		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / float64(max(l.Record().Resources.CPUCount, 1))
 		sample.CPUPercent = math.Round(10000*min(max(share, 0), 1)) / 100
 	}
-	h.samples, h.takenAt = append(h.samples[max(len(h.samples)-maxSamples+1, 0):], sample), now
+	h.samples = append(h.samples[max(len(h.samples)-maxSamples+1, 0):], sample)
+	h.takenAt = now
 }
 
 // History returns what a sandbox has used lately, up to a sample that is taken now.

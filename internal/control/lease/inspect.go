@@ -50,7 +50,8 @@ func (l *lease) addUsage(shown *api.Inspection, count int, age time.Duration) {
 		l.sample()
 	}
 	samples := l.history.samples
-	shown.Samples, shown.Usage = slices.Clone(samples[max(len(samples)-count, 0):]), samples[len(samples)-1].Usage
+	shown.Samples = slices.Clone(samples[max(len(samples)-count, 0):])
+	shown.Usage = samples[len(samples)-1].Usage
 }
 
 // InspectProcesses is [Service.ListProcesses] for an onlooker.

@@ -50,7 +50,8 @@ func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProc
 // WriteStdin writes to a process.
 func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
 	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
-		if written, err = p.Write(ctx, r.Input); written.Note == "" {
+		written, err = p.Write(ctx, r.Input)
+		if written.Note == "" {
 			written.Note = silenceNote(r.Input, written.Output, record.PTY)
 		}
 		return err

@@ -64,7 +64,8 @@ func (g *group) backfillHolders(ctx context.Context, policy *project.Policy, hol
 	slices.SortFunc(values, func(a, b value) int { return cmp.Compare(len(a.text), len(b.text)) })
 	masks, size := set{}, 0
 	for _, v := range values {
-		if size += len(v.text); size <= maxBytes/2 {
+		size += len(v.text)
+		if size <= maxBytes/2 {
 			masks[v] = true
 		} else {
 			slog.Warn("the project's secrets are too large to mask them all in what it has from before the upgrade",

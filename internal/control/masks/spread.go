@@ -68,7 +68,9 @@ func (g *group) spread(ctx context.Context, from *Member, given set, storeOwn bo
 
 // reachedFrom returns a sandbox, those that can read what it writes, and so on.
 func (g *group) reachedFrom(from *Member) []*Member {
-	reached, seen, searched := []*Member{from}, map[*Member]bool{from: true}, map[Holder]bool{}
+	reached := []*Member{from}
+	seen := map[*Member]bool{from: true}
+	searched := map[Holder]bool{}
 	for i := 0; i < len(reached); i++ {
 		for _, written := range reached[i].sandbox.Mounts {
 			if !written.Writable || searched[written.Holder] {
@@ -145,7 +147,8 @@ func (f *flow) grow(ctx context.Context, h Holder, values set) error {
 	if err != nil || len(values.without(masks)) == 0 {
 		return err
 	}
-	if f.grown[h] = masks.with(values).with(f.grown[h]); f.grown[h].fits() {
+	f.grown[h] = masks.with(values).with(f.grown[h])
+	if f.grown[h].fits() {
 		return nil
 	}
 	return api.Errorf(api.TooLarge, "a workspace masks every value of a secret that was used in it, up to %d of %d MiB in all, "+

@@ -48,7 +48,8 @@ func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURL
 	if err != nil {
 		return api.PortURL{}, err
 	}
-	link, address := api.PortURL{Port: r.Port}, s.Origin(r.InPort)
+	link := api.PortURL{Port: r.Port}
+	address := s.Origin(r.InPort)
 	if record, _ := s.Sandboxes.Live(r.SandboxID); !policy.Network.PublicPorts || record.Ports.Private {
 		link.ExpiresAt = new(time.Now().UTC().Add(time.Duration(r.ExpiresS+1) * time.Second).Truncate(time.Second))
 		link.Token = s.sign(r.InPort, link.ExpiresAt.Unix(), caller.TokenID)
@@ -60,7 +61,8 @@ func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURL
 }
 
 func (s *Service) sign(at api.InPort, expires int64, issuer string) string {
-	claim, mac := fmt.Sprintf("%d.%s", expires, issuer), hmac.New(sha256.New, s.Key)
+	claim := fmt.Sprintf("%d.%s", expires, issuer)
+	mac := hmac.New(sha256.New, s.Key)
 	fmt.Fprintf(mac, "%s %d %s", at.SandboxID, at.Port, claim)
 	return claim + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:18])
 }

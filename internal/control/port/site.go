@@ -61,7 +61,8 @@ func (s Site) Locate(host string) (at api.InPort, reserved bool) {
 	digits, id, _ := strings.Cut(label, "-")
 	number, err := strconv.ParseUint(digits, 10, 16)
 	if err == nil && digits[0] != '0' && store.IsID(store.SandboxPrefix+id) {
-		at.SandboxID, at.Port = store.SandboxPrefix+id, int(number)
+		at.SandboxID = store.SandboxPrefix + id
+		at.Port = int(number)
 	}
 	// Other names below localhost are the user's to give the API.
 	return at, err == nil || s.domain != LocalDomain

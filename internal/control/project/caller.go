@@ -35,7 +35,8 @@ func (c Caller) Admin() bool { return c.admin }
 
 // Event returns the event of a call that has done what it was asked.
 func (c Caller) Event(kind api.Kind) api.Event {
-	c.Call.Kind, c.Call.Outcome = kind, api.OutcomeOK
+	c.Call.Kind = kind
+	c.Call.Outcome = api.OutcomeOK
 	return c.Call
 }
 

@@ -24,7 +24,8 @@ func (h Grants) Find(names ...api.GrantName) (store.Grant, error) {
 	var lapsed *store.Grant
 	for i, g := range h.All {
 		if slices.Contains(names, g.Name) {
-			if lapsed = &h.All[i]; !grantExpired(g) {
+			lapsed = &h.All[i]
+			if !grantExpired(g) {
 				return g, nil
 			}
 		}
@@ -98,7 +99,8 @@ func ShowGrant(g store.Grant) api.Grant {
 		if g.UsedSince < start.UnixMicro() {
 			g.Used = 0
 		}
-		shown.Remaining, shown.RenewsAt = new(max(*g.Limit-g.Used, 0)), store.Optional(end)
+		shown.Remaining = new(max(*g.Limit-g.Used, 0))
+		shown.RenewsAt = store.Optional(end)
 	}
 	if shown.Expired {
 		shown.Remaining, shown.RenewsAt = new(0), nil

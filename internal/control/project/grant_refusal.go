@@ -44,7 +44,8 @@ func UncoveredSecretError(g store.Grant, secret string) error {
 
 // SpentGrantError refuses count uses of a grant that has fewer left. Its record must be fresh from the store.
 func SpentGrantError(g store.Grant, count int) error {
-	shown, refusal := ShowGrant(g), &api.Error{Code: api.QuotaExceeded}
+	shown := ShowGrant(g)
+	refusal := &api.Error{Code: api.QuotaExceeded}
 	renewal := "It does not renew"
 	if shown.RenewsAt != nil {
 		renewal = "It renews at " + shown.RenewsAt.Format(time.RFC3339)

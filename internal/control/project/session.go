@@ -41,7 +41,8 @@ var (
 
 // Link returns a code that starts one session as the caller.
 func (s Sessions) Link(caller Caller) (api.DashboardLink, error) {
-	event, expiry := caller.Event(linked.kind), store.Now().Add(linked.lifetime)
+	event := caller.Event(linked.kind)
+	expiry := store.Now().Add(linked.lifetime)
 	event.SessionID = store.NewID("ses_")
 	if err := s.Directory.Store.Record(event); err != nil {
 		return api.DashboardLink{}, err

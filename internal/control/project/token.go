@@ -77,7 +77,8 @@ func (d *Directory) authenticate(ctx context.Context, hash string) (Caller, erro
 	if err != nil {
 		return Caller{}, err
 	}
-	caller.Grants, caller.Defaults.Defaults = policy.Grants, policy.Defaults
+	caller.Grants = policy.Grants
+	caller.Defaults.Defaults = policy.Defaults
 	return caller, nil
 }
 
@@ -115,7 +116,9 @@ func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (st
 	var random [20]byte
 	rand.Read(random[:])
 	token := tokenPrefix + hex.EncodeToString(random[:])
-	record.ID, record.Hash, record.CreatedAt = store.NewID(store.TokenPrefix), hash(token), store.Now()
+	record.ID = store.NewID(store.TokenPrefix)
+	record.Hash = hash(token)
+	record.CreatedAt = store.Now()
 	event.Arguments = map[string]string{"token_id": record.ID, "name": record.Name}
 	if !record.ExpiresAt.IsZero() {
 		event.Arguments["expires_at"] = record.ExpiresAt.Format(time.RFC3339)
@@ -141,7 +144,8 @@ func (d *Directory) withdraw(match func(store.Token) bool) {
 	for hash, entry := range d.credentials.Range {
 		if c, _ := entry.(*credential); match(c.Token) {
 			d.credentials.Delete(hash)
-			if c.end(errRevoked); c.expiry != nil {
+			c.end(errRevoked)
+			if c.expiry != nil {
 				c.expiry.Stop()
 			}
 		}

@@ -40,7 +40,8 @@ func (b *Book) For(ctx context.Context, o api.Overview) ([]api.Recipe, error) {
 
 // complete returns a recipe with what follows from its arguments.
 func complete(project, name, description string, arguments api.RecipeArguments) api.Recipe {
-	arguments.ProjectID, arguments.Wait = project, waitSeconds
+	arguments.ProjectID = project
+	arguments.Wait = waitSeconds
 	r := api.Recipe{Name: name, Description: description, Needs: []api.GrantName{api.GrantRun}, Arguments: arguments}
 	if arguments.Network {
 		r.Needs = append(r.Needs, api.GrantEgress)

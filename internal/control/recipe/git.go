@@ -129,7 +129,8 @@ func (w *writer) gitHost() (api.SSHHost, bool) {
 
 func (w *writer) addClone(protocol, variable, origin string, env map[string]string) {
 	description := "Clone " + variable + " into /work, or update the clone that is there."
-	if env[variable] = w.setting(variable, origin+examplePath); w.Defaults.Env[variable] == "" {
+	env[variable] = w.setting(variable, origin+examplePath)
+	if w.Defaults.Env[variable] == "" {
 		description += " Put the repository in place of OWNER/NAME first."
 	}
 	w.add("git_clone_"+protocol, description, api.RecipeArguments{Command: fmt.Sprintf(clone, variable), Env: env, Network: true})
@@ -149,7 +150,9 @@ func withGitConfig(env map[string]string, config [][2]string) map[string]string 
 	env = maps.Clone(env)
 	for i, pair := range config {
 		n := strconv.Itoa(i)
-		env["GIT_CONFIG_KEY_"+n], env["GIT_CONFIG_VALUE_"+n], env["GIT_CONFIG_COUNT"] = pair[0], pair[1], strconv.Itoa(i+1)
+		env["GIT_CONFIG_KEY_"+n] = pair[0]
+		env["GIT_CONFIG_VALUE_"+n] = pair[1]
+		env["GIT_CONFIG_COUNT"] = strconv.Itoa(i + 1)
 	}
 	return env
 }

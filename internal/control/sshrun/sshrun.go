@@ -50,7 +50,9 @@ type run struct {
 func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (outlog.Ending, error) {
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer hangUp()
-	started, exited, failed := make(chan *session), make(chan outlog.Ending), make(chan error)
+	started := make(chan *session)
+	exited := make(chan outlog.Ending)
+	failed := make(chan error)
 	go func() {
 		session, err := c.start(ctx, stdout, stderr)
 		if err != nil {
@@ -119,7 +121,8 @@ func (r *run) end(cause api.Reason) {
 	if r.cause != "" {
 		return
 	}
-	if r.cause = cause; r.session == nil {
+	r.cause = cause
+	if r.session == nil {
 		r.hangUp()
 		return
 	}

@@ -53,7 +53,8 @@ func (k Keys) Find(check string) (f Found, err error) {
 	if err != nil || check == "" {
 		return f, err
 	}
-	if f.current = f.wanted; !f.current.fits(check) && k.Old != "" {
+	f.current = f.wanted
+	if !f.current.fits(check) && k.Old != "" {
 		if f.current, err = parseKey(OldKeyVariable, k.Old); err != nil {
 			return f, err
 		}

@@ -99,7 +99,8 @@ type Opened struct {
 func (v *Vault) Open(ctx context.Context, project, name string) (secret Opened, err error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if secret.Secret, err = v.store.Secret(ctx, project, name); err == nil {
+	secret.Secret, err = v.store.Secret(ctx, project, name)
+	if err == nil {
 		secret.Value, err = v.open(secret.Secret)
 	}
 	return secret, err

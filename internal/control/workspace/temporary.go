@@ -42,7 +42,8 @@ func (w *Service) DropTemporary(ctx context.Context) error {
 	defer w.mu.Unlock()
 	for _, record := range records {
 		if k := (key{record.Project, record.Name}); record.Temporary {
-			if w.markTemporary(k, record.ID); w.users[k] == 0 {
+			w.markTemporary(k, record.ID)
+			if w.users[k] == 0 {
 				w.dropTemporary(k)
 			}
 		}

@@ -83,7 +83,8 @@ func (m *Monitor) Watch(s Sandbox, area Area) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges == nil {
-		m.gauges, m.bySandbox = map[string]*gauge{}, map[Sandbox][]*gauge{}
+		m.gauges = map[string]*gauge{}
+		m.bySandbox = map[Sandbox][]*gauge{}
 	}
 	g := m.gauges[area.Folder]
 	if g == nil {
@@ -106,19 +107,23 @@ func (m *Monitor) review(used int64, pressure pressure) {
 	m.pressure = pressure
 	now := time.Now()
 	if used != m.used {
-		m.growth, m.used, m.changedAt = m.growth+max(used-m.used, 0), used, now
+		m.growth = m.growth + max(used-m.used, 0)
+		m.used = used
+		m.changedAt = now
 	} else if !m.behind && now.Sub(m.reviewedAt) < minRoutine {
 		return
 	}
 	m.behind, m.reviewedAt = false, now
 	for folder, g := range m.gauges {
 		for s := range g.sandboxes {
-			if g.usedAt = now; !s.Alive() {
+			g.usedAt = now
+			if !s.Alive() {
 				delete(g.sandboxes, s)
 				delete(m.bySandbox, s)
 			}
 		}
-		grown, age := m.growth-g.growth, now.Sub(g.measuredAt)
+		grown := m.growth - g.growth
+		age := now.Sub(g.measuredAt)
 		routine := min(max(routineFactor*time.Duration(len(m.gauges))*max(g.took, time.Millisecond), minRoutine), maxRoutine)
 		due := g.measuredAt.IsZero() || pressure != ample && grown > 0 ||
 			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
@@ -136,8 +141,11 @@ func (m *Monitor) review(used int64, pressure pressure) {
 // startWalk measures an area in the background. The caller holds mu.
 func (m *Monitor) startWalk(g *gauge) {
 	m.walks++
-	g.walking, g.growth = make(chan struct{}), m.growth
-	users, pressure, written := m.usersOf(g), m.pressure, g.written
+	g.walking = make(chan struct{})
+	g.growth = m.growth
+	users := m.usersOf(g)
+	pressure := m.pressure
+	written := g.written
 	g.written = false
 	go func() {
 		began := time.Now()
@@ -150,7 +158,9 @@ func (m *Monitor) startWalk(g *gauge) {
 			// Growth since a walk from when there was ample room may be old, and the disk filled by another.
 			m.enforce(g, used, pressure == critical && g.pressure != ample)
 		}
-		g.measuredAt, g.took, g.pressure = time.Now(), took, pressure
+		g.measuredAt = time.Now()
+		g.took = took
+		g.pressure = pressure
 		close(g.walking)
 		g.walking = nil
 		m.walks--
@@ -238,7 +248,8 @@ func (g *gauge) settle(used int64, mustNotGrow bool) api.Limit {
 	} else if g.mark == 0 {
 		g.mark = used
 	}
-	switch g.used = used; {
+	g.used = used
+	switch {
 	case grew && over:
 		return g.Limit
 	case grew && mustNotGrow:

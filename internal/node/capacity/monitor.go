@@ -84,11 +84,13 @@ func (m *Monitor) Look() {
 		return // and the last verdict stands
 	}
 	shortage := below("disk", space.Free, m.Disk)
-	if m.diskShortage.Store(shortage); shortage == nil {
+	m.diskShortage.Store(shortage)
+	if shortage == nil {
 		shortage = below("memory", m.freeMemory(), m.Memory)
 	}
 	if before := m.shortage.Swap(shortage); (before == nil) != (shortage == nil) {
-		if m.Hold(shortage != nil); shortage != nil {
+		m.Hold(shortage != nil)
+		if shortage != nil {
 			slog.Warn("new work must wait", "because", shortage.Message)
 		} else {
 			slog.Info("there is room for new work again")

@@ -20,7 +20,8 @@ const (
 
 // keepReserve takes the reserve while the disk is above its floor, and gives it up when the disk is full.
 func (m *Monitor) keepReserve(space disk.Space) {
-	path, size := filepath.Join(m.Folder, reserveFile), min(m.Disk/16, maxReserveBytes)
+	path := filepath.Join(m.Folder, reserveFile)
+	size := min(m.Disk/16, maxReserveBytes)
 	switch {
 	case space.Full():
 		m.hasReserve = false

@@ -69,7 +69,8 @@ func (u *upload) count(bytes int64) error {
 		return nil
 	}
 	u.read += bytes
-	arriving, limit := g.arriving.Add(bytes), g.Bytes()
+	arriving := g.arriving.Add(bytes)
+	limit := g.Bytes()
 	switch {
 	case u.read > limit:
 		return api.Errorf(api.QuotaExceeded, "%s: the upload is more than the %s of %d, so nothing was written", guestapi.DiskFull, g.Limit, limit>>20)

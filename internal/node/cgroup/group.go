@@ -128,7 +128,8 @@ func (g Group) Handles() (files []*os.File, roles []guestapi.Role, err error) {
 		if folder != "" && err == nil {
 			var file *os.File
 			file, err = os.OpenFile(filepath.Join(folder, filepath.Join(name...)), flag, 0)
-			files, roles = append(files, file), append(roles, role)
+			files = append(files, file)
+			roles = append(roles, role)
 		}
 	}
 	names := g.files()

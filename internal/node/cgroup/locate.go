@@ -25,7 +25,8 @@ func ownGroup() (Group, error) {
 }
 
 func locate(memberships string, mounts []*mountinfo.Info) (Group, error) {
-	split, unified := Group{Folders: map[string]string{}}, ""
+	split := Group{Folders: map[string]string{}}
+	unified := ""
 	for line := range strings.Lines(memberships) {
 		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
 		controllers, path, _ := strings.Cut(rest, ":")

@@ -59,7 +59,8 @@ func Open(name string, total Limits) *Tree {
 		const headroom = 64 << 20
 		total.MemoryBytes = max(total.MemoryBytes, held+headroom)
 	}
-	if err = t.root.limit(total, ""); err == nil && own.Unified {
+	err = t.root.limit(total, "")
+	if err == nil && own.Unified {
 		err = t.root.passOn(memory, pids, cpu)
 	}
 	if err != nil {

@@ -131,9 +131,11 @@ func makeFileSystem(image *os.File, journal int64) (template, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mkfs.ext4: %w %s", err, strings.TrimSpace(string(output)))
 	}
-	blocks, zero := template{}, make([]byte, blockBytes)
+	blocks := template{}
+	zero := make([]byte, blockBytes)
 	for offset := int64(0); ; offset += blockBytes {
-		if offset, err = image.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+		offset, err = image.Seek(offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
 			return blocks, nil
 		} else if err != nil {
 			return nil, err

@@ -39,11 +39,14 @@ func (c *Client) ReadFile(ctx context.Context, r api.ReadFileRequest) (api.FileC
 	if r.Encoding == api.UTF8 || r.Encoding == "" && text.Valid(characters) {
 		result.Encoding, data = api.UTF8, characters
 	} else {
-		result.Encoding, data = api.Base64, data[:min(len(data), r.MaxBytes)]
+		result.Encoding = api.Base64
+		data = data[:min(len(data), r.MaxBytes)]
 	}
 	result.Content, result.Lossy = text.Encode(data, result.Encoding)
-	if result.NextOffset = min(r.Offset, info.Size) + int64(len(data)); reply.Part != nil {
-		result.NextOffset, result.Masked = reply.Part.Next, reply.Part.Masked
+	result.NextOffset = min(r.Offset, info.Size) + int64(len(data))
+	if reply.Part != nil {
+		result.NextOffset = reply.Part.Next
+		result.Masked = reply.Part.Masked
 	}
 	result.More = result.NextOffset < info.Size
 	return result, nil
@@ -75,7 +78,8 @@ func (c *Client) UploadUnmarked(ctx context.Context, r api.UploadFileRequest, co
 }
 
 func (c *Client) writeFile(ctx context.Context, r api.UploadFileRequest, content io.Reader, write *guestapi.Write) (api.FileInfo, error) {
-	write.Path, write.Attributes = pathOf(r.AtPath), r.Attributes
+	write.Path = pathOf(r.AtPath)
+	write.Attributes = r.Attributes
 	if r.Mode != "" {
 		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
 		if err != nil {

@@ -26,7 +26,8 @@ func (c *Client) download(ctx context.Context, request guestapi.Request, w io.Wr
 	if err != nil {
 		return guestapi.Reply{}, err
 	}
-	body, buffer := conn.BodyReader(), make([]byte, min(limit+1, guestapi.CopyBytes))
+	body := conn.BodyReader()
+	buffer := make([]byte, min(limit+1, guestapi.CopyBytes))
 	for {
 		_ = conn.SetReadDeadline(time.Now().Add(CallTimeout)) // if it is closed, the read says so
 		n, err := body.Read(buffer)
@@ -36,7 +37,8 @@ func (c *Client) download(ctx context.Context, request guestapi.Request, w io.Wr
 		} else if err != nil {
 			return guestapi.Reply{}, explain(err)
 		}
-		if limit -= int64(n); limit < 0 {
+		limit -= int64(n)
+		if limit < 0 {
 			return guestapi.Reply{}, errTooLarge
 		}
 		if _, err := w.Write(buffer[:n]); err != nil {
@@ -53,10 +55,12 @@ func (c *Client) upload(ctx context.Context, request guestapi.Request, r io.Read
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	body, buffer := conn.BodyWriter(), make([]byte, guestapi.CopyBytes)
+	body := conn.BodyWriter()
+	buffer := make([]byte, guestapi.CopyBytes)
 	for total := int64(0); ; {
 		n, readErr := r.Read(buffer)
-		if total += int64(n); total > maxTransferBytes {
+		total += int64(n)
+		if total > maxTransferBytes {
 			return guestapi.Reply{}, errTooLarge
 		}
 		_ = conn.SetWriteDeadline(time.Now().Add(CallTimeout))

@@ -39,7 +39,8 @@ func (i *Image) WithRoot(name, id string, root Layer, env []string) *Image {
 // WithSnapshots returns the image with copies of sandboxes' scratch areas on top, newest first. Their files have the given ids.
 func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image {
 	derived := *i
-	derived.Needs, derived.Trees = append(slices.Clone(i.Needs), id), slices.Clone(i.Trees)
+	derived.Needs = append(slices.Clone(i.Needs), id)
+	derived.Trees = slices.Clone(i.Trees)
 	for n := range derived.Trees {
 		tree := &derived.Trees[n]
 		for _, area := range slices.Backward(areas) {
@@ -49,7 +50,8 @@ func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image
 				continue
 			}
 			if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-				tree.Owner, tree.Mode = owner.Inside(int(stat.Uid), tree.Owner), info.Mode()&(fs.ModePerm|fs.ModeSticky|fs.ModeSetgid)
+				tree.Owner = owner.Inside(int(stat.Uid), tree.Owner)
+				tree.Mode = info.Mode() & (fs.ModePerm | fs.ModeSticky | fs.ModeSetgid)
 			}
 			if !disk.Empty(folder) {
 				tree.Layers = slices.Concat([]Layer{{Path: folder, Owned: true}}, tree.Layers)

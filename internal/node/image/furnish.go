@@ -105,7 +105,8 @@ func (f furnisher) addAccount(name, root, user string) error {
 	}
 	var others []string
 	for line := range strings.Lines(content) {
-		switch line = strings.TrimRight(line, "\r\n"); {
+		line = strings.TrimRight(line, "\r\n")
+		switch {
 		case strings.HasPrefix(line, "root:"):
 			root = line
 		case line != "" && !strings.HasPrefix(line, guestapi.UserName+":"):

@@ -134,7 +134,8 @@ func copyPublic(from, to string) error {
 		if err != nil {
 			return err
 		}
-		target, mode := to+strings.TrimPrefix(path, from), info.Mode()
+		target := to + strings.TrimPrefix(path, from)
+		mode := info.Mode()
 		switch {
 		case mode.Type() == fs.ModeSymlink:
 			link, err := os.Readlink(path)

@@ -102,7 +102,8 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 		credentials = slices.Concat(credentials, b.addToolchains(findToolchains(os.Getenv)))
 	}
 	// Without sudo, that is where pip puts programs.
-	if b.Env["PATH"] += ":" + guestapi.UserHome + "/.local/bin"; b.Sudo {
+	b.Env["PATH"] += ":" + guestapi.UserHome + "/.local/bin"
+	if b.Sudo {
 		b.Env["PATH"] = filepath.Dir(guestapi.SudoPath) + ":" + b.Env["PATH"]
 	}
 	if b.Sudo {

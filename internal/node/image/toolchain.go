@@ -76,7 +76,8 @@ func findToolchains(getenv func(string) string) []toolchain {
 		if t.name == "rustup" {
 			// Its programs are proxies for toolchains in a second folder.
 			rustup := cmp.Or(getenv("RUSTUP_HOME"), filepath.Join(home, ".rustup"))
-			t.folders, t.env = append(t.folders, rustup), map[string]string{"RUSTUP_HOME": rustup}
+			t.folders = append(t.folders, rustup)
+			t.env = map[string]string{"RUSTUP_HOME": rustup}
 		}
 		found = append(found, t)
 	}

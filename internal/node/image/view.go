@@ -92,7 +92,8 @@ func (b *hostBuilder) dropShadowedViews() {
 
 // hide covers files, and the state folder if it lies in a system folder, with empty ones.
 func (b *hostBuilder) hide(files []string) error {
-	emptyFile, emptyFolder := filepath.Join(b.Folder, "empty-file"), filepath.Join(b.Folder, "empty-folder")
+	emptyFile := filepath.Join(b.Folder, "empty-file")
+	emptyFolder := filepath.Join(b.Folder, "empty-folder")
 	errs := []error{os.WriteFile(emptyFile, nil, 0o644), os.Mkdir(emptyFolder, 0o755)}
 	b.cover(b.state, emptyFolder)
 	for _, file := range files {

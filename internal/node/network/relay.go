@@ -84,7 +84,8 @@ func policyOf(reach Reach) (own *egress.Policy, err error) {
 		return nil, nil //nolint:nilnil // the network is off
 	}
 	own = &egress.Policy{}
-	if own.Denied, err = egress.ParseList(reach.DenyHosts); err == nil && reach.AllowHosts != nil {
+	own.Denied, err = egress.ParseList(reach.DenyHosts)
+	if err == nil && reach.AllowHosts != nil {
 		own.Own, err = egress.ParseList(reach.AllowHosts)
 	}
 	if err != nil {

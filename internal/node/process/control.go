@@ -101,7 +101,8 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if written.WrittenBytes, err = p.Send(ctx, guestapi.Stdin{Data: data, Offset: in.InputOffset, Close: in.Close}); err != nil {
 		return written, err
 	}
-	if written.Output, err = reading.run(ctx); written.WrittenBytes < len(data) {
+	written.Output, err = reading.run(ctx)
+	if written.WrittenBytes < len(data) {
 		written.Note = "The process took only written_bytes of data, and stdin was left open. Send the rest once it has read more."
 	}
 	return written, err

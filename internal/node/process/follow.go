@@ -31,7 +31,8 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 	}
 	var selected []byte
 	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
-		dropped, selected = dropped+pg.dropped, selected[:0]
+		dropped = dropped + pg.dropped
+		selected = selected[:0]
 		if len(pg.spans) == 1 && len(pg.spans[0].Runs) == 1 && wanted(pg.spans[0].Runs[0]) {
 			_, err := w.Write(pg.spans[0].Data) // a flood, which is worth not copying
 			return err
@@ -83,7 +84,8 @@ func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format,
 		if err != nil || !pg.more && pg.ending.Reason != "" {
 			return err
 		}
-		if cursor = pg.cursor; pg.more {
+		cursor = pg.cursor
+		if pg.more {
 			continue
 		}
 		select {

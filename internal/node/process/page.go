@@ -73,7 +73,8 @@ func (p *Process) page(cursor int64, limit int, f format) (page, error) {
 		cut := len(span.Data) > limit
 		pg.more = cut || span.End() < span.State.Size
 		span.Slice(0, f.fit(span.Data, limit, !pg.more && pg.ending.Reason == ""))
-		if pg.cursor = span.End(); len(span.Data) > 0 {
+		pg.cursor = span.End()
+		if len(span.Data) > 0 {
 			pg.spans = append(pg.spans, span)
 		}
 		pg.more = pg.more && pg.cursor < span.State.Size
@@ -81,7 +82,8 @@ func (p *Process) page(cursor int64, limit int, f format) (page, error) {
 			pg.lost = span.State.Unwritten
 			pg.dropped += pg.lost
 		}
-		if limit -= len(span.Data); cut || !pg.more || limit < utf8.UTFMax {
+		limit -= len(span.Data)
+		if cut || !pg.more || limit < utf8.UTFMax {
 			break
 		}
 	}

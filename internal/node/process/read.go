@@ -107,7 +107,8 @@ func (r *reading) ready(ctx context.Context) (bool, error) {
 }
 
 func (r *reading) page(ctx context.Context) (page, error) {
-	cursor, tail := r.query.Cursor, r.query.TailBytes
+	cursor := r.query.Cursor
+	tail := r.query.TailBytes
 	if tail > 0 {
 		if r.grep == nil {
 			tail = min(tail, int64(r.query.MaxBytes)) // it is the end that was asked for

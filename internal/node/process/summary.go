@@ -20,13 +20,15 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	if err != nil {
 		return api.ExecResult{}, err
 	}
-	head, tail := all, page{cursor: all.cursor, ending: all.ending}
+	head := all
+	tail := page{cursor: all.cursor, ending: all.ending}
 	if all.more || all.dropped > 0 {
 		if head, tail, err = p.bothEnds(limit); err != nil {
 			return api.ExecResult{}, err
 		}
 	}
-	start, end := p.output(head, format{}), p.output(tail, format{})
+	start := p.output(head, format{})
+	end := p.output(tail, format{})
 	result := api.ExecResult{
 		ProcessID: p.ID, Outcome: end.Outcome, Running: end.Running,
 		OmittedBytes: tail.dropped, Lossy: start.Lossy || end.Lossy, Cursor: tail.cursor, Blocked: end.Blocked,
@@ -83,7 +85,8 @@ func (p *Process) tail(cursor int64, limit int) (page, error) {
 	}
 	start = max(start, cursor)
 	tail, err := p.page(start, max(limit, 1), format{})
-	tail.ending, tail.dropped = ending, tail.dropped+start-cursor
+	tail.ending = ending
+	tail.dropped = tail.dropped + start - cursor
 	return tail, err
 }
 

@@ -29,7 +29,8 @@ func (s *stager) add(tree image.Tree) error {
 	var source string
 	var err error
 	if tree.Scratch == "" {
-		source, attributes = tree.Layers[0].Path, attributes|unix.MOUNT_ATTR_RDONLY
+		source = tree.Layers[0].Path
+		attributes = attributes | unix.MOUNT_ATTR_RDONLY
 	} else if source, err = s.writable(tree); err != nil {
 		return err
 	}
@@ -57,7 +58,8 @@ func attachMount(mount, target *os.File) error {
 // writable makes the tree's upper layer and returns where the whole tree is.
 // With no layer below it, that is the upper layer itself.
 func (s *stager) writable(tree image.Tree) (string, error) {
-	upper, owner := filepath.Join(s.scratch, tree.Scratch), s.IDs.Host(tree.Owner)
+	upper := filepath.Join(s.scratch, tree.Scratch)
+	owner := s.IDs.Host(tree.Owner)
 	if err := errors.Join(os.Mkdir(upper, 0o700), os.Chown(upper, owner, owner), os.Chmod(upper, tree.Mode)); err != nil || len(tree.Layers) == 0 {
 		return upper, err
 	}

@@ -95,7 +95,8 @@ func (g *gitGuard) pin(folder string) error {
 	if g.pinned[folder] {
 		return nil
 	}
-	if g.pinned[folder] = true; len(g.pinned) > maxGitLocks {
+	g.pinned[folder] = true
+	if len(g.pinned) > maxGitLocks {
 		return fmt.Errorf("more than %d folders to pin", maxGitLocks)
 	}
 	if err := g.pin(path.Dir(folder)); err != nil {

@@ -80,7 +80,8 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec) (*os.File, e
 	if err != nil {
 		return nil, err
 	}
-	attributes.Attr_set, attributes.Userns_fd = attributes.Attr_set|unix.MOUNT_ATTR_IDMAP, uint64(idMap.Fd())
+	attributes.Attr_set = attributes.Attr_set | unix.MOUNT_ATTR_IDMAP
+	attributes.Userns_fd = uint64(idMap.Fd())
 	mount, err := cloneMountAt(int(folder.Fd()), "", 0, attributes)
 	if errors.Is(err, unix.EINVAL) {
 		err = ErrUnmappable

@@ -130,7 +130,8 @@ func (c *copying) duplicate(e *entry) (err error) {
 	case kind == unix.S_IFLNK:
 		err = copyLink(e)
 	case kind == unix.S_IFIFO || isWhiteout:
-		if err = unix.Mknodat(e.to, e.name, kind, 0); err == nil {
+		err = unix.Mknodat(e.to, e.name, kind, 0)
+		if err == nil {
 			err = unix.Fchmodat(e.to, e.name, e.stat.Mode&0o777, 0)
 		}
 	default:
@@ -230,7 +231,8 @@ func copyAttributes(from, to int) error {
 		return nil //nolint:nilerr // the file system has none
 	}
 	const maxBytes = 64 << 10 // the kernel's limit, of the list and of a value
-	names, value := make([]byte, size), make([]byte, maxBytes)
+	names := make([]byte, size)
+	value := make([]byte, maxBytes)
 	if size, err = unix.Flistxattr(from, names); err != nil {
 		return err
 	}

@@ -142,7 +142,8 @@ func notGiven(address netip.Addr) string {
 // opensWithTLS waits until either side speaks, and reports whether the sandbox began a handshake. It consumes nothing.
 func opensWithTLS(inside, server *net.TCPConn) bool {
 	const handshakeRecord = 0x16
-	past, serverDone := time.Unix(1, 0), make(chan struct{})
+	past := time.Unix(1, 0)
+	serverDone := make(chan struct{})
 	go func() {
 		defer close(serverDone)
 		peek(server)

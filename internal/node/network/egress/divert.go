@@ -169,7 +169,8 @@ func originalDestination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 		got, err = unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST)
 		to = netip.AddrPortFrom(netip.AddrFrom16(got.Addr.Addr).Unmap(), binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, got.Addr.Port)))
 	})
-	if err = errors.Join(controlErr, err); err == nil && (to.Addr().IsLoopback() || to.Addr() == ipv4.own.Addr() || to.Addr() == ipv6.own.Addr()) {
+	err = errors.Join(controlErr, err)
+	if err == nil && (to.Addr().IsLoopback() || to.Addr() == ipv4.own.Addr() || to.Addr() == ipv6.own.Addr()) {
 		err = errors.New("the connection was made to the relay itself")
 	}
 	return to, err

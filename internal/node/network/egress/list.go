@@ -18,7 +18,8 @@ var hostName = sync.OnceValue(func() *regexp.Regexp {
 
 // Canonical returns a name as lists compare it, or "" if it is none.
 func Canonical(name string) string {
-	if name = strings.TrimSuffix(name, "."); len(name) > 253 || !hostName().MatchString(name) {
+	name = strings.TrimSuffix(name, ".")
+	if len(name) > 253 || !hostName().MatchString(name) {
 		return ""
 	}
 	return strings.ToLower(name)
@@ -102,7 +103,8 @@ func ParseList(entries []string) (List, error) {
 	list := make(List, len(entries))
 	for i, text := range entries {
 		var ok bool
-		if list[i], ok = parseEntry(text); !ok {
+		list[i], ok = parseEntry(text)
+		if !ok {
 			return nil, fmt.Errorf("entry %d is not a name, *.name, an address, a CIDR range or *, with an optional :port; leave out any scheme or path", i+1)
 		}
 	}

@@ -69,7 +69,8 @@ func (n *names) add(name string) error {
 		return err
 	}
 	written, err := file.WriteAt([]byte(name+"\n"), n.size) // over any line that a full disk cut short
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		n.list, n.size = append(n.list, name), n.size+int64(written)
 		n.numbers[name] = len(n.list)
 	}

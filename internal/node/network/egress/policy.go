@@ -37,7 +37,8 @@ func (p Policy) denies(names ...Destination) bool {
 // allows reports whether a destination may be reached at an address.
 func (p Policy) allows(d Destination, address netip.Addr, public bool) bool {
 	lets := func(l List) bool {
-		asked, given := l.Gives(d) || l.hasPublic(d.Port), l.Gives(Destination{Address: address, Port: d.Port})
+		asked := l.Gives(d) || l.hasPublic(d.Port)
+		given := l.Gives(Destination{Address: address, Port: d.Port})
 		return asked && (public || given)
 	}
 	// Where the project has given a private address, a caller need not know it to keep its name.

@@ -138,7 +138,8 @@ func (r *Relay) takeOne(listener int) bool {
 	}
 	file := os.NewFile(uintptr(fd), "connection")
 	inside, err := Socket[*net.TCPConn](net.FileConn(file))
-	if file.Close(); err != nil {
+	file.Close()
+	if err != nil {
 		return true
 	}
 	d, allowed := r.judge(inside)

@@ -21,7 +21,8 @@ const (
 )
 
 func (r *Relay) answerQueries() {
-	turns, buffer := make(chan struct{}, maxLookups), make([]byte, 1500)
+	turns := make(chan struct{}, maxLookups)
+	buffer := make([]byte, 1500)
 	for {
 		n, from, err := r.queries.ReadFromUDPAddrPort(buffer)
 		if err != nil {

@@ -42,7 +42,8 @@ func (x *exchange) swapIn(header http.Header) {
 	var pairs []string
 	var secrets []mask.Secret
 	for _, c := range x.credentials {
-		pairs, secrets = append(pairs, c.Placeholder, c.Value), append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value), Guarded: true})
+		pairs = append(pairs, c.Placeholder, c.Value)
+		secrets = append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value), Guarded: true})
 	}
 	swap := strings.NewReplacer(pairs...).Replace
 	for _, lines := range header {
@@ -56,7 +57,8 @@ func (x *exchange) swapIn(header http.Header) {
 			login, err := base64.StdEncoding.DecodeString(token)
 			if swapped := swap(string(login)); err == nil && swapped != string(login) {
 				encoded := base64.StdEncoding.EncodeToString([]byte(swapped))
-				lines[i], secrets = scheme+" "+encoded, append(secrets, mask.Secret{Name: token, Value: []byte(encoded), Guarded: true})
+				lines[i] = scheme + " " + encoded
+				secrets = append(secrets, mask.Secret{Name: token, Value: []byte(encoded), Guarded: true})
 			}
 		}
 	}
@@ -107,7 +109,8 @@ func (x *exchange) swapOut(reply *http.Response) error {
 		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {
 			return errors.New("only a WebSocket can be checked for secrets, and no other upgrade")
 		}
-		reply.Status, reply.Body = "", &watchedSocket{ReadWriteCloser: conn, values: x.values}
+		reply.Status = ""
+		reply.Body = &watchedSocket{ReadWriteCloser: conn, values: x.values}
 		return nil
 	}
 	checked, err := x.check(reply)

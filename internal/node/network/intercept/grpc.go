@@ -40,7 +40,8 @@ func (r *messageReader) Read(p []byte) (n int, err error) {
 				return 0, err
 			}
 		}
-		if n, err = r.message.Read(p); errors.Is(err, io.EOF) {
+		n, err = r.message.Read(p)
+		if errors.Is(err, io.EOF) {
 			r.message, err = nil, nil
 		}
 	}

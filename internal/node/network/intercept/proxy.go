@@ -109,7 +109,9 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	(&httputil.ReverseProxy{
 		Transport: x, ErrorLog: s.silent,
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "https", s.to.String(), p.In.URL.RawQuery
+			p.Out.URL.Scheme = "https"
+			p.Out.URL.Host = s.to.String()
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			message := "sublet: no answer from " + s.to.String() + ": " + x.hide(err.Error())

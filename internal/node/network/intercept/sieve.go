@@ -47,7 +47,8 @@ func (s *sieve) pass(data []byte, all bool) (out []byte) {
 	}
 	out = append(out, s.text[s.done:end]...)
 	kept := max(0, end-s.values.Reach())
-	s.text, s.done = s.text[:copy(s.text, s.text[kept:])], end-kept
+	s.text = s.text[:copy(s.text, s.text[kept:])]
+	s.done = end - kept
 	return out
 }
 

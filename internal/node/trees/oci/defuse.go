@@ -95,7 +95,8 @@ func missingFolders(root *os.File, name string) (count int64) {
 		}
 	}
 	for parent := path.Dir(rooted(name)); parent != "/" && !exists(parent, 0); parent = path.Dir(parent) {
-		if count++; exists(parent, unix.O_NOFOLLOW) {
+		count++
+		if exists(parent, unix.O_NOFOLLOW) {
 			return count + unix.PathMax/2 // a link that leads nowhere yet, by as deep a path as there is
 		}
 	}

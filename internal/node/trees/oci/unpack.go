@@ -84,7 +84,8 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	}()
 	sum := sha256.New()
 	content := io.TeeReader(plain, sum)
-	if err = defuse(tar.NewReader(content), writer, root, owner, meter); err == nil {
+	err = defuse(tar.NewReader(content), writer, root, owner, meter)
+	if err == nil {
 		// The digest covers the padding too, of which there is never much.
 		_, err = io.Copy(io.Discard, io.LimitReader(content, maxDocumentBytes))
 	}
@@ -117,7 +118,8 @@ type metered struct {
 
 func (m *metered) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	if m.meter.Received(n); err != nil && !errors.Is(err, io.EOF) {
+	m.meter.Received(n)
+	if err != nil && !errors.Is(err, io.EOF) {
 		m.err.Store(&err)
 	}
 	return n, err
