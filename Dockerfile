@@ -11,7 +11,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN GOARCH=$TARGETARCH go build -trimpath -buildvcs=auto -ldflags='-s -w' -o /out/sublet ./cmd/sublet
+RUN GOARCH=$TARGETARCH scripts/build /out/sublet -trimpath -buildvcs=auto -ldflags='-s -w'
 
 FROM debian:trixie-slim
 # The first line of packages is for the server. The others are for sandboxes, whose "host" image is this /usr.

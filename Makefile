@@ -8,7 +8,7 @@ NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 .PHONY: build run test soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
-	go build -trimpath -buildvcs=auto -o bin/sublet ./cmd/sublet
+	scripts/build bin/sublet -trimpath -buildvcs=auto
 
 run: build
 	@scripts/install-packages bwrap:bubblewrap

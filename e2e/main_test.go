@@ -61,7 +61,7 @@ func run(m *testing.M) (status int, err error) {
 	if err := os.Chmod(scratch, 0o755); err != nil {
 		return 0, err
 	}
-	if binary, err = build("sublet", "../cmd/sublet"); err == nil {
+	if binary, err = buildSublet(); err == nil {
 		err = writeAccounts()
 	}
 	if err != nil {
@@ -79,15 +79,25 @@ func runTests(m *testing.M) int {
 	return m.Run()
 }
 
+// buildSublet builds sublet like a release, with the guest embedded.
+func buildSublet() (string, error) {
+	program := filepath.Join(scratch, "bin", "sublet")
+	return program, runBuild(program, exec.Command("../scripts/build", program))
+}
+
 func build(name, source string) (string, error) {
 	program := filepath.Join(scratch, "bin", name)
-	command := exec.Command("go", "build", "-o", program, source)
+	return program, runBuild(program, exec.Command("go", "build", "-o", program, source))
+}
+
+// runBuild runs the command that writes program, or takes the prebuilt one of that name.
+func runBuild(program string, command *exec.Cmd) error {
 	if *prebuilt != "" {
 		// A copy, since tests link to it and run it as other users.
-		command = exec.Command("install", "-D", filepath.Join(*prebuilt, name), program)
+		command = exec.Command("install", "-D", filepath.Join(*prebuilt, filepath.Base(program)), program)
 	}
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	return program, command.Run()
+	return command.Run()
 }
 
 var fetchProgram = sync.OnceValues(func() (string, error) { return build("fetch", "./testdata/fetch") })

@@ -15,6 +15,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/diagnose"
 	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/jail"
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 	"github.com/sublet-sh/sublet/internal/node/process"
@@ -153,7 +154,15 @@ func (d *doctor) images(program string) Finding {
 			Fix:   `Build it again with CGO_ENABLED=0, as "make build" does, and restart the server.`,
 		}
 	}
-	return Finding{Check: "images", Verdict: Passed, Detail: "sandboxes can start from container images, which their root can change, and from snapshots"}
+	finding := Finding{
+		Check: "images", Verdict: Passed,
+		Detail: "sandboxes can start from container images, which their root can change, and from snapshots",
+	}
+	if image.EmbeddedGuest() == nil {
+		finding.Cause = "This sublet has no embedded guest, so sandboxes start slower and take more memory."
+		finding.Fix = `Build it with "make build", and restart the server.`
+	}
+	return finding
 }
 
 const cgroupFix = "Run the server as root, or on cgroup v2 as a user who has a session of systemd's (loginctl enable-linger)."
@@ -229,7 +238,13 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 
 // needsLoader reports whether a program is dynamically linked. As the guest, it would find only an image's libraries.
 func needsLoader(program string) bool {
-	file, err := elf.Open(program)
+	var file *elf.File
+	var err error
+	if guest := image.EmbeddedGuest(); guest != nil {
+		file, err = elf.NewFile(guest)
+	} else {
+		file, err = elf.Open(program) // which sandboxes then run as their guest
+	}
 	if err != nil {
 		return false
 	}

@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
+	if *prebuilt != "" {
+		t.Skip("it needs Go")
+	}
+	t.Parallel()
+	const notice = "no embedded guest"
+	s := newServer(t, asRoot)
+	if report := finish(t, s.cli("doctor")).stdout; strings.Contains(report, notice) {
+		t.Errorf("scripts/build has embedded no guest:\n%s", report)
+	}
+
+	plain := must(build("sublet-plain", "../cmd/sublet"))(t)
+	s.prepare = func(c *exec.Cmd) {
+		if c.Path == binary {
+			c.Path = plain
+		}
+		c.Args[slices.Index(c.Args, binary)] = plain
+	}
+	contains(t, finish(t, s.cli("doctor")).stdout, "ok       sandbox", notice)
+	s.start(t)
+	equal(t, "output", s.job(t, command("whoami; sudo whoami")).Output, "user\nroot\n")
+}

@@ -1,0 +1,10 @@
+//go:build embedguest
+
+package image
+
+import _ "embed"
+
+// embeddedGuest is cmd/sublet-guest. Only scripts/build supplies the file.
+//
+//go:embed guest.bin
+var embeddedGuest string
