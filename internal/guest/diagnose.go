@@ -22,7 +22,7 @@ func loneProgram(script string) string {
 	if len(script) > longest || !strings.Contains(first, "/") || strings.ContainsAny(first, "'\"$~*?[{=\t") {
 		return ""
 	}
-	if !oneProgram.MatchString(script) {
+	if finalCommand(script) == "" {
 		return ""
 	}
 	return first

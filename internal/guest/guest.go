@@ -46,7 +46,7 @@ func serve() error {
 	if err = errors.Join(err, harden()); err != nil {
 		return err
 	}
-	listener, err := inheritedListener()
+	listener, err := takeListener(guestapi.ListenerFD)
 	if err != nil {
 		return err
 	}
@@ -139,8 +139,9 @@ func (g *guest) hold(conn *guestapi.Conn) error {
 	return err
 }
 
-func inheritedListener() (*net.UnixListener, error) {
-	file := os.NewFile(guestapi.ListenerFD, "listener")
+// takeListener closes fd, and returns a listener on the same socket.
+func takeListener(fd int) (*net.UnixListener, error) {
+	file := os.NewFile(uintptr(fd), "listener")
 	defer file.Close()
 	listener, err := net.FileListener(file)
 	if err != nil {

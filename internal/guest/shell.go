@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,18 +19,12 @@ func findShell() string {
 	return "/bin/sh"
 }
 
-// oneProgram matches a script that only names a program and its arguments, perhaps after setting the scene.
-var oneProgram = regexp.MustCompile(`^(?:(?:cd|export|source|\.) ` + plainWords + `&& *)*([\w./~]` + plainWords + `)$`)
-
-// plainWords matches words that run no command of their own.
-const plainWords = `(?:[^;&|<>()$'"\\\n\x60]|\$\w|'[^']*'|"(?:[^"$\\\x60]|\$\w)*")*`
-
 // shellWords are the first words that keep the shell running next to the program.
 var shellWords = []string{"time", "eval", "command", "builtin", "coproc", "source", "."}
 
 func replacesTheShell(script string) bool {
-	match := oneProgram.FindStringSubmatch(script)
-	return match != nil && !slices.Contains(shellWords, strings.Fields(match[1])[0])
+	final := finalCommand(script)
+	return final != "" && !slices.Contains(shellWords, strings.Fields(final)[0])
 }
 
 // scriptFD is the descriptor from which a shell reads its script. Dash can name none

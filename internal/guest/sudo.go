@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/moby/sys/user"
+	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -29,7 +30,7 @@ var sudoOffered atomic.Bool
 // offerSudo starts to take the calls of sudo. Under no_new_privs no program can
 // raise its own rights, so it asks the guest, which is root already.
 func (g *guest) offerSudo() error {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: guestapi.SudoSocket})
+	listener, err := listenForSudo()
 	if err != nil {
 		return err
 	}
@@ -46,6 +47,23 @@ func (g *guest) offerSudo() error {
 		}
 	}()
 	return nil
+}
+
+// listenForSudo avoids [net.ListenUnix], which takes 0.15 ms to look up the backlog's limit in /proc.
+func listenForSudo() (*net.UnixListener, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	err = unix.Bind(fd, &unix.SockaddrUnix{Name: guestapi.SudoSocket})
+	if err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return takeListener(fd)
 }
 
 func (g *guest) answerSudo(conn *guestapi.Conn, greeted func()) {

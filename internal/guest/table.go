@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -84,14 +83,13 @@ func (t *table) fork(c *command, files []uintptr, exited chan<- syscall.WaitStat
 // reap collects commands and the orphans that fall to PID 1.
 func (t *table) reap() {
 	for seen := 0; ; {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WALL, nil)
+		pid, status, errno := waitForChild()
 		t.mu.Lock()
 		if exit, ok := t.exits[pid]; ok && (status.Exited() || status.Signaled()) {
 			delete(t.exits, pid)
 			exit <- status
 		}
-		if errors.Is(err, syscall.ECHILD) {
+		if errno == syscall.ECHILD {
 			t.awaitSpawn(seen)
 		}
 		seen = t.spawns

@@ -3,7 +3,6 @@ package guestapi
 import (
 	"bufio"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -57,7 +56,7 @@ func (c *Conn) Stream() duplex.Conn { return duplex.Buffered(c.UnixConn, c.frame
 
 // Send writes one message, and passes the files along.
 func (c *Conn) Send(message any, files ...*os.File) error {
-	payload, err := json.Marshal(message)
+	payload, err := marshal(message)
 	if err != nil {
 		return err
 	}
@@ -103,7 +102,7 @@ func (c *Conn) Receive(message any) error {
 	if _, err := io.ReadFull(c.frames, payload); err != nil {
 		return err
 	}
-	return json.Unmarshal(payload, message)
+	return unmarshal(payload, message)
 }
 
 // TakeFiles returns the files that came with the last message, for the caller to close.
