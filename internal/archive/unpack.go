@@ -2,10 +2,10 @@ package archive
 
 import (
 	"archive/tar"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path"
 	"slices"
@@ -73,7 +73,18 @@ func Place(root *os.Root, header *tar.Header, content io.Reader) error {
 }
 
 // TemporaryName returns a new name for a file that is not yet complete.
-func TemporaryName() string { return temporaryPrefix + rand.Text()[:12] }
+func TemporaryName() string { return temporaryPrefix + RandomText(12) }
+
+// RandomText returns capitals and digits for a file's name. The system seeds its generator, ChaCha8.
+// Package crypto/rand would add its start-up to that of every guest.
+func RandomText(length int) string {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+	text := make([]byte, length)
+	for i := range text {
+		text[i] = alphabet[rand.IntN(len(alphabet))]
+	}
+	return string(text)
+}
 
 // IsTemporary reports whether a name is one of those.
 func IsTemporary(name string) bool {

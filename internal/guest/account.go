@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"syscall"
 
@@ -33,13 +32,7 @@ func findAccount(name string) (account, error) {
 	if err != nil || ownUID != 0 {
 		return a, err
 	}
-	for _, group := range lookUpAll("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return slices.Contains(g.List, a.name) }) {
-		if group.Gid >= 0 && group.Gid <= maxID {
-			a.groups = append(a.groups, group.Gid)
-		}
-	}
-	slices.Sort(a.groups)
-	a.groups = slices.Compact(a.groups)
+	a.groups = groupsOf(a.name, "/etc/group")
 	return a, nil
 }
 

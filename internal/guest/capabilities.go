@@ -26,8 +26,10 @@ func sealCapabilities() error {
 		if uint64(kept)&(1<<capability) != 0 {
 			continue
 		}
-		// EINVAL is for numbers past the kernel's last capability.
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, uintptr(capability), 0, 0, 0); err != nil && !errors.Is(err, unix.EINVAL) {
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, uintptr(capability), 0, 0, 0)
+		if errors.Is(err, unix.EINVAL) {
+			break // past the kernel's last capability
+		} else if err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"crypto/rand"
 	"errors"
 	"net"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/archive"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
@@ -44,7 +44,7 @@ func (s *sockets) listen(user string) (guestapi.Reply, error) {
 	if err != nil {
 		return guestapi.Reply{}, err
 	}
-	path := "/tmp/.sublet-agent-" + rand.Text()
+	path := "/tmp/.sublet-agent-" + archive.RandomText(26)
 	var file *os.File
 	err = account.do(func() error {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})

@@ -9,8 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// A child that has yet to exec is continued at intervals, and killed when the patience is over.
-const forkInterval, forkPatience = 20 * time.Millisecond, 10 * time.Second
+// A child that has yet to exec is continued at intervals, and killed at the timeout.
+const forkInterval, forkTimeout = 20 * time.Millisecond, 10 * time.Second
 
 // watchFork sees to it that a fork returns. Until its child has called exec the
 // parent waits, with the table's lock, and any command may stop that child.
@@ -18,7 +18,7 @@ const forkInterval, forkPatience = 20 * time.Millisecond, 10 * time.Second
 func watchFork() (stop func()) {
 	// The waiting thread cannot be preempted, so a collection would stop the watchdog along with the world.
 	percent := debug.SetGCPercent(-1)
-	deadline, returned := time.Now().Add(forkPatience), make(chan struct{})
+	deadline, returned := time.Now().Add(forkTimeout), make(chan struct{})
 	timer := time.AfterFunc(forkInterval, func() {
 		for {
 			signal := syscall.SIGCONT

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sublet-sh/sublet/internal/redact"
 )
@@ -200,8 +198,20 @@ func startsAssignment(text string, nameMayHaveSpaces bool) bool {
 	return end > 0 && strings.HasPrefix(strings.TrimPrefix(text[end:], " "), "=")
 }
 
-// loginBeforeHost matches user:password@host and user/password@host, as MySQL's driver for Go and Oracle have them.
-var loginBeforeHost = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]+[:/]([^/\s]\S*)@[^@\s]+$`) })
+// passwordBeforeHost reads user:password@host and user/password@host, as MySQL's driver for Go and Oracle have them.
+// It uses no regexp, since that package would add to the start-up of every guest.
+func passwordBeforeHost(line string) (password string, found bool) {
+	const userBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+	userEnd, at := strings.IndexAny(line, ":/"), strings.LastIndexByte(line, '@')
+	if userEnd <= 0 || at <= userEnd+1 || at == len(line)-1 {
+		return "", false
+	}
+	user, password := line[:userEnd], line[userEnd+1:at]
+	if strings.Trim(user, userBytes) != "" || password[0] == '/' || strings.ContainsAny(line, " \t\n\f\r") {
+		return "", false
+	}
+	return password, true
+}
 
 // splitPair reads user:password, a line of .pgpass, a header or a line of YAML, and "Bearer token".
 func (s *splitter) splitPair(line string) {
@@ -213,8 +223,8 @@ func (s *splitter) splitPair(line string) {
 	if found && slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(first)) {
 		s.certain = append(s.certain, second)
 	}
-	if login := loginBeforeHost().FindStringSubmatch(line); login != nil {
-		s.certain = append(s.certain, login[1])
+	if password, found := passwordBeforeHost(line); found {
+		s.certain = append(s.certain, password)
 	}
 	user, password, found := strings.Cut(line, ":")
 	if !found || strings.ContainsAny(user, " =") || strings.HasPrefix(password, " ") ||

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +29,6 @@ type options struct {
 }
 
 var (
-	assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	// alwaysKept are the caller's variables that a command gets without -E.
 	alwaysKept = []string{"PATH", "TERM", "COLORTERM", "LANG", "LC_ALL", "TZ"}
 	// identity are those that it never gets, since they say whose it is.
@@ -70,7 +68,7 @@ func parse(args []string) (o options, err error) {
 		words = append(editor(), words...)
 	}
 	assigned := 0
-	for assigned < len(words) && assignment.MatchString(words[assigned]) {
+	for assigned < len(words) && isAssignment(words[assigned]) {
 		assigned++
 	}
 	r.Argv, r.Shell = bytesOf(words[assigned:]), r.Shell || r.Login
@@ -97,6 +95,13 @@ func parse(args []string) (o options, err error) {
 	r.Env = bytesOf(slices.Concat(variables(keeps), aboutCaller(words[assigned:]), words[:assigned]))
 	r.Cwd, err = startingFolder(*folder, r.Login)
 	return o, err
+}
+
+// isAssignment reports whether word has the form NAME=VALUE.
+func isAssignment(word string) bool {
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+	name, _, found := strings.Cut(word, "=")
+	return found && strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+"0123456789") == ""
 }
 
 // editor returns the caller's. It can run as the other user, since the caller may be anyone anyway.
