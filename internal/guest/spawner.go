@@ -24,6 +24,8 @@ const (
 	// A command is born with one oom_score_adj and then raised to the other. The guest has the first
 	// while it forks, and on cgroup v2, where it shares their limit, must even then rank below the commands.
 	birthScore, commandScore = 500, 1000
+
+	defaultTimerSlack = 50_000 // nanoseconds
 )
 
 // A spawner is the one thread that forks commands. They inherit its cgroups and
@@ -48,6 +50,10 @@ func newSpawner() (s *spawner, err error) {
 	}
 	go s.serve()
 	return s, s.do(func() error {
+		// The guest may have been given coarse timers, which save it wake-ups. Commands get the kernel's default.
+		if err := unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0); err != nil {
+			return err
+		}
 		// With a umask of its own, the thread can set a command's and leave the guest's alone.
 		return errors.Join(unix.Unshare(unix.CLONE_FS), sealCapabilities())
 	})
