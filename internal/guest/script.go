@@ -23,7 +23,7 @@ func finalCommand(script string) string {
 		}
 		script = strings.TrimLeft(rest, " ")
 	}
-	if script == "" || !isWordByte(script[0]) && !strings.Contains("./~", script[:1]) {
+	if script == "" || !isWordByte(script[0]) && !strings.ContainsAny(script[:1], "./~") {
 		return ""
 	}
 	return script

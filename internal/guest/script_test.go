@@ -12,8 +12,8 @@ func TestFinalCommandFollowsItsGrammar(t *testing.T) {
 	const plainWords = `(?:[^;&|<>()$'"\\\n\x60]|\$\w|'[^']*'|"(?:[^"$\\\x60]|\$\w)*")*`
 	grammar := regexp.MustCompile(`^(?:(?:cd|export|source|\.) ` + plainWords + `&& *)*([\w./~]` + plainWords + `)$`)
 	piece := rapid.SampledFrom([]string{
-		"a", "cd a &&", "cd", "export ", "source ", ". ", " ", "&&", "/", "~", "$a", "'", `"`, `"$a;"`, "'$('", "é", "\xff",
-		"$", "&", ";", "|", "<", ">", "(", ")", `\`, "\n", "\t", "`", "-",
+		"a", "cd a &&", "cd", "export ", "source ", ". ", " ", "&&", "/", "~", "$a", "'", `"`, `"$a;"`,
+		"'$('", "é", "\xff", "$", "&", ";", "|", "<", ">", "(", ")", `\`, "\n", "\t", "`", "-",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		for range 100 {

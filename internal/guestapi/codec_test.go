@@ -32,7 +32,8 @@ func TestRepliesAreEncodedAsByPackageJSON(t *testing.T) {
 func TestRequestsAreDecodedAsByPackageJSON(t *testing.T) {
 	for _, payload := range []string{
 		`{}`, `{"shutdown":true}`, `{"start":{"id":"a","script":"\"}"}}`, `{"start":null}`, `{"new":1}`, `{"-":[null]}`,
-		`{"watch":"a","dial":80}`, `{"lease":{},"attach":{}}`, `{"Hold":true}`, `{"dial":"a"}`, `{"dial":}`, `{"dial":1}}`,
+		`{"watch":"a","dial":80}`, `{"lease":{},"attach":{}}`, `{"Hold":true}`,
+		`{"dial":"a"}`, `{"dial":}`, `{"dial":1}}`,
 	} {
 		var got, want Request
 		gotErr, wantErr := unmarshal([]byte(payload), &got), json.Unmarshal([]byte(payload), &want)

@@ -113,7 +113,7 @@ func TestRestOfASecretIsMaskedAfterAFlush(t *testing.T) {
 }
 
 func prose(t testing.TB) []byte {
-	text, err := os.ReadFile("../../../LICENSE")
+	text, err := os.ReadFile("../../LICENSE")
 	if err != nil {
 		t.Fatal(err)
 	}

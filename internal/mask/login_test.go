@@ -10,7 +10,9 @@ import (
 
 func TestPasswordBeforeHostFollowsItsGrammar(t *testing.T) {
 	grammar := regexp.MustCompile(`^[\w.-]+[:/]([^/\s]\S*)@[^@\s]+$`)
-	piece := rapid.SampledFrom([]string{"a", "a:", "a/", "@a", "_.-9", ":", "/", "@", " ", "\n", "\v", "é", "\xff", "+"})
+	piece := rapid.SampledFrom([]string{
+		"a", "a:", "a/", "@a", "_.-9", ":", "/", "@", " ", "\n", "\v", "é", "\xff", "+",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		for range 100 {
 			line, want := strings.Join(rapid.SliceOfN(piece, 0, 7).Draw(t, "pieces"), ""), ""
