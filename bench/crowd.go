@@ -41,7 +41,7 @@ func (b *bench) crowd(ctx context.Context) error {
 	if err := b.interleave(ctx, execs, among, bashAfter); err != nil {
 		return err
 	}
-	fmt.Printf("An idle sandbox takes %.2f MiB of the machine's memory; goal %s.\n", each, verdict(each, 3))
+	fmt.Printf("An idle sandbox takes %.2f MiB of the machine's memory; goal %s.\n", each, verdict(each, 2.5))
 	fmt.Printf("All of them add %.1f%% of a core to its idle load; goal %s.\n", busy, verdict(busy, 2))
 	fmt.Printf("The server, bubblewrap and the guests themselves use %.1f%% of a core.\n", 100*own)
 	bashAfter.name, bashBefore.name = "bash -c true meanwhile", "the same before"

@@ -43,8 +43,8 @@ func (b *bench) load(ctx context.Context) error {
 		},
 	}
 	return b.compare(ctx, 40,
-		comparison{jobs, &measure{name: "as many bare bwrap", run: func(ctx context.Context) error { return many(ctx, sustained, clients, bwrap.run) }}, 2.5},
-		comparison{creates, &measure{name: "as many bare bwrap", run: func(ctx context.Context) error { return many(ctx, burst, burst, bwrap.run) }}, 3})
+		comparison{jobs, &measure{name: "as many bare bwrap", run: func(ctx context.Context) error { return many(ctx, sustained, clients, bwrap.run) }}, 2},
+		comparison{creates, &measure{name: "as many bare bwrap", run: func(ctx context.Context) error { return many(ctx, burst, burst, bwrap.run) }}, 2})
 }
 
 // many calls f count times, so many at once.

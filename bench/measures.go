@@ -26,13 +26,18 @@ func (b *bench) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	bwrap := bareBubblewrap()
+	renewing, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{TimeoutS: 300, Renew: new(true)})
+	if err != nil {
+		return err
+	}
+	bash, bwrap := bash(), bareBubblewrap()
 	rows := []comparison{
-		{s.exec("rent_exec of true", rented), bash(), 1.5},
+		{s.exec("rent_exec of true", rented), bash, 1.5},
 		{s.createAndExec("create and first exec", &api.CreateSandboxRequest{}), bwrap, 0.6},
 		{&measure{name: "a whole job", run: s.job}, bwrap, 0.6},
-		{cold.createAndExec("create and first exec, pool off", &api.CreateSandboxRequest{}), bwrap, 3},
-		{&measure{name: "a whole job, pool off", run: cold.job}, bwrap, 3},
+		{cold.createAndExec("create and first exec, pool off", &api.CreateSandboxRequest{}), bwrap, 1.8},
+		{&measure{name: "a whole job, pool off", run: cold.job}, bwrap, 1.8},
+{s.exec("rent_exec of true, renew on", renewing), bash, 1.5},
 	}
 	fmt.Printf("Limits enforced: %v. The limit on disk is a hard one: %v.\n", rented.Enforced, rented.Features.HardDiskLimit)
 	// In streaks, or a pool would have the other measures' turns to refill in.

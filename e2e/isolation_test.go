@@ -58,14 +58,17 @@ func TestSandboxRunsOnUnprivilegedHostIDs(t *testing.T) {
 		b.start(t, "echo up; exec sleep 600").await(t, "up")
 		var uids []int
 		for _, pid := range s.processes() {
-			_, status, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)), "\nUid:")
-			uids = append(uids, must(strconv.Atoi(strings.Fields(status)[0]))(t))
+			// Bubblewrap has the guest's id, for the moment that it stays.
+			content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			if _, status, found := strings.Cut(string(content), "\nUid:"); found {
+				uids = append(uids, must(strconv.Atoi(strings.Fields(status)[0]))(t))
+			}
 		}
 		slices.Sort(uids)
-		equal(t, "the host uids of bubblewrap, the guest and the command", uids, map[mode][]int{
-			asRoot:        {0x7000_0000, 0x7000_0000, 0x7000_0000 + 1000},
-			asSubordinate: {firstSubordinate, firstSubordinate, firstSubordinate + 1000},
-			asSingle:      {testUID, testUID, testUID},
+		equal(t, "the host uids of the guest and the command", slices.Compact(uids), map[mode][]int{
+			asRoot:        {0x7000_0000, 0x7000_0000 + 1000},
+			asSubordinate: {firstSubordinate, firstSubordinate + 1000},
+			asSingle:      {testUID},
 		}[m])
 	})
 }

@@ -7,6 +7,9 @@ import (
 	"os/exec"
 	"strconv"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/ids"
@@ -113,6 +116,10 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info *os.File) (*os.Pr
 		}
 		defer users.Close()
 		files = append(files, users)
+	}
+	// Coarse timers halve the wake-ups of the guest's Go runtime. The guest gives commands the usual ones.
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0, 0, 0); err != nil {
+		return nil, err
 	}
 	process, err := os.StartProcess(i.runtime.program, bubblewrapArgs(i.spec), &os.ProcAttr{
 		Dir: "/",
