@@ -24,8 +24,11 @@ import (
 func (s *server) join(ctx context.Context) (err error) {
 	folder, name := s.config.State, s.store.Node()
 	// With another cluster's records, it would take its snapshots for litter.
-	if _, err := s.store.NodeNamed(ctx, name); errors.Is(err, store.ErrNotFound) && exists(folder.Path(state.NodeName)) {
-		return fmt.Errorf("%s is the state folder of a node that this database does not know: it has been removed, or %s names another database. A new node needs an empty folder", folder, state.DatabaseVariable)
+	_, err = s.store.NodeNamed(ctx, name)
+	if errors.Is(err, store.ErrNotFound) && exists(folder.Path(state.NodeName)) {
+		return fmt.Errorf("%s is the state folder of a node that this database does not know: "+
+			"it has been removed, or %s names another database. A new node needs an empty folder",
+			folder, state.DatabaseVariable)
 	}
 	m := &cluster.Member{
 		Store: s.store, LostAfter: s.config.LostAfter, Capacity: s.config.NodeCapacity, Work: work{s},

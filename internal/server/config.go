@@ -99,10 +99,14 @@ func (c Config) check() error {
 		return fmt.Errorf("--max-sandboxes must be from 1 to %d", maxCount)
 	case c.MaxJobs < 1 || c.MaxJobs > maxCount:
 		return fmt.Errorf("--max-jobs must be from 1 to %d", maxCount)
-	case c.Resources.CPUCount < 1 || c.Resources.MemoryMB < 32 || c.Resources.DiskMB < minDiskMB || c.Resources.MaxProcesses < 8 || c.WorkspaceMB < 1:
-		return errors.New("--cpu-count and --workspace-mb must be at least 1, --memory-mb 32, and --disk-mb and --max-processes 8")
-	case c.Resources.CPUCount > 1024 || c.Resources.MemoryMB > 1<<22 || c.Resources.DiskMB > 1<<21 || c.Resources.MaxProcesses > 250_000 || c.WorkspaceMB > 1<<30:
-		return errors.New("--cpu-count can be at most 1024, --memory-mb 4 TiB, --disk-mb 2 TiB, --max-processes 250000 and --workspace-mb 1 PiB")
+	case c.Resources.CPUCount < 1 || c.Resources.MemoryMB < 32 || c.Resources.DiskMB < minDiskMB ||
+		c.Resources.MaxProcesses < 8 || c.WorkspaceMB < 1:
+		return errors.New("--cpu-count and --workspace-mb must be at least 1, " +
+			"--memory-mb 32, and --disk-mb and --max-processes 8")
+	case c.Resources.CPUCount > 1024 || c.Resources.MemoryMB > 1<<22 || c.Resources.DiskMB > 1<<21 ||
+		c.Resources.MaxProcesses > 250_000 || c.WorkspaceMB > 1<<30:
+		return errors.New("--cpu-count can be at most 1024, --memory-mb 4 TiB, " +
+			"--disk-mb 2 TiB, --max-processes 250000 and --workspace-mb 1 PiB")
 	case c.SnapshotMB < 0 || c.SnapshotMB > 1<<30 || c.ImagesMB < 0 || c.ImagesMB > 1<<30:
 		return errors.New("--snapshot-mb and --images-mb must be from 0 to 1 PiB")
 	case c.KeepPaused < time.Second || c.KeepPaused > 3650*24*time.Hour:
@@ -111,8 +115,10 @@ func (c Config) check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.LogFormat != "text" && c.LogFormat != "json":
 		return errors.New("--log-format must be text or json")
-	case c.LostAfter < 3*time.Second || c.LostAfter > time.Hour || c.DrainTime < 0 || c.DrainTime > 24*time.Hour || c.NodeCapacity < 0:
-		return errors.New("--lost-after must be from 3s to 1h, --drain-time from 0 to 24h, and --node-capacity at least 0")
+	case c.LostAfter < 3*time.Second || c.LostAfter > time.Hour ||
+		c.DrainTime < 0 || c.DrainTime > 24*time.Hour || c.NodeCapacity < 0:
+		return errors.New("--lost-after must be from 3s to 1h, " +
+			"--drain-time from 0 to 24h, and --node-capacity at least 0")
 	case c.Advertise != "" && !isHostAndPort(c.advertised(1)):
 		return errors.New("--advertise must be an IP address, or a host and a port such as 10.0.0.5:7700")
 	case c.MaxRate < 1 || c.MaxRate > 1_000_000:
@@ -143,11 +149,13 @@ func (c Config) publicURLs() (urls []*url.URL, err error) {
 	site, _ := port.ParseSite(c.PortDomain, 1, false)
 	for _, text := range c.PublicURLs {
 		parsed, err := url.Parse(text)
-		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" || strings.Trim(parsed.Path, "/") != "" {
+		if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" ||
+			strings.Trim(parsed.Path, "/") != "" {
 			return nil, errors.New("--public-url must look like https://sublet.example.com, with no path")
 		}
 		if _, reserved := site.Locate(parsed.Host); reserved {
-			return nil, errors.New("--public-url lies below --port-domain, where every name is a sandbox's; give the ports a domain of their own")
+			return nil, errors.New("--public-url lies below --port-domain, where every name is a sandbox's; " +
+				"give the ports a domain of their own")
 		}
 		urls = append(urls, parsed)
 	}

@@ -29,7 +29,8 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       10 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // strangers could fill the log with failed handshakes
+		// Strangers could fill the log with failed handshakes.
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if state == http.StateClosed || state == http.StateHijacked {
 				connections.Add(-1)
@@ -50,11 +51,17 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 		go func() { failed <- s.serveMetrics() }()
 	}
 	// A server of their own, so that calls which wait for another node cannot use up its connections.
-	nodes := &http.Server{Handler: peer.Handler(&s.services, routes), MaxHeaderBytes: 2 * web.MaxHeaderBytes, IdleTimeout: web.IdleTimeout, ErrorLog: web.ErrorLog}
+	nodes := &http.Server{
+		Handler:        peer.Handler(&s.services, routes),
+		MaxHeaderBytes: 2 * web.MaxHeaderBytes,
+		IdleTimeout:    web.IdleTimeout,
+		ErrorLog:       web.ErrorLog,
+	}
 	if m := s.services.Cluster; m != nil {
 		go func() { failed <- nodes.Serve(m.Mesh) }()
 	}
-	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State, "mode", s.Space.Mode, "writable_system", s.Host.WritableSystem, "version", s.config.Version)
+	slog.Info("serving", "url", url, "listen", s.listeners.public.Addr(), "state", s.config.State,
+		"mode", s.Space.Mode, "writable_system", s.Host.WritableSystem, "version", s.config.Version)
 	if s.cgroups.Lack != "" {
 		slog.Warn(`some limits of sandboxes are not enforced; see "sublet doctor"`, "because", s.cgroups.Lack)
 	}
@@ -82,6 +89,8 @@ func (s *server) serveMetrics() error {
 		s.services.Metrics.Write(r.Context(), w)
 	})
 	edge := front.Edge{AnyName: !addressOf(s.listeners.metrics).Addr().Unmap().IsLoopback()}
-	web := &http.Server{Handler: edge.Guard(routes), ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	web := &http.Server{
+		Handler: edge.Guard(routes), ReadTimeout: time.Minute, WriteTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+	}
 	return web.Serve(s.listeners.metrics)
 }

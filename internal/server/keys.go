@@ -13,7 +13,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/state"
 )
 
-// nodeKeyFile holds what this machine's own keys derive from. On a single machine it matters only to live sandboxes, so no backup has it.
+// nodeKeyFile holds what this machine's own keys derive from.
+// On a single machine it matters only to live sandboxes, so no backup has it.
 const nodeKeyFile = "node.key"
 
 type nodeKeys struct {
@@ -33,7 +34,9 @@ func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
 		return keys, err
 	}
 	if len(secret) < sha256.Size {
-		return keys, fmt.Errorf("%s is damaged; delete it, which voids the links to ports and live sandboxes' placeholders, and in a cluster makes the node's live work lost", folder.Path(nodeKeyFile))
+		return keys, fmt.Errorf("%s is damaged; delete it, "+
+			"which voids the links to ports and live sandboxes' placeholders, "+
+			"and in a cluster makes the node's live work lost", folder.Path(nodeKeyFile))
 	}
 	derive := func(purpose string) []byte {
 		key, _ := hkdf.Key(sha256.New, []byte(secret), nil, purpose, sha256.Size) // only a longer one can fail

@@ -50,7 +50,8 @@ func listenForCalls(ctx context.Context, config Config) (l listeners, err error)
 	if config.TLSCertificate == "" {
 		if !l.onLoopback() && !config.PlainHTTP {
 			l.public.Close()
-			return l, fmt.Errorf("--listen %s is beyond loopback, where tokens and secrets would cross the network in clear; "+
+			return l, fmt.Errorf("--listen %s is beyond loopback, "+
+				"where tokens and secrets would cross the network in clear; "+
 				"pass --tls-cert and --tls-key, or --plain-http if a proxy ends TLS for it", config.Listen)
 		}
 		return l, nil

@@ -56,11 +56,13 @@ func enter(config Config) (ids.Space, error) {
 
 // open makes the manager of a folder's sandboxes, and their cgroup. Close that cgroup afterwards, even after an error.
 func (m *machine) open(folder state.Folder, config Config) (err error) {
-	// Together, sandboxes leave the host, or the server's container, its floor of memory and half of the processes that it can have.
+	// Together, sandboxes leave the host, or the server's container,
+	// its floor of memory and half of the processes that it can have.
 	total := cgroup.Limits{MemoryBytes: max(cgroup.OwnMemory(capacity.TotalMemory())-config.Floors.Memory, 64<<20)}
 	for _, setting := range []string{"pid_max", "threads-max"} {
 		content, _ := os.ReadFile("/proc/sys/kernel/" + setting)
-		if most, found := procfs.Counter(content, ""); found && (total.Processes == 0 || int(most/2) < total.Processes) {
+		most, found := procfs.Counter(content, "")
+		if found && (total.Processes == 0 || int(most/2) < total.Processes) {
 			total.Processes = int(most / 2)
 		}
 	}
@@ -95,7 +97,8 @@ func (m *machine) prepare(folder state.Folder, config Config) (err error) {
 	}
 	m.deleteUnusedImages(images)
 	m.Host, err = image.BuildHost(images, image.HostOptions{
-		Toolchains: config.Toolchains, Expose: config.Expose, State: string(config.State), Authority: m.keys.authority.PEM(),
+		Toolchains: config.Toolchains, Expose: config.Expose,
+		State: string(config.State), Authority: m.keys.authority.PEM(),
 		Sudo: config.Sudo && m.Space.Mode != ids.Single,
 	})
 	if err != nil {
@@ -103,7 +106,8 @@ func (m *machine) prepare(folder state.Folder, config Config) (err error) {
 	}
 	if config.HardDiskLimit {
 		if m.Space.Mode != ids.Root {
-			return errors.New("--hard-disk-limit needs a server that runs as the machine's root, since only that can mount a volume")
+			return errors.New("--hard-disk-limit needs a server that runs as the machine's root, " +
+				"since only that can mount a volume")
 		}
 		m.Volumes = provision.AlwaysVolumes
 	}
@@ -153,7 +157,8 @@ func (m *machine) fallBack() error {
 	if m.Space.Mode != ids.Root {
 		m.readOnlyBecause = "only the machine's root can make private copies of the host's"
 	} else if err := m.try(m.trialSpec()); errors.Is(err, rootfs.ErrMount) {
-		m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, and the state folder must not be on an overlay (%v)", err)
+		m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, "+
+			"and the state folder must not be on an overlay (%v)", err)
 	} else {
 		return err
 	}

@@ -37,7 +37,8 @@ func (m *meter) Prepare() {
 
 // Took counts a call.
 func (m *meter) Took(operation string, d time.Duration) {
-	m.calls.GetOrCreatePrometheusHistogramExt(`sublet_call_duration_seconds{operation="`+operation+`"}`, durationBuckets).Update(d.Seconds())
+	name := `sublet_call_duration_seconds{operation="` + operation + `"}`
+	m.calls.GetOrCreatePrometheusHistogramExt(name, durationBuckets).Update(d.Seconds())
 }
 
 // Refused counts a refusal.

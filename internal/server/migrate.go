@@ -18,7 +18,8 @@ type Migrated struct {
 	OldDatabase string `json:"old_database"`
 }
 
-// Migrate moves the records of a stopped server to PostgreSQL, and makes its state folder a node's. It is safe to repeat.
+// Migrate moves the records of a stopped server to PostgreSQL, and makes its state folder a node's.
+// It is safe to repeat.
 func Migrate(ctx context.Context, folder state.Folder, nodeName string) (done Migrated, err error) {
 	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
 	if src.URL == "" {
@@ -53,7 +54,8 @@ func Migrate(ctx context.Context, folder state.Folder, nodeName string) (done Mi
 	if errors.Is(err, store.ErrNotEmpty) {
 		return done, errors.Join(err, os.Remove(folder.Path(state.NodeName)))
 	} else if err != nil {
-		return done, fmt.Errorf("%w. Run it again; or, to stay a single machine, delete %s", err, folder.Path(state.NodeName))
+		return done, fmt.Errorf("%w. Run it again; or, to stay a single machine, delete %s",
+			err, folder.Path(state.NodeName))
 	}
 	return done, folder.Rename(state.Database, old)
 }

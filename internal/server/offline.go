@@ -17,7 +17,8 @@ import (
 // Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
 func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored admin.Restored, err error) {
 	if os.Getenv(state.DatabaseVariable) != "" || exists(folder.Path(state.NodeName)) {
-		return restored, fmt.Errorf(`a backup is a single machine's; restore it to a new folder without %s, and then run "sublet migrate"`, state.DatabaseVariable)
+		return restored, fmt.Errorf(`a backup is a single machine's; `+
+			`restore it to a new folder without %s, and then run "sublet migrate"`, state.DatabaseVariable)
 	}
 	if err := folder.Create(); err != nil {
 		return restored, err

@@ -14,7 +14,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// sourceOf returns where a state folder's records are. The wrong ones would pass its sandboxes and snapshots off as litter.
+// sourceOf returns where a state folder's records are.
+// The wrong ones would pass its sandboxes and snapshots off as litter.
 func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
 	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
 	hasFile := exists(src.File)
@@ -23,11 +24,13 @@ func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
 	case hasFile && isNode:
 		return src, errors.New(`"sublet migrate" was cut short; run it again`)
 	case src.URL == "" && isNode:
-		return src, fmt.Errorf("%s is the state folder of a node of a cluster; start it with %s and %s", folder, state.DatabaseVariable, vault.KeyVariable)
+		return src, fmt.Errorf("%s is the state folder of a node of a cluster; start it with %s and %s",
+			folder, state.DatabaseVariable, vault.KeyVariable)
 	case src.URL == "":
 		return src, nil
 	case hasFile:
-		return src, fmt.Errorf(`%s has a single machine's records; move them with "sublet migrate", or name an empty folder with --state`, folder)
+		return src, fmt.Errorf(`%s has a single machine's records; `+
+			`move them with "sublet migrate", or name an empty folder with --state`, folder)
 	}
 	var err error
 	src.Node, err = nameOf(folder, nodeName)
@@ -45,7 +48,8 @@ func nameOf(folder state.Folder, chosen string) (string, error) {
 	host, _ := os.Hostname()
 	name := cmp.Or(chosen, kept, host)
 	if kept != "" && kept != name {
-		return "", fmt.Errorf("%s is the state folder of the node %s, whose name cannot change; leave --node-name out", folder, kept)
+		return "", fmt.Errorf("%s is the state folder of the node %s, whose name cannot change; leave --node-name out",
+			folder, kept)
 	} else if len(name) > 253 || !validNodeName.MatchString(name) {
 		return "", errors.New(`--node-name must be up to 253 letters, digits, ".", "_" and "-"`)
 	}

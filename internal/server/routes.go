@@ -44,7 +44,8 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if errors.Join(s.store.Ping(r.Context()), s.sandboxes.CheckHealth(r.Context(), s.spec())) != nil {
-		front.WriteError(w, api.Errorf(api.Unavailable, `the server cannot run commands; its log and "sublet doctor" tell the operator why`))
+		front.WriteError(w, api.Errorf(api.Unavailable,
+			`the server cannot run commands; its log and "sublet doctor" tell the operator why`))
 		return
 	}
 	front.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})

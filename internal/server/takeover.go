@@ -37,6 +37,8 @@ func (s *server) checkTakeover(ctx context.Context) error {
 		names = append(names, cmp.Or(work[name], filepath.Join(s.config.State.Path(state.Sandboxes), name)))
 	}
 	slices.Sort(names)
-	return fmt.Errorf("another version of Sublet started these sandboxes and jobs, and this one cannot take them over: %s. "+
-		`Nothing has been changed. Run that version until they have ended, or end them now with "sublet stop --all"`, strings.Join(names, ", "))
+	return fmt.Errorf("another version of Sublet started these sandboxes and jobs, "+
+		"and this one cannot take them over: %s. "+
+		`Nothing has been changed. Run that version until they have ended, or end them now with "sublet stop --all"`,
+		strings.Join(names, ", "))
 }

@@ -51,7 +51,9 @@ func writeTokens(ctx context.Context, folder state.Folder, projects *project.Dir
 		if caller.TokenID != "" && caller.Project == owner && (err == nil || owner != "") {
 			continue
 		}
-		event := api.Event{Kind: api.KindAdminToken, Outcome: api.OutcomeOK, ProjectID: owner, Operation: "create_token"}
+		event := api.Event{
+			Kind: api.KindAdminToken, Outcome: api.OutcomeOK, ProjectID: owner, Operation: "create_token",
+		}
 		_, token, err = projects.Issue(store.Token{Project: owner, Name: label}, replace, event)
 		if err == nil {
 			err = folder.WriteToken(name, token)

@@ -52,7 +52,8 @@ func (s *Backups) Write(ctx context.Context, w io.Writer) error {
 	defer scratch.Discard()
 	workspaces, err := s.snapshot(ctx, scratch.Path)
 	if errors.Is(err, store.ErrNotAFile) {
-		return api.Errorf(api.Unsupported, "a cluster has no one backup; use pg_dump for its records, and copy each node's state folder for its workspaces")
+		return api.Errorf(api.Unsupported, "a cluster has no one backup; "+
+			"use pg_dump for its records, and copy each node's state folder for its workspaces")
 	} else if err != nil {
 		return err
 	}
@@ -73,7 +74,8 @@ func (s *Backups) Write(ctx context.Context, w io.Writer) error {
 func (s *Backups) snapshot(ctx context.Context, folder string) ([]store.Workspace, error) {
 	content, err := json.Marshal(backupManifest{Format: backupFormat, CreatedAt: store.Now()})
 	database := filepath.Join(folder, state.Database)
-	if err := errors.Join(err, os.WriteFile(filepath.Join(folder, manifestFile), content, 0o600), s.Store.CopyTo(ctx, database)); err != nil {
+	err = errors.Join(err, os.WriteFile(filepath.Join(folder, manifestFile), content, 0o600))
+	if err := errors.Join(err, s.Store.CopyTo(ctx, database)); err != nil {
 		return nil, err
 	}
 	copied, err := store.Open(ctx, database)
@@ -82,7 +84,8 @@ func (s *Backups) snapshot(ctx context.Context, folder string) ([]store.Workspac
 	}
 	workspaces, err := copied.AllWorkspaces(ctx)
 	// By a restore, queued jobs have most likely run, and none may run twice.
-	return workspaces, errors.Join(err, copied.AbandonQueues(), copied.ForgetLayers(), copied.KeepOnlyWorkspaceMasks(), copied.Close())
+	return workspaces, errors.Join(err,
+		copied.AbandonQueues(), copied.ForgetLayers(), copied.KeepOnlyWorkspaceMasks(), copied.Close())
 }
 
 func (s *Backups) addWorkspace(entries *tar.Writer, record store.Workspace) error {

@@ -43,7 +43,9 @@ func applyTerms(g *store.Grant, r api.SetGrantRequest) error {
 }
 
 // DeleteGrant takes a grant away. What was started under it runs on.
-func (s *Service) DeleteGrant(ctx context.Context, caller project.Caller, at api.InGrant) (deleted api.Grant, err error) {
+func (s *Service) DeleteGrant(
+	ctx context.Context, caller project.Caller, at api.InGrant,
+) (deleted api.Grant, err error) {
 	err = s.Projects.Change(ctx, at.ProjectID, func(*project.Policy) error {
 		if deleted, err = s.Grant(ctx, at); err != nil {
 			return err
@@ -57,7 +59,8 @@ func (s *Service) DeleteGrant(ctx context.Context, caller project.Caller, at api
 func (s *Service) Grant(ctx context.Context, at api.InGrant) (api.Grant, error) {
 	record, err := s.Store.Grant(ctx, at.ProjectID, at.Grant)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, `the project does not have the grant %s; "sublet grant ls" shows those that it has`, at.Grant)
+		err = api.Errorf(api.NotFound,
+			`the project does not have the grant %s; "sublet grant ls" shows those that it has`, at.Grant)
 	}
 	return project.ShowGrant(record), err
 }

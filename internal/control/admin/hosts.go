@@ -24,7 +24,8 @@ func (s *Service) AllowHost(ctx context.Context, caller project.Caller, r api.Ho
 		case slices.ContainsFunc(hosts, sameEntry(r.Host)):
 			return hosts, nil
 		case len(hosts) >= maxHosts:
-			return nil, api.Errorf(api.TooLarge, "allow_hosts has its limit of %d entries; remove some, or use *.name", maxHosts)
+			return nil, api.Errorf(api.TooLarge, "allow_hosts has its limit of %d entries; remove some, or use *.name",
+				maxHosts)
 		}
 		return append(hosts, strings.TrimSpace(r.Host)), nil
 	})
@@ -34,7 +35,8 @@ func (s *Service) AllowHost(ctx context.Context, caller project.Caller, r api.Ho
 func (s *Service) RemoveHost(ctx context.Context, caller project.Caller, r api.HostRequest) (api.Network, error) {
 	return s.changeHosts(ctx, caller, r.ProjectID, func(hosts []string) ([]string, error) {
 		if !slices.ContainsFunc(hosts, sameEntry(r.Host)) {
-			return nil, api.Errorf(api.NotFound, "the project's allow_hosts has no such entry; give it as the network policy has it")
+			return nil, api.Errorf(api.NotFound,
+				"the project's allow_hosts has no such entry; give it as the network policy has it")
 		}
 		return slices.DeleteFunc(hosts, sameEntry(r.Host)), nil
 	})
@@ -45,7 +47,9 @@ func sameEntry(host string) func(string) bool {
 }
 
 // changeHosts reads and writes in one transaction, so that no change undoes another.
-func (s *Service) changeHosts(ctx context.Context, caller project.Caller, id string, change func([]string) ([]string, error)) (changed api.Network, err error) {
+func (s *Service) changeHosts(
+	ctx context.Context, caller project.Caller, id string, change func([]string) ([]string, error),
+) (changed api.Network, err error) {
 	err = s.update(ctx, caller, id, func(p *store.Project) (err error) {
 		p.Network.AllowHosts, err = change(p.Network.AllowHosts)
 		changed = showNetwork(p.Network)

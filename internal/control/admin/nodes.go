@@ -20,7 +20,8 @@ func (s *Service) ListNodes(ctx context.Context) (api.List[api.Node], error) {
 func (s *Service) DeleteNode(ctx context.Context, caller project.Caller, name string) (api.Node, error) {
 	record, err := s.Store.NodeNamed(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
-		return api.Node{}, api.Errorf(api.NotFound, `the cluster has no node of that name; "sublet node ls" shows its nodes`)
+		return api.Node{}, api.Errorf(api.NotFound,
+			`the cluster has no node of that name; "sublet node ls" shows its nodes`)
 	} else if err != nil {
 		return api.Node{}, err
 	}
@@ -43,5 +44,8 @@ func (s *Service) checkWorkspacesReachable(ctx context.Context, project string) 
 }
 
 func showNode(n store.Node) api.Node {
-	return api.Node{Name: n.Name, State: n.State, Room: n.Room, Load: n.Load, URL: n.URL, Version: n.Version, StartedAt: n.StartedAt}
+	return api.Node{
+		Name: n.Name, State: n.State, Room: n.Room, Load: n.Load,
+		URL: n.URL, Version: n.Version, StartedAt: n.StartedAt,
+	}
 }

@@ -44,8 +44,10 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	jobs, queueErr := s.Jobs.Slots.Overall(ctx, caller.Project)
 	origin := s.Provisioner.Catalog.Default(ctx, policy.Defaults)
 	o := api.Overview{
-		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress), AllowHosts: append([]string{}, policy.Network.AllowHosts...),
-		SSHHosts: []api.SSHHost{}, Features: s.Provisioner.Features(origin), AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
+		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress),
+		AllowHosts: append([]string{}, policy.Network.AllowHosts...),
+		SSHHosts:   []api.SSHHost{}, Features: s.Provisioner.Features(origin),
+		AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
 		Limits: api.Room{
 			MaxSandboxes: sandboxes.Limit, Sandboxes: sandboxes.Held,
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
@@ -58,20 +60,28 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	o.Grants = store.Show(api.List[store.Grant]{Data: grants}, project.ShowGrant).Data
 	o.Workspaces = store.Show(workspaces, func(w store.Workspace) string { return w.Name }).Data
 	for _, host := range policy.SSHHosts {
-		o.SSHHosts = append(o.SSHHosts, api.SSHHost{HostRef: host.HostRef, Address: host.Address, User: host.User, Secret: host.Secret})
+		o.SSHHosts = append(o.SSHHosts, api.SSHHost{
+			HostRef: host.HostRef, Address: host.Address, User: host.User, Secret: host.Secret,
+		})
 	}
 	secretsErr := s.addSecrets(ctx, policy, &o)
 	var jobsErr, toolsErr, recipesErr error
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
 	o.Tools, toolsErr = s.Provisioner.Tools(ctx, caller.Project, origin)
 	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
-	return o, errors.Join(sandboxesErr, queueErr, grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, s.addSnapshots(ctx, policy, &o))
+	snapshotsErr := s.addSnapshots(ctx, policy, &o)
+	return o, errors.Join(
+		sandboxesErr, queueErr, grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, snapshotsErr)
 }
 
 func (s *Overview) addSnapshots(ctx context.Context, policy *project.Policy, o *api.Overview) error {
-	newest, listErr := s.Provisioner.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots}})
+	newest, listErr := s.Provisioner.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{
+		InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots},
+	})
 	all, tallyErr := s.Store.TallySnapshots(ctx, policy.ID)
-	o.Snapshots, o.Limits.SnapshotBytes, o.Limits.MaxSnapshotMB = newest.Data, all.Bytes, s.Provisioner.Catalog.LimitMB(policy.Limits)
+	o.Snapshots = newest.Data
+	o.Limits.SnapshotBytes = all.Bytes
+	o.Limits.MaxSnapshotMB = s.Provisioner.Catalog.LimitMB(policy.Limits)
 	return errors.Join(listErr, tallyErr)
 }
 
@@ -104,7 +114,9 @@ func (s *Overview) recentJobs(ctx context.Context, caller project.Caller) ([]api
 	if !caller.Grants.Has(api.GrantRun) {
 		return []api.JobSummary{}, nil
 	}
-	list, err := s.Jobs.List(ctx, api.ListJobsRequest{InProject: api.InProject{ProjectID: caller.Project}, Page: api.Page{Limit: maxJobs}})
+	list, err := s.Jobs.List(ctx, api.ListJobsRequest{
+		InProject: api.InProject{ProjectID: caller.Project}, Page: api.Page{Limit: maxJobs},
+	})
 	for i := range list.Data {
 		list.Data[i].Command = text.Start(list.Data[i].Command, maxCommandBytes)
 	}

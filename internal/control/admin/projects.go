@@ -49,7 +49,9 @@ var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 // CreateProject makes a project that has no grants and no allowed hosts.
 func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id string) (api.Project, error) {
 	if !validID.MatchString(id) || id == state.AdminToken {
-		return api.Project{}, api.Errorf(api.InvalidArgument, `project_id is lower-case letters, digits, "-" and "_", starts with a letter or digit, and is not %q`, state.AdminToken)
+		return api.Project{}, api.Errorf(api.InvalidArgument,
+			`project_id is lower-case letters, digits, "-" and "_", starts with a letter or digit, and is not %q`,
+			state.AdminToken)
 	}
 	record := store.Project{ID: id, CreatedAt: store.Now()}
 	if err := s.Projects.Create(ctx, record, caller.Event(api.KindAdminProject)); err != nil {
@@ -66,8 +68,9 @@ func (s *Service) CreateProject(ctx context.Context, caller project.Caller, id s
 func (s *Service) sharingWarning(p store.Project, all []store.Project) string {
 	for _, other := range all {
 		if other.ID != p.ID && s.Provisioner.Space.Range(other.Slot) == s.Provisioner.Space.Range(p.Slot) {
-			return fmt.Sprintf("its sandboxes run on the same host ids as those of the project %s, so only namespaces keep the two apart; "+
-				"for ids of its own, give the server more ids: run it as the machine's root, or give its user or its container 65536 more", other.ID)
+			return fmt.Sprintf("its sandboxes run on the same host ids as those of the project %s, "+
+				"so only namespaces keep the two apart; for ids of its own, give the server more ids: "+
+				"run it as the machine's root, or give its user or its container 65536 more", other.ID)
 		}
 	}
 	return ""
@@ -75,13 +78,18 @@ func (s *Service) sharingWarning(p store.Project, all []store.Project) string {
 
 // CreateDefault makes the project that a server starts out with, unless it exists.
 func CreateDefault(ctx context.Context, projects *project.Directory) error {
-	record := store.Project{ID: project.Default, Network: api.Network{AllowHosts: []string{"*"}}, CreatedAt: store.Now()}
+	record := store.Project{
+		ID: project.Default, Network: api.Network{AllowHosts: []string{"*"}}, CreatedAt: store.Now(),
+	}
 	var grants []store.Grant
 	for _, name := range project.GrantNames {
 		grants = append(grants, store.Grant{Project: record.ID, Name: name, Period: api.PeriodTotal})
 	}
-	event := api.Event{Kind: api.KindAdminProject, Outcome: api.OutcomeOK, ProjectID: record.ID, Operation: "create_project"}
-	if err := projects.Create(ctx, record, event, grants...); api.CodeOf(err) != api.Conflict && !errors.Is(err, store.ErrRaced) {
+	event := api.Event{
+		Kind: api.KindAdminProject, Outcome: api.OutcomeOK, ProjectID: record.ID, Operation: "create_project",
+	}
+	err := projects.Create(ctx, record, event, grants...)
+	if api.CodeOf(err) != api.Conflict && !errors.Is(err, store.ErrRaced) {
 		return err
 	}
 	return nil
@@ -103,9 +111,17 @@ func (s *Service) ListProjects(ctx context.Context, page api.Page) (api.List[api
 }
 
 // SetDefaults replaces a project's defaults.
-func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id string, d api.Defaults) (api.Defaults, error) {
+func (s *Service) SetDefaults(
+	ctx context.Context, caller project.Caller, id string, d api.Defaults,
+) (api.Defaults, error) {
 	_, err := catalog.NameOf(d.Image)
-	if err = cmp.Or(err, admission.CheckEnv(d.Env), workspace.CheckName(cmp.Or(d.Workspace, workspace.Default))); err != nil {
+	if err != nil {
+		return d, err
+	}
+	if err := admission.CheckEnv(d.Env); err != nil {
+		return d, err
+	}
+	if err := workspace.CheckName(cmp.Or(d.Workspace, workspace.Default)); err != nil {
 		return d, err
 	}
 	return d, s.update(ctx, caller, id, func(p *store.Project) error { p.Defaults = d; return nil })
@@ -113,11 +129,15 @@ func (s *Service) SetDefaults(ctx context.Context, caller project.Caller, id str
 
 // SetLimits replaces all of a project's limits.
 func (s *Service) SetLimits(ctx context.Context, caller project.Caller, id string, l api.Limits) (api.Limits, error) {
-	return s.UpdateLimits(ctx, caller, api.SetLimitsRequest{InProject: api.InProject{ProjectID: id}, Limits: l, Clear: true})
+	request := api.SetLimitsRequest{InProject: api.InProject{ProjectID: id}, Limits: l, Clear: true}
+	return s.UpdateLimits(ctx, caller, request)
 }
 
-// UpdateLimits changes the limits that a request names, and with Clear lifts the others. What is past them already runs on.
-func (s *Service) UpdateLimits(ctx context.Context, caller project.Caller, r api.SetLimitsRequest) (updated api.Limits, err error) {
+// UpdateLimits changes the limits that a request names, and with Clear lifts the others.
+// What is past them already runs on.
+func (s *Service) UpdateLimits(
+	ctx context.Context, caller project.Caller, r api.SetLimitsRequest,
+) (updated api.Limits, err error) {
 	if err := catalog.CheckPatterns(r.AllowImages); err != nil {
 		return updated, err
 	}
@@ -143,7 +163,9 @@ func overlayLimits(onto *api.Limits, given api.Limits) {
 }
 
 // UpdateNetwork changes the parts of a project's network policy that a request names.
-func (s *Service) UpdateNetwork(ctx context.Context, caller project.Caller, r api.UpdateNetworkRequest) (updated api.Network, err error) {
+func (s *Service) UpdateNetwork(
+	ctx context.Context, caller project.Caller, r api.UpdateNetworkRequest,
+) (updated api.Network, err error) {
 	if err := network.CheckHosts(r.AllowHosts); err != nil {
 		return updated, err
 	}
@@ -161,14 +183,18 @@ func (s *Service) UpdateNetwork(ctx context.Context, caller project.Caller, r ap
 }
 
 // SetNetwork replaces a project's network policy. What a request leaves out is then at its narrowest.
-func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, id string, n api.Network) (api.Network, error) {
+func (s *Service) SetNetwork(
+	ctx context.Context, caller project.Caller, id string, n api.Network,
+) (api.Network, error) {
 	if err := network.CheckHosts(n.AllowHosts); err != nil {
 		return n, err
 	}
 	return showNetwork(n), s.update(ctx, caller, id, func(p *store.Project) error { p.Network = n; return nil })
 }
 
-func (s *Service) update(ctx context.Context, caller project.Caller, id string, apply func(*store.Project) error) error {
+func (s *Service) update(
+	ctx context.Context, caller project.Caller, id string, apply func(*store.Project) error,
+) error {
 	return s.Projects.Change(ctx, id, func(*project.Policy) error {
 		record, err := s.Store.UpdateProject(id, apply, caller.Event(api.KindAdminProject))
 		if err == nil {
@@ -194,7 +220,9 @@ func (s *Service) applyLimits(id string, l api.Limits) {
 
 // DeleteProject deletes a project with all that it owns, apart from its audit
 // trail. The record goes last, so a deletion that was cut short can be repeated.
-func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r api.DeleteProjectRequest) (api.Project, error) {
+func (s *Service) DeleteProject(
+	ctx context.Context, caller project.Caller, r api.DeleteProjectRequest,
+) (api.Project, error) {
 	id, ctx := r.ProjectID, context.WithoutCancel(ctx)
 	deleted, err := s.Project(ctx, id)
 	if err != nil {
@@ -206,14 +234,16 @@ func (s *Service) DeleteProject(ctx context.Context, caller project.Caller, r ap
 		return deleted, err
 	}
 	if !r.Terminate && sandboxes.Held+jobs.Held+jobs.Waiting > 0 {
-		return deleted, api.Errorf(api.Conflict, "the project has live sandboxes or jobs; end them first, or pass terminate")
+		return deleted, api.Errorf(api.Conflict,
+			"the project has live sandboxes or jobs; end them first, or pass terminate")
 	}
 	if err := s.Projects.Revoke(id, "", caller.Event(api.KindAdminToken)); err != nil {
 		return deleted, err
 	}
 	if err := s.purge(ctx, caller, id); err != nil {
 		slog.ErrorContext(ctx, "cannot finish deleting a project", "project", id, "error", err)
-		return deleted, api.Doubtf("the project's tokens are revoked and its deletion has begun, but the server could not finish it; repeat the call. Its log tells the operator why")
+		return deleted, api.Doubtf("the project's tokens are revoked and its deletion has begun, " +
+			"but the server could not finish it; repeat the call. Its log tells the operator why")
 	}
 	return deleted, nil
 }
@@ -230,7 +260,10 @@ func (s *Service) purge(ctx context.Context, caller project.Caller, id string) e
 }
 
 func showProject(p store.Project) api.Project {
-	return api.Project{ProjectID: p.ID, Defaults: p.Defaults, Limits: p.Limits, Network: showNetwork(p.Network), CreatedAt: p.CreatedAt}
+	return api.Project{
+		ProjectID: p.ID, Defaults: p.Defaults, Limits: p.Limits,
+		Network: showNetwork(p.Network), CreatedAt: p.CreatedAt,
+	}
 }
 
 func showNetwork(n api.Network) api.Network {

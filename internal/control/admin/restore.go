@@ -34,7 +34,8 @@ type Restored struct {
 func Restore(ctx context.Context, folder state.Folder, r io.Reader) (Restored, error) {
 	for _, name := range []string{state.Database, state.Workspaces} {
 		if _, err := os.Lstat(folder.Path(name)); !errors.Is(err, fs.ErrNotExist) {
-			return Restored{}, fmt.Errorf("%s exists, and a restore replaces nothing; name a new folder with --state, or move this one away", folder.Path(name))
+			return Restored{}, fmt.Errorf("%s exists, and a restore replaces nothing; "+
+				"name a new folder with --state, or move this one away", folder.Path(name))
 		}
 	}
 	files, err := trees.Open(folder)
@@ -92,7 +93,8 @@ func checkBackup(ctx context.Context, staging string) (Restored, error) {
 		return Restored{}, errors.New(`this archive is not from "sublet backup", and nothing was restored`)
 	}
 	if m.Format > backupFormat {
-		return Restored{}, fmt.Errorf("a newer Sublet wrote this backup (format %d, where this one knows %d); upgrade", m.Format, backupFormat)
+		return Restored{}, fmt.Errorf("a newer Sublet wrote this backup (format %d, where this one knows %d); upgrade",
+			m.Format, backupFormat)
 	}
 	s, err := store.Open(ctx, database)
 	if err != nil {

@@ -52,7 +52,8 @@ func (s *Service) checkSSHKey(ctx context.Context, projectID, name string) error
 		return err
 	}
 	if _, err := sshrun.ParseKey(secret.Value); err != nil {
-		return api.Errorf(api.InvalidArgument, "the secret %s %v. Name the one that holds the host's private key", name, err)
+		return api.Errorf(api.InvalidArgument, "the secret %s %v. Name the one that holds the host's private key",
+			name, err)
 	}
 	return nil
 }
@@ -66,7 +67,8 @@ func sshHostOf(r api.SetSSHHostRequest) (api.SSHHost, error) {
 	case !project.ValidName(r.HostRef):
 		err = api.Errorf(api.InvalidArgument, "host_ref is %s", project.NameRule)
 	case !validAddress:
-		err = api.Errorf(api.InvalidArgument, "address is not a name or an address, with an optional :port; leave out any user or scheme")
+		err = api.Errorf(api.InvalidArgument,
+			"address is not a name or an address, with an optional :port; leave out any user or scheme")
 	case !validUser().MatchString(r.User):
 		err = api.Errorf(api.InvalidArgument, "user is not the name of an account")
 	case !vault.ValidName(secret):
@@ -78,7 +80,10 @@ func sshHostOf(r api.SetSSHHostRequest) (api.SSHHost, error) {
 	if err != nil {
 		return api.SSHHost{}, err
 	}
-	return api.SSHHost{HostRef: r.HostRef, Address: address.String(), User: r.User, HostKey: keys.String(), Secret: secret, UpdatedAt: store.Now()}, nil
+	return api.SSHHost{
+		HostRef: r.HostRef, Address: address.String(), User: r.User,
+		HostKey: keys.String(), Secret: secret, UpdatedAt: store.Now(),
+	}, nil
 }
 
 // SSHHost returns one SSH host.
@@ -97,7 +102,9 @@ func (s *Service) ListSSHHosts(ctx context.Context, r api.ListInProjectRequest) 
 }
 
 // DeleteSSHHost deletes an SSH host. Jobs that run there run on, and its key stays closed.
-func (s *Service) DeleteSSHHost(ctx context.Context, caller project.Caller, at api.InSSHHost) (deleted api.SSHHost, err error) {
+func (s *Service) DeleteSSHHost(
+	ctx context.Context, caller project.Caller, at api.InSSHHost,
+) (deleted api.SSHHost, err error) {
 	err = s.Projects.Change(ctx, at.ProjectID, func(policy *project.Policy) error {
 		if deleted, err = policy.SSHHost(at.HostRef); err != nil {
 			return err

@@ -11,7 +11,8 @@ import (
 
 // CreateToken issues a token.
 func (s *Service) CreateToken(caller project.Caller, r api.CreateTokenRequest) (api.IssuedToken, error) {
-	record, token, err := s.Projects.Issue(store.Token{Project: r.ProjectID, Name: r.Name, ExpiresAt: r.ExpiresAt}, false, caller.Event(api.KindAdminToken))
+	wanted := store.Token{Project: r.ProjectID, Name: r.Name, ExpiresAt: r.ExpiresAt}
+	record, token, err := s.Projects.Issue(wanted, false, caller.Event(api.KindAdminToken))
 	return api.IssuedToken{Token: showToken(record), Bearer: token}, err
 }
 
@@ -19,7 +20,8 @@ func (s *Service) CreateToken(caller project.Caller, r api.CreateTokenRequest) (
 func (s *Service) Token(ctx context.Context, at api.InToken) (api.Token, error) {
 	record, err := s.Store.Token(ctx, at.ProjectID, at.TokenID)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, `the project has no token with that token_id; "sublet token ls" shows a project's tokens`)
+		err = api.Errorf(api.NotFound,
+			`the project has no token with that token_id; "sublet token ls" shows a project's tokens`)
 	}
 	return showToken(record), err
 }
@@ -31,7 +33,9 @@ func (s *Service) ListTokens(ctx context.Context, r api.ListInProjectRequest) (a
 }
 
 // RevokeToken revokes a token. It is safe to repeat.
-func (s *Service) RevokeToken(ctx context.Context, caller project.Caller, r api.RevokeTokenRequest) (revoked api.RevokedToken, err error) {
+func (s *Service) RevokeToken(
+	ctx context.Context, caller project.Caller, r api.RevokeTokenRequest,
+) (revoked api.RevokedToken, err error) {
 	ctx = context.WithoutCancel(ctx)
 	if _, err := s.Token(ctx, r.InToken); err != nil {
 		return revoked, err

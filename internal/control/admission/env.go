@@ -20,8 +20,11 @@ import (
 const maxEnvBytes = 768 << 10
 
 var (
-	errEnvTooLarge = api.Errorf(api.TooLarge, "env, with its secrets, is larger than %d KiB; write large data to a file", maxEnvBytes>>10)
-	reference      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`vault(?:-agent)?://` + vault.NamePattern) })
+	errEnvTooLarge = api.Errorf(api.TooLarge,
+		"env, with its secrets, is larger than %d KiB; write large data to a file", maxEnvBytes>>10)
+	reference = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`vault(?:-agent)?://` + vault.NamePattern)
+	})
 )
 
 // secretsOf returns the name of each secret once.
@@ -54,9 +57,11 @@ func CheckEnv(env map[string]string) error {
 		total += len(name) + len(value)
 		switch {
 		case name == "" || strings.Contains(name, "="):
-			return api.Errorf(api.InvalidArgument, `env has a name that is empty or holds "="; write it as {"NAME": "value"}`)
+			return api.Errorf(api.InvalidArgument,
+				`env has a name that is empty or holds "="; write it as {"NAME": "value"}`)
 		case scheme != "" && !vault.ValidName(secret):
-			return api.Errorf(api.InvalidArgument, "env has a malformed reference in %.64q; the whole value must be %sservice/key", name, scheme)
+			return api.Errorf(api.InvalidArgument,
+				"env has a malformed reference in %.64q; the whole value must be %sservice/key", name, scheme)
 		case total > maxEnvBytes:
 			return errEnvTooLarge
 		}
@@ -68,7 +73,8 @@ func CheckEnv(env map[string]string) error {
 func CheckCommand(argument string, texts ...string) error {
 	for _, text := range texts {
 		if match := reference().FindString(text); match != "" {
-			return api.Errorf(api.InvalidArgument, `%s holds a reference to a secret, which works only in env; pass "env": {"NAME": "%s"}, and write "$NAME" in a script`,
+			return api.Errorf(api.InvalidArgument, `%s holds a reference to a secret, which works only in env; `+
+				`pass "env": {"NAME": "%s"}, and write "$NAME" in a script`,
 				argument, match)
 		}
 	}
@@ -115,7 +121,9 @@ func (g *Gate) Resolve(ctx context.Context, project string, env map[string]strin
 }
 
 // add adds the variables that have one reference, and returns how many bytes of values that makes.
-func (g *Gate) add(ctx context.Context, project string, env *network.Env, reference string, variables []string) (int, error) {
+func (g *Gate) add(
+	ctx context.Context, project string, env *network.Env, reference string, variables []string,
+) (int, error) {
 	scheme, name := Reference(reference)
 	if scheme == api.AgentScheme {
 		env.Agents = append(env.Agents, network.Reference{Secret: name, Variables: variables})
@@ -130,8 +138,10 @@ func (g *Gate) add(ctx context.Context, project string, env *network.Env, refere
 		env.Placeholders = append(env.Placeholders, network.Reference{Secret: name, Variables: variables})
 		return 0, nil
 	case bytes.IndexByte(secret.Value, 0) >= 0:
-		return 0, api.Errorf(api.InvalidArgument, "the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)
+		return 0, api.Errorf(api.InvalidArgument,
+			"the secret %s holds a NUL, which no variable can; an operator can store it as base64 text instead", name)
 	}
-	env.Secrets = append(env.Secrets, guestapi.Secret{Secret: mask.Secret{Name: name, Value: secret.Value}, Variables: variables})
+	value := mask.Secret{Name: name, Value: secret.Value}
+	env.Secrets = append(env.Secrets, guestapi.Secret{Secret: value, Variables: variables})
 	return len(variables) * len(secret.Value), nil
 }

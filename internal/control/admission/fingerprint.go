@@ -31,7 +31,8 @@ func WithRequest(ctx context.Context, r Request) context.Context {
 	return context.WithValue(ctx, requestKey{}, r)
 }
 
-// fingerprint returns two digests. The first is of what the caller sent, so no new argument or changed default alters it.
+// fingerprint returns two digests.
+// The first is of what the caller sent, so no new argument or changed default alters it.
 // The second is of the values in effect, so a repeat may also spell out a default.
 func (r Request) fingerprint() string {
 	given, effective := sha256.New(), sha256.New()

@@ -23,7 +23,8 @@ const firstReachAndResources = " network allow_hosts deny_hosts cpu_count memory
 var firstRequests = map[string]firstRequest{
 	"rent_create_sandbox": {
 		goType: "api.CreateSandboxRequest",
-		fields: strings.Fields("timeout_s image snapshot_id workspace env metadata renew auto_pause auto_resume" + firstReachAndResources),
+		fields: strings.Fields(
+			"timeout_s image snapshot_id workspace env metadata renew auto_pause auto_resume" + firstReachAndResources),
 	},
 	"rent_exec": {
 		goType:   "api.ExecRequest",
@@ -37,8 +38,9 @@ var firstRequests = map[string]firstRequest{
 	},
 	"rent_snapshot_sandbox": {goType: "api.SnapshotRequest", fields: strings.Fields("sandbox_id name")},
 	"executor_run": {
-		goType:   "api.RunJobRequest",
-		fields:   strings.Fields("project_id command argv env timeout workspace ephemeral stdin image snapshot_id metadata" + firstReachAndResources),
+		goType: "api.RunJobRequest",
+		fields: strings.Fields("project_id command argv env timeout workspace ephemeral stdin " +
+			"image snapshot_id metadata" + firstReachAndResources),
 		defaults: map[string]string{"timeout": "600"},
 	},
 	"executor_ssh_run": {
@@ -48,7 +50,8 @@ var firstRequests = map[string]firstRequest{
 	},
 }
 
-// firstFingerprint returns what the first release would have stored for the request, or "" if it could not have taken it.
+// firstFingerprint returns what the first release would have stored for the request,
+// or "" if it could not have taken it.
 func (r Request) firstFingerprint(key string) string {
 	first, existed := firstRequests[r.Operation]
 	if !existed {

@@ -41,7 +41,9 @@ type Pass struct {
 }
 
 // Admit admits a call with the given variables, which takes one use of each named grant.
-func (g *Gate) Admit(ctx context.Context, caller project.Caller, key store.Key, env map[string]string, takes ...api.GrantName) (*Pass, error) {
+func (g *Gate) Admit(
+	ctx context.Context, caller project.Caller, key store.Key, env map[string]string, takes ...api.GrantName,
+) (*Pass, error) {
 	// The call may have waited since its token was checked.
 	policy, err := g.Projects.Policy(ctx, caller.Project)
 	if err != nil {
@@ -150,7 +152,9 @@ func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
 	if spent, ok := errors.AsType[*store.SpentError](err); ok {
 		err = p.gate.checkLeft(context.Background(), spent.Use)
 		if err == nil {
-			err = &api.Error{Code: api.QuotaExceeded, Message: spent.Error() + ", or was a moment ago; try again", RetryAfter: 1}
+			err = &api.Error{
+				Code: api.QuotaExceeded, Message: spent.Error() + ", or was a moment ago; try again", RetryAfter: 1,
+			}
 		}
 	}
 	return err

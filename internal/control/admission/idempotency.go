@@ -26,7 +26,9 @@ func NewIdempotency(s *store.Store) *Idempotency {
 // Once calls create, which must store the key that it is given along with its
 // object, unless the key is known: then it returns the id of the earlier object.
 // With a key, ctx must come from [WithRequest].
-func (g *Idempotency) Once(ctx context.Context, project, name string, create func(store.Key) error) (earlier string, err error) {
+func (g *Idempotency) Once(
+	ctx context.Context, project, name string, create func(store.Key) error,
+) (earlier string, err error) {
 	if name == "" {
 		return "", create(store.Key{})
 	}
@@ -45,7 +47,8 @@ func (g *Idempotency) Once(ctx context.Context, project, name string, create fun
 	case errors.Is(err, store.ErrNotFound) || err == nil && time.Since(known.CreatedAt) > store.KeyLifetime:
 		return "", create(store.Key{Project: project, Name: name, Fingerprint: request.fingerprint()})
 	case err == nil && !request.repeats(name, known.Fingerprint):
-		return "", api.Errorf(api.Conflict, "idempotency_key was used with other arguments; repeat those, or choose a new key")
+		return "", api.Errorf(api.Conflict,
+			"idempotency_key was used with other arguments; repeat those, or choose a new key")
 	}
 	return known.Object, err
 }

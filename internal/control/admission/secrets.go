@@ -28,12 +28,17 @@ func IsSSHOnly(policy *project.Policy, secret store.Secret) bool {
 func CheckScheme(policy *project.Policy, secret store.Secret, scheme string) error {
 	switch name := secret.Name; {
 	case secret.Sealed && scheme == api.VaultScheme:
-		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)
+		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; `+
+			`pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)
 	case IsSSHOnly(policy, secret):
-		return api.Errorf(api.PermissionDenied, "the secret %s is or was the key of an SSH host, and serves only executor_ssh_run. "+
-			"An operator can open it to %s by storing it again with: sublet secret set %[1]s --sealed --project %[3]s", name, api.AgentScheme, policy.ID)
+		return api.Errorf(api.PermissionDenied,
+			"the secret %s is or was the key of an SSH host, and serves only executor_ssh_run. "+
+				"An operator can open it to %s by storing it again with: "+
+				"sublet secret set %[1]s --sealed --project %[3]s",
+			name, api.AgentScheme, policy.ID)
 	case secret.Hosts != nil && scheme == api.AgentScheme:
-		return api.Errorf(api.PermissionDenied, "the secret %s works only in HTTPS requests to its hosts; pass it as %s%[1]s", name, api.VaultScheme)
+		return api.Errorf(api.PermissionDenied,
+			"the secret %s works only in HTTPS requests to its hosts; pass it as %s%[1]s", name, api.VaultScheme)
 	}
 	return nil
 }
@@ -112,7 +117,8 @@ func (g *Gate) fetch(ctx context.Context, grants project.Grants, name string) (s
 	}
 	secret, err = g.Vault.Open(ctx, grants.Project, name)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, "the project has no secret %s; executor_sandbox lists its secrets. An operator can store it with: sublet secret set %[1]s --project %s", name, grants.Project)
+		err = api.Errorf(api.NotFound, "the project has no secret %s; executor_sandbox lists its secrets. "+
+			"An operator can store it with: sublet secret set %[1]s --project %s", name, grants.Project)
 	}
 	return secret, err
 }

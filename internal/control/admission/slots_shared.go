@@ -17,10 +17,12 @@ type SlotSharing struct {
 	Wake func(node string, line store.Line)
 }
 
-// Share makes the limits those of the whole cluster. Call it before any use. No slot is handed out until [Slots.Reopen].
+// Share makes the limits those of the whole cluster.
+// Call it before any use. No slot is handed out until [Slots.Reopen].
 func (s *Slots) Share(with SlotSharing) { s.sharing = &with }
 
-// Reopen tells the other nodes this one's shares anew, apart from those that are empty both here and there. After an error, call it again.
+// Reopen tells the other nodes this one's shares anew, apart from those that are empty both here and there.
+// After an error, call it again.
 func (s *Slots) Reopen(ctx context.Context) error {
 	stored, err := s.sharing.Store.ProjectsWithShares(ctx, s.sharing.Kind)
 	s.mu.Lock()

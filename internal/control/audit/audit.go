@@ -66,7 +66,9 @@ func (t *Trail) Refused(call api.Event, refusal *api.Error) {
 // Ended completes the event of a command's end.
 func (t *Trail) Ended(e api.Event, ending store.Ending) api.Event {
 	outcome := process.Outcome(ending.Ending)
-	e.Kind, e.Outcome, e.ExitCode, e.Signal, e.OutputBytes = api.KindCommandEnd, string(outcome.Reason), outcome.ExitCode, outcome.Signal, ending.Printed
+	e.Kind = api.KindCommandEnd
+	e.Outcome, e.ExitCode, e.Signal = string(outcome.Reason), outcome.ExitCode, outcome.Signal
+	e.OutputBytes = ending.Printed
 	e.LimitReached = outcome.LimitReached
 	return t.Scrub(e)
 }
@@ -80,7 +82,8 @@ func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api
 	return t.Store.Events(ctx, store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}, r.Page)
 }
 
-// checkProject refuses a project that neither exists nor has left a trail, so that a typo does not read as a clean record.
+// checkProject refuses a project that neither exists nor has left a trail,
+// so that a typo does not read as a clean record.
 func (t *Trail) checkProject(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
@@ -88,7 +91,8 @@ func (t *Trail) checkProject(ctx context.Context, id string) error {
 	if _, err := t.Store.Project(ctx, id); !errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
-	deletion, err := t.Store.EventID(ctx, store.EventQuery{Project: id, EventFilter: api.EventFilter{Kind: api.KindAdminProject}}, 0)
+	query := store.EventQuery{Project: id, EventFilter: api.EventFilter{Kind: api.KindAdminProject}}
+	deletion, err := t.Store.EventID(ctx, query, 0)
 	if err == nil && deletion == "" {
 		return project.ErrNoProject
 	}
@@ -96,7 +100,12 @@ func (t *Trail) checkProject(ctx context.Context, id string) error {
 }
 
 func checkIDs(f api.EventFilter) error {
-	for _, id := range []struct{ argument, value, prefix string }{{"token_id", f.TokenID, store.TokenPrefix}, {"sandbox_id", f.SandboxID, store.SandboxPrefix}, {"job_id", f.JobID, store.JobPrefix}} {
+	ids := []struct{ argument, value, prefix string }{
+		{"token_id", f.TokenID, store.TokenPrefix},
+		{"sandbox_id", f.SandboxID, store.SandboxPrefix},
+		{"job_id", f.JobID, store.JobPrefix},
+	}
+	for _, id := range ids {
 		if id.value != "" && (!store.IsID(id.value) || !strings.HasPrefix(id.value, id.prefix)) {
 			return api.Errorf(api.InvalidArgument, "%s is not a whole id that starts with %s", id.argument, id.prefix)
 		}

@@ -30,7 +30,8 @@ func (t *Trail) Export(ctx context.Context, r api.ExportEventsRequest, send func
 	if r.After != "" && !store.IsID(r.After) {
 		return api.Errorf(api.InvalidArgument, "after is not the event_id of an event")
 	}
-	x := &export{Trail: t, ExportEventsRequest: r, query: store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}, send: send}
+	query := store.EventQuery{Project: r.ProjectID, EventFilter: r.EventFilter}
+	x := &export{Trail: t, ExportEventsRequest: r, query: query, send: send}
 	if err := x.prepare(ctx); err != nil {
 		return err
 	}
@@ -95,7 +96,8 @@ func (x *export) catchUp(ctx context.Context) error {
 func (x *export) tell(ctx context.Context, e *api.Event) (err error) {
 	command := cmp.Or(e.ProcessID, e.JobID)
 	if x.WithOutput && (e.Kind == api.KindCommandEnd || e.Kind == api.KindCommandStart && x.running[command]) {
-		if e.Output, err = x.transcript(ctx, cmp.Or(e.SandboxID, e.JobID), Excerpt{command, e.OutputBytes, x.MaxBytes}); err != nil {
+		excerpt := Excerpt{command, e.OutputBytes, x.MaxBytes}
+		if e.Output, err = x.transcript(ctx, cmp.Or(e.SandboxID, e.JobID), excerpt); err != nil {
 			e.Output = "[... the log cannot be read ...]\n" // no reason to withhold the rest of the trail
 		}
 		// A guest cannot mask a value that came by another way than a reference, such as an upload.
@@ -105,7 +107,8 @@ func (x *export) tell(ctx context.Context, e *api.Event) (err error) {
 		}
 		if masked := secrets.Remask(e.Output); masked != e.Output {
 			e.Output = masked
-			e.Message = "The output holds the value of a secret that came by another way than a reference, such as an upload or a command's text. It is masked here, but the caller got it in clear."
+			e.Message = "The output holds the value of a secret that came by another way than a reference, " +
+				"such as an upload or a command's text. It is masked here, but the caller got it in clear."
 		}
 	}
 	return x.send(e)

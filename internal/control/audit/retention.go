@@ -37,7 +37,9 @@ func (s *Retention) Keep(ctx context.Context, given RetentionPeriods) error {
 		s.settle(ctx, "audit", &s.audit, given.Audit, 90*day))
 }
 
-func (s *Retention) settle(ctx context.Context, name string, period, given *time.Duration, standard time.Duration) error {
+func (s *Retention) settle(
+	ctx context.Context, name string, period, given *time.Duration, standard time.Duration,
+) error {
 	last, err := s.Store.Retention(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		last, err = standard, nil
@@ -47,7 +49,8 @@ func (s *Retention) settle(ctx context.Context, name string, period, given *time
 		return err
 	}
 	return s.Store.SetRetention(name, *period, api.Event{
-		Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "set_retention", Arguments: map[string]string{name: period.String()},
+		Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "set_retention",
+		Arguments: map[string]string{name: period.String()},
 	})
 }
 
@@ -85,7 +88,8 @@ func (s *Retention) sweep(ctx context.Context) error {
 }
 
 func (s *Retention) deleteRecords(ctx context.Context, before time.Time) error {
-	if err := s.deleteCommands(func() ([]store.Command, error) { return s.Store.CommandsEndedBefore(ctx, before) }); err != nil {
+	ended := func() ([]store.Command, error) { return s.Store.CommandsEndedBefore(ctx, before) }
+	if err := s.deleteCommands(ended); err != nil {
 		return err
 	}
 	return s.Store.DeleteSandboxesEndedBefore(ctx, before)

@@ -73,7 +73,8 @@ type Choice struct {
 	Temporary bool
 }
 
-// Resolve returns the origin of a choice, if the caller may use it. It pulls an image that is new, or says to try again.
+// Resolve returns the origin of a choice, if the caller may use it.
+// It pulls an image that is new, or says to try again.
 func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Choice) (origin store.Origin, err error) {
 	policy, err := c.Projects.Policy(ctx, caller.Project)
 	if err != nil {
@@ -118,10 +119,13 @@ func (c *Catalog) Default(ctx context.Context, d api.Defaults) store.Origin {
 	return store.Origin{Image: image.Host}
 }
 
-var errSwept = api.Errorf(api.NotFound, "the files of the image or the snapshot are gone: it was deleted just now, or its node has been started with another state folder")
+var errSwept = api.Errorf(api.NotFound, "the files of the image or the snapshot are gone: "+
+	"it was deleted just now, or its node has been started with another state folder")
 
 // Open returns the image of an origin, for sandboxes with the given ids. Call release once one has been launched.
-func (c *Catalog) Open(ctx context.Context, origin store.Origin, owner ids.Range) (_ *image.Image, release func(), err error) {
+func (c *Catalog) Open(
+	ctx context.Context, origin store.Origin, owner ids.Range,
+) (_ *image.Image, release func(), err error) {
 	if origin.Layer == "" && origin.Snapshot == "" {
 		return c.Host, func() {}, nil
 	}
@@ -159,7 +163,8 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 		if err != nil {
 			return nil, err
 		}
-		built = built.WithRoot(origin.Image, origin.Layer, image.Layer{Path: files, Owned: stored != ids.Plain}, notes.Env)
+		root := image.Layer{Path: files, Owned: stored != ids.Plain}
+		built = built.WithRoot(origin.Image, origin.Layer, root, notes.Env)
 	}
 	if origin.Snapshot == "" {
 		return built, nil

@@ -22,7 +22,8 @@ const imagePrefix = "sha256_"
 func (c *Catalog) ownName(text string) (string, error) {
 	name, err := NameOf(text)
 	if name == image.Host {
-		return "", api.Errorf(api.InvalidArgument, "host is the machine's own programs, and no container image; name another")
+		return "", api.Errorf(api.InvalidArgument,
+			"host is the machine's own programs, and no container image; name another")
 	} else if err != nil {
 		return "", err
 	}
@@ -31,7 +32,12 @@ func (c *Catalog) ownName(text string) (string, error) {
 
 // add unpacks an image, unless it is on the machine already, and gives it a name.
 func (c *Catalog) add(source *oci.Source, name string, received func(int), event api.Event) (store.Image, error) {
-	record := store.Image{Name: name, Layer: imagePrefix + source.ID.Hex, Digest: source.Digest, Imported: event.Kind == api.KindImageImport}
+	record := store.Image{
+		Name:     name,
+		Layer:    imagePrefix + source.ID.Hex,
+		Digest:   source.Digest,
+		Imported: event.Kind == api.KindImageImport,
+	}
 	defer c.wake() // the name may have been another's
 	defer c.pin(record.Layer)()
 	_, err, _ := c.unpacking.Do(record.Layer, func() (any, error) {
@@ -43,7 +49,9 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 			return nil, err
 		}
 		defer m.release()
-		return nil, c.makeLayer(record.Layer, func(folder string) error { return source.Unpack(folder, c.imageOwner(c.Space.Range(0)), m) })
+		return nil, c.makeLayer(record.Layer, func(folder string) error {
+			return source.Unpack(folder, c.imageOwner(c.Space.Range(0)), m)
+		})
 	})
 	if err != nil {
 		return record, err
@@ -57,7 +65,9 @@ func (c *Catalog) add(source *oci.Source, name string, received func(int), event
 }
 
 // Import adds the images of an archive.
-func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archive io.Reader) (api.List[api.Image], error) {
+func (c *Catalog) Import(
+	caller project.Caller, r api.ImportImageRequest, archive io.Reader,
+) (api.List[api.Image], error) {
 	added := api.List[api.Image]{Data: []api.Image{}}
 	if err := c.checkSupport(); err != nil {
 		return added, err
@@ -98,7 +108,8 @@ func (c *Catalog) Import(caller project.Caller, r api.ImportImageRequest, archiv
 // name gives each image of an archive its names, as they are spelt here.
 func (c *Catalog) name(sources []*oci.Source, chosen string) (err error) {
 	if chosen != "" && len(sources) > 1 {
-		return api.Errorf(api.InvalidArgument, "the archive has %d images, which cannot share a name; give none", len(sources))
+		return api.Errorf(api.InvalidArgument, "the archive has %d images, which cannot share a name; give none",
+			len(sources))
 	} else if chosen != "" {
 		sources[0].Names = []string{chosen}
 	}
@@ -130,7 +141,8 @@ func (c *Catalog) Image(ctx context.Context, r api.AwaitImageRequest) (api.Image
 func (c *Catalog) findImage(ctx context.Context, name string) (api.Image, error) {
 	record, err := c.Store.Image(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, `the machine has no image of that name; "sublet image ls" shows those that it has`)
+		err = api.Errorf(api.NotFound,
+			`the machine has no image of that name; "sublet image ls" shows those that it has`)
 	}
 	return showImage(record), err
 }

@@ -19,7 +19,8 @@ func NameOf(text string) (string, error) {
 	}
 	name, err := oci.Familiar(text)
 	if err != nil {
-		return "", api.Errorf(api.InvalidArgument, "image is neither host nor the name of a container image, such as python:3.12 or registry.example.com/team/tool:1")
+		return "", api.Errorf(api.InvalidArgument, "image is neither host nor the name of a container image, "+
+			"such as python:3.12 or registry.example.com/team/tool:1")
 	}
 	return name, nil
 }
@@ -30,7 +31,8 @@ var patternForm = regexp.MustCompile(`^[\w.*:/@\[\]-]+$`)
 func CheckPatterns(patterns []string) error {
 	for i, pattern := range patterns {
 		if !patternForm.MatchString(pattern) {
-			return api.Errorf(api.InvalidArgument, "entry %d of allow_images is neither host nor an image's name, in which * is any text", i+1)
+			return api.Errorf(api.InvalidArgument,
+				"entry %d of allow_images is neither host nor an image's name, in which * is any text", i+1)
 		}
 	}
 	return nil
@@ -43,7 +45,8 @@ func covers(pattern, name string) bool {
 	}
 	wanted := splitName(pattern)
 	have := splitName(name)
-	return matches(wanted.registry, have.registry) && matches(wanted.repository, have.repository) && (wanted.version == "" || matches(wanted.version, have.version))
+	return matches(wanted.registry, have.registry) && matches(wanted.repository, have.repository) &&
+		(wanted.version == "" || matches(wanted.version, have.version))
 }
 
 // A split name is matched part by part, so that no * in a tag can stand for another registry.
@@ -71,8 +74,10 @@ func matches(pattern, text string) bool {
 }
 
 func (c *Catalog) permit(policy *project.Policy, name string) error {
-	if list := policy.Limits.AllowImages; list != nil && !slices.ContainsFunc(list, func(pattern string) bool { return covers(pattern, name) }) {
-		return api.Errorf(api.PermissionDenied, "the project may use only these images: [%s]. An operator can add one with: sublet project limits %s --allow-images LIST",
+	allows := func(pattern string) bool { return covers(pattern, name) }
+	if list := policy.Limits.AllowImages; list != nil && !slices.ContainsFunc(list, allows) {
+		return api.Errorf(api.PermissionDenied, "the project may use only these images: [%s]. "+
+			"An operator can add one with: sublet project limits %s --allow-images LIST",
 			strings.Join(list, ", "), policy.ID)
 	}
 	if name == image.Host {
@@ -83,34 +88,41 @@ func (c *Catalog) permit(policy *project.Policy, name string) error {
 
 func (c *Catalog) checkSupport() error {
 	if c.Space.Mode == ids.Single {
-		return api.Errorf(api.Unsupported, `image can only be %q, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`, image.Host)
+		return api.Errorf(api.Unsupported, `image can only be %q, because the server has no subordinate ids; `+
+			`"sublet doctor" tells the operator how to add them`, image.Host)
 	}
 	return c.checkOverlays()
 }
 
 func (c *Catalog) checkOverlays() error {
 	if c.NoOverlays {
-		return api.Errorf(api.Unsupported, `this server cannot mount overlays, which images and snapshots need; "sublet doctor" tells the operator why`)
+		return api.Errorf(api.Unsupported, `this server cannot mount overlays, which images and snapshots need; `+
+			`"sublet doctor" tells the operator why`)
 	}
 	return nil
 }
 
 // permitPull keeps a project from reaching, by way of an image's name, hosts that its network does not.
 func permitPull(policy *project.Policy) error {
-	if policy.Limits.AllowImages != nil || policy.Grants.Has(api.GrantEgress) && slices.Contains(policy.Network.AllowHosts, "*") {
+	reachesAll := policy.Grants.Has(api.GrantEgress) && slices.Contains(policy.Network.AllowHosts, "*")
+	if policy.Limits.AllowImages != nil || reachesAll {
 		return nil
 	}
-	return api.Errorf(api.PermissionDenied, `the image is not on the server's machine, and the project may not have it pulled. `+
-		`An operator can run "sublet image pull", or allow it with: sublet project limits %s --allow-images LIST`, policy.ID)
+	return api.Errorf(api.PermissionDenied,
+		`the image is not on the server's machine, and the project may not have it pulled. `+
+			`An operator can run "sublet image pull", or allow it with: sublet project limits %s --allow-images LIST`,
+		policy.ID)
 }
 
-// accessOf lends a project the operator's logins and private networks only for an image that the operator has named for it.
+// accessOf lends a project the operator's logins and private
+// networks only for an image that the operator has named for it.
 func accessOf(policy *project.Policy, name string) oci.Access {
 	names := func(pattern string) bool {
 		host, _, _ := strings.Cut(splitName(pattern).registry, ":")
 		return pattern != "*" && strings.Trim(host, "*.") != "" && covers(pattern, name)
 	}
-	if standard, _ := NameOf(policy.Defaults.Image); standard == name || slices.ContainsFunc(policy.Limits.AllowImages, names) {
+	standard, _ := NameOf(policy.Defaults.Image)
+	if standard == name || slices.ContainsFunc(policy.Limits.AllowImages, names) {
 		return oci.AsOperator
 	}
 	return oci.Anonymous

@@ -51,7 +51,9 @@ type pull struct {
 	err    error
 }
 
-var errTooSlow = api.Errorf(api.Unavailable, `the registry sent less than %d MiB in %.0f minutes; try again. "sublet image import" needs no registry`, strideBytes>>20, stallTimeout.Minutes())
+var errTooSlow = api.Errorf(api.Unavailable,
+	`the registry sent less than %d MiB in %.0f minutes; try again. "sublet image import" needs no registry`,
+	strideBytes>>20, stallTimeout.Minutes())
 
 // newPull returns a pull that calls giveUp if it is too slow.
 func newPull(giveUp func()) *pull {
@@ -65,7 +67,9 @@ func (p *pull) progress(n int) {
 }
 
 // pullFor gets a project an image that is not on the machine.
-func (c *Catalog) pullFor(ctx context.Context, caller project.Caller, policy *project.Policy, name string) (store.Image, error) {
+func (c *Catalog) pullFor(
+	ctx context.Context, caller project.Caller, policy *project.Policy, name string,
+) (store.Image, error) {
 	if err := permitPull(policy); err != nil {
 		return store.Image{}, err
 	}
@@ -82,7 +86,8 @@ func (c *Catalog) pullFor(ctx context.Context, caller project.Caller, policy *pr
 		arrived += " of " + humanize.IBytes(uint64(total))
 	}
 	return store.Image{}, &api.Error{Code: api.Unavailable, RetryAfter: 1, Message: fmt.Sprintf(
-		StillPulling+" (%s so far); try again with the same call, which waits for the same download. Nothing was started or consumed", arrived)}
+		StillPulling+" (%s so far); try again with the same call, which waits for the same download. "+
+			"Nothing was started or consumed", arrived)}
 }
 
 // Pull gets the newest image of a name, and waits for it as long as the request says.
@@ -136,7 +141,8 @@ func (c *puller) forgetPull(name string, p *pull) {
 	}
 }
 
-// startPull returns the pull of a name, and starts one if there is none with as much access. The event says on whose behalf.
+// startPull returns the pull of a name, and starts one if there is none with as much access.
+// The event says on whose behalf.
 func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*pull, error) {
 	c.pullsMu.Lock()
 	defer c.pullsMu.Unlock()
@@ -180,7 +186,8 @@ func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*p
 // admitPull counts a new pull of a project's, or with none of the admin's. The caller holds pullsMu.
 func (c *puller) admitPull(project string) error {
 	busy := func(who string, most int) error {
-		return &api.Error{Code: api.Unavailable, RetryAfter: 5, Message: fmt.Sprintf("the %s is pulling the %d images that it may at once; try again", who, most)}
+		message := fmt.Sprintf("the %s is pulling the %d images that it may at once; try again", who, most)
+		return &api.Error{Code: api.Unavailable, RetryAfter: 5, Message: message}
 	}
 	switch {
 	case project != "" && c.pulling[project] == maxProjectPulls:
@@ -215,7 +222,8 @@ func (c *Catalog) recordFailure(event api.Event, cause error) error {
 	return public
 }
 
-const namingAdvice = `runs "sublet image pull", or names the image or its registry with "sublet project limits --allow-images"`
+const namingAdvice = `runs "sublet image pull", ` +
+	`or names the image or its registry with "sublet project limits --allow-images"`
 
 func explain(err error) error {
 	fault, isInvalid := errors.AsType[oci.InvalidError](err)
@@ -223,12 +231,16 @@ func explain(err error) error {
 	case isInvalid:
 		return api.Errorf(api.InvalidArgument, "the image cannot be used: %v", fault)
 	case errors.Is(err, oci.ErrUnknown):
-		return api.Errorf(api.NotFound, `%v; check the name and the tag. For a private one, the operator runs "docker login" as the server's user, and %s`,
+		return api.Errorf(api.NotFound, `%v; check the name and the tag. `+
+			`For a private one, the operator runs "docker login" as the server's user, and %s`,
 			oci.ErrUnknown, namingAdvice)
 	case errors.Is(err, oci.ErrNotPublic):
-		return api.Errorf(api.PermissionDenied, "%v, so a project cannot have it pulled until the operator %s", oci.ErrNotPublic, namingAdvice)
+		return api.Errorf(api.PermissionDenied, "%v, so a project cannot have it pulled until the operator %s",
+			oci.ErrNotPublic, namingAdvice)
 	case errors.Is(err, oci.ErrUnreachable):
-		return api.Errorf(api.Unavailable, `%v, and the server's log tells the operator why; check the name. "sublet image import" needs no registry`, oci.ErrUnreachable)
+		return api.Errorf(api.Unavailable,
+			`%v, and the server's log tells the operator why; check the name. "sublet image import" needs no registry`,
+			oci.ErrUnreachable)
 	}
 	return err
 }

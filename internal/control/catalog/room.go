@@ -48,7 +48,8 @@ func (m *meter) Reserve(bytes int64) error {
 	c.room.mu.Lock()
 	defer c.room.mu.Unlock()
 	if c.room.stored+c.room.coming+bytes > int64(c.ImagesMB)<<20 {
-		return api.Errorf(api.QuotaExceeded, `the machine's images would take more than their %d MiB (--images-mb); an operator can make room with "sublet image rm"`, c.ImagesMB)
+		return api.Errorf(api.QuotaExceeded, `the machine's images would take more than their %d MiB (--images-mb); `+
+			`an operator can make room with "sublet image rm"`, c.ImagesMB)
 	}
 	c.room.coming = c.room.coming + bytes
 	m.taken = m.taken + bytes

@@ -32,14 +32,18 @@ type Source struct {
 
 // Save copies a sandbox's files and masks, and returns when the copy would survive a power cut.
 // The record says whose it is, and what lies beneath it.
-func (c *Catalog) Save(ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+func (c *Catalog) Save(
+	ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event,
+) (api.Snapshot, error) {
 	record.ID = store.NewID(store.SnapshotPrefix)
 	return c.save(ctx, from, record, key, event)
 }
 
 // SaveTemporary takes a snapshot that is on record as deleted, so that nothing lists it and a crash leaves
 // it to the sweep. Until release is called, a [Choice] with Temporary can start sandboxes from it.
-func (c *Catalog) SaveTemporary(ctx context.Context, from Source, record store.Snapshot, event api.Event) (id string, release func(), err error) {
+func (c *Catalog) SaveTemporary(
+	ctx context.Context, from Source, record store.Snapshot, event api.Event,
+) (id string, release func(), err error) {
 	record.ID = store.NewID(store.SnapshotPrefix)
 	record.Deleted = true
 	unpin := c.pin(record.ID)
@@ -54,7 +58,9 @@ func (c *Catalog) SaveTemporary(ctx context.Context, from Source, record store.S
 	return record.ID, release, nil
 }
 
-func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event) (api.Snapshot, error) {
+func (c *Catalog) save(
+	ctx context.Context, from Source, record store.Snapshot, key store.Key, event api.Event,
+) (api.Snapshot, error) {
 	if err := c.checkOverlays(); err != nil {
 		return api.Snapshot{}, err
 	}
@@ -66,7 +72,9 @@ func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, 
 	if chain, err := c.chain(ctx, record.Beneath.Snapshot); err != nil {
 		return api.Snapshot{}, err
 	} else if len(chain) >= maxGenerations {
-		return api.Snapshot{}, api.Errorf(api.QuotaExceeded, "the sandbox lies on %d generations of snapshots, which is the most; copy its files to a new one", maxGenerations)
+		return api.Snapshot{}, api.Errorf(api.QuotaExceeded,
+			"the sandbox lies on %d generations of snapshots, which is the most; copy its files to a new one",
+			maxGenerations)
 	}
 	owner, release := from.Sandbox.IDs(), func() {}
 	defer func() { release() }()
@@ -86,7 +94,8 @@ func (c *Catalog) save(ctx context.Context, from Source, record store.Snapshot, 
 	if errors.Is(err, disk.ErrTooDeep) {
 		err = api.Errorf(api.TooLarge, "the sandbox has folders nested more than %d deep; delete them", disk.MaxDepth)
 	} else if errors.Is(err, trees.ErrLongLink) {
-		err = api.Errorf(api.TooLarge, "the sandbox has a file with hard links whose path is about 4,096 bytes or longer; move it or delete it")
+		err = api.Errorf(api.TooLarge,
+			"the sandbox has a file with hard links whose path is about 4,096 bytes or longer; move it or delete it")
 	}
 	// A sandbox that has ended meanwhile was being deleted as it was copied.
 	if !from.Sandbox.Alive() {
@@ -135,10 +144,14 @@ func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int
 func (c *Catalog) checkRoom(policy *project.Policy, bytes int64, stored, coming store.Tally) error {
 	switch limit := c.LimitMB(policy.Limits); {
 	case stored.Count+coming.Count > maxSnapshots:
-		return api.Errorf(api.QuotaExceeded, "the project has the %d snapshots that it may have; delete some", maxSnapshots)
+		return api.Errorf(api.QuotaExceeded, "the project has the %d snapshots that it may have; delete some",
+			maxSnapshots)
 	case stored.Bytes+coming.Bytes > int64(limit)<<20:
-		return api.Errorf(api.QuotaExceeded, "this snapshot takes %d MiB, and the project's others take %d of its %d; delete some, with \"sublet snapshot rm\" or over REST. "+
-			"An operator can raise that with: sublet project limits %s --max-snapshot-mb N", (bytes+1<<20-1)>>20, stored.Bytes>>20, limit, policy.ID)
+		return api.Errorf(api.QuotaExceeded,
+			"this snapshot takes %d MiB, and the project's others take %d of its %d; "+
+				"delete some, with \"sublet snapshot rm\" or over REST. "+
+				"An operator can raise that with: sublet project limits %s --max-snapshot-mb N",
+			(bytes+1<<20-1)>>20, stored.Bytes>>20, limit, policy.ID)
 	}
 	return nil
 }
@@ -159,7 +172,8 @@ func (c *Catalog) chain(ctx context.Context, id string) (chain []string, err err
 func (c *Catalog) findSnapshot(ctx context.Context, project, idOrName string) (store.Snapshot, error) {
 	record, err := c.Store.FindSnapshot(ctx, project, idOrName)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, "the project has no snapshot with that snapshot_id or name; executor_sandbox shows its newest snapshots")
+		err = api.Errorf(api.NotFound,
+			"the project has no snapshot with that snapshot_id or name; executor_sandbox shows its newest snapshots")
 	}
 	return record, err
 }
@@ -184,7 +198,9 @@ func (c *Catalog) Snapshots(ctx context.Context, r api.ListSnapshotsRequest) (ap
 }
 
 // DeleteSnapshot takes a snapshot away. Its files go when no later snapshot and no sandbox lies on them.
-func (c *Catalog) DeleteSnapshot(ctx context.Context, caller project.Caller, project, idOrName string) (api.Snapshot, error) {
+func (c *Catalog) DeleteSnapshot(
+	ctx context.Context, caller project.Caller, project, idOrName string,
+) (api.Snapshot, error) {
 	record, err := c.findSnapshot(ctx, project, idOrName)
 	if err != nil {
 		return api.Snapshot{}, err
@@ -194,5 +210,8 @@ func (c *Catalog) DeleteSnapshot(ctx context.Context, caller project.Caller, pro
 }
 
 func showSnapshot(r store.Snapshot) api.Snapshot {
-	return api.Snapshot{SnapshotID: r.ID, Name: r.Name, SizeBytes: r.Bytes, SandboxID: r.Sandbox, Image: r.Beneath.Image, CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt}
+	return api.Snapshot{
+		SnapshotID: r.ID, Name: r.Name, SizeBytes: r.Bytes, SandboxID: r.Sandbox,
+		Image: r.Beneath.Image, CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt,
+	}
 }

@@ -7,7 +7,12 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-var errDraining = &api.Error{Code: api.Unavailable, Message: "the node that would have to run this is about to stop, and takes no new work; try again when it is back", RetryAfter: 5}
+var errDraining = &api.Error{
+	Code: api.Unavailable,
+	Message: "the node that would have to run this is about to stop, and takes no new work; " +
+		"try again when it is back",
+	RetryAfter: 5,
+}
 
 // CheckNotDraining refuses new work on a node that is about to stop.
 func (m *Member) CheckNotDraining() error {
@@ -37,7 +42,8 @@ func (m *Member) Drain(ctx context.Context) {
 	}
 }
 
-// Leave declares the node down, unless it has work that its next start can adopt. Call it after the last beat and the last call.
+// Leave declares the node down, unless it has work that its next start can adopt.
+// Call it after the last beat and the last call.
 func (m *Member) Leave(ctx context.Context) {
 	if self, err := m.Store.NodeNamed(ctx, m.Self.Name); err == nil && self.Folder == m.Self.Folder && m.idle() {
 		m.Store.Flush()

@@ -48,7 +48,8 @@ func (m *Member) peers(ctx context.Context) (peers []*Peer, err error) {
 
 // Absent refuses a call that needs something on a node that is down.
 func Absent(what, node string) *api.Error {
-	refusal := api.Errorf(api.Unavailable, `%s is on the node %s, which is down; try again when that is back. If it is gone for good, an operator can give it up with "sublet node rm %[2]s"`, what, node)
+	refusal := api.Errorf(api.Unavailable, `%s is on the node %s, which is down; try again when that is back. `+
+		`If it is gone for good, an operator can give it up with "sublet node rm %[2]s"`, what, node)
 	refusal.RetryAfter = 10
 	return refusal
 }

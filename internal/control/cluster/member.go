@@ -75,8 +75,10 @@ func (m *Member) Join(ctx context.Context) error {
 	}
 	// It may be this node's former self, whose disk was lost, with nobody left to notice.
 	other, err := m.Store.NodeNamed(ctx, m.Self.Name)
-	slog.Info("another state folder has had this node's name; waiting to see whether that node is alive", "node", m.Self.Name)
-	for now, until := other, time.Now().Add(m.LostAfter); err == nil && now.Beats == other.Beats && time.Now().Before(until); {
+	slog.Info("another state folder has had this node's name; waiting to see whether that node is alive",
+		"node", m.Self.Name)
+	until := time.Now().Add(m.LostAfter)
+	for now := other; err == nil && now.Beats == other.Beats && time.Now().Before(until); {
 		time.Sleep(m.LostAfter / beatsToLose)
 		now, err = m.Store.NodeNamed(ctx, m.Self.Name)
 	}
@@ -98,10 +100,16 @@ func (m *Member) join() error {
 }
 
 func nodeEvent(operation, node string) api.Event {
-	return api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: operation, Arguments: map[string]string{"node": node}}
+	return api.Event{
+		Kind:      api.KindAdminServer,
+		Outcome:   api.OutcomeOK,
+		Operation: operation,
+		Arguments: map[string]string{"node": node},
+	}
 }
 
-// KeepAlive beats while the node starts, until stop is called. It offers no room, and a start that fails at once makes no beat.
+// KeepAlive beats while the node starts, until stop is called.
+// It offers no room, and a start that fails at once makes no beat.
 func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var beating sync.WaitGroup
@@ -186,7 +194,8 @@ func (m *Member) doChores(ctx context.Context, pulses <-chan store.Pulse, gap *a
 	}
 }
 
-var errExpelled = errors.New("this node has been removed from its cluster, or another has taken its name; its sandboxes have been ended")
+var errExpelled = errors.New("this node has been removed from its cluster, or another has taken its name; " +
+	"its sandboxes have been ended")
 
 // rejoinIfDown makes true what the others have declared: that all this node's work is lost.
 func (m *Member) rejoinIfDown(ctx context.Context, nodes []store.Node) (rejoined bool, err error) {

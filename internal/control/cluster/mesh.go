@@ -27,7 +27,8 @@ const (
 // ErrDial means that no connection was made, and so that nothing was sent.
 var ErrDial = errors.New("cannot connect")
 
-// A Mesh is one node's end. As a handler it takes connections, as a listener it yields them, and its transport makes them.
+// A Mesh is one node's end.
+// As a handler it takes connections, as a listener it yields them, and its transport makes them.
 type Mesh struct {
 	Transport *http.Transport
 
@@ -46,7 +47,8 @@ func NewMesh(secret []byte) (*Mesh, error) {
 		return nil, err
 	}
 	m := &Mesh{accepted: make(chan net.Conn), closed: make(chan struct{}), config: &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}, MinVersion: tls.VersionTLS13,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		MinVersion:   tls.VersionTLS13,
 		// The key itself is checked, in both directions, in place of a chain and a name.
 		InsecureSkipVerify: true, ClientAuth: tls.RequireAnyClientCert, SessionTicketsDisabled: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
@@ -61,7 +63,8 @@ func NewMesh(secret []byte) (*Mesh, error) {
 	secure := &tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
 	m.Transport = &http.Transport{
 		DialContext: m.dialer(plain.DialContext), DialTLSContext: m.dialer(secure.DialContext),
-		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+		DisableCompression: true, MaxIdleConnsPerHost: 64,
+		IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
 	}
 	return m, nil
 }
@@ -91,7 +94,8 @@ func (m *Mesh) dialer(outer dialFunc) dialFunc {
 }
 
 func askToUpgrade(conn net.Conn, address string) error {
-	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", MeshPath, address, meshProtocol); err != nil {
+	const request = "GET %s HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"
+	if _, err := fmt.Fprintf(conn, request, MeshPath, address, meshProtocol); err != nil {
 		return err
 	}
 	// The other side says no more until we do, so the buffer takes nothing of what follows.
@@ -117,7 +121,8 @@ func (m *Mesh) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // if it is closed, the write says so
-	_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", meshProtocol)
+	const reply = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"
+	_, err = fmt.Fprintf(conn, reply, meshProtocol)
 	inner := tls.Server(conn, m.config)
 	if cmp.Or(err, inner.HandshakeContext(context.WithoutCancel(r.Context())), conn.SetDeadline(time.Time{})) != nil {
 		conn.Close()

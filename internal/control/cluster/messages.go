@@ -45,7 +45,8 @@ func AskAll[Result any](ctx context.Context, m *Member, name string, message any
 	return results, err
 }
 
-// Announce returns when the other nodes have taken in a change of administration. One that does not answer learns at its next beat.
+// Announce returns when the other nodes have taken in a change of administration.
+// One that does not answer learns at its next beat.
 func (m *Member) Announce(ctx context.Context) {
 	m.refreshing.Lock()
 	m.revision = -1 // memory has the change, even if the database is set back to before it

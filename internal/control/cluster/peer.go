@@ -121,8 +121,10 @@ func (p *Peer) unreachable(ctx context.Context, cause error) error {
 	if ctx.Err() == nil {
 		slog.WarnContext(ctx, "cannot reach a node", "node", p.Name, "url", p.URL, "error", cause)
 	}
-	refusal := api.Errorf(api.Unavailable, "the node %s, which has to answer this, cannot be reached; try again, with the same idempotency_key if there is one. "+
-		"If the database does not hear from it either for %v, its sandboxes and jobs read as lost", p.Name, p.member.LostAfter)
+	refusal := api.Errorf(api.Unavailable, "the node %s, which has to answer this, cannot be reached; "+
+		"try again, with the same idempotency_key if there is one. "+
+		"If the database does not hear from it either for %v, its sandboxes and jobs read as lost",
+		p.Name, p.member.LostAfter)
 	if errors.Is(cause, ErrDial) {
 		refusal.RetryAfter = 2 // which says that nothing has happened
 	} else {

@@ -24,9 +24,11 @@ func (m *Member) TurnAwayStray(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// Received returns a request that has come through the mesh as its first node had it. It reports whether that was relayed, and is no message.
+// Received returns a request that has come through the mesh as its first node had it.
+// It reports whether that was relayed, and is no message.
 func Received(r *http.Request) (_ *http.Request, relayed bool) {
-	r = r.WithContext(trace.With(context.WithValue(r.Context(), forwardedKey{}, true), r.Header.Get(api.RequestIDHeader)))
+	ctx := context.WithValue(r.Context(), forwardedKey{}, true)
+	r = r.WithContext(trace.With(ctx, r.Header.Get(api.RequestIDHeader)))
 	if visitor := r.Header.Get(visitorHeader); visitor != "" {
 		r.RemoteAddr = visitor
 		r.TLS = nil

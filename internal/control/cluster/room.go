@@ -30,7 +30,8 @@ func (m *Member) hasRoom() bool {
 	return running+waiting+m.reserved < m.Capacity
 }
 
-// A reservation stands in for a call's new work until that has asked for a slot, so that a burst cannot overfill a node.
+// A reservation stands in for a call's new work until that has asked for a slot,
+// so that a burst cannot overfill a node.
 type reservation struct{ with *Member }
 
 type reservationKey struct{}

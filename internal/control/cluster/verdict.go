@@ -61,7 +61,8 @@ func (m *Member) declareDown(n store.Node) {
 		return append(eventsOf(lost), nodeEvent("declare_down", n.Name))
 	})
 	if err == nil {
-		slog.Info("a node is down", "node", n.Name, "sandboxes_lost", len(losses.Sandboxes), "jobs_lost", len(losses.Jobs))
+		slog.Info("a node is down",
+			"node", n.Name, "sandboxes_lost", len(losses.Sandboxes), "jobs_lost", len(losses.Jobs))
 	} else if !errors.Is(err, store.ErrNotFound) {
 		slog.Error("cannot declare a node down", "node", n.Name, "error", err)
 	}
@@ -74,7 +75,9 @@ func eventsOf(lost store.Losses) (events []api.Event) {
 		events = append(events, e)
 	}
 	for _, p := range lost.Processes {
-		add(api.KindCommandEnd, api.Event{ProjectID: lost.Projects[p.Sandbox], TokenID: p.CreatedBy, SandboxID: p.Sandbox, ProcessID: p.ID})
+		add(api.KindCommandEnd, api.Event{
+			ProjectID: lost.Projects[p.Sandbox], TokenID: p.CreatedBy, SandboxID: p.Sandbox, ProcessID: p.ID,
+		})
 	}
 	for _, b := range lost.Sandboxes {
 		add(api.KindSandboxEnd, api.Event{ProjectID: b.Project, TokenID: b.CreatedBy, SandboxID: b.ID})

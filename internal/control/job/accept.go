@@ -69,7 +69,9 @@ func (s *Service) originOf(ctx context.Context, caller project.Caller, r api.Run
 }
 
 // once returns the view of the job that accept makes, or that an earlier call with the key made.
-func (s *Service) once(ctx context.Context, caller project.Caller, key string, view api.JobView, accept func(store.Key) (*job, error)) (api.Job, error) {
+func (s *Service) once(
+	ctx context.Context, caller project.Caller, key string, view api.JobView, accept func(store.Key) (*job, error),
+) (api.Job, error) {
 	var j *job
 	earlier, err := s.Idempotency.Once(ctx, caller.Project, key, func(key store.Key) (err error) {
 		j, err = accept(key)
@@ -91,7 +93,8 @@ func (s *Service) check(r api.RunJobRequest) error {
 	}
 	switch {
 	case (r.Command == "") == (len(r.Argv) == 0):
-		return api.Errorf(api.InvalidArgument, "give exactly one of command (a script for bash) and argv (a program and its arguments)")
+		return api.Errorf(api.InvalidArgument,
+			"give exactly one of command (a script for bash) and argv (a program and its arguments)")
 	case r.Ephemeral && r.Workspace != "":
 		return api.Errorf(api.InvalidArgument, "an ephemeral job has no workspace; leave out one of the two")
 	case size > maxArgvBytes:
@@ -110,7 +113,9 @@ func (s *Service) check(r api.RunJobRequest) error {
 }
 
 // accept stores a new job, and starts it if its project has a free slot.
-func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admission.Pass, o order, reach store.Reach) (*job, error) {
+func (s *Service) accept(
+	ctx context.Context, caller project.Caller, pass *admission.Pass, o order, reach store.Reach,
+) (*job, error) {
 	if err := s.Cluster.CheckNotDraining(); err != nil {
 		return nil, err
 	}
@@ -121,12 +126,18 @@ func (s *Service) accept(ctx context.Context, caller project.Caller, pass *admis
 	slot := s.Slots.RequestThen(caller.Project, func() { cluster.Unreserve(ctx) })
 	if slot.Ahead >= maxQueued {
 		slot.Release()
-		return nil, &api.Error{Code: api.QuotaExceeded, Message: "the project's queue of jobs is full; wait for some to end, or cancel some", RetryAfter: 5}
+		return nil, &api.Error{
+			Code:       api.QuotaExceeded,
+			Message:    "the project's queue of jobs is full; wait for some to end, or cancel some",
+			RetryAfter: 5,
+		}
 	}
 	j := s.newJob(store.Job{
 		ID: store.NewID(store.JobPrefix), Project: caller.Project, Status: api.StatusQueued,
-		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))), HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
-		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata), CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
+		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))),
+		HostRef: o.HostRef, Reach: reach, Resources: o.Resources,
+		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata),
+		CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)
 	create := func(record store.Job, texts ...vault.Text) error {
 		event := caller.Event(api.KindCommandStart)

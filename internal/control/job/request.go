@@ -19,7 +19,8 @@ func requestOf(r store.Job) store.SealedID {
 func (s *Service) storedOrder(r store.Job) (o order, err error) {
 	request, err := s.Gate.Vault.Unseal(context.Background(), requestOf(r))
 	if errors.Is(err, vault.ErrReset) {
-		return o, api.Errorf(api.Conflict, "the vault was reset while the job was queued, and its command was lost with it; run it again")
+		return o, api.Errorf(api.Conflict,
+			"the vault was reset while the job was queued, and its command was lost with it; run it again")
 	} else if err != nil {
 		return o, err
 	}

@@ -113,7 +113,8 @@ func (s *Service) find(ctx context.Context, project, id string) (*job, error) {
 	record, err := s.Store.Job(ctx, project, id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return nil, api.Errorf(api.NotFound, "the project has no job with that job_id; use the one that executor_run returned")
+		return nil, api.Errorf(api.NotFound,
+			"the project has no job with that job_id; use the one that executor_run returned")
 	case err != nil:
 		return nil, err
 	case record.At.IsZero():

@@ -18,14 +18,18 @@ import (
 // RunSSH is like Run, for a command on one of the project's SSH hosts.
 func (s *Service) RunSSH(ctx context.Context, caller project.Caller, r api.SSHRunRequest) (api.Job, error) {
 	if admission.CheckCommand("command", r.Command) != nil {
-		return api.Job{}, api.Errorf(api.InvalidArgument, "command holds a reference to a secret, and nothing replaces one on an SSH host; leave it out")
+		return api.Job{}, api.Errorf(api.InvalidArgument,
+			"command holds a reference to a secret, and nothing replaces one on an SSH host; leave it out")
 	}
 	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
 		pass, err := s.Gate.AdmitLogin(ctx, caller, key, r.HostRef)
 		if err != nil {
 			return nil, err
 		}
-		return s.accept(ctx, caller, pass, order{RunJobRequest: api.RunJobRequest{InProject: r.InProject, Command: r.Command, Timeout: r.Timeout, Metadata: r.Metadata}, HostRef: r.HostRef}, store.Reach{})
+		request := api.RunJobRequest{
+			InProject: r.InProject, Command: r.Command, Timeout: r.Timeout, Metadata: r.Metadata,
+		}
+		return s.accept(ctx, caller, pass, order{RunJobRequest: request, HostRef: r.HostRef}, store.Reach{})
 	})
 }
 

@@ -23,7 +23,8 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 			tailBytes = v.MaxBytes / 4
 		}
 	}
-	out, err := j.process.Output(ctx, api.OutputQuery{Cursor: v.ResultOffset, Bounded: api.Bounded{MaxBytes: v.MaxBytes - tailBytes}})
+	query := api.OutputQuery{Cursor: v.ResultOffset, Bounded: api.Bounded{MaxBytes: v.MaxBytes - tailBytes}}
+	out, err := j.process.Output(ctx, query)
 	if err != nil {
 		return api.Job{}, err
 	}

@@ -74,7 +74,8 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 		return api.Sandbox{}, err
 	}
 	record := store.Sandbox{
-		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, CreatedBy: caller.TokenID, State: api.StateRunning,
+		ID: store.NewID(store.SandboxPrefix), Project: caller.Project,
+		CreatedBy: caller.TokenID, State: api.StateRunning,
 		Origin: origin, Workspace: o.Workspace, Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
 		TimeoutS: o.TimeoutS, Renew: o.Renew != nil && *o.Renew, AutoPause: o.AutoPause, AutoResume: o.AutoResume,
 		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
@@ -122,7 +123,9 @@ func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error)
 }
 
 // admit takes a slot for a call that passes the gate: before any wait for room, and again after it.
-func (s *Service) admit(ctx context.Context, project string, wait time.Duration, gate func() (*admission.Pass, error)) (*admission.Pass, *admission.Ticket, error) {
+func (s *Service) admit(
+	ctx context.Context, project string, wait time.Duration, gate func() (*admission.Pass, error),
+) (*admission.Pass, *admission.Ticket, error) {
 	pass, err := gate()
 	if err == nil {
 		err = s.Cluster.CheckNotDraining()
@@ -141,8 +144,10 @@ func (s *Service) admit(ctx context.Context, project string, wait time.Duration,
 	case <-slot.Granted():
 		pass, err = gate()
 	case <-time.After(wait):
-		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; terminate one, or pass wait_s to wait for room. "+
-			"An operator can raise that with: sublet project limits %s --max-sandboxes N", s.Slots.Usage(project).Limit, project)
+		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; "+
+			"terminate one, or pass wait_s to wait for room. "+
+			"An operator can raise that with: sublet project limits %s --max-sandboxes N",
+			s.Slots.Usage(project).Limit, project)
 		if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil {
 			err = shortage
 		}

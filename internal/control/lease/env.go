@@ -32,8 +32,9 @@ func (l *lease) storedEnv(ctx context.Context) (env map[string]string, err error
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil //nolint:nilnil // it was given none
 	case errors.Is(err, vault.ErrReset):
-		return nil, api.Errorf(api.Conflict, "the sandbox's env was lost when the vault was reset, so it cannot be forked; "+
-			"take a snapshot, and create sandboxes from that")
+		return nil, api.Errorf(api.Conflict,
+			"the sandbox's env was lost when the vault was reset, so it cannot be forked; "+
+				"take a snapshot, and create sandboxes from that")
 	case err != nil:
 		return nil, err
 	}

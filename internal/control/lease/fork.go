@@ -24,7 +24,8 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 		return forks, err
 	}
 	source, record := h.toSnapshot(caller)
-	snapshot, release, err := s.Provisioner.Catalog.SaveTemporary(ctx, source, record, caller.Event(api.KindSnapshotCreate))
+	event := caller.Event(api.KindSnapshotCreate)
+	snapshot, release, err := s.Provisioner.Catalog.SaveTemporary(ctx, source, record, event)
 	if err != nil {
 		return forks, err
 	}
@@ -41,7 +42,8 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 			forks.Sandboxes = append(forks.Sandboxes, fork)
 			continue
 		}
-		// An error must not hide the forks before it, which live on. So the call succeeds, and leaves no refusal of its own.
+		// An error must not hide the forks before it, which live on.
+		// So the call succeeds, and leaves no refusal of its own.
 		refusal, refused := errors.AsType[*api.Error](err)
 		if !refused {
 			slog.ErrorContext(ctx, "cannot start a fork", "error", err)
@@ -55,8 +57,12 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 
 func requestLike(r store.Sandbox, timeoutS int) api.CreateSandboxRequest {
 	request := api.CreateSandboxRequest{
-		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata, Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
-		Reach: api.Reach{Network: &r.Network, Narrowing: api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}}, Resources: r.Resources,
+		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata,
+		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
+		Reach: api.Reach{
+			Network: &r.Network, Narrowing: api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts},
+		},
+		Resources: r.Resources,
 	}
 	// To name a limit that is not enforced would be refused.
 	if !slices.Contains(r.Enforced, api.LimitCPU) {

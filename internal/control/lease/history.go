@@ -34,7 +34,8 @@ func (s *Service) Sample(ctx context.Context) {
 		for _, l := range s.live.All() {
 			// A stalled guest can hold a lock for seconds, and must not cost the others their samples.
 			if l.mu.TryLock() {
-				if l.Record().State == api.StateRunning && (l.processes.count() > 0 || time.Since(l.calledAt) < restAfter) {
+				if l.Record().State == api.StateRunning &&
+					(l.processes.count() > 0 || time.Since(l.calledAt) < restAfter) {
 					l.sample()
 				}
 				l.mu.Unlock()
@@ -59,7 +60,8 @@ func (l *lease) sample() {
 	}
 	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.sandbox.KnownUsage()}
 	if sample.CPUSeconds != nil {
-		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / float64(max(l.Record().Resources.CPUCount, 1))
+		cpus := float64(max(l.Record().Resources.CPUCount, 1))
+		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / cpus
 		sample.CPUPercent = math.Round(10000*min(max(share, 0), 1)) / 100
 	}
 	h.samples = append(h.samples[max(len(h.samples)-maxSamples+1, 0):], sample)
@@ -81,5 +83,6 @@ func (s *Service) History(ctx context.Context, project string, r api.UsageHistor
 	defer h.lease.mu.Unlock()
 	h.lease.sample()
 	outside := func(s api.Sample) bool { return s.Time.Before(r.Since) || !r.Until.IsZero() && s.Time.After(r.Until) }
-	return api.UsageHistory{Resources: h.record.Resources, Samples: slices.DeleteFunc(slices.Clone(h.lease.history.samples), outside)}, nil
+	samples := slices.DeleteFunc(slices.Clone(h.lease.history.samples), outside)
+	return api.UsageHistory{Resources: h.record.Resources, Samples: samples}, nil
 }

@@ -12,7 +12,9 @@ import (
 )
 
 // SetNetwork changes what a live sandbox may reach. Turning its network on takes a use of the grant.
-func (s *Service) SetNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) (api.Sandbox, error) {
+func (s *Service) SetNetwork(
+	ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest,
+) (api.Sandbox, error) {
 	if err := network.CheckNarrowing(r.Narrowing); err != nil {
 		return api.Sandbox{}, err
 	}
@@ -41,7 +43,8 @@ func updatedReach(reach store.Reach, r api.SetSandboxNetworkRequest) (store.Reac
 	namesHost := func(entry string) bool { return strings.TrimSpace(entry) != "*" }
 	if reach.Network && len(r.DenyHosts) > 0 && slices.ContainsFunc(reach.AllowHosts, namesHost) {
 		return reach, api.Errorf(api.InvalidArgument,
-			"the sandbox has an allow_hosts, which wins over deny_hosts; pass allow_hosts too, with the hosts that it is to keep")
+			"the sandbox has an allow_hosts, which wins over deny_hosts; "+
+				"pass allow_hosts too, with the hosts that it is to keep")
 	}
 	return reach, nil
 }

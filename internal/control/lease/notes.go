@@ -17,16 +17,20 @@ func execNote(result api.ExecResult, sandbox store.Sandbox) string {
 	var next string
 	switch {
 	case result.Reason == api.ReasonTimeout:
-		next = "The command was killed at timeout_s; what it wrote to files stays. Run it again with a larger timeout_s, with on_timeout: background, or by rent_start_process."
+		next = "The command was killed at timeout_s; what it wrote to files stays. " +
+			"Run it again with a larger timeout_s, with on_timeout: background, or by rent_start_process."
 	case result.Reason == api.ReasonSandboxEnded && sandbox.EndReason == api.EndTerminated:
 		next = "The sandbox was terminated while the command ran; create a new one. " + fateOfWork(sandbox) + "."
 	case result.Reason == api.ReasonSandboxEnded:
-		next = "The sandbox's lease ran out while the command ran. Create a new one with a larger timeout_s, or call rent_extend_sandbox before long work. " + fateOfWork(sandbox) + "."
+		next = "The sandbox's lease ran out while the command ran. Create a new one with a larger timeout_s, " +
+			"or call rent_extend_sandbox before long work. " + fateOfWork(sandbox) + "."
 	case result.Paused:
-		next = "The sandbox is paused, and the command with it. Call rent_resume_sandbox, then rent_get_process_output with this process_id and cursor."
+		next = "The sandbox is paused, and the command with it. " +
+			"Call rent_resume_sandbox, then rent_get_process_output with this process_id and cursor."
 	case result.Note != "":
 	case result.Running:
-		next = "The command is still running. Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."
+		next = "The command is still running. " +
+			"Read on with rent_get_process_output from this cursor, or end it with rent_kill_process."
 	case !sandbox.Network && network.WantedNetwork(result.Outcome, result.Stdout+result.Stderr):
 		next = network.OfflineHint
 	}
@@ -53,7 +57,8 @@ func silenceNote(in api.Input, out api.Output, hasTerminal bool) string {
 	data, _ := text.Decode("data", in.Data, in.Encoding) // as it was for the write
 	switch {
 	case !hasTerminal && bytes.IndexByte(data, ctrlC) >= 0:
-		return "The process has no terminal, so Ctrl-C is only a byte to it. To interrupt it, call rent_kill_process with signal INT."
+		return "The process has no terminal, so Ctrl-C is only a byte to it. " +
+			"To interrupt it, call rent_kill_process with signal INT."
 	case len(data) == 0 || data[len(data)-1] == '\n':
 		return ""
 	case hasTerminal && data[len(data)-1] < ' ': // Enter, or another key that acts at once

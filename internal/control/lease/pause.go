@@ -9,7 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so it cannot pause a sandbox; take a snapshot instead. "sublet doctor" tells the operator how to change that`)
+var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so it cannot pause a sandbox; `+
+	`take a snapshot instead. "sublet doctor" tells the operator how to change that`)
 
 // Pause freezes a sandbox's processes and stops its lease.
 func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, error) {

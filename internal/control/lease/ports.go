@@ -11,9 +11,12 @@ import (
 )
 
 // SetPorts changes the port settings that the caller gave, by their names in the API.
-func (s *Service) SetPorts(ctx context.Context, project string, r api.SetPortsRequest, gave func(string) bool) (api.Sandbox, error) {
+func (s *Service) SetPorts(
+	ctx context.Context, project string, r api.SetPortsRequest, gave func(string) bool,
+) (api.Sandbox, error) {
 	if strings.ContainsFunc(r.Host, func(c rune) bool { return c <= ' ' || c > '~' || c == '/' }) {
-		return api.Sandbox{}, api.Errorf(api.InvalidArgument, "host must be a name with an optional port, such as localhost:${PORT}")
+		return api.Sandbox{}, api.Errorf(api.InvalidArgument,
+			"host must be a name with an optional port, such as localhost:${PORT}")
 	}
 	for _, text := range r.HTTPSPorts {
 		if port, err := strconv.ParseUint(text, 10, 16); err != nil || text[0] == '0' || port == 0 {

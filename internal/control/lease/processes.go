@@ -16,7 +16,9 @@ import (
 )
 
 // ListProcesses returns the processes of a sandbox, live or ended.
-func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListProcessesRequest) (api.List[api.Process], error) {
+func (s *Service) ListProcesses(
+	ctx context.Context, project string, r api.ListProcessesRequest,
+) (api.List[api.Process], error) {
 	h, err := s.acquire(ctx, project, r.SandboxID)
 	if err != nil {
 		return api.List[api.Process]{}, err
@@ -25,9 +27,13 @@ func (s *Service) ListProcesses(ctx context.Context, project string, r api.ListP
 	return s.processesOf(ctx, h, r)
 }
 
-func (s *Service) processesOf(ctx context.Context, h handle, r api.ListProcessesRequest) (api.List[api.Process], error) {
+func (s *Service) processesOf(
+	ctx context.Context, h handle, r api.ListProcessesRequest,
+) (api.List[api.Process], error) {
 	records, err := s.Store.Processes(ctx, r)
-	list := store.Show(records, func(record store.Process) api.Process { return showProcess(record, s.processOf(ctx, h, record)) })
+	list := store.Show(records, func(record store.Process) api.Process {
+		return showProcess(record, s.processOf(ctx, h, record))
+	})
 	// The record of an end comes a moment after it.
 	list.Data = slices.DeleteFunc(list.Data, func(p api.Process) bool { return r.Running && !p.Running })
 	return list, err
@@ -43,19 +49,26 @@ func (s *Service) GetProcess(ctx context.Context, project string, at api.InProce
 }
 
 // ReadProcess calls read with a process, whose sandbox may have ended.
-func (s *Service) ReadProcess(ctx context.Context, project string, at api.InProcess, read func(*process.Process) error) error {
-	return s.withProcess(ctx, project, at, s.acquire, func(_ store.Process, p *process.Process) error { return read(p) })
+func (s *Service) ReadProcess(
+	ctx context.Context, project string, at api.InProcess, read func(*process.Process) error,
+) error {
+	return s.withProcess(ctx, project, at, s.acquire, func(_ store.Process, p *process.Process) error {
+		return read(p)
+	})
 }
 
 // WriteStdin writes to a process.
-func (s *Service) WriteStdin(ctx context.Context, project string, r api.WriteStdinRequest) (written api.Written, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
-		written, err = p.Write(ctx, r.Input)
-		if written.Note == "" {
-			written.Note = silenceNote(r.Input, written.Output, record.PTY)
-		}
-		return err
-	})
+func (s *Service) WriteStdin(
+	ctx context.Context, project string, r api.WriteStdinRequest,
+) (written api.Written, err error) {
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning,
+		func(record store.Process, p *process.Process) error {
+			written, err = p.Write(ctx, r.Input)
+			if written.Note == "" {
+				written.Note = silenceNote(r.Input, written.Output, record.PTY)
+			}
+			return err
+		})
 	return written, err
 }
 
@@ -70,24 +83,28 @@ func (s *Service) Type(ctx context.Context, project string, at api.InProcess, ke
 
 // Resize changes the size of a process's terminal.
 func (s *Service) Resize(ctx context.Context, project string, r api.ResizeRequest) (shown api.Process, err error) {
-	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
-		shown = showProcess(record, p)
-		return p.Resize(ctx, r.TerminalSize)
-	})
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning,
+		func(record store.Process, p *process.Process) error {
+			shown = showProcess(record, p)
+			return p.Resize(ctx, r.TerminalSize)
+		})
 	return shown, err
 }
 
 // KillProcess signals or ends a process and its children.
-func (s *Service) KillProcess(ctx context.Context, project string, r api.KillProcessRequest) (shown api.Process, err error) {
+func (s *Service) KillProcess(
+	ctx context.Context, project string, r api.KillProcessRequest,
+) (shown api.Process, err error) {
 	signal, err := process.ParseSignal(r.Signal)
 	if err != nil {
 		return shown, err
 	}
-	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning, func(record store.Process, p *process.Process) error {
-		err := p.Kill(ctx, signal)
-		shown = showProcess(record, p)
-		return err
-	})
+	err = s.withProcess(ctx, project, r.InProcess, s.acquireRunning,
+		func(record store.Process, p *process.Process) error {
+			err := p.Kill(ctx, signal)
+			shown = showProcess(record, p)
+			return err
+		})
 	return shown, err
 }
 
@@ -155,7 +172,8 @@ func (s *Service) withProcess(
 func (s *Service) findProcess(ctx context.Context, h handle, id string) (store.Process, *process.Process, error) {
 	record, err := s.Store.Process(ctx, h.record.ID, id)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, "the sandbox has no process with that process_id; rent_list_processes shows its processes")
+		err = api.Errorf(api.NotFound,
+			"the sandbox has no process with that process_id; rent_list_processes shows its processes")
 	}
 	if err != nil {
 		return record, nil, err
@@ -185,7 +203,8 @@ func showProcess(record store.Process, p *process.Process) api.Process {
 	ending := p.Ending()
 	shown := api.Process{
 		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Tag: record.Tag, Cwd: record.Cwd, Login: record.Login,
-		Running: ending.Reason == "", Outcome: process.Outcome(ending), OutputBytes: p.Size(), StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
+		Running: ending.Reason == "", Outcome: process.Outcome(ending), OutputBytes: p.Size(),
+		StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
 	}
 	if shown.Running {
 		shown.PID = p.PID()

@@ -11,7 +11,9 @@ import (
 )
 
 // Snapshot copies the files of a sandbox, which stands still meanwhile.
-func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.SnapshotRequest) (taken api.Snapshot, err error) {
+func (s *Service) Snapshot(
+	ctx context.Context, caller project.Caller, r api.SnapshotRequest,
+) (taken api.Snapshot, err error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return taken, err
@@ -27,7 +29,8 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 		source, record := h.toSnapshot(caller)
 		record.Name = r.Name
 		// A caller who has given up may repeat the call, and then waits for this copy.
-		taken, err = s.Provisioner.Catalog.Save(context.WithoutCancel(ctx), source, record, key, caller.Event(api.KindSnapshotCreate))
+		event := caller.Event(api.KindSnapshotCreate)
+		taken, err = s.Provisioner.Catalog.Save(context.WithoutCancel(ctx), source, record, key, event)
 		return err
 	})
 	if earlier != "" {
@@ -38,6 +41,8 @@ func (s *Service) Snapshot(ctx context.Context, caller project.Caller, r api.Sna
 
 // toSnapshot returns what a snapshot of the sandbox copies, and the start of its record.
 func (h *handle) toSnapshot(caller project.Caller) (catalog.Source, store.Snapshot) {
-	record := store.Snapshot{Project: caller.Project, Sandbox: h.record.ID, Beneath: h.record.Origin, CreatedBy: caller.TokenID}
+	record := store.Snapshot{
+		Project: caller.Project, Sandbox: h.record.ID, Beneath: h.record.Origin, CreatedBy: caller.TokenID,
+	}
 	return catalog.Source{Sandbox: h.lease.sandbox.Sandbox, Masks: h.lease.sandbox.Masks}, record
 }

@@ -64,7 +64,9 @@ func (l *lease) awaitKill(ctx context.Context, p *process.Process, timeout time.
 }
 
 // StartProcess starts a command and returns at once.
-func (s *Service) StartProcess(ctx context.Context, caller project.Caller, r api.StartProcessRequest) (api.Process, error) {
+func (s *Service) StartProcess(
+	ctx context.Context, caller project.Caller, r api.StartProcessRequest,
+) (api.Process, error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.Process{}, err
@@ -125,7 +127,8 @@ func (s *Service) startOnce(
 		}
 		record = store.Process{
 			Sandbox: h.record.ID, ID: store.NewID("prc_"), CreatedBy: caller.TokenID, StartedAt: store.Now(),
-			Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag), Cwd: pass.Label(c.Cwd), PTY: c.Terminal != nil, Login: c.Login,
+			Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag),
+			Cwd: pass.Label(c.Cwd), PTY: c.Terminal != nil, Login: c.Login,
 		}
 		if p, err = h.lease.track(record); err != nil {
 			return err

@@ -114,8 +114,9 @@ func (m *Member) tellAsNeighbour() error {
 	if err == nil || api.CodeOf(err) == api.SandboxEnded {
 		return nil
 	}
-	return api.Errorf(api.Unavailable, "%s shares the workspace and could not be made to mask a secret first, so nothing ran; "+
-		"try again, or end %[1]s. The cause: %v", m.sandbox.ID, err)
+	return api.Errorf(api.Unavailable,
+		"%s shares the workspace and could not be made to mask a secret first, so nothing ran; "+
+			"try again, or end %[1]s. The cause: %v", m.sandbox.ID, err)
 }
 
 func (m *Member) writes() bool {

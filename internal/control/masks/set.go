@@ -28,11 +28,13 @@ func setOf(secrets []guestapi.Secret) set {
 	return s
 }
 
-// secrets returns the values with no variables, so that a guest only masks them. They are guarded, since its commands were not given them.
+// secrets returns the values with no variables, so that a guest only masks them.
+// They are guarded, since its commands were not given them.
 func (s set) secrets() []guestapi.Secret {
 	secrets := make([]guestapi.Secret, 0, len(s))
 	for v := range s {
-		secrets = append(secrets, guestapi.Secret{Secret: mask.Secret{Name: v.name, Value: []byte(v.text), Guarded: true}})
+		masked := mask.Secret{Name: v.name, Value: []byte(v.text), Guarded: true}
+		secrets = append(secrets, guestapi.Secret{Secret: masked})
 	}
 	return secrets
 }

@@ -136,8 +136,10 @@ func (f *flow) add(ctx context.Context, m *Member, values set) error {
 		}
 	}
 	if !m.known.with(values).fits() {
-		return api.Errorf(api.TooLarge, "a sandbox can mask %d different values of secrets, of %d MiB in all, and %s would have more, "+
-			"with those of its workspace and snapshot; create a new one, if need be without them", maxValues, maxBytes>>20, m.sandbox.ID)
+		return api.Errorf(api.TooLarge,
+			"a sandbox can mask %d different values of secrets, of %d MiB in all, and %s would have more, "+
+				"with those of its workspace and snapshot; create a new one, if need be without them",
+			maxValues, maxBytes>>20, m.sandbox.ID)
 	}
 	return nil
 }
@@ -151,8 +153,10 @@ func (f *flow) grow(ctx context.Context, h Holder, values set) error {
 	if f.grown[h].fits() {
 		return nil
 	}
-	return api.Errorf(api.TooLarge, "a workspace masks every value of a secret that was used in it, up to %d of %d MiB in all, "+
-		`and this one has no room for another. An operator can drop the earlier values of a secret with "sublet secret forget"`,
+	return api.Errorf(api.TooLarge,
+		"a workspace masks every value of a secret that was used in it, up to %d of %d MiB in all, "+
+			`and this one has no room for another. `+
+			`An operator can drop the earlier values of a secret with "sublet secret forget"`,
 		maxValues, maxBytes>>20)
 }
 

@@ -34,7 +34,8 @@ func (s *Service) accessKey(sandbox, issuer string) string {
 }
 
 // errNoAccess is the one refusal of a key, so that a stranger cannot tell which sandboxes exist.
-var errNoAccess = api.Errorf(api.Unauthenticated, "the request has no access token or signature that is good for a live sandbox; connect to the sandbox to get one")
+var errNoAccess = api.Errorf(api.Unauthenticated,
+	"the request has no access token or signature that is good for a live sandbox; connect to the sandbox to get one")
 
 // Holder returns in whose name an access key acts.
 func (s *Service) Holder(ctx context.Context, sandbox, key string) (project.Caller, error) {
@@ -46,8 +47,11 @@ func (s *Service) Holder(ctx context.Context, sandbox, key string) (project.Call
 	return s.Projects.Impersonate(ctx, issuer)
 }
 
-// FindHolder is [Service.Holder] for a request that names no sandbox, and only proves that it knows a key. It tries them all.
-func (s *Service) FindHolder(ctx context.Context, proves func(key string) bool) (caller project.Caller, sandbox string, err error) {
+// FindHolder is [Service.Holder] for a request that names no sandbox, and only proves that it knows a key.
+// It tries them all.
+func (s *Service) FindHolder(
+	ctx context.Context, proves func(key string) bool,
+) (caller project.Caller, sandbox string, err error) {
 	tokens, err := s.Store.UnrevokedTokens(ctx)
 	search := func(live map[string][]string) (issuer string) {
 		for _, token := range tokens {

@@ -35,13 +35,15 @@ type Service struct {
 
 // ErrNoLink is the one refusal of a visitor, so that a stranger cannot tell which sandboxes exist.
 var ErrNoLink = api.Errorf(api.Unauthenticated,
-	"this request has no token that is good for this port now; get a link with rent_get_port_url, and send its %s on each request, in the query or the header %s. "+
+	"this request has no token that is good for this port now; "+
+		"get a link with rent_get_port_url, and send its %s on each request, in the query or the header %s. "+
 		"With E2B's SDK, send the sandbox's trafficAccessToken as e2b-traffic-access-token",
 	api.PortTokenParameter, api.PortTokenHeader)
 
 // Link returns a link to a port of a live sandbox.
 func (s *Service) Link(ctx context.Context, caller project.Caller, r api.PortURLRequest) (api.PortURL, error) {
-	if err := s.Sandboxes.Use(ctx, caller.Project, r.SandboxID, func(*sandbox.Sandbox) error { return nil }); err != nil {
+	nothing := func(*sandbox.Sandbox) error { return nil }
+	if err := s.Sandboxes.Use(ctx, caller.Project, r.SandboxID, nothing); err != nil {
 		return api.PortURL{}, err
 	}
 	policy, err := s.Projects.Policy(ctx, caller.Project)

@@ -30,14 +30,16 @@ func ParseSite(setting string, serverPort uint16, serverHasTLS bool) (Site, erro
 		setting = map[bool]string{false: "http://", true: "https://"}[serverHasTLS] + setting
 	}
 	parsed, err := url.Parse(setting)
-	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && strings.Trim(parsed.RequestURI(), "/") == "" {
+	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") &&
+		strings.Trim(parsed.RequestURI(), "/") == "" {
 		s := Site{scheme: parsed.Scheme, domain: egress.Canonical(strings.TrimPrefix(parsed.Hostname(), "*."))}
 		s.port = strings.TrimPrefix(parsed.Host, parsed.Hostname())
 		if s.domain != "" {
 			return s, nil
 		}
 	}
-	return Site{}, errors.New("give a domain such as apps.example.com, or behind a proxy a URL such as https://apps.example.com")
+	return Site{}, errors.New("give a domain such as apps.example.com, " +
+		"or behind a proxy a URL such as https://apps.example.com")
 }
 
 // Secure reports whether visitors come by HTTPS.
@@ -48,7 +50,8 @@ func (s Site) Domain() string { return s.domain + s.port }
 
 // Origin returns the origin of a port. It leaves out the id's prefix, which no host name can hold.
 func (s Site) Origin(at api.InPort) *url.URL {
-	return &url.URL{Scheme: s.scheme, Host: fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, store.SandboxPrefix), s.domain, s.port)}
+	host := fmt.Sprintf("%d-%s.%s%s", at.Port, strings.TrimPrefix(at.SandboxID, store.SandboxPrefix), s.domain, s.port)
+	return &url.URL{Scheme: s.scheme, Host: host}
 }
 
 // Locate returns the port that a Host header names, if any, and whether the host is kept for ports.

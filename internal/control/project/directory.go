@@ -24,7 +24,8 @@ type Directory struct {
 }
 
 // ErrNoProject refuses the id of a project that does not exist.
-var ErrNoProject = api.Errorf(api.NotFound, `there is no project with that project_id; "sublet project ls" shows those that exist`)
+var ErrNoProject = api.Errorf(api.NotFound,
+	`there is no project with that project_id; "sublet project ls" shows those that exist`)
 
 // Policy returns a project's policy.
 func (d *Directory) Policy(ctx context.Context, id string) (*Policy, error) {
@@ -61,7 +62,8 @@ func (d *Directory) Create(ctx context.Context, record store.Project, event api.
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	if _, err := d.load(ctx, record.ID); err == nil {
-		return api.Errorf(api.Conflict, "a project with that project_id exists; choose another, or delete that one first")
+		return api.Errorf(api.Conflict,
+			"a project with that project_id exists; choose another, or delete that one first")
 	} else if !errors.Is(err, ErrNoProject) {
 		return err
 	}

@@ -38,7 +38,9 @@ func (h Grants) Find(names ...api.GrantName) (store.Grant, error) {
 
 // Has reports whether one of the named grants is in force.
 func (h Grants) Has(names ...api.GrantName) bool {
-	return slices.ContainsFunc(h.All, func(g store.Grant) bool { return slices.Contains(names, g.Name) && !grantExpired(g) })
+	return slices.ContainsFunc(h.All, func(g store.Grant) bool {
+		return slices.Contains(names, g.Name) && !grantExpired(g)
+	})
 }
 
 func grantExpired(g store.Grant) bool { return !g.ExpiresAt.IsZero() && time.Now().After(g.ExpiresAt) }
@@ -62,7 +64,8 @@ func CheckGrant(g store.Grant) error {
 	case g.Secrets != nil && g.Name != api.GrantSecrets:
 		return api.Errorf(api.InvalidArgument, "secrets is only for the grant %s; leave it out", api.GrantSecrets)
 	case slices.ContainsFunc(g.Secrets, func(pattern string) bool { return !validPattern.MatchString(pattern) }):
-		return api.Errorf(api.InvalidArgument, "secrets has an entry that is not a pattern; write service/key with * for any text, such as github/*")
+		return api.Errorf(api.InvalidArgument,
+			"secrets has an entry that is not a pattern; write service/key with * for any text, such as github/*")
 	}
 	return nil
 }
@@ -93,7 +96,10 @@ func period(p api.Period, t time.Time) (start, end time.Time) {
 
 // ShowGrant returns a grant as it stands now. Its record must be fresh from the store.
 func ShowGrant(g store.Grant) api.Grant {
-	shown := api.Grant{Grant: g.Name, Limit: g.Limit, Period: g.Period, Secrets: g.Secrets, ExpiresAt: store.Optional(g.ExpiresAt), Expired: grantExpired(g)}
+	shown := api.Grant{
+		Grant: g.Name, Limit: g.Limit, Period: g.Period, Secrets: g.Secrets,
+		ExpiresAt: store.Optional(g.ExpiresAt), Expired: grantExpired(g),
+	}
 	if g.Limit != nil {
 		start, end := period(g.Period, time.Now())
 		if g.UsedSince < start.UnixMicro() {

@@ -25,7 +25,8 @@ func (p *Policy) SSHHost(ref string) (api.SSHHost, error) {
 			return host.SSHHost, nil
 		}
 	}
-	return api.SSHHost{}, api.Errorf(api.NotFound, `the project has no SSH host with that host_ref; executor_sandbox lists its ssh_hosts. An operator can declare one with "sublet ssh-host set"`)
+	return api.SSHHost{}, api.Errorf(api.NotFound, `the project has no SSH host with that host_ref; `+
+		`executor_sandbox lists its ssh_hosts. An operator can declare one with "sublet ssh-host set"`)
 }
 
 // NameRule says what [ValidName] takes.

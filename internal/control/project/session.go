@@ -34,7 +34,8 @@ type stage struct {
 
 var (
 	linked = stage{api.KindSessionLink, 5 * time.Minute,
-		api.Errorf(api.Unauthenticated, `the link has been used, has expired, or is for another server; get a new one with "sublet ui"`)}
+		api.Errorf(api.Unauthenticated,
+			`the link has been used, has expired, or is for another server; get a new one with "sublet ui"`)}
 	started = stage{api.KindSessionStart, 12 * time.Hour,
 		api.Errorf(api.Unauthenticated, `the session has ended; sign in again with "sublet ui"`)}
 )
@@ -59,7 +60,8 @@ func (s Sessions) Start(ctx context.Context, code string) (key string, caller Ca
 	return s.key(started, id), caller, nil
 }
 
-// Holder returns as whom a session acts. As with [Directory.Authenticate], a token that no longer works comes with the error.
+// Holder returns as whom a session acts.
+// As with [Directory.Authenticate], a token that no longer works comes with the error.
 func (s Sessions) Holder(ctx context.Context, key string) (Caller, error) {
 	_, caller, err := s.open(ctx, key, started)
 	return caller, err
@@ -91,11 +93,16 @@ func (s Sessions) open(ctx context.Context, key string, at stage) (id string, ca
 	return id, caller, err
 }
 
-func (s Sessions) advance(ctx context.Context, key string, from stage, to api.Kind) (id string, caller Caller, err error) {
+func (s Sessions) advance(
+	ctx context.Context, key string, from stage, to api.Kind,
+) (id string, caller Caller, err error) {
 	if id, caller, err = s.open(ctx, key, from); err != nil {
 		return "", Caller{}, err
 	}
-	event := api.Event{Kind: to, Outcome: api.OutcomeOK, ProjectID: caller.Project, TokenID: caller.TokenID, SessionID: id, RequestID: trace.ID(ctx)}
+	event := api.Event{
+		Kind: to, Outcome: api.OutcomeOK, ProjectID: caller.Project,
+		TokenID: caller.TokenID, SessionID: id, RequestID: trace.ID(ctx),
+	}
 	return id, caller, from.explain(s.Directory.Store.AdvanceSession(ctx, from.kind, event))
 }
 

@@ -20,10 +20,14 @@ const tokenPrefix, e2bPrefix = "sbl_", "e2b_"
 
 // The refusals of a token.
 var (
-	errNoToken = api.Errorf(api.Unauthenticated, `no token; send "Authorization: Bearer TOKEN", with the one in default.token in the server's state folder`)
-	ErrUnknown = api.Errorf(api.Unauthenticated, `this server does not know the token; use default.token in its state folder, or one from "sublet token create"`)
-	errRevoked = api.Errorf(api.Unauthenticated, `the token was revoked; an operator can issue another with "sublet token create"`)
-	errExpired = api.Errorf(api.Unauthenticated, `the token has expired; an operator can issue another with "sublet token create"`)
+	errNoToken = api.Errorf(api.Unauthenticated,
+		`no token; send "Authorization: Bearer TOKEN", with the one in default.token in the server's state folder`)
+	ErrUnknown = api.Errorf(api.Unauthenticated,
+		`this server does not know the token; use default.token in its state folder, or one from "sublet token create"`)
+	errRevoked = api.Errorf(api.Unauthenticated,
+		`the token was revoked; an operator can issue another with "sublet token create"`)
+	errExpired = api.Errorf(api.Unauthenticated,
+		`the token has expired; an operator can issue another with "sublet token create"`)
 )
 
 // A credential is a token that has been presented.
@@ -46,7 +50,8 @@ func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, err
 	return d.authenticate(ctx, hash(token))
 }
 
-// Impersonate is [Directory.Authenticate] for a token's id, on behalf of another node, or of a key that was derived from that token.
+// Impersonate is [Directory.Authenticate] for a token's id,
+// on behalf of another node, or of a key that was derived from that token.
 func (d *Directory) Impersonate(ctx context.Context, id string) (Caller, error) {
 	record, err := d.Store.TokenByID(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {

@@ -36,7 +36,9 @@ func (p *Provisioner) PackWorkspace(ctx context.Context, r api.DownloadWorkspace
 }
 
 // UnpackWorkspace adds the entries of a tar archive to a folder of a workspace.
-func (p *Provisioner) UnpackWorkspace(ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader) (result api.Unpacked, err error) {
+func (p *Provisioner) UnpackWorkspace(
+	ctx context.Context, r api.WorkspaceArchiveRequest, archive io.Reader,
+) (result api.Unpacked, err error) {
 	err = p.copyInSandbox(ctx, r, func(s *sandbox.Sandbox, at api.AtPath) (err error) {
 		body := p.Sandboxes.Monitor.Guard(s, at.Path, archive)
 		defer body.Close()
@@ -50,7 +52,9 @@ func (p *Provisioner) UnpackWorkspace(ctx context.Context, r api.WorkspaceArchiv
 }
 
 // copyInSandbox runs a copy in a throwaway sandbox, where no link that a command left can lead to the host.
-func (p *Provisioner) copyInSandbox(ctx context.Context, r api.WorkspaceArchiveRequest, transfer func(*sandbox.Sandbox, api.AtPath) error) error {
+func (p *Provisioner) copyInSandbox(
+	ctx context.Context, r api.WorkspaceArchiveRequest, transfer func(*sandbox.Sandbox, api.AtPath) error,
+) error {
 	name := path.Clean(r.Path)
 	if rest, ok := strings.CutPrefix(name+"/", guestapi.WorkDir+"/"); ok {
 		name = path.Clean(rest)
@@ -60,7 +64,9 @@ func (p *Provisioner) copyInSandbox(ctx context.Context, r api.WorkspaceArchiveR
 	}
 	defer p.countCopy(r.ProjectID, -1)
 	if p.countCopy(r.ProjectID, +1) > maxCopies {
-		return &api.Error{Code: api.QuotaExceeded, Message: fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; wait for some to end", maxCopies), RetryAfter: 1}
+		message := fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; "+
+			"wait for some to end", maxCopies)
+		return &api.Error{Code: api.QuotaExceeded, Message: message, RetryAfter: 1}
 	}
 	s, _, err := p.create(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name}, nil)
 	if err != nil {

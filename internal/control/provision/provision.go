@@ -140,8 +140,9 @@ func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 		return api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds "+
 			"a mount, such as /home; take another, with that folder left where it is")
 	case errors.Is(err, disk.ErrNoRoom):
-		refusal := api.Errorf(api.Unavailable, "the server cannot reserve a disk_mb of %d above its floor of free disk "+
-			"(--hard-disk-limit); ask for less, or try again when some sandboxes have ended", diskMB)
+		refusal := api.Errorf(api.Unavailable,
+			"the server cannot reserve a disk_mb of %d above its floor of free disk "+
+				"(--hard-disk-limit); ask for less, or try again when some sandboxes have ended", diskMB)
 		refusal.RetryAfter = 10
 		return refusal
 	case ctx.Err() != nil || disk.IsFull(err):
@@ -178,7 +179,9 @@ func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted store.Workspac
 	return s
 }
 
-func (p *Provisioner) giveSecrets(ctx context.Context, s *Sandbox, project string, env network.Env) (guestapi.Env, error) {
+func (p *Provisioner) giveSecrets(
+	ctx context.Context, s *Sandbox, project string, env network.Env,
+) (guestapi.Env, error) {
 	if err := p.pinHostKeys(ctx, s.Guest, project); err != nil {
 		return guestapi.Env{}, err
 	}

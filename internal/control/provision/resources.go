@@ -69,7 +69,8 @@ func (p *Provisioner) settle(project string, r resource) error {
 		*r.asked = r.standard
 	case !slices.Contains(p.Enforced(), r.limit):
 		return api.Errorf(api.Unsupported,
-			`this server cannot enforce %s; leave it out. "sublet doctor" tells the operator how to change that`, r.limit)
+			`this server cannot enforce %s; leave it out. "sublet doctor" tells the operator how to change that`,
+			r.limit)
 	case *r.asked > r.most:
 		flag := strings.ReplaceAll(strings.TrimPrefix(string(r.limit), "max_"), "_", "-")
 		return api.Errorf(api.QuotaExceeded, "%s may be at most %d in this project. "+
@@ -80,7 +81,8 @@ func (p *Provisioner) settle(project string, r resource) error {
 
 // WorkspaceMB returns the limit of each of a project's workspaces.
 func (p *Provisioner) WorkspaceMB(project string) int {
-	if policy, err := p.Projects.Policy(context.Background(), project); err == nil && policy.Limits.MaxWorkspaceMB != nil {
+	policy, err := p.Projects.Policy(context.Background(), project)
+	if err == nil && policy.Limits.MaxWorkspaceMB != nil {
 		return *policy.Limits.MaxWorkspaceMB
 	}
 	return p.StandardWorkspaceMB

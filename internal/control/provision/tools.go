@@ -32,7 +32,9 @@ func (p *Provisioner) Tools(ctx context.Context, project string, origin store.Or
 	if err != nil {
 		return nil, err
 	}
-	found := slices.DeleteFunc(slices.Clone(wellKnown), func(name string) bool { return !slices.Contains(present, name) })
+	found := slices.DeleteFunc(slices.Clone(wellKnown), func(name string) bool {
+		return !slices.Contains(present, name)
+	})
 	p.tools.Store(origin.Layer, found)
 	return found, nil
 }

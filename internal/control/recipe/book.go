@@ -3,7 +3,6 @@
 package recipe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -60,16 +59,24 @@ func (b *Book) Set(ctx context.Context, r api.SetRecipeRequest, event api.Event)
 	if !project.ValidName(r.Name) {
 		return api.Recipe{}, api.Errorf(api.InvalidArgument, "name is %s", project.NameRule)
 	}
-	if err := cmp.Or(admission.CheckEnv(r.Env), admission.CheckCommand("command", r.Command), b.checkNoValue(ctx, r)); err != nil {
+	if err := admission.CheckEnv(r.Env); err != nil {
 		return api.Recipe{}, err
 	}
-	recipe := complete(r.ProjectID, r.Name, r.Description, api.RecipeArguments{Command: r.Command, Env: r.Env, Network: r.Network, Timeout: r.Timeout})
+	if err := admission.CheckCommand("command", r.Command); err != nil {
+		return api.Recipe{}, err
+	}
+	if err := b.checkNoValue(ctx, r); err != nil {
+		return api.Recipe{}, err
+	}
+	arguments := api.RecipeArguments{Command: r.Command, Env: r.Env, Network: r.Network, Timeout: r.Timeout}
+	recipe := complete(r.ProjectID, r.Name, r.Description, arguments)
 	return recipe, b.Projects.Change(ctx, r.ProjectID, func(*project.Policy) error {
 		own, err := b.List(ctx, r.ProjectID, api.Page{Limit: maxOwn})
 		if err != nil {
 			return err
 		}
-		if len(own.Data) == maxOwn && !slices.ContainsFunc(own.Data, func(other api.Recipe) bool { return other.Name == r.Name }) {
+		sameName := func(other api.Recipe) bool { return other.Name == r.Name }
+		if len(own.Data) == maxOwn && !slices.ContainsFunc(own.Data, sameName) {
 			return api.Errorf(api.QuotaExceeded, "a project may have %d recipes of its own; delete some", maxOwn)
 		}
 		return b.Store.PutRecipe(store.Recipe{ID: store.NewID("rcp_"), Project: r.ProjectID, Recipe: recipe}, event)
@@ -86,7 +93,9 @@ func (b *Book) checkNoValue(ctx context.Context, r api.SetRecipeRequest) error {
 		}
 	}
 	if found := secrets.Find([]byte(strings.Join(texts, "\x00"))); len(found) > 0 {
-		return api.Errorf(api.InvalidArgument, "the recipe holds the value of the secret %s, which agents would see; put %s%[1]s in env instead", found[0].Name, api.VaultScheme)
+		return api.Errorf(api.InvalidArgument,
+			"the recipe holds the value of the secret %s, which agents would see; put %s%[1]s in env instead",
+			found[0].Name, api.VaultScheme)
 	}
 	return err
 }
@@ -95,7 +104,8 @@ func (b *Book) checkNoValue(ctx context.Context, r api.SetRecipeRequest) error {
 func (b *Book) Get(ctx context.Context, at api.InRecipe) (api.Recipe, error) {
 	record, err := b.Store.Recipe(ctx, at.ProjectID, at.Name)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, "no recipe of that name was added to the project; a built-in one can only be replaced")
+		err = api.Errorf(api.NotFound,
+			"no recipe of that name was added to the project; a built-in one can only be replaced")
 	}
 	return record.Recipe, err
 }

@@ -41,7 +41,8 @@ func builtIn(o api.Overview) []api.Recipe {
 	if o.Network && len(o.AllowHosts) > 0 {
 		w.addGit()
 		w.addDeploy()
-		w.add("install_and_test", "Install the dependencies of the Node, Go, Rust or Python project in /work, and run its tests.",
+		w.add("install_and_test",
+			"Install the dependencies of the Node, Go, Rust or Python project in /work, and run its tests.",
 			api.RecipeArguments{Command: installAndTest, Network: true})
 	}
 	return w.recipes
@@ -59,13 +60,18 @@ func (w *writer) setting(name, otherwise string) string {
 var notInName = regexp.MustCompile(`\W`)
 
 func (w *writer) addSecret() {
-	first := slices.IndexFunc(w.Secrets, func(reference string) bool { return strings.HasPrefix(reference, api.VaultScheme) })
+	first := slices.IndexFunc(w.Secrets, func(reference string) bool {
+		return strings.HasPrefix(reference, api.VaultScheme)
+	})
 	if first < 0 {
 		return
 	}
-	variable := "SECRET_" + strings.ToUpper(notInName.ReplaceAllString(strings.TrimPrefix(w.Secrets[first], api.VaultScheme), "_"))
+	secret := strings.TrimPrefix(w.Secrets[first], api.VaultScheme)
+	variable := "SECRET_" + strings.ToUpper(notInName.ReplaceAllString(secret, "_"))
 	w.add("use_a_secret", "Give a command a secret as a variable. Output never shows the value.",
-		api.RecipeArguments{Command: `test -n "$` + variable + `" && echo set`, Env: map[string]string{variable: w.Secrets[first]}})
+		api.RecipeArguments{
+			Command: `test -n "$` + variable + `" && echo set`, Env: map[string]string{variable: w.Secrets[first]},
+		})
 }
 
 // agentHost returns the first SSH host that suits, and that a sandbox has a key for.
@@ -85,11 +91,16 @@ func (w *writer) addDeploy() {
 	}
 	name, port, _ := net.SplitHostPort(host.Address)
 	ssh := shellescape.QuoteCommand([]string{"ssh", "-p", port, "-l", host.User, name})
-	w.add("deploy_ssh", "Copy /work, without .git, into DEPLOY_PATH on the SSH host "+host.HostRef+". To restart a service there, follow it with executor_ssh_run.",
+	w.add("deploy_ssh",
+		"Copy /work, without .git, into DEPLOY_PATH on the SSH host "+host.HostRef+
+			". To restart a service there, follow it with executor_ssh_run.",
 		api.RecipeArguments{
 			Command: "set -eo pipefail\n" + `to=$(printf %q "${DEPLOY_PATH#\~/}")` + "\n" +
-				`tar -c --exclude=.git . | ` + ssh + ` "mkdir -p -- $to && tar -xo -f - -C $to"` + "\n" + `echo "Copied to $DEPLOY_PATH."`,
-			Env:     map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret, "DEPLOY_PATH": w.setting("DEPLOY_PATH", "app")},
+				`tar -c --exclude=.git . | ` + ssh + ` "mkdir -p -- $to && tar -xo -f - -C $to"` + "\n" +
+				`echo "Copied to $DEPLOY_PATH."`,
+			Env: map[string]string{
+				"SSH_AUTH_SOCK": api.AgentScheme + host.Secret, "DEPLOY_PATH": w.setting("DEPLOY_PATH", "app"),
+			},
 			Network: true,
 		})
 }

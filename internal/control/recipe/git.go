@@ -49,13 +49,15 @@ func (w *writer) addGit() {
 		if w.SecretHosts[token] != nil {
 			helper = "credential.helper" // a placeholder is of no use to any other host
 		}
-		w.addCloneAndPush("https", httpsVariable, "https://"+host, map[string]string{"GIT_TOKEN": token}, [2]string{helper, credentialHelper})
+		w.addCloneAndPush("https", httpsVariable, "https://"+host,
+			map[string]string{"GIT_TOKEN": token}, [2]string{helper, credentialHelper})
 	} else {
 		w.addClone("https", httpsVariable, "https://github.com", map[string]string{})
 	}
 	if host, found := w.gitHost(); found {
 		origin := url.URL{Scheme: "ssh", User: url.User(host.User), Host: host.Address}
-		w.addCloneAndPush("ssh", sshVariable, origin.String(), map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret})
+		w.addCloneAndPush("ssh", sshVariable, origin.String(),
+			map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret})
 	}
 }
 
@@ -94,7 +96,8 @@ func (w *writer) withPort(host string, tokenHosts []string) string {
 	works := func(port uint16) bool {
 		at.Port = port
 		// The server's own name needs its address allowed too.
-		return allowed.Gives(at) && served.Gives(at) && (!isLocal || allowed.Gives(egress.Destination{Address: loopback, Port: port}))
+		return allowed.Gives(at) && served.Gives(at) &&
+			(!isLocal || allowed.Gives(egress.Destination{Address: loopback, Port: port}))
 	}
 	if works(httpsPort) {
 		return host
@@ -111,7 +114,8 @@ func (w *writer) withPort(host string, tokenHosts []string) string {
 func forgeAmong(hosts []string, all bool) (shortest string) {
 	for _, host := range hosts {
 		host = strings.TrimSuffix(host, ":443")
-		if !strings.HasPrefix(host, "*") && (all || forgeWord.MatchString(host)) && (shortest == "" || len(host) < len(shortest)) {
+		isForge := !strings.HasPrefix(host, "*") && (all || forgeWord.MatchString(host))
+		if isForge && (shortest == "" || len(host) < len(shortest)) {
 			shortest = host
 		}
 	}
@@ -133,16 +137,19 @@ func (w *writer) addClone(protocol, variable, origin string, env map[string]stri
 	if w.Defaults.Env[variable] == "" {
 		description += " Put the repository in place of OWNER/NAME first."
 	}
-	w.add("git_clone_"+protocol, description, api.RecipeArguments{Command: fmt.Sprintf(clone, variable), Env: env, Network: true})
+	arguments := api.RecipeArguments{Command: fmt.Sprintf(clone, variable), Env: env, Network: true}
+	w.add("git_clone_"+protocol, description, arguments)
 }
 
 func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[string]string, config ...[2]string) {
 	w.addClone(protocol, variable, origin, withGitConfig(env, config))
 	// As configuration, so that a project's GIT_AUTHOR_NAME and the like come first.
-	env = withGitConfig(env, append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"}))
+	config = append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"})
+	env = withGitConfig(env, config)
 	env["MESSAGE"] = "Update"
-	w.add("git_push_"+protocol, "Commit all changes in /work, untracked files too, and push the branch to the clone's origin. "+
-		"env.MESSAGE sets the commit's message. It has the login for "+origin+".",
+	w.add("git_push_"+protocol,
+		"Commit all changes in /work, untracked files too, and push the branch to the clone's origin. "+
+			"env.MESSAGE sets the commit's message. It has the login for "+origin+".",
 		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true})
 }
 

@@ -61,7 +61,9 @@ func (keys HostKeys) KnownAs(address string) (lines string) {
 }
 
 func (keys HostKeys) has(key ssh.PublicKey) bool {
-	return slices.ContainsFunc(keys, func(pinned ssh.PublicKey) bool { return bytes.Equal(pinned.Marshal(), key.Marshal()) })
+	return slices.ContainsFunc(keys, func(pinned ssh.PublicKey) bool {
+		return bytes.Equal(pinned.Marshal(), key.Marshal())
+	})
 }
 
 // algorithms keeps a host with several keys from proving one that is not pinned.

@@ -90,21 +90,25 @@ func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (o
 func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*session, error) {
 	conn, err := (&net.Dialer{Timeout: loginPatience}).DialContext(ctx, "tcp", c.Address)
 	if err != nil {
-		return nil, api.Errorf(api.Unavailable, "cannot reach the host: %v; try again, or have an operator check its address", err)
+		return nil, api.Errorf(api.Unavailable,
+			"cannot reach the host: %v; try again, or have an operator check its address", err)
 	}
 	context.AfterFunc(ctx, func() { conn.Close() })
 	defer time.AfterFunc(loginPatience, func() { conn.Close() }).Stop()
 	secured, channels, requests, err := ssh.NewClientConn(conn, c.Address, &ssh.ClientConfig{
-		User: c.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.Key)}, HostKeyAlgorithms: c.HostKeys.algorithms(), HostKeyCallback: c.checkHostKey,
+		User: c.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.Key)},
+		HostKeyAlgorithms: c.HostKeys.algorithms(), HostKeyCallback: c.checkHostKey,
 	})
 	if mismatch, ok := errors.AsType[*api.Error](err); ok {
 		return nil, mismatch
 	} else if err != nil {
-		return nil, api.Errorf(api.Unavailable, "cannot log in to the host: %.500v; an operator must check its user, host key and secret", err)
+		return nil, api.Errorf(api.Unavailable,
+			"cannot log in to the host: %.500v; an operator must check its user, host key and secret", err)
 	}
 	session, err := startSession(ssh.NewClient(secured, channels, requests), c.Script, stdout, stderr)
 	if err != nil {
-		return nil, api.Errorf(api.Unavailable, "the host took the login but not the command; an operator must check that its user may run commands")
+		return nil, api.Errorf(api.Unavailable,
+			"the host took the login but not the command; an operator must check that its user may run commands")
 	}
 	return session, nil
 }
@@ -113,7 +117,8 @@ func (c Command) checkHostKey(_ string, _ net.Addr, key ssh.PublicKey) error {
 	if c.HostKeys.has(key) {
 		return nil
 	}
-	return api.Errorf(api.PermissionDenied, "the host key, %s, is not the pinned one, so nothing was sent; if the host has really changed, an operator must declare it again", ssh.FingerprintSHA256(key))
+	return api.Errorf(api.PermissionDenied, "the host key, %s, is not the pinned one, so nothing was sent; "+
+		"if the host has really changed, an operator must declare it again", ssh.FingerprintSHA256(key))
 }
 
 // end asks the host to end the command, and hangs up if it does not.

@@ -33,7 +33,8 @@ type Keys struct {
 // Found is what [Keys.Find] has learnt.
 type Found struct {
 	Keys
-	// The secrets are under current, which is nil in a new vault. They belong under wanted, which is nil if it is yet to be made.
+	// The secrets are under current, which is nil in a new vault.
+	// They belong under wanted, which is nil if it is yet to be made.
 	current, wanted *key
 	// inNextFile says that a rotation was cut short after the database was changed.
 	inNextFile bool
@@ -77,7 +78,8 @@ func (k Keys) read(file string) (*key, error) {
 }
 
 func (k Keys) mismatch(present bool) error {
-	problem := fmt.Sprintf("the master key is missing: there is no %s, and %s is not set", k.State.Path(KeyFile), KeyVariable)
+	problem := fmt.Sprintf("the master key is missing: there is no %s, and %s is not set",
+		k.State.Path(KeyFile), KeyVariable)
 	if source := k.State.Path(KeyFile); present {
 		if k.Given != "" {
 			source = KeyVariable
@@ -89,7 +91,8 @@ func (k Keys) mismatch(present bool) error {
 	}
 	return fmt.Errorf(`%s. Nothing was changed.
   Put the right key in %s or %s. To move to a new key, give the present one as %s.
-  If the key is lost for good, "sublet secret reset-vault" deletes every secret and keeps the rest`, problem, KeyFile, KeyVariable, OldKeyVariable)
+If the key is lost for good, "sublet secret reset-vault" deletes every secret and keeps the rest`,
+		problem, KeyFile, KeyVariable, OldKeyVariable)
 }
 
 // Open opens the vault. It makes the key at first start, and completes a change of key.
@@ -116,7 +119,9 @@ func Open(s *store.Store, f Found) (*Vault, error) {
 // Rotate replaces the key file's key with a new one.
 func (v *Vault) Rotate(event api.Event) (api.RotatedKey, error) {
 	if v.keys.Given != "" {
-		return api.RotatedKey{}, api.Errorf(api.Conflict, "the master key comes from %s; restart the server with the new key there, and the present one in %s", KeyVariable, OldKeyVariable)
+		return api.RotatedKey{}, api.Errorf(api.Conflict,
+			"the master key comes from %s; restart the server with the new key there, and the present one in %s",
+			KeyVariable, OldKeyVariable)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -168,5 +173,6 @@ func (v *Vault) reencrypt(next key, event api.Event) (count int, err error) {
 func Reset(s *store.Store) error {
 	none := func([]store.Secret) ([]store.Secret, error) { return nil, nil }
 	empty := func(store.Sealed) string { return "" }
-	return s.ReplaceVault("", none, empty, api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"})
+	event := api.Event{Kind: api.KindAdminServer, Outcome: api.OutcomeOK, Operation: "reset_vault"}
+	return s.ReplaceVault("", none, empty, event)
 }

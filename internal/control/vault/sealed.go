@@ -75,8 +75,11 @@ func (v *Vault) Unseal(ctx context.Context, id store.SealedID) ([]byte, error) {
 	return content, nil
 }
 
-// Rewrite replaces the content of each of a project's texts of one kind, on every node, in one transaction with the event.
-func (v *Vault) Rewrite(project string, kind store.SealedKind, event api.Event, change func([]byte) ([]byte, error)) error {
+// Rewrite replaces the content of each of a project's texts of one kind,
+// on every node, in one transaction with the event.
+func (v *Vault) Rewrite(
+	project string, kind store.SealedKind, event api.Event, change func([]byte) ([]byte, error),
+) error {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.store.RewriteSealed(project, kind, event, func(record store.Sealed) (string, error) {

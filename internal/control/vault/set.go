@@ -34,7 +34,9 @@ func (v *Vault) Set(ctx context.Context, r api.SetSecretRequest, event api.Event
 }
 
 // Import stores several secrets, all or none. It skips those that are too short to be masked.
-func (v *Vault) Import(ctx context.Context, r api.ImportSecretsRequest, event api.Event) (result api.ImportedSecrets, err error) {
+func (v *Vault) Import(
+	ctx context.Context, r api.ImportSecretsRequest, event api.Event,
+) (result api.ImportedSecrets, err error) {
 	err = v.write(r.ProjectID, event, func(tx store.SecretWriter) error {
 		result = api.ImportedSecrets{Data: []api.Secret{}, Skipped: []string{}}
 		for _, key := range slices.Sorted(maps.Keys(r.Env)) {
@@ -66,7 +68,9 @@ func (v *Vault) write(project string, event api.Event, body func(store.SecretWri
 }
 
 // put reads what the secret is within the transaction that replaces it, so no other call or node comes between.
-func (v *Vault) put(ctx context.Context, tx store.SecretWriter, r api.SetSecretRequest, value []byte) (api.Secret, error) {
+func (v *Vault) put(
+	ctx context.Context, tx store.SecretWriter, r api.SetSecretRequest, value []byte,
+) (api.Secret, error) {
 	switch {
 	case !ValidName(r.Name()):
 		return api.Secret{}, api.Errorf(api.InvalidArgument,
@@ -74,14 +78,16 @@ func (v *Vault) put(ctx context.Context, tx store.SecretWriter, r api.SetSecretR
 	case len(value) == 0:
 		return api.Secret{}, api.Errorf(api.InvalidArgument, "value is empty")
 	case len(value) > api.MaxSecretBytes:
-		return api.Secret{}, api.Errorf(api.TooLarge, "value is longer than its limit of %d KiB", api.MaxSecretBytes>>10)
+		return api.Secret{}, api.Errorf(api.TooLarge, "value is longer than its limit of %d KiB",
+			api.MaxSecretBytes>>10)
 	}
 	slot, err := tx.Slot(ctx, r.ProjectID, r.Name())
 	if err != nil {
 		return api.Secret{}, err
 	}
 	record := store.Secret{
-		ID: store.NewID("sec_"), Project: r.ProjectID, Name: r.Name(), Masked: mask.Maskable(value), UpdatedAt: store.Now(),
+		ID: store.NewID("sec_"), Project: r.ProjectID, Name: r.Name(),
+		Masked: mask.Maskable(value), UpdatedAt: store.Now(),
 	}
 	if record.Confinement, err = chooseConfinement(r, slot); err != nil {
 		return api.Secret{}, err
@@ -89,7 +95,8 @@ func (v *Vault) put(ctx context.Context, tx store.SecretWriter, r api.SetSecretR
 	if err := checkValue(record, value); err != nil {
 		return api.Secret{}, err
 	}
-	if slot.Others.Count >= maxSecrets || base64.StdEncoding.DecodedLen(slot.Others.CiphertextBytes)+len(value) > maxTotalBytes {
+	totalBytes := base64.StdEncoding.DecodedLen(slot.Others.CiphertextBytes) + len(value)
+	if slot.Others.Count >= maxSecrets || totalBytes > maxTotalBytes {
 		return api.Secret{}, api.Errorf(api.QuotaExceeded,
 			"a project may have %d secrets, of %d MiB in all; delete some", maxSecrets, maxTotalBytes>>20)
 	}

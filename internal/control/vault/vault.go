@@ -55,7 +55,8 @@ func (v *Vault) Delete(ctx context.Context, at api.InSecret, event api.Event) (a
 // Forget drops what is kept in memory of a project that was deleted.
 func (v *Vault) Forget(project string) { v.masks.Delete(project) }
 
-// Refresh drops what is kept in memory, which another node may have changed. It returns [store.ErrKeyChanged] if that has changed the key.
+// Refresh drops what is kept in memory, which another node may have changed.
+// It returns [store.ErrKeyChanged] if that has changed the key.
 func (v *Vault) Refresh(ctx context.Context) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -109,7 +110,8 @@ func (v *Vault) Open(ctx context.Context, project, name string) (secret Opened, 
 func (v *Vault) open(record store.Secret) ([]byte, error) {
 	value, err := v.key.open(record.Ciphertext, placeOf(record))
 	if err != nil {
-		return nil, fmt.Errorf("the secret %s of the project %s is damaged, and must be set again or deleted: %w", record.Name, record.Project, err)
+		return nil, fmt.Errorf("the secret %s of the project %s is damaged, and must be set again or deleted: %w",
+			record.Name, record.Project, err)
 	}
 	return value, nil
 }
@@ -131,7 +133,8 @@ func (v *Vault) Masks(ctx context.Context, project string) (*mask.Set, error) {
 		if value, err := v.open(record); err == nil { // a damaged one has no value to hide
 			secrets = append(secrets, mask.Secret{Name: record.Name, Value: value})
 			// One that strays into a host's name loses its case.
-			if lower := bytes.ToLower(value); egress.Canonical(string(bytes.TrimSpace(value))+".test") != "" && !bytes.Equal(lower, value) {
+			isHostLike := egress.Canonical(string(bytes.TrimSpace(value))+".test") != ""
+			if lower := bytes.ToLower(value); isHostLike && !bytes.Equal(lower, value) {
 				secrets = append(secrets, mask.Secret{Name: record.Name, Value: lower})
 			}
 		}
@@ -146,7 +149,10 @@ func placeOf(record store.Secret) string { return "secret " + record.Project + "
 
 func show(record store.Secret) api.Secret {
 	service, key, _ := strings.Cut(record.Name, "/")
-	shown := api.Secret{Service: service, Key: key, Ref: api.VaultScheme + record.Name, Masked: record.Masked, Confinement: record.Confinement, UpdatedAt: record.UpdatedAt}
+	shown := api.Secret{
+		Service: service, Key: key, Ref: api.VaultScheme + record.Name,
+		Masked: record.Masked, Confinement: record.Confinement, UpdatedAt: record.UpdatedAt,
+	}
 	if record.Sealed {
 		shown.Ref = api.AgentScheme + record.Name
 	}

@@ -29,7 +29,8 @@ func (w *Service) Delete(ctx context.Context, caller project.Caller, project, na
 		return api.Workspace{}, errAdminOnly
 	}
 	if w.users[k] > 0 {
-		return api.Workspace{}, api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
+		return api.Workspace{}, api.Errorf(api.Conflict,
+			"a sandbox, a job or a copy is using the workspace; end that first")
 	}
 	if err := w.Trees.MoveToTrash(k.tree(), record.ID); err != nil {
 		return api.Workspace{}, err

@@ -13,10 +13,13 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-var errAdminOnly = api.Errorf(api.PermissionDenied, "only the admin can add or remove a workspace that is a folder of the host")
+var errAdminOnly = api.Errorf(api.PermissionDenied,
+	"only the admin can add or remove a workspace that is a folder of the host")
 
 // addFolder makes a workspace of a folder of the host, or returns it if it is just that already.
-func (w *Service) addFolder(ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest) (record store.Workspace, err error) {
+func (w *Service) addFolder(
+	ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest,
+) (record store.Workspace, err error) {
 	if !caller.Admin() {
 		return record, errAdminOnly
 	}
@@ -38,7 +41,8 @@ func (w *Service) addFolder(ctx context.Context, caller project.Caller, r api.Cr
 			w.markTemporary(k, record.ID)
 		}
 	case err == nil && record.HostFolder != r.HostFolder:
-		err = api.Errorf(api.Conflict, "the project has another workspace of that name; remove it, or choose a new name")
+		err = api.Errorf(api.Conflict,
+			"the project has another workspace of that name; remove it, or choose a new name")
 	}
 	return record, err
 }
@@ -49,25 +53,29 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 		return "", api.Errorf(api.InvalidArgument, "path must be the absolute path of a folder on the server's machine")
 	}
 	if r.Path, err = filepath.EvalSymlinks(r.Path); err != nil {
-		return "", api.Errorf(api.InvalidArgument, "path does not exist on the server's machine, or the server cannot reach it")
+		return "", api.Errorf(api.InvalidArgument,
+			"path does not exist on the server's machine, or the server cannot reach it")
 	}
 	own, err := filepath.EvalSymlinks(string(w.State))
 	if err != nil {
 		return "", err
 	}
 	if disk.Within(own, r.Path) || disk.Within(r.Path, own) {
-		return "", api.Errorf(api.InvalidArgument, "path overlaps the state folder, which holds the tokens; name a folder that does not")
+		return "", api.Errorf(api.InvalidArgument,
+			"path overlaps the state folder, which holds the tokens; name a folder that does not")
 	}
 	for _, kernel := range []string{"/proc", "/sys"} {
 		if disk.Within(r.Path, kernel) {
-			return "", api.Errorf(api.InvalidArgument, "path lies in %s, which holds no files; name another folder", kernel)
+			return "", api.Errorf(api.InvalidArgument, "path lies in %s, which holds no files; name another folder",
+				kernel)
 		}
 	}
 	owner, err := w.idsOf(ctx, r.ProjectID)
 	if err != nil {
 		return "", err
 	}
-	trial, err := w.Mounter.OpenWork(foreignFolder(r.HostFolder), runtime.Spec{IDs: owner, Rootless: w.Space.Rootless()})
+	spec := runtime.Spec{IDs: owner, Rootless: w.Space.Rootless()}
+	trial, err := w.Mounter.OpenWork(foreignFolder(r.HostFolder), spec)
 	if err != nil {
 		return "", ExplainFolder(api.InvalidArgument, "path", err)
 	}

@@ -26,7 +26,8 @@ func (w *Service) markTemporary(k key, id string) {
 	})}
 }
 
-// Expect keeps a temporary workspace for a call that may wait some time for room, or be told to come back for its image.
+// Expect keeps a temporary workspace for a call that may wait some time for room,
+// or be told to come back for its image.
 func (w *Service) Expect(project, name string, wait time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

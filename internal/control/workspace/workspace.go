@@ -158,7 +158,9 @@ func (w *Service) Claim(ctx context.Context, project, name string) error {
 }
 
 // Create makes a workspace, or returns it if it exists.
-func (w *Service) Create(ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest) (api.Workspace, error) {
+func (w *Service) Create(
+	ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest,
+) (api.Workspace, error) {
 	if r.HostFolder != (api.HostFolder{}) {
 		record, err := w.addFolder(ctx, caller, r)
 		return w.show(record), err
@@ -183,7 +185,8 @@ func (w *Service) List(ctx context.Context, project string, page api.Page) (api.
 func (w *Service) Find(ctx context.Context, project, name string) (store.Workspace, error) {
 	record, err := w.Store.Workspace(ctx, project, name)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, "the project has no workspace of that name; list its workspaces to see which exist")
+		err = api.Errorf(api.NotFound,
+			"the project has no workspace of that name; list its workspaces to see which exist")
 	} else if err == nil && record.Node != w.Store.Node() {
 		err = store.ErrRaced
 	}
@@ -193,5 +196,6 @@ func (w *Service) Find(ctx context.Context, project, name string) (store.Workspa
 func (w *Service) show(record store.Workspace) api.Workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return api.Workspace{Name: record.Name, HostFolder: record.HostFolder, InUse: w.users[key{record.Project, record.Name}] > 0, CreatedAt: record.CreatedAt}
+	inUse := w.users[key{record.Project, record.Name}] > 0
+	return api.Workspace{Name: record.Name, HostFolder: record.HostFolder, InUse: inUse, CreatedAt: record.CreatedAt}
 }

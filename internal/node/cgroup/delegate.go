@@ -37,7 +37,8 @@ func Delegate() {
 		return
 	}
 	scope := []string{
-		"systemd-run", "--scope", "--quiet", "--collect", "--description=Sublet and its sandboxes", "--property=Delegate=yes",
+		"systemd-run", "--scope", "--quiet", "--collect",
+		"--description=Sublet and its sandboxes", "--property=Delegate=yes",
 		"--property=TasksMax=infinity", // the default can be less than one sandbox may have, and the tree sets its own
 	}
 	environment := os.Environ()
@@ -68,7 +69,8 @@ func (g Group) vacate() (Group, error) {
 			return g, err
 		}
 		self := strconv.Itoa(os.Getpid())
-		if others := slices.DeleteFunc(strings.Fields(string(members)), func(pid string) bool { return pid == self }); len(others) > 0 {
+		others := slices.DeleteFunc(strings.Fields(string(members)), func(pid string) bool { return pid == self })
+		if len(others) > 0 {
 			return g, fmt.Errorf("the server shares its cgroup, %s, with other processes", folder)
 		}
 		if len(members) > 0 {

@@ -39,9 +39,15 @@ type fileNames struct {
 
 func (g Group) files() fileNames {
 	if g.Unified {
-		return fileNames{"memory.max", "memory.current", "memory.peak", "memory.events", "inactive_file", "cgroup.threads", commandsLeaf}
+		return fileNames{
+			"memory.max", "memory.current", "memory.peak", "memory.events",
+			"inactive_file", "cgroup.threads", commandsLeaf,
+		}
 	}
-	return fileNames{"memory.limit_in_bytes", "memory.usage_in_bytes", "memory.max_usage_in_bytes", "memory.oom_control", "total_inactive_file", "tasks", ""}
+	return fileNames{
+		"memory.limit_in_bytes", "memory.usage_in_bytes", "memory.max_usage_in_bytes",
+		"memory.oom_control", "total_inactive_file", "tasks", "",
+	}
 }
 
 func (g Group) has(controller string) bool { return g.Folders[controller] != "" }
@@ -69,7 +75,8 @@ func (g Group) Create(l Limits) error {
 	}
 	if g.Unified {
 		leaf := filepath.Join(g.folder(), commandsLeaf)
-		if err := errors.Join(os.Mkdir(leaf, 0o755), write(filepath.Join(leaf, "cgroup.type"), "threaded"), g.passOn(pids, cpu)); err != nil {
+		typeFile := filepath.Join(leaf, "cgroup.type")
+		if err := errors.Join(os.Mkdir(leaf, 0o755), write(typeFile, "threaded"), g.passOn(pids, cpu)); err != nil {
 			return err
 		}
 	}
@@ -96,7 +103,8 @@ func (g Group) limit(l Limits, leaf string) error {
 		set(cpu, filepath.Join(leaf, "cpu.max"), fmt.Sprint(l.CPUs*cpuPeriod, " ", cpuPeriod))
 	} else if l.CPUs > 0 && g.has(cpu) {
 		// On v1, a quota above that of a container is refused. The container's then holds.
-		if err := write(filepath.Join(g.Folders[cpu], "cpu.cfs_quota_us"), strconv.Itoa(l.CPUs*cpuPeriod)); !errors.Is(err, unix.EINVAL) {
+		quota := strconv.Itoa(l.CPUs * cpuPeriod)
+		if err := write(filepath.Join(g.Folders[cpu], "cpu.cfs_quota_us"), quota); !errors.Is(err, unix.EINVAL) {
 			errs = append(errs, err)
 		}
 	}
@@ -122,7 +130,8 @@ func (g Group) Birthplace() (*os.File, error) {
 	return os.Open(g.folder())
 }
 
-// Handles opens what the guest needs of the group, and names each file's role. The caller closes them, even after an error.
+// Handles opens what the guest needs of the group, and names each file's role.
+// The caller closes them, even after an error.
 func (g Group) Handles() (files []*os.File, roles []guestapi.Role, err error) {
 	add := func(role guestapi.Role, flag int, folder string, name ...string) {
 		if folder != "" && err == nil {

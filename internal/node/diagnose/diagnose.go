@@ -65,7 +65,8 @@ func (f failure) procMatches(file, pattern string) bool {
 // refused reports whether the kernel said no to a namespace or to something done in one.
 func (f failure) refused() bool {
 	_, started := errors.AsType[*runtime.StartError](f.err)
-	inNamespace := started || f.is(ids.ErrNamespace) || f.is(ids.ErrMapping) || f.is(rootfs.ErrMount) || f.says("user namespace")
+	inNamespace := started || f.is(ids.ErrNamespace) || f.is(ids.ErrMapping) || f.is(rootfs.ErrMount) ||
+		f.says("user namespace")
 	return inNamespace && f.says("not permitted|permission denied|no permissions")
 }
 
@@ -88,12 +89,14 @@ var knownProblems = []struct {
 	{
 		func(f failure) bool { return f.is(bwrap.ErrTooOld) },
 		"Versions of bubblewrap before 0.8 lack options that Sublet needs.",
-		"Install a newer one. Debian 12 and Ubuntu 24.04 ship it; elsewhere, build it\nfrom github.com/containers/bubblewrap and put it first on PATH.",
+		"Install a newer one. Debian 12 and Ubuntu 24.04 ship it; elsewhere, build it\n" +
+			"from github.com/containers/bubblewrap and put it first on PATH.",
 	},
 	{
 		func(f failure) bool { return f.is(ids.ErrNoRange) },
 		"This root lives in a user namespace, as in a rootless container, that lacks the ids for sandboxes.",
-		"Pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map,\nor run Sublet as an ordinary user.",
+		"Pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map,\n" +
+			"or run Sublet as an ordinary user.",
 	},
 	{
 		func(f failure) bool { return f.is(syscall.ENOSYS) },
@@ -108,7 +111,8 @@ var knownProblems = []struct {
 	{
 		func(f failure) bool { return f.refused() && f.says("mount proc") },
 		"Parts of /proc are masked, as in a container, and the kernel then refuses a fresh /proc.",
-		"In Docker, add --security-opt systempaths=unconfined. In a systemd unit, remove\nProtectKernelTunables, ProtectKernelLogs, ProtectHostname and ProcSubset.",
+		"In Docker, add --security-opt systempaths=unconfined. In a systemd unit, remove\n" +
+			"ProtectKernelTunables, ProtectKernelLogs, ProtectHostname and ProcSubset.",
 	},
 	{
 		func(f failure) bool {

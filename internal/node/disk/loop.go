@@ -29,7 +29,8 @@ func attachLoop(image *os.File) (*os.File, error) {
 			return nil, err
 		}
 		// Another process may take the device first.
-		if device, err := configureLoop(number, image); !errors.Is(err, unix.EBUSY) && !errors.Is(err, unix.ENXIO) || tries == 1000 {
+		device, err := configureLoop(number, image)
+		if !errors.Is(err, unix.EBUSY) && !errors.Is(err, unix.ENXIO) || tries == 1000 {
 			return device, err
 		}
 	}
@@ -54,7 +55,11 @@ func configureLoop(number int, image *os.File) (*os.File, error) {
 		return nil, err
 	}
 	// Without direct I/O, every page would be cached twice.
-	config := unix.LoopConfig{Fd: uint32(image.Fd()), Size: blockBytes, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_DIRECT_IO}}
+	config := unix.LoopConfig{
+		Fd:   uint32(image.Fd()),
+		Size: blockBytes,
+		Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_DIRECT_IO},
+	}
 	if err := unix.IoctlLoopConfigure(int(device.Fd()), &config); err != nil {
 		return nil, errors.Join(err, device.Close())
 	}

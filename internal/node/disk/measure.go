@@ -85,7 +85,8 @@ func (w *walk) count(folder *os.File, name string, depth int) error {
 		}
 		return nil
 	}
-	if fd, err := unix.Openat(int(folder.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	if fd, err := unix.Openat(int(folder.Fd()), name, flags, 0); err == nil {
 		return w.visit(os.NewFile(uintptr(fd), name), depth+1)
 	}
 	return nil

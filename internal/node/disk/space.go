@@ -21,7 +21,11 @@ func SpaceAt(path string) (Space, error) {
 	if err := unix.Statfs(path, &stat); err != nil {
 		return Space{}, err
 	}
-	space := Space{Size: int64(stat.Blocks) * stat.Bsize, Used: int64(stat.Blocks-stat.Bfree) * stat.Bsize, Free: int64(stat.Bavail) * stat.Bsize}
+	space := Space{
+		Size: int64(stat.Blocks) * stat.Bsize,
+		Used: int64(stat.Blocks-stat.Bfree) * stat.Bsize,
+		Free: int64(stat.Bavail) * stat.Bsize,
+	}
 	// A file system that has no fixed number of inodes, such as Btrfs, reports none.
 	if stat.Files > 0 && stat.Ffree < uint64(space.Free/inodeWorth) {
 		space.Free = int64(stat.Ffree) * inodeWorth

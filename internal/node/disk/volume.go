@@ -66,7 +66,8 @@ func (f *Formatter) Mount(file string, size, leaveFree int64, at string) error {
 // journalBytes returns the size of a volume's journal, which comes on top of its own.
 func journalBytes(size int64) int64 { return min(max(size>>20/64, 4), 64) << 20 }
 
-// disableCopyOnWrite makes Btrfs overwrite an empty file's future blocks in place. Other file systems do so anyway, and refuse.
+// disableCopyOnWrite makes Btrfs overwrite an empty file's future blocks in place.
+// Other file systems do so anyway, and refuse.
 func disableCopyOnWrite(file *os.File) {
 	const noCOW = 0x00800000 // FS_NOCOW_FL
 	if flags, err := unix.IoctlGetUint32(int(file.Fd()), unix.FS_IOC_GETFLAGS); err == nil {
@@ -125,9 +126,11 @@ func makeFileSystem(image *os.File, journal int64) (template, error) {
 	if err != nil {
 		program = "/sbin/mkfs.ext4" // which a service's PATH may lack
 	}
-	output, err := exec.Command(program, "-q", "-F", "-b", strconv.Itoa(blockBytes), "-I", "256", "-i", "8192", "-m", "0", "-G", "2",
+	output, err := exec.Command(program, "-q", "-F",
+		"-b", strconv.Itoa(blockBytes), "-I", "256", "-i", "8192", "-m", "0", "-G", "2",
 		"-O", "has_journal,^resize_inode,sparse_super2,metadata_csum", "-J", fmt.Sprint("size=", journal>>20),
-		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard,packed_meta_blocks=1", image.Name()).CombinedOutput()
+		"-E", "lazy_itable_init=1,lazy_journal_init=1,num_backup_sb=0,nodiscard,packed_meta_blocks=1",
+		image.Name()).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("mkfs.ext4: %w %s", err, strings.TrimSpace(string(output)))
 	}

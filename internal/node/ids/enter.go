@@ -101,7 +101,8 @@ func runInNamespace() (status int, err error) {
 	}
 	if lack == "" {
 		pid := child.Process.Pid
-		if err := errors.Join(mapIDs("newuidmap", pid, os.Geteuid(), uids), mapIDs("newgidmap", pid, os.Getegid(), gids)); err != nil {
+		err := errors.Join(mapIDs("newuidmap", pid, os.Geteuid(), uids), mapIDs("newgidmap", pid, os.Getegid(), gids))
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -143,7 +144,11 @@ func subordinateIDs() (uids, gids user.SubID, lack string) {
 var ErrMapping = errors.New("cannot map the subordinate ids")
 
 func mapIDs(tool string, pid, own int, subordinate user.SubID) error {
-	args := []string{strconv.Itoa(pid), "0", strconv.Itoa(own), "1", "1", strconv.FormatInt(subordinate.SubID, 10), strconv.FormatInt(subordinate.Count, 10)}
+	args := []string{
+		strconv.Itoa(pid),
+		"0", strconv.Itoa(own), "1",
+		"1", strconv.FormatInt(subordinate.SubID, 10), strconv.FormatInt(subordinate.Count, 10),
+	}
 	if output, err := exec.Command(tool, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %w: %s", ErrMapping, err, output)
 	}

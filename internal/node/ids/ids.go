@@ -103,7 +103,8 @@ func (r Range) size() int {
 	return rangeSize
 }
 
-// Offset returns the place in the range of an id in the sandbox. An id that a narrow range lacks has nobody's, the last.
+// Offset returns the place in the range of an id in the sandbox.
+// An id that a narrow range lacks has nobody's, the last.
 func (r Range) Offset(inside int) int {
 	if r.narrow {
 		return min(inside, LastNarrow+1)

@@ -35,7 +35,8 @@ func narrowSpace() (Space, error) {
 	}
 	ranges := min(count, narrowEnd-first) / narrowSize
 	if ranges < 1 {
-		return Space{}, fmt.Errorf("%w: %d ids from %d on are needed, or else %d above the last account's and below %d", ErrNoRange, rangeSize, DefaultFirst, narrowSize, narrowEnd)
+		return Space{}, fmt.Errorf("%w: %d ids from %d on are needed, or else %d above the last account's and below %d",
+			ErrNoRange, rangeSize, DefaultFirst, narrowSize, narrowEnd)
 	}
 	return Space{Mode: Narrow, first: first, ranges: ranges}, nil
 }

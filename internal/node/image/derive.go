@@ -13,9 +13,13 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/ids"
 )
 
-// WithRoot returns an image of a whole system that [Furnish] has made ready. Of the host image, it takes only Sublet's own files.
+// WithRoot returns an image of a whole system that [Furnish] has made ready.
+// Of the host image, it takes only Sublet's own files.
 func (i *Image) WithRoot(name, id string, root Layer, env []string) *Image {
-	derived := &Image{Name: name, Folder: i.Folder, Needs: []string{id}, WritableSystem: true, Sudo: i.Sudo, Env: map[string]string{"PATH": systemPath}}
+	derived := &Image{
+		Name: name, Folder: i.Folder, Needs: []string{id}, WritableSystem: true,
+		Sudo: i.Sudo, Env: map[string]string{"PATH": systemPath},
+	}
 	for _, variable := range env {
 		if name, value, _ := strings.Cut(variable, "="); name != "" && !strings.Contains(variable, "\x00") {
 			derived.Env[name] = value
@@ -36,7 +40,8 @@ func (i *Image) WithRoot(name, id string, root Layer, env []string) *Image {
 	return derived
 }
 
-// WithSnapshots returns the image with copies of sandboxes' scratch areas on top, newest first. Their files have the given ids.
+// WithSnapshots returns the image with copies of sandboxes' scratch areas on top, newest first.
+// Their files have the given ids.
 func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image {
 	derived := *i
 	derived.Needs = append(slices.Clone(i.Needs), id)

@@ -33,7 +33,10 @@ func Furnish(folder string, owner ids.Range, env []string) error {
 	defer root.Close()
 	f := furnisher{root, owner.Host(0)}
 	var errs []error
-	for _, name := range []string{"/dev", "/proc", "/tmp", "/etc", "/root", guestapi.UserHome, guestapi.WorkDir, guestapi.OwnFolder} {
+	folders := []string{
+		"/dev", "/proc", "/tmp", "/etc", "/root", guestapi.UserHome, guestapi.WorkDir, guestapi.OwnFolder,
+	}
+	for _, name := range folders {
 		errs = append(errs, f.folder(name))
 	}
 	for _, name := range []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"} {
@@ -49,14 +52,16 @@ func Furnish(folder string, owner ids.Range, env []string) error {
 		// Debian's /etc/profile would give a login shell its own PATH.
 		info, err := root.Lstat("etc/profile.d")
 		if searchPath, found := strings.CutPrefix(variable, "PATH="); found && err == nil && info.IsDir() {
-			errs = append(errs, f.write("/etc/profile.d/00-image-path.sh", "export PATH="+shellescape.Quote(searchPath+":"+path.Dir(guestapi.SudoPath))+"\n"))
+			script := "export PATH=" + shellescape.Quote(searchPath+":"+path.Dir(guestapi.SudoPath)) + "\n"
+			errs = append(errs, f.write("/etc/profile.d/00-image-path.sh", script))
 		}
 	}
 	f.link(sudoLink, guestapi.GuestPath)
 	f.link(usualSudo, guestapi.GuestPath)
 	f.link(knownHostsLink, KnownHosts)
 	return errors.Join(append(errs,
-		f.addAccount("/etc/passwd", "root:x:0:0::/root:"+shell, fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", guestapi.UserName, guestapi.UserID, guestapi.UserHome, shell)),
+		f.addAccount("/etc/passwd", "root:x:0:0::/root:"+shell,
+			fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", guestapi.UserName, guestapi.UserID, guestapi.UserHome, shell)),
 		f.addAccount("/etc/group", "root:x:0:", fmt.Sprintf("%s:x:%d:", guestapi.UserName, guestapi.UserID)),
 		f.addShadow(),
 	)...)
@@ -78,11 +83,19 @@ func (f furnisher) folder(name string) error {
 	if info, err := f.root.Lstat(name[1:]); err == nil && info.IsDir() {
 		return nil
 	}
-	return errors.Join(f.root.RemoveAll(name[1:]), f.root.Mkdir(name[1:], 0o755), f.root.Lchown(name[1:], f.rootID, f.rootID))
+	return errors.Join(
+		f.root.RemoveAll(name[1:]),
+		f.root.Mkdir(name[1:], 0o755),
+		f.root.Lchown(name[1:], f.rootID, f.rootID),
+	)
 }
 
 func (f furnisher) write(name, content string) error {
-	return errors.Join(f.root.RemoveAll(name[1:]), f.root.WriteFile(name[1:], []byte(content), 0o644), f.root.Lchown(name[1:], f.rootID, f.rootID))
+	return errors.Join(
+		f.root.RemoveAll(name[1:]),
+		f.root.WriteFile(name[1:], []byte(content), 0o644),
+		f.root.Lchown(name[1:], f.rootID, f.rootID),
+	)
 }
 
 // link adds a link, unless the image has something of its own there or has links on the way.
@@ -119,7 +132,8 @@ func (f furnisher) addAccount(name, root, user string) error {
 func (f furnisher) addShadow() error {
 	shadow, shadowErr := f.read("/etc/shadow")
 	passwd, passwdErr := f.read("/etc/passwd")
-	return errors.Join(shadowErr, passwdErr, f.write("/etc/shadow", completeShadow(shadow, passwd)), f.root.Chmod("etc/shadow", 0o640))
+	return errors.Join(shadowErr, passwdErr,
+		f.write("/etc/shadow", completeShadow(shadow, passwd)), f.root.Chmod("etc/shadow", 0o640))
 }
 
 func (f furnisher) read(name string) (string, error) {

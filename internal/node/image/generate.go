@@ -25,17 +25,19 @@ var emptyFolders = []string{
 }
 
 var generatedFiles = map[string]string{
-	"/etc/hostname":      Hostname + "\n",
-	"/etc/hosts":         "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
-	"/etc/resolv.conf":   "nameserver 198.18.0.1\n", // the relay, where there is a network
-	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+	"/etc/hostname":    Hostname + "\n",
+	"/etc/hosts":       "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
+	"/etc/resolv.conf": "nameserver 198.18.0.1\n", // the relay, where there is a network
+	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\n" +
+		"hosts: files dns\nservices: files\nprotocols: files\n",
 }
 
 // KnownHosts lies where it can be written in every mode. Root finds it by a link.
 const KnownHosts = guestapi.UserHome + "/.ssh/known_hosts"
 
 var generatedLinks = map[string]string{
-	"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/var/lock": "/run/lock", knownHostsLink: KnownHosts, guestapi.SudoPath: guestapi.GuestPath,
+	"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/var/lock": "/run/lock",
+	knownHostsLink: KnownHosts, guestapi.SudoPath: guestapi.GuestPath,
 }
 
 const knownHostsLink = "/etc/ssh/ssh_known_hosts"
@@ -94,7 +96,11 @@ func writeAccounts(root string) error {
 	var passwd, group strings.Builder
 	passwd.WriteString("root:x:0:0::/root:/bin/bash\n")
 	group.WriteString("root:x:0:\n")
-	for _, u := range append(users, user.User{Name: guestapi.UserName, Uid: guestapi.UserID, Gid: guestapi.UserID, Home: guestapi.UserHome, Shell: "/bin/bash"}) {
+	sandboxUser := user.User{
+		Name: guestapi.UserName, Uid: guestapi.UserID, Gid: guestapi.UserID,
+		Home: guestapi.UserHome, Shell: "/bin/bash",
+	}
+	for _, u := range append(users, sandboxUser) {
 		fmt.Fprintf(&passwd, "%s:x:%d:%d::%s:%s\n", u.Name, u.Uid, u.Gid, u.Home, u.Shell)
 	}
 	for _, g := range append(groups, user.Group{Name: guestapi.UserName, Gid: guestapi.UserID}) {
@@ -107,7 +113,8 @@ func writeAccounts(root string) error {
 		os.WriteFile(root+"/etc/group", []byte(group.String()), 0o644))
 }
 
-// completeShadow adds an entry without a password for each account that has none, and that PAM would refuse to su and cron.
+// completeShadow adds an entry without a password for each account that has none,
+// and that PAM would refuse to su and cron.
 func completeShadow(shadow, passwd string) string {
 	var all strings.Builder
 	known := map[string]bool{}

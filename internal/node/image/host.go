@@ -65,7 +65,10 @@ func BuildHost(parent string, options HostOptions) (*Image, error) {
 		return nil, err
 	}
 	b := &hostBuilder{root: filepath.Join(folder, generatedLayer)}
-	b.Image = Image{Name: Host, Folder: folder, WritableSystem: true, Sudo: options.Sudo, Env: map[string]string{"PATH": systemPath, "LANG": Locale()}}
+	b.Image = Image{
+		Name: Host, Folder: folder, WritableSystem: true, Sudo: options.Sudo,
+		Env: map[string]string{"PATH": systemPath, "LANG": Locale()},
+	}
 	b.Trees = append(userTrees(), scratchTree("/", 0, 0o755, Layer{Path: b.root}), b.ownTree())
 	if err := b.build(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("building the host image: %w", err), os.RemoveAll(folder))
@@ -107,7 +110,8 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 		b.Env["PATH"] = filepath.Dir(guestapi.SudoPath) + ":" + b.Env["PATH"]
 	}
 	if b.Sudo {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(b.root+usualSudo), 0o755), os.Symlink(guestapi.GuestPath, b.root+usualSudo)); err != nil {
+		link := b.root + usualSudo
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(guestapi.GuestPath, link)); err != nil {
 			return err
 		}
 	}

@@ -17,8 +17,10 @@ var copiedForPackages = []string{
 }
 
 var foldersForPackages = []string{
-	"/etc/apt/apt.conf.d", "/etc/apt/preferences.d", "/etc/apt/sources.list.d", "/etc/default", "/etc/init.d", "/etc/profile.d",
-	"/var/lib/apt/lists/partial", "/var/cache/apt/archives/partial", "/var/cache/debconf", "/var/log/apt", "/var/lib/pam",
+	"/etc/apt/apt.conf.d", "/etc/apt/preferences.d", "/etc/apt/sources.list.d",
+	"/etc/default", "/etc/init.d", "/etc/profile.d",
+	"/var/lib/apt/lists/partial", "/var/cache/apt/archives/partial",
+	"/var/cache/debconf", "/var/log/apt", "/var/lib/pam",
 	packageDatabase + "/triggers",
 }
 
@@ -40,15 +42,19 @@ func (b *hostBuilder) addPackageManager() error {
 	for _, lock := range locks {
 		errs = append(errs, os.WriteFile(filepath.Join(b.root, packageDatabase, lock), nil, 0o640))
 	}
-	for _, pattern := range []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"} {
+	patterns := []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d/*.list", "/etc/apt/sources.list.d/*.sources"}
+	for _, pattern := range patterns {
 		lists, _ := filepath.Glob(pattern)
 		for _, list := range lists {
 			errs = append(errs, copySources(list, b.root+list))
 		}
 	}
-	b.Trees = append(b.Trees, scratchTree(packageDatabase, 0, 0o755, Layer{Path: b.root + packageDatabase}, Layer{Path: packageDatabase, Shared: true}))
+	b.Trees = append(b.Trees, scratchTree(packageDatabase, 0, 0o755,
+		Layer{Path: b.root + packageDatabase}, Layer{Path: packageDatabase, Shared: true}))
 	// Nothing here outlasts a power cut, so dpkg need not sync each file.
-	return errors.Join(append(errs, os.WriteFile(b.root+"/etc/apt/apt.conf.d/50sublet", []byte("Dpkg::Options:: \"--force-unsafe-io\";\n"), 0o644))...)
+	const settings = "Dpkg::Options:: \"--force-unsafe-io\";\n"
+	errs = append(errs, os.WriteFile(b.root+"/etc/apt/apt.conf.d/50sublet", []byte(settings), 0o644))
+	return errors.Join(errs...)
 }
 
 // copySources copies a list of repositories that anyone may read, without the logins in it.

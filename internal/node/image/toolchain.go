@@ -35,17 +35,41 @@ var versionManager = []string{"shims", "versions", "version", "bin", "libexec", 
 // bin folder is where people keep scripts with keys in them.
 var layouts = []layout{
 	{name: "Go", bin: "bin", marks: []string{"bin/go", "pkg/tool"}},
-	{name: "pyenv", bin: "shims", marks: []string{"versions", "shims/python*"}, show: versionManager, rootVariable: "PYENV_ROOT"},
-	{name: "rbenv", bin: "shims", marks: []string{"versions", "shims/ruby"}, show: versionManager, rootVariable: "RBENV_ROOT"},
-	{name: "nodenv", bin: "shims", marks: []string{"versions", "shims/node"}, show: versionManager, rootVariable: "NODENV_ROOT"},
+	{
+		name: "pyenv", bin: "shims", marks: []string{"versions", "shims/python*"},
+		show: versionManager, rootVariable: "PYENV_ROOT",
+	},
+	{
+		name: "rbenv", bin: "shims", marks: []string{"versions", "shims/ruby"},
+		show: versionManager, rootVariable: "RBENV_ROOT",
+	},
+	{
+		name: "nodenv", bin: "shims", marks: []string{"versions", "shims/node"},
+		show: versionManager, rootVariable: "NODENV_ROOT",
+	},
 	{name: "rustup", bin: "bin", marks: []string{"bin/rustup"}, show: []string{"bin"}},
-	{name: "conda", bin: "bin", marks: []string{"conda-meta"}, show: []string{"bin", "lib", "libexec", "include", "share", "ssl", "*-conda-*"}},
+	{
+		name:  "conda",
+		bin:   "bin",
+		marks: []string{"conda-meta"},
+		show:  []string{"bin", "lib", "libexec", "include", "share", "ssl", "*-conda-*"},
+	},
 	{name: "Node", bin: "bin", marks: []string{"bin/node", "include/node"}, show: []string{"bin", "lib", "include"}},
-	{name: "Python", bin: "bin", marks: []string{"bin/python3", "lib/python3*/os.py"}, show: []string{"bin", "lib", "include"}},
+	{
+		name:  "Python",
+		bin:   "bin",
+		marks: []string{"bin/python3", "lib/python3*/os.py"},
+		show:  []string{"bin", "lib", "include"},
+	},
 	{name: "Ruby", bin: "bin", marks: []string{"bin/ruby", "lib/ruby"}, show: []string{"bin", "lib", "include"}},
 	{name: "Java", bin: "bin", marks: []string{"bin/java", "release"}, rootVariable: "JAVA_HOME"},
 	{name: "Gradle", bin: "bin", marks: []string{"bin/gradle", "lib/gradle-*"}, show: []string{"bin", "lib"}},
-	{name: "Maven", bin: "bin", marks: []string{"bin/mvn", "boot"}, show: []string{"bin", "boot", "lib", "conf/logging"}},
+	{
+		name:  "Maven",
+		bin:   "bin",
+		marks: []string{"bin/mvn", "boot"},
+		show:  []string{"bin", "boot", "lib", "conf/logging"},
+	},
 	{name: "Bun", bin: "bin", marks: []string{"bin/bun", "install"}, show: []string{"bin/bun", "bin/bunx"}},
 	{name: "Deno", bin: "bin", marks: []string{"bin/deno"}, show: []string{"bin/deno"}},
 }
@@ -64,8 +88,10 @@ func findToolchains(getenv func(string) string) []toolchain {
 		bin = filepath.Clean(bin)
 		root := filepath.Dir(bin)
 		// These roots hold much more than a toolchain, whatever is installed in them.
-		general := disk.Within(home, root) || root == filepath.Join(home, ".local") || slices.Contains(strings.Split(systemPath, ":"), bin)
-		if !filepath.IsAbs(bin) || general || slices.ContainsFunc(found, func(t toolchain) bool { return t.bin == bin }) {
+		general := disk.Within(home, root) || root == filepath.Join(home, ".local") ||
+			slices.Contains(strings.Split(systemPath, ":"), bin)
+		sameBin := func(t toolchain) bool { return t.bin == bin }
+		if !filepath.IsAbs(bin) || general || slices.ContainsFunc(found, sameBin) {
 			continue
 		}
 		index := slices.IndexFunc(layouts, func(l layout) bool { return l.matches(bin) })

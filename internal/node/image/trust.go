@@ -11,12 +11,18 @@ import (
 )
 
 // systemBundles are where distributions keep the authorities that programs trust.
-var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+var systemBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+}
 
 // TrustVariables returns the variables that point programs with a store of their own to the sandbox's.
 func TrustVariables() map[string]string {
 	variables := map[string]string{"NODE_EXTRA_CA_CERTS": guestapi.AuthorityPath}
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT"} {
+	names := []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT"}
+	for _, name := range names {
 		variables[name] = guestapi.BundlePath
 	}
 	return variables

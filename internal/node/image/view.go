@@ -104,7 +104,8 @@ func (b *hostBuilder) hide(files []string) error {
 		b.cover(target, emptyFile)
 		// A snapshot can rename a system folder's folders, which takes their layers along and leaves mounts behind.
 		if slices.ContainsFunc(b.Trees, func(t Tree) bool { return isSystemFolder(t) && disk.Within(target, t.At) }) {
-			errs = append(errs, os.MkdirAll(filepath.Dir(b.root+target), 0o755), os.WriteFile(b.root+target, nil, 0o644))
+			errs = append(errs,
+				os.MkdirAll(filepath.Dir(b.root+target), 0o755), os.WriteFile(b.root+target, nil, 0o644))
 		}
 	}
 	return errors.Join(errs...)
@@ -114,7 +115,8 @@ func (b *hostBuilder) hide(files []string) error {
 func (b *hostBuilder) cover(path, with string) {
 	for _, v := range b.shown {
 		if disk.Within(path, v.source) {
-			b.Trees = append(b.Trees, Tree{At: v.at + strings.TrimPrefix(path, v.source), Layers: []Layer{{Path: with}}, Cover: true})
+			cover := Tree{At: v.at + strings.TrimPrefix(path, v.source), Layers: []Layer{{Path: with}}, Cover: true}
+			b.Trees = append(b.Trees, cover)
 		}
 	}
 }

@@ -38,7 +38,8 @@ type agent struct {
 // startAgent returns the path of a new agent's socket.
 func (l *Link) startAgent(ctx context.Context, secret string, owner AgentOwner) (string, error) {
 	if len(l.listStandIns().Agents) >= maxAgents {
-		return "", api.Errorf(api.QuotaExceeded, "the sandbox has the %d SSH agents that it may have at once; end some of their commands", maxAgents)
+		return "", api.Errorf(api.QuotaExceeded,
+			"the sandbox has the %d SSH agents that it may have at once; end some of their commands", maxAgents)
 	}
 	path, socket, err := l.sandbox.Guest.ListenAs(ctx, cmp.Or(owner.User, guestapi.UserName))
 	if err != nil {
@@ -118,7 +119,8 @@ func (l *Link) agentFor(a agent, done <-chan struct{}) sshagent.Agent {
 		},
 		Approve: func(purpose string) error {
 			return l.record(api.Event{
-				Kind: api.KindSecretSign, Outcome: api.OutcomeOK, ProcessID: a.ProcessID, Secret: a.Secret, Arguments: map[string]string{"for": purpose},
+				Kind: api.KindSecretSign, Outcome: api.OutcomeOK, ProcessID: a.ProcessID,
+				Secret: a.Secret, Arguments: map[string]string{"for": purpose},
 			})
 		},
 	}

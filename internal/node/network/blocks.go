@@ -42,7 +42,8 @@ func (b *blocks) list(host string, at time.Time) bool {
 	b.listing.Lock()
 	defer b.listing.Unlock()
 	before := len(b.listed)
-	b.listed = append(slices.DeleteFunc(b.listed, func(other block) bool { return other.host == host }), block{host, at})
+	b.listed = slices.DeleteFunc(b.listed, func(other block) bool { return other.host == host })
+	b.listed = append(b.listed, block{host, at})
 	isNew := len(b.listed) > before
 	b.listed = b.listed[max(0, len(b.listed)-maxBlocks):]
 	return isNew
@@ -64,7 +65,9 @@ func (k *keeper) Blocked(host, reason string) {
 		reason = "The sandbox has an allow_hosts of its own, which must allow it too."
 	}
 	if k.list(shown, time.Now()) {
-		_ = k.record(api.Event{Kind: api.KindNetworkBlock, Outcome: string(api.PermissionDenied), Host: host, Message: reason})
+		_ = k.record(api.Event{
+			Kind: api.KindNetworkBlock, Outcome: string(api.PermissionDenied), Host: host, Message: reason,
+		})
 	}
 }
 

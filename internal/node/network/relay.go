@@ -94,7 +94,8 @@ func policyOf(reach Reach) (own *egress.Policy, err error) {
 	return own, nil
 }
 
-// resumeRelay serves the sockets that an earlier server has left in the sandbox, if any, under the policy as it is by now.
+// resumeRelay serves the sockets that an earlier server has left in the sandbox,
+// if any, under the policy as it is by now.
 func (l *Link) resumeRelay(ctx context.Context, blocksLoaded bool) error {
 	sockets, err := l.keptSockets(ctx)
 	if sockets == nil {
@@ -148,10 +149,12 @@ func (l *Link) openRelay(ctx context.Context) error {
 		l.relay.Store(relay)
 		l.service.add(relay, l.sandbox.Project)
 	case errors.Is(err, runtime.ErrOutOfReach):
-		return api.Errorf(api.Unsupported, "this sandbox has never had a network, and a server that is not root cannot add one after a restart; create a new sandbox with network")
+		return api.Errorf(api.Unsupported, "this sandbox has never had a network, "+
+			"and a server that is not root cannot add one after a restart; create a new sandbox with network")
 	case api.CodeOf(err) == "":
 		l.logFailure("cannot give a sandbox a network", err)
-		return api.Errorf(api.Unsupported, `the server cannot give a sandbox a network; its log and "sublet doctor" tell the operator why`)
+		return api.Errorf(api.Unsupported,
+			`the server cannot give a sandbox a network; its log and "sublet doctor" tell the operator why`)
 	}
 	return err
 }
@@ -187,7 +190,8 @@ func (k *keeper) Policy() egress.Policy {
 	if err != nil {
 		return egress.Policy{}
 	}
-	// Nothing announces an expiry. Each new connection and each review comes here, so the alarm is set while one is open.
+	// Nothing announces an expiry.
+	// Each new connection and each review comes here, so the alarm is set while one is open.
 	if !expires.IsZero() {
 		k.expiry.ringBy(expires, func() { k.relay.Load().Review() })
 	}
@@ -196,17 +200,22 @@ func (k *keeper) Policy() egress.Policy {
 
 func (k *keeper) Crowded() {
 	k.crowding.Do(func() {
-		message := fmt.Sprintf("The sandbox has the %d connections that it may have at once, and more are refused.", egress.MaxConnections)
+		message := fmt.Sprintf("The sandbox has the %d connections that it may have at once, and more are refused.",
+			egress.MaxConnections)
 		_ = k.record(api.Event{Kind: api.KindNetworkBlock, Outcome: string(api.QuotaExceeded), Message: message})
 	})
 }
 
 func (k *keeper) Opened(c egress.Connection) error {
-	return k.record(api.Event{Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: c.Dialled.String()})
+	return k.record(api.Event{
+		Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: c.Dialled.String(),
+	})
 }
 
 func (k *keeper) Unreachable(to egress.Destination, cause error) {
-	_ = k.record(api.Event{Kind: api.KindNetworkConnect, Outcome: string(api.Unavailable), Host: to.String(), Message: cause.Error()})
+	_ = k.record(api.Event{
+		Kind: api.KindNetworkConnect, Outcome: string(api.Unavailable), Host: to.String(), Message: cause.Error(),
+	})
 }
 
 func (k *keeper) Closed(c egress.Connection) {
@@ -215,7 +224,8 @@ func (k *keeper) Closed(c egress.Connection) {
 		outcome = string(api.PermissionDenied)
 	}
 	_ = k.record(api.Event{
-		Kind: api.KindNetworkClose, Outcome: outcome, Host: c.String(), Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
+		Kind: api.KindNetworkClose, Outcome: outcome, Host: c.String(),
+		Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
 	})
 }
 

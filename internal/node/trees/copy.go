@@ -95,7 +95,9 @@ func (c *copying) entry(ctx context.Context, e *entry, depth int) error {
 	if e.stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return c.folder(ctx, e, depth)
 	}
-	if uid, gid := c.owner(&e.stat); c.Share && uid == int(e.stat.Uid) && gid == int(e.stat.Gid) && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
+	uid, gid := c.owner(&e.stat)
+	sameOwner := uid == int(e.stat.Uid) && gid == int(e.stat.Gid)
+	if c.Share && sameOwner && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
 		return nil
 	}
 	if e.stat.Nlink < 2 {
@@ -214,11 +216,19 @@ func copyLink(e *entry) error {
 
 // finish gives a copy its owner, then its mode, some of which a change of owner clears.
 func (c *copying) finish(from, to *os.File, stat *unix.Stat_t) error {
-	return cmp.Or(to.Chown(c.owner(stat)), copyAttributes(int(from.Fd()), int(to.Fd())), unix.Fchmod(int(to.Fd()), stat.Mode&0o7777))
+	if err := to.Chown(c.owner(stat)); err != nil {
+		return err
+	}
+	if err := copyAttributes(int(from.Fd()), int(to.Fd())); err != nil {
+		return err
+	}
+	return unix.Fchmod(int(to.Fd()), stat.Mode&0o7777)
 }
 
 func (c *copying) owner(stat *unix.Stat_t) (uid, gid int) {
-	return c.To.Host(c.From.Inside(int(stat.Uid), guestapi.UserID)), c.To.Host(c.From.Inside(int(stat.Gid), guestapi.UserID))
+	uid = c.To.Host(c.From.Inside(int(stat.Uid), guestapi.UserID))
+	gid = c.To.Host(c.From.Inside(int(stat.Gid), guestapi.UserID))
+	return uid, gid
 }
 
 func (e *entry) setTimes() error {

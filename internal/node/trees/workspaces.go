@@ -33,7 +33,8 @@ func (s *Store) ClaimWorkspace(key Key, owner ids.Range) error {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(path, &stat); err != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFDIR {
 		// Making it again would pass an empty folder off as the user's files.
-		return api.Errorf(api.Unavailable, "the workspace's folder is missing from the server's state folder; restore it, or delete the workspace")
+		return api.Errorf(api.Unavailable,
+			"the workspace's folder is missing from the server's state folder; restore it, or delete the workspace")
 	}
 	// No later job could start there, not even to undo this.
 	if stat.Mode&0o700 != 0o700 {
@@ -46,7 +47,8 @@ func (s *Store) ClaimWorkspace(key Key, owner ids.Range) error {
 	}
 	if err := chownAll(path, owner.Host(guestapi.UserID)); err != nil {
 		slog.Error("cannot take over a workspace", "error", err)
-		return api.Errorf(api.Unavailable, "the workspace's files belong to ids that the server does not have; run it as the user, and with the subordinate ids, that made them")
+		return api.Errorf(api.Unavailable, "the workspace's files belong to ids that the server does not have; "+
+			"run it as the user, and with the subordinate ids, that made them")
 	}
 	return nil
 }

@@ -71,7 +71,9 @@ func (r *Relay) carry(inside *net.TCPConn, d Destination) {
 }
 
 // connect returns a connection to a destination that is on record, and under review until life ends.
-func (r *Relay) connect(life context.Context, cut context.CancelCauseFunc, d Destination) (*net.TCPConn, Connection, error) {
+func (r *Relay) connect(
+	life context.Context, cut context.CancelCauseFunc, d Destination,
+) (*net.TCPConn, Connection, error) {
 	server, err := r.dial(life, d)
 	if err != nil {
 		return nil, Connection{}, err
@@ -136,7 +138,8 @@ func outside(d Destination) Destination {
 }
 
 func notGiven(address netip.Addr) string {
-	return fmt.Sprintf("The name resolves to %s, which is not public. An entry must give that address too, and the server's own port is never reached.", address.Unmap())
+	return fmt.Sprintf("The name resolves to %s, which is not public. "+
+		"An entry must give that address too, and the server's own port is never reached.", address.Unmap())
 }
 
 // opensWithTLS waits until either side speaks, and reports whether the sandbox began a handshake. It consumes nothing.
@@ -152,7 +155,8 @@ func opensWithTLS(inside, server *net.TCPConn) bool {
 	first := peek(inside)
 	_ = server.SetReadDeadline(past)
 	<-serverDone
-	return errors.Join(inside.SetReadDeadline(time.Time{}), server.SetReadDeadline(time.Time{})) == nil && first == handshakeRecord
+	cleared := errors.Join(inside.SetReadDeadline(time.Time{}), server.SetReadDeadline(time.Time{})) == nil
+	return cleared && first == handshakeRecord
 }
 
 // peek waits for a connection's next byte, and returns 0 if none comes.

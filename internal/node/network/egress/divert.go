@@ -38,8 +38,14 @@ type family struct {
 }
 
 var (
-	ipv4 = family{unix.AF_INET, netip.MustParsePrefix("198.18.0.2/32"), netip.MustParsePrefix("127.0.0.0/8"), 16, unix.RTN_UNICAST}
-	ipv6 = family{unix.AF_INET6, netip.MustParsePrefix("2001:2::2/128"), netip.MustParsePrefix("::1/128"), 24, unix.RTN_LOCAL}
+	ipv4 = family{
+		unix.AF_INET, netip.MustParsePrefix("198.18.0.2/32"), netip.MustParsePrefix("127.0.0.0/8"),
+		16, unix.RTN_UNICAST,
+	}
+	ipv6 = family{
+		unix.AF_INET6, netip.MustParsePrefix("2001:2::2/128"), netip.MustParsePrefix("::1/128"),
+		24, unix.RTN_LOCAL,
+	}
 )
 
 // Divert makes every TCP connection and DNS query of the calling thread's network
@@ -51,7 +57,9 @@ func Divert() (connections, queries *os.File, err error) {
 	}
 	defer listener.Close()
 	if raw, err := listener.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.SOL_TCP, unix.TCP_CONGESTION, unpaced) })
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptString(int(fd), unix.SOL_TCP, unix.TCP_CONGESTION, unpaced)
+		})
 	}
 	resolver, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: relayPort})
 	if err != nil {
@@ -93,7 +101,8 @@ func (f family) addRoute(routing *rtnetlink.Conn) error {
 		return err
 	}
 	_, err = routing.Execute(unpacedRoute{&rtnetlink.RouteMessage{
-		Family: f.number, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_LINK, Type: f.routeType,
+		Family: f.number, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_STATIC,
+		Scope: unix.RT_SCOPE_LINK, Type: f.routeType,
 		Attributes: rtnetlink.RouteAttributes{OutIface: loopback, Src: own},
 	}}, unix.RTM_NEWROUTE, netlink.Request|netlink.Acknowledge|netlink.Create|netlink.Replace)
 	return err
@@ -122,7 +131,8 @@ func addRedirects() error {
 	defer func() { go func() { _ = firewall.CloseLasting() }() }()
 	table := firewall.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sublet"})
 	chain := firewall.AddChain(&nftables.Chain{
-		Table: table, Name: "output", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
+		Table: table, Name: "output", Type: nftables.ChainTypeNAT,
+		Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
 	})
 	rule := func(parts ...[]expr.Any) {
 		firewall.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(parts...)})
@@ -130,13 +140,16 @@ func addRedirects() error {
 	stay := []expr.Any{&expr.Verdict{Kind: expr.VerdictAccept}}
 	for _, f := range []family{ipv4, ipv6} {
 		for _, inside := range []netip.Prefix{f.loopback, f.own} {
-			rule(metaIs(expr.MetaKeyNFPROTO, f.number), headerIs(expr.PayloadBaseNetworkHeader, f.destinationAt, inside.Addr().AsSlice()[:inside.Bits()/8]), stay)
+			loopback := inside.Addr().AsSlice()[:inside.Bits()/8]
+			rule(metaIs(expr.MetaKeyNFPROTO, f.number),
+				headerIs(expr.PayloadBaseNetworkHeader, f.destinationAt, loopback), stay)
 		}
 	}
 	const destinationPortAt = 2
 	toRelay := []expr.Any{&expr.Immediate{Register: 1, Data: portBytes(relayPort)}, &expr.Redir{RegisterProtoMin: 1}}
 	rule(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), toRelay)
-	rule(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), headerIs(expr.PayloadBaseTransportHeader, destinationPortAt, portBytes(dnsPort)), toRelay)
+	rule(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP),
+		headerIs(expr.PayloadBaseTransportHeader, destinationPortAt, portBytes(dnsPort)), toRelay)
 	return firewall.Flush()
 }
 
@@ -145,7 +158,10 @@ func metaIs(key expr.MetaKey, value byte) []expr.Any {
 }
 
 func headerIs(base expr.PayloadBase, offset uint32, value []byte) []expr.Any {
-	return []expr.Any{&expr.Payload{DestRegister: 1, Base: base, Offset: offset, Len: uint32(len(value))}, &expr.Cmp{Register: 1, Data: value}}
+	return []expr.Any{
+		&expr.Payload{DestRegister: 1, Base: base, Offset: offset, Len: uint32(len(value))},
+		&expr.Cmp{Register: 1, Data: value},
+	}
 }
 
 func portBytes(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }
@@ -162,12 +178,14 @@ func originalDestination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 		if local.IP.To4() != nil {
 			var got *unix.IPv6Mreq
 			got, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
-			to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(got.Multiaddr[4:8])), binary.BigEndian.Uint16(got.Multiaddr[2:]))
+			port := binary.BigEndian.Uint16(got.Multiaddr[2:])
+			to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(got.Multiaddr[4:8])), port)
 			return
 		}
 		var got *unix.IPv6MTUInfo
 		got, err = unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST)
-		to = netip.AddrPortFrom(netip.AddrFrom16(got.Addr.Addr).Unmap(), binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, got.Addr.Port)))
+		port := binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, got.Addr.Port))
+		to = netip.AddrPortFrom(netip.AddrFrom16(got.Addr.Addr).Unmap(), port)
 	})
 	err = errors.Join(controlErr, err)
 	if err == nil && (to.Addr().IsLoopback() || to.Addr() == ipv4.own.Addr() || to.Addr() == ipv6.own.Addr()) {

@@ -105,7 +105,8 @@ func ParseList(entries []string) (List, error) {
 		var ok bool
 		list[i], ok = parseEntry(text)
 		if !ok {
-			return nil, fmt.Errorf("entry %d is not a name, *.name, an address, a CIDR range or *, with an optional :port; leave out any scheme or path", i+1)
+			return nil, fmt.Errorf("entry %d is not a name, *.name, an address, a CIDR range or *, "+
+				"with an optional :port; leave out any scheme or path", i+1)
 		}
 	}
 	return list, nil
@@ -113,11 +114,15 @@ func ParseList(entries []string) (List, error) {
 
 // Specific reports whether the list is free of * and of ranges.
 func (l List) Specific() bool {
-	return !slices.ContainsFunc(l, func(e entry) bool { return e.public || e.addresses.IsValid() && !e.addresses.IsSingleIP() })
+	return !slices.ContainsFunc(l, func(e entry) bool {
+		return e.public || e.addresses.IsValid() && !e.addresses.IsSingleIP()
+	})
 }
 
 func (l List) has(port uint16, matches func(entry) bool) bool {
-	return slices.ContainsFunc(l, func(e entry) bool { return (e.port == 0 || port == 0 || e.port == port) && matches(e) })
+	return slices.ContainsFunc(l, func(e entry) bool {
+		return (e.port == 0 || port == 0 || e.port == port) && matches(e)
+	})
 }
 
 // Gives reports whether an entry other than * covers a destination.

@@ -43,7 +43,8 @@ func (p Policy) allows(d Destination, address netip.Addr, public bool) bool {
 	}
 	// Where the project has given a private address, a caller need not know it to keep its name.
 	return lets(p.Project) && (p.Own == nil || p.Own.Gives(d) || lets(p.Own)) &&
-		!p.denies(d, Destination{Address: address, Port: d.Port}, Destination{Address: carriedAddress(address), Port: d.Port})
+		!p.denies(d,
+			Destination{Address: address, Port: d.Port}, Destination{Address: carriedAddress(address), Port: d.Port})
 }
 
 // A machine is what the guard must know of this host.

@@ -75,7 +75,12 @@ type Relay struct {
 // Open returns a relay for the sockets of [Divert], which the caller closes. Call [Relay.Start] next.
 // It keeps the sandbox's names in folder. No connection of it reaches serverPorts on this machine.
 func Open(connections, queries *os.File, folder string, keeper Keeper, serverPorts []uint16) (_ *Relay, err error) {
-	r := &Relay{keeper: keeper, serverPorts: serverPorts, places: make(chan struct{}, MaxConnections), open: map[*Connection]context.CancelCauseFunc{}}
+	r := &Relay{
+		keeper:      keeper,
+		serverPorts: serverPorts,
+		places:      make(chan struct{}, MaxConnections),
+		open:        map[*Connection]context.CancelCauseFunc{},
+	}
 	if r.names, err = loadNames(filepath.Join(folder, namesFile)); err != nil {
 		return nil, err
 	}

@@ -52,7 +52,9 @@ func answerQuery(query []byte, resolve func(name string) (netip.Addr, dnsmessage
 		return nil, errors.New("not a query")
 	}
 	answer := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
+		Header: dnsmessage.Header{
+			ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+		},
 		Questions: []dnsmessage.Question{question},
 	}
 	if question.Type != dnsmessage.TypeA && question.Type != dnsmessage.TypeAAAA {

@@ -114,14 +114,16 @@ func (x *exchange) swapOut(reply *http.Response) error {
 		return nil
 	}
 	checked, err := x.check(reply)
-	reply.Body = &checkedBody{Closer: reply.Body, checked: checked, atEnd: sync.OnceFunc(func() { x.hideIn(reply.Trailer) })}
+	atEnd := sync.OnceFunc(func() { x.hideIn(reply.Trailer) })
+	reply.Body = &checkedBody{Closer: reply.Body, checked: checked, atEnd: atEnd}
 	return err
 }
 
 // check returns a reply's content without its values, and takes out the headers that then no longer hold.
 func (x *exchange) check(reply *http.Response) (content io.Reader, err error) {
 	content = reply.Body
-	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead || reply.StatusCode == http.StatusNotModified {
+	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead ||
+		reply.StatusCode == http.StatusNotModified {
 		return content, nil
 	}
 	switch strings.ToLower(strings.Join(reply.Header.Values("Content-Encoding"), ",")) {
@@ -136,7 +138,9 @@ func (x *exchange) check(reply *http.Response) (content io.Reader, err error) {
 		content = &messageReader{source: content, values: x.values}
 	} else {
 		isProtobuf := strings.Contains(contentType, "proto")
-		content = &sievedReader{source: content, sieve: sieve{values: x.values, keepLength: isProtobuf, moreIsDue: reply.ContentLength > 0}}
+		content = &sievedReader{
+			source: content, sieve: sieve{values: x.values, keepLength: isProtobuf, moreIsDue: reply.ContentLength > 0},
+		}
 	}
 	reply.Header.Del("Content-Encoding")
 	reply.Header.Del("Content-Length")

@@ -20,13 +20,16 @@ const (
 	compressedFlag = 1
 )
 
-// hasEnvelopes reports whether a Content-Type is that of gRPC, or of gRPC-Web or a Connect stream, which frame messages alike.
+// hasEnvelopes reports whether a Content-Type is that of gRPC,
+// or of gRPC-Web or a Connect stream, which frame messages alike.
 func hasEnvelopes(contentType string) bool {
 	return strings.HasPrefix(contentType, "application/connect+") ||
-		strings.HasPrefix(contentType, "application/grpc") && !strings.HasPrefix(contentType, "application/grpc-web-text")
+		strings.HasPrefix(contentType, "application/grpc") &&
+			!strings.HasPrefix(contentType, "application/grpc-web-text")
 }
 
-// A messageReader reads a stream of gRPC messages with their values overwritten. The end of a message releases all of it.
+// A messageReader reads a stream of gRPC messages with their values overwritten.
+// The end of a message releases all of it.
 type messageReader struct {
 	source  io.Reader
 	values  *mask.Set

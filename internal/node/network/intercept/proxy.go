@@ -90,7 +90,8 @@ func (s *session) isOurs(host string) bool {
 
 func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !s.isOurs(r.Host) || r.Method == http.MethodConnect {
-		http.Error(w, "sublet: the Host header must name "+s.to.String()+", to which this connection was made", http.StatusMisdirectedRequest)
+		http.Error(w, "sublet: the Host header must name "+s.to.String()+", to which this connection was made",
+			http.StatusMisdirectedRequest)
 		return
 	}
 	select {
@@ -101,7 +102,8 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	credentials, err := s.credentials(s.to)
 	if err != nil {
-		http.Error(w, "sublet: the server cannot read its secrets; its log tells the operator why", http.StatusBadGateway)
+		http.Error(w, "sublet: the server cannot read its secrets; its log tells the operator why",
+			http.StatusBadGateway)
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // a server may answer before it has read all

@@ -15,7 +15,8 @@ type sieve struct {
 	values *mask.Set
 	// keepLength overwrites a value with stars instead, for a format that states its lengths.
 	keepLength bool
-	// moreIsDue says that the text has a known length. Its last bytes then wait for the next, and none of a value passes.
+	// moreIsDue says that the text has a known length.
+	// Its last bytes then wait for the next, and none of a value passes.
 	moreIsDue bool
 
 	text []byte

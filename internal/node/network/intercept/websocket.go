@@ -39,7 +39,8 @@ func (s *watchedSocket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// advance reads on in the current frame. The end of a message releases all of it, unless it ends in the start of a value.
+// advance reads on in the current frame.
+// The end of a message releases all of it, unless it ends in the start of a value.
 func (s *watchedSocket) advance() error {
 	if s.left == 0 {
 		if err := s.readHeader(); err != nil {

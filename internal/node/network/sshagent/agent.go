@@ -92,7 +92,8 @@ func (a Agent) answer(request []byte) ([]byte, error) {
 	if err := a.Approve(purposeOf(sign.Data)); err != nil {
 		return nil, err
 	}
-	signature, err := signer.SignWithAlgorithm(rand.Reader, sign.Data, algorithmFor(key.PublicKey(), agent.SignatureFlags(sign.Flags)))
+	algorithm := algorithmFor(key.PublicKey(), agent.SignatureFlags(sign.Flags))
+	signature, err := signer.SignWithAlgorithm(rand.Reader, sign.Data, algorithm)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,8 @@ func ReadArchive(r io.Reader, scratch *os.Root) ([]*Source, error) {
 		sources, err = files.indexed(index, 0)
 	default:
 		return nil, invalid(`it has neither the manifest.json of "docker save" nor the index.json of an OCI archive. ` +
-			`If it is a plain root file system, make an image of it first: docker import FILE IMAGE && docker save IMAGE | sublet image import -`)
+			`If it is a plain root file system, make an image of it first: ` +
+			`docker import FILE IMAGE && docker save IMAGE | sublet image import -`)
 	}
 	if err == nil && len(sources) == 0 {
 		err = invalid("it has no image for %s", platform)
@@ -68,7 +69,8 @@ func (l layout) saved(manifest tarball.Manifest) (sources []*Source, err error) 
 			return nil, err
 		}
 		// Docker names the file after its digest.
-		if claimed := path.Base(entry.Config); len(claimed) >= len(source.ID.Hex) && !strings.Contains(claimed, source.ID.Hex) {
+		claimed := path.Base(entry.Config)
+		if len(claimed) >= len(source.ID.Hex) && !strings.Contains(claimed, source.ID.Hex) {
 			return nil, errDigest
 		}
 		source.Names, sources = entry.RepoTags, append(sources, source)

@@ -21,7 +21,8 @@ const entryBytes = 4096
 // A refusalError is for the caller as it is, whatever else has gone wrong after it.
 type refusalError struct{ error }
 
-// defuse passes a layer to its unpacker without what could be turned against the host, and has the meter count all that it will make in root.
+// defuse passes a layer to its unpacker without what could be turned against the host,
+// and has the meter count all that it will make in root.
 func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Range, meter Meter) error {
 	top, err := os.Open(root)
 	if err != nil {
@@ -66,9 +67,13 @@ func harmless(h *tar.Header) (*tar.Header, error) {
 	}
 	// The unpacker would make a whole copy for each link to such a file.
 	if h.Typeflag != tar.TypeDir && strings.HasPrefix(rooted(h.Name), "/"+archive.WhiteoutLinkDir) {
-		return nil, invalid("a layer of it keeps hard links in %s, as only AUFS did; build it again", archive.WhiteoutLinkDir)
+		return nil, invalid("a layer of it keeps hard links in %s, as only AUFS did; build it again",
+			archive.WhiteoutLinkDir)
 	}
-	safe := &tar.Header{Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o7777, Uid: inRange(h.Uid), Gid: inRange(h.Gid), ModTime: h.ModTime}
+	safe := &tar.Header{
+		Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o7777,
+		Uid: inRange(h.Uid), Gid: inRange(h.Gid), ModTime: h.ModTime,
+	}
 	switch h.Typeflag {
 	case tar.TypeDir:
 	case tar.TypeReg, tar.TypeGNUSparse:
@@ -88,7 +93,8 @@ func rooted(name string) string { return path.Clean("/" + name) }
 func missingFolders(root *os.File, name string) (count int64) {
 	exists := func(name string, flags uint64) bool {
 		for {
-			fd, err := unix.Openat2(int(root.Fd()), name, &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+			how := &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
+			fd, err := unix.Openat2(int(root.Fd()), name, how)
 			if !errors.Is(err, unix.EAGAIN) { // which is a race with some rename on the machine
 				return err == nil && unix.Close(fd) == nil
 			}

@@ -44,7 +44,8 @@ func Fetch(ctx context.Context, image string, access Access) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := append(access.options(), remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sublet"))
+	options := append(access.options(),
+		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sublet"))
 	found, err := remote.Get(reference, options...)
 	if err != nil {
 		return nil, explain(err)
@@ -82,11 +83,13 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, ErrNotPublic):
 		return ErrNotPublic
-	case ok && (refusal.StatusCode == http.StatusNotFound || refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
+	case ok && (refusal.StatusCode == http.StatusNotFound || refusal.StatusCode == http.StatusUnauthorized ||
+		refusal.StatusCode == http.StatusForbidden):
 		return ErrUnknown
 	case ok && refusal.StatusCode == http.StatusTooManyRequests:
 		return invalid("its registry limits how often this machine may pull; try later, or give the server credentials")
-	case strings.Contains(err.Error(), "error verifying") || strings.Contains(err.Error(), "does not match requested digest"):
+	case strings.Contains(err.Error(), "error verifying") ||
+		strings.Contains(err.Error(), "does not match requested digest"):
 		return errDigest
 	}
 	return fmt.Errorf("%w: %w", ErrUnreachable, err)

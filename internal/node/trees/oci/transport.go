@@ -20,7 +20,9 @@ var (
 )
 
 var (
-	anyAddress    = sync.OnceValue(func() *http.Transport { return newTransport(http.ProxyFromEnvironment, checkAddress) })
+	anyAddress = sync.OnceValue(func() *http.Transport {
+		return newTransport(http.ProxyFromEnvironment, checkAddress)
+	})
 	publicAddress = sync.OnceValue(func() *http.Transport { return newTransport(nil, checkPublic) })
 )
 

@@ -35,7 +35,8 @@ type Meter interface {
 	Reserve(bytes int64) error
 }
 
-// Unpack makes an empty folder a layer that holds the image's files, with the given ids. After an error, delete the folder.
+// Unpack makes an empty folder a layer that holds the image's files, with the given ids.
+// After an error, delete the folder.
 func (s *Source) Unpack(folder string, owner ids.Range, meter Meter) error {
 	root := trees.CopyIn(folder, owner)
 	if err := errors.Join(os.Mkdir(root, 0o755), os.Chown(root, owner.Host(0), owner.Host(0))); err != nil {
@@ -75,7 +76,8 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	unpacked := make(chan error, 1)
 	go func() {
 		mapping := []user.IDMap{{ParentID: int64(owner.Host(0)), Count: ids.Nobody + 2}}
-		_, err := archive.UnpackLayer(root, reader, &archive.TarOptions{IDMap: user.IdentityMapping{UIDMaps: mapping, GIDMaps: mapping}})
+		options := &archive.TarOptions{IDMap: user.IdentityMapping{UIDMaps: mapping, GIDMaps: mapping}}
+		_, err := archive.UnpackLayer(root, reader, options)
 		if err == nil {
 			_, _ = io.Copy(io.Discard, reader)
 		}
