@@ -37,7 +37,7 @@ func (b *bench) start(ctx context.Context) error {
 		{&measure{name: "a whole job", run: s.job}, bwrap, 0.6},
 		{cold.createAndExec("create and first exec, pool off", &api.CreateSandboxRequest{}), bwrap, 1.8},
 		{&measure{name: "a whole job, pool off", run: cold.job}, bwrap, 1.8},
-{s.exec("rent_exec of true, renew on", renewing), bash, 1.5},
+		{s.exec("rent_exec of true, renew on", renewing), bash, 1.5},
 	}
 	fmt.Printf("Limits enforced: %v. The limit on disk is a hard one: %v.\n", rented.Enforced, rented.Features.HardDiskLimit)
 	// In streaks, or a pool would have the other measures' turns to refill in.
