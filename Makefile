@@ -4,8 +4,9 @@ LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
+CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/process node/sandbox)
 
-.PHONY: build run test soak test-vm test-cluster dist test-dist lint bench docs clean
+.PHONY: build run test race soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
 	scripts/build bin/sublet -trimpath -buildvcs=auto
@@ -21,6 +22,12 @@ run: build
 test:
 	@scripts/install-test-tools
 	go test -count=1 -vet=off -timeout 20m ./...
+
+# The packages whose state many goroutines share, and then the whole server under a short soak.
+race:
+	@scripts/install-packages gcc:gcc bwrap:bubblewrap ip:iproute2 mkfs.ext4:e2fsprogs
+	CGO_ENABLED=1 go test -race -count=1 -vet=off $(CONCURRENT)
+	go test -count=1 -vet=off ./e2e -run '^TestSoak$$' -detect-races
 
 # To repeat a run: make soak SOAK=-soak.seed=N
 soak:

@@ -27,6 +27,7 @@ var (
 	binary string
 
 	prebuilt = flag.String("prebuilt", "", "take the programs sublet and fetch from this `folder`, for a machine without Go")
+	detect   = flag.Bool("detect-races", false, "build sublet with the race detector, whose reports fail the soak")
 	systemd  = flag.Bool("systemd", false, "the machine has cgroup v2, and systemd serves this user: every limit must be enforced")
 )
 
@@ -82,7 +83,11 @@ func runTests(m *testing.M) int {
 // buildSublet builds sublet like a release, with the guest embedded.
 func buildSublet() (string, error) {
 	program := filepath.Join(scratch, "bin", "sublet")
-	return program, runBuild(program, exec.Command("../scripts/build", program))
+	command := exec.Command("../scripts/build", program)
+	if *detect {
+		command.Args = append(command.Args, "-race")
+	}
+	return program, runBuild(program, command)
 }
 
 func build(name, source string) (string, error) {

@@ -44,7 +44,7 @@ func (s *soak) isForWantOfDisk(err error) bool {
 func (s *soak) checkLog(t *testing.T) {
 	for line := range strings.Lines(s.server.log()) {
 		if !strings.Contains(line, "disk is full") && !strings.Contains(line, "no space left") {
-			lacks(t, line, "ERROR", "panic")
+			lacks(t, line, "ERROR", "panic", "DATA RACE")
 		}
 	}
 }
