@@ -32,8 +32,9 @@ const failureRecord = "SUBLET.failure"
 func PackFolder(w io.Writer, root *os.Root) error {
 	archive := packer{Writer: tar.NewWriter(w)}
 	if err := archive.entry(root, "."); err != nil {
-		// By now the reader may be past the point where it could be told otherwise.
-		_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{failureRecord: err.Error()}})
+		// The reader may have had a success status already, so the archive itself carries the error.
+		failure := map[string]string{failureRecord: err.Error()}
+		_ = archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: failure})
 		_ = archive.Flush()
 		return err
 	}
@@ -164,5 +165,11 @@ func (archive packer) content(file *os.File, name string) error {
 
 func (archive packer) headerOf(info fs.FileInfo, kind byte, name string) *tar.Header {
 	// The default format rounds times, which can put them in the future.
-	return &tar.Header{Typeflag: kind, Name: archive.prefix + name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	return &tar.Header{
+		Typeflag: kind,
+		Name:     archive.prefix + name,
+		Mode:     int64(info.Mode().Perm()),
+		ModTime:  info.ModTime(),
+		Format:   tar.FormatPAX,
+	}
 }

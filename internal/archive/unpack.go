@@ -86,7 +86,7 @@ func RandomText(length int) string {
 	return string(text)
 }
 
-// IsTemporary reports whether a name is one of those.
+// IsTemporary reports whether a name has the form that [TemporaryName] returns.
 func IsTemporary(name string) bool {
 	random, found := strings.CutPrefix(name, temporaryPrefix)
 	return found && len(random) == 12 && random == strings.ToUpper(random)
@@ -109,7 +109,7 @@ func writeContent(root *os.Root, name string, header *tar.Header, content io.Rea
 	return root.Chtimes(name, header.ModTime, header.ModTime)
 }
 
-// FinishFolders sets times and permissions. It comes last, since filling a folder changes its time and needs it writable.
+// FinishFolders sets times and permissions. Call it last: filling a folder changes its time and needs it writable.
 func FinishFolders(root *os.Root, folders []*tar.Header) error {
 	for _, header := range slices.Backward(folders) {
 		err := errors.Join(
