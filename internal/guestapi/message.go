@@ -59,7 +59,7 @@ type Request struct {
 	// silent, and its end tells each side that the other is gone.
 	Attach *Attach `json:"attach,omitempty"`
 	Lease  *Lease  `json:"lease,omitempty"`
-	// Memory is answered with Memory, if the guest keeps that limit. It came with version 2.
+	// Memory is answered with Memory, if the guest enforces that limit. It needs version 2.
 	Memory bool `json:"memory,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
@@ -107,7 +107,8 @@ type Request struct {
 	// and File, whose size is theirs.
 	Unpack *Path `json:"unpack,omitempty"`
 
-	// Stat, MakeFolder and Move are answered with File. The last two, and Remove, with a Count of 1 if they changed anything.
+	// Stat, MakeFolder and Move are answered with File.
+	// MakeFolder, Move and Remove are answered with a Count of 1 if they changed anything.
 	Stat       *Path `json:"stat,omitempty"`
 	MakeFolder *Path `json:"make_folder,omitempty"`
 	Move       *Move `json:"move,omitempty"`
@@ -220,7 +221,7 @@ type Start struct {
 	Linger time.Duration `json:"linger,omitempty"`
 	LogCap int64         `json:"log_cap"`
 	Login  bool          `json:"login,omitempty"`
-	// Terminal, if set, gives the command one of this size in place of pipes.
+	// Terminal, if set, gives the command a terminal of this size in place of pipes.
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
 	Sole bool `json:"sole,omitempty"`
@@ -254,7 +255,7 @@ type Resize struct {
 type Path struct {
 	Name string `json:"name"`
 	User string `json:"user,omitempty"`
-	// Sudo lends the user root's permissions, if the sandbox has sudo.
+	// Sudo gives the user root's permissions for this call, if the sandbox has sudo.
 	Sudo bool `json:"sudo,omitempty"`
 }
 

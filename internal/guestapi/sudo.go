@@ -2,7 +2,8 @@ package guestapi
 
 import "syscall"
 
-// SudoSocket is where a guest takes calls of sudo. The name is abstract, and so private to the sandbox's network namespace.
+// SudoSocket is where a guest takes calls of sudo.
+// The name is abstract, and so private to the sandbox's network namespace.
 const SudoSocket = "@sublet-sudo"
 
 // A Sudo asks the guest to run a command as another user. It comes with the
