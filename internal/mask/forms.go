@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// minPartBytes is the length of the shortest line of a value that is masked, and of the shortest form that may be wrapped.
+	// minPartBytes is the length of the shortest line of a value that is masked, and of the shortest form
+	// that may be wrapped.
 	minPartBytes = 8
 	// maxGap is the most line-break bytes in a row that a wrapped form can span.
 	maxGap = 8
@@ -91,11 +92,17 @@ func formsOfWhole(secret Secret) []form {
 		end += len(line)
 		whole.lineEnds = append(whole.lineEnds, end)
 	}
-	forms, seen := []form{whole}, map[string]bool{whole.text: true}
+	forms := []form{whole}
+	seen := map[string]bool{whole.text: true}
 	add := func(text string, wraps bool) {
 		if len(text) >= MinBytes && !seen[text] && !strings.ContainsAny(text, "\r\n") {
 			seen[text] = true
-			forms = append(forms, form{name: secret.Name, text: text, wraps: wraps && len(text) >= minPartBytes, lead: leadBytes})
+			forms = append(forms, form{
+				name:  secret.Name,
+				text:  text,
+				wraps: wraps && len(text) >= minPartBytes,
+				lead:  leadBytes,
+			})
 		}
 	}
 	for _, line := range maskedLines(value) {
@@ -147,7 +154,9 @@ func escapedForms(value []byte) (forms []string) {
 		forms = append(forms, percentEncode(value, url.keeps, url.space, url.format))
 	}
 	// Within single quotes, as from set -x and from quoting libraries.
-	forms = append(forms, strings.ReplaceAll(string(value), `'`, `'\''`), strings.ReplaceAll(string(value), `'`, `'"'"'`))
+	forms = append(forms,
+		strings.ReplaceAll(string(value), `'`, `'\''`),
+		strings.ReplaceAll(string(value), `'`, `'"'"'`))
 	forms = append(forms, strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(string(value))) // Python's repr
 	if !utf8.Valid(value) {
 		return forms

@@ -71,18 +71,27 @@ func (s *Set) MaskIf(text string, hide func(Span) bool) string {
 	done := 0
 	for _, span := range s.Find([]byte(text)) {
 		if hide(span) {
-			masked, done = append(append(masked, text[done:span.From]...), Mark(span.Name)...), span.To
+			masked = append(masked, text[done:span.From]...)
+			masked = append(masked, Mark(span.Name)...)
+			done = span.To
 		}
 	}
 	return string(masked) + text[done:]
 }
 
-// Remask is like Mask for text that may have marks already. It leaves those alone, though a name in one may be another secret's value.
+// Remask is like Mask for text that may have marks already.
+// It leaves those alone, though a name in one may be another secret's value.
 func (s *Set) Remask(text string) string {
 	return s.MaskIf(text, func(span Span) bool {
-		before, after := text[max(0, span.From-MaxMarkBytes):span.From], text[span.To:min(len(text), span.To+MaxMarkBytes)]
-		opened, closed := strings.LastIndex(before, MarkPrefix), strings.IndexByte(after, ']')
-		return opened < 0 || closed < 0 || !s.names[before[opened+len(MarkPrefix):]+text[span.From:span.To]+after[:closed]]
+		before := text[max(0, span.From-MaxMarkBytes):span.From]
+		after := text[span.To:min(len(text), span.To+MaxMarkBytes)]
+		opened := strings.LastIndex(before, MarkPrefix)
+		closed := strings.IndexByte(after, ']')
+		if opened < 0 || closed < 0 {
+			return true
+		}
+		name := before[opened+len(MarkPrefix):] + text[span.From:span.To] + after[:closed]
+		return !s.names[name]
 	})
 }
 

@@ -39,7 +39,8 @@ func isPublicName(name string) bool {
 // isOrdinary reports whether a value whose name says nothing is short, a few words, a date, a host, a path or a URL.
 func isOrdinary(value string) bool {
 	const maxWordsBytes = 20
-	return len(value) < minPartBytes || len(value) < maxWordsBytes && isWords(value) || isDate(value) || isHost(value) ||
+	return len(value) < minPartBytes || len(value) < maxWordsBytes && isWords(value) ||
+		isDate(value) || isHost(value) ||
 		strings.Contains(value, "://") || value[0] == '/' && value == strings.ToLower(value)
 }
 
@@ -55,7 +56,8 @@ func isWords(text string) bool {
 }
 
 func isDate(text string) bool {
-	return len(text) >= len("2006-01-02") && text[4] == '-' && text[7] == '-' && strings.Trim(text, digits+"-+:.TZ ") == ""
+	return len(text) >= len("2006-01-02") && text[4] == '-' && text[7] == '-' &&
+		strings.Trim(text, digits+"-+:.TZ ") == ""
 }
 
 // isHost reports whether a text is an IPv4 address, a host's name or a mail address, with or without a port.

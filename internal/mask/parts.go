@@ -24,7 +24,9 @@ func Parts(value []byte) (parts []string) {
 	var found splitter
 	found.split(whole, maxDepth)
 	// Parts can overlap, so their sum needs a bound of its own.
-	seen, short, room := map[string]bool{whole: true}, 0, 4*len(whole)
+	seen := map[string]bool{whole: true}
+	short := 0
+	room := 4 * len(whole)
 	for _, part := range append(found.certain, found.likely...) {
 		part = strings.TrimSpace(part)
 		isShort := len(part) < minPartBytes
@@ -34,7 +36,9 @@ func Parts(value []byte) (parts []string) {
 		if isShort {
 			short++
 		}
-		seen[part], room, parts = true, room-len(part), append(parts, part)
+		seen[part] = true
+		room -= len(part)
+		parts = append(parts, part)
 	}
 	return parts
 }
@@ -61,7 +65,8 @@ func (s *splitter) split(text string, depth int) {
 // field takes a value with a name, in each of its spellings.
 func (s *splitter) field(name string, spellings ...string) {
 	switch value := spellings[0]; {
-	case redact.IsSecretName(name), slices.Contains([]string{"key", "auth", "pin"}, redact.LastWord(name)) && !strings.Contains(value, "://"):
+	case redact.IsSecretName(name),
+		slices.Contains([]string{"key", "auth", "pin"}, redact.LastWord(name)) && !strings.Contains(value, "://"):
 		s.certain = append(s.certain, spellings...)
 	case !isPublicName(name) && !isOrdinary(value):
 		s.likely = append(s.likely, spellings...)
@@ -72,7 +77,8 @@ func (s *splitter) splitJSON(text string, depth int) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	// The elements of an array go by the array's name.
-	name, outer := "", []string(nil)
+	name := ""
+	outer := []string(nil)
 	for {
 		start := decoder.InputOffset()
 		token, err := decoder.Token()

@@ -54,7 +54,12 @@ func (s *Set) Wholes() *Set {
 }
 
 func newSet(secrets []Secret, derive func(Secret) []form) *Set {
-	s := &Set{stride: maxStride, places: map[uint32][]place{}, byTrigger: map[uint64][]*form{}, names: map[string]bool{}}
+	s := &Set{
+		stride:    maxStride,
+		places:    map[uint32][]place{},
+		byTrigger: map[uint64][]*form{},
+		names:     map[string]bool{},
+	}
 	s.wholes = sync.OnceValue(func() *Set { return newSet(secrets, formsOfWhole) })
 	var forms []form
 	for _, secret := range secrets {
@@ -68,12 +73,14 @@ func newSet(secrets []Secret, derive func(Secret) []form) *Set {
 		return nil
 	}
 	for _, f := range forms {
-		if s.longest = max(s.longest, len(f.text)); !f.isShort() {
+		s.longest = max(s.longest, len(f.text))
+		if !f.isShort() {
 			s.stride = min(s.stride, len(f.text)-gramBytes+1)
 		}
 	}
 	hashBits := min(max(bits.Len(uint(len(forms)*s.stride))+7, 12), 24)
-	s.filter, s.shift = make([]uint64, 1<<(hashBits-6)), uint32(32-hashBits)
+	s.filter = make([]uint64, 1<<(hashBits-6))
+	s.shift = uint32(32 - hashBits)
 	for i := range forms {
 		f := &forms[i]
 		s.byFirst[f.text[0]] = append(s.byFirst[f.text[0]], f)
@@ -177,8 +184,10 @@ func gramAcrossBreaks(text []byte, at int) (gram uint32, first int) {
 		if n == 0 {
 			first = at
 		}
-		gram, gap = gram|uint32(text[at])<<(8*n), 0
-		if n++; n == gramBytes {
+		gram |= uint32(text[at]) << (8 * n)
+		gap = 0
+		n++
+		if n == gramBytes {
 			return gram, first
 		}
 	}
@@ -207,11 +216,13 @@ func (found *findings) compare(text []byte, start int, f *form) {
 			}
 			return
 		case text[at] == f.text[matched]:
-			matched, gap = matched+1, 0
+			matched++
+			gap = 0
 		case !isBreak(text[at]) || gap == maxGap || !f.mayBreakAfter(matched):
 			return
 		default:
-			if gap++; matched <= f.lead {
+			gap++
+			if matched <= f.lead {
 				from = at + 1
 			}
 		}

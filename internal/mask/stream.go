@@ -43,10 +43,12 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 		if span.From >= w.done || span.Name != w.last {
 			out = append(append(out, text[w.done:max(w.done, span.From)]...), Mark(span.Name)...)
 		}
-		w.done, w.last = span.To, span.Name
+		w.done = span.To
+		w.last = span.Name
 	}
 	if plain := text[w.done:max(w.done, found.hold)]; len(plain) > 0 {
-		if w.done, w.last = found.hold, ""; out == nil {
+		w.done, w.last = found.hold, ""
+		if out == nil {
 			out = plain // the usual case, with no copy
 		} else {
 			out = append(out, plain...)
@@ -56,6 +58,7 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 		// A span that was put off is found again only with its lead.
 		found.keep = max(0, min(found.keep, found.hold-leadBytes*(1+maxGap)))
 	}
-	w.pending, w.done = bytes.Clone(text[found.keep:]), w.done-found.keep
+	w.pending = bytes.Clone(text[found.keep:])
+	w.done -= found.keep
 	return out
 }

@@ -36,7 +36,8 @@ func triggerOf(text []byte) uint64 {
 			continue
 		}
 		trigger[n] = b
-		if n++; n == TriggerBytes {
+		n++
+		if n == TriggerBytes {
 			break
 		}
 	}
@@ -54,7 +55,8 @@ func (f *form) mayContinue(text []byte) bool {
 		case length == len(f.text), !inWord(b) && strings.IndexByte(f.text, b) < 0:
 			return false
 		}
-		length, gap = length+1, 0
+		length++
+		gap = 0
 	}
 	return length >= TriggerBytes && length < len(f.text)
 }
