@@ -17,7 +17,8 @@ type Filter struct {
 
 // Pass returns what data releases.
 func (f *Filter) Pass(secrets *mask.Set, data []byte) []byte {
-	if data = f.masked.Write(secrets, data); len(f.partial) > 0 {
+	data = f.masked.Write(secrets, data)
+	if len(f.partial) > 0 {
 		data = append(f.partial, data...)
 	}
 	whole := text.Whole(data)

@@ -109,7 +109,8 @@ func (h *header) encode() []byte {
 	order.PutUint64(b[24:], uint64(h.Unwritten))
 	if e := h.Ending; e.Reason != "" {
 		order.PutUint64(b[32:], uint64(e.At.UnixMicro()))
-		b[40], b[41] = byte(e.ExitCode), byte(e.Signal)
+		b[40] = byte(e.ExitCode)
+		b[41] = byte(e.Signal)
 		copy(b[42:59], e.Reason)
 		b[59] = byte(max(slices.Index(Limits, e.Limit), 0))
 	}

@@ -68,7 +68,8 @@ func (r Reader) Read(cursor int64, limit int) (Span, error) {
 	if err != nil {
 		return Span{}, err
 	}
-	start, end := min(cursor, h.Size), h.Size
+	start := min(cursor, h.Size)
+	end := h.Size
 	holeFrom, holeTo := h.hole()
 	if start >= holeFrom {
 		start = max(start, holeTo)
@@ -84,7 +85,8 @@ func (r Reader) Read(cursor int64, limit int) (Span, error) {
 	if h, err = r.header(); err != nil {
 		return Span{}, err
 	}
-	switch _, holeTo = h.hole(); {
+	_, holeTo = h.hole()
+	switch {
 	case holeTo == holeFrom:
 	case span.Start < holeFrom:
 		span.Slice(0, int(holeFrom-span.Start))
@@ -98,11 +100,15 @@ func (r Reader) Read(cursor int64, limit int) (Span, error) {
 func (s *Span) Slice(from, to int) {
 	var runs []Run
 	for _, run := range s.Runs {
-		if run.From, run.To = max(run.From, from)-from, min(run.To, to)-from; run.From < run.To {
+		run.From = max(run.From, from) - from
+		run.To = min(run.To, to) - from
+		if run.From < run.To {
 			runs = append(runs, run)
 		}
 	}
-	s.Start, s.Data, s.Runs = s.Start+int64(from), s.Data[from:to], runs
+	s.Start += int64(from)
+	s.Data = s.Data[from:to]
+	s.Runs = runs
 }
 
 func (r Reader) header() (h header, err error) {

@@ -61,7 +61,8 @@ func (w *Writer) store(stream Stream, data []byte) error {
 	if _, err := w.file.WriteAt(data, dataAt); err != nil {
 		return err
 	}
-	if w.hasStderr = w.hasStderr || stream == Stderr; w.hasStderr {
+	w.hasStderr = w.hasStderr || stream == Stderr
+	if w.hasStderr {
 		tags := w.tags(stream, len(data))
 		if _, err := w.file.WriteAt(tags, tagAt); err != nil {
 			return err
