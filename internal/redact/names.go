@@ -12,7 +12,8 @@ func IsSecretName(name string) bool {
 		return false
 	}
 	for _, ending := range []string{
-		"password", "passwd", "passphrase", "secret", "token", "authorization", "cookie", "sshpass", "storepass", "secret_key_base",
+		"password", "passwd", "passphrase", "secret", "token",
+		"authorization", "cookie", "sshpass", "storepass", "secret_key_base",
 	} {
 		if strings.HasSuffix(lower, ending) {
 			return true

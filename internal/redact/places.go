@@ -27,7 +27,8 @@ func (s *scanner) hideLogin(from, to int) {
 
 // flag hides the argument of a flag, unless "=" joins the two.
 func (s *scanner) flag(start, end int) {
-	flag, next := s.text[start:end], s.skip(end, " \t")
+	flag := s.text[start:end]
+	next := s.skip(end, " \t")
 	isShort := !strings.HasPrefix(flag, "--")
 	isMySQL := strings.HasPrefix(s.program, "mysql") || s.program == "mariadb"
 	takesPassword := flag == "-a" && s.program == "redis-cli" ||
@@ -61,20 +62,23 @@ func (s *scanner) assignment(start, end int) {
 	if separator == len(s.text) {
 		return
 	}
-	name, sign := s.text[start:end], s.text[separator]
+	name := s.text[start:end]
+	sign := s.text[separator]
 	if s.previous == "set" && separator > end && strings.Contains(name, "_") && InName(sign) && IsSecretName(name) {
 		s.hide(s.valueAt(separator, 0)) // as in aws configure set NAME VALUE
 		return
 	}
 	// In SQL, a password follows these words as a string.
-	inSQL := name == "PASSWORD" || strings.EqualFold(s.previous+" "+name, "identified by") || strings.EqualFold(s.previous+" "+name, "with password")
+	inSQL := name == "PASSWORD" || strings.EqualFold(s.previous+" "+name, "identified by") ||
+		strings.EqualFold(s.previous+" "+name, "with password")
 	if inSQL && sign == '\'' && s.text[end] == ' ' {
 		s.hide(s.valueAt(separator, 0))
 	}
 	if sign != '=' && sign != ':' {
 		return
 	}
-	isCertain, after := IsSecretName(name), s.skip(separator+1, " \t")
+	isCertain := IsSecretName(name)
+	after := s.skip(separator+1, " \t")
 	if !isCertain && !mayBeSecretName(name) || after == len(s.text) || startsReference(s.text[after:]) ||
 		s.text[after] == '=' || strings.HasPrefix(s.text[separator:], "://") {
 		return
@@ -95,7 +99,8 @@ func (s *scanner) assignment(start, end int) {
 		s.hideAuthorization(after, enclosing)
 	case sign == '=' && name == "password" && startsLine && s.followsGitField(start):
 		s.hide(separator+1, s.realLineEnd(separator+1))
-	case sign == '=' && name == "npassword" && strings.HasSuffix(before, `\`) && strings.Contains(s.text[separator:], `\n`):
+	case sign == '=' && name == "npassword" && strings.HasSuffix(before, `\`) &&
+		strings.Contains(s.text[separator:], `\n`):
 		// The same in printf's format.
 		if end := s.lineEnd(separator+1, len(s.text)); !holdsCommands(s.text[separator+1 : end]) {
 			s.hide(separator+1, end)

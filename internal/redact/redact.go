@@ -10,7 +10,7 @@ import "strings"
 // Mark stands in place of a credential.
 const Mark = "[redacted]"
 
-// The marks of the package mask, which imports this one. They name a secret, and are kept.
+// These repeat constants of package mask, which imports this package. A mask's mark names a secret, and is kept.
 const (
 	maskPrefix   = "[masked:"
 	maxMaskBytes = 256

@@ -34,15 +34,16 @@ func (s *scanner) valueAt(start int, enclosing byte) (from, to int) {
 	}
 	end := s.wordEnd(start)
 	if enclosing != 0 && (end == start || !isHarmless(s.text[start:end])) {
-		if to, closed := s.closingQuote(start, enclosing); closed && !holdsCommands(s.text[start:s.lineEnd(start, to)]) {
+		to, closed := s.closingQuote(start, enclosing)
+		if closed && !holdsCommands(s.text[start:s.lineEnd(start, to)]) {
 			return start, s.lineEnd(start, to)
 		}
 	}
 	return start, end
 }
 
-// holdsCommands reports whether what seems to be one quoted value is more likely a stretch of script between two strings.
-// To redact that would take from the record what was run, so only its first word is.
+// holdsCommands reports whether what seems to be one quoted value is more likely script between two strings.
+// Redacting all of it would hide what was run, so only its first word is redacted.
 func holdsCommands(value string) bool {
 	isKey := strings.HasPrefix(value, "-----BEGIN")
 	if strings.ContainsAny(value, "\n`") && !isKey || strings.Contains(value, "$(") {
