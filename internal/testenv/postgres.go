@@ -35,12 +35,14 @@ var ErrNoPostgres = errors.New("PostgreSQL's server, from the package postgresql
 
 // StartPostgres starts a server with the given settings. Stop it even after an error.
 func StartPostgres(settings ...string) (*Postgres, error) {
-	return startPostgres(settings, "initdb", "--username", "sublet", "--auth", "trust", "--encoding", "UTF8", "--locale", "C")
+	return startPostgres(settings, "initdb",
+		"--username", "sublet", "--auth", "trust", "--encoding", "UTF8", "--locale", "C")
 }
 
 // StartStandby starts a server that follows this one, and takes no writes. Stop it even after an error.
 func (p *Postgres) StartStandby() (*Postgres, error) {
-	return startPostgres(nil, "pg_basebackup", "--host", p.folder, "--username", "sublet", "--write-recovery-conf", "--checkpoint", "fast")
+	return startPostgres(nil, "pg_basebackup",
+		"--host", p.folder, "--username", "sublet", "--write-recovery-conf", "--checkpoint", "fast")
 }
 
 // startPostgres has a program make the server's files, and starts it on them.
@@ -63,7 +65,8 @@ func startPostgres(settings []string, maker string, args ...string) (p *Postgres
 	if err := p.run(maker, append(args, "--pgdata", "data", "--no-sync")...); err != nil {
 		return p, err
 	}
-	p.server = p.command("postgres", "-D", "data", "-k", p.folder, "-c", "listen_addresses=", "-c", "dynamic_shared_memory_type=mmap")
+	p.server = p.command("postgres", "-D", "data", "-k", p.folder,
+		"-c", "listen_addresses=", "-c", "dynamic_shared_memory_type=mmap")
 	for _, setting := range settings {
 		p.server.Args = append(p.server.Args, "-c", setting)
 	}
@@ -87,7 +90,9 @@ func startPostgres(settings []string, maker string, args ...string) (p *Postgres
 func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 	const nobody = 65534
 	command := exec.Command(filepath.Join(p.programs, program), args...)
-	if command.Dir, command.Env = p.folder, []string{"LC_ALL=C"}; os.Geteuid() == 0 { // whom it refuses
+	command.Dir = p.folder
+	command.Env = []string{"LC_ALL=C"}
+	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return command
@@ -115,7 +120,7 @@ func (p *Postgres) NewDatabase() (Database, error) {
 // Stop stops the server, and deletes its files.
 func (p *Postgres) Stop() error {
 	if p.server != nil && p.server.Process != nil {
-		_ = p.server.Process.Signal(syscall.SIGQUIT) // its word for "at once"
+		_ = p.server.Process.Signal(syscall.SIGQUIT) // immediate shutdown
 		_ = p.server.Wait()
 	}
 	return os.RemoveAll(p.folder)
@@ -128,7 +133,8 @@ var shared struct {
 	err error
 }
 
-// NewDatabase makes a database, or ends the test if the machine has no PostgreSQL. Call [StopPostgres] after the last test.
+// NewDatabase makes a database, or ends the test if the machine has no PostgreSQL.
+// Call [StopPostgres] after the last test.
 func NewDatabase(tb testing.TB) Database {
 	tb.Helper()
 	shared.once.Do(func() { shared.Postgres, shared.err = StartPostgres("fsync=off", "max_connections=400") })
@@ -146,6 +152,6 @@ func NewDatabase(tb testing.TB) Database {
 // StopPostgres stops the tests' server, if one was started.
 func StopPostgres() {
 	if shared.Postgres != nil {
-		_ = shared.Stop() // a test can do nothing about litter
+		_ = shared.Stop() // a test can do nothing about leftover files
 	}
 }
