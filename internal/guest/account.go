@@ -39,22 +39,33 @@ func findAccount(name string) (account, error) {
 func findUser(name string) (account, error) {
 	switch {
 	case name == "" || name == guestapi.UserName:
-		return account{name: guestapi.UserName, home: guestapi.UserHome, uid: guestapi.UserID, gid: guestapi.UserID}, nil
+		return account{
+			name: guestapi.UserName,
+			home: guestapi.UserHome,
+			uid:  guestapi.UserID,
+			gid:  guestapi.UserID,
+		}, nil
 	case name == "root" && ownUID == 0:
 		return account{name: "root", home: "/root"}, nil
 	}
-	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || "#"+strconv.Itoa(u.Uid) == name })
+	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool {
+		return u.Name == name || "#"+strconv.Itoa(u.Uid) == name
+	})
 	if !exists {
 		return account{}, api.Errorf(api.InvalidArgument, guestapi.NoSuchUser+"; leave it out, or see /etc/passwd")
 	}
 	if ownUID != 0 {
-		return account{}, api.Errorf(api.Unsupported, `user can only be "user" here, because the server has no subordinate ids; "sublet doctor" tells the operator how to add them`)
+		return account{}, api.Errorf(api.Unsupported,
+			`user can only be "user" here, because the server has no subordinate ids; `+
+				`"sublet doctor" tells the operator how to add them`)
 	}
 	return account{name: found.Name, home: found.Home, uid: found.Uid, gid: found.Gid}, nil
 }
 
-// lookUp returns the first of what [lookUpAll] does.
-func lookUp[T any](name string, parse func(io.Reader, func(T) bool) ([]T, error), match func(T) bool) (found T, exists bool) {
+// lookUp returns the first entry that [lookUpAll] finds.
+func lookUp[T any](
+	name string, parse func(io.Reader, func(T) bool) ([]T, error), match func(T) bool,
+) (found T, exists bool) {
 	if all := lookUpAll(name, parse, match); len(all) > 0 {
 		return all[0], true
 	}
@@ -73,7 +84,7 @@ func lookUpAll[T any](name string, parse func(io.Reader, func(T) bool) ([]T, err
 	return found
 }
 
-// credential returns what a child must switch to, or nil if it is right already.
+// credential returns the ids that a child must switch to, or nil if it inherits the right ones.
 func (a account) credential() *syscall.Credential {
 	if a.uid == ownUID && a.gid == ownUID && a.groups == nil {
 		return nil
@@ -93,7 +104,7 @@ func (a account) do(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if a.groups != nil {
-		// Unlike that of package syscall, this one changes only the calling thread.
+		// Unlike syscall.Setgroups, this changes only the calling thread.
 		if err := unix.Setgroups(a.groups); err != nil {
 			return err
 		}

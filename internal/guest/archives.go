@@ -34,7 +34,8 @@ func pack(conn *guestapi.Conn, name string) error {
 	}
 	defer root.Close()
 	if isTop(root) {
-		return api.Errorf(api.InvalidArgument, "path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
+		return api.Errorf(api.InvalidArgument,
+			"path is the root of the sandbox, with /proc and /dev in it; name a folder below it")
 	}
 	return sendArchive(conn, func(w io.Writer) error { return archive.PackFolder(w, root) })
 }

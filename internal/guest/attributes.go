@@ -17,18 +17,24 @@ const (
 	maxAttributeBytes = 4096
 )
 
-// attributesOf leaves out what it cannot read, and what is past the bound.
-func attributesOf(name string, list func(string, []byte) (int, error), get func(string, string, []byte) (int, error)) map[string]string {
+// attributesOf returns a file's user attributes, except those that are unreadable or past maxAttributeBytes.
+func attributesOf(
+	name string, list func(string, []byte) (int, error), get func(string, string, []byte) (int, error),
+) map[string]string {
 	size, _ := list(name, nil)
 	if size <= 0 {
 		return nil
 	}
-	found, names, value, total := map[string]string{}, make([]byte, size), make([]byte, maxAttributeBytes), 0
+	found := map[string]string{}
+	names := make([]byte, size)
+	value := make([]byte, maxAttributeBytes)
+	total := 0
 	size, _ = list(name, names)
 	for full := range bytes.SplitSeq(names[:max(size, 0)], []byte{0}) {
 		key, ours := strings.CutPrefix(string(full), attributePrefix)
 		if n, err := get(name, string(full), value); ours && err == nil && total+len(key)+n <= maxAttributeBytes {
-			found[key], total = string(value[:n]), total+len(key)+n
+			found[key] = string(value[:n])
+			total += len(key) + n
 		}
 	}
 	return found
@@ -44,8 +50,10 @@ func setAttributes(file *os.File, attributes map[string]string) error {
 		total += len(name) + len(value)
 		err := unix.Fsetxattr(int(file.Fd()), attributePrefix+name, []byte(value), 0)
 		switch {
-		case total > maxAttributeBytes || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ERANGE) || errors.Is(err, unix.E2BIG):
-			return api.Errorf(api.InvalidArgument, "attributes are more than a file has room for, which is under %d bytes", maxAttributeBytes)
+		case total > maxAttributeBytes ||
+			errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ERANGE) || errors.Is(err, unix.E2BIG):
+			return api.Errorf(api.InvalidArgument,
+				"attributes are more than a file has room for, which is under %d bytes", maxAttributeBytes)
 		case err != nil:
 			return err
 		}

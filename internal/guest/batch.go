@@ -22,7 +22,8 @@ const (
 )
 
 var errBatchTooLarge = api.Errorf(api.TooLarge,
-	"one archive or move holds at most %d entries, with %d MiB of names; do it in parts", maxBatchEntries, maxBatchNameBytes>>20)
+	"one archive or move holds at most %d entries, with %d MiB of names; do it in parts",
+	maxBatchEntries, maxBatchNameBytes>>20)
 
 // An entry is a file, folder or link that a batch will write.
 type entry struct {

@@ -10,7 +10,7 @@ import (
 // a capability beyond those that root has in a sandbox.
 //
 // Bubblewrap leaves the bounding set full in a user namespace that it did not
-// make itself, so it lends us CAP_SETPCAP to finish the job. The sets belong to
+// make itself, so it grants the guest CAP_SETPCAP to finish the job. The sets belong to
 // threads, so the one that forks must do this itself.
 func sealCapabilities() error {
 	if unsealed, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SETPCAP, 0, 0, 0); err != nil || unsealed == 0 {

@@ -28,8 +28,8 @@ type command struct {
 	umask   int // on top of the usual one
 	// terminal says that its stdin is a terminal, for it to control.
 	terminal bool
-	// outwaitsPause says that whoever asked for it is paused too.
-	outwaitsPause bool
+	// waitsForResume makes the start wait out a pause and not fail, because the caller is paused too.
+	waitsForResume bool
 }
 
 func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*command, error) {
@@ -37,7 +37,13 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 	if err != nil {
 		return nil, err
 	}
-	c := &command{cwd: account.absolute(r.Cwd), account: account, argv: r.Argv, tag: tagOf(r.ID), terminal: r.Terminal != nil}
+	c := &command{
+		cwd:      account.absolute(r.Cwd),
+		account:  account,
+		argv:     r.Argv,
+		tag:      tagOf(r.ID),
+		terminal: r.Terminal != nil,
+	}
 	shell := findShell()
 	env := defaultEnv(account, shell)
 	if c.terminal {
@@ -67,7 +73,8 @@ func (c *command) setEnv(env map[string]string) {
 
 func checkCwd(cwd string) error {
 	if err := unix.Faccessat2(unix.AT_FDCWD, cwd+"/.", unix.X_OK, unix.AT_EACCESS); err != nil {
-		return api.Errorf(api.InvalidArgument, "cwd is not a folder that the user can enter (%v); create it first, or choose another", err)
+		return api.Errorf(api.InvalidArgument,
+			"cwd is not a folder that the user can enter (%v); create it first, or choose another", err)
 	}
 	return nil
 }

@@ -20,9 +20,15 @@ import (
 
 func describe(name string, info fs.FileInfo) api.FileInfo {
 	name = path.Clean(name)
-	described := api.FileInfo{Name: path.Base(name), Path: name, Type: typeOf(info), Size: info.Size(), ModifiedAt: info.ModTime().UTC()}
+	described := api.FileInfo{
+		Name:       path.Base(name),
+		Path:       name,
+		Type:       typeOf(info),
+		Size:       info.Size(),
+		ModifiedAt: info.ModTime().UTC(),
+	}
 	if described.ModifiedAt.Year() < 1 || described.ModifiedAt.Year() > 9999 {
-		described.ModifiedAt = time.Time{} // which is all that JSON can say
+		described.ModifiedAt = time.Time{} // JSON cannot encode other years
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		described.Mode = fmt.Sprintf("%04o", stat.Mode&0o7777)
@@ -31,10 +37,19 @@ func describe(name string, info fs.FileInfo) api.FileInfo {
 }
 
 func typeOf(info fs.FileInfo) string {
-	return cmp.Or(map[fs.FileMode]string{0: api.TypeFile, fs.ModeDir: api.TypeDir, fs.ModeSymlink: api.TypeSymlink}[info.Mode().Type()], api.TypeOther)
+	switch info.Mode().Type() {
+	case 0:
+		return api.TypeFile
+	case fs.ModeDir:
+		return api.TypeDir
+	case fs.ModeSymlink:
+		return api.TypeSymlink
+	default:
+		return api.TypeOther
+	}
 }
 
-// A describer tells all about files, with secrets masked. It remembers the names of accounts.
+// A describer reports the metadata of files, with secrets masked. It caches the names of accounts.
 type describer struct {
 	secrets       *mask.Set
 	users, groups map[uint32]string
@@ -89,11 +104,15 @@ func (d *describer) describe(at place, name string) (api.FileInfo, error) {
 
 func (d *describer) names(stat *syscall.Stat_t) (owner, group string) {
 	if d.users[stat.Uid] == "" {
-		found, _ := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Uid == int(stat.Uid) })
+		found, _ := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool {
+			return u.Uid == int(stat.Uid)
+		})
 		d.users[stat.Uid] = fmt.Sprintf("%.64s", cmp.Or(found.Name, strconv.Itoa(int(stat.Uid))))
 	}
 	if d.groups[stat.Gid] == "" {
-		found, _ := lookUp("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return g.Gid == int(stat.Gid) })
+		found, _ := lookUp("/etc/group", user.ParseGroupFilter, func(g user.Group) bool {
+			return g.Gid == int(stat.Gid)
+		})
 		d.groups[stat.Gid] = fmt.Sprintf("%.64s", cmp.Or(found.Name, strconv.Itoa(int(stat.Gid))))
 	}
 	return d.users[stat.Uid], d.groups[stat.Gid]

@@ -67,17 +67,23 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 func (g *guest) dispatchFiles(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Reply, error) {
 	switch {
 	case r.Read != nil:
-		return onPath(r.Read.Path, func(name string) (guestapi.Reply, error) { return g.secrets.readFile(conn, name, r.Read) })
+		return onPath(r.Read.Path, func(name string) (guestapi.Reply, error) {
+			return g.secrets.readFile(conn, name, r.Read)
+		})
 	case r.Write != nil:
 		return onPath(r.Write.Path, func(name string) (guestapi.Reply, error) {
 			return g.secrets.writeFile(name, r.Write, conn.BodyReader())
 		})
 	case r.Edit != nil:
-		return onPath(r.Edit.Path, func(name string) (guestapi.Reply, error) { return g.secrets.editFile(name, r.Edit) })
+		return onPath(r.Edit.Path, func(name string) (guestapi.Reply, error) {
+			return g.secrets.editFile(name, r.Edit)
+		})
 	case r.Pack != nil:
 		return onPath(*r.Pack, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, pack(conn, name) })
 	case r.PackLink != nil:
-		return onPath(*r.PackLink, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, packLink(conn, name) })
+		return onPath(*r.PackLink, func(name string) (guestapi.Reply, error) {
+			return guestapi.Reply{}, packLink(conn, name)
+		})
 	case r.Unpack != nil:
 		return onPath(*r.Unpack, func(name string) (guestapi.Reply, error) { return unpack(conn.BodyReader(), name) })
 	case r.Stat != nil:
@@ -93,7 +99,10 @@ func (g *guest) dispatchFiles(conn *guestapi.Conn, r *guestapi.Request) (guestap
 			return guestapi.Reply{}, g.newDescriber().list(conn, name, r.List.Depth)
 		})
 	case r.Notify != nil:
-		return onPath(r.Notify.Path, func(name string) (guestapi.Reply, error) { return guestapi.Reply{}, g.notify(conn, name, r.Notify) })
+		return onPath(r.Notify.Path, func(name string) (guestapi.Reply, error) {
+			return guestapi.Reply{}, g.notify(conn, name, r.Notify)
+		})
 	}
-	return guestapi.Reply{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet; create a new one")
+	return guestapi.Reply{}, api.Errorf(api.Unsupported,
+		"this sandbox was started by an older version of Sublet; create a new one")
 }

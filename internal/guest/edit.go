@@ -20,12 +20,13 @@ const (
 	maxEditAttempts = 5
 )
 
-var errEditTooLarge = api.Errorf(api.TooLarge, "an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
+var errEditTooLarge = api.Errorf(api.TooLarge,
+	"an edit works on files of up to %d MiB, before and after; use a command such as sed", maxEditBytes>>20)
 
-// errChanged is about commands and the host's programs, which take no lock that an edit could wait for.
+// errChanged reports a write by a command or a program of the host, which take no lock that an edit could wait for.
 var errChanged = api.Errorf(api.Conflict, "a program keeps changing the file, so it was not edited; try again")
 
-// editing keeps all but one file out of the guest's memory. Its holder waits for no lock on a file.
+// editing allows one edit at a time, to bound the guest's memory. Its holder must not wait for a lock on a file.
 var editing sync.Mutex
 
 // editFile holds the file's lock from its read to its write, so that it undoes no other call's change.
@@ -101,11 +102,14 @@ func countMatches(content []byte, r *guestapi.Edit) (int, error) {
 	count := bytes.Count(content, old)
 	switch {
 	case count == 0 && bytes.Contains(content, []byte(strings.ReplaceAll(r.Old, "\n", "\r\n"))):
-		return 0, api.Errorf(api.InvalidArgument, `old occurs only with CRLF line endings; write them as \r\n in old and new`)
+		return 0, api.Errorf(api.InvalidArgument,
+			`old occurs only with CRLF line endings; write them as \r\n in old and new`)
 	case count == 0:
-		return 0, api.Errorf(api.InvalidArgument, "old does not occur in the file; read the file and copy the text exactly, white space included")
+		return 0, api.Errorf(api.InvalidArgument,
+			"old does not occur in the file; read the file and copy the text exactly, white space included")
 	case !r.All && bytes.Index(content, old) != bytes.LastIndex(content, old):
-		return 0, api.Errorf(api.InvalidArgument, "old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
+		return 0, api.Errorf(api.InvalidArgument,
+			"old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
 	}
 	return count, nil
 }

@@ -45,14 +45,16 @@ type listing struct {
 	left  int
 }
 
-// add passes over what has gone meanwhile, and over folders that are closed to the user.
+// add lists a folder. It skips entries that have gone meanwhile, and folders that the user cannot read.
 func (l *listing) add(folder *os.File, name string, depth int) error {
 	children, err := folder.Readdirnames(l.left + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if l.left -= len(children); l.left < 0 {
-		return api.Errorf(api.TooLarge, "the folder has more than %d entries at that depth; list less of it", guestapi.MaxListed)
+	l.left -= len(children)
+	if l.left < 0 {
+		return api.Errorf(api.TooLarge,
+			"the folder has more than %d entries at that depth; list less of it", guestapi.MaxListed)
 	}
 	slices.Sort(children)
 	for _, child := range children {
@@ -69,7 +71,8 @@ func (l *listing) add(folder *os.File, name string, depth int) error {
 		}
 		if inner, _, err := open(name+"/"+child, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW); err == nil {
 			err = l.add(inner, name+"/"+child, depth-1)
-			if inner.Close(); err != nil {
+			inner.Close()
+			if err != nil {
 				return err
 			}
 		}
@@ -80,7 +83,8 @@ func (l *listing) add(folder *os.File, name string, depth int) error {
 func (d *describer) makeFolder(name string) (guestapi.Reply, error) {
 	existing, info, err := open(name, unix.O_PATH)
 	if err == nil {
-		if existing.Close(); !info.IsDir() {
+		existing.Close()
+		if !info.IsDir() {
 			return guestapi.Reply{}, api.Errorf(api.InvalidArgument, "path exists, and is not a directory")
 		}
 		return d.reply(name, 0)
@@ -114,8 +118,8 @@ func remove(name string) (guestapi.Reply, error) {
 	return guestapi.Reply{Count: 1}, removeIn(at)
 }
 
-// checkCanGo refuses what could only be emptied, and not taken from its place.
-func (p place) checkCanGo() error {
+// checkRemovable refuses a name that cannot be removed or renamed: ".", ".." or a mount point.
+func (p place) checkRemovable() error {
 	switch {
 	case p.base == "." || p.base == "..":
 		return api.Errorf(api.InvalidArgument, "path must end in a name")
@@ -126,7 +130,7 @@ func (p place) checkCanGo() error {
 }
 
 func removeIn(at place) error {
-	if err := at.checkCanGo(); err != nil {
+	if err := at.checkRemovable(); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(descriptorPath(at.folder))

@@ -29,7 +29,7 @@ func defaultEnv(a account, shell string) map[string]string {
 	}
 }
 
-// suitTerminal changes the defaults for a command that somebody is there to answer.
+// suitTerminal changes the defaults for an interactive command.
 func suitTerminal(env map[string]string) {
 	env["TERM"] = "xterm-256color"
 	for _, name := range []string{"PAGER", "GIT_PAGER", "GIT_TERMINAL_PROMPT"} {

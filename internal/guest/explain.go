@@ -9,7 +9,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-var errTooManyFiles = api.Errorf(api.QuotaExceeded, "the sandbox has too many processes or open files; kill some and try again")
+var errTooManyFiles = api.Errorf(api.QuotaExceeded,
+	"the sandbox has too many processes or open files; kill some and try again")
 
 // explain turns the failure of a call into a message for the caller. It leaves
 // out the caller's path, as it does every argument's value.
@@ -31,9 +32,13 @@ func explainErrno(subject string, errno syscall.Errno) *api.Error {
 	case syscall.ENOENT:
 		return api.Errorf(api.NotFound, "%s does not exist; a relative path starts at /work", subject)
 	case syscall.EACCES, syscall.EPERM:
-		return api.Errorf(api.PermissionDenied, "%s is not open to this user; change its permissions, or pass another user", subject)
+		return api.Errorf(api.PermissionDenied,
+			"%s is not open to this user; change its permissions, or pass another user", subject)
 	case syscall.EROFS:
-		return api.Errorf(api.PermissionDenied, "%s is read-only, as a workspace, a checkout's git settings and the system folders can be; write to /tmp or the home folder", subject)
+		return api.Errorf(api.PermissionDenied,
+			"%s is read-only, as a workspace, a checkout's git settings and the system folders can be; "+
+				"write to /tmp or the home folder",
+			subject)
 	case syscall.ENOTDIR:
 		return api.Errorf(api.InvalidArgument, "%s leads through a file where a folder should be", subject)
 	case syscall.ELOOP:
@@ -43,7 +48,8 @@ func explainErrno(subject string, errno syscall.Errno) *api.Error {
 	case syscall.ETXTBSY:
 		return api.Errorf(api.Conflict, "%s is a program that is running; kill it first", subject)
 	case syscall.ENOSPC, syscall.EDQUOT:
-		return api.Errorf(api.QuotaExceeded, guestapi.DiskFull+", at the sandbox's disk_mb or the machine's; delete files and try again")
+		return api.Errorf(api.QuotaExceeded,
+			guestapi.DiskFull+", at the sandbox's disk_mb or the machine's; delete files and try again")
 	case syscall.EMFILE, syscall.ENFILE, syscall.EAGAIN, syscall.ENOMEM:
 		return errTooManyFiles
 	default:

@@ -12,7 +12,7 @@ import (
 
 // A freezer stops all commands and lets them go on. The table's lock guards it.
 type freezer struct {
-	// file is the cgroup's. Without one there are only signals, which do for a snapshot and not for a pause.
+	// file is the cgroup's freezer. Without one the guest uses signals, which suffice for a snapshot but not a pause.
 	file *os.File
 	role guestapi.Role
 
@@ -47,14 +47,17 @@ func (t *table) hold(more int) error {
 func (t *table) settleFreezer() (err error) {
 	defer t.thawed.Broadcast()
 	f := &t.freezer
-	switch wanted, frozen := (f.paused || f.holds > 0) && !t.closed, !f.frozenAt.IsZero(); {
+	wanted := (f.paused || f.holds > 0) && !t.closed
+	frozen := !f.frozenAt.IsZero()
+	switch {
 	case wanted && !frozen:
 		if err = f.freeze(t.spawner); err == nil {
 			f.frozenAt = time.Now()
 		}
 	case frozen && !wanted:
 		if err = f.thaw(); err == nil {
-			f.frozenAt, f.frozenFor = time.Time{}, f.frozenFor+time.Since(f.frozenAt)
+			f.frozenFor += time.Since(f.frozenAt)
+			f.frozenAt = time.Time{}
 		}
 	}
 	return err
@@ -71,9 +74,10 @@ func (f *freezer) freeze(s *spawner) error {
 	return f.awaitFreezing()
 }
 
-// awaitFreezing returns once the kernel has the order, so that a thaw cannot overtake it.
+// awaitFreezing returns once the kernel has begun to freeze, so that a thaw cannot overtake the freeze.
 func (f *freezer) awaitFreezing() error {
-	thawed, state := guestapi.FreezerWord(f.role, false)+"\n", make([]byte, 16)
+	thawed := guestapi.FreezerWord(f.role, false) + "\n"
+	state := make([]byte, 16)
 	for pause := 20 * time.Microsecond; pause < 5*time.Second; pause *= 2 {
 		if n, _ := f.file.ReadAt(state, 0); n > 0 && string(state[:n]) != thawed {
 			return nil
@@ -97,13 +101,15 @@ func (f *freezer) thaw() error {
 
 // stopAll stops parents before their children, so that no shell takes a job for suspended.
 func (f *freezer) stopAll() {
-	for deadline, running := time.Now().Add(killPatience), true; running && time.Now().Before(deadline); {
+	deadline := time.Now().Add(killTimeout)
+	for running := true; running && time.Now().Before(deadline); {
 		running = false
 		for _, p := range scanProcesses() {
 			if p.dead || p.stopped {
 				continue
 			}
-			if running = true; !slices.Contains(f.stopped, p.pid) && syscall.Kill(p.pid, syscall.SIGSTOP) == nil {
+			running = true
+			if !slices.Contains(f.stopped, p.pid) && syscall.Kill(p.pid, syscall.SIGSTOP) == nil {
 				f.stopped = append(f.stopped, p.pid)
 			}
 		}
@@ -113,7 +119,7 @@ func (f *freezer) stopAll() {
 	}
 }
 
-// timeFrozen returns for how long commands have stood still, in all. The caller holds mu.
+// timeFrozen returns the total time for which commands have been frozen. The caller holds mu.
 func (f *freezer) timeFrozen() time.Duration {
 	if f.frozenAt.IsZero() {
 		return f.frozenFor
@@ -125,7 +131,8 @@ func (f *freezer) timeFrozen() time.Duration {
 func (t *table) afterRunning(length time.Duration, f func()) (stop func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	due, stopped := time.Now().Add(length-t.freezer.timeFrozen()), false
+	due := time.Now().Add(length - t.freezer.timeFrozen())
+	stopped := false
 	var timer *time.Timer
 	timer = time.AfterFunc(length, func() {
 		t.mu.Lock()

@@ -110,8 +110,8 @@ func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 		}
 	}
 	g.env.add(r.Env)
-	g.life.serverCame()
-	defer g.life.serverLeft()
+	g.life.serverAttached()
+	defer g.life.serverDetached()
 	if err := conn.Send(guestapi.Reply{Version: guestapi.Version}); err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func warmUp() {
 }
 
 func (g *guest) lease(r *guestapi.Lease) error {
-	variables, err := g.secrets.admit(r.Env)
+	variables, err := g.secrets.register(r.Env)
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (g *guest) lease(r *guestapi.Lease) error {
 	return g.life.lease(r)
 }
 
-// hold keeps the processes still for as long as the server waits, so that its death lets them go on.
+// hold freezes the processes until the connection ends, so that they thaw if the server dies.
 func (g *guest) hold(conn *guestapi.Conn) error {
 	defer func() { _ = g.processes.hold(-1) }()
 	if err := g.processes.hold(+1); err != nil {

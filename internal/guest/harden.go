@@ -24,8 +24,8 @@ func harden() error {
 		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
 		unix.CloseRange(guestapi.ListenerFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
-		// Listening again makes the kernel name us as the socket's peer, which
-		// is how any server learns our pid without taking our word for it.
+		// Listening again makes the kernel name the guest as the socket's peer,
+		// so a server learns the guest's pid without having to trust the guest.
 		unix.Listen(guestapi.ListenerFD, unix.SOMAXCONN),
 		sealCapabilities(),
 		dropSignalHandlers(),
@@ -42,7 +42,8 @@ func dropSignalHandlers() error {
 		if signal == unix.SIGKILL || signal == unix.SIGSTOP || signal == unix.SIGURG { // Go preempts with URG
 			continue
 		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
+			uintptr(signal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
 		if errno != 0 {
 			return errno
 		}

@@ -13,7 +13,7 @@ import (
 // input is the guest's end of a command's standard input.
 type input struct {
 	pipe *os.File // nil unless the command was started with its stdin open
-	// terminal says that the pipe is the master of one.
+	// terminal says that pipe is the master of a pseudo-terminal.
 	terminal bool
 
 	mu     sync.Mutex // keeps the bytes of one write together
@@ -49,7 +49,8 @@ func (in *input) write(r *guestapi.Stdin) (int, error) {
 	repeated := 0
 	if r.Offset != nil {
 		if *r.Offset > in.taken {
-			return 0, api.Errorf(api.InvalidArgument, "input_offset is past the %d bytes that the process has taken; send from there", in.taken)
+			return 0, api.Errorf(api.InvalidArgument,
+				"input_offset is past the %d bytes that the process has taken; send from there", in.taken)
 		}
 		repeated = int(min(in.taken-*r.Offset, int64(len(r.Data))))
 	}

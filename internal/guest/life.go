@@ -7,9 +7,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// serverSlack is how long the guest leaves the end of a lease to an attached
-// server, which may be about to renew it. A spare waits as long for its first one.
-const serverSlack = 5 * time.Second
+// serverGrace is how long the guest leaves the end of a lease to an attached server,
+// which may be about to renew it. A spare waits as long for its first server.
+const serverGrace = 5 * time.Second
 
 // life decides when the guest pauses or exits by itself: when its lease has run
 // out, or when it has neither work nor a server.
@@ -29,17 +29,21 @@ func newLife(pause func(bool) error, end func()) *life {
 	l := &life{pause: pause, end: end}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.timer = time.AfterFunc(serverSlack, l.runOut)
+	l.timer = time.AfterFunc(serverGrace, l.runOut)
 	return l
 }
 
-func (l *life) serverCame() { l.change(func() { l.servers++ }) }
-func (l *life) serverLeft() { l.change(func() { l.servers-- }) }
-func (l *life) jobStarted() { l.change(func() { l.hasJob = true }) }
-func (l *life) jobEnded()   { l.change(func() { l.hasJob = false }) }
+func (l *life) serverAttached() { l.change(func() { l.servers++ }) }
+func (l *life) serverDetached() { l.change(func() { l.servers-- }) }
+func (l *life) jobStarted()     { l.change(func() { l.hasJob = true }) }
+func (l *life) jobEnded()       { l.change(func() { l.hasJob = false }) }
 
 func (l *life) lease(r *guestapi.Lease) (err error) {
-	l.change(func() { l.deadline, l.thenPause, err = r.Deadline, r.ThenPause, l.pause(r.Paused) })
+	l.change(func() {
+		err = l.pause(r.Paused)
+		l.deadline = r.Deadline
+		l.thenPause = r.ThenPause
+	})
 	return err
 }
 
@@ -48,7 +52,8 @@ func (l *life) runOut() {
 		switch {
 		case time.Until(l.deadline) > 0: // a new lease has overtaken the timer, or the clock was set back
 		case l.thenPause > 0 && l.pause(true) == nil:
-			l.deadline, l.thenPause = l.deadline.Add(l.thenPause), 0
+			l.deadline = l.deadline.Add(l.thenPause)
+			l.thenPause = 0
 		default:
 			l.end()
 		}
@@ -62,7 +67,7 @@ func (l *life) change(apply func()) {
 	leased := !l.deadline.IsZero()
 	switch {
 	case leased && l.servers > 0:
-		l.timer.Reset(time.Until(l.deadline) + serverSlack)
+		l.timer.Reset(time.Until(l.deadline) + serverGrace)
 	case leased:
 		l.timer.Reset(time.Until(l.deadline))
 	case l.hasJob || l.servers > 0:

@@ -14,7 +14,7 @@ import (
 // limits tells which limits a command has reached. It is set at the first greeting, before any command.
 type limits struct {
 	memoryEvents, processEvents *os.File
-	memory                      *memoryLimit // nil if a cgroup keeps that limit
+	memory                      *memoryLimit // nil if a cgroup enforces that limit
 	volume                      bool
 }
 
@@ -24,7 +24,7 @@ type reading struct {
 	scratchFull, workFull     bool
 }
 
-// confine takes what the first server has passed.
+// confine applies the limits and cgroup files that the first server has passed.
 func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 	if len(files) != len(given.Roles) {
 		return errTooManyFiles
@@ -35,7 +35,8 @@ func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 		case guestapi.RoleJoin:
 			joins = append(joins, files[i])
 		case guestapi.RoleFreezerState, guestapi.RoleFreeze:
-			g.processes.freezer.file, g.processes.freezer.role = files[i], role
+			g.processes.freezer.file = files[i]
+			g.processes.freezer.role = role
 		case guestapi.RoleMemoryEvents:
 			g.limits.memoryEvents = files[i]
 		case guestapi.RoleProcessEvents:
@@ -60,12 +61,12 @@ func (l *limits) read() reading {
 }
 
 func isFull(folder string) bool {
-	const crumbs = 256 << 10 // which a full file system can have left
+	const minFreeBytes = 256 << 10 // a full file system can still report some free space
 	var disk unix.Statfs_t
 	if unix.Statfs(folder, &disk) != nil || disk.Flags&unix.ST_RDONLY != 0 {
 		return false
 	}
-	return int64(disk.Bavail)*disk.Bsize < crumbs || disk.Files > 0 && disk.Ffree == 0
+	return int64(disk.Bavail)*disk.Bsize < minFreeBytes || disk.Files > 0 && disk.Ffree == 0
 }
 
 func counter(file *os.File, key string) int64 {
@@ -98,11 +99,14 @@ func (l *limits) reachedSince(before reading, failed bool) api.Limit {
 func explainSpawn(err error) error {
 	switch {
 	case errors.Is(err, unix.EAGAIN):
-		return api.Errorf(api.QuotaExceeded, "the sandbox has all the processes that its max_processes allows; end some with rent_kill_process")
+		return api.Errorf(api.QuotaExceeded,
+			"the sandbox has all the processes that its max_processes allows; end some with rent_kill_process")
 	case errors.Is(err, unix.ENOMEM):
-		return api.Errorf(api.QuotaExceeded, "the sandbox has used up its memory_mb; end some processes with rent_kill_process")
+		return api.Errorf(api.QuotaExceeded,
+			"the sandbox has used up its memory_mb; end some processes with rent_kill_process")
 	case errors.Is(err, unix.E2BIG):
-		return api.Errorf(api.TooLarge, "the arguments and env together are more than the kernel takes; pass large data in a file")
+		return api.Errorf(api.TooLarge,
+			"the arguments and env together are more than the kernel takes; pass large data in a file")
 	}
 	return err
 }

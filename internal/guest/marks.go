@@ -16,7 +16,8 @@ func (s *secrets) checkNoMark(argument string, content []byte, advice string) er
 	defer s.mu.Unlock()
 	for _, secret := range s.known {
 		if mark := mask.Mark(secret.Name); bytes.Contains(content, []byte(mark)) {
-			return api.Errorf(api.InvalidArgument, "%s holds %s, which only stands for a secret's value; %s", argument, mark, advice)
+			return api.Errorf(api.InvalidArgument,
+				"%s holds %s, which only stands for a secret's value; %s", argument, mark, advice)
 		}
 	}
 	return nil
@@ -24,11 +25,12 @@ func (s *secrets) checkNoMark(argument string, content []byte, advice string) er
 
 func (s *secrets) writeFile(name string, r *guestapi.Write, content io.Reader) (guestapi.Reply, error) {
 	if r.MayHoldMarks && r.Streamed {
-		content = &markSieve{secrets: s, content: content}
+		content = &markChecker{secrets: s, content: content}
 	} else if r.MayHoldMarks {
 		whole, err := io.ReadAll(content)
 		if err == nil {
-			err = s.checkNoMark("content", whole, "use rent_edit_file to change the rest of the file and keep the value")
+			const advice = "use rent_edit_file to change the rest of the file and keep the value"
+			err = s.checkNoMark("content", whole, advice)
 		}
 		if err != nil {
 			return guestapi.Reply{}, err
@@ -38,20 +40,21 @@ func (s *secrets) writeFile(name string, r *guestapi.Write, content io.Reader) (
 	return writeFile(name, r, content)
 }
 
-// A markSieve fails before it yields the end of a mark.
-type markSieve struct {
+// A markChecker is a reader that fails before it yields the end of a mark.
+type markChecker struct {
 	*secrets
 	content io.Reader
 	recent  []byte // in which a mark may have begun
 }
 
-func (m *markSieve) Read(p []byte) (int, error) {
+func (m *markChecker) Read(p []byte) (int, error) {
 	n, err := m.content.Read(p)
 	if m.set.Load() == nil {
 		return n, err
 	}
 	m.recent = append(m.recent, p[:n]...)
-	if err := m.checkNoMark("the content", m.recent, "change the file with a command, which keeps the value"); err != nil {
+	const advice = "change the file with a command, which keeps the value"
+	if err := m.checkNoMark("the content", m.recent, advice); err != nil {
 		return 0, err
 	}
 	m.recent = slices.Delete(m.recent, 0, max(0, len(m.recent)-mask.MaxMarkBytes))

@@ -25,14 +25,16 @@ func (s *secrets) readFile(conn *guestapi.Conn, name string, r *guestapi.Read) (
 	}
 	defer file.Close()
 	// A secret may begin before the part or end after it.
-	offset, reach := min(r.Offset, info.Size()), int64(set.Reach())
+	offset := min(r.Offset, info.Size())
+	reach := int64(set.Reach())
 	from := max(0, offset-reach)
 	window, err := io.ReadAll(io.NewSectionReader(file, from, min(info.Size(), offset+r.Limit+reach)-from))
 	if err != nil {
 		return guestapi.Reply{}, err
 	}
 	part, next, masked := maskPart(set, window, min(int(offset-from), len(window)), r.MaskedLimit)
-	if err := conn.Send(guestapi.Reply{File: describe(name, info), Part: &guestapi.Part{Next: from + int64(next), Masked: masked}}); err != nil {
+	reply := guestapi.Reply{File: describe(name, info), Part: &guestapi.Part{Next: from + int64(next), Masked: masked}}
+	if err := conn.Send(reply); err != nil {
 		return guestapi.Reply{}, err
 	}
 	body := conn.BodyWriter()
@@ -46,7 +48,9 @@ func readWholeMasked(conn *guestapi.Conn, name string, set *mask.Set) (guestapi.
 		return guestapi.Reply{}, err
 	}
 	defer file.Close()
-	body, content, buffer := conn.BodyWriter(), io.LimitReader(file, info.Size()), make([]byte, guestapi.CopyBytes)
+	body := conn.BodyWriter()
+	content := io.LimitReader(file, info.Size())
+	buffer := make([]byte, guestapi.CopyBytes)
 	// A mark has another length than its secret, which would ruin an archive or a database.
 	if n, _ := file.ReadAt(buffer[:8<<10], 0); bytes.IndexByte(buffer[:n], 0) >= 0 {
 		set = nil
@@ -65,14 +69,15 @@ func readWholeMasked(conn *guestapi.Conn, name string, set *mask.Set) (guestapi.
 }
 
 // maskPart masks up to limit bytes of window from start on, and returns where it
-// stopped. It cuts no character and no mark, and always gets on.
+// stopped. It cuts no character and no mark, and always makes progress.
 func maskPart(set *mask.Set, window []byte, start, limit int) (part []byte, next int, masked bool) {
 	next = start
 	for _, span := range append(set.Find(window), mask.Span{From: len(window), To: len(window) + 1}) {
 		if span.To <= next {
 			continue
 		}
-		plain, room := window[next:max(next, span.From)], max(0, limit-max(len(part), next-start))
+		plain := window[next:max(next, span.From)]
+		room := max(0, limit-max(len(part), next-start))
 		if len(plain) > room {
 			n := text.Whole(plain[:room])
 			if len(part) == 0 {
@@ -80,12 +85,15 @@ func maskPart(set *mask.Set, window []byte, start, limit int) (part []byte, next
 			}
 			return append(part, plain[:n]...), next + n, masked
 		}
-		part, next = append(part, plain...), next+len(plain)
+		part = append(part, plain...)
+		next += len(plain)
 		mark := mask.Mark(span.Name)
 		if span.Name == "" || len(part) > 0 && len(mark) > room-len(plain) {
 			break
 		}
-		part, next, masked = append(part, mark...), span.To, true
+		part = append(part, mark...)
+		next = span.To
+		masked = true
 	}
 	return part, next, masked
 }

@@ -76,7 +76,8 @@ func (m *memoryLimit) notePeak(used int64) int64 {
 }
 
 func (m *memoryLimit) enforceUntilEmpty() {
-	least, before := minCheckInterval, int64(0)
+	least := minCheckInterval
+	before := int64(0)
 	timer := time.NewTimer(least)
 	defer timer.Stop()
 	for due := time.Now().Add(least); ; timer.Reset(time.Until(due)) {
@@ -97,7 +98,8 @@ func (m *memoryLimit) enforceUntilEmpty() {
 		used := m.enforce(processes)
 		least = min(2*least, idleCheckInterval)
 		if used != before {
-			least, before = minCheckInterval, used
+			least = minCheckInterval
+			before = used
 		}
 		untilFull := time.Duration(float64(m.limit-used) / fastestGrowth * float64(time.Second))
 		// However much there is to measure, checks take at most a fifth of a processor.
@@ -128,7 +130,7 @@ func (m *memoryLimit) enforce(processes []processStat) int64 {
 	largest := slices.MaxFunc(shares, func(a, b memoryShare) int { return cmp.Compare(a.total(), b.total()) }).pid
 	m.kills.Add(1) // first, since the command's end reads it
 	_ = syscall.Kill(largest, syscall.SIGKILL)
-	if !awaitAll([]int{largest}, time.Now().Add(killPatience)) {
+	if !awaitAll([]int{largest}, time.Now().Add(killTimeout)) {
 		return used // it is still giving its memory back
 	}
 	return m.enforce(liveProcesses())

@@ -14,7 +14,7 @@ import (
 type memoryShare struct {
 	pid             int
 	private, shared int64
-	// resident is private with each page counted whole. Where exact is false, so is private.
+	// resident is private with each page counted whole. If exact is false, private counts pages whole too.
 	resident int64
 	exact    bool
 }
@@ -24,16 +24,19 @@ func (s memoryShare) total() int64 { return s.private + s.shared }
 // measureMemory returns what processes use together with the files of /dev/shm, and the share of each.
 // Parents must come before their children.
 func measureMemory(processes []processStat) (used int64, shares []memoryShare) {
-	shares, places := make([]memoryShare, len(processes)), map[int]int{}
+	shares = make([]memoryShare, len(processes))
+	places := map[int]int{}
 	for i, p := range processes {
-		shares[i], places[p.pid] = readMemoryShare(p.pid), i
+		shares[i] = readMemoryShare(p.pid)
+		places[p.pid] = i
 		if parent, found := places[p.parent]; found && p.onlyForked {
 			shares[i].discountInherited(&shares[parent], p.faults)
 		}
 	}
 	var shared int64
 	for _, share := range shares {
-		used, shared = used+share.private, shared+share.shared
+		used += share.private
+		shared += share.shared
 	}
 	// Mapped files of /dev/shm are in both figures.
 	return used + max(shared, sharedMemoryUsed()), shares
@@ -43,13 +46,14 @@ func measureMemory(processes []processStat) (used int64, shares []memoryShare) {
 func (s *memoryShare) discountInherited(parent *memoryShare, faults int64) {
 	const fewFaults = 64
 	switch {
-	// It has touched next to nothing. After vfork it has the very address space of its parent, and reports all of that too.
+	// The child has touched almost nothing. After vfork it shares its parent's address space, and reports all of it.
 	case faults < fewFaults:
 		parent.private = min(parent.private+s.private, parent.resident)
 		s.private, s.shared = 0, 0
-	// A page becomes its own only by a fault.
+		// A page becomes the child's own only by a fault.
 	case !s.exact:
-		s.private, s.shared = min(s.resident, max(faults*int64(os.Getpagesize()), s.resident-parent.resident)), 0
+		s.private = min(s.resident, max(faults*int64(os.Getpagesize()), s.resident-parent.resident))
+		s.shared = 0
 	}
 }
 
@@ -74,7 +78,7 @@ func readMemoryShare(pid int) memoryShare {
 			resident: kB("Anonymous:") + kB("Swap:"), exact: true,
 		}
 	}
-	// Nobody may, once the process has changed its user or made itself undumpable.
+	// Nobody may read smaps_rollup once the process has changed its user or made itself undumpable.
 	figures, _ = os.ReadFile(folder + "/status")
 	resident := kB("RssAnon:") + kB("VmSwap:")
 	return memoryShare{pid: pid, private: resident, resident: resident, shared: kB("RssShmem:")}

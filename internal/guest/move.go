@@ -37,7 +37,7 @@ func move(name, target string) error {
 	if _, err := os.Lstat(from.path()); err != nil {
 		return err
 	}
-	if err := from.checkCanGo(); err != nil {
+	if err := from.checkRemovable(); err != nil {
 		return err
 	}
 	err = moveWith(from, target, func(_ *transaction, to place) error { return unix.Rename(from.path(), to.path()) })
@@ -69,7 +69,8 @@ func moveWith(from place, target string, f func(tx *transaction, to place) error
 	})
 }
 
-var errMovedWhileWritten = api.Errorf(api.Conflict, "path changed while it was copied to another mount, and was not moved; try again")
+var errMovedWhileWritten = api.Errorf(api.Conflict,
+	"path changed while it was copied to another mount, and was not moved; try again")
 
 // moveByCopy puts a whole copy in place before it removes the original.
 func moveByCopy(from place, target string) error {
@@ -167,7 +168,8 @@ func (c *copier) copy(name, newName string) error {
 		return c.batch.add(e, nil)
 	}
 	if !info.IsDir() && !info.Mode().IsRegular() {
-		return api.Errorf(api.InvalidArgument, "path holds a pipe or a socket, which cannot move to another mount; use mv")
+		return api.Errorf(api.InvalidArgument,
+			"path holds a pipe or a socket, which cannot move to another mount; use mv")
 	}
 	file, err := c.source.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -181,7 +183,8 @@ func (c *copier) copy(name, newName string) error {
 	if info.IsDir() {
 		return c.copyFolder(file, name, e)
 	}
-	e.kind, e.attributes = tar.TypeReg, attributesOfOpen(file)
+	e.kind = tar.TypeReg
+	e.attributes = attributesOfOpen(file)
 	return c.batch.add(e, file)
 }
 

@@ -22,7 +22,8 @@ const (
 	maxWatches        = 32
 	maxWatchedFolders = 8192
 
-	watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_ATTRIB | unix.IN_MOVE_SELF
+	watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_DELETE |
+		unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_ATTRIB | unix.IN_MOVE_SELF
 )
 
 // A watch tells a server of the changes in one folder.
@@ -41,11 +42,13 @@ type watch struct {
 func (g *guest) notify(conn *guestapi.Conn, name string, r *guestapi.Notify) error {
 	defer g.watches.Add(-1)
 	if g.watches.Add(1) > maxWatches {
-		return api.Errorf(api.QuotaExceeded, "the sandbox has the %d watches that it may have at once; stop one", maxWatches)
+		return api.Errorf(api.QuotaExceeded,
+			"the sandbox has the %d watches that it may have at once; stop one", maxWatches)
 	}
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
-		return api.Errorf(api.QuotaExceeded, "the machine allows no more watches (fs.inotify.max_user_instances); stop one")
+		return api.Errorf(api.QuotaExceeded,
+			"the machine allows no more watches (fs.inotify.max_user_instances); stop one")
 	}
 	events := os.NewFile(uintptr(fd), "inotify")
 	defer events.Close()
@@ -71,7 +74,7 @@ func (g *guest) notify(conn *guestapi.Conn, name string, r *guestapi.Notify) err
 	}
 }
 
-// add watches a folder. Of a new one, it announces what was made there before the watch could see it.
+// add watches a folder. With announce, it also reports the entries that were made before the watch began.
 func (w *watch) add(name string, announce bool) error {
 	folder, err := openToList(w.top + "/" + name)
 	if err != nil && name != "." {
@@ -81,8 +84,10 @@ func (w *watch) add(name string, announce bool) error {
 	}
 	defer folder.Close()
 	descriptor, err := unix.InotifyAddWatch(w.inotify, descriptorPath(folder), watchedEvents)
-	if w.folders[int32(descriptor)] = name; err != nil || len(w.folders) > maxWatchedFolders {
-		return api.Errorf(api.QuotaExceeded, "a watch covers at most %d folders, or fewer on this machine; watch less", maxWatchedFolders)
+	w.folders[int32(descriptor)] = name
+	if err != nil || len(w.folders) > maxWatchedFolders {
+		return api.Errorf(api.QuotaExceeded,
+			"a watch covers at most %d folders, or fewer on this machine; watch less", maxWatchedFolders)
 	}
 	if !w.Recursive {
 		return nil
@@ -135,13 +140,14 @@ func (w *watch) handle(event unix.InotifyEvent, base string) error {
 	name := path.Join(folder, base)
 	switch {
 	case is(unix.IN_Q_OVERFLOW):
-		return api.Errorf(api.Unavailable, "changes came faster than they were read, and some are lost; list the folder and watch again")
+		return api.Errorf(api.Unavailable,
+			"changes came faster than they were read, and some are lost; list the folder and watch again")
 	case is(unix.IN_IGNORED|unix.IN_MOVE_SELF) && folder == ".":
 		return api.Errorf(api.NotFound, "the folder that was watched has been moved or removed")
 	case is(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
 	case !known || base == "":
-	// Our own writes go by way of a staged file and a temporary name, which are no news.
+		// The guest's own writes use a staged file and a temporary name, which are not reported.
 	case is(unix.IN_MODIFY|unix.IN_ATTRIB) && w.isStaged(name):
 	case archive.IsTemporary(base):
 		if is(unix.IN_MOVED_FROM) && !is(unix.IN_ISDIR) {
@@ -167,7 +173,7 @@ func (w *watch) handle(event unix.InotifyEvent, base string) error {
 	return nil
 }
 
-// isStaged knows the name under which the kernel reports on a file that has none: "#" and its inode.
+// isStaged recognises the name under which the kernel reports an unnamed file: "#" and its inode.
 func (w *watch) isStaged(name string) bool {
 	inode, found := strings.CutPrefix(path.Base(name), "#")
 	if _, err := strconv.ParseUint(inode, 10, 64); !found || err != nil {

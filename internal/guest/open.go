@@ -70,8 +70,10 @@ func openAt(folder int, name string, flags int) (*os.File, fs.FileInfo, error) {
 }
 
 var (
-	errFolder     = api.Errorf(api.InvalidArgument, "path is a folder, not a regular file; list it with a command such as ls")
-	errNotRegular = api.Errorf(api.InvalidArgument, "path is not a regular file, but a pipe, socket or device; use a command on it")
+	errFolder = api.Errorf(api.InvalidArgument,
+		"path is a folder, not a regular file; list it with a command such as ls")
+	errNotRegular = api.Errorf(api.InvalidArgument,
+		"path is not a regular file, but a pipe, socket or device; use a command on it")
 )
 
 // openRegular opens a regular file, and refuses anything else without blocking on it.
@@ -121,4 +123,5 @@ func isMount(folder *os.File, name string) bool {
 	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-var errMount = api.Errorf(api.InvalidArgument, "path is or holds a mount, such as /work or the home folder, which must stay; name what is in it")
+var errMount = api.Errorf(api.InvalidArgument,
+	"path is or holds a mount, such as /work or the home folder, which must stay; name what is in it")

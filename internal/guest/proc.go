@@ -55,7 +55,8 @@ func readProcesses() []processStat {
 		p.faults, _ = strconv.ParseInt(string(fields[faults]), 10, 64)
 		const forkNoExec = 0x40
 		bits, _ := strconv.Atoi(string(fields[flags]))
-		p.name, p.onlyForked = string(stat[bytes.IndexByte(stat, '(')+1:nameEnd]), bits&forkNoExec != 0
+		p.name = string(stat[bytes.IndexByte(stat, '(')+1 : nameEnd])
+		p.onlyForked = bits&forkNoExec != 0
 		all = append(all, p)
 	}
 	return all

@@ -26,7 +26,7 @@ type process struct {
 	script  scriptFile
 	stdin   *input
 	output  *pump
-	// terminal keeps the command's end of its terminal open, or output would end with the first moment in which no process has that.
+	// terminal holds the command's end of its terminal open. Otherwise output would end as soon as no process had it.
 	terminal *os.File
 	limits   *limits
 	before   reading // of the limits, at its start
@@ -35,15 +35,15 @@ type process struct {
 	ending   outlog.Ending // set before done is closed
 
 	mu    sync.Mutex
-	cause api.Reason     // why we are ending it; the first one counts
+	cause api.Reason     // why the guest is ending it; the first cause counts
 	limit api.Limit      // for which it was halted
 	sent  syscall.Signal // the last single signal that a caller sent
-	swept chan struct{}  // closed when its tree is gone; nil unless we end the tree
+	swept chan struct{}  // closed when its tree is gone; nil unless the guest ends the tree
 }
 
 // startProcess readies a command, and runs it once its log has come.
 func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, error) {
-	variables, err := g.secrets.admit(r.Env)
+	variables, err := g.secrets.register(r.Env)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,9 @@ func (p *process) spawn(t *table, c *command, child *descriptors) (err error) {
 		}
 	}
 	err = t.spawn(p, c, *child)
-	c.script, c.env = "", nil // which can be large, and the command may run for long
+	// These can be large, and the command may run for long.
+	c.script = ""
+	c.env = nil
 	if code, message := c.failure(err); code != 0 {
 		// As in a shell, a program that cannot run is a result and not an error.
 		_, _ = syscall.Write(int((*child)[2]), fmt.Appendf(nil, "sublet: %.1024s: %s\n", c.argv[0], message))
@@ -127,7 +129,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	status := <-p.exited
 	ending, swept := p.settle(status)
 	if swept != nil {
-		<-swept // children that are still shutting down have last words too
+		<-swept // children that are shutting down may still print
 	} else if r.Terminal == nil {
 		p.output.awaitDrained(cmp.Or(r.Linger, linger))
 	}
@@ -146,7 +148,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	t.forget(p.id)
 }
 
-// explainExit says why a command did not get to run, where its own words would not.
+// explainExit says why a command did not get to run, where its own output would not.
 func (p *process) explainExit(ending *outlog.Ending) {
 	if p.script.unread() {
 		ending.ExitCode = cmp.Or(ending.ExitCode, 126)
@@ -156,9 +158,10 @@ func (p *process) explainExit(ending *outlog.Ending) {
 	}
 }
 
-// remark adds a line of our own to the command's stderr, after what it has printed.
+// remark adds a line from the guest to the command's stderr, after what the command has printed.
 func (p *process) remark(text string) {
-	out, stream, lineEnd := p.output, outlog.Stderr, "\n"
+	out := p.output
+	stream, lineEnd := outlog.Stderr, "\n"
 	if out.terminal {
 		stream, lineEnd = outlog.Stdout, "\r\n"
 	}
@@ -177,7 +180,8 @@ func (p *process) settle(status syscall.WaitStatus) (outlog.Ending, <-chan struc
 	switch {
 	case p.cause != "":
 	// A shell reports the death of its last child as 128 and the signal.
-	case reached == api.LimitMemory && p.sent != syscall.SIGKILL && (status.Signal() == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)):
+	case reached == api.LimitMemory && p.sent != syscall.SIGKILL &&
+		(status.Signal() == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)):
 		ending.Reason = api.ReasonOutOfMemory
 	case status.Exited():
 		ending = outlog.Ending{Reason: api.ReasonExited, ExitCode: status.ExitStatus()}
@@ -201,7 +205,8 @@ func (p *process) blame(cause api.Reason) {
 func (p *process) blameLimit(limit api.Limit) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cause, p.limit = cmp.Or(p.cause, api.ReasonKilled), limit
+	p.cause = cmp.Or(p.cause, api.ReasonKilled)
+	p.limit = limit
 }
 
 // end ends the command's tree and returns when it is gone.

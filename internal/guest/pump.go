@@ -31,7 +31,7 @@ type pump struct {
 	epoll   *os.File
 	epollFD int
 	secrets *atomic.Pointer[mask.Set]
-	// terminal says that stdout is one, which gives little at a time and tells of output only a moment later.
+	// terminal says that stdout is a terminal, whose reads are short and whose readiness is reported late.
 	terminal bool
 	stopped  chan struct{} // closed when both pipes have ended
 
@@ -48,20 +48,28 @@ type pump struct {
 	caughtUp sync.Cond
 }
 
-// newPump returns a pump that reads, and closes, the descriptors that its sources make: stdout's, then stderr's if there is one.
+// newPump returns a pump that reads, and closes, the descriptors that its sources make: stdout's, then
+// stderr's if there is one.
 func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) (*pump, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
 	err = unix.SetNonblock(fd, true)
-	p := &pump{epoll: os.NewFile(uintptr(fd), "epoll"), epollFD: fd, secrets: secrets, pipes: [2]int{-1, -1}, stopped: make(chan struct{})}
+	p := &pump{
+		epoll:   os.NewFile(uintptr(fd), "epoll"),
+		epollFD: fd,
+		secrets: secrets,
+		pipes:   [2]int{-1, -1},
+		stopped: make(chan struct{}),
+	}
 	for stream, source := range sources {
 		if err == nil {
 			p.pipes[stream], err = source()
 		}
 		if err == nil {
-			err = unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, p.pipes[stream], &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(stream)})
+			event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(stream)}
+			err = unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, p.pipes[stream], &event)
 		}
 	}
 	if err != nil {
@@ -73,8 +81,11 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 
 // start begins to write to file, and closes it when nothing more can come.
 func (p *pump) start(file *os.File, limit int64, pid int) {
-	p.file, p.log = file, outlog.NewWriter(file, limit, pid)
-	p.readers, p.lead, p.caughtUp.L = map[*guestapi.Conn]int64{}, limit/4, &p.mu
+	p.file = file
+	p.log = outlog.NewWriter(file, limit, pid)
+	p.readers = map[*guestapi.Conn]int64{}
+	p.lead = limit / 4
+	p.caughtUp.L = &p.mu
 	go func() {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
@@ -159,7 +170,8 @@ func (p *pump) moveStream(stream outlog.Stream, limit int) {
 		}
 		// Loaded after the read, the set has every secret that the writer can have been given.
 		p.append(stream, p.filters[stream].Pass(p.secrets.Load(), buffer[:n]))
-		if limit -= n; n < pumpBytes && !p.terminal {
+		limit -= n
+		if n < pumpBytes && !p.terminal {
 			return
 		}
 	}
@@ -190,8 +202,8 @@ func (p *pump) grown() <-chan struct{} {
 	return p.growth
 }
 
-// awaitDrained waits up to patience for the last writer to close the pipes, which it mostly has.
-func (p *pump) awaitDrained(patience time.Duration) {
+// awaitDrained waits up to timeout for the last writer to close the pipes. Usually it has already.
+func (p *pump) awaitDrained(timeout time.Duration) {
 	p.mu.Lock()
 	p.move(maxPipeBytes)
 	p.move(pumpBytes) // a short read does not go on to the end-of-file
@@ -200,7 +212,7 @@ func (p *pump) awaitDrained(patience time.Duration) {
 	if !drained {
 		select {
 		case <-p.stopped:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 	}
 }
@@ -209,7 +221,8 @@ func (p *pump) awaitDrained(patience time.Duration) {
 func (p *pump) end(ending outlog.Ending) outlog.Ending {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.move(maxPipeBytes); p.terminal && !p.drained() {
+	p.move(maxPipeBytes)
+	if p.terminal && !p.drained() {
 		p.moveStream(outlog.Stdout, maxPipeBytes)
 	}
 	p.flush(outlog.Stdout)

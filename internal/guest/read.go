@@ -33,6 +33,7 @@ func readFile(conn *guestapi.Conn, name string, r *guestapi.Read) (guestapi.Repl
 		size = min(size, r.Limit)
 	}
 	body := conn.BodyWriter()
-	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), make([]byte, min(size+1, guestapi.CopyBytes)))
+	buffer := make([]byte, min(size+1, guestapi.CopyBytes))
+	_, err = io.CopyBuffer(body, io.NewSectionReader(file, r.Offset, size), buffer)
 	return guestapi.Reply{}, errors.Join(err, body.Close())
 }

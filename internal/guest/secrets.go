@@ -22,8 +22,8 @@ type secrets struct {
 	known []mask.Secret
 }
 
-// admit starts to mask the secrets of env, and only then returns its variables.
-func (s *secrets) admit(env guestapi.Env) (map[string]string, error) {
+// register starts to mask the secrets of env, and only then returns its variables.
+func (s *secrets) register(env guestapi.Env) (map[string]string, error) {
 	if len(env.Secrets) == 0 {
 		return env.Plain, nil
 	}
@@ -34,21 +34,26 @@ func (s *secrets) admit(env guestapi.Env) (map[string]string, error) {
 	for i, secret := range s.known {
 		places[[2]string{secret.Name, string(secret.Value)}] = i
 	}
-	known, changed, total := slices.Clone(s.known), false, 0
+	known := slices.Clone(s.known)
+	changed := false
+	total := 0
 	for _, secret := range env.Secrets {
 		key := [2]string{secret.Name, string(secret.Value)}
 		if i, seen := places[key]; !seen {
 			places[key] = len(known)
-			known, changed = append(known, secret.Secret), true
+			known = append(known, secret.Secret)
+			changed = true
 		} else if known[i].Guarded && !secret.Guarded {
-			known[i], changed = secret.Secret, true
+			known[i] = secret.Secret
+			changed = true
 		}
 	}
 	for _, secret := range known {
 		total += len(secret.Value)
 	}
 	if total > maxKnownBytes {
-		return nil, api.Errorf(api.TooLarge, "a sandbox can mask %d MiB of different secrets in its life; create a new one", maxKnownBytes>>20)
+		return nil, api.Errorf(api.TooLarge,
+			"a sandbox can mask %d MiB of different secrets in its life; create a new one", maxKnownBytes>>20)
 	}
 	if changed {
 		s.known = known

@@ -49,16 +49,21 @@ const (
 // command's own, so that case can stay a plain -c.
 func (c *command) useShell(shell, script string, login bool, env map[string]string) {
 	const longestArgument = 4096
-	name, argument := path.Base(shell), script
+	name := path.Base(shell)
+	argument := script
 	switch {
 	case name == "sh":
-		argument, c.script = posixLoader, asOneLine(script)
+		argument = posixLoader
+		c.script = asOneLine(script)
 	case len(script) > longestArgument || !replacesTheShell(script):
-		argument, c.script = bashLoader, script+"\x00"
+		argument = bashLoader
+		c.script = script + "\x00"
 	case login || env["BASH_ENV"] != "" || env["SHELLOPTS"] != "":
-		argument, c.script = checkIn+script, "\n"
+		argument = checkIn + script
+		c.script = "\n"
 	}
-	c.path, c.argv = shell, []string{name, "-c", argument}
+	c.path = shell
+	c.argv = []string{name, "-c", argument}
 	if login {
 		c.argv = slices.Insert(c.argv, 1, "-l")
 	}

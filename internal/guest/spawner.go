@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -21,9 +20,10 @@ const (
 	// guestThreads is the room above a limit on processes that the guest keeps for itself.
 	guestThreads = 256
 
-	// A command is born with one oom_score_adj and then raised to the other. The guest has the first
-	// while it forks, and on cgroup v2, where it shares their limit, must even then rank below the commands.
-	birthScore, commandScore = 500, 1000
+	// A command is forked with forkScore as its oom_score_adj, and then raised to commandScore. The guest has forkScore
+	// while it forks. On cgroup v2, where it shares the commands' limit, it must rank below them even then.
+	forkScore    = 500
+	commandScore = 1000
 
 	defaultTimerSlack = 50_000 // nanoseconds
 )
@@ -80,14 +80,16 @@ func (s *spawner) confine(joins []*os.File, processes int) error {
 			err = errors.Join(err, joinErr)
 		}
 		var inherited unix.Rlimit
-		if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_NPROC, &inherited)); processes > 0 && inherited.Max > guestThreads {
+		err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_NPROC, &inherited))
+		if processes > 0 && inherited.Max > guestThreads {
 			s.processes = min(uint64(processes), inherited.Max-guestThreads)
 		}
 		return err
 	})
 }
 
-// setIDForbidden says that the sandbox writes to a folder of the host, where a set-id file would hand out its owner's rights.
+// setIDForbidden says that the sandbox writes to a folder of the host, where a set-id file would hand
+// out its owner's rights.
 var setIDForbidden atomic.Bool
 
 // forbidSetID adds a filter to the thread, and so to every later command.
@@ -99,33 +101,38 @@ func (s *spawner) forbidSetID(filter []byte) error {
 	}
 	program := &unix.SockFprog{Len: uint16(len(instructions)), Filter: unsafe.SliceData(instructions)}
 	return s.do(func() error {
-		if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program)))
+		if errno != 0 {
 			return errno
 		}
 		return nil
 	})
 }
 
-// forkExec starts a command that the kernel will kill, when memory runs out, before the guest or any process of the host.
+// forkExec starts a command. When memory runs out, the kernel kills it before the guest or any process of the host.
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 	defer watchFork()()
 	err = s.do(func() error {
-		own, _ := procfs.Counter(s.ownScore, "") // which it may have no right to lower
+		own, _ := procfs.Counter(s.ownScore, "") // the guest may have no right to lower its score
 		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.
-		_, err := s.score.WriteAt(strconv.AppendInt(nil, max(own, birthScore), 10), 0)
+		_, err := s.score.WriteAt(strconv.AppendInt(nil, max(own, forkScore), 10), 0)
 		defer func() { _, _ = s.score.WriteAt(s.ownScore, 0) }()
 		defer func() { _ = s.limitProcesses(guestThreads) }()
-		if err := cmp.Or(err, s.limitProcesses(0)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := s.limitProcesses(0); err != nil {
 			return err
 		}
 		unix.Umask(usualUmask | c.umask)
-		c.tag.lend()
+		c.tag.apply()
 		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
 			Dir: c.cwd, Env: c.env, Files: files,
 			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
 		})
 		if err == nil {
-			_ = os.WriteFile(procfs.ChildFolder(pid)+"/oom_score_adj", []byte(strconv.Itoa(commandScore)), 0) // it may have ended
+			scoreFile := procfs.ChildFolder(pid) + "/oom_score_adj"
+			_ = os.WriteFile(scoreFile, []byte(strconv.Itoa(commandScore)), 0) // the child may have ended
 		}
 		return err
 	})

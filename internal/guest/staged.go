@@ -155,7 +155,8 @@ func (d *stagedFile) copyPartTo(at place, offset, size int64, prepare func(*os.F
 	return errors.Join(err, file.Close()) // NFS reports a failed write only now
 }
 
-// moveTo writes a range of the staged file at a file's offset. It frees the range as it goes, so the content takes disk only once.
+// moveTo writes a range of the staged file at a file's offset.
+// It frees the range as it goes, so the content takes disk only once.
 func (d *stagedFile) moveTo(file *os.File, offset, size int64) error {
 	if _, err := d.file.Seek(offset, io.SeekStart); err != nil {
 		return err

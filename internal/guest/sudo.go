@@ -22,7 +22,7 @@ import (
 // Any command can call, so calls that have yet to start a process are bounded in number and time.
 const (
 	maxSudoGreetings = 4
-	sudoPatience     = 10 * time.Second
+	sudoTimeout      = 10 * time.Second
 )
 
 var sudoOffered atomic.Bool
@@ -70,10 +70,11 @@ func (g *guest) answerSudo(conn *guestapi.Conn, greeted func()) {
 	defer conn.Close()
 	exited := make(chan syscall.WaitStatus, 1)
 	pid, end := g.startForSudo(conn, exited)
-	if greeted(); pid != 0 {
+	greeted()
+	if pid != 0 {
 		end.Status = followForSudo(conn, pid, exited)
 	}
-	_ = conn.SetWriteDeadline(time.Now().Add(sudoPatience))
+	_ = conn.SetWriteDeadline(time.Now().Add(sudoTimeout))
 	_ = conn.Send(end) // sudo may have been killed
 }
 
@@ -83,7 +84,11 @@ func (g *guest) startForSudo(conn *guestapi.Conn, exited chan<- syscall.WaitStat
 		return 0, guestapi.SudoEnd{Status: syscall.WaitStatus(1 << 8), Complaint: fmt.Sprintf(format, args...)}
 	}
 	var r guestapi.Sudo
-	err := errors.Join(conn.SetReadDeadline(time.Now().Add(sudoPatience)), conn.Receive(&r), conn.SetReadDeadline(time.Time{}))
+	err := errors.Join(
+		conn.SetReadDeadline(time.Now().Add(sudoTimeout)),
+		conn.Receive(&r),
+		conn.SetReadDeadline(time.Time{}),
+	)
 	files := conn.TakeFiles()
 	defer guestapi.CloseAll(files)
 	if err != nil || len(files) != 3 {
@@ -94,7 +99,8 @@ func (g *guest) startForSudo(conn *guestapi.Conn, exited chan<- syscall.WaitStat
 		return failure("%.1024v", err)
 	}
 	c.tag = peerTag(conn.UnixConn)
-	pid, err := g.processes.spawnUnlisted(c, descriptors{guestapi.Descriptor(files[0]), guestapi.Descriptor(files[1]), guestapi.Descriptor(files[2])}, exited)
+	stdio := descriptors{guestapi.Descriptor(files[0]), guestapi.Descriptor(files[1]), guestapi.Descriptor(files[2])}
+	pid, err := g.processes.spawnUnlisted(c, stdio, exited)
 	if code, message := c.failure(err); code != 0 {
 		return failure("%.1024s: %s", c.argv[0], message)
 	} else if err != nil {
@@ -109,12 +115,15 @@ func newSudoCommand(r *guestapi.Sudo, sandboxEnv map[string]string) (*command, e
 		return nil, fmt.Errorf("unknown user %s", r.User)
 	}
 	if r.Group != "" {
-		group, exists := lookUp("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return g.Name == r.Group || "#"+strconv.Itoa(g.Gid) == r.Group })
-		if account.gid = group.Gid; !exists {
+		group, exists := lookUp("/etc/group", user.ParseGroupFilter, func(g user.Group) bool {
+			return g.Name == r.Group || "#"+strconv.Itoa(g.Gid) == r.Group
+		})
+		if !exists {
 			return nil, fmt.Errorf("unknown group %s", r.Group)
 		}
+		account.gid = group.Gid
 	}
-	c := &command{cwd: string(r.Cwd), account: account, umask: r.Umask, terminal: r.Terminal, outwaitsPause: true}
+	c := &command{cwd: string(r.Cwd), account: account, umask: r.Umask, terminal: r.Terminal, waitsForResume: true}
 	if c.cwd == "" {
 		c.cwd = account.home
 	}
@@ -167,7 +176,8 @@ func shellArgv(shell string, login bool, words []string) []string {
 func followForSudo(conn *guestapi.Conn, pid int, exited <-chan syscall.WaitStatus) syscall.WaitStatus {
 	sudoSessions.Store(pid, true)
 	defer sudoSessions.Delete(pid)
-	signals, done := make(chan syscall.Signal), make(chan struct{})
+	signals := make(chan syscall.Signal)
+	done := make(chan struct{})
 	defer close(done)
 	go func() {
 		for gone := false; !gone; {
@@ -183,7 +193,9 @@ func followForSudo(conn *guestapi.Conn, pid int, exited <-chan syscall.WaitStatu
 			}
 		}
 	}()
-	for descendants, terminated := newTree(pid, 0), false; ; {
+	descendants := newTree(pid, 0)
+	terminated := false
+	for {
 		select {
 		case signal := <-signals:
 			switch signal {
@@ -197,7 +209,7 @@ func followForSudo(conn *guestapi.Conn, pid int, exited <-chan syscall.WaitStatu
 			}
 		case status := <-exited:
 			if terminated {
-				descendants.outlast()
+				descendants.killAfterGrace()
 			}
 			return status
 		}

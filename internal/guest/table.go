@@ -32,7 +32,8 @@ type table struct {
 
 func newTable(s *spawner) *table {
 	t := &table{spawner: s, exits: map[int]chan<- syscall.WaitStatus{}, running: map[string]*process{}}
-	t.spawned, t.thawed = sync.NewCond(&t.mu), sync.NewCond(&t.mu)
+	t.spawned = sync.NewCond(&t.mu)
+	t.thawed = sync.NewCond(&t.mu)
 	go t.reap()
 	return t
 }
@@ -59,7 +60,7 @@ func (t *table) spawnUnlisted(c *command, files []uintptr, exited chan<- syscall
 // fork starts c, once a snapshot in progress is through. The caller holds mu.
 func (t *table) fork(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (int, error) {
 	for !t.closed && !t.freezer.frozenAt.IsZero() {
-		if t.freezer.paused && !c.outwaitsPause {
+		if t.freezer.paused && !c.waitsForResume {
 			return 0, errPaused
 		}
 		t.thawed.Wait()
@@ -133,7 +134,7 @@ func (t *table) killAndClose() {
 	}
 	select {
 	case <-childless:
-	case <-time.After(killPatience):
+	case <-time.After(killTimeout):
 	}
 }
 
@@ -181,11 +182,11 @@ func (t *table) shutdown() {
 }
 
 func awaitLogs(running []*process) {
-	patience := time.After(killPatience)
+	timeout := time.After(killTimeout)
 	for _, p := range running {
 		select {
 		case <-p.done:
-		case <-patience:
+		case <-timeout:
 			return
 		}
 	}

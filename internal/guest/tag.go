@@ -25,8 +25,8 @@ func tagOf(id string) tag {
 	return tag(hash.Sum64()>>2 | 1)
 }
 
-// lend puts the tag on the guest, for its next child to inherit.
-func (t tag) lend() {
+// apply puts the tag on the guest, for its next child to inherit.
+func (t tag) apply() {
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
 		limit.Cur = min(uint64(t), limit.Max) // under a low hard limit, a tree is only its session and descendants

@@ -15,7 +15,9 @@ import (
 const endOfTransmission = "\x04"
 
 // connectTerminal adds a new terminal to child, as its stdin, stdout and stderr.
-func (p *process) connectTerminal(size api.TerminalSize, owner account, child *descriptors, secrets *atomic.Pointer[mask.Set]) error {
+func (p *process) connectTerminal(
+	size api.TerminalSize, owner account, child *descriptors, secrets *atomic.Pointer[mask.Set],
+) error {
 	master, err := openTerminal(owner, child)
 	if err != nil {
 		return err
@@ -23,10 +25,13 @@ func (p *process) connectTerminal(size api.TerminalSize, owner account, child *d
 	p.stdin = &input{pipe: os.NewFile(uintptr(master), "terminal"), terminal: true}
 	held, err := unix.FcntlInt((*child)[0], unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
-		p.terminal, err = os.NewFile(uintptr(held), "terminal"), p.stdin.resize(size)
+		p.terminal = os.NewFile(uintptr(held), "terminal")
+		err = p.stdin.resize(size)
 	}
 	if err == nil {
-		p.output, err = newPump(secrets, func() (int, error) { return unix.FcntlInt(uintptr(master), unix.F_DUPFD_CLOEXEC, 0) })
+		p.output, err = newPump(secrets, func() (int, error) {
+			return unix.FcntlInt(uintptr(master), unix.F_DUPFD_CLOEXEC, 0)
+		})
 	}
 	if err != nil {
 		p.stdin.close()
@@ -37,7 +42,7 @@ func (p *process) connectTerminal(size api.TerminalSize, owner account, child *d
 	return nil
 }
 
-// openTerminal returns the master. It opens the other end by way of that, since a command can tamper with any path.
+// openTerminal returns the master. It opens the other end through the master, since a command can tamper with any path.
 func openTerminal(owner account, child *descriptors) (master int, err error) {
 	err = owner.do(func() (err error) {
 		master, err = unix.Open("/dev/pts/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -48,7 +53,8 @@ func openTerminal(owner account, child *descriptors) (master int, err error) {
 	}
 	err = unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
 	for i := 0; i < 3 && err == nil; i++ {
-		if fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC); errno != 0 {
+		const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+		if fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags); errno != 0 {
 			err = errno
 		} else {
 			*child = append(*child, fd)
@@ -81,7 +87,8 @@ func (in *input) resize(size api.TerminalSize) error {
 		return err
 	}
 	closed := raw.Control(func(fd uintptr) {
-		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(size.Cols), Row: uint16(size.Rows)})
+		window := unix.Winsize{Col: uint16(size.Cols), Row: uint16(size.Rows)}
+		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &window)
 	})
 	return cmp.Or(closed, err)
 }

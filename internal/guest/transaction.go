@@ -170,7 +170,8 @@ func (p place) restore(ours version, backupName string) {
 	if unlock, err := p.lock(); err == nil {
 		defer unlock()
 	}
-	backup, unchanged := place{p.folder, backupName}, p.version() == ours
+	backup := place{p.folder, backupName}
+	unchanged := p.version() == ours
 	switch {
 	case unchanged && backupName != "":
 		_ = backup.renameOver(p)

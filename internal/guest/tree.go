@@ -10,9 +10,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// killPatience bounds the wait for a process that was sent KILL: one that is
+// killTimeout bounds the wait for a process that was sent KILL: one that is
 // stuck in the kernel may never go.
-const killPatience = time.Second
+const killTimeout = time.Second
 
 // A tree is a command's session, the orphans that have its tag, and everything that descends from those.
 // It remembers what it has seen, so that a member stays one though it calls setsid and its parent dies.
@@ -39,14 +39,14 @@ func killLeftovers(r *guestapi.Kill) {
 	}
 }
 
-// end sends TERM, then KILL to what outlasts the grace.
+// end sends TERM, then KILL to what outlasts the grace period.
 func (t tree) end() {
 	t.signal(syscall.SIGTERM)
-	t.outlast()
+	t.killAfterGrace()
 }
 
-// outlast gives a tree that was sent TERM its grace, and kills what is left.
-func (t tree) outlast() {
+// killAfterGrace gives a tree that was sent TERM its grace period, and kills what is left.
+func (t tree) killAfterGrace() {
 	members := t.signal(syscall.SIGCONT)
 	// A handler may start more processes to clean up, and they share the grace.
 	for deadline := time.Now().Add(guestapi.KillGrace); len(members) > 0 && awaitAll(members, deadline); {
@@ -57,7 +57,7 @@ func (t tree) outlast() {
 
 // send sends one signal. For KILL, it returns when the tree is gone.
 func (t tree) send(signal syscall.Signal) {
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(killTimeout)
 	for members := t.signal(signal); signal == syscall.SIGKILL && len(members) > 0 && awaitAll(members, deadline); {
 		members = t.signal(signal)
 	}
@@ -66,7 +66,7 @@ func (t tree) send(signal syscall.Signal) {
 func (t tree) signal(signal syscall.Signal) []int {
 	members := t.members()
 	if signal == syscall.SIGKILL {
-		// One by one, a fork bomb would refill each place. The kernel stops a group at one stroke.
+		// Killed one by one, a fork bomb would replace each process. The kernel kills a group atomically.
 		for session := range t.sessions {
 			if session > 1 && len(members) > 0 {
 				_ = syscall.Kill(-session, signal)
@@ -82,7 +82,8 @@ func (t tree) signal(signal syscall.Signal) []int {
 // members returns the live processes of the tree.
 func (t tree) members() []int {
 	var members []int
-	all, within := scanProcesses(), map[int]bool{}
+	all := scanProcesses()
+	within := map[int]bool{}
 	for _, p := range all {
 		if !t.sessions[p.session] && t.tag.claims(p) {
 			t.sessions[p.session] = true
@@ -94,7 +95,10 @@ func (t tree) members() []int {
 			if within[p.pid] || !t.sessions[p.session] && !t.processes[p.identity] && !within[p.parent] {
 				continue
 			}
-			within[p.pid], t.sessions[p.session], t.processes[p.identity], grew = true, true, true, true
+			within[p.pid] = true
+			t.sessions[p.session] = true
+			t.processes[p.identity] = true
+			grew = true
 			if !p.dead {
 				members = append(members, p.pid)
 			}
@@ -111,7 +115,8 @@ func awaitAll(pids []int, deadline time.Time) bool {
 			continue
 		}
 		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, max(0, int(time.Until(deadline).Milliseconds())+1))
+			timeout := max(0, int(time.Until(deadline).Milliseconds())+1)
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, timeout)
 		}
 		unix.Close(fd)
 	}

@@ -25,5 +25,6 @@ func tunnel(conn *guestapi.Conn, port uint16) error {
 			return errTunnelled
 		}
 	}
-	return api.Errorf(api.Unavailable, "nothing in the sandbox takes connections on port %d; start the program, and wait until it listens", port)
+	return api.Errorf(api.Unavailable,
+		"nothing in the sandbox takes connections on port %d; start the program, and wait until it listens", port)
 }

@@ -18,14 +18,15 @@ const forkInterval, forkTimeout = 20 * time.Millisecond, 10 * time.Second
 func watchFork() (stop func()) {
 	// The waiting thread cannot be preempted, so a collection would stop the watchdog along with the world.
 	percent := debug.SetGCPercent(-1)
-	deadline, returned := time.Now().Add(forkTimeout), make(chan struct{})
+	deadline := time.Now().Add(forkTimeout)
+	returned := make(chan struct{})
 	timer := time.AfterFunc(forkInterval, func() {
 		for {
 			signal := syscall.SIGCONT
 			if time.Now().After(deadline) {
 				signal = syscall.SIGKILL
 			}
-			signalUnborn(signal)
+			signalPreExec(signal)
 			select {
 			case <-returned:
 				return
@@ -40,8 +41,8 @@ func watchFork() (stop func()) {
 	}
 }
 
-// signalUnborn signals the child that is still a copy of the guest. A command that poses as one harms only itself.
-func signalUnborn(signal syscall.Signal) {
+// signalPreExec signals the child that has yet to call exec. A command that poses as one harms only itself.
+func signalPreExec(signal syscall.Signal) {
 	for _, p := range readProcesses() {
 		if p.parent == 1 && p.onlyForked && p.name == path.Base(guestapi.GuestPath) {
 			_ = syscall.Kill(p.pid, signal) // it may have gone

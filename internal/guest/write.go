@@ -61,7 +61,8 @@ func writeFile(name string, r *guestapi.Write, content io.Reader) (guestapi.Repl
 	return guestapi.Reply{File: written}, nil
 }
 
-// findWritable returns the name that a write changes, which for a link is where that leads, even if nothing is there yet.
+// findWritable returns the name that a write changes, which for a link is where that leads, even if
+// nothing is there yet.
 func findWritable(name string) (realName string, exists bool, err error) {
 	file, _, err := openRegular(name, os.O_WRONLY)
 	if err == nil {
@@ -150,7 +151,7 @@ func (t *target) close() {
 	}
 }
 
-// save makes a complete staged file the target's content. It is the last step of a transaction, since it cannot be undone.
+// save makes a complete staged file the target's content. It cannot be undone, so it must come last in a transaction.
 func (t *target) save(d *stagedFile, r *guestapi.Write) (fs.FileInfo, error) {
 	create := func(at place) error {
 		return d.saveAt(at, func(file *os.File) error { return t.setMetadata(file, r) })

@@ -17,7 +17,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-const usage = "usage: sudo [-bEeHiknSsv] [-u user] [-g group] [-D folder] [--preserve-env=list] [NAME=VALUE]... [command [arg]...]"
+const usage = "usage: sudo [-bEeHiknSsv] [-u user] [-g group] [-D folder] [--preserve-env=list] " +
+	"[NAME=VALUE]... [command [arg]...]"
 
 // options are a command line that has been read.
 type options struct {
@@ -31,13 +32,14 @@ type options struct {
 var (
 	// alwaysKept are the caller's variables that a command gets without -E.
 	alwaysKept = []string{"PATH", "TERM", "COLORTERM", "LANG", "LC_ALL", "TZ"}
-	// identity are those that it never gets, since they say whose it is.
+	// identity are the variables that a command never inherits, since they describe the caller.
 	identity = []string{"USER", "LOGNAME", detachedVariable}
 )
 
 func parse(args []string) (o options, err error) {
 	const all = "*"
-	flags, r := pflag.NewFlagSet("sudo", pflag.ContinueOnError), &o.request
+	flags := pflag.NewFlagSet("sudo", pflag.ContinueOnError)
+	r := &o.request
 	flags.SetInterspersed(false)
 	flags.SetOutput(io.Discard)
 	flags.StringVarP(&r.User, "user", "u", "root", "run as this `user`, by name or as #uid")
@@ -51,10 +53,12 @@ func parse(args []string) (o options, err error) {
 	setHome := flags.BoolP("set-home", "H", false, "set HOME to the user's, even with -E")
 	edit := flags.BoolP("edit", "e", false, "run the caller's editor on the files")
 	list := flags.BoolP("list", "l", false, "say what is allowed, which is everything")
-	version, help := flags.BoolP("version", "V", false, "say what this is"), flags.BoolP("help", "h", false, "print this")
+	version := flags.BoolP("version", "V", false, "say what this is")
+	help := flags.BoolP("help", "h", false, "print this")
 	// There is no password, so these have nothing to do.
 	validate := flags.BoolP("validate", "v", false, "succeed")
-	forget, forgetAll := flags.BoolP("reset-timestamp", "k", false, "ignored"), flags.BoolP("remove-timestamp", "K", false, "ignored")
+	forget := flags.BoolP("reset-timestamp", "k", false, "ignored")
+	forgetAll := flags.BoolP("remove-timestamp", "K", false, "ignored")
 	flags.BoolP("non-interactive", "n", false, "ignored")
 	flags.BoolP("stdin", "S", false, "ignored")
 	flags.BoolP("askpass", "A", false, "ignored")
@@ -71,7 +75,8 @@ func parse(args []string) (o options, err error) {
 	for assigned < len(words) && isAssignment(words[assigned]) {
 		assigned++
 	}
-	r.Argv, r.Shell = bytesOf(words[assigned:]), r.Shell || r.Login
+	r.Argv = bytesOf(words[assigned:])
+	r.Shell = r.Shell || r.Login
 	switch {
 	case *help:
 		o.answer = usage + "\n\n" + strings.TrimRight(flags.FlagUsages(), "\n")
@@ -80,7 +85,8 @@ func parse(args []string) (o options, err error) {
 	case *list:
 		o.answer = "    (ALL : ALL) NOPASSWD: ALL"
 	case len(r.Argv) == 0 && !r.Shell:
-		if o.idle = *validate || *forget || *forgetAll; !o.idle {
+		o.idle = *validate || *forget || *forgetAll
+		if !o.idle {
 			return o, errors.New(usage)
 		}
 	}
@@ -104,7 +110,7 @@ func isAssignment(word string) bool {
 	return found && strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+"0123456789") == ""
 }
 
-// editor returns the caller's. It can run as the other user, since the caller may be anyone anyway.
+// editor returns the caller's editor. Running it as the other user is safe, since the caller may become any user.
 func editor() []string {
 	for _, name := range []string{"SUDO_EDITOR", "VISUAL", "EDITOR"} {
 		if words := strings.Fields(os.Getenv(name)); len(words) > 0 {

@@ -13,7 +13,8 @@ import (
 )
 
 var forwarded = []os.Signal{
-	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTSTP, syscall.SIGWINCH,
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
+	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTSTP, syscall.SIGWINCH,
 }
 
 func catchSignals() <-chan os.Signal {
@@ -53,7 +54,9 @@ func raise(signal syscall.Signal) {
 	var defaultAction, before [4]uintptr
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&defaultAction)), uintptr(unsafe.Pointer(&before)), sigsetBytes, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+		uintptr(unsafe.Pointer(&defaultAction)), uintptr(unsafe.Pointer(&before)), sigsetBytes, 0, 0)
 	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), signal)
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&before)), 0, sigsetBytes, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+		uintptr(unsafe.Pointer(&before)), 0, sigsetBytes, 0, 0)
 }

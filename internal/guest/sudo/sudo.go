@@ -53,7 +53,8 @@ func call(conn *guestapi.Conn, request guestapi.Sudo) (syscall.WaitStatus, error
 	signals := catchSignals()
 	request.Umask = syscall.Umask(0) // sudo itself makes no file
 	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
-	if request.Terminal = isShell(request) && inForeground(); request.Terminal {
+	request.Terminal = isShell(request) && inForeground()
+	if request.Terminal {
 		inner, finish, err := relayTerminal()
 		if err != nil {
 			return 0, err
@@ -77,7 +78,9 @@ const detachedVariable = "_SUDO_DETACHED"
 
 func detach(args []string) error {
 	_, err := syscall.ForkExec(guestapi.GuestPath, append([]string{"sudo"}, args...), &syscall.ProcAttr{
-		Env: append(os.Environ(), detachedVariable+"=1"), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true},
+		Env:   append(os.Environ(), detachedVariable+"=1"),
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})
 	return err
 }
