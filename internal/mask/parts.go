@@ -77,8 +77,8 @@ func (s *splitter) splitJSON(text string, depth int) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	// The elements of an array go by the array's name.
-	name := ""
-	outer := []string(nil)
+	var name string
+	var outer []string
 	for {
 		start := decoder.InputOffset()
 		token, err := decoder.Token()

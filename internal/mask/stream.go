@@ -47,7 +47,8 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 		w.last = span.Name
 	}
 	if plain := text[w.done:max(w.done, found.hold)]; len(plain) > 0 {
-		w.done, w.last = found.hold, ""
+		w.done = found.hold
+		w.last = ""
 		if out == nil {
 			out = plain // the usual case, with no copy
 		} else {
