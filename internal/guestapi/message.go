@@ -6,8 +6,8 @@
 // reply, the connection can serve another call. File content travels as a body
 // of frames, whose last is empty.
 //
-// A guest can outlive the server that started it and meet a newer one. Fields
-// may be added freely; any other change needs a new [Version].
+// A guest can outlive the server that started it and meet a newer one. So requests
+// and fields are only ever added, each time with a new [Version].
 package guestapi
 
 import (

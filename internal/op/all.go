@@ -7,8 +7,8 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// All returns every operation. It is a function so that a guest, which is the
-// same binary, does not build them as it starts.
+// All returns every operation. It is a function so that the CLI and a guest, which
+// may be this same binary, do not build them as they start.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(),

@@ -118,7 +118,7 @@ func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *clust
 	if n.image == "" || name == image.Host || home != nil && !home.IsSelf() {
 		return home, nil
 	}
-	// A copy here ties nothing, unless no other node could get one.
+	// A pulled image does not pin the sandbox to this node, because any node can pull it. An imported image does.
 	if record, err := c.Cluster.Store.Image(ctx, name); err == nil && !record.Imported {
 		return home, nil
 	}

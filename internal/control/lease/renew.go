@@ -8,11 +8,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// A renewing lease starts again at both ends of each call, and the call waits for neither the store nor the guest.
+// A renewing lease starts again at both ends of each call, mostly with no wait for the store or the guest.
 //
 // The deadline in memory is exact. The stored one may lag behind it by the lease's slack, and is brought up to date
-// in the background. The guest, and a server that takes over, add the slack to the stored deadline. So a crash can
-// make a lease a little longer than a caller was told, and never shorter.
+// in the background. A renewal that would pass the slack counts only once it is stored. The guest, and a server that
+// takes over, add the slack to the stored deadline. So a crash can make a lease a little longer than a caller was
+// told, and never shorter.
 const (
 	maxSlack = 30 * time.Second
 	// saveDelay is how long a renewal waits to be stored, along with those that follow it.
@@ -21,7 +22,7 @@ const (
 
 // renewal is the part of a lease that renewing needs. The lease's mu guards it.
 type renewal struct {
-	calls          int // in progress; the lease does not run out during one
+	calls          int // in progress; the lease is renewed when it would run out during one
 	calledAt       time.Time
 	storedDeadline time.Time
 	saveIsDue      bool

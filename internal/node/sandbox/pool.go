@@ -25,23 +25,28 @@ type pool struct {
 	size  int // of each bucket
 	// These bound the launches and teardowns in progress.
 	launching, destroying chan struct{}
-	background            sync.WaitGroup
 	hits, misses          atomic.Uint64
 
 	mu      sync.Mutex
 	buckets map[runtime.Spec]*bucket
 	failure error // of the latest launch
 	closed  bool
+	// tasks counts the refills and teardowns in the background. A WaitGroup would not do,
+	// since a job can end, and so add one, while close waits.
+	tasks     int
+	taskEnded sync.Cond
 }
 
 func newPool(start func(runtime.Spec) (*Sandbox, error), size int) *pool {
-	return &pool{
+	p := &pool{
 		start:      start,
 		size:       size,
 		launching:  make(chan struct{}, 2*goruntime.NumCPU()),
 		destroying: make(chan struct{}, 4*goruntime.NumCPU()),
 		buckets:    map[runtime.Spec]*bucket{},
 	}
+	p.taskEnded.L = &p.mu
+	return p
 }
 
 // A poolRequest is the part of a [Request] that the pool goes by.
@@ -123,8 +128,13 @@ func (p *pool) check(ctx context.Context, spec runtime.Spec) error {
 
 // discard destroys a sandbox in the background.
 func (p *pool) discard(s *Sandbox) {
-	p.background.Go(func() {
-		time.Sleep(backgroundDelay)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.discardLocked(s)
+}
+
+func (p *pool) discardLocked(s *Sandbox) {
+	p.inBackground(func() {
 		p.destroying <- struct{}{}
 		defer func() { <-p.destroying }()
 		if err := s.destroy(); err != nil {
@@ -133,14 +143,28 @@ func (p *pool) discard(s *Sandbox) {
 	})
 }
 
+// inBackground runs a task after [backgroundDelay]. The caller holds mu.
+func (p *pool) inBackground(task func()) {
+	p.tasks++
+	time.AfterFunc(backgroundDelay, func() {
+		task()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.tasks--
+		p.taskEnded.Broadcast()
+	})
+}
+
 // close destroys the spares and waits for the teardowns in progress.
 func (p *pool) close() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.closed = true
 	for _, b := range p.buckets {
 		b.idle.Stop()
 		p.shrinkLocked(b)
 	}
-	p.mu.Unlock()
-	p.background.Wait()
+	for p.tasks > 0 {
+		p.taskEnded.Wait()
+	}
 }

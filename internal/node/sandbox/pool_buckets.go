@@ -125,8 +125,7 @@ func (p *pool) refill(b *bucket) {
 		return
 	}
 	b.filling = true
-	p.background.Go(func() {
-		time.Sleep(backgroundDelay)
+	p.inBackground(func() {
 		for p.addSpare(b) {
 		}
 	})
@@ -145,7 +144,7 @@ func (p *pool) addSpare(b *bucket) bool {
 	case len(b.spares) < b.want:
 		b.spares = append(b.spares, spare)
 	default:
-		p.discard(spare)
+		p.discardLocked(spare)
 	}
 	b.filling = err == nil && len(b.spares) < b.want
 	return b.filling
@@ -163,7 +162,7 @@ func (p *pool) shrinkLocked(b *bucket) {
 		b.want = 0
 	}
 	for len(b.spares) > b.want {
-		p.discard(b.spares[0])
+		p.discardLocked(b.spares[0])
 		b.spares = b.spares[1:]
 	}
 	if b.want == 0 && p.buckets[b.Spec] == b {
