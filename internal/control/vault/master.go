@@ -91,7 +91,7 @@ func (k Keys) mismatch(present bool) error {
 	}
 	return fmt.Errorf(`%s. Nothing was changed.
   Put the right key in %s or %s. To move to a new key, give the present one as %s.
-If the key is lost for good, "sublet secret reset-vault" deletes every secret and keeps the rest`,
+  If the key is lost for good, "sublet secret reset-vault" deletes every secret and keeps the rest`,
 		problem, KeyFile, KeyVariable, OldKeyVariable)
 }
 
