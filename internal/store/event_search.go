@@ -84,7 +84,8 @@ func (q EventQuery) sql(column string, within span) (query string, args []any) {
 	return query + fmt.Sprintf(" LIMIT $%d", len(args)), args
 }
 
-// split returns a query for each kind of a family that the trail has, since the index orders only one kind's events by id.
+// split returns a query for each kind of a family that the trail has,
+// since the index orders only one kind's events by id.
 func (s *Store) split(ctx context.Context, q EventQuery) (parts []EventQuery, err error) {
 	parts = append(parts, q)
 	if q.index() != byKind || strings.Contains(string(q.Kind), ".") {
@@ -104,7 +105,9 @@ func (s *Store) split(ctx context.Context, q EventQuery) (parts []EventQuery, er
 }
 
 // searchEvents returns one column of the events that a query finds in a span.
-func searchEvents[T any, R listed[T]](ctx context.Context, s *Store, q EventQuery, column string, within span) (found []T, err error) {
+func searchEvents[T any, R listed[T]](
+	ctx context.Context, s *Store, q EventQuery, column string, within span,
+) (found []T, err error) {
 	if q.index() != bySubject {
 		if err := s.searches.Acquire(ctx, 1); err != nil {
 			return nil, err
@@ -139,7 +142,8 @@ func (s *Store) Events(ctx context.Context, q EventQuery, p api.Page) (list api.
 	limit := max(p.Limit, 1)
 	found, err := searchEvents[event](ctx, s, q, "body", span{before: before, newestFirst: true, limit: limit + 1})
 	if len(found) > limit {
-		found, list.NextCursor = found[:limit], &found[limit-1].EventID
+		found = found[:limit]
+		list.NextCursor = &found[limit-1].EventID
 	}
 	list.Data = unwrap(found)
 	return list, err

@@ -19,7 +19,8 @@ func (s *Store) Retention(ctx context.Context, name string) (time.Duration, erro
 // SetRetention stores a period.
 func (s *Store) SetRetention(name string, keep time.Duration, event api.Event) error {
 	return s.administer(event, change{
-		"INSERT INTO retention (name, seconds) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET seconds = excluded.seconds",
+		`INSERT INTO retention (name, seconds) VALUES ($1, $2)
+			ON CONFLICT (name) DO UPDATE SET seconds = excluded.seconds`,
 		[]any{name, int64(keep / time.Second)},
 	})
 }
@@ -43,7 +44,8 @@ func (s *Store) CommandsEndedBefore(ctx context.Context, t time.Time) ([]Command
 
 // CommandsOf returns some of a project's processes and jobs on this node.
 func (s *Store) CommandsOf(ctx context.Context, project string) ([]Command, error) {
-	return all[Command](ctx, s, `SELECT id, sandbox_id FROM processes WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1 AND node = $2)
+	return all[Command](ctx, s, `SELECT id, sandbox_id FROM processes
+		WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE project_id = $1 AND node = $2)
 		UNION ALL SELECT id, '' FROM jobs WHERE project_id = $1 AND node = $2 LIMIT `+batch, project, s.node)
 }
 
@@ -53,7 +55,8 @@ func (s *Store) LiveCommands(ctx context.Context) (map[string]bool, error) {
 	return live, scan(ctx, s, func(c Command) bool {
 		live[c.ID] = true
 		return true
-	}, "SELECT id, sandbox_id FROM processes WHERE ended_at IS NULL UNION ALL SELECT id, '' FROM jobs WHERE ended_at IS NULL")
+	}, `SELECT id, sandbox_id FROM processes WHERE ended_at IS NULL
+		UNION ALL SELECT id, '' FROM jobs WHERE ended_at IS NULL`)
 }
 
 // DeleteCommands deletes the records of processes and jobs.
@@ -71,13 +74,18 @@ func (s *Store) DeleteCommands(commands []Command) error {
 
 // DeleteSandboxesEndedBefore deletes the sandboxes that ended before t and have no process left.
 func (s *Store) DeleteSandboxesEndedBefore(ctx context.Context, t time.Time) error {
-	return s.deleteAll(ctx, change{`DELETE FROM sandboxes WHERE id IN (SELECT id FROM sandboxes AS ended WHERE id < $1 AND ended_at < $2
-		AND NOT EXISTS (SELECT 1 FROM processes WHERE sandbox_id = ended.id) LIMIT ` + batch + ")", []any{firstID(SandboxPrefix, t), t.UnixMicro()}})
+	return s.deleteAll(ctx, change{`DELETE FROM sandboxes WHERE id IN (
+		SELECT id FROM sandboxes AS ended WHERE id < $1 AND ended_at < $2
+		AND NOT EXISTS (SELECT 1 FROM processes WHERE sandbox_id = ended.id) LIMIT ` + batch + ")",
+		[]any{firstID(SandboxPrefix, t), t.UnixMicro()}})
 }
 
 // DeleteEventsBefore deletes the events from before t.
 func (s *Store) DeleteEventsBefore(ctx context.Context, t time.Time) error {
-	return s.deleteAll(ctx, change{"DELETE FROM events WHERE id IN (SELECT id FROM events WHERE id < $1 LIMIT " + batch + ")", []any{firstID(eventPrefix, t)}})
+	return s.deleteAll(ctx, change{
+		"DELETE FROM events WHERE id IN (SELECT id FROM events WHERE id < $1 LIMIT " + batch + ")",
+		[]any{firstID(eventPrefix, t)},
+	})
 }
 
 // deleteAll repeats a deletion until it finds nothing, and lets other writers in between.

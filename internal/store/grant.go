@@ -21,17 +21,23 @@ type Grant struct {
 	UsedSince int64
 }
 
-var grants = newTable("grants", "project_id", "name", "use_limit", "period", "secrets", "expires_at", "used", "used_since")
+var grants = newTable("grants",
+	"project_id", "name", "use_limit", "period", "secrets", "expires_at", "used", "used_since")
 
 func (g *Grant) fields() []any {
-	return []any{&g.Project, &g.Name, &g.Limit, &g.Period, asJSON(&g.Secrets), instant{&g.ExpiresAt}, &g.Used, &g.UsedSince}
+	return []any{
+		&g.Project, &g.Name, &g.Limit, &g.Period, asJSON(&g.Secrets), instant{&g.ExpiresAt}, &g.Used, &g.UsedSince,
+	}
 }
 
-// UpdateGrant stores the terms that apply makes of a grant's present ones, of which a new grant has none.
-// Its count is kept, unless reset is set or that count is of other terms.
-func (s *Store) UpdateGrant(project string, name api.GrantName, apply func(*Grant) error, reset bool, event api.Event) error {
+// UpdateGrant stores the grant as apply changes it. For a new grant, apply gets only the project and the name.
+// The count of uses is kept, unless reset is set, the period changes, or the grant had no limit.
+func (s *Store) UpdateGrant(
+	project string, name api.GrantName, apply func(*Grant) error, reset bool, event api.Event,
+) error {
 	return s.administerIf(func(tx transaction) error {
-		g, err := one[Grant](context.Background(), tx, grants.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+		g, err := one[Grant](context.Background(), tx,
+			grants.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
 		if errors.Is(err, ErrNotFound) {
 			g = Grant{Project: project, Name: name}
 		} else if err != nil {
@@ -47,8 +53,10 @@ func (s *Store) UpdateGrant(project string, name api.GrantName, apply func(*Gran
 func putGrant(g Grant, reset bool) change {
 	const anew = "$9 OR grants.period <> excluded.period OR grants.use_limit IS NULL"
 	return change{grants.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
-		use_limit = excluded.use_limit, period = excluded.period, secrets = excluded.secrets, expires_at = excluded.expires_at,
-		used = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used END, used_since = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used_since END`,
+		use_limit = excluded.use_limit, period = excluded.period,
+		secrets = excluded.secrets, expires_at = excluded.expires_at,
+		used = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used END,
+		used_since = CASE WHEN ` + anew + ` THEN 0 ELSE grants.used_since END`,
 		append(g.fields(), reset)}
 }
 

@@ -35,7 +35,8 @@ func SnapshotNamed(project, idOrName string) Thing {
 
 // ImportNamed is an imported image, on this node if it has any image of that name.
 func (s *Store) ImportNamed(name string) Thing {
-	return Thing{`SELECT node FROM images JOIN nodes ON nodes.name = node WHERE images.name = $1 AND (imported OR node = $2)
+	return Thing{`SELECT node FROM images JOIN nodes ON nodes.name = node
+		WHERE images.name = $1 AND (imported OR node = $2)
 		ORDER BY node = $2 DESC, room DESC, state = 'down', load LIMIT 1`, []any{name, s.node}}
 }
 
@@ -46,7 +47,8 @@ func (s *Store) Home(ctx context.Context, t Thing) (Node, error) {
 
 // HomesOfWorkspaces returns the nodes that have any of a project's workspaces.
 func (s *Store) HomesOfWorkspaces(ctx context.Context, project string) ([]Node, error) {
-	return all[Node](ctx, s, nodes.selectAll+"WHERE name IN (SELECT node FROM workspaces WHERE project_id = $1)", project)
+	return all[Node](ctx, s,
+		nodes.selectAll+"WHERE name IN (SELECT node FROM workspaces WHERE project_id = $1)", project)
 }
 
 type owner struct{ sandbox, project string }

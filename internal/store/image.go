@@ -29,12 +29,12 @@ func (s *Store) SetImage(i Image, event api.Event) (Image, error) {
 	i.ID = NewID("img_")
 	i.Node = s.node
 	i.CreatedAt = Now()
-	return i, s.keep(event, s.deleteImage(i.Name), change{images.insert, i.fields()})
+	return i, s.writeDurably(event, s.deleteImage(i.Name), change{images.insert, i.fields()})
 }
 
 // DeleteImage forgets a name.
 func (s *Store) DeleteImage(name string, event api.Event) error {
-	return s.keep(event, s.deleteImage(name))
+	return s.writeDurably(event, s.deleteImage(name))
 }
 
 func (s *Store) deleteImage(name string) change {
@@ -56,7 +56,8 @@ func (s *Store) AllImages(ctx context.Context) ([]Image, error) {
 	return all[Image](ctx, s, images.selectAll+"WHERE node = $1", s.node)
 }
 
-// ForgetLayers deletes the records of all images and snapshots, for a copy of the database that goes without their files.
+// ForgetLayers deletes the records of all images and snapshots,
+// for a copy of the database that goes without their files.
 func (s *Store) ForgetLayers() error {
 	return s.write(nil, change{query: "DELETE FROM images"}, change{query: "DELETE FROM snapshots"})
 }

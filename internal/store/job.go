@@ -32,13 +32,15 @@ type Job struct {
 
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
-	"created_by", "created_at", "started_at", "timeout_s", "detail", "host_ref", "network", "allow_hosts", "deny_hosts", "resources",
+	"created_by", "created_at", "started_at", "timeout_s", "detail",
+	"host_ref", "network", "allow_hosts", "deny_hosts", "resources",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
 	return append([]any{
 		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
-		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail, &j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
+		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail,
+		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
 	}, j.Ending.fields()...)
 }
 
@@ -47,14 +49,18 @@ func (j *Job) key() string { return j.ID }
 // CreateJob stores a new job of this node.
 func (s *Store) CreateJob(j Job, receipt Receipt) error {
 	j.Node = s.node
-	return s.create(change{jobs.insert, j.fields()}, change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}, j.ID, receipt, jobLabels.add(j.Project, j.ID, j.Metadata)...)
+	remove := change{"DELETE FROM jobs WHERE id = $1", []any{j.ID}}
+	labels := jobLabels.add(j.Project, j.ID, j.Metadata)
+	return s.create(change{jobs.insert, j.fields()}, remove, j.ID, receipt, labels...)
 }
 
 // JobUpdate returns the write that stores what can change about a job.
 func JobUpdate(j Job, events ...api.Event) Write {
 	return update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13 WHERE id = $1 AND ended_at IS NULL`,
-		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)}, !j.At.IsZero(), events, deleteSealed(j.ID))
+		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13
+		WHERE id = $1 AND ended_at IS NULL`,
+		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)},
+		!j.At.IsZero(), events, deleteSealed(j.ID))
 }
 
 // Job returns one of a project's jobs.
@@ -64,7 +70,9 @@ func (s *Store) Job(ctx context.Context, project, id string) (Job, error) {
 
 // Jobs lists a project's jobs.
 func (s *Store) Jobs(ctx context.Context, project string, r api.ListJobsRequest) (api.List[Job], error) {
-	q := search{table: jobs, index: jobLabels, project: project, column: "status", state: string(r.Status), labels: r.Metadata}
+	q := search{
+		table: jobs, index: jobLabels, project: project, column: "status", state: string(r.Status), labels: r.Metadata,
+	}
 	q.live = r.Status == api.StatusQueued || r.Status == api.StatusRunning
 	q.ended = r.Status == api.StatusDone || r.Status == api.StatusFailed
 	return find(ctx, s, q, r.Page, func(j Job) Labels { return j.Metadata })
@@ -79,7 +87,8 @@ func (s *Store) LiveJobs(ctx context.Context) ([]Job, error) {
 func (s *Store) ReplaceClearRequests(batch SealedBatch) error {
 	err := s.transact(txOptions{durable: true}, func(tx transaction) error {
 		for _, request := range batch.Records {
-			if _, err := tx.apply(change{"UPDATE jobs SET request = '' WHERE id = $1", []any{request.Owner}}); err != nil {
+			erase := change{"UPDATE jobs SET request = '' WHERE id = $1", []any{request.Owner}}
+			if _, err := tx.apply(erase); err != nil {
 				return err
 			}
 		}

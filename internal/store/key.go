@@ -41,8 +41,10 @@ func (k Key) claim(tx transaction, object string) error {
 	if k.Name == "" {
 		return nil
 	}
-	k.Object, k.CreatedAt = object, Now()
-	return require(tx, change{keys.insert + `ON CONFLICT (project_id, name) DO UPDATE SET fingerprint = excluded.fingerprint,
+	k.Object = object
+	k.CreatedAt = Now()
+	return require(tx, change{keys.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
+		fingerprint = excluded.fingerprint,
 		object_id = excluded.object_id, created_at = excluded.created_at WHERE idempotency_keys.created_at <= $6`,
 		append(k.fields(), k.CreatedAt.Add(-KeyLifetime).UnixMicro())}, ErrRaced)
 }

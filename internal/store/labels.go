@@ -37,7 +37,9 @@ const sandboxLabels, jobLabels labelIndex = "sandbox_labels", "job_labels"
 // add enters a new record's labels.
 func (index labelIndex) add(project, id string, labels Labels) (changes []change) {
 	for _, digest := range labels.digests(project) {
-		changes = append(changes, change{"INSERT INTO " + string(index) + " (owner, digest) VALUES ($1, $2)", []any{id, digest}})
+		changes = append(changes, change{
+			"INSERT INTO " + string(index) + " (owner, digest) VALUES ($1, $2)", []any{id, digest},
+		})
 	}
 	return changes
 }
@@ -52,7 +54,8 @@ func (index labelIndex) rarest(ctx context.Context, q querier, digests []int64) 
 		return rarest, nil
 	}
 	for _, digest := range digests {
-		n, err := value[int](ctx, q, "SELECT count(*) FROM (SELECT 1 FROM "+string(index)+" WHERE digest = $1 LIMIT $2) AS counted", digest, fewest)
+		query := "SELECT count(*) FROM (SELECT 1 FROM " + string(index) + " WHERE digest = $1 LIMIT $2) AS counted"
+		n, err := value[int](ctx, q, query, digest, fewest)
 		if err != nil {
 			return 0, err
 		}

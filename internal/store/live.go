@@ -15,7 +15,8 @@ func (src Source) WorkByFolder(ctx context.Context) (map[string]string, error) {
 		return nil, err
 	}
 	defer db.Close()
-	rows, err := db.QueryContext(ctx, "SELECT jail, id FROM sandboxes WHERE ended_at IS NULL UNION ALL SELECT jail, id FROM jobs WHERE ended_at IS NULL")
+	rows, err := db.QueryContext(ctx, `SELECT jail, id FROM sandboxes WHERE ended_at IS NULL
+		UNION ALL SELECT jail, id FROM jobs WHERE ended_at IS NULL`)
 	if err != nil {
 		return nil, err
 	}

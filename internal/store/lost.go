@@ -22,7 +22,8 @@ func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 	return s.transact(txOptions{exclusive: true}, func(tx transaction) error {
 		// FOR UPDATE is what keeps the node from storing a share meanwhile.
 		err := require(tx, change{`UPDATE nodes SET state = 'down', room = FALSE, load = 0
-			WHERE name IN (SELECT name FROM nodes WHERE name = $1 AND beats = $2 AND state <> 'down' FOR UPDATE)`, []any{n.Name, n.Beats}}, ErrNotFound)
+			WHERE name IN (SELECT name FROM nodes WHERE name = $1 AND beats = $2 AND state <> 'down' FOR UPDATE)`,
+			[]any{n.Name, n.Beats}}, ErrNotFound)
 		if err != nil {
 			return err
 		}
@@ -34,8 +35,15 @@ func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 		if err := applyAll(tx,
 			deleteSealedOfLive(n.Name),
 			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
-			change{"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn, args},
-			change{"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn, args},
+			change{
+				`UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2
+					WHERE ` + liveOn,
+				args,
+			},
+			change{
+				"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn,
+				args,
+			},
 			change{"DELETE FROM slots WHERE node = $1", args[:1]},
 		); err != nil {
 			return err
@@ -54,5 +62,6 @@ func lossesOf(tx transaction, node string) (lost Losses, err error) {
 	return lost, errors.Join(sandboxesErr, processesErr, jobsErr, scan(ctx, tx, func(o owner) bool {
 		lost.Projects[o.sandbox] = o.project
 		return true
-	}, "SELECT id, project_id FROM sandboxes WHERE id IN (SELECT sandbox_id FROM processes WHERE "+liveProcessOn+")", node))
+	}, `SELECT id, project_id FROM sandboxes
+		WHERE id IN (SELECT sandbox_id FROM processes WHERE `+liveProcessOn+")", node))
 }

@@ -40,7 +40,8 @@ func (src Source) Move(ctx context.Context, folder string) (count int64, err err
 	if node, err := to.NodeNamed(ctx, src.Node); err == nil && node.Folder == folder {
 		return 0, nil
 	}
-	if used, err := value[bool](ctx, to, "SELECT EXISTS (SELECT 1 FROM events) OR EXISTS (SELECT 1 FROM tokens)"); err != nil || used {
+	const hasRecords = "SELECT EXISTS (SELECT 1 FROM events) OR EXISTS (SELECT 1 FROM tokens)"
+	if used, err := value[bool](ctx, to, hasRecords); err != nil || used {
 		return 0, cmp.Or(err, ErrNotEmpty)
 	}
 	config, _ := src.config() // it has opened
@@ -58,7 +59,8 @@ func (src Source) Move(ctx context.Context, folder string) (count int64, err err
 			}
 		}
 		// It is not down, so that its next start adopts what runs.
-		node, _ := plain((&Node{Name: src.Node, Folder: folder, Health: Health{State: api.NodeUp}, StartedAt: Now()}).fields())
+		record := Node{Name: src.Node, Folder: folder, Health: Health{State: api.NodeUp}, StartedAt: Now()}
+		node, _ := plain(record.fields())
 		_, err := tx.Exec(ctx, nodes.insert, node...)
 		return err
 	})
@@ -74,7 +76,8 @@ func copyTable(ctx context.Context, from *Store, to pgx.Tx, table, node string) 
 	names := make([]string, len(shape.Fields))
 	places := make([]any, len(shape.Fields))
 	for i, column := range shape.Fields {
-		names[i], places[i] = column.Name, new(any)
+		names[i] = column.Name
+		places[i] = new(any)
 		if column.DataTypeOID == pgtype.BoolOID {
 			places[i] = new(bool) // which SQLite has as a number
 		}

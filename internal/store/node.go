@@ -36,15 +36,20 @@ func (n *Node) fields() []any {
 // ErrNameTaken refuses a node whose name is that of one with another state folder, which is not down.
 var ErrNameTaken = errors.New("another node has that name")
 
-// Join records that this node is up. That counts as a beat only if it was down, or one that fails at every start would never be.
+// Join records that this node is up. Joining counts as a heartbeat only if the node was down.
+// Otherwise a node that fails at every start would never be declared down.
 func (s *Store) Join(n Node, event api.Event) error {
 	n.Name = s.node
 	return s.commit(txOptions{}, []api.Event{event}, func(tx transaction) error {
 		// A new folder has none of the old one's images, and can pull them again. Imports wait for the old one.
-		if err := applyAll(tx, change{"DELETE FROM images WHERE NOT imported AND node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)", []any{n.Name, n.Folder}}); err != nil {
+		forgetPulled := change{`DELETE FROM images WHERE NOT imported
+			AND node IN (SELECT name FROM nodes WHERE name = $1 AND folder <> $2)`,
+			[]any{n.Name, n.Folder}}
+		if err := applyAll(tx, forgetPulled); err != nil {
 			return err
 		}
-		return require(tx, change{nodes.insert + `ON CONFLICT (name) DO UPDATE SET folder = excluded.folder, url = excluded.url, version = excluded.version,
+		return require(tx, change{nodes.insert + `ON CONFLICT (name) DO UPDATE SET
+			folder = excluded.folder, url = excluded.url, version = excluded.version,
 			state = excluded.state, room = excluded.room, load = excluded.load, started_at = excluded.started_at,
 			beats = nodes.beats + CAST(nodes.state = 'down' AS INTEGER)
 			WHERE nodes.folder = excluded.folder OR nodes.state = 'down'`, n.fields()}, ErrNameTaken)
@@ -66,7 +71,8 @@ func (s *Store) Beat(ctx context.Context, folder string, h Health) (pulse Pulse,
 	}
 	on := runner{p.pulse}
 	_, err = on.apply(change{
-		"UPDATE nodes SET state = $3, room = $4, load = $5, beats = beats + 1 WHERE name = $1 AND folder = $2 AND state <> 'down'",
+		`UPDATE nodes SET state = $3, room = $4, load = $5, beats = beats + 1
+			WHERE name = $1 AND folder = $2 AND state <> 'down'`,
 		[]any{s.node, folder, h.State, h.Room, h.Load},
 	})
 	if err == nil {
@@ -95,7 +101,8 @@ func (s *Store) NodeNamed(ctx context.Context, name string) (Node, error) {
 	return one[Node](ctx, s, nodes.selectAll+"WHERE name = $1", name)
 }
 
-// DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it. It returns [ErrNotFound] for any other.
+// DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it.
+// It returns [ErrNotFound] for any other.
 func (s *Store) DeleteNode(name string, event api.Event) error {
 	var changes []change
 	for _, table := range []string{"workspaces", "snapshots", "images", "sealed", "backfilled_nodes"} {

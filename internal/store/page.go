@@ -16,7 +16,9 @@ type listed[T any] interface {
 
 // page returns one page of the records that a query finds and keep accepts,
 // newest first. The query ends in its WHERE clause.
-func page[T any, R listed[T]](ctx context.Context, s *Store, p api.Page, keep func(T) bool, query string, args ...any) (api.List[T], error) {
+func page[T any, R listed[T]](
+	ctx context.Context, s *Store, p api.Page, keep func(T) bool, query string, args ...any,
+) (api.List[T], error) {
 	return pageBy[T, R](ctx, s, "id", p, keep, query, args...)
 }
 
@@ -25,12 +27,15 @@ const afterEveryID = "zzzz"
 // startOf returns the id below which a page starts.
 func startOf(p api.Page) (string, error) {
 	if p.Cursor != "" && !IsID(p.Cursor) {
-		return "", api.Errorf(api.InvalidArgument, "cursor is not the next_cursor of an earlier page; leave it out to start again")
+		return "", api.Errorf(api.InvalidArgument,
+			"cursor is not the next_cursor of an earlier page; leave it out to start again")
 	}
 	return cmp.Or(p.Cursor, afterEveryID), nil
 }
 
-func pageBy[T any, R listed[T]](ctx context.Context, s *Store, column string, p api.Page, keep func(T) bool, query string, args ...any) (api.List[T], error) {
+func pageBy[T any, R listed[T]](
+	ctx context.Context, s *Store, column string, p api.Page, keep func(T) bool, query string, args ...any,
+) (api.List[T], error) {
 	var list api.List[T]
 	before, err := startOf(p)
 	if err != nil {

@@ -28,8 +28,8 @@ const (
 	// followInterval is how often the trail is read for someone who follows it.
 	followInterval = 250 * time.Millisecond
 
-	// Every transaction that is not fleeting shares one advisory lock. So whoever
-	// has it alone knows that none is under way, and that later ones read a later clock.
+	// Every transaction that is not transient holds one advisory lock shared. Whoever
+	// holds it exclusively knows that no such transaction is in progress, and that later ones read a later clock.
 	shareLock = "SELECT pg_advisory_xact_lock_shared(hashtext('sublet'), 0)"
 	ownLock   = "SELECT pg_advisory_xact_lock(hashtext('sublet'), 0)"
 	startLock = "SELECT pg_advisory_lock(hashtext('sublet'), 1)"
@@ -38,12 +38,21 @@ const (
 
 var (
 	// ErrUnreachable refuses a call while the database does not answer.
-	ErrUnreachable = &api.Error{Code: api.Unavailable, Message: "the server cannot reach its database, so it takes no new work; what runs goes on. Try again", RetryAfter: 2}
+	ErrUnreachable = &api.Error{
+		Code:       api.Unavailable,
+		Message:    "the server cannot reach its database, so it takes no new work; what runs goes on. Try again",
+		RetryAfter: 2,
+	}
 	// ErrDeclaredDown refuses a node that the others have given up on, until it has joined again.
-	ErrDeclaredDown = &api.Error{Code: api.Unavailable, Message: "this node was cut off from its cluster, and is about to join again; try again", RetryAfter: 2}
+	ErrDeclaredDown = &api.Error{
+		Code:       api.Unavailable,
+		Message:    "this node was cut off from its cluster, and is about to join again; try again",
+		RetryAfter: 2,
+	}
 
 	// errInDoubt has no RetryAfter, which would say that nothing has happened.
-	errInDoubt = api.Doubtf("the server lost its database just as it recorded this. It has started nothing, but a change of settings may hold; try again")
+	errInDoubt = api.Doubtf("the server lost its database just as it recorded this. " +
+		"It has started nothing, but a change of settings may hold; try again")
 )
 
 // postgres is a database that nodes share.
@@ -59,7 +68,8 @@ type postgres struct {
 func (src Source) config() (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(src.URL)
 	if err != nil { // whose words could repeat the password
-		return nil, errors.New("the database's URL must look like postgres://user:password@host/database, with any special character percent-encoded")
+		return nil, errors.New("the database's URL must look like postgres://user:password@host/database, " +
+			"with any special character percent-encoded")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, queryTimeout)
 	// During a failover the address can lead to a standby, and a connection to that would stay in the pool for good.
@@ -81,7 +91,8 @@ func (src Source) dial(connections int) (*sql.DB, error) {
 
 // dropIfReadOnly gives up a connection whose server has stopped taking writes, as a primary may before a failover.
 func dropIfReadOnly(_ context.Context, conn *pgx.Conn) error {
-	if conn.PgConn().ParameterStatus("default_transaction_read_only") == "on" || conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
+	if conn.PgConn().ParameterStatus("default_transaction_read_only") == "on" ||
+		conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
 		return driver.ErrBadConn
 	}
 	return nil
@@ -170,7 +181,8 @@ type sharedTransaction struct {
 }
 
 func (tx *sharedTransaction) begin(t txOptions, node string) error {
-	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d; ",
+	opening := fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; "+
+		"SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d; ",
 		idleLimit.Milliseconds(), lockLimit.Milliseconds())
 	switch {
 	case t.transient:
@@ -187,7 +199,8 @@ func (tx *sharedTransaction) begin(t txOptions, node string) error {
 	if err != nil || t.transient {
 		return err
 	}
-	const clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) WHERE NOT $1 OR EXISTS (SELECT FROM nodes WHERE name = $2 AND state <> 'down')"
+	const clock = `SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)
+		WHERE NOT $1 OR EXISTS (SELECT FROM nodes WHERE name = $2 AND state <> 'down')`
 	micros, err := value[int64](context.Background(), tx, clock, t.fenced, node)
 	if errors.Is(err, ErrNotFound) {
 		return ErrDeclaredDown

@@ -31,10 +31,14 @@ func (e *Ending) fields() []any {
 	return []any{&e.Reason, &e.ExitCode, &e.Signal, instant{&e.At}, &e.Printed, asJSON(&e.Blocked), &e.Limit}
 }
 
-var processes = newTable("processes", "sandbox_id", "id", "cmd", "pty", "login", "tag", "cwd", "created_by", "started_at", "reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
+var processes = newTable("processes",
+	"sandbox_id", "id", "cmd", "pty", "login", "tag", "cwd", "created_by", "started_at",
+	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (p *Process) fields() []any {
-	return append([]any{&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.Login, &p.Tag, &p.Cwd, &p.CreatedBy, instant{&p.StartedAt}}, p.Ending.fields()...)
+	return append([]any{
+		&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.Login, &p.Tag, &p.Cwd, &p.CreatedBy, instant{&p.StartedAt},
+	}, p.Ending.fields()...)
 }
 
 func (p *Process) key() string { return p.ID }
@@ -56,7 +60,8 @@ func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) e
 // ProcessEnd returns the write that stores how a process ended.
 func ProcessEnd(p Process, events ...api.Event) Write {
 	return update(change{
-		"UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6, printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2 AND ended_at IS NULL",
+		`UPDATE processes SET reason = $3, exit_code = $4, signal = $5, ended_at = $6,
+			printed = $7, blocked = $8, limit_reached = $9 WHERE sandbox_id = $1 AND id = $2 AND ended_at IS NULL`,
 		append([]any{p.Sandbox, p.ID}, p.Ending.fields()...),
 	}, true, events)
 }

@@ -23,15 +23,19 @@ type Project struct {
 var projects = newTable("projects", "id", "serial", "slot", "defaults", "limits", "network", "created_at")
 
 func (p *Project) fields() []any {
-	return []any{&p.ID, &p.Serial, &p.Slot, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}}
+	return []any{
+		&p.ID, &p.Serial, &p.Slot, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt},
+	}
 }
 
 func (p *Project) key() string { return p.Serial }
 
 // CreateProject stores a new project, in the lowest free slot, along with its first grants.
 func (s *Store) CreateProject(p Project, event api.Event, first ...Grant) error {
-	changes := []change{{`INSERT INTO projects (id, defaults, limits, network, created_at, serial, slot) VALUES ($1, $2, $3, $4, $5, $6,
-		(SELECT MIN(free) FROM (SELECT 0 AS free UNION SELECT slot + 1 FROM projects) AS candidates WHERE free NOT IN (SELECT slot FROM projects)))`,
+	changes := []change{{`INSERT INTO projects (id, defaults, limits, network, created_at, serial, slot)
+		VALUES ($1, $2, $3, $4, $5, $6,
+		(SELECT MIN(free) FROM (SELECT 0 AS free UNION SELECT slot + 1 FROM projects) AS candidates
+		WHERE free NOT IN (SELECT slot FROM projects)))`,
 		[]any{p.ID, asJSON(&p.Defaults), asJSON(&p.Limits), asJSON(&p.Network), instant{&p.CreatedAt}, NewID("prj_")}}}
 	for _, grant := range first {
 		changes = append(changes, change{grants.insert, grant.fields()})
@@ -59,7 +63,11 @@ func (s *Store) UpdateProject(id string, apply func(*Project) error, event api.E
 // DeleteProject deletes a project and all its records, apart from its events.
 func (s *Store) DeleteProject(id string, event api.Event) error {
 	var changes []change
-	for _, table := range []string{"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces", "recipes", "ssh_hosts", "secrets", "grants", "tokens", "slots"} {
+	tables := []string{
+		"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces",
+		"recipes", "ssh_hosts", "secrets", "grants", "tokens", "slots",
+	}
+	for _, table := range tables {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE project_id = $1", []any{id}})
 	}
 	return s.administer(event, append(changes, change{"DELETE FROM projects WHERE id = $1", []any{id}})...)

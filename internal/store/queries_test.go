@@ -172,7 +172,7 @@ func TestMoveKeepsEveryRecord(t *testing.T) {
 	}
 }
 
-func TestVerdictOnANodeIsFinal(t *testing.T) {
+func TestDeclaringANodeDownIsFinal(t *testing.T) {
 	src := newShared(t)
 	s := open(t, src)
 	judge := neighbour(t, src, s)
@@ -184,7 +184,7 @@ func TestVerdictOnANodeIsFinal(t *testing.T) {
 		return judge.DeclareDown(silent, func(l Losses) []api.Event {
 			lost = l
 			go func() { share <- s.SetShare(Line{}, func([]Share) Share { return Share{Held: 1} }) }()
-			time.Sleep(200 * time.Millisecond) // so that the share most likely meets the verdict's lock
+			time.Sleep(200 * time.Millisecond) // so that the share most likely meets the lock of DeclareDown
 			return nil
 		})
 	}

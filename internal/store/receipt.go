@@ -30,8 +30,8 @@ type SpentError struct{ Use }
 
 func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " is spent" }
 
-// admit applies a change of an object along with its receipt. It can return a [SpentError].
-func (s *Store) admit(object change, id string, r Receipt, more ...change) error {
+// writeWithReceipt applies a change of an object along with its receipt. It can return a [SpentError].
+func (s *Store) writeWithReceipt(object change, id string, r Receipt, more ...change) error {
 	write := func(tx transaction) error {
 		if err := r.Key.claim(tx, id); err != nil {
 			return err
@@ -50,9 +50,10 @@ func (s *Store) admit(object change, id string, r Receipt, more ...change) error
 	return s.commitAfterDeferred(txOptions{fenced: true}, inOrder(write, recording(r.Events...)))
 }
 
-// create is admit for a new object. After any error nothing will run, so a commit that may have got through is taken back.
+// create is writeWithReceipt for a new object. The caller runs nothing after an error,
+// so a commit whose outcome is unknown is undone in the background.
 func (s *Store) create(insert, remove change, id string, r Receipt, labels ...change) error {
-	err := s.admit(insert, id, r, labels...)
+	err := s.writeWithReceipt(insert, id, r, labels...)
 	if errors.Is(err, errInDoubt) {
 		s.retryLater(func() error {
 			return s.transact(txOptions{exclusive: true}, func(tx transaction) error {
@@ -70,7 +71,8 @@ func (s *Store) create(insert, remove change, id string, r Receipt, labels ...ch
 func (u Use) take() change {
 	const usedAfter = "CASE WHEN used_since < $4 THEN 0 ELSE used END + $3"
 	return change{
-		"UPDATE grants SET used = " + usedAfter + ", used_since = CASE WHEN used_since < $4 THEN $4 ELSE used_since END" +
+		"UPDATE grants SET used = " + usedAfter + "" +
+			", used_since = CASE WHEN used_since < $4 THEN $4 ELSE used_since END" +
 			" WHERE project_id = $1 AND name = $2 AND (use_limit IS NULL OR " + usedAfter + " <= use_limit)",
 		[]any{u.Project, u.Grant, u.Count, u.Since.UnixMicro()},
 	}

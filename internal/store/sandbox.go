@@ -60,7 +60,8 @@ func (b *Sandbox) fields() []any {
 	return []any{
 		&b.ID, &b.Project, &b.Node, &b.Folder, &b.State, &b.EndReason, &b.Image, &b.Workspace, asJSON(&b.Metadata),
 		&b.Features.RootUser, &b.Features.WritableSystem, &b.Renew, &b.TimeoutS, &b.CreatedBy,
-		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt}, &b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
+		instant{&b.CreatedAt}, instant{&b.TimeoutAt}, instant{&b.EndedAt},
+		&b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
 		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
 		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts),
@@ -72,21 +73,28 @@ func (b *Sandbox) key() string { return b.ID }
 // CreateSandbox stores a new sandbox of this node.
 func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
 	b.Node = s.node
-	return s.create(change{sandboxes.insert, b.fields()}, change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}, b.ID, receipt, sandboxLabels.add(b.Project, b.ID, b.Metadata)...)
+	remove := change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}
+	labels := sandboxLabels.add(b.Project, b.ID, b.Metadata)
+	return s.create(change{sandboxes.insert, b.fields()}, remove, b.ID, receipt, labels...)
 }
 
 // SandboxUpdate returns the write that stores what can change about a sandbox.
 func SandboxUpdate(b Sandbox, events ...api.Event) Write {
 	return update(change{
-		"UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6, blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1 AND ended_at IS NULL",
-		[]any{b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt}, asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports)},
+		`UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6,
+			blocked = $7, final_usage = $8, paused_at = $9, ports = $10 WHERE id = $1 AND ended_at IS NULL`,
+		[]any{
+			b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt},
+			asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports),
+		},
 	}, !b.EndedAt.IsZero(), events, deleteSealed(b.ID))
 }
 
 // SetReach stores what a sandbox may connect to.
 func (s *Store) SetReach(id string, r Reach, receipt Receipt) error {
-	return s.admit(change{
-		"UPDATE sandboxes SET network = $2, allow_hosts = $3, deny_hosts = $4 WHERE id = $1", []any{id, r.Network, asJSON(&r.AllowHosts), asJSON(&r.DenyHosts)},
+	return s.writeWithReceipt(change{
+		"UPDATE sandboxes SET network = $2, allow_hosts = $3, deny_hosts = $4 WHERE id = $1",
+		[]any{id, r.Network, asJSON(&r.AllowHosts), asJSON(&r.DenyHosts)},
 	}, id, receipt)
 }
 
@@ -105,9 +113,11 @@ func (s *Store) Sandboxes(ctx context.Context, project string, r api.ListSandbox
 	q := search{table: sandboxes, index: sandboxLabels, project: project, column: "state", labels: r.Metadata}
 	switch r.State {
 	case "", api.StateRunning, api.StatePaused:
-		q.live, q.state = true, string(r.State)
+		q.live = true
+		q.state = string(r.State)
 	case api.StateTerminated, api.StateFailed:
-		q.ended, q.state = true, string(r.State)
+		q.ended = true
+		q.state = string(r.State)
 	}
 	return find(ctx, s, q, r.Page, func(b Sandbox) Labels { return b.Metadata })
 }

@@ -39,10 +39,11 @@ func newProvider(dialect goose.Dialect, db *sql.DB) (*goose.Provider, error) {
 			// Ids must sort by their bytes, whatever the database's locale.
 			statements = strings.ReplaceAll(statements, " TEXT", ` TEXT COLLATE "C"`)
 		}
-		steps = append(steps, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+		run := func(ctx context.Context, tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, statements)
 			return err
-		}}, nil))
+		}
+		steps = append(steps, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: run}, nil))
 	}
 	return goose.NewProvider(dialect, db, nil, goose.WithGoMigrations(steps...))
 }

@@ -119,7 +119,9 @@ func (s *Store) HasSealed(ctx context.Context) (bool, error) {
 
 // KeepOnlyWorkspaceMasks deletes the other sealed records, for a copy of the database that goes without their owners.
 func (s *Store) KeepOnlyWorkspaceMasks() error {
-	return s.write(nil, change{query: "DELETE FROM sealed WHERE owner NOT LIKE '/%' AND owner NOT IN (SELECT id FROM workspaces)"})
+	return s.write(nil, change{
+		query: "DELETE FROM sealed WHERE owner NOT LIKE '/%' AND owner NOT IN (SELECT id FROM workspaces)",
+	})
 }
 
 func deleteSealed(owner string) change {
@@ -133,8 +135,10 @@ func deleteSealedOfLive(node string) change {
 }
 
 // RewriteSealed replaces the ciphertext of a project's records of one kind, on every node.
-func (s *Store) RewriteSealed(project string, kind SealedKind, event api.Event, rewrite func(Sealed) (string, error)) error {
-	// Alone, so that no other node's write falls between a read and a write of this.
+func (s *Store) RewriteSealed(
+	project string, kind SealedKind, event api.Event, rewrite func(Sealed) (string, error),
+) error {
+	// Exclusive, so that no other node writes a record between its read and its rewrite.
 	return s.commit(txOptions{durable: true, exclusive: true}, []api.Event{event}, func(tx transaction) error {
 		return rewriteEach(tx, rewrite, "WHERE project_id = $1 AND kind = $2", project, kind)
 	})
@@ -179,7 +183,9 @@ func (s *Store) Backfilled(ctx context.Context) (bool, error) {
 // SetBackfilled records that it has, and returns when that and all earlier writes would survive a power cut.
 func (s *Store) SetBackfilled() error {
 	return s.transact(txOptions{durable: true}, func(tx transaction) error {
-		return applyAll(tx, change{"INSERT INTO backfilled_nodes (node) VALUES ($1) ON CONFLICT DO NOTHING", []any{s.node}})
+		return applyAll(tx, change{
+			"INSERT INTO backfilled_nodes (node) VALUES ($1) ON CONFLICT DO NOTHING", []any{s.node},
+		})
 	})
 }
 

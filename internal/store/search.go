@@ -20,7 +20,9 @@ type search struct {
 }
 
 // find returns one page of them. Among ended records, it reads those with the rarest label.
-func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Page, labelsOf func(T) Labels) (api.List[T], error) {
+func find[T any, R listed[T]](
+	ctx context.Context, s *Store, q search, p api.Page, labelsOf func(T) Labels,
+) (api.List[T], error) {
 	from := q.table.selectAll
 	where := "WHERE project_id = $1"
 	order := "id"
@@ -46,5 +48,6 @@ func find[T any, R listed[T]](ctx context.Context, s *Store, q search, p api.Pag
 		order = "owner"
 		equal("digest", digest)
 	}
-	return pageBy[T, R](ctx, s, order, p, func(record T) bool { return labelsOf(record).Has(q.labels) }, from+where, args...)
+	keep := func(record T) bool { return labelsOf(record).Has(q.labels) }
+	return pageBy[T, R](ctx, s, order, p, keep, from+where, args...)
 }

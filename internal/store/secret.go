@@ -30,7 +30,11 @@ func (t *Secret) fields() []any {
 func (t *Secret) key() string { return t.ID }
 
 // ErrKeyChanged refuses a node that still has the master key from before a rotation.
-var ErrKeyChanged = &api.Error{Code: api.Unavailable, Message: "the master key has changed, and this node has yet to restart with the new one; try again", RetryAfter: 5}
+var ErrKeyChanged = &api.Error{
+	Code:       api.Unavailable,
+	Message:    "the master key has changed, and this node has yet to restart with the new one; try again",
+	RetryAfter: 5,
+}
 
 // WriteSecrets runs body and records event, all or none, if the vault's key is still the one with that check.
 // No other administration goes on meanwhile, on any node.
@@ -74,7 +78,8 @@ func (w SecretWriter) Slot(ctx context.Context, project, name string) (slot Secr
 // Put stores a secret, or a new value and confinement for it.
 func (w SecretWriter) Put(t Secret) error {
 	return applyAll(w.tx, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
-		ciphertext = excluded.ciphertext, masked = excluded.masked, confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
+		ciphertext = excluded.ciphertext, masked = excluded.masked,
+		confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
 }
 
 // DeleteSecret deletes a secret.
@@ -102,7 +107,8 @@ type SecretTotals struct{ Count, CiphertextBytes int }
 
 func (t *SecretTotals) fields() []any { return []any{&t.Count, &t.CiphertextBytes} }
 
-const selectOtherSecrets = "SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets WHERE project_id = $1 AND name <> $2"
+const selectOtherSecrets = `SELECT COUNT(*), COALESCE(SUM(LENGTH(ciphertext)), 0) FROM secrets
+	WHERE project_id = $1 AND name <> $2`
 
 // AllSecrets returns every project's secrets.
 func (s *Store) AllSecrets(ctx context.Context) ([]Secret, error) {

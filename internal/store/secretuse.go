@@ -9,7 +9,8 @@ import (
 // UsedSecrets returns the names of the secrets that the audit trail shows a project to have used.
 // The answer is complete only if the trail still reaches back to the project's creation.
 func (s *Store) UsedSecrets(ctx context.Context, p Project) (used map[string]bool, complete bool, err error) {
-	complete, err = value[bool](ctx, s, "SELECT EXISTS (SELECT 1 FROM events WHERE id < $1)", firstID(eventPrefix, p.CreatedAt))
+	complete, err = value[bool](ctx, s, "SELECT EXISTS (SELECT 1 FROM events WHERE id < $1)",
+		firstID(eventPrefix, p.CreatedAt))
 	if err != nil {
 		return nil, false, err
 	}
@@ -22,7 +23,8 @@ func (s *Store) UsedSecrets(ctx context.Context, p Project) (used map[string]boo
 			return used, complete, err
 		}
 		for _, e := range events {
-			used[e.Secret], after = true, e.EventID
+			used[e.Secret] = true
+			after = e.EventID
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Line is a project's slots of one kind, which the nodes share.
+// A Line is the queue for a project's slots of one kind, which the nodes share.
 type Line struct{ Kind, Project string }
 
 func (l *Line) fields() []any { return []any{&l.Kind, &l.Project} }
@@ -46,10 +46,11 @@ func (s *Store) SetShare(l Line, decide func(others []Share) Share) error {
 		}
 		own := decide(others)
 		own.Node = s.node
-		// The lock on its row makes this wait for a verdict on the node, which would otherwise miss the share, and not for a beat.
+		// FOR KEY SHARE waits for DeclareDown, which would otherwise miss this share. It does not wait for a heartbeat.
 		return require(tx, change{`INSERT INTO slots (node, held, waiting, waiting_since, kind, project_id)
 			SELECT name, $2, $3, $4, $5, $6 FROM nodes WHERE name = $1 AND state <> 'down' FOR KEY SHARE
-			ON CONFLICT (kind, project_id, node) DO UPDATE SET held = excluded.held, waiting = excluded.waiting, waiting_since = excluded.waiting_since`,
+			ON CONFLICT (kind, project_id, node) DO UPDATE SET
+				held = excluded.held, waiting = excluded.waiting, waiting_since = excluded.waiting_since`,
 			append(own.fields(), l.Kind, l.Project)}, ErrDeclaredDown)
 	})
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -21,7 +20,8 @@ type Snapshot struct {
 }
 
 var snapshots = newTable("snapshots",
-	"id", "project_id", "node", "name", "sandbox_id", "image", "layer", "parent_id", "size_bytes", "deleted", "created_by", "created_at")
+	"id", "project_id", "node", "name", "sandbox_id", "image", "layer", "parent_id",
+	"size_bytes", "deleted", "created_by", "created_at")
 
 func (n *Snapshot) fields() []any {
 	return []any{
@@ -32,12 +32,15 @@ func (n *Snapshot) fields() []any {
 
 func (n *Snapshot) key() string { return n.ID }
 
-// CreateSnapshot stores a new snapshot of this node, so that it survives a power cut, if fits accepts its project's others.
+// CreateSnapshot durably stores a new snapshot of this node, if fits accepts the tally of the project's others.
 func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(others Tally) error) error {
 	n.Node = s.node
-	return s.commit(txOptions{durable: true, lock: "snapshots " + n.Project}, []api.Event{event}, func(tx transaction) error {
+	options := txOptions{durable: true, lock: "snapshots " + n.Project}
+	return s.commit(options, []api.Event{event}, func(tx transaction) error {
 		others, err := one[Tally](context.Background(), tx, tallySnapshots, n.Project)
-		err = cmp.Or(err, fits(others))
+		if err == nil {
+			err = fits(others)
+		}
 		if err == nil {
 			err = key.claim(tx, n.ID)
 		}
@@ -50,7 +53,7 @@ func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(o
 
 // HideSnapshot marks a snapshot as deleted.
 func (s *Store) HideSnapshot(id string, event api.Event) error {
-	return s.keep(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
+	return s.writeDurably(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
 }
 
 // DeleteSnapshot forgets a snapshot and its masks.
@@ -63,7 +66,8 @@ func (s *Store) FindSnapshot(ctx context.Context, project, idOrName string) (Sna
 	return one[Snapshot](ctx, s, snapshots.selectAll+findSnapshot, project, idOrName)
 }
 
-const findSnapshot = "WHERE project_id = $1 AND NOT deleted AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, id DESC LIMIT 1"
+const findSnapshot = `WHERE project_id = $1 AND NOT deleted AND (id = $2 OR name = $2)
+	ORDER BY id = $2 DESC, id DESC LIMIT 1`
 
 // SnapshotByID returns a snapshot, even a deleted one.
 func (s *Store) SnapshotByID(ctx context.Context, id string) (Snapshot, error) {
@@ -93,4 +97,5 @@ func (s *Store) TallySnapshots(ctx context.Context, project string) (Tally, erro
 	return one[Tally](ctx, s, tallySnapshots, project)
 }
 
-const tallySnapshots = "SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots WHERE project_id = $1"
+const tallySnapshots = `SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots
+	WHERE project_id = $1`

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -22,7 +21,8 @@ const onlyNode = "local"
 // IsFull reports whether an error comes from a disk with no room left.
 func IsFull(err error) bool {
 	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && failure.Code()&0xff == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return ok && failure.Code()&0xff == sqlite3.SQLITE_FULL ||
+		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // A file is a database in SQLite, where one connection writes.
@@ -56,7 +56,9 @@ func Open(ctx context.Context, name string) (*Store, error) {
 
 func connect(file string) (*sql.DB, error) {
 	settings := url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "secure_delete(ON)"},
+		"_pragma": {
+			"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "secure_delete(ON)",
+		},
 		"_txlock": {"immediate"},
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: file, RawQuery: settings.Encode()}).String())
@@ -97,7 +99,10 @@ func (f *file) query(ctx context.Context, query string, args []any, read func(*s
 		return err
 	}
 	defer rows.Close()
-	return cmp.Or(read(rows), rows.Err())
+	if err := read(rows); err != nil {
+		return err
+	}
+	return rows.Err()
 }
 
 func (f *file) transact(t txOptions, body func(transaction) error) error {
@@ -198,7 +203,10 @@ func (w *fileWriter) query(ctx context.Context, query string, args []any, read f
 		return err
 	}
 	defer rows.Close()
-	return cmp.Or(read(rows), rows.Err())
+	if err := read(rows); err != nil {
+		return err
+	}
+	return rows.Err()
 }
 
 func (w *fileWriter) stamp() time.Time {

@@ -13,7 +13,8 @@ type SSHHost struct {
 	api.SSHHost
 }
 
-var sshHosts = newTable("ssh_hosts", "id", "project_id", "name", "address", "user_name", "host_key", "secret", "updated_at")
+var sshHosts = newTable("ssh_hosts",
+	"id", "project_id", "name", "address", "user_name", "host_key", "secret", "updated_at")
 
 func (h *SSHHost) fields() []any {
 	return []any{&h.ID, &h.Project, &h.HostRef, &h.Address, &h.User, &h.HostKey, &h.Secret, instant{&h.UpdatedAt}}
@@ -34,7 +35,8 @@ func (s *Store) PutSSHHost(h SSHHost, event api.Event) error {
 		key.SSHOnly = true
 		return SecretWriter{tx}.Put(key)
 	}
-	return s.administerIf(closeKey, event, deleteNamed("ssh_hosts", h.Project, h.HostRef), change{sshHosts.insert, h.fields()})
+	return s.administerIf(closeKey, event,
+		deleteNamed("ssh_hosts", h.Project, h.HostRef), change{sshHosts.insert, h.fields()})
 }
 
 // DeleteSSHHost deletes an SSH host.

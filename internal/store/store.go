@@ -22,7 +22,11 @@ var (
 	// ErrNotFound means that no record matches.
 	ErrNotFound = errors.New("no such record")
 	// ErrRaced means that another node has just made what a call was about to make, or to use here.
-	ErrRaced = &api.Error{Code: api.Unavailable, Message: "the call has raced with one on another node, and did nothing; try again", RetryAfter: 1}
+	ErrRaced = &api.Error{
+		Code:       api.Unavailable,
+		Message:    "the call has raced with one on another node, and did nothing; try again",
+		RetryAfter: 1,
+	}
 )
 
 // A Store is an open database. It is safe for concurrent use.

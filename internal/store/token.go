@@ -21,7 +21,9 @@ type Token struct {
 const selectTokens = "SELECT id, COALESCE(project_id, ''), name, hash, created_at, expires_at, revoked_at FROM tokens "
 
 func (t *Token) fields() []any {
-	return []any{&t.ID, &t.Project, &t.Name, &t.Hash, instant{&t.CreatedAt}, instant{&t.ExpiresAt}, instant{&t.RevokedAt}}
+	return []any{
+		&t.ID, &t.Project, &t.Name, &t.Hash, instant{&t.CreatedAt}, instant{&t.ExpiresAt}, instant{&t.RevokedAt},
+	}
 }
 
 func (t *Token) key() string { return t.ID }
@@ -30,16 +32,19 @@ func (t *Token) key() string { return t.ID }
 func (s *Store) CreateToken(t Token, replace bool, event api.Event) error {
 	return s.administer(event,
 		change{
-			"UPDATE tokens SET revoked_at = $3 WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND revoked_at IS NULL",
+			`UPDATE tokens SET revoked_at = $3
+				WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND revoked_at IS NULL`,
 			[]any{t.Project, t.Name, instant{&t.CreatedAt}, replace},
 		},
-		change{"INSERT INTO tokens (id, project_id, name, hash, created_at, expires_at, revoked_at) VALUES ($1, NULLIF($2, ''), $3, $4, $5, $6, $7)", t.fields()})
+		change{`INSERT INTO tokens (id, project_id, name, hash, created_at, expires_at, revoked_at)
+			VALUES ($1, NULLIF($2, ''), $3, $4, $5, $6, $7)`, t.fields()})
 }
 
 // RevokeTokens revokes one of a project's tokens, or all of them if id is empty.
 func (s *Store) RevokeTokens(project, id string, event api.Event) error {
 	return s.administer(event, change{
-		"UPDATE tokens SET revoked_at = $3 WHERE project_id = $1 AND $2 IN (id, '') AND revoked_at IS NULL", []any{project, id, Now().UnixMicro()},
+		"UPDATE tokens SET revoked_at = $3 WHERE project_id = $1 AND $2 IN (id, '') AND revoked_at IS NULL",
+		[]any{project, id, Now().UnixMicro()},
 	})
 }
 

@@ -45,8 +45,10 @@ func (src Source) KeyCheck(ctx context.Context) (keyCheck string, err error) {
 
 // ReplaceVault replaces the key check, every secret by what convert makes of them,
 // and the ciphertext of every sealed record by what reseal returns, all or none.
-func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, error), reseal func(Sealed) string, event api.Event) error {
-	// Alone, so that every record that is sealed meanwhile is either found here or refused for its key.
+func (s *Store) ReplaceVault(
+	keyCheck string, convert func([]Secret) ([]Secret, error), reseal func(Sealed) string, event api.Event,
+) error {
+	// Exclusive, so that every record that is sealed meanwhile is either found here or refused for its key.
 	err := s.commit(txOptions{durable: true, exclusive: true}, []api.Event{event}, func(tx transaction) error {
 		if err := resealAll(tx, reseal); err != nil {
 			return err
@@ -58,7 +60,11 @@ func (s *Store) ReplaceVault(keyCheck string, convert func([]Secret) ([]Secret, 
 		if err != nil {
 			return err
 		}
-		changes := []change{{query: "DELETE FROM secrets"}, {query: "DELETE FROM vault"}, {"INSERT INTO vault (id, key_check) VALUES (1, $1)", []any{keyCheck}}}
+		changes := []change{
+			{query: "DELETE FROM secrets"},
+			{query: "DELETE FROM vault"},
+			{"INSERT INTO vault (id, key_check) VALUES (1, $1)", []any{keyCheck}},
+		}
 		for _, secret := range kept {
 			changes = append(changes, change{secrets.insert, secret.fields()})
 		}

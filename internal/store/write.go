@@ -82,7 +82,8 @@ func (s *Store) write(events []api.Event, changes ...change) error {
 }
 
 // errEnded means that a record has its end already, which only another node can have given it.
-var errEnded = api.Errorf(api.SandboxEnded, "it was declared lost while its node was cut off from the cluster; start a new one")
+var errEnded = api.Errorf(api.SandboxEnded,
+	"it was declared lost while its node was cut off from the cluster; start a new one")
 
 // update returns the write of a change whose condition leaves out ended records.
 // If the change is an end, then one end is as good as another, and atEnd goes with it.
@@ -102,12 +103,14 @@ func update(c change, isEnd bool, events []api.Event, atEnd ...change) Write {
 	}
 }
 
-// keep is like write, and returns when that would survive a power cut.
-func (s *Store) keep(event api.Event, changes ...change) error {
-	return s.commit(txOptions{durable: true}, []api.Event{event}, func(tx transaction) error { return applyAll(tx, changes...) })
+// writeDurably is like write, and returns when the changes would survive a power cut.
+func (s *Store) writeDurably(event api.Event, changes ...change) error {
+	return s.commit(txOptions{durable: true}, []api.Event{event}, func(tx transaction) error {
+		return applyAll(tx, changes...)
+	})
 }
 
-// administer is like keep, for what servers hold in memory. It makes a new revision.
+// administer is like writeDurably, for what servers hold in memory. It makes a new revision.
 func (s *Store) administer(event api.Event, changes ...change) error {
 	return s.administerIf(func(transaction) error { return nil }, event, changes...)
 }
