@@ -26,7 +26,8 @@ func (f Folder) Lock() (io.Closer, error) {
 	lock, err := f.lock(serverLock, 2*time.Second)
 	if errors.Is(err, ErrBusy) {
 		pid, _, _ := f.holder()
-		err = fmt.Errorf(`%w (%s, pid %d); stop it with "sublet stop", or name another folder with --state`, ErrBusy, f, pid)
+		err = fmt.Errorf(`%w (%s, pid %d); stop it with "sublet stop", or name another folder with --state`,
+			ErrBusy, f, pid)
 	}
 	return lock, err
 }
@@ -43,16 +44,17 @@ func (f Folder) AwaitStop() error {
 	return lock.Close()
 }
 
-func (f Folder) lock(name string, patience time.Duration) (io.Closer, error) {
+func (f Folder) lock(name string, timeout time.Duration) (io.Closer, error) {
 	file, err := os.OpenFile(f.Path(name), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	locked, fd := make(chan error, 1), file.Fd()
+	locked := make(chan error, 1)
+	fd := file.Fd()
 	go func() { locked <- syscall.FcntlFlock(fd, syscall.F_SETLKW, &syscall.Flock_t{Type: syscall.F_WRLCK}) }()
 	select {
 	case err = <-locked:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		err = ErrBusy
 	}
 	if err != nil {

@@ -83,7 +83,8 @@ func (f Folder) Token(name string) (string, error) {
 		return "", err
 	}
 	if token == "" || strings.Trim(token, tokenCharacters) != "" {
-		return "", fmt.Errorf("cannot read %s: it must hold one token and nothing else; mend it, or delete it to get a new token",
+		return "", fmt.Errorf("cannot read %s: it must hold one token and nothing else; "+
+			"mend it, or delete it to get a new token",
 			f.TokenFile(name))
 	}
 	return token, nil
@@ -160,8 +161,11 @@ func (f Folder) Server() (url string, running bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", true, nil
 	}
+	if err == nil {
+		err = json.Unmarshal(content, &announced)
+	}
 	// From another pid namespace, the holder's pid reads as 0.
-	if err = cmp.Or(err, json.Unmarshal(content, &announced)); err != nil || holder > 0 && announced.PID != holder {
+	if err != nil || holder > 0 && announced.PID != holder {
 		return "", true, err
 	}
 	return announced.URL, true, nil
