@@ -22,8 +22,9 @@ import (
 
 // join makes the server a node of its database's cluster.
 func (s *server) join(ctx context.Context) (err error) {
-	folder, name := s.config.State, s.store.Node()
-	// With another cluster's records, it would take its snapshots for litter.
+	folder := s.config.State
+	name := s.store.Node()
+	// With another cluster's records, the node would delete its own snapshots as orphans.
 	_, err = s.store.NodeNamed(ctx, name)
 	if errors.Is(err, store.ErrNotFound) && exists(folder.Path(state.NodeName)) {
 		return fmt.Errorf("%s is the state folder of a node that this database does not know: "+
@@ -92,9 +93,9 @@ func (s *server) serveAsNode(stopping context.Context, ready func(url string)) e
 	defer context.AfterFunc(stopping, func() {
 		defer stop()
 		slog.Info("draining; a second signal stops at once", "at_most", s.config.DrainTime)
-		impatient, release := signal.NotifyContext(serving, syscall.SIGINT, syscall.SIGTERM)
+		interrupted, release := signal.NotifyContext(serving, syscall.SIGINT, syscall.SIGTERM)
 		defer release()
-		draining, cancel := context.WithTimeout(impatient, s.config.DrainTime)
+		draining, cancel := context.WithTimeout(interrupted, s.config.DrainTime)
 		defer cancel()
 		m.Drain(draining)
 	})()
@@ -122,7 +123,11 @@ func (w work) Short() bool { return w.services.Monitor.Shortage() != nil }
 func (w work) Refresh(ctx context.Context) error {
 	all := &w.services
 	defer all.Catalog.ProjectDeleted() // as one may have been
-	return cmp.Or(all.Projects.Refresh(ctx), all.Vault.Refresh(ctx), all.Administration.ApplyLimits(ctx))
+	// Every refresh runs, even if an earlier one fails.
+	projectsErr := all.Projects.Refresh(ctx)
+	vaultErr := all.Vault.Refresh(ctx)
+	limitsErr := all.Administration.ApplyLimits(ctx)
+	return cmp.Or(projectsErr, vaultErr, limitsErr)
 }
 
 func (w work) EndAll(ctx context.Context) {

@@ -85,7 +85,8 @@ func Examine(ctx context.Context, config Config) []Finding {
 	d.add(d.pause())
 	d.add(d.network())
 	if config.Toolchains {
-		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: strings.Join(append([]string{"all in /usr"}, d.Host.Toolchains...), ", ")})
+		detail := strings.Join(append([]string{"all in /usr"}, d.Host.Toolchains...), ", ")
+		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: detail})
 	}
 	src, err := sourceOf(config.State, "")
 	if err != nil {
@@ -116,45 +117,68 @@ func (d *doctor) fail(check string, err error) []Finding {
 func (d *doctor) users() Finding {
 	switch d.Space.Mode {
 	case ids.Root:
-		return Finding{Check: "users", Verdict: Passed, Detail: fmt.Sprintf(`"user" and "root", on host ids from %d`, d.Space.Range(0).Host(0))}
+		return Finding{
+			Check:   "users",
+			Verdict: Passed,
+			Detail:  fmt.Sprintf(`"user" and "root", on host ids from %d`, d.Space.Range(0).Host(0)),
+		}
 	case ids.Subordinate:
 		return Finding{Check: "users", Verdict: Passed, Detail: `"user" and "root", on this user's subordinate ids`}
 	case ids.Narrow:
 		return Finding{
 			Check: "users", Verdict: Limited,
-			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; %d projects get ids of their own, from %d`, ids.LastNarrow, d.Space.Ranges(), d.Space.Range(0).Host(0)),
-			Cause:  "This root lives in a user namespace, as in a rootless container, that lacks the default ids for sandboxes.",
-			Fix:    "Run the container outside a user namespace, or pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map.",
+			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; "+
+"%d projects get ids of their own, from %d`,
+				ids.LastNarrow, d.Space.Ranges(), d.Space.Range(0).Host(0)),
+			Cause: "This root lives in a user namespace, as in a rootless container, " +
+				"that lacks the default ids for sandboxes.",
+			Fix: "Run the container outside a user namespace, " +
+				"or pass --first-host-id with the start of 65536 unused ids in /proc/self/uid_map.",
 		}
 	default:
 		return Finding{
 			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.Space.Lack + ".",
-			Fix: "sudo apt-get install uidmap, and give this user 65536 free ids:\nsudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER",
+			Fix: "sudo apt-get install uidmap, and give this user 65536 free ids:\n" +
+				"sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER",
 		}
 	}
 }
 
 func (d *doctor) system() Finding {
 	if d.Host.WritableSystem {
-		return Finding{Check: "system folders", Verdict: Passed, Detail: "each sandbox has a private copy that its root can change"}
+		return Finding{
+			Check:   "system folders",
+			Verdict: Passed,
+			Detail:  "each sandbox has a private copy that its root can change",
+		}
 	}
-	return Finding{Check: "system folders", Verdict: Limited, Detail: "read-only in the host image: " + d.readOnlyBecause}
+	return Finding{
+		Check:   "system folders",
+		Verdict: Limited,
+		Detail:  "read-only in the host image: " + d.readOnlyBecause,
+	}
 }
 
 func (d *doctor) images(program string) Finding {
 	switch {
 	case d.noLayersBecause != "":
 		return Finding{
-			Check: "images", Verdict: Limited, Detail: "no container images and no snapshots", Cause: d.noLayersBecause + ".",
-			Fix: "Put the state folder on a local file system that is not an overlay, such as a container's volume.",
+			Check: "images", Verdict: Limited, Detail: "no container images and no snapshots",
+			Cause: d.noLayersBecause + ".",
+			Fix:   "Put the state folder on a local file system that is not an overlay, such as a container's volume.",
 		}
 	case d.Space.Mode == ids.Single:
-		return Finding{Check: "images", Verdict: Limited, Detail: "snapshots work; container images and sudo need subordinate ids"}
+		return Finding{
+			Check:   "images",
+			Verdict: Limited,
+			Detail:  "snapshots work; container images and sudo need subordinate ids",
+		}
 	case needsLoader(program):
 		return Finding{
-			Check: "images", Verdict: Limited, Detail: "no sandbox starts from a container image that lacks this machine's C library",
-			Cause: "This sublet is dynamically linked, and it runs inside every sandbox.",
-			Fix:   `Build it again with CGO_ENABLED=0, as "make build" does, and restart the server.`,
+			Check: "images", Verdict: Limited,
+			Detail: "no sandbox starts from a container image that lacks this machine's C library",
+			Cause:  "This sublet is dynamically linked, and it runs inside every sandbox.",
+			Fix:    `Build it again with CGO_ENABLED=0, as "make build" does, and restart the server.`,
 		}
 	}
 	finding := Finding{
@@ -168,11 +192,16 @@ func (d *doctor) images(program string) Finding {
 	return finding
 }
 
-const cgroupFix = "Run the server as root, or on cgroup v2 as a user who has a session of systemd's (loginctl enable-linger)."
+const cgroupFix = "Run the server as root, " +
+	"or on cgroup v2 as a user who has a session of systemd's (loginctl enable-linger)."
 
 func (d *doctor) limits() Finding {
 	if d.cgroups.Lack == "" {
-		return Finding{Check: "limits", Verdict: Passed, Detail: "cgroups bound each sandbox's memory, processors and processes"}
+		return Finding{
+			Check:   "limits",
+			Verdict: Passed,
+			Detail:  "cgroups bound each sandbox's memory, processors and processes",
+		}
 	}
 	detail := "processors are not limited, and memory is measured, so a sandbox can pass its limit for a moment"
 	if d.cgroups.LimitsMemory() {
@@ -185,17 +214,35 @@ func (d *doctor) pause() Finding {
 	if d.cgroups.Freezes() {
 		return Finding{Check: "pause", Verdict: Passed, Detail: "a cgroup can freeze a sandbox"}
 	}
-	return Finding{Check: "pause", Verdict: Limited, Detail: "sandboxes cannot be paused", Cause: "The server has no cgroup with a freezer.", Fix: cgroupFix}
+	return Finding{
+		Check:   "pause",
+		Verdict: Limited,
+		Detail:  "sandboxes cannot be paused",
+		Cause:   "The server has no cgroup with a freezer.",
+		Fix:     cgroupFix,
+	}
 }
 
 func (d *doctor) diskLimit() Finding {
 	switch d.Volumes {
 	case provision.AlwaysVolumes:
-		return Finding{Check: "disk limit", Verdict: Passed, Detail: "each sandbox's scratch space is a volume of its own"}
+		return Finding{
+			Check:   "disk limit",
+			Verdict: Passed,
+			Detail:  "each sandbox's scratch space is a volume of its own",
+		}
 	case provision.VolumesOnRequest:
-		return Finding{Check: "disk limit", Verdict: Passed, Detail: "scratch space is measured, and a call that chooses its disk_mb can get a volume"}
+		return Finding{
+			Check:   "disk limit",
+			Verdict: Passed,
+			Detail:  "scratch space is measured, and a call that chooses its disk_mb can get a volume",
+		}
 	}
-	return Finding{Check: "disk limit", Verdict: Limited, Detail: "scratch space is always measured: " + d.noVolumesBecause}
+	return Finding{
+		Check:   "disk limit",
+		Verdict: Limited,
+		Detail:  "scratch space is always measured: " + d.noVolumesBecause,
+	}
 }
 
 func (d *doctor) network() Finding {
@@ -203,8 +250,9 @@ func (d *doctor) network() Finding {
 	if err != nil {
 		return Finding{
 			Check: "network", Verdict: Limited, Detail: "sandboxes cannot have one: " + err.Error(),
-			Cause: "The kernel lacks nftables with NAT, or a security policy keeps the server from using it in a sandbox's namespace.",
-			Fix:   "sudo modprobe -a nf_tables nft_chain_nat nft_redir",
+			Cause: "The kernel lacks nftables with NAT, " +
+				"or a security policy keeps the server from using it in a sandbox's namespace.",
+			Fix: "sudo modprobe -a nf_tables nft_chain_nat nft_redir",
 		}
 	}
 	return Finding{Check: "network", Verdict: Passed, Detail: "a sandbox's connections can be diverted to the relay"}

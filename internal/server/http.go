@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// stopPatience is how long calls in progress have to finish when the server stops.
-	stopPatience = time.Second
+	// shutdownGrace is how long calls in progress have to finish when the server stops.
+	shutdownGrace = time.Second
 	// maxConnections leaves descriptors for the sandboxes. More are closed at once.
 	maxConnections = 16384
 )
@@ -73,7 +73,7 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	case <-ctx.Done():
 	}
 	slog.Info("stopping")
-	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	if errors.Join(web.Shutdown(stopping), nodes.Shutdown(stopping)) != nil {
 		return errors.Join(web.Close(), nodes.Close())

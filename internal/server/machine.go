@@ -172,7 +172,8 @@ func (m *machine) spec() runtime.Spec { return m.SpecFor(0, m.Standard) }
 // trialSpec needs next to no disk, so that a server can start while live sandboxes hold most of it.
 func (m *machine) trialSpec() runtime.Spec {
 	spec := m.spec()
-	spec.DiskMB, spec.LeaveFree = minDiskMB, 0
+	spec.DiskMB = minDiskMB
+	spec.LeaveFree = 0
 	return spec
 }
 

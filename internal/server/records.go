@@ -15,7 +15,7 @@ import (
 )
 
 // sourceOf returns where a state folder's records are.
-// The wrong ones would pass its sandboxes and snapshots off as litter.
+// With the wrong records, the server would delete the folder's sandboxes and snapshots as orphans.
 func sourceOf(folder state.Folder, nodeName string) (store.Source, error) {
 	src := store.Source{File: folder.Path(state.Database), URL: os.Getenv(state.DatabaseVariable)}
 	hasFile := exists(src.File)

@@ -47,7 +47,8 @@ func (s *server) wire(ctx context.Context) error {
 
 // wireFiles makes the services that keep images, snapshots and workspaces.
 func (s *server) wireFiles(ctx context.Context) error {
-	config, all := s.config, &s.services
+	config := s.config
+	all := &s.services
 	files, err := trees.Open(config.State)
 	if err != nil {
 		return err
@@ -68,7 +69,8 @@ func (s *server) wireFiles(ctx context.Context) error {
 
 // wireWork makes the services that run leases and jobs.
 func (s *server) wireWork(ctx context.Context) error {
-	config, all := s.config, &s.services
+	config := s.config
+	all := &s.services
 	logs := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}
 	ends := provision.Ends{Store: s.store, Folder: config.State.Path("ended")}
 	if err := errors.Join(os.MkdirAll(logs.Folder, 0o700), os.MkdirAll(ends.Folder, 0o700)); err != nil {
