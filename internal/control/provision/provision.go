@@ -111,7 +111,7 @@ func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (
 	spec.Resources = cmp.Or(w.Resources, defaults)
 	// A rootless server cannot map a mount's ids, so the sandbox's user gets the server's own.
 	if spec.Rootless && claim.Workspace != nil && claim.Workspace.Foreign {
-		spec.IDs = spec.IDs.Lend(guestapi.UserID)
+		spec.IDs = spec.IDs.WithServerID(guestapi.UserID)
 	}
 	image, release, err := p.Catalog.Open(ctx, w.Origin, spec.IDs)
 	if err != nil {

@@ -96,7 +96,8 @@ func (m *Monitor) Watch(s Sandbox, area Area) {
 		}
 		m.gauges[area.Folder] = g
 	}
-	g.sandboxes[s], m.bySandbox[s] = true, append(m.bySandbox[s], g)
+	g.sandboxes[s] = true
+	m.bySandbox[s] = append(m.bySandbox[s], g)
 }
 
 // review starts the walks that are due. The disk's own growth says which can be past their limits,
@@ -113,7 +114,8 @@ func (m *Monitor) review(used int64, pressure pressure) {
 	} else if !m.behind && now.Sub(m.reviewedAt) < minRoutine {
 		return
 	}
-	m.behind, m.reviewedAt = false, now
+	m.behind = false
+	m.reviewedAt = now
 	for folder, g := range m.gauges {
 		for s := range g.sandboxes {
 			g.usedAt = now
@@ -124,9 +126,11 @@ func (m *Monitor) review(used int64, pressure pressure) {
 		}
 		grown := m.growth - g.growth
 		age := now.Sub(g.measuredAt)
-		routine := min(max(routineFactor*time.Duration(len(m.gauges))*max(g.took, time.Millisecond), minRoutine), maxRoutine)
+		round := routineFactor * time.Duration(len(m.gauges)) * max(g.took, time.Millisecond)
+		routine := min(max(round, minRoutine), maxRoutine)
 		due := g.measuredAt.IsZero() || pressure != ample && grown > 0 ||
-			!g.Hard && (grown > max(g.Bytes()-g.used, slack) || age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
+			!g.Hard && (grown > max(g.Bytes()-g.used, slack) ||
+				age > routine && m.changedAt.After(g.measuredAt.Add(-g.took)))
 		switch {
 		case len(g.sandboxes) == 0 && (!g.Lasting || g.mark == 0 && now.Sub(g.usedAt) > maxRoutine):
 			delete(m.gauges, folder)
@@ -230,8 +234,8 @@ func (m *Monitor) enforce(g *gauge, used int64, mustNotGrow bool) {
 	}
 }
 
-// excuse keeps the growth that takes an area past its limit from counting against its commands, for as long as calls add to it.
-// New calls are refused from then on, so that ends.
+// excuse keeps growth past an area's limit from counting against its commands while API calls are the writers.
+// New calls are refused once the area is past its limit, so the exemption is short.
 func (g *gauge) excuse(used int64, byCalls bool) {
 	g.excused = byCalls && !g.Hard && used > g.Bytes() && (g.mark == 0 || g.excused)
 	if g.excused {
@@ -327,8 +331,12 @@ func (g *gauge) refusal() error {
 		remedy = "it has grown on, so no command may run in it any more: "
 	}
 	if g.Lasting {
-		return api.Errorf(api.QuotaExceeded, `the workspace holds %d MiB, past its limit of %d; %sdelete the workspace. An operator can raise the limit with "sublet project limits --max-workspace-mb"`,
+		return api.Errorf(api.QuotaExceeded,
+			`the workspace holds %d MiB, past its limit of %d; %sdelete the workspace. `+
+				`An operator can raise the limit with "sublet project limits --max-workspace-mb"`,
 			g.used>>20, g.Bytes()>>20, remedy)
 	}
-	return api.Errorf(api.QuotaExceeded, "the sandbox's files take %d MiB, past its disk_mb of %d; %screate a sandbox with more", g.used>>20, g.Bytes()>>20, remedy)
+	return api.Errorf(api.QuotaExceeded,
+		"the sandbox's files take %d MiB, past its disk_mb of %d; %screate a sandbox with more",
+		g.used>>20, g.Bytes()>>20, remedy)
 }

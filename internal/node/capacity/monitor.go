@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// The kernel wakes nobody as a disk fills, so the host is looked at: more often as the room above the floor shrinks.
+	// The kernel sends no event as a disk fills, so the monitor polls: more often as free space nears the floor.
 	minInterval, interval = 20 * time.Millisecond, 200 * time.Millisecond
 	// fastestFill is the bytes a second at which a disk is assumed to fill.
 	fastestFill = 4 << 30
@@ -81,7 +81,7 @@ func (m *Monitor) Run(ctx context.Context) {
 func (m *Monitor) Look() {
 	space, err := disk.SpaceAt(m.Folder)
 	if err != nil {
-		return // and the last verdict stands
+		return // and the last result stands
 	}
 	shortage := below("disk", space.Free, m.Disk)
 	m.diskShortage.Store(shortage)
@@ -122,7 +122,11 @@ func (m *Monitor) pressureOn(space disk.Space) pressure {
 	return ample
 }
 
-var errFull = &api.Error{Code: api.Unavailable, Message: "the server's disk is full; try again once its operator has made room", RetryAfter: 10}
+var errFull = &api.Error{
+	Code:       api.Unavailable,
+	Message:    "the server's disk is full; try again once its operator has made room",
+	RetryAfter: 10,
+}
 
 // CheckNotFull returns an error if the disk has no room even for a record.
 func (m *Monitor) CheckNotFull() error { return m.refuseIf(disk.Space.Full) }
@@ -150,12 +154,14 @@ func (m *Monitor) AdmitBytes(bytes int64) error {
 	}
 	space, err := disk.SpaceAt(m.Folder)
 	if err == nil && space.Free-bytes < m.Disk {
-		return api.Errorf(api.Unavailable, "that would leave the server's machine less free disk than its floor of %s (--min-free-disk); try again when some has been freed", humanize.IBytes(uint64(m.Disk)))
+		return api.Errorf(api.Unavailable,
+			"that would leave the server's machine less free disk than its floor of %s (--min-free-disk); "+
+				"try again when some has been freed", humanize.IBytes(uint64(m.Disk)))
 	}
 	return err
 }
 
-// CanSpareVolume reports whether the disk above the floor would still have as much free as all volumes together have reserved.
+// CanSpareVolume reports whether the free disk above the floor would still be at least what all volumes have reserved.
 // So empty volumes cannot bring it to its floor, and hold up every project.
 func (m *Monitor) CanSpareVolume(bytes int64) bool {
 	space, err := disk.SpaceAt(m.Folder)
@@ -174,7 +180,9 @@ func below(what string, free, floor int64) *api.Error {
 	if free >= floor {
 		return nil
 	}
-	refusal := api.Errorf(api.Unavailable, "the server's machine has %s of %s free, below its floor of %s (--min-free-%[2]s); try again when some has been freed",
+	refusal := api.Errorf(api.Unavailable,
+		"the server's machine has %s of %s free, below its floor of %s (--min-free-%[2]s); "+
+			"try again when some has been freed",
 		humanize.IBytes(uint64(max(free, 0))), what, humanize.IBytes(uint64(floor)))
 	refusal.RetryAfter = 10
 	return refusal

@@ -50,7 +50,8 @@ func MakeRoomToStart(folder string) error {
 		dropReserve(folder)
 	}
 	if isFull() {
-		return fmt.Errorf("the disk of %s is full; free some of it, and start again. Nothing is damaged, and live sandboxes run on", folder)
+		return fmt.Errorf("the disk of %s is full; free some of it, and start again. "+
+			"Nothing is damaged, and live sandboxes run on", folder)
 	}
 	return nil
 }

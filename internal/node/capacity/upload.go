@@ -73,9 +73,15 @@ func (u *upload) count(bytes int64) error {
 	limit := g.Bytes()
 	switch {
 	case u.read > limit:
-		return api.Errorf(api.QuotaExceeded, "%s: the upload is more than the %s of %d, so nothing was written", guestapi.DiskFull, g.Limit, limit>>20)
+		return api.Errorf(api.QuotaExceeded, "%s: the upload is more than the %s of %d, so nothing was written",
+			guestapi.DiskFull, g.Limit, limit>>20)
 	case arriving > 2*limit: // which leaves room for the retry of one that has stalled
-		return &api.Error{Code: api.QuotaExceeded, RetryAfter: 1, Message: "the uploads in progress hold twice the " + string(g.Limit) + "; try again when some have ended"}
+		return &api.Error{
+			Code:       api.QuotaExceeded,
+			RetryAfter: 1,
+			Message: "the uploads in progress hold twice the " + string(g.Limit) + "; " +
+				"try again when some have ended",
+		}
 	}
 	return nil
 }

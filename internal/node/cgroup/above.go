@@ -38,7 +38,8 @@ func (g Group) memoryCeiling(limit int64) int64 {
 func (t *Tree) MemoryLeft() (left int64, limited bool) {
 	for above, limit := range t.root.limitsUpward(memory, t.root.files().memoryMax) {
 		if used, _ := above.memoryInUse(); !limited || limit-used < left {
-			left, limited = limit-used, true
+			left = limit - used
+			limited = true
 		}
 	}
 	return left, limited

@@ -122,8 +122,8 @@ func (g Group) forbidSwap() {
 	}
 }
 
-// Birthplace returns the folder in which bubblewrap must start, or nil if it can start anywhere.
-func (g Group) Birthplace() (*os.File, error) {
+// OpenStartFolder opens the cgroup in which bubblewrap must start, or returns nil if it can start anywhere.
+func (g Group) OpenStartFolder() (*os.File, error) {
 	if !g.Unified {
 		return nil, nil
 	}

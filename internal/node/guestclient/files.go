@@ -30,14 +30,16 @@ func (c *Client) ReadFile(ctx context.Context, r api.ReadFileRequest) (api.FileC
 	if err != nil {
 		return api.FileContent{}, err
 	}
-	data, info := content.Bytes(), reply.File
+	data := content.Bytes()
+	info := reply.File
 	if reply.Part != nil {
 		r.MaxBytes = len(data)
 	}
 	result := api.FileContent{Path: info.Path, Size: info.Size, Encoding: r.Encoding}
 	characters := data[:text.Cut(data, r.MaxBytes)]
 	if r.Encoding == api.UTF8 || r.Encoding == "" && text.Valid(characters) {
-		result.Encoding, data = api.UTF8, characters
+		result.Encoding = api.UTF8
+		data = characters
 	} else {
 		result.Encoding = api.Base64
 		data = data[:min(len(data), r.MaxBytes)]
@@ -54,7 +56,8 @@ func (c *Client) ReadFile(ctx context.Context, r api.ReadFileRequest) (api.FileC
 
 // Download writes a whole file to w.
 func (c *Client) Download(ctx context.Context, r api.DownloadFileRequest, w io.Writer) error {
-	_, err := c.download(ctx, guestapi.Request{Read: &guestapi.Read{Path: pathOf(r.AtPath), Masked: r.Mask}}, w, maxTransferBytes)
+	request := guestapi.Request{Read: &guestapi.Read{Path: pathOf(r.AtPath), Masked: r.Mask}}
+	_, err := c.download(ctx, request, w, maxTransferBytes)
 	return err
 }
 
@@ -64,7 +67,8 @@ func (c *Client) WriteFile(ctx context.Context, r api.WriteFileRequest) (api.Fil
 	if err != nil {
 		return api.FileInfo{}, err
 	}
-	return c.writeFile(ctx, r.UploadFileRequest, bytes.NewReader(content), &guestapi.Write{MayHoldMarks: bytes.Contains(content, []byte(mask.MarkPrefix))})
+	write := &guestapi.Write{MayHoldMarks: bytes.Contains(content, []byte(mask.MarkPrefix))}
+	return c.writeFile(ctx, r.UploadFileRequest, bytes.NewReader(content), write)
 }
 
 // Upload replaces a file with what content yields.
@@ -72,18 +76,22 @@ func (c *Client) Upload(ctx context.Context, r api.UploadFileRequest, content io
 	return c.writeFile(ctx, r, content, &guestapi.Write{})
 }
 
-// UploadUnmarked is [Client.Upload] for a caller whose downloads are masked, and who would destroy a secret by writing its mark back.
+// UploadUnmarked is [Client.Upload] for a caller whose downloads are masked,
+// and who would destroy a secret by writing its mark back.
 func (c *Client) UploadUnmarked(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
 	return c.writeFile(ctx, r, content, &guestapi.Write{MayHoldMarks: true, Streamed: true})
 }
 
-func (c *Client) writeFile(ctx context.Context, r api.UploadFileRequest, content io.Reader, write *guestapi.Write) (api.FileInfo, error) {
+func (c *Client) writeFile(
+	ctx context.Context, r api.UploadFileRequest, content io.Reader, write *guestapi.Write,
+) (api.FileInfo, error) {
 	write.Path = pathOf(r.AtPath)
 	write.Attributes = r.Attributes
 	if r.Mode != "" {
 		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
 		if err != nil {
-			return api.FileInfo{}, api.Errorf(api.InvalidArgument, `mode must be octal permissions, such as "0644" or "0755"`)
+			return api.FileInfo{}, api.Errorf(api.InvalidArgument,
+				`mode must be octal permissions, such as "0644" or "0755"`)
 		}
 		write.Mode = new(uint32(mode))
 	}
@@ -93,7 +101,8 @@ func (c *Client) writeFile(ctx context.Context, r api.UploadFileRequest, content
 
 // EditFile replaces text in a file.
 func (c *Client) EditFile(ctx context.Context, r api.EditFileRequest) (api.Edited, error) {
-	reply, err := c.call(ctx, guestapi.Request{Edit: &guestapi.Edit{Path: pathOf(r.AtPath), Old: r.Old, New: r.New, All: r.ReplaceAll}})
+	edit := &guestapi.Edit{Path: pathOf(r.AtPath), Old: r.Old, New: r.New, All: r.ReplaceAll}
+	reply, err := c.call(ctx, guestapi.Request{Edit: edit})
 	return api.Edited{Path: reply.File.Path, Size: reply.File.Size, Replaced: reply.Count}, err
 }
 

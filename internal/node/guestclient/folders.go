@@ -26,8 +26,10 @@ func (c *Client) Stat(ctx context.Context, r api.AtPath) (api.FileInfo, error) {
 func (c *Client) ListFolder(ctx context.Context, r api.ListFolderRequest) (api.Listing, error) {
 	var lines bytes.Buffer
 	listing := api.Listing{Entries: []api.FileInfo{}}
-	if _, err := c.download(ctx, guestapi.Request{List: &guestapi.List{Path: pathOf(r.AtPath), Depth: r.Depth}}, &lines, maxListingBytes); errors.Is(err, errTooLarge) {
-		return listing, api.Errorf(api.TooLarge, "the listing is larger than %d MiB; list less of the folder", maxListingBytes>>20)
+	request := guestapi.Request{List: &guestapi.List{Path: pathOf(r.AtPath), Depth: r.Depth}}
+	if _, err := c.download(ctx, request, &lines, maxListingBytes); errors.Is(err, errTooLarge) {
+		return listing, api.Errorf(api.TooLarge,
+			"the listing is larger than %d MiB; list less of the folder", maxListingBytes>>20)
 	} else if err != nil {
 		return listing, err
 	}
@@ -70,8 +72,11 @@ func (c *Client) callInBulk(ctx context.Context, request guestapi.Request) (gues
 }
 
 // WatchFolder calls send with the events of a watch, and with none now and then, until ctx ends or something fails.
-func (c *Client) WatchFolder(ctx context.Context, r api.WatchRequest, send func(event string, change api.Change) error) error {
-	conn, err := c.open(guestapi.Request{Notify: &guestapi.Notify{Path: pathOf(r.AtPath), Recursive: r.Recursive, WithInfo: r.WithInfo}})
+func (c *Client) WatchFolder(
+	ctx context.Context, r api.WatchRequest, send func(event string, change api.Change) error,
+) error {
+	notify := &guestapi.Notify{Path: pathOf(r.AtPath), Recursive: r.Recursive, WithInfo: r.WithInfo}
+	conn, err := c.open(guestapi.Request{Notify: notify})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,9 @@ const maxTransferBytes = 64 << 30
 var errTooLarge = api.Errorf(api.TooLarge, "one transfer holds at most %d GiB; copy it in parts", maxTransferBytes>>30)
 
 // download makes a call that is answered with a body, and copies up to limit bytes of it to w.
-func (c *Client) download(ctx context.Context, request guestapi.Request, w io.Writer, limit int64) (guestapi.Reply, error) {
+func (c *Client) download(
+	ctx context.Context, request guestapi.Request, w io.Writer, limit int64,
+) (guestapi.Reply, error) {
 	conn, err := c.open(request)
 	if err != nil {
 		return guestapi.Reply{}, err

@@ -65,8 +65,8 @@ func (s Space) Ranges() int { return s.ranges }
 // The zero Range is the server's own id alone.
 type Range struct {
 	first int
-	// lent, unless 0, is the one id inside that is the server's own.
-	lent int
+	// serverAt, unless 0, is the one id inside that is the server's own.
+	serverAt int
 	// narrow says that there are only the ids up to [LastNarrow], and nobody's.
 	narrow bool
 }
@@ -77,10 +77,10 @@ var Plain = Range{first: -1}
 // Single reports whether every user of the sandbox is the server's own.
 func (r Range) Single() bool { return r.first == 0 }
 
-// Lend returns the range with the server's own id in the place of one of the sandbox's.
-func (r Range) Lend(inside int) Range {
+// WithServerID returns the range with the server's own id in the place of one of the sandbox's.
+func (r Range) WithServerID(inside int) Range {
 	if !r.Single() {
-		r.lent = inside
+		r.serverAt = inside
 	}
 	return r
 }
@@ -90,7 +90,7 @@ func (r Range) Host(inside int) int {
 	switch {
 	case r == Plain:
 		return inside
-	case r.Single() || r.lent != 0 && inside == r.lent:
+	case r.Single() || r.serverAt != 0 && inside == r.serverAt:
 		return 0
 	}
 	return r.first + r.Offset(inside)
@@ -117,8 +117,8 @@ func (r Range) Inside(id, only int) int {
 	switch {
 	case r.Single():
 		return only
-	case r.lent != 0 && id == 0:
-		return r.lent
+	case r.serverAt != 0 && id == 0:
+		return r.serverAt
 	case r.Contains(id) && id != r.Host(Nobody):
 		return id - r.Host(0)
 	}
@@ -130,7 +130,7 @@ func (r Range) Contains(id int) bool { return id >= r.Host(0) && id <= r.Host(ra
 
 // String returns a name that suits a folder, and that [ParseRange] reads.
 func (r Range) String() string {
-	name := fmt.Sprintf("ids_%d_%d", r.first, r.lent)
+	name := fmt.Sprintf("ids_%d_%d", r.first, r.serverAt)
 	if r.narrow {
 		name += narrowSuffix
 	}
@@ -140,7 +140,7 @@ func (r Range) String() string {
 // ParseRange undoes [Range.String].
 func ParseRange(name string) (r Range, ok bool) {
 	r.narrow = strings.HasSuffix(name, narrowSuffix)
-	_, err := fmt.Sscanf(name, "ids_%d_%d", &r.first, &r.lent)
+	_, err := fmt.Sscanf(name, "ids_%d_%d", &r.first, &r.serverAt)
 	return r, err == nil && r.String() == name
 }
 
@@ -151,10 +151,10 @@ func (r Range) Mapping() []syscall.SysProcIDMap {
 		mapping = append(mapping, syscall.SysProcIDMap{ContainerID: from, HostID: r.Host(from), Size: to - from + 1})
 	}
 	next := 0
-	if r.lent != 0 {
-		add(0, r.lent-1)
-		add(r.lent, r.lent)
-		next = r.lent + 1
+	if r.serverAt != 0 {
+		add(0, r.serverAt-1)
+		add(r.serverAt, r.serverAt)
+		next = r.serverAt + 1
 	}
 	if r.narrow {
 		add(next, LastNarrow)

@@ -111,7 +111,8 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 	}
 	if b.Sudo {
 		link := b.root + usualSudo
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(guestapi.GuestPath, link)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(guestapi.GuestPath, link))
+		if err != nil {
 			return err
 		}
 	}

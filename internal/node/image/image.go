@@ -93,7 +93,8 @@ func (i *Image) ReadOnly() *Image {
 			continue // of no use where nothing can be changed
 		}
 		if len(tree.Layers) > 0 {
-			tree.Scratch, tree.Layers = "", tree.Layers[len(tree.Layers)-1:]
+			tree.Scratch = ""
+			tree.Layers = tree.Layers[len(tree.Layers)-1:]
 		}
 		fixed.Trees = append(fixed.Trees, tree)
 	}

@@ -65,7 +65,8 @@ func (b *hostBuilder) show(at, source string) error {
 		err = os.WriteFile(b.root+at, nil, 0o644)
 	}
 	if err == nil {
-		b.Trees, b.shown = append(b.Trees, readOnlyTree(at, source)), append(b.shown, view{at, source})
+		b.Trees = append(b.Trees, readOnlyTree(at, source))
+		b.shown = append(b.shown, view{at, source})
 	}
 	return err
 }

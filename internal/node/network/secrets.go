@@ -38,7 +38,7 @@ func (r Reference) set(env map[string]string, value string) {
 	}
 }
 
-// standInsFile keeps a [standInList] in the sandbox's folder.
+// standInsFile keeps a [standInList] in the sandbox's folder. Live sandboxes depend on the file's name.
 const standInsFile = "loans.json"
 
 // standIns are what a sandbox has in the place of secrets that stay outside.

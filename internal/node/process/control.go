@@ -25,7 +25,8 @@ func ParseSignal(name string) (syscall.Signal, error) {
 	}
 	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
 	if signal == 0 && name != "" {
-		return 0, api.Errorf(api.InvalidArgument, "signal is not the name of a signal; use one such as TERM, INT, HUP or KILL")
+		return 0, api.Errorf(api.InvalidArgument,
+			"signal is not the name of a signal; use one such as TERM, INT, HUP or KILL")
 	}
 	return signal, nil
 }
@@ -98,12 +99,14 @@ func (p *Process) Write(ctx context.Context, in api.Input) (written api.Written,
 	if err != nil {
 		return written, err
 	}
-	if written.WrittenBytes, err = p.Send(ctx, guestapi.Stdin{Data: data, Offset: in.InputOffset, Close: in.Close}); err != nil {
+	stdin := guestapi.Stdin{Data: data, Offset: in.InputOffset, Close: in.Close}
+	if written.WrittenBytes, err = p.Send(ctx, stdin); err != nil {
 		return written, err
 	}
 	written.Output, err = reading.run(ctx)
 	if written.WrittenBytes < len(data) {
-		written.Note = "The process took only written_bytes of data, and stdin was left open. Send the rest once it has read more."
+		written.Note = "The process took only written_bytes of data, and stdin was left open. " +
+			"Send the rest once it has read more."
 	}
 	return written, err
 }
@@ -114,9 +117,14 @@ func (p *Process) Send(ctx context.Context, in guestapi.Stdin) (int, error) {
 	defer cancel()
 	switch started := p.awaitStart(queued); {
 	case p.Ending().Reason != "":
-		return 0, api.Errorf(api.Conflict, "the process has ended, so its stdin is closed; read its output, or start it again")
+		return 0, api.Errorf(api.Conflict,
+			"the process has ended, so its stdin is closed; read its output, or start it again")
 	case !started:
-		return 0, &api.Error{Code: api.Unavailable, Message: "the job is still queued; write to it once it runs", RetryAfter: 1}
+		return 0, &api.Error{
+			Code:       api.Unavailable,
+			Message:    "the job is still queued; write to it once it runs",
+			RetryAfter: 1,
+		}
 	case p.guest == nil:
 		return 0, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
 	}

@@ -124,7 +124,8 @@ func (p *Process) tailStart(n int64, f format) (int64, error) {
 func (p *Process) output(pg page, f format) api.Output {
 	out := api.Output{
 		ProcessID: p.ID, Running: pg.ending.Reason == "", Outcome: Outcome(pg.ending),
-		Chunks: []api.Chunk{}, Cursor: pg.cursor, More: pg.more, DroppedBytes: pg.dropped, Blocked: api.Blocked{BlockedHosts: p.Blocked()},
+		Chunks: []api.Chunk{}, Cursor: pg.cursor, More: pg.more, DroppedBytes: pg.dropped,
+		Blocked: api.Blocked{BlockedHosts: p.Blocked()},
 	}
 	if pg.lost > 0 {
 		out.Note = fmt.Sprintf("%d bytes of the output are lost, because the server's disk was full.", pg.lost)
@@ -132,7 +133,9 @@ func (p *Process) output(pg page, f format) api.Output {
 	for _, span := range pg.spans {
 		for _, run := range span.Runs {
 			data, lossy := text.Encode(f.clean(span.Data[run.From:run.To]), f.encoding)
-			out.Chunks = append(out.Chunks, api.Chunk{Stream: run.Stream.String(), Data: data, Offset: span.Start + int64(run.From)})
+			out.Chunks = append(out.Chunks, api.Chunk{
+				Stream: run.Stream.String(), Data: data, Offset: span.Start + int64(run.From),
+			})
 			out.Lossy = out.Lossy || lossy
 		}
 	}

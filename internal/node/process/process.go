@@ -38,7 +38,8 @@ type Logs struct {
 // A Process is a command that will run, runs, or has run. It is safe for concurrent use.
 type Process struct {
 	ID string
-	// Blocked returns the destinations that its sandbox has been refused meanwhile. Set it before the Process is shared.
+	// Blocked returns the destinations that its sandbox has been refused meanwhile.
+	// Set it before the Process is shared.
 	Blocked func() []string
 
 	logs    Logs
@@ -95,7 +96,8 @@ func (p *Process) Result(ending outlog.Ending) Result {
 
 func (p *Process) logPath() string { return filepath.Join(p.logs.Folder, p.ID) }
 
-// createLog makes an empty log with a first block, so that even a full disk has room for the header, which counts lost output.
+// createLog makes an empty log and allocates its first block.
+// Even a full disk then has room for the header, which counts lost output.
 func (p *Process) createLog() (*os.File, error) {
 	file, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -221,7 +223,8 @@ func Outcome(ending outlog.Ending) api.Outcome {
 		outcome.ExitCode = &ending.ExitCode
 	}
 	if ending.Signal != 0 {
-		outcome.Signal = strings.TrimPrefix(cmp.Or(unix.SignalName(ending.Signal), strconv.Itoa(int(ending.Signal))), "SIG")
+		name := cmp.Or(unix.SignalName(ending.Signal), strconv.Itoa(int(ending.Signal)))
+		outcome.Signal = strings.TrimPrefix(name, "SIG")
 	}
 	return outcome
 }

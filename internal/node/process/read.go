@@ -31,7 +31,8 @@ func (p *Process) Output(ctx context.Context, query api.OutputQuery) (api.Output
 func newReading(p *Process, query api.OutputQuery) (r *reading, err error) {
 	r = &reading{process: p, query: query, format: format{query.Encoding, query.StripANSI}}
 	if query.StripANSI && !r.format.isText() {
-		return nil, api.Errorf(api.InvalidArgument, "strip_ansi works on text, and base64 gives the exact bytes; leave one out")
+		return nil, api.Errorf(api.InvalidArgument,
+			"strip_ansi works on text, and base64 gives the exact bytes; leave one out")
 	}
 	if r.grep, err = compile("grep", query.Grep); err != nil {
 		return nil, err
@@ -48,7 +49,9 @@ func compile(argument, pattern string) (compiled *regexp.Regexp, err error) {
 		compiled, err = regexp.Compile("(?m)" + pattern)
 	}
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {
-		return nil, api.Errorf(api.InvalidArgument, "%s is not a regular expression in RE2 syntax (%s); escape special characters with a backslash", argument, fault.Code)
+		return nil, api.Errorf(api.InvalidArgument,
+			"%s is not a regular expression in RE2 syntax (%s); escape special characters with a backslash",
+			argument, fault.Code)
 	}
 	return compiled, err
 }

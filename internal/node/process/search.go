@@ -36,7 +36,8 @@ func (m *matcher) scan(ctx context.Context, p *Process) (bool, error) {
 		if span.Start > m.cursor {
 			m.recent = nil
 		}
-		m.cursor, m.recent = span.End(), append(m.recent, span.Data...)
+		m.cursor = span.End()
+		m.recent = append(m.recent, span.Data...)
 		m.matched = m.pattern.Match(m.format.clean(m.recent))
 		if extra := len(m.recent) - overlapBytes; extra > 0 {
 			// Start at a line if there is one, or ^ could match in the middle of it.
@@ -101,7 +102,11 @@ func (g *grepping) add(span outlog.Span, line []byte) bool {
 	shown := line[:text.Cut(line, g.room)]
 	from := int(g.page.cursor - span.Start)
 	run := span.Runs[sort.Search(len(span.Runs), func(i int) bool { return span.Runs[i].To > from })]
-	g.page.spans = append(g.page.spans, outlog.Span{Start: g.page.cursor, Data: bytes.Clone(shown), Runs: []outlog.Run{{Stream: run.Stream, To: len(shown)}}})
+	g.page.spans = append(g.page.spans, outlog.Span{
+		Start: g.page.cursor,
+		Data:  bytes.Clone(shown),
+		Runs:  []outlog.Run{{Stream: run.Stream, To: len(shown)}},
+	})
 	g.room -= len(shown)
 	if !fits {
 		g.page.cursor += int64(len(line))

@@ -36,7 +36,8 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	seam := ""
 	if stored := result.OmittedBytes - tail.lost; stored > 0 {
 		result.Note = fmt.Sprintf("%d bytes are omitted between the start and the end of the output. "+
-			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.", stored, head.cursor)
+			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.",
+			stored, head.cursor)
 		if limit >= minMarked {
 			seam = fmt.Sprintf(gapMark, stored)
 		}
@@ -56,7 +57,8 @@ func (l Logs) Transcript(id string, printed int64, limit int) (string, error) {
 		return Join(p.output(head, format{}).Chunks, ""), err
 	}
 	head, tail, err := p.bothEnds(limit)
-	return Join(p.output(head, format{}).Chunks, "") + fmt.Sprintf(gapMark, tail.dropped) + Join(p.output(tail, format{}).Chunks, ""), err
+	return Join(p.output(head, format{}).Chunks, "") + fmt.Sprintf(gapMark, tail.dropped) +
+		Join(p.output(tail, format{}).Chunks, ""), err
 }
 
 // bothEnds returns the first and the last half of limit bytes. What lies between counts as dropped from the tail.

@@ -20,13 +20,19 @@ const (
 var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
 
 var deviceLinks = map[string]string{
-	"fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2", "ptmx": "pts/ptmx",
+	"fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+	"ptmx": "pts/ptmx",
 }
 
 // addDevices mounts /dev. Bubblewrap could, but reads the whole mount table again for each device.
 func (s *stager) addDevices() error {
 	root := s.IDs.Host(0)
-	errs := []error{os.Mkdir("dev", 0o755), os.Chown("dev", root, root), os.Mkdir("dev/pts", 0o755), os.Mkdir("dev/shm", 0o755)}
+	errs := []error{
+		os.Mkdir("dev", 0o755),
+		os.Chown("dev", root, root),
+		os.Mkdir("dev/pts", 0o755),
+		os.Mkdir("dev/shm", 0o755),
+	}
 	for name, target := range deviceLinks {
 		errs = append(errs, os.Symlink(target, "dev/"+name))
 	}
@@ -34,7 +40,8 @@ func (s *stager) addDevices() error {
 		errs = append(errs, unix.Mknod("dev/"+name, unix.S_IFREG, 0))
 	}
 	// Once this is attached, no link is on the way to what is below it.
-	if err := errors.Join(append(errs, s.add(image.Tree{At: "/dev", Layers: []image.Layer{{Path: "dev"}}}))...); err != nil {
+	errs = append(errs, s.add(image.Tree{At: "/dev", Layers: []image.Layer{{Path: "dev"}}}))
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	for _, name := range devices {
@@ -42,9 +49,11 @@ func (s *stager) addDevices() error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	// Files in shm stay in memory when their processes are killed, so they must leave room for a command to delete them.
+	// Files in shm stay in memory after their processes are killed,
+	// so shm must leave room for a command to delete them.
 	shared := fmt.Sprintf("mode=1777,uid=%[1]d,gid=%[1]d,size=%dm", root, min(s.MemoryMB/2, maxSharedMemoryMB))
 	return errors.Join(
-		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, fmt.Sprint("ptmxmode=0666,mode=0620,max=", maxTerminals)),
+		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC,
+			fmt.Sprint("ptmxmode=0666,mode=0620,max=", maxTerminals)),
 		unix.Mount("tmpfs", "root/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, shared))
 }

@@ -52,7 +52,8 @@ func (s *stager) add(tree image.Tree) error {
 }
 
 func attachMount(mount, target *os.File) error {
-	return unix.MoveMount(int(mount.Fd()), "", int(target.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	const flags = unix.MOVE_MOUNT_F_EMPTY_PATH | unix.MOVE_MOUNT_T_EMPTY_PATH
+	return unix.MoveMount(int(mount.Fd()), "", int(target.Fd()), "", flags)
 }
 
 // writable makes the tree's upper layer and returns where the whole tree is.
@@ -60,7 +61,8 @@ func attachMount(mount, target *os.File) error {
 func (s *stager) writable(tree image.Tree) (string, error) {
 	upper := filepath.Join(s.scratch, tree.Scratch)
 	owner := s.IDs.Host(tree.Owner)
-	if err := errors.Join(os.Mkdir(upper, 0o700), os.Chown(upper, owner, owner), os.Chmod(upper, tree.Mode)); err != nil || len(tree.Layers) == 0 {
+	err := errors.Join(os.Mkdir(upper, 0o700), os.Chown(upper, owner, owner), os.Chmod(upper, tree.Mode))
+	if err != nil || len(tree.Layers) == 0 {
 		return upper, err
 	}
 	var lowers []string
@@ -81,7 +83,8 @@ func (s *stager) writable(tree image.Tree) (string, error) {
 		renaming = "userxattr"
 	}
 	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
-	return s.overlay(fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile", strings.Join(lowers, ":"), upper, work, renaming))
+	return s.overlay(fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
+		strings.Join(lowers, ":"), upper, work, renaming))
 }
 
 // lower returns a short name for a layer, under which its root's files belong to the sandbox's.
@@ -94,7 +97,10 @@ func (s *stager) lower(layer image.Layer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	mount, err := cloneMount(layer.Path, 0, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP | unix.MOUNT_ATTR_RDONLY, Userns_fd: uint64(idMap.Fd())})
+	mount, err := cloneMount(layer.Path, 0, unix.MountAttr{
+		Attr_set:  unix.MOUNT_ATTR_IDMAP | unix.MOUNT_ATTR_RDONLY,
+		Userns_fd: uint64(idMap.Fd()),
+	})
 	if err != nil {
 		return "", fmt.Errorf("id-mapping %s: %w", layer.Path, err)
 	}

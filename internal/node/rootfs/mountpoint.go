@@ -41,7 +41,8 @@ func openOrMake(root *os.File, name string, isFolder bool) (*os.File, error) {
 		return nil, err
 	}
 	defer parent.Close()
-	fd, base := int(parent.Fd()), path.Base(name)
+	fd := int(parent.Fd())
+	base := path.Base(name)
 	if isFolder {
 		err = unix.Mkdirat(fd, base, 0o755)
 	} else {

@@ -17,7 +17,7 @@ const maxGitLocks, maxGitEntries = 1024, 1_000_000
 // gitSettings are the files that name programs, or another place for such files.
 var gitSettings = []string{"config", "config.worktree", "commondir"}
 
-// A gitGuard mounts the parts of a checkout that name programs for the host's git to run, so that they cannot be changed.
+// A gitGuard mounts parts of a checkout read-only: those that name programs for the host's git to run.
 type gitGuard struct {
 	top     int
 	entries int
@@ -141,7 +141,10 @@ func (g *gitGuard) open(name string, flags uint64) (*os.File, error) {
 
 // list returns all the names in a folder that is no link.
 func (g *gitGuard) list(name string) (folders, others []string, err error) {
-	fd, err := unix.Openat2(g.top, name, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS})
+	fd, err := unix.Openat2(g.top, name, &unix.OpenHow{
+		Flags:   unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+	})
 	if err != nil {
 		return nil, nil, err
 	}

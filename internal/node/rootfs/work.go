@@ -18,7 +18,8 @@ var (
 	ErrNotFolder   = errors.New("it is not a folder that the server can open, or a link has taken the place of one")
 	ErrNotOwn      = errors.New("it does not belong to the server's user, who could not write there as its owner")
 	ErrUnmappable  = errors.New("its file system has no id-mapped mounts")
-	ErrUnguardable = errors.New("its git settings cannot be guarded, since a folder in .git is closed to its owner, or .git/modules and .git/worktrees hold too much")
+	ErrUnguardable = errors.New("its git settings cannot be guarded, since a folder in .git is closed to its owner, " +
+		"or .git/modules and .git/worktrees hold too much")
 )
 
 const harmless = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
@@ -57,7 +58,8 @@ func (w Work) Close() error { return w.mount.Close() }
 func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec) (*os.File, error) {
 	var stat unix.Stat_t
 	// A sandbox that has a folder above it could otherwise lead it anywhere.
-	folder, err := resolve(unix.AT_FDCWD, f.Path, unix.OpenHow{Flags: unix.O_DIRECTORY, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	how := unix.OpenHow{Flags: unix.O_DIRECTORY, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	folder, err := resolve(unix.AT_FDCWD, f.Path, how)
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", ErrNotFolder, err)
 	}

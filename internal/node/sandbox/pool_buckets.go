@@ -111,7 +111,8 @@ func (p *pool) use(r poolRequest) *bucket {
 	if p.closed {
 		return b
 	}
-	b.want, b.usedAt = p.size, time.Now()
+	b.want = p.size
+	b.usedAt = time.Now()
 	if b.Volume && !b.Standard {
 		b.want = min(b.want, 1) // each holds all of its disk
 	}

@@ -58,7 +58,8 @@ func (s *Sandbox) Close() {
 	s.undo = nil
 }
 
-// destroy kills the sandbox and deletes its files. After an error the folder stays, so that the next server tries again.
+// destroy kills the sandbox and deletes its files.
+// After an error the folder stays, so that the next server tries again.
 func (s *Sandbox) destroy() error {
 	if err := s.instance.Destroy(); err != nil {
 		return err

@@ -39,7 +39,10 @@ var ErrLongLink = errors.New("a file with hard links has too long a path")
 // Copy copies a folder to a path that does not exist yet.
 func (c Copier) Copy(ctx context.Context, source *os.File, target string) error {
 	var stat unix.Stat_t
-	if err := cmp.Or(unix.Fstat(int(source.Fd()), &stat), os.Mkdir(target, 0o700)); err != nil {
+	if err := unix.Fstat(int(source.Fd()), &stat); err != nil {
+		return err
+	}
+	if err := os.Mkdir(target, 0o700); err != nil {
 		return err
 	}
 	top, err := os.Open(target)
@@ -48,7 +51,9 @@ func (c Copier) Copy(ctx context.Context, source *os.File, target string) error 
 	}
 	defer top.Close()
 	run := &copying{Copier: c, top: top, linked: map[uint64]string{}}
-	return cmp.Or(run.children(ctx, source, top, ".", 0), run.finish(source, top, &stat))
+	childrenErr := run.children(ctx, source, top, ".", 0)
+	finishErr := run.finish(source, top, &stat)
+	return cmp.Or(childrenErr, finishErr)
 }
 
 type copying struct {
@@ -140,7 +145,9 @@ func (c *copying) duplicate(e *entry) (err error) {
 		return nil // a socket is of no use without its process
 	}
 	uid, gid := c.owner(&e.stat)
-	return cmp.Or(err, unix.Fchownat(e.to, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW), e.setTimes())
+	ownerErr := unix.Fchownat(e.to, e.name, uid, gid, unix.AT_SYMLINK_NOFOLLOW)
+	timesErr := e.setTimes()
+	return cmp.Or(err, ownerErr, timesErr)
 }
 
 func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
@@ -157,7 +164,10 @@ func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
 		return err
 	}
 	defer to.Close()
-	return cmp.Or(c.children(ctx, from, to, e.path, depth+1), c.finish(from, to, &e.stat), e.setTimes())
+	childrenErr := c.children(ctx, from, to, e.path, depth+1)
+	finishErr := c.finish(from, to, &e.stat)
+	timesErr := e.setTimes()
+	return cmp.Or(childrenErr, finishErr, timesErr)
 }
 
 func (c *copying) file(e *entry) error {
@@ -178,7 +188,12 @@ func (c *copying) file(e *entry) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(copyData(from, to, e.stat.Size), c.finish(from, to, &e.stat), to.Close(), e.setTimes())
+	copyErr := copyData(from, to, e.stat.Size)
+	finishErr := c.finish(from, to, &e.stat)
+	closeErr := to.Close()
+	timesErr := e.setTimes()
+	// Only the first error counts: children ignores ENOENT, which in a joined error would hide the others.
+	return cmp.Or(copyErr, finishErr, closeErr, timesErr)
 }
 
 // copyData leaves holes as holes, or a file of no size on disk could fill the host's.

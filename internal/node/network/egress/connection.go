@@ -16,7 +16,7 @@ import (
 // HostAlias names the server's own loopback, since localhost is the sandbox's.
 const HostAlias = "host.sublet.internal"
 
-const dialPatience = 20 * time.Second
+const dialTimeout = 20 * time.Second
 
 // A Connection is one that a policy has allowed.
 type Connection struct {
@@ -107,7 +107,7 @@ var errBlocked = errors.New("the network policy does not allow it")
 func (r *Relay) dial(ctx context.Context, d Destination) (*net.TCPConn, error) {
 	var refused atomic.Pointer[netip.Addr]
 	var tried atomic.Bool
-	dialer := net.Dialer{Timeout: dialPatience, Control: func(_, address string, _ syscall.RawConn) error {
+	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
 		if to, err := netip.ParseAddrPort(address); err != nil || !r.permits(d, to.Addr()) {
 			refused.Store(new(to.Addr()))
 			return errBlocked

@@ -140,9 +140,9 @@ func addRedirects() error {
 	stay := []expr.Any{&expr.Verdict{Kind: expr.VerdictAccept}}
 	for _, f := range []family{ipv4, ipv6} {
 		for _, inside := range []netip.Prefix{f.loopback, f.own} {
-			loopback := inside.Addr().AsSlice()[:inside.Bits()/8]
+			prefix := inside.Addr().AsSlice()[:inside.Bits()/8]
 			rule(metaIs(expr.MetaKeyNFPROTO, f.number),
-				headerIs(expr.PayloadBaseNetworkHeader, f.destinationAt, loopback), stay)
+				headerIs(expr.PayloadBaseNetworkHeader, f.destinationAt, prefix), stay)
 		}
 	}
 	const destinationPortAt = 2

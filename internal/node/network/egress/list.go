@@ -71,7 +71,8 @@ func parseEntry(text string) (e entry, ok bool) {
 		if err != nil || number == 0 {
 			return e, false
 		}
-		host, e.port = bare, uint16(number)
+		host = bare
+		e.port = uint16(number)
 	} else if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
 		host = host[1 : len(host)-1]
 	}
@@ -79,7 +80,9 @@ func parseEntry(text string) (e entry, ok bool) {
 		e.suffix = "." + Canonical(parent)
 		return e, e.suffix != "."
 	}
-	e.public, e.name, e.addresses = host == "*", Canonical(host), parseRange(host)
+	e.public = host == "*"
+	e.name = Canonical(host)
+	e.addresses = parseRange(host)
 	return e, e.public || e.name != "" || e.addresses.IsValid()
 }
 

@@ -71,7 +71,8 @@ func (n *names) add(name string) error {
 	written, err := file.WriteAt([]byte(name+"\n"), n.size) // over any line that a full disk cut short
 	err = errors.Join(err, file.Close())
 	if err == nil {
-		n.list, n.size = append(n.list, name), n.size+int64(written)
+		n.list = append(n.list, name)
+		n.size = n.size + int64(written)
 		n.numbers[name] = len(n.list)
 	}
 	return err

@@ -15,9 +15,9 @@ import (
 
 const (
 	// maxLookups bounds the queries of one sandbox that are in progress. More wait in the socket.
-	maxLookups     = 64
-	lookupPatience = 10 * time.Second
-	answerSeconds  = 60
+	maxLookups    = 64
+	lookupTimeout = 10 * time.Second
+	answerSeconds = 60
 )
 
 func (r *Relay) answerQueries() {
@@ -94,7 +94,7 @@ func (r *Relay) resolve(asked string) (netip.Addr, dnsmessage.RCode) {
 
 // lookUp gives a program the usual error for a name that leads nowhere. It guards nothing: each connection is checked.
 func (r *Relay) lookUp(asked string, d Destination) dnsmessage.RCode {
-	ctx, cancel := context.WithTimeout(r.life, lookupPatience)
+	ctx, cancel := context.WithTimeout(r.life, lookupTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", outside(d).Host())
 	if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {

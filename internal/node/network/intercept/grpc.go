@@ -45,7 +45,8 @@ func (r *messageReader) Read(p []byte) (n int, err error) {
 		}
 		n, err = r.message.Read(p)
 		if errors.Is(err, io.EOF) {
-			r.message, err = nil, nil
+			r.message = nil
+			err = nil
 		}
 	}
 	return n, err

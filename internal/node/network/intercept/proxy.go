@@ -27,7 +27,7 @@ const (
 	maxHeaderBytes = 256 << 10
 	// maxServerConnections bounds the real connections behind one of the sandbox's, which HTTP/2 can multiply.
 	maxServerConnections = 8
-	patience             = 30 * time.Second
+	handshakeTimeout     = 30 * time.Second
 )
 
 // A Credential is a secret that a sandbox may use at a destination.
@@ -59,13 +59,13 @@ func (p *Proxy) For(to egress.Destination) egress.Interceptor {
 		s := &session{Proxy: p, to: to, silent: log.New(io.Discard, "", 0), transport: &http.Transport{
 			DialContext:       func(context.Context, string, string) (net.Conn, error) { return dial() },
 			ForceAttemptHTTP2: true, DisableCompression: true, MaxConnsPerHost: maxServerConnections,
-			TLSHandshakeTimeout: patience, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute,
+			TLSHandshakeTimeout: handshakeTimeout, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute,
 			MaxResponseHeaderBytes: maxHeaderBytes, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20},
 		}}
 		defer s.transport.CloseIdleConnections()
 		server := &http.Server{
 			Handler: s, TLSConfig: &tls.Config{GetCertificate: s.certificate}, ErrorLog: s.silent,
-			ReadHeaderTimeout: patience, MaxHeaderBytes: maxHeaderBytes,
+			ReadHeaderTimeout: handshakeTimeout, MaxHeaderBytes: maxHeaderBytes,
 		}
 		_ = server.ServeTLS(newSoleListener(inside), "", "") // it returns when the connection has closed
 	}

@@ -44,7 +44,8 @@ func (s *sieve) pass(data []byte, all bool) (out []byte) {
 		} else {
 			out = append(out, span.Name...)
 		}
-		s.done, end = span.To, max(end, span.To)
+		s.done = span.To
+		end = max(end, span.To)
 	}
 	out = append(out, s.text[s.done:end]...)
 	kept := max(0, end-s.values.Reach())

@@ -52,7 +52,8 @@ func (s *watchedSocket) advance() error {
 		return err
 	}
 	s.left -= uint64(len(payload))
-	text, reach := payload, s.values.Reach()
+	text := payload
+	reach := s.values.Reach()
 	if !s.isControl {
 		text = slices.Concat(s.recent, payload)
 		s.recent = text[max(0, len(text)-reach):]
@@ -80,7 +81,8 @@ func (s *watchedSocket) readHeader() error {
 	if start[0]&reservedBits != 0 || start[1]&maskedBit != 0 {
 		return errors.New("a frame is compressed or masked, and cannot be checked for secrets")
 	}
-	s.isControl, s.left = start[0]&controlBit != 0, uint64(start[1])
+	s.isControl = start[0]&controlBit != 0
+	s.left = uint64(start[1])
 	if !s.isControl {
 		s.midMessage = start[0]&finalBit == 0
 	}

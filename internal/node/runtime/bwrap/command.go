@@ -94,7 +94,7 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info *os.File) (*os.Pr
 	}
 
 	attributes := &syscall.SysProcAttr{Setsid: true} // out of reach of the server's terminal
-	group, err := i.group.Birthplace()
+	group, err := i.group.OpenStartFolder()
 	if err != nil {
 		return nil, err
 	}

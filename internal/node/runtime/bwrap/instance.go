@@ -143,7 +143,7 @@ func (i *instance) Destroy() error {
 	return i.removeGroup()
 }
 
-// killProcessGroup ends a launch whose guest was never found. If there is one, it is still in bubblewrap's process group.
+// killProcessGroup ends a launch whose guest was never found. Any guest is still in bubblewrap's process group.
 func (i *instance) killProcessGroup() {
 	if i.monitor == nil {
 		return

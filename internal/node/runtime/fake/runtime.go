@@ -1,5 +1,5 @@
 // Package fake is a runtime for tests. Its guests are goroutines that speak the real protocol on the real socket and
-// write real logs, but isolate nothing and run no program. So a test needs no root, and decides when each thing happens.
+// write real logs, but isolate nothing and run no program. A test needs no root, and decides when each thing happens.
 package fake
 
 import (

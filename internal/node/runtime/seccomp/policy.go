@@ -72,9 +72,15 @@ func policy() []rule {
 		{call: unix.SYS_CLONE, errno: unix.EPERM, anyBit: namespaceFlags},
 		{call: unix.SYS_UNSHARE, errno: unix.EPERM, anyBit: namespaceFlags | unix.CLONE_NEWTIME},
 		// Typing into a terminal on behalf of its user, and giving one another discipline, which loads a module.
-		{call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1, oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD}},
+		{
+			call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1,
+			oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD},
+		},
 		// Some families, such as vsock, are not confined by a network namespace.
-		{call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}},
+		{
+			call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT,
+			noneOf: []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK},
+		},
 		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, noneOf: []uint32{unix.AF_UNIX}},
 		// Any other kind, such as SCTP, DCCP or IPsec's netlink, is code that the kernel would load for the asking.
 		{call: unix.SYS_SOCKET, errno: unix.EPROTONOSUPPORT, exceptSockets: slices.Concat(unixSockets, networkSockets)},
@@ -82,10 +88,14 @@ func policy() []rule {
 		// The other personalities weaken memory protection, as READ_IMPLIES_EXEC and MMAP_PAGE_ZERO do.
 		{call: unix.SYS_PERSONALITY, errno: unix.EPERM, noneOf: personalities},
 		// Taking disk without writing it is too quick for any measuring. The C library then writes instead.
-		{call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, argument: 1, noneOf: []uint32{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE}},
+		{
+			call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, argument: 1,
+			noneOf: []uint32{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE},
+		},
 	}
 	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
-	for _, call := range []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER} {
+	absent := []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}
+	for _, call := range absent {
 		rules = append(rules, rule{call: call, errno: unix.ENOSYS})
 	}
 	// Docker refuses NUMA policies too. ENOSYS reads as a kernel without NUMA, so libnuma goes on without warnings.
@@ -104,7 +114,8 @@ var forbidden = []uint32{
 	// Namespaces and mounts.
 	unix.SYS_SETNS, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT,
 	unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_MOUNT_SETATTR,
-	unix.SYS_STATMOUNT, unix.SYS_LISTMOUNT, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_FANOTIFY_INIT,
+	unix.SYS_STATMOUNT, unix.SYS_LISTMOUNT, unix.SYS_OPEN_BY_HANDLE_AT,
+	unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD, unix.SYS_FANOTIFY_INIT,
 	// Keyrings, which sandboxes on the same host ids would share.
 	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
 	// The usual tools of kernel exploits.
@@ -124,10 +135,14 @@ func setIDPolicy() []rule {
 	// A filter cannot read the mode that openat2 is given.
 	rules := []rule{{call: unix.SYS_OPENAT2, errno: unix.ENOSYS}}
 	// By call, the argument that is a mode.
-	modes := map[uint32]int{unix.SYS_FCHMOD: 1, unix.SYS_FCHMODAT: 2, unix.SYS_FCHMODAT2: 2, unix.SYS_MKNODAT: 2, unix.SYS_OPENAT: 3}
+	modes := map[uint32]int{
+		unix.SYS_FCHMOD: 1, unix.SYS_FCHMODAT: 2, unix.SYS_FCHMODAT2: 2, unix.SYS_MKNODAT: 2, unix.SYS_OPENAT: 3,
+	}
 	maps.Copy(modes, modesOnThisArchitecture)
 	for _, call := range slices.Sorted(maps.Keys(modes)) {
-		rules = append(rules, rule{call: call, errno: unix.EPERM, argument: modes[call], anyBit: unix.S_ISUID | unix.S_ISGID})
+		rules = append(rules, rule{
+			call: call, errno: unix.EPERM, argument: modes[call], anyBit: unix.S_ISUID | unix.S_ISGID,
+		})
 	}
 	return rules
 }

@@ -73,7 +73,8 @@ func (l layout) saved(manifest tarball.Manifest) (sources []*Source, err error) 
 		if len(claimed) >= len(source.ID.Hex) && !strings.Contains(claimed, source.ID.Hex) {
 			return nil, errDigest
 		}
-		source.Names, sources = entry.RepoTags, append(sources, source)
+		source.Names = entry.RepoTags
+		sources = append(sources, source)
 	}
 	return sources, nil
 }

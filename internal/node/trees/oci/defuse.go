@@ -29,7 +29,9 @@ func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Ra
 		return refusalError{err}
 	}
 	defer top.Close()
-	for to, buffer := tar.NewWriter(unpacker), make([]byte, 256<<10); ; {
+	to := tar.NewWriter(unpacker)
+	buffer := make([]byte, 256<<10)
+	for {
 		h, err := from.Next()
 		if errors.Is(err, io.EOF) {
 			return to.Close()
@@ -77,7 +79,8 @@ func harmless(h *tar.Header) (*tar.Header, error) {
 	switch h.Typeflag {
 	case tar.TypeDir:
 	case tar.TypeReg, tar.TypeGNUSparse:
-		safe.Typeflag, safe.Size = tar.TypeReg, h.Size
+		safe.Typeflag = tar.TypeReg
+		safe.Size = h.Size
 		fallthrough
 	case tar.TypeLink, tar.TypeSymlink, tar.TypeFifo:
 		safe.Mode &^= syscall.S_ISUID | syscall.S_ISGID

@@ -69,7 +69,8 @@ func Fetch(ctx context.Context, image string, access Access) (*Source, error) {
 		if err != nil {
 			return nil, explain(err)
 		}
-		source.Bytes, source.layers = source.Bytes+described.Size, append(source.layers, layer.Compressed)
+		source.Bytes += described.Size
+		source.layers = append(source.layers, layer.Compressed)
 	}
 	config, err := chosen.RawConfigFile()
 	if err != nil {

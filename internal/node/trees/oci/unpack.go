@@ -2,7 +2,6 @@ package oci
 
 import (
 	"archive/tar"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -54,8 +53,11 @@ func (s *Source) Unpack(folder string, owner ids.Range, meter Meter) error {
 	if errors.Is(err, disk.ErrTooDeep) {
 		return invalid("its %v", err)
 	}
+	if err != nil {
+		return err
+	}
 	notes, _ := json.Marshal(Notes{Env: s.config.Config.Env, Bytes: size})
-	return cmp.Or(err, os.WriteFile(filepath.Join(folder, notesFile), notes, 0o600))
+	return os.WriteFile(filepath.Join(folder, notesFile), notes, 0o600)
 }
 
 // apply adds one layer, and carries out its whiteouts.
