@@ -54,7 +54,8 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 		},
 	}
 	o.Limits.Default, o.Limits.Ceiling = s.Provisioner.Bounds(policy.Limits)
-	o.Limits.Enforced, o.Limits.WorkspaceMB = s.Provisioner.Enforced(), s.Provisioner.WorkspaceMB(caller.Project)
+	o.Limits.Enforced = s.Provisioner.Enforced()
+	o.Limits.WorkspaceMB = s.Provisioner.WorkspaceMB(caller.Project)
 	grants, grantsErr := s.Store.Grants(ctx, caller.Project)
 	workspaces, workspacesErr := s.Store.Workspaces(ctx, caller.Project, api.Page{Limit: maxWorkspaces})
 	o.Grants = store.Show(api.List[store.Grant]{Data: grants}, project.ShowGrant).Data

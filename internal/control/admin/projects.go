@@ -223,7 +223,8 @@ func (s *Service) applyLimits(id string, l api.Limits) {
 func (s *Service) DeleteProject(
 	ctx context.Context, caller project.Caller, r api.DeleteProjectRequest,
 ) (api.Project, error) {
-	id, ctx := r.ProjectID, context.WithoutCancel(ctx)
+	id := r.ProjectID
+	ctx = context.WithoutCancel(ctx)
 	deleted, err := s.Project(ctx, id)
 	if err != nil {
 		return deleted, err

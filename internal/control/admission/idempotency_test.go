@@ -115,9 +115,9 @@ func TestRepeatsWaitForTheFirstCall(t *testing.T) {
 				for i := range ids {
 					calls.Go(func() { ids[i], _ = f.start(t.Context(), "a", "k", ls, succeed) })
 				}
-				impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+				short, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
-				if _, err := f.start(impatient, "a", "k", ls, succeed); !errors.Is(err, context.DeadlineExceeded) {
+				if _, err := f.start(short, "a", "k", ls, succeed); !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("a repeat that gave up got %v", err)
 				}
 				if _, err := f.start(t.Context(), "b", "k", ls, succeed); err != nil {

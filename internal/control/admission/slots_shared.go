@@ -38,7 +38,7 @@ func (s *Slots) Reopen(ctx context.Context) error {
 	return err
 }
 
-// Review settles the lines in which someone waits, or of which the other nodes have old news.
+// Review settles the lines in which someone waits, or whose stored share is stale.
 func (s *Slots) Review() {
 	s.mu.Lock()
 	lines := slices.Collect(maps.Values(s.lines))
@@ -119,7 +119,8 @@ func (s *Slots) shareOf(l *line) (own store.Share, limit int, due bool) {
 // allot returns how many slots a node may take, and which other node should look for one next, if any.
 // Nodes are served in the order in which their first waiters came, so none starves. The others come in that order.
 func allot(limit int, own store.Share, others []store.Share) (granted int, next string) {
-	free, promised := limit-own.Held, 0
+	free := limit - own.Held
+	promised := 0
 	for _, other := range others {
 		free -= other.Held
 		if other.Waiting == 0 {

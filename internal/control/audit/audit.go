@@ -1,11 +1,10 @@
-// Package audit keeps the trail of what was done, and tells it again.
+// Package audit records the audit trail, and lists, exports and expires its events.
 //
 // An event that goes with a change of a record is written by the store, in the
 // same transaction. Whatever a caller wrote passes through [Trail.Scrub] first.
 package audit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -75,7 +74,10 @@ func (t *Trail) Ended(e api.Event, ending store.Ending) api.Event {
 
 // List returns a project's events, newest first.
 func (t *Trail) List(ctx context.Context, r api.ListEventsRequest) (api.List[api.Event], error) {
-	if err := cmp.Or(checkIDs(r.EventFilter), t.checkProject(ctx, r.ProjectID)); err != nil {
+	if err := checkIDs(r.EventFilter); err != nil {
+		return api.List[api.Event]{}, err
+	}
+	if err := t.checkProject(ctx, r.ProjectID); err != nil {
 		return api.List[api.Event]{}, err
 	}
 	t.Store.Flush()

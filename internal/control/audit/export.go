@@ -54,7 +54,10 @@ func (t *Trail) Export(ctx context.Context, r api.ExportEventsRequest, send func
 }
 
 func (x *export) prepare(ctx context.Context) error {
-	if err := cmp.Or(checkIDs(x.EventFilter), x.checkProject(ctx, x.ProjectID)); err != nil {
+	if err := checkIDs(x.EventFilter); err != nil {
+		return err
+	}
+	if err := x.checkProject(ctx, x.ProjectID); err != nil {
 		return err
 	}
 	x.Store.Flush()

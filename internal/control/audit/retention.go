@@ -19,7 +19,7 @@ import (
 // RetentionPeriods say how long things are kept after their end. Zero is for ever, and nil is as before.
 type RetentionPeriods struct{ Records, Logs, Audit *time.Duration }
 
-// A Retention does the deleting.
+// A Retention deletes the records, logs and events whose retention period has passed.
 type Retention struct {
 	Store *store.Store
 	Logs  process.Logs

@@ -91,7 +91,7 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 		if snapshot.Node != c.Store.Node() {
 			return origin, store.ErrRaced
 		}
-		// A call that is silent has the default, which must not count against it.
+		// A call that names no image has the default one, which must not count as a conflict.
 		if choice.Image != cmp.Or(policy.Defaults.Image, image.Host) && origin.Image != snapshot.Beneath.Image {
 			return origin, api.Errorf(api.InvalidArgument, "the snapshot was taken on another image; leave image out")
 		}
@@ -109,7 +109,7 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 	return origin, err
 }
 
-// Default returns the origin of a project's silent calls, or the host image while that is not on the machine.
+// Default returns the origin of a project's default image, or the host image while the default is not on the machine.
 func (c *Catalog) Default(ctx context.Context, d api.Defaults) store.Origin {
 	if name, _ := NameOf(d.Image); name != image.Host {
 		if record, err := c.Store.Image(ctx, name); err == nil {
@@ -129,7 +129,8 @@ func (c *Catalog) Open(
 	if origin.Layer == "" && origin.Snapshot == "" {
 		return c.Host, func() {}, nil
 	}
-	key, release := opening{origin, owner}, c.pin(origin.Layer, origin.Snapshot)
+	key := opening{origin, owner}
+	release = c.pin(origin.Layer, origin.Snapshot)
 	c.mu.Lock()
 	known := c.opened[key]
 	c.mu.Unlock()

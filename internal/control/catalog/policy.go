@@ -114,7 +114,7 @@ func permitPull(policy *project.Policy) error {
 		policy.ID)
 }
 
-// accessOf lends a project the operator's logins and private
+// accessOf gives a project the operator's logins and private
 // networks only for an image that the operator has named for it.
 func accessOf(policy *project.Policy, name string) oci.Access {
 	names := func(pattern string) bool {

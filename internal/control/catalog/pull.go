@@ -154,7 +154,8 @@ func (c *Catalog) startPull(name string, access oci.Access, event api.Event) (*p
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := newPull(stop)
-	p.access, c.pulls[name] = access, p
+	p.access = access
+	c.pulls[name] = p
 	go func() {
 		defer stop()
 		defer close(p.done)

@@ -76,7 +76,8 @@ func (c *Catalog) save(
 			"the sandbox lies on %d generations of snapshots, which is the most; copy its files to a new one",
 			maxGenerations)
 	}
-	owner, release := from.Sandbox.IDs(), func() {}
+	owner := from.Sandbox.IDs()
+	release := func() {}
 	defer func() { release() }()
 	err = c.makeLayer(record.ID, func(folder string) error {
 		return from.Sandbox.WhileFrozen(ctx, func(scratch *os.File) (err error) {
@@ -131,13 +132,20 @@ func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	coming, release := count(+1), func() {
+	coming := count(+1)
+	release = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		count(-1)
 	}
 	stored, err := c.Store.TallySnapshots(ctx, policy.ID)
-	return release, cmp.Or(err, c.checkRoom(policy, bytes, stored, coming), c.Monitor.AdmitBytes(bytes))
+	if err != nil {
+		return release, err
+	}
+	if err := c.checkRoom(policy, bytes, stored, coming); err != nil {
+		return release, err
+	}
+	return release, c.Monitor.AdmitBytes(bytes)
 }
 
 // checkRoom refuses a snapshot of so many bytes if, with all that are coming, it would take a project past its limits.

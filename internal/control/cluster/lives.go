@@ -11,7 +11,7 @@ import (
 type life struct {
 	context.Context
 	end context.CancelFunc
-	// beats is the node's count when it was last looked up. A verdict from before that is old news.
+	// beats is the node's heartbeat count at its last lookup. A down state with a lower count is stale.
 	beats int64
 }
 

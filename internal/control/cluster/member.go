@@ -36,8 +36,8 @@ type Member struct {
 	Capacity int
 	Work     Work
 
-	draining, judging atomic.Bool
-	transfers         atomic.Int64
+	draining, declaring atomic.Bool
+	transfers           atomic.Int64
 
 	// placing is held while room is reserved.
 	placing  sync.Mutex
@@ -133,13 +133,15 @@ func (m *Member) KeepAlive(ctx context.Context) (stop func()) {
 // Run beats until ctx ends, or returns why the node cannot go on.
 func (m *Member) Run(ctx context.Context) error {
 	// Slow work must not hold up the beats, or the node would be declared down for it.
-	chores := make(chan store.Pulse, 1)
+	pulses := make(chan store.Pulse, 1)
 	failed := make(chan error, 1)
 	var gap atomic.Bool
 	gap.Store(true)
-	go func() { failed <- m.doChores(ctx, chores, &gap) }()
+	go func() { failed <- m.reconcile(ctx, pulses, &gap) }()
 	var watch watcher
-	for ticks, away := time.Tick(m.LostAfter/beatsToLose), false; ; {
+	ticks := time.Tick(m.LostAfter / beatsToLose)
+	away := false
+	for {
 		pulse, err := m.Store.Beat(ctx, m.Self.Folder, m.health())
 		switch {
 		case err == nil:
@@ -147,9 +149,9 @@ func (m *Member) Run(ctx context.Context) error {
 				slog.Info("the database answers again")
 			}
 			m.noteLives(pulse.Nodes)
-			m.judge(watch.silent(pulse.Nodes, time.Now(), m.LostAfter))
+			m.declareAllDown(watch.silent(pulse.Nodes, time.Now(), m.LostAfter))
 			select {
-			case chores <- pulse:
+			case pulses <- pulse:
 			default:
 			}
 		case ctx.Err() == nil:
@@ -170,7 +172,7 @@ func (m *Member) Run(ctx context.Context) error {
 	}
 }
 
-func (m *Member) doChores(ctx context.Context, pulses <-chan store.Pulse, gap *atomic.Bool) error {
+func (m *Member) reconcile(ctx context.Context, pulses <-chan store.Pulse, gap *atomic.Bool) error {
 	for {
 		select {
 		case pulse := <-pulses:

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -83,7 +82,10 @@ func (m *Mesh) dialer(outer dialFunc) dialFunc {
 		_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // if it is closed, the write says so
 		err = askToUpgrade(conn, address)
 		if err == nil {
-			err = cmp.Or(inner.HandshakeContext(ctx), conn.SetDeadline(time.Time{}))
+			err = inner.HandshakeContext(ctx)
+		}
+		if err == nil {
+			err = conn.SetDeadline(time.Time{})
 		}
 		if err != nil {
 			conn.Close()
@@ -124,7 +126,13 @@ func (m *Mesh) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	const reply = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"
 	_, err = fmt.Fprintf(conn, reply, meshProtocol)
 	inner := tls.Server(conn, m.config)
-	if cmp.Or(err, inner.HandshakeContext(context.WithoutCancel(r.Context())), conn.SetDeadline(time.Time{})) != nil {
+	if err == nil {
+		err = inner.HandshakeContext(context.WithoutCancel(r.Context()))
+	}
+	if err == nil {
+		err = conn.SetDeadline(time.Time{})
+	}
+	if err != nil {
 		conn.Close()
 		return
 	}

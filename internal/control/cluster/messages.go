@@ -18,8 +18,8 @@ const (
 	Transcript = "transcript" // reads a command's output for the audit trail
 )
 
-// hintPatience bounds a message that only saves a node the wait for its next beat.
-const hintPatience = 2 * time.Second
+// hintTimeout bounds a message that only saves a node the wait for its next beat.
+const hintTimeout = 2 * time.Second
 
 // AskAll sends a message to every other node that is not down, and returns the answers of those that gave one.
 func AskAll[Result any](ctx context.Context, m *Member, name string, message any) ([]Result, error) {
@@ -51,7 +51,7 @@ func (m *Member) Announce(ctx context.Context) {
 	m.refreshing.Lock()
 	m.revision = -1 // memory has the change, even if the database is set back to before it
 	m.refreshing.Unlock()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hintPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hintTimeout)
 	defer cancel()
 	_, _ = AskAll[struct{}](ctx, m, Refresh, struct{}{})
 }
@@ -59,7 +59,7 @@ func (m *Member) Announce(ctx context.Context) {
 // Wake tells a node, in the background, that a slot may be free for it.
 func (m *Member) Wake(node string, line store.Line) {
 	go func() {
-		ctx, cancel := context.WithTimeout(context.Background(), hintPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), hintTimeout)
 		defer cancel()
 		if record, err := m.Store.NodeNamed(ctx, node); err == nil {
 			_, _ = Ask[struct{}](ctx, &Peer{record, m}, Wake, line)

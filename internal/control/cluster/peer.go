@@ -54,7 +54,7 @@ func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
 
 // Ask sends a peer a message, and returns its answer. The error is a [Refusal] or [store.ErrRaced], or else
-// says that the peer cannot be reached, and is also [mesh.ErrDial] if nothing was sent.
+// says that the peer cannot be reached, and is also [ErrDial] if nothing was sent.
 func Ask[Result any](ctx context.Context, p *Peer, name string, message any) (result Result, err error) {
 	body, err := json.Marshal(message)
 	if err != nil {

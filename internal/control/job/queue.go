@@ -64,7 +64,8 @@ func (j *job) awaitSlot() {
 
 // leaveQueue prepares the job's command by the policy and the secrets as they are now, and stores it as running.
 func (j *job) leaveQueue() (*process.Prepared, error) {
-	s, ctx := j.service, context.Background()
+	s := j.service
+	ctx := context.Background()
 	o, err := s.storedOrder(j.Record())
 	if err != nil {
 		return nil, err

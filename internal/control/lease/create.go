@@ -69,7 +69,7 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	gate := func() (*admission.Pass, error) {
 		return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
 	}
-	pass, slot, err := s.admit(ctx, caller.Project, time.Duration(o.WaitS)*time.Second, gate)
+	pass, slot, err := s.takeSlot(ctx, caller.Project, time.Duration(o.WaitS)*time.Second, gate)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -122,8 +122,8 @@ func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error)
 	return nil
 }
 
-// admit takes a slot for a call that passes the gate: before any wait for room, and again after it.
-func (s *Service) admit(
+// takeSlot takes a slot for a call. The call must pass the gate before any wait for room, and again after it.
+func (s *Service) takeSlot(
 	ctx context.Context, project string, wait time.Duration, gate func() (*admission.Pass, error),
 ) (*admission.Pass, *admission.Ticket, error) {
 	pass, err := gate()

@@ -46,8 +46,10 @@ func (s *Service) Sample(ctx context.Context) {
 
 // sample adds one, unless this second has one. The caller holds mu.
 func (l *lease) sample() {
-	h, now := &l.history, store.Now()
-	since, usedBefore := l.Record().CreatedAt, 0.0
+	h := &l.history
+	now := store.Now()
+	since := l.Record().CreatedAt
+	usedBefore := 0.0
 	if len(h.samples) > 0 {
 		last := h.samples[len(h.samples)-1]
 		since = h.takenAt

@@ -54,7 +54,7 @@ func (l *lease) addUsage(shown *api.Inspection, count int, age time.Duration) {
 	shown.Usage = samples[len(samples)-1].Usage
 }
 
-// InspectProcesses is [Service.ListProcesses] for an onlooker.
+// InspectProcesses is [Service.ListProcesses] without renewing the lease.
 func (s *Service) InspectProcesses(ctx context.Context, r api.InspectProcessesRequest) (api.List[api.Process], error) {
 	h, err := s.peek(ctx, r.ProjectID, r.SandboxID)
 	if err != nil {

@@ -62,7 +62,8 @@ func (g *group) backfillHolders(ctx context.Context, policy *project.Policy, hol
 	}
 	// Half the room is left for new values. The shortest come first, since that masks the most.
 	slices.SortFunc(values, func(a, b value) int { return cmp.Compare(len(a.text), len(b.text)) })
-	masks, size := set{}, 0
+	masks := set{}
+	size := 0
 	for _, v := range values {
 		size += len(v.text)
 		if size <= maxBytes/2 {

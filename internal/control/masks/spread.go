@@ -80,7 +80,8 @@ func (g *group) reachedFrom(from *Member) []*Member {
 			reads := func(mount Mount) bool { return mount.Holder.overlaps(written.Holder) }
 			for m := range g.members {
 				if !seen[m] && slices.ContainsFunc(m.sandbox.Mounts, reads) {
-					reached, seen[m] = append(reached, m), true
+					reached = append(reached, m)
+					seen[m] = true
 				}
 			}
 		}

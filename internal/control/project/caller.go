@@ -40,7 +40,7 @@ func (c Caller) Event(kind api.Kind) api.Event {
 	return c.Call
 }
 
-// Defaults are what a caller's requests get where they are silent: the
+// Defaults are what a caller's requests get for the arguments that they omit: the
 // project's, with those of the connection on top.
 type Defaults struct {
 	api.Defaults

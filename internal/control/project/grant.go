@@ -109,7 +109,8 @@ func ShowGrant(g store.Grant) api.Grant {
 		shown.RenewsAt = store.Optional(end)
 	}
 	if shown.Expired {
-		shown.Remaining, shown.RenewsAt = new(0), nil
+		shown.Remaining = new(0)
+		shown.RenewsAt = nil
 	}
 	return shown
 }

@@ -67,7 +67,7 @@ func (m *Machine) SpecFor(slot int, resources api.Resources) runtime.Spec {
 	return spec
 }
 
-// Spec returns how a project's sandboxes are launched when a call is silent.
+// Spec returns how a project's sandboxes are launched when a call sets no limits.
 func (p *Provisioner) Spec(ctx context.Context, project string) (runtime.Spec, error) {
 	policy, err := p.Projects.Policy(ctx, project)
 	if err != nil {

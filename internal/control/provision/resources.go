@@ -12,7 +12,7 @@ import (
 // ceilingFactor is how many times the server's default a call may ask for, where its project has no ceiling.
 const ceilingFactor = 4
 
-// Bounds returns what a project's sandboxes get when a call is silent, and the most that one may ask for.
+// Bounds returns what a project's sandboxes get when a call sets no limits, and the most that one may ask for.
 func (p *Provisioner) Bounds(l api.Limits) (standard, most api.Resources) {
 	bound := func(server int, ceiling *int) (standard, most int) {
 		most = *cmp.Or(ceiling, new(ceilingFactor*server))

@@ -18,8 +18,8 @@ import (
 // A host can report the exit before the last output. A child that lives on keeps
 // the channel open for good, so output is awaited only while it keeps coming.
 const (
-	outputPause    = 500 * time.Millisecond
-	outputPatience = 30 * time.Second
+	outputPause   = 500 * time.Millisecond
+	outputTimeout = 30 * time.Second
 )
 
 // A session is a command's channel. The library's own would wait for the channel to close.
@@ -92,7 +92,7 @@ func (s *session) finish(hangUp func()) {
 		s.copying.Wait()
 		close(copied)
 	}()
-	defer time.AfterFunc(outputPatience, hangUp).Stop()
+	defer time.AfterFunc(outputTimeout, hangUp).Stop()
 	for {
 		select {
 		case <-copied:

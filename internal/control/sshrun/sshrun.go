@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	loginPatience = 30 * time.Second
+	loginTimeout = 30 * time.Second
 	// hangUpAfter is how long a host has to report a command's death after KILL.
 	hangUpAfter = 500 * time.Millisecond
 )
@@ -62,7 +62,8 @@ func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (o
 		started <- session
 		exited <- session.awaitExit()
 	}()
-	r, deadline := &run{hangUp: hangUp}, time.After(c.Timeout)
+	r := &run{hangUp: hangUp}
+	deadline := time.After(c.Timeout)
 	for {
 		select {
 		case r.session = <-started:
@@ -88,13 +89,13 @@ func (c Command) Run(stdout, stderr io.Writer, signals <-chan syscall.Signal) (o
 }
 
 func (c Command) start(ctx context.Context, stdout, stderr io.Writer) (*session, error) {
-	conn, err := (&net.Dialer{Timeout: loginPatience}).DialContext(ctx, "tcp", c.Address)
+	conn, err := (&net.Dialer{Timeout: loginTimeout}).DialContext(ctx, "tcp", c.Address)
 	if err != nil {
 		return nil, api.Errorf(api.Unavailable,
 			"cannot reach the host: %v; try again, or have an operator check its address", err)
 	}
 	context.AfterFunc(ctx, func() { conn.Close() })
-	defer time.AfterFunc(loginPatience, func() { conn.Close() }).Stop()
+	defer time.AfterFunc(loginTimeout, func() { conn.Close() }).Stop()
 	secured, channels, requests, err := ssh.NewClientConn(conn, c.Address, &ssh.ClientConfig{
 		User: c.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.Key)},
 		HostKeyAlgorithms: c.HostKeys.algorithms(), HostKeyCallback: c.checkHostKey,

@@ -43,11 +43,13 @@ type Found struct {
 
 // Find finds the key that fits a database's key check, which is empty at first start.
 func (k Keys) Find(check string) (f Found, err error) {
-	f.Keys, f.check = k, check
+	f.Keys = k
+	f.check = check
 	if k.Given != "" {
 		f.wanted, err = parseKey(KeyVariable, k.Given)
 	} else if next, _ := k.read(nextKeyFile); next.fits(check) {
-		f.wanted, f.inNextFile = next, true
+		f.wanted = next
+		f.inNextFile = true
 	} else {
 		f.wanted, err = k.read(KeyFile)
 	}
@@ -136,7 +138,8 @@ func (v *Vault) Rotate(event api.Event) (api.RotatedKey, error) {
 
 // moveToNewFile keeps, at every moment, a file on disk whose key fits the database.
 func (v *Vault) moveToNewFile(event api.Event) (int, error) {
-	folder, next := v.keys.State, newKey()
+	folder := v.keys.State
+	next := newKey()
 	if earlier, _ := v.keys.read(nextKeyFile); earlier != nil {
 		// An earlier attempt failed, perhaps after the database had taken this key.
 		next = *earlier

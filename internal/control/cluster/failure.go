@@ -10,7 +10,7 @@ import (
 )
 
 // A watcher knows, by this node's own clock, since when each node's count of beats has stood still.
-// It starts afresh after any gap in what it has seen, so an outage of the database condemns nobody.
+// It starts afresh after any gap in what it has seen, so an outage of the database gets no node declared down.
 type watcher struct {
 	looked time.Time
 	seen   map[string]sighting
@@ -27,7 +27,8 @@ func (w *watcher) silent(nodes []store.Node, now time.Time, limit time.Duration)
 	if now.Sub(w.looked) > limit/3 {
 		before = nil
 	}
-	w.looked, w.seen = now, map[string]sighting{}
+	w.looked = now
+	w.seen = map[string]sighting{}
 	for _, n := range nodes {
 		last, known := before[n.Name]
 		if !known || last.beats != n.Beats {
@@ -41,11 +42,11 @@ func (w *watcher) silent(nodes []store.Node, now time.Time, limit time.Duration)
 	return silent
 }
 
-// judge declares nodes down in the background. A verdict holds up all writes, so there is one at a time.
-func (m *Member) judge(silent []store.Node) {
-	if len(silent) > 0 && m.judging.CompareAndSwap(false, true) {
+// declareAllDown declares nodes down in the background, one at a time, since each declaration blocks all writes.
+func (m *Member) declareAllDown(silent []store.Node) {
+	if len(silent) > 0 && m.declaring.CompareAndSwap(false, true) {
 		go func() {
-			defer m.judging.Store(false)
+			defer m.declaring.Store(false)
 			for _, n := range silent {
 				m.declareDown(n)
 			}
@@ -71,7 +72,9 @@ func (m *Member) declareDown(n store.Node) {
 // eventsOf leaves commands out, which would have to be masked. The events of their starts have them.
 func eventsOf(lost store.Losses) (events []api.Event) {
 	add := func(kind api.Kind, e api.Event) {
-		e.Kind, e.Outcome, e.Message = kind, string(api.ReasonLost), "Its node went down."
+		e.Kind = kind
+		e.Outcome = string(api.ReasonLost)
+		e.Message = "Its node went down."
 		events = append(events, e)
 	}
 	for _, p := range lost.Processes {
