@@ -127,8 +127,8 @@ func (d *doctor) users() Finding {
 	case ids.Narrow:
 		return Finding{
 			Check: "users", Verdict: Limited,
-			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; "+
-"%d projects get ids of their own, from %d`,
+			Detail: fmt.Sprintf(`"user" and "root", but only ids up to %d and nobody's; `+
+				`%d projects get ids of their own, from %d`,
 				ids.LastNarrow, d.Space.Ranges(), d.Space.Range(0).Host(0)),
 			Cause: "This root lives in a user namespace, as in a rootless container, " +
 				"that lacks the default ids for sandboxes.",

@@ -71,7 +71,7 @@ func (s *Store) create(insert, remove change, id string, r Receipt, labels ...ch
 func (u Use) take() change {
 	const usedAfter = "CASE WHEN used_since < $4 THEN 0 ELSE used END + $3"
 	return change{
-		"UPDATE grants SET used = " + usedAfter + "" +
+		"UPDATE grants SET used = " + usedAfter +
 			", used_since = CASE WHEN used_since < $4 THEN $4 ELSE used_since END" +
 			" WHERE project_id = $1 AND name = $2 AND (use_limit IS NULL OR " + usedAfter + " <= use_limit)",
 		[]any{u.Project, u.Grant, u.Count, u.Since.UnixMicro()},
