@@ -35,9 +35,9 @@ func (s *Service) End(ctx context.Context, e Ending) (Ended, error) {
 	all, err := s.EndHere(ctx, e)
 	others, othersErr := cluster.AskAll[Ended](ctx, s.Cluster, cluster.End, e)
 	for _, other := range others {
-		all.Sandboxes = all.Sandboxes + other.Sandboxes
-		all.Jobs = all.Jobs + other.Jobs
-		all.Processes = all.Processes + other.Processes
+		all.Sandboxes += other.Sandboxes
+		all.Jobs += other.Jobs
+		all.Processes += other.Processes
 		all.Listed = append(all.Listed, other.Listed...)
 	}
 	slices.SortFunc(all.Listed, func(a, b api.Sandbox) int { return cmp.Compare(b.SandboxID, a.SandboxID) })

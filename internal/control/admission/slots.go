@@ -75,7 +75,7 @@ func (s *Slots) Hold(hold bool) {
 // SlotUsage is how a project's line stands.
 type SlotUsage struct{ Limit, Held, Waiting int }
 
-// SlotUsage returns how a project's line stands on this node.
+// Usage returns how many slots a project holds and waits for on this node.
 func (s *Slots) Usage(project string) SlotUsage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,8 +88,8 @@ func (s *Slots) Sum() (held, waiting int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.lines {
-		held = held + l.held
-		waiting = waiting + len(l.waiting)
+		held += l.held
+		waiting += len(l.waiting)
 	}
 	return held, waiting
 }

@@ -64,8 +64,8 @@ func (s *Slots) Overall(ctx context.Context, project string) (SlotUsage, error) 
 	}
 	others, err := s.sharing.Store.OtherShares(ctx, store.Line{Kind: s.sharing.Kind, Project: project})
 	for _, other := range others {
-		usage.Held = usage.Held + other.Held
-		usage.Waiting = usage.Waiting + other.Waiting
+		usage.Held += other.Held
+		usage.Waiting += other.Waiting
 	}
 	return usage, err
 }
@@ -87,8 +87,8 @@ func (s *Slots) settle(l *line, asking *Ticket) error {
 	name := store.Line{Kind: s.sharing.Kind, Project: l.project}
 	err := s.sharing.Store.SetShare(name, func(others []store.Share) store.Share {
 		granted, next = allot(limit, own, others)
-		own.Held = own.Held + granted
-		own.Waiting = own.Waiting - granted
+		own.Held += granted
+		own.Waiting -= granted
 		return own
 	})
 	s.mu.Lock()

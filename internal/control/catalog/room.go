@@ -51,8 +51,8 @@ func (m *meter) Reserve(bytes int64) error {
 		return api.Errorf(api.QuotaExceeded, `the machine's images would take more than their %d MiB (--images-mb); `+
 			`an operator can make room with "sublet image rm"`, c.ImagesMB)
 	}
-	c.room.coming = c.room.coming + bytes
-	m.taken = m.taken + bytes
+	c.room.coming += bytes
+	m.taken += bytes
 	return c.Monitor.AdmitBytes(bytes)
 }
 

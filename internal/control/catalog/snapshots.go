@@ -125,8 +125,8 @@ func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int
 	c.sweep(ctx) // what was deleted a moment ago must not count
 	count := func(sign int64) store.Tally {
 		t := c.reserved[policy.ID]
-		t.Count = t.Count + sign
-		t.Bytes = t.Bytes + sign*bytes
+		t.Count += sign
+		t.Bytes += sign*bytes
 		c.reserved[policy.ID] = t
 		return t
 	}

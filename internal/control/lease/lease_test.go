@@ -55,9 +55,9 @@ func (b rented) exec(script string) (api.ExecResult, error) {
 	})
 }
 
-func (b rented) start(script string) string {
+func (b rented) startBlocking() string {
 	b.t.Helper()
-	r := api.StartProcessRequest{InSandbox: api.InSandbox{SandboxID: b.id}, Command: api.Command{Cmd: script}}
+	r := api.StartProcessRequest{InSandbox: api.InSandbox{SandboxID: b.id}, Command: api.Command{Cmd: fake.Block}}
 	started, err := b.Leases.StartProcess(b.t.Context(), b.Caller, r)
 	testenv.Check(b.t, err)
 	return started.ProcessID
@@ -161,7 +161,7 @@ func TestCreatesAtOnceKeepToTheSlotsAndGiveBackWhatFails(t *testing.T) {
 
 func TestGuestThatDiesLosesItsLeaseAndItsProcesses(t *testing.T) {
 	b := rent(t, api.CreateSandboxRequest{})
-	p := b.start(fake.Block)
+	p := b.startBlocking()
 	b.guest.Die()
 	testenv.Equal(t, "the sandbox's end", b.awaitState(api.StateFailed).EndReason, api.EndLost)
 	testenv.Equal(t, "the process's", b.storedEnd(p), api.ReasonLost)
@@ -205,7 +205,7 @@ func TestListAnswersWhileAGuestIsStalled(t *testing.T) {
 func TestNextServerTakesOverLeasesAndProcesses(t *testing.T) {
 	b := rent(t, api.CreateSandboxRequest{})
 	dead := rentOn(t, b.Server, api.CreateSandboxRequest{})
-	finished, running, lost := b.start(fake.Block), b.start(fake.Block), dead.start(fake.Block)
+	finished, running, lost := b.startBlocking(), b.start(fake.Block), dead.start(fake.Block)
 	b.Crash()
 	b.guest.Exit(finished)
 	dead.guest.Die()

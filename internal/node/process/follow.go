@@ -31,7 +31,7 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 	}
 	var selected []byte
 	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
-		dropped = dropped + pg.dropped
+		dropped += pg.dropped
 		selected = selected[:0]
 		if len(pg.spans) == 1 && len(pg.spans[0].Runs) == 1 && wanted(pg.spans[0].Runs[0]) {
 			_, err := w.Write(pg.spans[0].Data) // a flood, which is worth not copying

@@ -30,7 +30,7 @@ func (s *stager) add(tree image.Tree) error {
 	var err error
 	if tree.Scratch == "" {
 		source = tree.Layers[0].Path
-		attributes = attributes | unix.MOUNT_ATTR_RDONLY
+		attributes |= unix.MOUNT_ATTR_RDONLY
 	} else if source, err = s.writable(tree); err != nil {
 		return err
 	}

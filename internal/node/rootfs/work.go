@@ -82,7 +82,7 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec) (*os.File, e
 	if err != nil {
 		return nil, err
 	}
-	attributes.Attr_set = attributes.Attr_set | unix.MOUNT_ATTR_IDMAP
+	attributes.Attr_set |= unix.MOUNT_ATTR_IDMAP
 	attributes.Userns_fd = uint64(idMap.Fd())
 	mount, err := cloneMountAt(int(folder.Fd()), "", 0, attributes)
 	if errors.Is(err, unix.EINVAL) {

@@ -72,7 +72,7 @@ func (n *names) add(name string) error {
 	err = errors.Join(err, file.Close())
 	if err == nil {
 		n.list = append(n.list, name)
-		n.size = n.size + int64(written)
+		n.size += int64(written)
 		n.numbers[name] = len(n.list)
 	}
 	return err
