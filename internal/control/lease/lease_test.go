@@ -205,7 +205,7 @@ func TestListAnswersWhileAGuestIsStalled(t *testing.T) {
 func TestNextServerTakesOverLeasesAndProcesses(t *testing.T) {
 	b := rent(t, api.CreateSandboxRequest{})
 	dead := rentOn(t, b.Server, api.CreateSandboxRequest{})
-	finished, running, lost := b.startBlocking(), b.start(fake.Block), dead.start(fake.Block)
+	finished, running, lost := b.startBlocking(), b.startBlocking(), dead.startBlocking()
 	b.Crash()
 	b.guest.Exit(finished)
 	dead.guest.Die()
