@@ -10,6 +10,8 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	switch {
 	case r.Attach != nil:
 		return guestapi.Reply{}, g.attach(conn, r.Attach)
+	case r.WarmUp != nil:
+		return guestapi.Reply{}, g.warmUp(r.WarmUp)
 	case r.Lease != nil:
 		return guestapi.Reply{}, g.lease(r.Lease)
 	case r.Which != nil:

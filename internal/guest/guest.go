@@ -9,7 +9,6 @@
 package guest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,7 +18,6 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/outlog"
 )
 
 type guest struct {
@@ -115,19 +113,8 @@ func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 	if err := conn.Send(guestapi.Reply{Version: guestapi.Version}); err != nil {
 		return err
 	}
-	if r.Limits != nil { // only the first server sends them
-		warmUp()
-	}
 	_, err := conn.Read(make([]byte, 1))
 	return err
-}
-
-// warmUp fills the caches that the first command needs, while a spare has nothing else to do.
-func warmUp() {
-	_ = json.Unmarshal([]byte("{}"), new(guestapi.Start))
-	_, _ = json.Marshal(new(outlog.Ending))
-	_, _ = findAccount("")
-	findShell()
 }
 
 func (g *guest) lease(r *guestapi.Lease) error {

@@ -25,6 +25,7 @@ type table struct {
 	exits     map[int]chan<- syscall.WaitStatus
 	childless chan struct{} // closed when no child is left; nil while none is
 	running   map[string]*process
+	used      bool // a listed command has run
 	closed    bool
 	freezer   freezer
 	thawed    *sync.Cond // told of every change of the freezer
@@ -46,6 +47,7 @@ func (t *table) spawn(p *process, c *command, files []uintptr) (err error) {
 	defer t.mu.Unlock()
 	if p.pid, err = t.fork(c, files, p.exited); err == nil {
 		t.running[p.id] = p
+		t.used = true
 	}
 	return err
 }
@@ -151,7 +153,7 @@ func (t *table) halt(limit api.Limit) {
 func (t *table) closeIfUnused() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.spawns == 0 {
+	if !t.used {
 		t.closed = true
 		fmt.Fprint(os.Stderr, guestapi.Unused)
 	}

@@ -58,6 +58,7 @@ type Request struct {
 	// Attach is answered with Version. The connection then stays open and
 	// silent, and its end tells each side that the other is gone.
 	Attach *Attach `json:"attach,omitempty"`
+	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	Lease  *Lease  `json:"lease,omitempty"`
 	// Memory is answered with Memory, if the guest enforces that limit. It needs version 2.
 	Memory bool `json:"memory,omitempty"`
@@ -168,6 +169,12 @@ type Attach struct {
 	Limits *Limits           `json:"limits,omitempty"`
 	// Sudo has the guest run commands as root for any process that asks.
 	Sudo bool `json:"sudo,omitempty"`
+}
+
+// WarmUp has a spare do ahead of time what would slow its first command. It needs version 2.
+type WarmUp struct {
+	// Shell has it start the shell once, with nothing to run. The sandbox still counts as unused.
+	Shell bool `json:"shell,omitempty"`
 }
 
 // A Lease claims a spare or moves its deadline.

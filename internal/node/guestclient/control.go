@@ -9,6 +9,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
+// WarmUp has a spare get ready for its first command, and returns when it is.
+func (c *Client) WarmUp(ctx context.Context, warmUp guestapi.WarmUp) error {
+	return c.do(ctx, guestapi.Request{WarmUp: &warmUp})
+}
+
 // SetLease tells the guest the deadline to keep while no server runs, and adds the lease's Env to the sandbox's.
 func (c *Client) SetLease(ctx context.Context, lease guestapi.Lease) error {
 	c.leaseMu.Lock()

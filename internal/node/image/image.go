@@ -32,6 +32,9 @@ type Image struct {
 	Toolchains []string
 }
 
+// IsHost reports whether the image is the machine's own programs, with no snapshot on top.
+func (i *Image) IsHost() bool { return i.Needs == nil }
+
 // A Tree is one mount: read-only layers, with the sandbox's changes on top.
 type Tree struct {
 	// At has no link in it.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -20,28 +19,43 @@ import (
 type stager struct {
 	runtime.Spec
 	mounter *Mounter
-	scratch string // by way of a descriptor, so that no path needs escaping in mount options
+	scratch *os.File
 	names   int
 }
 
 func (s *stager) add(tree image.Tree) error {
-	attributes := uint64(unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV)
-	var source string
-	var err error
 	if tree.Scratch == "" {
-		source = tree.Layers[0].Path
-		attributes |= unix.MOUNT_ATTR_RDONLY
-	} else if source, err = s.writable(tree); err != nil {
+		err := bind(tree, unix.AT_FDCWD, tree.Layers[0].Path, unix.MOUNT_ATTR_RDONLY)
+		if errors.Is(err, errNoSource) && tree.At != "/" {
+			return nil // a toolchain that was uninstalled must not stop every sandbox
+		}
 		return err
 	}
-	mount, err := cloneMount(source, unix.AT_RECURSIVE, unix.MountAttr{Attr_set: attributes})
-	if errors.Is(err, unix.ENOENT) && tree.Scratch == "" && tree.At != "/" {
-		return nil // a toolchain that was uninstalled must not stop every sandbox
+	if err := s.makeUpper(tree); err != nil {
+		return err
+	}
+	if len(tree.Layers) == 0 {
+		return bind(tree, int(s.scratch.Fd()), tree.Scratch, 0)
+	}
+	return s.overlay(tree)
+}
+
+var errNoSource = errors.New("there is nothing to mount")
+
+// bind mounts a path within an open folder at a tree's place.
+func bind(tree image.Tree, folder int, path string, attributes uint64) error {
+	mount, err := cloneMountAt(folder, path, unix.AT_RECURSIVE, unix.MountAttr{Attr_set: harmless | attributes})
+	if errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("%w at %s", errNoSource, path)
 	} else if err != nil {
 		return err
 	}
 	defer mount.Close()
-	target, err := mountPoint(tree, mount)
+	info, err := mount.Stat()
+	if err != nil {
+		return err
+	}
+	target, err := mountPoint(tree, info.IsDir())
 	if errors.Is(err, unix.ENOENT) && tree.Cover {
 		return nil
 	} else if err != nil {
@@ -56,36 +70,54 @@ func attachMount(mount, target *os.File) error {
 	return unix.MoveMount(int(mount.Fd()), "", int(target.Fd()), "", flags)
 }
 
-// writable makes the tree's upper layer and returns where the whole tree is.
-// With no layer below it, that is the upper layer itself.
-func (s *stager) writable(tree image.Tree) (string, error) {
-	upper := filepath.Join(s.scratch, tree.Scratch)
-	owner := s.IDs.Host(tree.Owner)
-	err := errors.Join(os.Mkdir(upper, 0o700), os.Chown(upper, owner, owner), os.Chmod(upper, tree.Mode))
-	if err != nil || len(tree.Layers) == 0 {
-		return upper, err
+// makeUpper makes the folder that takes what the sandbox writes to a tree.
+func (s *stager) makeUpper(tree image.Tree) error {
+	scratch := int(s.scratch.Fd())
+	if err := unix.Mkdirat(scratch, tree.Scratch, 0o700); err != nil {
+		return err
 	}
+	owner := s.IDs.Host(tree.Owner)
+	if err := unix.Fchownat(scratch, tree.Scratch, owner, owner, 0); err != nil {
+		return err
+	}
+	return os.Chmod(pathOf(s.scratch)+"/"+tree.Scratch, tree.Mode)
+}
+
+// overlay mounts a tree's layers, under its upper one, at its place.
+func (s *stager) overlay(tree image.Tree) error {
 	var lowers []string
 	for _, layer := range tree.Layers {
 		lower, err := s.lower(layer)
 		if err != nil {
-			return "", err
+			return err
 		}
 		lowers = append(lowers, lower)
 	}
-	work := upper + workSuffix
-	if err := os.Mkdir(work, 0o700); err != nil {
-		return "", err
+	if err := unix.Mkdirat(int(s.scratch.Fd()), tree.Scratch+workSuffix, 0o700); err != nil {
+		return err
 	}
+	target, err := mountPoint(tree, true)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
 	// Without redirect_dir a lower folder cannot be renamed, but only root may have that.
 	renaming := "redirect_dir=on"
 	if s.Rootless {
 		renaming = "userxattr"
 	}
+	upper := pathOf(s.scratch) + "/" + tree.Scratch
 	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
-	return s.overlay(fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
-		strings.Join(lowers, ":"), upper, work, renaming))
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
+		strings.Join(lowers, ":"), upper, upper+workSuffix, renaming)
+	if err := unix.Mount("overlay", pathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("overlay: %w", err)
+	}
+	return nil
 }
+
+// pathOf returns a path to an open file that needs no escaping in mount options, and that no link can divert.
+func pathOf(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
 
 // lower returns a short name for a layer, under which its root's files belong to the sandbox's.
 func (s *stager) lower(layer image.Layer) (string, error) {
@@ -129,17 +161,6 @@ func (s *stager) publicView(layer string) (string, error) {
 		return "", errors.New("cannot change the file system id")
 	}
 	return name, unix.Mount("overlay", name, "overlay", unix.MS_RDONLY, "lowerdir="+layer+":empty")
-}
-
-func (s *stager) overlay(options string) (string, error) {
-	name, err := s.newFolder()
-	if err != nil {
-		return "", err
-	}
-	if err := unix.Mount("overlay", name, "overlay", 0, options); err != nil {
-		return "", fmt.Errorf("overlay: %w", err)
-	}
-	return name, nil
 }
 
 func (s *stager) newFolder() (string, error) {

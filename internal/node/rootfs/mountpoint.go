@@ -15,12 +15,8 @@ var ErrDisplaced = errors.New("a link or a file has taken the place of a folder"
 
 // mountPoint opens the place for a mount in the staged root, and makes it if it is missing.
 // It follows no link, by which a snapshot could lead a tree over another, or out from under its cover.
-func mountPoint(tree image.Tree, mount *os.File) (*os.File, error) {
-	info, err := mount.Stat()
-	if err != nil {
-		return nil, err
-	}
-	root, err := os.Open("root")
+func mountPoint(tree image.Tree, isFolder bool) (*os.File, error) {
+	root, err := resolve(unix.AT_FDCWD, "root", unix.OpenHow{})
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +24,7 @@ func mountPoint(tree image.Tree, mount *os.File) (*os.File, error) {
 	if tree.Cover {
 		return openInRoot(root, tree.At)
 	}
-	return openOrMake(root, tree.At, info.IsDir())
+	return openOrMake(root, tree.At, isFolder)
 }
 
 func openOrMake(root *os.File, name string, isFolder bool) (*os.File, error) {

@@ -82,7 +82,7 @@ func (m *Mounter) Stage(folder string, spec runtime.Spec) error {
 		return err
 	}
 	defer scratch.Close()
-	s := &stager{Spec: spec, mounter: m, scratch: fmt.Sprintf("/proc/self/fd/%d", scratch.Fd())}
+	s := &stager{Spec: spec, mounter: m, scratch: scratch}
 	for _, tree := range spec.Image.Trees {
 		if err := s.add(tree); err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)

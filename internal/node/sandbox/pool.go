@@ -93,7 +93,7 @@ func (p *pool) launch(ctx context.Context, spec runtime.Spec) (*Sandbox, error) 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// One bad image, or one large volume, says nothing of the machine.
-	if err == nil || spec.Image.Needs == nil && !errors.Is(err, disk.ErrNoRoom) {
+	if err == nil || spec.Image.IsHost() && !errors.Is(err, disk.ErrNoRoom) {
 		p.failure = err
 	}
 	return s, err

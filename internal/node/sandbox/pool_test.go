@@ -46,6 +46,20 @@ func TestEachSandboxIsHandedOutOnce(t *testing.T) {
 	testenv.Equal(t, "guests after the close", len(r.Guests()), 0)
 }
 
+func TestOnlySparesOfTheHostImageStartTheirShell(t *testing.T) {
+	snapshot := standard
+	snapshot.Spec.Image = standard.Spec.Image.WithSnapshots("snp_1", nil, standard.Spec.IDs)
+	r := &fake.Runtime{}
+	m := newManager(t, r, 2)
+	m.Warm(standard.Spec)
+	m.Warm(snapshot.Spec)
+	awaitSpares(t, m, 4)
+	for _, request := range []Request{standard, snapshot} {
+		ran := r.Guest(create(t, m, request).Name).RanShell()
+		testenv.Equal(t, "the shell has run", ran, request.Spec == standard.Spec)
+	}
+}
+
 func TestDeadSpareIsNotHandedOut(t *testing.T) {
 	r := &fake.Runtime{}
 	m := newManager(t, r, 1)

@@ -30,6 +30,7 @@ type Guest struct {
 	leaseCalls int
 	commands   map[string]*command
 	ran        []string
+	ranShell   bool
 }
 
 func startGuest(launch runtime.Launch) (*Guest, error) {
@@ -59,6 +60,13 @@ func (g *Guest) Ran() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.Clone(g.ran)
+}
+
+// RanShell reports whether the guest was told to start its shell as a warm-up.
+func (g *Guest) RanShell() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.ranShell
 }
 
 // Stall makes the guest answer no new call until resume is called.
@@ -158,6 +166,10 @@ func (g *Guest) answer(conn *guestapi.Conn, r guestapi.Request) guestapi.Reply {
 		defer g.mu.Unlock()
 		g.lease = *r.Lease
 		g.leaseCalls++
+	case r.WarmUp != nil:
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.ranShell = r.WarmUp.Shell
 	case r.Attach != nil:
 		return guestapi.Reply{Version: guestapi.Version}
 	default:
