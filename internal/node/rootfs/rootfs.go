@@ -71,11 +71,24 @@ func NewMounter(state string) (*Mounter, error) {
 	return m, nil
 }
 
-// Stage moves the calling thread, which must end afterwards, to a new mount namespace with a sandbox's files at [Root].
-// What the sandbox writes goes to its folder.
-func (m *Mounter) Stage(folder string, spec runtime.Spec) error {
-	if err := m.enterStage(); err != nil {
-		return fmt.Errorf("%w: making a mount namespace: %w", ErrMount, err)
+// NewNamespace moves the calling thread, which must end afterwards, to a new mount namespace, and returns that.
+func NewNamespace() (*os.File, error) {
+	err := unix.Unshare(unix.CLONE_NEWNS)
+	if err == nil {
+		// As a slave, the namespace sends nothing to the host and pins nothing that the host unmounts.
+		err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: making a mount namespace: %w", ErrMount, err)
+	}
+	return os.Open("/proc/thread-self/ns/mnt")
+}
+
+// Stage moves the calling thread, which must end afterwards, to a namespace from [NewNamespace], and mounts
+// a sandbox's files at [Root] there. What the sandbox writes goes to its folder.
+func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) error {
+	if err := m.enterStage(namespace); err != nil {
+		return fmt.Errorf("%w: entering the mount namespace: %w", ErrMount, err)
 	}
 	scratch, err := m.makeScratch(folder, spec)
 	if err != nil {
@@ -94,12 +107,12 @@ func (m *Mounter) Stage(folder string, spec runtime.Spec) error {
 	return unix.Mount(".", stagePoint, "", unix.MS_MOVE, "")
 }
 
-func (m *Mounter) enterStage() error {
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+func (m *Mounter) enterStage(namespace *os.File) error {
+	// A thread that shares its working folder cannot change its mount namespace.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return err
 	}
-	// As a slave, the namespace sends nothing to the host and pins nothing that the host unmounts.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
 		return err
 	}
 	if err := unix.Mount("stage", m.stage, "tmpfs", 0, "mode=0755,size=1m"); err != nil {

@@ -1,6 +1,6 @@
 // Package bwrap is the runtime that isolates a sandbox with Linux's namespaces, by way of bubblewrap.
 //
-// A throwaway thread mounts the sandbox's files in a namespace of its own, and starts bubblewrap there. Bubblewrap
+// Throwaway threads mount the sandbox's files in a namespace of their own, and start bubblewrap there. Bubblewrap
 // makes the other namespaces, loads the seccomp filter, and runs the guest as PID 1. A cgroup sets the limits.
 package bwrap
 

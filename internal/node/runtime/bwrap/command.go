@@ -51,15 +51,21 @@ var rootCapabilities = []string{
 const (
 	filterFD        = guestapi.ListenerFD + 1
 	infoFD          = guestapi.ListenerFD + 2
-	userNamespaceFD = guestapi.ListenerFD + 3
+	rootArgsFD      = guestapi.ListenerFD + 3
+	userNamespaceFD = guestapi.ListenerFD + 4
 )
+
+// rootArgs give the sandbox its files, where every mount but those of the devices is nodev already.
+// Bubblewrap waits for them on a pipe, so it can load while the files are being mounted.
+// If the pipe ends without them, its root is empty and there is no guest to run.
+const rootArgs = "--dev-bind\x00" + rootfs.Root + "\x00/\x00"
 
 func bubblewrapArgs(spec runtime.Spec) []string {
 	args := []string{
 		"bwrap",
 		"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", image.Hostname,
-		"--dev-bind", rootfs.Root, "/", // where every mount but those of the devices is nodev already
+		"--args", strconv.Itoa(rootArgsFD),
 		"--proc", "/proc",
 		"--chdir", "/",
 		"--seccomp", strconv.Itoa(filterFD),
@@ -81,8 +87,8 @@ func bubblewrapArgs(spec runtime.Spec) []string {
 }
 
 // startBubblewrap runs the guest on the mounts of the calling thread, which must be a throwaway one.
-// Bubblewrap writes the guest's pid to info.
-func (i *instance) startBubblewrap(launch runtime.Launch, info *os.File) (*os.Process, error) {
+// Bubblewrap reads [rootArgs] from root, and writes the guest's pid to info.
+func (i *instance) startBubblewrap(launch runtime.Launch, info, root *os.File) (*os.Process, error) {
 	filter, err := pipeWith(i.runtime.filter)
 	if err != nil {
 		return nil, err
@@ -90,7 +96,7 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info *os.File) (*os.Pr
 	defer filter.Close()
 	files := []*os.File{
 		launch.Log, launch.Log, launch.Log,
-		guestapi.ListenerFD: launch.Listener, filterFD: filter, infoFD: info,
+		guestapi.ListenerFD: launch.Listener, filterFD: filter, infoFD: info, rootArgsFD: root,
 	}
 
 	attributes := &syscall.SysProcAttr{Setsid: true} // out of reach of the server's terminal

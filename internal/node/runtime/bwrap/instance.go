@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,9 +14,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
-
-// monitorLifetime is how long bubblewrap's own process stays after the start. A short job ends before that.
-const monitorLifetime = time.Second
 
 // An instance is one sandbox.
 type instance struct {
@@ -43,59 +39,6 @@ func (i *instance) State() json.RawMessage {
 
 func (i *instance) Features() runtime.Features {
 	return runtime.Features{Freezer: i.group.Freezes(), Volume: i.hasVolume}
-}
-
-func (i *instance) Start(launch runtime.Launch) error {
-	grouped := make(chan error, 1)
-	go func() { grouped <- i.createGroup() }()
-	err := onThrowawayThread(func() error {
-		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
-		err := i.runtime.mounter.Stage(i.folder, i.spec)
-		if err := errors.Join(err, <-grouped); err != nil {
-			return err
-		}
-		return i.spawn(launch)
-	})
-	if err != nil {
-		return err
-	}
-	if err := i.greet(launch); err != nil {
-		return err
-	}
-	// A volume can be reached only through the monitor's mount namespace.
-	if !i.hasVolume {
-		time.AfterFunc(monitorLifetime, i.stopMonitor)
-	}
-	return nil
-}
-
-// spawn starts bubblewrap on a throwaway thread, and returns when the sandbox's namespaces exist.
-func (i *instance) spawn(launch runtime.Launch) error {
-	info, infoWriter, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer info.Close()
-	i.monitor, err = i.startBubblewrap(launch, infoWriter)
-	infoWriter.Close()
-	if err != nil {
-		return err
-	}
-	var child struct {
-		PID int `json:"child-pid"`
-	}
-	_ = info.SetReadDeadline(time.Now().Add(guestclient.CallTimeout)) // a pipe takes one
-	err = json.NewDecoder(info).Decode(&child)
-	if err == nil {
-		_, err = i.setGuest(child.PID, i.spec.IDs.Host(0))
-	}
-	if err == nil {
-		err = i.confineIPC()
-	}
-	if err != nil {
-		return &runtime.StartError{Cause: err}
-	}
-	return nil
 }
 
 // stopMonitor frees the memory of bubblewrap's process, and of the mount namespace in which the files were staged.

@@ -1,0 +1,102 @@
+package bwrap
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
+)
+
+// monitorLifetime is how long bubblewrap's own process stays after the start. A short job ends before that.
+const monitorLifetime = time.Second
+
+func (i *instance) Start(launch runtime.Launch) error {
+	err := onThrowawayThread(func() error {
+		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
+		return i.stageAndSpawn(launch)
+	})
+	if err != nil {
+		return err
+	}
+	if err := i.greet(launch); err != nil {
+		return err
+	}
+	// A volume can be reached only through the monitor's mount namespace.
+	if !i.hasVolume {
+		time.AfterFunc(monitorLifetime, i.stopMonitor)
+	}
+	return nil
+}
+
+// stageAndSpawn moves a throwaway thread to a new mount namespace, and starts bubblewrap there
+// while a second thread mounts the sandbox's files. The two take about as long.
+func (i *instance) stageAndSpawn(launch runtime.Launch) error {
+	namespace, err := rootfs.NewNamespace()
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	root, rootWriter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+
+	staged := make(chan error, 1)
+	go func() { staged <- i.stage(namespace, rootWriter) }()
+	info, err := i.spawn(launch, root)
+	defer info.Close()
+	if err := errors.Join(<-staged, err); err != nil {
+		return err
+	}
+	if err := i.awaitNamespaces(info); err != nil {
+		return &runtime.StartError{Cause: err}
+	}
+	return nil
+}
+
+// stage mounts the sandbox's files, and then lets bubblewrap go on with them.
+func (i *instance) stage(namespace, root *os.File) error {
+	defer root.Close()
+	err := onThrowawayThread(func() error { return i.runtime.mounter.Stage(namespace, i.folder, i.spec) })
+	if err == nil {
+		_, err = root.WriteString(rootArgs)
+	}
+	return err
+}
+
+// spawn starts bubblewrap on a throwaway thread, and returns the pipe on which that will name the guest.
+func (i *instance) spawn(launch runtime.Launch, root *os.File) (*os.File, error) {
+	if err := i.createGroup(); err != nil {
+		return nil, err
+	}
+	info, infoWriter, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer infoWriter.Close()
+	if i.monitor, err = i.startBubblewrap(launch, infoWriter, root); err != nil {
+		info.Close()
+		return nil, err
+	}
+	return info, nil
+}
+
+// awaitNamespaces returns when bubblewrap has made the sandbox's namespaces, and their limits are set.
+func (i *instance) awaitNamespaces(info *os.File) error {
+	var child struct {
+		PID int `json:"child-pid"`
+	}
+	_ = info.SetReadDeadline(time.Now().Add(guestclient.CallTimeout)) // a pipe takes one
+	if err := json.NewDecoder(info).Decode(&child); err != nil {
+		return err
+	}
+	if _, err := i.setGuest(child.PID, i.spec.IDs.Host(0)); err != nil {
+		return err
+	}
+	return i.confineIPC()
+}
