@@ -18,7 +18,7 @@ func (c *Client) ListEvents(ctx context.Context, r api.ListEventsRequest) (api.L
 // on until the context ends. An error from receive stops it, and is returned.
 func (c *Client) ExportEvents(ctx context.Context, r api.ExportEventsRequest, receive func(api.Event) error) error {
 	var lines *json.Decoder
-	return resume(ctx, c.Retry, func(p *patience) (io.ReadCloser, error) {
+	return resume(ctx, c.Retry, func(p *retryBudget) (io.ReadCloser, error) {
 		body, err := c.stream(ctx, p, "GET /v1/audit", r)
 		lines = json.NewDecoder(body)
 		return body, err

@@ -18,7 +18,7 @@ type eventStream struct {
 	lines *bufio.Scanner
 }
 
-func (c *Client) openEvents(ctx context.Context, p *patience, route string, fields any) (eventStream, error) {
+func (c *Client) openEvents(ctx context.Context, p *retryBudget, route string, fields any) (eventStream, error) {
 	body, err := c.stream(ctx, p, route, fields)
 	if err != nil {
 		return eventStream{}, err

@@ -35,7 +35,7 @@ type Conn interface {
 // DialPort returns a TCP connection to a port on a sandbox's loopback.
 func (c *Client) DialPort(ctx context.Context, r api.InPort) (Conn, error) {
 	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.TunnelProtocol}}
-	response, err := c.withoutHTTP2().open(ctx, &patience{left: c.Retry}, "GET "+sandboxPath+"/ports/{port}/tunnel", r, header)
+	response, err := c.withoutHTTP2().open(ctx, &retryBudget{left: c.Retry}, "GET "+sandboxPath+"/ports/{port}/tunnel", r, header)
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (c *Client) FollowJob(ctx context.Context, r api.StreamJobRequest, receive 
 
 // follow moves cursor, which is one of the fields, past what it has passed on.
 func (c *Client) follow(ctx context.Context, route string, fields any, cursor *int64, receive func(api.Output) error) (outcome api.Outcome, err error) {
-	open := func(p *patience) (eventStream, error) { return c.openEvents(ctx, p, route, fields) }
+	open := func(p *retryBudget) (eventStream, error) { return c.openEvents(ctx, p, route, fields) }
 	err = resume(ctx, c.Retry, open, func(events eventStream) (step, error) {
 		name, data, err := events.next()
 		if errors.Is(err, ErrUnreachable) {
@@ -109,7 +109,7 @@ func (c *Client) RawJobOutput(ctx context.Context, r api.RawJobRequest) (io.Read
 }
 
 func (c *Client) raw(ctx context.Context, route string, fields any) (io.ReadCloser, error) {
-	response, err := c.open(ctx, &patience{left: c.Retry}, route, fields, nil) //nolint:bodyclose // it is returned
+	response, err := c.open(ctx, &retryBudget{left: c.Retry}, route, fields, nil) //nolint:bodyclose // it is returned
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,8 @@ const (
 )
 
 // resume calls next on a stream until that is done or fails, and opens the stream again whenever it breaks.
-func resume[Stream io.Closer](ctx context.Context, retry Retry, open func(*patience) (Stream, error), next func(Stream) (step, error)) error {
-	for p := (patience{left: retry}); ; {
+func resume[Stream io.Closer](ctx context.Context, retry Retry, open func(*retryBudget) (Stream, error), next func(Stream) (step, error)) error {
+	for p := (retryBudget{left: retry}); ; {
 		stream, err := open(&p)
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func resume[Stream io.Closer](ctx context.Context, retry Retry, open func(*patie
 		}
 		// A stream that breaks at once, time after time, is one outage.
 		if reads > 1 || time.Since(opened) > longestPause {
-			p = patience{left: retry}
+			p = retryBudget{left: retry}
 		}
 		pause, again := p.afterFailure()
 		if !again {

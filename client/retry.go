@@ -49,14 +49,14 @@ func (c *Client) giveKey(r *api.Repeatable) {
 	}
 }
 
-// patience is what one call has left of its [Retry].
-type patience struct {
+// retryBudget is what one call has left of its [Retry].
+type retryBudget struct {
 	left  Retry
 	pause time.Duration
 }
 
 // persist calls try until it succeeds, or another try would be unsafe or too late.
-func (p *patience) persist(ctx context.Context, r request, try func() error) error {
+func (p *retryBudget) persist(ctx context.Context, r request, try func() error) error {
 	var doubt error // of an attempt that may have taken effect
 	for first := true; ; first = false {
 		began := time.Now()
@@ -92,7 +92,7 @@ func (p *patience) persist(ctx context.Context, r request, try func() error) err
 	}
 }
 
-func (p *patience) afterFailure() (pause time.Duration, again bool) {
+func (p *retryBudget) afterFailure() (pause time.Duration, again bool) {
 	p.pause = min(max(2*p.pause, firstPause), longestPause)
 	// So that a server's clients do not all come back at once.
 	pause = min(p.pause/2+mathrand.N(p.pause/2), p.left.Outage)
@@ -100,7 +100,7 @@ func (p *patience) afterFailure() (pause time.Duration, again bool) {
 	return pause, pause > 0
 }
 
-func (p *patience) afterRefusal(ctx context.Context, refusal *api.Error) (pause time.Duration, again bool) {
+func (p *retryBudget) afterRefusal(ctx context.Context, refusal *api.Error) (pause time.Duration, again bool) {
 	if refusal.RetryAfter > int(p.left.Busy/time.Second) {
 		return 0, false
 	}

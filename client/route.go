@@ -90,7 +90,7 @@ func exchange[Result any](ctx context.Context, c *Client, route string, fields a
 	}
 	r.repeatable = r.repeatable || repeatable
 	var reply []byte
-	p := patience{left: c.Retry}
+	p := retryBudget{left: c.Retry}
 	err = p.persist(ctx, r, func() error {
 		response, err := c.attempt(ctx, r)
 		if err != nil {
@@ -110,7 +110,7 @@ func exchange[Result any](ctx context.Context, c *Client, route string, fields a
 }
 
 // open returns the response of a route that answers with a stream.
-func (c *Client) open(ctx context.Context, p *patience, route string, fields any, header http.Header) (*http.Response, error) {
+func (c *Client) open(ctx context.Context, p *retryBudget, route string, fields any, header http.Header) (*http.Response, error) {
 	r, err := encode(route, fields, nil)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (c *Client) open(ctx context.Context, p *patience, route string, fields any
 	return c.send(ctx, p, r)
 }
 
-func (c *Client) stream(ctx context.Context, p *patience, route string, fields any) (io.ReadCloser, error) {
+func (c *Client) stream(ctx context.Context, p *retryBudget, route string, fields any) (io.ReadCloser, error) {
 	response, err := c.open(ctx, p, route, fields, nil) //nolint:bodyclose // it is returned
 	if err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (c *Client) stream(ctx context.Context, p *patience, route string, fields a
 }
 
 func download(ctx context.Context, c *Client, route string, fields any) (io.ReadCloser, error) {
-	return c.stream(ctx, &patience{left: c.Retry}, route, fields)
+	return c.stream(ctx, &retryBudget{left: c.Retry}, route, fields)
 }
 
 // A downloaded body tells a broken connection from the end.

@@ -39,10 +39,10 @@ func (c *Client) Send(ctx context.Context, method, target string, header http.He
 		return nil, api.Errorf(api.InvalidArgument, `the target must start with "/"`)
 	}
 	r := request{method: method, target: target, header: header, body: newBody(body), repeatable: method == http.MethodGet || method == http.MethodHead}
-	return c.send(ctx, &patience{left: c.Retry}, r)
+	return c.send(ctx, &retryBudget{left: c.Retry}, r)
 }
 
-func (c *Client) send(ctx context.Context, p *patience, r request) (response *http.Response, err error) {
+func (c *Client) send(ctx context.Context, p *retryBudget, r request) (response *http.Response, err error) {
 	err = p.persist(ctx, r, func() (err error) {
 		response, err = c.attempt(ctx, r) //nolint:bodyclose // it is returned
 		return err

@@ -57,10 +57,10 @@ func (t *Terminal) Close() error { return t.socket.CloseNow() }
 // DialTerminal connects to the terminal of a process that was started with PTY.
 // To outlast a broken connection, use [Client.FollowTerminal].
 func (c *Client) DialTerminal(ctx context.Context, r api.TerminalRequest) (*Terminal, error) {
-	return c.dialTerminal(ctx, &patience{left: c.Retry}, r)
+	return c.dialTerminal(ctx, &retryBudget{left: c.Retry}, r)
 }
 
-func (c *Client) dialTerminal(ctx context.Context, p *patience, r api.TerminalRequest) (*Terminal, error) {
+func (c *Client) dialTerminal(ctx context.Context, p *retryBudget, r api.TerminalRequest) (*Terminal, error) {
 	// The handshake goes the way of every call, to the server that is there now.
 	handshake := &http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
 		return c.open(request.Context(), p, "GET "+processPath+"/terminal", r, request.Header)
@@ -91,7 +91,7 @@ type Screen interface {
 
 // FollowTerminal shows a terminal until its process ends, and returns how that did.
 func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, screen Screen) (outcome api.Outcome, err error) {
-	err = resume(ctx, c.Retry, func(p *patience) (*Terminal, error) {
+	err = resume(ctx, c.Retry, func(p *retryBudget) (*Terminal, error) {
 		terminal, err := c.dialTerminal(ctx, p, r)
 		if err == nil {
 			screen.Connected(terminal)

@@ -18,7 +18,7 @@ type Watcher struct {
 // change. The watch lasts until it is closed or the context ends.
 func (c *Client) WatchFolder(ctx context.Context, r api.WatchRequest) (*Watcher, error) {
 	// The reply starts with the event that says so.
-	events, err := c.openEvents(ctx, &patience{left: c.Retry}, "GET "+filesPath+"/watch", r)
+	events, err := c.openEvents(ctx, &retryBudget{left: c.Retry}, "GET "+filesPath+"/watch", r)
 	if err != nil {
 		return nil, err
 	}

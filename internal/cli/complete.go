@@ -16,8 +16,8 @@ import (
 	"github.com/sublet-sh/sublet/client"
 )
 
-// completionPatience bounds the wait at a press of Tab.
-const completionPatience = 2 * time.Second
+// completionTimeout bounds the wait at a press of Tab.
+const completionTimeout = 2 * time.Second
 
 // A lister returns the newest names of one kind, each with a tab and a description. It gets the arguments so far.
 type lister func(ctx context.Context, s *session, args []string) []cobra.Completion
@@ -119,7 +119,7 @@ func (a *app) completePlace(command *cobra.Command, prefix string) ([]cobra.Comp
 
 func (a *app) completer(list lister) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, prefix string) (completions []cobra.Completion, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
 		if s := a.connectIfRunning(ctx); s != nil && list != nil {
 			completions = slices.DeleteFunc(list(ctx, s, args), func(completion cobra.Completion) bool {

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// restartPatience is how long whoever stopped the server has to start it again before we do.
-	restartPatience = 2 * time.Second
-	startPatience   = time.Minute
+	// restartTimeout is how long whoever stopped the server has to start it again before we do.
+	restartTimeout = 2 * time.Second
+	startTimeout   = time.Minute
 )
 
 // localServer finds the server of a state folder, and starts one if none runs.
@@ -38,12 +38,12 @@ type localServer struct {
 func (l *localServer) locate() (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for began := time.Now(); time.Since(began) < startPatience; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < startTimeout; time.Sleep(20 * time.Millisecond) {
 		url, running, err := l.folder.Server()
 		if err == nil && !running && l.seen && l.once {
 			return "", fmt.Errorf("%w: it has stopped", client.ErrUnreachable)
 		}
-		if err == nil && !running && (!l.seen || time.Since(began) > restartPatience) {
+		if err == nil && !running && (!l.seen || time.Since(began) > restartTimeout) {
 			url, err = l.start()
 		}
 		if err != nil || url != "" {

@@ -23,8 +23,8 @@ const (
 	detachKey = 0x1d
 	// maxUnsentReads is far more than anyone types during an outage. Past it, a paste waits its turn.
 	maxUnsentReads = 1024
-	// lastKeysPatience is how long detaching waits for the keys before it to leave.
-	lastKeysPatience = 300 * time.Millisecond
+	// lastKeysTimeout is how long detaching waits for the keys before it to leave.
+	lastKeysTimeout = 300 * time.Millisecond
 )
 
 var errDetached = errors.New("detached")
@@ -126,7 +126,7 @@ func (s *screen) forwardKeys(ctx context.Context) {
 	close(unsent)
 	select {
 	case <-sent:
-	case <-time.After(lastKeysPatience):
+	case <-time.After(lastKeysTimeout):
 	}
 }
 

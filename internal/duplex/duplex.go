@@ -13,8 +13,8 @@ import (
 const (
 	// lastWords is how long a side that can no longer be written to has to deliver what it had sent.
 	lastWords = time.Second
-	// halfOpenPatience is how long one direction may be silent once the other has ended.
-	halfOpenPatience = 10 * time.Minute
+	// halfOpenTimeout is how long one direction may be silent once the other has ended.
+	halfOpenTimeout = 10 * time.Minute
 
 	smallBytes, largeBytes = 32 << 10, 1 << 20
 )
@@ -48,7 +48,7 @@ func Join(a, b Conn) (fromA, fromB int64) {
 	defer a.Close()
 	defer b.Close()
 	p := &pair{a: a, b: b}
-	p.timer = time.AfterFunc(halfOpenPatience, p.reset)
+	p.timer = time.AfterFunc(halfOpenTimeout, p.reset)
 	p.timer.Stop()
 	defer p.timer.Stop()
 	var other sync.WaitGroup
@@ -74,12 +74,12 @@ func (p *pair) pass(to, from Conn) (total int64) {
 			p.timer.Reset(lastWords)
 		case readErr == nil:
 			if p.halfOpen.Load() && !p.broken.Load() {
-				p.timer.Reset(halfOpenPatience)
+				p.timer.Reset(halfOpenTimeout)
 			}
 			continue
 		case errors.Is(readErr, io.EOF) && !p.broken.Load() && to.CloseWrite() == nil:
 			p.halfOpen.Store(true)
-			p.timer.Reset(halfOpenPatience)
+			p.timer.Reset(halfOpenTimeout)
 		default:
 			p.reset()
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
-// patience is how long a caller has to send a call's JSON, to take a reply's, and to go on with an upload.
-const patience = 2 * time.Minute
+// transferTimeout is how long a caller has to send a call's JSON, to take a reply's, and to go on with an upload.
+const transferTimeout = 2 * time.Minute
 
 // maxNesting is far above that of any call, which is 4 within MCP's envelope.
 const maxNesting = 32
@@ -42,12 +42,12 @@ func readWithin(w http.ResponseWriter, r *http.Request) ([]byte, *api.Error) {
 		return nil, nil
 	}
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(patience)) // if the connection is closed, the read says so
+	_ = control.SetReadDeadline(time.Now().Add(transferTimeout)) // if the connection is closed, the read says so
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, op.MaxRequestBytes))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, errRequestTooLarge
 	} else if err != nil {
-		return nil, api.Errorf(api.InvalidArgument, "the body of the request broke off, or took over %v; send it again", patience)
+		return nil, api.Errorf(api.InvalidArgument, "the body of the request broke off, or took over %v; send it again", transferTimeout)
 	}
 	// The server goes on reading, to learn when the caller hangs up, and would take a deadline for that.
 	_ = control.SetReadDeadline(time.Time{})
@@ -86,7 +86,7 @@ type patientBody struct {
 }
 
 func (b patientBody) Read(p []byte) (int, error) {
-	_ = b.control.SetReadDeadline(time.Now().Add(patience)) // if the connection is closed, the read says so
+	_ = b.control.SetReadDeadline(time.Now().Add(transferTimeout)) // if the connection is closed, the read says so
 	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
 	return b.body.Read(p)
 }

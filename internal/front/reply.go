@@ -34,7 +34,7 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 
 // BoundWrite gives up on a caller who does not take what is written next.
 func BoundWrite(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // if the connection is closed, the write says so
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) // if the connection is closed, the write says so
 }
 
 // Marshal returns a result as one line of JSON in which <, > and & stay readable.

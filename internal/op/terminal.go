@@ -15,8 +15,8 @@ import (
 
 const (
 	maxKeysBytes = 1 << 20
-	// viewerPatience is how long a terminal's client may leave its output unread.
-	viewerPatience = 2 * time.Minute
+	// viewerTimeout is how long a terminal's client may leave its output unread.
+	viewerTimeout = 2 * time.Minute
 )
 
 func terminalOperations() []*Operation {
@@ -74,7 +74,7 @@ func (t terminal) serve(ctx context.Context, p *process.Process, cursor int64) {
 	}()
 	next := int64(-1)
 	err := p.Follow(ctx, cursor, func(at int64, data []byte) error {
-		ctx, cancel := context.WithTimeout(ctx, viewerPatience)
+		ctx, cancel := context.WithTimeout(ctx, viewerTimeout)
 		defer cancel()
 		// Silence is answered with the cursor too, which keeps proxies from closing the connection.
 		if at != next || len(data) == 0 {

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// maxUnread bounds the changes that a watcher keeps, and watcherPatience how long it waits to be asked for them.
-	maxUnread       = 4096
-	watcherPatience = time.Hour
+	// maxUnread bounds the changes that a watcher keeps, and watcherTimeout how long it waits to be asked for them.
+	maxUnread      = 4096
+	watcherTimeout = time.Hour
 )
 
 // watchers are the watches of clients that poll, as Python's synchronous SDK does. The zero value is ready for use.
@@ -62,7 +62,7 @@ func (all *watchers) create(ctx context.Context, r *watchRequest) (watcherID, er
 	if all.byID == nil {
 		all.byID = map[string]*watcher{}
 	}
-	all.byID[id], w.expiry = w, time.AfterFunc(watcherPatience, func() { _, _ = all.remove(life, &watcherID{id}) })
+	all.byID[id], w.expiry = w, time.AfterFunc(watcherTimeout, func() { _, _ = all.remove(life, &watcherID{id}) })
 	return watcherID{id}, nil
 }
 
@@ -99,7 +99,7 @@ func (all *watchers) drain(ctx context.Context, r *watcherID) (read changes, err
 	}
 	read.Events, w.unread = append([]*change{}, w.unread...), nil
 	if w.err == nil {
-		w.expiry.Reset(watcherPatience)
+		w.expiry.Reset(watcherTimeout)
 	} else if len(read.Events) == 0 {
 		err = w.err
 	}

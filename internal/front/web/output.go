@@ -10,7 +10,7 @@ import (
 const (
 	// outputBytes is the most output in one reply. A page that is further behind skips to the end.
 	outputBytes = 128 << 10
-	// outputWaitMS is within the patience of proxies.
+	// outputWaitMS is within the timeouts of proxies.
 	outputWaitMS = 20_000
 )
 

@@ -1,7 +1,7 @@
 // Shows the view that the address names, keeps it fresh, and sends its forms.
 import { morph, parse } from "./morph.js";
 import { followOutput } from "./output.js";
-import { Refusal, forgetSession, isFinal, patience, pause, result, send, session, signInWithCode, signInWithToken } from "./server.js";
+import { Refusal, forgetSession, isFinal, backoff, pause, result, send, session, signInWithCode, signInWithToken } from "./server.js";
 
 const refreshInterval = 2000;
 
@@ -60,7 +60,7 @@ async function watch() {
       failures++;
     }
     // A view that is slow to make, such as a search of a long trail, is asked for less often.
-    await pause(patience(Math.max(refreshInterval, 4 * (performance.now() - began)), failures));
+    await pause(backoff(Math.max(refreshInterval, 4 * (performance.now() - began)), failures));
   }
 }
 

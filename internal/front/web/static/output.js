@@ -1,5 +1,5 @@
 // Follows a command's output into a pane, as text.
-import { isFinal, patience, pause, result, send } from "./server.js";
+import { isFinal, backoff, pause, result, send } from "./server.js";
 
 const maxCharacters = 256 * 1024;
 const maxPieces = 2000;
@@ -15,7 +15,7 @@ export function followOutput(pane) {
 }
 
 async function follow(pane, signal) {
-  for (let cursor = 0, failures = 0; !signal.aborted; await pause(patience(250, failures))) {
+  for (let cursor = 0, failures = 0; !signal.aborted; await pause(backoff(250, failures))) {
     try {
       const output = await result(await send("output/", `${pane.dataset.output.slice(1)}?cursor=${cursor}`, { signal }));
       show(pane, output, cursor);

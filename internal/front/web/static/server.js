@@ -46,5 +46,5 @@ export async function pause(milliseconds) {
   while (document.hidden) await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
 }
 
-// patience is how long to wait before the next request, after some failures in a row.
-export const patience = (usual, failures) => Math.min(usual * 2 ** failures, 15000);
+// backoff is how long to wait before the next request, after some failures in a row.
+export const backoff = (usual, failures) => Math.min(usual * 2 ** failures, 15000);
