@@ -292,3 +292,11 @@ func TestSecondProjectIsWarnedOfSharedIDs(t *testing.T) {
 		}
 	})
 }
+
+func TestCommandsRunUnderTheLowestLimitOnProcesses(t *testing.T) {
+	eachLimited(t, api.LimitProcesses, api.Resources{MaxProcesses: 8}, func(t *testing.T, b box) {
+		for range 5 {
+			equal(t, "a pipeline", b.sh(t, "echo ok | cat | cat"), "ok\n")
+		}
+	})
+}

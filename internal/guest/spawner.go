@@ -121,7 +121,7 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 		if err != nil {
 			return err
 		}
-		if err := s.limitProcesses(0); err != nil {
+		if err := s.limitProcesses(s.roomForThreads(c.account)); err != nil {
 			return err
 		}
 		unix.Umask(usualUmask | c.umask)
@@ -137,6 +137,21 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 		return err
 	})
 	return pid, err
+}
+
+// roomForThreads returns what a command's limit needs on top, since the kernel counts the guest's threads
+// with the processes of the guest's user. Another user's command needs only enough for the guest to fork it.
+func (s *spawner) roomForThreads(a account) uint64 {
+	var tasks unix.Stat_t
+	if s.processes == 0 || unix.Stat("/proc/self/task", &tasks) != nil {
+		return 0
+	}
+	threads := min(uint64(tasks.Nlink)-2, guestThreads) //nolint:unconvert // its type depends on the architecture
+	if a.uid == ownUID {
+		return threads
+	}
+	const forkRoom = 2 // the child, and a thread that starts meanwhile
+	return min(max(threads+forkRoom, s.processes)-s.processes, guestThreads)
 }
 
 func (s *spawner) limitProcesses(extra uint64) error {

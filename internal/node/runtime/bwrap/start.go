@@ -3,6 +3,7 @@ package bwrap
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -74,7 +75,7 @@ func (i *instance) spawn(launch runtime.Launch, root *os.File) (*os.File, error)
 	if err := i.createGroup(); err != nil {
 		return nil, err
 	}
-	info, infoWriter, err := os.Pipe()
+	info, infoWriter, err := unbreakablePipe()
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +85,22 @@ func (i *instance) spawn(launch runtime.Launch, root *os.File) (*os.File, error)
 		return nil, err
 	}
 	return info, nil
+}
+
+// unbreakablePipe returns a pipe whose writer is a reader too, so that writing to it works after this server has died.
+// Bubblewrap writes between starting its child and letting that go on. If it died there, the child would wait for ever.
+func unbreakablePipe() (reader, writer *os.File, err error) {
+	reader, writeOnly, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer writeOnly.Close()
+	writer, err = os.OpenFile(fmt.Sprint("/proc/self/fd/", writeOnly.Fd()), os.O_RDWR, 0)
+	if err != nil {
+		reader.Close()
+		return nil, nil, err
+	}
+	return reader, writer, nil
 }
 
 // awaitNamespaces returns when bubblewrap has made the sandbox's namespaces, and their limits are set.
