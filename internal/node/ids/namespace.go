@@ -11,17 +11,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// holderLifetime ends a holder that has missed the signal of its parent's death.
+// holderLifetime is far more than a holder is needed for.
 var holderLifetime = unix.Timespec{Sec: 30}
 
 // cloneHolder calls clone, and returns the child's pid or a negated errno. The child runs no Go code and touches no
-// memory: it asks for SIGKILL at the death of the calling thread, sleeps, and exits.
+// memory: it asks for SIGKILL at the death of the calling thread, sleeps, and exits. It shares the server's
+// descriptors, and so its lock on the state folder, which is why it exits at once if it finds its parent gone.
 //
 // Only a process can create a user namespace. Go could start one, but only by a full fork, after which every page of
 // the server faults anew, or by executing a program, which costs about a millisecond.
 //
 //go:noescape
-func cloneHolder(flags uintptr, lifetime *unix.Timespec) int
+func cloneHolder(flags uintptr, lifetime *unix.Timespec, parent int) int
 
 // NewUserNamespace returns a user namespace with the given mappings. Its owner is the calling thread's user.
 func NewUserNamespace(uids, gids []syscall.SysProcIDMap) (*os.File, error) {
@@ -50,7 +51,8 @@ func startHolder() (pid int, err error) {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &usual); err != nil {
 		return 0, err
 	}
-	pid = cloneHolder(unix.CLONE_NEWUSER|unix.CLONE_VM|unix.CLONE_FILES|uintptr(unix.SIGCHLD), &holderLifetime)
+	const flags = unix.CLONE_NEWUSER | unix.CLONE_VM | unix.CLONE_FILES | uintptr(unix.SIGCHLD)
+	pid = cloneHolder(flags, &holderLifetime, os.Getpid())
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &usual, nil) // which has just worked
 	if pid < 0 {
 		return 0, syscall.Errno(-pid)

@@ -3,14 +3,16 @@
 #define SYS_nanosleep 35
 #define SYS_clone 56
 #define SYS_exit 60
+#define SYS_getppid 110
 #define SYS_prctl 157
 #define PR_SET_PDEATHSIG 1
 #define SIGKILL 9
 
-// func cloneHolder(flags uintptr, lifetime *unix.Timespec) int
-TEXT ·cloneHolder(SB), NOSPLIT|NOFRAME, $0-24
+// func cloneHolder(flags uintptr, lifetime *unix.Timespec, parent int) int
+TEXT ·cloneHolder(SB), NOSPLIT|NOFRAME, $0-32
 	MOVQ flags+0(FP), DI
 	MOVQ lifetime+8(FP), R12 // the child must not read the stack, which it shares
+	MOVQ parent+16(FP), R13
 	XORL SI, SI
 	XORL DX, DX
 	XORL R10, R10
@@ -19,7 +21,7 @@ TEXT ·cloneHolder(SB), NOSPLIT|NOFRAME, $0-24
 	SYSCALL
 	TESTQ AX, AX
 	JEQ child
-	MOVQ AX, ret+16(FP)
+	MOVQ AX, ret+24(FP)
 	RET
 
 child:
@@ -27,11 +29,17 @@ child:
 	MOVL $SIGKILL, SI
 	MOVL $SYS_prctl, AX
 	SYSCALL
+	MOVL $SYS_getppid, AX
+	SYSCALL
+	CMPQ AX, R13
+	JNE exit // the parent died too early for the signal
 	MOVQ R12, DI
 	XORL SI, SI
 	MOVL $SYS_nanosleep, AX
 	SYSCALL
+
+exit:
 	XORL DI, DI
 	MOVL $SYS_exit, AX
 	SYSCALL
-	JMP child // not reached
+	JMP exit // not reached
