@@ -21,8 +21,9 @@ const backgroundDelay = 8 * time.Millisecond
 // A pool keeps started sandboxes ready as spares, and destroys used ones, so that a call waits for neither.
 // A sandbox is handed out once and never comes back.
 type pool struct {
-	start func(runtime.Spec) (*Sandbox, error)
-	size  int // of each bucket
+	start        func(runtime.Spec) (*Sandbox, error)
+	size         int // of each bucket
+	warmLifetime time.Duration
 	// These bound the launches and teardowns in progress.
 	launching, destroying chan struct{}
 	hits, misses          atomic.Uint64
@@ -39,11 +40,12 @@ type pool struct {
 
 func newPool(start func(runtime.Spec) (*Sandbox, error), size int) *pool {
 	p := &pool{
-		start:      start,
-		size:       size,
-		launching:  make(chan struct{}, 2*goruntime.NumCPU()),
-		destroying: make(chan struct{}, 4*goruntime.NumCPU()),
-		buckets:    map[runtime.Spec]*bucket{},
+		start:        start,
+		size:         size,
+		warmLifetime: warmLifetime,
+		launching:    make(chan struct{}, 2*goruntime.NumCPU()),
+		destroying:   make(chan struct{}, 4*goruntime.NumCPU()),
+		buckets:      map[runtime.Spec]*bucket{},
 	}
 	p.taskEnded.L = &p.mu
 	return p

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
@@ -136,10 +135,8 @@ func (p *pool) refill(b *bucket) {
 // addSpare launches one spare and reports whether the bucket needs another.
 func (p *pool) addSpare(b *bucket) bool {
 	spare, err := p.launch(context.Background(), b.Spec)
-	if err == nil && !p.isEmpty(b) {
-		// Only the host's own shell may run unrecorded. An image's or a snapshot's could be any program.
-		warmUp := guestapi.WarmUp{Shell: b.Image.IsHost()}
-		_ = spare.Guest.WarmUp(context.Background(), warmUp) // a spare that has died is skipped when its turn comes
+	if err == nil {
+		p.warmUp(b, spare)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -155,13 +152,6 @@ func (p *pool) addSpare(b *bucket) bool {
 	}
 	b.filling = err == nil && len(b.spares) < b.want
 	return b.filling
-}
-
-// isEmpty reports whether calls are outrunning a bucket's refills, or it has only just been made.
-func (p *pool) isEmpty(b *bucket) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(b.spares) == 0
 }
 
 func (p *pool) shrink(b *bucket) {

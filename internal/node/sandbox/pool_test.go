@@ -2,9 +2,11 @@ package sandbox
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/runtime/fake"
@@ -58,6 +60,23 @@ func TestOnlySparesOfTheHostImageStartTheirShell(t *testing.T) {
 		ran := r.Guest(create(t, m, request).Name).RanShell()
 		testenv.Equal(t, "the shell has run", ran, request.Spec == standard.Spec)
 	}
+}
+
+func TestSparesThatHaveStartedTheirShellAreReplacedOnceIdle(t *testing.T) {
+	var launches atomic.Int32
+	r := &fake.Runtime{OnStart: func(runtime.Spec) error {
+		launches.Add(1)
+		return nil
+	}}
+	m := newManager(t, r, 2)
+	m.pool.warmLifetime = time.Second
+	testenv.Eventually(t, "a spare has started its shell", func() bool {
+		m.Warm(standard.Spec)
+		return slices.ContainsFunc(r.Guests(), (*fake.Guest).RanShell) || launches.Load() > 2
+	})
+	testenv.Eventually(t, "none is left that has", func() bool {
+		return m.PoolStats().Ready == 2 && !slices.ContainsFunc(r.Guests(), (*fake.Guest).RanShell)
+	})
 }
 
 func TestDeadSpareIsNotHandedOut(t *testing.T) {
