@@ -151,7 +151,7 @@ func TestLookingAtTheDashboardLeavesNoTrace(t *testing.T) {
 	}
 	before, events, sandboxPath := leaseEnd(), s.events(t, api.EventFilter{}), "/sandboxes/"+b.SandboxID
 
-	// A call that comes right after a renewal would not move the lease either.
+	// A renewal within the same millisecond would not show.
 	eventually(t, "the lease has aged", func() bool { return time.Until(before) < 599500*time.Millisecond })
 	for _, session := range sessions {
 		for _, path := range []string{"", "/sandboxes", sandboxPath, "/network", "/grants", "/secrets"} {

@@ -13,7 +13,7 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	case r.WarmUp != nil:
 		return guestapi.Reply{}, g.warmUp(r.WarmUp)
 	case r.Lease != nil:
-		return guestapi.Reply{}, g.lease(r.Lease)
+		return guestapi.Reply{}, g.lease(r.Lease, conn.TakeFiles())
 	case r.Which != nil:
 		return guestapi.Reply{Names: g.env.which(r.Which)}, nil
 	case r.Memory:

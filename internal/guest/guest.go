@@ -117,7 +117,10 @@ func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 	return err
 }
 
-func (g *guest) lease(r *guestapi.Lease) error {
+func (g *guest) lease(r *guestapi.Lease, files []*os.File) error {
+	if len(files) > 0 {
+		g.life.setDeadlineFile(files[0])
+	}
 	variables, err := g.secrets.register(r.Env)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"os"
 	"sync"
 	"time"
 
@@ -23,6 +24,9 @@ type life struct {
 	deadline  time.Time // zero without a lease
 	thenPause time.Duration
 	hasJob    bool
+	// While the lease renews, the server puts off its deadline by setting the time of this file.
+	renews       bool
+	deadlineFile *os.File
 }
 
 func newLife(pause func(bool) error, end func()) *life {
@@ -43,14 +47,25 @@ func (l *life) lease(r *guestapi.Lease) (err error) {
 		err = l.pause(r.Paused)
 		l.deadline = r.Deadline
 		l.thenPause = r.ThenPause
+		l.renews = r.Renews
 	})
 	return err
 }
 
+func (l *life) setDeadlineFile(file *os.File) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.deadlineFile.Close() // which may be nil
+	l.deadlineFile = file
+}
+
 func (l *life) runOut() {
 	l.change(func() {
+		if info, err := l.deadlineFile.Stat(); err == nil && l.renews && info.ModTime().After(l.deadline) {
+			l.deadline = info.ModTime()
+		}
 		switch {
-		case time.Until(l.deadline) > 0: // a new lease has overtaken the timer, or the clock was set back
+		case time.Until(l.deadline) > 0: // a renewal or a new lease has overtaken the timer, or the clock was set back
 		case l.thenPause > 0 && l.pause(true) == nil:
 			l.deadline = l.deadline.Add(l.thenPause)
 			l.thenPause = 0

@@ -180,6 +180,9 @@ type WarmUp struct {
 // A Lease claims a spare or moves its deadline.
 type Lease struct {
 	Deadline time.Time `json:"deadline"`
+	// Renews says that the deadline may have been put off, to the modification time of
+	// the file that came with this lease or an earlier one. It needs version 2.
+	Renews bool `json:"renews,omitempty"`
 	// Paused freezes every process until a lease without it.
 	Paused bool `json:"paused,omitempty"`
 	// ThenPause, if set, makes the deadline that of a pause which lasts this long.

@@ -126,7 +126,7 @@ func (c *Catalog) reserve(ctx context.Context, policy *project.Policy, bytes int
 	count := func(sign int64) store.Tally {
 		t := c.reserved[policy.ID]
 		t.Count += sign
-		t.Bytes += sign*bytes
+		t.Bytes += sign * bytes
 		c.reserved[policy.ID] = t
 		return t
 	}

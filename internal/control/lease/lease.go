@@ -40,7 +40,6 @@ type lease struct {
 
 func (s *Service) newLease(record store.Sandbox, sandbox *provision.Sandbox, slot *admission.Ticket) *lease {
 	l := &lease{id: record.ID, project: record.Project, service: s, sandbox: sandbox, slot: slot}
-	l.storedDeadline = record.TimeoutAt
 	l.set(record)
 	return l
 }
@@ -87,7 +86,6 @@ func (l *lease) save(record store.Sandbox, events ...api.Event) error {
 	if err := l.service.Store.Commit(store.SandboxUpdate(record, events...)); err != nil {
 		return err
 	}
-	l.storedDeadline = record.TimeoutAt
 	l.set(record)
 	if l.expiry != nil {
 		l.expiry.Reset(time.Until(record.TimeoutAt))
@@ -122,7 +120,7 @@ func lengthOf(r store.Sandbox) time.Duration { return time.Duration(r.TimeoutS) 
 
 // guestLease returns what the guest is to enforce if no server is there.
 func (s *Service) guestLease(r store.Sandbox) guestapi.Lease {
-	lease := guestapi.Lease{Deadline: r.TimeoutAt.Add(slackOf(r)), Paused: r.State == api.StatePaused}
+	lease := guestapi.Lease{Deadline: r.TimeoutAt, Renews: renews(r), Paused: r.State == api.StatePaused}
 	if r.AutoPause && !lease.Paused {
 		lease.ThenPause = s.KeepPaused
 	}

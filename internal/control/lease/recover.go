@@ -60,6 +60,7 @@ func (s *Service) recordNotedEnd(record store.Sandbox, end provision.End) error 
 
 func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, error) {
 	guest := s.Provisioner.Sandboxes.Discovered(record.Folder).Guest
+	record = withLastRenewal(record, guest)
 	guest.AssumeLease(s.guestLease(record)) // before masks can be sent to it
 	sandbox, err := s.Provisioner.Adopt(ctx, record.Folder, workOf(record))
 	if err != nil {
@@ -69,8 +70,6 @@ func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, erro
 	if !guest.Alive() {
 		return l, nil
 	}
-	record.TimeoutAt = record.TimeoutAt.Add(slackOf(record)) // the last renewals may not have been stored
-	l.set(record)
 	return l, l.sealEnvFile()
 }
 
@@ -96,9 +95,6 @@ func (l *lease) resume(ctx context.Context) bool {
 		record := l.Record()
 		if !isLive(record) {
 			return nil
-		}
-		if slackOf(record) > 0 {
-			record.TimeoutAt = l.storedDeadline // to which the slack is added again
 		}
 		return l.tellGuest(record)
 	})

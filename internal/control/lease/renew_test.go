@@ -11,50 +11,44 @@ import (
 
 func TestRenewalsAreStoredTogetherAndLater(t *testing.T) {
 	b := rent(t, api.CreateSandboxRequest{Renew: new(true)})
-	began, last := time.Now(), time.Time{}
+	var last time.Time
 	for range 50 {
 		result, err := b.exec("true")
 		testenv.Check(t, err)
 		testenv.Equal(t, "the deadline has moved", result.TimeoutAt.After(last), true)
 		last = result.TimeoutAt
 	}
-	// One for the creation, and at most one a second.
-	if _, told := b.guest.Lease(); told > 1+int(time.Since(began).Seconds()) {
-		t.Errorf("the guest was told %d leases in %v", told, time.Since(began))
-	}
+	_, told := b.guest.Lease()
+	testenv.Equal(t, "the leases that the guest was sent", told, 1)
 	listed, err := b.Leases.List(t.Context(), b.Caller.Project, api.ListSandboxesRequest{Page: api.Page{Limit: 10}})
 	testenv.Check(t, err)
 	testenv.Equal(t, "a list is behind the last reply", listed.Data[0].TimeoutAt.Before(last), false)
 	testenv.Eventually(t, "the store has caught up", func() bool { return b.stored().TimeoutAt.Equal(listed.Data[0].TimeoutAt) })
 }
 
-func TestCrashNeverShortensARenewedLease(t *testing.T) {
+func TestCrashLeavesARenewedDeadlineAsItWas(t *testing.T) {
 	b := rent(t, api.CreateSandboxRequest{Renew: new(true), TimeoutS: 100})
-	result, err := b.exec("true")
+	_, err := b.exec("true")
 	testenv.Check(t, err)
-	told, _ := b.guest.Lease()
-	testenv.Equal(t, "the guest would end early", told.Deadline.Before(result.TimeoutAt), false)
-
+	renewed, _ := b.Leases.Live(b.id)
 	for range 3 {
 		b.Crash()
 		b.Start()
 		recovered, _ := b.Leases.Live(b.id)
-		// The end of the call renewed it once more, after the reply was made.
-		if more := recovered.TimeoutAt.Sub(result.TimeoutAt); more < 0 || more > 10*time.Second+time.Since(result.TimeoutAt.Add(-100*time.Second)) {
-			t.Errorf("after a crash, the lease is %v longer", more)
-		}
+		testenv.Equal(t, "the deadline has moved by", recovered.TimeoutAt.Sub(renewed.TimeoutAt), 0)
 	}
 }
 
-func TestRenewalAfterALongWhileIsStoredAtOnce(t *testing.T) {
-	b := rent(t, api.CreateSandboxRequest{Renew: new(true), TimeoutS: 10})
-	before := b.stored().TimeoutAt
-	time.Sleep(1100 * time.Millisecond) // past its slack
-	_, err := b.Leases.Get(t.Context(), b.Caller.Project, b.id)
+func TestShortenedLeaseStaysShortAfterACrash(t *testing.T) {
+	b := rent(t, api.CreateSandboxRequest{Renew: new(true), TimeoutS: 1000})
+	shorter := api.ExtendSandboxRequest{InSandbox: api.InSandbox{SandboxID: b.id}, TimeoutS: 100}
+	_, err := b.Leases.Extend(t.Context(), b.Caller.Project, shorter)
 	testenv.Check(t, err)
-	testenv.Equal(t, "the store has it", b.stored().TimeoutAt.Sub(before) > time.Second, true)
-	told, _ := b.guest.Lease()
-	testenv.Equal(t, "the guest has it", told.Deadline.Sub(before) > 2*time.Second, true)
+	shortened, _ := b.Leases.Live(b.id)
+	b.Crash()
+	b.Start()
+	recovered, _ := b.Leases.Live(b.id)
+	testenv.Equal(t, "the deadline has moved by", recovered.TimeoutAt.Sub(shortened.TimeoutAt), 0)
 }
 
 func TestRenewingLeaseOutlastsACallAndThenRunsOut(t *testing.T) {

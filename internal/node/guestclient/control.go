@@ -14,32 +14,6 @@ func (c *Client) WarmUp(ctx context.Context, warmUp guestapi.WarmUp) error {
 	return c.do(ctx, guestapi.Request{WarmUp: &warmUp})
 }
 
-// SetLease tells the guest the deadline to keep while no server runs, and adds the lease's Env to the sandbox's.
-func (c *Client) SetLease(ctx context.Context, lease guestapi.Lease) error {
-	c.leaseMu.Lock()
-	defer c.leaseMu.Unlock()
-	c.lease = lease
-	c.lease.Env = guestapi.Env{}
-	return c.do(ctx, guestapi.Request{Lease: &lease})
-}
-
-// AssumeLease notes the lease that an earlier server gave the guest, and sends nothing.
-func (c *Client) AssumeLease(lease guestapi.Lease) {
-	c.leaseMu.Lock()
-	defer c.leaseMu.Unlock()
-	c.lease = lease
-}
-
-// AddMasks has the guest mask values. They travel with the present lease, which any guest takes, paused or not.
-// A job's guest has a lease with no deadline, which changes nothing.
-func (c *Client) AddMasks(ctx context.Context, secrets []guestapi.Secret) error {
-	c.leaseMu.Lock()
-	defer c.leaseMu.Unlock()
-	lease := c.lease
-	lease.Env.Secrets = secrets
-	return c.do(ctx, guestapi.Request{Lease: &lease})
-}
-
 // AddDefaults adds variables beneath all of the sandbox's own.
 func (c *Client) AddDefaults(ctx context.Context, variables map[string]string) error {
 	return c.do(ctx, guestapi.Request{Defaults: variables})

@@ -162,6 +162,7 @@ func (g *Guest) answer(conn *guestapi.Conn, r guestapi.Request) guestapi.Reply {
 	case r.CloseIfUnused:
 		g.closeIfUnused()
 	case r.Lease != nil:
+		guestapi.CloseAll(conn.TakeFiles())
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.lease = *r.Lease
