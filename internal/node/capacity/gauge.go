@@ -108,7 +108,7 @@ func (m *Monitor) review(used int64, pressure pressure) {
 	m.pressure = pressure
 	now := time.Now()
 	if used != m.used {
-		m.growth = m.growth + max(used-m.used, 0)
+		m.growth += max(used-m.used, 0)
 		m.used = used
 		m.changedAt = now
 	} else if !m.behind && now.Sub(m.reviewedAt) < minRoutine {

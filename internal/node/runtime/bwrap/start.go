@@ -50,8 +50,11 @@ func (i *instance) stageAndSpawn(launch runtime.Launch) error {
 	staged := make(chan error, 1)
 	go func() { staged <- i.stage(namespace, rootWriter) }()
 	info, err := i.spawn(launch, root)
+	if err != nil {
+		return errors.Join(<-staged, err)
+	}
 	defer info.Close()
-	if err := errors.Join(<-staged, err); err != nil {
+	if err := <-staged; err != nil {
 		return err
 	}
 	if err := i.awaitNamespaces(info); err != nil {
