@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 func TestGuestKeepsToARenewedDeadlineWhileNoServerRuns(t *testing.T) {
@@ -29,5 +30,20 @@ func TestGuestKeepsToARenewedDeadlineWhileNoServerRuns(t *testing.T) {
 		if ended.EndedAt.Before(told) || ended.EndedAt.After(latest) {
 			t.Errorf("the lease was to end at %v, and is recorded as ended at %v", told, ended.EndedAt)
 		}
+	})
+}
+
+func TestRenewalThawsASandboxThatPausedItselfWhileTheServerStoodStill(t *testing.T) {
+	eachPausing(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{Renew: new(true), AutoPause: true})
+		go func() { _, _ = b.try(t, script("touch began; sleep 600")) }() // which ends with the test
+		eventually(t, "a call is in progress", func() bool { return errorOf(b.read(t, "began")) == nil })
+		must(b.extend(t, 1))(t)
+
+		check(t, s.process.Process.Signal(syscall.SIGSTOP))
+		time.Sleep(guestapi.ServerGrace + 2*time.Second)
+		check(t, s.process.Process.Signal(syscall.SIGCONT))
+
+		equal(t, "the output", b.sh(t, "echo awake"), "awake\n")
 	})
 }

@@ -8,10 +8,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// serverGrace is how long the guest leaves the end of a lease to an attached server,
-// which may be about to renew it. A spare waits as long for its first server.
-const serverGrace = 5 * time.Second
-
 // life decides when the guest pauses or exits by itself: when its lease has run
 // out, or when it has neither work nor a server.
 type life struct {
@@ -33,7 +29,7 @@ func newLife(pause func(bool) error, end func()) *life {
 	l := &life{pause: pause, end: end}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.timer = time.AfterFunc(serverGrace, l.runOut)
+	l.timer = time.AfterFunc(guestapi.ServerGrace, l.runOut)
 	return l
 }
 
@@ -82,7 +78,7 @@ func (l *life) change(apply func()) {
 	leased := !l.deadline.IsZero()
 	switch {
 	case leased && l.servers > 0:
-		l.timer.Reset(time.Until(l.deadline) + serverGrace)
+		l.timer.Reset(time.Until(l.deadline) + guestapi.ServerGrace)
 	case leased:
 		l.timer.Reset(time.Until(l.deadline))
 	case l.hasJob || l.servers > 0:

@@ -177,6 +177,10 @@ type WarmUp struct {
 	Shell bool `json:"shell,omitempty"`
 }
 
+// ServerGrace is how long the guest leaves the end of a lease to an attached server,
+// which may be about to renew it. A spare waits as long for its first server.
+const ServerGrace = 5 * time.Second
+
 // A Lease claims a spare or moves its deadline.
 type Lease struct {
 	Deadline time.Time `json:"deadline"`

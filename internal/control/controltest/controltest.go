@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -69,6 +70,11 @@ func New(t *testing.T, runtime *fake.Runtime, slots int) *Server {
 func (s *Server) Crash() {
 	s.Runtime.CrashServer()
 	s.Store.Close()
+}
+
+// SandboxFolder returns the path of the sandbox's folder that a record names.
+func (s *Server) SandboxFolder(name string) string {
+	return filepath.Join(s.state.Path(state.Sandboxes), name)
 }
 
 // Start starts a server on the state folder, which takes over from the one before.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -39,12 +40,17 @@ func (l *lease) renew() {
 	if !renews(record) {
 		return
 	}
+	oldDeadline := record.TimeoutAt
 	record.TimeoutAt = store.Now().Add(lengthOf(record))
-	if l.sandbox.Guest.Renew(record.TimeoutAt) != nil {
+	if !l.sandbox.Guest.Renew(record.TimeoutAt) {
 		l.logFailedRenewal(l.runFor(record.TimeoutS))
 		return
 	}
 	l.set(record) // the expiry timer finds it when it fires
+	if time.Since(oldDeadline) > guestapi.ServerGrace/2 {
+		// This server has stood still, so the guest may have paused itself.
+		l.logFailedRenewal(l.tellGuest(record))
+	}
 	if !l.saveIsDue {
 		l.saveIsDue = true
 		time.AfterFunc(saveDelay, l.saveRenewals)

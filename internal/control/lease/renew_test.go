@@ -1,6 +1,8 @@
 package lease_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -64,4 +66,31 @@ func TestRenewingLeaseOutlastsACallAndThenRunsOut(t *testing.T) {
 	b.guest.Exit(b.Events(api.KindCommandStart)[0].ProcessID)
 	testenv.Equal(t, "the command's end", (<-ended).Reason, api.ReasonExited)
 	testenv.Equal(t, "the lease's", b.awaitState(api.StateTerminated).EndReason, api.EndTimeout)
+}
+
+func TestRenewalsAreSentIfTheDeadlineFileCannotBeSet(t *testing.T) {
+	b := rent(t, api.CreateSandboxRequest{Renew: new(true)})
+	deadlineFile := filepath.Join(b.SandboxFolder(b.stored().Folder), "deadline")
+	testenv.Check(t, os.Remove(deadlineFile))
+	testenv.Check(t, os.Symlink("no/such/folder", deadlineFile))
+	_, err := b.exec("true")
+	testenv.Check(t, err)
+	renewed, _ := b.Leases.Live(b.id)
+	told, _ := b.guest.Lease()
+	testenv.Equal(t, "the guest is behind by", renewed.TimeoutAt.Sub(told.Deadline), 0)
+}
+
+func TestRenewalMakesUpForALeaseThatTheGuestHasMissed(t *testing.T) {
+	b := rent(t, api.CreateSandboxRequest{Renew: new(true)})
+	resume := b.guest.Stall()
+	longer := api.ExtendSandboxRequest{InSandbox: api.InSandbox{SandboxID: b.id}, TimeoutS: 5000}
+	_, err := b.Leases.Extend(t.Context(), b.Caller.Project, longer)
+	testenv.Equal(t, "the error", api.CodeOf(err), api.Unavailable)
+	resume()
+	_, err = b.exec("true")
+	testenv.Check(t, err)
+	testenv.Eventually(t, "the guest has had another lease than the first and the late one", func() bool {
+		_, count := b.guest.Lease()
+		return count > 2
+	})
 }

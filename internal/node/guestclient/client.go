@@ -42,6 +42,8 @@ type Client struct {
 	// leaseMu is held while the lease is sent, so that an older one cannot overtake a newer.
 	leaseMu sync.Mutex
 	lease   guestapi.Lease
+	// readsDeadlineFile says that the guest has taken the last lease, and the deadline file with it.
+	readsDeadlineFile atomic.Bool
 
 	recovery recovery
 }

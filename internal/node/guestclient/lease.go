@@ -2,6 +2,7 @@ package guestclient
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,27 +20,45 @@ func (c *Client) deadlinePath() string { return filepath.Join(c.folder, deadline
 func (c *Client) SetLease(ctx context.Context, lease guestapi.Lease) error {
 	c.leaseMu.Lock()
 	defer c.leaseMu.Unlock()
+	c.readsDeadlineFile.Store(false)
+	request := guestapi.Request{Lease: &lease}
+	if lease.Renews {
+		// Without the file, the guest keeps to this deadline, and must be sent each later one.
+		file, err := c.openDeadlineFile(lease.Deadline)
+		lease.Renews = err == nil
+		if err == nil {
+			defer file.Close()
+			request.Files = []*os.File{file}
+		}
+	}
 	c.lease = lease
 	c.lease.Env = guestapi.Env{}
-	request := guestapi.Request{Lease: &lease}
-	if lease.Renews && c.version >= 2 {
-		file, err := os.OpenFile(c.deadlinePath(), os.O_RDONLY|os.O_CREATE, 0o600)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := c.Renew(lease.Deadline); err != nil {
-			return err
-		}
-		request.Files = []*os.File{file}
+	if err := c.do(ctx, request); err != nil {
+		return err
 	}
-	return c.do(ctx, request)
+	c.readsDeadlineFile.Store(lease.Renews)
+	return nil
+}
+
+func (c *Client) openDeadlineFile(deadline time.Time) (*os.File, error) {
+	if c.version < 2 {
+		return nil, errors.ErrUnsupported
+	}
+	file, err := os.OpenFile(c.deadlinePath(), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chtimes(c.deadlinePath(), time.Time{}, deadline); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // Renew moves the deadline of a lease that renews to a later time. It sends nothing: the guest looks when its time is up.
-// After an error, such as for a guest that is too old to look, use [Client.SetLease].
-func (c *Client) Renew(deadline time.Time) error {
-	return os.Chtimes(c.deadlinePath(), time.Time{}, deadline)
+// It reports false if that would not do, as when the guest has missed the last lease. Then use [Client.SetLease].
+func (c *Client) Renew(deadline time.Time) bool {
+	return c.readsDeadlineFile.Load() && os.Chtimes(c.deadlinePath(), time.Time{}, deadline) == nil
 }
 
 // RenewedUntil returns the last deadline that any server has given a lease that renews, or else the zero time.
