@@ -74,6 +74,8 @@ type Spec struct {
 	// The start then fails unless LeaveFree bytes remain.
 	Volume    bool
 	LeaveFree int64
+	// Places are where folders will be mounted, apart from /work.
+	Places Places
 	// Rootless says that the server is root only of a user namespace, where overlays can do less.
 	Rootless bool
 }
@@ -88,14 +90,23 @@ type Launch struct {
 	Greet func(guestapi.Limits, []*os.File) error
 }
 
-// A Folder is a workspace's files on the host.
+// A Folder is a workspace's files on the host, and how a sandbox is to see them.
 type Folder struct {
 	Path string
+	// At is its place in the sandbox, or "" for /work. See [Spec.Places].
+	At       string
+	ReadOnly bool
 	// Foreign says that the folder is the operator's and not Sublet's. Its path then has no link in it,
 	// and the sandbox's user acts as its owner.
 	Foreign bool
-	// These apply to a foreign folder.
-	ReadOnly, WritableGit bool
+	// These apply to a foreign folder. Hidden has the files and folders that must not be read, and Replaced the
+	// files that show another content. Both are relative to Path.
+	WritableGit bool
+	Hidden      []string
+	Replaced    map[string][]byte
+	// Mount, if set, is a detached mount to attach in place of Path. Keep is then a descriptor that must stay open for
+	// as long as the sandbox lives, even while no server runs. The caller closes its own copies of both.
+	Mount, Keep *os.File
 }
 
 // ErrOutOfReach means that an ordinary user's earlier server started the sandbox,

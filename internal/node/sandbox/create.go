@@ -19,6 +19,8 @@ type Claim struct {
 	ID, Project string
 	// Workspace is nil for a sandbox whose /work is scratch.
 	Workspace *Workspace
+	// Mounts are further folders, each at its own place.
+	Mounts []Workspace
 	// Controller is nil for a sandbox that runs no command, and so needs no link.
 	Controller network.Controller
 	Reach      network.Reach
