@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/state", "internal/guestapi"},
 	{"internal/outlog", "internal/archive"},
 	{"internal/mask"},
-	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs"},
+	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs", "internal/gitsafe"},
 	{"api", "internal/redact"},
 }
 

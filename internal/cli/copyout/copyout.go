@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/internal/archive"
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
 
 // A copier writes entries below one local folder.
@@ -188,7 +189,7 @@ func (c *copier) copyEntry(header *tar.Header, content io.Reader) error {
 	switch {
 	case err != nil || parent.closed:
 		return err
-	case isGitName(path.Base(header.Name)):
+	case gitsafe.IsGitName(path.Base(header.Name)):
 		c.leaveOut(header.Name, gitPointer)
 		return nil
 	case parent.gitDir != "":
@@ -223,7 +224,7 @@ func (c *copier) judgeFolder(name string, parent folder) (folder, Reason) {
 	local, err := c.root.Lstat(name)
 	exists := err == nil
 	switch {
-	case isGitName(path.Base(name)):
+	case gitsafe.IsGitName(path.Base(name)):
 		f.gitDir = name
 		return f, judgeGitDir(name, exists, parent)
 	case parent.gitDir != "":

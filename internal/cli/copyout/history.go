@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
 
 // maxConfigBytes is as much of a repository's settings as is read.
@@ -29,7 +31,7 @@ func isHistory(name string, isFolder bool) bool {
 	case !nested:
 		return slices.Contains(historyFolders, top)
 	case top == "objects":
-		return !strings.HasSuffix(fold(rest), "alternates")
+		return !strings.HasSuffix(gitsafe.Fold(rest), "alternates")
 	case top == "info":
 		return rest == "exclude" || rest == "refs" && !isFolder
 	}
@@ -54,7 +56,7 @@ func (c *copier) copyConfig(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	plain, dropped := plainSettings(string(config))
+	plain, dropped := gitsafe.PlainSettings(string(config))
 	if dropped || header.Size > maxConfigBytes {
 		c.leaveOut(header.Name, someSettings)
 	}

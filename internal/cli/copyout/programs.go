@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
 
 // settingsThatNameFiles matches the keys whose value is a file that git runs or reads settings from, or a folder of such.
@@ -30,7 +32,7 @@ func (g *gitGuard) noteNamedFiles(checkout string) {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(checkout, name)
 		}
-		g.named = append(g.named, fold(resolveExisting(name)))
+		g.named = append(g.named, gitsafe.Fold(resolveExisting(name)))
 	}
 }
 
@@ -44,6 +46,6 @@ func resolveExisting(name string) string {
 
 // isNamed reports whether a file or link would be, lie in or lead to something that git's settings name.
 func (c *copier) isNamed(name string) bool {
-	name = fold(filepath.Join(c.realRoot, name))
+	name = gitsafe.Fold(filepath.Join(c.realRoot, name))
 	return slices.ContainsFunc(c.git.named, func(named string) bool { return isWithin(name, named) || isWithin(named, name) })
 }

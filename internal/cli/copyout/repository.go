@@ -12,7 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
 
 // A gitGuard knows the repositories that a copy has met.
@@ -30,43 +31,23 @@ type heldFile struct {
 	content []byte
 }
 
-// fold returns a name as the file systems of macOS and Windows compare it: without case, invisible
-// characters, or dots and spaces at its end.
-func fold(name string) string {
-	visible := strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Cf, r) {
-			return -1
-		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, name)
-	return strings.TrimRight(visible, ". ")
-}
-
-// isGitName includes the short name that Windows gives a .git.
-func isGitName(name string) bool { return fold(name) == ".git" || fold(name) == "git~1" }
-
 func exists(name string) bool {
 	_, err := os.Lstat(name)
 	return err == nil
 }
 
-// looksLikeRepository is git's own test of a folder, which may have any name.
-func looksLikeRepository(has func(name string) bool) bool {
-	return has("HEAD") && (has("commondir") || has("objects") && has("refs"))
-}
-
 func isRepository(folder string) bool {
-	return looksLikeRepository(func(name string) bool { return exists(folder + "/" + name) })
+	return gitsafe.LooksLikeRepository(func(name string) bool { return exists(folder + "/" + name) })
 }
 
 // completesRepository reports whether a new entry would make git take its folder for a repository.
 func (c *copier) completesRepository(name string) bool {
-	base := fold(path.Base(name))
+	base := gitsafe.Fold(path.Base(name))
 	if !slices.Contains([]string{"head", "commondir", "objects", "refs"}, base) {
 		return false
 	}
 	folder := c.local(path.Dir(name))
-	return looksLikeRepository(func(part string) bool { return fold(part) == base || exists(folder+"/"+part) })
+	return gitsafe.LooksLikeRepository(func(part string) bool { return gitsafe.Fold(part) == base || exists(folder+"/"+part) })
 }
 
 // holdHead puts off a small file named HEAD. So of a bare repository only that is left out, and none of its history.
@@ -97,7 +78,7 @@ func (g *gitGuard) checkDestination(destination string) (inCheckout bool, err er
 	for errors.Is(err, fs.ErrNotExist) && existing != "" {
 		var missing string
 		existing, missing = path.Split(strings.TrimRight(existing, "/"))
-		if isGitName(missing) {
+		if gitsafe.IsGitName(missing) {
 			return false, refusal
 		}
 		resolved, err = realPath(existing)
@@ -115,7 +96,7 @@ func (g *gitGuard) checkDestination(destination string) (inCheckout bool, err er
 		if err != nil {
 			return false, err
 		}
-		if isGitName(filepath.Base(folder)) || isRepository(folder) || g.isLinked(info) {
+		if gitsafe.IsGitName(filepath.Base(folder)) || isRepository(folder) || g.isLinked(info) {
 			return false, refusal
 		}
 		inCheckout = g.noteCheckout(folder) || inCheckout

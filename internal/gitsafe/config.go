@@ -1,4 +1,4 @@
-package copyout
+package gitsafe
 
 import (
 	"fmt"
@@ -22,9 +22,9 @@ var plainKeys = map[string][]string{
 // A setting is one line of a config, with the header of its section.
 type setting struct{ section, subsection, key, value string }
 
-// plainSettings returns the plain settings of a repository's config, and whether there were others. It writes
+// PlainSettings returns the plain settings of a repository's config, and whether there were others. It writes
 // each anew, in characters that have no meaning to git, so git cannot read into them what this parser did not.
-func plainSettings(config string) (plain string, dropped bool) {
+func PlainSettings(config string) (plain string, dropped bool) {
 	settings := parseConfig(config)
 	// Git takes the name of a remote that has no address for a path, and runs the hooks of the repository there.
 	remotes := map[string]bool{}
