@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -65,6 +66,10 @@ func (d *describer) reply(name string, count int) (guestapi.Reply, error) {
 }
 
 func (d *describer) stat(name string) (api.FileInfo, error) {
+	// To a caller /work is a folder, even where it is a link to the workspace's place.
+	if strings.TrimRight(name, "/") == guestapi.WorkDir {
+		name += "/."
+	}
 	at, err := openPlace(name)
 	if err != nil {
 		return api.FileInfo{}, err

@@ -89,10 +89,9 @@ func foreignFolder(f api.HostFolder) runtime.Folder {
 // ExplainFolder words the failure to mount a folder of the host for a caller. It returns any other error as it is.
 func ExplainFolder(code api.Code, subject string, err error) error {
 	for cause, remedy := range map[error]string{
-		rootfs.ErrNotFolder:   "check it on the server's machine",
-		rootfs.ErrNotOwn:      "add it as read-only, or run the server as its owner",
-		rootfs.ErrUnmappable:  "run the server as the folder's owner and not as root, or copy the files to a workspace",
-		rootfs.ErrUnguardable: "a sandbox may have done that, so look into .git on the server's machine",
+		rootfs.ErrNotFolder:  "check it on the server's machine",
+		rootfs.ErrNotOwn:     "add it as read-only, or run the server as its owner",
+		rootfs.ErrUnmappable: "run the server as the folder's owner and not as root, or copy the files to a workspace",
 	} {
 		if errors.Is(err, cause) {
 			return api.Errorf(code, "%s cannot be shown in a sandbox: %v; %s", subject, cause, remedy)

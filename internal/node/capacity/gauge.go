@@ -30,6 +30,8 @@ type Sandbox interface {
 	Alive() bool
 	// Adopted reports whether an earlier server started it, so that its folders may be full already.
 	Adopted() bool
+	// WorkDir returns the folder that its /work is, or leads to.
+	WorkDir() string
 	// Halt returns when its processes have been killed for a limit.
 	Halt(api.Limit)
 	// Written returns the bytes that it has written to any disk.
@@ -41,8 +43,6 @@ type Sandbox interface {
 // An Area is a folder that sandboxes write to.
 type Area struct {
 	Folder string
-	// Inside is where sandboxes see it, with a slash at the end.
-	Inside string
 	// Limit names its limit, and Bytes returns that as it is now.
 	Limit api.Limit
 	Bytes func() int64
@@ -79,12 +79,14 @@ func (g *gauge) rested() bool {
 }
 
 // Watch has a sandbox's commands killed whenever an area that it writes to grows past its limit.
-func (m *Monitor) Watch(s Sandbox, area Area) {
+// The sandbox sees the area at the path inside.
+func (m *Monitor) Watch(s Sandbox, inside string, area Area) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.gauges == nil {
 		m.gauges = map[string]*gauge{}
 		m.bySandbox = map[Sandbox][]*gauge{}
+		m.views = map[Sandbox][]view{}
 	}
 	g := m.gauges[area.Folder]
 	if g == nil {
@@ -96,8 +98,11 @@ func (m *Monitor) Watch(s Sandbox, area Area) {
 		}
 		m.gauges[area.Folder] = g
 	}
-	g.sandboxes[s] = true
-	m.bySandbox[s] = append(m.bySandbox[s], g)
+	if !g.sandboxes[s] {
+		g.sandboxes[s] = true
+		m.bySandbox[s] = append(m.bySandbox[s], g)
+	}
+	m.addView(s, inside, g)
 }
 
 // review starts the walks that are due. The disk's own growth says which can be past their limits,
@@ -122,6 +127,7 @@ func (m *Monitor) review(used int64, pressure pressure) {
 			if !s.Alive() {
 				delete(g.sandboxes, s)
 				delete(m.bySandbox, s)
+				delete(m.views, s)
 			}
 		}
 		grown := m.growth - g.growth
@@ -171,32 +177,12 @@ func (m *Monitor) startWalk(g *gauge) {
 	}()
 }
 
-// A user is a sandbox that writes to an area, and the folders within that where it sees other areas.
-type user struct {
-	sandbox Sandbox
-	others  []string
-}
-
-// usersOf needs mu held.
-func (m *Monitor) usersOf(g *gauge) (users []user) {
-	for s := range g.sandboxes {
-		u := user{sandbox: s}
-		for _, other := range m.bySandbox[s] {
-			if len(other.Inside) > len(g.Inside) {
-				u.others = append(u.others, other.Inside)
-			}
-		}
-		users = append(users, u)
-	}
-	return users
-}
-
 func (a Area) measure(users []user) (used int64, measured bool) {
 	used, err := disk.Measure(a.Folder)
 	unlinked := map[uint64]int64{}
 	for _, u := range users {
 		if !a.Hard {
-			maps.Copy(unlinked, u.sandbox.Unlinked(a.Inside, u.others))
+			maps.Copy(unlinked, u.sandbox.Unlinked(u.inside, u.others))
 		}
 	}
 	for _, bytes := range unlinked {

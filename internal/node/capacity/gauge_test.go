@@ -28,6 +28,8 @@ func (w *writer) Adopted() bool  { return false }
 func (w *writer) Halt(api.Limit) { w.halts.Add(1) }
 func (w *writer) Written() int64 { return w.written.Load() }
 
+func (w *writer) WorkDir() string { return "/src/app" }
+
 func (w *writer) Unlinked(string, []string) map[uint64]int64 {
 	return map[uint64]int64{1: w.unlinked.Load()}
 }
@@ -43,10 +45,10 @@ type fixture struct {
 func newFixture(t *testing.T, writers ...*writer) *fixture {
 	t.Helper()
 	t.Parallel()
-	area := Area{Folder: t.TempDir(), Inside: "/", Limit: api.LimitDisk, Bytes: func() int64 { return limit }}
+	area := Area{Folder: t.TempDir(), Limit: api.LimitDisk, Bytes: func() int64 { return limit }}
 	f := &fixture{Monitor: &Monitor{}, t: t, area: area}
 	for _, w := range writers {
-		f.Watch(w, area)
+		f.Watch(w, "/", area)
 	}
 	return f
 }

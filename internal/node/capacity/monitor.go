@@ -58,6 +58,7 @@ type Monitor struct {
 	behind     bool // the last review left a walk that was due
 	gauges     map[string]*gauge
 	bySandbox  map[Sandbox][]*gauge
+	views      map[Sandbox][]view
 	walks      int // in progress
 }
 

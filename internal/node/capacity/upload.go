@@ -3,9 +3,7 @@ package capacity
 import (
 	"errors"
 	"io"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -94,24 +92,4 @@ func (u *upload) Close() error {
 		u.done()
 	}
 	return nil
-}
-
-// gaugeAt returns the gauge of the measured area that holds a path of a sandbox, or nil. It follows no link.
-func (m *Monitor) gaugeAt(s Sandbox, name string) *gauge {
-	if inHome := strings.HasPrefix(name+"/", "~/"); !path.IsAbs(name) && !inHome {
-		name = path.Join(guestapi.WorkDir, name)
-	}
-	name = path.Join("/", name) + "/"
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var innermost *gauge
-	for _, g := range m.bySandbox[s] {
-		if strings.HasPrefix(name, g.Inside) && (innermost == nil || len(g.Inside) > len(innermost.Inside)) {
-			innermost = g
-		}
-	}
-	if innermost == nil || innermost.Hard {
-		return nil
-	}
-	return innermost
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,20 +22,32 @@ type stager struct {
 	mounter *Mounter
 	scratch *os.File
 	names   int
+	// places has the mount points to make in each tree, by its At.
+	places map[string][]string
 }
 
 func (s *stager) add(tree image.Tree) error {
 	if tree.Scratch == "" {
-		err := bind(tree, unix.AT_FDCWD, tree.Layers[0].Path, unix.MOUNT_ATTR_RDONLY)
+		source, err := s.readOnlySource(tree)
+		if err != nil {
+			return err
+		}
+		err = bind(tree, unix.AT_FDCWD, source, unix.MOUNT_ATTR_RDONLY)
 		if errors.Is(err, errNoSource) && tree.At != "/" {
 			return nil // a toolchain that was uninstalled must not stop every sandbox
 		}
 		return err
 	}
+	if len(s.places[tree.At]) > 0 {
+		tree.Mode |= enterable
+	}
 	if err := s.makeUpper(tree); err != nil {
 		return err
 	}
 	if len(tree.Layers) == 0 {
+		if err := s.makePlaces(tree, pathOf(s.scratch)+"/"+tree.Scratch, "empty"); err != nil {
+			return err
+		}
 		return bind(tree, int(s.scratch.Fd()), tree.Scratch, 0)
 	}
 	return s.overlay(tree)
@@ -62,6 +75,16 @@ func bind(tree image.Tree, folder int, path string, attributes uint64) error {
 		return err
 	}
 	defer target.Close()
+	return attachMount(mount, target)
+}
+
+// bindOpen mounts one open place, with all that is mounted below it, on another.
+func bindOpen(source, target *os.File, attributes uint64) error {
+	mount, err := cloneMountAt(int(source.Fd()), "", unix.AT_RECURSIVE, unix.MountAttr{Attr_set: attributes})
+	if err != nil {
+		return err
+	}
+	defer mount.Close()
 	return attachMount(mount, target)
 }
 
@@ -93,6 +116,13 @@ func (s *stager) overlay(tree image.Tree) error {
 		}
 		lowers = append(lowers, lower)
 	}
+	if s.needsPlaces(tree) {
+		top, err := s.placesLayer(tree, lowers)
+		if err != nil {
+			return err
+		}
+		lowers = slices.Insert(lowers, 0, top)
+	}
 	if err := unix.Mkdirat(int(s.scratch.Fd()), tree.Scratch+workSuffix, 0o700); err != nil {
 		return err
 	}
@@ -101,19 +131,23 @@ func (s *stager) overlay(tree image.Tree) error {
 		return err
 	}
 	defer target.Close()
-	// Without redirect_dir a lower folder cannot be renamed, but only root may have that.
-	renaming := "redirect_dir=on"
-	if s.Rootless {
-		renaming = "userxattr"
-	}
 	upper := pathOf(s.scratch) + "/" + tree.Scratch
 	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
-		strings.Join(lowers, ":"), upper, upper+workSuffix, renaming)
+		strings.Join(lowers, ":"), upper, upper+workSuffix, s.renaming())
 	if err := unix.Mount("overlay", pathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("overlay: %w", err)
 	}
 	return nil
+}
+
+// renaming returns an overlay's option. Without redirect_dir a lower folder cannot be renamed,
+// but only root may have that.
+func (s *stager) renaming() string {
+	if s.Rootless {
+		return "userxattr"
+	}
+	return "redirect_dir=on"
 }
 
 // pathOf returns a path to an open file that needs no escaping in mount options, and that no link can divert.

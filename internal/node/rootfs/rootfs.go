@@ -1,4 +1,4 @@
-// Package rootfs mounts the files that a sandbox sees: its image's trees, /dev, and its workspace.
+// Package rootfs mounts the files that a sandbox sees: its image's trees, /dev, and its folders.
 //
 // Nothing is mounted in the host's namespace. So the host's mount table never grows, which would slow every
 // launch, and nothing needs unmounting: the mounts go with the last process that sees them.
@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
@@ -96,8 +97,16 @@ func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) er
 	}
 	defer scratch.Close()
 	s := &stager{Spec: spec, mounter: m, scratch: scratch}
+	if err := s.planPlaces(); err != nil {
+		return err
+	}
 	for _, tree := range spec.Image.Trees {
-		if err := s.add(tree); err != nil {
+		if tree.At == guestapi.WorkDir && spec.Places.Work != "" {
+			err = s.pinWorkLink()
+		} else {
+			err = s.add(tree)
+		}
+		if err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
 		}
 	}

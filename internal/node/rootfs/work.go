@@ -15,11 +15,10 @@ import (
 
 // The reasons for which a folder cannot be shown.
 var (
-	ErrNotFolder   = errors.New("it is not a folder that the server can open, or a link has taken the place of one")
-	ErrNotOwn      = errors.New("it does not belong to the server's user, who could not write there as its owner")
-	ErrUnmappable  = errors.New("its file system has no id-mapped mounts")
-	ErrUnguardable = errors.New("its git settings cannot be guarded, since a folder in .git is closed to its owner, " +
-		"or .git/modules and .git/worktrees hold too much")
+	ErrNotFolder  = errors.New("it is not a folder that the server can open, or a link has taken the place of one")
+	ErrNotOwn     = errors.New("it does not belong to the server's user, who could not write there as its owner")
+	ErrUnmappable = errors.New("its file system has no id-mapped mounts")
+	ErrUnhidable  = errors.New("the paths to hide in it cannot be covered")
 )
 
 const harmless = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
@@ -35,27 +34,39 @@ type Work struct {
 // For a foreign folder and a rootless server, the sandbox's user must have the server's own id.
 func (m *Mounter) OpenWork(f runtime.Folder, spec runtime.Spec) (w Work, err error) {
 	w = Work{folder: f, user: spec.IDs.Host(guestapi.UserID)}
-	if f.Foreign {
-		w.mount, err = m.cloneForeign(f, spec)
-	} else {
-		w.mount, err = cloneMount(f.Path, 0, unix.MountAttr{Attr_set: harmless})
+	attributes := unix.MountAttr{Attr_set: harmless}
+	if f.ReadOnly {
+		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	switch {
+	case f.Mount != nil:
+		w.mount, err = borrowMount(f.Mount, attributes)
+	case f.Foreign:
+		w.mount, err = m.cloneForeign(f, spec, attributes)
+	default:
+		w.mount, err = cloneMount(f.Path, 0, attributes)
 	}
 	return w, err
 }
 
-// Attach mounts the folder on /work. The calling thread is in the sandbox's mount namespace, and must end afterwards.
-func (w Work) Attach() error {
-	err := unix.MoveMount(int(w.mount.Fd()), "", unix.AT_FDCWD, guestapi.WorkDir, unix.MOVE_MOUNT_F_EMPTY_PATH)
-	if err != nil || !w.folder.Foreign || w.folder.ReadOnly || w.folder.WritableGit {
-		return err
+// borrowMount sets the attributes of a caller's detached mount, and returns a second descriptor of it.
+func borrowMount(mount *os.File, attributes unix.MountAttr) (*os.File, error) {
+	// Private, so that nothing mounted below it in the sandbox reaches the host.
+	attributes.Propagation = unix.MS_PRIVATE
+	if err := unix.MountSetattr(int(mount.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes); err != nil {
+		return nil, err
 	}
-	return guardRepository(w.mount, w.user)
+	fd, err := unix.FcntlInt(mount.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), mount.Name()), nil
 }
 
 // Close leaves a mount that was attached in its place.
 func (w Work) Close() error { return w.mount.Close() }
 
-func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec) (*os.File, error) {
+func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec, attributes unix.MountAttr) (*os.File, error) {
 	var stat unix.Stat_t
 	// A sandbox that has a folder above it could otherwise lead it anywhere.
 	how := unix.OpenHow{Flags: unix.O_DIRECTORY, Resolve: unix.RESOLVE_NO_SYMLINKS}
@@ -66,10 +77,6 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec) (*os.File, e
 	defer folder.Close()
 	if err := unix.Fstat(int(folder.Fd()), &stat); err != nil {
 		return nil, err
-	}
-	attributes := unix.MountAttr{Attr_set: harmless}
-	if f.ReadOnly {
-		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
 	if spec.Rootless {
 		if stat.Uid != 0 && !f.ReadOnly {

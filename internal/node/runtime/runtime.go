@@ -35,8 +35,9 @@ type Instance interface {
 	// Destroy kills the sandbox, and frees all that it holds outside its folder.
 	Destroy() error
 
-	// MountWork mounts a folder on /work. It must come before the first command.
-	MountWork(Folder) error
+	// Mount mounts a folder at its place, which must exist. It must come before the first command.
+	// After an error, run nothing in the sandbox.
+	Mount(Folder) error
 	// InNetwork calls f on a thread whose new sockets belong to the sandbox's network.
 	InNetwork(f func() error) error
 	// OpenScratch opens the folder that has the sandbox's own files, in a folder for each writable tree.

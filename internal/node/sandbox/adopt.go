@@ -38,6 +38,7 @@ func (m *Manager) Discover(ctx context.Context) error {
 func (s *Sandbox) reattach(ctx context.Context, budget *guestclient.RecoveryBudget) {
 	saved, _ := readState(s.folder) // without it, the guest counts as one that cannot be talked to
 	s.ids, _ = ids.ParseRange(saved.IDs)
+	s.work = saved.Work
 	s.Guest = guestclient.New(s.folder, saved.Protocol)
 	s.Guest.Reattach(ctx, budget)
 	s.instance = s.manager.Runtime.Load(s.folder, saved.Runtime)
@@ -60,7 +61,7 @@ func (m *Manager) Adopt(ctx context.Context, name string, diskMB int, c Claim) *
 		s.OnClose(func() { m.pool.discard(s) })
 	}
 	if s.Alive() {
-		s.watchDisk(diskMB, c.Workspace)
+		s.watchDisk(diskMB, s.foldersOf(c))
 	}
 	s.Link = m.Network.Adopt(ctx, s.forLink(c), c.Controller, c.Reach)
 	s.OnClose(s.Link.Close)

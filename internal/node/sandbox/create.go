@@ -1,16 +1,14 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
-	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
 )
 
 // A Claim says what a sandbox is used for. It is all that a sandbox gets after its launch.
@@ -29,7 +27,7 @@ type Claim struct {
 // A Workspace is a folder that outlives the sandbox.
 type Workspace struct {
 	runtime.Folder
-	// MaxBytes returns its limit as that is now.
+	// MaxBytes returns its limit as that is now. It is nil for a folder that is not measured.
 	MaxBytes func() int64
 }
 
@@ -47,7 +45,7 @@ type Request struct {
 func (m *Manager) Create(ctx context.Context, r Request) (*Sandbox, error) {
 	s, err := m.take(ctx, r)
 	if err != nil {
-		return nil, &LaunchError{err}
+		return nil, cmp.Or[error](refusalIn(err), &LaunchError{err})
 	}
 	s.OnClose(func() { m.pool.discard(s) })
 	if err := s.setUp(ctx, r); err != nil {
@@ -55,6 +53,14 @@ func (m *Manager) Create(ctx context.Context, r Request) (*Sandbox, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// refusalIn returns the part of an error that tells the caller of a place that cannot be had, or nil.
+func refusalIn(err error) error {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.InvalidArgument {
+		return refusal
+	}
+	return nil
 }
 
 // A LaunchError means that there was no sandbox to be had, whatever it was to be used for.
@@ -79,53 +85,18 @@ func (m *Manager) take(ctx context.Context, r Request) (*Sandbox, error) {
 }
 
 func (s *Sandbox) setUp(ctx context.Context, r Request) error {
-	if r.Workspace != nil {
-		// Mounting it only now lets one pool of spares serve every workspace.
-		if err := s.mountWork(ctx, r.Workspace.Folder); err != nil {
-			return err
-		}
+	// Mounting them only now lets one pool of spares serve every workspace.
+	folders := s.foldersOf(r.Claim)
+	if err := s.mount(ctx, folders); err != nil {
+		return cmp.Or(refusalIn(err), err)
 	}
-	s.watchDisk(r.Spec.DiskMB, r.Workspace)
+	s.watchDisk(r.Spec.DiskMB, folders)
 	if r.Controller == nil {
 		return nil
 	}
 	s.Link = s.manager.Network.Open(s.forLink(r.Claim), r.Controller)
 	s.OnClose(s.Link.Close)
 	return s.Link.SetNetwork(ctx, r.Reach, nil)
-}
-
-func (s *Sandbox) mountWork(ctx context.Context, folder runtime.Folder) error {
-	if folder.Foreign && !folder.ReadOnly {
-		filter, err := seccomp.SetIDFilter()
-		if err != nil {
-			return err
-		}
-		if err := s.Guest.ForbidSetID(ctx, filter); err != nil {
-			return err
-		}
-	}
-	return s.instance.MountWork(folder)
-}
-
-// watchDisk has the folders measured that the sandbox can write to.
-func (s *Sandbox) watchDisk(diskMB int, workspace *Workspace) {
-	s.manager.Monitor.Watch(s, capacity.Area{
-		Folder: s.folder,
-		Inside: "/",
-		Limit:  api.LimitDisk,
-		Bytes:  func() int64 { return int64(diskMB) << 20 },
-		Hard:   s.Features().Volume,
-	})
-	if workspace == nil || workspace.ReadOnly {
-		return
-	}
-	s.manager.Monitor.Watch(s, capacity.Area{
-		Folder:  workspace.Path,
-		Inside:  guestapi.WorkDir + "/",
-		Limit:   api.LimitWorkspace,
-		Bytes:   workspace.MaxBytes,
-		Lasting: true,
-	})
 }
 
 func (s *Sandbox) forLink(c Claim) network.Sandbox {

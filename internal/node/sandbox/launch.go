@@ -37,6 +37,7 @@ func (m *Manager) launch(spec runtime.Spec) (*Sandbox, error) {
 		folder:   folder,
 		instance: m.Runtime.New(folder, spec),
 		ids:      spec.IDs,
+		work:     spec.Places.Work,
 	}
 	err := s.start(spec)
 	if err == nil {
@@ -54,6 +55,7 @@ func (s *Sandbox) start(spec runtime.Spec) error {
 		Image:    filepath.Base(spec.Image.Folder),
 		Layers:   spec.Image.Needs,
 		IDs:      spec.IDs.String(),
+		Work:     s.work,
 		Runtime:  s.instance.State(),
 	}
 	if err := saved.write(s.folder); err != nil {

@@ -17,7 +17,7 @@ func (missing) State() json.RawMessage                     { return nil }
 func (missing) Start(runtime.Launch) error                 { return guestclient.ErrGone }
 func (missing) Kill() error                                { return nil }
 func (missing) Destroy() error                             { return nil }
-func (missing) MountWork(runtime.Folder) error             { return guestclient.ErrGone }
+func (missing) Mount(runtime.Folder) error                 { return guestclient.ErrGone }
 func (missing) InNetwork(func() error) error               { return guestclient.ErrGone }
 func (missing) OpenScratch() (*os.File, error)             { return nil, guestclient.ErrGone }
 func (missing) AwaitFrozen(context.Context) error          { return guestclient.ErrGone }

@@ -94,8 +94,8 @@ func (p *pool) launch(ctx context.Context, spec runtime.Spec) (*Sandbox, error) 
 	s, err := p.start(spec)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// One bad image, or one large volume, says nothing of the machine.
-	if err == nil || spec.Image.IsHost() && !errors.Is(err, disk.ErrNoRoom) {
+	// One bad image, place or large volume says nothing of the machine.
+	if err == nil || spec.Image.IsHost() && !errors.Is(err, disk.ErrNoRoom) && refusalIn(err) == nil {
 		p.failure = err
 	}
 	return s, err

@@ -141,7 +141,7 @@ func (p *pool) addSpare(b *bucket) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case errors.Is(err, disk.ErrNoRoom) || disk.IsFull(err):
+	case errors.Is(err, disk.ErrNoRoom) || disk.IsFull(err) || refusalIn(err) != nil:
 		// The next call that needs a sandbox is told.
 	case err != nil:
 		slog.Error("cannot start a spare", "error", err)

@@ -35,6 +35,8 @@ type Sandbox struct {
 	instance runtime.Instance
 	ids      ids.Range
 	adopted  bool
+	// work is where /work leads, if it is a link.
+	work string
 
 	undoMu sync.Mutex
 	undo   []func()

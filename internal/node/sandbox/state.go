@@ -24,7 +24,9 @@ type savedState struct {
 	Image  string   `json:"image"`
 	Layers []string `json:"layers,omitempty"`
 	// IDs names the range of host ids that its files have.
-	IDs     string          `json:"ids"`
+	IDs string `json:"ids"`
+	// Work is where /work leads, if it is a link.
+	Work    string          `json:"work,omitempty"`
 	Runtime json.RawMessage `json:"runtime"`
 }
 

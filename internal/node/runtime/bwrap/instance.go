@@ -101,14 +101,14 @@ func (i *instance) killProcessGroup() {
 	}
 }
 
-func (i *instance) MountWork(folder runtime.Folder) error {
+func (i *instance) Mount(folder runtime.Folder) error {
 	work, err := i.runtime.mounter.OpenWork(folder, i.spec)
 	if err != nil {
-		return fmt.Errorf("opening the workspace: %w", err)
+		return fmt.Errorf("opening a folder: %w", err)
 	}
 	defer work.Close()
 	if err := i.inNamespace(unix.CLONE_NEWNS, work.Attach); err != nil {
-		return fmt.Errorf("mounting the workspace: %w", err)
+		return fmt.Errorf("mounting a folder: %w", err)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ import (
 type Runtime struct {
 	// OnStart, if set, is called as each instance starts, and its error is the start's. Set it before any use.
 	OnStart func(runtime.Spec) error
-	// MountError is the result of every MountWork. Set it before any use.
+	// MountError is the result of every Mount. Set it before any use.
 	MountError error
 
 	// server counts the crashes. What an earlier server still does then has no effect.
@@ -113,7 +113,7 @@ func (i *instance) Destroy() error {
 }
 
 func (i *instance) State() json.RawMessage                     { return json.RawMessage("{}") }
-func (i *instance) MountWork(runtime.Folder) error             { return i.runtime.MountError }
+func (i *instance) Mount(runtime.Folder) error                 { return i.runtime.MountError }
 func (i *instance) InNetwork(func() error) error               { return errors.ErrUnsupported }
 func (i *instance) OpenScratch() (*os.File, error)             { return nil, errors.ErrUnsupported }
 func (i *instance) AwaitFrozen(context.Context) error          { return nil }

@@ -1,0 +1,80 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
+)
+
+// WorkDir returns the folder that /work is, or leads to.
+func (s *Sandbox) WorkDir() string { return cmp.Or(s.work, guestapi.WorkDir) }
+
+// foldersOf returns all the folders of a claim, each with its place, and after those that it lies in.
+func (s *Sandbox) foldersOf(c Claim) []Workspace {
+	folders := slices.Clone(c.Mounts)
+	if c.Workspace != nil {
+		folders = append(folders, *c.Workspace)
+	}
+	for i := range folders {
+		folders[i].At = cmp.Or(folders[i].At, s.WorkDir())
+	}
+	slices.SortFunc(folders, func(a, b Workspace) int { return strings.Compare(a.At, b.At) })
+	return folders
+}
+
+// mount takes the result of [Sandbox.foldersOf].
+func (s *Sandbox) mount(ctx context.Context, folders []Workspace) error {
+	if slices.ContainsFunc(folders, func(w Workspace) bool { return w.Foreign && !w.ReadOnly }) {
+		filter, err := seccomp.SetIDFilter()
+		if err != nil {
+			return err
+		}
+		if err := s.Guest.ForbidSetID(ctx, filter); err != nil {
+			return err
+		}
+	}
+	for i, folder := range folders {
+		if i > 0 && folder.At == folders[i-1].At {
+			return image.RefusePlace(folder.At, "another is mounted there")
+		}
+		if folder.Keep != nil {
+			if err := s.Guest.KeepSockets(ctx, "folder:"+folder.At, []*os.File{folder.Keep}); err != nil {
+				return err
+			}
+		}
+		if err := s.instance.Mount(folder.Folder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchDisk has the folders measured that the sandbox can write to, and that have a limit.
+func (s *Sandbox) watchDisk(diskMB int, folders []Workspace) {
+	s.manager.Monitor.Watch(s, "/", capacity.Area{
+		Folder: s.folder,
+		Limit:  api.LimitDisk,
+		Bytes:  func() int64 { return int64(diskMB) << 20 },
+		Hard:   s.Features().Volume,
+	})
+	for _, folder := range folders {
+		if folder.ReadOnly || folder.MaxBytes == nil {
+			s.manager.Monitor.Exempt(s, folder.At)
+			continue
+		}
+		s.manager.Monitor.Watch(s, folder.At, capacity.Area{
+			Folder:  folder.Path,
+			Limit:   api.LimitWorkspace,
+			Bytes:   folder.MaxBytes,
+			Lasting: true,
+		})
+	}
+}
