@@ -143,3 +143,25 @@ func TestStateSaysWhatASandboxRunsOn(t *testing.T) {
 	testenv.Equal(t, "the host images", used.HostImages["new"] && used.HostImages["old"], true)
 	testenv.Equal(t, "the layers", fmt.Sprint(slices.Sorted(maps.Keys(used.Layers))), "[image older oldest snapshot]")
 }
+
+func TestAdoptedSandboxKeepsItsPlacesAndGauges(t *testing.T) {
+	r := &fake.Runtime{}
+	first := newManager(t, r, 0)
+	limit := func() int64 { return 1 << 20 }
+	request := standard
+	request.Spec.Places = runtime.Places{Work: "/app"}.With("/data").With("/free")
+	request.Workspace = &Workspace{Folder: runtime.Folder{Path: t.TempDir(), At: "/app"}, MaxBytes: limit}
+	request.Mounts = []Workspace{
+		{Folder: runtime.Folder{Path: t.TempDir(), At: "/data"}, MaxBytes: limit},
+		{Folder: runtime.Folder{Path: t.TempDir(), At: "/free"}},
+	}
+	name := create(t, first, request).Name
+	r.CrashServer()
+
+	m := managerOn(t, first.State, r, 0)
+	testenv.Check(t, m.Discover(t.Context()))
+	testenv.Equal(t, "where /work leads", m.Adopt(t.Context(), name, 1, request.Claim).WorkDir(), "/app")
+	for _, folder := range append(request.Mounts, *request.Workspace) {
+		testenv.Equal(t, folder.At+" is watched", m.Monitor.Used(folder.Path) != nil, folder.MaxBytes != nil)
+	}
+}
