@@ -13,13 +13,14 @@ func TestGitIsReadOnly(t *testing.T) {
 	m := newMachine(t)
 	const fixed = `refuse "mv .git moved"; refuse "rm -r .git"; refuse "touch .git/new"; touch other; `
 	for setUp, script := range map[string]string{
-		"mkdir .git; touch .git/config":               `refuse "echo > .git/config"`,
-		"echo gitdir: /elsewhere > .git":              `refuse "echo > .git"`,
-		"mkdir -p a/git; ln -s a b; ln -s b/git .git": `refuse "mv a c"; refuse "rm b"; refuse "mv a/git a/c"; touch a/new`,
-		"mkdir git; ln -s $PWD/git .git":              `refuse "touch git/new"; refuse "mv git c"`,
-		"mkdir git; ln -s ../${PWD##*/}/git .git":     `refuse "touch git/new"`,
-		"ln -s /nowhere .git":                         "",
-		"ln -s .git .git":                             "",
+		"mkdir .git; touch .git/config":  `refuse "echo > .git/config"`,
+		"echo gitdir: /elsewhere > .git": `refuse "echo > .git"`,
+		"mkdir -p a/git; ln -s a b; ln -s b/git .git": `refuse "mv a c"; refuse "rm b"
+			refuse "mv a/git a/c"; touch a/new`,
+		"mkdir git; ln -s $PWD/git .git":          `refuse "touch git/new"; refuse "mv git c"`,
+		"mkdir git; ln -s ../${PWD##*/}/git .git": `refuse "touch git/new"`,
+		"ln -s /nowhere .git":                     "",
+		"ln -s .git .git":                         "",
 	} {
 		m.expect(m.create(m.host, foreign(t, "/app", setUp)), fixed+script, "")
 	}
@@ -79,7 +80,8 @@ func TestHiddenPathsOfAWritableFolder(t *testing.T) {
 
 func TestThousandsOfHiddenPaths(t *testing.T) {
 	m := newMachine(t)
-	folder := foreign(t, "/app", `seq 2000 | xargs mkdir; for i in $(seq 2000); do echo secret > $i/.env; : > $i/file; done`)
+	folder := foreign(t, "/app", `seq 2000 | xargs mkdir
+		for i in $(seq 2000); do echo secret > $i/.env; : > $i/file; done`)
 	for i := range 2000 {
 		folder.Hidden = append(folder.Hidden, fmt.Sprint(i+1, "/.env"))
 	}
