@@ -23,6 +23,7 @@ type JobSummary struct {
 	Workspace string `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
 	HostRef   string `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
 	Network   bool   `json:"network,omitempty" jsonschema:"Whether it has a network."`
+	PTY       bool   `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
 	Blocked
 	Metadata  map[string]string `json:"metadata,omitempty" jsonschema:"The labels given at creation."`
 	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
@@ -63,6 +64,8 @@ type RunJobRequest struct {
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
+	PTY        bool              `json:"pty,omitempty" default:"false" jsonschema:"Give it a terminal, which is of no use over MCP."`
+	TerminalSize
 	Reach
 	Resources
 	JobView

@@ -18,6 +18,19 @@ type TerminalRequest struct {
 	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset of the output to start at. To reattach, pass the last cursor that was announced plus the bytes received since."`
 }
 
+// ResizeJobRequest changes the size of a job's terminal.
+type ResizeJobRequest struct {
+	InJob
+	TerminalSize
+}
+
+// JobTerminalRequest attaches a WebSocket to a job's terminal.
+type JobTerminalRequest struct {
+	InJob
+	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset of the output to start at, as for a process's terminal."`
+	Paced
+}
+
 // The types of a [TerminalMessage].
 const (
 	// TerminalCursor says where in the output the next binary frame starts.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -14,15 +15,26 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-// maxFrameBytes is well above the most output that a server sends at once.
-const maxFrameBytes = 4 << 20
+const (
+	// maxFrameBytes is well above the most output that a server sends at once.
+	maxFrameBytes = 4 << 20
+
+	processTerminalRoute = "GET " + processPath + "/terminal"
+	jobTerminalRoute     = "GET " + jobPath + "/terminal"
+)
 
 // ResizeTerminal changes the size of a process's terminal. It is safe to repeat.
 func (c *Client) ResizeTerminal(ctx context.Context, r api.ResizeRequest) (api.Process, error) {
 	return repeat[api.Process](ctx, c, "POST "+processPath+"/resize", r)
 }
 
-// A Terminal is one connection to a process's terminal. Only [Terminal.Receive] is not
+// ResizeJobTerminal changes the size of a job's terminal, and first waits a while for a queued job to start.
+// It is safe to repeat.
+func (c *Client) ResizeJobTerminal(ctx context.Context, r api.ResizeJobRequest) (api.JobSummary, error) {
+	return repeat[api.JobSummary](ctx, c, "POST "+jobPath+"/resize", r)
+}
+
+// A Terminal is one connection to the terminal of a process or a job. Only [Terminal.Receive] is not
 // safe for concurrent use. A context that ends during a call closes the connection.
 type Terminal struct{ socket *websocket.Conn }
 
@@ -57,13 +69,18 @@ func (t *Terminal) Close() error { return t.socket.CloseNow() }
 // DialTerminal connects to the terminal of a process that was started with PTY.
 // To outlast a broken connection, use [Client.FollowTerminal].
 func (c *Client) DialTerminal(ctx context.Context, r api.TerminalRequest) (*Terminal, error) {
-	return c.dialTerminal(ctx, &retryBudget{left: c.Retry}, r)
+	return c.dialTerminal(ctx, &retryBudget{left: c.Retry}, processTerminalRoute, r)
 }
 
-func (c *Client) dialTerminal(ctx context.Context, p *retryBudget, r api.TerminalRequest) (*Terminal, error) {
+// DialJobTerminal is [Client.DialTerminal] for a job.
+func (c *Client) DialJobTerminal(ctx context.Context, r api.JobTerminalRequest) (*Terminal, error) {
+	return c.dialTerminal(ctx, &retryBudget{left: c.Retry}, jobTerminalRoute, r)
+}
+
+func (c *Client) dialTerminal(ctx context.Context, p *retryBudget, route string, fields any) (*Terminal, error) {
 	// The handshake goes the way of every call, to the server that is there now.
 	handshake := &http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-		return c.open(request.Context(), p, "GET "+processPath+"/terminal", r, request.Header)
+		return c.open(request.Context(), p, route, fields, request.Header)
 	})}
 	socket, _, err := websocket.Dial(ctx, "ws://server", &websocket.DialOptions{HTTPClient: handshake}) //nolint:bodyclose // the body is the socket
 	if failed, ok := errors.AsType[*url.Error](err); ok {
@@ -90,9 +107,27 @@ type Screen interface {
 }
 
 // FollowTerminal shows a terminal until its process ends, and returns how that did.
-func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, screen Screen) (outcome api.Outcome, err error) {
+func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, screen Screen) (api.Outcome, error) {
+	outcome, _, err := c.followTerminal(ctx, processTerminalRoute, &r, &r.Cursor, screen)
+	return outcome, err
+}
+
+// FollowJobTerminal is [Client.FollowTerminal] for a job.
+// If the log had a hole, the outcome comes with [ErrOutputDropped].
+func (c *Client) FollowJobTerminal(ctx context.Context, r api.JobTerminalRequest, screen Screen) (api.Outcome, error) {
+	outcome, dropped, err := c.followTerminal(ctx, jobTerminalRoute, &r, &r.Cursor, screen)
+	if err == nil && dropped > 0 {
+		err = fmt.Errorf("%w: %d bytes", ErrOutputDropped, dropped)
+	}
+	return outcome, err
+}
+
+// followTerminal moves cursor, which is one of the fields, past what it has shown, and counts the bytes that it skips.
+func (c *Client) followTerminal(
+	ctx context.Context, route string, fields any, cursor *int64, screen Screen,
+) (outcome api.Outcome, dropped int64, err error) {
 	err = resume(ctx, c.Retry, func(p *retryBudget) (*Terminal, error) {
-		terminal, err := c.dialTerminal(ctx, p, r)
+		terminal, err := c.dialTerminal(ctx, p, route, fields)
 		if err == nil {
 			screen.Connected(terminal)
 		}
@@ -102,11 +137,12 @@ func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, scre
 		case err != nil:
 			return stepBroken, nil //nolint:nilerr // the step says it
 		case message == nil:
-			r.Cursor += int64(len(output))
+			*cursor += int64(len(output))
 			_, err := screen.Write(output)
 			return stepMore, err
 		case message.Cursor != nil:
-			r.Cursor = *message.Cursor
+			dropped += max(*message.Cursor-*cursor, 0)
+			*cursor = *message.Cursor
 		case message.Error != nil:
 			screen.Refused(message.Error)
 		case message.Outcome != nil:
@@ -115,5 +151,5 @@ func (c *Client) FollowTerminal(ctx context.Context, r api.TerminalRequest, scre
 		}
 		return stepMore, nil
 	})
-	return outcome, err
+	return outcome, dropped, err
 }

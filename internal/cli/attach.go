@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,21 +18,64 @@ import (
 	"github.com/sublet-sh/sublet/client"
 )
 
+// An ending is what the CLI knows of how an attached command ended.
+type ending struct {
+	// Outcome is zero if the command did not start, or its end was not seen.
+	api.Outcome
+	// signaled says that the CLI got a signal and passed it on.
+	signaled bool
+	// typedInterrupt says that the user typed Ctrl-C on the command's terminal, at any time.
+	// A shell or an editor may have run on long after that.
+	typedInterrupt bool
+}
+
 // attach starts a command and makes it behave as if it ran here: it passes on
 // stdin and signals, prints the output, and returns the exit status as an [exit].
 func attach(ctx context.Context, withStdin bool, start func() (remote, error)) error {
+	_, err := attachWith(ctx, start, func(ctx context.Context, command remote) (ending, error) {
+		return showStreams(ctx, command, withStdin)
+	})
+	return err
+}
+
+// attachWith starts a command, and passes on signals while show follows it to its end.
+// Its error is the exit status as an [exit], or else why there is none.
+func attachWith(
+	ctx context.Context, start func() (remote, error), show func(context.Context, remote) (ending, error),
+) (ending, error) {
 	// From before the start, so that an early Ctrl-C leaves nothing running. With
 	// PIPE caught, a closed stdout is an error that we can act on.
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	defer signal.Stop(signals)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	command, err := start()
 	if err != nil {
-		return err
+		return ending{}, err
 	}
 	following, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	go func() { giveUp(forwardSignals(ctx, command, signals)) }()
+	var signaled atomic.Bool
+	go func() { giveUp(forwardSignals(ctx, command, signals, &signaled)) }()
+
+	end, err := show(following, command)
+	end.signaled = signaled.Load()
+	if err == nil {
+		return end, exitFor(end.Outcome)
+	}
+	if end.Reason == "" {
+		_ = command.kill(ctx, api.Kill{}) // nobody is left to see its output
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		return end, &exit{status: statusSignal + int(syscall.SIGPIPE)}
+	}
+	return end, cmp.Or(context.Cause(following), err)
+}
+
+// showStreams passes on stdin, and prints a command's stdout and stderr until it ends.
+func showStreams(ctx context.Context, command remote, withStdin bool) (ending, error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	if withStdin {
 		go func() {
 			if err := forwardInput(ctx, command); err != nil {
@@ -39,20 +83,16 @@ func attach(ctx context.Context, withStdin bool, start func() (remote, error)) e
 			}
 		}()
 	}
-
 	var out printer
-	outcome, err := command.follow(following, api.StreamQuery{Encoding: api.Base64, Paced: api.Paced{Hold: true}}, out.print)
+	outcome, err := command.follow(ctx, api.StreamQuery{Encoding: api.Base64, Paced: api.Paced{Hold: true}}, out.print)
 	if err != nil {
-		_ = command.kill(ctx, api.Kill{}) // nobody is left to see its output
-		if errors.Is(err, syscall.EPIPE) {
-			return &exit{status: statusSignal + int(syscall.SIGPIPE)}
-		}
-		return cmp.Or(context.Cause(following), err)
+		return ending{}, cmp.Or(context.Cause(ctx), err)
 	}
-	if warnBlocked(out.blocked); out.dropped {
-		return &exit{status: statusOurs}
+	warnBlocked(out.blocked)
+	if out.dropped {
+		err = &exit{status: statusOurs}
 	}
-	return exitFor(outcome)
+	return ending{Outcome: outcome}, err
 }
 
 // hasStdin reports whether there can be anything to pass on.
@@ -62,9 +102,10 @@ func hasStdin() bool {
 	return !os.SameFile(stdin, null)
 }
 
-func forwardSignals(ctx context.Context, command remote, signals <-chan os.Signal) error {
+func forwardSignals(ctx context.Context, command remote, signals <-chan os.Signal, signaled *atomic.Bool) error {
 	for {
 		number, _ := (<-signals).(syscall.Signal)
+		signaled.Store(true)
 		if err := command.kill(ctx, api.Kill{Signal: strconv.Itoa(int(number))}); err != nil {
 			return fmt.Errorf("passing on a signal: %w", err)
 		}

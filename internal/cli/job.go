@@ -17,6 +17,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use: "run [flags] -- PROGRAM [ARG...]", Short: "Run a command in a new sandbox", Args: takes(1, -1),
 		Long: `Run a command in a new sandbox, as a job. It gets your stdin and Ctrl-C, and you get
 its output. It starts in /work, a workspace whose files stay for the next job.
+If stdin, stdout and stderr are all your terminal, it gets a terminal too.
 There is no shell: for pipes and the like, run bash -c. Flags go before the program.
 
 ` + exitStatusHelp,
@@ -26,6 +27,10 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
   sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
 		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
 			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin && hasStdin(), 1
+			if request.Stdin && ownsTerminal() {
+				request.PTY = true
+				request.TerminalSize = ownSize()
+			}
 			undo, err := folder.add(ctx, a, s, &request.Workspace)
 			if err != nil {
 				return err
@@ -53,7 +58,7 @@ There is no shell: for pipes and the like, run bash -c. Flags go before the prog
 	flags.BoolVar(&request.Ephemeral, "ephemeral", false, "use an empty /work that ends with the command")
 	flags.VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
 	flags.BoolVarP(&detach, "detach", "d", false, "print the job's id and leave it running")
-	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin")
+	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin, and give the command no terminal")
 	folder.register(command)
 	originFlags(flags, &request.Image, &request.SnapshotID)
 	envFlag(flags, &request.Env)
@@ -67,26 +72,45 @@ func (s *session) runJob(ctx context.Context, request api.RunJobRequest) (api.Jo
 	return whilePulling(func() (api.Job, error) { return s.RunJob(ctx, request) })
 }
 
-// attachJob is [attach] for a job, and says what it can of why one has failed.
+// attachJob is [session.followJob] for a caller that needs only the exit status.
 func (s *session) attachJob(ctx context.Context, withStdin bool, start func() (api.Job, error)) error {
+	_, err := s.followJob(ctx, withStdin, start)
+	return err
+}
+
+// followJob is [attach] for a job, which may have a terminal. It also returns how the job ended,
+// and says what it can of why one has failed.
+func (s *session) followJob(ctx context.Context, withStdin bool, start func() (api.Job, error)) (ending, error) {
 	var job api.Job
-	err := attach(ctx, withStdin, func() (_ remote, err error) {
-		if job, err = start(); job.Status == api.StatusQueued {
+	end, err := attachWith(ctx, func() (_ remote, err error) {
+		job, err = start()
+		if job.Status == api.StatusQueued {
 			warn("queued, until a job slot is free and the machine has room")
 		}
 		return s.job(job.JobID), err
+	}, func(ctx context.Context, command remote) (ending, error) {
+		if job.PTY {
+			return s.showJobTerminal(ctx, job)
+		}
+		return showStreams(ctx, command, withStdin)
 	})
-	if ended, ok := errors.AsType[*exit](err); ok && ended.status == 0 || job.JobID == "" {
-		return err
+	status, exited := errors.AsType[*exit](err)
+	succeeded := exited && status.status == 0
+	if job.JobID == "" || succeeded && !job.PTY {
+		return end, err
 	}
-	job, _ = impatient(s.Client).GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob, JobView: api.JobView{Bounded: api.Bounded{MaxBytes: 8 << 10}}})
+	view := api.JobView{Bounded: api.Bounded{MaxBytes: 8 << 10}}
+	job, _ = impatient(s.Client).GetJob(ctx, api.GetJobRequest{InJob: s.job(job.JobID).InJob, JobView: view})
+	if job.PTY {
+		warnBlocked(job.BlockedHosts) // which a terminal's frames do not carry
+	}
 	if job.Detail != "" {
-		return errors.New(job.Detail)
+		return end, errors.New(job.Detail)
 	}
-	if job.Note == offlineHint {
+	if job.Note == offlineHint && !succeeded {
 		warn("it had no network; --network gives it one")
 	}
-	return err
+	return end, err
 }
 
 var jobColumns = []column[api.JobSummary]{

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ import (
 const (
 	// detachKey is Ctrl-], as in telnet.
 	detachKey = 0x1d
+	// interruptKey is Ctrl-C.
+	interruptKey = 0x03
 	// maxUnsentReads is far more than anyone types during an outage. Past it, a paste waits its turn.
 	maxUnsentReads = 1024
 	// lastKeysTimeout is how long detaching waits for the keys before it to leave.
@@ -29,9 +32,13 @@ const (
 
 var errDetached = errors.New("detached")
 
-// A screen is our own terminal while it stands for a process's.
+// A screen is our own terminal while it stands for that of a process or a job.
 type screen struct {
 	before *term.State
+	// detachable says that detachKey leaves. Otherwise it is a key like any other.
+	detachable bool
+	// typedInterrupt is set before a Ctrl-C is sent.
+	typedInterrupt atomic.Bool
 
 	mu      sync.Mutex
 	changed sync.Cond        // at each new socket
@@ -40,8 +47,8 @@ type screen struct {
 	closed  bool
 }
 
-func openScreen() (s *screen, err error) {
-	s = &screen{}
+func openScreen(detachable bool) (s *screen, err error) {
+	s = &screen{detachable: detachable}
 	s.changed.L = &s.mu
 	s.before, err = term.MakeRaw(syscall.Stdin)
 	return s, err
@@ -106,7 +113,8 @@ func resize(ctx context.Context, socket *client.Terminal) {
 	}
 }
 
-// forwardKeys returns when the user detaches. It reads on while there is no connection, so as to hear that.
+// forwardKeys returns when the user detaches or stdin ends.
+// It reads on while there is no connection, so as to hear that.
 func (s *screen) forwardKeys(ctx context.Context) {
 	unsent, sent := make(chan []byte, maxUnsentReads), make(chan struct{})
 	go func() {
@@ -117,7 +125,13 @@ func (s *screen) forwardKeys(ctx context.Context) {
 	}()
 	for buffer, reading := make([]byte, 32<<10), true; reading; {
 		n, err := os.Stdin.Read(buffer)
-		keys, _, detaches := bytes.Cut(buffer[:n], []byte{detachKey})
+		keys, detaches := buffer[:n], false
+		if s.detachable {
+			keys, _, detaches = bytes.Cut(keys, []byte{detachKey})
+		}
+		if bytes.IndexByte(keys, interruptKey) >= 0 {
+			s.typedInterrupt.Store(true)
+		}
 		if len(keys) > 0 {
 			unsent <- bytes.Clone(keys)
 		}
@@ -131,8 +145,12 @@ func (s *screen) forwardKeys(ctx context.Context) {
 }
 
 func (s *screen) send(ctx context.Context, keys []byte) {
+	news := "the connection is lost, and being made again"
+	if s.detachable {
+		news += "; Ctrl-] leaves"
+	}
 	for socket := s.connection(nil); socket.Send(ctx, keys) != nil; socket = s.connection(socket) {
-		s.tell("the connection is lost, and being made again; Ctrl-] leaves")
+		s.tell(news)
 	}
 }
 

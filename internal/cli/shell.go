@@ -85,7 +85,7 @@ func (s *session) replay(ctx context.Context, at api.InProcess) (int64, error) {
 func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sandbox api.Sandbox, renew bool) error {
 	ctx, detach := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	defer detach()
-	view, err := openScreen()
+	view, err := openScreen(true)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(),
 			fileOperations(), folderOperations(), networkOperations(), forAnyone(sandboxOversight())),
-		needing(api.GrantRun, jobOperations(), forAnyone(jobOversight())),
+		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
 		needingEither(overviewOperations(), forAnyone(workspaceOperations(), snapshotOperations())),
 		forAnyone(identityOperations(), sessionOperations()),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkPolicyOperations(), tokenOperations(), grantOperations(),

@@ -23,6 +23,9 @@ func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string
 	}
 	if r, isJob := reflect.TypeAssert[api.RunJobRequest](request); isJob {
 		r.Workspace = job.WorkspaceOf(call.Caller, r) // the one default that decoding leaves open
+		if !r.PTY {
+			r.TerminalSize = api.TerminalSize{} // not in effect, and keys from before jobs had terminals lack it
+		}
 		request = reflect.ValueOf(r)
 	}
 	arguments := map[string]admission.Argument{}

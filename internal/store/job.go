@@ -25,6 +25,7 @@ type Job struct {
 	TimeoutS  int
 	Detail    string
 	HostRef   string
+	PTY       bool
 	Reach
 	Resources api.Resources
 	Ending
@@ -33,14 +34,14 @@ type Job struct {
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
 	"created_by", "created_at", "started_at", "timeout_s", "detail",
-	"host_ref", "network", "allow_hosts", "deny_hosts", "resources",
+	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
 	return append([]any{
 		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail,
-		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
+		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources), &j.PTY,
 	}, j.Ending.fields()...)
 }
 

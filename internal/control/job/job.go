@@ -104,9 +104,13 @@ func (j *job) prepare(o order, env network.Env) (*process.Prepared, error) {
 	if err := sandbox.CheckRoomToRun(); err != nil {
 		return nil, err
 	}
-	return j.process.Prepare(sandbox.Guest, guestapi.Start{
+	start := guestapi.Start{
 		Script: o.Command, Argv: o.Argv, Env: resolved, OpenStdin: o.Stdin, Timeout: seconds(o.Timeout), Sole: true,
-	})
+	}
+	if o.PTY {
+		start.Terminal = &o.TerminalSize
+	}
+	return j.process.Prepare(sandbox.Guest, start)
 }
 
 // commitStart stores the record as running by calling save, and only then makes that the job's.
