@@ -18,12 +18,13 @@ type JobSummary struct {
 	JobID  string `json:"job_id" jsonschema:"Pass this to executor_job or executor_cancel."`
 	Status Status `json:"status" jsonschema:"queued, running, done (it exited by itself, with any code) or failed (any other end)."`
 	Outcome
-	Detail    string `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up."`
-	Command   string `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
-	Workspace string `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
-	HostRef   string `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
-	Network   bool   `json:"network,omitempty" jsonschema:"Whether it has a network."`
-	PTY       bool   `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
+	Detail    string  `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up."`
+	Command   string  `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
+	Workspace string  `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
+	Mounts    []Mount `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
+	HostRef   string  `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
+	Network   bool    `json:"network,omitempty" jsonschema:"Whether it has a network."`
+	PTY       bool    `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
 	Blocked
 	Metadata  map[string]string `json:"metadata,omitempty" jsonschema:"The labels given at creation."`
 	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
@@ -60,6 +61,7 @@ type RunJobRequest struct {
 	Timeout    int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
 	Ephemeral  bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
+	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
 	Stdin      bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. It is of no use over MCP, where no tool writes to a job; use the stdin of rent_exec."`
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`

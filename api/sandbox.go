@@ -32,6 +32,7 @@ type Sandbox struct {
 	Image      string       `json:"image" jsonschema:"The image of its system folders."`
 	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from."`
 	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
+	Mounts     []Mount      `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
 	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
 	AllowHosts []string     `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
 	DenyHosts  []string     `json:"deny_hosts,omitempty" jsonschema:"The hosts that it is kept from."`
@@ -67,6 +68,7 @@ type CreateSandboxRequest struct {
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
+	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
 	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
 	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`

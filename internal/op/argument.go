@@ -14,7 +14,7 @@ import (
 // A Kind is the JSON type of an argument.
 type Kind string
 
-// The kinds. Collections hold strings.
+// The kinds. Collections hold strings, except an array that has [Argument.Fields].
 const (
 	String  Kind = "string"
 	Integer Kind = "integer"
@@ -33,6 +33,8 @@ type Argument struct {
 	Required                   bool
 	Min, Max                   int64
 	Enum                       []string
+	// Fields are those of each entry, for an array of objects.
+	Fields []Argument
 
 	index      []int
 	entryBytes int
@@ -70,6 +72,9 @@ func argumentOf(field reflect.StructField) Argument {
 	}
 	if enum := field.Tag.Get("enum"); enum != "" {
 		a.Enum = strings.Split(enum, ",")
+	}
+	if field.Type.Kind() == reflect.Slice && field.Type.Elem().Kind() == reflect.Struct {
+		a.Fields = argumentsOf(field.Type.Elem())
 	}
 	return a
 }

@@ -125,10 +125,11 @@ func TestEveryArgumentHasALimit(t *testing.T) {
 	// A place in a file or a log costs the same however large it is.
 	position := regexp.MustCompile(`^(cursor|tail_bytes|\w*offset)$`)
 	eachArgument(t, func(t *testing.T, _ *Operation, a Argument) {
+		holdsStrings := a.Kind == Array && a.Fields == nil || a.Kind == Object
 		exempt := a.Kind == Boolean || a.Enum != nil || a.Kind == Integer && position.MatchString(a.Name)
 		hold(t, map[string]bool{
 			"it has a max tag":              exempt || a.Max != maxInteger,
-			"a collection has an entry tag": a.Kind != Array && a.Kind != Object || a.entryBytes != math.MaxInt32,
+			"a collection has an entry tag": !holdsStrings || a.entryBytes != math.MaxInt32,
 			"its min is at most its max":    a.Min <= a.Max,
 			"its longest value fits a call": a.Kind != String || exempt || a.Max < MaxRequestBytes,
 		})

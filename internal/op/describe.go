@@ -75,6 +75,15 @@ func textOf(a Argument, field reflect.Value) string {
 			}
 		}
 		return strings.Join(names, " ")
+	case []api.Mount:
+		mounts := make([]string, len(value))
+		for i, mount := range value {
+			mounts[i] = mount.Workspace + ":" + mount.Path
+			if mount.ReadOnly {
+				mounts[i] += ":ro"
+			}
+		}
+		return shellescape.QuoteCommand(mounts)
 	case time.Time:
 		return value.Format(time.RFC3339)
 	default:

@@ -12,6 +12,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/control/job"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -33,17 +34,23 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	project := cmp.Or(c.Project, o.projectOf(request))
 	switch r := request.Interface().(type) {
 	case api.CreateSandboxRequest:
-		return c.place(ctx, project, needs{key: r.IdempotencyKey, workspace: r.Workspace, snapshot: r.SnapshotID, image: r.Image})
+		names := provision.WorkspacesOf(r.Workspace, r.Mounts)
+		return c.place(ctx, project, needs{
+			key: r.IdempotencyKey, workspaces: names, snapshot: r.SnapshotID, image: r.Image,
+		})
 	case api.RunJobRequest:
-		return c.place(ctx, project, needs{key: r.IdempotencyKey, workspace: job.WorkspaceOf(c.Caller, r), snapshot: r.SnapshotID, image: r.Image})
+		names := provision.WorkspacesOf(job.WorkspaceOf(c.Caller, r), r.Mounts)
+		return c.place(ctx, project, needs{
+			key: r.IdempotencyKey, workspaces: names, snapshot: r.SnapshotID, image: r.Image,
+		})
 	case api.SSHRunRequest:
 		return c.place(ctx, project, needs{key: r.IdempotencyKey})
 	case api.CreateWorkspaceRequest:
 		if r.Path == "" { // a folder of the host is on the node that is asked
-			return c.place(ctx, project, needs{workspace: r.Name})
+			return c.place(ctx, project, needs{workspaces: []string{r.Name}})
 		}
 	case api.WorkspaceArchiveRequest:
-		return c.place(ctx, project, needs{workspace: r.Name, streams: true})
+		return c.place(ctx, project, needs{workspaces: []string{r.Name}, streams: true})
 	}
 	fromPath := func(name string) string {
 		if !o.InPath(name) {
@@ -69,7 +76,8 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 
 // needs are what ties a new sandbox or job to a node. Any may be empty.
 type needs struct {
-	key, workspace, snapshot, image string
+	key, snapshot, image string
+	workspaces           []string
 	// streams is set for a call whose body cannot be sent to a second node.
 	streams bool
 }
@@ -102,10 +110,8 @@ func (c *Call) place(ctx context.Context, project string, n needs) (route, error
 
 // tiedTo returns the only node on which work can start, or nil if any will do.
 func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *cluster.Peer, err error) {
-	if n.workspace != "" {
-		if home, err = c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, n.workspace)); err != nil {
-			return nil, err
-		}
+	if home, err = c.homeOfWorkspaces(ctx, project, n.workspaces); err != nil {
+		return nil, err
 	}
 	if n.snapshot != "" {
 		second, err := c.homeOf(ctx, "the snapshot", store.SnapshotNamed(project, n.snapshot))
@@ -127,6 +133,26 @@ func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *clust
 		err = api.Errorf(api.Conflict, "the workspace is on the node %s and the imported image on %s; import it on %[1]s too, or use a new workspace or none", home.Name, importer.Name)
 	}
 	return cmp.Or(home, importer), err
+}
+
+// homeOfWorkspaces returns the one node that has those of the workspaces that exist, or nil if none does.
+func (c *Call) homeOfWorkspaces(ctx context.Context, project string, names []string) (*cluster.Peer, error) {
+	var home *cluster.Peer
+	var first string
+	for _, name := range names {
+		other, err := c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, name))
+		switch {
+		case err != nil:
+			return nil, err
+		case home == nil:
+			home = other
+			first = name
+		case other != nil && other.Name != home.Name:
+			return nil, api.Errorf(api.Conflict, "the workspace %s is on the node %s and the workspace %s on %s, "+
+				"and neither can move; use workspaces of one node, or new ones", first, home.Name, name, other.Name)
+		}
+	}
+	return home, nil
 }
 
 // homeOf refuses a thing whose node is down.

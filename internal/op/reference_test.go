@@ -95,6 +95,9 @@ func (r *reference) operation(o *Operation) {
 			absent = code(a.Default)
 		}
 		kind := map[Kind]string{Array: "array of string", Object: "map of string"}[a.Kind]
+		if a.Fields != nil {
+			kind = r.typeOf(o.request.FieldByIndex(a.index).Type)
+		}
 		r.row(code(a.Name), cmp.Or(kind, string(a.Kind)), strings.TrimSuffix(absent, "."), limitsOf(a), meaning)
 	}
 }
@@ -195,6 +198,8 @@ func limitsOf(a Argument) string {
 		return ""
 	case a.Kind == String:
 		return size(a.Max)
+	case a.Fields != nil:
+		return fmt.Sprintf("%d entries", a.Max)
 	case a.Kind != Integer:
 		return fmt.Sprintf("%d entries of %s", a.Max, size(int64(a.entryBytes)))
 	case a.Max == maxInteger:

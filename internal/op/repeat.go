@@ -21,6 +21,13 @@ func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string
 	if o.argument(request, keyArgument) == "" {
 		return ctx
 	}
+	arguments := o.argumentsToRepeat(call, given, request)
+	return admission.WithRequest(ctx, admission.Request{Operation: o.Name, Arguments: arguments})
+}
+
+func (o *Operation) argumentsToRepeat(
+	call *Call, given map[string]json.RawMessage, request reflect.Value,
+) map[string]admission.Argument {
 	if r, isJob := reflect.TypeAssert[api.RunJobRequest](request); isJob {
 		r.Workspace = job.WorkspaceOf(call.Caller, r) // the one default that decoding leaves open
 		if !r.PTY {
@@ -38,5 +45,5 @@ func (o *Operation) repeatable(ctx context.Context, call *Call, given map[string
 		omitted := sent == nil || string(sent) == "null" || string(sent) == `""`
 		arguments[a.Name] = admission.Argument{Value: value, Given: !omitted, Zero: field.IsZero()}
 	}
-	return admission.WithRequest(ctx, admission.Request{Operation: o.Name, Arguments: arguments})
+	return arguments
 }

@@ -33,6 +33,9 @@ func (a *Argument) Schema() *jsonschema.Schema {
 		}
 	case Array:
 		schema.Items = &jsonschema.Schema{Type: string(String)}
+		if a.Fields != nil {
+			schema.Items = ObjectSchema(a.Fields)
+		}
 	case Object:
 		schema.AdditionalProperties = &jsonschema.Schema{Type: string(String)}
 	case String, Boolean:

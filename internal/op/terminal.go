@@ -198,7 +198,8 @@ func (t *terminal) takeInput(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return wsjson.Write(ctx, t.socket, api.TerminalMessage{Type: api.TerminalError, Error: Public(ctx, t.operation, err)})
+	refusal := api.TerminalMessage{Type: api.TerminalError, Error: Public(ctx, t.operation, err)}
+	return wsjson.Write(ctx, t.socket, refusal)
 }
 
 func (t *terminal) resize(ctx context.Context, size api.TerminalSize) error {

@@ -49,6 +49,9 @@ func (a *Argument) set(field reflect.Value, raw json.RawMessage) (present bool, 
 	case Boolean:
 		return true, a.setBoolean(field, string(raw))
 	case Array:
+		if a.Fields != nil {
+			return a.setEntries(field, raw)
+		}
 		return a.setArray(field, raw)
 	default:
 		return a.setObject(field, raw)

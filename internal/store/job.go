@@ -18,6 +18,7 @@ type Job struct {
 	// Request is empty, unless an earlier version queued the job and kept what to run here, in clear.
 	Request   string
 	Workspace string
+	Mounts    []api.Mount
 	Metadata  Labels
 	CreatedBy string
 	CreatedAt time.Time
@@ -34,14 +35,15 @@ type Job struct {
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
 	"created_by", "created_at", "started_at", "timeout_s", "detail",
-	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty",
+	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty", "mounts",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
 	return append([]any{
 		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail,
-		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources), &j.PTY,
+		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
+		&j.PTY, asJSON(&j.Mounts),
 	}, j.Ending.fields()...)
 }
 

@@ -17,6 +17,7 @@ type Sandbox struct {
 	EndReason api.EndReason
 	Origin
 	Workspace             string
+	Mounts                []api.Mount
 	Metadata              Labels
 	Features              api.Features
 	Renew                 bool
@@ -54,7 +55,8 @@ var sandboxes = newTable("sandboxes",
 	"id", "project_id", "node", "jail", "state", "end_reason", "image", "workspace", "metadata",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
 	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage",
-	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at", "auto_resume", "ports", "deny_hosts")
+	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at", "auto_resume", "ports", "deny_hosts",
+	"mounts")
 
 func (b *Sandbox) fields() []any {
 	return []any{
@@ -64,7 +66,7 @@ func (b *Sandbox) fields() []any {
 		&b.Network, asJSON(&b.AllowHosts), asJSON(&b.Blocked),
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
 		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
-		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts),
+		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts), asJSON(&b.Mounts),
 	}
 }
 

@@ -35,7 +35,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 			return api.Job{}, err
 		}
 	}
-	s.Provisioner.Workspaces.Expect(caller.Project, r.Workspace, 0)
+	s.Provisioner.ExpectWorkspaces(caller.Project, provision.WorkspacesOf(r.Workspace, r.Mounts), 0)
 	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
 		r.Env = admission.Beneath(caller.Defaults.Env, r.Env)
 		reach, takes := provision.ReachOf(r.Reach, api.GrantRun)
@@ -100,6 +100,9 @@ func (s *Service) check(r api.RunJobRequest) error {
 	case size > maxArgvBytes:
 		return api.Errorf(api.TooLarge, "argv is larger than %d KiB; pass large data in a file", maxArgvBytes>>10)
 	}
+	if err := provision.CheckMounts(r.Workspace, r.Mounts); err != nil {
+		return err
+	}
 	if err := admission.CheckEnv(r.Env); err != nil {
 		return err
 	}
@@ -119,9 +122,11 @@ func (s *Service) accept(
 	if err := s.Cluster.CheckNotDraining(); err != nil {
 		return nil, err
 	}
-	// Now, so that no other node makes it while the job waits here.
-	if err := s.Provisioner.Workspaces.Claim(context.WithoutCancel(ctx), caller.Project, o.Workspace); err != nil {
-		return nil, err
+	// Now, so that no other node makes them while the job waits here.
+	for _, name := range provision.WorkspacesOf(o.Workspace, o.Mounts) {
+		if err := s.Provisioner.Workspaces.Claim(context.WithoutCancel(ctx), caller.Project, name); err != nil {
+			return nil, err
+		}
 	}
 	slot := s.Slots.RequestThen(caller.Project, func() { cluster.Unreserve(ctx) })
 	if slot.Ahead >= maxQueued {
@@ -136,7 +141,7 @@ func (s *Service) accept(
 		ID: store.NewID(store.JobPrefix), Project: caller.Project, Status: api.StatusQueued,
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))),
 		HostRef: o.HostRef, Reach: reach, Resources: o.Resources, PTY: o.PTY,
-		Workspace: o.Workspace, Metadata: pass.Metadata(o.Metadata),
+		Workspace: o.Workspace, Mounts: o.Mounts, Metadata: pass.Metadata(o.Metadata),
 		CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)
 	create := func(record store.Job, texts ...vault.Text) error {

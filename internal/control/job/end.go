@@ -34,7 +34,7 @@ func (j *job) ended(ending outlog.Ending) {
 		sandbox.Close()
 	}
 	j.dequeue()
-	j.releaseWorkspace()
+	j.releaseWorkspaces()
 	j.slot.Release()
 }
 

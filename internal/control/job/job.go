@@ -33,10 +33,10 @@ type order struct {
 
 // A job is one job, from its acceptance until its end is on record.
 type job struct {
-	service          *Service
-	process          *process.Process
-	slot             *admission.Ticket
-	releaseWorkspace func()
+	service           *Service
+	process           *process.Process
+	slot              *admission.Ticket
+	releaseWorkspaces func()
 	// wanted ends when dequeue is called, after which the job must not start.
 	wanted  context.Context
 	dequeue context.CancelFunc
@@ -49,7 +49,7 @@ type job struct {
 
 func (s *Service) newJob(record store.Job, slot *admission.Ticket) *job {
 	j := &job{service: s, record: record, slot: slot}
-	j.releaseWorkspace = s.Provisioner.Workspaces.Hold(record.Project, record.Workspace)
+	j.releaseWorkspaces = s.Provisioner.HoldWorkspaces(workOf(record))
 	j.wanted, j.dequeue = context.WithCancel(context.Background())
 	j.process = s.Logs.New(record.ID, j.ended)
 	j.process.Blocked = j.blocked
@@ -81,7 +81,9 @@ func (j *job) blocked() []string {
 
 // workOf returns what a record says of its sandbox.
 func workOf(r store.Job) provision.Work {
-	return provision.Work{Subject: subjectOf(r), Resources: r.Resources, Workspace: r.Workspace, Reach: r.Reach}
+	return provision.Work{
+		Subject: subjectOf(r), Resources: r.Resources, Workspace: r.Workspace, Mounts: r.Mounts, Reach: r.Reach,
+	}
 }
 
 // subjectOf returns the ids that a job's events carry.

@@ -34,6 +34,9 @@ func (s *Service) check(r api.CreateSandboxRequest) error {
 	if r.AutoPause && !s.Provisioner.CanPause {
 		return errNoFreezer
 	}
+	if err := provision.CheckMounts(r.Workspace, r.Mounts); err != nil {
+		return err
+	}
 	if err := admission.CheckEnv(r.Env); err != nil {
 		return err
 	}
@@ -44,7 +47,8 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (cre
 	if err := s.check(o.CreateSandboxRequest); err != nil {
 		return created, err
 	}
-	s.Provisioner.Workspaces.Expect(caller.Project, o.Workspace, time.Duration(o.WaitS)*time.Second)
+	workspaces := provision.WorkspacesOf(o.Workspace, o.Mounts)
+	s.Provisioner.ExpectWorkspaces(caller.Project, workspaces, time.Duration(o.WaitS)*time.Second)
 	earlier, err := s.Idempotency.Once(ctx, caller.Project, o.IdempotencyKey, func(key store.Key) (err error) {
 		created, err = s.rentOnce(ctx, caller, o, key)
 		return err
@@ -76,7 +80,8 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	record := store.Sandbox{
 		ID: store.NewID(store.SandboxPrefix), Project: caller.Project,
 		CreatedBy: caller.TokenID, State: api.StateRunning,
-		Origin: origin, Workspace: o.Workspace, Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
+		Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts,
+		Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
 		TimeoutS: o.TimeoutS, Renew: o.Renew != nil && *o.Renew, AutoPause: o.AutoPause, AutoResume: o.AutoResume,
 		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
 	}

@@ -57,7 +57,7 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 
 func requestLike(r store.Sandbox, timeoutS int) api.CreateSandboxRequest {
 	request := api.CreateSandboxRequest{
-		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Metadata: r.Metadata,
+		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata,
 		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
 		Reach: api.Reach{
 			Network: &r.Network, Narrowing: api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts},

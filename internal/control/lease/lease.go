@@ -56,6 +56,7 @@ func workOf(r store.Sandbox) provision.Work {
 		Origin:    r.Origin,
 		Resources: r.Resources,
 		Workspace: r.Workspace,
+		Mounts:    r.Mounts,
 		Reach:     r.Reach,
 	}
 }

@@ -95,7 +95,7 @@ func (s *Service) find(project, id string) *lease {
 func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
 		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Metadata: r.Metadata,
-		Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace, Features: r.Features,
+		Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace, Mounts: r.Mounts, Features: r.Features,
 		Network: r.Network, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts, Ports: r.Ports,
 		Blocked: api.Blocked{BlockedHosts: r.Blocked},
 		Renew:   r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,

@@ -19,12 +19,13 @@ type Mount struct {
 	Writable bool
 }
 
-// MountsOf returns the mounts of a sandbox with an origin and a workspace, either of which may be zero.
-func MountsOf(origin store.Origin, workspace store.Workspace) (mounts []Mount) {
+// MountsOf returns the mounts of a sandbox with an origin, which may be zero, and workspaces.
+// A workspace's ReadOnly must say how this sandbox has it.
+func MountsOf(origin store.Origin, workspaces []store.Workspace) (mounts []Mount) {
 	if origin.Snapshot != "" {
 		mounts = append(mounts, Mount{Holder: Holder(origin.Snapshot)})
 	}
-	if workspace.ID != "" {
+	for _, workspace := range workspaces {
 		mounts = append(mounts, Mount{Holder: holderOf(workspace), Writable: !workspace.ReadOnly})
 	}
 	return mounts

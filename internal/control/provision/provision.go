@@ -1,7 +1,7 @@
 // Package provision is what leases and jobs share. It turns their records into sandboxes of package sandbox.
 //
 // [Provisioner.Create] looks up all that a sandbox needs from the control side: its project's ids and limits, its
-// image, its workspace, its masks and its secrets. [Provisioner.Adopt] does so for an earlier server's sandbox.
+// image, its workspaces, its masks and its secrets. [Provisioner.Adopt] does so for an earlier server's sandbox.
 // A [Registry] keeps the leases or the jobs that are live, until their ends are on record.
 package provision
 
@@ -24,6 +24,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -49,10 +50,11 @@ type Provisioner struct {
 type Work struct {
 	// Subject has the ids that its events carry: the project's, the token's, and the lease's or the job's.
 	Subject api.Event
-	// These may be zero, for the host image, the project's defaults and no workspace.
+	// These may be zero, for the host image, the project's defaults and no workspaces.
 	Origin    store.Origin
 	Resources api.Resources
 	Workspace string
+	Mounts    []api.Mount
 	Reach     store.Reach
 }
 
@@ -82,21 +84,18 @@ func (p *Provisioner) Create(ctx context.Context, w Work, env network.Env) (*San
 	return s, resolved, nil
 }
 
-// create also returns the record of the sandbox's workspace, if it has one.
+// create also returns the sandbox's workspaces.
 func (p *Provisioner) create(
 	ctx context.Context, w Work, c network.Controller,
-) (s *sandbox.Sandbox, mounted store.Workspace, err error) {
-	project := w.Subject.ProjectID
-	release := p.Workspaces.Hold(project, w.Workspace)
-	if w.Workspace != "" {
-		mounted, err = p.Workspaces.Ensure(ctx, project, w.Workspace)
-	}
+) (s *sandbox.Sandbox, mounted []mount, err error) {
+	release := p.HoldWorkspaces(w)
+	mounted, err = p.ensureMounts(ctx, w)
 	if err == nil {
 		s, err = p.launch(ctx, w, p.claim(w, mounted, c))
 	}
 	if err != nil {
 		release()
-		return nil, mounted, err
+		return nil, nil, err
 	}
 	s.OnClose(release)
 	return s, mounted, nil
@@ -109,9 +108,9 @@ func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (
 	}
 	defaults := spec.Resources
 	spec.Resources = cmp.Or(w.Resources, defaults)
-	// A rootless server cannot map a mount's ids, so the sandbox's user gets the server's own.
-	if spec.Rootless && claim.Workspace != nil && claim.Workspace.Foreign {
-		spec.IDs = spec.IDs.WithServerID(guestapi.UserID)
+	spec.Places = placesOf(claim)
+	if spec.IDs, err = idsFor(spec, claim); err != nil {
+		return nil, err
 	}
 	image, release, err := p.Catalog.Open(ctx, w.Origin, spec.IDs)
 	if err != nil {
@@ -122,8 +121,8 @@ func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (
 	s, err := p.Sandboxes.Create(ctx, sandbox.Request{
 		Claim: claim,
 		Spec:  spec,
-		// A snapshot is often used only once.
-		Standard:     w.Origin.Snapshot == "" && spec.Resources == defaults,
+		// A snapshot, or a set of places, is often used only once.
+		Standard:     w.Origin.Snapshot == "" && spec.Resources == defaults && spec.Places == runtime.Places{},
 		PreferVolume: p.Volumes == VolumesOnRequest && spec.DiskMB != defaults.DiskMB,
 	})
 	if _, ok := errors.AsType[*sandbox.LaunchError](err); ok {
@@ -153,24 +152,13 @@ func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 		`the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)
 }
 
-func (p *Provisioner) claim(w Work, mounted store.Workspace, c network.Controller) sandbox.Claim {
-	claim := sandbox.Claim{ID: w.id(), Project: w.Subject.ProjectID, Controller: c, Reach: network.Reach(w.Reach)}
-	if mounted.ID != "" {
-		claim.Workspace = &sandbox.Workspace{
-			Folder:   p.Workspaces.Folder(mounted),
-			MaxBytes: func() int64 { return int64(p.WorkspaceMB(mounted.Project)) << 20 },
-		}
-	}
-	return claim
-}
-
 // join makes the sandbox one to which masks flow.
-func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted store.Workspace) *Sandbox {
+func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted []mount) *Sandbox {
 	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{})}
 	s.Masks = p.Masks.Join(masks.Sandbox{
 		Project: w.Subject.ProjectID,
 		ID:      s.id,
-		Mounts:  masks.MountsOf(w.Origin, mounted),
+		Mounts:  holdersOf(w.Origin, mounted),
 		Adopted: made.Adopted(),
 		Tell:    func(secrets []guestapi.Secret) error { return made.Guest.AddMasks(context.Background(), secrets) },
 	})
@@ -195,13 +183,12 @@ func (p *Provisioner) giveSecrets(
 // Adopt returns the sandbox that an earlier server started in the named folder. Its guest may have exited.
 // If it lives, resume its processes and then call [Sandbox.Restore].
 func (p *Provisioner) Adopt(ctx context.Context, folder string, w Work) (*Sandbox, error) {
-	project := w.Subject.ProjectID
-	mounted, err := p.Store.Workspace(ctx, project, w.Workspace)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	mounted, err := p.findMounts(ctx, w)
+	if err != nil {
 		return nil, err
 	}
 	adopted := p.Sandboxes.Adopt(ctx, folder, w.Resources.DiskMB, p.claim(w, mounted, &controller{p, w.Subject}))
-	adopted.OnClose(p.Workspaces.Hold(project, w.Workspace))
+	adopted.OnClose(p.HoldWorkspaces(w))
 	return p.join(adopted, w, mounted), nil
 }
 
