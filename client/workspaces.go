@@ -8,7 +8,7 @@ import (
 )
 
 // CreateWorkspace makes an empty workspace unless it exists, which is safe to repeat. With the
-// admin's token, it can make one of a folder of the server's machine.
+// admin's token, it can make a draft of a folder of the server's machine, or a workspace of the folder itself.
 func (c *Client) CreateWorkspace(ctx context.Context, r api.CreateWorkspaceRequest) (api.Workspace, error) {
 	return exchange[api.Workspace](ctx, c, "PUT "+workspacesPath+"/{name}", r, nil, r.HostFolder == api.HostFolder{})
 }
@@ -23,8 +23,14 @@ func (c *Client) GetWorkspace(ctx context.Context, r api.InWorkspace) (api.Works
 	return call[api.Workspace](ctx, c, "GET "+workspacesPath+"/{name}", r)
 }
 
-// DeleteWorkspace deletes a workspace that is not in use, and its files unless they are a folder of the host.
+// DeleteWorkspace deletes a workspace that is not in use, and its files unless they are a live folder of the host.
+// It refuses a draft with unapplied work.
 func (c *Client) DeleteWorkspace(ctx context.Context, r api.InWorkspace) (api.Workspace, error) {
+	return c.DeleteWorkspaceWith(ctx, api.DeleteWorkspaceRequest{InWorkspace: r})
+}
+
+// DeleteWorkspaceWith is [Client.DeleteWorkspace] with all its options.
+func (c *Client) DeleteWorkspaceWith(ctx context.Context, r api.DeleteWorkspaceRequest) (api.Workspace, error) {
 	return call[api.Workspace](ctx, c, "DELETE "+workspacesPath+"/{name}", r)
 }
 

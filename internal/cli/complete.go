@@ -49,6 +49,10 @@ var listers = map[string]lister{
 		all, _ := s.ListWorkspaces(ctx, api.ListInProjectRequest{InProject: s.project})
 		return described(all, func(w api.Workspace) (string, string) { return w.Name, "from " + ago(w.CreatedAt) })
 	},
+	"DRAFT": func(ctx context.Context, s *session, _ []string) []cobra.Completion {
+		all, _ := s.ListDrafts(ctx, api.ListDraftsRequest{InProject: s.project, NoCounts: true})
+		return described(all, func(d api.Draft) (string, string) { return d.Name, "from " + ago(d.CreatedAt) })
+	},
 	"SNAPSHOT": func(ctx context.Context, s *session, _ []string) []cobra.Completion {
 		all, _ := s.ListSnapshots(ctx, api.ListSnapshotsRequest{InProject: s.project})
 		return described(all, func(n api.Snapshot) (string, string) { return cmp.Or(n.Name, n.SnapshotID), "from " + ago(n.CreatedAt) })
@@ -56,7 +60,7 @@ var listers = map[string]lister{
 }
 
 // flagPlaceholders say what the flags of these names take.
-var flagPlaceholders = map[string]string{"sandbox": "SANDBOX", "attach": "PROCESS", "job": "JOB", "workspace": "WORKSPACE", "snapshot": "SNAPSHOT"}
+var flagPlaceholders = map[string]string{"sandbox": "SANDBOX", "attach": "PROCESS", "job": "JOB", "workspace": "WORKSPACE", "snapshot": "SNAPSHOT", "draft": "DRAFT"}
 
 // described offers nothing that a shell could act on, since agents choose names. So it shows no commands or labels either.
 func described[T any](list api.List[T], describe func(T) (name, description string)) (completions []cobra.Completion) {

@@ -9,65 +9,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
-func (a *app) runCommand() *cobra.Command {
-	request := api.RunJobRequest{Timeout: 24 * 60 * 60}
-	var detach, noStdin bool
-	var folder folderFlags
-	command := &cobra.Command{
-		Use: "run [flags] -- PROGRAM [ARG...]", Short: "Run a command in a new sandbox", Args: takes(1, -1),
-		Long: `Run a command in a new sandbox, as a job. It gets your stdin and Ctrl-C, and you get
-its output. It starts in /work, a workspace whose files stay for the next job.
-If stdin, stdout and stderr are all your terminal, it gets a terminal too.
-There is no shell: for pipes and the like, run bash -c. Flags go before the program.
-
-` + exitStatusHelp,
-		Example: `  sublet run -- python3 -c 'print(6 * 7)'
-  sublet run --dir . --image node:22 -- npm test
-  sublet workspace cp ./project demo: && sublet run -w demo -- make test
-  sort names.txt | sublet run --ephemeral -- bash -c 'uniq -c | head'`,
-		RunE: a.attached(func(ctx context.Context, s *session, args []string) error {
-			request.InProject, request.Argv, request.Stdin, request.MaxBytes = s.project, args, !detach && !noStdin && hasStdin(), 1
-			if request.Stdin && ownsTerminal() {
-				request.PTY = true
-				request.TerminalSize = ownSize()
-			}
-			undo, err := folder.add(ctx, a, s, &request.Workspace)
-			if err != nil {
-				return err
-			}
-			start := func() (api.Job, error) {
-				job, err := s.runJob(ctx, request)
-				if err != nil {
-					undo()
-				}
-				return job, err
-			}
-			if !detach {
-				return s.attachJob(ctx, request.Stdin, start)
-			}
-			job, err := start()
-			if err != nil {
-				return err
-			}
-			return a.print(job.JobSummary, job.JobID)
-		}),
-	}
-	flags := command.Flags()
-	flags.SetInterspersed(false)
-	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of the workspace at /work (default \"default\")")
-	flags.BoolVar(&request.Ephemeral, "ephemeral", false, "use an empty /work that ends with the command")
-	flags.VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
-	flags.BoolVarP(&detach, "detach", "d", false, "print the job's id and leave it running")
-	flags.BoolVarP(&noStdin, "no-stdin", "n", false, "do not read stdin, and give the command no terminal")
-	folder.register(command)
-	originFlags(flags, &request.Image, &request.SnapshotID)
-	envFlag(flags, &request.Env)
-	labelFlag(flags, &request.Metadata, "label the job")
-	reachFlags(command, &request.Reach)
-	resourceFlags(flags, &request.Resources)
-	return command
-}
-
 func (s *session) runJob(ctx context.Context, request api.RunJobRequest) (api.Job, error) {
 	return whilePulling(func() (api.Job, error) { return s.RunJob(ctx, request) })
 }

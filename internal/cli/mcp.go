@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 
@@ -12,10 +13,15 @@ import (
 func (a *app) mcpCommand() *cobra.Command {
 	var tools, workspaceName string
 	var printConfig bool
+	var folder folderFlags
 	command := &cobra.Command{
 		Use: "mcp", Short: "Serve MCP on stdin and stdout, for an agent's client to launch", Args: takes(0, 0),
 		Long: `Serve MCP on stdin and stdout, with a project's token and never the admin's.
-Its sandboxes renew their lease at each call unless the agent says otherwise.`,
+Its sandboxes renew their lease at each call unless the agent says otherwise.
+
+With --dir, they work on a draft of that folder. Edits to the folder are there for the next
+command, and what a command changes is applied when it ends, apart from files that git
+ignores; "sublet undo" takes that back. With --draft as well, nothing is applied.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if tools != "" && tools != "rent" && tools != "executor" {
 				return errors.New("--tools must be rent or executor")
@@ -24,8 +30,13 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 			if err != nil {
 				return err
 			}
+			given, err := folder.plan(a, s, workspaceName)
+			if err != nil {
+				return err
+			}
+			kept := newAgentFolders(s, given)
 			options := url.Values{}
-			for name, value := range map[string]string{"tools": tools, "workspace": workspaceName} {
+			for name, value := range map[string]string{"tools": tools, "workspace": cmp.Or(kept.work.Name, workspaceName)} {
 				if value != "" {
 					options.Set(name, value)
 				}
@@ -34,15 +45,20 @@ Its sandboxes renew their lease at each call unless the agent says otherwise.`,
 				if err := stdio.Check(command.Context(), s.Client, options); err != nil {
 					return err
 				}
-				return a.printMCPConfig(command.Flags(), s, options)
+				return a.printMCPConfig(command.Flags(), s, options, folder.arguments(given))
 			}
 			options.Set("renew", "true")
-			return stdio.Serve(command.Context(), s.Client, options)
+			if err := kept.create(command.Context()); err != nil {
+				return err
+			}
+			defer kept.leave(command.Context())
+			return stdio.Serve(command.Context(), s.Client, options, kept)
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&tools, "tools", "", "offer only one `family` of tools: rent or executor")
 	flags.StringVar(&workspaceName, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
+	folder.register(command)
 	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
 	return command
 }

@@ -72,15 +72,17 @@ const mcpConfig = `To connect an MCP client:
   Claude Code   %[1]s
   Codex         %[2]s
   Cursor        in ~/.cursor/mcp.json: {"mcpServers":%[3]s}
-  VS Code       in .vscode/mcp.json: {"servers":%[3]s}
+  VS Code       in .vscode/mcp.json: {"servers":%[3]s}`
+
+const mcpConfigForHTTP = `
 
 Or over HTTP:
-  Claude Code   claude mcp add --transport http sublet %[4]s --header 'Authorization: Bearer ${SUBLET_TOKEN}'
-  Codex         codex mcp add sublet --url %[4]s --bearer-token-env-var SUBLET_TOKEN
+  Claude Code   claude mcp add --transport http sublet %[1]s --header 'Authorization: Bearer ${SUBLET_TOKEN}'
+  Codex         codex mcp add sublet --url %[1]s --bearer-token-env-var SUBLET_TOKEN
 
-%[5]s`
+%[2]s`
 
-func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Values) error {
+func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Values, folderArgs []string) error {
 	binary, binaryErr := os.Executable()
 	folder, folderErr := a.folder()
 	address, addressErr := s.Locate()
@@ -94,6 +96,7 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 			launch.args = append(launch.args, "--"+name, flag.Value.String())
 		}
 	}
+	launch.args = append(launch.args, folderArgs...)
 	if isRemote() {
 		launch.server = address
 	} else if a.statePath != "" {
@@ -103,8 +106,11 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	if !launch.needsToken {
 		advice = "For HTTP, start the client after: export SUBLET_TOKEN=$(cat " + shellescape.Quote(folder.TokenFile(s.project.ProjectID)) + ")"
 	}
-	text := fmt.Sprintf(mcpConfig, launch.forClaude(), launch.forCodex(), compactJSON(launch.entries("${env:SUBLET_TOKEN}")),
-		shellescape.Quote(mcpURL(address, options)), advice)
+	text := fmt.Sprintf(mcpConfig, launch.forClaude(), launch.forCodex(), compactJSON(launch.entries("${env:SUBLET_TOKEN}")))
+	// Only this command keeps the folders.
+	if folderArgs == nil {
+		text += fmt.Sprintf(mcpConfigForHTTP, shellescape.Quote(mcpURL(address, options)), advice)
+	}
 	return a.print(map[string]map[string]mcpEntry{"mcpServers": launch.entries("${SUBLET_TOKEN}")}, text)
 }
 

@@ -45,13 +45,17 @@ func (a *app) sandboxCreate() *cobra.Command {
 		Use: "create", Short: "Rent a sandbox and print its id", Args: takes(0, 0),
 		Example: "  box=$(sublet sandbox create --timeout 1h)\n  sublet sandbox exec $box -- ls /",
 		RunE: a.connected(func(ctx context.Context, s *session, _ []string) error {
-			undo, err := folder.add(ctx, a, s, &request.Workspace)
+			given, err := folder.plan(a, s, request.Workspace)
+			if err == nil {
+				err = given.create(ctx)
+			}
 			if err != nil {
 				return err
 			}
+			request.Workspace, request.Mounts = cmp.Or(given.work.Name, request.Workspace), given.mounts
 			sandbox, err := whilePulling(func() (api.Sandbox, error) { return s.CreateSandbox(ctx, request) })
 			if err != nil {
-				undo()
+				given.drop(ctx)
 				return err
 			}
 			return a.print(sandbox, sandbox.SandboxID)

@@ -19,5 +19,6 @@ var inOurWords = strings.NewReplacer(
 	"use the one that executor_run returned", `"sublet job ls" shows its jobs`,
 	"executor_sandbox lists its ssh_hosts", `"sublet ssh-host ls" lists them`, "only executor_ssh_run", `only "sublet ssh"`,
 	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
+	"or delete it with force", "or pass --force", "delete it by force", "discard it",
 	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
 )

@@ -14,10 +14,13 @@ var workspaceColumns = []column[api.Workspace]{
 	{"CREATED", func(w api.Workspace) string { return ago(w.CreatedAt) }},
 	{"IN USE", func(w api.Workspace) string { return either(w.InUse, "yes", "no") }},
 	{"FOLDER", func(w api.Workspace) string {
-		if w.ReadOnly {
+		switch {
+		case w.Path == "":
+			return ""
+		case w.ReadOnly:
 			return w.Path + " (read-only)"
 		}
-		return w.Path
+		return w.Path + either(w.Live, " (live)", " (draft)")
 	}},
 }
 
@@ -27,9 +30,17 @@ func (a *app) workspaceCommand() *cobra.Command {
 		a.eachWorkspace("create", "Make empty workspaces", a.connected, func(ctx context.Context, s *session, at api.InWorkspace) (api.Workspace, error) {
 			return s.CreateWorkspace(ctx, api.CreateWorkspaceRequest{InWorkspace: at})
 		}),
-		a.eachWorkspace("rm", "Delete workspaces and their files; a folder that was added stays as it is", a.asAdminIfPossible, func(ctx context.Context, s *session, at api.InWorkspace) (api.Workspace, error) {
-			return s.DeleteWorkspace(ctx, at)
-		}))
+		a.workspaceRemove())
+}
+
+func (a *app) workspaceRemove() *cobra.Command {
+	var force bool
+	const short = "Delete workspaces and their files; a folder that was added stays as it is"
+	command := a.eachWorkspace("rm", short, a.asAdminIfPossible, func(ctx context.Context, s *session, at api.InWorkspace) (api.Workspace, error) {
+		return s.DeleteWorkspaceWith(ctx, api.DeleteWorkspaceRequest{InWorkspace: at, Force: force})
+	})
+	command.Flags().BoolVarP(&force, "force", "f", false, "delete a draft even if it has unapplied work")
+	return command
 }
 
 func (a *app) workspaceList() *cobra.Command {

@@ -12,12 +12,12 @@ import (
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(),
-			fileOperations(), folderOperations(), networkOperations(), forAnyone(sandboxOversight())),
+			fileOperations(), folderOperations(), diffOperations(), networkOperations(), forAnyone(sandboxOversight())),
 		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
-		needingEither(overviewOperations(), forAnyone(workspaceOperations(), snapshotOperations())),
+		needingEither(overviewOperations(), forAnyone(workspaceOperations(), draftOperations(), snapshotOperations())),
 		forAnyone(identityOperations(), sessionOperations()),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkPolicyOperations(), tokenOperations(), grantOperations(),
-			secretOperations(), sshHostOperations(), recipeOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
+			secretOperations(), sshHostOperations(), recipeOperations(), applyOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))
 })
 
 // needing makes a project need a grant, and has each tool say so.

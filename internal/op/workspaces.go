@@ -30,16 +30,17 @@ func workspaceOperations() []*Operation {
 		declare(Operation{
 			Name: "create_workspace", Title: "Create a workspace", Method: "PUT", Path: workspacePath, Effect: Adjusts, Audit: api.KindWorkspaceCreate,
 			Description: "Make an empty workspace, or get it if it exists. A job, a sandbox or an upload that names a new workspace makes it too. " +
-				"With `path`, the admin makes one of a folder of the server's machine.",
+				"With `path`, the admin makes a draft of a folder of the server's machine, or with `live` a workspace of the folder itself.",
 		}, func(ctx context.Context, c *Call, r api.CreateWorkspaceRequest) (api.Workspace, error) {
 			return c.Workspaces.Create(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
 			Name: "delete_workspace", Title: "Delete a workspace", Method: "DELETE", Path: workspacePath, Effect: Replaces,
-			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it. One that is a folder of the host needs the admin, and the folder stays as it is.",
-		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Workspace, error) {
-			return c.Workspaces.Delete(ctx, c.Caller, r.ProjectID, r.Name)
+			Description: "Delete a workspace and its files. It is refused while a sandbox, a job or a copy uses it. " +
+				"One that is made of a folder of the host needs the admin, and the folder stays as it is. A draft with unapplied work needs `force`.",
+		}, func(ctx context.Context, c *Call, r api.DeleteWorkspaceRequest) (api.Workspace, error) {
+			return c.Workspaces.Delete(ctx, c.Caller, r)
 		}),
 
 		declareStream(Operation{

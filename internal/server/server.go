@@ -79,6 +79,7 @@ func Serve(config Config, ready func(url string)) error {
 	go s.services.Administration.Retention.Run(running)
 	go s.services.Monitor.Run(running)
 	go s.services.Catalog.Run(running)
+	go s.services.Workspaces.Drafts.Run(running)
 	go s.services.Sandboxes.Sample(running)
 	if s.services.Cluster != nil {
 		return s.serveAsNode(ctx, ready)

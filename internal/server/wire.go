@@ -18,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/recipe"
+	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 
@@ -62,9 +63,15 @@ func (s *server) wireFiles(ctx context.Context) error {
 	all.Workspaces = &workspace.Service{
 		Store: s.store, Projects: all.Projects, Trees: files, State: config.State,
 		Space: s.Space, Mounter: s.mounter, Clustered: all.Cluster != nil,
+		Drafts:   &draft.Store{State: config.State, Rootless: s.Space.Rootless()},
+		MaxBytes: func(project string) int64 { return all.Provisioner.WorkspaceBytes(project) },
 	}
 	all.Backups = &admin.Backups{Store: s.store, Trees: files, Workspaces: all.Workspaces}
-	return all.Workspaces.Prepare(ctx)
+	if err := all.Workspaces.Prepare(ctx); err != nil {
+		return err
+	}
+	all.Workspaces.Drafts.Recover(ctx)
+	return nil
 }
 
 // wireWork makes the services that run leases and jobs.

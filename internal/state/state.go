@@ -22,6 +22,9 @@ const (
 	Workspaces = "workspaces"
 	Layers     = "layers"
 	Trash      = "trash"
+	// Borrowed has the lower layers of drafts, and Applies what it takes to undo their applies.
+	Borrowed = "borrowed"
+	Applies  = "applies"
 	// NodeName marks the folder of a node of a cluster, and has its name.
 	NodeName = "node.name"
 

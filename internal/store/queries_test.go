@@ -96,7 +96,7 @@ func fill(t *testing.T, s *Store) (Sandbox, Job) {
 	t.Helper()
 	box, job, e := Sandbox{ID: NewID(SandboxPrefix), Project: "mine", State: api.StateRunning, CreatedAt: Now(), TimeoutAt: Now(), Renew: true}, newJob("mine"), api.Event{ProjectID: "mine", Kind: api.KindAdminProject}
 	box.Metadata, job.Metadata = Labels{"a": "b"}, Labels{"a": "b"}
-	_, workspaceErr := s.CreateWorkspace("mine", "w", api.HostFolder{})
+	_, workspaceErr := s.CreateWorkspace(NewWorkspaceID(), "mine", "w", Folder{})
 	_, imageErr := s.SetImage(Image{Name: "own:1", Imported: true}, e)
 	must(t, workspaceErr, imageErr,
 		s.CreateToken(Token{ID: "tok_1", Project: "mine", Hash: "1", CreatedAt: Now()}, true, e), s.CreateToken(Token{ID: "tok_2", Hash: "2", CreatedAt: Now()}, false, e),

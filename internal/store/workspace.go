@@ -14,21 +14,40 @@ type Workspace struct {
 	Name      string
 	Node      string
 	CreatedAt time.Time
-	api.HostFolder
+	Folder
 }
+
+// A Folder is the folder of the host, if any, that a workspace is made of.
+type Folder struct {
+	api.HostFolder
+	api.Hiding
+	// Draft is what counts, and Live is not stored. So a folder from before there were drafts is a live one.
+	Draft bool `json:"draft,omitempty"`
+}
+
+// IsLive reports whether sandboxes work on the folder itself.
+func (f Folder) IsLive() bool { return f.Path != "" && !f.Draft }
+
+// NewWorkspaceID returns the id for a workspace that is yet to be stored.
+func NewWorkspaceID() string { return NewID("wsp_") }
 
 var workspaces = newTable("workspaces", "id", "project_id", "name", "node", "created_at", "host_folder")
 
 func (w *Workspace) fields() []any {
-	return []any{&w.ID, &w.Project, &w.Name, &w.Node, instant{&w.CreatedAt}, asJSON(&w.HostFolder)}
+	return []any{&w.ID, &w.Project, &w.Name, &w.Node, instant{&w.CreatedAt}, asJSON(&w.Folder)}
 }
 
 func (w *Workspace) key() string { return w.ID }
 
 // CreateWorkspace stores a new workspace of this node.
-func (s *Store) CreateWorkspace(project, name string, folder api.HostFolder) (Workspace, error) {
-	w := Workspace{HostFolder: folder, ID: NewID("wsp_"), Project: project, Name: name, Node: s.node, CreatedAt: Now()}
+func (s *Store) CreateWorkspace(id, project, name string, folder Folder) (Workspace, error) {
+	w := Workspace{Folder: folder, ID: id, Project: project, Name: name, Node: s.node, CreatedAt: Now()}
 	return w, s.write(nil, change{workspaces.insert, w.fields()})
+}
+
+// UpdateWorkspace stores the changes to a workspace's folder.
+func (s *Store) UpdateWorkspace(w Workspace) error {
+	return s.write(nil, change{"UPDATE workspaces SET host_folder = $2 WHERE id = $1", []any{w.ID, asJSON(&w.Folder)}})
 }
 
 // DeleteWorkspace forgets a workspace and its masks. Those of a folder of the host stay, as its files do.

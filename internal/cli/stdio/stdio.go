@@ -1,4 +1,4 @@
-// Package stdio serves MCP on stdin and stdout. It has no tools and no words of its
+// Package stdio serves MCP on stdin and stdout. It has no tools of its
 // own, but passes each call to a server's /mcp, so it runs wherever the CLI does.
 package stdio
 
@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -19,10 +20,21 @@ import (
 	"github.com/sublet-sh/sublet/client"
 )
 
+// A Hook does what must happen on this machine around each call of a tool.
+type Hook interface {
+	// Instructions are added to the server's.
+	Instructions() string
+	// Before returns the arguments to pass on. Its error refuses the call.
+	Before(ctx context.Context, tool string, arguments json.RawMessage) (json.RawMessage, error)
+	// After returns a note for the result of a call that has succeeded, or "".
+	After(ctx context.Context, tool string, arguments, result json.RawMessage) string
+}
+
 // Serve serves until stdin ends. The options are those of the server's /mcp.
-func Serve(ctx context.Context, c *client.Client, options url.Values) error {
+func Serve(ctx context.Context, c *client.Client, options url.Values, hook Hook) error {
 	remote := upstreamOf(c, options)
-	server, err := remote.mirror(ctx)
+	remote.hook = hook
+	server, err := remote.mirror(ctx, hook.Instructions())
 	if err != nil {
 		return err
 	}
@@ -36,7 +48,7 @@ func Serve(ctx context.Context, c *client.Client, options url.Values) error {
 
 // Check returns why the server would not serve with these options.
 func Check(ctx context.Context, c *client.Client, options url.Values) error {
-	_, err := upstreamOf(c, options).mirror(ctx)
+	_, err := upstreamOf(c, options).mirror(ctx, "")
 	return err
 }
 
@@ -44,6 +56,7 @@ func Check(ctx context.Context, c *client.Client, options url.Values) error {
 type upstream struct {
 	client *client.Client
 	target string
+	hook   Hook
 }
 
 func upstreamOf(c *client.Client, options url.Values) upstream {
@@ -51,14 +64,14 @@ func upstreamOf(c *client.Client, options url.Values) upstream {
 }
 
 // mirror returns an MCP server that introduces itself as the upstream one does.
-func (u upstream) mirror(ctx context.Context) (*sdk.Server, error) {
+func (u upstream) mirror(ctx context.Context, moreInstructions string) (*sdk.Server, error) {
 	hello := sdk.InitializeParams{ProtocolVersion: "2025-06-18", ClientInfo: &sdk.Implementation{Name: "sublet mcp"}, Capabilities: &sdk.ClientCapabilities{}}
 	introduction := sdk.InitializeResult{ServerInfo: &sdk.Implementation{}}
 	if err := u.call(ctx, "initialize", hello, &introduction); err != nil {
 		return nil, err
 	}
 	return sdk.NewServer(introduction.ServerInfo, &sdk.ServerOptions{
-		Instructions: introduction.Instructions,
+		Instructions: strings.TrimSpace(introduction.Instructions + " " + moreInstructions),
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 		// The list of tools depends on the token.
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
@@ -94,8 +107,12 @@ func (u upstream) listTools(ctx context.Context) ([]*sdk.Tool, error) {
 }
 
 func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *sdk.CallToolResult {
+	tool := request.Params.Name
 	var result sdk.CallToolResult
-	err := u.call(ctx, "tools/call", sdk.CallToolParamsRaw{Name: request.Params.Name, Arguments: request.Params.Arguments}, &result)
+	arguments, err := u.hook.Before(ctx, tool, request.Params.Arguments)
+	if err == nil {
+		err = u.call(ctx, "tools/call", sdk.CallToolParamsRaw{Name: tool, Arguments: arguments}, &result)
+	}
 	if refused, ok := errors.AsType[*api.Error](err); ok {
 		return refusal(refused)
 	} else if fault, ok := errors.AsType[*jsonrpc.Error](err); ok {
@@ -103,7 +120,29 @@ func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *s
 	} else if err != nil {
 		return refusal(api.Errorf(api.Unavailable, "%v. If the call started a command, that runs on; repeat the call with the same idempotency_key, or list what runs", err))
 	}
-	return &sdk.CallToolResult{Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
+	reply := &sdk.CallToolResult{Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
+	if encoded, err := json.Marshal(result.StructuredContent); err == nil && !result.IsError {
+		addNote(reply, encoded, u.hook.After(ctx, tool, arguments, encoded))
+	}
+	return reply
+}
+
+// addNote puts a note in both forms of a result, since a client may show the model either.
+func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string) {
+	var byName map[string]json.RawMessage
+	if note == "" || json.Unmarshal(structured, &byName) != nil || byName == nil {
+		return
+	}
+	var earlier string
+	_ = json.Unmarshal(byName["note"], &earlier) // there may be none
+	byName["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(byName) // whose values have just been parsed
+	text := strings.TrimSpace(encoded.String())
+	reply.StructuredContent = json.RawMessage(text)
+	reply.Content = []sdk.Content{&sdk.TextContent{Text: text}}
 }
 
 func refusal(refused *api.Error) *sdk.CallToolResult {

@@ -36,7 +36,7 @@ type backupManifest struct {
 //
 // A backup is a gzipped tar archive: a manifest, the database, and the folder
 // workspaces. It holds secrets and masks only encrypted and tokens only hashed. The master
-// key, commands' output, images, snapshots and folders of the host are not in it.
+// key, commands' output, images, snapshots, live folders of the host and what drafts borrow are not in it.
 type Backups struct {
 	Trees      *trees.Store
 	Store      *store.Store
@@ -89,7 +89,7 @@ func (s *Backups) snapshot(ctx context.Context, folder string) ([]store.Workspac
 }
 
 func (s *Backups) addWorkspace(entries *tar.Writer, record store.Workspace) error {
-	if record.Path != "" {
+	if record.IsLive() {
 		return nil
 	}
 	defer s.Workspaces.Hold(record.Project, record.Name)()

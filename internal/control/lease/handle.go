@@ -86,7 +86,7 @@ func (h *handle) current() store.Sandbox {
 	return h.lease.countCalls(0)
 }
 
-// Use calls f with a running sandbox, once that has all its masks.
+// Use calls f with a running sandbox, once that has all its masks, and the latest of a folder that it follows.
 func (s *Service) Use(ctx context.Context, project, id string, f func(*sandbox.Sandbox) error) error {
 	h, err := s.acquireRunning(ctx, project, id)
 	if err != nil {
@@ -94,6 +94,9 @@ func (s *Service) Use(ctx context.Context, project, id string, f func(*sandbox.S
 	}
 	defer h.release()
 	if err := h.lease.sandbox.Masks.Give(ctx, nil); err != nil {
+		return err
+	}
+	if err := h.lease.sandbox.Refresh(ctx); err != nil {
 		return err
 	}
 	return f(h.lease.sandbox.Sandbox)

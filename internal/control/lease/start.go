@@ -118,6 +118,9 @@ func (s *Service) startOnce(
 		if err := h.lease.sandbox.CheckRoomToRun(); err != nil {
 			return err
 		}
+		if err := h.lease.sandbox.Refresh(ctx); err != nil {
+			return err
+		}
 		pass, err := s.Gate.Admit(ctx, caller, key, c.env)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/sublet-sh/sublet/internal/mask"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -31,7 +32,26 @@ func MountsOf(origin store.Origin, workspaces []store.Workspace) (mounts []Mount
 	return mounts
 }
 
-// holderOf goes by the path for a folder of the host, whose files outlive any workspace that is made of it.
+// Of returns the masks of a workspace, for what the server itself shows of its files.
+func (k *Keeper) Of(ctx context.Context, w store.Workspace) (*mask.Set, error) {
+	g := k.group(w.Project)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var secrets []mask.Secret
+	if g.hasMasks {
+		reader := &Member{sandbox: Sandbox{Mounts: []Mount{{Holder: holderOf(w)}}}}
+		inherited, err := (&flow{group: g, stored: map[Holder]set{}}).inheritedBy(ctx, reader)
+		if err != nil {
+			return nil, err
+		}
+		for _, secret := range inherited.secrets() {
+			secrets = append(secrets, secret.Secret)
+		}
+	}
+	return mask.NewSet(secrets), nil
+}
+
+// holderOf goes by the path for a folder of the host and its drafts, whose files pass into each other.
 func holderOf(w store.Workspace) Holder { return Holder(cmp.Or(w.Path, w.ID)) }
 
 func (h Holder) isFolder() bool { return filepath.IsAbs(string(h)) }

@@ -24,6 +24,33 @@ type mount struct {
 	// at is its place, or "" for the workspace at /work.
 	at       string
 	readOnly bool
+	workspace.Attachment
+}
+
+type mounts []mount
+
+// detach is for the end of the sandbox.
+func (all mounts) detach() {
+	for _, m := range all {
+		m.Detach()
+	}
+}
+
+// closeFiles is for when the sandbox has its own copies.
+func (all mounts) closeFiles() {
+	for _, m := range all {
+		m.CloseFiles()
+	}
+}
+
+// Refresh returns when the sandbox's drafts have the latest of the folders that they follow.
+func (s *Sandbox) Refresh(ctx context.Context) error {
+	for _, m := range s.mounts {
+		if err := m.Refresh(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CheckMounts refuses mounts that no sandbox can have beside atWork, the workspace at /work, which may be empty.
@@ -89,21 +116,24 @@ func (p *Provisioner) ExpectWorkspaces(project string, names []string, wait time
 }
 
 // ensureMounts returns the mounts of a new sandbox, and makes the workspaces that are new.
-func (p *Provisioner) ensureMounts(ctx context.Context, w Work) ([]mount, error) {
-	var mounts []mount
+// After an error too, detach what it returns.
+func (p *Provisioner) ensureMounts(ctx context.Context, w Work) (all mounts, err error) {
 	for _, m := range withWork(w.Workspace, w.Mounts) {
 		record, err := p.Workspaces.Ensure(ctx, w.Subject.ProjectID, m.Workspace)
 		if err != nil {
-			return nil, err
+			return all, err
 		}
-		mounts = append(mounts, mountOf(record, m))
+		next := mountOf(record, m)
+		if next.Attachment, err = p.Workspaces.Attach(ctx, record, m.Path != ""); err != nil {
+			return all, workspace.ExplainFolder(api.Unavailable, "the workspace's folder", err)
+		}
+		all = append(all, next)
 	}
-	return mounts, nil
+	return all, nil
 }
 
 // findMounts returns the mounts of an earlier server's sandbox, without those whose workspace is gone.
-func (p *Provisioner) findMounts(ctx context.Context, w Work) ([]mount, error) {
-	var mounts []mount
+func (p *Provisioner) findMounts(ctx context.Context, w Work) (all mounts, err error) {
 	for _, m := range withWork(w.Workspace, w.Mounts) {
 		record, err := p.Store.Workspace(ctx, w.Subject.ProjectID, m.Workspace)
 		if errors.Is(err, store.ErrNotFound) {
@@ -111,19 +141,24 @@ func (p *Provisioner) findMounts(ctx context.Context, w Work) ([]mount, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		mounts = append(mounts, mountOf(record, m))
+		next := mountOf(record, m)
+		next.Attachment = p.Workspaces.Reattach(ctx, record)
+		all = append(all, next)
 	}
-	return mounts, nil
+	return all, nil
 }
 
 func mountOf(record store.Workspace, m api.Mount) mount {
 	return mount{record: record, at: m.Path, readOnly: m.ReadOnly || record.ReadOnly}
 }
 
-func (p *Provisioner) claim(w Work, mounts []mount, c network.Controller) sandbox.Claim {
+func (p *Provisioner) claim(w Work, all mounts, c network.Controller) sandbox.Claim {
 	claim := sandbox.Claim{ID: w.id(), Project: w.Subject.ProjectID, Controller: c, Reach: network.Reach(w.Reach)}
-	for _, m := range mounts {
-		folder := p.folderOf(m.record)
+	for _, m := range all {
+		if m.History.Path != "" {
+			claim.Mounts = append(claim.Mounts, sandbox.Workspace{Folder: m.History})
+		}
+		folder := sandbox.Workspace{Folder: m.Folder, MaxBytes: func() int64 { return p.WorkspaceBytes(claim.Project) }}
 		folder.ReadOnly = folder.ReadOnly || m.readOnly
 		if m.at == "" {
 			claim.Workspace = &folder
@@ -135,12 +170,9 @@ func (p *Provisioner) claim(w Work, mounts []mount, c network.Controller) sandbo
 	return claim
 }
 
-// folderOf returns a workspace as the node side takes it, wherever it is mounted.
-func (p *Provisioner) folderOf(record store.Workspace) sandbox.Workspace {
-	return sandbox.Workspace{
-		Folder:   p.Workspaces.Folder(record),
-		MaxBytes: func() int64 { return int64(p.WorkspaceMB(record.Project)) << 20 },
-	}
+// WorkspaceBytes returns what each of a project's workspaces may hold.
+func (p *Provisioner) WorkspaceBytes(project string) int64 {
+	return int64(p.WorkspaceMB(project)) << 20
 }
 
 // placesOf sorts the paths, so that the same spares serve them in any order.
@@ -160,30 +192,32 @@ func placesOf(claim sandbox.Claim) runtime.Places {
 	return places
 }
 
-// idsFor returns the host ids with which a sandbox can use the folders of its claim.
-func idsFor(spec runtime.Spec, claim sandbox.Claim) (ids.Range, error) {
-	folders := claim.Mounts
-	if claim.Workspace != nil {
-		folders = append([]sandbox.Workspace{*claim.Workspace}, folders...)
+// idsFor returns the host ids with which a sandbox can use its workspaces.
+//
+// A rootless server cannot map a mount's ids. So for a folder of the host, or a draft of one, the sandbox's user gets
+// the server's own. That user then no longer owns the files of the other workspaces.
+func idsFor(spec runtime.Spec, all mounts) (ids.Range, error) {
+	has := func(ofHost, writable bool) bool {
+		return slices.ContainsFunc(all, func(m mount) bool {
+			return (m.record.Path != "") == ofHost && (!writable || !m.readOnly)
+		})
 	}
-	hasForeign := slices.ContainsFunc(folders, func(w sandbox.Workspace) bool { return w.Foreign })
-	if !spec.Rootless || !hasForeign {
+	switch {
+	case !spec.Rootless || spec.IDs.Single() || !has(true, false):
 		return spec.IDs, nil
+	case !has(false, true):
+		return spec.IDs.WithServerID(guestapi.UserID), nil
+	case !has(true, true):
+		return spec.IDs, nil // and of the host's files it reads those that anyone may
 	}
-	// A rootless server cannot map a mount's ids, so the sandbox's user gets the server's own.
-	// That user then no longer owns the files of the workspaces that the server keeps.
-	writesKept := slices.ContainsFunc(folders, func(w sandbox.Workspace) bool { return !w.Foreign && !w.ReadOnly })
-	if writesKept && !spec.IDs.Single() {
-		return spec.IDs, api.Errorf(api.Unsupported, "this server runs as an ordinary user, so a sandbox with a folder "+
-			"of the host cannot write to a workspace that the server keeps; mount that one read-only or leave it out, "+
-			"and for a job's /work pass ephemeral")
-	}
-	return spec.IDs.WithServerID(guestapi.UserID), nil
+	return spec.IDs, api.Errorf(api.Unsupported, "this server runs as an ordinary user, so one sandbox cannot write "+
+		"both to a folder of the host and to a workspace that the server keeps; mount one of them read-only, "+
+		"or for a job's /work pass ephemeral")
 }
 
-func holdersOf(origin store.Origin, mounts []mount) []masks.Mount {
-	records := make([]store.Workspace, len(mounts))
-	for i, m := range mounts {
+func holdersOf(origin store.Origin, all mounts) []masks.Mount {
+	records := make([]store.Workspace, len(all))
+	for i, m := range all {
 		records[i] = m.record
 		records[i].ReadOnly = m.readOnly
 	}

@@ -67,6 +67,7 @@ type Sandbox struct {
 
 	id     string
 	closed chan struct{}
+	mounts mounts
 }
 
 // Create returns a sandbox that is ready for its first command, and env as its guest is to get it.
@@ -87,21 +88,27 @@ func (p *Provisioner) Create(ctx context.Context, w Work, env network.Env) (*San
 // create also returns the sandbox's workspaces.
 func (p *Provisioner) create(
 	ctx context.Context, w Work, c network.Controller,
-) (s *sandbox.Sandbox, mounted []mount, err error) {
+) (s *sandbox.Sandbox, mounted mounts, err error) {
 	release := p.HoldWorkspaces(w)
 	mounted, err = p.ensureMounts(ctx, w)
+	defer mounted.closeFiles()
 	if err == nil {
-		s, err = p.launch(ctx, w, p.claim(w, mounted, c))
+		s, err = p.launch(ctx, w, mounted, c)
 	}
 	if err != nil {
+		mounted.detach()
 		release()
 		return nil, nil, err
 	}
 	s.OnClose(release)
+	s.OnClose(mounted.detach)
 	return s, mounted, nil
 }
 
-func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (*sandbox.Sandbox, error) {
+func (p *Provisioner) launch(
+	ctx context.Context, w Work, mounted mounts, c network.Controller,
+) (*sandbox.Sandbox, error) {
+	claim := p.claim(w, mounted, c)
 	spec, err := p.Spec(ctx, claim.Project)
 	if err != nil {
 		return nil, err
@@ -109,7 +116,7 @@ func (p *Provisioner) launch(ctx context.Context, w Work, claim sandbox.Claim) (
 	defaults := spec.Resources
 	spec.Resources = cmp.Or(w.Resources, defaults)
 	spec.Places = placesOf(claim)
-	if spec.IDs, err = idsFor(spec, claim); err != nil {
+	if spec.IDs, err = idsFor(spec, mounted); err != nil {
 		return nil, err
 	}
 	image, release, err := p.Catalog.Open(ctx, w.Origin, spec.IDs)
@@ -153,8 +160,8 @@ func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 }
 
 // join makes the sandbox one to which masks flow.
-func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted []mount) *Sandbox {
-	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{})}
+func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted mounts) *Sandbox {
+	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{}), mounts: mounted}
 	s.Masks = p.Masks.Join(masks.Sandbox{
 		Project: w.Subject.ProjectID,
 		ID:      s.id,
@@ -189,6 +196,7 @@ func (p *Provisioner) Adopt(ctx context.Context, folder string, w Work) (*Sandbo
 	}
 	adopted := p.Sandboxes.Adopt(ctx, folder, w.Resources.DiskMB, p.claim(w, mounted, &controller{p, w.Subject}))
 	adopted.OnClose(p.HoldWorkspaces(w))
+	adopted.OnClose(mounted.detach)
 	return p.join(adopted, w, mounted), nil
 }
 

@@ -3,11 +3,14 @@ package workspace
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -19,40 +22,110 @@ var errAdminOnly = api.Errorf(api.PermissionDenied,
 // addFolder makes a workspace of a folder of the host, or returns it if it is just that already.
 func (w *Service) addFolder(
 	ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest,
-) (record store.Workspace, err error) {
+) (added api.Workspace, err error) {
 	if !caller.Admin() {
-		return record, errAdminOnly
+		return added, errAdminOnly
 	}
-	if err := CheckName(r.Name); err != nil {
-		return record, err
+	if err := errors.Join(CheckName(r.Name), checkGitUser(r.GitUser)); err != nil {
+		return added, err
 	}
-	if r.Path, err = w.checkFolder(ctx, r); err != nil {
-		return record, err
+	source, err := w.sourceOf(ctx, r)
+	if err != nil {
+		return added, err
 	}
 	k := key{r.ProjectID, r.Name}
 	defer w.lock(k)()
+	record, err := w.Store.Workspace(ctx, r.ProjectID, r.Name)
+	var hidden []string
+	switch {
+	case errors.Is(err, store.ErrNotFound) && source.Draft:
+		record, hidden, err = w.createDraft(ctx, k, source, r.GitUser)
+	case errors.Is(err, store.ErrNotFound):
+		record, hidden, err = w.createLive(ctx, k, source)
+	case err == nil:
+		record, err = w.reuse(record, source)
+	}
+	if err != nil {
+		return added, err
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	record, err = w.Store.Workspace(ctx, r.ProjectID, r.Name)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		record, err = w.Store.CreateWorkspace(r.ProjectID, r.Name, r.HostFolder)
-		if err == nil && r.Temporary {
-			w.markTemporary(k, record.ID)
-		}
-	case err == nil && record.HostFolder != r.HostFolder:
-		err = api.Errorf(api.Conflict,
-			"the project has another workspace of that name; remove it, or choose a new name")
-	}
-	return record, err
+	w.markTemporary(k, record)
+	added = showRecord(record, w.users[k] > 0)
+	added.Hidden = hidden[:min(len(hidden), api.MaxNamed)]
+	return added, nil
 }
 
-// checkFolder returns the real path of a folder that sandboxes can be shown.
-func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest) (path string, err error) {
-	if !filepath.IsAbs(r.Path) {
+func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
+	covers, err := coversOf(ctx, source, false)
+	if err != nil {
+		return store.Workspace{}, nil, err
+	}
+	record, err := w.Store.CreateWorkspace(store.NewWorkspaceID(), k.project, k.name, source)
+	return record, covers.Hidden, err
+}
+
+// reuse takes a request that names no patterns to mean the draft's own. Whether that is temporary can change.
+func (w *Service) reuse(record store.Workspace, wanted store.Folder) (store.Workspace, error) {
+	had := record.Folder
+	if had.Draft {
+		had.Temporary = wanted.Temporary
+	}
+	isSameHiding := len(wanted.Hide)+len(wanted.Show) == 0 ||
+		slices.Equal(had.Hide, wanted.Hide) && slices.Equal(had.Show, wanted.Show)
+	if had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft || !isSameHiding {
+		return record, api.Errorf(api.Conflict, "the project has a workspace of that name with another folder or "+
+			"other options; remove it, or choose a new name")
+	}
+	if had.Temporary == record.Temporary {
+		return record, nil
+	}
+	record.Folder = had
+	return record, w.Store.UpdateWorkspace(record)
+}
+
+// sourceOf checks a request for a folder of the host, and decides whether that is to be a draft.
+func (w *Service) sourceOf(ctx context.Context, r api.CreateWorkspaceRequest) (source store.Folder, err error) {
+	if r.Path, err = w.checkPath(r.Path); err != nil {
+		return source, err
+	}
+	// A folder of data may be far too large to copy, and has no settings of git's to keep out.
+	if _, err := os.Lstat(r.Path + "/.git"); r.ReadOnly && !r.NoFollow && err != nil {
+		r.Live = true
+	}
+	switch {
+	case r.WritableGit && !r.Live:
+		return source, api.Errorf(api.InvalidArgument, "writable_git goes with live; in a draft, all of git works")
+	case r.NoFollow && r.Live:
+		return source, api.Errorf(api.InvalidArgument, "no_follow is for a draft, and a live folder is none")
+	}
+	source = store.Folder{HostFolder: r.HostFolder, Hiding: r.Hiding, Draft: !r.Live}
+	source.Live = false
+	return source, ExplainFolder(api.InvalidArgument, "path", w.tryFolder(ctx, r.ProjectID, source))
+}
+
+// tryFolder refuses a folder that sandboxes could not be shown, or that a draft could not be applied to.
+func (w *Service) tryFolder(ctx context.Context, project string, source store.Folder) error {
+	owner, err := w.idsOf(ctx, project)
+	if err != nil {
+		return err
+	}
+	trial, err := w.Mounter.OpenWork(liveFolder(source), runtime.Spec{IDs: owner, Rootless: w.Space.Rootless()})
+	if source.Draft && errors.Is(err, rootfs.ErrUnmappable) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return trial.Close()
+}
+
+// checkPath returns the real path of a folder that sandboxes may be shown.
+func (w *Service) checkPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
 		return "", api.Errorf(api.InvalidArgument, "path must be the absolute path of a folder on the server's machine")
 	}
-	if r.Path, err = filepath.EvalSymlinks(r.Path); err != nil {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
 		return "", api.Errorf(api.InvalidArgument,
 			"path does not exist on the server's machine, or the server cannot reach it")
 	}
@@ -60,30 +133,32 @@ func (w *Service) checkFolder(ctx context.Context, r api.CreateWorkspaceRequest)
 	if err != nil {
 		return "", err
 	}
-	if disk.Within(own, r.Path) || disk.Within(r.Path, own) {
+	if disk.Within(own, path) || disk.Within(path, own) {
 		return "", api.Errorf(api.InvalidArgument,
 			"path overlaps the state folder, which holds the tokens; name a folder that does not")
 	}
 	for _, kernel := range []string{"/proc", "/sys"} {
-		if disk.Within(r.Path, kernel) {
+		if disk.Within(path, kernel) {
 			return "", api.Errorf(api.InvalidArgument, "path lies in %s, which holds no files; name another folder",
 				kernel)
 		}
 	}
-	owner, err := w.idsOf(ctx, r.ProjectID)
-	if err != nil {
-		return "", err
-	}
-	spec := runtime.Spec{IDs: owner, Rootless: w.Space.Rootless()}
-	trial, err := w.Mounter.OpenWork(foreignFolder(r.HostFolder), spec)
-	if err != nil {
-		return "", ExplainFolder(api.InvalidArgument, "path", err)
-	}
-	return r.Path, trial.Close()
+	return path, nil
 }
 
-func foreignFolder(f api.HostFolder) runtime.Folder {
-	return runtime.Folder{Path: f.Path, Foreign: true, ReadOnly: f.ReadOnly, WritableGit: f.WritableGit}
+func liveFolder(s store.Folder) runtime.Folder {
+	return runtime.Folder{Path: s.Path, Foreign: true, ReadOnly: s.ReadOnly, WritableGit: s.WritableGit}
+}
+
+// coversOf finds what to hide in a live folder.
+// One that is written at /work shows its credentials, unless it has patterns of its own.
+func coversOf(ctx context.Context, s store.Folder, besideWork bool) (draft.Covers, error) {
+	usual := besideWork || s.ReadOnly || len(s.Hide)+len(s.Show) > 0
+	covers, err := draft.FindCovers(ctx, draft.Options{Folder: s.Path, Hiding: s.Hiding}, usual)
+	if errors.Is(err, draft.ErrNoFolder) {
+		err = rootfs.ErrNotFolder
+	}
+	return covers, err
 }
 
 // ExplainFolder words the failure to mount a folder of the host for a caller. It returns any other error as it is.
@@ -91,7 +166,8 @@ func ExplainFolder(code api.Code, subject string, err error) error {
 	for cause, remedy := range map[error]string{
 		rootfs.ErrNotFolder:  "check it on the server's machine",
 		rootfs.ErrNotOwn:     "add it as read-only, or run the server as its owner",
-		rootfs.ErrUnmappable: "run the server as the folder's owner and not as root, or copy the files to a workspace",
+		rootfs.ErrUnhidable:  "use a draft of it, or show those paths",
+		rootfs.ErrUnmappable: "run the server as the folder's owner and not as root, or use a draft of it",
 	} {
 		if errors.Is(err, cause) {
 			return api.Errorf(code, "%s cannot be shown in a sandbox: %v; %s", subject, cause, remedy)

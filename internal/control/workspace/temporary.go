@@ -2,8 +2,12 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
 	"time"
+
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // temporaryLifetime is how long a temporary workspace waits for its first use. Its maker may have been interrupted.
@@ -11,19 +15,32 @@ const temporaryLifetime = 5 * time.Minute
 
 // A temporary is a record to delete when its last user has left, or none has come.
 type temporary struct {
-	id     string
+	record store.Workspace
 	expiry *time.Timer
+	// used is set from a use until the look at it that follows.
+	used bool
 }
 
-// markTemporary needs mu.
-func (w *Service) markTemporary(k key, id string) {
-	w.temporary[k] = temporary{id, time.AfterFunc(temporaryLifetime, func() {
+// markTemporary does nothing but forget for a record that is not. It needs mu.
+func (w *Service) markTemporary(k key, record store.Workspace) {
+	w.forgetTemporary(k)
+	if !record.Temporary {
+		return
+	}
+	w.temporary[k] = temporary{record: record, used: w.users[k] > 0, expiry: time.AfterFunc(temporaryLifetime, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.temporary[k].id == id && w.users[k] == 0 {
+		if w.temporary[k].record.ID == record.ID && w.users[k] == 0 {
 			w.dropTemporary(k)
 		}
 	})}
+}
+
+func (w *Service) forgetTemporary(k key) {
+	if t, found := w.temporary[k]; found {
+		t.expiry.Stop()
+		delete(w.temporary, k)
+	}
 }
 
 // Expect keeps a temporary workspace for a call that may wait some time for room,
@@ -43,7 +60,7 @@ func (w *Service) DropTemporary(ctx context.Context) error {
 	defer w.mu.Unlock()
 	for _, record := range records {
 		if k := (key{record.Project, record.Name}); record.Temporary {
-			w.markTemporary(k, record.ID)
+			w.markTemporary(k, record)
 			if w.users[k] == 0 {
 				w.dropTemporary(k)
 			}
@@ -52,13 +69,61 @@ func (w *Service) DropTemporary(ctx context.Context) error {
 	return err
 }
 
-// dropTemporary removes a workspace if it is temporary. The caller holds mu.
+// dropTemporary removes a workspace if it is temporary, and has no unapplied work. The caller holds mu.
 func (w *Service) dropTemporary(k key) {
-	if t, found := w.temporary[k]; found {
-		if err := w.Store.DeleteWorkspace(t.id); err != nil {
+	t, found := w.temporary[k]
+	switch {
+	case !found:
+	case t.record.Draft:
+		t.used = false
+		w.temporary[k] = t
+		earlier, done := w.dropping[k], make(chan struct{})
+		w.dropping[k] = done
+		go func() {
+			if earlier != nil {
+				<-earlier
+			}
+			w.dropIfApplied(t.record)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if w.dropping[k] == done {
+				delete(w.dropping, k)
+			}
+			close(done)
+		}()
+	default:
+		if err := w.Store.DeleteWorkspace(t.record.ID); err != nil {
 			slog.Error("cannot remove a temporary workspace", "error", err)
 		}
-		t.expiry.Stop()
-		delete(w.temporary, k)
+		w.forgetTemporary(k)
+	}
+}
+
+func (w *Service) dropIfApplied(record store.Workspace) {
+	k := key{record.Project, record.Name}
+	defer w.lock(k)()
+	w.mu.Lock()
+	isDue := w.temporary[k].record.ID == record.ID && w.users[k] == 0
+	w.mu.Unlock()
+	if !isDue || w.checkApplied(context.Background(), record) != nil {
+		return
+	}
+	if err := w.remove(record); err != nil && !errors.Is(err, errInUse) {
+		slog.Error("cannot remove a temporary draft", "error", err)
+	}
+}
+
+// awaitDrops keeps a list from showing a draft that is about to go.
+func (w *Service) awaitDrops(ctx context.Context, project string) {
+	w.mu.Lock()
+	pending := maps.Clone(w.dropping)
+	w.mu.Unlock()
+	for k, done := range pending {
+		if k.project == project {
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
+		}
 	}
 }

@@ -29,11 +29,12 @@ func TestTemporaryWorkspaceExpiresUnlessItIsWanted(t *testing.T) {
 		check(err)
 		w := &Service{Store: records, Trees: files}
 		check(w.Prepare(t.Context()))
+		source := store.Folder{HostFolder: api.HostFolder{Path: "/src", Temporary: true}}
 		for _, name := range []string{"abandoned", "expected", "held"} {
-			record, err := records.CreateWorkspace("p", name, api.HostFolder{Path: "/src", Temporary: true})
+			record, err := records.CreateWorkspace(store.NewWorkspaceID(), "p", name, source)
 			check(err)
 			w.mu.Lock()
-			w.markTemporary(key{"p", name}, record.ID)
+			w.markTemporary(key{"p", name}, record)
 			w.mu.Unlock()
 		}
 		leftAfter := func(wait time.Duration, want ...string) {

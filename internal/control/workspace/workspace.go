@@ -2,7 +2,7 @@
 //
 // A workspace is an ordinary folder, workspaces/PROJECT/NAME in the state
 // folder, with a record. It is made when it is first used. The admin can
-// instead make one of a folder of the host, which Sublet then never changes or deletes itself.
+// instead make one of a folder of the host: a draft of it, or the live folder itself, which Sublet never deletes.
 package workspace
 
 import (
@@ -12,9 +12,9 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
-	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -31,6 +31,9 @@ type Service struct {
 	State    state.Folder
 	Space    ids.Space
 	Mounter  *rootfs.Mounter
+	Drafts   *draft.Store
+	// MaxBytes returns what each of a project's workspaces may hold.
+	MaxBytes func(project string) int64
 	// Clustered says that other nodes may make the same workspace.
 	Clustered bool
 
@@ -39,6 +42,10 @@ type Service struct {
 	temporary map[key]temporary
 	// locked has the workspaces that are being made, readied or deleted. Each channel is closed when that is done.
 	locked map[key]chan struct{}
+	// dropping has the temporary drafts that are being looked at, in the same way.
+	dropping map[key]chan struct{}
+	// open has, by id, the drafts that have been used.
+	open map[string]*openDraft
 }
 
 type key struct{ project, name string }
@@ -50,6 +57,8 @@ func (w *Service) Prepare(ctx context.Context) error {
 	w.users = map[key]int{}
 	w.temporary = map[key]temporary{}
 	w.locked = map[key]chan struct{}{}
+	w.dropping = map[key]chan struct{}{}
+	w.open = map[string]*openDraft{}
 	return w.settleTrash(ctx)
 }
 
@@ -82,27 +91,30 @@ func CheckName(name string) error {
 
 // Hold keeps a workspace from being deleted until release is called. An empty name holds nothing.
 func (w *Service) Hold(project, name string) (release func()) {
-	k := key{project, name}
+	return w.hold(key{project, name}, true)
+}
+
+// hold is [Service.Hold]. A temporary workspace goes after a use, and not after a mere look.
+func (w *Service) hold(k key, isUse bool) (release func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.users[k]++
+	if t, found := w.temporary[k]; found && isUse {
+		t.used = true
+		w.temporary[k] = t
+	}
 	return sync.OnceFunc(func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.users[k]--
-		if w.users[k] == 0 {
-			delete(w.users, k)
+		if w.users[k] > 0 {
+			return
+		}
+		delete(w.users, k)
+		if isUse || w.temporary[k].used {
 			w.dropTemporary(k)
 		}
 	})
-}
-
-// Folder returns where a workspace's files are.
-func (w *Service) Folder(record store.Workspace) runtime.Folder {
-	if record.Path != "" {
-		return foreignFolder(record.HostFolder)
-	}
-	return runtime.Folder{Path: w.Trees.Path(trees.Workspace(record.Project, record.Name))}
 }
 
 // Ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.
@@ -132,7 +144,7 @@ func (w *Service) Ensure(ctx context.Context, project, name string) (store.Works
 func (w *Service) create(k key, owner ids.Range) (record store.Workspace, err error) {
 	err = w.Trees.CreateWorkspace(k.tree(), owner)
 	if err == nil {
-		record, err = w.Store.CreateWorkspace(k.project, k.name, api.HostFolder{})
+		record, err = w.Store.CreateWorkspace(store.NewWorkspaceID(), k.project, k.name, store.Folder{})
 	}
 	if err != nil {
 		w.Trees.RemoveIfEmpty(k.tree())
@@ -161,9 +173,8 @@ func (w *Service) Claim(ctx context.Context, project, name string) error {
 func (w *Service) Create(
 	ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest,
 ) (api.Workspace, error) {
-	if r.HostFolder != (api.HostFolder{}) {
-		record, err := w.addFolder(ctx, caller, r)
-		return w.show(record), err
+	if r.HostFolder != (api.HostFolder{}) || len(r.Hide)+len(r.Show) > 0 {
+		return w.addFolder(ctx, caller, r)
 	}
 	record, err := w.Ensure(ctx, r.ProjectID, r.Name)
 	return w.show(record), err
@@ -177,6 +188,7 @@ func (w *Service) Get(ctx context.Context, project, name string) (api.Workspace,
 
 // List returns a project's workspaces.
 func (w *Service) List(ctx context.Context, project string, page api.Page) (api.List[api.Workspace], error) {
+	w.awaitDrops(ctx, project)
 	records, err := w.Store.Workspaces(ctx, project, page)
 	return store.Show(records, w.show), err
 }
@@ -196,6 +208,12 @@ func (w *Service) Find(ctx context.Context, project, name string) (store.Workspa
 func (w *Service) show(record store.Workspace) api.Workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	inUse := w.users[key{record.Project, record.Name}] > 0
-	return api.Workspace{Name: record.Name, HostFolder: record.HostFolder, InUse: inUse, CreatedAt: record.CreatedAt}
+	return showRecord(record, w.users[key{record.Project, record.Name}] > 0)
+}
+
+func showRecord(record store.Workspace, inUse bool) api.Workspace {
+	record.Live = record.IsLive()
+	return api.Workspace{
+		Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding, InUse: inUse, CreatedAt: record.CreatedAt,
+	}
 }

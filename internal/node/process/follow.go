@@ -50,22 +50,6 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 	return dropped, err
 }
 
-// Follow calls send with the bytes of the output as they arrive, until the command has ended.
-// Each part comes with its cursor, is empty now and then while the command is silent, and is not for send to keep.
-func (p *Process) Follow(ctx context.Context, cursor int64, send func(at int64, data []byte) error) error {
-	return p.follow(ctx, cursor, false, format{encoding: api.Base64}, func(pg page) error {
-		if len(pg.spans) == 0 {
-			return send(pg.cursor, nil)
-		}
-		for _, span := range pg.spans {
-			if err := send(span.Start, span.Data); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
 func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format, send func(page) error) error {
 	pace := pacer{process: p}
 	defer pace.stop()

@@ -27,7 +27,7 @@ func TestDerivingAsksForRoomAndLeavesNothingPartial(t *testing.T) {
 	}
 	errFull := errors.New("full")
 	_, err = store.View(layer, other, func(int64) error { return errFull })
-	if entries, _ := os.ReadDir(folder); !errors.Is(err, errFull) || len(entries) != 1 || !disk.Empty(store.trash("")) {
+	if entries, _ := os.ReadDir(folder); !errors.Is(err, errFull) || len(entries) != 1 || !disk.Empty(store.InTrash("")) {
 		t.Errorf("with no room: %v, and the layer has %v", err, entries)
 	}
 	var asked int64

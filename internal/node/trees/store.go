@@ -65,7 +65,7 @@ type Staged struct {
 
 // Prepare returns an empty tree.
 func (s *Store) Prepare() (*Staged, error) {
-	path, err := os.MkdirTemp(s.trash(""), "staged-")
+	path, err := os.MkdirTemp(s.InTrash(""), "staged-")
 	if err != nil {
 		return nil, err
 	}
@@ -108,25 +108,28 @@ func (s *Store) Remove(key Key) error {
 
 // MoveToTrash is the half of [Store.Remove] that [Store.Restore] can undo. [Store.Purge] is the other.
 func (s *Store) MoveToTrash(key Key, name string) error {
-	return moveIfPresent(s.Path(key), s.trash(name))
+	return moveIfPresent(s.Path(key), s.InTrash(name))
 }
 
 // Restore gives an entry of the trash its key back.
-func (s *Store) Restore(name string, key Key) error { return moveIfPresent(s.trash(name), s.Path(key)) }
+func (s *Store) Restore(name string, key Key) error {
+	return moveIfPresent(s.InTrash(name), s.Path(key))
+}
 
 // Purge deletes an entry of the trash in the background.
 func (s *Store) Purge(name string) {
 	go func() {
-		if err := os.RemoveAll(s.trash(name)); err != nil {
+		if err := os.RemoveAll(s.InTrash(name)); err != nil {
 			slog.Error("cannot delete files in the trash", "error", err)
 		}
 	}()
 }
 
 // Trash returns the names in the trash. A starting server restores or purges each.
-func (s *Store) Trash() ([]string, error) { return namesIn(s.trash("")) }
+func (s *Store) Trash() ([]string, error) { return namesIn(s.InTrash("")) }
 
-func (s *Store) trash(name string) string { return filepath.Join(s.state.Path(state.Trash), name) }
+// InTrash returns the path of an entry of the trash, which need not exist.
+func (s *Store) InTrash(name string) string { return filepath.Join(s.state.Path(state.Trash), name) }
 
 func moveIfPresent(from, to string) error {
 	if err := os.Rename(from, to); !errors.Is(err, fs.ErrNotExist) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
 // A guestProcess is a sandbox's PID 1, as the host sees it. Every other process of the sandbox ends with it.
@@ -65,7 +66,7 @@ func (g *guestProcess) kill() error {
 	if errors.Is(err, unix.EPERM) {
 		// An ordinary user's earlier server had a user namespace of its own, in
 		// which our capabilities count for nothing. The same id still does.
-		err = onThrowawayThread(func() error {
+		err = thread.Throwaway(func() error {
 			if err := becomeUser(g.uid); err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
 // An instance is one sandbox.
@@ -124,7 +125,7 @@ func (i *instance) inNamespace(kind int, f func() error) error {
 			return err
 		}
 	}
-	return onThrowawayThread(func() error {
+	return thread.Throwaway(func() error {
 		// A thread that shares its working folder cannot change its mount namespace.
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return err

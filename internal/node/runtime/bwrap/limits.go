@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
 func (i *instance) createGroup() error {
@@ -63,7 +64,7 @@ func (i *instance) openGroup() (files []*os.File, roles []guestapi.Role, err err
 	if !i.spec.Rootless || i.group.Unified || len(i.group.Folders) == 0 {
 		return i.group.Handles()
 	}
-	err = onThrowawayThread(func() (err error) {
+	err = thread.Throwaway(func() (err error) {
 		if err := becomeUser(i.spec.IDs.Host(0)); err != nil {
 			return err
 		}

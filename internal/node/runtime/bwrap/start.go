@@ -10,13 +10,14 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
+	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
 // monitorLifetime is how long bubblewrap's own process stays after the start. A short job ends before that.
 const monitorLifetime = time.Second
 
 func (i *instance) Start(launch runtime.Launch) error {
-	err := onThrowawayThread(func() error {
+	err := thread.Throwaway(func() error {
 		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
 		return i.stageAndSpawn(launch)
 	})
@@ -66,7 +67,7 @@ func (i *instance) stageAndSpawn(launch runtime.Launch) error {
 // stage mounts the sandbox's files, and then lets bubblewrap go on with them.
 func (i *instance) stage(namespace, root *os.File) error {
 	defer root.Close()
-	err := onThrowawayThread(func() error { return i.runtime.mounter.Stage(namespace, i.folder, i.spec) })
+	err := thread.Throwaway(func() error { return i.runtime.mounter.Stage(namespace, i.folder, i.spec) })
 	if err == nil {
 		_, err = root.WriteString(rootArgs)
 	}

@@ -1,0 +1,301 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const draftNameHelp = "DRAFT may be left out where the current folder has one draft."
+
+var draftColumns = []column[api.Draft]{
+	{"DRAFT", func(d api.Draft) string { return d.Name }},
+	{"FOLDER", func(d api.Draft) string { return d.Path }},
+	{"CREATED", func(d api.Draft) string { return ago(d.CreatedAt) }},
+	{"IN USE", func(d api.Draft) string { return either(d.InUse, "yes", "no") }},
+	{"CHANGES", changesCell},
+}
+
+func changesCell(d api.Draft) string {
+	var parts []string
+	for _, part := range []struct {
+		count int
+		noun  string
+	}{{d.Files, "file"}, {d.Refs, "ref"}, {d.IgnoredFiles, "ignored file"}} {
+		if part.count > 0 {
+			parts = append(parts, count(part.count, part.noun))
+		}
+	}
+	if d.Problem != "" {
+		return "unknown: " + d.Problem
+	}
+	return either(parts == nil, "none", strings.Join(parts, ", "))
+}
+
+func (a *app) draftsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "drafts", Short: "List the drafts, with their folders and changes", Args: takes(0, 0),
+		RunE: a.asAdminIfPossible(func(ctx context.Context, s *session, _ []string) error {
+			drafts, err := s.ListDrafts(ctx, api.ListDraftsRequest{InProject: s.project})
+			if err != nil {
+				return err
+			}
+			return printTable(a, drafts, drafts.Data, draftColumns)
+		}),
+	}
+}
+
+// onDraft returns the body of a command that takes [DRAFT] [-- PATH...].
+func onDraft(command *cobra.Command, as adapter, run func(context.Context, *session, api.InDraft) error) {
+	command.RunE = as(func(ctx context.Context, s *session, args []string) error {
+		names, paths := args, []string(nil)
+		if dash := command.ArgsLenAtDash(); dash >= 0 {
+			names, paths = args[:dash], args[dash:]
+			if len(paths) == 0 {
+				return errors.New("no path follows --; leave it out to mean the whole draft")
+			}
+		}
+		if len(names) > 1 {
+			return fmt.Errorf("usage: %s", command.UseLine())
+		}
+		at, err := s.findDraft(ctx, strings.Join(names, ""), paths)
+		if err != nil {
+			return err
+		}
+		return run(ctx, s, at)
+	})
+}
+
+func currentFolder() (string, error) {
+	folder, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(folder)
+}
+
+// findDraft takes paths as git does: relative to the current folder, if that is in the draft's.
+func (s *session) findDraft(ctx context.Context, name string, paths []string) (at api.InDraft, err error) {
+	at = api.InDraft{InWorkspace: s.workspace(name), Paths: paths}
+	if name != "" && paths == nil {
+		return at, nil
+	}
+	here, err := currentFolder()
+	if err != nil {
+		return at, err
+	}
+	var found api.Workspace
+	if name == "" {
+		found, err = s.onlyDraftOf(ctx, here)
+	} else {
+		found, err = s.GetWorkspace(ctx, at.InWorkspace)
+	}
+	at.Name = found.Name
+	for i, path := range paths {
+		if strings.HasPrefix(here+"/", found.Path+"/") && !filepath.IsAbs(path) {
+			at.Paths[i] = filepath.Join(here, path)
+		}
+	}
+	return at, err
+}
+
+func (s *session) onlyDraftOf(ctx context.Context, folder string) (api.Workspace, error) {
+	drafts, err := s.ListDrafts(ctx, api.ListDraftsRequest{InProject: s.project, Path: folder, NoCounts: true})
+	var names []string
+	for _, draft := range drafts.Data {
+		names = append(names, draft.Name)
+	}
+	switch {
+	case err != nil:
+		return api.Workspace{}, err
+	case len(names) == 0:
+		return api.Workspace{}, errors.New(`this folder has no draft; "sublet drafts" lists those of others`)
+	case len(names) > 1:
+		return api.Workspace{}, fmt.Errorf("this folder has %d drafts; name one of: %s", len(names), strings.Join(names, ", "))
+	}
+	return drafts.Data[0].Workspace, nil
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var request api.ApplyRequest
+	command := &cobra.Command{
+		Use: "apply [DRAFT] [flags] [-- PATH...]", Short: "Merge a draft's changes and commits into its folder",
+		Long: `Merge a draft's changes and commits into its folder, three ways with what you did meanwhile.
+On a conflict it changes nothing, names the files and exits with 1. With paths, it
+applies only those, and no commits. "sublet undo" takes it back.
+
+Hooks, and the settings that editors, shells and agents run unasked, are applied only when
+you name them. All other code is applied, and runs when you next run it: read "sublet diff".
+
+` + draftNameHelp,
+		Example: "  sublet apply fix\n  sublet apply fix --branch fix-login\n  sublet apply fix -- .vscode/tasks.json",
+	}
+	command.Flags().StringVar(&request.Branch, "branch", "", "change no file, and make a branch of this `name` with all of the draft's work")
+	command.Flags().BoolVar(&request.Ignored, "ignored", false, "apply the files that git ignores too")
+	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
+		request.InDraft = at
+		if !isRemote() {
+			request.GitUser = gitUser()
+		}
+		applied, err := s.ApplyDraft(ctx, request)
+		if err != nil {
+			return err
+		}
+		if applied.Conflicts != nil {
+			if a.json {
+				_ = a.print(applied, "") // the error says it too
+			}
+			return fmt.Errorf("%s\n%s", describeConflicts(applied.Conflicts), fmt.Sprintf(conflictAdvice, at.Name))
+		}
+		lines := append([]string{describeApplied(applied, request.Branch)}, describeLeftovers(applied, at.Name)...)
+		return a.print(applied, strings.Join(lines, "\n"))
+	})
+	return command
+}
+
+const conflictAdvice = `"sublet apply %s --branch NAME" lets you merge with git; "sublet sync %[1]s" lets the folder win, and saves the draft's versions`
+
+func describeConflicts(paths []string) string {
+	lines := []string{"nothing was applied, since the folder's own changes conflict in:"}
+	for _, path := range paths {
+		lines = append(lines, "  "+oneLine(path))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func describeApplied(applied api.Applied, branch string) string {
+	switch {
+	case branch != "" && applied.Refs != nil:
+		return fmt.Sprintf("made the branch %s, with %s", branch, count(applied.Commits, "new commit"))
+	case applied.Count > 0 && applied.Commits > 0:
+		return fmt.Sprintf("applied %s and %s", count(applied.Commits, "commit"), describeFiles(applied.Merged))
+	case applied.Count > 0:
+		return "applied " + describeFiles(applied.Merged)
+	case applied.Commits > 0:
+		return "applied " + count(applied.Commits, "commit")
+	case applied.Refs != nil || applied.Repositories != nil:
+		return "changed no file"
+	}
+	return "nothing to apply"
+}
+
+func describeFiles(merged api.Merged) string {
+	const most = 20
+	line := count(merged.Count, "file") + ": " + oneLine(strings.Join(merged.Files[:min(len(merged.Files), most)], ", "))
+	if merged.Count > most {
+		line += fmt.Sprintf(" and %d more", merged.Count-most)
+	}
+	return line
+}
+
+var holdReasons = map[api.HoldReason]string{
+	api.HoldRunsUnasked: "git, an editor, a shell or an agent would run it unasked",
+	api.HoldRepository:  "it would change a repository's own files",
+	api.HoldWorktree:    "it is a worktree that the sandbox made",
+	api.HoldSaved:       "it is the draft's version from a conflict",
+	api.HoldHidden:      "the folder has a hidden file there, which no apply changes",
+	api.HoldDamaged:     "git does not accept this repository",
+}
+
+// describeLeftovers says what an apply has put aside, and what it has left in the draft.
+func describeLeftovers(applied api.Applied, draft string) (lines []string) {
+	for _, name := range applied.Repositories {
+		lines = append(lines, "new repository, without its hooks: "+oneLine(name))
+	}
+	for _, name := range applied.Refs {
+		if !strings.HasPrefix(name, "refs/heads/") {
+			lines = append(lines, "new ref: "+oneLine(name))
+		}
+	}
+	var canBeNamed bool
+	for _, held := range applied.HeldBack {
+		lines = append(lines, fmt.Sprintf("held back: %s (%s)", oneLine(held.Path), holdReasons[held.Reason]))
+		canBeNamed = canBeNamed || held.Reason != api.HoldHidden && held.Reason != api.HoldDamaged
+	}
+	if canBeNamed {
+		lines = append(lines, fmt.Sprintf(`read one with "sublet diff %s -- PATH", and take it with "sublet apply %[1]s -- PATH"`, draft))
+	}
+	return lines
+}
+
+func (a *app) syncCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "sync [DRAFT]", Short: "Merge the folder's later changes into a draft", Args: takes(0, 1),
+		Long: "Merge the folder's later changes into a draft. The folder wins a conflict, and the\n" +
+			"draft's version is saved beside the file, in the draft.\n\n" + draftNameHelp,
+	}
+	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
+		if at.Paths != nil {
+			return fmt.Errorf("usage: %s", command.UseLine())
+		}
+		synced, err := s.SyncDraft(ctx, at.InWorkspace)
+		if err != nil {
+			return err
+		}
+		lines := []string{either(synced.Count == 0, "no file to bring in", "brought in "+describeFiles(synced.Merged))}
+		for _, saved := range synced.Saved {
+			lines = append(lines, "conflict: the draft's version is saved as "+oneLine(saved))
+		}
+		return a.print(synced, strings.Join(lines, "\n"))
+	})
+	return command
+}
+
+func (a *app) discardCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "discard [DRAFT] [-- PATH...]", Short: "Drop a draft's changes to some files, or the whole draft",
+		Long:    "Drop a draft's changes to some files, or without paths the whole draft. This cannot be undone.\n\n" + draftNameHelp,
+		Example: "  sublet discard fix -- docs\n  sublet discard fix",
+	}
+	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
+		if at.Paths != nil {
+			dropped, err := s.DiscardChanges(ctx, at)
+			if err != nil {
+				return err
+			}
+			return a.print(dropped, either(dropped.Count == 0, "nothing to discard", "discarded the changes to "+describeFiles(dropped)))
+		}
+		workspace, err := s.GetWorkspace(ctx, at.InWorkspace)
+		if err == nil && (workspace.Path == "" || workspace.Live) {
+			err = fmt.Errorf(`%s is a workspace, but no draft; "sublet workspace rm" deletes it`, at.Name)
+		}
+		if err == nil {
+			workspace, err = s.DeleteWorkspaceWith(ctx, api.DeleteWorkspaceRequest{InWorkspace: at.InWorkspace, Force: true})
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(workspace, "discarded the draft "+workspace.Name)
+	})
+	return command
+}
+
+func (a *app) undoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "undo", Short: "Take back the last apply to the current folder", Args: takes(0, 0),
+		Long: `Take back the last apply to the current folder, and return its changes to a draft. Run it
+again for the one before, up to a week back. It refuses to destroy later edits.`,
+		RunE: a.asAdmin(func(ctx context.Context, s *session, _ []string) (err error) {
+			request := api.UndoRequest{InProject: s.project}
+			if !isRemote() {
+				request.GitUser = gitUser()
+			}
+			if request.Path, err = currentFolder(); err != nil {
+				return err
+			}
+			undone, err := s.UndoApply(ctx, request)
+			if err != nil {
+				return err
+			}
+			what := either(undone.Count == 0, "", ", of "+describeFiles(undone.Merged))
+			return a.print(undone, fmt.Sprintf("undid the apply from %s%s\nits changes are in the draft %s", ago(undone.AppliedAt), what, undone.Draft))
+		}),
+	}
+}

@@ -1,0 +1,189 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/mask"
+	"github.com/sublet-sh/sublet/internal/node/draft"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// pathsIn returns paths as relative to a draft's top. An absolute one is as a sandbox or the host has it.
+func pathsIn(record store.Workspace, given []string) (paths []string, err error) {
+	for _, name := range given {
+		name = path.Clean(name)
+		for _, top := range []string{record.Path, guestapi.WorkDir} {
+			if rest, found := strings.CutPrefix(name+"/", top+"/"); found {
+				name = path.Clean(rest)
+				break
+			}
+		}
+		if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
+			return nil, api.Errorf(api.InvalidArgument, "the path %.256q is not in the draft's folder", name)
+		}
+		paths = append(paths, name)
+	}
+	return paths, nil
+}
+
+// A Masker knows which secrets a workspace's files may have.
+type Masker interface {
+	Of(context.Context, store.Workspace) (*mask.Set, error)
+}
+
+// Diff writes what has changed in a draft, with its secrets masked.
+func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Masker, out io.Writer) error {
+	return w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
+		paths, err := pathsIn(record, r.Paths)
+		if err != nil {
+			return err
+		}
+		masked := &maskingWriter{out: out, load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
+		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Binary: r.Binary}, masked); err != nil {
+			return errors.Join(masked.failure, err)
+		}
+		return masked.flush()
+	})
+}
+
+// A maskingWriter loads its masks at the first write. The files have been read by then, so it has those of all in them.
+type maskingWriter struct {
+	out     io.Writer
+	load    func() (*mask.Set, error)
+	set     *mask.Set
+	stream  mask.Stream
+	failure error
+}
+
+func (m *maskingWriter) Write(p []byte) (int, error) {
+	if m.set == nil {
+		m.set, m.failure = m.load()
+	}
+	if m.failure == nil {
+		_, m.failure = m.out.Write(m.stream.Write(m.set, p))
+	}
+	return len(p), m.failure
+}
+
+func (m *maskingWriter) flush() error {
+	if m.set == nil {
+		return nil
+	}
+	_, err := m.out.Write(m.stream.Flush(m.set))
+	return err
+}
+
+// Apply merges a draft into its folder. A temporary draft then goes, unless it has work left or is in use.
+func (w *Service) Apply(ctx context.Context, r api.ApplyRequest) (applied api.Applied, err error) {
+	var id string
+	err = w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
+		paths, err := pathsIn(record, r.Paths)
+		if err := errors.Join(err, checkGitUser(r.GitUser)); err != nil {
+			return err
+		}
+		id = record.ID
+		applied, err = d.Apply(ctx, draft.ApplyOptions{Paths: paths, Branch: r.Branch, Ignored: r.Ignored, GitUser: r.GitUser})
+		return err
+	})
+	if err == nil && applied.Conflicts == nil {
+		applied.Removed = w.dropNow(ctx, key{r.ProjectID, r.Name}, id)
+	}
+	return applied, err
+}
+
+// dropNow reports whether a draft is gone, once it has had its chance as a temporary one.
+func (w *Service) dropNow(ctx context.Context, k key, id string) bool {
+	w.Hold(k.project, k.name)()
+	w.awaitDrops(ctx, k.project)
+	record, err := w.Store.Workspace(ctx, k.project, k.name)
+	return errors.Is(err, store.ErrNotFound) || err == nil && record.ID != id
+}
+
+// Sync merges a folder's later changes into its draft.
+func (w *Service) Sync(ctx context.Context, r api.InWorkspace) (synced api.Synced, err error) {
+	err = w.withDraft(ctx, r, func(_ store.Workspace, d *draft.Draft) (err error) {
+		synced, err = d.Sync(ctx)
+		return err
+	})
+	return synced, err
+}
+
+// Discard drops a draft's changes to some paths.
+func (w *Service) Discard(ctx context.Context, r api.InDraft) (dropped api.Merged, err error) {
+	if len(r.Paths) == 0 {
+		return dropped, api.Errorf(api.InvalidArgument, `paths is missing; give "." for all files, or delete the draft`)
+	}
+	var id string
+	err = w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
+		paths, err := pathsIn(record, r.Paths)
+		if err == nil {
+			id = record.ID
+			dropped, err = d.Discard(ctx, paths)
+		}
+		return err
+	})
+	if err == nil {
+		w.dropNow(ctx, key{r.ProjectID, r.Name}, id)
+	}
+	return dropped, err
+}
+
+// Undo takes back the last apply to a folder, and returns its changes to a draft.
+func (w *Service) Undo(ctx context.Context, r api.UndoRequest) (undone api.Undone, err error) {
+	folder, err := filepath.EvalSymlinks(r.Path)
+	if err != nil || !filepath.IsAbs(r.Path) {
+		return undone, api.Errorf(api.InvalidArgument, "path must be the absolute path of a folder on the server's machine")
+	}
+	if err := checkGitUser(r.GitUser); err != nil {
+		return undone, err
+	}
+	last, err := w.Drafts.LastApply(ctx, folder, r.GitUser)
+	if err != nil {
+		return undone, err
+	}
+	at, release, err := w.draftForUndo(ctx, r.ProjectID, last)
+	if err != nil {
+		return undone, err
+	}
+	defer release()
+	err = w.withDraft(ctx, at, func(_ store.Workspace, d *draft.Draft) (err error) {
+		undone, err = d.Undo(ctx, last)
+		return err
+	})
+	return undone, err
+}
+
+// draftForUndo holds the draft that the apply came from, or else a new one.
+// It passes over one with no name that follows, since an agent's next command would apply the changes again.
+func (w *Service) draftForUndo(
+	ctx context.Context, project string, last draft.LastApply,
+) (at api.InWorkspace, release func(), err error) {
+	at = api.InWorkspace{InProject: api.InProject{ProjectID: project}, Name: last.DraftName}
+	release = w.Hold(project, at.Name)
+	record, err := w.Store.Workspace(ctx, project, at.Name)
+	if err == nil && record.ID == last.DraftID && (record.NoFollow || !strings.HasPrefix(record.Name, api.UnnamedDraftPrefix)) {
+		return at, release, nil
+	}
+	release()
+	at.Name = "undone-" + strings.ToLower(rand.Text()[:6])
+	k := key{project, at.Name}
+	defer w.lock(k)()
+	folder := api.HostFolder{Path: last.Folder, NoFollow: true, Temporary: true}
+	record, _, err = w.createDraft(ctx, k, store.Folder{HostFolder: folder, Hiding: last.Hiding, Draft: true}, last.GitUser)
+	if err != nil {
+		return at, nil, err
+	}
+	release = w.Hold(project, at.Name)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.markTemporary(k, record)
+	return at, release, nil
+}

@@ -1,0 +1,315 @@
+package draft
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// detached is the branch of a repository that has none checked out.
+const detached = "HEAD"
+
+// A repository is what a draft and the folder last had in common of one repository.
+type repository struct {
+	// Slot names its folder in the draft's history.
+	Slot   int
+	Format format
+	// Branch is the draft's branch, the only one that moves a branch of the host.
+	// Head is the last of its commits whose work the host has, perhaps under another id.
+	Branch, Head string
+	// Refs has the draft's refs that are no news to the host.
+	Refs map[string]string
+	// Indexes has the stamp of each side's index when it was last copied.
+	Indexes [2]stamp
+}
+
+// checkoutFiles are what a .git has of one work tree, apart from HEAD and the index: mostly an unfinished operation.
+var checkoutFiles = []string{
+	"ORIG_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
+	"rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout",
+}
+
+// draftSettings keep the host's index valid for the copies, which have the same sizes and times but other inodes.
+var draftSettings = settings{
+	{"core.checkstat", "minimal"}, {"core.trustctime", "false"}, {"core.untrackedcache", "false"},
+	{"core.logallrefupdates", "true"}, {"commit.gpgsign", "false"}, {"tag.gpgsign", "false"},
+}
+
+// cloneNew gives the draft a repository of its own for each of the folder's that it does not know yet.
+func (s *session) cloneNew(l *listing) error {
+	for _, top := range l.checkouts {
+		host, err := s.source.repositoryAt(s.ctx, top)
+		if err != nil {
+			return err
+		}
+		_, known := s.Repositories[top]
+		if here, _ := s.files.status(top); known || host == nil || here.Kind != folder || s.files.has(join(top, ".git")) {
+			continue
+		}
+		if err := s.clone(top, host, l); err != nil {
+			return named(join(top, ".git"), err)
+		}
+	}
+	return nil
+}
+
+func (s *session) newRepository(f format) (repository, error) {
+	r := repository{Slot: s.Slots, Format: f, Refs: map[string]string{}}
+	s.Slots++
+	var alternates []string
+	for _, other := range append(s.slotsIn(s.Format), r.Slot) {
+		if other != r.Slot || f == s.Format {
+			alternates = append(alternates, "../../"+slotPath(other)+"/objects")
+		}
+	}
+	if err := os.MkdirAll(s.path(slotPath(r.Slot)+"/objects"), 0o755); err != nil {
+		return r, err
+	}
+	return r, s.store.create(alternates)
+}
+
+func (d *Draft) slotsIn(f format) (slots []int) {
+	for _, top := range sorted(d.Repositories) {
+		if d.Repositories[top].Format == f {
+			slots = append(slots, d.Repositories[top].Slot)
+		}
+	}
+	return slots
+}
+
+func slotPath(slot int) string { return historyFolder + "/" + strconv.Itoa(slot) }
+
+func (s *session) clone(top string, host *hostRepository, l *listing) error {
+	r, err := s.newRepository(host.format)
+	if err != nil {
+		return err
+	}
+	if err := s.linkHistory(r, host); err != nil {
+		return err
+	}
+	// It gets its name when it is complete.
+	temporary := join(top, temporaryPrefix+"git")
+	if err := s.files.makeFolders(temporary); err != nil {
+		return err
+	}
+	gitDir, err := s.files.sub(temporary)
+	if err != nil {
+		return err
+	}
+	defer gitDir.close()
+	r.Branch, r.Head, r.Refs = host.branch, host.head, maps.Clone(host.refs)
+	err = errors.Join(
+		gitDir.makeFolders("refs/heads"), gitDir.makeFolders("refs/tags"), gitDir.makeFolders("objects/pack"),
+		gitDir.makeFolders("hooks"), s.writeAlternates(gitDir, r), writeRefs(gitDir, host),
+		s.writeSettings(gitDir, top, host, l), s.copyCheckout(gitDir, host), s.copyIndex(gitDir, &r, host))
+	if err != nil {
+		return err
+	}
+	s.Repositories[top] = r
+	return s.files.rename(temporary, ".git")
+}
+
+func (s *session) writeAlternates(gitDir tree, r repository) error {
+	_, place := s.History()
+	return gitDir.writeText("objects/info/alternates", fmt.Sprintf("%s/%d/objects\n", place, r.Slot))
+}
+
+func headText(branch, commit string) string {
+	if branch == detached {
+		return commit + "\n"
+	}
+	return "ref: " + branch + "\n"
+}
+
+func packedRefs(refs map[string]string) string {
+	var packed strings.Builder
+	for _, name := range sorted(refs) {
+		fmt.Fprintln(&packed, refs[name], name)
+	}
+	return packed.String()
+}
+
+func writeRefs(gitDir tree, host *hostRepository) error {
+	errs := []error{
+		gitDir.writeText("HEAD", headText(host.branch, host.head)), gitDir.writeText("packed-refs", packedRefs(host.refs)),
+	}
+	for name, target := range host.symbolic {
+		errs = append(errs, gitDir.writeText(name, headText(target, "")))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *session) writeSettings(gitDir tree, top string, host *hostRepository, l *listing) error {
+	attributes := readAs(s.host.owner, host.userFile("core.attributesfile", "attributes")) + "\n" +
+		readAs(s.host.owner, host.commonDir+"/info/attributes")
+	filters := append(filtersIn(attributes), "lfs")
+	for name := range l.files {
+		if path.Base(name) == ".gitattributes" && within(name, top) {
+			content, err := s.host.text(name, maxRulesBytes)
+			if err != nil {
+				return err
+			}
+			filters = append(filters, filtersIn(content)...)
+		}
+	}
+	all := host.settings.harmless(nil).withRequired(filters, host.settings)
+	for _, role := range []string{"author", "committer"} {
+		for _, part := range []string{"name", "email"} {
+			if value := host.variable(strings.ToUpper("GIT_" + role + "_" + part)); value != "" {
+				all = append(all, setting{role + "." + part, value})
+			}
+		}
+	}
+	var excludes strings.Builder
+	for _, rules := range host.excludes {
+		fmt.Fprintln(&excludes, rules.Text)
+	}
+	return errors.Join(
+		gitDir.writeText("config", host.format.settings(false)+append(all, draftSettings...).String()),
+		gitDir.writeText("info/attributes", attributes),
+		gitDir.writeText("info/exclude", excludes.String()+"*"+savedSuffix+"*\n"))
+}
+
+func (s *session) copyCheckout(gitDir tree, host *hostRepository) error {
+	original, err := openAs(s.host.owner, host.gitDir)
+	if err != nil {
+		return err
+	}
+	defer original.close()
+	copyOne := func(name string, c child) error {
+		if c.isFolder {
+			return nil
+		}
+		return gitDir.copyFrom(original, name, name)
+	}
+	for _, name := range checkoutFiles {
+		now, err := original.status(name)
+		if err = errors.Join(err, copyOne(name, child{isFolder: now.Kind != file}), original.each(name, copyOne)); err != nil {
+			return err
+		}
+	}
+	if shallow := readAs(s.host.owner, host.commonDir+"/shallow"); shallow != "" {
+		return gitDir.writeText("shallow", shallow)
+	}
+	return nil
+}
+
+func (s *session) copyIndex(gitDir tree, r *repository, host *hostRepository) error {
+	original, err := openAs(s.host.owner, host.gitDir)
+	if err != nil {
+		return err
+	}
+	defer original.close()
+	children, err := original.children(".")
+	for _, c := range children {
+		if strings.HasPrefix(c.name, "sharedindex.") {
+			err = errors.Join(err, gitDir.copyFrom(original, c.name, c.name))
+		}
+	}
+	before, statErr := original.status("index")
+	err = errors.Join(err, statErr, gitDir.copyFrom(original, "index", "index"))
+	after, statErr := gitDir.status("index")
+	r.Indexes = [2]stamp{before.stamp, after.stamp}
+	return errors.Join(err, statErr)
+}
+
+// maxAlternates is how deep git follows them.
+const maxAlternates = 5
+
+// linkHistory links the objects that the draft lacks. With links of its own, it survives any git gc on the host.
+func (s *session) linkHistory(r repository, host *hostRepository) error {
+	slot, err := openOwn(s.path(slotPath(r.Slot)), account{})
+	if err != nil {
+		return err
+	}
+	defer slot.close()
+	if err := errors.Join(slot.top.Chmod(0o755), slot.chmod("objects", 0o755)); err != nil {
+		return err
+	}
+	// Git LFS looks for its objects beside those of an alternate.
+	if err := s.linkObjects(slot, host.commonDir+"/lfs/objects", "lfs/objects"); err != nil {
+		return err
+	}
+	var linkWithAlternates func(objects string, depth int) error
+	linkWithAlternates = func(objects string, depth int) error {
+		err := s.linkObjects(slot, objects, "objects")
+		for line := range strings.Lines(readAs(s.host.owner, objects+"/info/alternates")) {
+			if line = strings.TrimSpace(line); err == nil && depth < maxAlternates && line != "" && line[0] != '#' {
+				err = linkWithAlternates(absolute(objects, line), depth+1)
+			}
+		}
+		return err
+	}
+	return linkWithAlternates(host.commonDir+"/objects", 0)
+}
+
+func (s *session) linkObjects(slot tree, from, to string) error {
+	from, err := filepath.EvalSymlinks(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	original, err := openAs(s.host.owner, from)
+	if err != nil {
+		return err
+	}
+	defer original.close()
+	if err := slot.makeFolders(to); err != nil {
+		return err
+	}
+	links, err := slot.sub(to)
+	if err != nil {
+		return err
+	}
+	defer links.close()
+	return links.linkObjects(original, ".")
+}
+
+func (t tree) linkObjects(original tree, folder string) error {
+	children, err := original.children(folder)
+	present, presentErr := t.children(folder)
+	if err = errors.Join(err, presentErr); err != nil {
+		return err
+	}
+	has := pathSet{}
+	for _, c := range present {
+		has[c.name] = true
+	}
+	var names []string
+	for _, c := range children {
+		switch name := join(folder, c.name); {
+		case c.isFolder && (name == "pack" || len(c.name) == 2 && len(name) <= len("aa/bb")):
+			err = t.linkObjects(original, name)
+		case c.isFolder || has[c.name] || !isObjectFile(name):
+		case isPublic(original, name):
+			names = append(names, name)
+		default: // the sandbox's user could not read a link
+			err = t.copyFrom(original, name, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return t.linkFolder(original, folder, names)
+}
+
+func isObjectFile(name string) bool {
+	folder, base := path.Split(name)
+	if folder == "pack/" {
+		return base[0] != '.' && !strings.HasPrefix(base, "tmp_") && (path.Ext(base) == ".pack" || path.Ext(base) == ".idx")
+	}
+	return folder != "" && isHex(base)
+}
+
+func isPublic(t tree, name string) bool {
+	now, err := t.status(name)
+	return err == nil && now.Kind == file && now.Perm&0o004 != 0
+}

@@ -1,0 +1,313 @@
+// Package draft keeps private copies of folders of the host, and merges what sandboxes do in them back.
+//
+// A draft has files, which sandboxes change, and a base: the state that it last had in common with the folder. Either
+// side's changes are its difference from the base. [Draft.Apply] merges the draft's into the folder, [Draft.Sync] the
+// folder's into the draft, and both move the base on.
+//
+// All that is in a draft is hostile. It is read with no link followed, and git never runs in it: objects are copied to
+// a quarantine, and reach the folder's repository only as a pack that git has checked.
+//
+// A draft's own folder, its home, has:
+//
+//	upper/tree   the files, with a repository of their own for each one in the folder
+//	history/N    hard links to the objects of the folder's repositories, which sandboxes see read-only
+//	store        the content of the base, where history lacks it
+//	state        the base, and all else that Sublet remembers
+//	pin, work    only if it borrows large ignored folders through an overlay; see borrow.go
+package draft
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/state"
+)
+
+// Names in a draft's home.
+const (
+	upperLayer    = "upper"
+	treeName      = "tree"
+	filesFolder   = upperLayer + "/" + treeName
+	historyFolder = "history"
+	storeFolder   = "store"
+	stateFile     = "state"
+)
+
+// A Store has what the drafts of one state folder share. It is safe for concurrent use.
+type Store struct {
+	State state.Folder
+	// Rootless says that the server is root only of a user namespace.
+	Rootless bool
+
+	locks    sync.Map // of *sync.RWMutex, by the path of a folder of the host
+	layersMu sync.Mutex
+}
+
+// lockOf returns the lock that readers of a folder share, and that an apply has alone. It is taken before a draft's.
+func (s *Store) lockOf(folder string) *sync.RWMutex {
+	stored, _ := s.locks.LoadOrStore(folder, &sync.RWMutex{})
+	lock, _ := stored.(*sync.RWMutex)
+	return lock
+}
+
+// Options say what a draft is of.
+type Options struct {
+	// Folder is absolute, and has no link in it.
+	Folder string
+	api.Hiding
+	api.GitUser
+}
+
+// An Identity is what the server's records say of a draft.
+type Identity struct {
+	ID, Name string
+	// User is the host id of the user of its sandboxes.
+	User int
+	// MaxBytes bounds what one call reads or copies.
+	MaxBytes func() int64
+}
+
+// A Draft is safe for concurrent use. Its methods take turns.
+type Draft struct {
+	Identity
+	drafts *Store
+	home   string
+	// folder is Folder, for those who do not hold mu.
+	folder string
+	// following is watcher, for them too.
+	following atomic.Pointer[watcher]
+
+	mu sync.Mutex
+	saved
+	// read has the files that differ from the base, as they were when last read.
+	read   [2]map[string]status
+	source *source
+	// followed has the state of each repository of the host that the draft has last been given.
+	followed   map[string]*hostRepository
+	overlay    *overlay
+	wasMounted bool
+	watcher    *watcher
+}
+
+// saved is the content of the state file, in gob, which takes any bytes as a name. Later versions may only add fields.
+type saved struct {
+	Options
+	Format format
+	Since  time.Time
+	Base   map[string]record
+	// Repositories and Excludes are by the path of a repository's top folder.
+	Repositories map[string]repository
+	Excludes     map[string][]ruleFile
+	Slots        int
+	Hidden       []string
+	// Borrowed has the large ignored files and folders, and Layer names the lower layer that shows them.
+	Borrowed   []string
+	Layer      string
+	NoOverlays bool
+	// Branched is the digest of the work that was last put on a branch of its own.
+	Branched string
+}
+
+// A side is the folder or the draft.
+type side int
+
+const (
+	hostSide side = iota
+	draftSide
+)
+
+// A record is one path of the base.
+type record struct {
+	Entry   entry
+	Ignored bool
+	// Stamps has, for each side, one that the file had there while it was this entry.
+	Stamps [2]stamp
+}
+
+// Open returns the draft in a folder that [Store.Create] has filled. Call [Draft.Close] afterwards.
+func (s *Store) Open(home string, id Identity) (*Draft, error) {
+	d := &Draft{Identity: id, drafts: s, home: home}
+	err := readGob(d.path(stateFile), &d.saved)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, api.Errorf(api.Unavailable,
+			"the draft's files are missing from the server's state folder; restore them, or delete it by force")
+	}
+	d.start()
+	return d, err
+}
+
+func (d *Draft) start() {
+	d.folder = d.Folder
+	d.read = [2]map[string]status{{}, {}}
+	d.followed = map[string]*hostRepository{}
+	d.Base = orEmpty(d.Base)
+	d.Repositories = orEmpty(d.Repositories)
+	d.Excludes = orEmpty(d.Excludes)
+}
+
+func orEmpty[T any](m map[string]T) map[string]T {
+	if m == nil {
+		return map[string]T{}
+	}
+	return m
+}
+
+// Close stops all that the draft does in the background. It can still be used.
+func (d *Draft) Close() {
+	d.Unfollow()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dropOverlay()
+}
+
+// Files returns the folder that has what the draft takes of the disk.
+func (d *Draft) Files() string { return FilesIn(d.home) }
+
+// FilesIn is [Draft.Files] for a draft that is not open.
+func FilesIn(home string) string { return filepath.Join(home, filesFolder) }
+
+// History returns the folder whose objects the draft's repositories need, and where a sandbox must see it.
+func (d *Draft) History() (folder, place string) { return d.path(historyFolder), "/.history/" + d.ID }
+
+// LeftOut returns the paths that were hidden when the folder was last read.
+func (d *Draft) LeftOut() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return firstNamed(d.Hidden)
+}
+
+func (d *Draft) path(name string) string { return filepath.Join(d.home, name) }
+
+func (d *Draft) user() account { return account{d.User, d.User} }
+
+func (d *Draft) save() error { return writeGob(d.path(stateFile), d.saved) }
+
+func writeGob[T saved | journal](name string, value T) error {
+	var content bytes.Buffer
+	if err := gob.NewEncoder(&content).Encode(value); err != nil {
+		return err
+	}
+	return writeAtomically(name, content.Bytes(), true)
+}
+
+func readGob[T saved | journal](name string, value *T) error {
+	content, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	if err := gob.NewDecoder(bytes.NewReader(content)).Decode(value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", name, err)
+	}
+	return nil
+}
+
+// A session is one call's access to a draft, whose lock it holds.
+type session struct {
+	*Draft
+	ctx   context.Context
+	store objectStore
+	// files is the draft as a sandbox sees it, and upper is that without all that it borrows.
+	files, upper tree
+	// host is open only after [session.openHost].
+	host    tree
+	closers []func()
+}
+
+// maxAttempts is how often a call starts over because a file has changed under it.
+const maxAttempts = 3
+
+// use calls f with a session.
+func (d *Draft) use(ctx context.Context, f func(*session) error) (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for range maxAttempts {
+		if err = d.useOnce(ctx, f); !errors.Is(err, errChanged) {
+			break
+		}
+	}
+	return explain(err)
+}
+
+func (d *Draft) useOnce(ctx context.Context, f func(*session) error) (err error) {
+	s := &session{Draft: d, ctx: ctx, store: openStore(d.path(storeFolder), d.Format)}
+	defer func() {
+		for _, step := range s.closers {
+			step()
+		}
+	}()
+	if s.upper, err = openOwn(d.Files(), d.user()); err != nil {
+		return err
+	}
+	defer s.upper.close()
+	s.files = s.upper
+	if err := s.openOverlay(); err != nil {
+		return err
+	}
+	return f(s)
+}
+
+// useWithHost is use for a call that reads the folder.
+func (d *Draft) useWithHost(ctx context.Context, f func(*session) error) error {
+	lock := d.drafts.lockOf(d.folder)
+	lock.RLock()
+	defer lock.RUnlock()
+	return d.use(ctx, func(s *session) error {
+		if err := s.openHost(); err != nil {
+			return err
+		}
+		return f(s)
+	})
+}
+
+func (s *session) openHost() (err error) {
+	if s.host.top != nil {
+		return nil
+	}
+	if s.host, err = openFolder(s.Folder); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.host.close)
+	if s.source == nil {
+		s.source = newSource(s.Options)
+	}
+	return s.source.reopen(s.host)
+}
+
+// ErrNoFolder means that a folder of the host is not where it was.
+var ErrNoFolder = api.Errorf(api.Conflict, "the folder is gone from the server's machine, or a link has taken its "+
+	`place; put it back, or get the draft's changes with "sublet diff"`)
+
+func openFolder(name string) (tree, error) {
+	host, err := openForeign(name)
+	if isAbsent(err) {
+		err = ErrNoFolder
+	}
+	return host, err
+}
+
+func refusal(format string, args ...any) error { return api.Errorf(api.Conflict, format, args...) }
+
+// explain gives the caller the cause of a failure that comes of their files, and that they can mend.
+func explain(err error) error {
+	_, byGit := errors.AsType[*gitError](err)
+	if _, explained := errors.AsType[*api.Error](err); explained {
+		return err
+	}
+	switch {
+	case errors.Is(err, errChanged):
+		return refusal("%v; try again when nothing writes to it", err)
+	case byGit || isAboutAFile(err):
+		return refusal("%v", err)
+	}
+	return err
+}

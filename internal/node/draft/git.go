@@ -1,0 +1,249 @@
+package draft
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/sys/user"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// gitTimeout ends a git that objects from a sandbox keep busy.
+const gitTimeout = 10 * time.Minute
+
+var errNoGit = api.Errorf(api.Unsupported,
+	"a draft needs git on the server's machine; install it, or work on the folder itself with --live")
+
+// A git runs git in one repository. It runs no hook, and follows no replacement of an object.
+type git struct {
+	folder     string // where it starts
+	env        []string
+	attributes *syscall.SysProcAttr
+}
+
+// privateGit returns the git of a repository that only Sublet writes to. It reads nobody's settings.
+func privateGit(repository string) git {
+	return git{folder: repository, env: []string{
+		"GIT_DIR=.", "HOME=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "PATH=" + os.Getenv("PATH"),
+	}}
+}
+
+// ownersGit returns the git of a folder's owner, with their settings. Those can name programs, so it is never root's.
+func ownersGit(owner account, given map[string]string) git {
+	env := map[string]string{"PATH": os.Getenv("PATH"), "HOME": os.Getenv("HOME")}
+	for _, name := range api.GitVariables {
+		if value, set := os.LookupEnv(name); set && len(given) == 0 && owner.uid == 0 {
+			env[name] = value
+		}
+	}
+	maps.Copy(env, given)
+	var g git
+	if owner.uid != 0 && owner.uid != overflowID {
+		g.attributes = &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: uint32(owner.uid), Gid: uint32(owner.gid)},
+		}
+		// Under sudo, the caller's home is root's.
+		root, _ := user.LookupUid(0)
+		if known, err := user.LookupUid(owner.uid); err == nil && (given["HOME"] == "" || given["HOME"] == root.Home) {
+			env["HOME"] = known.Home
+		}
+	}
+	for name, value := range env {
+		g.env = append(g.env, name+"="+value)
+	}
+	return g
+}
+
+// with returns the git with more variables.
+func (g git) with(env ...string) git {
+	g.env = append(g.env[:len(g.env):len(g.env)], env...)
+	return g
+}
+
+// withRealID undoes the user namespace of an ordinary user's server, since gpg and ssh find keys by the user's id.
+func (g git) withRealID() git {
+	uids, _ := user.ParseIDMapFile("/proc/self/uid_map")
+	gids, _ := user.ParseIDMapFile("/proc/self/gid_map")
+	if g.attributes == nil && len(uids) > 0 && len(gids) > 0 && uids[0].ID == 0 && uids[0].ParentID != 0 {
+		g.attributes = &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: int(uids[0].ParentID), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: int(gids[0].ParentID), Size: 1}},
+		}
+	}
+	return g
+}
+
+// A gitError is the failure of one git command.
+type gitError struct {
+	command, message string
+	status           int
+}
+
+func (e *gitError) Error() string { return fmt.Sprintf("git %s failed: %s", e.command, e.message) }
+
+// saidNo reports whether git has only answered a question with no.
+func saidNo(err error) bool {
+	failure, ok := errors.AsType[*gitError](err)
+	return ok && failure.status == 1
+}
+
+// stream runs a command. Either of stdin and stdout may be nil.
+func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	safe := []string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
+	if args[0] == "config" {
+		safe = nil // it runs nothing, and would list these
+	}
+	command := exec.CommandContext(ctx, "git", append(safe, args...)...)
+	var stderr bytes.Buffer
+	command.Dir = g.folder
+	command.Env = g.with("GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0",
+		"GIT_ALLOW_PROTOCOL=none", "LC_ALL=C").env
+	command.SysProcAttr = g.attributes
+	command.Stdin, command.Stdout, command.Stderr = stdin, stdout, &stderr
+	command.WaitDelay = time.Second // a signing agent that it starts keeps its pipes open
+	err := command.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
+		const maxMessage = 2000
+		message := strings.TrimSpace(string(stderr.Next(maxMessage)))
+		return &gitError{args[0], cmp.Or(message, exit.Error()), exit.ExitCode()}
+	}
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return errNoGit
+	case errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	}
+	return err
+}
+
+// feed runs a command on some input, and returns its output.
+func (g git) feed(ctx context.Context, stdin string, args ...string) (string, error) {
+	var stdout strings.Builder
+	err := g.stream(ctx, strings.NewReader(stdin), &stdout, args...)
+	return stdout.String(), err
+}
+
+// run returns a command's output without its last line break.
+func (g git) run(ctx context.Context, args ...string) (string, error) {
+	output, err := g.feed(ctx, "", args...)
+	return strings.TrimSuffix(output, "\n"), err
+}
+
+// ask is run for a question that may have no answer.
+func (g git) ask(ctx context.Context, args ...string) (string, error) {
+	output, err := g.run(ctx, args...)
+	if saidNo(err) {
+		return "", nil
+	}
+	return output, err
+}
+
+// isAncestor takes "" for the state before the first commit.
+func (g git) isAncestor(ctx context.Context, older, newer string) (bool, error) {
+	if older == "" || older == newer || newer == "" {
+		return older == "" || older == newer, nil
+	}
+	_, err := g.run(ctx, "merge-base", "--is-ancestor", older, newer)
+	if saidNo(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// fields splits the output of a command that was given -z.
+func fields(output string) []string {
+	if output == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(output, "\x00"), "\x00")
+}
+
+// entryOf returns the entry for a mode and an id as git prints them.
+func entryOf(mode, id string) entry {
+	switch mode {
+	case "000000":
+		return entry{}
+	case "120000":
+		return entry{Kind: link, ID: id}
+	case "160000":
+		return entry{Kind: submodule, ID: id}
+	case "100755":
+		return entry{Kind: file, Perm: 0o755, ID: id}
+	}
+	return entry{Kind: file, Perm: 0o644, ID: id}
+}
+
+func (e entry) gitMode() string {
+	switch {
+	case e.Kind == link:
+		return "120000"
+	case e.Kind == submodule:
+		return "160000"
+	case e.Kind == folder:
+		return "40000"
+	case e.Perm&0o100 != 0:
+		return "100755"
+	}
+	return "100644"
+}
+
+// files returns all that a commit holds, or nothing for "".
+func (g git) files(ctx context.Context, commit string) (map[string]entry, error) {
+	all := map[string]entry{}
+	if commit == "" {
+		return all, nil
+	}
+	output, err := g.run(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
+	for _, line := range fields(output) {
+		facts, name, _ := strings.Cut(line, "\t")
+		if parts := strings.Fields(facts); len(parts) == 3 {
+			all[name] = entryOf(parts[0], parts[2])
+		}
+	}
+	return all, err
+}
+
+// index returns what is staged, and whether any path has a conflict.
+func (g git) index(ctx context.Context) (staged map[string]entry, unmerged bool, err error) {
+	output, err := g.run(ctx, "ls-files", "--stage", "-z")
+	lines := fields(output)
+	staged = make(map[string]entry, len(lines))
+	for _, line := range lines {
+		facts, name, _ := strings.Cut(line, "\t")
+		if parts := strings.Fields(facts); len(parts) == 3 {
+			staged[name] = entryOf(parts[0], parts[1])
+			unmerged = unmerged || parts[2] != "0"
+		}
+	}
+	return staged, unmerged, err
+}
+
+// between returns the changes from one set of files to another.
+func between(from, to map[string]entry) changes {
+	all := changes{}
+	for name, e := range from {
+		if to[name] != e {
+			all[name] = change{e, to[name]}
+		}
+	}
+	for name, e := range to {
+		if from[name] != e {
+			all[name] = change{from[name], e}
+		}
+	}
+	return all
+}

@@ -1,0 +1,197 @@
+package draft
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/draft/ignore"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+// ignoreFile has patterns to hide, at the top of a folder.
+const ignoreFile = ".subletignore"
+
+// maxRulesBytes bounds a file of patterns or settings.
+const maxRulesBytes = 4 << 20
+
+// credentials matches the names of files that usually hold some. A folder named .env is a virtual environment.
+var credentials = (*ignore.Rules)(nil).With(".", strings.Join([]string{
+	".env", ".env.*", ".env-*", "*.env", ".envrc", ".envrc.*", ".flaskenv", ".dev.vars", ".dev.vars.*",
+	".npmrc", ".yarnrc.yml", ".pypirc", ".netrc", "_netrc", ".git-credentials", ".pgpass", ".my.cnf", ".htpasswd",
+	".s3cfg", ".boto", ".vault-token", ".vault_pass*", ".dockercfg", "kubeconfig", "*.kubeconfig", ".sentryclirc",
+	"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore",
+	"credentials", "credentials.json", "credentials.toml", "credentials.yml", "credentials.yaml", ".credentials.json",
+	"secrets.json", "secrets.toml", "secrets.yml", "secrets.yaml", "auth.json", "token.json",
+	"client_secret*.json", "service[-_]account*.json", "serviceAccount*.json",
+	"*.tfvars", "*.tfvars.json", "*.tfstate", "*.tfstate.*",
+	"!*.example", "!*.sample", "!*.template", "!*.dist", "!*/",
+	".secrets", ".aws/", ".azure/", ".ssh/", ".gnupg/", ".kube/",
+}, "\n"))
+
+// isInPackages reports whether a path is among installed packages. Their files are public, whatever their names.
+func isInPackages(name string) bool {
+	return strings.Contains(name, "node_modules/") || strings.Contains(name, "site-packages/")
+}
+
+// A hiding decides which paths stay out of a sandbox.
+type hiding struct {
+	// usual is nil for a folder that shows its credentials.
+	usual, named, shown *ignore.Rules
+}
+
+func readHiding(folder tree, given api.Hiding) (h hiding, err error) {
+	h.usual = credentials
+	h.shown = h.shown.With(".", strings.Join(given.Show, "\n"))
+	now, err := folder.status(ignoreFile)
+	if err != nil {
+		return h, err
+	}
+	if now.Kind != absent && now.Kind != file {
+		return h, refusal("%s is not a plain file, so it cannot be read; put the file itself there", ignoreFile)
+	}
+	content, err := folder.text(ignoreFile, maxRulesBytes)
+	if err != nil {
+		return h, err
+	}
+	patterns, err := text.FromFile([]byte(content))
+	if err != nil {
+		return h, refusal("cannot read %s: %v", ignoreFile, err)
+	}
+	var lines []string
+	for _, line := range append(strings.Split(patterns, "\n"), given.Hide...) {
+		// Git would match nothing with these, and a secret would show.
+		line = strings.TrimSpace(line)
+		if rest, found := strings.CutPrefix(line, "./"); found {
+			line = "/" + rest
+		}
+		lines = append(lines, line)
+	}
+	h.named = h.named.With(".", strings.Join(lines, "\n"))
+	return h, nil
+}
+
+// match says whether a pattern of the user's hides a path, or else a usual one. Its folder must not be hidden.
+func (h hiding) match(name string, isFolder bool) (named, usual bool) {
+	named = h.named.Match(name, isFolder)
+	usual = !named && !isInPackages(name) && h.usual.Match(name, isFolder)
+	if (named || usual) && h.shown.Covers(name, isFolder) {
+		return false, false
+	}
+	return named, usual
+}
+
+// hides reports whether a path stays out. A file that git tracks is no secret, unless the user says so.
+func (s *source) hides(ctx context.Context, name string, isFolder bool) (bool, error) {
+	named, usual := s.hiding.match(name, isFolder)
+	if !named && !usual && !s.inUsualFolder(name) {
+		return false, nil
+	}
+	repository, inside, err := s.repositoryOf(ctx, name)
+	if err != nil || repository == nil || !repository.tracked[inside] {
+		return true, err
+	}
+	if named && s.refusesTracked && !repository.isOuter {
+		return true, api.Errorf(api.InvalidArgument,
+			"%s cannot be hidden, since git tracks it and the history has it; take it out of --hide and %s", name, ignoreFile)
+	}
+	return named, nil
+}
+
+// inUsualFolder is for the untracked files of a folder such as .ssh, which stays since git tracks others there.
+func (s *source) inUsualFolder(name string) bool {
+	parent := path.Dir(name)
+	return (parent[0] == '.' && parent != "." || strings.Contains(parent, "/.")) && !isInPackages(name) &&
+		s.hiding.usual.Covers(parent, true) && !s.hiding.shown.Covers(name, false)
+}
+
+// hidesAnyOf is hides for a path and the folders above it.
+func (s *source) hidesAnyOf(ctx context.Context, name string, isFolder bool) (bool, error) {
+	for above := range upwards(name) {
+		if hidden, err := s.hides(ctx, above, isFolder || above != name); hidden || err != nil {
+			return hidden, err
+		}
+	}
+	return false, nil
+}
+
+// mayHoldCredentials matches the settings of git that can have a password or a token.
+var mayHoldCredentials = regexp.MustCompile(
+	`(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|://\S*\?|extraheader|token|pass(word)?\s*=|secret|api-?key`)
+
+// A survey is what a walk by names alone finds below a folder.
+type survey struct {
+	mu sync.Mutex
+	// shown has the paths that stay, if they were asked for.
+	shown  map[string]child
+	hidden []string
+	// settings has the content of the configs of git that may hold credentials.
+	settings map[string]string
+}
+
+// survey reads only folders, and so is quick enough for those that are too large to copy.
+func (s *source) survey(ctx context.Context, top string, listsShown bool) (*survey, error) {
+	found := &survey{settings: map[string]string{}}
+	if listsShown {
+		found.shown = map[string]child{}
+	}
+	walks, ctx := errgroup.WithContext(ctx)
+	walks.SetLimit(parallelism)
+	var visit func(name string) error
+	visit = func(name string) error {
+		children, err := s.children(name)
+		if errors.Is(err, fs.ErrPermission) {
+			return nil // and so can no sandbox
+		}
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, c := range children {
+			inner := join(name, c.name)
+			stays, err := s.note(ctx, found, inner, c)
+			if err == nil && stays && c.isFolder {
+				err = goOrRun(walks, func() error { return visit(inner) })
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	walks.Go(func() error { return visit(top) })
+	return found, walks.Wait()
+}
+
+func (s *source) note(ctx context.Context, found *survey, name string, c child) (stays bool, err error) {
+	var hidden bool
+	var config string
+	switch {
+	case !strings.HasPrefix(name, ".git/") && !strings.Contains(name, "/.git/"):
+		hidden, err = s.hides(ctx, name, c.isFolder)
+	case s.hiding.usual != nil && (c.name == "config" || c.name == "config.worktree"):
+		config, err = s.text(name, maxRulesBytes)
+	case s.hiding.usual != nil:
+		hidden = c.name == "git-crypt" || c.name == "credentials" || c.name == ".git-credentials"
+	}
+	if !hidden && config == "" && found.shown == nil {
+		return true, err
+	}
+	found.mu.Lock()
+	defer found.mu.Unlock()
+	switch {
+	case hidden:
+		found.hidden = append(found.hidden, name)
+	case config != "" && mayHoldCredentials.MatchString(config):
+		found.settings[name] = config
+	case found.shown != nil:
+		found.shown[name] = c
+	}
+	return !hidden, err
+}

@@ -1,0 +1,407 @@
+package draft
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A move takes a ref from one id to another. An id of "" means that there is no such ref.
+type move struct{ Old, New string }
+
+// A historyStep is what an apply does to one repository of the host.
+type historyStep struct {
+	Top   string
+	Refs  map[string]move
+	Index changes
+	// Before and After are what the draft remembers of the repository. Before has no Format if that is new.
+	Before, After repository
+}
+
+// A delivery plans a [historyStep]. Until that is carried out, the host gains only objects that no ref leads to.
+type delivery struct {
+	historyStep
+	*guard
+	news
+	host *hostRepository
+	q    objectStore
+	// The commits after base, up to tip, go onto the branch target, which is at onto.
+	target, base, onto string
+	// newTip is the last of them then, and commits their number.
+	newTip  string
+	commits int
+}
+
+func (g *guard) newDelivery(n news) (d *delivery, err error) {
+	known := g.Repositories[n.top]
+	d = &delivery{guard: g, news: n}
+	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known, After: known}
+	d.After.Refs = orEmpty(maps.Clone(known.Refs))
+	if d.host, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.host == nil || d.host.isOuter {
+		return nil, err
+	}
+	if err := g.linkHistory(known, d.host); err != nil {
+		return nil, err
+	}
+	d.q, err = g.quarantine(n.checkout, known.Format)
+	return d, err
+}
+
+// findBase decides which commits of the draft's branch go where.
+func (d *delivery) findBase() error {
+	known := d.Before
+	if d.tip == "" {
+		return nil
+	}
+	d.After.Refs[known.Branch] = d.tip
+	grew, err := d.q.isAncestor(d.ctx, known.Head, d.tip)
+	if err != nil {
+		return err
+	}
+	d.onto = d.host.refs[known.Branch]
+	if known.Branch == detached {
+		d.onto = d.host.head
+	}
+	if arrived, err := d.q.isAncestor(d.ctx, d.tip, d.onto); err != nil || arrived {
+		if grew {
+			d.After.Head = d.tip
+		}
+		return err
+	}
+	if !grew {
+		// To take a commit that was amended or rebased, the host's branch would have to be rewound.
+		name := known.Branch
+		if name == detached {
+			name = unnamedRef("detached", d.tip)
+		}
+		d.moved[name] = d.tip
+		return nil
+	}
+	if err := d.checkHost(); err != nil {
+		return err
+	}
+	d.target, d.base, d.After.Head = known.Branch, known.Head, d.tip
+	if d.onto == "" {
+		d.base = ""
+		return nil
+	}
+	// Both sides may have pulled the same commits.
+	common, err := d.q.ask(d.ctx, "merge-base", d.onto, d.tip)
+	if err != nil || common == "" {
+		return err
+	}
+	isLater, err := d.q.isAncestor(d.ctx, known.Head, common)
+	if isLater {
+		d.base = common
+	}
+	return err
+}
+
+func shortName(branch string) string {
+	if branch == detached {
+		return "a detached HEAD"
+	}
+	return strings.TrimPrefix(branch, "refs/heads/")
+}
+
+func (d *delivery) checkHost() error {
+	where := "the folder"
+	if d.top != "." {
+		where = d.top
+	}
+	if d.host.branch != d.Before.Branch {
+		return refusal("the draft has commits for %s, and %s is now on %s; switch back, or pass --branch",
+			shortName(d.Before.Branch), where, shortName(d.host.branch))
+	}
+	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
+		if d.host.unmerged || stampsOf([]string{d.host.gitDir + "/" + name})[0] != (stamp{}) {
+			return refusal("the draft has commits, and %s is in the middle of a merge or a rebase; "+
+				"finish that first, or pass --branch", where)
+		}
+	}
+	return nil
+}
+
+// committedPaths adds the paths that the new commits change, which count even if git would ignore them.
+func (d *delivery) committedPaths(to pathSet) error {
+	if d.target == "" {
+		return nil
+	}
+	return d.session.addCommitted(to, d.q, d.top, d.base, d.tip)
+}
+
+func (s *session) addCommitted(to pathSet, q objectStore, top, base, tip string) error {
+	before, err := q.files(s.ctx, base)
+	after, afterErr := q.files(s.ctx, tip)
+	for name := range between(before, after) {
+		to.addWithFolders(join(top, name))
+	}
+	return errors.Join(err, afterErr)
+}
+
+// published returns the commits that a remote has. A commit that is among them, and needs no new parent, keeps its id.
+func (d *delivery) published() (ids []string) {
+	for name, id := range d.moved {
+		if strings.HasPrefix(name, "refs/remotes/") && d.base == d.onto {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// unpublished returns the commits of a range that may be written anew.
+func (d *delivery) unpublished(g git, base, tip string) ([]string, error) {
+	ids, err := g.descendants(d.ctx, base, tip)
+	if err != nil || len(d.published()) == 0 {
+		return ids, err
+	}
+	own, err := g.descendants(d.ctx, "", tip, d.published()...)
+	isOwn := pathSet{}
+	for _, id := range own {
+		isOwn[id] = true
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return !isOwn[id] }), err
+}
+
+// transplant returns the conflicts, if there are any.
+func (d *delivery) transplant(rewritten map[string]string) (conflicts []string, err error) {
+	if d.target == "" {
+		return nil, nil
+	}
+	all, err := d.q.descendants(d.ctx, d.base, d.tip)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := d.unpublished(d.q.git, d.base, d.tip)
+	if err != nil {
+		return nil, err
+	}
+	t := &transplant{guard: d.guard, q: d.q, top: d.top, base: d.base, onto: d.onto, rewritten: rewritten}
+	d.newTip, d.commits, err = t.run(ids, d.tip)
+	d.commits += len(all) - len(ids)
+	return t.conflicts, err
+}
+
+// send gives the host the objects, has the commits signed, and completes the step.
+func (d *delivery) send() error {
+	wanted := slices.Collect(maps.Values(d.moved))
+	if d.newTip != "" {
+		wanted = append(wanted, d.newTip)
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	others := slices.Collect(maps.Values(d.host.refs))
+	if d.host.head != "" {
+		others = append(others, d.host.head)
+	}
+	if err := d.sendObjects(d.q, d.host.git, wanted, others); err != nil {
+		return err
+	}
+	common, err := openAs(d.session.host.owner, d.host.commonDir)
+	if err != nil {
+		return err
+	}
+	defer common.close()
+	if err := d.copyLFSObjects(d.gitDir, common); err != nil {
+		return err
+	}
+	if err := d.placeOtherRefs(); err != nil || d.newTip == "" {
+		return err
+	}
+	if d.host.settings.isOn("commit.gpgsign") {
+		if err := d.sign(); err != nil {
+			return err
+		}
+	}
+	if d.target != d.host.branch {
+		d.Refs[d.target] = move{New: d.newTip}
+		return nil
+	}
+	if d.newTip != d.onto {
+		d.Refs[d.target] = move{d.onto, d.newTip}
+	}
+	return d.planIndex()
+}
+
+var unfitForRefs = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// placeOtherRefs finds each a name below refs/sublet that is free, or that it only moves forward.
+func (d *delivery) placeOtherRefs() error {
+	listed, err := d.host.feed(d.ctx, "", "for-each-ref", "--format=%(objectname) %(refname)", "refs/sublet")
+	if err != nil {
+		return err
+	}
+	taken, folders := map[string]string{}, pathSet{}
+	for line := range strings.Lines(listed) {
+		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		taken[name] = id
+		folders.addWithFolders(name)
+	}
+	fits := func(name, id string) bool {
+		for above := range upwards(name) {
+			if old := taken[above]; old != "" {
+				forward, _ := d.host.isAncestor(d.ctx, old, id) // which fails for a tag of no commit
+				_, isPlanned := d.Refs[above]
+				return above == name && forward && !isPlanned
+			}
+		}
+		return !folders[name]
+	}
+	for _, name := range sorted(d.moved) {
+		id, own := d.moved[name], unfitForRefs.ReplaceAllString(d.Name, "-")
+		place := "refs/sublet/" + own + strings.TrimPrefix(name, "refs")
+		for attempt := 2; !fits(place, id); attempt++ {
+			place = fmt.Sprintf("refs/sublet/%s.%d%s", own, attempt, strings.TrimPrefix(name, "refs"))
+		}
+		if taken[place] != id {
+			d.Refs[place] = move{taken[place], id}
+		}
+		d.After.Refs[name] = id
+		taken[place] = id
+		folders.addWithFolders(place)
+	}
+	return nil
+}
+
+var identity = regexp.MustCompile(`^(author|committer) (.*?) ?<(.*)> (\d+ [-+]\d+)\n$`)
+
+// sign has the user's git write each new commit again, with a signature.
+func (d *delivery) sign() error {
+	ids, err := d.unpublished(d.host.git, d.onto, d.newTip)
+	if err != nil {
+		return err
+	}
+	signed := map[string]string{}
+	for _, id := range ids {
+		c, err := d.host.readCommit(d.ctx, id)
+		if err != nil {
+			return err
+		}
+		signer := d.host.withRealID()
+		for _, header := range c.headers {
+			if parts := identity.FindStringSubmatch(header); parts != nil {
+				prefix := "GIT_" + strings.ToUpper(parts[1])
+				signer = signer.with(prefix + "_DATE=@" + parts[4])
+				// The signer is the committer, and gpg finds the key by that name.
+				if parts[1] == "author" || d.host.settings.get("user.email") == "" {
+					signer = signer.with(prefix+"_NAME="+parts[2], prefix+"_EMAIL="+parts[3])
+				}
+			}
+		}
+		args := []string{"commit-tree", "-S", c.tree}
+		for _, parent := range c.parents {
+			if next, found := signed[parent]; found {
+				parent = next
+			}
+			args = append(args, "-p", parent)
+		}
+		output, err := signer.feed(d.ctx, c.message, args...)
+		if err != nil {
+			return refusal("nothing was applied, since commit.gpgsign is set and a commit cannot be signed; "+
+				"a key with a passphrase must be in an agent. The cause: %v", err)
+		}
+		signed[id] = strings.TrimSpace(output)
+	}
+	if tip, found := signed[d.newTip]; found {
+		d.newTip = tip
+	}
+	return nil
+}
+
+// planIndex stages what the new commits change, as a checkout of them would. What the user has staged stays, if it can.
+func (d *delivery) planIndex() error {
+	before, err := d.host.files(d.ctx, d.onto)
+	after, afterErr := d.host.files(d.ctx, d.newTip)
+	if err = errors.Join(err, afterErr); err != nil {
+		return err
+	}
+	d.Index = changes{}
+	for name, step := range between(before, after) {
+		staged := d.host.staged[name]
+		if staged != step.Old && staged != step.New && staged.Kind == file && step.Old.Kind == file && step.New.Kind == file {
+			merged, err := d.mergeStaged(step, staged)
+			if err != nil {
+				return err
+			}
+			step.New.ID = merged
+		}
+		if staged != step.New {
+			d.Index[name] = change{staged, step.New}
+		}
+	}
+	return nil
+}
+
+// mergeStaged returns the committed version after a conflict. The work tree has been merged by itself.
+func (d *delivery) mergeStaged(step change, staged entry) (string, error) {
+	id, err := d.q.mergeText(d.ctx, step.Old.ID, staged.ID, step.New.ID)
+	if err != nil || id == "" {
+		return step.New.ID, err
+	}
+	content, err := d.q.feed(d.ctx, "", "cat-file", "blob", id)
+	if err == nil {
+		_, err = d.host.feed(d.ctx, content, "hash-object", "-w", "--stdin", "--no-filters")
+	}
+	return id, err
+}
+
+// lockTimeout is how long an editor's git may hold the index.
+const lockTimeout = 2 * time.Second
+
+// setIndex stages the new side of each change.
+func (s *session) setIndex(host *hostRepository, all changes) (err error) {
+	if len(all) == 0 {
+		return nil
+	}
+	var removals, additions strings.Builder
+	for name, step := range all {
+		if step.New.Kind == absent {
+			fmt.Fprintf(&removals, "0 %s\t%s\x00", host.format.zeroID(), name)
+		} else {
+			fmt.Fprintf(&additions, "%s %s\t%s\x00", step.New.gitMode(), step.New.ID, name)
+		}
+	}
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		_, err = host.feed(s.ctx, removals.String()+additions.String(), "update-index", "--add", "--replace", "-z", "--index-info")
+		if err == nil || !strings.Contains(err.Error(), "index.lock") || time.Since(began) > lockTimeout {
+			break
+		}
+	}
+	// A refresh only saves the next git some reading, and would run filters.
+	hasFilter := slices.ContainsFunc(host.settings, func(s setting) bool { return strings.HasPrefix(s.key, "filter.") })
+	if err == nil && !hasFilter {
+		_, _ = host.run(s.ctx, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
+	}
+	return err
+}
+
+// setRefs makes all the moves or none, and none of a ref that is not where it is expected.
+func (s *session) setRefs(host *hostRepository, moves map[string]move, reason string) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	var commands strings.Builder
+	for name, m := range moves {
+		switch {
+		case m.Old == "":
+			fmt.Fprintf(&commands, "create %s %s\n", name, m.New)
+		case m.New == "":
+			fmt.Fprintf(&commands, "delete %s %s\n", name, m.Old)
+		default:
+			fmt.Fprintf(&commands, "update %s %s %s\n", name, m.New, m.Old)
+		}
+	}
+	// A reflog names someone, and the user's settings may name nobody.
+	mover := host.git
+	if host.settings.get("user.email") == "" && host.variable("GIT_COMMITTER_EMAIL") == "" {
+		mover = mover.with("GIT_COMMITTER_NAME=Sublet", "GIT_COMMITTER_EMAIL=sublet@localhost")
+	}
+	_, err := mover.with("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.fsync", "GIT_CONFIG_VALUE_0=committed,reference").
+		feed(s.ctx, commands.String(), "update-ref", "-m", reason, "--stdin")
+	return err
+}

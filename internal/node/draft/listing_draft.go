@@ -1,0 +1,78 @@
+package draft
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A draftLister lists a draft, without the borrowed files that no sandbox has touched.
+type draftLister struct {
+	*session
+	selection
+	// aboveBorrowed has each borrowed path, and the folders above it.
+	aboveBorrowed pathSet
+}
+
+// A selection says which ignored paths a listing has.
+type selection struct {
+	withIgnored bool
+	// also has paths that count as tracked, and the folders above them.
+	also pathSet
+	// counts, if set, reports whether another ignored path does.
+	counts func(name string) bool
+}
+
+func (s *session) listDraft(which selection) (*listing, error) {
+	by := &draftLister{session: s, selection: which, aboveBorrowed: pathSet{}}
+	for _, name := range s.Borrowed {
+		by.aboveBorrowed.addWithFolders(name)
+	}
+	return list(s.ctx, s.files, by, len(s.Base))
+}
+
+func (d *draftLister) enter(name string, hasGit bool, in *scope) error {
+	if excludes, known := d.Excludes[name]; known || hasGit {
+		in.rules = rulesAt(name, excludes)
+	}
+	if !in.renamed && (d.aboveBorrowed[name] || d.borrows(name)) {
+		in.renamed = d.wasRenamed(name)
+	}
+	return nil
+}
+
+// wasRenamed reports whether a folder shows the borrowed files of another path.
+func (s *session) wasRenamed(name string) bool {
+	opened, err := s.upper.open(name, unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	defer opened.Close()
+	_, err = unix.Fgetxattr(int(opened.Fd()), redirectAttribute, nil)
+	return err == nil
+}
+
+func (d *draftLister) tracks(name string, _ scope) bool {
+	known, found := d.Base[name]
+	return found && !known.Ignored || d.also[name] || d.counts != nil && d.counts(name)
+}
+
+func (d *draftLister) admits(_ *listing, name string, s status, in scope) (bool, error) {
+	if s.ignored && !d.withIgnored {
+		return false, nil
+	}
+	return in.renamed || !d.borrows(name) || d.upper.has(name), nil
+}
+
+// borrows reports whether a path is, or lies in, a borrowed one.
+func (d *Draft) borrows(name string) bool {
+	if d.Layer == "" {
+		return false
+	}
+	for above := range upwards(name) {
+		if _, found := slices.BinarySearch(d.Borrowed, above); found {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,290 @@
+package draft
+
+import (
+	"bytes"
+	"compress/zlib"
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxStoredBytes is the size past which a file is compared and copied, but neither merged nor shown in a diff.
+const maxStoredBytes = 32 << 20
+
+// A format is the hash function by which a repository names its objects.
+type format string
+
+const (
+	formatSHA1   format = "sha1"
+	formatSHA256 format = "sha256"
+)
+
+func (f format) newHash() hash.Hash {
+	if f == formatSHA256 {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
+func (f format) zeroID() string { return strings.Repeat("0", 2*f.newHash().Size()) }
+
+func (f format) isID(text string) bool {
+	return len(text) == len(f.zeroID()) && isHex(text)
+}
+
+func hexOf(sum hash.Hash) string { return hex.EncodeToString(sum.Sum(nil)) }
+
+func isHex(text string) bool { return strings.Trim(text, "0123456789abcdef") == "" }
+
+// settings returns the start of the config of a repository in this format.
+func (f format) settings(bare bool) string {
+	if f == formatSHA256 {
+		return fmt.Sprintf("[core]\n\trepositoryformatversion = 1\n\tbare = %t\n[extensions]\n\tobjectformat = sha256\n", bare)
+	}
+	return fmt.Sprintf("[core]\n\trepositoryformatversion = 0\n\tbare = %t\n", bare)
+}
+
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// copyBlob copies content of a known size, and returns its id.
+func (f format) copyBlob(to io.Writer, content io.Reader, size int64) (string, error) {
+	buffer, _ := buffers.Get().(*[64 << 10]byte)
+	defer buffers.Put(buffer)
+	sum := f.newHash()
+	fmt.Fprintf(sum, "blob %d\x00", size)
+	n, err := io.CopyBuffer(io.MultiWriter(sum, to), io.LimitReader(content, size), buffer[:])
+	if err == nil && n != size {
+		err = errChanged
+	}
+	return hexOf(sum), err
+}
+
+// An objectStore is a bare repository that only Sublet writes to.
+type objectStore struct {
+	git
+	format format
+}
+
+func openStore(repository string, f format) objectStore {
+	return objectStore{privateGit(repository), f}
+}
+
+// create makes the repository, which also finds the objects in the folders that alternates names.
+func (s objectStore) create(alternates []string) error {
+	in := func(name string) string { return filepath.Join(s.folder, name) }
+	return errors.Join(
+		os.MkdirAll(in("refs"), 0o700), os.MkdirAll(in("objects/info"), 0o700), os.MkdirAll(in("objects/pack"), 0o700),
+		os.WriteFile(in("HEAD"), []byte("ref: refs/heads/main\n"), 0o600),
+		os.WriteFile(in("config"), []byte(s.format.settings(true)), 0o600),
+		os.WriteFile(in("objects/info/alternates"), []byte(strings.Join(alternates, "\n")+"\n"), 0o600))
+}
+
+var compressors = sync.Pool{New: func() any {
+	w, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // which is a valid level
+	return w
+}}
+
+// put stores an object, as git hash-object would without the cost of a process for each.
+func (s objectStore) put(objectType string, content []byte) (id string, err error) {
+	header := fmt.Appendf(nil, "%s %d\x00", objectType, len(content))
+	sum := s.format.newHash()
+	sum.Write(header)
+	sum.Write(content)
+	id = hexOf(sum)
+	name := filepath.Join(s.folder, "objects", id[:2], id[2:])
+	if info, err := os.Stat(name); err == nil && info.Size() > 0 {
+		return id, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return "", err
+	}
+	var packed bytes.Buffer
+	compressor, _ := compressors.Get().(*zlib.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&packed)
+	_, _ = compressor.Write(header) // Close returns any error
+	_, _ = compressor.Write(content)
+	if err := compressor.Close(); err != nil {
+		return "", err
+	}
+	return id, writeAtomically(name, packed.Bytes(), false)
+}
+
+// putFiles stores the trees that hold some files, and returns the id of the top one.
+func (s objectStore) putFiles(files map[string]entry) (string, error) {
+	return s.putFolder(files, sorted(files), "")
+}
+
+// A clashError is a path that is to be both a file and a folder.
+type clashError string
+
+func (e clashError) Error() string { return string(e) + " is both a file and a folder" }
+
+// putFolder takes the sorted paths below a prefix. Git orders a tree's entries in the same way.
+func (s objectStore) putFolder(files map[string]entry, names []string, prefix string) (string, error) {
+	var content []byte
+	for len(names) > 0 {
+		name, _, nested := strings.Cut(names[0][len(prefix):], "/")
+		e, count := files[names[0]], 1
+		if nested {
+			if _, clashes := files[prefix+name]; clashes {
+				return "", clashError(prefix + name)
+			}
+			count, _ = slices.BinarySearch(names, prefix+name+"0") // the character after the slash
+			id, err := s.putFolder(files, names[:count], prefix+name+"/")
+			if err != nil {
+				return "", err
+			}
+			e = entry{Kind: folder, ID: id}
+		}
+		content = fmt.Appendf(content, "%s %s\x00", e.gitMode(), name)
+		content, _ = hex.AppendDecode(content, []byte(e.ID)) // an id is hexadecimal
+		names = names[count:]
+	}
+	return s.put("tree", content)
+}
+
+// missing returns those of the ids that the store has no object for.
+func (s objectStore) missing(ctx context.Context, ids []string) (map[string]bool, error) {
+	lacking := map[string]bool{}
+	if len(ids) == 0 {
+		return lacking, nil
+	}
+	output, err := s.feed(ctx, strings.Join(ids, "\n")+"\n", "cat-file", "--batch-check")
+	for line := range strings.Lines(output) {
+		if id, found := strings.CutSuffix(line, " missing\n"); found {
+			lacking[id] = true
+		}
+	}
+	return lacking, err
+}
+
+// mergeText merges three versions of a file. It returns "" for a conflict, and for content that is binary or not stored.
+func (s objectStore) mergeText(ctx context.Context, base, ours, theirs string) (id string, err error) {
+	scratch, err := os.MkdirTemp(s.folder, "merge-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	args := []string{"merge-file", "--stdout", "--quiet"}
+	for _, version := range []string{ours, base, theirs} {
+		text, err := s.feed(ctx, "", "cat-file", "blob", version)
+		if err != nil {
+			return "", unlessGitFailed(err)
+		}
+		if err := os.WriteFile(filepath.Join(scratch, version), []byte(text), 0o600); err != nil {
+			return "", err
+		}
+		args = append(args, filepath.Join(scratch, version))
+	}
+	merged, err := s.feed(ctx, "", args...)
+	if err != nil {
+		return "", unlessGitFailed(err)
+	}
+	return s.put("blob", []byte(merged))
+}
+
+func unlessGitFailed(err error) error {
+	if _, failed := errors.AsType[*gitError](err); failed {
+		return nil
+	}
+	return err
+}
+
+// compare runs git diff-tree on the two sides of some changes.
+func (s objectStore) compare(ctx context.Context, c changes, out io.Writer, flags ...string) error {
+	var ids []string
+	for _, step := range c {
+		for _, e := range []entry{step.Old, step.New} {
+			if e.hasContent() {
+				ids = append(ids, e.ID)
+			}
+		}
+	}
+	lacking, err := s.missing(ctx, ids)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	args := append([]string{"diff-tree", "-r", "--find-renames"}, flags...)
+	for _, pick := range []func(change) entry{
+		func(step change) entry { return step.Old }, func(step change) entry { return step.New },
+	} {
+		files := map[string]entry{}
+		for name, step := range c {
+			e := pick(step)
+			if !e.hasContent() {
+				continue
+			}
+			if lacking[e.ID] {
+				// Git takes this for a binary file, and for a rename only if the ids are the same.
+				if e.ID, err = s.put("blob", []byte("\x00"+e.ID)); err != nil {
+					return err
+				}
+			}
+			files[name] = e
+		}
+		id, err := s.putFiles(files)
+		if err != nil {
+			return err
+		}
+		args = append(args, id)
+	}
+	return s.stream(ctx, nil, out, args...)
+}
+
+// renames returns the new path of each file that was deleted and has a likeness among those added.
+func (s objectStore) renames(ctx context.Context, c changes) (map[string]string, error) {
+	var output strings.Builder
+	err := s.compare(ctx, c, &output, "-z", "--name-status", "--diff-filter=R")
+	renamed := map[string]string{}
+	for rest := fields(output.String()); len(rest) >= 3; rest = rest[3:] {
+		renamed[rest[1]] = rest[2]
+	}
+	return renamed, err
+}
+
+// writeAtomically writes a file of the state folder so that a reader sees all of it or the old one.
+func writeAtomically(name string, content []byte, durable bool) error {
+	temporary, err := os.CreateTemp(filepath.Dir(name), "tmp_")
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(content)
+	if err == nil && durable {
+		err = temporary.Sync()
+	}
+	if err = errors.Join(err, temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), name)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temporary.Name()))
+	}
+	if !durable {
+		return nil
+	}
+	return syncFolder(filepath.Dir(name))
+}
+
+func syncFolder(name string) error {
+	opened, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(opened.Sync(), opened.Close())
+}
+
+func (f format) emptyID() string {
+	sum := f.newHash()
+	sum.Write([]byte("blob 0\x00"))
+	return hexOf(sum)
+}
