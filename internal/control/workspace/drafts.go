@@ -40,7 +40,7 @@ func (w *Service) identityOf(ctx context.Context, id string, k key) (draft.Ident
 // createDraft needs the workspace's lock. The draft is made in the trash, under the id of its record. So after a crash
 // it is put in place if that record was committed, and deleted if not.
 func (w *Service) createDraft(
-	ctx context.Context, k key, source store.Folder, user api.GitUser,
+	ctx context.Context, k key, source store.Folder, options draft.Options,
 ) (record store.Workspace, hidden []string, err error) {
 	identity, err := w.identityOf(ctx, store.NewWorkspaceID(), k)
 	if err != nil {
@@ -50,7 +50,7 @@ func (w *Service) createDraft(
 		return record, nil, errors.Join(err, api.Errorf(api.Conflict, "the state folder has files of that name; choose another"))
 	}
 	defer w.Trees.Purge(identity.ID)
-	options := draft.Options{Folder: source.Path, Hiding: source.Hiding, GitUser: user}
+	options.Folder, options.Hiding = source.Path, source.Hiding
 	if err := w.Drafts.Create(ctx, w.Trees.InTrash(identity.ID), identity, options); err != nil {
 		return record, nil, err
 	}

@@ -39,7 +39,7 @@ func (w *Service) addFolder(
 	var hidden []string
 	switch {
 	case errors.Is(err, store.ErrNotFound) && source.Draft:
-		record, hidden, err = w.createDraft(ctx, k, source, r.GitUser)
+		record, hidden, err = w.createDraft(ctx, k, source, draft.Options{GitUser: r.GitUser})
 	case errors.Is(err, store.ErrNotFound):
 		record, hidden, err = w.createLive(ctx, k, source)
 	case err == nil:

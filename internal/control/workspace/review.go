@@ -177,7 +177,8 @@ func (w *Service) draftForUndo(
 	k := key{project, at.Name}
 	defer w.lock(k)()
 	folder := api.HostFolder{Path: last.Folder, NoFollow: true, Temporary: true}
-	record, _, err = w.createDraft(ctx, k, store.Folder{HostFolder: folder, Hiding: last.Hiding, Draft: true}, last.GitUser)
+	source := store.Folder{HostFolder: folder, Hiding: last.Hiding, Draft: true}
+	record, _, err = w.createDraft(ctx, k, source, draft.Options{GitUser: last.GitUser, Frozen: true})
 	if err != nil {
 		return at, nil, err
 	}

@@ -66,7 +66,7 @@ func (s *session) planLayer(borrowed []string) (plan layerPlan, err error) {
 }
 
 func (s *session) planFolder(plan *layerPlan, name string) error {
-	if !s.drafts.Rootless {
+	if !s.drafts.Rootless && !s.Frozen {
 		found, err := s.source.survey(s.ctx, name, false)
 		if err != nil || len(found.hidden)+len(found.settings) == 0 {
 			plan.redirected = append(plan.redirected, name)
@@ -374,8 +374,13 @@ func (s *session) original(layer tree, name string) (status, error) {
 		if lent.Kind != now.Kind || lent.Size != now.Size || lent.Modified != now.Modified || now.Modified > since {
 			return status{}, nil
 		}
-	case err != nil || !isRedirected(layer, name) || now.Kind != folder && now.Changed > since:
+	case err != nil || !isRedirected(layer, name):
 		return status{}, err
+	case now.Kind != folder && now.Changed > since:
+		// A file that was unpacked has an old time, but its folder has not. One that has only gained a link is no news.
+		if parent, err := s.host.status(path.Dir(name)); err != nil || max(now.Modified, parent.Modified) > since {
+			return status{}, err
+		}
 	}
 	now, err = s.host.identify(s.Format, name, now)
 	if err != nil {

@@ -66,6 +66,8 @@ type Options struct {
 	Folder string
 	api.Hiding
 	api.GitUser
+	// Frozen keeps even what the draft borrows as it is now, which makes it slower to create.
+	Frozen bool
 }
 
 // An Identity is what the server's records say of a draft.

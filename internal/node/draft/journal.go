@@ -115,6 +115,12 @@ func (s *session) moveHistory(step historyStep) error {
 }
 
 func (s *session) beginJournal(j journal) (home string, err error) {
+	// What the base has learnt of borrowed files cannot be learnt again once they have been replaced.
+	if s.Layer != "" {
+		if err := s.save(); err != nil {
+			return "", err
+		}
+	}
 	// Its name sorts after all others, even if the clock was set back.
 	number := j.At.UnixNano()
 	if earlier := entriesIn(s.drafts.appliesOf(s.Folder)); len(earlier) > 0 {

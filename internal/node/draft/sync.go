@@ -224,7 +224,7 @@ func (s *session) lockIndex(gitDir string) (unlock func(), err error) {
 // borrowAgain looks at the borrowed folders while no sandbox has the draft, since they may have something new to hide.
 // A draft that follows also gets the ones that are new, or have grown large.
 func (s *session) borrowAgain(follows bool) error {
-	if s.NoOverlays || !follows && (s.Layer == "" || s.drafts.Rootless) {
+	if s.NoOverlays || !follows && (s.Layer == "" || s.drafts.Rootless || s.Frozen) {
 		return nil
 	}
 	if err := s.openHost(); errors.Is(err, ErrNoFolder) {
