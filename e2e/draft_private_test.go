@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+func TestDraftStartsAsTheFolderIsAndNeverWritesToIt(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, manyFiles+`git gc -q; echo staged >added; git add added; echo edited >>file; echo loose >untracked
+			echo log >a.log; rm src/code; ln -s file link; mkdir out; printf '#!%s/out/shell\necho ran' $PWD >out/tool
+			chmod +x out/tool; ln -s /bin/sh out/shell`)
+		const look = "git status --short; cat file untracked a.log link deps/a/7; pwd -P; out/tool"
+		outside, before := d.host(t, look), filesOf(t, d.folder)
+		equal(t, "inside", d.work(t, "one", look+"; test /work -ef "+d.folder), outside)
+
+		b := d.open(t, "one")
+		for _, user := range b.users() {
+			b.shAs(t, user, `find . $(cat .git/objects/info/alternates) -type f ! -name alternates >/tmp/$UID
+				grep -q '[.]pack$' /tmp/$UID || exit; xargs chmod -f 777 </tmp/$UID
+				while read -r name; do echo damage >>"$name"; done </tmp/$UID; true`)
+		}
+		equal(t, "the draft", b.sh(t, "tail -qn1 file deps/a/7"), "damage\ndamage\n")
+		equal(t, "after writes", filesOf(t, d.folder), before)
+		equal(t, "after rm -rf", b.sh(t, "rm -rf .git .gitignore * && ls -A"), "")
+		equal(t, "the folder", filesOf(t, d.folder), before)
+		equal(t, "another draft", d.work(t, "two", look), outside)
+	})
+}
+
+func TestLargeIgnoredFolderIsPrivateToo(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, manyFiles+"echo secret >deps/.env; echo secret >deps/a/.env")
+		equal(t, "at first", d.work(t, "one", "ls -A deps; ls -A deps/a | wc -l"), "a\nb\ntop\n150\n")
+		first, second := d.open(t, "one"), d.open(t, "one")
+		d.host(t, "echo later >later.log; echo later >later; echo secret >.env")
+		before := filesOf(t, d.folder)
+		equal(t, "later files", second.sh(t, "ls -A; cat deps/a/1; ls deps/new 2>/dev/null; true"),
+			".git\n.gitignore\ndeps\nfile\nlines\nsrc\n1\n")
+
+		first.sh(t, "set -e; echo more >>deps/a/1; echo new >deps/new; rm deps/a/2; chmod 700 deps/a/3; mv deps/b deps/c")
+		const look = "cat deps/a/1 deps/new deps/c/9; ls deps; ls deps/a | wc -l; stat -c %a deps/a/3"
+		const changed = "1\nmore\nnew\n9\na\nc\nnew\ntop\n149\n700\n"
+		equal(t, "a second sandbox", second.sh(t, look), changed)
+		equal(t, "the diff", d.ok(t, "diff", "one"), "")
+		equal(t, "renamed", second.sh(t, "mv deps moved && cat moved/a/1 && ! test -e deps && mv moved deps"), "1\nmore\n")
+		equal(t, "deleted", d.work(t, "two", "rm -rf deps; ! test -e deps; mkdir deps; ls -A deps"), "")
+		equal(t, "and still so", d.work(t, "two", "ls -A deps"), "")
+		equal(t, "the folder", filesOf(t, d.folder), before)
+
+		d.work(t, "three", "true")
+		d.host(t, "echo secret >deps/a/.env.later")
+		equal(t, "a later secret", d.work(t, "three", "find . -name '.env*'"), "")
+		equal(t, "in a sandbox that runs already", second.sh(t, "find . -name '.env*'"), "")
+
+		d.ok(t, "apply", "one", "--ignored")
+		equal(t, "applied", d.host(t, look), changed)
+		equal(t, "its secrets", d.host(t, "cat .env deps/.env deps/a/.env; find . ! -user $UID"), "secret\nsecret\nsecret\n")
+	})
+}
+
+func TestDraftsRunSideBySideAndKeepUnappliedWork(t *testing.T) {
+	d := oneDesk(t)
+	for _, name := range []string{"a", "b", "c"} {
+		committed := d.work(t, name, "touch "+name+"; git add -A; git commit -qm it; git show --name-only --format=")
+		equal(t, "a commit", committed, name+"\n")
+	}
+	d.work(t, "clean", "true")
+	contains(t, d.ok(t, "drafts"), d.folder, "1 file", "none")
+	d.fails(t, 1, "diff", "a, b, c")
+	d.fails(t, 1, "workspace rm a", "--force")
+	d.ok(t, "workspace", "rm", "--force", "a")
+	d.ok(t, "workspace", "rm", "clean")
+	d.ok(t, "discard", "b")
+	d.work(t, "c", "echo x >>file; echo x >>lines")
+	d.ok(t, "discard", "--", "file")
+	equal(t, "after a discard", d.work(t, "c", "git status --short"), " M lines\n")
+	d.ok(t, "apply")
+	d.ok(t, "workspace", "rm", "c")
+
+	d.work(t, "stash", "echo x >>file; git stash -q")
+	d.fails(t, 1, "workspace rm stash", "--force")
+	d.ok(t, "discard")
+	unchanged, changed := d.createSandbox(t), d.createSandbox(t)
+	changed.sh(t, "touch made")
+	for _, b := range []box{unchanged, changed} {
+		must(d.TerminateSandbox(t.Context(), b.InSandbox))(t)
+	}
+	eventually(t, "the unchanged draft is gone", func() bool { return len(d.drafts(t)) < 2 })
+	contains(t, d.ok(t, "diff"), "b/made")
+}
+
+// createSandbox makes one on a draft with no name.
+func (d desk) createSandbox(t *testing.T) box {
+	t.Helper()
+	id := strings.TrimSpace(d.ok(t, "sandbox", "create", "--dir", "."))
+	return box{server: d.server, InSandbox: api.InSandbox{SandboxID: id}}
+}
+
+func TestSecretsStayOutOfADraft(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, `for name in .env src/.env notes.log plan; do echo hush >$name; done; echo plan >.subletignore
+			git remote add origin https://ada:hush@git.world.test/app; git config http.extraHeader 'Authorization: hush'
+			git config --global url.https://hush@git.world.test/.insteadOf work:; mv .git/info/exclude ~`)
+		const search = `grep -rls hus[h] . ~ "$@" | sort; git config -l | grep hus[h] || true`
+		for _, flags := range [][]string{{"--draft", "one"}, {"--read-only"}} {
+			result := d.sublet(t, runArguments(search+"; cat file", append(flags, "--hide", "*.log")...)...)
+			equal(t, "with "+flags[0], []any{result.stdout, result.status, strings.Count(result.stderr, "\n")}, []any{"old\n", 0, 1})
+			contains(t, result.stderr, ".env", "src/.env", "--show")
+		}
+		equal(t, "the remote", d.work(t, "one", "git remote get-url origin", "--hide", "*.log"), "https://git.world.test/app\n")
+		for _, mount := range []string{".:/app", ".:/app:rw"} {
+			equal(t, "mounted as "+mount, d.ok(t, "run", "--ephemeral", "--mount", mount, "--hide", "*.log", "--",
+				"bash", "-c", "cd /app; cat file; "+search), "old\n")
+		}
+		equal(t, "shown", d.work(t, "shown", search, "--show", "/.env"), "./.env\n./notes.log\n")
+	})
+}
+
+func TestHidingRules(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, `mkdir private; touch first last private/x
+		printf '\357\273\277first\r\n# why\r\nprivate/\r\nlast\r\n' >.subletignore`)
+	equal(t, "rules from Notepad", d.work(t, "one", "ls"), "file\nlines\nsrc\n")
+	d.fails(t, 125, "run --dir . --hide code -- true", "src/code", "tracks")
+	d.host(t, "echo lines >.subletignore")
+	d.fails(t, 1, "workspace add two --path .", "lines", "tracks")
+	equal(t, "drafts", d.drafts(t), []string{"one"})
+}
+
+func TestApplyLeavesHiddenFilesAlone(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "mkdir conf; for name in .env src/.env conf/.env plan; do echo hush >$name; done")
+	d.work(t, "one", "echo mine | tee .env plan; rm -r src conf; echo new >>file", "--hide", "plan")
+	contains(t, d.ok(t, "apply", "--ignored"), "held back: .env", "held back: plan")
+	d.sublet(t, "apply", "--", ".env", "plan") // whether it refuses or lists them again
+	equal(t, "the folder", d.host(t, "cat file .env src/.env conf/.env plan; ls src"), "old\nnew\nhush\nhush\nhush\nhush\n")
+}
