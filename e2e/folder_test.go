@@ -39,7 +39,7 @@ func (s *server) addFolder(t *testing.T, name string, folder api.HostFolder) err
 func TestAgentWorksOnARealCheckout(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
 		folder, owner := checkout(t, s.mode)
-		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
+		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder, Live: true, WritableGit: true}))
 		b := s.rent(t, api.CreateSandboxRequest{Workspace: "app"})
 		equal(t, "inside", b.sh(t, "echo new >>file; mkdir sub; git -c user.name=B -c user.email=b@world.test commit -qam second; stat -c %U file"), "user\n")
 		must(b.write(t, "sub/made", "text"))(t)
@@ -47,8 +47,8 @@ func TestAgentWorksOnARealCheckout(t *testing.T) {
 		equal(t, "the owners", []uint32{ownerOf(t, folder+"/sub"), ownerOf(t, folder+"/sub/made"), ownerOf(t, folder+"/.git/index")}, []uint32{owner, owner, owner})
 
 		for _, user := range b.users() {
-			equal(t, "what "+user+" got through", b.shAs(t, user, `for try in 'touch .git/hooks/pre-commit' 'echo >>.git/config' 'git config a.b c' 'rm .git/config' 'mv .git/hooks h' 'mv .git g' \
-				'ln .git/config c' 'chmod u+s file' 'chmod g+s file' 'perl -e "sysopen F, q(s), 65, 04755 or die"'; do if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
+			equal(t, "what "+user+" got through", b.shAs(t, user, `for try in 'chmod u+s file' 'chmod g+s file' \
+				'perl -e "sysopen F, q(s), 65, 04755 or die"'; do if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
 		}
 		refused(t, errorOf(b.WriteFile(t.Context(), api.WriteFileRequest{UploadFileRequest: api.UploadFileRequest{AtPath: b.at("file"), Mode: "4755"}, Content: "x"})), api.PermissionDenied, "set-id")
 		equal(t, "the mode", must(os.Stat(folder+"/file"))(t).Mode(), fs.FileMode(0o644))
@@ -66,7 +66,7 @@ func TestAgentWorksOnARealCheckout(t *testing.T) {
 		at := api.InWorkspace{InProject: s.project, Name: "app"}
 		refused(t, errorOf(s.DeleteWorkspace(t.Context(), at)), api.PermissionDenied, "admin")
 		must(s.admin(t).DeleteWorkspace(t.Context(), at))(t)
-		check(t, s.addFolder(t, "again", api.HostFolder{Path: folder}))
+		check(t, s.addFolder(t, "again", api.HostFolder{Path: folder, Live: true}))
 		must(s.admin(t).DeleteProject(t.Context(), api.DeleteProjectRequest{InProject: s.project, Terminate: true}))(t)
 		equal(t, "after it was removed", string(must(os.ReadFile(folder+"/sub/made"))(t)), "text")
 	})
@@ -84,49 +84,36 @@ func TestFolderOptionsAndRefusals(t *testing.T) {
 		refused(t, s.addFolder(t, "fixed", api.HostFolder{Path: folder}), api.Conflict)
 		contains(t, s.job(t, api.RunJobRequest{Workspace: "fixed", Command: "cat file; touch new"}).Output, "old\n", "Read-only")
 		refused(t, errorOf(s.rent(t, api.CreateSandboxRequest{Workspace: "fixed"}).write(t, "new", "x")), api.PermissionDenied, "workspace", "write to /tmp")
-		check(t, s.addFolder(t, "open", api.HostFolder{Path: folder, WritableGit: true}))
-		equal(t, "with writable_git", s.job(t, api.RunJobRequest{Workspace: "open", Command: "git config a.b c; mkdir inner hooks; ln -s ../hooks .git/hooks"}).Outcome, exited(0))
+		check(t, s.addFolder(t, "open", api.HostFolder{Path: folder, Live: true, WritableGit: true}))
+		equal(t, "with writable_git", s.job(t, api.RunJobRequest{Workspace: "open", Command: "git config a.b c; mkdir inner"}).Outcome, exited(0))
 
-		check(t, s.addFolder(t, "outer", api.HostFolder{Path: folder}))
-		check(t, s.addFolder(t, "inner", api.HostFolder{Path: folder + "/inner"}))
-		equal(t, "hooks behind a link", s.job(t, api.RunJobRequest{Workspace: "outer", Command: "{ touch hooks/x || rm .git/hooks || echo safe; } 2>/dev/null; rmdir inner; ln -s /etc inner"}).Output, "safe\n")
+		check(t, s.addFolder(t, "outer", api.HostFolder{Path: folder, Live: true}))
+		check(t, s.addFolder(t, "inner", api.HostFolder{Path: folder + "/inner", Live: true}))
+		equal(t, "a link for a folder", s.job(t, inWorkspace("outer", "rmdir inner; ln -s /etc inner", nil)).Outcome, exited(0))
 		contains(t, s.job(t, api.RunJobRequest{Workspace: "inner", Command: "ls"}).Detail, "a link has taken")
 	})
 }
 
-func TestSubmodulesStayGuardedWhateverAJobLeaves(t *testing.T) {
+func TestLiveFolderHasAllOfGitReadOnlyUnlessAsked(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
-		folder, _ := checkout(t, s.mode)
-		check(t, s.addFolder(t, "open", api.HostFolder{Path: folder, WritableGit: true}))
-		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
-		run := func(workspace, script string) api.Job {
-			return s.job(t, api.RunJobRequest{Workspace: workspace, Command: script})
-		}
-		equal(t, "a submodule's repository", run("open", "git init -q --bare --template= .git/modules/libs/sub").Outcome, exited(0))
-		const tries = `cd .git/modules; for try in 'echo >>libs/sub/config' 'touch libs/sub/hooks/x' 'mv libs/sub libs/s' 'mv libs l' 'mv ../modules ../m'; do
-			if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done; `
-		for _, disguise := range []string{"touch HEAD libs/{HEAD,config}; mkdir libs/objects", "rm -r libs/sub/{HEAD,objects}", "touch libs/{1..1100}", "chmod 0 libs"} {
-			job := run("app", tries+disguise)
-			equal(t, "before "+disguise, []any{job.Output, job.Outcome}, []any{"", exited(0)})
-		}
-		// An ordinary user's server can list whatever that user owns.
-		if job := run("app", "chmod 755 .git/modules/libs; "+tries); job.Reason == api.ReasonSetupFailed {
-			contains(t, job.Detail, "cannot be guarded")
-		} else {
-			equal(t, "behind a closed folder", job.Output, "")
-		}
-	})
-}
-
-func TestWorktreesWorkInAGuardedCheckout(t *testing.T) {
-	eachProject(t, func(t *testing.T, s *server) {
-		folder, _ := checkout(t, s.mode)
-		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
-		equal(t, "the first", s.job(t, api.RunJobRequest{Workspace: "app", Command: "git worktree add -q one && touch .git/worktrees/one/config.worktree"}).Outcome, exited(0))
+		d := newDesk(t, s)
+		d.host(t, "git init -q --bare .git/modules/sub; git worktree add -q ~/linked")
+		before := filesOf(t, d.folder+"/.git")
+		check(t, s.addFolder(t, "app", api.HostFolder{Path: d.folder, Live: true}))
 		b := s.rent(t, api.CreateSandboxRequest{Workspace: "app"})
-		b.sh(t, "git worktree add -q two && git worktree remove two && git -C one -c user.name=B -c user.email=b@world.test commit -qm more --allow-empty && git gc -q")
-		equal(t, "what got through", b.sh(t, `cd .git/worktrees; for try in 'echo >>one/commondir' 'echo >>one/config.worktree' 'mv one o' 'mv ../worktrees ../w'; do
-			if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
+		equal(t, "reading", b.sh(t, "echo new >>file; git status --short; git log --format=%s"), " M file\nfirst\n")
+		for _, user := range b.users() {
+			equal(t, "what "+user+" got through", b.shAs(t, user, `for try in 'git add file' 'git config a.b c' \
+				'touch .git/hooks/pre-commit' 'touch .git/commondir' 'touch .git/config.worktree' 'touch .git/objects/x' \
+				'echo >>.git/HEAD' 'echo >>.git/modules/sub/config' 'echo >>.git/worktrees/linked/commondir' \
+				'chmod 777 .git' 'ln .git/config c' 'mv .git g' 'rm -rf .git'; do
+				if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
+		}
+		equal(t, ".git", filesOf(t, d.folder+"/.git"), before)
+
+		d.ok(t, "run", "--dir", ".", "--live", "--writable-git", "--",
+			"git", "-c", "user.name=B", "-c", "user.email=b@world.test", "commit", "-qam", "second")
+		equal(t, "with writable_git", d.host(t, "git log --format=%s; git status --short"), "second\nfirst\n")
 	})
 }
 

@@ -80,11 +80,13 @@ func TestSnapshotsAndForksCarryMasks(t *testing.T) {
 func TestFolderOfTheHostKeepsItsMasksUnderAnyName(t *testing.T) {
 	s := oneProject(t, allGrants...)
 	folder, _ := checkout(t, s.mode)
-	check(t, s.addFolder(t, "app", api.HostFolder{Path: folder}))
-	s.job(t, inWorkspace("app", `mkdir sub; echo "$S" >sub/.env`, s.secret(t, "a/b", newValue())))
+	check(t, s.addFolder(t, "app", api.HostFolder{Path: folder, Live: true}))
+	s.job(t, inWorkspace("app", `mkdir sub; echo "$S" >sub/note`, s.secret(t, "a/b", newValue())))
 	must(s.admin(t).DeleteWorkspace(t.Context(), api.InWorkspace{InProject: s.project, Name: "app"}))(t)
-	check(t, s.addFolder(t, "part", api.HostFolder{Path: folder + "/sub"}))
-	equal(t, "a folder within", s.job(t, inWorkspace("part", "cat .env", nil)).Output, "[masked:a/b]\n")
+	check(t, s.addFolder(t, "part", api.HostFolder{Path: folder + "/sub", Live: true}))
+	equal(t, "a folder within", s.job(t, inWorkspace("part", "cat note", nil)).Output, "[masked:a/b]\n")
+	check(t, s.addFolder(t, "draft", api.HostFolder{Path: folder}))
+	equal(t, "a draft of it", s.job(t, inWorkspace("draft", "cat sub/note", nil)).Output, "[masked:a/b]\n")
 }
 
 func TestValuesWrittenOutInARequestAreStoredSealed(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
@@ -21,6 +22,7 @@ type stock struct {
 	ended           box
 	ran             api.ExecResult
 	image, snapshot string
+	folder          string
 }
 
 // records are what the lists of a project show.
@@ -77,8 +79,8 @@ func storeOneOfEach(t *testing.T, on *server) *stock {
 	s.confined(t, "api/outside", s.outside, s.site.name)
 	env := s.secret(t, "api/plain", s.value)
 
-	folder, _ := checkout(t, s.mode)
-	check(t, s.addFolder(t, "folder", api.HostFolder{Path: folder}))
+	s.folder, _ = checkout(t, s.mode)
+	check(t, s.addFolder(t, "folder", api.HostFolder{Path: s.folder}))
 	s.described = s.job(t, inWorkspace("w", `mkdir d empty; echo text >'d/é 文'; head -c 1M /dev/urandom >big; chmod 700 big; ln -s /etc/passwd link
 		echo "$S" >.env; `+describeFiles, env)).Output
 	s.request = api.RunJobRequest{Command: "seq 3; echo $RANDOM >&2; exit 3", Metadata: map[string]string{"a": "b"}, Repeatable: key(t, "job")}
@@ -93,6 +95,9 @@ func storeOneOfEach(t *testing.T, on *server) *stock {
 	}
 	must(s.TerminateSandbox(ctx, s.ended.InSandbox))(t)
 	s.listed, s.trail = s.records(t), s.events(t, api.EventFilter{})
+	for i, workspace := range s.listed.Workspaces {
+		s.listed.Workspaces[i].Live = workspace.Path != "" // as every folder is in the first release
+	}
 	return s
 }
 
@@ -107,6 +112,9 @@ func (s *stock) verify(t *testing.T) {
 	equal(t, "a workspace", s.job(t, inWorkspace("w", describeFiles, nil)).Output, s.described)
 	equal(t, "a value in it", s.job(t, inWorkspace("w", "cat .env", nil)).Output, "[masked:api/plain]\n")
 	equal(t, "a folder of the host", s.job(t, inWorkspace("folder", "cat file; echo $DEFAULT", nil)).Output, "old\nset\n")
+	mark := newValue()
+	s.job(t, inWorkspace("folder", "touch "+mark, nil))
+	check(t, os.Remove(s.folder+"/"+mark)) // which is there with no apply
 
 	env := map[string]string{"S": "vault://api/plain", "WANT": s.value, "H": "vault://api/outside"}
 	equal(t, "secrets", s.online(t, env).sh(t, `[ "$S" = "$WANT" ] && curl -sS -H "X-Key: $H" `+s.site.url), "known")
