@@ -121,18 +121,23 @@ func (s *Store) layerPath(name string) string {
 	return filepath.Join(s.State.Path(state.Borrowed), name)
 }
 
-// borrow gives the draft a lower layer with some paths as they are now. Its overlay must not be mounted.
-func (s *session) borrow(paths []string) error {
+// borrow gives the draft a lower layer with some paths as they are now, and returns what it has left out of them.
+// Its overlay must not be mounted.
+func (s *session) borrow(paths []string) (hidden []string, err error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
 	plan, err := s.planLayer(paths)
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.useLayer(plan)
 	}
-	s.Hidden = slices.Concat(s.Hidden, plan.hidden)
-	slices.Sort(s.Hidden)
-	s.Hidden = slices.Compact(s.Hidden)
-	if len(paths) == 0 && s.Layer == "" {
-		return nil
+	if err == nil {
+		s.Borrowed = paths
 	}
+	return plan.hidden, err
+}
+
+func (s *session) useLayer(plan layerPlan) error {
 	name := s.nameLayer(plan)
 	layer := s.drafts.layerPath(name)
 	s.drafts.layersMu.Lock()
@@ -149,7 +154,6 @@ func (s *session) borrow(paths []string) error {
 	if err := os.Link(filepath.Join(layer, pinFile), s.path(pinFile)); err != nil {
 		return err
 	}
-	s.Borrowed = paths
 	s.Layer = name
 	return nil
 }

@@ -159,8 +159,14 @@ func (a *apply) stage(d *delivery, name string, now status) (e entry, err error)
 		return e, refusal("%s needs the filter %s, which your git lacks", name, parts[2])
 	}
 	var id strings.Builder
-	err = d.host.stream(a.ctx, &content, &id, "hash-object", "-w", "--stdin", "--path", name)
-	e.ID = strings.TrimSpace(id.String())
+	if err := d.host.stream(a.ctx, &content, &id, "hash-object", "-w", "--stdin", "--path", name); err != nil {
+		return e, err
+	}
+	// Only the host has what its filters have made of the file.
+	filtered, err := d.host.feed(a.ctx, "", "cat-file", "blob", strings.TrimSpace(id.String()))
+	if err == nil {
+		e.ID, err = d.q.put("blob", []byte(filtered))
+	}
 	return e, err
 }
 
@@ -172,10 +178,6 @@ func (r *hostRepository) hasFilter(name string) bool {
 }
 
 func (a *apply) addCommit(d *delivery, files map[string]entry) (err error) {
-	// The quarantine finds what the host's git has just stored only through new links.
-	if err := a.linkHistory(d.Before, d.host); err != nil {
-		return err
-	}
 	last := commit{message: fmt.Sprintf("Uncommitted changes of the draft %s\n", a.Name)}
 	if last.tree, err = d.q.putFiles(files); err != nil {
 		return err

@@ -61,11 +61,16 @@ func (s *session) fill() error {
 		return err
 	}
 	var parts errgroup.Group
-	parts.Go(func() error { return s.borrow(l.large) })
+	var hidden []string
+	parts.Go(func() (err error) {
+		hidden, err = s.borrow(l.large)
+		return err
+	})
 	err = errors.Join(s.copyAll(l), parts.Wait())
 	if err != nil {
 		return err
 	}
+	s.Hidden = slices.Sorted(slices.Values(slices.Concat(s.Hidden, hidden)))
 	if err := s.openOverlay(); err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (g *guard) newDelivery(n news) (d *delivery, err error) {
 	if d.host, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.host == nil || d.host.isOuter {
 		return nil, err
 	}
-	if err := g.linkHistory(known, d.host); err != nil {
+	if err := g.linkHistory(n.top, known, d.host); err != nil {
 		return nil, err
 	}
 	d.q, err = g.quarantine(n.checkout, known.Format)

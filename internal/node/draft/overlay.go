@@ -166,7 +166,7 @@ func (s *session) joinOverlay() (*overlay, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if err := s.borrow(s.Borrowed); err != nil {
+		if _, err := s.borrow(s.Borrowed); err != nil {
 			return nil, err
 		}
 		if err := s.save(); err != nil {

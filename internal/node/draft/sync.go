@@ -27,19 +27,10 @@ func (d *Draft) Sync(ctx context.Context) (result api.Synced, err error) {
 }
 
 func (s *session) sync(result *api.Synced) error {
-	hiddenBefore := s.Hidden
 	host, err := s.viewHost(true)
 	if err != nil {
 		return err
 	}
-	// What is hidden among the borrowed files is in no listing.
-	for _, name := range hiddenBefore {
-		if s.borrows(name) {
-			s.Hidden = append(s.Hidden, name)
-		}
-	}
-	slices.Sort(s.Hidden)
-	s.Hidden = slices.Compact(s.Hidden)
 	if len(host.changes) > 0 {
 		if err := s.syncFiles(host, result); err != nil {
 			return err
@@ -163,7 +154,7 @@ func (s *session) followRepository(top string) (moved bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err := errors.Join(s.linkHistory(known, host), s.writeAlternates(c.gitDir, known)); err != nil {
+	if err := errors.Join(s.linkHistory(top, known, host), s.writeAlternates(c.gitDir, known)); err != nil {
 		return false, err
 	}
 	known.Refs = orEmpty(maps.Clone(known.Refs))
@@ -258,7 +249,7 @@ func (s *session) borrowAgain(follows bool) error {
 	if err := s.dropCopiesIn(paths); err != nil {
 		return err
 	}
-	if err := s.borrow(paths); err != nil || s.Layer == before {
+	if _, err := s.borrow(paths); err != nil || s.Layer == before {
 		return err
 	}
 	return s.save()
