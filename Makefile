@@ -12,7 +12,7 @@ build:
 	scripts/build bin/sublet -trimpath -buildvcs=auto
 
 run: build
-	@scripts/install-packages bwrap:bubblewrap
+	@scripts/install-packages bwrap:bubblewrap git:git
 	@bin/sublet run --no-stdin -- bash -c 'echo "Hello from $$(whoami)@$$(hostname), in $$PWD."'
 	@echo
 	@bin/sublet mcp --print-config
@@ -60,7 +60,7 @@ $(GOLANGCI_LINT):
 		GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 bench: build
-	@scripts/install-packages bwrap:bubblewrap
+	@scripts/install-packages bwrap:bubblewrap git:git
 	@scripts/install-rivals
 	PATH="$(CURDIR)/.tools/srt/node_modules/.bin:$$PATH" go run ./bench -sublet bin/sublet
 

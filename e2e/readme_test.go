@@ -28,12 +28,16 @@ var quickStart = map[string]trial{
 	"make test": {leftOut: "it runs this test"},
 
 	"sublet run -- python3 -c 'print(6 * 7)'":       {prints: "42\n"},
-	"sublet run --dir . -- make test":               {prints: "tested in /work\n"},
+	"sublet run --dir . -- make test":               {prints: "tested for real\n"},
+	"sublet run --dir . --draft fix -- ./agent.sh":  {prints: "fixed"},
+	"sublet diff fix":                               {prints: "+mended\n"},
+	"sublet apply fix":                              {prints: "applied 1 file: notes\n"},
+	"sublet undo":                                   {prints: "are in the draft fix\n"},
 	"sublet run --image node:22 -- node -v":         {prints: "the image's node -v\n"},
 	"sublet secret set gh/token --hosts github.com": {stdin: "made-up-token", prints: "gh/token"},
 	"sublet run --network -- npm view left-pad":     {prints: "pads on the left"},
 	"sublet ui":                  {prints: "/ui/#code="},
-	"sublet audit --with-output": {prints: "tested in /work"},
+	"sublet audit --with-output": {prints: "tested for real"},
 	"sublet doctor":              {prints: "bubblewrap"},
 
 	"sublet sandbox shell $(sublet sandbox create --renew)": {onTerminal: true, stdin: "echo I am $(sudo whoami); exit\n", prints: "I am root"},
@@ -67,7 +71,8 @@ func TestQuickStart(t *testing.T) {
 	testenv.NeedPrograms(t, "python3", "make", "npm")
 	t.Parallel()
 	s, checkout, programs := newServer(t, asRoot), asRoot.folder(t), asRoot.folder(t)
-	check(t, os.WriteFile(filepath.Join(checkout, "Makefile"), []byte("test:\n\t@echo tested in $$PWD\n"), 0o644))
+	check(t, os.WriteFile(filepath.Join(checkout, "Makefile"), []byte("test:\n\t@echo tested for real\n"), 0o644))
+	check(t, os.WriteFile(filepath.Join(checkout, "agent.sh"), []byte("#!/bin/sh\necho mended >notes; echo fixed\n"), 0o755))
 	// The stand-in for an MCP client launches what it is given at once.
 	check(t, os.WriteFile(filepath.Join(programs, "claude"), []byte("#!/bin/sh\nuntil [ \"$1\" = -- ]; do shift; done\nshift\nexec \"$@\"\n"), 0o755))
 

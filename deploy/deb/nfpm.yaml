@@ -16,6 +16,7 @@ depends:
 recommends:
   - ca-certificates # to pull images, and for keys that stay outside
   - e2fsprogs # for a hard limit on scratch space
+  - git (>= 1:2.31) # for drafts
   - uidmap # for images and sudo under an ordinary user's own server
 
 contents:
