@@ -85,9 +85,9 @@ func TestMountsOutlastACrash(t *testing.T) {
 func TestFolderOfTheHostCanBeMounted(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
 		folder, owner := checkout(t, s.mode)
-		check(t, s.addFolder(t, "app", api.HostFolder{Path: folder, Temporary: true}))
+		check(t, s.addFolder(t, "app", api.HostFolder{Live: true, Path: folder, Temporary: true}))
 		other, _ := checkout(t, s.mode)
-		check(t, s.addFolder(t, "locked", api.HostFolder{Path: other, ReadOnly: true}))
+		check(t, s.addFolder(t, "locked", api.HostFolder{Live: true, Path: other, ReadOnly: true}))
 		mounts := []api.Mount{{Workspace: "app", Path: "/app"}, {Workspace: "locked", Path: "/locked"}}
 		job := s.job(t, api.RunJobRequest{Command: "cp /locked/file /app/copy && ! touch /locked/more", Mounts: mounts})
 		equal(t, "the job", job.Outcome, exited(0))

@@ -17,6 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/archive"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -102,5 +103,17 @@ func (s *Backups) addWorkspace(entries *tar.Writer, record store.Workspace) erro
 		return err
 	}
 	defer root.Close()
-	return archive.AddLiveFolder(entries, root, name)
+	if err := archive.AddLiveFolder(entries, root, name); err != nil || !record.Draft {
+		return err
+	}
+	marks, err := draft.Marks(root.Name())
+	if err != nil || marks == nil {
+		return err
+	}
+	header := &tar.Header{Name: path.Join(name, draft.MarksFile), Mode: 0o600, Size: int64(len(marks))}
+	if err := entries.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err = entries.Write(marks)
+	return err
 }

@@ -22,9 +22,10 @@ import (
 // A draft borrows large ignored files and folders, and does not copy them. The whole draft is then one overlay, since
 // a mount of its own could be neither removed nor renamed. Its lower layer shows the borrowed paths and nothing else:
 //
-//   - For root, a folder is an empty one that redirects to the host's, which is the layer beneath.
-//   - An ordinary user's overlay follows no redirect, so a folder is a tree of hard links. So is one that has something
-//     to hide. An overlay never writes to a lower layer, so no write reaches the host through such a link.
+//   - As a rule, a folder is a tree of hard links. An overlay never writes to a lower layer, so no write reaches the
+//     host through such a link.
+//   - For root, installed packages, which have nothing to hide, are an empty folder that redirects to the host's. That
+//     is the layer beneath. An ordinary user's overlay follows no redirect.
 //
 // Drafts share a layer for as long as the folder would give the same. Each has a hard link to the layer's pin.
 const (
@@ -66,12 +67,9 @@ func (s *session) planLayer(borrowed []string) (plan layerPlan, err error) {
 }
 
 func (s *session) planFolder(plan *layerPlan, name string) error {
-	if !s.drafts.Rootless && !s.Frozen {
-		found, err := s.source.survey(s.ctx, name, false)
-		if err != nil || len(found.hidden)+len(found.settings) == 0 {
-			plan.redirected = append(plan.redirected, name)
-			return err
-		}
+	if redirects, err := s.redirects(name); redirects || err != nil {
+		plan.redirected = append(plan.redirected, name)
+		return err
 	}
 	found, err := s.source.survey(s.ctx, name, true)
 	if err != nil {
@@ -88,6 +86,23 @@ func (s *session) planFolder(plan *layerPlan, name string) error {
 	return nil
 }
 
+// redirects reports whether a folder is shown as it is on the host at any time, and so with any secret that it gains.
+func (s *session) redirects(name string) (bool, error) {
+	switch {
+	case s.drafts.Rootless || s.Frozen || s.source.hiding.named != nil:
+		return false, nil
+	case isInPackages(name + "/"):
+		return true, nil
+	case !s.mustCopy():
+		return false, nil
+	}
+	found, err := s.source.survey(s.ctx, name, false)
+	return err == nil && len(found.hidden)+len(found.settings) == 0, err
+}
+
+// mustCopy reports whether no hard link can lead from the state folder to the folder.
+func (s *session) mustCopy() bool { return mountOf(s.host.top) != mountOf(s.upper.top) }
+
 func keyOf(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:12])
@@ -96,7 +111,7 @@ func keyOf(text string) string {
 // nameLayer returns a name that changes whenever the layer would. A link has the content of its inode, which it keeps
 // from being used again. Where the files must be copied, their stamps count too.
 func (s *session) nameLayer(plan layerPlan) string {
-	copies := mountOf(s.host.top) != mountOf(s.upper.top)
+	copies := s.mustCopy()
 	var digest [sha256.Size]byte
 	for name, c := range plan.linked {
 		line := fmt.Append([]byte(name), "\x00", c.inode)
@@ -159,6 +174,9 @@ func (s *session) useLayer(plan layerPlan) error {
 }
 
 func (s *session) buildLayer(plan layerPlan, layer string) error {
+	if err := s.checkCopies(plan); err != nil {
+		return err
+	}
 	staged, err := os.MkdirTemp(s.drafts.State.Path(state.Trash), "layer-")
 	if err != nil {
 		return err
@@ -173,7 +191,7 @@ func (s *session) buildLayer(plan layerPlan, layer string) error {
 		return err
 	}
 	defer top.close()
-	if err := errors.Join(top.writeText(pinFile, ""), top.makeFolder(treeName, 0o755)); err != nil {
+	if err := errors.Join(top.top.Chown(owner.uid, owner.gid), top.writeText(pinFile, ""), top.makeFolder(treeName, 0o755)); err != nil {
 		return err
 	}
 	files, err := top.sub(treeName)
@@ -188,6 +206,18 @@ func (s *session) buildLayer(plan layerPlan, layer string) error {
 		return err
 	}
 	return os.Rename(staged, layer)
+}
+
+func (s *session) checkCopies(plan layerPlan) error {
+	if !s.mustCopy() {
+		return nil
+	}
+	var total int64
+	for name := range plan.linked {
+		now, _ := s.host.status(name) // what has gone takes nothing
+		total += now.Size
+	}
+	return s.checkSize(total)
 }
 
 func (s *session) redirect(layer tree, folders []string) error {

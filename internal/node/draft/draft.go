@@ -144,8 +144,11 @@ func (s *Store) Open(home string, id Identity) (*Draft, error) {
 		return nil, api.Errorf(api.Unavailable,
 			"the draft's files are missing from the server's state folder; restore them, or delete it by force")
 	}
+	if err != nil {
+		return nil, err
+	}
 	d.start()
-	return d, err
+	return d, d.restoreMarks()
 }
 
 func (d *Draft) start() {
@@ -202,7 +205,7 @@ func writeGob[T saved | journal](name string, value T) error {
 	return writeAtomically(name, content.Bytes(), true)
 }
 
-func readGob[T saved | journal](name string, value *T) error {
+func readGob[T saved | journal | []mark](name string, value *T) error {
 	content, err := os.ReadFile(name)
 	if err != nil {
 		return err

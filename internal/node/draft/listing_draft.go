@@ -1,10 +1,6 @@
 package draft
 
-import (
-	"slices"
-
-	"golang.org/x/sys/unix"
-)
+import "slices"
 
 // A draftLister lists a draft, without the borrowed files that no sandbox has touched.
 type draftLister struct {
@@ -36,20 +32,9 @@ func (d *draftLister) enter(name string, hasGit bool, in *scope) error {
 		in.rules = rulesAt(name, excludes)
 	}
 	if !in.renamed && (d.aboveBorrowed[name] || d.borrows(name)) {
-		in.renamed = d.wasRenamed(name)
+		in.renamed = d.upper.attribute(name, redirectAttribute) != ""
 	}
 	return nil
-}
-
-// wasRenamed reports whether a folder shows the borrowed files of another path.
-func (s *session) wasRenamed(name string) bool {
-	opened, err := s.upper.open(name, unix.O_DIRECTORY)
-	if err != nil {
-		return false
-	}
-	defer opened.Close()
-	_, err = unix.Fgetxattr(int(opened.Fd()), redirectAttribute, nil)
-	return err == nil
 }
 
 func (d *draftLister) tracks(name string, _ scope) bool {

@@ -223,6 +223,9 @@ func (s *session) borrowAgain(follows bool) error {
 	} else if err != nil {
 		return err
 	}
+	if !follows && !s.mustCopy() {
+		return nil // it redirects only to what has nothing to hide
+	}
 	paths := s.Borrowed
 	if follows {
 		l, err := s.listHost(true)

@@ -159,9 +159,9 @@ type edit struct {
 }
 
 var (
-	// Those in "out", and the *.o, are ignored.
+	// Those in "out" and "node_modules", and the *.o, are ignored.
 	somePath = rapid.Custom(func(t *rapid.T) string {
-		part := rapid.SampledFrom([]string{"a", "a", "b", "out", "out", "c.o", "odd \xff\n"})
+		part := rapid.SampledFrom([]string{"a", "a", "b", "out", "node_modules", "c.o", "odd \xff\n"})
 		return filepath.Join(rapid.SliceOfN(part, 1, 3).Draw(t, "parts")...)
 	})
 	someEdit = rapid.Custom(func(t *rapid.T) edit {
@@ -234,7 +234,7 @@ func (e edit) make(top, mark string) {
 
 // populate gives the folder files, and perhaps a repository with some of them uncommitted.
 func (w *world) populate(t *rapid.T) {
-	w.check(os.WriteFile(w.folder+"/.gitignore", []byte("out/\n*.o\n"), 0o644))
+	w.check(os.WriteFile(w.folder+"/.gitignore", []byte("out/\nnode_modules/\n*.o\n"), 0o644))
 	makeEdits(w.folder, "first", edits(t, "first", 5, 25))
 	if rapid.Bool().Draw(t, "isRepository") {
 		w.sh(w.folder, "git init -q --template=; git add -A; git commit -qm first")

@@ -1,0 +1,109 @@
+package draft
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// MarksFile is the name, in a draft's home, under which a backup has the result of [Marks].
+const MarksFile = "marks"
+
+// userOpaqueAttribute is [opaqueAttribute] in an ordinary user's overlay.
+const userOpaqueAttribute = "user.overlay.opaque"
+
+// A mark is how an overlay notes that a borrowed path was deleted, replaced or renamed.
+type mark struct {
+	Path             string
+	Whiteout, Opaque bool
+	Redirect         string
+}
+
+// Marks returns what a plain archive of a draft's home would lose, or nil.
+func Marks(home string) ([]byte, error) {
+	upper, err := openOwn(FilesIn(home), account{})
+	if err != nil {
+		return nil, err
+	}
+	defer upper.close()
+	var marks []mark
+	err = upper.each(".", func(name string, c child) error {
+		found := mark{Path: name}
+		if stat, err := upper.lstat(name); err == nil {
+			found.Whiteout = stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == 0
+		}
+		if c.isFolder {
+			found.Opaque = upper.attribute(name, opaqueAttribute) == "y" || upper.attribute(name, userOpaqueAttribute) == "y"
+			found.Redirect = upper.attribute(name, redirectAttribute)
+		}
+		if found != (mark{Path: name}) {
+			marks = append(marks, found)
+		}
+		return nil
+	})
+	if err != nil || marks == nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	err = gob.NewEncoder(&content).Encode(marks)
+	return content.Bytes(), err
+}
+
+// attribute returns an extended attribute of a folder, or "".
+func (t tree) attribute(folder, name string) string {
+	opened, err := t.open(folder, unix.O_DIRECTORY)
+	if err != nil {
+		return ""
+	}
+	defer opened.Close()
+	value := make([]byte, unix.PathMax)
+	n, _ := unix.Fgetxattr(int(opened.Fd()), name, value)
+	return string(value[:max(n, 0)])
+}
+
+// restoreMarks is for a draft that a backup has brought back. It is safe to repeat.
+func (d *Draft) restoreMarks() error {
+	var marks []mark
+	if err := readGob(d.path(MarksFile), &marks); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	upper, err := openOwn(d.Files(), d.user())
+	if err != nil {
+		return err
+	}
+	defer upper.close()
+	for _, m := range marks {
+		// The draft may have been in use as it was archived.
+		if err := d.restoreMark(upper, m); err != nil && !isAbsent(err) && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+	}
+	return os.RemoveAll(d.path(MarksFile))
+}
+
+func (d *Draft) restoreMark(upper tree, m mark) error {
+	if m.Whiteout {
+		return upper.at(m.Path, func(p place) error { return unix.Mknodat(p.fd(), p.name, unix.S_IFCHR, 0) })
+	}
+	opened, err := upper.open(m.Path, unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	set := func(name, value string) error { return unix.Fsetxattr(int(opened.Fd()), name, []byte(value), 0) }
+	switch {
+	case m.Opaque && d.drafts.Rootless:
+		return set(userOpaqueAttribute, "y")
+	case m.Opaque:
+		return set(opaqueAttribute, "y")
+	case !d.drafts.Rootless:
+		return set(redirectAttribute, m.Redirect)
+	}
+	return nil
+}
