@@ -87,6 +87,7 @@ func TestFolderOfTheHostCanBeMounted(t *testing.T) {
 		folder, owner := checkout(t, s.mode)
 		check(t, s.addFolder(t, "app", api.HostFolder{Live: true, Path: folder, Temporary: true}))
 		other, _ := checkout(t, s.mode)
+		check(t, os.Chmod(other, 0o755))
 		check(t, s.addFolder(t, "locked", api.HostFolder{Live: true, Path: other, ReadOnly: true}))
 		mounts := []api.Mount{{Workspace: "app", Path: "/app"}, {Workspace: "locked", Path: "/locked"}}
 		job := s.job(t, api.RunJobRequest{Command: "cp /locked/file /app/copy && ! touch /locked/more", Mounts: mounts})
@@ -97,10 +98,13 @@ func TestFolderOfTheHostCanBeMounted(t *testing.T) {
 		})
 
 		mixed := s.job(t, api.RunJobRequest{Command: "cp /locked/file .", Workspace: "w", Mounts: mounts[1:]})
+		equal(t, "beside a workspace that the server keeps", mixed.Outcome, exited(0))
+		check(t, s.addFolder(t, "app", api.HostFolder{Live: true, Path: folder}))
+		both := s.job(t, api.RunJobRequest{Command: "touch here /app/there", Workspace: "w", Mounts: mounts[:1]})
 		if s.mode == asSubordinate {
-			contains(t, mixed.Detail, "mount that one read-only")
+			contains(t, both.Detail, "mount one of them read-only")
 		} else {
-			equal(t, "beside a workspace that the server keeps", mixed.Outcome, exited(0))
+			equal(t, "writing to both", both.Outcome, exited(0))
 		}
 		s.job(t, inWorkspace("kept", "echo kept >file", nil))
 		mounts[0] = api.Mount{Workspace: "kept", Path: "/kept", ReadOnly: true}
