@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -37,7 +38,8 @@ func (b *bench) drafts(ctx context.Context) error {
 	run := func(ctx context.Context, script string) error {
 		command := exec.CommandContext(ctx, "sh", "-ec", script)
 		binary, err := filepath.Abs(b.binary)
-		command.Dir, command.Env = checkout, append(s.command().Env, "HOME="+top, "SUBLET="+binary)
+		command.Dir = checkout
+		command.Env = slices.Concat(s.command().Env, []string{"HOME=" + top, "SUBLET=" + binary})
 		if output, runErr := command.CombinedOutput(); runErr != nil || err != nil {
 			return errors.Join(err, fmt.Errorf("%s: %w: %s", script, runErr, output))
 		}

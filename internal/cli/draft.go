@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -201,8 +202,11 @@ var holdReasons = map[api.HoldReason]string{
 	api.HoldWorktree:    "it is a worktree that the sandbox made",
 	api.HoldSaved:       "it is the draft's version from a conflict",
 	api.HoldHidden:      "the folder has a hidden file there, which no apply changes",
+	api.HoldHistory:     "the folder's repository there is borrowed, or newer than the draft; git bundle can carry its commits",
 	api.HoldDamaged:     "git does not accept this repository",
 }
+
+var neverApplied = []api.HoldReason{api.HoldHidden, api.HoldHistory, api.HoldDamaged}
 
 // describeLeftovers says what an apply has put aside, and what it has left in the draft.
 func describeLeftovers(applied api.Applied, draft string) (lines []string) {
@@ -217,7 +221,7 @@ func describeLeftovers(applied api.Applied, draft string) (lines []string) {
 	var canBeNamed bool
 	for _, held := range applied.HeldBack {
 		lines = append(lines, fmt.Sprintf("held back: %s (%s)", oneLine(held.Path), holdReasons[held.Reason]))
-		canBeNamed = canBeNamed || held.Reason != api.HoldHidden && held.Reason != api.HoldDamaged
+		canBeNamed = canBeNamed || !slices.Contains(neverApplied, held.Reason)
 	}
 	if canBeNamed {
 		lines = append(lines, fmt.Sprintf(`read one with "sublet diff %s -- PATH", and take it with "sublet apply %[1]s -- PATH"`, draft))

@@ -88,7 +88,7 @@ func (f *agentFolders) Before(ctx context.Context, tool string, arguments json.R
 	var own []json.RawMessage
 	if len(arguments) > 0 && json.Unmarshal(arguments, &byName) != nil || byName == nil ||
 		byName["mounts"] != nil && json.Unmarshal(byName["mounts"], &own) != nil {
-		return arguments, nil // and the server says what is wrong with them
+		return arguments, nil //nolint:nilerr // the server says what is wrong with them
 	}
 	for _, mount := range f.mounts {
 		encoded, _ := json.Marshal(mount) // which cannot fail for this type

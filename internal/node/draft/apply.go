@@ -35,27 +35,6 @@ func (d *Draft) Apply(ctx context.Context, o ApplyOptions) (result api.Applied, 
 	return result, err
 }
 
-// useAlone is [Draft.use] for a call that changes the folder.
-func (d *Draft) useAlone(ctx context.Context, user api.GitUser, f func(*session) error) error {
-	lock := d.drafts.lockOf(d.folder)
-	lock.Lock()
-	defer lock.Unlock()
-	if err := d.drafts.rollBackUnfinished(ctx, d.folder); err != nil {
-		return explain(err)
-	}
-	return d.use(ctx, func(s *session) error {
-		// The user's own settings are in no file that is watched, and may have changed.
-		if len(user.GitEnv) > 0 {
-			s.GitUser = user
-		}
-		s.source = nil
-		if err := s.openHost(); err != nil {
-			return err
-		}
-		return f(s)
-	})
-}
-
 // An apply is one call of [Draft.Apply].
 type apply struct {
 	*session

@@ -43,6 +43,11 @@ func (s *session) viewDraft(which selection) (*view, error) {
 	return v, v.compare(which.withIgnored)
 }
 
+// emptyView returns a view that has only the paths that [view.current] is asked for.
+func (s *session) emptyView(t tree) *view {
+	return &view{tree: t, listing: &listing{files: map[string]status{}}, session: s}
+}
+
 func (v *view) compare(withIgnored bool) error {
 	base, read := v.session.Base, v.session.read[v.side]
 	var unread []string

@@ -2,7 +2,6 @@ package draft
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
@@ -75,7 +74,7 @@ func (s *session) keepIgnoredOriginals(shown changes) error {
 		if !step.Old.hasContent() || !s.Base[name].Ignored || s.openHost() != nil {
 			continue
 		}
-		host := &view{tree: s.host, listing: &listing{files: map[string]status{}}, session: s}
+		host := s.emptyView(s.host)
 		if now, err := host.current(name); err == nil && now.ID == step.Old.ID {
 			if err := host.keep(name); err != nil {
 				return err
@@ -139,58 +138,4 @@ func (s *session) describeCommits(out io.Writer, n news, committed pathSet) erro
 		}
 	}
 	return s.addCommitted(committed, q, n.top, known.Head, n.tip)
-}
-
-// Unapplied counts the work that would be lost with the draft.
-func (d *Draft) Unapplied(ctx context.Context) (count api.Unapplied, err error) {
-	err = d.use(ctx, func(s *session) (err error) {
-		var digest string
-		if count, digest, err = s.unapplied(); digest == s.Branched {
-			count.Files, count.Refs = 0, 0
-		}
-		return err
-	})
-	return count, err
-}
-
-// unapplied also returns a digest of all that is not ignored.
-func (s *session) unapplied() (count api.Unapplied, digest string, err error) {
-	draft, err := s.viewDraft(selection{withIgnored: true, counts: isSaved})
-	if err != nil {
-		return count, "", err
-	}
-	sum := sha256.New()
-	for _, name := range sorted(draft.changes) {
-		step := draft.changes[name]
-		switch isEmptyFolder := step.New.Kind == folder && step.Old.Kind == absent && s.isEmpty(name); {
-		case !step.isFile() && !isEmptyFolder:
-		case draft.isIgnored(name):
-			count.IgnoredFiles++
-		default:
-			count.Files++
-			fmt.Fprintln(sum, name, step.New)
-		}
-	}
-	all, err := s.readNews()
-	for _, n := range all {
-		count.Refs += n.count()
-		fmt.Fprintln(sum, n.top, n.tip, n.moved)
-	}
-	for _, top := range draft.checkouts {
-		if _, known := s.Repositories[top]; !known && !s.borrows(top) && s.isNewRepository(top) {
-			count.Refs++
-		}
-	}
-	return count, hexOf(sum), err
-}
-
-func (s *session) isEmpty(name string) bool {
-	children, err := s.files.children(name)
-	return err == nil && len(children) == 0
-}
-
-// isNewRepository is false for a linked worktree, whose commits are its repository's.
-func (s *session) isNewRepository(top string) bool {
-	gitDir, err := s.gitDirOf(top)
-	return err != nil || gitDir != "" && s.files.has(gitDir+"/HEAD") && !s.files.has(gitDir+"/commondir")
 }

@@ -23,17 +23,45 @@ func (d *Draft) Discard(ctx context.Context, paths []string) (result api.Merged,
 				back[name] = change{step.New, step.Old}
 			}
 		}
-		m, host, err := s.planDiscard(draft, back)
-		if err != nil {
-			return err
-		}
-		result = m.writes.changes().summary()
-		if err := s.writerFor(draft, host, m.writes, host.isIgnored).carryOut(m.writes.changes()); err != nil {
-			return err
-		}
-		return s.save()
+		result, err = s.putBack(draft, back)
+		return err
 	})
 	return result, err
+}
+
+// repair puts back the copies that a power cut has left empty, and that would pass for changes.
+// A new draft does not wait for them to reach the disk. No command can empty a file and leave its time as it was.
+func (s *session) repair() error {
+	draft := s.emptyView(s.files)
+	back := changes{}
+	for name, known := range s.Base {
+		if copied := known.Stamps[draftSide]; known.Entry.Kind == file && copied.Size > 0 {
+			now, err := s.upper.status(name)
+			if err == nil && now.Kind == file && now.Size == 0 && now.Modified == copied.Modified {
+				draft.files[name] = now
+				back[name] = change{now.entry, known.Entry}
+			}
+		}
+	}
+	if len(back) == 0 {
+		return nil
+	}
+	if err := s.openHost(); err != nil {
+		return err
+	}
+	_, err := s.putBack(draft, back)
+	return err
+}
+
+func (s *session) putBack(draft *view, back changes) (api.Merged, error) {
+	m, host, err := s.planDiscard(draft, back)
+	if err != nil {
+		return api.Merged{}, err
+	}
+	if err := s.writerFor(draft, host, m.writes, host.isIgnored).carryOut(m.writes.changes()); err != nil {
+		return api.Merged{}, err
+	}
+	return m.writes.changes().summary(), s.save()
 }
 
 // planDiscard takes from the folder what the store has no content for: ignored files, and very large ones.
@@ -48,7 +76,7 @@ func (s *session) planDiscard(draft *view, back changes) (*merge, *view, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	host := &view{tree: s.host, listing: &listing{files: map[string]status{}}, session: s, side: hostSide}
+	host := s.emptyView(s.host)
 	m := &merge{writes: writes{}}
 	for name, step := range back {
 		planned := write{change: step}

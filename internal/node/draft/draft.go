@@ -17,13 +17,8 @@
 package draft
 
 import (
-	"bytes"
-	"context"
-	"encoding/gob"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -86,7 +81,7 @@ type Draft struct {
 	home   string
 	// folder is Folder, for those who do not hold mu.
 	folder string
-	// following is watcher, for them too.
+	// following is set between [Draft.Follow] and [Draft.Unfollow].
 	following atomic.Pointer[watcher]
 
 	mu sync.Mutex
@@ -98,7 +93,8 @@ type Draft struct {
 	followed   map[string]*hostRepository
 	overlay    *overlay
 	wasMounted bool
-	watcher    *watcher
+	// mayBeDamaged is set until the files of an earlier server have been checked.
+	mayBeDamaged bool
 }
 
 // saved is the content of the state file, in gob, which takes any bytes as a name. Later versions may only add fields.
@@ -136,6 +132,8 @@ type record struct {
 	Stamps [2]stamp
 }
 
+var serverStart = time.Now()
+
 // Open returns the draft in a folder that [Store.Create] has filled. Call [Draft.Close] afterwards.
 func (s *Store) Open(home string, id Identity) (*Draft, error) {
 	d := &Draft{Identity: id, drafts: s, home: home}
@@ -148,6 +146,7 @@ func (s *Store) Open(home string, id Identity) (*Draft, error) {
 		return nil, err
 	}
 	d.start()
+	d.mayBeDamaged = d.Since.Before(serverStart)
 	return d, d.restoreMarks()
 }
 
@@ -196,123 +195,3 @@ func (d *Draft) path(name string) string { return filepath.Join(d.home, name) }
 func (d *Draft) user() account { return account{d.User, d.User} }
 
 func (d *Draft) save() error { return writeGob(d.path(stateFile), d.saved) }
-
-func writeGob[T saved | journal](name string, value T) error {
-	var content bytes.Buffer
-	if err := gob.NewEncoder(&content).Encode(value); err != nil {
-		return err
-	}
-	return writeAtomically(name, content.Bytes(), true)
-}
-
-func readGob[T saved | journal | []mark](name string, value *T) error {
-	content, err := os.ReadFile(name)
-	if err != nil {
-		return err
-	}
-	if err := gob.NewDecoder(bytes.NewReader(content)).Decode(value); err != nil {
-		return fmt.Errorf("%s is damaged: %w", name, err)
-	}
-	return nil
-}
-
-// A session is one call's access to a draft, whose lock it holds.
-type session struct {
-	*Draft
-	ctx   context.Context
-	store objectStore
-	// files is the draft as a sandbox sees it, and upper is that without all that it borrows.
-	files, upper tree
-	// host is open only after [session.openHost].
-	host    tree
-	closers []func()
-}
-
-// maxAttempts is how often a call starts over because a file has changed under it.
-const maxAttempts = 3
-
-// use calls f with a session.
-func (d *Draft) use(ctx context.Context, f func(*session) error) (err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for range maxAttempts {
-		if err = d.useOnce(ctx, f); !errors.Is(err, errChanged) {
-			break
-		}
-	}
-	return explain(err)
-}
-
-func (d *Draft) useOnce(ctx context.Context, f func(*session) error) (err error) {
-	s := &session{Draft: d, ctx: ctx, store: openStore(d.path(storeFolder), d.Format)}
-	defer func() {
-		for _, step := range s.closers {
-			step()
-		}
-	}()
-	if s.upper, err = openOwn(d.Files(), d.user()); err != nil {
-		return err
-	}
-	defer s.upper.close()
-	s.files = s.upper
-	if err := s.openOverlay(); err != nil {
-		return err
-	}
-	return f(s)
-}
-
-// useWithHost is use for a call that reads the folder.
-func (d *Draft) useWithHost(ctx context.Context, f func(*session) error) error {
-	lock := d.drafts.lockOf(d.folder)
-	lock.RLock()
-	defer lock.RUnlock()
-	return d.use(ctx, func(s *session) error {
-		if err := s.openHost(); err != nil {
-			return err
-		}
-		return f(s)
-	})
-}
-
-func (s *session) openHost() (err error) {
-	if s.host.top != nil {
-		return nil
-	}
-	if s.host, err = openFolder(s.Folder); err != nil {
-		return err
-	}
-	s.closers = append(s.closers, s.host.close)
-	if s.source == nil {
-		s.source = newSource(s.Options)
-	}
-	return s.source.reopen(s.host)
-}
-
-// ErrNoFolder means that a folder of the host is not where it was.
-var ErrNoFolder = api.Errorf(api.Conflict, "the folder is gone from the server's machine, or a link has taken its "+
-	`place; put it back, or get the draft's changes with "sublet diff"`)
-
-func openFolder(name string) (tree, error) {
-	host, err := openForeign(name)
-	if isAbsent(err) {
-		err = ErrNoFolder
-	}
-	return host, err
-}
-
-func refusal(format string, args ...any) error { return api.Errorf(api.Conflict, format, args...) }
-
-// explain gives the caller the cause of a failure that comes of their files, and that they can mend.
-func explain(err error) error {
-	_, byGit := errors.AsType[*gitError](err)
-	if _, explained := errors.AsType[*api.Error](err); explained {
-		return err
-	}
-	switch {
-	case errors.Is(err, errChanged):
-		return refusal("%v; try again when nothing writes to it", err)
-	case byGit || isAboutAFile(err):
-		return refusal("%v", err)
-	}
-	return err
-}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -246,4 +247,21 @@ func between(from, to map[string]entry) changes {
 		}
 	}
 	return all
+}
+
+// expand returns the absolute form of a path in a setting.
+func (g git) expand(folder, name string) string {
+	if rest, found := strings.CutPrefix(name, "~/"); found {
+		return filepath.Join(g.variable("HOME"), rest)
+	}
+	return absolute(folder, name)
+}
+
+func (g git) variable(name string) string {
+	for _, assignment := range g.env {
+		if value, found := strings.CutPrefix(assignment, name+"="); found {
+			return value
+		}
+	}
+	return ""
 }

@@ -31,7 +31,16 @@ var markers = []string{"head", "commondir", "objects", "refs"}
 // findArrivals returns the draft's new repositories. It has the guard hold back all else that git would take for one.
 func (g *guard) findArrivals(draft *view, selected changes) (all []arrival, err error) {
 	for _, top := range draft.checkouts {
-		if _, known := g.Repositories[top]; g.host.has(join(top, ".git")) || !g.selects(top) || known && !g.hasNews(top) {
+		if !g.selects(top) {
+			continue
+		}
+		if g.host.has(join(top, ".git")) {
+			if g.hasOwnHistory(top) {
+				g.held[join(top, ".git")] = api.HoldHistory
+			}
+			continue
+		}
+		if _, known := g.Repositories[top]; known && !g.hasNews(top) {
 			continue
 		}
 		gitDir, err := g.gitDirOf(top)
@@ -197,7 +206,7 @@ func (s *session) fillRepository(a arrival, fresh objectStore, files tree) error
 
 // viewAll lists a folder of Sublet's own making, with the permissions that git would give its files.
 func (s *session) viewAll(files tree) (*view, error) {
-	v := &view{tree: files, listing: &listing{files: map[string]status{}}, session: s}
+	v := s.emptyView(files)
 	return v, files.each(".", func(name string, _ child) error {
 		now, err := files.status(name)
 		if err == nil {

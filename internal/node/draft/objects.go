@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"compress/zlib"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,54 +17,6 @@ import (
 
 // maxStoredBytes is the size past which a file is compared and copied, but neither merged nor shown in a diff.
 const maxStoredBytes = 32 << 20
-
-// A format is the hash function by which a repository names its objects.
-type format string
-
-const (
-	formatSHA1   format = "sha1"
-	formatSHA256 format = "sha256"
-)
-
-func (f format) newHash() hash.Hash {
-	if f == formatSHA256 {
-		return sha256.New()
-	}
-	return sha1.New()
-}
-
-func (f format) zeroID() string { return strings.Repeat("0", 2*f.newHash().Size()) }
-
-func (f format) isID(text string) bool {
-	return len(text) == len(f.zeroID()) && isHex(text)
-}
-
-func hexOf(sum hash.Hash) string { return hex.EncodeToString(sum.Sum(nil)) }
-
-func isHex(text string) bool { return strings.Trim(text, "0123456789abcdef") == "" }
-
-// settings returns the start of the config of a repository in this format.
-func (f format) settings(bare bool) string {
-	if f == formatSHA256 {
-		return fmt.Sprintf("[core]\n\trepositoryformatversion = 1\n\tbare = %t\n[extensions]\n\tobjectformat = sha256\n", bare)
-	}
-	return fmt.Sprintf("[core]\n\trepositoryformatversion = 0\n\tbare = %t\n", bare)
-}
-
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// copyBlob copies content of a known size, and returns its id.
-func (f format) copyBlob(to io.Writer, content io.Reader, size int64) (string, error) {
-	buffer, _ := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	sum := f.newHash()
-	fmt.Fprintf(sum, "blob %d\x00", size)
-	n, err := io.CopyBuffer(io.MultiWriter(sum, to), io.LimitReader(content, size), buffer[:])
-	if err == nil && n != size {
-		err = errChanged
-	}
-	return hexOf(sum), err
-}
 
 // An objectStore is a bare repository that only Sublet writes to.
 type objectStore struct {
@@ -251,40 +200,4 @@ func (s objectStore) renames(ctx context.Context, c changes) (map[string]string,
 		renamed[rest[1]] = rest[2]
 	}
 	return renamed, err
-}
-
-// writeAtomically writes a file of the state folder so that a reader sees all of it or the old one.
-func writeAtomically(name string, content []byte, durable bool) error {
-	temporary, err := os.CreateTemp(filepath.Dir(name), "tmp_")
-	if err != nil {
-		return err
-	}
-	_, err = temporary.Write(content)
-	if err == nil && durable {
-		err = temporary.Sync()
-	}
-	if err = errors.Join(err, temporary.Close()); err == nil {
-		err = os.Rename(temporary.Name(), name)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temporary.Name()))
-	}
-	if !durable {
-		return nil
-	}
-	return syncFolder(filepath.Dir(name))
-}
-
-func syncFolder(name string) error {
-	opened, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(opened.Sync(), opened.Close())
-}
-
-func (f format) emptyID() string {
-	sum := f.newHash()
-	sum.Write([]byte("blob 0\x00"))
-	return hexOf(sum)
 }

@@ -10,23 +10,12 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-
-	"github.com/sublet-sh/sublet/internal/state"
 )
 
 // strictly has git check each object, and that all it refers to is there. It lets pass what old and honest commits have.
 const strictly = "--strict=zeroPaddedFilemode=ignore,badTimezone=ignore,missingSpaceBeforeDate=ignore," +
 	"missingSpaceBeforeEmail=ignore,missingNameBeforeEmail=ignore,badEmail=ignore,missingEmail=ignore," +
 	"zeroPaddedDate=ignore,badFilemode=ignore,missingTaggerEntry=ignore,badTagName=ignore"
-
-// scratch returns an empty folder that goes with the session.
-func (s *session) scratch() (string, error) {
-	name, err := os.MkdirTemp(s.drafts.State.Path(state.Trash), "draft-")
-	if err == nil {
-		s.closers = append(s.closers, func() { _ = os.RemoveAll(name) }) // or else the next start does
-	}
-	return name, err
-}
 
 // quarantine returns a repository with a copy of a checkout's objects, and none of its settings.
 // Those objects may lie about their ids, which [session.sendObjects] finds out.

@@ -40,11 +40,10 @@ type watcher struct {
 	syncing sync.Mutex
 }
 
-// Follow has the folder's changes come in by themselves until [Draft.Unfollow]. It is safe to repeat.
+// Follow has the folder's changes come in by themselves until [Draft.Unfollow]. It is safe to repeat,
+// but not to call at the same time as that. Neither waits for other calls.
 func (d *Draft) Follow() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.watcher != nil {
+	if d.following.Load() != nil {
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -55,7 +54,6 @@ func (d *Draft) Follow() {
 	}
 	w.blind.Store(w.events == nil)
 	w.markStale()
-	d.watcher = w
 	d.following.Store(w)
 	go d.followInBackground(ctx, w)
 }
@@ -67,11 +65,6 @@ func (d *Draft) Unfollow() {
 		return
 	}
 	w.stop()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.watcher == w {
-		d.watcher = nil
-	}
 	if w.events != nil {
 		go w.events.Close() // for which the kernel takes its time
 	}

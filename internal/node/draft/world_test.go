@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -28,14 +29,14 @@ func TestMain(m *testing.M) {
 
 // A world is a folder and a state folder. As root it has overlays, and otherwise copies all.
 type world struct {
-	t      *rapid.T
+	t      tester
 	top    string
 	folder string
 	drafts *Store
 	opened []*Draft
 }
 
-func newWorld(t *rapid.T, parent string) *world {
+func newWorld(t tester, parent string) *world {
 	top, err := os.MkdirTemp(parent, "")
 	w := &world{t: t, top: top, folder: top + "/folder", drafts: &Store{State: state.Folder(top + "/state")}}
 	w.check(err)
@@ -71,7 +72,7 @@ func (w *world) user() api.GitUser {
 	return api.GitUser{GitEnv: map[string]string{"HOME": w.top, "GIT_CONFIG_NOSYSTEM": "1"}}
 }
 
-func (w *world) sh(in, script string) string {
+func (w *world) sh(in, script string) {
 	w.t.Helper()
 	command := exec.Command("sh", "-ec", script)
 	command.Dir = in
@@ -83,7 +84,6 @@ func (w *world) sh(in, script string) string {
 	if err != nil {
 		w.t.Fatalf("%s: %v: %s", script, err, output)
 	}
-	return string(output)
 }
 
 func (w *world) draft(frozen bool) *Draft {
@@ -240,4 +240,12 @@ func (w *world) populate(t *rapid.T) {
 		w.sh(w.folder, "git init -q --template=; git add -A; git commit -qm first")
 		makeEdits(w.folder, "uncommitted", edits(t, "uncommitted", 0, 3))
 	}
+}
+
+// A tester is what [testing.T] and rapid's T have in common.
+type tester interface {
+	Helper()
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Context() context.Context
 }
