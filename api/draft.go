@@ -39,7 +39,7 @@ type InDraft struct {
 type DiffDraftRequest struct {
 	InDraft
 	Stat   bool `json:"stat,omitempty" default:"false" jsonschema:"Give only the changed lines of each file as a number."`
-	Binary bool `json:"binary,omitempty" default:"false" jsonschema:"Include binary files of up to 32 MiB, in the form that git apply reads."`
+	Binary bool `json:"binary,omitempty" default:"false" jsonschema:"Include binary files of up to 32 MiB, in the form that git apply reads, unless a secret has been used on the folder."`
 }
 
 // DiffRequest asks what has changed in the draft of a sandbox.

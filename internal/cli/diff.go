@@ -25,7 +25,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Use: "diff [DRAFT] [flags] [-- PATH...]", Short: "Show a draft's new commits and changes",
 		Long: `Show a draft's new commits, and a patch in git's format. Files that git ignores are left
 out unless you name them. On a terminal it has colour and a pager, and shows escapes as text.
-Elsewhere it is exact, and has binary files too, for git apply.
+Elsewhere it is for git apply. Secrets are masked in both.
 
 ` + draftNameHelp,
 		Example: "  sublet diff\n  sublet diff fix --stat\n  sublet diff fix -- src",

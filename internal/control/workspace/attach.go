@@ -61,7 +61,7 @@ func (w *Service) folderOf(record store.Workspace) runtime.Folder {
 func (w *Service) Attach(ctx context.Context, record store.Workspace, besideWork bool) (a Attachment, err error) {
 	a.Folder = w.folderOf(record)
 	if record.IsLive() {
-		covers, err := coversOf(ctx, record.Folder, besideWork)
+		covers, err := w.coversOf(ctx, record.Folder, besideWork)
 		a.Folder.Hidden, a.Folder.Replaced = covers.Hidden, covers.Replaced
 		return a, err
 	}

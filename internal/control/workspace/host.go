@@ -57,7 +57,7 @@ func (w *Service) addFolder(
 }
 
 func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
-	covers, err := coversOf(ctx, source, false)
+	covers, err := w.coversOf(ctx, source, false)
 	if err != nil {
 		return store.Workspace{}, nil, err
 	}
@@ -152,9 +152,9 @@ func liveFolder(s store.Folder) runtime.Folder {
 
 // coversOf finds what to hide in a live folder.
 // One that is written at /work shows its credentials, unless it has patterns of its own.
-func coversOf(ctx context.Context, s store.Folder, besideWork bool) (draft.Covers, error) {
+func (w *Service) coversOf(ctx context.Context, s store.Folder, besideWork bool) (draft.Covers, error) {
 	usual := besideWork || s.ReadOnly || len(s.Hide)+len(s.Show) > 0
-	covers, err := draft.FindCovers(ctx, draft.Options{Folder: s.Path, Hiding: s.Hiding}, usual)
+	covers, err := w.Drafts.FindCovers(ctx, draft.Options{Folder: s.Path, Hiding: s.Hiding}, usual)
 	if errors.Is(err, draft.ErrNoFolder) {
 		err = rootfs.ErrNotFolder
 	}

@@ -47,7 +47,9 @@ func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Maske
 			return err
 		}
 		masked := &maskingWriter{out: out, load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
-		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Binary: r.Binary}, masked); err != nil {
+		// No mask would find a secret in the encoded form of a binary file.
+		binary := func() bool { return r.Binary && masked.ready() == nil && masked.set.Reach() == 0 }
+		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Binary: binary}, masked); err != nil {
 			return errors.Join(masked.failure, err)
 		}
 		return masked.flush()
@@ -63,11 +65,15 @@ type maskingWriter struct {
 	failure error
 }
 
-func (m *maskingWriter) Write(p []byte) (int, error) {
+func (m *maskingWriter) ready() error {
 	if m.set == nil {
 		m.set, m.failure = m.load()
 	}
-	if m.failure == nil {
+	return m.failure
+}
+
+func (m *maskingWriter) Write(p []byte) (int, error) {
+	if m.ready() == nil {
 		_, m.failure = m.out.Write(m.stream.Write(m.set, p))
 	}
 	return len(p), m.failure

@@ -13,6 +13,9 @@ import (
 // temporaryLifetime is how long a temporary workspace waits for its first use. Its maker may have been interrupted.
 const temporaryLifetime = 5 * time.Minute
 
+// lookTimeout bounds the search for unapplied work in a temporary draft, which stays if that takes longer.
+const lookTimeout = 30 * time.Second
+
 // A temporary is a record to delete when its last user has left, or none has come.
 type temporary struct {
 	record store.Workspace
@@ -105,7 +108,9 @@ func (w *Service) dropIfApplied(record store.Workspace) {
 	w.mu.Lock()
 	isDue := w.temporary[k].record.ID == record.ID && w.users[k] == 0
 	w.mu.Unlock()
-	if !isDue || w.checkApplied(context.Background(), record) != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+	defer cancel()
+	if !isDue || w.checkApplied(ctx, record) != nil {
 		return
 	}
 	if err := w.remove(record); err != nil && !errors.Is(err, errInUse) {

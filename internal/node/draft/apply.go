@@ -156,7 +156,7 @@ func (a *apply) mergeFiles(committed pathSet) (*merge, error) {
 		maps.DeleteFunc(incoming, func(name string, _ change) bool { return within(name, arrived.place) })
 		incoming[arrived.place] = change{New: entry{Kind: folder, Perm: 0o755}}
 	}
-	return a.mergeViews(a.hostView, a.draft, incoming)
+	return a.mergeViews(a.hostView, a.draft, incoming, a.guard.allows)
 }
 
 // deliver puts the commits in the host's repositories, where no ref leads to them yet. It returns all conflicts.

@@ -84,12 +84,7 @@ func (s *session) planFolder(plan *layerPlan, name string) error {
 
 // redirects reports whether a folder is shown as it is on the host at any time, and so with any secret that it gains.
 func (s *session) redirects(name string) (bool, error) {
-	switch {
-	case s.drafts.Rootless || s.Frozen || s.source.hiding.named != nil:
-		return false, nil
-	case isInPackages(name + "/"):
-		return true, nil
-	case !s.mustCopy():
+	if s.drafts.Rootless || s.Frozen || s.source.hiding.named != nil || !isInPackages(name+"/") && !s.mustCopy() {
 		return false, nil
 	}
 	found, err := s.source.survey(s.ctx, name, false)

@@ -137,9 +137,11 @@ func (a *apply) inInnerRepository(name string) bool {
 	return false
 }
 
+const maxCommittedBytes = 1 << 30
+
 // stage stores a file as the user's git add would, through their filters, so that it is never committed without them.
 func (a *apply) stage(d *delivery, name string, now status) (e entry, err error) {
-	if now.Size > 32*maxStoredBytes {
+	if now.Size > maxCommittedBytes {
 		return e, refusal("%s is too large for a commit; have git ignore it", name)
 	}
 	var content bytes.Buffer

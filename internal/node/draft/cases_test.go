@@ -38,11 +38,12 @@ func TestCopiesThatAPowerCutLeftEmptyAreNoChanges(t *testing.T) {
 
 func TestHiddenFileThatGitOnceStoredStaysOut(t *testing.T) {
 	for name, mistake := range map[string]string{
-		"staged":  "git add -f .env; git reset -q",
-		"stashed": "git stash -q --all; echo NEW=value >.env",
+		"staged":                   "git add -f .env; git reset -q",
+		"staged, and edited since": "git add -f .env; git reset -q; echo MORE=1 >>.env",
+		"stashed":                  "git stash -q --all; echo NEW=value >.env",
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := worldWith(t, `git init -q; echo .env >.gitignore; git add .; git commit -qm first; echo KEY=value >.env
+			w := worldWith(t, `git init -q; echo .env >.gitignore; git add .; git commit -qm first; echo KEY=a-long-value >.env
 				git hash-object .env >../id; echo staged >file; git add file; `+mistake)
 			history, _ := w.draft(false).History()
 			w.sh(w.folder, `git cat-file -e $(cat ../id)

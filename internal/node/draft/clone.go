@@ -144,8 +144,8 @@ func writeRefs(gitDir tree, host *hostRepository) error {
 }
 
 func (s *session) writeSettings(gitDir tree, top string, host *hostRepository, l *listing) error {
-	attributes := readAs(s.host.owner, host.userFile("core.attributesfile", "attributes")) + "\n" +
-		readAs(s.host.owner, host.commonDir+"/info/attributes")
+	attributes := s.source.readAnywhere(host.userFile("core.attributesfile", "attributes")) + "\n" +
+		s.source.readAnywhere(host.commonDir+"/info/attributes")
 	filters := append(filtersIn(attributes), "lfs")
 	for name := range l.files {
 		if path.Base(name) == ".gitattributes" && within(name, top) {
@@ -192,7 +192,7 @@ func (s *session) copyCheckout(gitDir tree, host *hostRepository) error {
 			return err
 		}
 	}
-	if shallow := readAs(s.host.owner, host.commonDir+"/shallow"); shallow != "" {
+	if shallow := s.source.readAnywhere(host.commonDir + "/shallow"); shallow != "" {
 		return gitDir.writeText("shallow", shallow)
 	}
 	return nil

@@ -13,8 +13,10 @@ import (
 // DiffOptions choose what a diff shows.
 type DiffOptions struct {
 	// Paths, if there are any, are all that it shows. A path that is named counts even if git ignores it.
-	Paths        []string
-	Stat, Binary bool
+	Paths []string
+	Stat  bool
+	// Binary is asked, once the files have been read, whether the patch is to have the content of binary ones.
+	Binary func() bool
 }
 
 // Diff writes the draft's new commits, and then a patch from its base to its files.
@@ -38,7 +40,7 @@ func (d *Draft) Diff(ctx context.Context, o DiffOptions, out io.Writer) error {
 	flags := []string{"--patch"}
 	if o.Stat {
 		flags = []string{"--stat=120", "--summary"}
-	} else if o.Binary {
+	} else if o.Binary() {
 		flags = append(flags, "--binary")
 	}
 	return explain(store.compare(ctx, shown, out, flags...))

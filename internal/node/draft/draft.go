@@ -192,6 +192,6 @@ func (d *Draft) LeftOut() []string {
 
 func (d *Draft) path(name string) string { return filepath.Join(d.home, name) }
 
-func (d *Draft) user() account { return account{d.User, d.User} }
+func (d *Draft) user() account { return account{uid: d.User, gid: d.User} }
 
 func (d *Draft) save() error { return writeGob(d.path(stateFile), d.saved) }

@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -41,7 +40,7 @@ func privateGit(repository string) git {
 }
 
 // ownersGit returns the git of a folder's owner, with their settings. Those can name programs, so it is never root's.
-func ownersGit(owner account, given map[string]string) git {
+func ownersGit(owner account, given map[string]string, rootless bool) git {
 	env := map[string]string{"PATH": os.Getenv("PATH"), "HOME": os.Getenv("HOME")}
 	for _, name := range api.GitVariables {
 		if value, set := os.LookupEnv(name); set && len(given) == 0 && owner.uid == 0 {
@@ -50,13 +49,15 @@ func ownersGit(owner account, given map[string]string) git {
 	}
 	maps.Copy(env, given)
 	var g git
-	if owner.uid != 0 && owner.uid != overflowID {
-		g.attributes = &syscall.SysProcAttr{
-			Credential: &syscall.Credential{Uid: uint32(owner.uid), Gid: uint32(owner.gid)},
+	if owner.uid != 0 && !rootless {
+		known := lookUp(owner)
+		credential := &syscall.Credential{Uid: uint32(known.Uid), Gid: uint32(known.Gid)}
+		for _, gid := range known.Sgids {
+			credential.Groups = append(credential.Groups, uint32(gid))
 		}
+		g.attributes = &syscall.SysProcAttr{Credential: credential}
 		// Under sudo, the caller's home is root's.
-		root, _ := user.LookupUid(0)
-		if known, err := user.LookupUid(owner.uid); err == nil && (given["HOME"] == "" || given["HOME"] == root.Home) {
+		if root, _ := user.LookupUid(0); known.Home != "" && (given["HOME"] == "" || given["HOME"] == root.Home) {
 			env["HOME"] = known.Home
 		}
 	}
@@ -109,7 +110,7 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 		safe = nil // it runs nothing, and would list these
 	}
 	command := exec.CommandContext(ctx, "git", append(safe, args...)...)
-	var stderr bytes.Buffer
+	stderr := cappedText{limit: 2000}
 	command.Dir = g.folder
 	command.Env = g.with("GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0",
 		"GIT_ALLOW_PROTOCOL=none", "LC_ALL=C").env
@@ -118,8 +119,7 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 	command.WaitDelay = time.Second // a signing agent that it starts keeps its pipes open
 	err := command.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
-		const maxMessage = 2000
-		message := strings.TrimSpace(string(stderr.Next(maxMessage)))
+		message := strings.TrimSpace(stderr.text.String())
 		return &gitError{args[0], cmp.Or(message, exit.Error()), exit.ExitCode()}
 	}
 	switch {
@@ -133,9 +133,32 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 
 // feed runs a command on some input, and returns its output.
 func (g git) feed(ctx context.Context, stdin string, args ...string) (string, error) {
-	var stdout strings.Builder
+	stdout := cappedText{limit: maxOutputBytes, fails: true}
 	err := g.stream(ctx, strings.NewReader(stdin), &stdout, args...)
-	return stdout.String(), err
+	if stdout.overflowed {
+		return "", refusal("git %s gives more than %d MiB, which is the most that is read", args[0], maxOutputBytes>>20)
+	}
+	return stdout.text.String(), err
+}
+
+// maxOutputBytes is the list of about a million files. A few small trees can name far more.
+const maxOutputBytes = 128 << 20
+
+// A cappedText keeps what fits. Past that it fails, if it is to, and otherwise drops the rest.
+type cappedText struct {
+	text              strings.Builder
+	limit             int
+	fails, overflowed bool
+}
+
+func (c *cappedText) Write(p []byte) (int, error) {
+	room := c.limit - c.text.Len()
+	c.overflowed = c.overflowed || len(p) > room
+	if c.overflowed && c.fails {
+		return 0, io.ErrShortBuffer
+	}
+	c.text.Write(p[:min(len(p), room)])
+	return len(p), nil
 }
 
 // run returns a command's output without its last line break.

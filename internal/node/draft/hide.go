@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 	"github.com/sublet-sh/sublet/internal/node/draft/ignore"
 	"github.com/sublet-sh/sublet/internal/text"
 )
@@ -32,7 +33,12 @@ var credentials = (*ignore.Rules)(nil).With(".", strings.Join([]string{
 
 // isInPackages reports whether a path is among installed packages. Their files are public, whatever their names.
 func isInPackages(name string) bool {
-	return strings.Contains(name, "node_modules/") || strings.Contains(name, "site-packages/")
+	for _, packages := range []string{"/node_modules/", "/site-packages/"} {
+		if strings.HasPrefix(name, packages[1:]) || strings.Contains(name, packages) {
+			return true
+		}
+	}
+	return false
 }
 
 // A hiding decides which paths stay out of a sandbox.
@@ -85,7 +91,7 @@ func (h hiding) match(name string, isFolder bool) (named, usual bool) {
 // hides reports whether a path stays out. A file that git tracks is no secret, unless the user says so.
 func (s *source) hides(ctx context.Context, name string, isFolder bool) (bool, error) {
 	named, usual := s.hiding.match(name, isFolder)
-	if !named && !usual && !s.inUsualFolder(name) {
+	if !named && !usual && !s.inUsualFolder(name) && !s.isBareConfigWithLogin(name) {
 		return false, nil
 	}
 	repository, inside, err := s.repositoryOf(ctx, name)
@@ -104,6 +110,16 @@ func (s *source) inUsualFolder(name string) bool {
 	parent := path.Dir(name)
 	return (parent[0] == '.' && parent != "." || strings.Contains(parent, "/.")) && !isInPackages(name) &&
 		s.hiding.usual.Covers(parent, true) && !s.hiding.shown.Covers(name, false)
+}
+
+// isBareConfigWithLogin is for a repository whose folder is not called .git, and so is copied like any other.
+func (s *source) isBareConfigWithLogin(name string) bool {
+	if path.Base(name) != "config" || s.hiding.usual == nil || s.hiding.shown.Covers(name, false) ||
+		!gitsafe.LooksLikeRepository(func(part string) bool { return s.has(join(path.Dir(name), part)) }) {
+		return false
+	}
+	config, err := s.text(name, maxRulesBytes)
+	return err != nil || mayHoldCredentials.MatchString(config)
 }
 
 // hidesAnyOf is hides for a path and the folders above it.

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,6 +37,10 @@ type delivery struct {
 }
 
 func (g *guard) newDelivery(n news) (d *delivery, err error) {
+	if len(n.moved) > maxNewRefs {
+		return nil, refusal("the draft has more than %d new refs; delete some there, or apply its files alone, by naming them",
+			maxNewRefs)
+	}
 	known := g.Repositories[n.top]
 	d = &delivery{guard: g, news: n}
 	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known, After: known}
@@ -142,28 +147,28 @@ func (s *session) addCommitted(to pathSet, q objectStore, top, base, tip string)
 	return errors.Join(err, afterErr)
 }
 
-// published returns the commits that a remote has. A commit that is among them, and needs no new parent, keeps its id.
-func (d *delivery) published() (ids []string) {
-	for name, id := range d.moved {
-		if strings.HasPrefix(name, "refs/remotes/") && d.base == d.onto {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-// unpublished returns the commits of a range that may be written anew.
-func (d *delivery) unpublished(g git, base, tip string) ([]string, error) {
+// without returns the commits of a range that none of some others leads to.
+func (d *delivery) without(g git, base, tip string, others []string) ([]string, error) {
 	ids, err := g.descendants(d.ctx, base, tip)
-	if err != nil || len(d.published()) == 0 {
+	if err != nil || len(others) == 0 {
 		return ids, err
 	}
-	own, err := g.descendants(d.ctx, "", tip, d.published()...)
+	own, err := g.descendants(d.ctx, "", tip, others...)
 	isOwn := pathSet{}
 	for _, id := range own {
 		isOwn[id] = true
 	}
 	return slices.DeleteFunc(ids, func(id string) bool { return !isOwn[id] }), err
+}
+
+// remoteTips returns the commits that some remote-tracking refs name.
+func remoteTips(refs map[string]string) (ids []string) {
+	for name, id := range refs {
+		if strings.HasPrefix(name, "refs/remotes/") {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // transplant returns the conflicts, if there are any.
@@ -175,7 +180,12 @@ func (d *delivery) transplant(rewritten map[string]string) (conflicts []string, 
 	if err != nil {
 		return nil, err
 	}
-	ids, err := d.unpublished(d.q.git, d.base, d.tip)
+	// What the user has fetched is not the sandbox's work, and stays as it is. The draft's own refs could say anything.
+	var fetched []string
+	if d.base == d.onto {
+		fetched = remoteTips(d.host.refs)
+	}
+	ids, err := d.without(d.q.git, d.base, d.tip, fetched)
 	if err != nil {
 		return nil, err
 	}
@@ -220,6 +230,9 @@ func (d *delivery) send() error {
 	if d.target != d.host.branch {
 		d.Refs[d.target] = move{New: d.newTip}
 		return nil
+	}
+	if forward, err := d.host.isAncestor(d.ctx, d.onto, d.newTip); err != nil || !forward {
+		return cmp.Or(err, refusal("the draft's commits do not lead on from yours; pass --branch"))
 	}
 	if d.newTip != d.onto {
 		d.Refs[d.target] = move{d.onto, d.newTip}

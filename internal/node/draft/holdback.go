@@ -55,6 +55,7 @@ type guard struct {
 	named []string
 	// programs has, folded, the paths that the host's settings and links lead to. onTheWay has the folders above them.
 	programs, onTheWay pathSet
+	learnt             pathSet
 	// folders has the reasons for folders that are held back as a whole.
 	folders map[string]api.HoldReason
 	held    map[string]api.HoldReason
@@ -71,16 +72,12 @@ func foldPath(name string) string {
 // newGuard reads the settings of the repositories in and around the folder.
 func (s *session) newGuard(host *view, named []string) (*guard, error) {
 	g := &guard{
-		session: s, named: named, programs: pathSet{}, onTheWay: pathSet{},
+		session: s, named: named, programs: pathSet{}, onTheWay: pathSet{}, learnt: pathSet{},
 		folders: map[string]api.HoldReason{}, held: map[string]api.HoldReason{},
 	}
 	for _, top := range append([]string{"."}, host.checkouts...) {
-		r, err := s.source.repositoryAt(s.ctx, top)
-		if err != nil {
+		if err := g.learn(top); err != nil {
 			return nil, err
-		}
-		if r != nil {
-			g.addSettings(r)
 		}
 	}
 	// The settings of an editor may be links to files among the sources.
@@ -97,11 +94,24 @@ func (s *session) newGuard(host *view, named []string) (*guard, error) {
 	return g, nil
 }
 
-func (g *guard) addSettings(r *hostRepository) {
-	workTree := r.variable("GIT_WORK_TREE")
-	g.addProgram(r.gitDir)
-	g.addProgram(r.commonDir + "/config")
-	g.addHooks(r.commonDir + "/hooks")
+// learn adds what the repository in a folder would run, if there is one.
+func (g *guard) learn(top string) error {
+	if g.learnt[top] {
+		return nil
+	}
+	g.learnt[top] = true
+	r, err := g.source.repositoryAt(g.ctx, top)
+	if r != nil {
+		g.addProgram(r.gitDir)
+		g.addProgram(r.commonDir + "/config")
+		g.addHooks(r.commonDir + "/hooks")
+		g.addPrograms(r, r.variable("GIT_WORK_TREE"))
+	}
+	return err
+}
+
+// addPrograms adds the files that some settings name.
+func (g *guard) addPrograms(r *hostRepository, workTree string) {
 	for _, s := range r.settings {
 		switch {
 		case s.value == "":
@@ -134,7 +144,6 @@ func (g *guard) addHooks(folder string) {
 
 // addProgram adds an absolute path, which need not exist, and each form that it takes as its links are followed.
 func (g *guard) addProgram(name string) {
-	const maxLinks = 40
 	for range maxLinks {
 		switch {
 		case name == g.Folder:
@@ -144,23 +153,12 @@ func (g *guard) addProgram(name string) {
 			g.programs[inside] = true
 			g.onTheWay.addWithFolders(inside)
 		}
-		next := followFirstLink(name)
-		if next == name {
+		at, next := firstLink(name)
+		if at == "" {
 			return
 		}
 		name = next
 	}
-}
-
-func followFirstLink(name string) string {
-	parts := strings.Split(name, "/")
-	for i := 2; i <= len(parts); i++ {
-		way := strings.Join(parts[:i], "/")
-		if target, err := os.Readlink(way); err == nil {
-			return filepath.Join(absolute(filepath.Dir(way), target), filepath.Join(parts[i:]...))
-		}
-	}
-	return name
 }
 
 // hookName matches the hooks that git knows, for when core.hooksPath is the folder itself.
@@ -207,6 +205,12 @@ func (g *guard) reasonFor(name string, step change) (api.HoldReason, error) {
 	if hidden, err := g.isHiddenOnHost(name, step); hidden || err != nil {
 		return api.HoldHidden, err
 	}
+	for above := range upwards(path.Dir(name)) {
+		// No listing has the repositories in ignored folders.
+		if err := g.learn(above); err != nil {
+			return "", err
+		}
+	}
 	for above := range upwards(name) {
 		reason := g.folders[above]
 		if isSaved(above) {
@@ -246,6 +250,12 @@ func (g *guard) isHiddenOnHost(name string, step change) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// allows is for a path to which a merge would follow a rename.
+func (g *guard) allows(name string) bool {
+	reason, err := g.reasonFor(name, change{New: entry{Kind: file}})
+	return err == nil && reason == ""
 }
 
 // filter returns the changes that may be applied, and notes the others.

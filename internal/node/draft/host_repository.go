@@ -58,7 +58,7 @@ func stampsOf(names []string) []stamp {
 // readRepository reads the repository whose top is workTree, as git sees it from a folder there.
 func (s *source) readRepository(ctx context.Context, workTree, from string) (*hostRepository, error) {
 	r := &hostRepository{isOuter: workTree != from}
-	r.git = ownersGit(s.owner, s.options.GitEnv).with("GIT_DIR="+workTree+"/.git", "GIT_WORK_TREE="+workTree)
+	r.git = ownersGit(s.owner, s.options.GitEnv, s.rootless).with("GIT_DIR="+workTree+"/.git", "GIT_WORK_TREE="+workTree)
 	r.folder = from
 	output, err := r.run(ctx, "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format")
 	lines := strings.Split(output, "\n")
@@ -66,6 +66,13 @@ func (s *source) readRepository(ctx context.Context, workTree, from string) (*ho
 		return nil, cmp.Or(err, refusal("a draft needs git 2.31 or later on the server's machine"))
 	}
 	r.gitDir, r.commonDir, r.format = lines[0], lines[1], format(lines[2])
+	// Another user's settings must not get to run their programs as this folder's owner.
+	for _, name := range []string{workTree, r.gitDir, r.commonDir} {
+		var stat unix.Stat_t
+		if unix.Stat(name, &stat) != nil || int(stat.Uid) != s.owner.uid && stat.Uid != 0 {
+			return nil, &gitError{command: "rev-parse", message: name + " belongs to another user than the folder does"}
+		}
+	}
 	r.inputs = append(r.watchedFolders(), r.gitDir+"/index", r.commonDir+"/info/exclude")
 	r.stamps = stampsOf(r.inputs)
 
@@ -83,7 +90,7 @@ func (s *source) readRepository(ctx context.Context, workTree, from string) (*ho
 	if from != s.options.Folder && !r.belongsTo(workTree, s.options.Folder) {
 		return nil, nil
 	}
-	r.readExcludes(s.owner, workTree, from)
+	r.readExcludes(s, workTree, from)
 	return r, nil
 }
 
@@ -146,10 +153,10 @@ func (r *hostRepository) readIndex(ctx context.Context) (err error) {
 }
 
 // readExcludes finds the patterns that are in no file of the folder, from the weakest up.
-func (r *hostRepository) readExcludes(owner account, workTree, from string) {
+func (r *hostRepository) readExcludes(s *source, workTree, from string) {
 	add := func(name, relativeTo string) {
 		way, _ := filepath.Rel(relativeTo, from) // both are absolute
-		r.excludes = append(r.excludes, ruleFile{way, readAs(owner, name)})
+		r.excludes = append(r.excludes, ruleFile{way, s.readAnywhere(name)})
 	}
 	add(r.userFile("core.excludesfile", "ignore"), workTree)
 	add(r.commonDir+"/info/exclude", workTree)

@@ -31,7 +31,7 @@ func (s *session) linkHistory(top string, r repository, host *hostRepository) er
 	var linkWithAlternates func(objects string, depth int) error
 	linkWithAlternates = func(objects string, depth int) error {
 		err := s.linkObjects(slot, objects, "objects")
-		for line := range strings.Lines(readAs(s.host.owner, objects+"/info/alternates")) {
+		for line := range strings.Lines(s.source.readAnywhere(objects + "/info/alternates")) {
 			if line = strings.TrimSpace(line); err == nil && depth < maxAlternates && line != "" && line[0] != '#' {
 				err = linkWithAlternates(absolute(objects, line), depth+1)
 			}

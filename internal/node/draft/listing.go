@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -18,8 +19,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/draft/ignore"
 )
 
-// maxListed bounds the entries of one listing.
-const maxListed = 2_000_000
+const (
+	// maxListed bounds the entries of one listing.
+	maxListed = 2_000_000
+	// maxPatternBytes bounds the patterns that one path is matched against.
+	maxPatternBytes = 512 << 10
+)
 
 var parallelism = min(runtime.GOMAXPROCS(0), 8)
 
@@ -45,7 +50,8 @@ type listing struct {
 
 // A scope is what holds in one folder.
 type scope struct {
-	rules *ignore.Rules
+	rules        *ignore.Rules
+	patternBytes int
 	// excluded says that a pattern matches the folder or one above it.
 	excluded bool
 	// repository and top are set on the host, and renamed in a draft.
@@ -159,7 +165,7 @@ func (w *walk) readOne(name string, in *scope) (all []found, err error) {
 			continue
 		}
 		f, err := w.examine(opened, join(name, c.name), c.name, *in)
-		if err != nil {
+		if err = cmp.Or(err, w.ctx.Err()); err != nil {
 			return nil, err
 		}
 		if f.Kind != absent && f.Kind != special {
@@ -185,7 +191,10 @@ func (w *walk) adjust(name string, children []child, in *scope) error {
 	if err := w.enter(name, has(".git"), in); err != nil || in.excluded || !has(".gitignore") {
 		return err
 	}
-	patterns, err := w.tree.text(join(name, ".gitignore"), maxRulesBytes)
+	patterns, err := w.tree.text(join(name, ".gitignore"), maxPatternBytes)
+	if in.patternBytes += len(patterns); in.patternBytes > maxPatternBytes {
+		return refusal("the .gitignore files of %s and the folders above it have more than %d KiB", name, maxPatternBytes>>10)
+	}
 	in.rules = in.rules.With(name, patterns)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil

@@ -15,25 +15,25 @@ type Covers struct {
 
 // FindCovers applies a draft's rules of hiding to a folder that is not copied.
 // Without usual, it goes only by the user's own patterns.
-func FindCovers(ctx context.Context, o Options, usual bool) (covers Covers, err error) {
+func (s *Store) FindCovers(ctx context.Context, o Options, usual bool) (covers Covers, err error) {
 	host, err := openFolder(o.Folder)
 	if err != nil {
 		return covers, err
 	}
 	defer host.close()
-	s := newSource(o)
-	s.refusesTracked = true
-	s.needsNoGit = true
-	if err := s.reopen(host); err != nil {
+	live := s.newSource(o)
+	live.refusesTracked = true
+	live.needsNoGit = true
+	if err := live.reopen(host); err != nil {
 		return covers, explain(err)
 	}
 	if !usual {
-		s.hiding.usual = nil
+		live.hiding.usual = nil
 	}
-	if !usual && s.hiding.named == nil {
+	if !usual && live.hiding.named == nil {
 		return covers, nil
 	}
-	found, err := s.survey(ctx, ".", false)
+	found, err := live.survey(ctx, ".", false)
 	if err != nil {
 		return covers, explain(err)
 	}

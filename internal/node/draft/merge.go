@@ -38,6 +38,8 @@ type merge struct {
 	ours, theirs version
 	// ourChanges serve only to find renames. They, and renameable, leave out what git ignores.
 	ourChanges, theirChanges, renameable changes
+	// allows, if set, is asked before their edit follows a file that we have renamed.
+	allows func(name string) bool
 
 	writes    writes
 	conflicts []string
@@ -90,7 +92,7 @@ func (m *merge) followTheirRename(from, to string, ours entry) error {
 }
 
 func (m *merge) followOurRename(from, to string) error {
-	if _, taken := m.theirChanges[to]; taken {
+	if _, taken := m.theirChanges[to]; taken || m.allows != nil && !m.allows(to) {
 		m.conflicts = append(m.conflicts, from)
 		return nil
 	}
@@ -186,9 +188,9 @@ func (m *merge) combineParts(base, ours, theirs entry, ourName, theirName string
 }
 
 // mergeViews merges some of one side's changes into the other side.
-func (s *session) mergeViews(ours, theirs *view, incoming changes) (*merge, error) {
+func (s *session) mergeViews(ours, theirs *view, incoming changes, allows func(string) bool) (*merge, error) {
 	m := &merge{
-		ctx: s.ctx, store: s.store, ours: ours, theirs: theirs,
+		ctx: s.ctx, store: s.store, ours: ours, theirs: theirs, allows: allows,
 		ourChanges: ours.tracked(ours.changes), theirChanges: incoming, renameable: theirs.tracked(incoming),
 	}
 	if err := m.run(); err != nil {

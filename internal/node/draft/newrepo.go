@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,11 +26,16 @@ type arrival struct {
 
 func (a arrival) isBare() bool { return a.top == a.place }
 
+const maxCheckouts = 2000
+
 // markers are the names by which git takes any folder for a repository, folded.
 var markers = []string{"head", "commondir", "objects", "refs"}
 
 // findArrivals returns the draft's new repositories. It has the guard hold back all else that git would take for one.
 func (g *guard) findArrivals(draft *view, selected changes) (all []arrival, err error) {
+	if len(draft.checkouts) > maxCheckouts {
+		return nil, refusal("the draft has more than %d repositories, which is the most that an apply takes", maxCheckouts)
+	}
 	for _, top := range draft.checkouts {
 		if !g.selects(top) {
 			continue
@@ -115,6 +121,9 @@ func (g *guard) addArrival(all []arrival, a arrival, gitDir string) []arrival {
 	if err == nil && reason == "" {
 		err = g.build(&a, gitDir)
 	}
+	if err == nil && reason == "" && !a.isBare() {
+		reason, err = g.reasonAgainst(a)
+	}
 	if err != nil {
 		reason = api.HoldDamaged
 	}
@@ -124,6 +133,37 @@ func (g *guard) addArrival(all []arrival, a arrival, gitDir string) []arrival {
 	g.folders[a.place] = reason
 	g.held[a.place] = reason
 	return all
+}
+
+// reasonAgainst returns what a new repository would do to files that the host has already, if anything.
+func (g *guard) reasonAgainst(a arrival) (api.HoldReason, error) {
+	// A hidden file that it tracks would no longer be hidden, and a checkout would overwrite it.
+	tracked, err := openStore(a.built.top.Name(), a.format).files(g.ctx, a.head)
+	if err != nil {
+		return "", err
+	}
+	for name, e := range tracked {
+		if hidden, err := g.isHiddenOnHost(join(a.top, name), change{New: e}); hidden || err != nil {
+			return api.HoldHidden, err
+		}
+	}
+	// The user's own settings hold in it too, and can name its files.
+	user := &hostRepository{git: ownersGit(g.host.owner, g.GitEnv, g.drafts.Rootless).with("GIT_DIR=/dev/null")}
+	user.folder = "/"
+	listed, err := user.feed(g.ctx, "", "config", "--list", "-z")
+	if err != nil {
+		return "", err
+	}
+	user.settings = parseSettings(listed)
+	top := filepath.Join(g.Folder, a.top)
+	before := maps.Clone(g.programs)
+	g.addPrograms(user, top)
+	for name := range g.programs {
+		if !before[name] && name != "." && g.host.has(name) && !slices.Contains(g.named, a.top) {
+			return api.HoldRunsUnasked, nil
+		}
+	}
+	return "", nil
 }
 
 func (s *session) build(a *arrival, gitDir string) error {

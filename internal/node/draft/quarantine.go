@@ -3,6 +3,7 @@ package draft
 import (
 	"bytes"
 	"cmp"
+	"compress/zlib"
 	"errors"
 	"io"
 	"io/fs"
@@ -18,7 +19,7 @@ const strictly = "--strict=zeroPaddedFilemode=ignore,badTimezone=ignore,missingS
 	"zeroPaddedDate=ignore,badFilemode=ignore,missingTaggerEntry=ignore,badTagName=ignore"
 
 // quarantine returns a repository with a copy of a checkout's objects, and none of its settings.
-// Those objects may lie about their ids, which [session.sendObjects] finds out.
+// Each object there has its true id.
 func (s *session) quarantine(c checkout, f format) (q objectStore, err error) {
 	name, err := s.scratch()
 	if err != nil {
@@ -37,7 +38,6 @@ func (s *session) quarantine(c checkout, f format) (q objectStore, err error) {
 		return q, err
 	}
 	defer copies.close()
-	var total int64
 	err = c.gitDir.each("objects", func(name string, found child) error {
 		inner := strings.TrimPrefix(name, "objects/")
 		if found.isFolder && strings.Contains(inner, "/") {
@@ -47,12 +47,14 @@ func (s *session) quarantine(c checkout, f format) (q objectStore, err error) {
 		if err != nil || now.Kind != file || !isObjectFile(inner) || path.Ext(name) == ".idx" {
 			return err
 		}
-		total += now.Size
-		if err := s.checkSize(total); err != nil {
+		if err := s.spend(now.Size); err != nil {
 			return err
 		}
 		if path.Ext(name) != ".pack" {
-			return copies.copyFrom(c.gitDir, name, name)
+			if err := copies.copyFrom(c.gitDir, name, name); err != nil {
+				return err
+			}
+			return s.checkLoose(copies, name, f)
 		}
 		pack, _, err := c.gitDir.content(name, file)
 		if err != nil {
@@ -69,6 +71,32 @@ func (s *session) quarantine(c checkout, f format) (q objectStore, err error) {
 		return q, err
 	}
 	return q, copies.writeText("shallow", shallow)
+}
+
+// checkLoose removes a loose object whose content does not have the id that its name says, as after a power cut.
+func (s *session) checkLoose(copies tree, name string, f format) error {
+	packed, _, err := copies.content(name, file)
+	if err != nil {
+		return named(name, errChanged)
+	}
+	defer packed.Close()
+	sum := f.newHash()
+	if content, err := zlib.NewReader(packed); err == nil {
+		size, _ := io.Copy(sum, io.LimitReader(content, s.MaxBytes())) // an error leaves another id
+		if err := s.spend(size); err != nil {
+			return err
+		}
+	}
+	if strings.ReplaceAll(strings.TrimPrefix(name, "objects/"), "/", "") == hexOf(sum) {
+		return nil
+	}
+	return copies.remove(name, file)
+}
+
+// spend counts bytes of history against one limit for the whole call, since many checkouts can name one repository.
+func (s *session) spend(bytes int64) error {
+	s.spent += bytes
+	return errors.Join(s.checkSize(s.spent), s.ctx.Err())
 }
 
 // shallowCommits returns the lines of the commits whose parents a shallow repository lacks.
@@ -104,6 +132,9 @@ func (s *session) sendObjects(from objectStore, to git, wanted, others []string)
 	if err != nil {
 		return err
 	}
+	if info, err := pack.Stat(); err != nil || s.spend(info.Size()) != nil {
+		return cmp.Or(err, s.spend(0))
+	}
 	// The pack ends its header with the number of objects.
 	var header [12]byte
 	if _, err := pack.ReadAt(header[:], 0); err != nil {
@@ -115,14 +146,13 @@ func (s *session) sendObjects(from objectStore, to git, wanted, others []string)
 			return err
 		}
 	}
-	// An object that lied about its id has arrived under its true one, and is missed here.
+	// A ref may name an object that the draft lacks.
 	return to.stream(s.ctx, strings.NewReader(strings.Join(wanted, "\n")+"\n"), nil,
 		"rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
 }
 
 // copyLFSObjects copies those that the other repository lacks, and whose content is what their name says.
 func (s *session) copyLFSObjects(from, to tree) error {
-	var total int64
 	return from.each("lfs/objects", func(name string, found child) error {
 		id := path.Base(name)
 		if found.isFolder || !formatSHA256.isID(id) || name != path.Join("lfs/objects", id[:2], id[2:4], id) || to.has(name) {
@@ -133,8 +163,7 @@ func (s *session) copyLFSObjects(from, to tree) error {
 			return err
 		}
 		defer content.Close()
-		total += now.Size
-		if err := errors.Join(s.checkSize(total), to.makeFolders(path.Dir(name))); err != nil {
+		if err := errors.Join(s.spend(now.Size), to.makeFolders(path.Dir(name))); err != nil {
 			return err
 		}
 		copied := newFile{entry: entry{Kind: file, Perm: 0o644}, durable: true, fill: func(w io.Writer) error {

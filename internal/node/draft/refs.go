@@ -6,13 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
 	maxRefsBytes = 64 << 20
 	maxLooseRefs = 100_000
-	stashRef     = "refs/stash"
+	maxRefBytes  = 2 << 10
+	// maxNewRefs bounds the refs that one apply brings to a repository.
+	maxNewRefs = 10_000
+	stashRef   = "refs/stash"
 )
 
 // A checkout is a repository in a draft, as a sandbox has left it. Close its gitDir afterwards.
@@ -31,7 +36,7 @@ func (s *session) gitDirOf(top string) (string, error) {
 	if now, err := s.files.status(name); err != nil || now.Kind == folder {
 		return name, err
 	}
-	pointer, err := s.files.text(name, maxRulesBytes)
+	pointer, err := s.files.text(name, unix.PathMax)
 	target, found := strings.CutPrefix(strings.TrimSpace(pointer), "gitdir: ")
 	if !found {
 		return "", err
@@ -83,9 +88,9 @@ func (s *session) readCheckout(gitDirName string, f format) (c checkout, err err
 		if count++; count > maxLooseRefs {
 			return refusal(`%s has more than %d loose refs; run "git pack-refs --all" in the draft`, gitDirName, maxLooseRefs)
 		}
-		id, err := c.gitDir.text(name, maxRulesBytes)
+		id, _ := c.gitDir.text(name, maxRefBytes) // git too passes over what it cannot read
 		add(name, id)
-		return err
+		return s.ctx.Err()
 	})
 	if err != nil {
 		return c, err
@@ -116,7 +121,7 @@ func (c *checkout) readHeads(f format) error {
 	}
 	worktrees, err := c.gitDir.children("worktrees")
 	for _, worktree := range worktrees {
-		id, _ := c.gitDir.text("worktrees/"+worktree.name+"/HEAD", maxRulesBytes)
+		id, _ := c.gitDir.text("worktrees/"+worktree.name+"/HEAD", maxRefBytes)
 		if id = strings.TrimSpace(id); f.isID(id) {
 			c.refs[unnamedRef("detached", id)] = id
 		}

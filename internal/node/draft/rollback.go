@@ -68,7 +68,7 @@ func (s *Store) reverse(ctx context.Context, home string, j journal, f func(*rev
 		return err
 	}
 	defer r.kept.close()
-	r.source = newSource(j.Options)
+	r.source = s.newSource(j.Options)
 	r.source.tree = r.host
 	return f(r)
 }

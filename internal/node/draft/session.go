@@ -19,6 +19,7 @@ type session struct {
 	// host is open only after [session.openHost].
 	host    tree
 	watcher *watcher
+	spent   int64
 	closers []func()
 }
 
@@ -83,7 +84,7 @@ func (s *session) openHost() (err error) {
 	}
 	s.closers = append(s.closers, s.host.close)
 	if s.source == nil {
-		s.source = newSource(s.Options)
+		s.source = s.drafts.newSource(s.Options)
 	}
 	return s.source.reopen(s.host)
 }

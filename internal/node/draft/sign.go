@@ -9,7 +9,8 @@ var identity = regexp.MustCompile(`^(author|committer) (.*?) ?<(.*)> (\d+ [-+]\d
 
 // sign has the user's git write each new commit again, with a signature.
 func (d *delivery) sign() error {
-	ids, err := d.unpublished(d.host.git, d.onto, d.newTip)
+	// A commit that a remote has must keep its id.
+	ids, err := d.without(d.host.git, d.onto, d.newTip, append(remoteTips(d.host.refs), remoteTips(d.moved)...))
 	if err != nil {
 		return err
 	}

@@ -1,21 +1,26 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os"
 	"path"
 	"path/filepath"
 	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/node/disk"
 )
 
 // A source is a folder of the host, with what its owner's git says of it.
 type source struct {
 	tree
-	options Options
-	hiding  hiding
+	options  Options
+	rootless bool
+	hiding   hiding
 	// refusesTracked makes it an error to hide a tracked file. With needsNoGit, nothing is tracked if there is no git.
 	refusesTracked, needsNoGit bool
 
@@ -25,8 +30,8 @@ type source struct {
 	repositories map[string]*hostRepository
 }
 
-func newSource(o Options) *source {
-	return &source{options: o, repositories: map[string]*hostRepository{}}
+func (s *Store) newSource(o Options) *source {
+	return &source{options: o, rootless: s.Rootless, repositories: map[string]*hostRepository{}}
 }
 
 // reopen starts another look at the folder. It keeps what it knows of the repositories that have not changed.
@@ -110,24 +115,59 @@ func absolute(folder, name string) string {
 	return filepath.Join(folder, name)
 }
 
-// readAs returns the text of a small file of the host, or "" if its reader could not read it, as git has it.
-func readAs(reader account, name string) string {
-	resolved, err := filepath.EvalSymlinks(name)
-	if err != nil {
-		return ""
+// readAnywhere returns the text of a small file of the host, or "" if the owner could not read it, as git has it.
+// It follows no link among the folder's files, which an apply may have put there.
+func (s *source) readAnywhere(name string) string {
+	for range maxLinks {
+		at, next := firstLink(name)
+		if at == "" {
+			break
+		}
+		if disk.Within(at, s.options.Folder) && !strings.Contains(at+"/", "/.git/") {
+			return ""
+		}
+		name = next
 	}
-	parent, err := openAs(reader, filepath.Dir(resolved))
+	parent, err := openAs(s.owner, filepath.Dir(name))
 	if err != nil {
 		return ""
 	}
 	defer parent.close()
-	content, _ := parent.text(filepath.Base(resolved), maxRulesBytes)
+	content, _ := parent.text(filepath.Base(name), maxRulesBytes)
 	return content
 }
 
-// openAs is [openForeign] on behalf of an account that may not be the folder's owner.
+// maxLinks is how many Linux follows in one path.
+const maxLinks = 40
+
+// firstLink returns the first link in an absolute path, or "", and the path with that one followed.
+func firstLink(name string) (at, followed string) {
+	parts := strings.Split(name, "/")
+	for i := 2; i <= len(parts); i++ {
+		at := strings.Join(parts[:i], "/")
+		if target, err := os.Readlink(at); err == nil {
+			return at, filepath.Join(absolute(filepath.Dir(at), target), filepath.Join(parts[i:]...))
+		}
+	}
+	return "", name
+}
+
+// openAs opens a folder of the host, whose path has no link in it, if a user could reach it.
 func openAs(reader account, name string) (tree, error) {
-	opened, err := openForeign(name)
-	opened.owner = reader
-	return opened, err
+	opened, err := openAt(unix.AT_FDCWD, "/", unix.O_PATH, 0)
+	for part := range strings.SplitSeq(strings.Trim(filepath.Clean(name), "/")+"/.", "/") {
+		if err != nil {
+			break
+		}
+		parent := opened
+		flags := unix.O_PATH | unix.O_DIRECTORY
+		if part == "." {
+			flags = unix.O_DIRECTORY
+		}
+		if err = reader.check(parent, unix.X_OK); err == nil {
+			opened, err = openAt(int(parent.Fd()), cmp.Or(part, "."), flags, 0)
+		}
+		parent.Close()
+	}
+	return tree{top: opened, owner: reader, foreign: true}, err
 }

@@ -63,7 +63,7 @@ func (s *session) syncFiles(host *view, result *api.Synced) error {
 	if err != nil {
 		return err
 	}
-	m, err := s.mergeViews(draft, host, incoming)
+	m, err := s.mergeViews(draft, host, incoming, nil)
 	// Each round clears the way for the conflicts of the last. One at a folder can uncover more within it.
 	for round := 0; err == nil && len(m.conflicts) > 0; round++ {
 		if round == maxAttempts {
@@ -74,7 +74,7 @@ func (s *session) syncFiles(host *view, result *api.Synced) error {
 				return err
 			}
 		}
-		m, err = s.mergeViews(draft, host, incoming)
+		m, err = s.mergeViews(draft, host, incoming, nil)
 	}
 	if err != nil {
 		return err

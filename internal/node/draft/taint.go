@@ -1,10 +1,13 @@
 package draft
 
 import (
+	"compress/zlib"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -14,12 +17,13 @@ import (
 
 const (
 	maxHiddenChecked = 1000
-	maxSecretBytes   = 1 << 20
+	maxSecretBytes   = 64 << 10
+	minSecretLine    = 12
 )
 
-// hasHiddenObjects reports whether a repository has the present content of a hidden file, or a stash with such a file.
+// hasHiddenObjects reports whether a repository has a hidden file, as it is or was, or a stash with one.
 func (s *session) hasHiddenObjects(top string, host *hostRepository) (bool, error) {
-	ids, err := s.hiddenIDs(host.format)
+	ids, lines, err := s.readHidden(host.format)
 	if err != nil {
 		return false, err
 	}
@@ -31,7 +35,10 @@ func (s *session) hasHiddenObjects(top string, host *hostRepository) (bool, erro
 	if err != nil || len(lacking) < len(ids) {
 		return err == nil, err
 	}
-	if readAs(s.host.owner, host.commonDir+"/logs/"+stashRef) == "" && stampsOf([]string{host.commonDir + "/reftable"})[0] == (stamp{}) {
+	if found, err := s.hasLooseBlobWith(lines, host); found || err != nil {
+		return found, err
+	}
+	if s.source.readAnywhere(host.commonDir+"/logs/"+stashRef) == "" && stampsOf([]string{host.commonDir + "/reftable"})[0] == (stamp{}) {
 		return false, nil
 	}
 	stashes, err := host.feed(s.ctx, "", "rev-list", "--walk-reflogs", "--ignore-missing", stashRef)
@@ -53,27 +60,72 @@ func (s *session) hasHiddenObjects(top string, host *hostRepository) (bool, erro
 	return false, nil
 }
 
-func (s *session) hiddenIDs(f format) (map[string]bool, error) {
-	ids := map[string]bool{}
+// readHidden returns the ids of the hidden files, and their lines that are long enough to have a secret.
+func (s *session) readHidden(f format) (ids, lines map[string]bool, err error) {
+	ids, lines = map[string]bool{}, map[string]bool{}
 	add := func(name string, _ child) error {
-		now, err := s.host.status(name)
 		if len(ids) == maxHiddenChecked {
 			return fs.SkipDir
 		}
-		if err == nil && now.Kind == file && now.Size > 0 && now.Size <= maxSecretBytes {
-			if now, err = s.host.identify(f, name, now); now.ID != "" {
-				ids[now.ID] = true
+		content, _ := s.host.text(name, maxSecretBytes) // what is larger, or cannot be read, is no key
+		if content == "" {
+			return nil
+		}
+		id, err := f.copyBlob(io.Discard, strings.NewReader(content), int64(len(content)))
+		ids[id] = true
+		example, _ := s.host.text(name+".example", maxSecretBytes)
+		for line := range strings.Lines(content) {
+			if line = strings.TrimSpace(line); len(line) >= minSecretLine && !strings.ContainsAny(line[:1], "#-") &&
+				!strings.Contains(example, line) {
+				lines[line] = true
 			}
 		}
-		return unlessClosed(err)
+		return err
 	}
 	for _, name := range s.Hidden {
 		err := errors.Join(add(name, child{}), unlessClosed(s.host.each(name, add)))
 		if err != nil && !errors.Is(err, fs.SkipDir) {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return ids, nil
+	return ids, lines, nil
+}
+
+// hasLooseBlobWith looks for some lines where git keeps what was staged and never committed.
+func (s *session) hasLooseBlobWith(lines map[string]bool, host *hostRepository) (found bool, err error) {
+	if len(lines) == 0 {
+		return false, nil
+	}
+	folder, err := filepath.EvalSymlinks(host.commonDir + "/objects")
+	if err != nil {
+		return false, err
+	}
+	objects, err := openAs(s.host.owner, folder)
+	if err != nil {
+		return false, err
+	}
+	defer objects.close()
+	staged := pathSet{}
+	for _, e := range host.staged {
+		staged[e.ID[:2]+"/"+e.ID[2:]] = true
+	}
+	err = objects.each(".", func(name string, c child) error {
+		if found || c.isFolder || staged[name] || !isHex(c.name) {
+			return nil
+		}
+		packed, _ := objects.text(name, maxSecretBytes)
+		content, err := zlib.NewReader(strings.NewReader(packed))
+		if err != nil {
+			return nil //nolint:nilerr // it is large, or gone
+		}
+		object, _ := io.ReadAll(io.LimitReader(content, maxSecretBytes))
+		_, body, _ := strings.Cut(string(object), "\x00")
+		for line := range strings.Lines(body) {
+			found = found || lines[strings.TrimSpace(line)]
+		}
+		return nil
+	})
+	return found, err
 }
 
 // packHistory gives the draft what the host's refs and index lead to, and that it lacks.

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
 
 // A commit is one of git's, taken apart far enough to give it another tree and other parents.
@@ -172,6 +176,7 @@ func (t *transplant) treeFor(id, tree string) (string, error) {
 	m := &merge{
 		ctx: t.ctx, store: t.q, ours: committed(t.ontoFiles), theirs: committed(files),
 		ourChanges: between(t.baseFiles, t.ontoFiles), theirChanges: incoming, renameable: incoming,
+		allows: func(name string) bool { return t.allows(join(t.top, name)) },
 	}
 	if err := m.run(); err != nil {
 		return "", err
@@ -190,6 +195,7 @@ func (t *transplant) treeFor(id, tree string) (string, error) {
 			delete(result, name)
 		}
 	}
+	t.dropRepositories(result, m.writes)
 	if maps.Equal(result, files) {
 		return tree, nil
 	}
@@ -199,6 +205,38 @@ func (t *transplant) treeFor(id, tree string) (string, error) {
 		return "", nil
 	}
 	return tree, err
+}
+
+// dropRepositories keeps a commit from making or changing a folder that git takes for a repository.
+// After a checkout, any git in that folder would run what its settings name.
+func (t *transplant) dropRepositories(files map[string]entry, planned writes) {
+	markersIn := func(all map[string]entry) pathSet {
+		found := pathSet{}
+		for name := range all {
+			for above := range upwards(name) {
+				if base := gitsafe.Fold(path.Base(above)); slices.Contains(markers, base) {
+					found[join(path.Dir(above), base)] = true
+				}
+			}
+		}
+		return found
+	}
+	present := markersIn(files)
+	for name, one := range planned {
+		for folder := path.Dir(name); one.New.Kind != absent; folder = path.Dir(folder) {
+			isRepository := gitsafe.LooksLikeRepository(func(part string) bool { return present[join(folder, gitsafe.Fold(part))] })
+			first, _, _ := strings.Cut(relativeTo(folder, name), "/")
+			if isRepository && (folder != "." || slices.Contains(markers, gitsafe.Fold(first))) {
+				t.held[join(t.top, name)] = api.HoldRepository
+				if files[name] = one.Old; one.Old.Kind == absent {
+					delete(files, name)
+				}
+			}
+			if folder == "." {
+				break
+			}
+		}
+	}
 }
 
 // allowed takes out of a commit what is held back, which a later checkout would otherwise put in place.

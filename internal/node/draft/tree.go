@@ -15,23 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An account is a user and a group, as the server sees them.
-type account struct{ uid, gid int }
-
-// may reports whether the account has a permission, such as [unix.R_OK]. Only its first group counts.
-func (a account) may(stat *unix.Stat_t, permission uint32) bool {
-	switch {
-	case a.uid == 0 && int(stat.Uid) != overflowID || int(stat.Uid) == a.uid:
-		return true
-	case int(stat.Gid) == a.gid:
-		return stat.Mode>>3&permission == permission
-	}
-	return stat.Mode&permission == permission
-}
-
-// overflowID is the owner that a user namespace shows for the files of users outside it.
-const overflowID = 65534
-
 // A tree is an open folder whose files someone else may be changing. No method follows a link or leaves the folder.
 type tree struct {
 	top *os.File
@@ -52,7 +35,7 @@ func openForeign(name string) (tree, error) {
 		top.Close()
 		return tree{}, err
 	}
-	return tree{top: top, owner: account{int(stat.Uid), int(stat.Gid)}, foreign: true}, nil
+	return tree{top: top, owner: ownerOf(&stat), foreign: true}, nil
 }
 
 // openOwn opens a folder in the state folder.
@@ -182,6 +165,11 @@ func (t tree) children(name string) ([]child, error) {
 		return nil, err
 	}
 	defer opened.Close()
+	if t.foreign {
+		if err := t.owner.check(opened, unix.R_OK|unix.X_OK); err != nil {
+			return nil, err
+		}
+	}
 	return readFolder(opened)
 }
 
