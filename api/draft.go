@@ -38,8 +38,9 @@ type InDraft struct {
 // DiffDraftRequest asks what has changed in a draft.
 type DiffDraftRequest struct {
 	InDraft
-	Stat   bool `json:"stat,omitempty" default:"false" jsonschema:"Give only the changed lines of each file as a number."`
-	Binary bool `json:"binary,omitempty" default:"false" jsonschema:"Include binary files of up to 32 MiB, in the form that git apply reads, unless a secret has been used on the folder."`
+	Stat    bool `json:"stat,omitempty" default:"false" jsonschema:"Give only the changed lines of each file as a number."`
+	Commits bool `json:"commits,omitempty" default:"false" jsonschema:"Give the patch of each new commit, in place of the one patch of the files."`
+	Binary  bool `json:"binary,omitempty" default:"false" jsonschema:"Include binary files of up to 32 MiB, in the form that git apply reads, unless a secret has been used on the folder."`
 }
 
 // DiffRequest asks what has changed in the draft of a sandbox.
@@ -130,6 +131,8 @@ type UndoRequest struct {
 // Undone is the result of an undo.
 type Undone struct {
 	Merged
+	Commits   int       `json:"commits" jsonschema:"How many commits were taken off a branch."`
+	Deleted   []string  `json:"deleted_refs,omitempty" jsonschema:"The refs that the apply had made."`
 	Path      string    `json:"path" jsonschema:"The folder."`
 	AppliedAt time.Time `json:"applied_at" jsonschema:"When the apply was made."`
 	Draft     string    `json:"draft" jsonschema:"The draft that has the changes now."`

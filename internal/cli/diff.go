@@ -31,6 +31,7 @@ Elsewhere it is for git apply. Secrets are masked in both.
 		Example: "  sublet diff\n  sublet diff fix --stat\n  sublet diff fix -- src",
 	}
 	command.Flags().BoolVar(&request.Stat, "stat", false, "only count each file's changed lines")
+	command.Flags().BoolVar(&request.Commits, "commits", false, "show the patch of each new commit, and not that of the files")
 	onDraft(command, a.asAdminIfPossible, func(ctx context.Context, s *session, at api.InDraft) error {
 		onTerminal := term.IsTerminal(syscall.Stdout)
 		request.InDraft, request.Binary = at, !onTerminal && !a.json
@@ -39,14 +40,21 @@ Elsewhere it is for git apply. Secrets are masked in both.
 			return err
 		}
 		defer patch.Close()
+		buffered := bufio.NewReader(patch)
+		if _, err := buffered.Peek(1); errors.Is(err, io.EOF) && !a.json {
+			s.mentionIgnored(ctx, at, "name their paths to see them")
+			return nil
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
 		switch {
 		case a.json:
-			whole, err := io.ReadAll(patch)
+			whole, err := io.ReadAll(buffered)
 			return cmp.Or(err, a.print(api.Diff{Diff: string(whole)}, ""))
 		case onTerminal:
-			return page(bufio.NewReader(patch))
+			return page(buffered)
 		}
-		_, err = io.Copy(os.Stdout, patch)
+		_, err = io.Copy(os.Stdout, buffered)
 		return err
 	})
 	return command
@@ -54,9 +62,6 @@ Elsewhere it is for git apply. Secrets are masked in both.
 
 // page shows a patch through the user's pager.
 func page(patch *bufio.Reader) error {
-	if _, err := patch.Peek(1); errors.Is(err, io.EOF) {
-		return nil
-	}
 	coloured := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	command := pagerCommand()
 	if command == "" {

@@ -155,13 +155,31 @@ you name them. All other code is applied, and runs when you next run it: read "s
 			}
 			return fmt.Errorf("%s\n%s", describeConflicts(applied.Conflicts), fmt.Sprintf(conflictAdvice, at.Name))
 		}
+		if applied.Count+applied.Commits == 0 && request.Branch == "" && !a.json {
+			defer s.mentionIgnored(ctx, at, "--ignored applies them")
+		}
 		lines := append([]string{describeApplied(applied, request.Branch)}, describeLeftovers(applied, at.Name)...)
 		return a.print(applied, strings.Join(lines, "\n"))
 	})
 	return command
 }
 
-const conflictAdvice = `"sublet apply %s --branch NAME" lets you merge with git; "sublet sync %[1]s" lets the folder win, and saves the draft's versions`
+const conflictAdvice = `"sublet apply %s --branch NAME" lets you merge with git. For uncommitted files, ` +
+	`"sublet sync %[1]s" lets the folder win, and "sublet discard %[1]s -- PATH" drops the draft's change`
+
+// mentionIgnored is for a command that has found nothing, where the user may expect something.
+func (s *session) mentionIgnored(ctx context.Context, at api.InDraft, remedy string) {
+	workspace, err := s.GetWorkspace(ctx, at.InWorkspace)
+	if err != nil || at.Paths != nil {
+		return
+	}
+	drafts, _ := s.ListDrafts(ctx, api.ListDraftsRequest{InProject: s.project, Path: workspace.Path})
+	for _, draft := range drafts.Data {
+		if draft.Name == at.Name && draft.IgnoredFiles > 0 {
+			warn("the draft has changed %s; %s", count(draft.IgnoredFiles, "ignored file"), remedy)
+		}
+	}
+}
 
 func describeConflicts(paths []string) string {
 	lines := []string{"nothing was applied, since the folder's own changes conflict in:"}
@@ -188,10 +206,15 @@ func describeApplied(applied api.Applied, branch string) string {
 }
 
 func describeFiles(merged api.Merged) string {
-	const most = 20
-	line := count(merged.Count, "file") + ": " + oneLine(strings.Join(merged.Files[:min(len(merged.Files), most)], ", "))
-	if merged.Count > most {
-		line += fmt.Sprintf(" and %d more", merged.Count-most)
+	const roomForNames = 400
+	var shown, length int
+	for shown < len(merged.Files) && length < roomForNames {
+		length += len(merged.Files[shown]) + len(", ")
+		shown++
+	}
+	line := count(merged.Count, "file") + ": " + oneLine(strings.Join(merged.Files[:shown], ", "))
+	if merged.Count > shown {
+		line += fmt.Sprintf(" and %d more", merged.Count-shown)
 	}
 	return line
 }
@@ -216,6 +239,9 @@ func describeLeftovers(applied api.Applied, draft string) (lines []string) {
 	for _, name := range applied.Refs {
 		if !strings.HasPrefix(name, "refs/heads/") {
 			lines = append(lines, "new ref: "+oneLine(name))
+		}
+		if own, branch, found := strings.Cut(name, "/heads/"); found && strings.HasPrefix(own, "refs/sublet/") {
+			lines[len(lines)-1] += fmt.Sprintf(` (the draft's branch %s; "git branch NAME" with that ref makes it yours)`, oneLine(branch))
 		}
 	}
 	var canBeNamed bool
@@ -255,7 +281,8 @@ func (a *app) syncCommand() *cobra.Command {
 func (a *app) discardCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "discard [DRAFT] [-- PATH...]", Short: "Drop a draft's changes to some files, or the whole draft",
-		Long:    "Drop a draft's changes to some files, or without paths the whole draft. This cannot be undone.\n\n" + draftNameHelp,
+		Long: "Drop a draft's changes to some files, or without paths the whole draft. This cannot be undone.\n" +
+			"With paths, the draft's commits stay as they are; \"sublet apply -- .\" applies its files without them.\n\n" + draftNameHelp,
 		Example: "  sublet discard fix -- docs\n  sublet discard fix",
 	}
 	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
@@ -267,6 +294,12 @@ func (a *app) discardCommand() *cobra.Command {
 			return a.print(dropped, either(dropped.Count == 0, "nothing to discard", "discarded the changes to "+describeFiles(dropped)))
 		}
 		workspace, err := s.GetWorkspace(ctx, at.InWorkspace)
+		if api.CodeOf(err) == api.NotFound {
+			err = fmt.Errorf(`the project has no draft %q; "sublet drafts" lists them`, at.Name)
+		}
+		if err == nil && workspace.InUse {
+			err = fmt.Errorf(`%s is in use; end its sandboxes and jobs first, which "sublet sandbox ls" and "sublet job ls" show`, at.Name)
+		}
 		if err == nil && (workspace.Path == "" || workspace.Live) {
 			err = fmt.Errorf(`%s is a workspace, but no draft; "sublet workspace rm" deletes it`, at.Name)
 		}
@@ -298,8 +331,21 @@ again for the one before, up to a week back. It refuses to destroy later edits.`
 			if err != nil {
 				return err
 			}
-			what := either(undone.Count == 0, "", ", of "+describeFiles(undone.Merged))
-			return a.print(undone, fmt.Sprintf("undid the apply from %s%s\nits changes are in the draft %s", ago(undone.AppliedAt), what, undone.Draft))
+			return a.print(undone, describeUndone(undone))
 		}),
 	}
+}
+
+func describeUndone(undone api.Undone) string {
+	lines := []string{fmt.Sprintf("undid the apply of %s to %s", when(&undone.AppliedAt), oneLine(undone.Path))}
+	if undone.Commits > 0 {
+		lines = append(lines, "took back "+count(undone.Commits, "commit"))
+	}
+	if undone.Count > 0 {
+		lines = append(lines, "took back the changes to "+describeFiles(undone.Merged))
+	}
+	if undone.Deleted != nil {
+		lines = append(lines, "deleted "+someOf(undone.Deleted))
+	}
+	return strings.Join(append(lines, "its changes are in the draft "+undone.Draft), "\n")
 }

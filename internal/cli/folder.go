@@ -226,7 +226,7 @@ func parseMount(value string) (folder api.HostFolder, at string, err error) {
 	if !hasPlace {
 		at, err = filepath.Abs(dir)
 	}
-	return api.HostFolder{Path: dir, Live: true, ReadOnly: !writable}, filepath.Clean(at), err
+	return api.HostFolder{Path: dir, Live: true, ReadOnly: !writable, HideCredentials: writable}, filepath.Clean(at), err
 }
 
 func (f folders) all() []api.CreateWorkspaceRequest {

@@ -165,6 +165,16 @@ func (f *agentFolders) apply(ctx context.Context) {
 			applied, err = f.admin.ApplyDraft(ctx, request)
 		}
 	}
+	// Only commits can still conflict, and they must not hold up the files.
+	if err == nil && applied.Conflicts != nil {
+		stuck := "The draft's commits were not applied, since they conflict in " + someOf(applied.Conflicts)
+		if !slices.Contains(f.told, stuck) {
+			f.news = append(f.news, stuck)
+		}
+		defer func() { f.told = append(f.told, stuck) }()
+		request.Paths = []string{"."}
+		applied, err = f.admin.ApplyDraft(ctx, request)
+	}
 	leftovers := describeLeftovers(applied, f.work.Name)
 	switch {
 	case api.CodeOf(err) == api.NotFound:

@@ -139,6 +139,6 @@ func (f folders) warnIfKept(ctx context.Context) {
 	request := api.ListDraftsRequest{InProject: f.work.InProject, NoCounts: true}
 	drafts, err := impatient(f.admin).ListDrafts(ctx, request)
 	if err != nil || slices.ContainsFunc(drafts.Data, func(d api.Draft) bool { return d.Name == f.work.Name }) {
-		warn("the command did not exit by itself, so its changes stay in the draft %s; %s", f.work.Name, howToReview(f.work.Name))
+		warn("the command did not exit by itself, so any changes stay in the draft %s; %s", f.work.Name, howToReview(f.work.Name))
 	}
 }

@@ -238,6 +238,9 @@ func (s *Service) DeleteProject(
 		return deleted, api.Errorf(api.Conflict,
 			"the project has live sandboxes or jobs; end them first, or pass terminate")
 	}
+	if err := s.Workspaces.CheckAllApplied(ctx, id); err != nil {
+		return deleted, err
+	}
 	if err := s.Projects.Revoke(id, "", caller.Event(api.KindAdminToken)); err != nil {
 		return deleted, err
 	}

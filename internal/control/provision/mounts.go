@@ -124,7 +124,7 @@ func (p *Provisioner) ensureMounts(ctx context.Context, w Work) (all mounts, err
 			return all, err
 		}
 		next := mountOf(record, m)
-		if next.Attachment, err = p.Workspaces.Attach(ctx, record, m.Path != ""); err != nil {
+		if next.Attachment, err = p.Workspaces.Attach(ctx, record); err != nil {
 			return all, workspace.ExplainFolder(api.Unavailable, "the workspace's folder", err)
 		}
 		all = append(all, next)

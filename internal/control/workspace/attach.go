@@ -56,12 +56,11 @@ func (w *Service) folderOf(record store.Workspace) runtime.Folder {
 	return runtime.Folder{Path: home}
 }
 
-// Attach readies a workspace for a new sandbox, which holds it. Beside the one at /work, a live folder always hides
-// its credentials.
-func (w *Service) Attach(ctx context.Context, record store.Workspace, besideWork bool) (a Attachment, err error) {
+// Attach readies a workspace for a new sandbox, which holds it.
+func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachment, err error) {
 	a.Folder = w.folderOf(record)
 	if record.IsLive() {
-		covers, err := w.coversOf(ctx, record.Folder, besideWork)
+		covers, err := w.coversOf(ctx, record.Folder)
 		a.Folder.Hidden, a.Folder.Replaced = covers.Hidden, covers.Replaced
 		return a, err
 	}
@@ -124,6 +123,7 @@ func (d *openDraft) attach(follows bool) (alone bool, detach func()) {
 		defer d.mu.Unlock()
 		if d.sandboxes--; d.sandboxes == 0 {
 			d.Unfollow()
+			go d.Settle(context.Background()) //nolint:errcheck // the next look at the draft does it too, and reports
 		}
 	})
 }

@@ -108,6 +108,9 @@ func (w *Service) withDraft(ctx context.Context, at api.InWorkspace, f func(stor
 	k := key{at.ProjectID, at.Name}
 	unlock := w.lock(k)
 	record, err := w.Find(ctx, k.project, k.name)
+	if api.CodeOf(err) == api.NotFound {
+		err = api.Errorf(api.NotFound, `the project has no draft %.64q; "sublet drafts" lists them`, k.name)
+	}
 	if err == nil && !record.Draft {
 		err = api.Errorf(api.Conflict, "the workspace %s is no draft of a folder, so it has nothing to differ from", k.name)
 	}
@@ -124,14 +127,34 @@ func (w *Service) withDraft(ctx context.Context, at api.InWorkspace, f func(stor
 	return f(record, opened.Draft)
 }
 
-// checkApplied refuses a draft whose deletion would lose work, or might.
-func (w *Service) checkApplied(ctx context.Context, record store.Workspace) error {
+func (w *Service) workOf(ctx context.Context, record store.Workspace) (draft.Work, error) {
 	opened, err := w.draftOf(ctx, record)
 	if err != nil {
+		return draft.Work{}, err
+	}
+	return opened.Unapplied(ctx)
+}
+
+// CheckAllApplied refuses a project whose deletion would lose the work of a draft on this node.
+func (w *Service) CheckAllApplied(ctx context.Context, project string) error {
+	drafts, err := w.ListDrafts(ctx, api.ListDraftsRequest{InProject: api.InProject{ProjectID: project}})
+	var names []string
+	for _, d := range drafts.Data {
+		if d.Unapplied != (api.Unapplied{}) || d.Problem != "" {
+			names = append(names, d.Name)
+		}
+	}
+	if err != nil || names == nil {
 		return err
 	}
-	work, err := opened.Unapplied(ctx)
-	if err != nil || work == (api.Unapplied{}) {
+	return api.Errorf(api.Conflict, "the project has drafts with unapplied work; apply or discard them first: %s",
+		strings.Join(names, ", "))
+}
+
+// checkApplied refuses a draft whose deletion would lose work, or might.
+func (w *Service) checkApplied(ctx context.Context, record store.Workspace) error {
+	work, err := w.workOf(ctx, record)
+	if err != nil || work.Unapplied == (api.Unapplied{}) {
 		return err
 	}
 	var parts []string
@@ -160,8 +183,9 @@ func (w *Service) ListDrafts(ctx context.Context, r api.ListDraftsRequest) (api.
 		shown := api.Draft{Workspace: w.show(record)}
 		if !r.NoCounts {
 			at := api.InWorkspace{InProject: r.InProject, Name: record.Name}
-			err := w.withDraft(ctx, at, func(_ store.Workspace, d *draft.Draft) (err error) {
-				shown.Unapplied, err = d.Unapplied(ctx)
+			err := w.withDraft(ctx, at, func(_ store.Workspace, d *draft.Draft) error {
+				work, err := d.Unapplied(ctx)
+				shown.Unapplied = work.Unapplied
 				return err
 			})
 			if refusal, ok := errors.AsType[*api.Error](err); ok {

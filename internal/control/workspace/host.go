@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -57,7 +58,7 @@ func (w *Service) addFolder(
 }
 
 func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
-	covers, err := w.coversOf(ctx, source, false)
+	covers, err := w.coversOf(ctx, source)
 	if err != nil {
 		return store.Workspace{}, nil, err
 	}
@@ -73,9 +74,16 @@ func (w *Service) reuse(record store.Workspace, wanted store.Folder) (store.Work
 	}
 	isSameHiding := len(wanted.Hide)+len(wanted.Show) == 0 ||
 		slices.Equal(had.Hide, wanted.Hide) && slices.Equal(had.Show, wanted.Show)
-	if had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft || !isSameHiding {
-		return record, api.Errorf(api.Conflict, "the project has a workspace of that name with another folder or "+
-			"other options; remove it, or choose a new name")
+	switch {
+	case had.Path != wanted.Path:
+		return record, api.Errorf(api.Conflict, "the name %s is taken by a workspace of %s; choose another",
+			record.Name, cmp.Or(had.Path, "the project's own"))
+	case !isSameHiding:
+		return record, api.Errorf(api.Conflict, "%s keeps the patterns that it was made with; for others, choose a new name",
+			record.Name)
+	case had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft:
+		return record, api.Errorf(api.Conflict, "%s was made with other options; use it as a workspace, or choose a new name",
+			record.Name)
 	}
 	if had.Temporary == record.Temporary {
 		return record, nil
@@ -151,9 +159,8 @@ func liveFolder(s store.Folder) runtime.Folder {
 }
 
 // coversOf finds what to hide in a live folder.
-// One that is written at /work shows its credentials, unless it has patterns of its own.
-func (w *Service) coversOf(ctx context.Context, s store.Folder, besideWork bool) (draft.Covers, error) {
-	usual := besideWork || s.ReadOnly || len(s.Hide)+len(s.Show) > 0
+func (w *Service) coversOf(ctx context.Context, s store.Folder) (draft.Covers, error) {
+	usual := s.ReadOnly || s.HideCredentials
 	covers, err := w.Drafts.FindCovers(ctx, draft.Options{Folder: s.Path, Hiding: s.Hiding}, usual)
 	if errors.Is(err, draft.ErrNoFolder) {
 		err = rootfs.ErrNotFolder

@@ -48,8 +48,8 @@ func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Maske
 		}
 		masked := &maskingWriter{out: out, load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
 		// No mask would find a secret in the encoded form of a binary file.
-		binary := func() bool { return r.Binary && masked.ready() == nil && masked.set.Reach() == 0 }
-		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Binary: binary}, masked); err != nil {
+		binary := func() bool { return r.Binary && masked.ready() == nil && masked.set == nil }
+		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Commits: r.Commits, Binary: binary}, masked); err != nil {
 			return errors.Join(masked.failure, err)
 		}
 		return masked.flush()
@@ -60,13 +60,15 @@ func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Maske
 type maskingWriter struct {
 	out     io.Writer
 	load    func() (*mask.Set, error)
-	set     *mask.Set
+	loaded  bool
+	set     *mask.Set // nil if there are no secrets
 	stream  mask.Stream
 	failure error
 }
 
 func (m *maskingWriter) ready() error {
-	if m.set == nil {
+	if !m.loaded {
+		m.loaded = true
 		m.set, m.failure = m.load()
 	}
 	return m.failure
@@ -107,7 +109,13 @@ func (w *Service) Apply(ctx context.Context, r api.ApplyRequest) (applied api.Ap
 
 // dropNow reports whether a draft is gone, once it has had its chance as a temporary one.
 func (w *Service) dropNow(ctx context.Context, k key, id string) bool {
-	w.Hold(k.project, k.name)()
+	w.mu.Lock()
+	if t, found := w.temporary[k]; found {
+		t.used, t.timesPassed = true, true
+		w.temporary[k] = t
+	}
+	w.mu.Unlock()
+	w.hold(k, false)()
 	w.awaitDrops(ctx, k.project)
 	record, err := w.Store.Workspace(ctx, k.project, k.name)
 	return errors.Is(err, store.ErrNotFound) || err == nil && record.ID != id
@@ -155,6 +163,9 @@ func (w *Service) Undo(ctx context.Context, r api.UndoRequest) (undone api.Undon
 	if err != nil {
 		return undone, err
 	}
+	if last.Finished != nil {
+		return *last.Finished, nil
+	}
 	at, release, err := w.draftForUndo(ctx, r.ProjectID, last)
 	if err != nil {
 		return undone, err
@@ -174,8 +185,14 @@ func (w *Service) draftForUndo(
 ) (at api.InWorkspace, release func(), err error) {
 	at = api.InWorkspace{InProject: api.InProject{ProjectID: project}, Name: last.DraftName}
 	release = w.Hold(project, at.Name)
-	record, err := w.Store.Workspace(ctx, project, at.Name)
-	if err == nil && record.ID == last.DraftID && (record.NoFollow || !strings.HasPrefix(record.Name, api.UnnamedDraftPrefix)) {
+	var fits bool
+	err = w.withDraft(ctx, at, func(record store.Workspace, d *draft.Draft) (err error) {
+		if record.ID == last.DraftID && (record.NoFollow || !strings.HasPrefix(record.Name, api.UnnamedDraftPrefix)) {
+			fits, err = d.HasChangesOf(ctx, last)
+		}
+		return err
+	})
+	if fits && err == nil {
 		return at, release, nil
 	}
 	release()
@@ -184,7 +201,7 @@ func (w *Service) draftForUndo(
 	defer w.lock(k)()
 	folder := api.HostFolder{Path: last.Folder, NoFollow: true, Temporary: true}
 	source := store.Folder{HostFolder: folder, Hiding: last.Hiding, Draft: true}
-	record, _, err = w.createDraft(ctx, k, source, draft.Options{GitUser: last.GitUser, Frozen: true})
+	record, _, err := w.createDraft(ctx, k, source, draft.Options{GitUser: last.GitUser, Frozen: true})
 	if err != nil {
 		return at, nil, err
 	}

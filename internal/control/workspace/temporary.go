@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -22,6 +23,8 @@ type temporary struct {
 	expiry *time.Timer
 	// used is set from a use until the look at it that follows.
 	used bool
+	// timesPassed says that nobody will apply a draft only for the new times of its files.
+	timesPassed bool
 }
 
 // markTemporary does nothing but forget for a record that is not. It needs mu.
@@ -33,7 +36,9 @@ func (w *Service) markTemporary(k key, record store.Workspace) {
 	w.temporary[k] = temporary{record: record, used: w.users[k] > 0, expiry: time.AfterFunc(temporaryLifetime, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.temporary[k].record.ID == record.ID && w.users[k] == 0 {
+		if t := w.temporary[k]; t.record.ID == record.ID && w.users[k] == 0 {
+			t.timesPassed = true
+			w.temporary[k] = t
 			w.dropTemporary(k)
 		}
 	})}
@@ -106,11 +111,21 @@ func (w *Service) dropIfApplied(record store.Workspace) {
 	k := key{record.Project, record.Name}
 	defer w.lock(k)()
 	w.mu.Lock()
-	isDue := w.temporary[k].record.ID == record.ID && w.users[k] == 0
+	t := w.temporary[k]
+	isDue := t.record.ID == record.ID && w.users[k] == 0
 	w.mu.Unlock()
+	if !isDue {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
 	defer cancel()
-	if !isDue || w.checkApplied(ctx, record) != nil {
+	work, err := w.workOf(ctx, record)
+	if err != nil || work.Unapplied != (api.Unapplied{}) {
+		return
+	}
+	// "sublet run" is about to apply it, and make goes by those times.
+	if work.Touched && record.NoFollow && !t.timesPassed {
+		t.expiry.Reset(temporaryLifetime)
 		return
 	}
 	if err := w.remove(record); err != nil && !errors.Is(err, errInUse) {

@@ -163,20 +163,23 @@ func (a *apply) mergeFiles(committed pathSet) (*merge, error) {
 func (a *apply) deliver(conflicts []string) ([]string, error) {
 	// A commit names those of its submodules, so these are rewritten and signed first.
 	rewritten := map[string]string{}
+	for _, known := range a.Repositories {
+		maps.Copy(rewritten, known.Rewritten)
+	}
 	for _, d := range a.deliveries {
-		more, err := d.transplant(rewritten)
-		if conflicts = append(conflicts, more...); err == nil && len(conflicts) == 0 {
+		err := d.transplant(rewritten)
+		if err == nil && len(conflicts)+len(d.conflicts) == 0 {
 			err = d.send()
 		}
 		if err != nil {
 			return nil, err
 		}
-		if d.newTip != "" {
-			rewritten[d.tip] = d.newTip
-		}
+		conflicts = append(conflicts, d.conflicts...)
+		maps.DeleteFunc(d.After.Rewritten, func(id, newID string) bool { return id == newID })
+		maps.Copy(rewritten, d.After.Rewritten)
 		a.result.Commits += d.commits
 		for _, name := range sorted(d.Refs) {
-			if name != d.host.branch {
+			if name != d.repo.branch {
 				a.result.Refs = append(a.result.Refs, strings.TrimPrefix(d.top+": ", ".: ")+name)
 			}
 		}
@@ -189,7 +192,7 @@ func (a *apply) deliver(conflicts []string) ([]string, error) {
 // commit changes the folder, under a journal, and then moves the draft's base on.
 func (a *apply) commit(planned writes) error {
 	j := journal{
-		Options: a.Options, DraftID: a.ID, DraftName: a.Name, Format: a.Format, At: time.Now(),
+		Options: a.Options, DraftID: a.ID, DraftName: a.Name, Format: a.Format, At: time.Now(), Commits: a.result.Commits,
 		Files: planned.changes(), Ignored: pathSet{}, Base: map[string]baseStep{},
 	}
 	for name, one := range planned {
@@ -208,21 +211,29 @@ func (a *apply) commit(planned writes) error {
 	if err := a.draft.keepAll(sorted(a.draft.tracked(a.taken))); err != nil {
 		return err
 	}
-	if !j.isEmpty() {
-		if err := a.carryOut(j, w); err != nil {
-			return err
+	advance := func() {
+		for _, step := range j.History {
+			a.Repositories[step.Top] = step.After.clone()
 		}
+		for name := range a.taken {
+			a.draft.advance(name)
+		}
+		// Later commits build on what has just been applied.
+		for _, step := range j.History {
+			if known := a.Repositories[step.Top]; known.Head != step.Before.Head {
+				known.Earlier = nil
+				a.Repositories[step.Top] = known
+			}
+		}
+		a.passOnTimes()
 	}
-	for name := range a.taken {
-		a.draft.advance(name)
+	if !j.isEmpty() {
+		return a.carryOut(j, w, advance)
 	}
-	for _, step := range j.History {
-		a.Repositories[step.Top] = step.After
-	}
-	a.passOnTimes()
-	if len(a.taken)+len(j.History) == 0 {
+	if len(a.taken)+len(j.History) == 0 && !a.options.Ignored {
 		return nil
 	}
+	advance()
 	return a.save()
 }
 
@@ -267,5 +278,8 @@ func (a *apply) passOnTimes() {
 		if err == nil && hosts == drafts.entry && a.hostView.files[name].Modified < drafts.Modified {
 			_ = a.host.at(name, func(p place) error { return p.setTime(drafts.Modified) }) // it only saves work
 		}
+		known := a.Base[name]
+		known.Stamps[draftSide] = drafts.unmatched()
+		a.Base[name] = known
 	}
 }

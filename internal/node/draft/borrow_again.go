@@ -30,6 +30,9 @@ func (s *session) borrowAgain(follows bool) error {
 	if len(paths) == 0 {
 		return nil
 	}
+	if err := s.settleAll(); err != nil {
+		return err
+	}
 	// The kernel also remembers what the host's folders had when the overlay first looked.
 	if s.files.top != s.upper.top {
 		s.files.close()
@@ -73,4 +76,18 @@ func (s *session) dropCopiesIn(paths []string) error {
 		}
 	}
 	return nil
+}
+
+// followBorrowed lets running sandboxes see that a package manager has changed a folder that is shown as it is.
+func (s *session) followBorrowed() error {
+	var paths []string
+	for _, name := range s.Borrowed {
+		s.watcher.add(s.host, name)
+		paths = append(paths, descriptorPath(s.host.top)+"/"+name)
+	}
+	before := s.borrowedStamps
+	if s.borrowedStamps = stampsOf(paths); slices.Equal(before, s.borrowedStamps) {
+		return nil
+	}
+	return s.forgetLookups()
 }

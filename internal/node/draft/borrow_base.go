@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -62,7 +63,7 @@ func (s *session) deletedBorrowed(l *listing) (names []string, err error) {
 			return fs.SkipDir
 		}
 		_, listed := l.files[name]
-		if _, known := s.Base[name]; !listed && !known {
+		if _, known := s.Base[name]; !listed && !known && s.wasDeleted(name) {
 			names = append(names, name)
 		}
 		return nil
@@ -82,13 +83,39 @@ func (s *session) deletedBorrowed(l *listing) (names []string, err error) {
 	return names, nil
 }
 
+// wasDeleted tells a sandbox's deletion from a file that the host has gained since the overlay looked.
+func (s *session) wasDeleted(name string) bool {
+	for above := range upwards(name) {
+		now, _ := s.upper.status(above)
+		if now.Kind != absent && now.Kind != folder || above != name && now.Kind == folder && s.upper.isOpaque(above) {
+			return true
+		}
+	}
+	return false
+}
+
+// changedAt returns a time before which a sandbox has not changed a borrowed path, in nanoseconds.
+func (s *session) changedAt(name string) int64 {
+	at := s.Since.UnixNano()
+	opened, err := s.upper.open(name, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		return at
+	}
+	defer opened.Close()
+	var stat unix.Statx_t
+	if unix.Statx(int(opened.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) == nil && stat.Mask&unix.STATX_BTIME != 0 {
+		at = max(at, time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()-1)
+	}
+	return at
+}
+
 // original returns the host's file if the draft has borrowed just that, and otherwise the zero status.
 func (s *session) original(layer tree, name string) (status, error) {
 	now, err := s.host.status(name)
 	if err != nil || now.Kind == absent || now.Kind == special {
 		return status{}, unlessClosed(err)
 	}
-	since := s.Since.UnixNano()
+	since := s.changedAt(name)
 	lent, err := layer.status(name)
 	switch {
 	case lent.Kind == folder && now.Kind == folder:

@@ -24,12 +24,14 @@ func (a *apply) toBranch() error {
 	if err != nil {
 		return err
 	}
-	if _, exists := d.host.refs[target]; exists || d.host.branch == target {
+	if _, exists := d.repo.refs[target]; exists || d.repo.branch == target {
 		return refusal("the folder has a branch %s already; choose another name", a.options.Branch)
 	}
 	d.tip, d.target = d.head, target
 	if d.head != "" && d.Before.Head != "" {
-		d.base, err = d.q.ask(a.ctx, "merge-base", d.Before.Head, d.head)
+		if d.base, err = d.q.ask(a.ctx, "merge-base", d.Before.Head, d.head); err != nil {
+			return err
+		}
 	}
 	d.onto = d.base
 	maps.DeleteFunc(d.moved, func(name, id string) bool { return id == d.head && (name == d.branch || isUnnamed(name, id)) })
@@ -37,7 +39,7 @@ func (a *apply) toBranch() error {
 		d.moved[d.Before.Branch] = tip
 	}
 	committed := pathSet{}
-	if err := cmp.Or(err, d.committedPaths(committed)); err != nil {
+	if err := d.committedPaths(committed); err != nil {
 		return err
 	}
 	selected, err := a.selected(committed)
@@ -61,9 +63,11 @@ func (a *apply) toBranch() error {
 	if err := a.commit(nil); err != nil || !complete || len(a.result.HeldBack) > 0 {
 		return err
 	}
-	if _, a.Branched, err = a.unapplied(); err != nil {
+	left, err := a.unapplied()
+	if err != nil {
 		return err
 	}
+	a.Branched, a.BranchedTip = left.digest, d.newTip
 	return a.save()
 }
 
@@ -101,7 +105,7 @@ func (a *apply) commitTheRest(d *delivery, selected changes) error {
 	for name := range files {
 		// What a sparse checkout lacks is in no base, and has not been deleted.
 		_, known := a.Base[name]
-		_, inHost := d.host.staged[name]
+		_, inHost := d.repo.staged[name]
 		if !a.draft.files[name].hasContent() && files[name].Kind != submodule && (known || !inHost) &&
 			!a.draft.skipped.covers(name) && a.guard.selects(name) {
 			delete(files, name)
@@ -118,7 +122,7 @@ func (a *apply) commitTheRest(d *delivery, selected changes) error {
 			}
 			continue
 		}
-		if files[name], err = a.stage(d, name, now); err != nil {
+		if files[name], err = a.stageFile(d, name, now); err != nil {
 			return err
 		}
 	}
@@ -139,8 +143,8 @@ func (a *apply) inInnerRepository(name string) bool {
 
 const maxCommittedBytes = 1 << 30
 
-// stage stores a file as the user's git add would, through their filters, so that it is never committed without them.
-func (a *apply) stage(d *delivery, name string, now status) (e entry, err error) {
+// stageFile refuses a file whose filter the user lacks, which would be committed as it is.
+func (a *apply) stageFile(d *delivery, name string, now status) (e entry, err error) {
 	if now.Size > maxCommittedBytes {
 		return e, refusal("%s is too large for a commit; have git ignore it", name)
 	}
@@ -148,28 +152,14 @@ func (a *apply) stage(d *delivery, name string, now status) (e entry, err error)
 	if err := a.draft.copyOut(name, &content); err != nil {
 		return e, err
 	}
-	e = entryOf(now.gitMode(), now.ID)
-	if now.Kind == link {
-		_, err := d.q.put("blob", content.Bytes())
-		return e, err
-	}
-	filter, err := d.host.run(a.ctx, "check-attr", "-z", "filter", "--", name)
+	filter, err := d.repo.run(a.ctx, "check-attr", "-z", "filter", "--", name)
 	if err != nil {
 		return e, err
 	}
-	if parts := fields(filter); len(parts) == 3 && !d.host.hasFilter(parts[2]) {
+	if parts := fields(filter); len(parts) == 3 && now.Kind == file && !d.repo.hasFilter(parts[2]) {
 		return e, refusal("%s needs the filter %s, which your git lacks", name, parts[2])
 	}
-	var id strings.Builder
-	if err := d.host.stream(a.ctx, &content, &id, "hash-object", "-w", "--stdin", "--path", name); err != nil {
-		return e, err
-	}
-	// Only the host has what its filters have made of the file.
-	filtered, err := d.host.feed(a.ctx, "", "cat-file", "blob", strings.TrimSpace(id.String()))
-	if err == nil {
-		e.ID, err = d.q.put("blob", []byte(filtered))
-	}
-	return e, err
+	return d.stage(name, now.entry, content.Bytes())
 }
 
 // hasFilter takes the value of a path's filter attribute.
@@ -188,7 +178,7 @@ func (a *apply) addCommit(d *delivery, files map[string]entry) (err error) {
 		last.parents = []string{d.head}
 	}
 	for _, role := range []string{"author", "committer"} {
-		who, err := d.host.run(a.ctx, "var", "GIT_"+strings.ToUpper(role)+"_IDENT")
+		who, err := d.repo.run(a.ctx, "var", "GIT_"+strings.ToUpper(role)+"_IDENT")
 		if err != nil {
 			who = fmt.Sprintf("Sublet <sublet@localhost> %d +0000", time.Now().Unix())
 		}

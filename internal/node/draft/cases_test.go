@@ -22,7 +22,7 @@ func (w *world) unapplied(d *Draft) api.Unapplied {
 	w.t.Helper()
 	work, err := d.Unapplied(w.t.Context())
 	w.check(err)
-	return work
+	return work.Unapplied
 }
 
 func TestCopiesThatAPowerCutLeftEmptyAreNoChanges(t *testing.T) {

@@ -23,8 +23,13 @@ type repository struct {
 	Branch, Head string
 	// Refs has the draft's refs that are no news to the host.
 	Refs map[string]string
-	// Indexes has the stamp of each side's index when it was last copied.
-	Indexes [2]stamp
+	// Index is the digest of the index that the draft was given, and Staged what that had beyond Head.
+	Index  string
+	Staged map[string]entry
+	// Earlier has, for each file, the versions that the base has given up since Head was set.
+	Earlier map[string][]entry
+	// Rewritten has the host's id for each commit that has got another there.
+	Rewritten map[string]string
 }
 
 // checkoutFiles are what a .git has of one work tree, apart from HEAD and the index: mostly an unfinished operation.
@@ -210,9 +215,21 @@ func (s *session) copyIndex(gitDir tree, r *repository, host *hostRepository) er
 			err = errors.Join(err, gitDir.copyFrom(original, c.name, c.name))
 		}
 	}
-	before, statErr := original.status("index")
-	err = errors.Join(err, statErr, gitDir.copyFrom(original, "index", "index"))
-	after, statErr := gitDir.status("index")
-	r.Indexes = [2]stamp{before.stamp, after.stamp}
-	return errors.Join(err, statErr)
+	if err = errors.Join(err, gitDir.copyFrom(original, "index", "index")); err != nil {
+		return err
+	}
+	r.Index = digestIndex(gitDir, r.Format)
+	r.Staged = map[string]entry{}
+	names := sorted(host.staged)
+	if host.head != "" {
+		listed, err := host.feed(s.ctx, "", "diff-index", "--cached", "--name-only", "-z", host.head, "--")
+		if err != nil {
+			return err
+		}
+		names = fields(listed)
+	}
+	for _, name := range names {
+		r.Staged[name] = host.staged[name]
+	}
+	return nil
 }

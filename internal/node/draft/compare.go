@@ -237,6 +237,7 @@ func (v *view) tracked(all changes) changes {
 
 // advance makes this side's state of a path the base's. Its content must have been stored.
 func (v *view) advance(name string) {
+	v.session.remember(name, v.isIgnored(name))
 	now, listed := v.files[name]
 	if !listed {
 		delete(v.session.Base, name)

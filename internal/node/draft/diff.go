@@ -2,19 +2,16 @@ package draft
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"slices"
 	"strings"
-
-	"github.com/sublet-sh/sublet/api"
 )
 
 // DiffOptions choose what a diff shows.
 type DiffOptions struct {
 	// Paths, if there are any, are all that it shows. A path that is named counts even if git ignores it.
 	Paths []string
-	Stat  bool
+	// Commits shows the patch of each new commit, and not that of the files.
+	Stat, Commits bool
 	// Binary is asked, once the files have been read, whether the patch is to have the content of binary ones.
 	Binary func() bool
 }
@@ -28,7 +25,7 @@ func (d *Draft) Diff(ctx context.Context, o DiffOptions, out io.Writer) error {
 	err := d.use(ctx, func(s *session) (err error) {
 		log.Reset()
 		store = s.store
-		shown, err = s.prepareDiff(o.Paths, &log)
+		shown, err = s.prepareDiff(o, &log)
 		return err
 	})
 	if err != nil {
@@ -46,9 +43,10 @@ func (d *Draft) Diff(ctx context.Context, o DiffOptions, out io.Writer) error {
 	return explain(store.compare(ctx, shown, out, flags...))
 }
 
-func (s *session) prepareDiff(paths []string, log io.Writer) (changes, error) {
+func (s *session) prepareDiff(o DiffOptions, log io.Writer) (changes, error) {
+	paths := o.Paths
 	which := selection{also: pathSet{}}
-	if err := s.describeNews(log, which.also, len(paths) == 0); err != nil {
+	if err := s.describeNews(log, o, which.also); err != nil || o.Commits {
 		return nil, err
 	}
 	// An apply takes these when they are named, so they must be there to be read.
@@ -84,60 +82,4 @@ func (s *session) keepIgnoredOriginals(shown changes) error {
 		}
 	}
 	return nil
-}
-
-// describeNews lists the new commits and refs, and adds the paths that the commits change.
-// Each line is indented or starts with a fixed word, so that git apply takes none for a part of the patch.
-func (s *session) describeNews(out io.Writer, committed pathSet, describes bool) error {
-	all, err := s.readNews()
-	if err != nil {
-		return err
-	}
-	if !describes {
-		out = io.Discard
-	}
-	for _, n := range slices.Backward(all) {
-		where := ""
-		if n.top != "." {
-			where = fmt.Sprintf(" in %q", n.top)
-		}
-		if n.tip != "" {
-			fmt.Fprintf(out, "Commits on %s%s:\n", shortName(s.Repositories[n.top].Branch), where)
-			if err := s.describeCommits(out, n, committed); unlessGitFailed(err) != nil {
-				return err
-			} else if err != nil {
-				fmt.Fprintf(out, "    they cannot be read: %q\n", err)
-			}
-		}
-		if len(n.moved) > 0 {
-			fmt.Fprintf(out, "Other refs%s:\n", where)
-		}
-		for _, name := range firstNamed(sorted(n.moved)) {
-			fmt.Fprintf(out, "    %.7s %s\n", n.moved[name], name)
-		}
-		fmt.Fprintln(out)
-	}
-	return nil
-}
-
-func (s *session) describeCommits(out io.Writer, n news, committed pathSet) error {
-	known := s.Repositories[n.top]
-	q, err := s.quarantine(n.checkout, known.Format)
-	if err != nil {
-		return err
-	}
-	args := []string{"rev-list", "--reverse", fmt.Sprint("--max-count=", api.MaxNamed), "--format=    %h %s (%an)", n.tip}
-	if known.Head != "" {
-		args = append(args, "^"+known.Head)
-	}
-	listed, err := q.feed(s.ctx, "", args...)
-	if err != nil {
-		return err
-	}
-	for line := range strings.Lines(listed) {
-		if strings.HasPrefix(line, " ") {
-			fmt.Fprint(out, line)
-		}
-	}
-	return s.addCommitted(committed, q, n.top, known.Head, n.tip)
 }

@@ -19,6 +19,7 @@ package draft
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,8 @@ const (
 	historyFolder = "history"
 	storeFolder   = "store"
 	stateFile     = "state"
+	// nextStateFile takes the place of stateFile once its apply has finished.
+	nextStateFile = "state.next"
 )
 
 // A Store has what the drafts of one state folder share. It is safe for concurrent use.
@@ -44,15 +47,8 @@ type Store struct {
 	// Rootless says that the server is root only of a user namespace.
 	Rootless bool
 
-	locks    sync.Map // of *sync.RWMutex, by the path of a folder of the host
+	locks    folderLocks
 	layersMu sync.Mutex
-}
-
-// lockOf returns the lock that readers of a folder share, and that an apply has alone. It is taken before a draft's.
-func (s *Store) lockOf(folder string) *sync.RWMutex {
-	stored, _ := s.locks.LoadOrStore(folder, &sync.RWMutex{})
-	lock, _ := stored.(*sync.RWMutex)
-	return lock
 }
 
 // Options say what a draft is of.
@@ -90,9 +86,10 @@ type Draft struct {
 	read   [2]map[string]status
 	source *source
 	// followed has the state of each repository of the host that the draft has last been given.
-	followed   map[string]*hostRepository
-	overlay    *overlay
-	wasMounted bool
+	followed           map[string]*hostRepository
+	overlay            *overlay
+	wasMounted, closed bool
+	borrowedStamps     []stamp
 	// mayBeDamaged is set until the files of an earlier server have been checked.
 	mayBeDamaged bool
 }
@@ -112,8 +109,10 @@ type saved struct {
 	Borrowed   []string
 	Layer      string
 	NoOverlays bool
-	// Branched is the digest of the work that was last put on a branch of its own.
-	Branched string
+	// Branched is the digest of the work that was last put on a branch of its own, as the commit BranchedTip.
+	Branched, BranchedTip string
+	// Journal is the apply that the state is for, while that is the next state.
+	Journal string
 }
 
 // A side is the folder or the draft.
@@ -137,7 +136,7 @@ var serverStart = time.Now()
 // Open returns the draft in a folder that [Store.Create] has filled. Call [Draft.Close] afterwards.
 func (s *Store) Open(home string, id Identity) (*Draft, error) {
 	d := &Draft{Identity: id, drafts: s, home: home}
-	err := readGob(d.path(stateFile), &d.saved)
+	err := d.load()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, api.Errorf(api.Unavailable,
 			"the draft's files are missing from the server's state folder; restore them, or delete it by force")
@@ -145,13 +144,37 @@ func (s *Store) Open(home string, id Identity) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.start()
 	d.mayBeDamaged = d.Since.Before(serverStart)
 	return d, d.restoreMarks()
 }
 
+// load reads the state, and first settles the one of an apply that was cut short.
+func (d *Draft) load() error {
+	var next saved
+	err := readGob(d.path(nextStateFile), &next)
+	if err == nil {
+		if _, err = os.Stat(filepath.Join(d.drafts.appliesOf(next.Folder), next.Journal, finishedJournal)); err == nil {
+			err = os.Rename(d.path(nextStateFile), d.path(stateFile))
+		} else {
+			err = os.Remove(d.path(nextStateFile))
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var loaded saved
+	if err := readGob(d.path(stateFile), &loaded); err != nil {
+		return err
+	}
+	d.saved = loaded
+	d.start()
+	return nil
+}
+
 func (d *Draft) start() {
-	d.folder = d.Folder
+	if d.folder == "" {
+		d.folder = d.Folder
+	}
 	d.read = [2]map[string]status{{}, {}}
 	d.followed = map[string]*hostRepository{}
 	d.Base = orEmpty(d.Base)
@@ -166,11 +189,12 @@ func orEmpty[T any](m map[string]T) map[string]T {
 	return m
 }
 
-// Close stops all that the draft does in the background. It can still be used.
+// Close stops all that the draft does in the background. Later calls fail.
 func (d *Draft) Close() {
 	d.Unfollow()
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.closed = true
 	d.dropOverlay()
 }
 

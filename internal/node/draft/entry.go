@@ -50,13 +50,16 @@ type stamp struct{ Size, Modified, Changed int64 }
 // settlingTime covers the coarsest clock of any file system.
 const settlingTime = 2 * time.Second
 
-// settled returns the zero stamp for a file so new that another write could leave its times as they are.
+// settled returns a stamp that no file has, for one so new that another write could leave its times as they are.
 func (s stamp) settled() stamp {
 	if time.Since(time.Unix(0, s.Modified)).Abs() < settlingTime {
-		return stamp{}
+		return s.unmatched()
 	}
 	return s
 }
+
+// unmatched returns a stamp with the same time, and which has the file read again.
+func (s stamp) unmatched() stamp { return stamp{Size: -1, Modified: s.Modified} }
 
 // A status is what the kernel says of a path. Its entry has no ID until the file has been read.
 type status struct {
@@ -101,6 +104,15 @@ func withinAny(name string, outers []string) bool {
 func upwards(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for name != "." && yield(name) {
+			name = path.Dir(name)
+		}
+	}
+}
+
+// upwardsToTop is upwards, and then yields the top folder too.
+func upwardsToTop(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for yield(name) && name != "." {
 			name = path.Dir(name)
 		}
 	}

@@ -27,13 +27,16 @@ type delivery struct {
 	historyStep
 	*guard
 	news
-	host *hostRepository
-	q    objectStore
+	repo *hostRepository
+	// versions caches [delivery.usersVersions].
+	versions map[string][]entry
+	q        objectStore
 	// The commits after base, up to tip, go onto the branch target, which is at onto.
 	target, base, onto string
 	// newTip is the last of them then, and commits their number.
-	newTip  string
-	commits int
+	newTip    string
+	commits   int
+	conflicts []string
 }
 
 func (g *guard) newDelivery(n news) (d *delivery, err error) {
@@ -42,13 +45,12 @@ func (g *guard) newDelivery(n news) (d *delivery, err error) {
 			maxNewRefs)
 	}
 	known := g.Repositories[n.top]
-	d = &delivery{guard: g, news: n}
-	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known, After: known}
-	d.After.Refs = orEmpty(maps.Clone(known.Refs))
-	if d.host, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.host == nil || d.host.isOuter {
+	d = &delivery{guard: g, news: n, versions: map[string][]entry{}}
+	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known.clone(), After: known.clone()}
+	if d.repo, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.repo == nil || d.repo.isOuter {
 		return nil, err
 	}
-	if err := g.linkHistory(n.top, known, d.host); err != nil {
+	if err := g.linkHistory(n.top, known, d.repo); err != nil {
 		return nil, err
 	}
 	d.q, err = g.quarantine(n.checkout, known.Format)
@@ -66,9 +68,9 @@ func (d *delivery) findBase() error {
 	if err != nil {
 		return err
 	}
-	d.onto = d.host.refs[known.Branch]
+	d.onto = d.repo.refs[known.Branch]
 	if known.Branch == detached {
-		d.onto = d.host.head
+		d.onto = d.repo.head
 	}
 	if arrived, err := d.q.isAncestor(d.ctx, d.tip, d.onto); err != nil || arrived {
 		if grew {
@@ -89,6 +91,7 @@ func (d *delivery) findBase() error {
 		return err
 	}
 	d.target, d.base, d.After.Head = known.Branch, known.Head, d.tip
+	d.After.Earlier = nil
 	if d.onto == "" {
 		d.base = ""
 		return nil
@@ -117,12 +120,12 @@ func (d *delivery) checkHost() error {
 	if d.top != "." {
 		where = d.top
 	}
-	if d.host.branch != d.Before.Branch {
+	if d.repo.branch != d.Before.Branch {
 		return refusal("the draft has commits for %s, and %s is now on %s; switch back, or pass --branch",
-			shortName(d.Before.Branch), where, shortName(d.host.branch))
+			shortName(d.Before.Branch), where, shortName(d.repo.branch))
 	}
 	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if d.host.unmerged || stampsOf([]string{d.host.gitDir + "/" + name})[0] != (stamp{}) {
+		if d.repo.unmerged || stampsOf([]string{d.repo.gitDir + "/" + name})[0] != (stamp{}) {
 			return refusal("the draft has commits, and %s is in the middle of a merge or a rebase; "+
 				"finish that first, or pass --branch", where)
 		}
@@ -171,28 +174,34 @@ func remoteTips(refs map[string]string) (ids []string) {
 	return ids
 }
 
-// transplant returns the conflicts, if there are any.
-func (d *delivery) transplant(rewritten map[string]string) (conflicts []string, err error) {
+// transplant takes the host's ids for the commits of inner repositories.
+func (d *delivery) transplant(rewritten map[string]string) error {
 	if d.target == "" {
-		return nil, nil
+		return nil
 	}
 	all, err := d.q.descendants(d.ctx, d.base, d.tip)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// What the user has fetched is not the sandbox's work, and stays as it is. The draft's own refs could say anything.
 	var fetched []string
 	if d.base == d.onto {
-		fetched = remoteTips(d.host.refs)
+		fetched = remoteTips(d.repo.refs)
 	}
 	ids, err := d.without(d.q.git, d.base, d.tip, fetched)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t := &transplant{guard: d.guard, q: d.q, top: d.top, base: d.base, onto: d.onto, rewritten: rewritten}
+	t := &transplant{delivery: d, rewritten: rewritten}
 	d.newTip, d.commits, err = t.run(ids, d.tip)
 	d.commits += len(all) - len(ids)
-	return t.conflicts, err
+	return err
+}
+
+func (d *delivery) addConflicts(m *merge) {
+	for _, name := range m.conflicts {
+		d.conflicts = append(d.conflicts, join(d.top, name))
+	}
 }
 
 // send gives the host the objects, has the commits signed, and completes the step.
@@ -204,14 +213,14 @@ func (d *delivery) send() error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	others := slices.Collect(maps.Values(d.host.refs))
-	if d.host.head != "" {
-		others = append(others, d.host.head)
+	others := slices.Collect(maps.Values(d.repo.refs))
+	if d.repo.head != "" {
+		others = append(others, d.repo.head)
 	}
-	if err := d.sendObjects(d.q, d.host.git, wanted, others); err != nil {
+	if err := d.sendObjects(d.q, d.repo.git, wanted, others); err != nil {
 		return err
 	}
-	common, err := openAs(d.session.host.owner, d.host.commonDir)
+	common, err := openAs(d.host.owner, d.repo.commonDir)
 	if err != nil {
 		return err
 	}
@@ -222,16 +231,16 @@ func (d *delivery) send() error {
 	if err := d.placeOtherRefs(); err != nil || d.newTip == "" {
 		return err
 	}
-	if d.host.settings.isOn("commit.gpgsign") {
+	if d.repo.settings.isOn("commit.gpgsign") {
 		if err := d.sign(); err != nil {
 			return err
 		}
 	}
-	if d.target != d.host.branch {
+	if d.target != d.repo.branch {
 		d.Refs[d.target] = move{New: d.newTip}
 		return nil
 	}
-	if forward, err := d.host.isAncestor(d.ctx, d.onto, d.newTip); err != nil || !forward {
+	if forward, err := d.repo.isAncestor(d.ctx, d.onto, d.newTip); err != nil || !forward {
 		return cmp.Or(err, refusal("the draft's commits do not lead on from yours; pass --branch"))
 	}
 	if d.newTip != d.onto {
@@ -244,7 +253,7 @@ var unfitForRefs = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
 // placeOtherRefs finds each a name below refs/sublet that is free, or that it only moves forward.
 func (d *delivery) placeOtherRefs() error {
-	listed, err := d.host.feed(d.ctx, "", "for-each-ref", "--format=%(objectname) %(refname)", "refs/sublet")
+	listed, err := d.repo.feed(d.ctx, "", "for-each-ref", "--format=%(objectname) %(refname)", "refs/sublet")
 	if err != nil {
 		return err
 	}
@@ -257,7 +266,7 @@ func (d *delivery) placeOtherRefs() error {
 	fits := func(name, id string) bool {
 		for above := range upwards(name) {
 			if old := taken[above]; old != "" {
-				forward, _ := d.host.isAncestor(d.ctx, old, id) // which fails for a tag of no commit
+				forward, _ := d.repo.isAncestor(d.ctx, old, id) // which fails for a tag of no commit
 				_, isPlanned := d.Refs[above]
 				return above == name && forward && !isPlanned
 			}
@@ -278,30 +287,4 @@ func (d *delivery) placeOtherRefs() error {
 		folders.addWithFolders(place)
 	}
 	return nil
-}
-
-// setRefs makes all the moves or none, and none of a ref that is not where it is expected.
-func (s *session) setRefs(host *hostRepository, moves map[string]move, reason string) error {
-	if len(moves) == 0 {
-		return nil
-	}
-	var commands strings.Builder
-	for name, m := range moves {
-		switch {
-		case m.Old == "":
-			fmt.Fprintf(&commands, "create %s %s\n", name, m.New)
-		case m.New == "":
-			fmt.Fprintf(&commands, "delete %s %s\n", name, m.Old)
-		default:
-			fmt.Fprintf(&commands, "update %s %s %s\n", name, m.New, m.Old)
-		}
-	}
-	// A reflog names someone, and the user's settings may name nobody.
-	mover := host.git
-	if host.settings.get("user.email") == "" && host.variable("GIT_COMMITTER_EMAIL") == "" {
-		mover = mover.with("GIT_COMMITTER_NAME=Sublet", "GIT_COMMITTER_EMAIL=sublet@localhost")
-	}
-	_, err := mover.with("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.fsync", "GIT_CONFIG_VALUE_0=committed,reference").
-		feed(s.ctx, commands.String(), "update-ref", "-m", reason, "--stdin")
-	return err
 }

@@ -3,6 +3,7 @@ package draft
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -175,4 +176,30 @@ func (r *hostRepository) userFile(key, name string) string {
 		return r.expand(r.folder, named)
 	}
 	return filepath.Join(cmp.Or(r.variable("XDG_CONFIG_HOME"), r.variable("HOME")+"/.config"), "git", name)
+}
+
+// setRefs makes all the moves or none, and none of a ref that is not where it is expected.
+func (r *hostRepository) setRefs(ctx context.Context, moves map[string]move, reason string) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	var commands strings.Builder
+	for name, m := range moves {
+		switch {
+		case m.Old == "":
+			fmt.Fprintf(&commands, "create %s %s\n", name, m.New)
+		case m.New == "":
+			fmt.Fprintf(&commands, "delete %s %s\n", name, m.Old)
+		default:
+			fmt.Fprintf(&commands, "update %s %s %s\n", name, m.New, m.Old)
+		}
+	}
+	// A reflog names someone, and the user's settings may name nobody.
+	mover := r.git
+	if r.settings.get("user.email") == "" && r.variable("GIT_COMMITTER_EMAIL") == "" {
+		mover = mover.with("GIT_COMMITTER_NAME=Sublet", "GIT_COMMITTER_EMAIL=sublet@localhost")
+	}
+	_, err := mover.with("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.fsync", "GIT_CONFIG_VALUE_0=committed,reference").
+		feed(ctx, commands.String(), "update-ref", "-m", reason, "--stdin")
+	return err
 }

@@ -20,6 +20,9 @@ import (
 const (
 	unfinishedJournal = "unfinished"
 	finishedJournal   = "finished"
+	// folderFile has the folder's path. undoingFile marks an undo that has begun, and names its draft.
+	folderFile  = "folder"
+	undoingFile = "undoing"
 	// undoLifetime is how long an apply can be undone.
 	undoLifetime = 7 * 24 * time.Hour
 )
@@ -30,6 +33,7 @@ type journal struct {
 	DraftID, DraftName string
 	Format             format
 	At                 time.Time
+	Commits            int
 	Files              changes
 	// Ignored marks the files that git ignores, and Arrivals has the new repositories, whose files are among Files.
 	Ignored  pathSet
@@ -72,8 +76,8 @@ func entriesIn(folder string) (paths []string) {
 	return paths
 }
 
-// carryOut makes the changes of a journal, all or none.
-func (s *session) carryOut(j journal, w writer) error {
+// carryOut makes the changes of a journal, all or none. The draft's state, which advance changes, goes with them.
+func (s *session) carryOut(j journal, w writer, advance func()) error {
 	home, err := s.beginJournal(j)
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(home))
@@ -88,11 +92,17 @@ func (s *session) carryOut(j journal, w writer) error {
 		}
 	}
 	if err == nil {
+		advance()
+		s.Journal = filepath.Base(home)
+		err = writeGob(s.path(nextStateFile), s.saved)
+	}
+	if err == nil {
 		err = renameJournal(home, unfinishedJournal, finishedJournal)
 	}
 	if err == nil {
-		return nil
+		return errors.Join(os.Rename(s.path(nextStateFile), s.path(stateFile)), syncFolder(s.home))
 	}
+	err = errors.Join(err, s.load())
 	if undoErr := s.drafts.rollBack(s.ctx, home, j); undoErr != nil {
 		return refusal("the apply failed (%v), and cannot be taken back yet (%v); the next apply tries again", err, undoErr)
 	}
@@ -104,10 +114,10 @@ func (s *session) moveHistory(step historyStep) error {
 	if err != nil {
 		return err
 	}
-	if err := s.setRefs(host, step.Refs, "sublet apply "+s.Name); err != nil {
+	if err := host.setRefs(s.ctx, step.Refs, "sublet apply "+s.Name); err != nil {
 		return err
 	}
-	return s.setIndex(host, step.Index)
+	return host.setIndex(s.ctx, step.Index)
 }
 
 func (s *session) beginJournal(j journal) (home string, err error) {
@@ -143,7 +153,8 @@ func (s *session) beginJournal(j journal) (home string, err error) {
 	if len(replaced) > 0 && mountOf(kept.top) != mountOf(s.host.top) {
 		err = unix.Syncfs(int(kept.top.Fd())) // for they are copies
 	}
-	return home, errors.Join(err, writeGob(filepath.Join(home, unfinishedJournal), j),
+	return home, errors.Join(err, writeAtomically(filepath.Join(home, folderFile), []byte(s.Folder), true),
+		writeGob(filepath.Join(home, unfinishedJournal), j),
 		syncFolder(filepath.Dir(home)), syncFolder(s.drafts.State.Path(state.Applies)))
 }
 

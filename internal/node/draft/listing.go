@@ -54,10 +54,9 @@ type scope struct {
 	patternBytes int
 	// excluded says that a pattern matches the folder or one above it.
 	excluded bool
-	// repository and top are set on the host, and renamed in a draft.
+	// repository and top are set on the host.
 	repository *hostRepository
 	top        string
-	renamed    bool
 }
 
 // A lister is what differs between listings of the two sides.
@@ -152,7 +151,7 @@ func (w *walk) readOne(name string, in *scope) (all []found, err error) {
 		return nil, err
 	}
 	defer opened.Close()
-	children, err := readFolder(opened)
+	children, err := w.tree.read(name, opened)
 	if err != nil {
 		return nil, err
 	}

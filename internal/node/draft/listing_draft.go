@@ -1,13 +1,14 @@
 package draft
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // A draftLister lists a draft, without the borrowed files that no sandbox has touched.
 type draftLister struct {
 	*session
 	selection
-	// aboveBorrowed has each borrowed path, and the folders above it.
-	aboveBorrowed pathSet
 }
 
 // A selection says which ignored paths a listing has.
@@ -20,21 +21,18 @@ type selection struct {
 }
 
 func (s *session) listDraft(which selection) (*listing, error) {
-	by := &draftLister{session: s, selection: which, aboveBorrowed: pathSet{}}
-	for _, name := range s.Borrowed {
-		by.aboveBorrowed.addWithFolders(name)
+	l, err := list(s.ctx, s.files, &draftLister{s, which}, len(s.Base))
+	if s.hasSettled.Swap(false) {
+		err = errors.Join(err, s.forgetLookups())
 	}
-	return list(s.ctx, s.files, by, len(s.Base))
+	return l, err
 }
 
 func (d *draftLister) enter(name string, hasGit bool, in *scope) error {
 	if excludes, known := d.Excludes[name]; known || hasGit {
 		in.rules = rulesAt(name, excludes)
 	}
-	if !in.renamed && (d.aboveBorrowed[name] || d.borrows(name)) {
-		in.renamed = d.upper.attribute(name, redirectAttribute) != ""
-	}
-	return nil
+	return d.settleRenamed(name)
 }
 
 func (d *draftLister) tracks(name string, _ scope) bool {
@@ -42,11 +40,11 @@ func (d *draftLister) tracks(name string, _ scope) bool {
 	return found && !known.Ignored || d.also[name] || d.counts != nil && d.counts(name)
 }
 
-func (d *draftLister) admits(_ *listing, name string, s status, in scope) (bool, error) {
+func (d *draftLister) admits(_ *listing, name string, s status, _ scope) (bool, error) {
 	if s.ignored && !d.withIgnored {
 		return false, nil
 	}
-	return in.renamed || !d.borrows(name) || d.upper.has(name), nil
+	return !d.borrows(name) || d.upper.has(name), nil
 }
 
 // borrows reports whether a path is, or lies in, a borrowed one.

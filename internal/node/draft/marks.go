@@ -37,7 +37,7 @@ func Marks(home string) ([]byte, error) {
 			found.Whiteout = stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == 0
 		}
 		if c.isFolder {
-			found.Opaque = upper.attribute(name, opaqueAttribute) == "y" || upper.attribute(name, userOpaqueAttribute) == "y"
+			found.Opaque = upper.isOpaque(name)
 			found.Redirect = upper.attribute(name, redirectAttribute)
 		}
 		if found != (mark{Path: name}) {
@@ -53,6 +53,11 @@ func Marks(home string) ([]byte, error) {
 	return content.Bytes(), err
 }
 
+// isOpaque reports whether a folder of an upper layer hides the one beneath.
+func (t tree) isOpaque(folder string) bool {
+	return t.attribute(folder, opaqueAttribute) == "y" || t.attribute(folder, userOpaqueAttribute) == "y"
+}
+
 // attribute returns an extended attribute of a folder, or "".
 func (t tree) attribute(folder, name string) string {
 	opened, err := t.open(folder, unix.O_DIRECTORY)
@@ -60,8 +65,8 @@ func (t tree) attribute(folder, name string) string {
 		return ""
 	}
 	defer opened.Close()
-	value := make([]byte, unix.PathMax)
-	n, _ := unix.Fgetxattr(int(opened.Fd()), name, value)
+	var value [unix.PathMax]byte
+	n, _ := unix.Fgetxattr(int(opened.Fd()), name, value[:])
 	return string(value[:max(n, 0)])
 }
 

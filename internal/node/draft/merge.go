@@ -141,8 +141,7 @@ func (m *merge) combine(base entry, ourName, theirName, to string) error {
 		}
 	}
 	if !ok {
-		// The one of their paths that a user would look for.
-		m.conflicts = append(m.conflicts, theirName)
+		m.conflicts = append(m.conflicts, ourName, theirName)
 		return nil
 	}
 	planned := write{change: change{New: merged}}

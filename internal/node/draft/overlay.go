@@ -63,7 +63,7 @@ func (s *session) openOverlay() error {
 	if err != nil {
 		return err
 	}
-	s.files = tree{top: top, owner: s.user()}
+	s.files = tree{top: top, owner: s.user(), upper: &s.upper}
 	s.closers = append(s.closers, s.files.close)
 	return nil
 }

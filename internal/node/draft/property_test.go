@@ -35,7 +35,7 @@ func TestApplyEqualsEditingInPlaceAndUndoGivesTheOriginal(t *testing.T) {
 			t.Fatalf("the apply gave %+v", applied)
 		}
 		w.same("the folder after the apply", w.contents(w.folder), w.contents(inPlace))
-		if left, err := d.Unapplied(t.Context()); err != nil || left != (api.Unapplied{}) {
+		if left, err := d.Unapplied(t.Context()); err != nil || left.Unapplied != (api.Unapplied{}) {
 			t.Fatalf("the draft still has %+v (%v)", left, err)
 		}
 

@@ -95,8 +95,7 @@ func (s *session) checkLoose(copies tree, name string, f format) error {
 
 // spend counts bytes of history against one limit for the whole call, since many checkouts can name one repository.
 func (s *session) spend(bytes int64) error {
-	s.spent += bytes
-	return errors.Join(s.checkSize(s.spent), s.ctx.Err())
+	return errors.Join(s.checkSize(s.spent.Add(bytes)), s.ctx.Err())
 }
 
 // shallowCommits returns the lines of the commits whose parents a shallow repository lacks.

@@ -49,7 +49,9 @@ func (s *Store) rollBackUnfinishedIn(ctx context.Context, applies string) error 
 
 // A reversal takes back the apply of a journal.
 type reversal struct {
-	*session
+	ctx     context.Context
+	host    tree
+	source  *source
 	journal journal
 	// kept has the files that were replaced.
 	kept     tree
@@ -58,8 +60,7 @@ type reversal struct {
 
 // reverse calls f with the folder of a journal open, and no draft.
 func (s *Store) reverse(ctx context.Context, home string, j journal, f func(*reversal) error) (err error) {
-	r := &reversal{journal: j, replaced: j.replaced()}
-	r.session = &session{ctx: ctx, Draft: &Draft{drafts: s, saved: saved{Options: j.Options, Format: j.Format}}}
+	r := &reversal{ctx: ctx, journal: j, replaced: j.replaced()}
 	if r.host, err = openFolder(j.Folder); err != nil {
 		return err
 	}
@@ -122,10 +123,10 @@ func (r *reversal) rollBackHistory(step historyStep) error {
 			staged[name] = change{one.New, one.Old}
 		}
 	}
-	if err := r.setIndex(host, staged); err != nil {
+	if err := host.setIndex(r.ctx, staged); err != nil {
 		return err
 	}
-	return r.setRefs(host, moves, "sublet undo")
+	return host.setRefs(r.ctx, moves, "sublet undo")
 }
 
 // now returns what the folder has at a path.
@@ -134,7 +135,7 @@ func (r *reversal) now(name string) (status, error) {
 	if err != nil {
 		return now, err
 	}
-	return r.host.identify(r.Format, name, now)
+	return r.host.identify(r.journal.Format, name, now)
 }
 
 func (r *reversal) rollBackFiles() error {

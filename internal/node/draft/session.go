@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -19,8 +20,11 @@ type session struct {
 	// host is open only after [session.openHost].
 	host    tree
 	watcher *watcher
-	spent   int64
-	closers []func()
+	// spent is what [session.spend] has counted.
+	spent atomic.Int64
+	// hasSettled says that the kernel remembers redirects that are gone.
+	hasSettled atomic.Bool
+	closers    []func()
 }
 
 // maxAttempts is how often a call starts over because a file has changed under it.
@@ -30,6 +34,9 @@ const maxAttempts = 3
 func (d *Draft) use(ctx context.Context, f func(*session) error) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.closed {
+		return api.Errorf(api.NotFound, "the draft has been deleted")
+	}
 	for range maxAttempts {
 		if err = d.useOnce(ctx, f); !errors.Is(err, errChanged) {
 			break
@@ -64,9 +71,7 @@ func (d *Draft) useOnce(ctx context.Context, f func(*session) error) (err error)
 
 // useWithHost is use for a call that reads the folder.
 func (d *Draft) useWithHost(ctx context.Context, f func(*session) error) error {
-	lock := d.drafts.lockOf(d.folder)
-	lock.RLock()
-	defer lock.RUnlock()
+	defer d.drafts.locks.lock(d.folder, false)()
 	return d.use(ctx, func(s *session) error {
 		if err := s.openHost(); err != nil {
 			return err
@@ -120,9 +125,7 @@ func explain(err error) error {
 
 // useAlone is [Draft.use] for a call that changes the folder.
 func (d *Draft) useAlone(ctx context.Context, user api.GitUser, f func(*session) error) error {
-	lock := d.drafts.lockOf(d.folder)
-	lock.Lock()
-	defer lock.Unlock()
+	defer d.drafts.locks.lock(d.folder, true)()
 	if err := d.drafts.rollBackUnfinished(ctx, d.folder); err != nil {
 		return explain(err)
 	}

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -10,23 +11,23 @@ var identity = regexp.MustCompile(`^(author|committer) (.*?) ?<(.*)> (\d+ [-+]\d
 // sign has the user's git write each new commit again, with a signature.
 func (d *delivery) sign() error {
 	// A commit that a remote has must keep its id.
-	ids, err := d.without(d.host.git, d.onto, d.newTip, append(remoteTips(d.host.refs), remoteTips(d.moved)...))
+	ids, err := d.without(d.repo.git, d.onto, d.newTip, append(remoteTips(d.repo.refs), remoteTips(d.moved)...))
 	if err != nil {
 		return err
 	}
 	signed := map[string]string{}
 	for _, id := range ids {
-		c, err := d.host.readCommit(d.ctx, id)
+		c, err := d.repo.readCommit(d.ctx, id)
 		if err != nil {
 			return err
 		}
-		signer := d.host.withRealID()
+		signer := d.repo.withRealID()
 		for _, header := range c.headers {
 			if parts := identity.FindStringSubmatch(header); parts != nil {
 				prefix := "GIT_" + strings.ToUpper(parts[1])
 				signer = signer.with(prefix + "_DATE=@" + parts[4])
 				// The signer is the committer, and gpg finds the key by that name.
-				if parts[1] == "author" || d.host.settings.get("user.email") == "" {
+				if parts[1] == "author" || d.repo.settings.get("user.email") == "" {
 					signer = signer.with(prefix+"_NAME="+parts[2], prefix+"_EMAIL="+parts[3])
 				}
 			}
@@ -44,6 +45,9 @@ func (d *delivery) sign() error {
 				"a key with a passphrase must be in an agent. The cause: %v", err)
 		}
 		signed[id] = strings.TrimSpace(output)
+	}
+	for id, unsigned := range d.After.Rewritten {
+		d.After.Rewritten[id] = cmp.Or(signed[unsigned], unsigned)
 	}
 	if tip, found := signed[d.newTip]; found {
 		d.newTip = tip

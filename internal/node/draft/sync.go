@@ -27,6 +27,15 @@ func (s *session) sync(result *api.Synced) error {
 	if err != nil {
 		return err
 	}
+	// A file that the host has begun to track counts from now on, though it has not changed.
+	for name, now := range host.files {
+		if known, found := s.Base[name]; found && known.Ignored && !now.ignored {
+			host.changes[name] = change{known.Entry, now.entry}
+		}
+	}
+	if err := s.followBorrowed(); err != nil {
+		return err
+	}
 	if len(host.changes) > 0 {
 		if err := s.syncFiles(host, result); err != nil {
 			return err
@@ -67,7 +76,7 @@ func (s *session) syncFiles(host *view, result *api.Synced) error {
 	// Each round clears the way for the conflicts of the last. One at a folder can uncover more within it.
 	for round := 0; err == nil && len(m.conflicts) > 0; round++ {
 		if round == maxAttempts {
-			return named(m.conflicts[0], errChanged)
+			return refusal("the changes to %s cannot be merged into the draft; discard it there", m.conflicts[0])
 		}
 		for _, name := range m.conflicts {
 			if err := s.yield(draft, incoming, name, result); err != nil {
@@ -100,6 +109,10 @@ func (s *session) syncFiles(host *view, result *api.Synced) error {
 func (s *session) yield(draft *view, incoming changes, name string, result *api.Synced) error {
 	if s.files.has(name) {
 		aside := name + savedSuffix
+		// Of a log or a cache, the last version is enough.
+		if draft.isIgnored(name) {
+			_ = s.files.remove(aside, file) // or else it gets another name
+		}
 		for number := 2; s.files.has(aside); number++ {
 			aside = fmt.Sprint(name, savedSuffix, "-", number)
 		}

@@ -3,7 +3,6 @@ package draft
 import (
 	"errors"
 	"io"
-	"maps"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,7 +37,7 @@ func (s *session) followRepository(top string) (moved bool, err error) {
 	if err := errors.Join(s.linkHistory(top, known, host), s.writeAlternates(c.gitDir, known)); err != nil {
 		return false, err
 	}
-	known.Refs = orEmpty(maps.Clone(known.Refs))
+	known = known.clone()
 	if err := s.followRefs(&known, c, host); err != nil {
 		return false, err
 	}
@@ -63,12 +62,11 @@ func (s *session) followRefs(known *repository, c checkout, host *hostRepository
 	if !isClean {
 		return nil
 	}
-	index, err := c.gitDir.status("index")
-	if err != nil {
-		return err
+	if host.head != known.Head {
+		known.Earlier = nil
 	}
 	// What a sandbox has staged stays, as long as it is on top of the same commit.
-	if host.head != known.Head || index.stamp == known.Indexes[draftSide] {
+	if host.head != known.Head || known.Index != "" && known.Index == digestIndex(c.gitDir, known.Format) {
 		if err := s.copyIndex(c.gitDir, known, host); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,13 +69,9 @@ const maxCommits = 10_000
 // A transplant puts a draft's commits on top of the host's, as a rebase does, and keeps their merges.
 // A commit that needs no change keeps its id.
 type transplant struct {
-	*guard
-	q objectStore
-	// top is the repository's folder. The commits after base go onto the commit onto.
-	top, base, onto string
-	// rewritten has the new id of each commit that has got one, in inner repositories too.
+	*delivery
+	// rewritten has the host's ids for the commits of inner repositories.
 	rewritten map[string]string
-	conflicts []string
 
 	baseFiles, ontoFiles map[string]entry
 }
@@ -96,7 +93,7 @@ func (t *transplant) run(ids []string, tip string) (newTip string, count int, er
 	if t.ontoFiles, err = t.q.files(t.ctx, t.onto); err != nil {
 		return "", 0, err
 	}
-	moved := map[string]string{t.base: t.onto}
+	newIDs := map[string]string{t.base: t.onto}
 	trees := map[string]move{} // of each commit
 	for _, id := range ids {
 		c, err := t.q.readCommit(t.ctx, id)
@@ -107,36 +104,39 @@ func (t *transplant) run(ids []string, tip string) (newTip string, count int, er
 		if next.tree, err = t.treeFor(id, c.tree); err != nil || t.conflicts != nil {
 			return "", 0, err
 		}
-		next.parents = t.parentsFor(c, moved)
+		next.parents = t.parentsFor(c, newIDs)
 		trees[id] = move{c.tree, next.tree}
 		isEmptied, err := t.isEmptied(c, next, trees)
 		switch {
 		case err != nil:
 			return "", 0, err
 		case isEmptied:
-			moved[id] = next.parents[0]
+			newIDs[id] = next.parents[0]
 			continue
 		case next.tree == c.tree && slices.Equal(next.parents, c.parents):
-			moved[id] = id
+			newIDs[id] = id
 		default:
-			if moved[id], err = t.q.put("commit", next.bytes()); err != nil {
+			if newIDs[id], err = t.q.put("commit", next.bytes()); err != nil {
 				return "", 0, err
 			}
 		}
 		count++
 	}
-	if newTip, found := moved[tip]; found {
+	for _, id := range ids {
+		t.After.Rewritten[id] = newIDs[id]
+	}
+	if newTip, found := newIDs[tip]; found {
 		return newTip, count, nil
 	}
 	return tip, count, nil
 }
 
-func (t *transplant) parentsFor(c commit, moved map[string]string) (parents []string) {
+func (t *transplant) parentsFor(c commit, newIDs map[string]string) (parents []string) {
 	if len(c.parents) == 0 && t.base == "" && t.onto != "" {
 		return []string{t.onto}
 	}
 	for _, parent := range c.parents {
-		if next, found := moved[parent]; found {
+		if next, found := newIDs[parent]; found {
 			parent = next
 		}
 		if !slices.Contains(parents, parent) {
@@ -173,22 +173,11 @@ func (t *transplant) treeFor(id, tree string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	m := &merge{
-		ctx: t.ctx, store: t.q, ours: committed(t.ontoFiles), theirs: committed(files),
-		ourChanges: between(t.baseFiles, t.ontoFiles), theirChanges: incoming, renameable: incoming,
-		allows: func(name string) bool { return t.allows(join(t.top, name)) },
-	}
-	if err := m.run(); err != nil {
+	m, err := t.mergeCommitted(t.baseFiles, t.ontoFiles, incoming)
+	if err != nil {
 		return "", err
 	}
-	for _, name := range m.conflicts {
-		// The user may have committed the very file that the draft started from. The draft's version then builds on it.
-		if host := t.ontoFiles[name]; host.hasContent() && host.ID == t.Base[join(t.top, name)].Entry.ID {
-			m.writes[name] = write{change: incoming[name]}
-		} else {
-			t.conflicts = append(t.conflicts, join(t.top, name))
-		}
-	}
+	t.addConflicts(m)
 	result := maps.Clone(t.ontoFiles)
 	for name, planned := range m.writes {
 		if result[name] = planned.New; planned.New.Kind == absent {
@@ -251,8 +240,10 @@ func (t *transplant) allowed(all changes) (changes, error) {
 			delete(all, name)
 			continue
 		}
-		if id, found := t.rewritten[step.New.ID]; found && step.New.Kind == submodule {
-			step.New.ID = id
+		for _, e := range []*entry{&step.Old, &step.New} {
+			if e.Kind == submodule {
+				e.ID = cmp.Or(t.rewritten[e.ID], e.ID)
+			}
 		}
 		all[name] = step
 	}

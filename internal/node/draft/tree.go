@@ -22,6 +22,8 @@ type tree struct {
 	owner account
 	// foreign marks a folder of the host. The server does nothing there that the owner could not.
 	foreign bool
+	// upper is set for an overlay, and is its upper layer.
+	upper *tree
 }
 
 // openForeign opens a folder of the host, whose path has no link in it.
@@ -65,7 +67,7 @@ func (t tree) open(name string, flags int) (*os.File, error) {
 // sub returns a folder as a tree of its own.
 func (t tree) sub(name string) (tree, error) {
 	top, err := t.open(name, unix.O_DIRECTORY)
-	t.top = top
+	t.top, t.upper = top, nil
 	return t, err
 }
 
@@ -170,7 +172,20 @@ func (t tree) children(name string) ([]child, error) {
 			return nil, err
 		}
 	}
-	return readFolder(opened)
+	return t.read(name, opened)
+}
+
+// read lists an open folder. An overlay cannot if the host has deleted the folder beneath, and that is no deletion
+// of what the upper layer has.
+func (t tree) read(name string, opened *os.File) ([]child, error) {
+	children, err := readFolder(opened)
+	switch {
+	case !isAbsent(err):
+		return children, err
+	case t.upper != nil:
+		return t.upper.children(name)
+	}
+	return nil, nil
 }
 
 // readFolder parses the kernel's records itself, since package os drops their inode numbers.
@@ -180,9 +195,6 @@ func readFolder(opened *os.File) (all []child, err error) {
 	for {
 		n, err := unix.Getdents(int(opened.Fd()), buffer[:])
 		if n <= 0 {
-			if isAbsent(err) {
-				err = nil
-			}
 			return all, err
 		}
 		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {

@@ -8,23 +8,44 @@ import (
 	"github.com/sublet-sh/sublet/api"
 )
 
+// Work is what only a draft has.
+type Work struct {
+	api.Unapplied
+	// Touched says that some files have a new time, which an apply of ignored files would pass on.
+	Touched bool
+	// digest is of all that is not ignored.
+	digest string
+}
+
 // Unapplied counts the work that would be lost with the draft.
-func (d *Draft) Unapplied(ctx context.Context) (count api.Unapplied, err error) {
+func (d *Draft) Unapplied(ctx context.Context) (work Work, err error) {
 	err = d.use(ctx, func(s *session) (err error) {
-		var digest string
-		if count, digest, err = s.unapplied(); digest == s.Branched {
-			count.Files, count.Refs = 0, 0
+		work, err = s.unapplied()
+		if err == nil && work.digest == s.Branched && s.hostStillHas(s.BranchedTip) {
+			work.Files, work.Refs = 0, 0
 		}
 		return err
 	})
-	return count, err
+	return work, err
 }
 
-// unapplied also returns a digest of all that is not ignored.
-func (s *session) unapplied() (count api.Unapplied, digest string, err error) {
+// hostStillHas reports whether a ref of the folder's repository leads to a commit.
+func (s *session) hostStillHas(commit string) bool {
+	if s.openHost() != nil {
+		return false
+	}
+	host, err := s.source.repositoryAt(s.ctx, ".")
+	if err != nil || host == nil {
+		return false
+	}
+	beyond, err := host.run(s.ctx, "rev-list", "--max-count=1", commit, "--not", "--all")
+	return err == nil && beyond == ""
+}
+
+func (s *session) unapplied() (work Work, err error) {
 	draft, err := s.viewDraft(selection{withIgnored: true, counts: isSaved})
 	if err != nil {
-		return count, "", err
+		return work, err
 	}
 	sum := sha256.New()
 	var folders int
@@ -33,27 +54,28 @@ func (s *session) unapplied() (count api.Unapplied, digest string, err error) {
 		case !step.isFile():
 			folders++
 		case draft.isIgnored(name):
-			count.IgnoredFiles++
+			work.IgnoredFiles++
 		default:
-			count.Files++
+			work.Files++
 			fmt.Fprintln(sum, name, step.New)
 		}
 	}
 	// Folders mostly come and go with their files, and count only by themselves.
-	if count == (api.Unapplied{}) {
-		count.Files = folders
+	if work.Unapplied == (api.Unapplied{}) {
+		work.Files = folders
 	}
 	all, err := s.readNews()
 	for _, n := range all {
-		count.Refs += n.count()
+		work.Refs += n.count()
 		fmt.Fprintln(sum, n.top, n.tip, n.moved)
 	}
 	for _, top := range draft.checkouts {
 		if s.hasOwnHistory(top) {
-			count.Refs++
+			work.Refs++
 		}
 	}
-	return count, hexOf(sum), err
+	work.Touched, work.digest = len(draft.touched) > 0, hexOf(sum)
+	return work, err
 }
 
 // hasOwnHistory reports whether a checkout that the draft does not know has refs that a sandbox has written.

@@ -1,17 +1,18 @@
 package draft
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+	"github.com/sublet-sh/sublet/internal/state"
 )
 
 // A LastApply is the apply that an undo would take back.
@@ -19,29 +20,59 @@ type LastApply struct {
 	// Options are those of its draft, which DraftID and DraftName name. That may be gone.
 	Options
 	DraftID, DraftName string
+	// Finished is set, and nothing else, if an undo that had failed has just been completed.
+	Finished *api.Undone
 
 	home    string
 	journal journal
 }
 
-// LastApply finds the last one to a folder, or else to the nearest folder above it that has had any.
+// LastApply finds the last one that has changed a folder.
 // It refuses one that cannot be undone without destroying later work.
 func (s *Store) LastApply(ctx context.Context, folder string, user api.GitUser) (LastApply, error) {
-	for ; ; folder = filepath.Dir(folder) {
-		last, err := s.lastApplyTo(ctx, folder, user)
-		if !errors.Is(err, fs.ErrNotExist) {
-			return last, explain(err)
-		}
-		if folder == "/" {
-			return last, api.Errorf(api.NotFound, "there is nothing to undo: no apply has changed this folder in the last week")
+	last, err := s.lastApplyTo(ctx, s.lastAppliedAround(folder), user)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = api.Errorf(api.NotFound, "there is nothing to undo: no apply has changed this folder in the last week")
+	}
+	return last, explain(err)
+}
+
+// lastAppliedAround chooses among a folder and those above it and, if any of these has had an apply, those in it.
+func (s *Store) lastAppliedAround(folder string) string {
+	var around, inside []string
+	last := map[string]string{}
+	for _, applies := range entriesIn(s.State.Path(state.Applies)) {
+		for _, home := range entriesIn(applies) {
+			name, err := os.ReadFile(filepath.Join(home, folderFile))
+			if err != nil {
+				continue
+			}
+			last[string(name)] = filepath.Base(home)
+			if disk.Within(folder, string(name)) {
+				around = append(around, string(name))
+			} else if disk.Within(string(name), folder) {
+				inside = append(inside, string(name))
+			}
+			break
 		}
 	}
+	if around == nil {
+		return folder
+	}
+	return slices.MaxFunc(append(around, inside...), func(a, b string) int { return strings.Compare(last[a], last[b]) })
 }
 
 func (s *Store) lastApplyTo(ctx context.Context, folder string, user api.GitUser) (last LastApply, err error) {
-	lock := s.lockOf(folder)
-	lock.Lock()
-	defer lock.Unlock()
+	defer s.locks.lock(folder, true)()
+	if applies := entriesIn(s.appliesOf(folder)); len(applies) > 0 {
+		home := applies[0]
+		// The user is repeating an undo that has failed, and means no earlier apply.
+		draftName, err := os.ReadFile(filepath.Join(home, undoingFile))
+		if err == nil && readGob(filepath.Join(home, unfinishedJournal), &last.journal) == nil {
+			last.Finished = new(last.journal.undone(string(draftName)))
+			return last, s.rollBackUnfinished(ctx, folder)
+		}
+	}
 	if err := s.rollBackUnfinished(ctx, folder); err != nil {
 		return last, err
 	}
@@ -121,7 +152,7 @@ func (r *reversal) isEdited(name string) (bool, error) {
 		return false, nil
 	}
 	// The journal has a hard link, and the file may have had another, through which it was changed since.
-	kept, err := r.kept.identify(r.Format, number, status{entry: step.Old})
+	kept, err := r.kept.identify(r.journal.Format, number, status{entry: step.Old})
 	return kept.ID != step.Old.ID, err
 }
 
@@ -170,143 +201,34 @@ func (d *Draft) Undo(ctx context.Context, last LastApply) (undone api.Undone, er
 		if err != nil {
 			return err
 		}
+		if err := writeAtomically(filepath.Join(last.home, undoingFile), []byte(s.Name), true); err != nil {
+			return err
+		}
 		if err := renameJournal(last.home, finishedJournal, unfinishedJournal); err != nil {
 			return err
 		}
-		return s.drafts.rollBack(context.WithoutCancel(ctx), last.home, j)
+		if err := s.drafts.rollBack(context.WithoutCancel(ctx), last.home, j); err != nil {
+			return refusal("the undo has begun, and cannot go on: %v. Mend that, and undo again", err)
+		}
+		return nil
 	})
+	return j.undone(d.Name), err
+}
+
+func (j journal) undone(draftName string) api.Undone {
 	files := changes{}
 	for name, step := range j.Files {
 		if !withinAny(name, j.Arrivals) {
 			files[name] = step
 		}
 	}
-	return api.Undone{Merged: files.summary(), Path: j.Folder, AppliedAt: j.At, Draft: d.Name}, err
-}
-
-// takeBack moves the base back to before an apply, so that the draft differs from it by that apply's changes again.
-func (s *session) takeBack(r *reversal) error {
-	j := r.journal
-	restored := pathSet{}
-	for name, step := range j.Base {
-		if s.ID == j.DraftID && s.Base[name].Entry == step.After {
-			s.setBase(name, record{Entry: step.Before.Entry, Ignored: step.Before.Ignored})
-			restored[name] = true
-		}
-	}
-	// Where the draft has the folder's own version, its base must become what the folder had.
-	for _, name := range sorted(j.Files) {
-		step := j.Files[name]
-		if restored[name] || slices.ContainsFunc(j.Arrivals, func(place string) bool {
-			return within(name, place) && path.Base(place) == ".git"
-		}) {
-			continue
-		}
-		_, known := s.Base[name]
-		if s.ID != j.DraftID && !known && step.New.Kind != absent {
-			if err := s.fetch(name, step.New); err != nil {
-				return err
-			}
-		} else if s.Base[name].Entry != step.New {
-			continue
-		}
-		if err := s.keepReplaced(r, name); err != nil {
-			return err
-		}
-		s.setBase(name, record{Entry: step.Old, Ignored: j.Ignored[name]})
-	}
+	undone := api.Undone{Merged: files.summary(), Commits: j.Commits, Path: j.Folder, AppliedAt: j.At, Draft: draftName}
 	for _, step := range j.History {
-		if err := s.takeBackHistory(step, j.DraftID); err != nil {
-			return err
-		}
-	}
-	s.Branched = ""
-	return s.save()
-}
-
-func (s *session) setBase(name string, r record) {
-	if s.Base[name] = r; r.Entry.Kind == absent {
-		delete(s.Base, name)
-	}
-}
-
-// fetch gives a new draft its own copy of a file that it has hidden or borrowed.
-func (s *session) fetch(name string, e entry) error {
-	if e.Kind == folder {
-		return errors.Join(s.files.makeFolders(name), s.files.chmod(name, e.Perm))
-	}
-	content, now, err := s.host.content(name, e.Kind)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	copied := newFile{entry: e, modified: now.Modified, fill: func(w io.Writer) error {
-		_, err := io.Copy(w, content)
-		return err
-	}}
-	return errors.Join(s.files.makeFolders(path.Dir(name)), s.files.replace(name, s.ID, copied, nil))
-}
-
-// keepReplaced stores the content that a file had before the apply.
-func (s *session) keepReplaced(r *reversal, name string) error {
-	number, found := r.replaced[name]
-	if !found || r.journal.Ignored[name] {
-		return nil
-	}
-	content, now, err := r.kept.content(number, r.journal.Files[name].Old.Kind)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	if now.Size > maxStoredBytes {
-		return nil
-	}
-	var whole bytes.Buffer
-	if _, err := whole.ReadFrom(content); err != nil {
-		return err
-	}
-	_, err = s.store.put("blob", whole.Bytes())
-	return err
-}
-
-func (s *session) takeBackHistory(step historyStep, draftID string) error {
-	known, found := s.Repositories[step.Top]
-	if !found {
-		return nil
-	}
-	if step.Before.Format == "" {
-		// The repository is new to the folder again. The draft's copy may need the linked objects, so its slot stays.
-		known.Head, known.Refs = "", map[string]string{}
-		s.Repositories[step.Top] = known
-		return nil
-	}
-	gitDir, err := s.gitDirOf(step.Top)
-	if err != nil || gitDir == "" {
-		return err
-	}
-	known.Refs = orEmpty(known.Refs)
-	for name, m := range step.Refs {
-		switch {
-		case name == known.Branch && known.Head == m.New && m.New != step.After.Head, name == known.Branch && s.ID != draftID:
-			known.Head, known.Refs[name] = m.Old, m.Old
-		case name != step.Before.Branch && s.ID != draftID:
-			// Only the folder has this ref, which is about to go.
-			own := "refs/undone/" + strings.TrimPrefix(name, "refs/")
-			if err := s.files.writeText(gitDir+"/"+own, m.New+"\n"); err != nil {
-				return err
+		for _, name := range sorted(step.Refs) {
+			if step.Refs[name].Old == "" && name != step.Before.Branch {
+				undone.Deleted = firstNamed(append(undone.Deleted, name))
 			}
 		}
 	}
-	if s.ID == draftID {
-		if known.Head == step.After.Head {
-			known.Head = step.Before.Head
-		}
-		for name, id := range step.After.Refs {
-			if known.Refs[name] == id {
-				known.Refs[name] = step.Before.Refs[name]
-			}
-		}
-	}
-	s.Repositories[step.Top] = known
-	return nil
+	return undone
 }
