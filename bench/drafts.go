@@ -56,7 +56,8 @@ func (b *bench) drafts(ctx context.Context) error {
 	if err := makeCheckout(checkout); err != nil {
 		return err
 	}
-	if err := run(ctx, "git init -q; git add .; git -c gc.auto=0 -c user.name=A -c user.email=a@example.test commit -qm first; git gc -q; sync; sleep 2"); err != nil {
+	const commit = "git -c gc.auto=0 -c user.name=A -c user.email=a@example.test commit -qm first"
+	if err := run(ctx, "git init -q; git add .; "+commit+"; git gc -q; sync; sleep 2"); err != nil {
 		return err
 	}
 
@@ -88,7 +89,8 @@ func (b *bench) drafts(ctx context.Context) error {
 		return err
 	}
 	return b.compareIn(ctx, turns{warmUp: 1, rounds: max(b.rounds/4, 1), streak: 1}, comparison{
-		script("sublet diff", `"$SUBLET" diff one`, ""), script("git status and git diff", "git status; git diff", ""), 3,
+		script("sublet diff", `"$SUBLET" diff one`, ""), script("git status and git diff", "git status; git diff", ""),
+		3,
 	})
 }
 

@@ -31,7 +31,8 @@ Elsewhere it is for git apply. Secrets are masked in both.
 		Example: "  sublet diff\n  sublet diff fix --stat\n  sublet diff fix -- src",
 	}
 	command.Flags().BoolVar(&request.Stat, "stat", false, "only count each file's changed lines")
-	command.Flags().BoolVar(&request.Commits, "commits", false, "show the patch of each new commit, and not that of the files")
+	command.Flags().BoolVar(&request.Commits, "commits", false,
+		"show the patch of each new commit, and not that of the files")
 	onDraft(command, a.asAdminIfPossible, func(ctx context.Context, s *session, at api.InDraft) error {
 		onTerminal := term.IsTerminal(syscall.Stdout)
 		request.InDraft, request.Binary = at, !onTerminal && !a.json

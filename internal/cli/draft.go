@@ -119,7 +119,8 @@ func (s *session) onlyDraftOf(ctx context.Context, folder string) (api.Workspace
 	case len(names) == 0:
 		return api.Workspace{}, errors.New(`this folder has no draft; "sublet drafts" lists those of others`)
 	case len(names) > 1:
-		return api.Workspace{}, fmt.Errorf("this folder has %d drafts; name one of: %s", len(names), strings.Join(names, ", "))
+		return api.Workspace{}, fmt.Errorf("this folder has %d drafts; name one of: %s", len(names),
+			strings.Join(names, ", "))
 	}
 	return drafts.Data[0].Workspace, nil
 }
@@ -138,7 +139,8 @@ you name them. All other code is applied, and runs when you next run it: read "s
 ` + draftNameHelp,
 		Example: "  sublet apply fix\n  sublet apply fix --branch fix-login\n  sublet apply fix -- .vscode/tasks.json",
 	}
-	command.Flags().StringVar(&request.Branch, "branch", "", "change no file, and make a branch of this `name` with all of the draft's work")
+	command.Flags().StringVar(&request.Branch, "branch", "",
+		"change no file, and make a branch of this `name` with all of the draft's work")
 	command.Flags().BoolVar(&request.Ignored, "ignored", false, "apply the files that git ignores too")
 	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
 		request.InDraft = at
@@ -250,7 +252,8 @@ func describeLeftovers(applied api.Applied, draft string) (lines []string) {
 		canBeNamed = canBeNamed || !slices.Contains(neverApplied, held.Reason)
 	}
 	if canBeNamed {
-		lines = append(lines, fmt.Sprintf(`read one with "sublet diff %s -- PATH", and take it with "sublet apply %[1]s -- PATH"`, draft))
+		lines = append(lines,
+			fmt.Sprintf(`read one with "sublet diff %s -- PATH", and take it with "sublet apply %[1]s -- PATH"`, draft))
 	}
 	return lines
 }
@@ -291,7 +294,8 @@ func (a *app) discardCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(dropped, either(dropped.Count == 0, "nothing to discard", "discarded the changes to "+describeFiles(dropped)))
+			return a.print(dropped,
+				either(dropped.Count == 0, "nothing to discard", "discarded the changes to "+describeFiles(dropped)))
 		}
 		workspace, err := s.GetWorkspace(ctx, at.InWorkspace)
 		if api.CodeOf(err) == api.NotFound {
@@ -304,7 +308,8 @@ func (a *app) discardCommand() *cobra.Command {
 			err = fmt.Errorf(`%s is a workspace, but no draft; "sublet workspace rm" deletes it`, at.Name)
 		}
 		if err == nil {
-			workspace, err = s.DeleteWorkspaceWith(ctx, api.DeleteWorkspaceRequest{InWorkspace: at.InWorkspace, Force: true})
+			workspace, err = s.DeleteWorkspaceWith(ctx,
+				api.DeleteWorkspaceRequest{InWorkspace: at.InWorkspace, Force: true})
 		}
 		if err != nil {
 			return err

@@ -29,16 +29,21 @@ func (f *folderFlags) options(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.Live, "live", false, "work on the folder itself, with no draft and no undo")
 	flags.BoolVar(&f.ReadOnly, "read-only", false, "let nothing in the folder be changed")
-	flags.BoolVar(&f.WritableGit, "writable-git", false, "with --live, let its .git be changed, though your own git runs what that names")
+	flags.BoolVar(&f.WritableGit, "writable-git", false,
+		"with --live, let its .git be changed, though your own git runs what that names")
 	flags.StringArrayVar(&f.Hide, "hide", nil, "leave out what this `pattern` matches, as in .gitignore")
-	flags.StringArrayVar(&f.Show, "show", nil, "keep what this `pattern` matches, such as .env, which is otherwise left out")
+	flags.StringArrayVar(&f.Show, "show", nil,
+		"keep what this `pattern` matches, such as .env, which is otherwise left out")
 }
 
 func (f *folderFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.Var(onlyFolder{&f.Path}, "dir", "work on a draft of this `folder`: a private copy, at the same path and at /work")
-	flags.StringVar(&f.draft, "draft", "", "with --dir, make or reuse the draft of this `name`, which neither follows the folder nor is applied")
-	flags.StringArrayVar(&f.mounts, "mount", nil, "show another folder, as `DIR[:PATH][:rw]`: read-only, or with :rw as --live does")
+	flags.Var(onlyFolder{&f.Path}, "dir",
+		"work on a draft of this `folder`: a private copy, at the same path and at /work")
+	flags.StringVar(&f.draft, "draft", "",
+		"with --dir, make or reuse the draft of this `name`, which neither follows the folder nor is applied")
+	flags.StringArrayVar(&f.mounts, "mount", nil,
+		"show another folder, as `DIR[:PATH][:rw]`: read-only, or with :rw as --live does")
 	f.options(command)
 }
 
@@ -67,7 +72,8 @@ func gitUser() api.GitUser {
 			env[name] = value
 		}
 	}
-	if terminal, err := os.Readlink("/proc/self/fd/0"); env["GPG_TTY"] == "" && err == nil && strings.HasPrefix(terminal, "/dev/pts/") {
+	terminal, err := os.Readlink("/proc/self/fd/0")
+	if env["GPG_TTY"] == "" && err == nil && strings.HasPrefix(terminal, "/dev/pts/") {
 		env["GPG_TTY"] = terminal
 	}
 	return api.GitUser{GitEnv: env}
@@ -83,7 +89,8 @@ only by "sublet apply". With --live, sandboxes work on the folder itself.
 Removing the workspace never deletes the folder. This needs the admin token.`,
 		Example: "  sublet workspace add app --path ~/src/app\n  sublet mcp --workspace app --print-config",
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) (err error) {
-			request := api.CreateWorkspaceRequest{InWorkspace: s.workspace(args[0]), HostFolder: folder.HostFolder, Hiding: folder.Hiding}
+			request := api.CreateWorkspaceRequest{InWorkspace: s.workspace(args[0]), HostFolder: folder.HostFolder,
+				Hiding: folder.Hiding}
 			if !isRemote() {
 				request.GitUser = gitUser()
 				if request.Path, err = filepath.Abs(folder.Path); err != nil {
@@ -226,7 +233,8 @@ func parseMount(value string) (folder api.HostFolder, at string, err error) {
 	if !hasPlace {
 		at, err = filepath.Abs(dir)
 	}
-	return api.HostFolder{Path: dir, Live: true, ReadOnly: !writable, HideCredentials: writable}, filepath.Clean(at), err
+	folder = api.HostFolder{Path: dir, Live: true, ReadOnly: !writable, HideCredentials: writable}
+	return folder, filepath.Clean(at), err
 }
 
 func (f folders) all() []api.CreateWorkspaceRequest {

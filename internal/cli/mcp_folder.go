@@ -66,9 +66,9 @@ func (f *agentFolders) leave(ctx context.Context) {
 func (f *agentFolders) Instructions() string {
 	switch {
 	case f.applies:
-		return fmt.Sprintf("Sandboxes and jobs start in a private copy of %s, at that path and at /work. Your edits to the folder "+
-			"are there for the next command. What a command changes is applied to the folder when it ends, apart from files that git ignores.",
-			f.work.Path)
+		return fmt.Sprintf("Sandboxes and jobs start in a private copy of %s, at that path and at /work. "+
+			"Your edits to the folder are there for the next command. What a command changes is applied to the "+
+			"folder when it ends, apart from files that git ignores.", f.work.Path)
 	case f.work.NoFollow:
 		return fmt.Sprintf("Sandboxes and jobs start in a private copy of %s, at that path and at /work. "+
 			"The user reviews and applies what you change there; rent_diff shows it.", f.work.Path)
@@ -115,7 +115,8 @@ func (f *agentFolders) After(ctx context.Context, tool string, arguments, result
 	_ = json.Unmarshal(arguments, &call) // the server has taken them
 	_ = json.Unmarshal(result, &call)
 	switch {
-	case call.Reason != "" || slices.Contains([]string{"rent_write_file", "rent_edit_file", "rent_terminate_sandbox"}, tool):
+	case call.Reason != "" ||
+		slices.Contains([]string{"rent_write_file", "rent_edit_file", "rent_terminate_sandbox"}, tool):
 		f.apply(ctx)
 	case call.JobID != "" || call.ProcessID != "":
 		go f.applyAtEnd(context.WithoutCancel(ctx), call)
@@ -179,7 +180,8 @@ func (f *agentFolders) apply(ctx context.Context) {
 	switch {
 	case api.CodeOf(err) == api.NotFound:
 	case err != nil:
-		f.news = append(f.news, fmt.Sprintf("Nothing was applied to %s, and the changes stay in the draft %s: %v", f.work.Path, f.work.Name, err))
+		f.news = append(f.news, fmt.Sprintf("Nothing was applied to %s, and the changes stay in the draft %s: %v",
+			f.work.Path, f.work.Name, err))
 	case applied.Conflicts != nil:
 		f.news = append(f.news, "In "+f.work.Path+", "+describeConflicts(applied.Conflicts))
 	case applied.Count+applied.Commits > 0:

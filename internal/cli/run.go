@@ -56,7 +56,8 @@ itself; "sublet undo" takes that back. What cannot be applied stays in the draft
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of the workspace at /work (default \"default\")")
+	flags.StringVarP(&request.Workspace, "workspace", "w", "",
+		"the `name` of the workspace at /work (default \"default\")")
 	flags.BoolVar(&request.Ephemeral, "ephemeral", false, "use an empty /work that ends with the command")
 	flags.VarP((*seconds)(&request.Timeout), "timeout", "t", "kill the command after this long, such as 90 or 10m")
 	flags.BoolVarP(&detach, "detach", "d", false, "print the job's id and leave it running")
@@ -116,7 +117,8 @@ func howToReview(name string) string {
 // applyAfterRun says nothing if the folder has got all of it, as if the command had run there.
 func (f folders) applyAfterRun(ctx context.Context) error {
 	name := f.work.Name
-	request := api.ApplyRequest{InDraft: api.InDraft{InWorkspace: f.work.InWorkspace}, Ignored: true, GitUser: f.work.GitUser}
+	request := api.ApplyRequest{InDraft: api.InDraft{InWorkspace: f.work.InWorkspace}, Ignored: true,
+		GitUser: f.work.GitUser}
 	applied, err := f.admin.ApplyDraft(ctx, request)
 	switch {
 	case api.CodeOf(err) == api.NotFound:
@@ -124,7 +126,8 @@ func (f folders) applyAfterRun(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%w; the command's changes are kept in the draft %s", err, name)
 	case applied.Conflicts != nil:
-		return errors.New(describeConflicts(applied.Conflicts) + "\nthe command's changes are kept in the draft " + name)
+		return errors.New(describeConflicts(applied.Conflicts) + "\nthe command's changes are kept in the draft " +
+			name)
 	}
 	for _, line := range describeLeftovers(applied, name) {
 		warn("%s", line)
@@ -139,6 +142,7 @@ func (f folders) warnIfKept(ctx context.Context) {
 	request := api.ListDraftsRequest{InProject: f.work.InProject, NoCounts: true}
 	drafts, err := impatient(f.admin).ListDrafts(ctx, request)
 	if err != nil || slices.ContainsFunc(drafts.Data, func(d api.Draft) bool { return d.Name == f.work.Name }) {
-		warn("the command did not exit by itself, so any changes stay in the draft %s; %s", f.work.Name, howToReview(f.work.Name))
+		warn("the command did not exit by itself, so any changes stay in the draft %s; %s", f.work.Name,
+			howToReview(f.work.Name))
 	}
 }

@@ -68,7 +68,8 @@ func CheckMounts(atWork string, mounts []api.Mount) error {
 		}
 		for _, earlier := range mounts[:i] {
 			if earlier.Workspace == m.Workspace {
-				return api.Errorf(api.InvalidArgument, "mounts has the workspace %s twice; give it one path", m.Workspace)
+				return api.Errorf(api.InvalidArgument, "mounts has the workspace %s twice; give it one path",
+					m.Workspace)
 			}
 			if earlier.Path == m.Path {
 				return api.Errorf(api.InvalidArgument, "mounts has the path %.256q twice; give each its own", m.Path)

@@ -46,8 +46,10 @@ func (w *Service) createDraft(
 	if err != nil {
 		return record, nil, err
 	}
-	if taken, err := w.Trees.Has(k.tree()); taken || err != nil {
-		return record, nil, errors.Join(err, api.Errorf(api.Conflict, "the state folder has files of that name; choose another"))
+	if taken, err := w.Trees.Has(k.tree()); err != nil {
+		return record, nil, err
+	} else if taken {
+		return record, nil, api.Errorf(api.Conflict, "the state folder has files of that name; choose another")
 	}
 	defer w.Trees.Purge(identity.ID)
 	options.Folder, options.Hiding = source.Path, source.Hiding
@@ -104,7 +106,9 @@ func (w *Service) closeDraft(id string) {
 }
 
 // withDraft calls f with a draft, which is not deleted meanwhile.
-func (w *Service) withDraft(ctx context.Context, at api.InWorkspace, f func(store.Workspace, *draft.Draft) error) error {
+func (w *Service) withDraft(
+	ctx context.Context, at api.InWorkspace, f func(store.Workspace, *draft.Draft) error,
+) error {
 	k := key{at.ProjectID, at.Name}
 	unlock := w.lock(k)
 	record, err := w.Find(ctx, k.project, k.name)
@@ -112,7 +116,8 @@ func (w *Service) withDraft(ctx context.Context, at api.InWorkspace, f func(stor
 		err = api.Errorf(api.NotFound, `the project has no draft %.64q; "sublet drafts" lists them`, k.name)
 	}
 	if err == nil && !record.Draft {
-		err = api.Errorf(api.Conflict, "the workspace %s is no draft of a folder, so it has nothing to differ from", k.name)
+		err = api.Errorf(api.Conflict, "the workspace %s is no draft of a folder, so it has nothing to differ from",
+			k.name)
 	}
 	if err != nil {
 		unlock()
@@ -158,7 +163,8 @@ func (w *Service) checkApplied(ctx context.Context, record store.Workspace) erro
 		return err
 	}
 	var parts []string
-	for noun, count := range map[string]int{"changed file": work.Files, "ignored file": work.IgnoredFiles, "new ref": work.Refs} {
+	counts := map[string]int{"changed file": work.Files, "ignored file": work.IgnoredFiles, "new ref": work.Refs}
+	for noun, count := range counts {
 		if count > 0 {
 			parts = append(parts, english.Plural(count, noun, ""))
 		}
@@ -201,7 +207,8 @@ func (w *Service) ListDrafts(ctx context.Context, r api.ListDraftsRequest) (api.
 
 // nearestTo returns the drafts of a folder, or else of the nearest one above it that has any.
 func nearestTo(folder string, records []store.Workspace) (nearest []store.Workspace) {
-	for folder = filepath.Clean(folder); nearest == nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+	folder = filepath.Clean(folder)
+	for ; nearest == nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 		for _, record := range records {
 			if record.Path == folder {
 				nearest = append(nearest, record)

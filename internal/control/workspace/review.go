@@ -49,7 +49,8 @@ func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Maske
 		masked := &maskingWriter{out: out, load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
 		// No mask would find a secret in the encoded form of a binary file.
 		binary := func() bool { return r.Binary && masked.ready() == nil && masked.set == nil }
-		if err := d.Diff(ctx, draft.DiffOptions{Paths: paths, Stat: r.Stat, Commits: r.Commits, Binary: binary}, masked); err != nil {
+		options := draft.DiffOptions{Paths: paths, Stat: r.Stat, Commits: r.Commits, Binary: binary}
+		if err := d.Diff(ctx, options, masked); err != nil {
 			return errors.Join(masked.failure, err)
 		}
 		return masked.flush()
@@ -98,7 +99,8 @@ func (w *Service) Apply(ctx context.Context, r api.ApplyRequest) (applied api.Ap
 			return err
 		}
 		id = record.ID
-		applied, err = d.Apply(ctx, draft.ApplyOptions{Paths: paths, Branch: r.Branch, Ignored: r.Ignored, GitUser: r.GitUser})
+		options := draft.ApplyOptions{Paths: paths, Branch: r.Branch, Ignored: r.Ignored, GitUser: r.GitUser}
+		applied, err = d.Apply(ctx, options)
 		return err
 	})
 	if err == nil && applied.Conflicts == nil {
@@ -154,7 +156,8 @@ func (w *Service) Discard(ctx context.Context, r api.InDraft) (dropped api.Merge
 func (w *Service) Undo(ctx context.Context, r api.UndoRequest) (undone api.Undone, err error) {
 	folder, err := filepath.EvalSymlinks(r.Path)
 	if err != nil || !filepath.IsAbs(r.Path) {
-		return undone, api.Errorf(api.InvalidArgument, "path must be the absolute path of a folder on the server's machine")
+		return undone, api.Errorf(api.InvalidArgument,
+			"path must be the absolute path of a folder on the server's machine")
 	}
 	if err := checkGitUser(r.GitUser); err != nil {
 		return undone, err

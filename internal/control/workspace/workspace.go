@@ -214,6 +214,7 @@ func (w *Service) show(record store.Workspace) api.Workspace {
 func showRecord(record store.Workspace, inUse bool) api.Workspace {
 	record.Live = record.IsLive()
 	return api.Workspace{
-		Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding, InUse: inUse, CreatedAt: record.CreatedAt,
+		Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding, InUse: inUse,
+		CreatedAt: record.CreatedAt,
 	}
 }

@@ -86,7 +86,8 @@ func (a *apply) selected(committed pathSet) (all changes, err error) {
 	return a.draft.choose(paths, a.options.Ignored)
 }
 
-// choose returns the changes within some paths, or all if there are none. Naming a folder names none of its ignored files.
+// choose returns the changes within some paths, or all if there are none.
+// Naming a folder names none of its ignored files.
 func (v *view) choose(paths []string, withIgnored bool) (changes, error) {
 	if len(paths) == 0 {
 		return v.changes, nil
@@ -192,8 +193,9 @@ func (a *apply) deliver(conflicts []string) ([]string, error) {
 // commit changes the folder, under a journal, and then moves the draft's base on.
 func (a *apply) commit(planned writes) error {
 	j := journal{
-		Options: a.Options, DraftID: a.ID, DraftName: a.Name, Format: a.Format, At: time.Now(), Commits: a.result.Commits,
-		Files: planned.changes(), Ignored: pathSet{}, Base: map[string]baseStep{},
+		Options: a.Options, DraftID: a.ID, DraftName: a.Name, Format: a.Format, At: time.Now(),
+		Commits: a.result.Commits,
+		Files:   planned.changes(), Ignored: pathSet{}, Base: map[string]baseStep{},
 	}
 	for name, one := range planned {
 		j.Ignored[name] = a.draft.isIgnored(name) || one.from != "" && a.draft.isIgnored(one.from)

@@ -54,7 +54,8 @@ func (s *session) borrowAgain(follows bool) error {
 	return s.save()
 }
 
-// dropCopiesIn removes the unchanged copies in folders that are borrowed from now on, which would cover the host's files.
+// dropCopiesIn removes the unchanged copies in folders that are borrowed from now on, which would cover the host's
+// files.
 func (s *session) dropCopiesIn(paths []string) error {
 	added := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return slices.Contains(s.Borrowed, name) })
 	if len(added) == 0 {

@@ -103,7 +103,8 @@ func (s *session) changedAt(name string) int64 {
 	}
 	defer opened.Close()
 	var stat unix.Statx_t
-	if unix.Statx(int(opened.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) == nil && stat.Mask&unix.STATX_BTIME != 0 {
+	err = unix.Statx(int(opened.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
+	if err == nil && stat.Mask&unix.STATX_BTIME != 0 {
 		at = max(at, time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()-1)
 	}
 	return at

@@ -34,7 +34,9 @@ func (a *apply) toBranch() error {
 		}
 	}
 	d.onto = d.base
-	maps.DeleteFunc(d.moved, func(name, id string) bool { return id == d.head && (name == d.branch || isUnnamed(name, id)) })
+	maps.DeleteFunc(d.moved, func(name, id string) bool {
+		return id == d.head && (name == d.branch || isUnnamed(name, id))
+	})
 	if tip := d.tipOf(d.Before.Branch); tip != d.head && tip != "" && tip != d.Before.Head {
 		d.moved[d.Before.Branch] = tip
 	}
@@ -113,7 +115,8 @@ func (a *apply) commitTheRest(d *delivery, selected changes) error {
 	}
 	for name, now := range a.draft.files {
 		_, changed := selected[name]
-		if !now.hasContent() || now.ignored && !changed || !a.guard.selects(name) || files[name].ID == now.ID && !changed {
+		if !now.hasContent() || now.ignored && !changed || !a.guard.selects(name) ||
+			files[name].ID == now.ID && !changed {
 			continue
 		}
 		if a.inInnerRepository(name) {

@@ -43,7 +43,8 @@ func TestHiddenFileThatGitOnceStoredStaysOut(t *testing.T) {
 		"stashed":                  "git stash -q --all; echo NEW=value >.env",
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := worldWith(t, `git init -q; echo .env >.gitignore; git add .; git commit -qm first; echo KEY=a-long-value >.env
+			w := worldWith(t,
+				`git init -q; echo .env >.gitignore; git add .; git commit -qm first; echo KEY=a-long-value >.env
 				git hash-object .env >../id; echo staged >file; git add file; `+mistake)
 			history, _ := w.draft(false).History()
 			w.sh(w.folder, `git cat-file -e $(cat ../id)

@@ -52,7 +52,8 @@ func (s *session) cloneNew(l *listing) error {
 			return err
 		}
 		_, known := s.Repositories[top]
-		if here, _ := s.files.status(top); known || host == nil || here.Kind != folder || s.files.has(join(top, ".git")) {
+		here, _ := s.files.status(top)
+		if known || host == nil || here.Kind != folder || s.files.has(join(top, ".git")) {
 			continue
 		}
 		if err := s.clone(top, host, l); err != nil {
@@ -140,7 +141,8 @@ func packedRefs(refs map[string]string) string {
 
 func writeRefs(gitDir tree, host *hostRepository) error {
 	errs := []error{
-		gitDir.writeText("HEAD", headText(host.branch, host.head)), gitDir.writeText("packed-refs", packedRefs(host.refs)),
+		gitDir.writeText("HEAD", headText(host.branch, host.head)),
+		gitDir.writeText("packed-refs", packedRefs(host.refs)),
 	}
 	for name, target := range host.symbolic {
 		errs = append(errs, gitDir.writeText(name, headText(target, "")))
@@ -193,7 +195,8 @@ func (s *session) copyCheckout(gitDir tree, host *hostRepository) error {
 	}
 	for _, name := range checkoutFiles {
 		now, err := original.status(name)
-		if err = errors.Join(err, copyOne(name, child{isFolder: now.Kind != file}), original.each(name, copyOne)); err != nil {
+		err = errors.Join(err, copyOne(name, child{isFolder: now.Kind != file}), original.each(name, copyOne))
+		if err != nil {
 			return err
 		}
 	}

@@ -41,8 +41,9 @@ type delivery struct {
 
 func (g *guard) newDelivery(n news) (d *delivery, err error) {
 	if len(n.moved) > maxNewRefs {
-		return nil, refusal("the draft has more than %d new refs; delete some there, or apply its files alone, by naming them",
-			maxNewRefs)
+		return nil,
+			refusal("the draft has more than %d new refs; delete some there, or apply its files alone, by naming them",
+				maxNewRefs)
 	}
 	known := g.Repositories[n.top]
 	d = &delivery{guard: g, news: n, versions: map[string][]entry{}}
@@ -125,7 +126,7 @@ func (d *delivery) checkHost() error {
 			shortName(d.Before.Branch), where, shortName(d.repo.branch))
 	}
 	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if d.repo.unmerged || stampsOf([]string{d.repo.gitDir + "/" + name})[0] != (stamp{}) {
+		if d.repo.unmerged || exists(d.repo.gitDir+"/"+name) {
 			return refusal("the draft has commits, and %s is in the middle of a merge or a rebase; "+
 				"finish that first, or pass --branch", where)
 		}

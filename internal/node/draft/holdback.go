@@ -22,7 +22,8 @@ var runUnasked = []string{
 	".claude", ".cursor", ".codex", ".gemini", ".windsurf", ".kiro", ".roo", ".continue", ".amazonq", ".opencode",
 	".mcp.json", "opencode.json", "opencode.jsonc", ".aider.conf.yml",
 	// Shells and debuggers.
-	".envrc", ".direnv", ".autoenv", ".rvmrc", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".mise",
+	".envrc", ".direnv", ".autoenv", ".rvmrc", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml",
+	".mise",
 	".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".profile", ".zshrc", ".zshenv", ".zprofile", ".zlogin",
 	".gdbinit", ".lldbinit",
 	// Git, and the programs that its hooks call.
@@ -41,11 +42,13 @@ var isRunUnasked = func() pathSet {
 }()
 
 var (
-	// keysOfPaths are the settings of git whose value is a file that it runs or reads settings from, or a folder of such.
-	keysOfPaths = regexp.MustCompile(`^(core\.(hookspath|fsmonitor)|include\.path|includeif\..*\.path|init\.templatedir)$`)
+	// keysOfPaths are the settings of git whose value is a file that it runs or reads settings from, or a folder of
+	// such.
+	keysOfPaths = anyOf(`core\.(hookspath|fsmonitor)`, `include\.path`, `includeif\..*\.path`, `init\.templatedir`)
 	// keysOfCommands are those whose value is a command that git runs by itself, and that can name a script.
-	keysOfCommands = regexp.MustCompile(`^(filter\..+\.(clean|smudge|process)|diff\.(external|.+\.(command|textconv))|` +
-		`merge\..+\.driver|core\.(sshcommand|pager|editor|askpass)|credential\.(.+\.)?helper|gpg\.(.+\.)?program|hook\..+\.command)$`)
+	keysOfCommands = anyOf(`filter\..+\.(clean|smudge|process)`, `diff\.(external|.+\.(command|textconv))`,
+		`merge\..+\.driver`, `core\.(sshcommand|pager|editor|askpass)`, `credential\.(.+\.)?helper`,
+		`gpg\.(.+\.)?program`, `hook\..+\.command`)
 )
 
 // A guard decides which of a draft's changes stay there.

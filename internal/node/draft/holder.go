@@ -19,7 +19,8 @@ import (
 // A holder is a small process that has a draft's overlay mounted, and gives a copy of that mount to each connection.
 //
 // Two mounts of one overlay would not see each other's writes, so all its users must share one. The server cannot keep
-// it, since sandboxes outlive the server, and an ordinary user's next server has no rights in the last one's namespaces.
+// it, since sandboxes outlive the server, and an ordinary user's next server has no rights in the last one's
+// namespaces.
 // Each sandbox's guest keeps its connection open, and the holder exits when none is left.
 const (
 	holderName       = "sublet-draft"

@@ -44,6 +44,11 @@ type ruleFile struct {
 
 func (r *hostRepository) isCurrent() bool { return slices.Equal(r.stamps, stampsOf(r.inputs)) }
 
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
 func stampsOf(names []string) []stamp {
 	stamps := make([]stamp, len(names))
 	for i, name := range names {
@@ -59,9 +64,11 @@ func stampsOf(names []string) []stamp {
 // readRepository reads the repository whose top is workTree, as git sees it from a folder there.
 func (s *source) readRepository(ctx context.Context, workTree, from string) (*hostRepository, error) {
 	r := &hostRepository{isOuter: workTree != from}
-	r.git = ownersGit(s.owner, s.options.GitEnv, s.rootless).with("GIT_DIR="+workTree+"/.git", "GIT_WORK_TREE="+workTree)
+	r.git = ownersGit(s.owner, s.options.GitEnv, s.rootless).with("GIT_DIR="+workTree+"/.git",
+		"GIT_WORK_TREE="+workTree)
 	r.folder = from
-	output, err := r.run(ctx, "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format")
+	output, err := r.run(ctx, "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir",
+		"--show-object-format")
 	lines := strings.Split(output, "\n")
 	if err != nil || len(lines) != 3 {
 		return nil, cmp.Or(err, refusal("a draft needs git 2.31 or later on the server's machine"))

@@ -61,7 +61,8 @@ func (r *hostRepository) setIndex(ctx context.Context, all changes) (err error) 
 		}
 	}
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		_, err = r.feed(ctx, removals.String()+additions.String(), "update-index", "--add", "--replace", "-z", "--index-info")
+		_, err = r.feed(ctx, removals.String()+additions.String(), "update-index", "--add", "--replace", "-z",
+			"--index-info")
 		if err == nil || !strings.Contains(err.Error(), "index.lock") || time.Since(began) > lockTimeout {
 			break
 		}

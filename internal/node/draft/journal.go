@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -49,7 +50,13 @@ type baseStep struct {
 }
 
 func (j journal) isEmpty() bool {
-	return len(j.Files) == 0 && !slices.ContainsFunc(j.History, func(step historyStep) bool { return len(step.Refs) > 0 })
+	movesRefs := func(step historyStep) bool { return len(step.Refs) > 0 }
+	return len(j.Files) == 0 && !slices.ContainsFunc(j.History, movesRefs)
+}
+
+// isNewIndex reports whether a path is the index of a new repository, which any git status writes again.
+func (j journal) isNewIndex(name string) bool {
+	return path.Base(name) == "index" && slices.Contains(j.Arrivals, path.Dir(name))
 }
 
 // replaced returns the number under which each file that the apply replaces or deletes is kept.
@@ -104,7 +111,8 @@ func (s *session) carryOut(j journal, w writer, advance func()) error {
 	}
 	err = errors.Join(err, s.load())
 	if undoErr := s.drafts.rollBack(s.ctx, home, j); undoErr != nil {
-		return refusal("the apply failed (%v), and cannot be taken back yet (%v); the next apply tries again", err, undoErr)
+		return refusal("the apply failed (%v), and cannot be taken back yet (%v); the next apply tries again", err,
+			undoErr)
 	}
 	return err
 }

@@ -32,7 +32,8 @@ func (s *session) buildLayer(plan layerPlan, layer string) error {
 		return err
 	}
 	defer top.close()
-	if err := errors.Join(top.top.Chown(owner.uid, owner.gid), top.writeText(pinFile, ""), top.makeFolder(treeName, 0o755)); err != nil {
+	err = errors.Join(top.top.Chown(owner.uid, owner.gid), top.writeText(pinFile, ""), top.makeFolder(treeName, 0o755))
+	if err != nil {
 		return err
 	}
 	files, err := top.sub(treeName)
@@ -73,7 +74,8 @@ func (s *session) redirect(layer tree, folders []string) error {
 		if err := s.makeLike(layer, name); err != nil {
 			return err
 		}
-		if err := unix.Setxattr(descriptorPath(layer.top)+"/"+name, redirectAttribute, []byte("/"+name), 0); err != nil {
+		err := unix.Setxattr(descriptorPath(layer.top)+"/"+name, redirectAttribute, []byte("/"+name), 0)
+		if err != nil {
 			return fmt.Errorf("%w: %w", errNoOverlay, err)
 		}
 	}
@@ -105,7 +107,8 @@ func (s *session) linkAll(layer tree, linked map[string]child) error {
 	for _, level := range slices.Sorted(maps.Keys(byDepth)) {
 		folders := byDepth[level]
 		slices.Sort(folders)
-		if err := inParallel(s.ctx, len(folders), func(i int) error { return s.makeLike(layer, folders[i]) }); err != nil {
+		err := inParallel(s.ctx, len(folders), func(i int) error { return s.makeLike(layer, folders[i]) })
+		if err != nil {
 			return err
 		}
 	}

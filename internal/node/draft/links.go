@@ -98,7 +98,8 @@ func (t tree) linkObjects(original tree, folder string) error {
 func isObjectFile(name string) bool {
 	folder, base := path.Split(name)
 	if folder == "pack/" {
-		return base[0] != '.' && !strings.HasPrefix(base, "tmp_") && (path.Ext(base) == ".pack" || path.Ext(base) == ".idx")
+		return base[0] != '.' && !strings.HasPrefix(base, "tmp_") &&
+			(path.Ext(base) == ".pack" || path.Ext(base) == ".idx")
 	}
 	return folder != "" && isHex(base)
 }

@@ -192,7 +192,8 @@ func (w *walk) adjust(name string, children []child, in *scope) error {
 	}
 	patterns, err := w.tree.text(join(name, ".gitignore"), maxPatternBytes)
 	if in.patternBytes += len(patterns); in.patternBytes > maxPatternBytes {
-		return refusal("the .gitignore files of %s and the folders above it have more than %d KiB", name, maxPatternBytes>>10)
+		return refusal("the .gitignore files of %s and the folders above it have more than %d KiB", name,
+			maxPatternBytes>>10)
 	}
 	in.rules = in.rules.With(name, patterns)
 	if errors.Is(err, fs.ErrPermission) {

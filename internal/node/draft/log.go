@@ -68,7 +68,8 @@ func (s *session) describeRepository(out io.Writer, n news, o DiffOptions, commi
 	branchesLeft := maxDescribedBranches
 	for _, name := range firstNamed(sorted(n.moved)) {
 		fmt.Fprintf(out, "  %.7s %s\n", n.moved[name], name)
-		if branchesLeft == 0 || !strings.HasPrefix(name, "refs/heads/") && name != unnamedRef("detached", n.moved[name]) {
+		if branchesLeft == 0 ||
+			!strings.HasPrefix(name, "refs/heads/") && name != unnamedRef("detached", n.moved[name]) {
 			continue
 		}
 		branchesLeft--
@@ -92,7 +93,8 @@ type commitLog struct {
 
 // write indents each line of a list, so that git apply takes none for a part of the patch that follows.
 func (l commitLog) write(out io.Writer, tip string) error {
-	args := []string{"log", "--reverse", fmt.Sprint("--max-count=", api.MaxNamed), "--no-ext-diff", "--no-textconv", "--ignore-missing", "--stdin"}
+	args := []string{"log", "--reverse", fmt.Sprint("--max-count=", api.MaxNamed), "--no-ext-diff", "--no-textconv",
+		"--ignore-missing", "--stdin"}
 	switch {
 	case !l.options.Commits:
 		args = append(args, "--format=%h %s (%an)", "--name-status")

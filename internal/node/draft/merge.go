@@ -169,7 +169,8 @@ func pick[T comparable](base, ours, theirs T) (T, bool) {
 func (m *merge) combineParts(base, ours, theirs entry, ourName, theirName string) (merged entry, ok bool, err error) {
 	merged = ours
 	if base.Kind != absent {
-		merged.Perm = ours.Perm&theirs.Perm | (ours.Perm|theirs.Perm)&^base.Perm // each bit from the side that changed it
+		// Each bit comes from the side that has changed it.
+		merged.Perm = ours.Perm&theirs.Perm | (ours.Perm|theirs.Perm)&^base.Perm
 	} else if ours.Kind == file && (ours.Perm^theirs.Perm)&0o100 != 0 {
 		return merged, false, nil
 	}

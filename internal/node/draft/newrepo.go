@@ -34,7 +34,8 @@ var markers = []string{"head", "commondir", "objects", "refs"}
 // findArrivals returns the draft's new repositories. It has the guard hold back all else that git would take for one.
 func (g *guard) findArrivals(draft *view, selected changes) (all []arrival, err error) {
 	if len(draft.checkouts) > maxCheckouts {
-		return nil, refusal("the draft has more than %d repositories, which is the most that an apply takes", maxCheckouts)
+		return nil, refusal("the draft has more than %d repositories, which is the most that an apply takes",
+			maxCheckouts)
 	}
 	for _, top := range draft.checkouts {
 		if !g.selects(top) {
@@ -109,7 +110,8 @@ func (g *guard) wouldBeRepository(name string, selected changes) bool {
 func (g *guard) holdMarkers(name string, selected changes) {
 	children, _ := g.files.children(name)
 	for _, c := range children {
-		if inner := join(name, c.name); selected[inner].New.Kind != absent && slices.Contains(markers, gitsafe.Fold(c.name)) {
+		inner := join(name, c.name)
+		if selected[inner].New.Kind != absent && slices.Contains(markers, gitsafe.Fold(c.name)) {
 			g.folders[inner] = api.HoldRepository
 		}
 	}

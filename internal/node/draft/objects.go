@@ -118,7 +118,8 @@ func (s objectStore) missing(ctx context.Context, ids []string) (map[string]bool
 	return lacking, err
 }
 
-// mergeText merges three versions of a file. It returns "" for a conflict, and for content that is binary or not stored.
+// mergeText merges three versions of a file.
+// It returns "" for a conflict, and for content that is binary or not stored.
 func (s objectStore) mergeText(ctx context.Context, base, ours, theirs string) (id string, err error) {
 	scratch, err := os.MkdirTemp(s.folder, "merge-")
 	if err != nil {

@@ -136,7 +136,8 @@ func (s *session) claim() error {
 	return nil
 }
 
-// joinOverlay asks the holder for a mount, and starts one if there is none. It returns nil if nothing is borrowed any more.
+// joinOverlay asks the holder for a mount, and starts one if there is none.
+// It returns nil if nothing is borrowed any more.
 func (s *session) joinOverlay() (*overlay, error) {
 	if joined, err := s.dialHolder(); err == nil {
 		return joined, nil

@@ -73,12 +73,14 @@ func (s *session) mountAsUsers() error {
 }
 
 func mountMapped(source tree, at string, idMap *os.File) error {
-	mount, err := unix.OpenTree(int(source.top.Fd()), "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+	mount, err := unix.OpenTree(int(source.top.Fd()), "",
+		unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(mount)
-	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP | unix.MOUNT_ATTR_RDONLY, Userns_fd: uint64(idMap.Fd())}
+	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP | unix.MOUNT_ATTR_RDONLY,
+		Userns_fd: uint64(idMap.Fd())}
 	if err := unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &attributes); err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ import (
 	"strings"
 )
 
-// strictly has git check each object, and that all it refers to is there. It lets pass what old and honest commits have.
+// strictly has git check each object, and that all it refers to is there.
+// It lets pass what old and honest commits have.
 const strictly = "--strict=zeroPaddedFilemode=ignore,badTimezone=ignore,missingSpaceBeforeDate=ignore," +
 	"missingSpaceBeforeEmail=ignore,missingNameBeforeEmail=ignore,badEmail=ignore,missingEmail=ignore," +
 	"zeroPaddedDate=ignore,badFilemode=ignore,missingTaggerEntry=ignore,badTagName=ignore"
@@ -154,7 +155,8 @@ func (s *session) sendObjects(from objectStore, to git, wanted, others []string)
 func (s *session) copyLFSObjects(from, to tree) error {
 	return from.each("lfs/objects", func(name string, found child) error {
 		id := path.Base(name)
-		if found.isFolder || !formatSHA256.isID(id) || name != path.Join("lfs/objects", id[:2], id[2:4], id) || to.has(name) {
+		if found.isFolder || !formatSHA256.isID(id) || name != path.Join("lfs/objects", id[:2], id[2:4], id) ||
+			to.has(name) {
 			return nil
 		}
 		content, now, err := from.content(name, file)

@@ -67,7 +67,8 @@ func (s *session) readCheckout(gitDirName string, f format) (c checkout, err err
 	}
 	s.closers = append(s.closers, c.gitDir.close)
 	if c.gitDir.has("reftable") {
-		return c, refusal(`%s keeps its refs in a reftable; run "git refs migrate --ref-format=files" in the draft`, gitDirName)
+		return c, refusal(`%s keeps its refs in a reftable; run "git refs migrate --ref-format=files" in the draft`,
+			gitDirName)
 	}
 	c.refs = map[string]string{}
 	add := func(name, id string) {
@@ -86,7 +87,8 @@ func (s *session) readCheckout(gitDirName string, f format) (c checkout, err err
 	var count int
 	err = c.gitDir.each("refs", func(name string, _ child) error {
 		if count++; count > maxLooseRefs {
-			return refusal(`%s has more than %d loose refs; run "git pack-refs --all" in the draft`, gitDirName, maxLooseRefs)
+			return refusal(`%s has more than %d loose refs; run "git pack-refs --all" in the draft`, gitDirName,
+				maxLooseRefs)
 		}
 		id, _ := c.gitDir.text(name, maxRefBytes) // git too passes over what it cannot read
 		add(name, id)
@@ -169,7 +171,8 @@ func (c checkout) newsTo(top string, known repository) news {
 			n.moved[name] = id
 		}
 	}
-	if c.branch == detached && known.Branch != detached && c.head != "" && known.Refs[unnamedRef("detached", c.head)] == "" {
+	if c.branch == detached && known.Branch != detached && c.head != "" &&
+		known.Refs[unnamedRef("detached", c.head)] == "" {
 		n.moved[unnamedRef("detached", c.head)] = c.head
 	}
 	for name, id := range n.moved {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -18,7 +17,8 @@ import (
 func (s *Store) Recover(ctx context.Context) {
 	for _, applies := range entriesIn(s.State.Path(state.Applies)) {
 		if err := s.rollBackUnfinishedIn(ctx, applies); err != nil {
-			slog.Error("cannot take back an apply that was cut short; the folder's next apply tries again", "error", err)
+			slog.Error("cannot take back an apply that was cut short; the folder's next apply tries again", "error",
+				err)
 		}
 	}
 }
@@ -141,7 +141,8 @@ func (r *reversal) now(name string) (status, error) {
 func (r *reversal) rollBackFiles() error {
 	back := changes{}
 	for name, step := range r.journal.Files {
-		if err := r.host.remove(join(path.Dir(name), temporaryPrefix+r.journal.DraftID), file); unlessClosed(err) != nil {
+		leftover := join(path.Dir(name), temporaryPrefix+r.journal.DraftID)
+		if err := r.host.remove(leftover, file); unlessClosed(err) != nil {
 			return err
 		}
 		now, err := r.now(name)
@@ -152,7 +153,7 @@ func (r *reversal) rollBackFiles() error {
 		isHalfway := now.Kind == absent && step.Old.hasContent() != step.New.hasContent() ||
 			now.Kind == folder && (step.New.Kind == folder || step.Old.Kind == folder) ||
 			now.Kind == file && step.New.Kind == file && now.Size == 0 && len(r.journal.Files) > maxSyncedSingly
-		isNewIndex := now.Kind == file && path.Base(name) == "index" && slices.Contains(r.journal.Arrivals, path.Dir(name))
+		isNewIndex := now.Kind == file && r.journal.isNewIndex(name)
 		if now.entry != step.Old && (now.entry == step.New || isHalfway || isNewIndex) {
 			back[name] = change{now.entry, step.Old}
 		}

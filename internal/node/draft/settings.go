@@ -39,27 +39,36 @@ func (all settings) isOn(key string) bool {
 
 var (
 	// sharedKeys are the settings that a sandbox gets. It is a list of what is known, since any other can hold a token.
-	sharedKeys = regexp.MustCompile(`^(` +
-		`core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|quotepath|whitespace|sparsecheckout(cone)?)|` +
-		`(user|author|committer)\.(name|email)|init\.defaultbranch|index\.sparse|merge\.(conflictstyle|ff)|pull\.(rebase|ff)|` +
-		`push\.(default|autosetupremote|followtags)|fetch\.prune|rebase\.auto(squash|stash)|remote\.pushdefault|lfs\.(push)?url|` +
-		`remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)|branch\..+\.(remote|pushremote|merge|rebase)|` +
-		`submodule\.(.+\.)?(url|active|branch)|filter\..+\.(clean|smudge|process))$`)
+	sharedKeys = anyOf(
+		`core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|quotepath|whitespace)`,
+		`core\.sparsecheckout(cone)?`, `index\.sparse`, `(user|author|committer)\.(name|email)`, `init\.defaultbranch`,
+		`merge\.(conflictstyle|ff)`, `pull\.(rebase|ff)`, `push\.(default|autosetupremote|followtags)`, `fetch\.prune`,
+		`rebase\.auto(squash|stash)`, `remote\.pushdefault`, `lfs\.(push)?url`,
+		`remote\..+\.(url|pushurl|fetch|push|tagopt|promisor|partialclonefilter)`,
+		`branch\..+\.(remote|pushremote|merge|rebase)`, `submodule\.(.+\.)?(url|active|branch)`,
+		`filter\..+\.(clean|smudge|process)`)
 	// layoutKeys say how a repository is stored.
-	layoutKeys = regexp.MustCompile(`^(core\.(repositoryformatversion|bare|worktree)|extensions\..+)$`)
+	layoutKeys = anyOf(`core\.(repositoryformatversion|bare|worktree)`, `extensions\..+`)
 
 	// A token can stand where an HTTP address has its user, or in its query. Other protocols need their user.
-	webLogin   = regexp.MustCompile(`(?i)(https?://)[^/\s]*@`)
-	password   = regexp.MustCompile(`(://[^/\s:@]*):[^/\s]*@`)
-	query      = regexp.MustCompile(`(://[^\s?]*)\?\S*`)
-	inlineKeys = regexp.MustCompile(`(?i)\s-(k|pass|-pass(word|phrase)?|-token|-key)[\s=]|(secret|token|password|key)\w*=`)
+	webLogin = regexp.MustCompile(`(?i)(https?://)[^/\s]*@`)
+	password = regexp.MustCompile(`(://[^/\s:@]*):[^/\s]*@`)
+	query    = regexp.MustCompile(`(://[^\s?]*)\?\S*`)
+	// inlineKeys matches a command that may have a key among its arguments.
+	inlineKeys = regexp.MustCompile(
+		`(?i)\s-(k|pass|-pass(word|phrase)?|-token|-key)[\s=]|(secret|token|password|key)\w*=`)
 )
+
+func anyOf(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile("^(" + strings.Join(patterns, "|") + ")$")
+}
 
 // harmless returns the shared settings, and those whose keys match more, without any credentials.
 func (all settings) harmless(more *regexp.Regexp) (kept settings) {
 	for _, s := range all {
 		isShared := sharedKeys.MatchString(s.key) || more != nil && more.MatchString(s.key)
-		if !isShared || withoutLogin(s.key) != s.key || strings.HasPrefix(s.key, "filter.") && inlineKeys.MatchString(s.value) {
+		if !isShared || withoutLogin(s.key) != s.key ||
+			strings.HasPrefix(s.key, "filter.") && inlineKeys.MatchString(s.value) {
 			continue
 		}
 		kept = append(kept, setting{s.key, withoutLogin(s.value)})

@@ -44,7 +44,8 @@ func (s *Store) removeUnusedLayers(prefix string, unusedFor time.Duration) {
 	for _, layer := range layers {
 		var pin syscall.Stat_t
 		_ = syscall.Stat(filepath.Join(s.layerPath(layer.Name()), pinFile), &pin) // without one, it is of no use
-		if pin.Nlink > 1 || time.Since(time.Unix(pin.Ctim.Unix())) < unusedFor || !strings.HasPrefix(layer.Name(), prefix) {
+		if pin.Nlink > 1 || time.Since(time.Unix(pin.Ctim.Unix())) < unusedFor ||
+			!strings.HasPrefix(layer.Name(), prefix) {
 			continue
 		}
 		s.discard(s.layerPath(layer.Name()))

@@ -16,7 +16,8 @@ const savedSuffix = ".sublet-saved"
 
 func isSaved(name string) bool { return strings.Contains(path.Base(name), savedSuffix) }
 
-// Sync merges the folder's changes into the draft. The folder wins a conflict, and the draft's version is saved beside it.
+// Sync merges the folder's changes into the draft.
+// The folder wins a conflict, and the draft's version is saved beside it.
 func (d *Draft) Sync(ctx context.Context) (result api.Synced, err error) {
 	err = d.useWithHost(ctx, func(s *session) error { return s.sync(&result) })
 	return result, err

@@ -38,7 +38,7 @@ func (s *session) hasHiddenObjects(top string, host *hostRepository) (bool, erro
 	if found, err := s.hasLooseBlobWith(lines, host); found || err != nil {
 		return found, err
 	}
-	if s.source.readAnywhere(host.commonDir+"/logs/"+stashRef) == "" && stampsOf([]string{host.commonDir + "/reftable"})[0] == (stamp{}) {
+	if !exists(host.commonDir+"/logs/"+stashRef) && !exists(host.commonDir+"/reftable") {
 		return false, nil
 	}
 	stashes, err := host.feed(s.ctx, "", "rev-list", "--walk-reflogs", "--ignore-missing", stashRef)

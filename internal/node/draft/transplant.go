@@ -85,7 +85,8 @@ func (c committed) keep(string) error                  { return nil }
 // run returns the new tip, and how many commits the host gains.
 func (t *transplant) run(ids []string, tip string) (newTip string, count int, err error) {
 	if len(ids) > maxCommits {
-		return "", 0, refusal("the draft has more than %d new commits; apply its files alone, by naming them", maxCommits)
+		return "", 0, refusal("the draft has more than %d new commits; apply its files alone, by naming them",
+			maxCommits)
 	}
 	if t.baseFiles, err = t.q.files(t.ctx, t.base); err != nil {
 		return "", 0, err
@@ -213,7 +214,9 @@ func (t *transplant) dropRepositories(files map[string]entry, planned writes) {
 	present := markersIn(files)
 	for name, one := range planned {
 		for folder := path.Dir(name); one.New.Kind != absent; folder = path.Dir(folder) {
-			isRepository := gitsafe.LooksLikeRepository(func(part string) bool { return present[join(folder, gitsafe.Fold(part))] })
+			isRepository := gitsafe.LooksLikeRepository(func(part string) bool {
+				return present[join(folder, gitsafe.Fold(part))]
+			})
 			first, _, _ := strings.Cut(relativeTo(folder, name), "/")
 			if isRepository && (folder != "." || slices.Contains(markers, gitsafe.Fold(first))) {
 				t.held[join(t.top, name)] = api.HoldRepository

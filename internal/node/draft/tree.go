@@ -198,7 +198,8 @@ func readFolder(opened *os.File) (all []child, err error) {
 			return all, err
 		}
 		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			c := child{unix.ByteSliceToString(rest[nameAt:]), binary.NativeEndian.Uint64(rest), rest[typeAt] == unix.DT_DIR}
+			c := child{unix.ByteSliceToString(rest[nameAt:]), binary.NativeEndian.Uint64(rest),
+				rest[typeAt] == unix.DT_DIR}
 			var stat unix.Stat_t
 			if rest[typeAt] == unix.DT_UNKNOWN && lstatAt(opened, c.name, &stat) == nil {
 				c.isFolder = statusOf(&stat).Kind == folder

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -135,8 +134,8 @@ func (r *reversal) isEdited(name string) (bool, error) {
 	switch {
 	case err != nil || now.entry == step.Old:
 		return false, err
-	case path.Base(name) == "index" && slices.Contains(r.journal.Arrivals, path.Dir(name)):
-		return false, nil // which any git status writes
+	case r.journal.isNewIndex(name):
+		return false, nil
 	case now.Kind == folder && step.New.Kind == folder && step.Old.hasContent():
 		children, err := r.host.children(name)
 		return slices.ContainsFunc(children, func(c child) bool {

@@ -112,7 +112,8 @@ func (d *Draft) followInBackground(ctx context.Context, w *watcher) {
 			slog.Warn("a draft cannot follow its folder", "draft", d.Name, "error", err)
 			lastFailure = err.Error()
 		}
-		time.Sleep(min(time.Since(began), pollInterval)) // so that a folder which never rests takes half a processor at most
+		// A folder that never rests takes half a processor at most.
+		time.Sleep(min(time.Since(began), pollInterval))
 	}
 }
 
@@ -177,7 +178,8 @@ func (w *watcher) addRepository(r *hostRepository) {
 
 func (w *watcher) addPath(name string) {
 	w.withEvents(func(fd int) {
-		if _, err := unix.InotifyAddWatch(fd, name, watchedEvents); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
+		_, err := unix.InotifyAddWatch(fd, name, watchedEvents)
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
 			w.blind.Store(true)
 		}
 	})

@@ -78,7 +78,8 @@ func (w *world) sh(in, script string) {
 	command.Dir = in
 	command.Env = []string{
 		"HOME=" + w.top, "PATH=" + os.Getenv("PATH"),
-		"GIT_AUTHOR_NAME=A", "GIT_AUTHOR_EMAIL=a@world.test", "GIT_COMMITTER_NAME=A", "GIT_COMMITTER_EMAIL=a@world.test",
+		"GIT_AUTHOR_NAME=A", "GIT_AUTHOR_EMAIL=a@world.test", "GIT_COMMITTER_NAME=A",
+		"GIT_COMMITTER_EMAIL=a@world.test",
 	}
 	output, err := command.CombinedOutput()
 	if err != nil {
@@ -165,7 +166,8 @@ var (
 		return filepath.Join(rapid.SliceOfN(part, 1, 3).Draw(t, "parts")...)
 	})
 	someEdit = rapid.Custom(func(t *rapid.T) edit {
-		verbs := []string{"write", "write", "write", "line", "line", "binary", "remove", "rename", "chmod", "link", "folder"}
+		verbs := []string{"write", "write", "write", "line", "line", "binary", "remove", "rename", "chmod", "link",
+			"folder"}
 		return edit{
 			rapid.SampledFrom(verbs).Draw(t, "verb"), somePath.Draw(t, "path"), somePath.Draw(t, "other"),
 			rapid.IntRange(0, 19).Draw(t, "number"),

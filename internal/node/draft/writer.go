@@ -128,7 +128,8 @@ func (s *session) writerFor(ours, theirs *view, planned writes, keepsTime func(f
 		listed := ours.files[name]
 		now, err := ours.status(name)
 		// The journal's hard link has changed the file's ctime.
-		same := now.entry == entry{Kind: listed.Kind, Perm: listed.Perm} && now.Size == listed.Size && now.Modified == listed.Modified
+		same := now.entry == entry{Kind: listed.Kind, Perm: listed.Perm} && now.Size == listed.Size &&
+			now.Modified == listed.Modified
 		if err == nil && now.hasContent() && !same {
 			err = errChanged
 		}
