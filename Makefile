@@ -4,7 +4,7 @@ LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
-CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/process node/sandbox store)
+CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/draft node/process node/sandbox store)
 
 .PHONY: build run test race soak test-vm test-cluster dist test-dist lint bench docs clean
 

@@ -18,7 +18,8 @@ func grantsFor(o *op.Operation) []api.GrantName {
 		return []api.GrantName{api.GrantRent}
 	case strings.HasPrefix(rest, "/jobs") || rest == "/ssh":
 		return []api.GrantName{api.GrantRun}
-	case strings.HasPrefix(rest, "/workspaces") || strings.HasPrefix(rest, "/snapshots") || rest == "/executor":
+	case slices.Contains([]string{"/workspaces/{name}/apply", "/workspaces/{name}/sync", "/workspaces/{name}/discard"}, rest):
+	case strings.HasPrefix(rest, "/workspaces") || strings.HasPrefix(rest, "/snapshots") || rest == "/executor" || rest == "/drafts":
 		return []api.GrantName{api.GrantRun, api.GrantRent}
 	}
 	return nil

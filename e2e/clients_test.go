@@ -34,6 +34,7 @@ func TestOfficialClientsUseEveryTool(t *testing.T) {
 				node := needNode(t, 20)
 				s := startServer(t, ownMode())
 				declareUnreachable(t, s)
+				check(t, s.addFolder(t, "draft", api.HostFolder{Path: s.mode.folder(t)}))
 				settings := map[string]any{"library": library, "url": s.url + "/mcp", "token": s.Token}
 				if transport == "stdio" {
 					settings = map[string]any{"library": library, "argv": s.cli("mcp").Args}

@@ -108,12 +108,18 @@ func TestUndoAlwaysLeavesTheChangesSomewhere(t *testing.T) {
 		d.ok(t, "apply")
 		d.work(t, "one", "rm copy")
 		contains(t, d.ok(t, "diff", namedIn(t, d.ok(t, "undo"))), "+only")
+		d.work(t, "two", "echo precious >>file; git commit -qam precious")
+		d.ok(t, "apply", "two")
+		d.work(t, "two", "git reset -q --hard HEAD~")
+		contains(t, d.ok(t, "diff", namedIn(t, d.ok(t, "undo"))), " precious (Ada)", "+precious")
 
 		d.host(t, manyFiles)
 		d.ok(t, runArguments("rm deps/a/1")...)
+		d.ok(t, "run", "--dir", "src", "--", "touch", "earlier")
 		d.ok(t, runArguments("touch made")...)
 		d.ok(t, "run", "--dir", "src", "--", "touch", "later")
 		contains(t, d.ok(t, "undo"), "later")
+		contains(t, d.in("src").ok(t, "undo"), "earlier")
 		contains(t, d.in("src").ok(t, "undo"), "made")
 		undone := namedIn(t, d.ok(t, "undo"))
 		d.host(t, "test -e deps/a/1")
@@ -173,4 +179,73 @@ func TestWorkOnABranchOrInAProjectIsNotDeletedUnasked(t *testing.T) {
 	d.host(t, "git branch -qD side")
 	d.fails(t, 1, "workspace rm one", "--force")
 	refused(t, errorOf(d.admin(t).DeleteProject(t.Context(), api.DeleteProjectRequest{InProject: d.project})), api.Conflict, "one")
+}
+
+func TestCommitThatLacksTheUsersWorkDoesNotRevertIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ before, agent, after string }{
+		"it was stashed": {"sed -i '1s/.*/mine/; 10s/.*/mine/' lines", "git stash -q; sed -i 1s/.*/agent/ lines", "true"},
+		"it came later":  {"true", "sed -i 1s/.*/agent/ lines", "sed -i 1s/.*/mine/ lines"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := oneDesk(t)
+			d.host(t, c.before)
+			d.work(t, "one", c.agent+"; git commit -qam agent")
+			d.host(t, c.after+"; git commit -qam mine")
+			d.ok(t, "sync")
+			d.fails(t, 1, "apply", "conflict", "lines")
+		})
+	}
+}
+
+func TestReviewLoopHasNoConflicts(t *testing.T) {
+	d := oneDesk(t)
+	d.work(t, "one", "sed -i 1s/.*/a/ lines; echo a >new")
+	d.ok(t, "apply")
+	d.host(t, "git commit -qam a; git add new")
+	d.work(t, "one", "sed -i 1s/.*/b/ lines; echo b >new; git add .; git commit -qm b")
+	d.ok(t, "apply")
+
+	d.host(t, "sed -i 1s/.*/c/ lines; git add lines")
+	d.ok(t, "sync")
+	d.host(t, "sed -i 1s/.*/d/ lines")
+	d.ok(t, "sync")
+	d.work(t, "one", "git commit -qam d")
+	d.ok(t, "apply")
+	equal(t, "the folder", d.host(t, "git status --short; git log --format=%s; head -qn1 lines new"), "d\nb\na\nfirst\nd\nb\n")
+}
+
+func TestApplyKeepsWhatIsStagedOrLeftOutOfTheWorkTree(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "sed -i 1s/.*/mine/ lines; git add lines; git sparse-checkout set none")
+	d.work(t, "one", `git stash -q; sed -i 15s/.*/agent/ lines; git sparse-checkout add src; echo more | tee -a src/code >src/new
+		git add .; git commit -qm agent; git sparse-checkout set none; git stash pop -q`)
+	d.ok(t, "apply")
+	equal(t, "the index", d.host(t, "git status --short"), "M  lines\n")
+}
+
+func TestSwitchBackInADraftRevertsNothing(t *testing.T) {
+	d := oneDesk(t)
+	d.work(t, "one", "git switch -qc own; echo new >>file; git commit -qam new")
+	d.ok(t, "apply")
+	d.host(t, "git commit -qam taken")
+	d.ok(t, "sync")
+	d.work(t, "one", "git switch -q main")
+	contains(t, d.ok(t, "apply"), "nothing to apply")
+}
+
+func TestUsersChangesToBorrowedFilesAreNeverLost(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, "echo node_modules >>.gitignore; "+manyFiles+strings.ReplaceAll(manyFiles, "deps", "node_modules")+
+			"mkdir ../own; echo own >../own/file")
+		d.work(t, "one", "sed -i s/top/one/ deps/top")
+		d.host(t, "echo mine >>deps/top")
+		d.work(t, "one", "sed -i s/one/two/ deps/top")
+		d.fails(t, 1, "apply one --ignored", "conflict", "deps/top")
+
+		d.work(t, "two", "rm -r node_modules")
+		d.host(t, "mv ../own node_modules")
+		d.ok(t, "apply", "two", "--ignored")
+		equal(t, "what is left", d.host(t, "find node_modules -type f"), "node_modules/own/file\n")
+	})
 }

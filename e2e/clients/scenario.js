@@ -95,6 +95,13 @@ const steps = {
     has(await call("executor_ssh_run", { ...project, host_ref: "web", command: "true", wait: 50 }), { status: "failed", reason: "setup_failed" });
   },
 
+  async "a draft's changes are shown"() {
+    const box = await rent({ workspace: "draft" });
+    await call("rent_exec", { ...box, cmd: "echo new >file" });
+    assert.match((await call("rent_diff", box)).diff, /^\+new$/m);
+    await call("rent_terminate_sandbox", box);
+  },
+
   async "a job is cancelled"() {
     const { job_id } = await call("executor_run", { ...project, command: "sleep 600" });
     has(await call("executor_cancel", { ...project, job_id }), { status: "failed", reason: "killed", exit_code: null });

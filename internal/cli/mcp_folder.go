@@ -166,9 +166,12 @@ func (f *agentFolders) apply(ctx context.Context) {
 			applied, err = f.admin.ApplyDraft(ctx, request)
 		}
 	}
-	// Only commits can still conflict, and they must not hold up the files.
-	if err == nil && applied.Conflicts != nil {
+	// Commits that conflict, or whose branch the user has left, must not hold up the files.
+	if applied.Conflicts != nil || api.CodeOf(err) == api.Conflict {
 		stuck := "The draft's commits were not applied, since they conflict in " + someOf(applied.Conflicts)
+		if err != nil {
+			stuck = fmt.Sprint("The draft's commits were not applied, and wait for the user: ", err)
+		}
 		if !slices.Contains(f.told, stuck) {
 			f.news = append(f.news, stuck)
 		}

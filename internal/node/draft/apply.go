@@ -223,7 +223,7 @@ func (a *apply) commit(planned writes) error {
 		// Later commits build on what has just been applied.
 		for _, step := range j.History {
 			if known := a.Repositories[step.Top]; known.Head != step.Before.Head {
-				known.Earlier = nil
+				known.Versions = nil
 				a.Repositories[step.Top] = known
 			}
 		}

@@ -3,6 +3,7 @@ package draft
 import (
 	"errors"
 	"slices"
+	"time"
 )
 
 // borrowAgain looks at the borrowed folders while no sandbox has the draft, since they may have something new to hide.
@@ -48,8 +49,19 @@ func (s *session) borrowAgain(follows bool) error {
 	if err := s.dropCopiesIn(paths); err != nil {
 		return err
 	}
-	if _, err := s.borrow(paths); err != nil || s.Layer == before {
+	began := time.Now().UnixNano()
+	if _, err := s.borrow(paths); err != nil {
 		return err
+	}
+	s.UntouchedUntil = orEmpty(s.UntouchedUntil)
+	for _, name := range paths {
+		if !s.upper.has(name) && !s.wasDeleted(name) {
+			s.UntouchedUntil[name] = began
+		}
+	}
+	// An earlier time, after a crash, only makes for a conflict too many.
+	if s.Layer == before {
+		return nil
 	}
 	return s.save()
 }

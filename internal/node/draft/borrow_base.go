@@ -3,8 +3,10 @@ package draft
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -97,6 +99,13 @@ func (s *session) wasDeleted(name string) bool {
 // changedAt returns a time before which a sandbox has not changed a borrowed path, in nanoseconds.
 func (s *session) changedAt(name string) int64 {
 	at := s.Since.UnixNano()
+	for above := range upwards(name) {
+		at = max(at, s.UntouchedUntil[above])
+	}
+	// A file that has taken the path's place may stem from an earlier one. Only a copy is as old as the first change.
+	if !s.upper.isCopiedUp(name) {
+		return at
+	}
 	opened, err := s.upper.open(name, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
 		return at
@@ -127,6 +136,8 @@ func (s *session) original(layer tree, name string) (status, error) {
 		}
 	case err != nil || !isRedirected(layer, name):
 		return status{}, err
+	case s.isInNewFolder(name, since):
+		return status{}, nil
 	case now.Kind != folder && now.Changed > since:
 		// A file that was unpacked has an old time, but its folder has not. One that has only gained a link is no news.
 		if parent, err := s.host.status(path.Dir(name)); err != nil || max(now.Modified, parent.Modified) > since {
@@ -138,6 +149,32 @@ func (s *session) original(layer tree, name string) (status, error) {
 		return status{}, unlessClosed(err)
 	}
 	return now, nil
+}
+
+// isInNewFolder reports whether a borrowed folder of the host has since been moved or unpacked above a path.
+// That gives it a new ctime and leaves its mtime, and those of all in it, as they were.
+func (s *session) isInNewFolder(name string, since int64) bool {
+	for above := range upwards(name) {
+		now, _ := s.host.status(above)
+		if s.borrows(above) && now.Kind == folder && now.Changed > since && now.Modified <= since {
+			return true
+		}
+	}
+	return false
+}
+
+// isCopiedUp reports whether a file of an upper layer began as the overlay's copy of the one beneath.
+func (t tree) isCopiedUp(name string) bool {
+	content, _, err := t.content(name, file)
+	if err != nil {
+		return false
+	}
+	defer content.Close()
+	opened, isFile := content.(*os.File)
+	return isFile && slices.ContainsFunc([]string{"trusted.overlay.origin", "user.overlay.origin"}, func(attribute string) bool {
+		_, err := unix.Fgetxattr(int(opened.Fd()), attribute, nil)
+		return err == nil
+	})
 }
 
 func unlessClosed(err error) error {

@@ -63,7 +63,6 @@ func TestChangeOfAFolderAloneIsWork(t *testing.T) {
 }
 
 func TestCommitsInABorrowedRepositoryAreKept(t *testing.T) {
-	testenv.NeedRoot(t)
 	w := worldWith(t, `echo inner/ >.gitignore; git init -q inner; git -C inner commit -qm first --allow-empty`)
 	d := w.draft(false)
 	testenv.Equal(t, "the work at first", w.unapplied(d), api.Unapplied{})

@@ -26,8 +26,8 @@ type repository struct {
 	// Index is the digest of the index that the draft was given, and Staged what that had beyond Head.
 	Index  string
 	Staged map[string]entry
-	// Earlier has, for each file, the versions that the base has given up since Head was set.
-	Earlier map[string][]entry
+	// Versions has, for each file, those that the base has had since Head was set, if it has moved.
+	Versions map[string][]version
 	// Rewritten has the host's id for each commit that has got another there.
 	Rewritten map[string]string
 }

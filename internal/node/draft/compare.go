@@ -237,8 +237,10 @@ func (v *view) tracked(all changes) changes {
 
 // advance makes this side's state of a path the base's. Its content must have been stored.
 func (v *view) advance(name string) {
-	v.session.remember(name, v.isIgnored(name))
 	now, listed := v.files[name]
+	if !v.isIgnored(name) && (change{v.session.Base[name].Entry, now.entry}).isFile() {
+		v.session.remember(name, now.entry)
+	}
 	if !listed {
 		delete(v.session.Base, name)
 		return

@@ -109,6 +109,8 @@ type saved struct {
 	Borrowed   []string
 	Layer      string
 	NoOverlays bool
+	// UntouchedUntil has a time, in nanoseconds, at which no sandbox had changed a borrowed path yet.
+	UntouchedUntil map[string]int64
 	// Branched is the digest of the work that was last put on a branch of its own, as the commit BranchedTip.
 	Branched, BranchedTip string
 	// Journal is the apply that the state is for, while that is the next state.

@@ -29,7 +29,7 @@ type delivery struct {
 	news
 	repo *hostRepository
 	// versions caches [delivery.usersVersions].
-	versions map[string][]entry
+	versions map[string][]version
 	q        objectStore
 	// The commits after base, up to tip, go onto the branch target, which is at onto.
 	target, base, onto string
@@ -46,7 +46,7 @@ func (g *guard) newDelivery(n news) (d *delivery, err error) {
 				maxNewRefs)
 	}
 	known := g.Repositories[n.top]
-	d = &delivery{guard: g, news: n, versions: map[string][]entry{}}
+	d = &delivery{guard: g, news: n, versions: map[string][]version{}}
 	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known.clone(), After: known.clone()}
 	if d.repo, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.repo == nil || d.repo.isOuter {
 		return nil, err
@@ -92,7 +92,7 @@ func (d *delivery) findBase() error {
 		return err
 	}
 	d.target, d.base, d.After.Head = known.Branch, known.Head, d.tip
-	d.After.Earlier = nil
+	d.After.Versions = nil
 	if d.onto == "" {
 		d.base = ""
 		return nil

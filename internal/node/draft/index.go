@@ -16,14 +16,7 @@ func (d *delivery) planIndex() error {
 	if err = errors.Join(err, afterErr); err != nil {
 		return err
 	}
-	incoming := between(before, after)
-	for name, step := range incoming {
-		// The draft has had this staged too, and its commit builds on that.
-		if given, found := d.Before.Staged[name]; found && given == d.repo.staged[name] {
-			incoming[name] = change{given, step.New}
-		}
-	}
-	m, err := d.mergeCommitted(before, d.repo.staged, incoming)
+	m, err := d.mergeCommitted(d.tip, before, d.repo.staged, between(before, after))
 	if err != nil {
 		return err
 	}
@@ -52,6 +45,10 @@ func (r *hostRepository) setIndex(ctx context.Context, all changes) (err error) 
 	if len(all) == 0 {
 		return nil
 	}
+	sparse, err := r.leftOutOfWorkTree(ctx, all)
+	if err != nil {
+		return err
+	}
 	var removals, additions strings.Builder
 	for name, step := range all {
 		if step.New.Kind == absent {
@@ -67,10 +64,32 @@ func (r *hostRepository) setIndex(ctx context.Context, all changes) (err error) 
 			break
 		}
 	}
+	if err == nil && sparse != "" {
+		_, err = r.feed(ctx, sparse, "update-index", "--skip-worktree", "-z", "--stdin")
+	}
 	// A refresh only saves the next git some reading, and would run filters.
 	hasFilter := slices.ContainsFunc(r.settings, func(s setting) bool { return strings.HasPrefix(s.key, "filter.") })
 	if err == nil && !hasFilter {
 		_, _ = r.run(ctx, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
 	}
 	return err
+}
+
+// leftOutOfWorkTree lists, each with a NUL, the paths that must have git's skip-worktree bit, which staging clears.
+func (r *hostRepository) leftOutOfWorkTree(ctx context.Context, all changes) (string, error) {
+	tagged, err := r.feed(ctx, "", "ls-files", "-t", "-z")
+	skipped := pathSet{}
+	for _, line := range fields(tagged) {
+		if name, found := strings.CutPrefix(line, "S "); found {
+			skipped[name] = true
+		}
+	}
+	var list strings.Builder
+	for name, step := range all {
+		isOutsideCone := step.Old.Kind == absent && r.settings.isOn("core.sparsecheckout") && !exists(r.folder+"/"+name)
+		if step.New.Kind != absent && (skipped[name] || isOutsideCone) {
+			list.WriteString(name + "\x00")
+		}
+	}
+	return list.String(), err
 }

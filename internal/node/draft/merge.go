@@ -23,8 +23,8 @@ func (w writes) changes() changes {
 	return all
 }
 
-// A version is one side of a merge.
-type version interface {
+// A party is one side of a merge.
+type party interface {
 	// current returns what is at a path.
 	current(name string) (entry, error)
 	// keep makes sure that the object store has its content, if it can.
@@ -35,7 +35,7 @@ type version interface {
 type merge struct {
 	ctx          context.Context
 	store        objectStore
-	ours, theirs version
+	ours, theirs party
 	// ourChanges serve only to find renames. They, and renameable, leave out what git ignores.
 	ourChanges, theirChanges, renameable changes
 	// allows, if set, is asked before their edit follows a file that we have renamed.
@@ -113,7 +113,7 @@ func (m *merge) findRenames() (ours, theirs map[string]string, err error) {
 	return ours, theirs, err
 }
 
-func (m *merge) renamesIn(all changes, in version) (map[string]string, error) {
+func (m *merge) renamesIn(all changes, in party) (map[string]string, error) {
 	candidates := changes{}
 	for name, step := range all {
 		if step.Old.hasContent() == step.New.hasContent() {

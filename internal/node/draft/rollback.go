@@ -77,12 +77,16 @@ func (s *Store) reverse(ctx context.Context, home string, j journal, f func(*rev
 // rollBack restores all that is as the apply has left it, and deletes the journal. It is safe to repeat.
 func (s *Store) rollBack(ctx context.Context, home string, j journal) error {
 	err := s.reverse(ctx, home, j, func(r *reversal) error {
+		// The index goes by which files there are.
+		if err := r.rollBackFiles(); err != nil {
+			return err
+		}
 		for _, step := range j.History {
 			if err := r.rollBackHistory(step); err != nil {
 				return err
 			}
 		}
-		return r.rollBackFiles()
+		return nil
 	})
 	if err != nil {
 		return err

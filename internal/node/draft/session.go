@@ -24,7 +24,9 @@ type session struct {
 	spent atomic.Int64
 	// hasSettled says that the kernel remembers redirects that are gone.
 	hasSettled atomic.Bool
-	closers    []func()
+	// tips caches [session.draftTip].
+	tips    map[string]string
+	closers []func()
 }
 
 // maxAttempts is how often a call starts over because a file has changed under it.

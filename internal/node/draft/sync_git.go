@@ -49,6 +49,11 @@ func (s *session) followRepository(top string) (moved bool, err error) {
 func (s *session) followRefs(known *repository, c checkout, host *hostRepository) error {
 	isClean := c.branch == known.Branch && c.head == known.Head && !c.gitDir.has("MERGE_HEAD") &&
 		(host.branch == known.Branch || c.refs[host.branch] == known.Refs[host.branch])
+	// While the sandbox is on a branch of its own, the draft's follows the host's. A switch back would revert that.
+	if tip := host.refs[known.Branch]; c.branch != known.Branch && c.branch != detached && tip != "" &&
+		c.refs[known.Branch] == known.Head && c.gitDir.writeText(known.Branch, tip+"\n") == nil {
+		known.Head, known.Refs[known.Branch], known.Versions = tip, tip, nil
+	}
 	for name, id := range host.refs {
 		isCheckedOut := name == c.branch || name == known.Branch
 		if c.refs[name] == id || isCheckedOut && !isClean || !isCheckedOut && c.refs[name] != known.Refs[name] {
@@ -63,7 +68,7 @@ func (s *session) followRefs(known *repository, c checkout, host *hostRepository
 		return nil
 	}
 	if host.head != known.Head {
-		known.Earlier = nil
+		known.Versions = nil
 	}
 	// What a sandbox has staged stays, as long as it is on top of the same commit.
 	if host.head != known.Head || known.Index != "" && known.Index == digestIndex(c.gitDir, known.Format) {

@@ -10,13 +10,23 @@ import (
 	"strings"
 )
 
-// HasChangesOf is false if the draft has since deleted a file that an apply gave the folder, and so has no copy of it.
+// HasChangesOf reports whether the draft still has just what an apply has given the folder.
 func (d *Draft) HasChangesOf(ctx context.Context, last LastApply) (has bool, err error) {
 	err = d.use(ctx, func(s *session) error {
-		has = true
+		draft := s.emptyView(s.files)
 		for name, step := range last.journal.Base {
-			has = has && (!step.After.hasContent() || s.files.has(name))
+			now, err := draft.current(name)
+			if merged, found := last.journal.Files[name]; err != nil || now != step.After && (!found || now != merged.New) {
+				return err
+			}
 		}
+		for _, step := range last.journal.History {
+			tip, branch := s.draftTip(step.Top), step.Before.Branch
+			if landed, moved := step.Refs[branch]; moved && tip != step.After.Head && tip != landed.New {
+				return nil
+			}
+		}
+		has = true
 		return nil
 	})
 	return has, err
@@ -136,9 +146,9 @@ func (s *session) takeBackHistory(step historyStep, draftID string) error {
 		case name == known.Branch && hasHostsCommits:
 			known.Head, known.Refs[name] = m.Old, m.Old
 			// Those commits do not build on what the user had uncommitted.
-			known.Earlier = map[string][]entry{}
+			known.Versions = map[string][]version{}
 			for inside := range step.Index {
-				known.Earlier[inside] = []entry{{}}
+				known.Versions[inside] = []version{{}}
 			}
 		case name != step.Before.Branch && s.ID != draftID:
 			// Only the folder has this ref, which is about to go.
@@ -150,7 +160,7 @@ func (s *session) takeBackHistory(step historyStep, draftID string) error {
 	}
 	if s.ID == draftID {
 		if known.Head == step.After.Head {
-			known.Head, known.Earlier = step.Before.Head, step.Before.Earlier
+			known.Head, known.Versions = step.Before.Head, step.Before.Versions
 		}
 		for name, id := range step.After.Refs {
 			if known.Refs[name] == id {

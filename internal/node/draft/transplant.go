@@ -174,7 +174,7 @@ func (t *transplant) treeFor(id, tree string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	m, err := t.mergeCommitted(t.baseFiles, t.ontoFiles, incoming)
+	m, err := t.mergeCommitted(id, t.baseFiles, t.ontoFiles, incoming)
 	if err != nil {
 		return "", err
 	}

@@ -36,7 +36,8 @@ func (s *Store) LastApply(ctx context.Context, folder string, user api.GitUser) 
 	return last, explain(err)
 }
 
-// lastAppliedAround chooses among a folder and those above it and, if any of these has had an apply, those in it.
+// lastAppliedAround starts from the nearest folder, at or above this one, that has had an apply.
+// An apply to one further up that has changed that folder, or to one further down, may be later.
 func (s *Store) lastAppliedAround(folder string) string {
 	var around, inside []string
 	last := map[string]string{}
@@ -58,7 +59,25 @@ func (s *Store) lastAppliedAround(folder string) string {
 	if around == nil {
 		return folder
 	}
+	nearest := slices.MaxFunc(around, func(a, b string) int { return len(a) - len(b) })
+	around = slices.DeleteFunc(around, func(outer string) bool {
+		return outer != nearest && !hasChanged(filepath.Join(s.appliesOf(outer), last[outer]), nearest)
+	})
 	return slices.MaxFunc(append(around, inside...), func(a, b string) int { return strings.Compare(last[a], last[b]) })
+}
+
+// hasChanged reports whether an apply has changed a file in a folder below its own.
+func hasChanged(home, folder string) bool {
+	var j journal
+	if readGob(filepath.Join(home, finishedJournal), &j) != nil {
+		return true // it is unfinished, and comes first
+	}
+	for name := range j.Files {
+		if disk.Within(filepath.Join(j.Folder, name), folder) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Store) lastApplyTo(ctx context.Context, folder string, user api.GitUser) (last LastApply, err error) {

@@ -15,11 +15,18 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
+// space is nil if an ordinary user can make no user namespace.
+var space *ids.Space
+
 func TestMain(m *testing.M) {
+	if entered, err := ids.Enter(ids.DefaultFirst); err == nil {
+		space = &entered
+	}
 	_ = flag.Set("rapid.seed", "1") // -rapid.seed=0 draws a new one
 	_ = flag.Set("rapid.checks", "50")
 	// So that a few files are borrowed.
@@ -27,7 +34,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A world is a folder and a state folder. As root it has overlays, and otherwise copies all.
+// A world is a folder and a state folder.
 type world struct {
 	t      tester
 	top    string
@@ -40,6 +47,7 @@ func newWorld(t tester, parent string) *world {
 	top, err := os.MkdirTemp(parent, "")
 	w := &world{t: t, top: top, folder: top + "/folder", drafts: &Store{State: state.Folder(top + "/state")}}
 	w.check(err)
+	w.drafts.Rootless = space.Rootless()
 	w.check(os.MkdirAll(w.drafts.State.Path(state.Trash), 0o700))
 	w.check(os.Mkdir(w.folder, 0o755))
 	return w
@@ -48,7 +56,7 @@ func newWorld(t tester, parent string) *world {
 // worldParent does not mind files that are still being deleted in the background at the end.
 func worldParent(t *testing.T) string {
 	testenv.NeedPrograms(t, "git")
-	testenv.Need(t, os.Getuid() == os.Getgid(), "a user whose group has the same id")
+	testenv.Need(t, space != nil, "user namespaces")
 	parent, err := os.MkdirTemp("", "drafts-")
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(parent) })
@@ -90,7 +98,7 @@ func (w *world) sh(in, script string) {
 func (w *world) draft(frozen bool) *Draft {
 	w.t.Helper()
 	name := fmt.Sprint("d", len(w.opened))
-	id := Identity{ID: name, Name: name, User: os.Getuid(), MaxBytes: func() int64 { return 1 << 30 }}
+	id := Identity{ID: name, Name: name, MaxBytes: func() int64 { return 1 << 30 }}
 	home := w.drafts.State.Path(name)
 	w.check(w.drafts.Create(w.t.Context(), home, id, Options{Folder: w.folder, GitUser: w.user(), Frozen: frozen}))
 	d, err := w.drafts.Open(home, id)
@@ -219,7 +227,10 @@ func (e edit) make(top, mark string) {
 	case "rename":
 		if err == nil && !within(e.Path, e.Other) && !within(e.Other, e.Path) {
 			clearWay(e.Other)
-			_ = os.Rename(name, filepath.Join(top, e.Other))
+			// An ordinary user's overlay has mv copy a folder. The path of a descriptor is this process's alone.
+			mv := exec.Command("mv", "--", e.Path, e.Other)
+			mv.Dir = strings.Replace(top, "/self/", fmt.Sprint("/", os.Getpid(), "/"), 1)
+			_ = mv.Run()
 		}
 	case "chmod":
 		if err == nil && info.Mode().Type() != fs.ModeSymlink {
