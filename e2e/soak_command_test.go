@@ -2,12 +2,16 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/sublet-sh/sublet/api"
 )
 
 // runsFile gets a line from every command that runs in its folder. A line ends in a dot, since a full disk can cut it short.
+// It starts with a mark of that one run: printf can fail and yet have written it, and the run then writes it again.
 const runsFile = "runs"
+
+var runNote = regexp.MustCompile(`:[\d.]+:([\w-]+)\.`)
 
 // A soakCommand is an exec, a process or a job.
 type soakCommand struct {
@@ -37,7 +41,7 @@ func (cmd *soakCommand) key() api.Repeatable { return api.Repeatable{Idempotency
 // newCommand returns a command that notes its run, prints its name and perhaps a secret, runs body, and exits with a code of its own.
 func (c *soakClient) newCommand(work *soakFolder, body string) *soakCommand {
 	name, code := c.newName(), c.random.IntN(100)
-	noteRun := fmt.Sprintf(`until printf '\n%s.' >>%s; do sleep 0.05; done 2>/dev/null`, name, runsFile)
+	noteRun := fmt.Sprintf(`run=$EPOCHREALTIME$RANDOM; until printf "\n:$run:%s." >>%s; do sleep 0.05; done 2>/dev/null`, name, runsFile)
 	cmd := &soakCommand{
 		name: name, script: fmt.Sprintf("%s; echo %s ${#S} $S; %s; exit %d", noteRun, name, body, code),
 		phase: c.soak.phase.Load(), diskPhase: c.soak.diskPhase.Load(), output: name + " 0\n", outcome: exited(code), mostRuns: 1,

@@ -85,12 +85,17 @@ func (c *soakClient) checkFolder(b *soakSandbox) {
 	if api.CodeOf(err) != api.NotFound {
 		check(c.t, err)
 	}
-	runs := map[string]int{}
-	for _, name := range strings.Fields(lines.Content) {
-		runs[name]++
+	runs, seen := map[string]int{}, map[string]bool{}
+	for _, note := range runNote.FindAllStringSubmatch(lines.Content, -1) {
+		if seen[note[0]] {
+			c.soak.count("notes that one run wrote twice on a full disk")
+		} else {
+			runs[note[1]]++
+		}
+		seen[note[0]] = true
 	}
 	for _, cmd := range b.work.commands {
-		if n := runs[cmd.name+"."]; n < cmd.leastRuns || n > cmd.mostRuns {
+		if n := runs[cmd.name]; n < cmd.leastRuns || n > cmd.mostRuns {
 			c.t.Errorf("%s, %s, ran %d times, want %d to %d", cmd.name, cmd.id, n, cmd.leastRuns, cmd.mostRuns)
 		}
 	}
