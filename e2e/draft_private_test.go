@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -116,6 +117,47 @@ func TestSecretsStayOutOfADraft(t *testing.T) {
 				"bash", "-c", "cd /app; cat file; "+search), "old\n")
 		}
 		equal(t, "shown", d.work(t, "shown", search, "--show", "/.env"), "./.env\n./notes.log\n")
+	})
+}
+
+func TestSecretsThatTheHostSavesLaterStayOutOfAMount(t *testing.T) {
+	eachMode(t, func(t *testing.T, m mode) {
+		d := newDesk(t, startServer(t, m, "--spares", "0"))
+		const search = "grep -rls hus[h] /app; cat /app/file"
+		const save = "echo hush >~/new; mv ~/new " // as editors do
+		mount := func(flag string) box {
+			id := strings.TrimSpace(d.ok(t, "sandbox", "create", "--mount", flag))
+			return box{server: d.server, InSandbox: api.InSandbox{SandboxID: id}}
+		}
+		d.host(t, "echo hush >.env; git remote add origin https://ada:hush@git.world.test/app")
+		reader, writer := mount(".:/app"), mount(".:/app:rw")
+		d.host(t, save+".env; git config user.name Ada; mkdir -p src/new; echo hush | tee src/.env src/new/id_rsa")
+		equal(t, "read-only", reader.sh(t, search), "old\n")
+		equal(t, "writable", writer.sh(t, search), "old\n")
+		equal(t, "a command's own key", writer.sh(t, "echo own >/app/test.key; sleep 0.2; cat /app/test.key"), "own\n")
+
+		// No call comes between, which would look at the folder by itself.
+		const awaitCover = "echo up; until [ -e /app/src/go ] && ! cat %s 2>/dev/null; do sleep 0.05; done; echo covered"
+		replaced := writer.start(t, fmt.Sprintf(awaitCover, "/app/.env"))
+		added := reader.start(t, fmt.Sprintf(awaitCover, "/app/src/.npmrc"))
+		replaced.await(t, "up")
+		added.await(t, "up")
+		d.host(t, save+".env; echo hush >src/.npmrc; touch src/go")
+		replaced.await(t, "covered")
+		added.await(t, "covered")
+		equal(t, "the next command", writer.sh(t, search), "old\n")
+
+		d.crash(t)
+		equal(t, "after a restart", writer.sh(t, search), "old\n")
+		d.host(t, save+".env")
+		result, err := writer.try(t, script(search))
+		if m == asRoot {
+			equal(t, "saved after a restart", []any{result.Stdout, err}, []any{"old\n", nil})
+			return
+		}
+		contains(t, fmt.Sprint(err), "/app/.env", "new sandbox")
+		d.host(t, "rm .env")
+		equal(t, "with the file gone", writer.sh(t, search), "old\n")
 	})
 }
 

@@ -43,7 +43,7 @@ func (all mounts) closeFiles() {
 	}
 }
 
-// Refresh returns when the sandbox's drafts have the latest of the folders that they follow.
+// Refresh is [workspace.Attachment.Refresh] for each of the sandbox's workspaces.
 func (s *Sandbox) Refresh(ctx context.Context) error {
 	for _, m := range s.mounts {
 		if err := m.Refresh(ctx); err != nil {

@@ -159,7 +159,7 @@ func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 		`the server cannot start a sandbox; its log and "sublet doctor" tell the operator why`)
 }
 
-// join makes the sandbox one to which masks flow.
+// join makes the sandbox one to which masks flow, and the covers of its live folders.
 func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted mounts) *Sandbox {
 	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{}), mounts: mounted}
 	s.Masks = p.Masks.Join(masks.Sandbox{
@@ -170,6 +170,9 @@ func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted mounts) *Sandb
 		Tell:    func(secrets []guestapi.Secret) error { return made.Guest.AddMasks(context.Background(), secrets) },
 	})
 	s.OnClose(s.Masks.Leave)
+	for _, m := range mounted {
+		m.KeepCovered(func(ctx context.Context, covers runtime.Covers) error { return made.Cover(ctx, m.at, covers) })
+	}
 	s.OnClose(func() { close(s.closed) })
 	return s
 }

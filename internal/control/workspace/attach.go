@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
@@ -17,7 +18,9 @@ type Attachment struct {
 	// History is a second folder, which only a draft has.
 	History runtime.Folder
 
+	// A draft has the first, and a live folder that hides something the second.
 	draft  *openDraft
+	covers *draft.CoverWatch
 	detach func()
 }
 
@@ -31,12 +34,30 @@ func (a Attachment) Detach() {
 	}
 }
 
-// Refresh returns when a draft has the latest of the folder that it follows.
-func (a Attachment) Refresh(ctx context.Context) error {
-	if a.draft == nil {
-		return nil
+// KeepCovered has cover called whenever a live folder may show what it must hide. Call it once, before Refresh.
+func (a Attachment) KeepCovered(cover func(context.Context, runtime.Covers) error) {
+	if a.covers != nil {
+		a.covers.Start(cover)
 	}
-	return a.draft.Refresh(ctx)
+}
+
+// Refresh returns when a draft has the latest of the folder that it follows, or a live folder hides all that it must.
+func (a Attachment) Refresh(ctx context.Context) error {
+	switch {
+	case a.draft != nil:
+		return a.draft.Refresh(ctx)
+	case a.covers != nil:
+		return ExplainFolder(api.Unavailable, "the workspace's folder", a.covers.Refresh(ctx))
+	}
+	return nil
+}
+
+// watchCovers is for a live folder.
+func (w *Service) watchCovers(a *Attachment, source store.Folder) {
+	if rules := rulesOf(source); !rules.HidesNothing() {
+		a.covers = w.Drafts.WatchCovers(rules)
+		a.detach = a.covers.Close
+	}
 }
 
 // folderOf returns where a workspace's files are.
@@ -60,9 +81,14 @@ func (w *Service) folderOf(record store.Workspace) runtime.Folder {
 func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachment, err error) {
 	a.Folder = w.folderOf(record)
 	if record.IsLive() {
-		covers, err := w.coversOf(ctx, record.Folder)
-		a.Folder.Hidden, a.Folder.Replaced = covers.Hidden, covers.Replaced
-		return a, err
+		w.watchCovers(&a, record.Folder)
+		if a.covers != nil {
+			a.Folder.Covers, err = a.covers.First(ctx)
+		}
+		if err != nil {
+			a.Detach()
+		}
+		return a, asUnmountable(err)
 	}
 	if !record.Draft {
 		return a, nil
@@ -89,6 +115,9 @@ func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachm
 // Reattach is [Service.Attach] for a sandbox of an earlier server, which has its folders already.
 func (w *Service) Reattach(ctx context.Context, record store.Workspace) (a Attachment) {
 	a.Folder = w.folderOf(record)
+	if record.IsLive() {
+		w.watchCovers(&a, record.Folder)
+	}
 	if !record.Draft {
 		return a
 	}

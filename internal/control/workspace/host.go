@@ -58,9 +58,9 @@ func (w *Service) addFolder(
 }
 
 func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
-	covers, err := w.coversOf(ctx, source)
+	covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
 	if err != nil {
-		return store.Workspace{}, nil, err
+		return store.Workspace{}, nil, asUnmountable(err)
 	}
 	record, err := w.Store.CreateWorkspace(store.NewWorkspaceID(), k.project, k.name, source)
 	return record, covers.Hidden, err
@@ -160,14 +160,20 @@ func liveFolder(s store.Folder) runtime.Folder {
 	return runtime.Folder{Path: s.Path, Foreign: true, ReadOnly: s.ReadOnly, WritableGit: s.WritableGit}
 }
 
-// coversOf finds what to hide in a live folder.
-func (w *Service) coversOf(ctx context.Context, s store.Folder) (draft.Covers, error) {
-	usual := s.ReadOnly || s.HideCredentials
-	covers, err := w.Drafts.FindCovers(ctx, draft.Options{Folder: s.Path, Hiding: s.Hiding}, usual)
-	if errors.Is(err, draft.ErrNoFolder) {
-		err = rootfs.ErrNotFolder
+// rulesOf says what a live folder hides.
+func rulesOf(s store.Folder) draft.LiveFolder {
+	return draft.LiveFolder{
+		Options: draft.Options{Folder: s.Path, Hiding: s.Hiding},
+		Usual:   s.ReadOnly || s.HideCredentials, Writable: !s.ReadOnly,
 	}
-	return covers, err
+}
+
+// asUnmountable gives a live folder that is gone the error that mounting it would.
+func asUnmountable(err error) error {
+	if errors.Is(err, draft.ErrNoFolder) {
+		return rootfs.ErrNotFolder
+	}
+	return err
 }
 
 // ExplainFolder words the failure to mount a folder of the host for a caller. It returns any other error as it is.

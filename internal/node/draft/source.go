@@ -23,6 +23,8 @@ type source struct {
 	hiding   hiding
 	// refusesTracked makes it an error to hide a tracked file. With needsNoGit, nothing is tracked if there is no git.
 	refusesTracked, needsNoGit bool
+	// watcher, if set, gets the folders that a survey reads.
+	watcher *watcher
 
 	mu sync.Mutex
 	// repositories is by the path of their top folder. One that the folder lies in is at ".".

@@ -35,6 +35,9 @@ func (s *source) survey(ctx context.Context, top string, listsShown bool) (*surv
 	walks.SetLimit(parallelism)
 	var visit func(name string) error
 	visit = func(name string) error {
+		if s.hiding.named != nil || !isInPackages(name+"/") {
+			s.watcher.add(s.tree, name)
+		}
 		children, err := s.children(name)
 		if errors.Is(err, fs.ErrPermission) {
 			return nil // and so can no sandbox

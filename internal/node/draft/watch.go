@@ -3,118 +3,83 @@ package draft
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sublet-sh/sublet/api"
 )
 
-const (
-	// settleDelay lets an editor or git finish what it has begun.
-	settleDelay = 50 * time.Millisecond
-	// pollInterval is for a folder that cannot be watched, and for a sync that has failed.
-	pollInterval = 500 * time.Millisecond
+// pollInterval is for a folder that cannot be watched, and for a look that has failed.
+const pollInterval = 500 * time.Millisecond
 
-	watchedEvents = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE |
-		unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONLYDIR
-)
-
-// A watcher knows whether a folder may have changed since the last sync. Its methods do nothing if it is nil.
+// A watcher knows whether a folder may have changed since the last look.
+// The methods that add to it or mark it do nothing if it is nil.
 //
 // The kernel queues an event before the write returns. So an empty queue means that no command can miss an edit.
 type watcher struct {
 	// events is nil if the user has no inotify instance left.
 	events *os.File
-	// blind says that some folder is not watched, so that every look must be a sync.
+	mask   uint32
+	// blind says that some folder is not watched, so that nothing can be skipped.
 	blind, stale atomic.Bool
-	// wake asks for a sync in the background.
-	wake chan struct{}
+	wake         chan struct{}
+	// open is cancelled when the watcher is closed.
+	open context.Context
 	stop context.CancelFunc
 
-	// syncing is held during a sync, so that nobody takes the draft for fresh before that has ended.
-	syncing sync.Mutex
+	// These are held during a look and a drain, so that nobody takes the folder for unchanged in the middle of one.
+	looking, draining sync.Mutex
 }
 
-// Follow has the folder's changes come in by themselves until [Draft.Unfollow]. It is safe to repeat,
-// but not to call at the same time as that. Neither waits for other calls.
-func (d *Draft) Follow() {
-	if d.following.Load() != nil {
-		return
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	w := &watcher{wake: make(chan struct{}, 1), stop: stop}
+// newWatcher returns one that watches nothing yet, and is stale. Close it afterwards.
+func newWatcher(mask uint32) *watcher {
+	w := &watcher{mask: mask | unix.IN_ONLYDIR, wake: make(chan struct{}, 1)}
+	w.open, w.stop = context.WithCancel(context.Background())
 	if fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err == nil {
 		w.events = os.NewFile(uintptr(fd), "inotify")
 		go w.awaitEvents()
 	}
 	w.blind.Store(w.events == nil)
 	w.markStale()
-	d.following.Store(w)
-	go d.followInBackground(ctx, w)
+	return w
 }
 
-// Unfollow undoes [Draft.Follow].
-func (d *Draft) Unfollow() {
-	w := d.following.Swap(nil)
-	if w == nil {
-		return
-	}
+func (w *watcher) close() {
 	w.stop()
 	if w.events != nil {
 		go w.events.Close() // for which the kernel takes its time
 	}
 }
 
-// Refresh returns when the draft has all that the folder had as it was called, if it follows.
-func (d *Draft) Refresh(ctx context.Context) error {
-	w := d.following.Load()
-	if w == nil {
+// refresh calls look if the folder may have changed since the last look that succeeded.
+func (w *watcher) refresh(look func() error) error {
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	w.drain()
+	if !w.stale.Swap(false) && !w.blind.Load() {
 		return nil
 	}
-	w.syncing.Lock()
-	defer w.syncing.Unlock()
-	if !w.drain() && !w.stale.Load() && !w.blind.Load() {
-		return nil
-	}
-	w.stale.Store(false)
-	_, err := d.Sync(ctx)
+	err := look()
 	if err != nil {
 		w.markStale()
-	}
-	if errors.Is(err, ErrNoFolder) {
-		return nil // the draft is all that is left of it
 	}
 	return err
 }
 
-func (d *Draft) followInBackground(ctx context.Context, w *watcher) {
-	var lastFailure string
-	for {
-		var poll <-chan time.Time
-		if w.blind.Load() || w.stale.Load() {
-			poll = time.After(pollInterval)
-		}
-		select {
-		case <-w.wake:
-			time.Sleep(settleDelay)
-		case <-poll:
-		case <-ctx.Done():
-			return
-		}
-		began := time.Now()
-		err := d.Refresh(ctx)
-		if err != nil && ctx.Err() == nil && err.Error() != lastFailure && api.CodeOf(err) == "" {
-			slog.Warn("a draft cannot follow its folder", "draft", d.Name, "error", err)
-			lastFailure = err.Error()
-		}
-		// A folder that never rests takes half a processor at most.
-		time.Sleep(min(time.Since(began), pollInterval))
+// await returns when there are events, or it is time to poll. It returns false once the watcher is closed.
+func (w *watcher) await(polls bool) bool {
+	var poll <-chan time.Time
+	if polls {
+		poll = time.After(pollInterval)
 	}
+	select {
+	case <-w.wake:
+	case <-poll:
+	case <-w.open.Done():
+	}
+	return w.open.Err() == nil
 }
 
 // awaitEvents wakes the background whenever there are events, until the watcher is closed.
@@ -124,26 +89,32 @@ func (w *watcher) awaitEvents() {
 		return
 	}
 	_ = raw.Read(func(uintptr) bool { // which fails once the file is closed
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+		signal(w.wake)
 		return false
 	})
 }
 
-// drain empties the queue, and reports whether it had anything.
-func (w *watcher) drain() (changed bool) {
+// signal does not wait. The channel has room for one.
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+// drain empties the queue, and marks the watcher as stale if that had anything.
+func (w *watcher) drain() {
+	w.draining.Lock()
+	defer w.draining.Unlock()
 	w.withEvents(func(fd int) {
 		var buffer [16 << 10]byte
 		for {
 			if n, _ := unix.Read(fd, buffer[:]); n <= 0 {
 				return
 			}
-			changed = true
+			w.markStale()
 		}
 	})
-	return changed
 }
 
 func (w *watcher) withEvents(f func(fd int)) {
@@ -178,7 +149,7 @@ func (w *watcher) addRepository(r *hostRepository) {
 
 func (w *watcher) addPath(name string) {
 	w.withEvents(func(fd int) {
-		_, err := unix.InotifyAddWatch(fd, name, watchedEvents)
+		_, err := unix.InotifyAddWatch(fd, name, w.mask)
 		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
 			w.blind.Store(true)
 		}

@@ -60,6 +60,9 @@ func Exited() *Client {
 	return c
 }
 
+// Version is that of the protocol which the guest speaks.
+func (c *Client) Version() int { return c.version }
+
 // Supports reports whether this server can talk to a guest of the given version. With any other, calls stall.
 func Supports(version int) bool {
 	return version >= guestapi.OldestVersion && version <= guestapi.Version

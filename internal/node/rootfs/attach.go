@@ -15,7 +15,7 @@ import (
 // Attach mounts the folder at its place. The calling thread is in the sandbox's mount namespace, and must end
 // afterwards. After an error the sandbox may see what it should not, and must run nothing.
 func (w Work) Attach() error {
-	substitutes, err := substitutesOf(w.folder)
+	substitutes, err := substitutesOf(w.folder.Covers)
 	if err != nil {
 		return err
 	}
@@ -31,23 +31,21 @@ func (w Work) Attach() error {
 	if len(substitutes) == 0 {
 		return w.attachGuarded(place)
 	}
+	if !w.folder.ReadOnly {
+		if err := w.attachGuarded(place); err != nil {
+			return err
+		}
+		return Cover(at, w.folder.Covers)
+	}
 	h, err := newHider(place)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnhidable, err)
+		return unhidable(err)
 	}
 	defer h.close()
 	if err := w.attachGuarded(h.store); err != nil {
 		return err
 	}
-	if w.folder.ReadOnly {
-		err = h.omit(at, substitutes)
-	} else {
-		err = h.cover(at, substitutes)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnhidable, err)
-	}
-	return nil
+	return unhidable(h.omit(at, substitutes))
 }
 
 func (w Work) attachGuarded(place *os.File) error {

@@ -3,11 +3,9 @@ package rootfs
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -22,16 +20,13 @@ type substitute struct {
 	content []byte
 }
 
-// substitutesOf returns those of a folder by their clean, relative paths.
-func substitutesOf(f runtime.Folder) (map[string]substitute, error) {
+// substitutesOf returns them by their clean, relative paths.
+func substitutesOf(covers runtime.Covers) (map[string]substitute, error) {
 	substitutes := map[string]substitute{}
-	if !f.Foreign {
-		return substitutes, nil
-	}
-	for name, content := range f.Replaced {
+	for name, content := range covers.Replaced {
 		substitutes[path.Clean(name)] = substitute{content: content}
 	}
-	for _, name := range f.Hidden {
+	for _, name := range covers.Hidden {
 		substitutes[path.Clean(name)] = substitute{hidden: true}
 	}
 	for name := range substitutes {
@@ -42,14 +37,21 @@ func substitutesOf(f runtime.Folder) (map[string]substitute, error) {
 	return substitutes, nil
 }
 
-// A hider mounts substitutes in an attached folder. It makes them in a tmpfs, and never in the folder.
+func unhidable(err error) error {
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnhidable, err)
+	}
+	return nil
+}
+
+// A hider makes substitutes in a tmpfs, and never in the folder.
 type hider struct {
-	// store is the tmpfs. Before Linux 6.15 only what is attached can be bound, so it lies beneath the folder.
+	// store is the tmpfs. Before Linux 6.15 only what is attached can be bound.
 	store *os.File
 	names int
 }
 
-// newHider attaches the store at a place, where the folder must be attached next.
+// newHider attaches the store at a place.
 func newHider(place *os.File) (*hider, error) {
 	system, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -78,51 +80,27 @@ func (h *hider) newName() string {
 	return strconv.Itoa(h.names)
 }
 
-// cover mounts each substitute on its path in a writable folder.
-func (h *hider) cover(place string, substitutes map[string]substitute) error {
-	// The guard of .git may have mounted the whole folder again.
-	top, err := openPlace(place)
+// make makes a substitute for a file or a folder, and gives it the time of a cover.
+func (h *hider) make(name string, model unix.Stat_t, with substitute) (err error) {
+	if with.hidden {
+		err = h.makeEmpty(name, model)
+	} else {
+		err = h.makeFile(name, model, with.content)
+	}
 	if err != nil {
 		return err
 	}
-	defer top.Close()
-	// A folder comes before what is in it, which is then absent.
-	for _, name := range slices.Sorted(maps.Keys(substitutes)) {
-		target, stat, err := lookUp(top, name)
-		if isAbsent(err) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		err = h.coverOne(target, stat, substitutes[name])
-		target.Close()
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
+	marked := unix.NsecToTimespec(runtime.CoverTime.UnixNano())
+	return unix.UtimesNanoAt(int(h.store.Fd()), name, []unix.Timespec{marked, marked}, 0)
 }
 
-func (h *hider) coverOne(target *os.File, stat unix.Stat_t, with substitute) (err error) {
-	name := h.newName()
-	if with.hidden {
-		err = h.makeEmpty(name, stat)
-	} else {
-		err = h.makeFile(name, stat, with.content)
-	}
-	if err != nil {
-		return err
-	}
-	mount, err := h.attach(name, target)
-	if err != nil {
-		return err
-	}
-	return mount.Close()
+func (h *hider) clone(name string) (*os.File, error) {
+	return cloneMountAt(int(h.store.Fd()), name, 0, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 // attach mounts something of the store read-only, and returns the mount.
 func (h *hider) attach(name string, target *os.File) (*os.File, error) {
-	mount, err := cloneMountAt(int(h.store.Fd()), name, 0, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	mount, err := h.clone(name)
 	if err != nil {
 		return nil, err
 	}
@@ -152,5 +130,5 @@ func (h *hider) makeFile(name string, model unix.Stat_t, content []byte) error {
 	}
 	file := os.NewFile(uintptr(fd), name)
 	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	return errors.Join(err, file.Close(), copyAccess(int(h.store.Fd()), name, model))
 }

@@ -92,7 +92,7 @@ func (s skeleton) add(entry string, substitutes map[string]substitute) error {
 	store := int(s.hider.store.Fd())
 	switch {
 	case isSubstituted:
-		return s.hider.makeFile(name, stat, with.content)
+		return s.hider.make(name, stat, with)
 	case stat.Mode&unix.S_IFMT == unix.S_IFLNK:
 		target, err := readLink(source)
 		if err != nil {

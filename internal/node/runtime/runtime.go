@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -38,6 +39,8 @@ type Instance interface {
 	// Mount mounts a folder at its place, which must exist. It must come before the first command.
 	// After an error, run nothing in the sandbox.
 	Mount(Folder) error
+	// Cover covers those paths that still show in the folder that is mounted at a place.
+	Cover(at string, covers Covers) error
 	// InNetwork calls f on a thread whose new sockets belong to the sandbox's network.
 	InNetwork(f func() error) error
 	// OpenScratch opens the folder that has the sandbox's own files, in a folder for each writable tree.
@@ -100,15 +103,23 @@ type Folder struct {
 	// Foreign says that the folder is the operator's and not Sublet's. Its path then has no link in it,
 	// and the sandbox's user acts as its owner.
 	Foreign bool
-	// These apply to a foreign folder. Hidden has the files and folders that must not be read, and Replaced the
-	// files that show another content. Both are relative to Path.
+	// These apply to a foreign folder.
 	WritableGit bool
-	Hidden      []string
-	Replaced    map[string][]byte
+	Covers
 	// Mount, if set, is a detached mount to attach in place of Path. Keep is then a descriptor that must stay open for
 	// as long as the sandbox lives, even while no server runs. The caller closes its own copies of both.
 	Mount, Keep *os.File
 }
+
+// Covers are what a sandbox must not see of a foreign folder, by paths relative to that.
+type Covers struct {
+	// Hidden has the files and folders that must not be read, and Replaced the files that show another content.
+	Hidden   []string
+	Replaced map[string][]byte
+}
+
+// CoverTime is the modification time by which a cover is told from the file beneath it.
+var CoverTime = time.Unix(0, 1)
 
 // ErrOutOfReach means that an ordinary user's earlier server started the sandbox,
 // in a user namespace where this server's capabilities count for nothing.

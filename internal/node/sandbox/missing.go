@@ -18,6 +18,7 @@ func (missing) Start(runtime.Launch) error                 { return guestclient.
 func (missing) Kill() error                                { return nil }
 func (missing) Destroy() error                             { return nil }
 func (missing) Mount(runtime.Folder) error                 { return guestclient.ErrGone }
+func (missing) Cover(string, runtime.Covers) error         { return nil }
 func (missing) InNetwork(func() error) error               { return guestclient.ErrGone }
 func (missing) OpenScratch() (*os.File, error)             { return nil, guestclient.ErrGone }
 func (missing) AwaitFrozen(context.Context) error          { return guestclient.ErrGone }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/thread"
 )
@@ -112,6 +113,10 @@ func (i *instance) Mount(folder runtime.Folder) error {
 		return fmt.Errorf("mounting a folder: %w", err)
 	}
 	return nil
+}
+
+func (i *instance) Cover(at string, covers runtime.Covers) error {
+	return i.inNamespace(unix.CLONE_NEWNS, func() error { return rootfs.Cover(at, covers) })
 }
 
 func (i *instance) InNetwork(f func() error) error { return i.inNamespace(unix.CLONE_NEWNET, f) }

@@ -114,6 +114,7 @@ func (i *instance) Destroy() error {
 
 func (i *instance) State() json.RawMessage                     { return json.RawMessage("{}") }
 func (i *instance) Mount(runtime.Folder) error                 { return i.runtime.MountError }
+func (i *instance) Cover(string, runtime.Covers) error         { return nil }
 func (i *instance) InNetwork(func() error) error               { return errors.ErrUnsupported }
 func (i *instance) OpenScratch() (*os.File, error)             { return nil, errors.ErrUnsupported }
 func (i *instance) AwaitFrozen(context.Context) error          { return nil }
