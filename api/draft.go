@@ -98,7 +98,7 @@ type Applied struct {
 // HeldBack is a change that an apply leaves in the draft.
 type HeldBack struct {
 	Path   string     `json:"path" jsonschema:"The file or folder."`
-	Reason HoldReason `json:"reason" jsonschema:"runs_unasked, repository, worktree or saved, which are applied when they are named; or hidden, history or damaged, which never are."`
+	Reason HoldReason `json:"reason" jsonschema:"runs_unasked, repository, worktree or saved, which are applied when they are named; inner, which only an apply with no branch takes; or hidden, history or damaged, which none does."`
 }
 
 // A HoldReason says why a change is held back.
@@ -110,6 +110,7 @@ const (
 	HoldRepository  HoldReason = "repository"
 	HoldWorktree    HoldReason = "worktree"
 	HoldSaved       HoldReason = "saved"
+	HoldInner       HoldReason = "inner"
 	HoldHidden      HoldReason = "hidden"
 	HoldHistory     HoldReason = "history"
 	HoldDamaged     HoldReason = "damaged"

@@ -29,7 +29,7 @@ func changesCell(d api.Draft) string {
 	for _, part := range []struct {
 		count int
 		noun  string
-	}{{d.Files, "file"}, {d.Refs, "ref"}, {d.IgnoredFiles, "ignored file"}} {
+	}{{d.Files, "file"}, {d.Refs, "git ref"}, {d.IgnoredFiles, "ignored file"}} {
 		if part.count > 0 {
 			parts = append(parts, count(part.count, part.noun))
 		}
@@ -63,14 +63,22 @@ func onDraft(command *cobra.Command, as adapter, run func(context.Context, *sess
 				return errors.New("no path follows --; leave it out to mean the whole draft")
 			}
 		}
-		if len(names) > 1 {
+		if len(names) > 1 && (paths != nil || !strings.Contains(command.Use, "[DRAFT...]")) {
 			return fmt.Errorf("usage: %s", command.UseLine())
 		}
-		at, err := s.findDraft(ctx, strings.Join(names, ""), paths)
-		if err != nil {
-			return err
+		if len(names) == 0 {
+			names = []string{""}
 		}
-		return run(ctx, s, at)
+		for _, name := range names {
+			at, err := s.findDraft(ctx, name, paths)
+			if err == nil {
+				err = run(ctx, s, at)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -149,7 +157,7 @@ you name them. All other code is applied, and runs when you next run it: read "s
 		}
 		applied, err := s.ApplyDraft(ctx, request)
 		if err != nil {
-			return err
+			return explainApply(err)
 		}
 		if applied.Conflicts != nil {
 			if a.json {
@@ -164,6 +172,15 @@ you name them. All other code is applied, and runs when you next run it: read "s
 		return a.print(applied, strings.Join(lines, "\n"))
 	})
 	return command
+}
+
+// explainApply says what has become of an apply that got no answer.
+func explainApply(err error) error {
+	if api.CodeOf(err) != "" {
+		return err
+	}
+	return fmt.Errorf("%w; if the apply was cut short, the server takes it back when it starts, "+
+		"and the draft still has all of it", err)
 }
 
 const conflictAdvice = `"sublet apply %s --branch NAME" lets you merge with git. For uncommitted files, ` +
@@ -226,12 +243,13 @@ var holdReasons = map[api.HoldReason]string{
 	api.HoldRepository:  "it would change a repository's own files",
 	api.HoldWorktree:    "it is a worktree that the sandbox made",
 	api.HoldSaved:       "it is the draft's version from a conflict",
+	api.HoldInner:       "it is in a submodule or another repository, which the branch cannot hold",
 	api.HoldHidden:      "the folder has a hidden file there, which no apply changes",
 	api.HoldHistory:     "the folder's repository there is borrowed, or newer than the draft; git bundle can carry its commits",
 	api.HoldDamaged:     "git does not accept this repository",
 }
 
-var neverApplied = []api.HoldReason{api.HoldHidden, api.HoldHistory, api.HoldDamaged}
+var notTakenByName = []api.HoldReason{api.HoldInner, api.HoldHidden, api.HoldHistory, api.HoldDamaged}
 
 // describeLeftovers says what an apply has put aside, and what it has left in the draft.
 func describeLeftovers(applied api.Applied, draft string) (lines []string) {
@@ -249,7 +267,7 @@ func describeLeftovers(applied api.Applied, draft string) (lines []string) {
 	var canBeNamed bool
 	for _, held := range applied.HeldBack {
 		lines = append(lines, fmt.Sprintf("held back: %s (%s)", oneLine(held.Path), holdReasons[held.Reason]))
-		canBeNamed = canBeNamed || !slices.Contains(neverApplied, held.Reason)
+		canBeNamed = canBeNamed || !slices.Contains(notTakenByName, held.Reason)
 	}
 	if canBeNamed {
 		lines = append(lines,
@@ -283,10 +301,10 @@ func (a *app) syncCommand() *cobra.Command {
 
 func (a *app) discardCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "discard [DRAFT] [-- PATH...]", Short: "Drop a draft's changes to some files, or the whole draft",
+		Use: "discard [DRAFT...] [-- PATH...]", Short: "Drop a draft's changes to some files, or the whole draft",
 		Long: "Drop a draft's changes to some files, or without paths the whole draft. This cannot be undone.\n" +
 			"With paths, the draft's commits stay as they are; \"sublet apply -- .\" applies its files without them.\n\n" + draftNameHelp,
-		Example: "  sublet discard fix -- docs\n  sublet discard fix",
+		Example: "  sublet discard fix -- docs\n  sublet discard fix other-fix",
 	}
 	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
 		if at.Paths != nil {

@@ -96,6 +96,7 @@ Removing the workspace never deletes the folder. This needs the admin token.`,
 				if request.Path, err = filepath.Abs(folder.Path); err != nil {
 					return err
 				}
+				request.Hiding = hidingIn(request.Path, folder.Hiding)
 			}
 			added, err := s.CreateWorkspace(ctx, request)
 			if err != nil {
@@ -113,12 +114,6 @@ Removing the workspace never deletes the folder. This needs the admin token.`,
 
 func (s *session) workspace(name string) api.InWorkspace {
 	return api.InWorkspace{InProject: s.project, Name: name}
-}
-
-func warnHidden(paths []string) {
-	if len(paths) > 0 {
-		warn("hidden from the sandbox: %s; --show PATTERN lets a file in", someOf(paths))
-	}
 }
 
 // someOf names a few paths on one line.
@@ -167,10 +162,11 @@ func (f *folderFlags) plan(a *app, s *session, workspace string) (planned folder
 		return planned, err
 	}
 	request := func(folder api.HostFolder) (r api.CreateWorkspaceRequest, err error) {
-		r = api.CreateWorkspaceRequest{HostFolder: folder, Hiding: f.Hiding, GitUser: gitUser()}
+		r = api.CreateWorkspaceRequest{HostFolder: folder, GitUser: gitUser()}
 		r.InWorkspace = s.workspace(api.UnnamedDraftPrefix + strings.ToLower(rand.Text()[:12]))
 		r.Temporary = true
 		r.Path, err = filepath.Abs(folder.Path)
+		r.Hiding = hidingIn(r.Path, f.Hiding)
 		return r, err
 	}
 	if f.Path != "" {
@@ -210,8 +206,8 @@ func (f *folderFlags) arguments(planned folders) (args []string) {
 	for i, other := range planned.others {
 		add("--mount", other.Path+":"+planned.mounts[i].Path+either(other.ReadOnly, "", ":rw"))
 	}
-	add("--hide", f.Hide...)
-	add("--show", f.Show...)
+	add("--hide", withAbsolutePaths(f.Hide)...)
+	add("--show", withAbsolutePaths(f.Show)...)
 	for i, isSet := range []bool{f.Live, f.ReadOnly, f.WritableGit} {
 		if isSet {
 			args = append(args, []string{"--live", "--read-only", "--writable-git"}[i])

@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -104,10 +102,7 @@ func (a *app) run(ctx context.Context, s *session, request api.RunJobRequest, gi
 }
 
 func (e ending) exitedByItself() bool {
-	if e.ExitCode == nil || e.signaled {
-		return false
-	}
-	return !e.typedInterrupt || *e.ExitCode != statusSignal+int(syscall.SIGINT)
+	return e.ExitCode != nil && !e.signaled && !e.typedInterrupt
 }
 
 func howToReview(name string) string {
@@ -124,10 +119,10 @@ func (f folders) applyAfterRun(ctx context.Context) error {
 	case api.CodeOf(err) == api.NotFound:
 		return nil // it had no changes, and went with its job
 	case err != nil:
-		return fmt.Errorf("%w; the command's changes are kept in the draft %s", err, name)
+		return fmt.Errorf("%w; the command's changes are kept in the draft %s", explainApply(err), name)
 	case applied.Conflicts != nil:
-		return errors.New(describeConflicts(applied.Conflicts) + "\nthe command's changes are kept in the draft " +
-			name)
+		return fmt.Errorf("%s\nthe command's changes are kept in the draft %s; %s, apart from ignored files",
+			describeConflicts(applied.Conflicts), name, howToReview(name))
 	}
 	for _, line := range describeLeftovers(applied, name) {
 		warn("%s", line)

@@ -24,6 +24,7 @@ const (
 	detachKey = 0x1d
 	// interruptKey is Ctrl-C.
 	interruptKey = 0x03
+	escapeKey    = 0x1b
 	// maxUnsentReads is far more than anyone types during an outage. Past it, a paste waits its turn.
 	maxUnsentReads = 1024
 	// lastKeysTimeout is how long detaching waits for the keys before it to leave.
@@ -37,7 +38,7 @@ type screen struct {
 	before *term.State
 	// detachable says that detachKey leaves. Otherwise it is a key like any other.
 	detachable bool
-	// typedInterrupt is set before a Ctrl-C is sent.
+	// typedInterrupt is set before a Ctrl-C is sent, and cleared by later typing.
 	typedInterrupt atomic.Bool
 
 	mu      sync.Mutex
@@ -129,9 +130,7 @@ func (s *screen) forwardKeys(ctx context.Context) {
 		if s.detachable {
 			keys, _, detaches = bytes.Cut(keys, []byte{detachKey})
 		}
-		if bytes.IndexByte(keys, interruptKey) >= 0 {
-			s.typedInterrupt.Store(true)
-		}
+		s.noteInterrupt(keys)
 		if len(keys) > 0 {
 			unsent <- bytes.Clone(keys)
 		}
@@ -141,6 +140,16 @@ func (s *screen) forwardKeys(ctx context.Context) {
 	select {
 	case <-sent:
 	case <-time.After(lastKeysTimeout):
+	}
+}
+
+// noteInterrupt takes neither Enter for typing, nor a sequence by which the terminal answers the program.
+func (s *screen) noteInterrupt(keys []byte) {
+	last := bytes.LastIndexByte(keys, interruptKey)
+	if after := bytes.TrimSpace(keys[last+1:]); len(after) > 0 && after[0] != escapeKey {
+		s.typedInterrupt.Store(false)
+	} else if last >= 0 {
+		s.typedInterrupt.Store(true)
 	}
 }
 

@@ -162,7 +162,7 @@ func (p *Provisioner) claim(w Work, all mounts, c network.Controller) sandbox.Cl
 		folder := sandbox.Workspace{Folder: m.Folder, MaxBytes: func() int64 { return p.WorkspaceBytes(claim.Project) }}
 		folder.ReadOnly = folder.ReadOnly || m.readOnly
 		if m.at == "" {
-			claim.Workspace = &folder
+			claim.Workspace, claim.Env = &folder, m.Env
 			continue
 		}
 		folder.At = m.at

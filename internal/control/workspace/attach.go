@@ -17,6 +17,8 @@ type Attachment struct {
 	Folder runtime.Folder
 	// History is a second folder, which only a draft has.
 	History runtime.Folder
+	// Env has defaults for the commands that work in it.
+	Env map[string]string
 
 	// A draft has the first, and a live folder that hides something the second.
 	draft  *openDraft
@@ -96,7 +98,7 @@ func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachm
 	if a.draft, err = w.draftOf(ctx, record); err != nil {
 		return a, err
 	}
-	a.History.ReadOnly = true
+	a.History.ReadOnly, a.Env = true, a.draft.Env()
 	a.History.Path, a.History.At = a.draft.History()
 	var alone bool
 	alone, a.detach = a.draft.attach(!record.NoFollow)

@@ -140,6 +140,14 @@ func (w *Service) workOf(ctx context.Context, record store.Workspace) (draft.Wor
 	return opened.Unapplied(ctx)
 }
 
+func (w *Service) hideAgain(ctx context.Context, record store.Workspace) (hidden []string, err error) {
+	opened, err := w.draftOf(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	return opened.HideAgain(ctx)
+}
+
 // CheckAllApplied refuses a project whose deletion would lose the work of a draft on this node.
 func (w *Service) CheckAllApplied(ctx context.Context, project string) error {
 	drafts, err := w.ListDrafts(ctx, api.ListDraftsRequest{InProject: api.InProject{ProjectID: project}})

@@ -44,7 +44,9 @@ func (w *Service) addFolder(
 	case errors.Is(err, store.ErrNotFound):
 		record, hidden, err = w.createLive(ctx, k, source)
 	case err == nil:
-		record, err = w.reuse(record, source)
+		if record, err = w.reuse(record, source); err == nil && record.Draft {
+			hidden, err = w.hideAgain(ctx, record)
+		}
 	}
 	if err != nil {
 		return added, err

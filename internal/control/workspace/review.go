@@ -169,36 +169,45 @@ func (w *Service) Undo(ctx context.Context, r api.UndoRequest) (undone api.Undon
 	if last.Finished != nil {
 		return *last.Finished, nil
 	}
+	defer w.Hold(r.ProjectID, last.DraftName)()
+	origin, fits := w.originOf(ctx, r.ProjectID, last)
+	if fits {
+		return origin.Undo(ctx, last, nil)
+	}
 	at, release, err := w.draftForUndo(ctx, r.ProjectID, last)
 	if err != nil {
 		return undone, err
 	}
 	defer release()
 	err = w.withDraft(ctx, at, func(_ store.Workspace, d *draft.Draft) (err error) {
-		undone, err = d.Undo(ctx, last)
+		undone, err = d.Undo(ctx, last, origin)
 		return err
 	})
 	return undone, err
 }
 
-// draftForUndo holds the draft that the apply came from, or else a new one.
-// It passes over one with no name that follows, since an agent's next command would apply the changes again.
-func (w *Service) draftForUndo(
-	ctx context.Context, project string, last draft.LastApply,
-) (at api.InWorkspace, release func(), err error) {
-	at = api.InWorkspace{InProject: api.InProject{ProjectID: project}, Name: last.DraftName}
-	release = w.Hold(project, at.Name)
-	var fits bool
-	err = w.withDraft(ctx, at, func(record store.Workspace, d *draft.Draft) (err error) {
+// originOf returns the draft that an apply came from, or nil, and whether it still has all that apply's changes.
+// It passes over one with no name that follows, since an agent's next command would apply them again.
+func (w *Service) originOf(ctx context.Context, project string, last draft.LastApply) (origin *draft.Draft, fits bool) {
+	at := api.InWorkspace{InProject: api.InProject{ProjectID: project}, Name: last.DraftName}
+	err := w.withDraft(ctx, at, func(record store.Workspace, d *draft.Draft) (err error) {
 		if record.ID == last.DraftID && (record.NoFollow || !strings.HasPrefix(record.Name, api.UnnamedDraftPrefix)) {
+			origin = d
 			fits, err = d.HasChangesOf(ctx, last)
 		}
 		return err
 	})
-	if fits && err == nil {
-		return at, release, nil
+	if err != nil {
+		return nil, false // a draft that is gone or damaged must not stop the undo
 	}
-	release()
+	return origin, fits
+}
+
+// draftForUndo makes and holds a draft for the changes of an apply.
+func (w *Service) draftForUndo(
+	ctx context.Context, project string, last draft.LastApply,
+) (at api.InWorkspace, release func(), err error) {
+	at.ProjectID = project
 	at.Name = "undone-" + strings.ToLower(rand.Text()[:6])
 	k := key{project, at.Name}
 	defer w.lock(k)()

@@ -65,7 +65,7 @@ func (a *apply) look() (err error) {
 		return err
 	}
 	for _, n := range all {
-		d, err := a.guard.newDelivery(n)
+		d, err := a.newDelivery(n)
 		if err != nil {
 			return err
 		}
@@ -131,7 +131,7 @@ func (a *apply) toFolder() error {
 	if err != nil {
 		return err
 	}
-	conflicts, err := a.deliver(m.conflicts)
+	conflicts, err := a.deliverAll(m.conflicts)
 	if err != nil || len(conflicts) > 0 {
 		a.result = api.Applied{Conflicts: firstNamed(conflicts)}
 		return err
@@ -145,6 +145,11 @@ func (a *apply) mergeFiles(committed pathSet) (*merge, error) {
 	selected, err := a.selected(committed)
 	if err != nil {
 		return nil, err
+	}
+	for _, d := range a.deliveries {
+		if err := d.rebaseFiles(selected); err != nil {
+			return nil, err
+		}
 	}
 	if a.arrivals, err = a.guard.findArrivals(a.draft, selected); err != nil {
 		return nil, err
@@ -160,19 +165,15 @@ func (a *apply) mergeFiles(committed pathSet) (*merge, error) {
 	return a.mergeViews(a.hostView, a.draft, incoming, a.guard.allows)
 }
 
-// deliver puts the commits in the host's repositories, where no ref leads to them yet. It returns all conflicts.
-func (a *apply) deliver(conflicts []string) ([]string, error) {
+// deliverAll puts the commits in the host's repositories, where no ref leads to them yet. It returns all conflicts.
+func (a *apply) deliverAll(conflicts []string) ([]string, error) {
 	// A commit names those of its submodules, so these are rewritten and signed first.
 	rewritten := map[string]string{}
 	for _, known := range a.Repositories {
 		maps.Copy(rewritten, known.Rewritten)
 	}
 	for _, d := range a.deliveries {
-		err := d.transplant(rewritten)
-		if err == nil && len(conflicts)+len(d.conflicts) == 0 {
-			err = d.send()
-		}
-		if err != nil {
+		if err := d.deliver(rewritten, len(conflicts) > 0); err != nil {
 			return nil, err
 		}
 		conflicts = append(conflicts, d.conflicts...)
@@ -215,17 +216,18 @@ func (a *apply) commit(planned writes) error {
 	}
 	advance := func() {
 		for _, step := range j.History {
-			a.Repositories[step.Top] = step.After.clone()
+			known := step.After.clone()
+			known.Head = step.Before.Head
+			a.Repositories[step.Top] = known
 		}
 		for name := range a.taken {
 			a.draft.advance(name)
 		}
-		// Later commits build on what has just been applied.
+		// This comes last, since later commits build on the files that have just been applied.
 		for _, step := range j.History {
-			if known := a.Repositories[step.Top]; known.Head != step.Before.Head {
-				known.Versions = nil
-				a.Repositories[step.Top] = known
-			}
+			known := a.Repositories[step.Top]
+			known.setHead(step.After.Head)
+			a.Repositories[step.Top] = known
 		}
 		a.passOnTimes()
 	}

@@ -138,7 +138,7 @@ func (s *session) borrow(paths []string) (hidden []string, err error) {
 		err = s.useLayer(plan)
 	}
 	if err == nil {
-		s.Borrowed = paths
+		s.Borrowed, s.LayerPatterns = paths, s.source.hiding.patterns
 	}
 	return plan.hidden, err
 }

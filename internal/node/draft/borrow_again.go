@@ -9,7 +9,8 @@ import (
 // borrowAgain looks at the borrowed folders while no sandbox has the draft, since they may have something new to hide.
 // A draft that follows also gets the ones that are new, or have grown large.
 func (s *session) borrowAgain(follows bool) error {
-	if s.NoOverlays || !follows && (s.Layer == "" || s.drafts.Rootless || s.Frozen) {
+	hidesMore := s.Layer != "" && s.LayerPatterns != s.Patterns
+	if s.NoOverlays || !follows && !hidesMore && (s.Layer == "" || s.drafts.Rootless || s.Frozen) {
 		return nil
 	}
 	if err := s.openHost(); errors.Is(err, ErrNoFolder) {
@@ -17,7 +18,7 @@ func (s *session) borrowAgain(follows bool) error {
 	} else if err != nil {
 		return err
 	}
-	if !follows && !s.mustCopy() {
+	if !follows && !hidesMore && !s.mustCopy() {
 		return nil // it redirects only to what has nothing to hide
 	}
 	paths := s.Borrowed
@@ -46,7 +47,8 @@ func (s *session) borrowAgain(follows bool) error {
 	}
 	defer lock.Close()
 	before := s.Layer
-	if err := s.dropCopiesIn(paths); err != nil {
+	// They would cover the host's files in the folders that are borrowed from now on.
+	if err := s.dropCopies(s.upper, paths); err != nil {
 		return err
 	}
 	began := time.Now().UnixNano()
@@ -60,35 +62,10 @@ func (s *session) borrowAgain(follows bool) error {
 		}
 	}
 	// An earlier time, after a crash, only makes for a conflict too many.
-	if s.Layer == before {
+	if s.Layer == before && !hidesMore {
 		return nil
 	}
 	return s.save()
-}
-
-// dropCopiesIn removes the unchanged copies in folders that are borrowed from now on, which would cover the host's
-// files.
-func (s *session) dropCopiesIn(paths []string) error {
-	added := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return slices.Contains(s.Borrowed, name) })
-	if len(added) == 0 {
-		return nil
-	}
-	for _, name := range slices.Backward(sorted(s.Base)) {
-		if !withinAny(name, added) {
-			continue
-		}
-		now, err := s.upper.status(name)
-		if err == nil {
-			now, err = s.upper.identify(s.Format, name, now)
-		}
-		if err != nil {
-			return err
-		}
-		if now.entry == s.Base[name].Entry && s.upper.remove(name, now.Kind) == nil {
-			delete(s.Base, name)
-		}
-	}
-	return nil
 }
 
 // followBorrowed lets running sandboxes see that a package manager has changed a folder that is shown as it is.

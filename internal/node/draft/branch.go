@@ -56,7 +56,7 @@ func (a *apply) toBranch() error {
 	}
 	complete := len(a.deliveries) <= 1 && len(a.options.Paths) == 0
 	a.deliveries = []*delivery{d}
-	if a.result.Conflicts, err = a.deliver(nil); err != nil || len(a.result.Conflicts) > 0 {
+	if a.result.Conflicts, err = a.deliverAll(nil); err != nil || len(a.result.Conflicts) > 0 {
 		return err
 	}
 	a.result.HeldBack = a.guard.report()
@@ -89,7 +89,7 @@ func (a *apply) topDelivery() (*delivery, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := a.guard.newDelivery(news{checkout: c, top: ".", moved: map[string]string{}})
+	d, err := a.newDelivery(news{checkout: c, top: ".", moved: map[string]string{}})
 	if d == nil {
 		return nil, cmp.Or(err, errNone)
 	}
@@ -104,6 +104,10 @@ func (a *apply) commitTheRest(d *delivery, selected changes) error {
 		return err
 	}
 	before := maps.Clone(files)
+	skipped, err := d.repo.skipped(a.ctx)
+	if err != nil {
+		return err
+	}
 	for name := range files {
 		// What a sparse checkout lacks is in no base, and has not been deleted.
 		_, known := a.Base[name]
@@ -115,13 +119,14 @@ func (a *apply) commitTheRest(d *delivery, selected changes) error {
 	}
 	for name, now := range a.draft.files {
 		_, changed := selected[name]
-		if !now.hasContent() || now.ignored && !changed || !a.guard.selects(name) ||
-			files[name].ID == now.ID && !changed {
+		_, isSkipped := skipped[name]
+		if !now.hasContent() || !a.guard.selects(name) ||
+			!changed && (now.ignored || isSkipped || files[name].ID == now.ID) {
 			continue
 		}
 		if a.inInnerRepository(name) {
 			if changed {
-				a.guard.held[name] = api.HoldRepository
+				a.guard.held[name] = api.HoldInner
 			}
 			continue
 		}

@@ -23,9 +23,11 @@ type repository struct {
 	Branch, Head string
 	// Refs has the draft's refs that are no news to the host.
 	Refs map[string]string
-	// Index is the digest of the index that the draft was given, and Staged what that had beyond Head.
-	Index  string
-	Staged map[string]entry
+	// Delivered marks those that a sandbox has moved, and that the host has below refs/sublet.
+	Delivered map[string]bool
+	// The index that the draft was last given had the files of the host's commit IndexOf, and beyond those Staged.
+	IndexOf string
+	Staged  map[string]entry
 	// Versions has, for each file, those that the base has had since Head was set, if it has moved.
 	Versions map[string][]version
 	// Rewritten has the host's id for each commit that has got another there.
@@ -163,14 +165,7 @@ func (s *session) writeSettings(gitDir tree, top string, host *hostRepository, l
 			filters = append(filters, filtersIn(content)...)
 		}
 	}
-	all := host.settings.harmless(nil).withRequired(filters, host.settings)
-	for _, role := range []string{"author", "committer"} {
-		for _, part := range []string{"name", "email"} {
-			if value := host.variable(strings.ToUpper("GIT_" + role + "_" + part)); value != "" {
-				all = append(all, setting{role + "." + part, value})
-			}
-		}
-	}
+	all := host.shared().withRequired(filters, host.settings)
 	var excludes strings.Builder
 	for _, rules := range host.excludes {
 		fmt.Fprintln(&excludes, rules.Text)
@@ -206,23 +201,17 @@ func (s *session) copyCheckout(gitDir tree, host *hostRepository) error {
 	return nil
 }
 
+// copyIndex gives a repository the host's index, and notes what that has.
 func (s *session) copyIndex(gitDir tree, r *repository, host *hostRepository) error {
 	original, err := openAs(s.host.owner, host.gitDir)
 	if err != nil {
 		return err
 	}
 	defer original.close()
-	children, err := original.children(".")
-	for _, c := range children {
-		if strings.HasPrefix(c.name, "sharedindex.") {
-			err = errors.Join(err, gitDir.copyFrom(original, c.name, c.name))
-		}
-	}
-	if err = errors.Join(err, gitDir.copyFrom(original, "index", "index")); err != nil {
+	if err := gitDir.copyIndexFrom(original); err != nil {
 		return err
 	}
-	r.Index = digestIndex(gitDir, r.Format)
-	r.Staged = map[string]entry{}
+	r.IndexOf, r.Staged = host.head, map[string]entry{}
 	names := sorted(host.staged)
 	if host.head != "" {
 		listed, err := host.feed(s.ctx, "", "diff-index", "--cached", "--name-only", "-z", host.head, "--")
@@ -235,4 +224,14 @@ func (s *session) copyIndex(gitDir tree, r *repository, host *hostRepository) er
 		r.Staged[name] = host.staged[name]
 	}
 	return nil
+}
+
+func (t tree) copyIndexFrom(gitDir tree) error {
+	children, err := gitDir.children(".")
+	for _, c := range children {
+		if strings.HasPrefix(c.name, "sharedindex.") {
+			err = errors.Join(err, t.copyFrom(gitDir, c.name, c.name))
+		}
+	}
+	return errors.Join(err, t.copyFrom(gitDir, "index", "index"))
 }

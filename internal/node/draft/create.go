@@ -41,6 +41,7 @@ func (s *Store) create(ctx context.Context, home string, id Identity, first save
 func (s *session) fill() error {
 	s.source.refusesTracked = true
 	s.saved = saved{Options: s.Options, NoOverlays: s.NoOverlays, Format: formatSHA1, Since: time.Now()}
+	s.Patterns = s.source.hiding.patterns
 	s.start()
 	if err := s.clear(); err != nil {
 		return err
@@ -62,6 +63,7 @@ func (s *session) fill() error {
 	}
 	var parts errgroup.Group
 	var hidden []string
+	parts.Go(func() error { return s.writeSystemSettings(top) })
 	parts.Go(func() (err error) {
 		hidden, err = s.borrow(l.large)
 		return err

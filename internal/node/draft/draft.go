@@ -105,6 +105,8 @@ type saved struct {
 	Excludes     map[string][]ruleFile
 	Slots        int
 	Hidden       []string
+	// Patterns is the .subletignore by which the copies were last chosen, and LayerPatterns that of the layer.
+	Patterns, LayerPatterns string
 	// Borrowed has the large ignored files and folders, and Layer names the lower layer that shows them.
 	Borrowed   []string
 	Layer      string

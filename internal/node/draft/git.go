@@ -73,6 +73,14 @@ func (g git) with(env ...string) git {
 	return g
 }
 
+// withSettings returns the git with settings that override all others.
+func (g git) withSettings(all settings) git {
+	for i, s := range all {
+		g = g.with(fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.value))
+	}
+	return g.with(fmt.Sprint("GIT_CONFIG_COUNT=", len(all)))
+}
+
 // withRealID undoes the user namespace of an ordinary user's server, since gpg and ssh find keys by the user's id.
 func (g git) withRealID() git {
 	uids, _ := user.ParseIDMapFile("/proc/self/uid_map")
@@ -254,6 +262,42 @@ func (g git) index(ctx context.Context) (staged map[string]entry, unmerged bool,
 		}
 	}
 	return staged, unmerged, err
+}
+
+// changesBetween compares two commits, either of which may be "".
+func (g git) changesBetween(ctx context.Context, from, to string) (changes, error) {
+	before, err := g.files(ctx, from)
+	after, afterErr := g.files(ctx, to)
+	return between(before, after), errors.Join(err, afterErr)
+}
+
+// changedBy returns the paths in which some commits differ from their first parents.
+func (g git) changedBy(ctx context.Context, commits []string) (pathSet, error) {
+	changed := pathSet{}
+	if len(commits) == 0 {
+		return changed, nil
+	}
+	listed, err := g.feed(ctx, strings.Join(commits, "\n")+"\n", "log", "--no-walk", "--stdin", "--ignore-missing",
+		"--diff-merges=first-parent", "--no-renames", "--name-only", "--format=", "-z")
+	for _, name := range fields(listed) {
+		changed[name] = true
+	}
+	return changed, err
+}
+
+// commitsOf returns the commits that a tip leads to and none of some others does, parents first.
+// The others may be "", or missing.
+func (g git) commitsOf(ctx context.Context, tip string, others ...string) ([]string, error) {
+	var revisions strings.Builder
+	for _, id := range others {
+		if id != "" {
+			revisions.WriteString("^" + id + "\n")
+		}
+	}
+	// The tip comes before the option, so that it is an error for that to be missing.
+	listed, err := g.feed(ctx, revisions.String(), "rev-list", "--reverse", "--topo-order", tip, "--ignore-missing",
+		"--stdin")
+	return strings.Fields(listed), err
 }
 
 // between returns the changes from one set of files to another.

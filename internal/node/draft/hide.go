@@ -46,11 +46,13 @@ func isInPackages(name string) bool {
 type hiding struct {
 	// usual is nil for a folder that shows its credentials.
 	usual, named, shown *ignore.Rules
+	// patterns is the text of the folder's file of them.
+	patterns string
 }
 
 func readHiding(folder tree, given api.Hiding) (h hiding, err error) {
 	h.usual = credentials
-	h.shown = h.shown.With(".", strings.Join(given.Show, "\n"))
+	h.shown = rulesOf(given.Show)
 	now, err := folder.status(ignoreFile)
 	if err != nil {
 		return h, err
@@ -62,21 +64,24 @@ func readHiding(folder tree, given api.Hiding) (h hiding, err error) {
 	if err != nil {
 		return h, err
 	}
-	patterns, err := text.FromFile([]byte(content))
-	if err != nil {
+	if h.patterns, err = text.FromFile([]byte(content)); err != nil {
 		return h, refusal("cannot read %s: %v", ignoreFile, err)
 	}
+	h.named = rulesOf(append(strings.Split(h.patterns, "\n"), given.Hide...))
+	return h, nil
+}
+
+// rulesOf mends the patterns with which git would match nothing, so that a secret would show.
+func rulesOf(patterns []string) (rules *ignore.Rules) {
 	var lines []string
-	for _, line := range append(strings.Split(patterns, "\n"), given.Hide...) {
-		// Git would match nothing with these, and a secret would show.
+	for _, line := range patterns {
 		line = strings.TrimSpace(line)
 		if rest, found := strings.CutPrefix(line, "./"); found {
 			line = "/" + rest
 		}
 		lines = append(lines, line)
 	}
-	h.named = h.named.With(".", strings.Join(lines, "\n"))
-	return h, nil
+	return rules.With(".", strings.Join(lines, "\n"))
 }
 
 // match says whether a pattern of the user's hides a path, or else a usual one. Its folder must not be hidden.

@@ -25,38 +25,46 @@ type historyStep struct {
 // A delivery plans a [historyStep]. Until that is carried out, the host gains only objects that no ref leads to.
 type delivery struct {
 	historyStep
-	*guard
+	*apply
 	news
 	repo *hostRepository
-	// versions caches [delivery.usersVersions].
-	versions map[string][]version
-	q        objectStore
+	q    objectStore
 	// The commits after base, up to tip, go onto the branch target, which is at onto.
 	target, base, onto string
-	// newTip is the last of them then, and commits their number.
+	// headFiles are those of Before.Head. common has the changes to them from commits that both sides have gained.
+	headFiles, ontoFiles map[string]entry
+	common               changes
+	// newTip is the last of the commits then, and commits their number.
 	newTip    string
 	commits   int
 	conflicts []string
+
+	// starts caches [delivery.startFor], and stashed has the paths that the draft's stashes change.
+	starts  map[startKey]start
+	stashed pathSet
 }
 
-func (g *guard) newDelivery(n news) (d *delivery, err error) {
+// newDelivery returns nil if the host no longer has that repository.
+func (a *apply) newDelivery(n news) (d *delivery, err error) {
 	if len(n.moved) > maxNewRefs {
-		return nil,
-			refusal("the draft has more than %d new refs; delete some there, or apply its files alone, by naming them",
-				maxNewRefs)
+		return nil, refusal("the draft has more than %d new refs; delete some there, or apply its files alone, "+
+			"by naming them", maxNewRefs)
 	}
-	known := g.Repositories[n.top]
-	d = &delivery{guard: g, news: n, versions: map[string][]version{}}
+	known := a.Repositories[n.top]
+	d = &delivery{apply: a, news: n, starts: map[startKey]start{}}
 	d.historyStep = historyStep{Top: n.top, Refs: map[string]move{}, Before: known.clone(), After: known.clone()}
-	if d.repo, err = g.source.repositoryAt(g.ctx, n.top); err != nil || d.repo == nil || d.repo.isOuter {
+	if d.repo, err = a.source.repositoryAt(a.ctx, n.top); err != nil || d.repo == nil || d.repo.isOuter {
 		return nil, err
 	}
-	if err := g.linkHistory(n.top, known, d.repo); err != nil {
+	if err := a.linkHistory(n.top, known, d.repo); err != nil {
 		return nil, err
 	}
-	d.q, err = g.quarantine(n.checkout, known.Format)
+	d.q, err = a.quarantine(n.checkout, known.Format)
 	return d, err
 }
+
+// isToCheckout is false for commits that go to a branch of their own.
+func (d *delivery) isToCheckout() bool { return d.options.Branch == "" }
 
 // findBase decides which commits of the draft's branch go where.
 func (d *delivery) findBase() error {
@@ -65,18 +73,13 @@ func (d *delivery) findBase() error {
 		return nil
 	}
 	d.After.Refs[known.Branch] = d.tip
-	grew, err := d.q.isAncestor(d.ctx, known.Head, d.tip)
-	if err != nil {
-		return err
-	}
 	d.onto = d.repo.refs[known.Branch]
 	if known.Branch == detached {
 		d.onto = d.repo.head
 	}
-	if arrived, err := d.q.isAncestor(d.ctx, d.tip, d.onto); err != nil || arrived {
-		if grew {
-			d.After.Head = d.tip
-		}
+	grew, err := d.q.isAncestor(d.ctx, known.Head, d.tip)
+	hasArrived, arrivedErr := d.q.isAncestor(d.ctx, d.tip, d.onto)
+	if err = errors.Join(err, arrivedErr); err != nil || !grew && hasArrived {
 		return err
 	}
 	if !grew {
@@ -88,24 +91,36 @@ func (d *delivery) findBase() error {
 		d.moved[name] = d.tip
 		return nil
 	}
-	if err := d.checkHost(); err != nil {
+	d.After.Head = d.tip
+	if err := d.findCommon(); err != nil || hasArrived {
 		return err
 	}
-	d.target, d.base, d.After.Head = known.Branch, known.Head, d.tip
-	d.After.Versions = nil
+	d.target = known.Branch
+	return d.checkHost()
+}
+
+// findCommon sets the base, and what both sides have gained since the draft's last commit in common with the host.
+func (d *delivery) findCommon() (err error) {
 	if d.onto == "" {
-		d.base = ""
 		return nil
 	}
-	// Both sides may have pulled the same commits.
-	common, err := d.q.ask(d.ctx, "merge-base", d.onto, d.tip)
-	if err != nil || common == "" {
+	d.base = d.Before.Head
+	bases, err := d.mergeBases(d.tip)
+	for _, id := range bases {
+		if isLater, _ := d.q.isAncestor(d.ctx, d.Before.Head, id); isLater { // of two commits that are there
+			d.base = id
+		}
+	}
+	if err == nil {
+		d.headFiles, err = d.q.files(d.ctx, d.Before.Head)
+	}
+	// The files on either side have those changes only if that branch is checked out.
+	if err != nil || d.head != d.tip || d.repo.branch != d.Before.Branch ||
+		slices.Equal(bases, strings.Fields(d.Before.Head)) {
 		return err
 	}
-	isLater, err := d.q.isAncestor(d.ctx, known.Head, common)
-	if isLater {
-		d.base = common
-	}
+	files, err := d.commonFiles(d.tip)
+	d.common = between(d.headFiles, files)
 	return err
 }
 
@@ -143,26 +158,11 @@ func (d *delivery) committedPaths(to pathSet) error {
 }
 
 func (s *session) addCommitted(to pathSet, q objectStore, top, base, tip string) error {
-	before, err := q.files(s.ctx, base)
-	after, afterErr := q.files(s.ctx, tip)
-	for name := range between(before, after) {
+	all, err := q.changesBetween(s.ctx, base, tip)
+	for name := range all {
 		to.addWithFolders(join(top, name))
 	}
-	return errors.Join(err, afterErr)
-}
-
-// without returns the commits of a range that none of some others leads to.
-func (d *delivery) without(g git, base, tip string, others []string) ([]string, error) {
-	ids, err := g.descendants(d.ctx, base, tip)
-	if err != nil || len(others) == 0 {
-		return ids, err
-	}
-	own, err := g.descendants(d.ctx, "", tip, others...)
-	isOwn := pathSet{}
-	for _, id := range own {
-		isOwn[id] = true
-	}
-	return slices.DeleteFunc(ids, func(id string) bool { return !isOwn[id] }), err
+	return err
 }
 
 // remoteTips returns the commits that some remote-tracking refs name.
@@ -175,37 +175,25 @@ func remoteTips(refs map[string]string) (ids []string) {
 	return ids
 }
 
-// transplant takes the host's ids for the commits of inner repositories.
-func (d *delivery) transplant(rewritten map[string]string) error {
-	if d.target == "" {
+// deliver gives the host the commits, and completes the step. It takes the host's ids for the commits of inner
+// repositories. If it is only to look for conflicts, or finds any in the commits, it sends nothing.
+func (d *delivery) deliver(rewritten map[string]string, onlyLooks bool) error {
+	t := &transplant{delivery: d, rewritten: rewritten}
+	if d.target != "" {
+		if err := t.run(); err != nil {
+			return err
+		}
+	}
+	if onlyLooks || d.conflicts != nil {
 		return nil
 	}
-	all, err := d.q.descendants(d.ctx, d.base, d.tip)
-	if err != nil {
+	if err := d.send(); err != nil || d.newTip == "" || !d.isToCheckout() {
 		return err
 	}
-	// What the user has fetched is not the sandbox's work, and stays as it is. The draft's own refs could say anything.
-	var fetched []string
-	if d.base == d.onto {
-		fetched = remoteTips(d.repo.refs)
-	}
-	ids, err := d.without(d.q.git, d.base, d.tip, fetched)
-	if err != nil {
-		return err
-	}
-	t := &transplant{delivery: d, rewritten: rewritten}
-	d.newTip, d.commits, err = t.run(ids, d.tip)
-	d.commits += len(all) - len(ids)
-	return err
+	return t.planIndex()
 }
 
-func (d *delivery) addConflicts(m *merge) {
-	for _, name := range m.conflicts {
-		d.conflicts = append(d.conflicts, join(d.top, name))
-	}
-}
-
-// send gives the host the objects, has the commits signed, and completes the step.
+// send gives the host the objects, has the commits signed, and plans the moves of its refs.
 func (d *delivery) send() error {
 	wanted := slices.Collect(maps.Values(d.moved))
 	if d.newTip != "" {
@@ -214,11 +202,7 @@ func (d *delivery) send() error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	others := slices.Collect(maps.Values(d.repo.refs))
-	if d.repo.head != "" {
-		others = append(others, d.repo.head)
-	}
-	if err := d.sendObjects(d.q, d.repo.git, wanted, others); err != nil {
+	if err := d.sendObjects(d.q, d.repo.git, wanted, d.repo.tips()); err != nil {
 		return err
 	}
 	common, err := openAs(d.host.owner, d.repo.commonDir)
@@ -237,17 +221,18 @@ func (d *delivery) send() error {
 			return err
 		}
 	}
-	if d.target != d.repo.branch {
+	if !d.isToCheckout() {
 		d.Refs[d.target] = move{New: d.newTip}
 		return nil
 	}
 	if forward, err := d.repo.isAncestor(d.ctx, d.onto, d.newTip); err != nil || !forward {
-		return cmp.Or(err, refusal("the draft's commits do not lead on from yours; pass --branch"))
+		return cmp.Or(err, refusal("the draft's commits follow fetched ones that your branch lacks; "+
+			"pull or merge those first, or pass --branch"))
 	}
 	if d.newTip != d.onto {
 		d.Refs[d.target] = move{d.onto, d.newTip}
 	}
-	return d.planIndex()
+	return nil
 }
 
 var unfitForRefs = regexp.MustCompile(`[^A-Za-z0-9_-]`)
@@ -283,7 +268,7 @@ func (d *delivery) placeOtherRefs() error {
 		if taken[place] != id {
 			d.Refs[place] = move{taken[place], id}
 		}
-		d.After.Refs[name] = id
+		d.After.Refs[name], d.After.Delivered[name] = id, true
 		taken[place] = id
 		folders.addWithFolders(place)
 	}

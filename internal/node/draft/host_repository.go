@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,11 @@ type ruleFile struct {
 }
 
 func (r *hostRepository) isCurrent() bool { return slices.Equal(r.stamps, stampsOf(r.inputs)) }
+
+// tips returns the commits that HEAD and the refs name.
+func (r *hostRepository) tips() []string {
+	return slices.AppendSeq(strings.Fields(r.head), maps.Values(r.refs))
+}
 
 func exists(name string) bool {
 	_, err := os.Lstat(name)
@@ -206,7 +212,7 @@ func (r *hostRepository) setRefs(ctx context.Context, moves map[string]move, rea
 	if r.settings.get("user.email") == "" && r.variable("GIT_COMMITTER_EMAIL") == "" {
 		mover = mover.with("GIT_COMMITTER_NAME=Sublet", "GIT_COMMITTER_EMAIL=sublet@localhost")
 	}
-	_, err := mover.with("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.fsync", "GIT_CONFIG_VALUE_0=committed,reference").
+	_, err := mover.withSettings(settings{{"core.fsync", "committed,reference"}}).
 		feed(ctx, commands.String(), "update-ref", "-m", reason, "--stdin")
 	return err
 }

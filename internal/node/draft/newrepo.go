@@ -150,13 +150,10 @@ func (g *guard) reasonAgainst(a arrival) (api.HoldReason, error) {
 		}
 	}
 	// The user's own settings hold in it too, and can name its files.
-	user := &hostRepository{git: ownersGit(g.host.owner, g.GitEnv, g.drafts.Rootless).with("GIT_DIR=/dev/null")}
-	user.folder = "/"
-	listed, err := user.feed(g.ctx, "", "config", "--list", "-z")
+	user, err := g.usersSettings()
 	if err != nil {
 		return "", err
 	}
-	user.settings = parseSettings(listed)
 	top := filepath.Join(g.Folder, a.top)
 	before := maps.Clone(g.programs)
 	g.addPrograms(user, top)

@@ -2,6 +2,7 @@ package draft
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"context"
 	"encoding/hex"
@@ -120,13 +121,13 @@ func (s objectStore) missing(ctx context.Context, ids []string) (map[string]bool
 
 // mergeText merges three versions of a file.
 // It returns "" for a conflict, and for content that is binary or not stored.
-func (s objectStore) mergeText(ctx context.Context, base, ours, theirs string) (id string, err error) {
+func (s objectStore) mergeText(ctx context.Context, base, ours, theirs string, flags ...string) (id string, err error) {
 	scratch, err := os.MkdirTemp(s.folder, "merge-")
 	if err != nil {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	args := []string{"merge-file", "--stdout", "--quiet"}
+	args := append([]string{"merge-file", "--stdout", "--quiet"}, flags...)
 	for _, version := range []string{ours, base, theirs} {
 		text, err := s.feed(ctx, "", "cat-file", "blob", version)
 		if err != nil {
@@ -142,6 +143,22 @@ func (s objectStore) mergeText(ctx context.Context, base, ours, theirs string) (
 		return "", unlessGitFailed(err)
 	}
 	return s.put("blob", []byte(merged))
+}
+
+// mergeOurs merges three versions of a path as a commit has it. Ours stands wherever they conflict.
+func (s objectStore) mergeOurs(ctx context.Context, base, ours, theirs entry) (entry, error) {
+	if merged, ok := pick(base, ours, theirs); ok || base.Kind != file || ours.Kind != file || theirs.Kind != file {
+		return merged, nil
+	}
+	merged := ours
+	merged.Perm, _ = pick(base.Perm, ours.Perm, theirs.Perm)
+	if id, ok := pick(base.ID, ours.ID, theirs.ID); ok {
+		merged.ID = id
+		return merged, nil
+	}
+	id, err := s.mergeText(ctx, base.ID, ours.ID, theirs.ID, "--ours")
+	merged.ID = cmp.Or(id, ours.ID)
+	return merged, err
 }
 
 func unlessGitFailed(err error) error {

@@ -100,13 +100,16 @@ func (d *Draft) Mount(ctx context.Context, alone, follows bool) (m Mount, err er
 		// The sandbox for which a draft was just made needs no second look.
 		isFirst := !s.wasMounted && time.Since(s.Since) < firstUseWindow
 		s.wasMounted = true
-		if alone && !isFirst {
+		if _, err := s.hideAgain(); err != nil {
+			return err
+		}
+		if alone && (!isFirst || s.LayerPatterns != s.Patterns) {
 			if err := s.borrowAgain(follows); err != nil {
 				return err
 			}
 		}
-		if s.Layer == "" {
-			return nil
+		if err := s.checkLayer(); err != nil || s.Layer == "" {
+			return err
 		}
 		joined, err := s.joinOverlay()
 		if joined != nil {

@@ -50,7 +50,7 @@ func TestApplyEqualsEditingInPlaceAndUndoGivesTheOriginal(t *testing.T) {
 		if rapid.Bool().Draw(t, "toNewDraft") {
 			d = w.draft(true)
 		}
-		_, err = d.Undo(t.Context(), last)
+		_, err = d.Undo(t.Context(), last, nil)
 		w.check(err)
 		w.same("the folder after the undo", w.contents(w.folder), original)
 		if applied := w.apply(d); applied.Conflicts != nil {

@@ -145,6 +145,24 @@ func (c checkout) tipOf(branch string) string {
 	return c.refs[branch]
 }
 
+// tipFor returns the last commit of the draft's branch.
+// A submodule is as a rule on none, and a sandbox that commits there switches to one first.
+func (c checkout) tipFor(top string, known repository) string {
+	if top != "." && known.Branch == detached {
+		return c.head
+	}
+	return c.tipOf(known.Branch)
+}
+
+func (c checkout) stashes() (ids []string) {
+	for name, id := range c.refs {
+		if name == stashRef || name == unnamedRef("stash", id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // news is what a draft's repository has, and the host's has not.
 type news struct {
 	checkout
@@ -163,7 +181,7 @@ func (n news) count() int {
 
 func (c checkout) newsTo(top string, known repository) news {
 	n := news{checkout: c, top: top, moved: map[string]string{}}
-	if tip := c.tipOf(known.Branch); tip != known.Head && tip != known.Refs[known.Branch] {
+	if tip := c.tipFor(top, known); tip != known.Head && tip != known.Refs[known.Branch] {
 		n.tip = tip
 	}
 	for name, id := range c.refs {

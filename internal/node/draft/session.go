@@ -74,6 +74,11 @@ func (d *Draft) useOnce(ctx context.Context, f func(*session) error) (err error)
 // useWithHost is use for a call that reads the folder.
 func (d *Draft) useWithHost(ctx context.Context, f func(*session) error) error {
 	defer d.drafts.locks.lock(d.folder, false)()
+	return d.useUnderLock(ctx, f)
+}
+
+// useUnderLock is useWithHost for a caller that has the folder's lock.
+func (d *Draft) useUnderLock(ctx context.Context, f func(*session) error) error {
 	return d.use(ctx, func(s *session) error {
 		if err := s.openHost(); err != nil {
 			return err

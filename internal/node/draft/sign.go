@@ -10,8 +10,8 @@ var identity = regexp.MustCompile(`^(author|committer) (.*?) ?<(.*)> (\d+ [-+]\d
 
 // sign has the user's git write each new commit again, with a signature.
 func (d *delivery) sign() error {
-	// A commit that a remote has must keep its id.
-	ids, err := d.without(d.repo.git, d.onto, d.newTip, append(remoteTips(d.repo.refs), remoteTips(d.moved)...))
+	// A commit that the host or a remote has must keep its id.
+	ids, err := d.repo.commitsOf(d.ctx, d.newTip, append(d.repo.tips(), remoteTips(d.moved)...)...)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ func (d *Draft) Sync(ctx context.Context) (result api.Synced, err error) {
 }
 
 func (s *session) sync(result *api.Synced) error {
+	if _, err := s.hideAgain(); err != nil {
+		return err
+	}
 	host, err := s.viewHost(true)
 	if err != nil {
 		return err

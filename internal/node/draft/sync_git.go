@@ -3,6 +3,7 @@ package draft
 import (
 	"errors"
 	"io"
+	"maps"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,37 +48,99 @@ func (s *session) followRepository(top string) (moved bool, err error) {
 }
 
 func (s *session) followRefs(known *repository, c checkout, host *hostRepository) error {
-	isClean := c.branch == known.Branch && c.head == known.Head && !c.gitDir.has("MERGE_HEAD") &&
-		(host.branch == known.Branch || c.refs[host.branch] == known.Refs[host.branch])
+	// A branch that was amended or reset has no commits to apply either, once an apply has seen it.
+	isClean := c.branch == known.Branch && (c.head == known.Head || c.head == known.Refs[known.Branch]) &&
+		!c.gitDir.has("MERGE_HEAD") && (host.branch == known.Branch || s.canFollow(*known, c, host, host.branch))
+	var staged changes
+	if isClean {
+		var err error
+		if staged, isClean, err = s.stagedInDraft(*known, c, host); err != nil {
+			return err
+		}
+	}
 	// While the sandbox is on a branch of its own, the draft's follows the host's. A switch back would revert that.
 	if tip := host.refs[known.Branch]; c.branch != known.Branch && c.branch != detached && tip != "" &&
 		c.refs[known.Branch] == known.Head && c.gitDir.writeText(known.Branch, tip+"\n") == nil {
-		known.Head, known.Refs[known.Branch], known.Versions = tip, tip, nil
+		known.setHead(tip)
+		known.Refs[known.Branch] = tip
 	}
 	for name, id := range host.refs {
-		isCheckedOut := name == c.branch || name == known.Branch
-		if c.refs[name] == id || isCheckedOut && !isClean || !isCheckedOut && c.refs[name] != known.Refs[name] {
-			continue
+		follows := isClean
+		if name != c.branch && name != known.Branch {
+			follows = c.refs[name] != id && s.canFollow(*known, c, host, name)
 		}
 		// It fails if a ref of the draft's own is in the way.
-		if c.gitDir.writeText(name, id+"\n") == nil {
+		if follows && (c.refs[name] == id || c.gitDir.writeText(name, id+"\n") == nil) {
 			known.Refs[name] = id
+			delete(known.Delivered, name)
 		}
 	}
 	if !isClean {
 		return nil
 	}
-	if host.head != known.Head {
-		known.Versions = nil
+	if err := s.followIndex(c.gitDir, known, host, staged); err != nil {
+		return err
 	}
-	// What a sandbox has staged stays, as long as it is on top of the same commit.
-	if host.head != known.Head || known.Index != "" && known.Index == digestIndex(c.gitDir, known.Format) {
-		if err := s.copyIndex(c.gitDir, known, host); err != nil {
-			return err
-		}
-	}
-	known.Branch, known.Head = host.branch, host.head
+	known.Branch = host.branch
+	known.setHead(host.head)
 	return c.gitDir.writeText("HEAD", headText(host.branch, host.head))
+}
+
+// canFollow reports whether a ref of the draft can become the host's, and lose none of a sandbox's commits.
+func (s *session) canFollow(known repository, c checkout, host *hostRepository, name string) bool {
+	if c.refs[name] != known.Refs[name] || !known.Delivered[name] {
+		return c.refs[name] == known.Refs[name]
+	}
+	isMerged, _ := host.isAncestor(s.ctx, c.refs[name], host.refs[name]) // which fails for a tag of no commit
+	return isMerged
+}
+
+// stagedInDraft returns what a sandbox has staged, of the paths that the user has not staged or committed since.
+// It is false if the draft's index must stay as it is.
+func (s *session) stagedInDraft(known repository, c checkout, host *hostRepository) (changes, bool, error) {
+	index, err := c.gitDir.text("index", maxIndexBytes)
+	if err != nil {
+		return nil, false, err
+	}
+	now, err := parseIndex([]byte(index), known.Format)
+	if err != nil {
+		return nil, errors.Is(err, errOddIndex) && host.head != c.head, nil
+	}
+	given, err := host.files(s.ctx, known.IndexOf)
+	if err != nil {
+		return nil, true, unlessGitFailed(err) // the user has dropped that commit for good
+	}
+	for name, e := range known.Staged {
+		setEntry(given, name, e)
+	}
+	staged := between(given, now)
+	maps.DeleteFunc(staged, func(name string, step change) bool { return host.staged[name] != step.Old })
+	return staged, true, nil
+}
+
+// followIndex gives the draft the host's index, with some more changes staged.
+func (s *session) followIndex(gitDir tree, known *repository, host *hostRepository, staged changes) error {
+	if len(staged) == 0 {
+		return s.copyIndex(gitDir, known, host)
+	}
+	name, err := s.scratch()
+	if err != nil {
+		return err
+	}
+	files, err := openOwn(name, account{})
+	if err != nil {
+		return err
+	}
+	defer files.close()
+	private := openStore(name, known.Format)
+	if err := errors.Join(private.create(nil), s.copyIndex(files, known, host)); err != nil {
+		return err
+	}
+	// Git takes no path or id that it would not have written itself, and the host's index then stands.
+	if err := private.stageAll(s.ctx, staged, known.Format); unlessGitFailed(err) != nil {
+		return err
+	}
+	return gitDir.copyIndexFrom(files)
 }
 
 // lockIndex takes git's own lock, which a commit holds until it has moved its branch.

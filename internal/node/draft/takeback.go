@@ -5,31 +5,83 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 )
 
-// HasChangesOf reports whether the draft still has just what an apply has given the folder.
+// HasChangesOf reports whether the draft that an apply came from still has all that it gave the folder.
 func (d *Draft) HasChangesOf(ctx context.Context, last LastApply) (has bool, err error) {
 	err = d.use(ctx, func(s *session) error {
-		draft := s.emptyView(s.files)
-		for name, step := range last.journal.Base {
-			now, err := draft.current(name)
-			if merged, found := last.journal.Files[name]; err != nil || now != step.After && (!found || now != merged.New) {
+		j := last.journal
+		inCommits := map[string]string{}
+		for _, step := range j.History {
+			if has, err = s.hasCommitsOf(step); !has || err != nil {
 				return err
 			}
+			for name, staged := range step.Index {
+				inCommits[join(step.Top, name)] = staged.New.ID
+			}
 		}
-		for _, step := range last.journal.History {
-			tip, branch := s.draftTip(step.Top), step.Before.Branch
-			if landed, moved := step.Refs[branch]; moved && tip != step.After.Head && tip != landed.New {
-				return nil
+		draft := s.emptyView(s.files)
+		for name, step := range j.Base {
+			now, err := draft.current(name)
+			merged, wasWritten := j.Files[name]
+			id, isCommitted := inCommits[name]
+			has = now == step.After || wasWritten && now == merged.New || isCommitted && id == step.After.ID
+			if !has || err != nil {
+				return err
 			}
 		}
 		has = true
 		return nil
 	})
 	return has, err
+}
+
+// hasCommitsOf reports whether the draft's refs still lead to all that an undo would take from a repository.
+func (s *session) hasCommitsOf(step historyStep) (bool, error) {
+	gitDir, err := s.gitDirOf(step.Top)
+	if err != nil || gitDir == "" {
+		return false, err
+	}
+	c, err := s.readCheckout(gitDir, step.After.Format)
+	if err != nil {
+		return false, err
+	}
+	var wanted []string
+	if step.Before.Format == "" {
+		wanted = slices.AppendSeq(strings.Fields(step.After.Head), maps.Values(step.After.Refs))
+	}
+	for name, m := range step.Refs {
+		switch {
+		case name == step.Before.Branch && s.Repositories[step.Top].Head != m.New:
+			wanted = append(wanted, step.After.Head) // which may have had another id in the folder
+		case m.New == s.BranchedTip:
+			if work, err := s.unapplied(); err != nil || work.digest != s.Branched {
+				return false, err
+			}
+		default:
+			wanted = append(wanted, m.New)
+		}
+	}
+	tips := slices.AppendSeq(strings.Fields(c.head), maps.Values(c.refs))
+	wanted = slices.DeleteFunc(wanted, func(id string) bool { return slices.Contains(tips, id) })
+	if len(wanted) == 0 {
+		return true, nil
+	}
+	q, err := s.quarantine(c, step.After.Format)
+	for _, id := range wanted {
+		var lacking []string
+		if err == nil {
+			lacking, err = q.commitsOf(s.ctx, id, tips...)
+		}
+		if err != nil || len(lacking) > 0 {
+			return false, unlessGitFailed(err)
+		}
+	}
+	return true, nil
 }
 
 // takeBack moves the base back to before an apply, so that the draft differs from it by that apply's changes again.
@@ -144,18 +196,20 @@ func (s *session) takeBackHistory(step historyStep, draftID string) error {
 		hasHostsCommits := s.ID != draftID || known.Head == m.New && m.New != step.After.Head
 		switch {
 		case name == known.Branch && hasHostsCommits:
-			known.Head, known.Refs[name] = m.Old, m.Old
-			// Those commits do not build on what the user had uncommitted.
-			known.Versions = map[string][]version{}
-			for inside := range step.Index {
-				known.Versions[inside] = []version{{}}
-			}
+			known.setHead(m.Old)
+			known.Refs[name] = m.Old
 		case name != step.Before.Branch && s.ID != draftID:
 			// Only the folder has this ref, which is about to go.
 			own := "refs/undone/" + strings.TrimPrefix(name, "refs/")
 			if err := s.files.writeText(gitDir+"/"+own, m.New+"\n"); err != nil {
 				return err
 			}
+		}
+	}
+	if s.ID != draftID || known.IndexOf != step.Before.IndexOf {
+		// Its index is from after the apply, and the folder's is about to be as before.
+		for name, staged := range step.Index {
+			known.Staged[name] = staged.Old
 		}
 	}
 	if s.ID == draftID {

@@ -1,228 +1,256 @@
 package draft
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"errors"
 	"maps"
-	"path"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 )
 
-// A sandbox's commits build on its files, which had the user's uncommitted work in them. Against the parent commit
-// alone, that work would conflict with itself once the user has committed or staged it, or has gone on with it.
+// A sandbox's commits build on its files, which had the user's work in them. Merged from the parent commit alone, that
+// work would conflict with itself once the user has gone on with it, and would come back after the user has dropped it.
+// So such a path is merged from the version that the commit builds on, and only the sandbox's own change counts.
+// What the user still has of that version is added first, since the commit is meant to have it.
 
-// maxVersions bounds the versions that are remembered of one file.
-const maxVersions = 64
-
-// A version is one that the base has had of a file. The draft was at the commit After when it came in,
-// so only later commits can build on it. The first version has none.
-type version struct {
-	Entry entry
-	After string
+// mergeCommitted merges what the draft has committed, up to a commit, into a commit or the index of the host.
+func (d *delivery) mergeCommitted(
+	commit string, base, ours map[string]entry, incoming changes,
+) (merged map[string]entry, conflicts []string, err error) {
+	merged, conflicts, err = d.mergeFrom(base, ours, incoming, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	starts := map[string]start{}
+	for name, step := range incoming {
+		// The user has deleted or renamed it, and the merge has coped with that.
+		if ours[name].Kind == absent && step.Old.Kind != absent && !slices.Contains(conflicts, name) {
+			continue
+		}
+		from, err := d.startFor(commit, name, step, ours[name])
+		if err != nil {
+			return nil, nil, err
+		}
+		if from != (start{step.Old, ours[name]}) {
+			starts[name] = from
+		}
+	}
+	// A path that conflicts this way goes back to the plain one, which may not.
+	for len(starts) > 0 {
+		files, conflicts, err := d.mergeFrom(base, ours, incoming, starts)
+		count := len(starts)
+		for _, name := range conflicts {
+			delete(starts, name)
+		}
+		if err != nil || len(starts) == count {
+			return files, conflicts, err
+		}
+	}
+	return merged, conflicts, nil
 }
 
-// remember notes the next version of a path in the base, before that moves on.
-func (s *session) remember(name string, next entry) {
-	for top := range upwardsToTop(path.Dir(name)) {
-		r, found := s.Repositories[top]
+// A start is what one path is merged from: the base, and the host's side.
+type start struct{ base, ours entry }
+
+func (d *delivery) mergeFrom(
+	base, ours map[string]entry, incoming changes, starts map[string]start,
+) (merged map[string]entry, conflicts []string, err error) {
+	base, merged, incoming = maps.Clone(base), maps.Clone(ours), maps.Clone(incoming)
+	for name, from := range starts {
+		setEntry(base, name, from.base)
+		setEntry(merged, name, from.ours)
+		incoming[name] = change{from.base, incoming[name].New}
+	}
+	m := &merge{
+		ctx: d.ctx, store: d.q, ours: committed(merged), theirs: committed(nil),
+		ourChanges: between(base, merged), theirChanges: incoming, renameable: incoming,
+		allows: func(name string) bool { return d.guard.allows(join(d.top, name)) },
+	}
+	if err := m.run(); err != nil {
+		return nil, nil, err
+	}
+	for name, planned := range m.writes {
+		setEntry(merged, name, planned.New)
+	}
+	return merged, m.conflicts, nil
+}
+
+func setEntry(files map[string]entry, name string, e entry) {
+	if files[name] = e; e.Kind == absent {
+		delete(files, name)
+	}
+}
+
+// A committed is the files of a commit, as a side of a merge.
+type committed map[string]entry
+
+func (c committed) current(name string) (entry, error) { return c[name], nil }
+func (c committed) keep(string) error                  { return nil }
+
+// A startKey says all that a start depends on. Of the commits that share one, the first has made the change.
+type startKey struct {
+	name string
+	step change
+	ours entry
+}
+
+func (d *delivery) startFor(commit, name string, step change, ours entry) (start, error) {
+	plain := start{step.Old, ours}
+	_, isEdited := d.hostView.changes[join(d.top, name)]
+	isUntouched := ours == step.Old && !isEdited && d.Before.Versions[name] == nil
+	if isUntouched || step.Old.Kind == submodule || step.New.Kind == submodule {
+		return plain, nil
+	}
+	key := startKey{name, step, ours}
+	if known, found := d.starts[key]; found {
+		return known, nil
+	}
+	versions, err := d.usersVersions(name, step, ours)
+	if err != nil {
+		return plain, err
+	}
+	at, err := d.findBuiltOn(commit, key, versions)
+	if err == nil && at >= 0 {
+		plain.base = versions[at].Entry
+		plain.ours, err = d.withUsersWork(key, versions[:at+1])
+	}
+	d.starts[key] = plain
+	return plain, err
+}
+
+// usersVersions returns those that the draft has been given of a file since its last commit in common with the host,
+// from the oldest on, as git would commit them.
+func (d *delivery) usersVersions(name string, step change, ours entry) (versions []version, err error) {
+	if staged, found := d.Before.Staged[name]; found &&
+		(d.Before.IndexOf == d.Before.Head || d.repo.staged[name] == staged) {
+		versions = append(versions, version{Entry: staged})
+	}
+	given := d.Before.Versions[name]
+	if given == nil {
+		given = []version{{Entry: d.Base[join(d.top, name)].Entry}}
+	}
+	for _, v := range given {
+		var found bool
+		if v.Entry, found, err = d.asCommitted(name, v.Entry, d.headFiles[name], step.New, ours); err != nil {
+			return nil, err
+		}
 		if !found {
 			continue
 		}
-		inside := relativeTo(top, name)
-		r.Versions = orEmpty(r.Versions)
-		versions := r.Versions[inside]
-		if versions == nil {
-			versions = []version{{Entry: s.Base[name].Entry}}
-		}
-		if len(versions) == maxVersions {
-			versions = slices.Concat(versions[:1], versions[2:])
-		}
-		r.Versions[inside] = append(slices.Clip(versions), version{next, s.draftTip(top)})
-		s.Repositories[top] = r
-		return
-	}
-}
-
-// draftTip returns the last commit of a repository's branch in the draft. Where that is in doubt, no commit comes after it.
-func (s *session) draftTip(top string) string {
-	if s.tips == nil {
-		s.tips = map[string]string{}
-	}
-	if tip, found := s.tips[top]; found {
-		return tip
-	}
-	known := s.Repositories[top]
-	s.tips[top] = known.Format.zeroID()
-	if gitDir, err := s.gitDirOf(top); err == nil && gitDir != "" {
-		if c, err := s.readCheckout(gitDir, known.Format); err == nil {
-			s.tips[top] = c.tipOf(known.Branch)
-		}
-	}
-	return s.tips[top]
-}
-
-func (r repository) clone() repository {
-	r.Refs = orEmpty(maps.Clone(r.Refs))
-	r.Versions = maps.Clone(r.Versions)
-	r.Rewritten = orEmpty(maps.Clone(r.Rewritten))
-	return r
-}
-
-// mergeCommitted merges what the draft has committed, up to a commit, into a commit or the index of the host.
-// A path that conflicts is merged again, from the version of the user's that the draft has built on.
-func (d *delivery) mergeCommitted(commit string, base, ours map[string]entry, incoming changes) (*merge, error) {
-	m := &merge{
-		ctx: d.ctx, store: d.q, ours: committed(ours), theirs: committed(nil),
-		ourChanges: between(base, ours), theirChanges: incoming, renameable: maps.Clone(incoming),
-		allows: func(name string) bool { return d.allows(join(d.top, name)) },
-	}
-	if err := m.run(); err != nil || m.conflicts == nil {
-		return m, err
-	}
-	for _, name := range m.conflicts {
-		step, found := incoming[name]
-		if !found || step.New.Kind == submodule {
-			continue
-		}
-		builtOn, err := d.findBuiltOn(commit, name, step, ours[name])
-		if err != nil {
+		// Both sides have merged the same commits since.
+		if v.Entry, err = d.q.mergeOurs(d.ctx, d.headFiles[name], v.Entry, step.Old); err != nil {
 			return nil, err
 		}
-		incoming[name] = change{builtOn, step.New}
+		versions = append(versions, v)
 	}
-	return m, m.run()
-}
-
-// findBuiltOn returns the version that a committed change builds on, which is its parent's unless another fits.
-func (d *delivery) findBuiltOn(commit, name string, step change, ours entry) (entry, error) {
-	if ours.ID == d.q.format.emptyID() && step.Old.Kind == absent {
-		return ours, nil // as git add --intent-to-add leaves it
-	}
-	versions, err := d.usersVersions(name)
-	if err != nil {
-		return step.Old, err
-	}
-	lastWith := func(e entry) int {
-		for i, v := range slices.Backward(versions) {
-			if v.Entry == e && e.hasContent() {
-				return i
-			}
-		}
-		return -1
-	}
-	// The sandbox has committed one of the user's versions as it was, and the later of the two stands.
-	if theirsAt, oursAt := lastWith(step.New), lastWith(ours); oursAt >= 0 && oursAt < theirsAt {
-		return ours, nil
-	} else if theirsAt >= 0 {
-		return step.New, nil
-	}
-	if at := lastWith(ours); at >= 0 {
-		versions = append(slices.Clip(versions), versions[at])
-	}
-	if given := d.Before.Staged[name]; given == ours {
-		versions = append(slices.Clip(versions), version{Entry: given})
-	}
-	for _, v := range slices.Backward(versions) {
-		if !v.Entry.hasContent() || v.After == commit {
-			continue
-		}
-		if cameFirst, _ := d.q.isAncestor(d.ctx, v.After, commit); !cameFirst {
-			continue
-		}
-		if fits, err := d.q.buildsOn(d.ctx, step, v.Entry); fits || err != nil {
-			return v.Entry, err
-		}
-	}
-	return step.Old, nil
-}
-
-// usersVersions returns those that the base has had of a file since the draft's last commit in common with the host,
-// as git would commit them. One that cannot be had has the zero entry.
-func (d *delivery) usersVersions(name string) ([]version, error) {
-	if known, found := d.versions[name]; found {
-		return known, nil
-	}
-	versions := slices.Clone(d.Before.Versions[name])
-	if versions == nil {
-		versions = []version{{Entry: d.Base[join(d.top, name)].Entry}}
-	}
-	for i, raw := range versions {
-		versions[i].Entry = entry{}
-		content, err := d.store.feed(d.ctx, "", "cat-file", "blob", raw.Entry.ID)
-		if !raw.Entry.hasContent() || err != nil {
-			continue
-		}
-		if versions[i].Entry, err = d.stage(name, raw.Entry, []byte(content)); unlessGitFailed(err) != nil {
-			return nil, err
-		}
-	}
-	d.versions[name] = versions
 	return versions, nil
 }
 
-// buildsOn reports whether a change has changed a file wherever another version of it has.
-// If not, it was made without that version, as after git stash, and from there it would seem to revert it.
-func (s objectStore) buildsOn(ctx context.Context, step change, other entry) (bool, error) {
-	if step.Old.Kind != file || step.New.Kind != file || other.Kind != file {
-		return step.Old.Kind == absent || step.New.Kind == absent, nil
-	}
-	others, err := s.hunks(ctx, step.Old.ID, other.ID)
-	own, ownErr := s.hunks(ctx, step.Old.ID, step.New.ID)
-	if err = errors.Join(err, ownErr); err != nil {
-		return false, unlessGitFailed(err)
-	}
-	for _, needed := range others {
-		covers := func(h hunk) bool {
-			isInsertion := needed.start == needed.end
-			return h.start <= needed.start && h.end >= needed.end && (!isInsertion || h.added > h.end-h.start)
+// findBuiltOn returns the index of the version that a committed change builds on, or -1 if that is its parent's.
+func (d *delivery) findBuiltOn(commit string, of startKey, versions []version) (int, error) {
+	var candidates []int // the latest first
+	for i, v := range slices.Backward(versions) {
+		cameFirst, err := d.q.isAncestor(d.ctx, v.After, commit)
+		if unlessGitFailed(err) != nil {
+			return -1, err
 		}
-		if !slices.ContainsFunc(own, covers) {
-			return false, nil
+		if !cameFirst || v.After == commit {
+			// The commit's own file was applied without it, and the user may have committed that.
+			if v.Entry == of.step.New && of.ours != of.step.Old {
+				return i, nil
+			}
+			continue
+		}
+		if v.Entry == of.step.Old {
+			break
+		}
+		candidates = append(candidates, i)
+	}
+	if len(candidates) == 0 {
+		return -1, nil
+	}
+	// A commit that has the draft's whole file lacks a part of the user's work only if the sandbox has removed it.
+	if latest := len(versions) - 1; candidates[0] == latest {
+		isWhole, err := d.isWholeFile(of.name, of.step.New)
+		if err != nil {
+			return -1, err
+		}
+		if isWhole {
+			if some, _, err := d.q.overlap(d.ctx, of.step, versions[latest].Entry); some || err != nil {
+				return latest, err
+			}
 		}
 	}
-	return true, nil
+	for _, i := range candidates {
+		if versions[i].Entry == of.step.New {
+			return i, nil
+		}
+	}
+	for _, i := range candidates {
+		if _, all, err := d.q.overlap(d.ctx, of.step, versions[i].Entry); all || err != nil {
+			return i, err
+		}
+	}
+	return -1, nil
 }
 
-// A hunk replaces the lines from start, counted from 0, up to end, by some number of others.
-type hunk struct{ start, end, added int }
-
-var hunkHeader = regexp.MustCompile(`(?m)^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@`)
-
-func (s objectStore) hunks(ctx context.Context, from, to string) (all []hunk, err error) {
-	patch, err := s.feed(ctx, "", "diff", "--unified=0", "--no-ext-diff", "--no-textconv", from, to)
-	number := func(text string) int {
-		n, _ := strconv.Atoi(cmp.Or(text, "1")) // it is digits
-		return n
+// isWholeFile reports whether an entry is the draft's file as it is now, with no part of that put aside in a stash.
+func (d *delivery) isWholeFile(name string, e entry) (bool, error) {
+	now, found, err := d.committedFormIn(d.draft, name, e)
+	if err != nil || !found || now != e {
+		return false, err
 	}
-	for _, header := range hunkHeader.FindAllStringSubmatch(patch, -1) {
-		start, removed := number(header[1]), number(header[2])
-		if removed > 0 {
-			start-- // an insertion names the line before it
-		}
-		all = append(all, hunk{start, start + removed, number(header[3])})
+	if d.stashed == nil {
+		d.stashed, err = d.q.changedBy(d.ctx, d.stashes())
 	}
-	return all, err
+	return !d.stashed[name], err
 }
 
-// stage stores a file as the user's git add would, through their filters.
-func (d *delivery) stage(name string, raw entry, content []byte) (e entry, err error) {
-	if raw.Kind == file {
-		var id strings.Builder
-		err := d.repo.stream(d.ctx, bytes.NewReader(content), &id, "hash-object", "-w", "--stdin", "--path", name)
-		if err != nil {
-			return e, err
-		}
-		filtered, err := d.repo.feed(d.ctx, "", "cat-file", "blob", strings.TrimSpace(id.String()))
-		if err != nil {
-			return e, err
-		}
-		content = []byte(filtered)
+// withUsersWork returns the host's side of a path, with all that the user still wants of the last of some versions.
+func (d *delivery) withUsersWork(of startKey, versions []version) (entry, error) {
+	parent, builtOn := of.step.Old, versions[len(versions)-1]
+	now, found, err := d.committedFormIn(d.hostView, of.name, builtOn.Entry, of.ours)
+	if err != nil {
+		return entry{}, err
 	}
-	id, err := d.q.put("blob", content)
-	return entryOf(raw.gitMode(), id), err
+	keepsAll, err := d.keepsAll(of, builtOn)
+	if err != nil {
+		return entry{}, err
+	}
+	wanted := builtOn.Entry
+	if found && !keepsAll {
+		if now == of.ours {
+			return now, nil
+		}
+		// The first merge has the changes that the user's file no longer has, and the second has the others.
+		dropped, err := d.q.mergeOurs(d.ctx, now, parent, wanted)
+		if err != nil {
+			return entry{}, err
+		}
+		if wanted, err = d.q.mergeOurs(d.ctx, dropped, parent, wanted); err != nil {
+			return entry{}, err
+		}
+	}
+	isToBeAdded := parent.Kind == absent && of.ours.ID == d.q.format.emptyID() // as git add --intent-to-add leaves it
+	switch {
+	case isToBeAdded || slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }):
+		return wanted, nil
+	case found && now == builtOn.Entry: // so what else the user has stored is older
+		return d.q.mergeOurs(d.ctx, parent, wanted, of.ours)
+	}
+	return d.q.mergeOurs(d.ctx, parent, of.ours, wanted)
+}
+
+// keepsAll reports whether all of a version stays in a commit, whatever the user's file has now. It does if it is
+// staged, and while no commit of the user's has changed the file: the sandbox's may be all that is left of their work.
+func (d *delivery) keepsAll(of startKey, v version) (bool, error) {
+	hostAt := cmp.Or(v.HostAt, d.Before.Rewritten[d.Before.Head], d.Before.Head)
+	switch {
+	case d.repo.staged[of.name] == v.Entry:
+		return true, nil
+	case d.ontoFiles[of.name] != of.step.Old:
+		return false, nil
+	case hostAt == "":
+		return true, nil
+	}
+	then, err := d.q.ask(d.ctx, "rev-parse", "--quiet", "--verify", hostAt+":"+of.name)
+	return then == d.headFiles[of.name].ID, err
 }

@@ -31,7 +31,8 @@ type LastApply struct {
 func (s *Store) LastApply(ctx context.Context, folder string, user api.GitUser) (LastApply, error) {
 	last, err := s.lastApplyTo(ctx, s.lastAppliedAround(folder), user)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = api.Errorf(api.NotFound, "there is nothing to undo: no apply has changed this folder in the last week")
+		err = api.Errorf(api.NotFound, "there is nothing to undo: this folder has had no apply in the last week; "+
+			"for one to a folder below it, undo there")
 	}
 	return last, explain(err)
 }
@@ -204,7 +205,8 @@ func (r *reversal) checkRefs(step historyStep) error {
 }
 
 // Undo takes back an apply, whose changes this draft then has. It is that apply's draft, or a new one of its folder.
-func (d *Draft) Undo(ctx context.Context, last LastApply) (undone api.Undone, err error) {
+// In the second case, origin is the apply's draft if that has gone on from them, and must bring them again. It may be nil.
+func (d *Draft) Undo(ctx context.Context, last LastApply, origin *Draft) (undone api.Undone, err error) {
 	j := last.journal
 	err = d.useAlone(ctx, j.GitUser, func(s *session) error {
 		if applies := entriesIn(s.drafts.appliesOf(j.Folder)); len(applies) == 0 || applies[0] != last.home {
@@ -214,7 +216,11 @@ func (d *Draft) Undo(ctx context.Context, last LastApply) (undone api.Undone, er
 			if err := r.checkUntouched(); err != nil {
 				return err
 			}
-			return s.takeBack(r)
+			if err := s.takeBack(r); err != nil || origin == nil {
+				return err
+			}
+			// Only a holder of the folder's exclusive lock takes the locks of two drafts.
+			return origin.useUnderLock(ctx, func(s *session) error { return s.takeBack(r) })
 		})
 		if err != nil {
 			return err

@@ -19,6 +19,8 @@ type Claim struct {
 	Workspace *Workspace
 	// Mounts are further folders, each at its own place.
 	Mounts []Workspace
+	// Env has variables that lie beneath all others.
+	Env map[string]string
 	// Controller is nil for a sandbox that runs no command, and so needs no link.
 	Controller network.Controller
 	Reach      network.Reach
@@ -91,6 +93,11 @@ func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 		return cmp.Or(refusalIn(err), err)
 	}
 	s.watchDisk(r.Spec.DiskMB, folders)
+	if r.Env != nil {
+		if err := s.Guest.AddDefaults(ctx, r.Env); err != nil {
+			return err
+		}
+	}
 	if r.Controller == nil {
 		return nil
 	}
