@@ -94,3 +94,18 @@ func TestAgentEditsOnTheHostAndRunsItsToolsInADraft(t *testing.T) {
 	leaveToo()
 	leave()
 }
+
+func TestAgentsFilesArriveWhileItsCommitsCannot(t *testing.T) {
+	d := oneDesk(t)
+	call, leave := d.startAgent(t)
+	run := func(cmd string) string {
+		return call("executor_run", map[string]any{"project_id": d.project.ProjectID, "command": cmd, "wait": 60})
+	}
+	d.host(t, "git rev-parse HEAD >.git/CHERRY_PICK_HEAD")
+	contains(t, run("echo new >>file; git commit -qam agent"), "commits were not applied", "applied 1 file: file")
+	lacks(t, run("touch made"), "commits were not applied")
+	d.host(t, "rm .git/CHERRY_PICK_HEAD")
+	contains(t, run("true"), "applied 1 commit")
+	equal(t, "the folder", d.host(t, "git status --short; git log --format=%s"), "?? made\nagent\nfirst\n")
+	leave()
+}

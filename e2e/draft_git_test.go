@@ -107,3 +107,11 @@ func TestDraftsOfOtherKindsOfFolder(t *testing.T) {
 		})
 	}
 }
+
+func TestNewRepositoryHasTheUsersName(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, "rm -rf .git")
+		d.ok(t, runArguments("git init -q; git add .; git commit -qm first")...)
+		equal(t, "the history", d.host(t, "git log --format='%an %D'"), "Ada HEAD -> main\n")
+	})
+}

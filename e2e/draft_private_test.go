@@ -74,7 +74,8 @@ func TestDraftsRunSideBySideAndKeepUnappliedWork(t *testing.T) {
 	d.fails(t, 1, "workspace rm a", "--force")
 	d.ok(t, "workspace", "rm", "--force", "a")
 	d.ok(t, "workspace", "rm", "clean")
-	d.ok(t, "discard", "b")
+	d.work(t, "d", "touch d")
+	d.ok(t, "discard", "b", "d")
 	d.work(t, "c", "echo x >>file; echo x >>lines")
 	d.ok(t, "discard", "--", "file")
 	equal(t, "after a discard", d.work(t, "c", "git status --short"), " M lines\n")
@@ -170,6 +171,40 @@ func TestHidingRules(t *testing.T) {
 	d.host(t, "echo lines >.subletignore")
 	d.fails(t, 1, "workspace add two --path .", "lines", "tracks")
 	equal(t, "drafts", d.drafts(t), []string{"one"})
+}
+
+func TestHideAndShowTakePathsAsAShellCompletesThem(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "touch a 'b [1]' src/c src/d .env")
+	equal(t, "what shows", d.in("src").ok(t, "run", "--dir", "..", "--hide", d.folder+"/a", "--hide", "../b [1]",
+		"--hide", "./c", "--show", "./.env", "--", "ls", "-A", ".", "src"),
+		".:\n.env\n.git\n.gitignore\nfile\nlines\nsrc\n\nsrc:\ncode\nd\n")
+}
+
+func TestLaterLineOfSubletignoreHidesInDraftsThatExist(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		const search = "grep -rls hus[h] .; cat deps/top"
+		d.host(t, manyFiles+"echo hush | tee customers deps/a/customers")
+		d.work(t, "one", "touch work")
+		d.ok(t, "workspace", "add", "follows", "--path", ".")
+		follower := d.open(t, "follows")
+		d.host(t, "echo customers >.subletignore")
+
+		result := d.sublet(t, runArguments("! grep -rls hus[h] .", "--draft", "one")...)
+		equal(t, "a named draft", []any{result.stdout, result.status}, []any{"", 0})
+		contains(t, result.stderr, "hidden", "customers")
+		equal(t, "a sandbox that runs", follower.sh(t, "ls"), "deps\nfile\nlines\nsrc\n")
+		d.fails(t, 125, "run -w follows -- true", "deps/a/customers", "end them")
+		must(d.TerminateSandbox(t.Context(), follower.InSandbox))(t)
+		eventually(t, "the next sandbox starts", func() bool { return d.sublet(t, "run", "-w", "follows", "true").status == 0 })
+		equal(t, "the next sandbox", d.open(t, "follows").sh(t, search), "top\n")
+
+		d.host(t, "echo lines >.subletignore")
+		d.fails(t, 125, "run --dir . --draft one -- true", "lines", "tracks")
+		d.host(t, "rm .subletignore")
+		d.ok(t, "apply", "one", "--ignored")
+		equal(t, "the folder", d.host(t, "cat customers deps/a/customers; ls work"), "hush\nhush\nwork\n")
+	})
 }
 
 func TestApplyLeavesHiddenFilesAlone(t *testing.T) {

@@ -95,3 +95,32 @@ func TestRunOnADraftHasATerminalAndOneFolder(t *testing.T) {
 	w.await(t, "dir-")
 	d.host(t, "test -e made")
 }
+
+func TestCtrlCOnATerminalKeepsTheDraftUnlessTheUserGoesOn(t *testing.T) {
+	d := oneDesk(t)
+	interrupt := func(script string) *shellWindow {
+		w := watchTerminal(t, d.command(runArguments(script)...))
+		w.await(t, "up")
+		must(w.WriteString("\x03"))(t)
+		return w
+	}
+	w := interrupt("trap 'exit 1' INT; touch half; echo up; read")
+	w.ends(t, 1)
+	w.await(t, "stay in the draft")
+	w = interrupt("trap 'echo caught; read; exit 130' INT; touch whole; echo up; while :; do sleep 0.05 || :; done")
+	w.await(t, "caught")
+	must(w.WriteString("exit\r"))(t)
+	w.ends(t, 130)
+	equal(t, "the folder", d.host(t, "git status --short"), "?? whole\n")
+}
+
+func TestRunOnADraftInAnImage(t *testing.T) {
+	eachImageProject(t, func(t *testing.T, s *server) {
+		d := newDesk(t, s)
+		d.host(t, manyFiles)
+		image := newDepot(t).push(t, "box:1", imageOf(t, []string{"PATH=/bin"}, busybox(t)))
+		equal(t, "the run", d.ok(t, "run", "--dir", ".", "--image", image, "--", "sh", "-c", "pwd; cp deps/top /work/made"),
+			d.folder+"\n")
+		equal(t, "the folder", d.host(t, "cat made"), "top\n")
+	})
+}

@@ -81,13 +81,11 @@ func (w *Service) reuse(record store.Workspace, wanted store.Folder) (store.Work
 		return record, api.Errorf(api.Conflict, "the name %s is taken by a workspace of %s; choose another",
 			record.Name, cmp.Or(had.Path, "the project's own"))
 	case !isSameHiding:
-		return record,
-			api.Errorf(api.Conflict, "%s keeps the patterns that it was made with; for others, choose a new name",
-				record.Name)
+		return record, api.Errorf(api.Conflict,
+			"%s keeps the patterns that it was made with; for others, choose a new name", record.Name)
 	case had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft:
-		return record,
-			api.Errorf(api.Conflict, "%s was made with other options; use it as a workspace, or choose a new name",
-				record.Name)
+		return record, api.Errorf(api.Conflict,
+			"%s was made with other options; use it as a workspace, or choose a new name", record.Name)
 	}
 	if had.Temporary == record.Temporary {
 		return record, nil

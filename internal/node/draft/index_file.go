@@ -30,6 +30,7 @@ func parseIndex(index []byte, f format) (map[string]entry, error) {
 	flagsAt := idAt + f.newHash().Size()
 	rest := index[headerBytes:]
 	var name string
+	var nameBytes int // which from version 4 on can be far more than the index has
 	for range count {
 		nameAt := flagsAt + 2
 		if len(rest) < nameAt+2 {
@@ -43,7 +44,8 @@ func parseIndex(index []byte, f format) (map[string]entry, error) {
 			nameAt += 2
 		}
 		var length int
-		if name, length = readIndexName(rest[nameAt:], name, version); name == "" || name[len(name)-1] == '/' {
+		name, length = readIndexName(rest[nameAt:], name, version)
+		if nameBytes += len(name); name == "" || name[len(name)-1] == '/' || nameBytes > maxIndexBytes {
 			return nil, errOddIndex
 		}
 		mode := strconv.FormatUint(uint64(binary.BigEndian.Uint32(rest[modeAt:])), 8)
@@ -63,7 +65,6 @@ func parseIndex(index []byte, f format) (map[string]entry, error) {
 // readIndexName returns an entry's path and the bytes that it takes, or "" for a damaged one.
 // From version 4 on, it starts with the number of bytes by which the last path differs at its end.
 func readIndexName(from []byte, last string, version uint32) (name string, length int) {
-	const maxPathBytes = 4096
 	var shared string
 	if version >= 4 {
 		dropped := -1
@@ -77,7 +78,7 @@ func readIndexName(from []byte, last string, version uint32) (name string, lengt
 		shared = last[:len(last)-dropped]
 	}
 	own, _, isEnded := bytes.Cut(from[length:], []byte{0})
-	if !isEnded || len(shared)+len(own) > maxPathBytes {
+	if !isEnded {
 		return "", 0
 	}
 	return shared + string(own), length + len(own) + 1

@@ -106,6 +106,9 @@ func (s *session) stagedInDraft(known repository, c checkout, host *hostReposito
 	if err != nil {
 		return nil, errors.Is(err, errOddIndex) && host.head != c.head, nil
 	}
+	if maps.Equal(now, host.staged) {
+		return nil, true, nil
+	}
 	given, err := host.files(s.ctx, known.IndexOf)
 	if err != nil {
 		return nil, true, unlessGitFailed(err) // the user has dropped that commit for good
