@@ -245,7 +245,7 @@ var holdReasons = map[api.HoldReason]string{
 	api.HoldSaved:       "it is the draft's version from a conflict",
 	api.HoldInner:       "it is in a submodule or another repository, which the branch cannot hold",
 	api.HoldHidden:      "the folder has a hidden file there, which no apply changes",
-	api.HoldHistory:     "the folder's repository there is borrowed, or newer than the draft; git bundle can carry its commits",
+	api.HoldHistory:     "the repository there is borrowed, or newer than the draft; git bundle can carry its commits",
 	api.HoldDamaged:     "git does not accept this repository",
 }
 
@@ -261,7 +261,8 @@ func describeLeftovers(applied api.Applied, draft string) (lines []string) {
 			lines = append(lines, "new ref: "+oneLine(name))
 		}
 		if own, branch, found := strings.Cut(name, "/heads/"); found && strings.HasPrefix(own, "refs/sublet/") {
-			lines[len(lines)-1] += fmt.Sprintf(` (the draft's branch %s; "git branch NAME" with that ref makes it yours)`, oneLine(branch))
+			lines[len(lines)-1] += fmt.Sprintf(
+				` (the draft's branch %s; "git branch NAME" with that ref makes it yours)`, oneLine(branch))
 		}
 	}
 	var canBeNamed bool
@@ -303,7 +304,8 @@ func (a *app) discardCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "discard [DRAFT...] [-- PATH...]", Short: "Drop a draft's changes to some files, or the whole draft",
 		Long: "Drop a draft's changes to some files, or without paths the whole draft. This cannot be undone.\n" +
-			"With paths, the draft's commits stay as they are; \"sublet apply -- .\" applies its files without them.\n\n" + draftNameHelp,
+			`With paths, its commits stay as they are; "sublet apply -- ." applies its files without them.` +
+			"\n\n" + draftNameHelp,
 		Example: "  sublet discard fix -- docs\n  sublet discard fix other-fix",
 	}
 	onDraft(command, a.asAdmin, func(ctx context.Context, s *session, at api.InDraft) error {
@@ -320,7 +322,8 @@ func (a *app) discardCommand() *cobra.Command {
 			err = fmt.Errorf(`the project has no draft %q; "sublet drafts" lists them`, at.Name)
 		}
 		if err == nil && workspace.InUse {
-			err = fmt.Errorf(`%s is in use; end its sandboxes and jobs first, which "sublet sandbox ls" and "sublet job ls" show`, at.Name)
+			err = fmt.Errorf("%s is in use; end its sandboxes and jobs first, which "+
+				`"sublet sandbox ls" and "sublet job ls" show`, at.Name)
 		}
 		if err == nil && (workspace.Path == "" || workspace.Live) {
 			err = fmt.Errorf(`%s is a workspace, but no draft; "sublet workspace rm" deletes it`, at.Name)

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -171,10 +170,11 @@ func (t tree) isCopiedUp(name string) bool {
 	}
 	defer content.Close()
 	opened, isFile := content.(*os.File)
-	return isFile && slices.ContainsFunc([]string{"trusted.overlay.origin", "user.overlay.origin"}, func(attribute string) bool {
+	has := func(attribute string) bool {
 		_, err := unix.Fgetxattr(int(opened.Fd()), attribute, nil)
 		return err == nil
-	})
+	}
+	return isFile && (has("trusted.overlay.origin") || has("user.overlay.origin"))
 }
 
 func unlessClosed(err error) error {

@@ -79,7 +79,7 @@ func (a *apply) topDelivery() (*delivery, error) {
 			return d, nil
 		}
 	}
-	errNone := refusal("--branch needs a draft of a whole git repository, which the folder and the draft both still have")
+	errNone := refusal("--branch needs a whole git repository, which the folder and the draft both still have")
 	known, found := a.Repositories["."]
 	gitDir, err := a.gitDirOf(".")
 	if err != nil || !found || gitDir == "" {

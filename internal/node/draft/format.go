@@ -39,7 +39,8 @@ func isHex(text string) bool { return strings.Trim(text, "0123456789abcdef") == 
 // settings returns the start of the config of a repository in this format.
 func (f format) settings(bare bool) string {
 	if f == formatSHA256 {
-		return fmt.Sprintf("[core]\n\trepositoryformatversion = 1\n\tbare = %t\n[extensions]\n\tobjectformat = sha256\n", bare)
+		const extension = "[extensions]\n\tobjectformat = sha256\n"
+		return fmt.Sprintf("[core]\n\trepositoryformatversion = 1\n\tbare = %t\n%s", bare, extension)
 	}
 	return fmt.Sprintf("[core]\n\trepositoryformatversion = 0\n\tbare = %t\n", bare)
 }

@@ -106,7 +106,8 @@ func (s *source) hides(ctx context.Context, name string, isFolder bool) (bool, e
 	}
 	if named && s.refusesTracked && !repository.isOuter {
 		return true, api.Errorf(api.InvalidArgument,
-			"%s cannot be hidden, since git tracks it and the history has it; take it out of --hide and %s", name, ignoreFile)
+			"%s cannot be hidden, since git tracks it and the history has it; take it out of --hide and %s",
+			name, ignoreFile)
 	}
 	return named, nil
 }

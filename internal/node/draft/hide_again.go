@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// HideAgain takes out of the draft what the user has since added to the folder's .subletignore, and returns those paths.
+// HideAgain takes out of the draft what the user has since added to .subletignore, and returns those paths.
 func (d *Draft) HideAgain(ctx context.Context) (hidden []string, err error) {
 	defer d.drafts.locks.lock(d.folder, false)()
 	err = d.use(ctx, func(s *session) (err error) {
@@ -74,7 +74,8 @@ func (s *session) checkLayer() error {
 	plan, err := s.planLayer(s.Borrowed)
 	for _, name := range append(plan.hidden, s.Hidden...) {
 		if s.borrows(name) && s.files.has(name) && !s.upper.has(name) {
-			return refusal("%s now hides %s, which the draft's running sandboxes have; end them first", ignoreFile, name)
+			return refusal("%s now hides %s, which the draft's running sandboxes have; end them first",
+				ignoreFile, name)
 		}
 	}
 	return err

@@ -205,7 +205,7 @@ func (r *reversal) checkRefs(step historyStep) error {
 }
 
 // Undo takes back an apply, whose changes this draft then has. It is that apply's draft, or a new one of its folder.
-// In the second case, origin is the apply's draft if that has gone on from them, and must bring them again. It may be nil.
+// In the second case, origin may be the apply's draft, which then no longer counts them as applied.
 func (d *Draft) Undo(ctx context.Context, last LastApply, origin *Draft) (undone api.Undone, err error) {
 	j := last.journal
 	err = d.useAlone(ctx, j.GitUser, func(s *session) error {
