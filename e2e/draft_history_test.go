@@ -57,6 +57,14 @@ func TestCommitsCarryOnlyWhatTheUserStillWants(t *testing.T) {
 		"the agent drops a staged line": {[]string{
 			twoHunks + "; git add lines", "agent: sed -i '1s/.*/done/; /debug/d' lines; git commit -qam agent",
 		}, "agent first | | done"},
+		"and goes on after its commit": {[]string{
+			twoHunks + "; git add lines",
+			"agent: sed -i '1s/.*/done/; /debug/d' lines; git commit -qam agent; sed -i '$s/.*/more/' lines",
+		}, "agent first | M lines | done"},
+		"the agent commits a part, and leaves the user's other line": {[]string{
+			twoHunks, "agent: cp lines /tmp; sed -i /debug/d lines; git commit -qam agent; cp /tmp/lines .",
+			"user: echo new >>file; git commit -qam mine", "agent: echo x >x; git add x; git commit -qm x",
+		}, "x mine first | | begun debug"},
 		"the agent drops a line that the user commits": {[]string{
 			twoHunks, "agent: sed -i /debug/d lines; git commit -qam agent", "user: git commit -qam mine",
 		}, "agent mine first | | begun"},
@@ -115,6 +123,8 @@ func TestCommitsThatBothSidesHaveAreCommonGround(t *testing.T) {
 }
 
 func TestDraftGoesOnAfterASyncOrAnUndo(t *testing.T) {
+	const conflictOnHost = featureBranch + "; sed -i 1s/.*/mine/ lines; git commit -qam mine; git merge feature || true"
+	const resolvedOnHost = "user: seq 20 | sed 1s/.*/both/ >lines; git commit -qam resolved"
 	playAll(t, map[string]plot{
 		"what the agent has staged stays": {[]string{
 			"agent: git mv lines moved", "user: echo new >>file; git commit -qam mine", "sync",
@@ -124,6 +134,21 @@ func TestDraftGoesOnAfterASyncOrAnUndo(t *testing.T) {
 			"user: git update-index --index-version 4", "agent: git mv lines moved; touch src/cod; git add src",
 			"user: git commit -qm mine --allow-empty", "sync", "agent: git commit -qam agent",
 		}, "agent mine first | |"},
+		"and on top of an applied commit": {[]string{
+			"agent: sed -i 1s/.*/a/ lines; git commit -qam a", "apply", "agent: sed -i 1s/.*/b/ lines; git add lines",
+			"user: git commit -qm mine --allow-empty", "sync", "agent: git commit -qm b",
+		}, "b mine a first | | b"},
+		"the user has reverted an applied commit": {[]string{
+			"agent: sed -i 1s/.*/bad/ lines; git commit -qam bad", "apply", "user: git revert -n HEAD; git commit -qm back",
+			"sync", "agent: echo new >>file; git add file; git commit -qm agent",
+		}, "agent back bad first | |"},
+		"the user has had a conflict": {[]string{
+			"agent: true", conflictOnHost, "sync", resolvedOnHost, "sync", "agent: echo new >>file; git commit -qam agent",
+		}, "agent resolved mine first | | both"},
+		"and had it as the draft was made": {[]string{
+			conflictOnHost, "agent: git status | grep -q unmerged", resolvedOnHost, "sync",
+			"agent: test ! -e .git/MERGE_HEAD; echo new >>file; git commit -qam agent",
+		}, "agent resolved mine first | | both"},
 		"the agent has amended an applied commit": {[]string{
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a", "apply",
 			"agent: sed -i 1s/.*/b/ lines; git commit -qa --amend -m b", "apply", "sync", "agent: git commit -qam c",
@@ -178,6 +203,34 @@ func TestEveryNewCommitLosesWhatIsHeldBack(t *testing.T) {
 		d.play(t, plant, "apply", "agent: echo more >>file", "apply --branch side")
 		lacks(t, d.host(t, look), ".vscode")
 	})
+}
+
+func TestMergeInADraftKeepsTheUsersOwnSettings(t *testing.T) {
+	d := oneDesk(t)
+	d.play(t, "user: mkdir .claude; echo allow >.claude/settings.json; git add .; git commit -qm allow",
+		"agent: git switch -qc own; echo new >>file; git commit -qam agent",
+		"user: echo deny >.claude/settings.json; git commit -qam deny", "sync",
+		"agent: git checkout -q .; git merge -qm merged main", "apply --branch own", "user: git merge -q own")
+	equal(t, "the folder", d.host(t, "cat file .claude/settings.json"), "old\nnew\ndeny\n")
+}
+
+func TestSharedCommitsThatChangeWhatIsHeldBackAreRefused(t *testing.T) {
+	t.Parallel()
+	const upstream = `git clone -q . out/up; cd out/up; mkdir .vscode; touch .vscode/tasks.json; git add .
+		git commit -qm upstream; cd ../..; git remote add origin out/up; git fetch -q; `
+	for name, steps := range map[string][]string{
+		"fetched by the user": {"user: " + upstream, "agent: git merge -q origin/main; git commit -qm a --allow-empty"},
+		"and merged":          {"user: " + upstream, "agent: git commit -qm a --allow-empty; git merge -qm b origin/main"},
+		"pulled by the agent": {"agent: " + upstream + "git merge -q origin/main"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := oneDesk(t)
+			d.play(t, steps...)
+			before := d.contents(t)
+			d.fails(t, 1, "apply", ".vscode/tasks.json", "pull or merge")
+			equal(t, "the folder", d.contents(t), before)
+		})
+	}
 }
 
 func TestFetchedCommitsKeepTheirIDs(t *testing.T) {

@@ -85,7 +85,7 @@ func TestDraftsRunSideBySideAndKeepUnappliedWork(t *testing.T) {
 	d.work(t, "stash", "echo x >>file; git stash -q")
 	d.fails(t, 1, "workspace rm stash", "--force")
 	d.ok(t, "discard")
-	unchanged, changed := d.createSandbox(t), d.createSandbox(t)
+	unchanged, changed := d.createSandbox(t, "--dir", "."), d.createSandbox(t, "--dir", ".")
 	changed.sh(t, "touch made")
 	for _, b := range []box{unchanged, changed} {
 		must(d.TerminateSandbox(t.Context(), b.InSandbox))(t)
@@ -94,10 +94,9 @@ func TestDraftsRunSideBySideAndKeepUnappliedWork(t *testing.T) {
 	contains(t, d.ok(t, "diff"), "b/made")
 }
 
-// createSandbox makes one on a draft with no name.
-func (d desk) createSandbox(t *testing.T) box {
+func (d desk) createSandbox(t *testing.T, flags ...string) box {
 	t.Helper()
-	id := strings.TrimSpace(d.ok(t, "sandbox", "create", "--dir", "."))
+	id := strings.TrimSpace(d.ok(t, append([]string{"sandbox", "create"}, flags...)...))
 	return box{server: d.server, InSandbox: api.InSandbox{SandboxID: id}}
 }
 
@@ -126,16 +125,18 @@ func TestSecretsThatTheHostSavesLaterStayOutOfAMount(t *testing.T) {
 		d := newDesk(t, startServer(t, m, "--spares", "0"))
 		const search = "grep -rls hus[h] /app; cat /app/file"
 		const save = "echo hush >~/new; mv ~/new " // as editors do
-		mount := func(flag string) box {
-			id := strings.TrimSpace(d.ok(t, "sandbox", "create", "--mount", flag))
-			return box{server: d.server, InSandbox: api.InSandbox{SandboxID: id}}
-		}
 		d.host(t, "echo hush >.env; git remote add origin https://ada:hush@git.world.test/app")
-		reader, writer := mount(".:/app"), mount(".:/app:rw")
+		d.ok(t, "workspace", "add", "live", "--path", ".", "--live", "--read-only")
+		reader := d.rent(t, api.CreateSandboxRequest{Mounts: []api.Mount{{Workspace: "live", Path: "/app"}}})
+		writer := d.createSandbox(t, "--mount", ".:/app:rw")
 		d.host(t, save+".env; git config user.name Ada; mkdir -p src/new; echo hush | tee src/.env src/new/id_rsa")
 		equal(t, "read-only", reader.sh(t, search), "old\n")
 		equal(t, "writable", writer.sh(t, search), "old\n")
 		equal(t, "a command's own key", writer.sh(t, "echo own >/app/test.key; sleep 0.2; cat /app/test.key"), "own\n")
+
+		d.host(t, "mv src lib; echo hush >lib/.netrc")
+		equal(t, "in a folder that was renamed", reader.sh(t, search), "old\n")
+		d.host(t, "mv lib src")
 
 		// No call comes between, which would look at the folder by itself.
 		const awaitCover = "echo up; until [ -e /app/src/go ] && ! cat %s 2>/dev/null; do sleep 0.05; done; echo covered"
@@ -162,6 +163,18 @@ func TestSecretsThatTheHostSavesLaterStayOutOfAMount(t *testing.T) {
 	})
 }
 
+func TestReadOnlyFolderWithASecretStaysUpToDate(t *testing.T) {
+	eachDesk(t, func(t *testing.T, d desk) {
+		d.host(t, `git remote add origin https://ada:hush@git.world.test/app; mkdir ../data ../large
+			echo hush | tee .env ../data/.env ../large/.env; echo old >../data/file; truncate -s 300M ../large/set`)
+		b := d.createSandbox(t, "--mount", ".:/app", "--mount", "../data:/data", "--mount", "../large:/large")
+		d.host(t, "sed -i s/old/new/ file ../data/file; git switch -qc other; git commit -qam second; git gc -q")
+		equal(t, "inside", b.sh(t, `ls -A /data /large; cat /data/file; cd /app; git status -sb; git log --format=%s
+			! touch made /data/made 2>/dev/null`), "/data:\nfile\n\n/large:\nset\nnew\n## other\nsecond\nfirst\n")
+		equal(t, "the copies", len(d.drafts(t)), 2)
+	})
+}
+
 func TestHidingRules(t *testing.T) {
 	d := oneDesk(t)
 	d.host(t, `mkdir private; touch first last private/x
@@ -176,6 +189,7 @@ func TestHidingRules(t *testing.T) {
 func TestHideAndShowTakePathsAsAShellCompletesThem(t *testing.T) {
 	d := oneDesk(t)
 	d.host(t, "touch a 'b [1]' src/c src/d .env")
+	lacks(t, d.ok(t, "run", "--dir", ".", "--hide", "b [1]", "--", "ls"), "[1]")
 	equal(t, "what shows", d.in("src").ok(t, "run", "--dir", "..", "--hide", d.folder+"/a", "--hide", "../b [1]",
 		"--hide", "./c", "--show", "./.env", "--", "ls", "-A", ".", "src"),
 		".:\n.env\n.git\n.gitignore\nfile\nlines\nsrc\n\nsrc:\ncode\nd\n")
@@ -205,6 +219,17 @@ func TestLaterLineOfSubletignoreHidesInDraftsThatExist(t *testing.T) {
 		d.ok(t, "apply", "one", "--ignored")
 		equal(t, "the folder", d.host(t, "cat customers deps/a/customers; ls work"), "hush\nhush\nwork\n")
 	})
+}
+
+func TestLaterLineOfSubletignoreHidesARepositoryAndInALiveFolder(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "git init -q private; cd private; echo hush >keys; git add .; git commit -qm keys")
+	d.work(t, "one", "touch work")
+	d.ok(t, "workspace", "add", "live", "--path", ".", "--live")
+	live := d.open(t, "live")
+	d.host(t, "echo private >.subletignore")
+	equal(t, "the draft", d.work(t, "one", "ls; find /.history/*/1 -type f"), "file\nlines\nsrc\nwork\n")
+	equal(t, "the live folder", live.sh(t, "cat private/keys 2>/dev/null; cat file"), "old\n")
 }
 
 func TestApplyLeavesHiddenFilesAlone(t *testing.T) {

@@ -41,3 +41,17 @@ func TestUndoDestroysNoLaterWork(t *testing.T) {
 	d.ok(t, "undo")
 	equal(t, "beside other edits", d.host(t, "git status --short; git log --format=%s"), " M lines\nfirst\n")
 }
+
+func TestUndoStepsBackThroughANewRepository(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "rm -rf .git")
+	original := filesOf(t, d.folder)
+	d.ok(t, runArguments("git init -q; git add .; git commit -qm one")...)
+	d.ok(t, runArguments("echo new >>file; git commit -qam two")...)
+	d.ok(t, "undo")
+	d.host(t, "git branch mine")
+	d.fails(t, 1, "undo", ".git")
+	d.host(t, "git update-ref -d refs/heads/mine")
+	d.ok(t, "undo")
+	equal(t, "the folder", filesOf(t, d.folder), original)
+}

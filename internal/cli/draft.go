@@ -117,6 +117,7 @@ func (s *session) findDraft(ctx context.Context, name string, paths []string) (a
 
 func (s *session) onlyDraftOf(ctx context.Context, folder string) (api.Workspace, error) {
 	drafts, err := s.ListDrafts(ctx, api.ListDraftsRequest{InProject: s.project, Path: folder, NoCounts: true})
+	drafts.Data = slices.DeleteFunc(drafts.Data, func(d api.Draft) bool { return d.ReadOnly })
 	var names []string
 	for _, draft := range drafts.Data {
 		names = append(names, draft.Name)

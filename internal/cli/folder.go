@@ -229,7 +229,7 @@ func parseMount(value string) (folder api.HostFolder, at string, err error) {
 	if !hasPlace {
 		at, err = filepath.Abs(dir)
 	}
-	folder = api.HostFolder{Path: dir, Live: true, ReadOnly: !writable, HideCredentials: writable}
+	folder = api.HostFolder{Path: dir, Live: writable, ReadOnly: !writable, HideCredentials: writable}
 	return folder, filepath.Clean(at), err
 }
 

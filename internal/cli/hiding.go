@@ -24,8 +24,9 @@ func withPathsIn(folder string, patterns []string) []string {
 	folder, _ = filepath.EvalSymlinks(folder) // the server refuses one that is not there
 	for _, pattern := range patterns {
 		inside, err := filepath.Rel(folder, existingPath(pattern))
-		if err == nil && filepath.IsLocal(inside) && inside != "." && inside != filepath.Clean(pattern) {
-			all = append(all, "/"+wildcards.ReplaceAllString(inside, `\$0`))
+		exact := wildcards.ReplaceAllString(inside, `\$0`)
+		if err == nil && filepath.IsLocal(inside) && inside != "." && exact != filepath.Clean(pattern) {
+			all = append(all, "/"+exact)
 		}
 	}
 	return all

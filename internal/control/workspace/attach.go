@@ -20,7 +20,7 @@ type Attachment struct {
 	// Env has defaults for the commands that work in it.
 	Env map[string]string
 
-	// A draft has the first, and a live folder that hides something the second.
+	// A draft has the first, and a live folder the second.
 	draft  *openDraft
 	covers *draft.CoverWatch
 	detach func()
@@ -56,10 +56,8 @@ func (a Attachment) Refresh(ctx context.Context) error {
 
 // watchCovers is for a live folder.
 func (w *Service) watchCovers(a *Attachment, source store.Folder) {
-	if rules := rulesOf(source); !rules.HidesNothing() {
-		a.covers = w.Drafts.WatchCovers(rules)
-		a.detach = a.covers.Close
-	}
+	a.covers = w.Drafts.WatchCovers(rulesOf(source))
+	a.detach = a.covers.Close
 }
 
 // folderOf returns where a workspace's files are.
@@ -84,10 +82,7 @@ func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachm
 	a.Folder = w.folderOf(record)
 	if record.IsLive() {
 		w.watchCovers(&a, record.Folder)
-		if a.covers != nil {
-			a.Folder.Covers, err = a.covers.First(ctx)
-		}
-		if err != nil {
+		if a.Folder.Covers, err = a.covers.First(ctx); err != nil {
 			a.Detach()
 		}
 		return a, asUnmountable(err)

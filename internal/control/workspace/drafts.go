@@ -40,7 +40,7 @@ func (w *Service) identityOf(ctx context.Context, id string, k key) (draft.Ident
 // createDraft needs the workspace's lock. The draft is made in the trash, under the id of its record. So after a crash
 // it is put in place if that record was committed, and deleted if not.
 func (w *Service) createDraft(
-	ctx context.Context, k key, source store.Folder, options draft.Options,
+	ctx context.Context, k key, source store.Folder, options draft.Options, maxBytes int64,
 ) (record store.Workspace, hidden []string, err error) {
 	identity, err := w.identityOf(ctx, store.NewWorkspaceID(), k)
 	if err != nil {
@@ -52,6 +52,7 @@ func (w *Service) createDraft(
 		return record, nil, api.Errorf(api.Conflict, "the state folder has files of that name; choose another")
 	}
 	defer w.Trees.Purge(identity.ID)
+	identity.MaxBytes = func() int64 { return min(maxBytes, w.MaxBytes(k.project)) }
 	options.Folder, options.Hiding = source.Path, source.Hiding
 	if err := w.Drafts.Create(ctx, w.Trees.InTrash(identity.ID), identity, options); err != nil {
 		return record, nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,8 +40,10 @@ func (w *Service) addFolder(
 	record, err := w.Store.Workspace(ctx, r.ProjectID, r.Name)
 	var hidden []string
 	switch {
+	case errors.Is(err, store.ErrNotFound) && isOnlyShown(source):
+		record, hidden, err = w.createShown(ctx, k, source, r.GitUser)
 	case errors.Is(err, store.ErrNotFound) && source.Draft:
-		record, hidden, err = w.createDraft(ctx, k, source, draft.Options{GitUser: r.GitUser})
+		record, hidden, err = w.createDraft(ctx, k, source, draft.Options{GitUser: r.GitUser}, math.MaxInt64)
 	case errors.Is(err, store.ErrNotFound):
 		record, hidden, err = w.createLive(ctx, k, source)
 	case err == nil:
@@ -57,6 +60,34 @@ func (w *Service) addFolder(
 	added = showRecord(record, w.users[k] > 0)
 	added.Hidden = hidden[:min(len(hidden), api.MaxNamed)]
 	return added, nil
+}
+
+// isOnlyShown is true for a read-only folder of which the caller has asked for neither a copy nor the folder itself.
+func isOnlyShown(s store.Folder) bool { return s.Draft && s.ReadOnly && !s.NoFollow }
+
+// maxShownCopyBytes keeps a folder of data from being copied for the sake of one hidden file.
+const maxShownCopyBytes = 256 << 20
+
+// createShown makes a draft where there is something to hide, since the files beside a hidden one in a live folder
+// stay as they were when the sandbox started. A repository counts, for its settings.
+func (w *Service) createShown(
+	ctx context.Context, k key, source store.Folder, user api.GitUser,
+) (store.Workspace, []string, error) {
+	live := source
+	live.Draft = false
+	most := int64(math.MaxInt64)
+	if _, err := os.Lstat(source.Path + "/.git"); err != nil {
+		most = maxShownCopyBytes
+		covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
+		if err != nil || len(covers.Hidden)+len(covers.Replaced) == 0 {
+			return w.createLive(ctx, k, live)
+		}
+	}
+	record, hidden, err := w.createDraft(ctx, k, source, draft.Options{GitUser: user}, most)
+	if api.CodeOf(err) != "" { // it is too large, say, or there is no git
+		return w.createLive(ctx, k, live)
+	}
+	return record, hidden, err
 }
 
 func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
@@ -83,7 +114,7 @@ func (w *Service) reuse(record store.Workspace, wanted store.Folder) (store.Work
 	case !isSameHiding:
 		return record, api.Errorf(api.Conflict,
 			"%s keeps the patterns that it was made with; for others, choose a new name", record.Name)
-	case had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft:
+	case had.HostFolder != wanted.HostFolder || had.Draft != wanted.Draft && !isOnlyShown(wanted):
 		return record, api.Errorf(api.Conflict,
 			"%s was made with other options; use it as a workspace, or choose a new name", record.Name)
 	}
@@ -98,10 +129,6 @@ func (w *Service) reuse(record store.Workspace, wanted store.Folder) (store.Work
 func (w *Service) sourceOf(ctx context.Context, r api.CreateWorkspaceRequest) (source store.Folder, err error) {
 	if r.Path, err = w.checkPath(r.Path); err != nil {
 		return source, err
-	}
-	// A folder of data may be far too large to copy, and has no settings of git's to keep out.
-	if _, err := os.Lstat(r.Path + "/.git"); r.ReadOnly && !r.NoFollow && err != nil {
-		r.Live = true
 	}
 	switch {
 	case r.WritableGit && !r.Live:

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"math"
 	"path"
 	"path/filepath"
 	"strings"
@@ -213,7 +214,7 @@ func (w *Service) draftForUndo(
 	defer w.lock(k)()
 	folder := api.HostFolder{Path: last.Folder, NoFollow: true, Temporary: true}
 	source := store.Folder{HostFolder: folder, Hiding: last.Hiding, Draft: true}
-	record, _, err := w.createDraft(ctx, k, source, draft.Options{GitUser: last.GitUser, Frozen: true})
+	record, _, err := w.createDraft(ctx, k, source, draft.Options{GitUser: last.GitUser, Frozen: true}, math.MaxInt64)
 	if err != nil {
 		return at, nil, err
 	}

@@ -28,17 +28,23 @@ type repository struct {
 	// The index that the draft was last given had the files of the host's commit IndexOf, and beyond those Staged.
 	IndexOf string
 	Staged  map[string]entry
+	// Unmerged says that it had a conflict, and InOperation that the draft was made during a merge or a rebase.
+	Unmerged, InOperation bool
 	// Versions has, for each file, those that the base has had since Head was set, if it has moved.
 	Versions map[string][]version
 	// Rewritten has the host's id for each commit that has got another there.
 	Rewritten map[string]string
 }
 
-// checkoutFiles are what a .git has of one work tree, apart from HEAD and the index: mostly an unfinished operation.
-var checkoutFiles = []string{
-	"ORIG_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD",
-	"rebase-merge", "rebase-apply", "sequencer", "info/sparse-checkout",
+// operationFiles are what a .git has of an unfinished merge, rebase or the like.
+var operationFiles = []string{
+	"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply",
 }
+
+// checkoutFiles are all that it has of one work tree, apart from HEAD and the index.
+var checkoutFiles = append([]string{
+	"ORIG_HEAD", "MERGE_MODE", "MERGE_MSG", "REBASE_HEAD", "sequencer", "info/sparse-checkout",
+}, operationFiles...)
 
 // draftSettings keep the host's index valid for the copies, which have the same sizes and times but other inodes.
 var draftSettings = settings{
@@ -110,6 +116,7 @@ func (s *session) clone(top string, host *hostRepository, l *listing) error {
 	}
 	defer gitDir.close()
 	r.Branch, r.Head, r.Refs = host.branch, host.head, maps.Clone(host.refs)
+	r.InOperation = host.isInOperation()
 	err = errors.Join(
 		gitDir.makeFolders("refs/heads"), gitDir.makeFolders("refs/tags"), gitDir.makeFolders("objects/pack"),
 		gitDir.makeFolders("hooks"), s.writeAlternates(gitDir, r), writeRefs(gitDir, host),
@@ -211,19 +218,21 @@ func (s *session) copyIndex(gitDir tree, r *repository, host *hostRepository) er
 	if err := gitDir.copyIndexFrom(original); err != nil {
 		return err
 	}
+	// The user's git may have replaced the index since it was read, as in a rebase.
+	index, err := gitDir.text("index", maxIndexBytes)
+	if err != nil {
+		return err
+	}
+	copied, err := parseIndex([]byte(index), r.Format)
+	if r.Unmerged = errors.Is(err, errUnmerged); err != nil {
+		copied = host.staged
+	}
+	committed, err := host.files(s.ctx, host.head)
 	r.IndexOf, r.Staged = host.head, map[string]entry{}
-	names := sorted(host.staged)
-	if host.head != "" {
-		listed, err := host.feed(s.ctx, "", "diff-index", "--cached", "--name-only", "-z", host.head, "--")
-		if err != nil {
-			return err
-		}
-		names = fields(listed)
+	for name, step := range between(committed, copied) {
+		r.Staged[name] = step.New
 	}
-	for _, name := range names {
-		r.Staged[name] = host.staged[name]
-	}
-	return nil
+	return err
 }
 
 func (t tree) copyIndexFrom(gitDir tree) error {

@@ -20,15 +20,23 @@ func (d *delivery) mergeBases(commit string) ([]string, error) {
 // commonFiles returns the files of a commit's merge bases. Where there are several, they are merged, as git does.
 func (d *delivery) commonFiles(commit string) (map[string]entry, error) {
 	bases, err := d.mergeBases(commit)
-	if err != nil || len(bases) == 0 {
-		return map[string]entry{}, err
-	}
-	files, err := d.q.files(d.ctx, bases[0])
 	if err != nil {
 		return nil, err
 	}
-	for _, other := range bases[1:] {
-		fork, err := d.q.ask(d.ctx, "merge-base", bases[0], other)
+	return d.mergedFiles(bases)
+}
+
+// mergedFiles merges the files of some commits. The first one stands wherever they conflict.
+func (d *delivery) mergedFiles(commits []string) (map[string]entry, error) {
+	if len(commits) == 0 {
+		return map[string]entry{}, nil
+	}
+	files, err := d.q.files(d.ctx, commits[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range commits[1:] {
+		fork, err := d.q.ask(d.ctx, "merge-base", commits[0], other)
 		if err != nil {
 			return nil, err
 		}

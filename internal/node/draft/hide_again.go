@@ -3,6 +3,7 @@ package draft
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 )
 
@@ -28,12 +29,41 @@ func (s *session) hideAgain() (hidden []string, err error) {
 	if _, err := s.listHost(true); err != nil {
 		return nil, err
 	}
+	if err := s.dropHiddenRepositories(); err != nil {
+		return nil, err
+	}
 	if err := s.dropCopies(s.files, s.Hidden); err != nil {
 		return nil, err
 	}
 	s.Patterns = s.source.hiding.patterns
-	hidden = slices.DeleteFunc(slices.Clone(s.Hidden), func(name string) bool { return slices.Contains(before, name) })
+	hidden = slices.DeleteFunc(slices.Clone(s.Hidden), func(name string) bool {
+		return slices.Contains(before, name) || s.upper.has(name)
+	})
 	return hidden, s.save()
+}
+
+// dropHiddenRepositories takes the history of hidden folders out of the draft.
+func (s *session) dropHiddenRepositories() error {
+	all, err := s.readNews()
+	if err != nil {
+		return err
+	}
+	for top, known := range s.Repositories {
+		if top == "." || !withinAny(top, s.Hidden) {
+			continue
+		}
+		if slices.ContainsFunc(all, func(n news) bool { return n.top == top }) {
+			return refusal("%s now hides %s, where the draft has commits; take that line out until they are applied",
+				ignoreFile, top)
+		}
+		slot := s.path(slotPath(known.Slot))
+		err := errors.Join(s.files.removeAll(join(top, ".git")), os.RemoveAll(slot), os.MkdirAll(slot+"/objects", 0o755))
+		if err != nil {
+			return err
+		}
+		delete(s.Repositories, top)
+	}
+	return nil
 }
 
 // dropCopies removes from one of the draft's trees the copies within some paths that no sandbox has changed.

@@ -140,11 +140,9 @@ func (d *delivery) checkHost() error {
 		return refusal("the draft has commits for %s, and %s is now on %s; switch back, or pass --branch",
 			shortName(d.Before.Branch), where, shortName(d.repo.branch))
 	}
-	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"} {
-		if d.repo.unmerged || exists(d.repo.gitDir+"/"+name) {
-			return refusal("the draft has commits, and %s is in the middle of a merge or a rebase; "+
-				"finish that first, or pass --branch", where)
-		}
+	if d.repo.unmerged || d.repo.isInOperation() {
+		return refusal("the draft has commits, and %s is in the middle of a merge or a rebase; "+
+			"finish that first, or pass --branch", where)
 	}
 	return nil
 }

@@ -45,6 +45,10 @@ type ruleFile struct {
 
 func (r *hostRepository) isCurrent() bool { return slices.Equal(r.stamps, stampsOf(r.inputs)) }
 
+func (r *hostRepository) isInOperation() bool {
+	return slices.ContainsFunc(operationFiles, func(name string) bool { return exists(r.gitDir + "/" + name) })
+}
+
 // tips returns the commits that HEAD and the refs name.
 func (r *hostRepository) tips() []string {
 	return slices.AppendSeq(strings.Fields(r.head), maps.Values(r.refs))

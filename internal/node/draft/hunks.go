@@ -9,28 +9,21 @@ import (
 	"strconv"
 )
 
-// overlap reports whether a change has changed a file in some, and in all, of the places where another version has.
+// overlap returns, for each place where another version has changed a file, whether a change has changed it too.
 // A change that was made without that version, as after git stash, would seem to revert it.
-func (s objectStore) overlap(ctx context.Context, step change, other entry) (some, all bool, err error) {
-	if other == step.New {
-		return true, true, nil
-	}
+func (s objectStore) overlap(ctx context.Context, step change, other entry) (covered []bool, err error) {
 	if step.Old.Kind != file || step.New.Kind != file || other.Kind != file {
-		all = other.hasContent() && (step.Old.Kind == absent || step.New.Kind == absent)
-		return all, all, nil
+		return []bool{other == step.New || other.hasContent() && (step.Old.Kind == absent || step.New.Kind == absent)}, nil
 	}
 	others, err := s.hunks(ctx, step.Old.ID, other.ID)
 	own, ownErr := s.hunks(ctx, step.Old.ID, step.New.ID)
 	if err = errors.Join(err, ownErr); err != nil {
-		return false, false, unlessGitFailed(err)
+		return []bool{false}, unlessGitFailed(err)
 	}
-	all = true
 	for _, needed := range others {
-		isCovered := slices.ContainsFunc(own, func(h hunk) bool { return h.covers(needed) })
-		some = some || isCovered
-		all = all && isCovered
+		covered = append(covered, slices.ContainsFunc(own, func(h hunk) bool { return h.covers(needed) }))
 	}
-	return some || all, all, nil
+	return covered, nil
 }
 
 // A hunk replaces the lines from start, counted from 0, up to end, by some number of others.

@@ -42,9 +42,9 @@ func (t *transplant) planIndex() error {
 		if _, isChanged := t.taken[join(t.top, name)]; !isChanged || staged[name] != given || merged[name] != given {
 			continue
 		}
-		if isGone, err := t.isWholeFile(name, base[name]); err != nil {
+		if now, found, err := t.draftsFile(name, base[name]); err != nil {
 			return err
-		} else if isGone {
+		} else if found && now == base[name] {
 			setEntry(merged, name, after[name])
 		}
 	}

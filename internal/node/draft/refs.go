@@ -163,6 +163,22 @@ func (c checkout) stashes() (ids []string) {
 	return ids
 }
 
+// fetchedTips returns the commits of the remote-tracking refs that a fetch has moved last, and no push.
+// A sandbox could claim that of any.
+func (c checkout) fetchedTips() (ids []string) {
+	for name, id := range c.refs {
+		if !strings.HasPrefix(name, "refs/remotes/") {
+			continue
+		}
+		log, _ := c.gitDir.text("logs/"+name, maxRulesBytes) // without it, nothing says so
+		last := log[strings.LastIndexByte(log, '\t')+1:]
+		if strings.HasPrefix(last, "fetch") || strings.HasPrefix(last, "pull") {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // news is what a draft's repository has, and the host's has not.
 type news struct {
 	checkout

@@ -48,6 +48,9 @@ func (s *session) followRepository(top string) (moved bool, err error) {
 }
 
 func (s *session) followRefs(known *repository, c checkout, host *hostRepository) error {
+	if err := followOperation(known, c, host); err != nil {
+		return err
+	}
 	// A branch that was amended or reset has no commits to apply either, once an apply has seen it.
 	isClean := c.branch == known.Branch && (c.head == known.Head || c.head == known.Refs[known.Branch]) &&
 		!c.gitDir.has("MERGE_HEAD") && (host.branch == known.Branch || s.canFollow(*known, c, host, host.branch))
@@ -86,6 +89,22 @@ func (s *session) followRefs(known *repository, c checkout, host *hostRepository
 	return c.gitDir.writeText("HEAD", headText(host.branch, host.head))
 }
 
+// followOperation ends the merge or rebase that the draft was made in, if the user has ended it and no sandbox has.
+func followOperation(known *repository, c checkout, host *hostRepository) error {
+	if !known.InOperation || host.isInOperation() {
+		return nil
+	}
+	known.InOperation = false
+	for _, name := range checkoutFiles {
+		if c.head == known.Head && !exists(host.gitDir+"/"+name) {
+			if err := c.gitDir.removeAll(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // canFollow reports whether a ref of the draft can become the host's, and lose none of a sandbox's commits.
 func (s *session) canFollow(known repository, c checkout, host *hostRepository, name string) bool {
 	if c.refs[name] != known.Refs[name] || !known.Delivered[name] {
@@ -103,18 +122,30 @@ func (s *session) stagedInDraft(known repository, c checkout, host *hostReposito
 		return nil, false, err
 	}
 	now, err := parseIndex([]byte(index), known.Format)
-	if err != nil {
-		return nil, errors.Is(err, errOddIndex) && host.head != c.head, nil
-	}
-	if maps.Equal(now, host.staged) {
+	switch {
+	case errors.Is(err, errUnmerged):
+		return nil, known.Unmerged, nil // or else the conflict is a sandbox's
+	case err != nil:
+		return nil, host.head != c.head || host.branch != c.branch, nil
+	case maps.Equal(now, host.staged):
 		return nil, true, nil
 	}
-	given, err := host.files(s.ctx, known.IndexOf)
+	history := host.git
+	if c.head != known.IndexOf {
+		q, err := s.quarantine(c, known.Format)
+		if err != nil {
+			return nil, false, err
+		}
+		history = q.git
+	}
+	given, err := history.files(s.ctx, c.head)
 	if err != nil {
 		return nil, true, unlessGitFailed(err) // the user has dropped that commit for good
 	}
 	for name, e := range known.Staged {
-		setEntry(given, name, e)
+		if c.head == known.IndexOf || now[name] == e {
+			setEntry(given, name, e)
+		}
 	}
 	staged := between(given, now)
 	maps.DeleteFunc(staged, func(name string, step change) bool { return host.staged[name] != step.Old })

@@ -2,51 +2,12 @@ package draft
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
-
-	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/gitsafe"
 )
-
-// A commit is one of git's, taken apart far enough to give it another tree and other parents.
-type commit struct {
-	tree    string
-	parents []string
-	// headers are the others, without any signature. Each ends with a line break.
-	headers []string
-	message string
-}
-
-func (g git) readCommit(ctx context.Context, id string) (c commit, err error) {
-	text, err := g.feed(ctx, "", "cat-file", "commit", id)
-	head, message, _ := strings.Cut(text, "\n\n")
-	c.message = message
-	for line := range strings.Lines(head + "\n") {
-		switch key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); key {
-		case "tree":
-			c.tree = value
-		case "parent":
-			c.parents = append(c.parents, value)
-		case "author", "committer", "encoding":
-			c.headers = append(c.headers, line)
-		}
-	}
-	return c, err
-}
-
-func (c commit) bytes() []byte {
-	text := fmt.Appendf(nil, "tree %s\n", c.tree)
-	for _, parent := range c.parents {
-		text = fmt.Appendf(text, "parent %s\n", parent)
-	}
-	return fmt.Appendf(text, "%s\n%s", strings.Join(c.headers, ""), c.message)
-}
 
 // maxCommits bounds the commits that one apply puts on a branch that has moved.
 const maxCommits = 10_000
@@ -98,6 +59,9 @@ func (t *transplant) newCommits() ([]string, error) {
 // run sets the new tip, unless there are conflicts.
 func (t *transplant) run() error {
 	ids, err := t.newCommits()
+	if err == nil && t.isToCheckout() {
+		err = t.checkSharedCommits()
+	}
 	if err != nil {
 		return err
 	}
@@ -115,8 +79,10 @@ func (t *transplant) run() error {
 	}
 	t.newTip = cmp.Or(t.newIDs[t.tip], t.tip)
 	gained, err := t.q.commitsOf(t.ctx, t.newTip, t.onto)
-	t.commits = len(gained)
-	return err
+	if t.commits = len(gained); err != nil || !t.isToCheckout() {
+		return err
+	}
+	return t.checkNewTip()
 }
 
 // rewrite returns the new id of a commit, which is its new parent's if nothing is left of it.
@@ -255,13 +221,12 @@ func (t *transplant) cameAfter(commit string) func(version) bool {
 
 // inPlace is for a commit that stays where it is, as on the side of a merge. It only loses what is held back.
 func (t *transplant) inPlace(c, next commit, files map[string]entry) (map[string]entry, error) {
-	var parent, newParent string
-	if len(c.parents) > 0 {
-		parent, newParent = c.parents[0], next.parents[0]
+	before, err := t.mergedFiles(c.parents)
+	ours := before
+	if err == nil && !slices.Equal(c.parents, next.parents) {
+		ours, err = t.mergedFiles(next.parents)
 	}
-	before, err := t.q.files(t.ctx, parent)
-	ours, oursErr := t.q.files(t.ctx, newParent)
-	if err = errors.Join(err, oursErr); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	incoming, err := t.allowed(between(before, files))
@@ -271,58 +236,4 @@ func (t *transplant) inPlace(c, next commit, files map[string]entry) (map[string
 	}
 	t.dropRepositories(result, between(ours, result))
 	return result, err
-}
-
-// dropRepositories keeps a commit from making or changing a folder that git takes for a repository.
-// After a checkout, any git in that folder would run what its settings name.
-func (t *transplant) dropRepositories(files map[string]entry, planned changes) {
-	markersIn := func(all map[string]entry) pathSet {
-		found := pathSet{}
-		for name := range all {
-			for above := range upwards(name) {
-				if base := gitsafe.Fold(path.Base(above)); slices.Contains(markers, base) {
-					found[join(path.Dir(above), base)] = true
-				}
-			}
-		}
-		return found
-	}
-	present := markersIn(files)
-	for name, one := range planned {
-		for folder := path.Dir(name); one.New.Kind != absent; folder = path.Dir(folder) {
-			isRepository := gitsafe.LooksLikeRepository(func(part string) bool {
-				return present[join(folder, gitsafe.Fold(part))]
-			})
-			first, _, _ := strings.Cut(relativeTo(folder, name), "/")
-			if isRepository && (folder != "." || slices.Contains(markers, gitsafe.Fold(first))) {
-				t.guard.held[join(t.top, name)] = api.HoldRepository
-				setEntry(files, name, one.Old)
-			}
-			if folder == "." {
-				break
-			}
-		}
-	}
-}
-
-// allowed takes out of a commit what is held back, which a later checkout would otherwise put in place.
-func (t *transplant) allowed(all changes) (changes, error) {
-	for name, step := range all {
-		reason, err := t.guard.reasonFor(join(t.top, name), step)
-		if err != nil {
-			return nil, err
-		}
-		if reason != "" {
-			t.guard.held[join(t.top, name)] = reason
-			delete(all, name)
-			continue
-		}
-		for _, e := range []*entry{&step.Old, &step.New} {
-			if e.Kind == submodule {
-				e.ID = cmp.Or(t.rewritten[e.ID], e.ID)
-			}
-		}
-		all[name] = step
-	}
-	return all, nil
 }

@@ -187,6 +187,19 @@ func (t tree) remove(name string, k kind) error {
 	return nil
 }
 
+// removeAll removes a path with all that is in it.
+func (t tree) removeAll(name string) error {
+	children, err := t.children(name)
+	for _, c := range children {
+		err = errors.Join(err, t.removeAll(join(name, c.name)))
+	}
+	now, statusErr := t.status(name)
+	if err = errors.Join(err, statusErr); err != nil {
+		return err
+	}
+	return t.remove(name, now.Kind)
+}
+
 // linkFrom gives a file of another tree a second name in this one, or copies it where that cannot be done.
 // The file must then never be written to, since it may be the host's own.
 func (t tree) linkFrom(source tree, from, to string) error {

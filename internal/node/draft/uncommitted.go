@@ -167,16 +167,9 @@ func (d *delivery) findBuiltOn(commit string, of startKey, versions []version) (
 	if len(candidates) == 0 {
 		return -1, nil
 	}
-	// A commit that has the draft's whole file lacks a part of the user's work only if the sandbox has removed it.
 	if latest := len(versions) - 1; candidates[0] == latest {
-		isWhole, err := d.isWholeFile(of.name, of.step.New)
-		if err != nil {
-			return -1, err
-		}
-		if isWhole {
-			if some, _, err := d.q.overlap(d.ctx, of.step, versions[latest].Entry); some || err != nil {
-				return latest, err
-			}
+		if fits, err := d.hasWhatIsLeftOf(versions[latest].Entry, of); fits || err != nil {
+			return latest, err
 		}
 	}
 	for _, i := range candidates {
@@ -185,23 +178,38 @@ func (d *delivery) findBuiltOn(commit string, of startKey, versions []version) (
 		}
 	}
 	for _, i := range candidates {
-		if _, all, err := d.q.overlap(d.ctx, of.step, versions[i].Entry); all || err != nil {
+		if covered, err := d.q.overlap(d.ctx, of.step, versions[i].Entry); err != nil || !slices.Contains(covered, false) {
 			return i, err
 		}
 	}
 	return -1, nil
 }
 
-// isWholeFile reports whether an entry is the draft's file as it is now, with no part of that put aside in a stash.
-func (d *delivery) isWholeFile(name string, e entry) (bool, error) {
-	now, found, err := d.committedFormIn(d.draft, name, e)
-	if err != nil || !found || now != e {
-		return false, err
+// hasWhatIsLeftOf reports whether a committed change has some of the user's latest work, and lacks only what the
+// draft's file lacks too. The sandbox has then removed that on purpose.
+func (d *delivery) hasWhatIsLeftOf(latest entry, of startKey) (bool, error) {
+	now, found, err := d.draftsFile(of.name, of.step.New, latest)
+	// With the user's file untouched, a commit that differs is of a version that was staged before.
+	if err != nil || !found || now == latest {
+		return now == of.step.New && found, err
 	}
+	inCommit, err := d.q.overlap(d.ctx, of.step, latest)
+	inFile := inCommit
+	if err == nil && now != of.step.New {
+		inFile, err = d.q.overlap(d.ctx, change{of.step.Old, now}, latest)
+	}
+	return slices.Contains(inCommit, true) && slices.Equal(inCommit, inFile), err
+}
+
+// draftsFile is [delivery.committedFormIn] for the draft. It finds no file of which a part is put aside in a stash.
+func (d *delivery) draftsFile(name string, committed ...entry) (e entry, found bool, err error) {
 	if d.stashed == nil {
 		d.stashed, err = d.q.changedBy(d.ctx, d.stashes())
 	}
-	return !d.stashed[name], err
+	if err != nil || d.stashed[name] {
+		return e, false, err
+	}
+	return d.committedFormIn(d.draft, name, committed...)
 }
 
 // withUsersWork returns the host's side of a path, with all that the user still wants of the last of some versions.

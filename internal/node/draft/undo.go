@@ -123,14 +123,10 @@ func (r *reversal) checkUntouched() error {
 		}
 	}
 	for _, place := range r.journal.Arrivals {
-		err := r.host.each(place+"/objects", func(name string, c child) error {
-			if _, known := r.journal.Files[name]; !known && !c.isFolder && !slices.Contains(edited, place) {
-				edited = append(edited, place)
-			}
-			return nil
-		})
-		if err != nil {
+		if isUsed, err := r.hasLaterHistory(place); err != nil {
 			return err
+		} else if isUsed {
+			edited = append(edited, place)
 		}
 	}
 	if len(edited) > 0 {
@@ -146,6 +142,34 @@ func (r *reversal) checkUntouched() error {
 		}
 	}
 	return nil
+}
+
+// hasLaterHistory is for a repository that the apply has brought. Later applies that were undone have left only packs,
+// logs and the same refs.
+func (r *reversal) hasLaterHistory(place string) (has bool, err error) {
+	var hasPacks bool
+	err = r.host.each(place+"/objects", func(name string, c child) error {
+		if _, known := r.journal.Files[name]; !known && !c.isFolder {
+			isPack := within(name, place+"/objects/pack")
+			hasPacks, has = hasPacks || isPack, has || !isPack
+		}
+		return nil
+	})
+	at := slices.IndexFunc(r.journal.History, func(step historyStep) bool { return join(step.Top, ".git") == place })
+	if err != nil || has || at < 0 {
+		return has || hasPacks, err
+	}
+	brought := r.journal.History[at]
+	host, err := r.source.repositoryAt(r.ctx, brought.Top)
+	if err != nil || host == nil || host.isOuter {
+		return false, err
+	}
+	listed, err := host.feed(r.ctx, "", "for-each-ref", "--format=%(objectname) %(refname)")
+	for line := range strings.Lines(listed) {
+		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		has = has || brought.After.Refs[name] != id
+	}
+	return has, err
 }
 
 func (r *reversal) isEdited(name string) (bool, error) {

@@ -33,13 +33,16 @@ type watcher struct {
 	looking, draining sync.Mutex
 }
 
-// newWatcher returns one that watches nothing yet, and is stale. Close it afterwards.
+// newWatcher returns one that watches nothing yet, and is stale. With no events in the mask it is blind, and takes none
+// of the user's few inotify instances. Close it afterwards.
 func newWatcher(mask uint32) *watcher {
 	w := &watcher{mask: mask | unix.IN_ONLYDIR, wake: make(chan struct{}, 1)}
 	w.open, w.stop = context.WithCancel(context.Background())
-	if fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err == nil {
-		w.events = os.NewFile(uintptr(fd), "inotify")
-		go w.awaitEvents()
+	if mask != 0 {
+		if fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err == nil {
+			w.events = os.NewFile(uintptr(fd), "inotify")
+			go w.awaitEvents()
+		}
 	}
 	w.blind.Store(w.events == nil)
 	w.markStale()

@@ -41,7 +41,7 @@ func (s *Sandbox) checkCovered(ctx context.Context, at string, covers runtime.Co
 			return err
 		case !seen.ModifiedAt.Equal(runtime.CoverTime):
 			return api.Errorf(api.Conflict, "%.256q is to be hidden, and a server that runs as an ordinary user "+
-				"cannot do that in a sandbox from before its restart; move the file away, or use a new sandbox", name)
+				"cannot do that in a sandbox from before its restart; use a new sandbox", name)
 		}
 	}
 	return nil
