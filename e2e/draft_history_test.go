@@ -87,6 +87,10 @@ func TestCommitsCarryOnlyWhatTheUserStillWants(t *testing.T) {
 			"user: git switch -qc other; sed -i 1s/.*/other/ lines; git commit -qam other", "sync",
 			"agent: echo new >>file; git commit -qam b", "user: git switch -q main", "sync",
 		}, "b a first | |"},
+		"the user has committed an earlier state of the agent's work": {[]string{
+			"agent: sed -i 1s/.*/a/ lines", "apply", "user: sed -i 10s/.*/mine/ lines; git commit -qam mine",
+			"agent: sed -i 1s/.*/b/ lines", "apply", "user: sed -i '$s/.*/later/' lines", "agent: git commit -qam b",
+		}, "b mine first | M lines | b mine"},
 		"the user has taken one file first": {[]string{
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a; sed -i 1s/.*/b/ lines; echo new >>file; git commit -qam b",
 			"apply -- lines", "user: git commit -qam took",
@@ -157,6 +161,10 @@ func TestDraftGoesOnAfterASyncOrAnUndo(t *testing.T) {
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a", "apply",
 			"agent: sed -i '$s/.*/b/' lines; git commit -qam b", "undo",
 		}, "b a first | | a b"},
+		"and on an undone edit, beside the user's work": {[]string{
+			"user: sed -i 1s/.*/begun/ lines", "agent: sed -i '$s/.*/a/' lines", "apply", "undo",
+			"user: sed -i 1s/.*/done/ lines; git commit -qam mine", "agent: sed -i '$s/.*/b/' lines; git commit -qam b",
+		}, "b mine first | | done b"},
 		"and on undone files": {[]string{
 			"agent: echo a >new", "apply", "agent: echo b >>new", "apply", "undo", "undo",
 		}, "first | ?? new |"},

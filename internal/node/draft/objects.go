@@ -161,6 +161,16 @@ func (s objectStore) mergeOurs(ctx context.Context, base, ours, theirs entry) (e
 	return merged, err
 }
 
+// vote returns a file that is like first, except in the places where the voter is like second.
+func (s objectStore) vote(ctx context.Context, first, second, voter entry) (entry, error) {
+	// A merge takes the side that differs from its base. So this one has the losers, and the next one the winners.
+	losers, err := s.mergeOurs(ctx, voter, second, first)
+	if err != nil {
+		return entry{}, err
+	}
+	return s.mergeOurs(ctx, losers, second, first)
+}
+
 func unlessGitFailed(err error) error {
 	if _, failed := errors.AsType[*gitError](err); failed {
 		return nil

@@ -121,6 +121,9 @@ func (s *session) takeBack(r *reversal) error {
 		}
 		s.setBase(name, record{Entry: step.Old, Ignored: j.Ignored[name]})
 	}
+	for name, step := range j.Base {
+		s.forgetSince(name, step.After)
+	}
 	for _, step := range j.History {
 		if err := s.takeBackHistory(step, j.DraftID); err != nil {
 			return err

@@ -228,23 +228,24 @@ func (d *delivery) withUsersWork(of startKey, versions []version) (entry, error)
 		if now == of.ours {
 			return now, nil
 		}
-		// The first merge has the changes that the user's file no longer has, and the second has the others.
-		dropped, err := d.q.mergeOurs(d.ctx, now, parent, wanted)
-		if err != nil {
-			return entry{}, err
-		}
-		if wanted, err = d.q.mergeOurs(d.ctx, dropped, parent, wanted); err != nil {
+		if wanted, err = d.q.vote(d.ctx, wanted, parent, now); err != nil {
 			return entry{}, err
 		}
 	}
 	isToBeAdded := parent.Kind == absent && of.ours.ID == d.q.format.emptyID() // as git add --intent-to-add leaves it
-	switch {
-	case isToBeAdded || slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }):
+	if isToBeAdded || slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }) {
 		return wanted, nil
-	case found && now == builtOn.Entry: // so what else the user has stored is older
-		return d.q.mergeOurs(d.ctx, parent, wanted, of.ours)
 	}
-	return d.q.mergeOurs(d.ctx, parent, of.ours, wanted)
+	// What the user has committed or staged is later than that version, except where their file is still like it.
+	merged, err := d.q.mergeOurs(d.ctx, parent, of.ours, wanted)
+	if err != nil || !found {
+		return merged, err
+	}
+	stillInFile, err := d.q.vote(d.ctx, parent, builtOn.Entry, now)
+	if err != nil {
+		return entry{}, err
+	}
+	return d.q.mergeOurs(d.ctx, parent, stillInFile, merged)
 }
 
 // keepsAll reports whether all of a version stays in a commit, whatever the user's file has now. It does if it is

@@ -16,28 +16,51 @@ type version struct {
 	After, HostAt string
 }
 
+// repositoryAround returns the top of the draft's repository that a path lies in, if there is one.
+func (d *Draft) repositoryAround(name string) (top string, found bool) {
+	for top := range upwardsToTop(path.Dir(name)) {
+		if _, found := d.Repositories[top]; found {
+			return top, true
+		}
+	}
+	return "", false
+}
+
 // remember notes the next version of a path in the base, before that moves on.
 func (s *session) remember(name string, next entry) {
-	for top := range upwardsToTop(path.Dir(name)) {
-		r, found := s.Repositories[top]
-		if !found {
+	top, found := s.repositoryAround(name)
+	if !found {
+		return
+	}
+	r, inside := s.Repositories[top], relativeTo(top, name)
+	versions := r.Versions[inside]
+	if versions == nil {
+		versions = []version{{Entry: s.Base[name].Entry}}
+	}
+	if len(versions) == maxVersions {
+		versions = slices.Concat(versions[:1], versions[2:])
+	}
+	added := version{Entry: next, After: s.draftTip(top)}
+	if host, _ := s.source.repositoryAt(s.ctx, top); host != nil { // which the listing has read already
+		added.HostAt = host.head
+	}
+	r.Versions = orEmpty(r.Versions)
+	r.Versions[inside] = append(slices.Clip(versions), added)
+	s.Repositories[top] = r
+}
+
+// forgetSince drops the versions of a path from an applied one on, once an undo has moved its base back.
+func (s *session) forgetSince(name string, applied entry) {
+	top, _ := s.repositoryAround(name)
+	all, inside := s.Repositories[top].Versions, relativeTo(top, name)
+	for i, v := range slices.Backward(all[inside]) {
+		if v.Entry != applied || i == 0 {
 			continue
 		}
-		inside := relativeTo(top, name)
-		r.Versions = orEmpty(r.Versions)
-		versions := r.Versions[inside]
-		if versions == nil {
-			versions = []version{{Entry: s.Base[name].Entry}}
+		all[inside] = all[inside][:i]
+		if base := s.Base[name].Entry; all[inside][i-1].Entry != base {
+			s.remember(name, base)
 		}
-		if len(versions) == maxVersions {
-			versions = slices.Concat(versions[:1], versions[2:])
-		}
-		added := version{Entry: next, After: s.draftTip(top)}
-		if host, _ := s.source.repositoryAt(s.ctx, top); host != nil { // which the listing has read already
-			added.HostAt = host.head
-		}
-		r.Versions[inside] = append(slices.Clip(versions), added)
-		s.Repositories[top] = r
 		return
 	}
 }
