@@ -77,11 +77,6 @@ func (s *Store) reverse(ctx context.Context, home string, j journal, f func(*rev
 // rollBack restores all that is as the apply has left it, and deletes the journal. It is safe to repeat.
 func (s *Store) rollBack(ctx context.Context, home string, j journal) error {
 	err := s.reverse(ctx, home, j, func(r *reversal) error {
-		if exists(filepath.Join(home, undoingFile)) {
-			if err := r.clearArrivals(); err != nil {
-				return err
-			}
-		}
 		// The index goes by which files there are.
 		if err := r.rollBackFiles(); err != nil {
 			return err
@@ -101,18 +96,6 @@ func (s *Store) rollBack(ctx context.Context, home string, j journal) error {
 	}
 	s.discard(home)
 	return nil
-}
-
-// clearArrivals removes what later applies have left in the new repositories, which an undo has found to be no work.
-func (r *reversal) clearArrivals() (err error) {
-	for _, place := range r.journal.Arrivals {
-		if path.Base(place) == ".git" {
-			for _, name := range []string{"objects/pack", "logs", "refs"} {
-				err = errors.Join(err, r.host.removeAll(place+"/"+name))
-			}
-		}
-	}
-	return err
 }
 
 func (r *reversal) refAt(host *hostRepository, name string) (string, error) {

@@ -148,6 +148,7 @@ func (r *reversal) checkUntouched() error {
 // logs and the same refs.
 func (r *reversal) hasLaterHistory(place string) (has bool, err error) {
 	var hasPacks bool
+	has = r.host.has(place + "/worktrees")
 	err = r.host.each(place+"/objects", func(name string, c child) error {
 		if _, known := r.journal.Files[name]; !known && !c.isFolder {
 			isPack := within(name, place+"/objects/pack")
@@ -170,6 +171,19 @@ func (r *reversal) hasLaterHistory(place string) (has bool, err error) {
 		has = has || brought.After.Refs[name] != id
 	}
 	return has, err
+}
+
+// clearArrivals removes what later applies have left in the new repositories, which was just found to be no work.
+// Unlike a rollback, it is not safe to repeat later.
+func (r *reversal) clearArrivals() (err error) {
+	for _, place := range r.journal.Arrivals {
+		if filepath.Base(place) == ".git" {
+			for _, name := range []string{"objects/pack", "logs", "refs"} {
+				err = errors.Join(err, r.host.removeAll(place+"/"+name))
+			}
+		}
+	}
+	return err
 }
 
 func (r *reversal) isEdited(name string) (bool, error) {
@@ -255,7 +269,9 @@ func (d *Draft) Undo(ctx context.Context, last LastApply, origin *Draft) (undone
 		if err := renameJournal(last.home, finishedJournal, unfinishedJournal); err != nil {
 			return err
 		}
-		if err := s.drafts.rollBack(context.WithoutCancel(ctx), last.home, j); err != nil {
+		ctx := context.WithoutCancel(ctx)
+		_ = s.drafts.reverse(ctx, last.home, j, (*reversal).clearArrivals) // what stays is harmless
+		if err := s.drafts.rollBack(ctx, last.home, j); err != nil {
 			return refusal("the undo has begun, and cannot go on: %v. Mend that, and undo again", err)
 		}
 		return nil
