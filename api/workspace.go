@@ -23,7 +23,7 @@ type HostFolder struct {
 	Path            string `json:"path,omitempty" max:"4096" jsonschema:"The absolute path of a folder of the server's machine, which only the admin may name. The workspace is a draft: a private copy, whose changes reach the folder only by an apply. Default: the workspace starts empty."`
 	Live            bool   `json:"live,omitempty" jsonschema:"Whether sandboxes work on that folder itself, with no draft. Default: false."`
 	NoFollow        bool   `json:"no_follow,omitempty" jsonschema:"Whether the draft gets the folder's later changes only by a sync. Default: false, so they come in by themselves."`
-	ReadOnly        bool   `json:"read_only,omitempty" jsonschema:"Whether sandboxes can only read the workspace. A folder is then shown live if it is large, or is no repository and has nothing to hide. Default: false."`
+	ReadOnly        bool   `json:"read_only,omitempty" jsonschema:"Whether sandboxes can only read the workspace. A folder is then shown live, at its own path, if it has nothing to hide or is too large to copy. Default: false."`
 	WritableGit     bool   `json:"writable_git,omitempty" jsonschema:"Whether they can change the .git of a live folder, and so run programs on the machine at its next use of git. Default: false."`
 	HideCredentials bool   `json:"hide_credentials,omitempty" jsonschema:"Whether a live folder that can be written hides the files that usually hold credentials, as all others do. Default: false."`
 	Temporary       bool   `json:"temporary,omitempty" jsonschema:"Whether the workspace is removed after its first use, or if no call names it for 5 minutes before that. The folder never is, nor a draft with unapplied work. Default: false."`

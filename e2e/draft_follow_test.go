@@ -109,3 +109,17 @@ func TestAgentsFilesArriveWhileItsCommitsCannot(t *testing.T) {
 	equal(t, "the folder", d.host(t, "git status --short; git log --format=%s"), "?? made\nagent\nfirst\n")
 	leave()
 }
+
+func TestBuildOutputOfTheHostArrivesWholeOrNotAtAll(t *testing.T) {
+	d := oneDesk(t)
+	d.host(t, "echo hush >.env")
+	b := d.createSandbox(t, "--dir", ".", "--mount", ".:/app")
+	const look = "for top in /work /app; do find $top/out -type f 2>/dev/null | wc -l; done"
+	d.host(t, "mkdir out; touch out/first")
+	equal(t, "at first", b.sh(t, look), "1\n1\n")
+	d.host(t, "touch out/{1..600}")
+	equal(t, "a build", b.sh(t, look), "601\n601\n")
+	d.host(t, "touch out/{601..5100}")
+	equal(t, "too much", b.sh(t, look), "0\n0\n")
+	contains(t, d.ok(t, "apply", "--ignored"), "nothing to apply")
+}

@@ -91,6 +91,14 @@ func TestCommitsCarryOnlyWhatTheUserStillWants(t *testing.T) {
 			"agent: sed -i 1s/.*/a/ lines", "apply", "user: sed -i 10s/.*/mine/ lines; git commit -qam mine",
 			"agent: sed -i 1s/.*/b/ lines", "apply", "user: sed -i '$s/.*/later/' lines", "agent: git commit -qam b",
 		}, "b mine first | M lines | b mine"},
+		"the user commits another version, and goes back to the first": {[]string{
+			"user: sed -i 1s/.*/begun/ lines", "agent: sed -i '$s/.*/agent/' lines; git commit -qam agent",
+			"user: sed -i 1s/.*/other/ lines; git commit -qam mine; sed -i '1s/.*/begun/; 10s/.*/later/' lines",
+		}, "agent mine first | M lines | other agent"},
+		"the user has staged an older version since the draft was made": {[]string{
+			"agent: git commit -qm a --allow-empty",
+			"user: sed -i 1s/.*/older/ lines; git add lines; sed -i 1s/.*/newer/ lines", "sync", "agent: git commit -qam b",
+		}, "b a first | | newer"},
 		"the user has taken one file first": {[]string{
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a; sed -i 1s/.*/b/ lines; echo new >>file; git commit -qam b",
 			"apply -- lines", "user: git commit -qam took",
@@ -119,6 +127,11 @@ func TestCommitsThatBothSidesHaveAreCommonGround(t *testing.T) {
 			featureBranch + diverged, "agent: git merge -qm theirs feature; echo new >>file; git commit -qam agent",
 			"user: git merge -qm merged feature; sed -i 1s/.*/mine/ lines; git commit -qam mine",
 		}, "agent mine merged apart first | | mine"},
+		"a branch has merged the user's settings": {[]string{
+			featureBranch + `; mkdir .vscode; touch .vscode/settings.json; git add .; git commit -qm settings
+				git switch -q feature; git merge -qm merged main; git switch -q main`,
+			"agent: git merge -q --no-ff -m agent feature",
+		}, "agent settings first | | feature"},
 		"they came by a branch": {[]string{
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a", "apply --branch side",
 			"user: git merge -q side; sed -i 1s/.*/mine/ lines", "agent: echo new >>file; git commit -qam b",
@@ -169,6 +182,13 @@ func TestDraftGoesOnAfterASyncOrAnUndo(t *testing.T) {
 			"agent: echo a >new", "apply", "agent: echo b >>new", "apply", "undo", "undo",
 		}, "first | ?? new |"},
 	})
+}
+
+func TestSyncLeavesAConflictThatTheAgentIsResolving(t *testing.T) {
+	d := oneDesk(t)
+	d.play(t, "user: echo a | tee file >lines; git stash -q; echo b | tee file >lines; git commit -qam b; git stash pop || true",
+		"agent: echo both >file; git add file", "sync")
+	equal(t, "the draft", d.work(t, "one", "git status --short"), "M  file\nUU lines\n")
 }
 
 func TestUndoKeepsTheCommitsThatItTakesBack(t *testing.T) {

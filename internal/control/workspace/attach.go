@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 
@@ -21,9 +22,10 @@ type Attachment struct {
 	Env map[string]string
 
 	// A draft has the first, and a live folder the second.
-	draft  *openDraft
-	covers *draft.CoverWatch
-	detach func()
+	draft    *openDraft
+	covers   *draft.CoverWatch
+	detach   func()
+	hostPath string
 }
 
 // CloseFiles is for when the sandbox has been given the folders.
@@ -44,14 +46,17 @@ func (a Attachment) KeepCovered(cover func(context.Context, runtime.Covers) erro
 }
 
 // Refresh returns when a draft has the latest of the folder that it follows, or a live folder hides all that it must.
-func (a Attachment) Refresh(ctx context.Context) error {
+func (a Attachment) Refresh(ctx context.Context) (err error) {
 	switch {
 	case a.draft != nil:
-		return a.draft.Refresh(ctx)
+		err = a.draft.Refresh(ctx)
 	case a.covers != nil:
-		return ExplainFolder(api.Unavailable, "the workspace's folder", a.covers.Refresh(ctx))
+		err = ExplainFolder(api.Unavailable, "it", a.covers.Refresh(ctx))
 	}
-	return nil
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return api.Errorf(refusal.Code, "the sandbox cannot keep up with %s: %s", a.hostPath, refusal.Message)
+	}
+	return err
 }
 
 // watchCovers is for a live folder.
@@ -63,23 +68,23 @@ func (w *Service) watchCovers(a *Attachment, source store.Folder) {
 // folderOf returns where a workspace's files are.
 func (w *Service) folderOf(record store.Workspace) runtime.Folder {
 	home := w.Trees.Path(key{record.Project, record.Name}.tree())
+	folder := runtime.Folder{Path: home}
 	switch {
 	case record.Draft:
-		folder := runtime.Folder{Path: draft.FilesIn(home), ReadOnly: record.ReadOnly}
-		// Absolute paths in its files then hold on both sides.
-		if image.CheckPlace(record.Path) == nil {
-			folder.At = record.Path
-		}
-		return folder
+		folder = runtime.Folder{Path: draft.FilesIn(home), ReadOnly: record.ReadOnly}
 	case record.IsLive():
-		return liveFolder(record.Folder)
+		folder = liveFolder(record.Folder)
 	}
-	return runtime.Folder{Path: home}
+	// Absolute paths in its files then hold on both sides.
+	if (record.Draft || record.ReadOnly) && image.CheckPlace(record.Path) == nil {
+		folder.At = record.Path
+	}
+	return folder
 }
 
 // Attach readies a workspace for a new sandbox, which holds it.
 func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachment, err error) {
-	a.Folder = w.folderOf(record)
+	a.Folder, a.hostPath = w.folderOf(record), record.Path
 	if record.IsLive() {
 		w.watchCovers(&a, record.Folder)
 		if a.Folder.Covers, err = a.covers.First(ctx); err != nil {
@@ -111,7 +116,7 @@ func (w *Service) Attach(ctx context.Context, record store.Workspace) (a Attachm
 
 // Reattach is [Service.Attach] for a sandbox of an earlier server, which has its folders already.
 func (w *Service) Reattach(ctx context.Context, record store.Workspace) (a Attachment) {
-	a.Folder = w.folderOf(record)
+	a.Folder, a.hostPath = w.folderOf(record), record.Path
 	if record.IsLive() {
 		w.watchCovers(&a, record.Folder)
 	}

@@ -69,21 +69,24 @@ func isOnlyShown(s store.Folder) bool { return s.Draft && s.ReadOnly && !s.NoFol
 const maxShownCopyBytes = 256 << 20
 
 // createShown makes a draft where there is something to hide, since the files beside a hidden one in a live folder
-// stay as they were when the sandbox started. A repository counts, for its settings.
+// stay as they were when the sandbox started. It does too for a work tree whose repository is elsewhere, and for
+// a folder that cannot be mounted.
 func (w *Service) createShown(
 	ctx context.Context, k key, source store.Folder, user api.GitUser,
 ) (store.Workspace, []string, error) {
 	live := source
 	live.Draft = false
-	most := int64(math.MaxInt64)
-	if _, err := os.Lstat(source.Path + "/.git"); err != nil {
-		most = maxShownCopyBytes
-		covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
-		if err != nil || len(covers.Hidden)+len(covers.Replaced) == 0 {
-			return w.createLive(ctx, k, live)
-		}
+	covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
+	git, _ := os.Lstat(source.Path + "/.git") // there may be none
+	needsNoCopy := len(covers.Hidden)+len(covers.Replaced) == 0 && (git == nil || git.IsDir())
+	if err != nil || needsNoCopy && w.tryFolder(ctx, k.project, live) == nil {
+		return w.createLive(ctx, k, live)
 	}
-	record, hidden, err := w.createDraft(ctx, k, source, draft.Options{GitUser: user}, most)
+	most := int64(math.MaxInt64)
+	if git == nil {
+		most = maxShownCopyBytes
+	}
+	record, hidden, err := w.createDraft(ctx, k, source, draft.Options{GitUser: user, ReadOnly: true}, most)
 	if api.CodeOf(err) != "" { // it is too large, say, or there is no git
 		return w.createLive(ctx, k, live)
 	}

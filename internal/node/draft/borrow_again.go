@@ -23,7 +23,7 @@ func (s *session) borrowAgain(follows bool) error {
 	}
 	paths := s.Borrowed
 	if follows {
-		l, err := s.listHost(true)
+		l, err := s.listHost(true, mostCopied)
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ type view struct {
 }
 
 func (s *session) viewHost(withIgnored bool) (*view, error) {
-	l, err := s.listHost(withIgnored)
+	l, err := s.listHost(withIgnored, mostFollowed)
 	if err != nil {
 		return nil, err
 	}

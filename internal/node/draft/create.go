@@ -57,7 +57,7 @@ func (s *session) fill() error {
 	if err := s.store.create(nil); err != nil {
 		return err
 	}
-	l, err := s.listHost(true)
+	l, err := s.listHost(true, mostCopied)
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,8 @@ type Options struct {
 	api.GitUser
 	// Frozen keeps even what the draft borrows as it is now, which makes it slower to create.
 	Frozen bool
+	// ReadOnly says that it is only there to show the folder, so that it copies and follows more of what is ignored.
+	ReadOnly bool
 }
 
 // An Identity is what the server's records say of a draft.

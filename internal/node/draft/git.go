@@ -233,13 +233,14 @@ func (e entry) gitMode() string {
 	return "100644"
 }
 
-// files returns all that a commit holds, or nothing for "".
-func (g git) files(ctx context.Context, commit string) (map[string]entry, error) {
+// files returns all that a commit holds, or only some paths. It returns nothing for "".
+func (g git) files(ctx context.Context, commit string, only ...string) (map[string]entry, error) {
 	all := map[string]entry{}
 	if commit == "" {
 		return all, nil
 	}
-	output, err := g.run(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
+	output, err := g.with("GIT_LITERAL_PATHSPECS=1").
+		run(ctx, append([]string{"ls-tree", "-r", "-z", "--full-tree", commit, "--"}, only...)...)
 	for _, line := range fields(output) {
 		facts, name, _ := strings.Cut(line, "\t")
 		if parts := strings.Fields(facts); len(parts) == 3 {
@@ -271,14 +272,14 @@ func (g git) changesBetween(ctx context.Context, from, to string) (changes, erro
 	return between(before, after), errors.Join(err, afterErr)
 }
 
-// changedBy returns the paths in which some commits differ from their first parents.
-func (g git) changedBy(ctx context.Context, commits []string) (pathSet, error) {
+// changedBy returns the paths that some commits change. It takes git's name for how to compare a merge.
+func (g git) changedBy(ctx context.Context, commits []string, merges string) (pathSet, error) {
 	changed := pathSet{}
 	if len(commits) == 0 {
 		return changed, nil
 	}
 	listed, err := g.feed(ctx, strings.Join(commits, "\n")+"\n", "log", "--no-walk", "--stdin", "--ignore-missing",
-		"--diff-merges=first-parent", "--no-renames", "--name-only", "--format=", "-z")
+		"--diff-merges="+merges, "--no-renames", "--name-only", "--format=", "-z")
 	for _, name := range fields(listed) {
 		changed[name] = true
 	}

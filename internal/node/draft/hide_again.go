@@ -26,7 +26,7 @@ func (s *session) hideAgain() (hidden []string, err error) {
 	s.source.refusesTracked = true
 	defer func() { s.source.refusesTracked = false }()
 	before := s.Hidden
-	if _, err := s.listHost(true); err != nil {
+	if _, err := s.listHost(true, mostFollowed); err != nil {
 		return nil, err
 	}
 	if err := s.dropHiddenRepositories(); err != nil {

@@ -81,12 +81,16 @@ func (t *transplant) checkSharedCommits() error {
 	changed, err := t.q.changedBy(t.ctx, slices.DeleteFunc(gained, func(id string) bool {
 		_, isOwn := slices.BinarySearch(own, id)
 		return isOwn
-	}))
+	}), "combined")
+	if err != nil || len(changed) == 0 {
+		return err
+	}
+	differing, err := t.q.changesBetween(t.ctx, t.onto, t.tip)
 	if err != nil {
 		return err
 	}
-	for _, name := range sorted(changed) {
-		if !t.guard.allows(join(t.top, name)) {
+	for _, name := range sorted(differing) {
+		if changed[name] && !t.guard.allows(join(t.top, name)) {
 			return t.refuseShared(name)
 		}
 	}

@@ -12,13 +12,14 @@ import (
 type hostLister struct {
 	*session
 	withIgnored bool
+	mostCopied  size
 	mu          sync.Mutex
 }
 
 // listHost also brings up to date what the draft remembers of the folder's rules.
-func (s *session) listHost(withIgnored bool) (*listing, error) {
+func (s *session) listHost(withIgnored bool, most size) (*listing, error) {
 	s.watcher.add(s.host, ".")
-	l, err := list(s.ctx, s.host, &hostLister{session: s, withIgnored: withIgnored}, len(s.Base))
+	l, err := list(s.ctx, s.host, &hostLister{session: s, withIgnored: withIgnored, mostCopied: most}, len(s.Base))
 	if err == nil && withIgnored {
 		s.Hidden = l.hidden
 	}
@@ -72,8 +73,8 @@ type size struct {
 
 var (
 	mostCopied = size{256, 4 << 20}
-	// An ordinary user's overlay cannot rename a folder above one that it borrows, and git mv would fail there.
-	mostCopiedFurtherDown = size{5000, 64 << 20}
+	// mostFollowed is for where borrowing would not do, or cannot begin while sandboxes run.
+	mostFollowed = size{5000, 64 << 20}
 
 	errLarge = errors.New("it is large")
 )
@@ -85,9 +86,10 @@ func (h *hostLister) isLarge(l *listing, name string, s status) bool {
 	if _, borrowed := slices.BinarySearch(h.Borrowed, name); borrowed || h.NoOverlays || inCopiedFolder {
 		return borrowed
 	}
-	left := mostCopied
-	if h.drafts.Rootless && path.Dir(name) != "." {
-		left = mostCopiedFurtherDown
+	left := h.mostCopied
+	// An ordinary user's overlay cannot rename a folder above one that it borrows, and git mv would fail there.
+	if h.ReadOnly || h.drafts.Rootless && path.Dir(name) != "." {
+		left = mostFollowed
 	}
 	if s.Kind != folder {
 		return s.Size > left.bytes

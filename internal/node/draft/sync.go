@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
@@ -30,6 +31,16 @@ func (s *session) sync(result *api.Synced) error {
 	host, err := s.viewHost(true)
 	if err != nil {
 		return err
+	}
+	// Of a folder that has grown too large to follow, a part would be worse than none. The next sandbox borrows it.
+	outgrown := slices.DeleteFunc(slices.Clone(host.large), func(name string) bool {
+		_, isCopied := s.Base[name]
+		return !isCopied || s.borrows(name)
+	})
+	if len(outgrown) > 0 {
+		if err := errors.Join(s.dropCopies(s.files, outgrown), s.save()); err != nil {
+			return err
+		}
 	}
 	// A file that the host has begun to track counts from now on, though it has not changed.
 	for name, now := range host.files {

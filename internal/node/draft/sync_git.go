@@ -124,7 +124,7 @@ func (s *session) stagedInDraft(known repository, c checkout, host *hostReposito
 	now, err := parseIndex([]byte(index), known.Format)
 	switch {
 	case errors.Is(err, errUnmerged):
-		return nil, known.Unmerged, nil // or else the conflict is a sandbox's
+		return nil, known.Unmerged && !host.unmerged, nil // or else a sandbox may be resolving it
 	case err != nil:
 		return nil, host.head != c.head || host.branch != c.branch, nil
 	case maps.Equal(now, host.staged):

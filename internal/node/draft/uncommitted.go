@@ -204,7 +204,7 @@ func (d *delivery) hasWhatIsLeftOf(latest entry, of startKey) (bool, error) {
 // draftsFile is [delivery.committedFormIn] for the draft. It finds no file of which a part is put aside in a stash.
 func (d *delivery) draftsFile(name string, committed ...entry) (e entry, found bool, err error) {
 	if d.stashed == nil {
-		d.stashed, err = d.q.changedBy(d.ctx, d.stashes())
+		d.stashed, err = d.q.changedBy(d.ctx, d.stashes(), "first-parent")
 	}
 	if err != nil || d.stashed[name] {
 		return e, false, err
@@ -215,51 +215,47 @@ func (d *delivery) draftsFile(name string, committed ...entry) (e entry, found b
 // withUsersWork returns the host's side of a path, with all that the user still wants of the last of some versions.
 func (d *delivery) withUsersWork(of startKey, versions []version) (entry, error) {
 	parent, builtOn := of.step.Old, versions[len(versions)-1]
+	older, err := d.committedBefore(builtOn, of)
+	if err != nil {
+		return entry{}, err
+	}
 	now, found, err := d.committedFormIn(d.hostView, of.name, builtOn.Entry, of.ours)
 	if err != nil {
 		return entry{}, err
 	}
-	keepsAll, err := d.keepsAll(of, builtOn)
-	if err != nil {
-		return entry{}, err
-	}
-	wanted := builtOn.Entry
-	if found && !keepsAll {
-		if now == of.ours {
-			return now, nil
-		}
-		if wanted, err = d.q.vote(d.ctx, wanted, parent, now); err != nil {
-			return entry{}, err
-		}
+	// While no commit of the user's has changed the file, the sandbox's may be all that is left of their work.
+	keepsAll := older == parent && d.ontoFiles[of.name] == parent || d.repo.staged[of.name] == builtOn.Entry
+	switch {
+	case !found || keepsAll:
+		now = builtOn.Entry
+	case now == of.ours:
+		return now, nil
 	}
 	isToBeAdded := parent.Kind == absent && of.ours.ID == d.q.format.emptyID() // as git add --intent-to-add leaves it
-	if isToBeAdded || slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }) {
-		return wanted, nil
+	if isToBeAdded || of.ours.hasContent() && of.ours == builtOn.HostStaged ||
+		slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }) {
+		older = of.ours
 	}
-	// What the user has committed or staged is later than that version, except where their file is still like it.
-	merged, err := d.q.mergeOurs(d.ctx, parent, of.ours, wanted)
-	if err != nil || !found {
-		return merged, err
+	// The version has replaced what the user had stored before, and what they have stored since replaces it.
+	wanted, err := d.q.vote(d.ctx, builtOn.Entry, older, now)
+	if err == nil {
+		wanted, err = d.q.vote(d.ctx, wanted, parent, now)
 	}
-	stillInFile, err := d.q.vote(d.ctx, parent, builtOn.Entry, now)
 	if err != nil {
 		return entry{}, err
 	}
-	return d.q.mergeOurs(d.ctx, parent, stillInFile, merged)
+	return d.q.mergeOurs(d.ctx, older, of.ours, wanted)
 }
 
-// keepsAll reports whether all of a version stays in a commit, whatever the user's file has now. It does if it is
-// staged, and while no commit of the user's has changed the file: the sandbox's may be all that is left of their work.
-func (d *delivery) keepsAll(of startKey, v version) (bool, error) {
+// committedBefore returns what the host's branch had of a file as a version came in.
+func (d *delivery) committedBefore(v version, of startKey) (entry, error) {
 	hostAt := cmp.Or(v.HostAt, d.Before.Rewritten[d.Before.Head], d.Before.Head)
-	switch {
-	case d.repo.staged[of.name] == v.Entry:
-		return true, nil
-	case d.ontoFiles[of.name] != of.step.Old:
-		return false, nil
-	case hostAt == "":
-		return true, nil
+	if hostAt == "" {
+		return of.step.Old, nil
 	}
-	then, err := d.q.ask(d.ctx, "rev-parse", "--quiet", "--verify", hostAt+":"+of.name)
-	return then == d.headFiles[of.name].ID, err
+	then, err := d.q.files(d.ctx, hostAt, of.name)
+	if err != nil || then[of.name] == d.headFiles[of.name] {
+		return of.step.Old, unlessGitFailed(err) // the user may have dropped that commit for good
+	}
+	return then[of.name], nil
 }

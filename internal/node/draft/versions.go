@@ -10,10 +10,11 @@ import (
 const maxVersions = 64
 
 // A version is one that the base has had of a file. The draft was at the commit After when it came in,
-// so only later commits can build on it, and the host was at HostAt. The first version has neither.
+// so only later commits can build on it. The host was then at HostAt, with HostStaged in its index.
+// The first version has only its entry.
 type version struct {
-	Entry         entry
-	After, HostAt string
+	Entry, HostStaged entry
+	After, HostAt     string
 }
 
 // repositoryAround returns the top of the draft's repository that a path lies in, if there is one.
@@ -42,7 +43,7 @@ func (s *session) remember(name string, next entry) {
 	}
 	added := version{Entry: next, After: s.draftTip(top)}
 	if host, _ := s.source.repositoryAt(s.ctx, top); host != nil { // which the listing has read already
-		added.HostAt = host.head
+		added.HostAt, added.HostStaged = host.head, host.staged[inside]
 	}
 	r.Versions = orEmpty(r.Versions)
 	r.Versions[inside] = append(slices.Clip(versions), added)

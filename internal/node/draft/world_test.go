@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // -rapid.seed=0 draws a new one
 	_ = flag.Set("rapid.checks", "50")
 	// So that a few files are borrowed.
-	mostCopied, mostCopiedFurtherDown = size{2, 1 << 20}, size{2, 1 << 20}
+	mostCopied, mostFollowed = size{2, 1 << 20}, size{2, 1 << 20}
 	m.Run()
 }
 
