@@ -99,6 +99,11 @@ func TestCommitsCarryOnlyWhatTheUserStillWants(t *testing.T) {
 			"agent: git commit -qm a --allow-empty",
 			"user: sed -i 1s/.*/older/ lines; git add lines; sed -i 1s/.*/newer/ lines", "sync", "agent: git commit -qam b",
 		}, "b a first | | newer"},
+		"the draft has not seen the user's commit": {[]string{
+			"agent: sed -i '$s/.*/agent/' lines", "user: sed -i 1s/.*/begun/ lines", "sync",
+			"user: sed -i 1s/.*/done/ lines; git commit -qam mine", "apply", "agent: git commit -qam agent",
+			"user: sed -i 1s/.*/later/ lines",
+		}, "agent mine first | M lines | done agent"},
 		"the user has taken one file first": {[]string{
 			"agent: sed -i 1s/.*/a/ lines; git commit -qam a; sed -i 1s/.*/b/ lines; echo new >>file; git commit -qam b",
 			"apply -- lines", "user: git commit -qam took",

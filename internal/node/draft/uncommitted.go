@@ -225,26 +225,35 @@ func (d *delivery) withUsersWork(of startKey, versions []version) (entry, error)
 	}
 	// While no commit of the user's has changed the file, the sandbox's may be all that is left of their work.
 	keepsAll := older == parent && d.ontoFiles[of.name] == parent || d.repo.staged[of.name] == builtOn.Entry
+	wanted := builtOn.Entry
 	switch {
-	case !found || keepsAll:
+	case !found:
 		now = builtOn.Entry
+	case keepsAll:
 	case now == of.ours:
 		return now, nil
+	default:
+		wanted, err = d.q.vote(d.ctx, wanted, parent, now)
 	}
 	isToBeAdded := parent.Kind == absent && of.ours.ID == d.q.format.emptyID() // as git add --intent-to-add leaves it
-	if isToBeAdded || of.ours.hasContent() && of.ours == builtOn.HostStaged ||
-		slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }) {
+	if err != nil || isToBeAdded || slices.ContainsFunc(versions, func(v version) bool { return v.Entry == of.ours }) {
+		return wanted, err
+	}
+	if of.ours.hasContent() && of.ours == builtOn.HostStaged {
 		older = of.ours
 	}
-	// The version has replaced what the user had stored before, and what they have stored since replaces it.
-	wanted, err := d.q.vote(d.ctx, builtOn.Entry, older, now)
+	// What the user had stored before the version gives way only where their file is still like that version.
+	stillInFile, err := d.q.vote(d.ctx, parent, builtOn.Entry, now)
 	if err == nil {
-		wanted, err = d.q.vote(d.ctx, wanted, parent, now)
+		wanted, err = d.q.mergeOurs(d.ctx, parent, older, wanted)
+	}
+	if err == nil {
+		wanted, err = d.q.mergeOurs(d.ctx, parent, stillInFile, wanted)
 	}
 	if err != nil {
 		return entry{}, err
 	}
-	return d.q.mergeOurs(d.ctx, older, of.ours, wanted)
+	return d.q.mergeOurs(d.ctx, older, of.ours, wanted) // and what they have stored since stands
 }
 
 // committedBefore returns what the host's branch had of a file as a version came in.
