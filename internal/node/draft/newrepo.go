@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -178,17 +177,11 @@ func (s *session) build(a *arrival, gitDir string) error {
 		return err
 	}
 	maps.DeleteFunc(a.refs, func(name, _ string) bool { return strings.HasPrefix(name, "refs/replace/") })
-	name, err := s.scratch()
+	fresh, files, err := s.scratchRepository(a.format, nil)
 	if err != nil {
 		return err
 	}
-	files, err := openOwn(name, account{})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, files.close)
-	fresh := openStore(name, a.format)
-	if err := errors.Join(fresh.create(nil), os.Remove(name+"/objects/info/alternates")); err != nil {
+	if err := files.remove("objects/info/alternates", file); err != nil {
 		return err
 	}
 	if err := s.fillRepository(*a, fresh, files); err != nil {

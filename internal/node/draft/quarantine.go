@@ -22,23 +22,14 @@ const strictly = "--strict=zeroPaddedFilemode=ignore,badTimezone=ignore,missingS
 // quarantine returns a repository with a copy of a checkout's objects, and none of its settings.
 // Each object there has its true id.
 func (s *session) quarantine(c checkout, f format) (q objectStore, err error) {
-	name, err := s.scratch()
-	if err != nil {
-		return q, err
-	}
-	q = openStore(name, f)
 	var alternates []string
 	for _, slot := range s.slotsIn(f) {
 		alternates = append(alternates, s.path(slotPath(slot)+"/objects"))
 	}
-	if err := q.create(alternates); err != nil {
-		return q, err
-	}
-	copies, err := openOwn(name, account{})
+	q, copies, err := s.scratchRepository(f, alternates)
 	if err != nil {
 		return q, err
 	}
-	defer copies.close()
 	err = c.gitDir.each("objects", func(name string, found child) error {
 		inner := strings.TrimPrefix(name, "objects/")
 		if found.isFolder && strings.Contains(inner, "/") {

@@ -157,3 +157,18 @@ func (s *session) scratch() (string, error) {
 	}
 	return name, err
 }
+
+// scratchRepository returns an empty bare repository, and its files. Both go with the session.
+func (s *session) scratchRepository(f format, alternates []string) (objectStore, tree, error) {
+	name, err := s.scratch()
+	if err != nil {
+		return objectStore{}, tree{}, err
+	}
+	files, err := openOwn(name, account{})
+	if err != nil {
+		return objectStore{}, tree{}, err
+	}
+	s.closers = append(s.closers, files.close)
+	made := openStore(name, f)
+	return made, files, made.create(alternates)
+}

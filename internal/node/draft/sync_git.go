@@ -157,17 +157,11 @@ func (s *session) followIndex(gitDir tree, known *repository, host *hostReposito
 	if len(staged) == 0 {
 		return s.copyIndex(gitDir, known, host)
 	}
-	name, err := s.scratch()
+	private, files, err := s.scratchRepository(known.Format, nil)
 	if err != nil {
 		return err
 	}
-	files, err := openOwn(name, account{})
-	if err != nil {
-		return err
-	}
-	defer files.close()
-	private := openStore(name, known.Format)
-	if err := errors.Join(private.create(nil), s.copyIndex(files, known, host)); err != nil {
+	if err := s.copyIndex(files, known, host); err != nil {
 		return err
 	}
 	// Git takes no path or id that it would not have written itself, and the host's index then stands.
