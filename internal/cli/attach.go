@@ -25,7 +25,6 @@ type ending struct {
 	// signaled says that the CLI got a signal and passed it on.
 	signaled bool
 	// typedInterrupt says that the user typed Ctrl-C on the command's terminal, and did not go on working there.
-	// A shell or an editor may have run on long after that.
 	typedInterrupt bool
 }
 

@@ -40,12 +40,10 @@ func (w *Service) addFolder(
 	record, err := w.Store.Workspace(ctx, r.ProjectID, r.Name)
 	var hidden []string
 	switch {
-	case errors.Is(err, store.ErrNotFound) && isOnlyShown(source):
-		record, hidden, err = w.createShown(ctx, k, source, r.GitUser)
-	case errors.Is(err, store.ErrNotFound) && source.Draft:
+	case errors.Is(err, store.ErrNotFound) && source.Draft && !isOnlyShown(source):
 		record, hidden, err = w.createDraft(ctx, k, source, draft.Options{GitUser: r.GitUser}, math.MaxInt64)
 	case errors.Is(err, store.ErrNotFound):
-		record, hidden, err = w.createLive(ctx, k, source)
+		record, hidden, err = w.createShown(ctx, k, source, r.GitUser)
 	case err == nil:
 		if record, err = w.reuse(record, source); err == nil && record.Draft {
 			hidden, err = w.hideAgain(ctx, record)
@@ -68,37 +66,31 @@ func isOnlyShown(s store.Folder) bool { return s.Draft && s.ReadOnly && !s.NoFol
 // maxShownCopyBytes keeps a folder of data from being copied for the sake of one hidden file.
 const maxShownCopyBytes = 256 << 20
 
-// createShown makes a draft where there is something to hide, since the files beside a hidden one in a live folder
-// stay as they were when the sandbox started. It does too for a work tree whose repository is elsewhere, and for
-// a folder that cannot be mounted.
+// createShown makes a live workspace, unless the folder is only shown and is better off as a draft.
 func (w *Service) createShown(
 	ctx context.Context, k key, source store.Folder, user api.GitUser,
 ) (store.Workspace, []string, error) {
-	live := source
-	live.Draft = false
-	covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
-	git, _ := os.Lstat(source.Path + "/.git") // there may be none
-	needsNoCopy := len(covers.Hidden)+len(covers.Replaced) == 0 && (git == nil || git.IsDir())
-	if err != nil || needsNoCopy && w.tryFolder(ctx, k.project, live) == nil {
-		return w.createLive(ctx, k, live)
-	}
-	most := int64(math.MaxInt64)
-	if git == nil {
-		most = maxShownCopyBytes
-	}
-	record, hidden, err := w.createDraft(ctx, k, source, draft.Options{GitUser: user, ReadOnly: true}, most)
-	if api.CodeOf(err) != "" { // it is too large, say, or there is no git
-		return w.createLive(ctx, k, live)
-	}
-	return record, hidden, err
-}
-
-func (w *Service) createLive(ctx context.Context, k key, source store.Folder) (store.Workspace, []string, error) {
 	covers, err := w.Drafts.FindCovers(ctx, rulesOf(source))
 	if err != nil {
 		return store.Workspace{}, nil, asUnmountable(err)
 	}
-	record, err := w.Store.CreateWorkspace(store.NewWorkspaceID(), k.project, k.name, source)
+	live := source
+	live.Draft = false
+	git, _ := os.Lstat(source.Path + "/.git") // there may be none
+	// In a live folder, the files beside a hidden one stay as they were when the sandbox started,
+	// and a work tree lacks a repository that is elsewhere.
+	needsCopy := len(covers.Paths()) > 0 || git != nil && !git.IsDir()
+	if isOnlyShown(source) && (needsCopy || w.tryFolder(ctx, k.project, live) != nil) {
+		most := int64(math.MaxInt64)
+		if git == nil {
+			most = maxShownCopyBytes
+		}
+		record, hidden, err := w.createDraft(ctx, k, source, draft.Options{GitUser: user, ReadOnly: true}, most)
+		if isRefused := api.CodeOf(err) != ""; !isRefused { // as it is if it is too large, or there is no git
+			return record, hidden, err
+		}
+	}
+	record, err := w.Store.CreateWorkspace(store.NewWorkspaceID(), k.project, k.name, live)
 	return record, covers.Hidden, err
 }
 

@@ -9,7 +9,7 @@ import (
 // borrowAgain looks at the borrowed folders while no sandbox has the draft, since they may have something new to hide.
 // A draft that follows also gets the ones that are new, or have grown large.
 func (s *session) borrowAgain(follows bool) error {
-	hidesMore := s.Layer != "" && s.LayerPatterns != s.Patterns
+	hidesMore := s.hasOutdatedLayer()
 	if s.NoOverlays || !follows && !hidesMore && (s.Layer == "" || s.drafts.Rootless || s.Frozen) {
 		return nil
 	}

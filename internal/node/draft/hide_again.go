@@ -73,10 +73,13 @@ func (s *session) dropCopies(from tree, paths []string) error {
 	for _, name := range paths {
 		outer[name] = true
 	}
-	for _, name := range slices.Backward(sorted(s.Base)) {
-		if !outer.covers(name) || s.borrows(name) {
-			continue
+	copies := pathSet{}
+	for name := range s.Base {
+		if outer.covers(name) && !s.borrows(name) {
+			copies[name] = true
 		}
+	}
+	for _, name := range slices.Backward(sorted(copies)) {
 		now, err := from.status(name)
 		if err == nil {
 			now, err = from.identify(s.Format, name, now)
@@ -91,9 +94,12 @@ func (s *session) dropCopies(from tree, paths []string) error {
 	return nil
 }
 
+// hasOutdatedLayer reports whether .subletignore has changed since the borrowed files were chosen.
+func (d *Draft) hasOutdatedLayer() bool { return d.Layer != "" && d.LayerPatterns != d.Patterns }
+
 // checkLayer refuses a further sandbox while the overlay of the others shows what the user has since hidden.
 func (s *session) checkLayer() error {
-	if s.Layer == "" || s.LayerPatterns == s.Patterns {
+	if !s.hasOutdatedLayer() {
 		return nil
 	}
 	if err := s.openHost(); errors.Is(err, ErrNoFolder) {

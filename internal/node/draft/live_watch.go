@@ -3,7 +3,6 @@ package draft
 import (
 	"context"
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -53,25 +52,21 @@ func (c *CoverWatch) First(ctx context.Context) (covers runtime.Covers, err erro
 	})
 	c.last.Store(&covers)
 	if err == nil && !c.folder.Writable {
-		err = c.withFolder(func(host tree) error { return c.findPinned(host, covers) })
+		err = c.findPinned(covers)
 	}
 	return covers, err
 }
 
-func (c *CoverWatch) withFolder(f func(tree) error) error {
+// findPinned notes all that is beside a covered path. In a read-only folder, each of those is a mount of its own.
+func (c *CoverWatch) findPinned(covers runtime.Covers) error {
 	host, err := openFolder(c.folder.Folder)
 	if err != nil {
 		return err
 	}
 	defer host.close()
-	return f(host)
-}
-
-// findPinned notes all that is beside a covered path. In a read-only folder, each of those is a mount of its own.
-func (c *CoverWatch) findPinned(host tree, covers runtime.Covers) error {
 	c.pinned = map[uint64]string{}
 	folders := pathSet{}
-	for _, name := range slices.AppendSeq(slices.Clone(covers.Hidden), maps.Keys(covers.Replaced)) {
+	for _, name := range covers.Paths() {
 		folders[path.Dir(name)] = true
 	}
 	for folder := range folders {
@@ -87,7 +82,12 @@ func (c *CoverWatch) findPinned(host tree, covers runtime.Covers) error {
 }
 
 // addPinned also covers each path under the name that the sandbox has for it.
-func (c *CoverWatch) addPinned(host tree, covers *runtime.Covers) error {
+func (c *CoverWatch) addPinned(covers *runtime.Covers) error {
+	host, err := openFolder(c.folder.Folder)
+	if err != nil {
+		return err
+	}
+	defer host.close()
 	namesOf := func(name string) (others []string) {
 		for above := range upwards(name) {
 			stat, err := host.lstat(above)
@@ -124,7 +124,7 @@ func (c *CoverWatch) Refresh(ctx context.Context) error {
 	return c.watcher.refresh(func() error {
 		covers, err := c.drafts.findCovers(ctx, c.folder, c.watcher, false)
 		if err == nil && len(c.pinned) > 0 {
-			err = c.withFolder(func(host tree) error { return c.addPinned(host, &covers) })
+			err = c.addPinned(&covers)
 		}
 		if err != nil && !errors.Is(err, ErrNoFolder) {
 			return err

@@ -103,7 +103,7 @@ func (d *Draft) Mount(ctx context.Context, alone, follows bool) (m Mount, err er
 		if _, err := s.hideAgain(); err != nil {
 			return err
 		}
-		if alone && (!isFirst || s.LayerPatterns != s.Patterns) {
+		if alone && (!isFirst || s.hasOutdatedLayer()) {
 			if err := s.borrowAgain(follows); err != nil {
 				return err
 			}

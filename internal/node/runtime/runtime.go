@@ -8,7 +8,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -116,6 +118,11 @@ type Covers struct {
 	// Hidden has the files and folders that must not be read, and Replaced the files that show another content.
 	Hidden   []string
 	Replaced map[string][]byte
+}
+
+// Paths returns those of both kinds.
+func (c Covers) Paths() []string {
+	return slices.AppendSeq(slices.Clone(c.Hidden), maps.Keys(c.Replaced))
 }
 
 // CoverTime is the modification time by which a cover is told from the file beneath it.

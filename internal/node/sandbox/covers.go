@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"path"
-	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
@@ -32,7 +30,7 @@ func (s *Sandbox) checkCovered(ctx context.Context, at string, covers runtime.Co
 	if s.Guest.Version() < 2 {
 		return nil
 	}
-	for _, name := range slices.AppendSeq(slices.Clone(covers.Hidden), maps.Keys(covers.Replaced)) {
+	for _, name := range covers.Paths() {
 		name = path.Join(at, name)
 		seen, err := s.Guest.Stat(ctx, api.AtPath{Path: name, User: "user", Sudo: true})
 		switch code := api.CodeOf(err); {
