@@ -37,6 +37,9 @@ func Measure(folder string) (int64, error) {
 	return w.total, err
 }
 
+// BytesOf returns the disk that one entry counts as.
+func BytesOf(stat *unix.Stat_t) int64 { return max(stat.Blocks*512, entryBytes) }
+
 // Empty reports whether a folder has no entries.
 func Empty(folder string) bool {
 	opened, err := os.Open(folder)
@@ -78,7 +81,7 @@ func (w *walk) count(folder *os.File, name string, depth int) error {
 	if unix.Fstatat(int(folder.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || w.linked[stat.Ino] {
 		return nil //nolint:nilerr // the file has gone
 	}
-	w.total += max(stat.Blocks*512, entryBytes)
+	w.total += BytesOf(&stat)
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		if stat.Nlink > 1 {
 			w.linked[stat.Ino] = true

@@ -11,6 +11,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/trees"
 )
 
 // WithRoot returns an image of a whole system that [Furnish] has made ready.
@@ -57,6 +58,9 @@ func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image
 			if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 				tree.Owner = owner.Inside(int(stat.Uid), tree.Owner)
 				tree.Mode = info.Mode() & (fs.ModePerm | fs.ModeSticky | fs.ModeSetgid)
+			}
+			if trees.Replaces(folder) {
+				tree.Layers = nil
 			}
 			if !disk.Empty(folder) {
 				tree.Layers = slices.Concat([]Layer{{Path: folder, Owned: true}}, tree.Layers)

@@ -1,7 +1,6 @@
 package trees
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -36,16 +34,15 @@ type Copier struct {
 // ErrLongLink means that a file with several names has a path too long to link to.
 var ErrLongLink = errors.New("a file with hard links has too long a path")
 
+var errReplaced = errors.New("it changed as it was copied")
+
 // Copy copies a folder to a path that does not exist yet.
 func (c Copier) Copy(ctx context.Context, source *os.File, target string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(int(source.Fd()), &stat); err != nil {
 		return err
 	}
-	if err := os.Mkdir(target, 0o700); err != nil {
-		return err
-	}
-	top, err := os.Open(target)
+	top, err := makeTop(target)
 	if err != nil {
 		return err
 	}
@@ -56,10 +53,19 @@ func (c Copier) Copy(ctx context.Context, source *os.File, target string) error 
 	return cmp.Or(childrenErr, finishErr)
 }
 
+func makeTop(target string) (*os.File, error) {
+	if err := os.Mkdir(target, 0o700); err != nil {
+		return nil, err
+	}
+	return os.Open(target)
+}
+
 type copying struct {
 	Copier
 	top    *os.File
 	linked map[uint64]string // the first name of each file that has several
+	// dropsMarks leaves an overlay's marks to the caller, and isLive says that sandboxes go on with the original.
+	dropsMarks, isLive bool
 }
 
 // An entry is a name in an original folder and in its copy.
@@ -100,12 +106,17 @@ func (c *copying) entry(ctx context.Context, e *entry, depth int) error {
 	if e.stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return c.folder(ctx, e, depth)
 	}
+	return c.leaf(e, c.Share)
+}
+
+// leaf copies anything but a folder. With share, it makes a hard link where that will do.
+func (c *copying) leaf(e *entry, share bool) error {
 	uid, gid := c.owner(&e.stat)
 	sameOwner := uid == int(e.stat.Uid) && gid == int(e.stat.Gid)
-	if c.Share && sameOwner && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
+	if share && sameOwner && unix.Linkat(e.from, e.name, e.to, e.name, 0) == nil {
 		return nil
 	}
-	if e.stat.Nlink < 2 {
+	if e.stat.Nlink < 2 || isWhiteout(&e.stat) {
 		return c.duplicate(e)
 	}
 	return c.link(e)
@@ -128,15 +139,14 @@ func (c *copying) link(e *entry) error {
 	return err
 }
 
-// duplicate copies anything but a folder.
 func (c *copying) duplicate(e *entry) (err error) {
 	kind := e.stat.Mode & unix.S_IFMT
-	switch isWhiteout := kind == unix.S_IFCHR && e.stat.Rdev == 0; {
+	switch {
 	case kind == unix.S_IFREG:
 		return c.file(e)
 	case kind == unix.S_IFLNK:
 		err = copyLink(e)
-	case kind == unix.S_IFIFO || isWhiteout:
+	case kind == unix.S_IFIFO || isWhiteout(&e.stat):
 		err = unix.Mknodat(e.to, e.name, kind, 0)
 		if err == nil {
 			err = unix.Fchmodat(e.to, e.name, e.stat.Mode&0o777, 0)
@@ -156,10 +166,7 @@ func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
 		return err
 	}
 	defer from.Close()
-	if err := unix.Mkdirat(e.to, e.name, 0o700); err != nil {
-		return err
-	}
-	to, err := openAt(e.to, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+	to, err := e.makeFolder()
 	if err != nil {
 		return err
 	}
@@ -168,6 +175,25 @@ func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
 	finishErr := c.finish(from, to, &e.stat)
 	timesErr := e.setTimes()
 	return cmp.Or(childrenErr, finishErr, timesErr)
+}
+
+func (e *entry) makeFolder() (*os.File, error) {
+	if err := unix.Mkdirat(e.to, e.name, 0o700); err != nil {
+		return nil, err
+	}
+	return openAt(e.to, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+}
+
+// finishFolder gives a folder that has all its entries the owner, mode, attributes and times of another.
+func (c *copying) finishFolder(from, to *os.File) error {
+	e := &entry{to: int(to.Fd()), name: "."}
+	if err := unix.Fstat(int(from.Fd()), &e.stat); err != nil {
+		return err
+	}
+	if err := c.finish(from, to, &e.stat); err != nil {
+		return err
+	}
+	return e.setTimes()
 }
 
 func (c *copying) file(e *entry) error {
@@ -182,7 +208,14 @@ func (c *copying) file(e *entry) error {
 	}
 	defer from.Close()
 	if err := unix.Fstat(int(from.Fd()), &e.stat); err != nil || e.stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		return cmp.Or[error](err, fmt.Errorf("%q changed as it was copied", e.path))
+		return cmp.Or[error](err, fmt.Errorf("%q: %w", e.path, errReplaced))
+	}
+	// A write to a mapped page that is dirty already does not move the file's times. Once it is clean, the next does.
+	if c.isLive {
+		const clean = unix.SYNC_FILE_RANGE_WAIT_BEFORE | unix.SYNC_FILE_RANGE_WRITE
+		if err := unix.SyncFileRange(int(from.Fd()), 0, 0, clean); err != nil {
+			return err
+		}
 	}
 	to, err := openAt(e.to, e.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -221,12 +254,19 @@ func copyData(from, to *os.File, size int64) error {
 }
 
 func copyLink(e *entry) error {
-	target := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(e.from, e.name, target)
-	if err != nil {
+	target, err := readLink(e.from, e.name)
+	if errors.Is(err, unix.EINVAL) {
+		return errReplaced
+	} else if err != nil {
 		return err
 	}
-	return unix.Symlinkat(string(target[:n]), e.to, e.name)
+	return unix.Symlinkat(string(target), e.to, e.name)
+}
+
+func readLink(folder int, name string) ([]byte, error) {
+	target := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(folder, name, target)
+	return target[:max(n, 0)], err
 }
 
 // finish gives a copy its owner, then its mode, some of which a change of owner clears.
@@ -234,13 +274,20 @@ func (c *copying) finish(from, to *os.File, stat *unix.Stat_t) error {
 	if err := to.Chown(c.owner(stat)); err != nil {
 		return err
 	}
-	if err := copyAttributes(int(from.Fd()), int(to.Fd())); err != nil {
+	wanted := isDataOrMark
+	if c.dropsMarks {
+		wanted = isData
+	}
+	if err := copyAttributes(int(from.Fd()), int(to.Fd()), wanted); err != nil {
 		return err
 	}
 	return unix.Fchmod(int(to.Fd()), stat.Mode&0o7777)
 }
 
 func (c *copying) owner(stat *unix.Stat_t) (uid, gid int) {
+	if c.From == ids.Plain && c.To == ids.Plain {
+		return int(stat.Uid), int(stat.Gid)
+	}
 	uid = c.To.Host(c.From.Inside(int(stat.Uid), guestapi.UserID))
 	gid = c.To.Host(c.From.Inside(int(stat.Gid), guestapi.UserID))
 	return uid, gid
@@ -248,41 +295,6 @@ func (c *copying) owner(stat *unix.Stat_t) (uid, gid int) {
 
 func (e *entry) setTimes() error {
 	return unix.UtimesNanoAt(e.to, e.name, []unix.Timespec{e.stat.Atim, e.stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW)
-}
-
-func copyAttributes(from, to int) error {
-	size, err := unix.Flistxattr(from, nil)
-	if size <= 0 || err != nil {
-		return nil //nolint:nilerr // the file system has none
-	}
-	const maxBytes = 64 << 10 // the kernel's limit, of the list and of a value
-	names := make([]byte, size)
-	value := make([]byte, maxBytes)
-	if size, err = unix.Flistxattr(from, names); err != nil {
-		return err
-	}
-	for name := range bytes.SplitSeq(names[:size], []byte{0}) {
-		if !worthKeeping(string(name)) {
-			continue
-		}
-		n, err := unix.Fgetxattr(from, string(name), value)
-		if err == nil {
-			err = unix.Fsetxattr(to, string(name), value[:n], 0)
-		}
-		if err != nil {
-			return fmt.Errorf("the attribute %s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-// worthKeeping leaves out what ties a file to the overlay that it was made in.
-func worthKeeping(attribute string) bool {
-	space, name, _ := strings.Cut(attribute, ".")
-	if strings.HasPrefix(name, "overlay.") {
-		return name == "overlay.opaque" || name == "overlay.redirect"
-	}
-	return space == "user"
 }
 
 func openAt(folder int, name string, flags int) (*os.File, error) {

@@ -2,6 +2,7 @@ package trees
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -62,4 +63,20 @@ func (s *Store) openAnyCopy(layer Key) (*os.File, ids.Range, error) {
 		}
 	}
 	return nil, ids.Range{}, fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist)
+}
+
+// MoveIn makes a folder a layer's files for a range of ids, by a rename, unless the layer has those already.
+// That survives a power cut, but what the folder holds does only after [Sync].
+func (s *Store) MoveIn(folder string, layer Key, owner ids.Range) error {
+	files := Key(CopyIn(string(layer), owner))
+	if exists, err := s.Has(files); exists || err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.Path(layer), 0o700); err != nil {
+		return err
+	}
+	if err := os.Rename(folder, s.Path(files)); err != nil {
+		return err
+	}
+	return errors.Join(syncPath(s.Path(layer)), syncPath(filepath.Dir(s.Path(layer))))
 }

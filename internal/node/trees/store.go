@@ -4,7 +4,7 @@
 // that its key. [Store.Remove] takes the key away before the files go. Both work in the trash, which the next start
 // empties, so a crash leaves no half of a tree and leaks no disk.
 //
-// For example, a snapshot is: Prepare, copy the sandbox's files there with a [Copier], and Commit as a [Layer].
+// For example, a snapshot is: Prepare, write the [Delta] of the sandbox's files there, and Commit as a [Layer].
 package trees
 
 import (
@@ -82,7 +82,7 @@ func (t *Staged) CommitEntry(name string, key Key) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}
-	if err := syncTree(from); err != nil {
+	if err := Sync(from); err != nil {
 		return err
 	}
 	if err := os.Rename(from, to); err != nil {
@@ -97,13 +97,23 @@ func (t *Staged) Discard() {
 }
 
 // Remove takes a tree's key away, if there is one, and deletes its files in the background.
-func (s *Store) Remove(key Key) error {
+func (s *Store) Remove(key Key) error { return s.remove(s.Path(key)) }
+
+func (s *Store) remove(path string) error {
 	name := "removed-" + rand.Text()
-	if err := s.MoveToTrash(key, name); err != nil {
+	if err := moveIfPresent(path, s.InTrash(name)); err != nil {
 		return err
 	}
 	s.Purge(name)
 	return nil
+}
+
+// RemoveFolder is [Store.Remove] for any folder in the state folder. It returns when that would survive a power cut.
+func (s *Store) RemoveFolder(path string) error {
+	if err := s.remove(path); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(path))
 }
 
 // MoveToTrash is the half of [Store.Remove] that [Store.Restore] can undo. [Store.Purge] is the other.
