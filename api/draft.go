@@ -43,11 +43,12 @@ type DiffDraftRequest struct {
 	Binary  bool `json:"binary,omitempty" default:"false" jsonschema:"Include binary files of up to 32 MiB, in the form that git apply reads, unless a secret has been used on the folder."`
 }
 
-// DiffRequest asks what has changed in the draft of a sandbox.
+// DiffRequest asks what has changed in the /work of a sandbox.
 type DiffRequest struct {
 	InSandbox
-	Path string `json:"path,omitempty" max:"4096" jsonschema:"Only this file or folder. Default: all."`
-	Stat bool   `json:"stat,omitempty" default:"false" jsonschema:"Only count each file's changed lines."`
+	SnapshotID string `json:"snapshot_id,omitempty" max:"128" jsonschema:"Compare with this snapshot, by its id or its name. Default: with the user's folder, as the draft last had it."`
+	Path       string `json:"path,omitempty" max:"4096" jsonschema:"Only this file or folder. Default: all."`
+	Stat       bool   `json:"stat,omitempty" default:"false" jsonschema:"Only count each file's changed lines."`
 	Bounded
 }
 

@@ -34,6 +34,6 @@ type Room struct {
 	Ceiling       Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
 	Enforced      []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
 	WorkspaceMB   int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
-	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its snapshots may take together, in MiB."`
+	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its snapshots and kept sandboxes may take together, in MiB."`
 	SnapshotBytes int64     `json:"snapshot_bytes" jsonschema:"What they take."`
 }

@@ -39,6 +39,7 @@ type Process struct {
 	OutputBytes int64      `json:"output_bytes" jsonschema:"Bytes that it has printed, which is the cursor of the end of its output."`
 	StartedAt   time.Time  `json:"started_at" jsonschema:"When it started."`
 	EndedAt     *time.Time `json:"ended_at,omitempty" jsonschema:"When it ended."`
+	Note        string     `json:"note,omitempty" jsonschema:"At a start, which earlier processes did not survive."`
 }
 
 // A Command is a shell script and the setting that it runs in.

@@ -43,7 +43,7 @@ type Limits struct {
 	MaxDiskMB      *int     `json:"max_disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"The ceiling of its disk_mb. Default: four times the server's --disk-mb."`
 	MaxProcesses   *int     `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"The ceiling of its max_processes. Default: four times the server's --max-processes."`
 	MaxWorkspaceMB *int     `json:"max_workspace_mb,omitempty" min:"1" max:"1073741824" jsonschema:"The size of each workspace in MiB. Default: the server's --workspace-mb."`
-	MaxSnapshotMB  *int     `json:"max_snapshot_mb,omitempty" min:"0" max:"1073741824" jsonschema:"The size of all its snapshots together in MiB. Default: the server's --snapshot-mb."`
+	MaxSnapshotMB  *int     `json:"max_snapshot_mb,omitempty" min:"0" max:"1073741824" jsonschema:"The size of all its snapshots, named sandboxes and sandboxes on disk together in MiB. Default: the server's --snapshot-mb."`
 	AllowImages    []string `json:"allow_images,omitzero" arg:"empty" max:"1000" entry:"255" jsonschema:"The images that it may use and have pulled: host, and names in which * is any text. A name with no tag covers every tag. An entry that names a registry lends the server's login and private addresses for it. Default: host and any image that is on the machine; with a network that allows *, any public image too."`
 }
 

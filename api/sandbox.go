@@ -23,14 +23,25 @@ const (
 	EndLost       EndReason = "lost"
 )
 
+// Keep says what a pause keeps.
+type Keep string
+
+// What a pause can keep. Memory includes the files.
+const (
+	KeepMemory Keep = "memory"
+	KeepFiles  Keep = "files"
+)
+
 // A Sandbox is an isolated machine on a lease.
 type Sandbox struct {
 	SandboxID  string       `json:"sandbox_id" jsonschema:"Pass this to the other rent_ tools."`
 	ID         string       `json:"id" jsonschema:"The same as sandbox_id."`
+	Name       string       `json:"name,omitempty" jsonschema:"Can stand in for sandbox_id."`
 	State      State        `json:"state" jsonschema:"running, paused, terminated or failed."`
+	Keep       Keep         `json:"keep,omitempty" jsonschema:"What its pause has kept: memory or files."`
 	EndReason  EndReason    `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out, or it stayed paused for too long) or lost (it died, as in a reboot)."`
 	Image      string       `json:"image" jsonschema:"The image of its system folders."`
-	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from."`
+	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from, or was last rolled back to."`
 	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
 	Mounts     []Mount      `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
 	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
@@ -42,7 +53,8 @@ type Sandbox struct {
 	Enforced   []Limit           `json:"enforced" jsonschema:"Which of cpu_count, memory_mb, disk_mb and max_processes this server enforces."`
 	Usage      Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
 	Features   Features          `json:"features" jsonschema:"What this server can offer inside it."`
-	Renew      bool              `json:"renew" jsonschema:"Whether each call starts the lease again."`
+	Renew      bool              `json:"renew" jsonschema:"Whether each call, and its commands' work, starts the lease again."`
+	Sleeps     bool              `json:"sleeps,omitempty" jsonschema:"Whether it pauses when idle, and wakes at the next call or visit."`
 	AutoPause  bool              `json:"auto_pause" jsonschema:"Whether it pauses, and does not end, when the lease runs out."`
 	AutoResume bool              `json:"auto_resume,omitempty" jsonschema:"Whether a call or a visitor resumes it."`
 	Metadata   map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
@@ -51,6 +63,7 @@ type Sandbox struct {
 	TimeoutAt  time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
 	PausedAt   *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
 	EndedAt    *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
+	Note       string            `json:"note,omitempty" jsonschema:"News for you, such as which processes did not survive."`
 }
 
 // Features are the parts of a sandbox that depend on how the server runs.
@@ -58,20 +71,21 @@ type Features struct {
 	RootUser       bool `json:"root_user" jsonschema:"Whether commands can run as root."`
 	WritableSystem bool `json:"writable_system" jsonschema:"Whether root can change the sandbox's private copy of /usr and /etc."`
 	Sudo           bool `json:"sudo" jsonschema:"Whether sudo works, with no password."`
-	Pause          bool `json:"pause" jsonschema:"Whether it can be paused."`
+	Pause          bool `json:"pause" jsonschema:"Whether a pause can keep its memory."`
 	HardDiskLimit  bool `json:"hard_disk_limit" jsonschema:"Whether a write past disk_mb fails. Otherwise the files are measured, and commands are killed soon after they pass it."`
 }
 
 // CreateSandboxRequest rents a sandbox.
 type CreateSandboxRequest struct {
+	Name       string            `json:"name,omitempty" max:"64" jsonschema:"Return the live sandbox of this name, or make it. It sleeps when idle, wakes at the next call, and keeps its files until you terminate it. Default: none."`
 	TimeoutS   int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
-	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files and env of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
 	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
 	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
-	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call on the sandbox, so that it ends only when left alone. Default: false."`
+	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call, and while commands print or compute, so that it runs out only when idle. Default: false, or true with a name."`
 	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
 	AutoResume bool              `json:"auto_resume,omitempty" default:"false" jsonschema:"When it is paused, let a command, a file operation or a visitor of its ports resume it, for another timeout_s or at least a minute."`
 	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
@@ -89,13 +103,19 @@ type ListSandboxesRequest struct {
 
 // InSandbox addresses a sandbox.
 type InSandbox struct {
-	SandboxID string `json:"sandbox_id" arg:"required" max:"64" jsonschema:"The sandbox, as rent_create_sandbox returned it."`
+	SandboxID string `json:"sandbox_id" arg:"required" max:"64" jsonschema:"The sandbox, by its id or its name."`
 }
 
 // ExtendSandboxRequest moves the end of a lease.
 type ExtendSandboxRequest struct {
 	InSandbox
 	TimeoutS int `json:"timeout_s" arg:"required" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+}
+
+// PauseSandboxRequest pauses a sandbox.
+type PauseSandboxRequest struct {
+	InSandbox
+	Keep Keep `json:"keep,omitempty" default:"memory" enum:"memory,files" jsonschema:"memory freezes its processes. files ends them, and frees its slot and memory."`
 }
 
 // ResumeSandboxRequest lets a paused sandbox run again.

@@ -2,12 +2,13 @@ package api
 
 import "time"
 
-// A Snapshot is a copy of a sandbox's files, from which others can start.
+// A Snapshot is a copy of a sandbox's files and env, to start others from or to roll back to.
 type Snapshot struct {
-	SnapshotID string    `json:"snapshot_id" jsonschema:"Pass this to rent_create_sandbox or executor_run."`
+	SnapshotID string    `json:"snapshot_id" jsonschema:"Pass this to rent_rollback_sandbox, rent_create_sandbox or executor_run."`
 	Name       string    `json:"name,omitempty" jsonschema:"The name given at creation."`
-	SizeBytes  int64     `json:"size_bytes" jsonschema:"Disk that it takes, beyond its image and any snapshot that its sandbox started from."`
+	SizeBytes  int64     `json:"size_bytes" jsonschema:"Disk that it takes, beyond its image and the earlier snapshots that it lies on."`
 	SandboxID  string    `json:"sandbox_id" jsonschema:"The sandbox that it was taken of."`
+	Workspace  string    `json:"workspace,omitempty" jsonschema:"The workspace that it has a copy of."`
 	Image      string    `json:"image" jsonschema:"The image beneath it."`
 	CreatedBy  string    `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt  time.Time `json:"created_at" jsonschema:"When it was taken."`
@@ -18,6 +19,20 @@ type SnapshotRequest struct {
 	InSandbox
 	Name string `json:"name,omitempty" max:"128" jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
 	Repeatable
+}
+
+// RollbackRequest takes a sandbox back to a snapshot.
+type RollbackRequest struct {
+	InSandbox
+	SnapshotID string `json:"snapshot_id" arg:"required" max:"128" jsonschema:"The snapshot, by its id or its name."`
+	Repeatable
+}
+
+// RolledBack is the result of a rollback.
+type RolledBack struct {
+	SandboxID  string `json:"sandbox_id" jsonschema:"The same as before."`
+	SnapshotID string `json:"snapshot_id" jsonschema:"A new snapshot of the sandbox as it was just before. Roll back to it to undo this."`
+	Note       string `json:"note,omitempty" jsonschema:"Which processes did not survive."`
 }
 
 // ListSnapshotsRequest finds a project's snapshots.

@@ -126,7 +126,7 @@ func argumentsOf(method reflect.Method) (names []string) {
 
 func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 	// Their effects are mild, but a repeat would make or end more, or be refused.
-	once := []string{"fork_sandbox", "create_token", "create_project", "terminate_sandboxes", "kill_all_processes", "stop_server"}
+	once := []string{"rent_fork_sandbox", "create_token", "create_project", "terminate_sandboxes", "kill_all_processes", "stop_server"}
 	synctest.Test(t, func(t *testing.T) {
 		var keys []string
 		for _, u := range useEveryMethod(t) {

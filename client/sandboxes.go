@@ -37,6 +37,11 @@ func (c *Client) PauseSandbox(ctx context.Context, r api.InSandbox) (api.Sandbox
 	return repeat[api.Sandbox](ctx, c, "POST "+sandboxPath+"/pause", r)
 }
 
+// PauseSandboxWith is [Client.PauseSandbox] with a choice of what the pause keeps.
+func (c *Client) PauseSandboxWith(ctx context.Context, r api.PauseSandboxRequest) (api.Sandbox, error) {
+	return repeat[api.Sandbox](ctx, c, "POST "+sandboxPath+"/pause", r)
+}
+
 // ResumeSandbox lets a paused sandbox run again. It is safe to repeat.
 func (c *Client) ResumeSandbox(ctx context.Context, r api.ResumeSandboxRequest) (api.Sandbox, error) {
 	return repeat[api.Sandbox](ctx, c, "POST "+sandboxPath+"/resume", r)

@@ -12,6 +12,13 @@ func (c *Client) SnapshotSandbox(ctx context.Context, r api.SnapshotRequest) (ap
 	return repeat[api.Snapshot](ctx, c, "POST "+sandboxPath+"/snapshots", r)
 }
 
+// RollBackSandbox gives a sandbox the files and env of a snapshot, and returns a new snapshot of what it had.
+// It is safe to repeat, by its idempotency key.
+func (c *Client) RollBackSandbox(ctx context.Context, r api.RollbackRequest) (api.RolledBack, error) {
+	c.giveKey(&r.Repeatable)
+	return repeat[api.RolledBack](ctx, c, "POST "+sandboxPath+"/rollback", r)
+}
+
 // ListSnapshots returns a page of the project's snapshots.
 func (c *Client) ListSnapshots(ctx context.Context, r api.ListSnapshotsRequest) (api.List[api.Snapshot], error) {
 	return call[api.List[api.Snapshot]](ctx, c, "GET "+projectPath+"/snapshots", r)

@@ -53,8 +53,8 @@ func TestAgentWorksOnARealCheckout(t *testing.T) {
 		refused(t, errorOf(b.WriteFile(t.Context(), api.WriteFileRequest{UploadFileRequest: api.UploadFileRequest{AtPath: b.at("file"), Mode: "4755"}, Content: "x"})), api.PermissionDenied, "set-id")
 		equal(t, "the mode", must(os.Stat(folder+"/file"))(t).Mode(), fs.FileMode(0o644))
 
-		b.sh(t, "echo home >~/note")
-		equal(t, "a snapshot", s.job(t, api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "ls; echo more >>~/note; cat ~/note"}).Output, "home\nmore\n")
+		refused(t, errorOf(s.SnapshotSandbox(t.Context(), api.SnapshotRequest{InSandbox: b.InSandbox})), api.Conflict, "live folder")
+		refused(t, errorOf(s.ForkSandbox(t.Context(), api.ForkRequest{InSandbox: b.InSandbox})), api.Conflict, "live folder")
 		if b.sandbox.Features.RootUser {
 			s.limit(t, api.Limits{AllowImages: hostAndDepots})
 			image := newDepot(t).push(t, "box:1", imageOf(t, nil, busybox(t)))

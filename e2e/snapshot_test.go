@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"regexp"
-	"syscall"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
@@ -68,12 +67,7 @@ func TestSnapshotsOfSnapshotsKeepDeletionsAndRenames(t *testing.T) {
 		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{SnapshotID: first})), api.NotFound)
 		second := child.snapshot(t)
 
-		// As in a reboot.
-		s.stop(t, syscall.SIGKILL)
-		for _, pid := range s.processes() {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-		s.start(t)
+		s.reboot(t)
 		last := s.from(t, second)
 		equal(t, "the files", last.sh(t, "echo * */*; "+system), "emptied kept renamed emptied/new renamed/in\n"+want)
 		check(t, s.deleteSnapshot(t, second))
@@ -107,6 +101,7 @@ func TestSnapshotsBelongToTheirProjectAndCount(t *testing.T) {
 	request := api.SnapshotRequest{InSandbox: b.InSandbox, Repeatable: api.Repeatable{IdempotencyKey: "once"}}
 	first := must(s.SnapshotSandbox(t.Context(), request))(t)
 	equal(t, "a repeat", must(s.SnapshotSandbox(t.Context(), request))(t), first)
+	b.sh(t, "touch big")
 	refused(t, errorOf(s.SnapshotSandbox(t.Context(), api.SnapshotRequest{InSandbox: b.InSandbox})), api.QuotaExceeded, "--max-snapshot-mb")
 	equal(t, "the list", must(s.ListSnapshots(t.Context(), api.ListSnapshotsRequest{InProject: s.project}))(t).Data, []api.Snapshot{first})
 
@@ -147,7 +142,7 @@ func TestRefusedForkIsAudited(t *testing.T) {
 	for _, e := range s.events(t, api.EventFilter{Kind: api.KindRefusal, SandboxID: b.SandboxID}) {
 		outcomes = append(outcomes, e.Operation+" "+e.Outcome)
 	}
-	equal(t, "refusals", outcomes, []string{"fork_sandbox quota_exceeded"})
+	equal(t, "refusals", outcomes, []string{"rent_fork_sandbox quota_exceeded"})
 }
 
 func TestCrashDuringAForkLeavesNoSnapshot(t *testing.T) {

@@ -43,6 +43,9 @@ func (c *soakClient) rent(work *soakFolder) *soakSandbox { return c.rentFrom("",
 
 func (c *soakClient) rentFrom(snapshot string, work *soakFolder) *soakSandbox {
 	r := api.CreateSandboxRequest{SnapshotID: snapshot, TimeoutS: longLeaseS, Workspace: work.workspace, Metadata: c.labels(), Repeatable: api.Repeatable{IdempotencyKey: c.newName()}}
+	if c.oneIn(3) {
+		r.Name, r.Renew = c.newName(), new(false) // so that its deadline is what it was told
+	}
 	uses := []api.GrantName{api.GrantRent}
 	if r.Network = new(c.oneIn(3)); *r.Network {
 		uses = append(uses, api.GrantEgress)
@@ -60,7 +63,7 @@ func (c *soakClient) getSandbox() { c.checkSandbox(pick(c, c.sandboxes)) }
 func (c *soakClient) checkSandbox(b *soakSandbox) {
 	c.t.Helper()
 	got := ask(c, c.project.GetSandbox, b.InSandbox)
-	got.Usage, got.Blocked = b.told.Usage, b.told.Blocked // which change by themselves
+	got.Usage, got.Blocked, got.Note = b.told.Usage, b.told.Blocked, b.told.Note // which change by themselves
 	equal(c.t, "the sandbox "+b.SandboxID, got, b.told)
 }
 
@@ -118,8 +121,12 @@ func (c *soakClient) terminate(b *soakSandbox) {
 	c.sandboxEnded(b, ask(c, c.project.TerminateSandbox, b.InSandbox), api.EndTerminated)
 }
 
+func (b *soakSandbox) isPlain() bool { return !b.sleeps() }
+
+func (c *soakClient) hasPlainLease() bool { return len(c.sandboxesThat((*soakSandbox).isPlain)) > 0 }
+
 func (c *soakClient) letLeaseRunOut() {
-	b := pick(c, c.sandboxes)
+	b := pick(c, c.sandboxesThat((*soakSandbox).isPlain))
 	c.checkFolder(b)
 	_, err := persist(c, c.project.ExtendSandbox, api.ExtendSandboxRequest{InSandbox: b.InSandbox, TimeoutS: 1})
 	if !c.interrupted || api.CodeOf(err) != api.SandboxEnded {

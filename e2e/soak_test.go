@@ -85,7 +85,7 @@ func TestSoak(t *testing.T) {
 
 func newSoak(t *testing.T) *soak {
 	s := &soak{secretPrefix: newValue(), tally: map[string]int{}}
-	flags := []string{"--spares", "1", "--max-rate", "1000000"}
+	flags := []string{"--keep-memory", "1s", "--spares", "1", "--max-rate", "1000000"}
 	if world.entered {
 		s.echoHost, s.echoPort = newName(publicAddress), newEchoServer(t)
 		s.disk = new(newSmallDisk(t, inAFile(soakDiskMB)))

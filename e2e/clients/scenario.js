@@ -34,6 +34,11 @@ const steps = {
     has(await call("rent_resume_sandbox", box), { state: "running" });
     const { sandbox_id } = await call("rent_create_sandbox", { snapshot_id });
     has(await call("rent_exec", { sandbox_id, cmd: "cat note" }), { stdout: "saved\n" });
+    await call("rent_exec", { sandbox_id, cmd: "echo later >note" });
+    const [fork] = (await call("rent_fork_sandbox", { sandbox_id })).sandboxes;
+    has(await call("rent_rollback_sandbox", { sandbox_id, snapshot_id }), { sandbox_id });
+    has(await call("rent_exec", { sandbox_id, cmd: "cat note" }), { stdout: "saved\n" });
+    has(await call("rent_exec", { sandbox_id: fork.sandbox_id, cmd: "cat note" }), { stdout: "later\n" });
   },
 
   async "a command that fails is a result"(box) {

@@ -27,7 +27,7 @@ var listers = map[string]lister{
 	"SANDBOX": func(ctx context.Context, s *session, _ []string) []cobra.Completion {
 		live, _ := s.ListSandboxes(ctx, api.ListSandboxesRequest{})
 		return described(live, func(b api.Sandbox) (string, string) {
-			return b.SandboxID, string(b.State) + ", from " + ago(b.CreatedAt)
+			return cmp.Or(b.Name, b.SandboxID), string(b.State) + ", from " + ago(b.CreatedAt)
 		})
 	},
 	"PROCESS": func(ctx context.Context, s *session, args []string) []cobra.Completion {

@@ -48,17 +48,22 @@ Elsewhere it is for git apply. Secrets are masked in both.
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		switch {
-		case a.json:
+		if a.json {
 			whole, err := io.ReadAll(buffered)
 			return cmp.Or(err, a.print(api.Diff{Diff: string(whole)}, ""))
-		case onTerminal:
-			return page(buffered)
 		}
-		_, err = io.Copy(os.Stdout, buffered)
-		return err
+		return printPatch(buffered)
 	})
 	return command
+}
+
+// printPatch pages a patch for a terminal, and gives anything else its bytes.
+func printPatch(patch io.Reader) error {
+	if term.IsTerminal(syscall.Stdout) {
+		return page(bufio.NewReader(patch))
+	}
+	_, err := io.Copy(os.Stdout, patch)
+	return err
 }
 
 // page shows a patch through the user's pager.

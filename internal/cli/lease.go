@@ -44,7 +44,7 @@ func isCountingDown(sandbox api.Sandbox) bool {
 
 func leaseNews(sandbox api.Sandbox) string {
 	fate := "ends"
-	if sandbox.AutoPause {
+	if sandbox.AutoPause || sandbox.Sleeps {
 		fate = "pauses"
 	}
 	return fmt.Sprintf(`the sandbox %s in %s; "sublet sandbox extend %s 1h" or a shell with --renew keeps it`,

@@ -17,7 +17,8 @@ func (a *app) mcpCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "mcp", Short: "Serve MCP on stdin and stdout, for an agent's client to launch", Args: takes(0, 0),
 		Long: `Serve MCP on stdin and stdout, with a project's token and never the admin's.
-Its sandboxes renew their lease at each call unless the agent says otherwise.
+Unless the agent says otherwise, its sandboxes renew their lease while they are in use,
+sleep when they are idle, and wake at the next call.
 
 With --dir, they work on a draft of that folder. Edits to the folder are there for the next
 command, and what a command changes is applied when it ends, apart from files that git
@@ -48,6 +49,7 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 				return a.printMCPConfig(command.Flags(), s, options, folder.arguments(given))
 			}
 			options.Set("renew", "true")
+			options.Set("sleep", "true")
 			if err := kept.create(command.Context()); err != nil {
 				return err
 			}

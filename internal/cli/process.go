@@ -43,6 +43,19 @@ func settingFlags(flags *pflag.FlagSet, request *api.StartProcessRequest) {
 	envFlag(flags, &request.Env)
 }
 
+// startProcess also tells the user of the processes that the sandbox has lost since its last command.
+func (s *session) startProcess(ctx context.Context, r api.StartProcessRequest) (api.Process, error) {
+	p, err := s.StartProcess(ctx, r)
+	warnNote(p.Note)
+	return p, err
+}
+
+func warnNote(note string) {
+	if note != "" {
+		warn("%s", inOurWords.Replace(note))
+	}
+}
+
 func (a *app) sandboxExec() *cobra.Command {
 	var request api.StartProcessRequest
 	command := startCommand("exec", "Run a command in a sandbox", &request)
@@ -52,7 +65,7 @@ func (a *app) sandboxExec() *cobra.Command {
 	command.RunE = a.attached(func(ctx context.Context, s *session, _ []string) error {
 		request.Stdin = !*noStdin && hasStdin()
 		err := attach(ctx, request.Stdin, func() (remote, error) {
-			p, err := s.StartProcess(ctx, request)
+			p, err := s.startProcess(ctx, request)
 			return s.process(request.SandboxID, p.ProcessID), err
 		})
 		return s.explainEnd(ctx, request.InSandbox, err)
@@ -64,7 +77,7 @@ func (a *app) sandboxStart() *cobra.Command {
 	var request api.StartProcessRequest
 	command := startCommand("start", "Start a command in the background and print its process id", &request)
 	command.RunE = a.connected(func(ctx context.Context, s *session, _ []string) error {
-		p, err := s.StartProcess(ctx, request)
+		p, err := s.startProcess(ctx, request)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -17,13 +18,22 @@ import (
 var sandboxColumns = []column[api.Sandbox]{
 	{"SANDBOX", func(s api.Sandbox) string { return s.SandboxID }},
 	{"STATE", func(s api.Sandbox) string {
+		if s.Keep == api.KeepFiles {
+			return "paused (on disk)"
+		}
 		if s.EndReason == "" || s.EndReason == api.EndTerminated {
 			return string(s.State)
 		}
 		return fmt.Sprintf("%s (%s)", s.State, s.EndReason)
 	}},
+	{"NAME", func(s api.Sandbox) string { return s.Name }},
 	{"CREATED", func(s api.Sandbox) string { return ago(s.CreatedAt) }},
-	{"ENDS", func(s api.Sandbox) string { return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt)) }},
+	{"ENDS", func(s api.Sandbox) string {
+		if s.Name != "" && s.EndedAt == nil {
+			return "never"
+		}
+		return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt))
+	}},
 	{"IMAGE", func(s api.Sandbox) string { return s.Image }},
 	{"WORKSPACE", func(s api.Sandbox) string { return s.Workspace }},
 	{"NETWORK", networkCell},
@@ -33,7 +43,7 @@ var sandboxColumns = []column[api.Sandbox]{
 func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Rent sandboxes and work in them",
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
-		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(), a.sandboxFork(),
+		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(), a.sandboxRollback(), a.sandboxDiff(), a.sandboxFork(),
 		a.sandboxExec(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
 		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward())
 }
@@ -58,13 +68,18 @@ func (a *app) sandboxCreate() *cobra.Command {
 				given.drop(ctx)
 				return err
 			}
+			if sandbox.Workspace != request.Workspace || !slices.Equal(sandbox.Mounts, request.Mounts) {
+				given.drop(ctx) // it had the name already
+			}
+			warnNote(sandbox.Note)
 			return a.print(sandbox, sandbox.SandboxID)
 		}),
 	}
 	flags := command.Flags()
+	flags.StringVar(&request.Name, "name", "", "use the live sandbox of this `name`, or make it; it sleeps when idle, and stays until it is removed")
 	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the lease, such as 90 or 10m (default the project's, or 5m)")
 	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of a workspace for /work, which is otherwise scratch")
-	renew := flags.Bool("renew", false, "start the lease again at each use")
+	renew := flags.Bool("renew", false, "start the lease again at each use, and while commands work (default with --name)")
 	command.PreRun = func(*cobra.Command, []string) { setIf(flags.Changed("renew"), &request.Renew, renew) }
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
 	flags.BoolVar(&request.AutoPause, "auto-pause", false, "pause it, and do not end it, when the lease runs out")
@@ -99,6 +114,9 @@ func (a *app) sandboxList() *cobra.Command {
 func (a *app) printSandbox(sandbox api.Sandbox, err error) error {
 	if err != nil {
 		return err
+	}
+	if !a.json {
+		warnNote(sandbox.Note)
 	}
 	if err := printTable(a, sandbox, []api.Sandbox{sandbox}, sandboxColumns); err != nil || a.json || sandbox.Usage == (api.Usage{}) {
 		return err
@@ -158,12 +176,16 @@ func (a *app) sandboxExtend() *cobra.Command {
 }
 
 func (a *app) sandboxPause() *cobra.Command {
-	return &cobra.Command{
-		Use: "pause SANDBOX", Short: "Freeze a sandbox's processes, and stop its lease", Args: takes(1, 1),
+	var request api.PauseSandboxRequest
+	command := &cobra.Command{
+		Use: "pause SANDBOX", Short: "Stop a sandbox's lease, and freeze or end its processes", Args: takes(1, 1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
-			return a.printSandbox(s.PauseSandbox(ctx, api.InSandbox{SandboxID: args[0]}))
+			request.SandboxID = args[0]
+			return a.printSandbox(s.PauseSandboxWith(ctx, request))
 		}),
 	}
+	command.Flags().StringVar((*string)(&request.Keep), "keep", "", "`what` to keep: memory, or only files, which frees its slot (default memory)")
+	return command
 }
 
 func (a *app) sandboxResume() *cobra.Command {
@@ -183,7 +205,7 @@ func (a *app) sandboxFork() *cobra.Command {
 	var request api.ForkRequest
 	command := &cobra.Command{
 		Use: "fork SANDBOX", Short: "Start copies of a sandbox and print their ids", Args: takes(1, 1),
-		Long:    "Start copies of a sandbox, with its files and settings and none of its processes, and print\ntheir ids. A workspace is shared, not copied. If some do not start, the others stay.",
+		Long:    "Start copies of a sandbox, with its files and settings and none of its processes, and print\ntheir ids. Each has its own copy of /work. If some do not start, the others stay.",
 		Example: "  for copy in $(sublet sandbox fork $box --count 3); do sublet sandbox start $copy -- make test; done",
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			request.SandboxID = args[0]

@@ -41,7 +41,7 @@ func (a *app) configure(command *cobra.Command, config *server.Config) (err erro
 func (a *app) serveCommand() *cobra.Command {
 	config := server.Config{LogCap: 64 << 20, Floors: capacity.Floors{Disk: 512 << 20, Memory: 256 << 20}}
 	var background bool
-	keepPaused := new(7 * 24 * time.Hour)
+	keepPaused, keepMemory := new(7*24*time.Hour), new(time.Hour)
 	command := &cobra.Command{
 		Use: "serve", Short: "Run the server in the foreground", Args: takes(0, 0),
 		Long: `Run the server in the foreground. Its first start writes default.token and
@@ -54,7 +54,8 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 			if err := a.configure(command, &config); err != nil {
 				return err
 			}
-			if config.KeepPaused = *keepPaused; !background {
+			config.KeepPaused, config.KeepMemory = *keepPaused, *keepMemory
+			if !background {
 				return server.Serve(config, func(string) {})
 			}
 			// Nobody chose the settings, so take those that work without thought.
@@ -88,9 +89,10 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "scratch space in MiB for a sandbox that asks for none (default 10240, or half of the disk above its floor)")
 	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "processes and threads for a sandbox that asks for none (default 2048)")
 	flags.IntVar(&config.WorkspaceMB, "workspace-mb", 20480, "what each workspace may hold in MiB, unless its project has its own limit")
-	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's snapshots may take together in MiB, unless it has its own limit")
+	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's snapshots and kept sandboxes may take together in MiB, unless it has its own limit")
 	flags.IntVar(&config.ImagesMB, "images-mb", 51200, "what all container images may take together in MiB")
-	flags.Var(period{&keepPaused}, "keep-paused", "how long a sandbox may stay paused before it ends (default 7d)")
+	flags.Var(period{&keepPaused}, "keep-paused", "how long a sandbox with no name may stay paused before it ends (default 7d)")
+	flags.Var(period{&keepMemory}, "keep-memory", "how long a sandbox that fell asleep with no port open keeps its processes, before it goes to disk (default 1h)")
 	flags.Var((*byteSize)(&config.Floors.Disk), "min-free-disk", "hold new work back when less of the state folder's disk is free")
 	flags.Var((*byteSize)(&config.Floors.Memory), "min-free-memory", "hold new work back when less memory is free")
 	flags.Var((*byteSize)(&config.LogCap), "log-cap", "output to keep for each command")

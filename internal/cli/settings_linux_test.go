@@ -38,7 +38,7 @@ var settingGroups = []struct{ title, flags, see string }{
 		"[what a sandbox sees](server.md#what-a-sandbox-sees), [sudo](images.md#sudo) and [what keeps projects apart](projects.md#what-keeps-projects-apart)"},
 	{"Limits", "cpu-count memory-mb max-processes disk-mb hard-disk-limit workspace-mb snapshot-mb images-mb max-sandboxes max-jobs min-free-disk min-free-memory",
 		"[limits](limits.md), [a project's own](projects.md#limits-and-defaults), [snapshots](snapshots.md#snapshots), [images](images.md#pulling) and [the host's floors](limits.md#the-hosts-floors)"},
-	{"Retention", "log-cap keep-logs keep-records keep-audit keep-paused",
+	{"Retention", "log-cap keep-logs keep-records keep-audit keep-paused keep-memory",
 		"[output](using.md#output), [retention](server.md#retention) and [pause](snapshots.md#pause)"},
 	{"Metrics and logs", "metrics-listen log-format log-level", "[metrics and logs](monitoring.md)"},
 	{"A cluster", "node-name advertise node-capacity lost-after drain-time", "[a cluster](cluster.md)"},

@@ -45,7 +45,7 @@ func (a *app) sandboxShell() *cobra.Command {
 		}
 		if process == "" {
 			var p api.Process
-			p, err = s.StartProcess(ctx, forTerminal(request, args))
+			p, err = s.startProcess(ctx, forTerminal(request, args))
 			at.ProcessID = p.ProcessID
 		} else {
 			at.Cursor, err = s.replay(ctx, at.InProcess)

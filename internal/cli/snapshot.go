@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -40,7 +42,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 func (a *app) sandboxSnapshot() *cobra.Command {
 	var request api.SnapshotRequest
 	command := &cobra.Command{
-		Use: "snapshot SANDBOX", Short: "Save a sandbox's files, though not its memory, and print the snapshot's id", Args: takes(1, 1),
+		Use: "snapshot SANDBOX", Short: "Save a sandbox's files and env, though not its memory, and print the snapshot's id", Args: takes(1, 1),
 		Example: "  sublet sandbox snapshot $box --name ready\n  sublet run --snapshot ready --ephemeral -- make test",
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			request.SandboxID = args[0]
@@ -52,5 +54,46 @@ func (a *app) sandboxSnapshot() *cobra.Command {
 		}),
 	}
 	command.Flags().StringVar(&request.Name, "name", "", "a `name` that can stand in for the id")
+	return command
+}
+
+func (a *app) sandboxRollback() *cobra.Command {
+	return &cobra.Command{
+		Use: "rollback SANDBOX SNAPSHOT", Args: takes(2, 2),
+		Short:   "Take a sandbox back to a snapshot, and print the id of a new one that has what it had",
+		Example: "  undo=$(sublet sandbox rollback $box ready)\n  sublet sandbox rollback $box $undo",
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			request := api.RollbackRequest{InSandbox: api.InSandbox{SandboxID: args[0]}, SnapshotID: args[1]}
+			rolled, err := s.RollBackSandbox(ctx, request)
+			if err != nil {
+				return err
+			}
+			warnNote(rolled.Note)
+			return a.print(rolled, rolled.SnapshotID)
+		}),
+	}
+}
+
+func (a *app) sandboxDiff() *cobra.Command {
+	const mostBytes = 16 << 20
+	request := api.DiffRequest{Bounded: api.Bounded{MaxBytes: mostBytes}}
+	command := &cobra.Command{
+		Use: "diff SANDBOX SNAPSHOT [PATH]", Args: takes(2, 3),
+		Short: "Show what has changed in a sandbox's /work since a snapshot",
+		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+			request.SandboxID, request.SnapshotID, request.Path = args[0], args[1], strings.Join(args[2:], "")
+			diff, err := s.Diff(ctx, request)
+			if err != nil {
+				return err
+			} else if a.json {
+				return a.print(diff, "")
+			}
+			if err = printPatch(strings.NewReader(diff.Diff)); err == nil && diff.More {
+				err = errors.New("the patch was cut at 16 MiB; name a path, or pass --stat")
+			}
+			return err
+		}),
+	}
+	command.Flags().BoolVar(&request.Stat, "stat", false, "only count each file's changed lines")
 	return command
 }

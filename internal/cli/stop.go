@@ -44,7 +44,7 @@ func (a *app) stopCommand() *cobra.Command {
 			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.", count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job")))
 		},
 	}
-	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job")
+	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job; those that sleep, or are on disk, keep their files")
 	return command
 }
 

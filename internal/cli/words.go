@@ -20,5 +20,6 @@ var inOurWords = strings.NewReplacer(
 	"executor_sandbox lists its ssh_hosts", `"sublet ssh-host ls" lists them`, "only executor_ssh_run", `only "sublet ssh"`,
 	"executor_sandbox lists", `"sublet secret ls" lists`, "pass terminate", "pass --terminate",
 	"or delete it with force", "or pass --force", "delete it by force", "discard it",
+	"keep: files", "--keep files",
 	"pass wait_s", "pass --wait", "timeout_s must", "the timeout, in seconds, must",
 )

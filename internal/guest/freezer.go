@@ -12,7 +12,7 @@ import (
 
 // A freezer stops all commands and lets them go on. The table's lock guards it.
 type freezer struct {
-	// file is the cgroup's freezer. Without one the guest uses signals, which suffice for a snapshot but not a pause.
+	// file is the cgroup's freezer. Without one the guest uses signals, which a process can get around.
 	file *os.File
 	role guestapi.Role
 
@@ -29,9 +29,6 @@ var errPaused = api.Errorf(api.Conflict, "the sandbox is paused; resume it with 
 func (t *table) pause(paused bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if paused && t.freezer.file == nil {
-		return api.Errorf(api.Unsupported, "this sandbox has no freezer, so it cannot be paused")
-	}
 	t.freezer.paused = paused
 	return t.settleFreezer()
 }

@@ -23,6 +23,7 @@ import (
 type guest struct {
 	life      *life
 	processes *table
+	activity  activity
 	env       environment
 	limits    limits
 	secrets   secrets
@@ -51,7 +52,8 @@ func serve() error {
 		return err
 	}
 	g := &guest{processes: newTable(spawner)}
-	g.life = newLife(g.processes.pause, func() {
+	g.activity.processes = g.processes
+	g.life = newLife(&g.activity, g.processes.pause, func() {
 		g.shutdown(func() {})
 		os.Exit(0)
 	})

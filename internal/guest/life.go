@@ -11,22 +11,24 @@ import (
 // life decides when the guest pauses or exits by itself: when its lease has run
 // out, or when it has neither work nor a server.
 type life struct {
-	pause func(bool) error
-	end   func()
+	activity *activity
+	pause    func(bool) error
+	end      func()
 
 	mu        sync.Mutex
 	timer     *time.Timer
 	servers   int
 	deadline  time.Time // zero without a lease
 	thenPause time.Duration
+	afterWork time.Duration
 	hasJob    bool
 	// While the lease renews, the server puts off its deadline by setting the time of this file.
 	renews       bool
 	deadlineFile *os.File
 }
 
-func newLife(pause func(bool) error, end func()) *life {
-	l := &life{pause: pause, end: end}
+func newLife(activity *activity, pause func(bool) error, end func()) *life {
+	l := &life{activity: activity, pause: pause, end: end}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.timer = time.AfterFunc(guestapi.ServerGrace, l.runOut)
@@ -44,6 +46,8 @@ func (l *life) lease(r *guestapi.Lease) (err error) {
 		l.deadline = r.Deadline
 		l.thenPause = r.ThenPause
 		l.renews = r.Renews
+		l.afterWork = r.AfterWork
+		l.activity.watch(r.AfterWork)
 	})
 	return err
 }
@@ -60,11 +64,15 @@ func (l *life) runOut() {
 		if info, err := l.deadlineFile.Stat(); err == nil && l.renews && info.ModTime().After(l.deadline) {
 			l.deadline = info.ModTime()
 		}
+		if held := l.activity.lastWork().Add(l.afterWork); l.afterWork > 0 && held.After(l.deadline) {
+			l.deadline = held
+		}
 		switch {
 		case time.Until(l.deadline) > 0: // a renewal or a new lease has overtaken the timer, or the clock was set back
 		case l.thenPause > 0 && l.pause(true) == nil:
 			l.deadline = l.deadline.Add(l.thenPause)
 			l.thenPause = 0
+			l.activity.watch(0)
 		default:
 			l.end()
 		}

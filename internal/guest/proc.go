@@ -18,6 +18,7 @@ type processStat struct {
 	dead, stopped         bool
 	onlyForked            bool // it has not called exec since
 	residentPages, faults int64
+	ticks                 int64 // of processor time, with that of the children that it has reaped
 }
 
 // scanProcesses lists parents before their children. A shell that saw its child
@@ -53,6 +54,11 @@ func readProcesses() []processStat {
 		p.started, _ = strconv.Atoi(string(fields[started]))
 		p.residentPages, _ = strconv.ParseInt(string(fields[resident]), 10, 64)
 		p.faults, _ = strconv.ParseInt(string(fields[faults]), 10, 64)
+		const firstTime, lastTime = 11, 14
+		for _, field := range fields[firstTime : lastTime+1] {
+			ticks, _ := strconv.ParseInt(string(field), 10, 64)
+			p.ticks += ticks
+		}
 		const forkNoExec = 0x40
 		bits, _ := strconv.Atoi(string(fields[flags]))
 		p.name = string(stat[bytes.IndexByte(stat, '(')+1 : nameEnd])

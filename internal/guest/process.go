@@ -78,7 +78,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 		return nil, err
 	}
 	g.limits.memory.commandStarted()
-	p.output.start(log, r.LogCap, p.pid)
+	p.output.start(log, r.LogCap, p.pid, &g.activity)
 	go p.supervise(g.processes, r)
 	return p, nil
 }

@@ -28,9 +28,10 @@ var pumpBuffers = sync.Pool{New: func() any { return new([pumpBytes]byte) }}
 // It goes on after the command has ended, for as long as a child holds a pipe,
 // so that the child meets no SIGPIPE and its output is kept.
 type pump struct {
-	epoll   *os.File
-	epollFD int
-	secrets *atomic.Pointer[mask.Set]
+	epoll    *os.File
+	epollFD  int
+	secrets  *atomic.Pointer[mask.Set]
+	activity *activity
 	// terminal says that stdout is a terminal, whose reads are short and whose readiness is reported late.
 	terminal bool
 	stopped  chan struct{} // closed when both pipes have ended
@@ -80,7 +81,8 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 }
 
 // start begins to write to file, and closes it when nothing more can come.
-func (p *pump) start(file *os.File, limit int64, pid int) {
+func (p *pump) start(file *os.File, limit int64, pid int, activity *activity) {
+	p.activity = activity
 	p.file = file
 	p.log = outlog.NewWriter(file, limit, pid)
 	p.readers = map[*guestapi.Conn]int64{}
@@ -186,6 +188,7 @@ func (p *pump) append(stream outlog.Stream, data []byte) {
 		return
 	}
 	p.log.Append(stream, data)
+	p.activity.note()
 	if p.growth != nil {
 		close(p.growth)
 		p.growth = nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -74,4 +75,20 @@ func (s *sockets) unlisten(path string) {
 		guestapi.CloseAll(files)
 		delete(s.kept, path)
 	}
+}
+
+// inodes returns those of the kept sockets, as /proc writes them.
+func (s *sockets) inodes() map[string]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inodes := map[string]bool{}
+	for _, files := range s.kept {
+		for _, file := range files {
+			if info, err := file.Stat(); err == nil {
+				stat, _ := info.Sys().(*syscall.Stat_t)
+				inodes[strconv.FormatUint(stat.Ino, 10)] = true
+			}
+		}
+	}
+	return inodes
 }

@@ -62,6 +62,8 @@ type Request struct {
 	Lease  *Lease  `json:"lease,omitempty"`
 	// Memory is answered with Memory, if the guest enforces that limit. It needs version 2.
 	Memory bool `json:"memory,omitempty"`
+	// Activity is answered with Activity, also while the sandbox is paused. It needs version 2.
+	Activity bool `json:"activity,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
 	Shutdown bool `json:"shutdown,omitempty"`
@@ -148,18 +150,19 @@ func (r *Request) Streams() bool {
 
 // A Reply answers a [Request]. One with Error is the last.
 type Reply struct {
-	Error   *api.Error     `json:"error,omitempty"`
-	Version int            `json:"version,omitempty"`
-	Ending  *outlog.Ending `json:"ending,omitempty"`
-	File    api.FileInfo   `json:"file,omitzero"`
-	Count   int            `json:"count,omitempty"`
-	PID     int            `json:"pid,omitempty"`
-	Change  *api.Change    `json:"change,omitempty"`
-	Undoing bool           `json:"undoing,omitempty"`
-	Memory  *MemoryUse     `json:"memory,omitempty"`
-	Part    *Part          `json:"part,omitempty"`
-	Names   []string       `json:"names,omitempty"`
-	Files   []*os.File     `json:"-"`
+	Error    *api.Error     `json:"error,omitempty"`
+	Version  int            `json:"version,omitempty"`
+	Ending   *outlog.Ending `json:"ending,omitempty"`
+	File     api.FileInfo   `json:"file,omitzero"`
+	Count    int            `json:"count,omitempty"`
+	PID      int            `json:"pid,omitempty"`
+	Change   *api.Change    `json:"change,omitempty"`
+	Undoing  bool           `json:"undoing,omitempty"`
+	Memory   *MemoryUse     `json:"memory,omitempty"`
+	Activity *Activity      `json:"activity,omitempty"`
+	Part     *Part          `json:"part,omitempty"`
+	Names    []string       `json:"names,omitempty"`
+	Files    []*os.File     `json:"-"`
 }
 
 // Attach introduces a server.
@@ -187,12 +190,27 @@ type Lease struct {
 	// Renews says that the deadline may have been put off, to the modification time of
 	// the file that came with this lease or an earlier one. It needs version 2.
 	Renews bool `json:"renews,omitempty"`
-	// Paused freezes every process until a lease without it.
+	// AfterWork, if set, is how long the lease lasts at least after its commands have printed, or kept a processor busy.
+	AfterWork time.Duration `json:"after_work,omitempty"`
+	// Paused freezes every process until a lease without it. Where there is no freezer, signals stop them.
 	Paused bool `json:"paused,omitempty"`
 	// ThenPause, if set, makes the deadline that of a pause which lasts this long.
 	ThenPause time.Duration `json:"then_pause,omitempty"`
 	// Env is added to the sandbox's environment. Only the guest keeps it.
 	Env Env `json:"env,omitzero"`
+}
+
+// MaxLeftovers bounds [Activity.Leftovers].
+const MaxLeftovers = 10
+
+// An Activity is what goes on in a sandbox without any call.
+type Activity struct {
+	// WorkedAt is when commands last printed, or kept a processor busy.
+	WorkedAt time.Time `json:"worked_at"`
+	// Listens says that a program has a TCP port open.
+	Listens bool `json:"listens,omitempty"`
+	// Leftovers names the programs that commands have left running in the background.
+	Leftovers []string `json:"leftovers,omitempty"`
 }
 
 // Env is a set of variables.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -13,9 +14,8 @@ func diffOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_diff", Title: "Show what has changed", Method: "GET", Path: sandboxPath + "/diff", Audit: api.KindFileRead,
-			Description: "Show what has changed in /work since its draft of the user's folder was made or last applied: " +
-				"new commits, and a patch of all files that git does not ignore. Use it to check your work before the user applies it. " +
-				"For a /work that is no draft, use rent_exec with git diff. It changes nothing.",
+			Description: "Show what has changed in /work, as a patch of the files that git does not ignore: since snapshot_id, or else since its draft of the user's folder was made or last applied, with the new commits. " +
+				"Use it to check your work. With neither, use rent_exec with git diff. It changes nothing.",
 		}, diffSandbox),
 	}
 }
@@ -70,25 +70,34 @@ func applyOperations() []*Operation {
 	}
 }
 
-func diffSandbox(ctx context.Context, c *Call, r api.DiffRequest) (api.Diff, error) {
-	sandbox, err := c.Sandboxes.Get(ctx, c.Project, r.SandboxID)
-	if err != nil {
+func diffSandbox(ctx context.Context, c *Call, r api.DiffRequest) (_ api.Diff, err error) {
+	out := &boundedBuffer{limit: r.MaxBytes}
+	if r.SnapshotID != "" {
+		err = c.Sandboxes.Diff(ctx, c.Project, r, out)
+	} else {
+		err = diffDraftOf(ctx, c, r, out)
+	}
+	if err != nil && !out.isFull() {
 		return api.Diff{}, err
 	}
+	patch, _ := text.Encode(out.kept.Bytes()[:text.Cut(out.kept.Bytes(), r.MaxBytes)], "")
+	return api.Diff{Diff: patch, More: out.isFull()}, nil
+}
+
+func diffDraftOf(ctx context.Context, c *Call, r api.DiffRequest, out io.Writer) error {
+	sandbox, err := c.Sandboxes.Get(ctx, c.Project, r.SandboxID)
+	if err != nil {
+		return err
+	}
 	if sandbox.Workspace == "" {
-		return api.Diff{}, api.Errorf(api.Conflict, "the sandbox's /work is no draft of a folder, so it has nothing to differ from")
+		return api.Errorf(api.Conflict, "the sandbox's /work is no draft of a folder, so it has nothing to differ from; pass a snapshot_id")
 	}
 	request := api.DiffDraftRequest{Stat: r.Stat}
 	request.ProjectID, request.Name = c.Project, sandbox.Workspace
 	if r.Path != "" {
 		request.Paths = []string{r.Path}
 	}
-	out := &boundedBuffer{limit: r.MaxBytes}
-	if err := c.Workspaces.Diff(ctx, request, c.Provisioner.Masks, out); err != nil && !out.isFull() {
-		return api.Diff{}, err
-	}
-	patch, _ := text.Encode(out.kept.Bytes()[:text.Cut(out.kept.Bytes(), r.MaxBytes)], "")
-	return api.Diff{Diff: patch, More: out.isFull()}, nil
+	return c.Workspaces.Diff(ctx, request, c.Provisioner.Masks, out)
 }
 
 // A boundedBuffer fails once it has more than its limit, which stops the writer.

@@ -10,16 +10,16 @@ func pauseOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_pause_sandbox", Title: "Pause a sandbox", Method: "POST", Path: sandboxPath + "/pause", Effect: Adjusts, Audit: api.KindSandboxPause,
-			Description: "Freeze a sandbox's processes, with their memory, and stop its lease and its commands' timeouts, until rent_resume_sandbox. It is safe to repeat. " +
-				"Meanwhile you can get it, read its output, snapshot it and terminate it. It keeps its slot, and ends at the new timeout_at unless it is resumed. " +
-				"It does not survive a reboot of the machine; to keep files for good, use rent_snapshot_sandbox.",
-		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Sandbox, error) {
-			return c.Sandboxes.Pause(ctx, c.Project, r.SandboxID)
+			Description: "Stop a sandbox's lease until rent_resume_sandbox. By default its processes and their timeouts freeze, and it keeps its slot; with keep: files they end. It is safe to repeat. " +
+				"Meanwhile you can get it, read its output, snapshot it and terminate it. Its files and env survive a reboot. Without a name, it ends at the new timeout_at unless it is resumed. " +
+				"To keep a state to go back to, use rent_snapshot_sandbox.",
+		}, func(ctx context.Context, c *Call, r api.PauseSandboxRequest) (api.Sandbox, error) {
+			return c.Sandboxes.Pause(ctx, c.Project, r)
 		}),
 
 		declare(Operation{
 			Name: "rent_resume_sandbox", Title: "Resume a sandbox", Method: "POST", Path: sandboxPath + "/resume", Effect: Adjusts, Audit: api.KindSandboxResume,
-			Description: "Let a paused sandbox's processes go on where they stopped, on a new lease of timeout_s. It consumes nothing. " +
+			Description: "Let a paused sandbox run again, on a new lease of timeout_s. Its note names any processes that did not survive. It consumes nothing. " +
 				"On a sandbox that runs, it only makes the lease last at least that long; to shorten one, use rent_extend_sandbox.",
 		}, func(ctx context.Context, c *Call, r api.ResumeSandboxRequest) (api.Sandbox, error) {
 			return c.Sandboxes.Resume(ctx, c.Project, r)
@@ -27,18 +27,26 @@ func pauseOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_snapshot_sandbox", Title: "Snapshot a sandbox", Method: "POST", Path: sandboxPath + "/snapshots", Effect: Adjusts,
-			Description: "Save the files of a running or paused sandbox, as they are at one moment: what it has installed, changed and deleted, its home, /tmp and /work. " +
-				"Pass the snapshot_id to rent_create_sandbox or executor_run to start any number of independent copies at once. " +
-				"Processes, memory, env and a workspace are not saved; to keep processes, use rent_pause_sandbox. The sandbox stands still for the copy, then goes on. " +
-				"The snapshot counts toward the project's max_snapshot_mb, and stays until it is deleted.",
+			Description: "Save a running or paused sandbox as it is at one moment: what it has installed, changed and deleted, its home, /tmp, /work (a workspace or a draft too) and env. " +
+				"It copies only what has changed since the last one, so take one before any risky step. " +
+				"Pass the snapshot_id to rent_rollback_sandbox, rent_diff, rent_create_sandbox or executor_run. Processes and mounts are not saved; to keep processes, use rent_pause_sandbox. " +
+				"It counts toward the project's max_snapshot_mb until it is deleted.",
 		}, func(ctx context.Context, c *Call, r api.SnapshotRequest) (api.Snapshot, error) {
 			return c.Sandboxes.Snapshot(ctx, c.Caller, r)
 		}),
 
 		declare(Operation{
-			Name: "fork_sandbox", Title: "Fork a sandbox", Method: "POST", Path: sandboxPath + "/fork", Effect: Adjusts, RESTOnly: true,
-			Description: "Start copies of a running sandbox, with its files, `env`, labels and settings, and none of its processes. A workspace is shared, not copied. " +
-				"Each consumes what creating it would.",
+			Name: "rent_rollback_sandbox", Title: "Roll a sandbox back", Method: "POST", Path: sandboxPath + "/rollback", Effect: Alters,
+			Description: "Give a sandbox the files and env of a snapshot, under the same sandbox_id, and end its processes. It first snapshots the present and returns that snapshot_id, so nothing is lost. " +
+				"Its settings, its mounts and the user's folder of a draft stay as they are. It is refused while others use its workspace. To keep both states running, use rent_create_sandbox.",
+		}, func(ctx context.Context, c *Call, r api.RollbackRequest) (api.RolledBack, error) {
+			return c.Sandboxes.RollBack(ctx, c.Caller, r)
+		}),
+
+		declare(Operation{
+			Name: "rent_fork_sandbox", Title: "Fork a sandbox", Method: "POST", Path: sandboxPath + "/fork", Effect: Adjusts,
+			Description: "Start copies of a running sandbox, to try several things at once. Each has its own copy of the files, /work too, the same env, labels, settings and mounts, and none of the processes. " +
+				"Each consumes what creating it would. To start copies later, use rent_snapshot_sandbox.",
 		}, func(ctx context.Context, c *Call, r api.ForkRequest) (api.Forks, error) {
 			return c.Sandboxes.Fork(ctx, c.Caller, r)
 		}),

@@ -34,6 +34,10 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	project := cmp.Or(c.Project, o.projectOf(request))
 	switch r := request.Interface().(type) {
 	case api.CreateSandboxRequest:
+		if id, isLive := c.Sandboxes.LiveNamed(ctx, project, r.Name); isLive {
+			owner, err := c.Cluster.Owner(ctx, project, id)
+			return to(owner), err
+		}
 		names := provision.WorkspacesOf(r.Workspace, r.Mounts)
 		return c.place(ctx, project, needs{
 			key: r.IdempotencyKey, workspaces: names, snapshot: r.SnapshotID, image: r.Image,

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,9 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
 	call.gave = func(name string) bool { return o.isGiven(given, name) }
+	if malformed == nil && o.Permit(call.Caller) == nil {
+		malformed = o.resolveName(ctx, call, given, request)
+	}
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {
 		call.Call = o.describe(ctx, call, given, request, malformed == nil)
@@ -67,6 +71,18 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	}
 	call.Audit.Refused(call.Call, refusal)
 	return nil, refusal
+}
+
+// resolveName puts a sandbox's id in the place of its name, so that routing, the handler and the trail see only ids.
+func (o *Operation) resolveName(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) error {
+	const argument = "sandbox_id"
+	name := o.argument(request, argument)
+	id, err := call.Sandboxes.IDOf(ctx, cmp.Or(call.Project, o.projectOf(request)), name)
+	if err == nil && id != name {
+		request.FieldByName("SandboxID").SetString(id)
+		given[argument] = Quote(id)
+	}
+	return err
 }
 
 // isGiven reports whether the decoder finds a value for the named argument.

@@ -21,7 +21,7 @@ func sandboxOperations() []*Operation {
 				"Where its features say sudo and writable_system, sudo apt-get install works. " +
 				"For a single command, use executor_run instead. It consumes one sandbox.rent, with network one network.egress, and one secrets.use for each secret in env, " +
 				"and takes one of the project's sandbox slots until timeout_s runs out or you terminate it. " +
-				"Then everything in it is deleted, except /work if you named a workspace.",
+				"Then everything in it is deleted, except /work if you named a workspace; one that sleeps keeps its files until you terminate it.",
 		}, func(ctx context.Context, c *Call, r api.CreateSandboxRequest) (api.Sandbox, error) {
 			return c.Sandboxes.Create(ctx, c.Caller, r)
 		}),

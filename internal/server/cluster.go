@@ -33,7 +33,8 @@ func (s *server) join(ctx context.Context) (err error) {
 	}
 	m := &cluster.Member{
 		Store: s.store, LostAfter: s.config.LostAfter, Capacity: s.config.NodeCapacity, Work: work{s},
-		Self: store.Node{Name: name, Folder: s.keys.folder, URL: s.advertisedURL(), Version: s.config.Version},
+		KeepPaused: s.config.KeepPaused,
+		Self:       store.Node{Name: name, Folder: s.keys.folder, URL: s.advertisedURL(), Version: s.config.Version},
 	}
 	// Any node must be able to check what another has signed.
 	s.keys.links = s.services.Vault.Sign("links to ports", "")
@@ -131,6 +132,7 @@ func (w work) Refresh(ctx context.Context) error {
 }
 
 func (w work) EndAll(ctx context.Context) {
+	w.services.Sandboxes.EndProcesses((*store.Sandbox).Lasts)
 	_, _ = w.services.Administration.EndHere(ctx, admin.Ending{All: true}) // they end even if that cannot be recorded
 }
 

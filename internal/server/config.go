@@ -62,6 +62,7 @@ type Config struct {
 	SnapshotMB    int
 	ImagesMB      int
 	KeepPaused    time.Duration
+	KeepMemory    time.Duration
 	Floors        capacity.Floors
 	LogCap        int64
 	Keep          audit.RetentionPeriods
@@ -111,6 +112,8 @@ func (c Config) check() error {
 		return errors.New("--snapshot-mb and --images-mb must be from 0 to 1 PiB")
 	case c.KeepPaused < time.Second || c.KeepPaused > 3650*24*time.Hour:
 		return errors.New("--keep-paused must be from 1s to 3650d")
+	case c.KeepMemory < time.Second || c.KeepMemory > 3650*24*time.Hour:
+		return errors.New("--keep-memory must be from 1s to 3650d")
 	case (c.TLSCertificate == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.LogFormat != "text" && c.LogFormat != "json":

@@ -56,7 +56,7 @@ func (s *server) wireFiles(ctx context.Context) error {
 	}
 	all.Catalog = &catalog.Catalog{
 		Store: s.store, Projects: all.Projects, Trees: files, Monitor: all.Monitor, Sandboxes: s.sandboxes,
-		Host: s.Host, Space: s.Space, NoOverlays: s.noLayersBecause != "",
+		Vault: all.Vault, Host: s.Host, Space: s.Space, NoOverlays: s.noLayersBecause != "",
 		ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
 	}
 	all.Catalog.Prepare()
@@ -97,7 +97,7 @@ func (s *server) wireWork(ctx context.Context) error {
 	all.Sandboxes = &lease.Service{
 		Store: s.store, Provisioner: all.Provisioner, Gate: gate, Idempotency: idempotency, Audit: all.Audit,
 		Cluster: all.Cluster, Logs: logs, Ends: ends,
-		Slots: admission.NewSlots(config.MaxSandboxes), KeepPaused: config.KeepPaused,
+		Slots: admission.NewSlots(config.MaxSandboxes), KeepPaused: config.KeepPaused, KeepMemory: config.KeepMemory,
 	}
 	all.Jobs = &job.Service{
 		Store: s.store, Provisioner: all.Provisioner, Gate: gate, Idempotency: idempotency, Audit: all.Audit,

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 )
@@ -47,5 +48,8 @@ func firstID(prefix string, t time.Time) string {
 
 // IsID reports whether text has the form of an id.
 func IsID(text string) bool { return idPattern.MatchString(text) }
+
+// IsSandboxID tells the id of a sandbox from a name, which can look like the id of something else.
+func IsSandboxID(text string) bool { return strings.HasPrefix(text, SandboxPrefix) && IsID(text) }
 
 var idPattern = regexp.MustCompile(`^[a-z]+_[0-9a-f]+$`)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -16,9 +17,13 @@ type Losses struct {
 	Jobs     []Job
 }
 
-// DeclareDown marks a node as down and all its work as lost, and records the events that tell makes of that.
+// lostWith finds the sandboxes that do not outlast a node's processes.
+const lostWith = liveOn + " AND NOT " + lasts
+
+// DeclareDown marks a node as down and its work as lost, and records the events that tell makes of that.
+// The sandboxes that last are paused instead, for keepPaused unless they have a name.
 // It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
-func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
+func (s *Store) DeclareDown(n Node, keepPaused time.Duration, tell func(Losses) []api.Event) error {
 	return s.transact(txOptions{exclusive: true}, func(tx transaction) error {
 		// FOR UPDATE is what keeps the node from storing a share meanwhile.
 		err := require(tx, change{`UPDATE nodes SET state = 'down', room = FALSE, load = 0
@@ -33,12 +38,24 @@ func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 		}
 		args := []any{n.Name, tx.stamp().UnixMicro()}
 		if err := applyAll(tx,
-			deleteSealedOfLive(n.Name),
+			deleteSealedOfLost(n.Name),
 			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
 			change{
 				`UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2
-					WHERE ` + liveOn,
+					WHERE ` + lostWith,
 				args,
+			},
+			change{
+				`UPDATE sandboxes SET state = 'paused', paused_at = $2,
+					timeout_at = CASE name WHEN '' THEN CAST($3 AS BIGINT) ELSE CAST($4 AS BIGINT) END
+					WHERE state = 'running' AND ` + liveOn,
+				append(args, Now().Add(keepPaused).UnixMicro(), Now().Add(Forever).UnixMicro()),
+			},
+			change{
+				`UPDATE sandboxes SET on_disk = TRUE, idle = FALSE,
+					untold = 'The sandbox''s node went down, and none of its processes survived.'
+					WHERE NOT on_disk AND ` + liveOn,
+				args[:1],
 			},
 			change{
 				"UPDATE jobs SET status = 'failed', reason = 'lost', request = '', ended_at = $2 WHERE " + liveOn,
@@ -55,7 +72,7 @@ func (s *Store) DeclareDown(n Node, tell func(Losses) []api.Event) error {
 func lossesOf(tx transaction, node string) (lost Losses, err error) {
 	ctx := context.Background()
 	var sandboxesErr, processesErr, jobsErr error
-	lost.Sandboxes, sandboxesErr = all[Sandbox](ctx, tx, sandboxes.selectAll+"WHERE "+liveOn, node)
+	lost.Sandboxes, sandboxesErr = all[Sandbox](ctx, tx, sandboxes.selectAll+"WHERE "+lostWith, node)
 	lost.Processes, processesErr = all[Process](ctx, tx, processes.selectAll+"WHERE "+liveProcessOn, node)
 	lost.Jobs, jobsErr = all[Job](ctx, tx, jobs.selectAll+"WHERE "+liveOn, node)
 	lost.Projects = map[string]string{}

@@ -101,10 +101,13 @@ func (s *Store) NodeNamed(ctx context.Context, name string) (Node, error) {
 	return one[Node](ctx, s, nodes.selectAll+"WHERE name = $1", name)
 }
 
-// DeleteNode forgets a node that is down, with the workspaces, snapshots and images that were on it.
+// DeleteNode forgets a node that is down, with the workspaces, snapshots, images and sandboxes that were on it.
 // It returns [ErrNotFound] for any other.
 func (s *Store) DeleteNode(name string, event api.Event) error {
-	var changes []change
+	changes := []change{{
+		"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn,
+		[]any{name, Now().UnixMicro()},
+	}}
 	for _, table := range []string{"workspaces", "snapshots", "images", "sealed", "backfilled_nodes"} {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE node = $1", []any{name}})
 	}

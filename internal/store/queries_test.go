@@ -121,7 +121,7 @@ func contents(t *testing.T, s *Store, box Sandbox) string {
 		len(got(s.Projects(ctx, page))(t).Data), got(s.Tokens(ctx, "mine", page))(t).Data[0].ID, got(s.AnyAdminToken(ctx))(t).ID, got(s.UnrevokedTokenIDs(ctx))(t),
 		*got(s.Grants(ctx, "mine"))(t)[0].Limit, got(s.Secrets(ctx, "mine", page))(t).Data[0].Masked, got(s.KeyCheck(ctx))(t),
 		got(s.SSHHostsOf(ctx, "mine"))(t)[0].HostRef, got(s.Recipes(ctx, "mine", page))(t).Data[0].Name, got(s.Retention(ctx, "logs"))(t),
-		got(s.AllImages(ctx))(t)[0].Imported, got(s.FindSnapshot(ctx, "mine", "ready"))(t).ID, got(s.TallySnapshots(ctx, "mine"))(t), got(s.AllWorkspaces(ctx))(t)[0].Name,
+		got(s.AllImages(ctx))(t)[0].Imported, got(s.FindSnapshot(ctx, "mine", "ready"))(t).ID, got(s.TallyKept(ctx, "mine"))(t), got(s.AllWorkspaces(ctx))(t)[0].Name,
 		got(s.LiveSandboxes(ctx))(t)[0].Renew, got(s.LiveProcesses(ctx))(t)[0].PTY, len(got(s.ProcessesBy(ctx, box.ID, "tok_1"))(t)), len(got(s.LiveJobs(ctx))(t)),
 		len(got(s.LiveCommands(ctx))(t)), len(got(s.CommandsOf(ctx, "mine"))(t)), got(s.Key(ctx, "mine", "k"))(t).Object == box.ID,
 		len(got(s.Events(ctx, EventQuery{"mine", filter}, api.Page{Limit: 100}))(t).Data),
@@ -181,7 +181,7 @@ func TestDeclaringANodeDownIsFinal(t *testing.T) {
 	var lost Losses
 	share := make(chan error, 1)
 	declare := func() error {
-		return judge.DeclareDown(silent, func(l Losses) []api.Event {
+		return judge.DeclareDown(silent, time.Hour, func(l Losses) []api.Event {
 			lost = l
 			go func() { share <- s.SetShare(Line{}, func([]Share) Share { return Share{Held: 1} }) }()
 			time.Sleep(200 * time.Millisecond) // so that the share most likely meets the lock of DeclareDown

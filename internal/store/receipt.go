@@ -32,6 +32,11 @@ func (e *SpentError) Error() string { return "the grant " + string(e.Grant) + " 
 
 // writeWithReceipt applies a change of an object along with its receipt. It can return a [SpentError].
 func (s *Store) writeWithReceipt(object change, id string, r Receipt, more ...change) error {
+	// The trail has the end of one command before the start of the next.
+	return s.commitAfterDeferred(txOptions{fenced: true}, s.withReceipt(object, id, r, more...))
+}
+
+func (s *Store) withReceipt(object change, id string, r Receipt, more ...change) Write {
 	write := func(tx transaction) error {
 		if err := r.Key.claim(tx, id); err != nil {
 			return err
@@ -46,8 +51,7 @@ func (s *Store) writeWithReceipt(object change, id string, r Receipt, more ...ch
 		}
 		return applyAll(tx, append([]change{object}, more...)...)
 	}
-	// The trail has the end of one command before the start of the next.
-	return s.commitAfterDeferred(txOptions{fenced: true}, inOrder(write, recording(r.Events...)))
+	return inOrder(write, recording(r.Events...))
 }
 
 // create is writeWithReceipt for a new object. The caller runs nothing after an error,

@@ -16,7 +16,7 @@ const (
 	SealedMasks SealedKind = "masks"
 	// SealedRequest is what a queued job is to run.
 	SealedRequest SealedKind = "request"
-	// SealedEnv is a sandbox's env as its caller gave it.
+	// SealedEnv is the env of a sandbox or a snapshot, as its caller gave it.
 	SealedEnv SealedKind = "env"
 )
 
@@ -26,6 +26,11 @@ type SealedID struct {
 	Owner   string
 	Kind    SealedKind
 	Project string
+}
+
+// EnvOf names the env of a sandbox or a snapshot.
+func EnvOf(project, owner string) SealedID {
+	return SealedID{Owner: owner, Kind: SealedEnv, Project: project}
 }
 
 // A Sealed is a text under the master key. It is deleted when its owner is deleted or ends.
@@ -128,9 +133,9 @@ func deleteSealed(owner string) change {
 	return change{"DELETE FROM sealed WHERE owner = $1", []any{owner}}
 }
 
-// deleteSealedOfLive deletes the records of a node's live sandboxes and jobs.
-func deleteSealedOfLive(node string) change {
-	const owners = "SELECT id FROM sandboxes WHERE " + liveOn + " UNION ALL SELECT id FROM jobs WHERE " + liveOn
+// deleteSealedOfLost deletes the records of the sandboxes and jobs that go down with a node.
+func deleteSealedOfLost(node string) change {
+	const owners = "SELECT id FROM sandboxes WHERE " + lostWith + " UNION ALL SELECT id FROM jobs WHERE " + liveOn
 	return change{"DELETE FROM sealed WHERE owner IN (" + owners + ")", []any{node}}
 }
 

@@ -11,22 +11,34 @@ import (
 type Snapshot struct {
 	ID, Project, Node string
 	Name, Sandbox     string
-	// Beneath is what its sandbox started from.
+	// Beneath is what its layer lies on.
 	Beneath   Origin
+	Work      SavedWork
 	Bytes     int64
 	Deleted   bool
 	CreatedBy string
 	CreatedAt time.Time
 }
 
+// Origin returns that of a sandbox which starts from the snapshot.
+func (n *Snapshot) Origin() Origin {
+	return Origin{Image: n.Beneath.Image, Layer: n.Beneath.Layer, Snapshot: n.ID}
+}
+
+// SavedWork is the workspace that a snapshot has a copy of. It is zero for a /work that was scratch or read-only.
+type SavedWork struct {
+	Name string `json:"name,omitempty"`
+	Folder
+}
+
 var snapshots = newTable("snapshots",
 	"id", "project_id", "node", "name", "sandbox_id", "image", "layer", "parent_id",
-	"size_bytes", "deleted", "created_by", "created_at")
+	"size_bytes", "deleted", "created_by", "created_at", "workspace")
 
 func (n *Snapshot) fields() []any {
 	return []any{
 		&n.ID, &n.Project, &n.Node, &n.Name, &n.Sandbox, &n.Beneath.Image, &n.Beneath.Layer, &n.Beneath.Snapshot,
-		&n.Bytes, &n.Deleted, &n.CreatedBy, instant{&n.CreatedAt},
+		&n.Bytes, &n.Deleted, &n.CreatedBy, instant{&n.CreatedAt}, asJSON(&n.Work),
 	}
 }
 
@@ -37,7 +49,7 @@ func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(o
 	n.Node = s.node
 	options := txOptions{durable: true, lock: "snapshots " + n.Project}
 	return s.commit(options, []api.Event{event}, func(tx transaction) error {
-		others, err := one[Tally](context.Background(), tx, tallySnapshots, n.Project)
+		others, err := one[Tally](context.Background(), tx, tallyKept, n.Project)
 		if err == nil {
 			err = fits(others)
 		}
@@ -51,12 +63,17 @@ func (s *Store) CreateSnapshot(n Snapshot, key Key, event api.Event, fits func(o
 	})
 }
 
+// SetSnapshotBytes corrects the size of a snapshot.
+func (s *Store) SetSnapshotBytes(id string, bytes int64) error {
+	return s.write(nil, change{"UPDATE snapshots SET size_bytes = $2 WHERE id = $1", []any{id, bytes}})
+}
+
 // HideSnapshot marks a snapshot as deleted.
 func (s *Store) HideSnapshot(id string, event api.Event) error {
 	return s.writeDurably(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})
 }
 
-// DeleteSnapshot forgets a snapshot and its masks.
+// DeleteSnapshot forgets a snapshot, its masks and its env.
 func (s *Store) DeleteSnapshot(id string) error {
 	return s.write(nil, change{"DELETE FROM snapshots WHERE id = $1", []any{id}}, deleteSealed(id))
 }
@@ -87,15 +104,16 @@ func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
 	return all[Snapshot](ctx, s, snapshots.selectAll+"WHERE node = $1 ORDER BY id DESC", s.node)
 }
 
-// A Tally counts snapshots and their bytes.
+// A Tally counts what takes a project's disk: snapshots, and sandboxes that are named or on disk.
 type Tally struct{ Count, Bytes int64 }
 
 func (t *Tally) fields() []any { return []any{&t.Count, &t.Bytes} }
 
-// TallySnapshots counts a project's snapshots, with the deleted ones that still take disk.
-func (s *Store) TallySnapshots(ctx context.Context, project string) (Tally, error) {
-	return one[Tally](ctx, s, tallySnapshots, project)
+// TallyKept counts those of a project, with the deleted snapshots that still take disk.
+func (s *Store) TallyKept(ctx context.Context, project string) (Tally, error) {
+	return one[Tally](ctx, s, tallyKept, project)
 }
 
-const tallySnapshots = `SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM snapshots
-	WHERE project_id = $1`
+const tallyKept = `SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM (
+	SELECT size_bytes FROM snapshots WHERE project_id = $1 UNION ALL
+	SELECT kept_bytes FROM sandboxes WHERE project_id = $1 AND ended_at IS NULL AND (name <> '' OR on_disk)) AS kept`

@@ -23,6 +23,8 @@ type Folder struct {
 	api.Hiding
 	// Draft is what counts, and Live is not stored. So a folder from before there were drafts is a live one.
 	Draft bool `json:"draft,omitempty"`
+	// Disposable marks a temporary draft that goes even with unapplied work, since a snapshot has that.
+	Disposable bool `json:"disposable,omitempty"`
 }
 
 // IsLive reports whether sandboxes work on the folder itself.

@@ -28,6 +28,9 @@ type Write func(transaction) error
 // Commit makes a write in a transaction of its own.
 func (s *Store) Commit(write Write) error { return s.transact(txOptions{}, write) }
 
+// CommitDurably is [Store.Commit], and returns when the write and all before it would survive a power cut.
+func (s *Store) CommitDurably(write Write) error { return s.transact(txOptions{durable: true}, write) }
+
 func inOrder(writes ...Write) Write {
 	return func(tx transaction) error {
 		for _, write := range writes {

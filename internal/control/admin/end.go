@@ -8,11 +8,12 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // An Ending selects work to end. The zero Ending selects none.
 type Ending struct {
-	// All selects the work of every project.
+	// All selects the work of every project. Sandboxes that sleep, or are on disk, keep their files.
 	All     bool   `json:"all,omitempty"`
 	Project string `json:"project,omitempty"`
 	// Token also selects the processes that it has started in the sandboxes of others.
@@ -57,7 +58,11 @@ func (s *Service) EndHere(ctx context.Context, e Ending) (ended Ended, err error
 	}
 	var jobsErr, processesErr error
 	ended.Jobs, jobsErr = s.Jobs.CancelWhere(ctx, match)
-	ended.Sandboxes = s.Sandboxes.TerminateWhere(match)
+	if e.All {
+		ended.Sandboxes = s.Sandboxes.EndProcesses(func(r *store.Sandbox) bool { return r.Sleeps })
+	} else {
+		ended.Sandboxes = s.Sandboxes.TerminateWhere(match)
+	}
 	if e.Token != "" {
 		ended.Processes, processesErr = s.Sandboxes.KillProcessesOf(ctx, e.Token)
 	}

@@ -79,7 +79,7 @@ func (s *Overview) addSnapshots(ctx context.Context, policy *project.Policy, o *
 	newest, listErr := s.Provisioner.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{
 		InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots},
 	})
-	all, tallyErr := s.Store.TallySnapshots(ctx, policy.ID)
+	all, tallyErr := s.Store.TallyKept(ctx, policy.ID)
 	o.Snapshots = newest.Data
 	o.Limits.SnapshotBytes = all.Bytes
 	o.Limits.MaxSnapshotMB = s.Provisioner.Catalog.LimitMB(policy.Limits)

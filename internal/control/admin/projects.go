@@ -229,12 +229,12 @@ func (s *Service) DeleteProject(
 	if err != nil {
 		return deleted, err
 	}
-	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, id)
+	sandboxes, sandboxesErr := s.Store.Sandboxes(ctx, id, api.ListSandboxesRequest{Page: api.Page{Limit: 1}})
 	jobs, jobsErr := s.Jobs.Slots.Overall(ctx, id)
 	if err := errors.Join(sandboxesErr, jobsErr, s.checkWorkspacesReachable(ctx, id)); err != nil {
 		return deleted, err
 	}
-	if !r.Terminate && sandboxes.Held+jobs.Held+jobs.Waiting > 0 {
+	if !r.Terminate && len(sandboxes.Data)+jobs.Held+jobs.Waiting > 0 {
 		return deleted, api.Errorf(api.Conflict,
 			"the project has live sandboxes or jobs; end them first, or pass terminate")
 	}

@@ -140,14 +140,7 @@ func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
 	if err := context.Cause(p.caller.Valid); err != nil {
 		return err
 	}
-	p.receipt.Events = []api.Event{event}
-	event.Kind = api.KindSecretUse
-	event.Outcome = api.OutcomeOK
-	event.Command = ""
-	event.Arguments = nil
-	for _, event.Secret = range p.used {
-		p.receipt.Events = append(p.receipt.Events, event)
-	}
+	p.receipt.Events = append([]api.Event{event}, useEvents(event, p.used)...)
 	err := save(p.receipt)
 	if spent, ok := errors.AsType[*store.SpentError](err); ok {
 		err = p.gate.checkLeft(context.Background(), spent.Use)
@@ -158,6 +151,22 @@ func (p *Pass) Commit(event api.Event, save func(store.Receipt) error) error {
 		}
 	}
 	return err
+}
+
+// UseEvents returns the events for the secrets of an env that a subject is given again, with no new admission.
+func UseEvents(subject api.Event, env network.Env) []api.Event {
+	return useEvents(subject, secretsOf(env))
+}
+
+func useEvents(event api.Event, secrets []string) (events []api.Event) {
+	event.Kind = api.KindSecretUse
+	event.Outcome = api.OutcomeOK
+	event.Command = ""
+	event.Arguments = nil
+	for _, event.Secret = range secrets {
+		events = append(events, event)
+	}
+	return events
 }
 
 // Receipt returns what was committed, so that it can be undone.

@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -13,14 +12,12 @@ import (
 // Idempotency makes a call that carries an idempotency key take effect once. It is safe for concurrent use.
 type Idempotency struct {
 	store *store.Store
-
-	mu   sync.Mutex
-	busy map[[2]string]chan struct{} // by project and key; closed when the call is through
+	turns Turns
 }
 
 // NewIdempotency returns a guard that keeps its keys in s.
 func NewIdempotency(s *store.Store) *Idempotency {
-	return &Idempotency{store: s, busy: map[[2]string]chan struct{}{}}
+	return &Idempotency{store: s}
 }
 
 // Once calls create, which must store the key that it is given along with its
@@ -36,7 +33,7 @@ func (g *Idempotency) Once(
 	if !described {
 		return "", errors.New("an idempotency key has come without its request")
 	}
-	unlock, err := g.lock(ctx, [2]string{project, name})
+	unlock, err := g.turns.Lock(ctx, project, name)
 	if err != nil {
 		return "", err
 	}
@@ -51,29 +48,4 @@ func (g *Idempotency) Once(
 			"idempotency_key was used with other arguments; repeat those, or choose a new key")
 	}
 	return known.Object, err
-}
-
-func (g *Idempotency) lock(ctx context.Context, key [2]string) (unlock func(), err error) {
-	for {
-		g.mu.Lock()
-		through, busy := g.busy[key]
-		if !busy {
-			through = make(chan struct{})
-			g.busy[key] = through
-		}
-		g.mu.Unlock()
-		if !busy {
-			return func() {
-				g.mu.Lock()
-				defer g.mu.Unlock()
-				delete(g.busy, key)
-				close(through)
-			}, nil
-		}
-		select {
-		case <-through:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

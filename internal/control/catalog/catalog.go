@@ -16,6 +16,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
@@ -30,6 +31,7 @@ type Catalog struct {
 	Trees     *trees.Store
 	Store     *store.Store
 	Projects  *project.Directory
+	Vault     *vault.Vault
 	Monitor   *capacity.Monitor
 	Sandboxes *sandbox.Manager
 	Host      *image.Image
@@ -43,12 +45,14 @@ type Catalog struct {
 	room      room
 	woken     chan struct{} // asks for a sweep
 	puller
+	// syncing has, by snapshot, a channel that is closed when its files are on disk, until then.
+	syncing sync.Map
 
 	// mu is held through a sweep's decision, so that what is pinned before it cannot be lost.
-	mu       sync.Mutex
-	pins     map[string]int // by layer
-	opened   map[opening]*image.Image
-	reserved map[string]store.Tally // by project, for snapshots on their way
+	mu      sync.Mutex
+	pins    map[string]int // by layer
+	opened  map[opening]*image.Image
+	ledgers map[string]*ledger // by project
 }
 
 type opening struct {
@@ -63,7 +67,7 @@ func (c *Catalog) Prepare() {
 	c.pulling = map[string]int{}
 	c.pins = map[string]int{}
 	c.opened = map[opening]*image.Image{}
-	c.reserved = map[string]store.Tally{}
+	c.ledgers = map[string]*ledger{}
 }
 
 // A Choice is what a call says to start from.
@@ -95,8 +99,7 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 		if choice.Image != cmp.Or(policy.Defaults.Image, image.Host) && origin.Image != snapshot.Beneath.Image {
 			return origin, api.Errorf(api.InvalidArgument, "the snapshot was taken on another image; leave image out")
 		}
-		origin = snapshot.Beneath
-		origin.Snapshot = snapshot.ID
+		origin = snapshot.Origin()
 	}
 	if err := c.permit(policy, origin.Image); err != nil || origin.Image == image.Host || origin.Layer != "" {
 		return origin, err
@@ -107,6 +110,15 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 	}
 	origin.Layer = record.Layer
 	return origin, err
+}
+
+// Permit refuses an image that a project may not use.
+func (c *Catalog) Permit(ctx context.Context, project, image string) error {
+	policy, err := c.Projects.Policy(ctx, project)
+	if err != nil {
+		return err
+	}
+	return c.permit(policy, image)
 }
 
 // Default returns the origin of a project's default image, or the host image while the default is not on the machine.
@@ -175,8 +187,8 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 		return nil, err
 	}
 	areas := make([]string, len(chain))
-	for i, id := range chain {
-		if areas[i], err = c.Trees.View(trees.Layer(id), owner, c.Monitor.AdmitBytes); err != nil {
+	for i, record := range chain {
+		if areas[i], err = c.Trees.View(trees.Layer(record.ID), owner, c.Monitor.AdmitBytes); err != nil {
 			return nil, err
 		}
 	}

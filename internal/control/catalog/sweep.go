@@ -106,7 +106,14 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	if err != nil {
 		return true, err
 	}
+	live, err := c.Store.LiveSandboxes(ctx)
+	if err != nil {
+		return true, err
+	}
 	busy := inUse.Layers
+	for _, record := range live { // those on disk too
+		busy[record.Layer], busy[record.Snapshot], busy[record.RollingFrom] = true, true, true
+	}
 	for name := range c.pins {
 		busy[name] = true
 	}

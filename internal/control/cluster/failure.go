@@ -57,7 +57,7 @@ func (m *Member) declareAllDown(silent []store.Node) {
 // declareDown does nothing if the node has beaten meanwhile, or another has been quicker.
 func (m *Member) declareDown(n store.Node) {
 	var losses store.Losses
-	err := m.Store.DeclareDown(n, func(lost store.Losses) []api.Event {
+	err := m.Store.DeclareDown(n, m.KeepPaused, func(lost store.Losses) []api.Event {
 		losses = lost
 		return append(eventsOf(lost), nodeEvent("declare_down", n.Name))
 	})

@@ -32,6 +32,8 @@ type Member struct {
 	// Self has what does not change about the node.
 	Self      store.Node
 	LostAfter time.Duration
+	// KeepPaused is how long the sandboxes that outlast a node wait for it.
+	KeepPaused time.Duration
 	// Capacity is how many sandboxes and jobs it takes before it sends work to others, or 0 for any number.
 	Capacity int
 	Work     Work

@@ -88,7 +88,7 @@ func (s *Server) Start() {
 	idempotency := admission.NewIdempotency(s.Store)
 	s.Leases = &lease.Service{
 		Store: s.Store, Provisioner: p, Gate: p.Gate, Idempotency: idempotency, Audit: p.Audit, Logs: logs, Ends: ends,
-		Slots: admission.NewSlots(s.slots), KeepPaused: time.Hour,
+		Slots: admission.NewSlots(s.slots), KeepPaused: time.Hour, KeepMemory: time.Hour,
 	}
 	s.Jobs = &job.Service{
 		Store: s.Store, Provisioner: p, Gate: p.Gate, Idempotency: idempotency, Audit: p.Audit, Logs: logs, Ends: ends,

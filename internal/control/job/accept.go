@@ -37,12 +37,15 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 	}
 	s.Provisioner.ExpectWorkspaces(caller.Project, provision.WorkspacesOf(r.Workspace, r.Mounts), 0)
 	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
-		r.Env = admission.Beneath(caller.Defaults.Env, r.Env)
 		reach, takes := provision.ReachOf(r.Reach, api.GrantRun)
 		origin, err := s.originOf(ctx, caller, r)
 		if err != nil {
 			return nil, err
 		}
+		if r.Env, err = s.Provisioner.Catalog.EnvOn(ctx, caller.Project, origin, r.Env); err != nil {
+			return nil, err
+		}
+		r.Env = admission.Beneath(caller.Defaults.Env, r.Env)
 		pass, err := s.Gate.Admit(ctx, caller, key, r.Env, takes...)
 		if err == nil {
 			r.Resources, err = s.Provisioner.Resources(ctx, caller.Project, r.Resources)

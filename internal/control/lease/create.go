@@ -1,7 +1,9 @@
 package lease
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -31,6 +33,9 @@ func (s *Service) Create(ctx context.Context, caller project.Caller, r api.Creat
 }
 
 func (s *Service) check(r api.CreateSandboxRequest) error {
+	if err := checkName(r.Name); err != nil {
+		return err
+	}
 	if r.AutoPause && !s.Provisioner.CanPause {
 		return errNoFreezer
 	}
@@ -50,7 +55,12 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (cre
 	workspaces := provision.WorkspacesOf(o.Workspace, o.Mounts)
 	s.Provisioner.ExpectWorkspaces(caller.Project, workspaces, time.Duration(o.WaitS)*time.Second)
 	earlier, err := s.Idempotency.Once(ctx, caller.Project, o.IdempotencyKey, func(key store.Key) (err error) {
-		created, err = s.rentOnce(ctx, caller, o, key)
+		rent := func() (api.Sandbox, error) { return s.rentOnce(ctx, caller, o, key) }
+		if o.Name == "" {
+			created, err = rent()
+		} else {
+			created, err = s.rentNamed(ctx, caller.Project, o.Name, rent)
+		}
 		return err
 	})
 	if earlier != "" {
@@ -69,6 +79,9 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	if o.Env, err = s.Provisioner.Catalog.EnvOn(ctx, caller.Project, origin, o.Env); err != nil {
+		return api.Sandbox{}, err
+	}
 	reach, takes := provision.ReachOf(o.Reach, api.GrantRent)
 	gate := func() (*admission.Pass, error) {
 		return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
@@ -78,19 +91,20 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 		return api.Sandbox{}, err
 	}
 	record := store.Sandbox{
-		ID: store.NewID(store.SandboxPrefix), Project: caller.Project,
+		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, Name: o.Name,
 		CreatedBy: caller.TokenID, State: api.StateRunning,
 		Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts,
 		Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
-		TimeoutS: o.TimeoutS, Renew: o.Renew != nil && *o.Renew, AutoPause: o.AutoPause, AutoResume: o.AutoResume,
+		TimeoutS: o.TimeoutS, Renew: *cmp.Or(o.Renew, new(o.Name != "")), AutoPause: o.AutoPause, AutoResume: o.AutoResume,
 		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
 	}
+	note := s.chooseSleep(ctx, caller, &record)
 	sandbox, env, err := s.Provisioner.Create(ctx, workOf(record), pass.Env)
 	if err != nil {
 		slot.Release()
 		return api.Sandbox{}, err
 	}
-	record.Folder = sandbox.Name
+	record.Folder, record.Workspace = sandbox.Name, sandbox.Workspace
 	record.Features.HardDiskLimit = sandbox.Features().Volume
 	record.CreatedAt = store.Now()
 	record.TimeoutAt = record.CreatedAt.Add(lengthOf(record))
@@ -105,15 +119,31 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 		l.abandon()
 		return api.Sandbox{}, err
 	}
-	return s.show(record), nil
+	if err := s.Provisioner.KeepOwnDraft(context.WithoutCancel(ctx), workOf(record)); err != nil {
+		slog.Error("cannot note that a draft is to outlive its sandbox", "sandbox", l.id, "error", err)
+	}
+	created := s.show(record)
+	created.Note = note
+	return created, nil
+}
+
+// chooseSleep decides whether a new sandbox sleeps, and returns a note if it does not though its caller would have it.
+func (s *Service) chooseSleep(ctx context.Context, caller project.Caller, record *store.Sandbox) (note string) {
+	record.Sleeps = record.Name != ""
+	if record.Sleeps || !caller.Defaults.Sleep || !record.Renew {
+		return ""
+	}
+	if s.Provisioner.Catalog.CheckRoom(ctx, caller.Project, "it", 1) != nil {
+		return "The project has no disk left to keep it on (max_snapshot_mb), so it ends when idle, and does not sleep."
+	}
+	record.Sleeps = true
+	return ""
 }
 
 // open gives a new sandbox its lease and its env, and then commits its record.
 // In the other order, a crash could leave the record of a guest that has exited like any spare.
 func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error) error {
-	first := l.service.guestLease(l.Record())
-	first.Env = env
-	if err := l.sandbox.Guest.SetLease(ctx, first); err != nil {
+	if err := l.service.giveFirstLease(ctx, l.sandbox(), l.Record(), env); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -138,7 +168,7 @@ func (s *Service) takeSlot(
 	if err != nil {
 		return nil, nil, err
 	}
-	slot := s.Slots.RequestThen(project, func() { cluster.Unreserve(ctx) })
+	slot := s.requestSlot(project, func() { cluster.Unreserve(ctx) })
 	if slot.Ready() {
 		return pass, slot, nil
 	} else if slot.Failure != nil {
@@ -149,13 +179,7 @@ func (s *Service) takeSlot(
 	case <-slot.Granted():
 		pass, err = gate()
 	case <-time.After(wait):
-		err = api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; "+
-			"terminate one, or pass wait_s to wait for room. "+
-			"An operator can raise that with: sublet project limits %s --max-sandboxes N",
-			s.Slots.Usage(project).Limit, project)
-		if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil {
-			err = shortage
-		}
+		err = s.noRoomError(project, "terminate one, or pass wait_s to wait for room")
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -163,4 +187,13 @@ func (s *Service) takeSlot(
 		slot.Release()
 	}
 	return pass, slot, err
+}
+
+func (s *Service) noRoomError(project, remedy string) error {
+	if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil {
+		return shortage
+	}
+	return api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; %s. "+
+		"An operator can raise that with: sublet project limits %s --max-sandboxes N",
+		s.Slots.Usage(project).Limit, remedy, project)
 }

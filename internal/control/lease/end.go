@@ -10,7 +10,6 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/provision"
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -19,7 +18,11 @@ func (s *Service) Terminate(ctx context.Context, project, id string) (api.Sandbo
 	if l := s.find(project, id); l != nil {
 		return s.show(l.end(api.EndTerminated)), nil
 	}
-	return s.Get(ctx, project, id)
+	h, err := s.findElsewhere(ctx, project, id)
+	if err == nil && isLive(h.record) {
+		err = h.checkNotEnded()
+	}
+	return s.show(h.record), err
 }
 
 // TerminateMatching ends the project's live sandboxes that have the given labels.
@@ -45,17 +48,30 @@ func (s *Service) terminateWhere(match func(store.Sandbox) bool) api.List[api.Sa
 	return store.Show(api.List[store.Sandbox]{Data: records}, s.show)
 }
 
-// died ends a lease whose guest has exited by itself.
-func (l *lease) died() {
+// died ends a lease whose guest has exited by itself, or puts it on disk if it lasts.
+func (l *lease) died(dead *provision.Sandbox) {
+	l.mu.Lock()
 	record := l.Record()
+	var reason api.EndReason
 	switch {
-	case !isLive(record):
-	case time.Now().After(record.TimeoutAt.Add(l.service.guestLease(record).ThenPause)):
-		l.end(api.EndTimeout)
+	case !isLive(record) || l.sandbox() != dead || dead.Stopped():
+	case l.service.isOver(record):
+		reason = api.EndTimeout
+	case record.Lasts() && dead.HasFolder():
+		l.outlast(api.EndLost)
 	default:
-		slog.Warn("a sandbox died", "sandbox", l.id, "output", l.sandbox.Output())
-		l.end(api.EndLost)
+		slog.Warn("a sandbox died", "sandbox", l.id, "output", dead.Output())
+		reason = api.EndLost
 	}
+	l.mu.Unlock()
+	if reason != "" {
+		l.end(reason)
+	}
+}
+
+// isOver reports whether a lease has run out, and so has any pause that was to follow.
+func (s *Service) isOver(r store.Sandbox) bool {
+	return time.Now().After(r.TimeoutAt.Add(s.guestLease(r).ThenPause))
 }
 
 // ended returns a live record as it is after an end.
@@ -94,7 +110,11 @@ func (l *lease) end(reason api.EndReason) store.Sandbox {
 		if firstTry != nil {
 			s.Ends.Note(end)
 		}
-		l.stopProcesses(record.EndReason)
+		if record.EndReason == api.EndLost {
+			l.stopProcesses("")
+		} else {
+			l.stopProcesses(api.ReasonSandboxEnded)
+		}
 		l.release()
 		if firstTry == nil {
 			s.live.Remove(l.id)
@@ -107,7 +127,7 @@ func (l *lease) end(reason api.EndReason) store.Sandbox {
 }
 
 func (l *lease) finalRecord(reason api.EndReason) store.Sandbox {
-	usage := l.sandbox.Usage()
+	usage := l.sandbox().Usage()
 	l.service.charge(l, usage)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -115,7 +135,7 @@ func (l *lease) finalRecord(reason api.EndReason) store.Sandbox {
 	if isLive(record) {
 		record = ended(record, reason)
 	}
-	record.Blocked = l.sandbox.Link.BlockedSince(time.Time{})
+	record.Blocked = l.sandbox().Link.BlockedSince(time.Time{})
 	record.Usage = usage
 	l.setEnded(record)
 	return record
@@ -125,24 +145,13 @@ func (s *Service) storeEnd(r store.Sandbox) error {
 	return s.Store.Commit(store.SandboxUpdate(r, eventOf(r, api.KindSandboxEnd, string(r.EndReason))))
 }
 
-func (l *lease) stopProcesses(reason api.EndReason) {
-	running := l.processes.all()
-	if reason != api.EndLost {
-		for _, p := range running {
-			p.Expect(api.ReasonSandboxEnded)
-		}
-	}
-	l.sandbox.Shutdown()
-	for _, p := range running {
-		p.Wait(context.Background(), guestapi.KillGrace)
-	}
-}
-
 // abandon gives up a lease that never got a record, unless it has been ended meanwhile.
 func (l *lease) abandon() { l.endOnce.Do(l.release) }
 
 // release gives back all that the lease has taken.
 func (l *lease) release() {
-	l.sandbox.Close()
-	l.slot.Release()
+	l.sandbox().Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.releaseSlot()
 }

@@ -7,11 +7,13 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Fork creates sandboxes with the files and the settings of one. Each is admitted like any other.
+// Fork creates sandboxes with their own copies of the files of one, and its settings. Each is admitted like any other.
 func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkRequest) (api.Forks, error) {
 	forks := api.Forks{Sandboxes: []api.Sandbox{}, Errors: []api.Error{}}
 	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
@@ -19,13 +21,19 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 		return forks, err
 	}
 	defer h.release()
-	request := requestLike(h.record, r.TimeoutS)
-	if request.Env, err = h.lease.storedEnv(ctx); err != nil {
+	request, err := s.requestLike(ctx, h.record, r.TimeoutS)
+	if err != nil {
 		return forks, err
 	}
-	source, record := h.toSnapshot(caller)
-	event := caller.Event(api.KindSnapshotCreate)
-	snapshot, release, err := s.Provisioner.Catalog.SaveTemporary(ctx, source, record, event)
+	var release func()
+	err = h.withSource(ctx, func(from catalog.Source) (err error) {
+		if from.Work.Name != "" {
+			request.Workspace = "" // each gets its own copy from the snapshot
+		}
+		event := caller.Event(api.KindSnapshotCreate)
+		request.SnapshotID, release, err = s.Provisioner.Catalog.SaveTemporary(ctx, from, h.newSnapshot(caller), event)
+		return err
+	})
 	if err != nil {
 		return forks, err
 	}
@@ -35,7 +43,6 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 			slog.Error("cannot record the deletion of a fork's snapshot", "error", err)
 		}
 	}()
-	request.SnapshotID = snapshot
 	for range r.Count {
 		fork, err := s.rent(ctx, caller, order{CreateSandboxRequest: request, isFork: true, ports: h.record.Ports})
 		if err == nil {
@@ -55,7 +62,13 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	return forks, nil
 }
 
-func requestLike(r store.Sandbox, timeoutS int) api.CreateSandboxRequest {
+// requestLike returns a request for a sandbox with the settings of one. Its env comes with the snapshot.
+func (s *Service) requestLike(ctx context.Context, r store.Sandbox, timeoutS int) (api.CreateSandboxRequest, error) {
+	if _, err := s.Provisioner.Catalog.Env(ctx, r.Project, r.ID); errors.Is(err, vault.ErrReset) {
+		return api.CreateSandboxRequest{}, api.Errorf(api.Conflict,
+			"the sandbox's env was lost when the vault was reset, so it cannot be forked; "+
+				"take a snapshot, and create sandboxes from that")
+	}
 	request := api.CreateSandboxRequest{
 		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata,
 		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
@@ -71,5 +84,5 @@ func requestLike(r store.Sandbox, timeoutS int) api.CreateSandboxRequest {
 	if !slices.Contains(r.Enforced, api.LimitMemory) {
 		request.MemoryMB = 0
 	}
-	return request
+	return request, nil
 }

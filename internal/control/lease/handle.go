@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/cluster"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -12,14 +14,14 @@ import (
 // A handle is one call's hold on a sandbox, which renews a renewing lease. Release it when the call ends.
 type handle struct {
 	record store.Sandbox // as of the call's start
-	lease  *lease        // nil if the sandbox ended earlier
+	lease  *lease        // nil if the sandbox ended earlier, or its node is down
 }
 
 func (s *Service) acquire(ctx context.Context, project, id string) (handle, error) {
 	if l := s.find(project, id); l != nil {
 		return handle{l.countCalls(+1), l}, nil
 	}
-	return s.findEnded(ctx, project, id)
+	return s.findElsewhere(ctx, project, id)
 }
 
 // peek returns a handle that renews no lease, and must not be released.
@@ -27,18 +29,31 @@ func (s *Service) peek(ctx context.Context, project, id string) (handle, error) 
 	if l := s.find(project, id); l != nil {
 		return handle{l.Record(), l}, nil
 	}
-	return s.findEnded(ctx, project, id)
+	return s.findElsewhere(ctx, project, id)
 }
 
-func (s *Service) findEnded(ctx context.Context, project, id string) (handle, error) {
+// findElsewhere returns the handle of a sandbox that is not live on this node.
+func (s *Service) findElsewhere(ctx context.Context, project, id string) (handle, error) {
 	record, err := s.Store.Sandbox(ctx, project, id)
 	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound,
-			"the project has no sandbox with that sandbox_id; rent_list_sandboxes shows the live ones")
+			"the project has no sandbox with that sandbox_id or name; rent_list_sandboxes shows the live ones")
 	} else if err == nil && isLive(record) {
-		err = store.ErrRaced // it is another node's
+		err = s.checkNodeDown(ctx, record)
 	}
 	return handle{record: record}, err
+}
+
+// checkNodeDown has the call routed again, unless the record is all that can answer for a live sandbox.
+func (s *Service) checkNodeDown(ctx context.Context, record store.Sandbox) error {
+	if s.Cluster == nil {
+		return store.ErrRaced
+	}
+	home, err := s.Cluster.Home(ctx, store.ThingWithID(record.Project, record.ID))
+	if err == nil && (home == nil || !home.IsDown()) {
+		return store.ErrRaced
+	}
+	return err
 }
 
 // acquireRunning refuses a sandbox that is paused or has ended.
@@ -54,22 +69,40 @@ func (s *Service) acquireRunning(ctx context.Context, project, id string) (handl
 	return h, nil
 }
 
-// checkRunning resumes a paused sandbox that has auto_resume.
+// checkRunning resumes a paused sandbox that sleeps or has auto_resume.
 func (h *handle) checkRunning() (err error) {
 	if h.lease == nil {
-		return notRunningError(h.record)
+		return h.checkNotEnded()
 	}
-	if h.record.State != api.StateRunning {
+	if !isReady(h.record) {
 		h.record, err = h.lease.awake()
 	}
 	return err
 }
 
 func (h *handle) checkNotEnded() error {
-	if h.lease == nil || !isLive(h.record) {
+	if !isLive(h.record) {
 		return notRunningError(h.record)
+	} else if h.lease == nil {
+		return cluster.Absent("the sandbox", h.record.Node)
 	}
 	return nil
+}
+
+var errInterrupted = api.Errorf(api.Conflict,
+	"the sandbox lost its processes during the call, as in a pause or a rollback; it lives on, so try again")
+
+// explain replaces the error of a call that has lost its guest, if the sandbox lives on. The caller does not hold mu.
+func (l *lease) explain(used *provision.Sandbox, err error) error {
+	if api.CodeOf(err) != api.SandboxEnded {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if record := l.Record(); isLive(record) && (record.Lasts() || l.sandbox() != used) {
+		return errInterrupted
+	}
+	return err
 }
 
 func (h *handle) release() {
@@ -93,13 +126,11 @@ func (s *Service) Use(ctx context.Context, project, id string, f func(*sandbox.S
 		return err
 	}
 	defer h.release()
-	if err := h.lease.sandbox.Masks.Give(ctx, nil); err != nil {
-		return err
+	used := h.lease.sandbox()
+	if err = used.Ready(ctx); err == nil {
+		err = f(used.Sandbox)
 	}
-	if err := h.lease.sandbox.Refresh(ctx); err != nil {
-		return err
-	}
-	return f(h.lease.sandbox.Sandbox)
+	return h.lease.explain(used, err)
 }
 
 // change calls apply, under the lease's lock, with a record that has not ended.

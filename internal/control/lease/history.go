@@ -37,6 +37,7 @@ func (s *Service) Sample(ctx context.Context) {
 				if l.Record().State == api.StateRunning &&
 					(l.processes.count() > 0 || time.Since(l.calledAt) < restAfter) {
 					l.sample()
+					l.countKept()
 				}
 				l.mu.Unlock()
 			}
@@ -60,7 +61,7 @@ func (l *lease) sample() {
 			usedBefore = *last.CPUSeconds
 		}
 	}
-	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.sandbox.KnownUsage()}
+	sample := api.Sample{Time: now.Truncate(time.Second), Usage: l.sandbox().KnownUsage()}
 	if sample.CPUSeconds != nil {
 		cpus := float64(max(l.Record().Resources.CPUCount, 1))
 		share := (*sample.CPUSeconds - usedBefore) / max(now.Sub(since).Seconds(), 0.001) / cpus
@@ -80,7 +81,7 @@ func (s *Service) History(ctx context.Context, project string, r api.UsageHistor
 	if err := h.checkNotEnded(); err != nil {
 		return api.UsageHistory{}, err
 	}
-	h.lease.sandbox.Usage() // which brings what is known up to date
+	h.lease.sandbox().Usage() // which brings what is known up to date
 	h.lease.mu.Lock()
 	defer h.lease.mu.Unlock()
 	h.lease.sample()

@@ -21,25 +21,29 @@ const tellTimeout = 3 * time.Second
 type lease struct {
 	id, project string
 	service     *Service
-	sandbox     *provision.Sandbox
-	slot        *admission.Ticket
+	// current is replaced, only by a holder of mu, when the sandbox goes on disk or is restarted.
+	current atomic.Pointer[provision.Sandbox]
 	// record is replaced, never changed, and only by a holder of mu. So lists need not wait for a stalled guest.
 	record    atomic.Pointer[store.Sandbox]
 	processes processTable
 	endOnce   sync.Once
 	charged   float64 // of its processor time; guarded by the service's cpuMu
 
+	// files is held through a snapshot, a diff or a rollback. It is taken before mu.
+	files sync.Mutex
 	// mu is held while a change of the record goes to the guest and to the
 	// store, so that all three agree. It is never held while a command runs.
 	mu      sync.Mutex
-	expiry  *time.Timer   // nil until the lease has begun
-	paused  chan struct{} // closed at the next pause; nil if nobody waits
+	slot    *admission.Ticket // nil while the sandbox rests on disk
+	expiry  *time.Timer       // nil until the lease has begun
+	paused  chan struct{}     // closed at the next pause; nil if nobody waits
 	history history
 	renewal
 }
 
 func (s *Service) newLease(record store.Sandbox, sandbox *provision.Sandbox, slot *admission.Ticket) *lease {
-	l := &lease{id: record.ID, project: record.Project, service: s, sandbox: sandbox, slot: slot}
+	l := &lease{id: record.ID, project: record.Project, service: s, slot: slot}
+	l.current.Store(sandbox)
 	l.set(record)
 	return l
 }
@@ -48,6 +52,8 @@ func (s *Service) newLease(record store.Sandbox, sandbox *provision.Sandbox, slo
 func (l *lease) Record() store.Sandbox { return *l.record.Load() }
 
 func (l *lease) set(record store.Sandbox) { l.record.Store(&record) }
+
+func (l *lease) sandbox() *provision.Sandbox { return l.current.Load() }
 
 // workOf returns what a record says of its sandbox.
 func workOf(r store.Sandbox) provision.Work {
@@ -73,25 +79,55 @@ func eventOf(r store.Sandbox, kind api.Kind, outcome string) api.Event {
 	return event
 }
 
-// begin starts the clock, and ends the lease if its guest exits. The caller holds mu.
+// begin starts the clock, and watches the guest. The caller holds mu.
 func (l *lease) begin() {
-	l.expiry = time.AfterFunc(time.Until(l.Record().TimeoutAt), l.expire)
+	l.startClock()
+	l.watchGuest()
+}
+
+func (l *lease) startClock() {
+	l.expiry = time.AfterFunc(time.Until(l.service.dueAt(l.Record())), l.expire)
+}
+
+func (l *lease) watchGuest() {
+	watched := l.sandbox()
 	go func() {
-		<-l.sandbox.Guest.Gone()
-		l.died()
+		<-watched.Guest.Gone()
+		l.died(watched)
 	}()
+}
+
+// dueAt returns when something is next to happen to a sandbox that is left alone.
+func (s *Service) dueAt(r store.Sandbox) time.Time {
+	if r.Idle {
+		return earlier(r.TimeoutAt, r.PausedAt.Add(s.KeepMemory))
+	}
+	return r.TimeoutAt
 }
 
 // save stores a change of a live record, and only then makes it the lease's. The caller holds mu.
 func (l *lease) save(record store.Sandbox, events ...api.Event) error {
-	if err := l.service.Store.Commit(store.SandboxUpdate(record, events...)); err != nil {
+	return l.saveWith(l.service.Store.Commit, record, events...)
+}
+
+func (l *lease) saveWith(commit func(store.Write) error, record store.Sandbox, events ...api.Event) error {
+	if err := commit(store.SandboxUpdate(record, events...)); err != nil {
 		return err
 	}
+	l.keep(record)
+	return nil
+}
+
+// keep makes a live record the lease's. The caller holds mu.
+func (l *lease) keep(record store.Sandbox) {
 	l.set(record)
 	if l.expiry != nil {
-		l.expiry.Reset(time.Until(record.TimeoutAt))
+		l.expiry.Reset(time.Until(l.service.dueAt(record)))
 	}
-	return nil
+	if isPaused(record) && l.paused != nil {
+		close(l.paused)
+		l.paused = nil
+	}
 }
 
 func (l *lease) extend(timeoutS int) (store.Sandbox, error) {
@@ -106,15 +142,20 @@ func (l *lease) extend(timeoutS int) (store.Sandbox, error) {
 
 // runFor stores a lease of timeoutS from now, and has the guest keep to it. The caller holds mu.
 func (l *lease) runFor(timeoutS int, events ...api.Event) error {
-	record := l.Record()
-	record.State = api.StateRunning
-	record.PausedAt = time.Time{}
-	record.TimeoutS = timeoutS
-	record.TimeoutAt = store.Now().Add(lengthOf(record))
+	record := running(l.Record(), timeoutS)
 	if err := l.save(record, events...); err != nil {
 		return err
 	}
 	return l.tellGuest(record)
+}
+
+// running returns a record as it is on a new lease of timeoutS from now.
+func running(r store.Sandbox, timeoutS int) store.Sandbox {
+	r.State, r.Idle = api.StateRunning, false
+	r.PausedAt = time.Time{}
+	r.TimeoutS = timeoutS
+	r.TimeoutAt = store.Now().Add(lengthOf(r))
+	return r
 }
 
 func lengthOf(r store.Sandbox) time.Duration { return time.Duration(r.TimeoutS) * time.Second }
@@ -122,16 +163,26 @@ func lengthOf(r store.Sandbox) time.Duration { return time.Duration(r.TimeoutS) 
 // guestLease returns what the guest is to enforce if no server is there.
 func (s *Service) guestLease(r store.Sandbox) guestapi.Lease {
 	lease := guestapi.Lease{Deadline: r.TimeoutAt, Renews: renews(r), Paused: r.State == api.StatePaused}
-	if r.AutoPause && !lease.Paused {
-		lease.ThenPause = s.KeepPaused
+	if lease.Renews {
+		lease.AfterWork = lengthOf(r)
+	}
+	if (r.AutoPause || r.Sleeps) && !lease.Paused {
+		lease.ThenPause = s.keepFor(r)
 	}
 	return lease
+}
+
+// giveFirstLease gives a new guest its lease and its env.
+func (s *Service) giveFirstLease(ctx context.Context, to *provision.Sandbox, r store.Sandbox, env guestapi.Env) error {
+	first := s.guestLease(r)
+	first.Env = env
+	return to.Guest.SetLease(ctx, first)
 }
 
 func (l *lease) tellGuest(record store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(context.Background(), tellTimeout)
 	defer cancel()
-	err := l.sandbox.Guest.SetLease(ctx, l.service.guestLease(record))
+	err := l.sandbox().Guest.SetLease(ctx, l.service.guestLease(record))
 	if err != nil && ctx.Err() != nil {
 		return guestclient.ErrStalled
 	}
@@ -144,14 +195,19 @@ func (l *lease) expire() {
 	if l.calls > 0 {
 		l.renew()
 	}
+	l.renewForWork()
 	l.pauseIfDue()
+	l.forgetMemoryIfDue()
 	record := l.Record()
-	left := time.Until(record.TimeoutAt)
-	due := isLive(record) && left <= 0
+	due := isLive(record) && time.Until(record.TimeoutAt) <= 0
 	if due {
 		l.setEnded(ended(record, api.EndTimeout)) // now, so that no call renews it any more
 	} else if isLive(record) {
-		l.expiry.Reset(left)
+		next := l.service.dueAt(record)
+		if time.Until(next) <= 0 { // it could not be put on disk
+			next = earlier(record.TimeoutAt, time.Now().Add(pauseRetry))
+		}
+		l.expiry.Reset(time.Until(next))
 	}
 	l.mu.Unlock()
 	if due {
@@ -160,6 +216,11 @@ func (l *lease) expire() {
 }
 
 func isLive(r store.Sandbox) bool { return r.State == api.StateRunning || r.State == api.StatePaused }
+
+func isPaused(r store.Sandbox) bool { return r.State == api.StatePaused }
+
+// isReady reports whether a sandbox runs, and is not waiting for the restart that ends a rollback.
+func isReady(r store.Sandbox) bool { return r.State == api.StateRunning && !r.OnDisk }
 
 // notRunningError refuses a call on a sandbox that is paused or has ended.
 func notRunningError(r store.Sandbox) error {

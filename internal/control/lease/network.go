@@ -55,6 +55,8 @@ func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.Set
 	record := l.Record()
 	if record.State != api.StateRunning {
 		return notRunningError(record)
+	} else if record.OnDisk {
+		return errInterrupted
 	}
 	reach, err := updatedReach(record.Reach, r)
 	if err != nil {
@@ -69,7 +71,7 @@ func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.Set
 		return err
 	}
 	save := func(receipt store.Receipt) error { return l.service.Store.SetReach(l.id, reach, receipt) }
-	err = l.sandbox.Link.SetNetwork(ctx, network.Reach(reach), func() error {
+	err = l.sandbox().Link.SetNetwork(ctx, network.Reach(reach), func() error {
 		return pass.Commit(caller.Event(api.KindNetworkSet), save)
 	})
 	if err == nil {

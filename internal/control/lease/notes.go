@@ -2,6 +2,8 @@ package lease
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
@@ -24,6 +26,8 @@ func execNote(result api.ExecResult, sandbox store.Sandbox) string {
 	case result.Reason == api.ReasonSandboxEnded:
 		next = "The sandbox's lease ran out while the command ran. Create a new one with a larger timeout_s, " +
 			"or call rent_extend_sandbox before long work. " + fateOfWork(sandbox) + "."
+	case result.Reason == api.ReasonLost && isLive(sandbox):
+		return "The sandbox lives on, with all its files; run the command again if it is still wanted."
 	case result.Paused:
 		next = "The sandbox is paused, and the command with it. " +
 			"Call rent_resume_sandbox, then rent_get_process_output with this process_id and cursor."
@@ -34,7 +38,62 @@ func execNote(result api.ExecResult, sandbox store.Sandbox) string {
 	case !sandbox.Network && network.WantedNetwork(result.Outcome, result.Stdout+result.Stderr):
 		next = network.OfflineHint
 	}
-	return strings.TrimSpace(next + " " + result.Note)
+	return joinNotes(next, result.Note)
+}
+
+// maxNoteBytes keeps a note short, since it goes into a model's context.
+const maxNoteBytes = 2000
+
+func joinNotes(first, second string) string {
+	return text.Start(strings.TrimSpace(first+" "+second), maxNoteBytes)
+}
+
+// lossNote names what ends with a sandbox's guest: its commands, and the programs that earlier ones have left running,
+// if the guest could still tell those. It is empty if nothing does.
+func lossNote(commands []store.Process, leftovers []string, knowsLeftovers bool) string {
+	const mostNamed = 10
+	slices.SortFunc(commands, func(a, b store.Process) int { return strings.Compare(a.ID, b.ID) })
+	var lost []string
+	for _, p := range commands[:min(len(commands), mostNamed)] {
+		lost = append(lost, fmt.Sprintf("%s (%q)", p.ID, text.Start(p.Cmd, 80)))
+	}
+	if more := len(commands) - mostNamed; more > 0 {
+		lost = append(lost, fmt.Sprintf("%d more that rent_list_processes shows as lost", more))
+	}
+	for _, name := range leftovers {
+		lost = append(lost, fmt.Sprintf("%.32q in the background", name))
+	}
+	if !knowsLeftovers {
+		lost = append(lost, "any that commands had left in the background")
+	}
+	if lost == nil {
+		return ""
+	}
+	return "These processes of the sandbox did not survive: " + strings.Join(lost, ", ") +
+		". Start again those that you need."
+}
+
+// takeUntold returns what the caller has yet to be told of lost processes, and counts that as told.
+func (h *handle) takeUntold() string {
+	l := h.lease
+	if l == nil || l.Record().Untold == "" {
+		return ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.takeUntold()
+}
+
+// takeUntold needs mu.
+func (l *lease) takeUntold() string {
+	record := l.Record()
+	note := record.Untold
+	if note == "" || !isLive(record) {
+		return ""
+	}
+	record.Untold = ""
+	_ = l.save(record) // or else it is told again
+	return note
 }
 
 // fateOfWork says what is left of an ended sandbox's files.

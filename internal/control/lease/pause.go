@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -9,54 +10,74 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so it cannot pause a sandbox; `+
-	`take a snapshot instead. "sublet doctor" tells the operator how to change that`)
+var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so a pause cannot keep memory; `+
+	`pause with keep: files instead. "sublet doctor" tells the operator how to change that`)
 
-// Pause freezes a sandbox's processes and stops its lease.
-func (s *Service) Pause(ctx context.Context, project, id string) (api.Sandbox, error) {
-	return s.change(ctx, project, id, func(l *lease, record store.Sandbox) error {
-		if record.State != api.StateRunning {
-			return nil
+// Pause stops a sandbox's lease, and freezes its processes or ends them.
+func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxRequest) (api.Sandbox, error) {
+	return s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
+		wasRunning := record.State == api.StateRunning
+		if wasRunning {
+			record = s.paused(record, store.Now())
 		}
-		return l.pause(store.Now())
+		switch {
+		case record.OnDisk:
+			return l.rest(record) // which an earlier try may have failed to
+		case r.Keep == api.KeepFiles:
+			if record.Name == "" {
+				if err := s.Provisioner.Catalog.CheckRoom(ctx, project, "this sandbox", l.knownBytes()); err != nil {
+					return err
+				}
+			}
+			return l.putOnDisk(record)
+		case !l.sandbox().Features().Freezer:
+			return errNoFreezer
+		case wasRunning || record.Idle:
+			record.Idle = false
+			return l.freeze(record)
+		}
+		return nil
 	})
 }
 
 // Resume lets a sandbox run, on a new lease. If it runs already, its lease can only get longer.
 func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandboxRequest) (api.Sandbox, error) {
-	return s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
-		if record.State == api.StateRunning && time.Until(record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
+	var note string
+	resumed, err := s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
+		if isReady(record) && time.Until(record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
 			return l.tellGuest(record) // which an earlier try may have failed to
 		}
-		return l.runFor(r.TimeoutS)
+		err := l.wake(r.TimeoutS)
+		if err == nil {
+			note = l.takeUntold()
+		}
+		return err
 	})
+	resumed.Note = cmp.Or(note, resumed.Note)
+	return resumed, err
 }
 
-// pause freezes the sandbox as of the given time. The record says so only once it is true. The caller holds mu.
-func (l *lease) pause(since time.Time, events ...api.Event) error {
-	if !l.sandbox.Features().Freezer {
-		return errNoFreezer
-	}
-	record := l.Record()
-	record.State = api.StatePaused
-	record.PausedAt = since
-	record.TimeoutAt = since.Add(l.service.KeepPaused)
+// paused returns a record as it is after a pause at the given time.
+func (s *Service) paused(r store.Sandbox, since time.Time) store.Sandbox {
+	r.State = api.StatePaused
+	r.PausedAt = since
+	r.TimeoutAt = since.Add(s.keepFor(r))
+	return r
+}
+
+// freeze pauses the sandbox with its memory. The record says so only once that is true. The caller holds mu.
+func (l *lease) freeze(record store.Sandbox, events ...api.Event) error {
 	err := l.tellGuest(record)
 	if err == nil {
-		err = l.sandbox.AwaitFrozen()
+		err = l.sandbox().AwaitFrozen()
 	}
 	if err == nil {
-		err = l.save(record, events...)
+		err = l.saveDurably(record, events...)
 	}
 	if err != nil {
 		_ = l.tellGuest(l.Record()) // if the guest has missed this, the next change tells it again
-		return err
 	}
-	if l.paused != nil {
-		close(l.paused)
-		l.paused = nil
-	}
-	return nil
+	return err
 }
 
 // whenPaused returns a channel that is closed once the sandbox is paused, which may be now.
@@ -74,34 +95,43 @@ func (l *lease) whenPaused() <-chan struct{} {
 	return l.paused
 }
 
-// awake returns the record of a sandbox that runs, or that it has resumed because of auto_resume.
+// awake returns the record of a sandbox that runs, or that it has resumed because it sleeps or has auto_resume.
 func (l *lease) awake() (store.Sandbox, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record := l.Record()
 	switch {
-	case record.State == api.StateRunning:
+	case isReady(record):
 		return record, nil
-	case record.State != api.StatePaused || !record.AutoResume:
+	case record.State == api.StateRunning:
+		err := l.goOn()
+		return l.Record(), err
+	case record.State != api.StatePaused || !record.AutoResume && !record.Sleeps:
 		return record, notRunningError(record)
 	}
-	// With a very short lease, it would pause again under the call that has woken it.
-	const leastS = 60
-	err := l.runFor(max(record.TimeoutS, leastS), eventOf(record, api.KindSandboxResume, api.OutcomeOK))
+	timeoutS := record.TimeoutS
+	if !record.Renew || !record.Sleeps {
+		timeoutS = max(timeoutS, 60) // or it would pause again under the call that has woken it
+	}
+	err := l.wake(timeoutS, eventOf(record, api.KindSandboxResume, api.OutcomeOK))
 	return l.Record(), err
 }
 
 // pauseRetry is how long a sandbox that could not be paused at its deadline runs on.
 const pauseRetry = 10 * time.Second
 
-// pauseIfDue pauses a sandbox that has auto_pause and whose lease has run out. The caller holds mu.
+// pauseIfDue pauses a sandbox that sleeps or has auto_pause, and whose lease has run out. The caller holds mu.
 func (l *lease) pauseIfDue() {
 	record := l.Record()
-	if !record.AutoPause || record.State != api.StateRunning || time.Until(record.TimeoutAt) > 0 {
+	if !record.AutoPause && !record.Sleeps || record.State != api.StateRunning || time.Until(record.TimeoutAt) > 0 {
 		return
 	}
-	err := l.pause(record.TimeoutAt, eventOf(record, api.KindSandboxPause, string(api.EndTimeout)))
-	if err != nil && l.sandbox.Alive() {
+	asleep := l.service.paused(record, record.TimeoutAt)
+	asleep.Idle = !record.AutoPause && !l.sandbox().Guest.Activity().Listens
+	err := l.freeze(asleep, eventOf(record, api.KindSandboxPause, string(api.EndTimeout)))
+	if err != nil && !l.sandbox().Alive() {
+		l.outlast(api.EndLost)
+	} else if err != nil {
 		// Its caller has asked that it not be lost.
 		slog.Warn("cannot pause a sandbox at its deadline", "sandbox", l.id, "error", err)
 		record.TimeoutAt = store.Now().Add(pauseRetry)

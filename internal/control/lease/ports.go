@@ -37,21 +37,30 @@ func (s *Service) SetPorts(
 	})
 }
 
-// Wake readies a sandbox for a visitor, and refuses one that is paused and does not resume by itself.
-func (s *Service) Wake(id string) error {
+// Visit readies a sandbox for a visitor, and refuses one that is paused and does not resume by itself.
+// One that sleeps stays awake until leave is called.
+func (s *Service) Visit(id string) (leave func(), err error) {
 	l := s.live.Get(id)
 	if l == nil {
-		return guestclient.ErrGone
+		return nil, guestclient.ErrGone
 	}
-	_, err := l.awake()
-	return err
+	leave = func() {}
+	if l.Record().Sleeps {
+		l.countCalls(+1)
+		leave = func() { l.countCalls(-1) }
+	}
+	if _, err := l.awake(); err != nil {
+		leave()
+		return nil, err
+	}
+	return leave, nil
 }
 
-// Dial connects to a port for a visitor from the web, whose traffic renews no lease.
+// Dial connects to a port for a visitor from the web.
 func (s *Service) Dial(ctx context.Context, at api.InPort) (guestclient.Tunnel, error) {
 	l := s.live.Get(at.SandboxID)
 	if l == nil {
 		return nil, guestclient.ErrGone
 	}
-	return l.sandbox.Guest.Dial(ctx, uint16(at.Port))
+	return l.sandbox().Guest.Dial(ctx, uint16(at.Port))
 }

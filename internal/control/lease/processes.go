@@ -126,7 +126,7 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 		// First those that the lease knows, since one may be on its way to the store.
 		started := map[string]*process.Process{}
 		for _, p := range l.processes.all() {
-			if p.createdBy == token {
+			if p.record.CreatedBy == token {
 				started[p.ID] = p.Process
 			}
 		}
@@ -188,7 +188,7 @@ func (s *Service) processOf(ctx context.Context, h handle, record store.Process)
 		if p := l.processes.get(record.ID); p != nil {
 			return p
 		}
-		guest = l.sandbox.Guest
+		guest = l.sandbox().Guest
 	}
 	if record.Reason == "" {
 		// It has ended since the record was read.

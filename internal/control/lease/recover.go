@@ -2,11 +2,14 @@ package lease
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
+	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -34,15 +37,21 @@ func (s *Service) Recover(ctx context.Context) error {
 			return err
 		}
 	}
+	lost := map[string][]store.Process{}
 	for _, record := range processes {
-		if err := s.resumeProcess(ctx, leases[record.Sandbox], record); err != nil {
+		p, err := s.resumeProcess(ctx, leases[record.Sandbox], record)
+		if err != nil {
 			return err
+		} else if p.Ending().Reason == api.ReasonLost {
+			lost[record.Sandbox] = append(lost[record.Sandbox], record)
 		}
 	}
 	for _, l := range leases {
 		s.live.Add(l.id, l)
-		if !l.resume(ctx) {
-			l.died()
+		if adopted := l.sandbox(); adopted.Stopped() {
+			l.resumeOnDisk(lost[l.id])
+		} else if !l.resume(ctx) {
+			l.died(adopted)
 		}
 	}
 	return nil
@@ -59,8 +68,20 @@ func (s *Service) recordNotedEnd(record store.Sandbox, end provision.End) error 
 }
 
 func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, error) {
-	guest := s.Provisioner.Sandboxes.Discovered(record.Folder).Guest
+	found := s.Provisioner.Sandboxes.Discovered(record.Folder)
+	guest := found.Guest
 	record = withLastRenewal(record, guest)
+	if err := s.Provisioner.KeepOwnDraft(ctx, workOf(record)); err != nil {
+		return nil, err
+	}
+	if found.HasFolder() && record.Lasts() && (record.OnDisk || !guest.Alive()) && !s.isOver(record) {
+		stopped, err := s.Provisioner.AdoptStopped(ctx, record.Folder, workOf(record))
+		if err != nil { // its restart tries again
+			slog.Error("cannot end the processes of a sandbox that is on disk", "sandbox", record.ID, "error", err)
+		}
+		l := s.newLease(record, stopped, nil)
+		return l, l.sealEnvFile()
+	}
 	guest.AssumeLease(s.guestLease(record)) // before masks can be sent to it
 	sandbox, err := s.Provisioner.Adopt(ctx, record.Folder, workOf(record))
 	if err != nil {
@@ -73,14 +94,44 @@ func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, erro
 	return l, l.sealEnvFile()
 }
 
+// resumeOnDisk takes over a sandbox that has no guest, as after a reboot, and whose processes were lost so.
+func (l *lease) resumeOnDisk(lost []store.Process) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var err error
+	switch record := l.Record(); {
+	case !record.OnDisk:
+		record.Untold = lossNote(lost, nil, false)
+		l.set(record)
+		l.outlast(api.EndLost)
+	case record.State == api.StateRunning && time.Until(record.TimeoutAt) > 0: // a rollback was cut short
+		l.slot = l.service.Slots.Occupy(l.project)
+		err = l.goOn()
+	case record.State == api.StateRunning:
+		l.outlast(api.EndTimeout)
+		fallthrough
+	case record.RollingFrom != "" || record.KeptBytes == 0:
+		err = errors.Join(l.finishRollback(context.Background()), l.rest(l.Record()))
+	}
+	if err != nil {
+		slog.Error("cannot finish what the last server had begun with a sandbox", "sandbox", l.id, "error", err)
+	}
+	l.startClock()
+}
+
 // resume starts an adopted lease again, and reports false if it is over instead.
 func (l *lease) resume(ctx context.Context) bool {
-	if !l.sandbox.Alive() {
+	adopted := l.sandbox()
+	if !adopted.Alive() {
 		return false
 	}
 	l.mu.Lock()
-	l.pauseIfDue()
-	inTime := time.Now().Before(l.Record().TimeoutAt)
+	// Work may have held a renewing lease meanwhile, which its expiry finds out.
+	inTime := renews(l.Record())
+	if !inTime {
+		l.pauseIfDue()
+		inTime = time.Now().Before(l.Record().TimeoutAt)
+	}
 	if inTime {
 		l.begin()
 	}
@@ -89,42 +140,44 @@ func (l *lease) resume(ctx context.Context) bool {
 		return false
 	}
 	// The earlier server may have died between storing a change and telling the guest.
-	l.sandbox.Guest.Recover(func() error {
+	adopted.Guest.Recover(func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		record := l.Record()
-		if !isLive(record) {
+		if !isLive(record) || l.sandbox() != adopted {
 			return nil
 		}
 		return l.tellGuest(record)
 	})
-	l.sandbox.Restore(ctx, l.processes.endOf)
+	adopted.Restore(ctx, l.processes.endOf)
 	return true
 }
 
 // resumeProcess follows a process, or records its end. The lease is nil if its own end is on record.
-func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Process) error {
-	if l != nil && l.sandbox.Alive() {
+func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Process) (*process.Process, error) {
+	if l != nil && l.sandbox().Alive() {
 		if p, err := l.track(record); err == nil {
-			p.Resume(l.sandbox.Guest)
-			return nil
+			p.Resume(l.sandbox().Guest)
+			return p, nil
 		}
 	}
 	project, err := s.Store.ProjectOfSandbox(ctx, record.Sandbox)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	owner, err := s.Store.Sandbox(ctx, project, record.Sandbox)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p := s.Logs.New(record.ID, func(outlog.Ending) {})
 	if owner.State == api.StateTerminated {
 		// The earlier server may have died between storing the end and telling the guest.
 		p.Expect(api.ReasonSandboxEnded)
 		s.Provisioner.Sandboxes.Discovered(owner.Folder).Shutdown()
+	} else if l != nil && l.sandbox().Stopped() {
+		p.Expect(api.ReasonLost)
 	}
 	p.Resume(guestclient.Exited())
 	s.recordEnd(project, record, p, p.Ending(), func() {})
-	return nil
+	return p, nil
 }

@@ -35,14 +35,32 @@ func (l *lease) countCalls(change int) store.Sandbox {
 }
 
 // renew starts a renewing lease again. If that fails, the next call tries again. The caller holds mu.
-func (l *lease) renew() {
+func (l *lease) renew() { l.renewFrom(store.Now()) }
+
+// renewForWork lets a renewing lease whose time is up last from its commands' latest work. The caller holds mu.
+// The guest does the same by itself while no server runs.
+func (l *lease) renewForWork() {
+	record := l.Record()
+	if !renews(record) || time.Until(record.TimeoutAt) > 0 {
+		return
+	}
+	workedAt := l.sandbox().Guest.Activity().WorkedAt.UTC().Truncate(time.Microsecond)
+	if until := workedAt.Add(lengthOf(record)); time.Until(until) > 0 {
+		l.renewFrom(workedAt)
+	} else if until.After(record.TimeoutAt) {
+		record.TimeoutAt = until
+		l.set(record)
+	}
+}
+
+func (l *lease) renewFrom(start time.Time) {
 	record := l.Record()
 	if !renews(record) {
 		return
 	}
 	oldDeadline := record.TimeoutAt
-	record.TimeoutAt = store.Now().Add(lengthOf(record))
-	if !l.sandbox.Guest.Renew(record.TimeoutAt) {
+	record.TimeoutAt = start.Add(lengthOf(record))
+	if !l.sandbox().Guest.Renew(record.TimeoutAt) {
 		l.logFailedRenewal(l.runFor(record.TimeoutS))
 		return
 	}

@@ -31,10 +31,11 @@ type Service struct {
 	Cluster     *cluster.Member
 	Logs        process.Logs
 	Ends        provision.Ends
-	// KeepPaused is how long a sandbox may stay paused.
-	KeepPaused time.Duration
+	// KeepPaused is how long a sandbox with no name may stay paused, and KeepMemory how long an idle one keeps its memory.
+	KeepPaused, KeepMemory time.Duration
 
-	live provision.Registry[store.Sandbox, *lease]
+	live   provision.Registry[store.Sandbox, *lease]
+	naming admission.Turns
 
 	cpuMu sync.Mutex
 	// cpuSeconds is by project, since the server started.
@@ -48,8 +49,10 @@ func (s *Service) Get(ctx context.Context, project, id string) (api.Sandbox, err
 		return api.Sandbox{}, err
 	}
 	defer h.release()
-	if h.checkNotEnded() == nil {
-		h.record.Usage = h.lease.sandbox.Usage()
+	if h.record.OnDisk && isLive(h.record) {
+		h.record.Usage.DiskBytes = &h.record.KeptBytes
+	} else if h.checkNotEnded() == nil {
+		h.record.Usage = h.lease.sandbox().Usage()
 	}
 	return s.show(h.record), nil
 }
@@ -94,17 +97,26 @@ func (s *Service) find(project, id string) *lease {
 
 func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
-		SandboxID: r.ID, ID: r.ID, State: r.State, EndReason: r.EndReason, Metadata: r.Metadata,
+		SandboxID: r.ID, ID: r.ID, Name: r.Name, State: r.State, EndReason: r.EndReason, Metadata: r.Metadata,
 		Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace, Mounts: r.Mounts, Features: r.Features,
 		Network: r.Network, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts, Ports: r.Ports,
 		Blocked: api.Blocked{BlockedHosts: r.Blocked},
-		Renew:   r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
+		Renew:   r.Renew, Sleeps: r.Sleeps, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
 		Resources: r.Resources, Enforced: r.Enforced, Usage: r.Usage,
 		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt,
 		PausedAt: store.Optional(r.PausedAt), EndedAt: store.Optional(r.EndedAt),
 	}
 	if l := s.live.Get(r.ID); l != nil {
-		shown.BlockedHosts = l.sandbox.Link.BlockedSince(time.Time{})
+		shown.BlockedHosts = l.sandbox().Link.BlockedSince(time.Time{})
+	}
+	if isLive(r) {
+		shown.Note = r.Untold
+	}
+	if isPaused(r) {
+		shown.Keep = api.KeepMemory
+		if r.OnDisk {
+			shown.Keep = api.KeepFiles
+		}
 	}
 	if shown.Metadata == nil {
 		shown.Metadata = map[string]string{}

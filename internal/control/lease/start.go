@@ -8,6 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/network"
@@ -46,7 +47,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	result.Paused = result.Running && sandbox.State == api.StatePaused
 	result.TimedOut = result.Running && !result.Paused || result.Reason == api.ReasonTimeout
 	result.TimeoutAt = sandbox.TimeoutAt
-	result.Note = execNote(result, sandbox)
+	result.Note = joinNotes(h.takeUntold(), execNote(result, sandbox))
 	return result, err
 }
 
@@ -86,6 +87,7 @@ func (s *Service) StartProcess(
 	}
 	shown := showProcess(record, p)
 	shown.PID = p.PID() // even if it has ended already
+	shown.Note = h.takeUntold()
 	return shown, nil
 }
 
@@ -111,21 +113,26 @@ func (s *Service) startOnce(
 	if err := admission.CheckCommand("cmd", c.Script); err != nil {
 		return record, nil, err
 	}
-	earlier, err := s.Idempotency.Once(ctx, caller.Project, c.key, func(key store.Key) error {
+	earlier, err := s.Idempotency.Once(ctx, caller.Project, c.key, func(key store.Key) (err error) {
 		if err := h.checkRunning(); err != nil {
 			return err
 		}
-		if err := h.lease.sandbox.CheckRoomToRun(); err != nil {
+		in := h.lease.sandbox()
+		defer func() { err = h.lease.explain(in, err) }()
+		if in.Stopped() {
+			return guestclient.ErrGone
+		}
+		if err := in.CheckRoomToRun(); err != nil {
 			return err
 		}
-		if err := h.lease.sandbox.Refresh(ctx); err != nil {
+		if err := in.Refresh(ctx); err != nil {
 			return err
 		}
 		pass, err := s.Gate.Admit(ctx, caller, key, c.env)
 		if err != nil {
 			return err
 		}
-		if err := h.lease.sandbox.Masks.Give(ctx, pass.Env.Secrets); err != nil {
+		if err := in.Masks.Give(ctx, pass.Env.Secrets); err != nil {
 			return err
 		}
 		record = store.Process{
@@ -139,7 +146,7 @@ func (s *Service) startOnce(
 		event := caller.Event(api.KindCommandStart)
 		event.ProcessID = record.ID
 		event.Outcome = api.OutcomeStarted
-		if err := h.lease.start(ctx, p, record, c.Start, pass, event); err != nil {
+		if err := h.lease.start(ctx, in, p, record, c.Start, pass, event); err != nil {
 			h.lease.processes.remove(p.ID) // first, since it has no record to take an end
 			p.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
 			return err
@@ -154,14 +161,14 @@ func (s *Service) startOnce(
 
 // start prepares a command, commits its record, and runs it. After an error, it has not run and has no record.
 func (l *lease) start(
-	ctx context.Context, p *process.Process, record store.Process, start guestapi.Start,
+	ctx context.Context, in *provision.Sandbox, p *process.Process, record store.Process, start guestapi.Start,
 	pass *admission.Pass, event api.Event,
 ) (err error) {
 	owner := network.AgentOwner{ProcessID: p.ID, User: start.User, Done: p.Done()}
-	if start.Env, err = l.sandbox.Link.Resolve(ctx, pass.Env, owner); err != nil {
+	if start.Env, err = in.Link.Resolve(ctx, pass.Env, owner); err != nil {
 		return err
 	}
-	prepared, err := p.Prepare(l.sandbox.Guest, start)
+	prepared, err := p.Prepare(in.Guest, start)
 	if err != nil {
 		return err
 	}

@@ -12,10 +12,10 @@ type Total struct {
 func (s *Service) UsageByProject() map[string]Total {
 	totals := map[string]Total{}
 	for _, l := range s.live.All() {
-		if !l.sandbox.Alive() {
+		if !l.sandbox().Alive() {
 			continue
 		}
-		usage := l.sandbox.KnownUsage()
+		usage := l.sandbox().KnownUsage()
 		s.charge(l, usage)
 		t := totals[l.project]
 		t.MemoryBytes += orZero(usage.MemoryBytes)
@@ -42,6 +42,14 @@ func (s *Service) charge(l *lease, usage api.Usage) {
 	more := max(orZero(usage.CPUSeconds)-l.charged, 0)
 	s.cpuSeconds[l.project] += more
 	l.charged += more
+}
+
+// chargeLast is [Service.charge] for a guest that is about to end. The next one counts from nothing.
+func (s *Service) chargeLast(l *lease, usage api.Usage) {
+	s.charge(l, usage)
+	s.cpuMu.Lock()
+	defer s.cpuMu.Unlock()
+	l.charged = 0
 }
 
 func orZero[T any](figure *T) (value T) {

@@ -22,7 +22,7 @@ type processTable struct {
 
 type tracked struct {
 	*process.Process
-	createdBy string
+	record store.Process
 }
 
 // track returns the process of a record, which is in the lease's table from now on.
@@ -39,11 +39,11 @@ func (l *lease) track(record store.Process) (*process.Process, error) {
 			"the sandbox runs the %d commands that it may run at once; kill some", maxRunning)
 	}
 	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) { l.processEnded(record, ending) })
-	p.Blocked = func() []string { return l.sandbox.Link.BlockedSince(record.StartedAt) }
+	p.Blocked = func() []string { return l.sandbox().Link.BlockedSince(record.StartedAt) }
 	if t.byID == nil {
 		t.byID = map[string]tracked{}
 	}
-	t.byID[record.ID] = tracked{p, record.CreatedBy}
+	t.byID[record.ID] = tracked{p, record}
 	return p, nil
 }
 
@@ -52,7 +52,7 @@ func (l *lease) processEnded(record store.Process, ending outlog.Ending) {
 	if p == nil {
 		return // it never started
 	}
-	l.sandbox.Link.Settle()
+	l.sandbox().Link.Settle()
 	l.service.recordEnd(l.project, record, p, ending, func() { l.processes.remove(record.ID) })
 }
 

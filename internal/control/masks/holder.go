@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"github.com/sublet-sh/sublet/internal/mask"
 	"github.com/sublet-sh/sublet/internal/node/disk"
@@ -34,12 +35,23 @@ func MountsOf(origin store.Origin, workspaces []store.Workspace) (mounts []Mount
 
 // Of returns the masks of a workspace, for what the server itself shows of its files.
 func (k *Keeper) Of(ctx context.Context, w store.Workspace) (*mask.Set, error) {
-	g := k.group(w.Project)
+	return k.group(w.Project).readBy(ctx, Sandbox{Mounts: []Mount{{Holder: holderOf(w)}}})
+}
+
+// With returns the masks of a sandbox and of one more holder, for what the server itself shows of their files.
+func (m *Member) With(ctx context.Context, other Holder) (*mask.Set, error) {
+	reader := m.sandbox
+	reader.Adopted = true // so that it has what is stored under its id
+	reader.Mounts = append(slices.Clone(reader.Mounts), Mount{Holder: other})
+	return m.group.readBy(ctx, reader)
+}
+
+func (g *group) readBy(ctx context.Context, s Sandbox) (*mask.Set, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var secrets []mask.Secret
 	if g.hasMasks {
-		reader := &Member{sandbox: Sandbox{Mounts: []Mount{{Holder: holderOf(w)}}}}
+		reader := &Member{sandbox: s}
 		inherited, err := (&flow{group: g, stored: map[Holder]set{}}).inheritedBy(ctx, reader)
 		if err != nil {
 			return nil, err

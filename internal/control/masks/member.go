@@ -16,7 +16,7 @@ import (
 type Sandbox struct {
 	Project, ID string
 	Mounts      []Mount
-	// Adopted says that an earlier server started it, and may have stored masks under its id.
+	// Adopted says that it has run before, so that there may be masks under its id.
 	Adopted bool
 	// Tell has the guest mask values, which have no variables.
 	Tell func([]guestapi.Secret) error

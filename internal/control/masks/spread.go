@@ -50,7 +50,7 @@ func (g *group) spread(ctx context.Context, from *Member, given set, storeOwn bo
 		}
 	}
 	g.hasMasks = true
-	if err := f.save(from); err != nil {
+	if err := f.save(); err != nil {
 		return nil, err
 	}
 	from.loaded = true
@@ -161,17 +161,13 @@ func (f *flow) grow(ctx context.Context, h Holder, values set) error {
 		maxValues, maxBytes>>20)
 }
 
-func (f *flow) save(from *Member) error {
+func (f *flow) save() error {
 	if len(f.grown) == 0 {
 		return nil
 	}
 	var texts []vault.Text
-	put := f.store.PutSealed // a power cut ends a sandbox, so its own masks need not survive one
 	for h, masks := range f.grown {
 		texts = append(texts, vault.Text{SealedID: f.recordOf(h), Content: masks.encode()})
-		if h != Holder(from.sandbox.ID) {
-			put = f.store.PutSealedDurably
-		}
 	}
-	return f.vault.Seal(put, texts...)
+	return f.vault.Seal(f.store.PutSealedDurably, texts...)
 }

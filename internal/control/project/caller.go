@@ -47,6 +47,8 @@ type Defaults struct {
 	MaxBytes int
 	// Linger is how long a command's children have to close its output once its shell has exited.
 	Linger time.Duration
+	// Sleep has a sandbox whose lease renews sleep when it is idle, and not end.
+	Sleep bool
 	// RefuseMarks has an upload refused if it holds the mark of a secret.
 	RefuseMarks bool
 }

@@ -134,7 +134,16 @@ func (p *Provisioner) ensureMounts(ctx context.Context, w Work) (all mounts, err
 }
 
 // findMounts returns the mounts of an earlier server's sandbox, without those whose workspace is gone.
-func (p *Provisioner) findMounts(ctx context.Context, w Work) (all mounts, err error) {
+func (p *Provisioner) findMounts(ctx context.Context, w Work) (mounts, error) {
+	all, err := p.recordsOf(ctx, w)
+	for i := range all {
+		all[i].Attachment = p.Workspaces.Reattach(ctx, all[i].record)
+	}
+	return all, err
+}
+
+// recordsOf is [Provisioner.findMounts] without attaching to them.
+func (p *Provisioner) recordsOf(ctx context.Context, w Work) (all mounts, err error) {
 	for _, m := range withWork(w.Workspace, w.Mounts) {
 		record, err := p.Store.Workspace(ctx, w.Subject.ProjectID, m.Workspace)
 		if errors.Is(err, store.ErrNotFound) {
@@ -142,9 +151,7 @@ func (p *Provisioner) findMounts(ctx context.Context, w Work) (all mounts, err e
 		} else if err != nil {
 			return nil, err
 		}
-		next := mountOf(record, m)
-		next.Attachment = p.Workspaces.Reattach(ctx, record)
-		all = append(all, next)
+		all = append(all, mountOf(record, m))
 	}
 	return all, nil
 }

@@ -56,6 +56,8 @@ type Work struct {
 	Workspace string
 	Mounts    []api.Mount
 	Reach     store.Reach
+	// From, if set, is the work's stopped sandbox, whose files the new one goes on with. See [sandbox.Request].
+	From *Sandbox
 }
 
 func (w Work) id() string { return cmp.Or(w.Subject.SandboxID, w.Subject.JobID) }
@@ -63,7 +65,10 @@ func (w Work) id() string { return cmp.Or(w.Subject.SandboxID, w.Subject.JobID) 
 // A Sandbox is that of a lease or a job. Close it afterwards.
 type Sandbox struct {
 	*sandbox.Sandbox
+	// Masks is nil while it is stopped.
 	Masks *masks.Member
+	// Workspace is the one at /work, which may be a draft that it has got from its snapshot.
+	Workspace string
 
 	id     string
 	closed chan struct{}
@@ -72,6 +77,11 @@ type Sandbox struct {
 
 // Create returns a sandbox that is ready for its first command, and env as its guest is to get it.
 func (p *Provisioner) Create(ctx context.Context, w Work, env network.Env) (*Sandbox, guestapi.Env, error) {
+	w, release, err := p.withOwnDraft(ctx, w)
+	defer release()
+	if err != nil {
+		return nil, guestapi.Env{}, err
+	}
 	made, mounted, err := p.create(ctx, w, &controller{p, w.Subject})
 	if err != nil {
 		return nil, guestapi.Env{}, err
@@ -79,7 +89,7 @@ func (p *Provisioner) Create(ctx context.Context, w Work, env network.Env) (*San
 	s := p.join(made, w, mounted)
 	resolved, err := p.giveSecrets(ctx, s, w.Subject.ProjectID, env)
 	if err != nil {
-		s.Close()
+		s.Abandon()
 		return nil, guestapi.Env{}, err
 	}
 	return s, resolved, nil
@@ -125,13 +135,17 @@ func (p *Provisioner) launch(
 	}
 	defer release()
 	spec.Image = image
-	s, err := p.Sandboxes.Create(ctx, sandbox.Request{
+	request := sandbox.Request{
 		Claim: claim,
 		Spec:  spec,
 		// A snapshot, or a set of places, is often used only once.
 		Standard:     w.Origin.Snapshot == "" && spec.Resources == defaults && spec.Places == runtime.Places{},
 		PreferVolume: p.Volumes == VolumesOnRequest && spec.DiskMB != defaults.DiskMB,
-	})
+	}
+	if w.From != nil {
+		request.From = w.From.Sandbox
+	}
+	s, err := p.Sandboxes.Create(ctx, request)
 	if _, ok := errors.AsType[*sandbox.LaunchError](err); ok {
 		return nil, explainLaunch(ctx, w, spec.DiskMB, err)
 	} else if err != nil {
@@ -142,6 +156,9 @@ func (p *Provisioner) launch(
 
 func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 	switch {
+	case errors.Is(err, rootfs.ErrDisplaced) && w.From != nil:
+		return api.Errorf(api.Conflict, "the sandbox has a link or a file in the place of a folder that holds "+
+			"a mount, such as /home; roll it back to a snapshot from before that")
 	case errors.Is(err, rootfs.ErrDisplaced) && w.Origin.Snapshot != "":
 		return api.Errorf(api.InvalidArgument, "the snapshot has a link or a file in the place of a folder that holds "+
 			"a mount, such as /home; take another, with that folder left where it is")
@@ -161,7 +178,7 @@ func explainLaunch(ctx context.Context, w Work, diskMB int, err error) error {
 
 // join makes the sandbox one to which masks flow, and the covers of its live folders.
 func (p *Provisioner) join(made *sandbox.Sandbox, w Work, mounted mounts) *Sandbox {
-	s := &Sandbox{Sandbox: made, id: w.id(), closed: make(chan struct{}), mounts: mounted}
+	s := &Sandbox{Sandbox: made, Workspace: w.Workspace, id: w.id(), closed: make(chan struct{}), mounts: mounted}
 	s.Masks = p.Masks.Join(masks.Sandbox{
 		Project: w.Subject.ProjectID,
 		ID:      s.id,
@@ -187,12 +204,18 @@ func (p *Provisioner) giveSecrets(
 	if err != nil {
 		return guestapi.Env{}, err
 	}
+	if s.Adopted() { // it has a record
+		return resolved, s.Masks.Give(ctx, resolved.Secrets)
+	}
 	return resolved, s.Masks.Start(ctx, resolved.Secrets)
 }
 
 // Adopt returns the sandbox that an earlier server started in the named folder. Its guest may have exited.
 // If it lives, resume its processes and then call [Sandbox.Restore].
 func (p *Provisioner) Adopt(ctx context.Context, folder string, w Work) (*Sandbox, error) {
+	if w.Workspace == "" && w.Subject.JobID != "" {
+		w.Workspace = w.copyName() // which as a rule does not exist
+	}
 	mounted, err := p.findMounts(ctx, w)
 	if err != nil {
 		return nil, err
@@ -201,6 +224,17 @@ func (p *Provisioner) Adopt(ctx context.Context, folder string, w Work) (*Sandbo
 	adopted.OnClose(p.HoldWorkspaces(w))
 	adopted.OnClose(mounted.detach)
 	return p.join(adopted, w, mounted), nil
+}
+
+// Ready returns when the sandbox has all its masks, and the latest of a folder that it follows.
+func (s *Sandbox) Ready(ctx context.Context) error {
+	if s.Stopped() {
+		return guestclient.ErrGone
+	}
+	if err := s.Masks.Give(ctx, nil); err != nil {
+		return err
+	}
+	return s.Refresh(ctx)
 }
 
 // Restore serves an adopted sandbox's SSH agents again, and gives its guest the masks that an earlier server may not

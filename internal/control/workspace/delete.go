@@ -37,7 +37,8 @@ func (w *Service) Delete(
 	return showRecord(record, false), w.remove(record, caller.Event(api.KindWorkspaceDelete))
 }
 
-var errInUse = api.Errorf(api.Conflict, "a sandbox, a job or a copy is using the workspace; end that first")
+var errInUse = api.Errorf(api.Conflict,
+	"a sandbox, a job or a copy is using the workspace; end that first. A paused sandbox counts too")
 
 // remove needs the workspace's lock, without which no sandbox gets to change it.
 //

@@ -37,34 +37,47 @@ func (w *Service) identityOf(ctx context.Context, id string, k key) (draft.Ident
 	}, err
 }
 
-// createDraft needs the workspace's lock. The draft is made in the trash, under the id of its record. So after a crash
+// addDraft needs the workspace's lock. The draft is made in the trash, under the id of its record. So after a crash
 // it is put in place if that record was committed, and deleted if not.
+func (w *Service) addDraft(
+	ctx context.Context, k key, source store.Folder, fill func(home string, identity draft.Identity) error,
+) (record store.Workspace, err error) {
+	identity, err := w.identityOf(ctx, store.NewWorkspaceID(), k)
+	if err != nil {
+		return record, err
+	}
+	if taken, err := w.Trees.Has(k.tree()); err != nil {
+		return record, err
+	} else if taken {
+		return record, api.Errorf(api.Conflict, "the state folder has files of that name; choose another")
+	}
+	defer w.Trees.Purge(identity.ID)
+	if err := fill(w.Trees.InTrash(identity.ID), identity); err != nil {
+		return record, err
+	}
+	if err := os.MkdirAll(filepath.Dir(w.Trees.Path(k.tree())), 0o700); err != nil {
+		return record, err
+	}
+	if record, err = w.Store.CreateWorkspace(identity.ID, k.project, k.name, source); err != nil {
+		return record, err
+	}
+	if err := w.takeFromTrash(record); err != nil {
+		return record, errors.Join(err, w.Store.DeleteWorkspace(record.ID))
+	}
+	return record, nil
+}
+
+// createDraft is [Service.addDraft] for a draft of a folder as that is now.
 func (w *Service) createDraft(
 	ctx context.Context, k key, source store.Folder, options draft.Options, maxBytes int64,
 ) (record store.Workspace, hidden []string, err error) {
-	identity, err := w.identityOf(ctx, store.NewWorkspaceID(), k)
+	options.Folder, options.Hiding = source.Path, source.Hiding
+	record, err = w.addDraft(ctx, k, source, func(home string, identity draft.Identity) error {
+		identity.MaxBytes = func() int64 { return min(maxBytes, w.MaxBytes(k.project)) }
+		return w.Drafts.Create(ctx, home, identity, options)
+	})
 	if err != nil {
 		return record, nil, err
-	}
-	if taken, err := w.Trees.Has(k.tree()); err != nil {
-		return record, nil, err
-	} else if taken {
-		return record, nil, api.Errorf(api.Conflict, "the state folder has files of that name; choose another")
-	}
-	defer w.Trees.Purge(identity.ID)
-	identity.MaxBytes = func() int64 { return min(maxBytes, w.MaxBytes(k.project)) }
-	options.Folder, options.Hiding = source.Path, source.Hiding
-	if err := w.Drafts.Create(ctx, w.Trees.InTrash(identity.ID), identity, options); err != nil {
-		return record, nil, err
-	}
-	if err := os.MkdirAll(filepath.Dir(w.Trees.Path(k.tree())), 0o700); err != nil {
-		return record, nil, err
-	}
-	if record, err = w.Store.CreateWorkspace(identity.ID, k.project, k.name, source); err != nil {
-		return record, nil, err
-	}
-	if err := w.takeFromTrash(record); err != nil {
-		return record, nil, errors.Join(err, w.Store.DeleteWorkspace(record.ID))
 	}
 	opened, err := w.draftOf(ctx, record)
 	if err != nil {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,18 +18,18 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// pathsIn returns paths as relative to a draft's top. An absolute one is as a sandbox or the host has it.
-func pathsIn(record store.Workspace, given []string) (paths []string, err error) {
+// PathsIn returns paths as relative to a workspace's top. An absolute one is as a sandbox or the host has it.
+func PathsIn(record store.Workspace, given []string) (paths []string, err error) {
 	for _, name := range given {
 		name = path.Clean(name)
-		for _, top := range []string{record.Path, guestapi.WorkDir} {
+		for _, top := range []string{cmp.Or(record.Path, guestapi.WorkDir), guestapi.WorkDir} {
 			if rest, found := strings.CutPrefix(name+"/", top+"/"); found {
 				name = path.Clean(rest)
 				break
 			}
 		}
 		if !filepath.IsLocal(name) || strings.ContainsRune(name, 0) {
-			return nil, api.Errorf(api.InvalidArgument, "the path %.256q is not in the draft's folder", name)
+			return nil, api.Errorf(api.InvalidArgument, "the path %.256q is not in the folder at /work", name)
 		}
 		paths = append(paths, name)
 	}
@@ -43,59 +44,23 @@ type Masker interface {
 // Diff writes what has changed in a draft, with its secrets masked.
 func (w *Service) Diff(ctx context.Context, r api.DiffDraftRequest, masker Masker, out io.Writer) error {
 	return w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
-		paths, err := pathsIn(record, r.Paths)
+		paths, err := PathsIn(record, r.Paths)
 		if err != nil {
 			return err
 		}
-		masked := &maskingWriter{out: out, load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
+		masked := &mask.Writer{Out: out, Load: func() (*mask.Set, error) { return masker.Of(ctx, record) }}
 		// No mask would find a secret in the encoded form of a binary file.
-		binary := func() bool { return r.Binary && masked.ready() == nil && masked.set == nil }
+		binary := func() bool { return r.Binary && masked.HasNoSecrets() }
 		options := draft.DiffOptions{Paths: paths, Stat: r.Stat, Commits: r.Commits, Binary: binary}
-		if err := d.Diff(ctx, options, masked); err != nil {
-			return errors.Join(masked.failure, err)
-		}
-		return masked.flush()
+		return masked.Finish(d.Diff(ctx, options, masked))
 	})
-}
-
-// A maskingWriter loads its masks at the first write. The files have been read by then, so it has those of all in them.
-type maskingWriter struct {
-	out     io.Writer
-	load    func() (*mask.Set, error)
-	loaded  bool
-	set     *mask.Set // nil if there are no secrets
-	stream  mask.Stream
-	failure error
-}
-
-func (m *maskingWriter) ready() error {
-	if !m.loaded {
-		m.loaded = true
-		m.set, m.failure = m.load()
-	}
-	return m.failure
-}
-
-func (m *maskingWriter) Write(p []byte) (int, error) {
-	if m.ready() == nil {
-		_, m.failure = m.out.Write(m.stream.Write(m.set, p))
-	}
-	return len(p), m.failure
-}
-
-func (m *maskingWriter) flush() error {
-	if m.set == nil {
-		return nil
-	}
-	_, err := m.out.Write(m.stream.Flush(m.set))
-	return err
 }
 
 // Apply merges a draft into its folder. A temporary draft then goes, unless it has work left or is in use.
 func (w *Service) Apply(ctx context.Context, r api.ApplyRequest) (applied api.Applied, err error) {
 	var id string
 	err = w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
-		paths, err := pathsIn(record, r.Paths)
+		paths, err := PathsIn(record, r.Paths)
 		if err := errors.Join(err, checkGitUser(r.GitUser)); err != nil {
 			return err
 		}
@@ -140,7 +105,7 @@ func (w *Service) Discard(ctx context.Context, r api.InDraft) (dropped api.Merge
 	}
 	var id string
 	err = w.withDraft(ctx, r.InWorkspace, func(record store.Workspace, d *draft.Draft) error {
-		paths, err := pathsIn(record, r.Paths)
+		paths, err := PathsIn(record, r.Paths)
 		if err == nil {
 			id = record.ID
 			dropped, err = d.Discard(ctx, paths)

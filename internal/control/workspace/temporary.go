@@ -114,23 +114,28 @@ func (w *Service) dropIfApplied(record store.Workspace) {
 	t := w.temporary[k]
 	isDue := t.record.ID == record.ID && w.users[k] == 0
 	w.mu.Unlock()
-	if !isDue {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
-	defer cancel()
-	work, err := w.workOf(ctx, record)
-	if err != nil || work.Unapplied != (api.Unapplied{}) {
-		return
-	}
-	// "sublet run" is about to apply it, and make goes by those times.
-	if work.Touched && record.NoFollow && !t.timesPassed {
-		t.expiry.Reset(temporaryLifetime)
+	if !isDue || !t.record.Disposable && w.isWanted(t) {
 		return
 	}
 	if err := w.remove(record); err != nil && !errors.Is(err, errInUse) {
 		slog.Error("cannot remove a temporary draft", "error", err)
 	}
+}
+
+// isWanted reports whether a temporary draft has work that is yet to be applied, or may have.
+func (w *Service) isWanted(t temporary) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
+	defer cancel()
+	work, err := w.workOf(ctx, t.record)
+	if err != nil || work.Unapplied != (api.Unapplied{}) {
+		return true
+	}
+	// "sublet run" is about to apply it, and make goes by those times.
+	if work.Touched && t.record.NoFollow && !t.timesPassed {
+		t.expiry.Reset(temporaryLifetime)
+		return true
+	}
+	return false
 }
 
 // awaitDrops keeps a list from showing a draft that is about to go.

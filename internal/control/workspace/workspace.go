@@ -37,9 +37,10 @@ type Service struct {
 	// Clustered says that other nodes may make the same workspace.
 	Clustered bool
 
-	mu        sync.Mutex
-	users     map[key]int
-	temporary map[key]temporary
+	mu sync.Mutex
+	// resting counts those of the users that are sandboxes on disk.
+	users, resting map[key]int
+	temporary      map[key]temporary
 	// locked has the workspaces that are being made, readied or deleted. Each channel is closed when that is done.
 	locked map[key]chan struct{}
 	// dropping has the temporary drafts that are being looked at, in the same way.
@@ -55,6 +56,7 @@ func (k key) tree() trees.Key { return trees.Workspace(k.project, k.name) }
 // Prepare makes the service ready for calls, and settles the deletions that a crash has cut short.
 func (w *Service) Prepare(ctx context.Context) error {
 	w.users = map[key]int{}
+	w.resting = map[key]int{}
 	w.temporary = map[key]temporary{}
 	w.locked = map[key]chan struct{}{}
 	w.dropping = map[key]chan struct{}{}

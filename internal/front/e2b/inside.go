@@ -116,9 +116,11 @@ func (stream) WebSocket() (*websocket.Conn, error)          { return nil, errors
 
 func health(w http.ResponseWriter, r *http.Request) {
 	v := visitOf(r.Context())
-	if err := v.Sandboxes.Wake(v.SandboxID); err != nil {
+	leave, err := v.Sandboxes.Visit(v.SandboxID)
+	if err != nil {
 		writeFailure(w, v.failureInside(r.Context(), err))
 		return
 	}
+	leave()
 	w.WriteHeader(http.StatusNoContent)
 }

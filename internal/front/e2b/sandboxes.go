@@ -132,7 +132,7 @@ func (o *order) liveWithTerms(ctx context.Context) (s api.Sandbox, t terms, err 
 	return s, t, err
 }
 
-// dropMemory does to a sandbox what E2B's pause of the files alone does.
+// dropMemory is for a resume that asks for the files alone.
 func (o *order) dropMemory(ctx context.Context, t terms) (err error) {
 	if t.Memory != nil && !*t.Memory {
 		_, err = op.Invoke[api.Killed](ctx, o.Call, "kill_all_processes", o.InSandbox)
@@ -154,15 +154,15 @@ func (o *order) connect(ctx context.Context) (int, any, error) {
 
 func (o *order) pause(ctx context.Context) (int, any, error) {
 	s, t, err := o.liveWithTerms(ctx)
-	switch {
-	case err != nil:
-	case s.State == api.StatePaused:
+	request := api.PauseSandboxRequest{InSandbox: o.InSandbox}
+	if t.Memory != nil && !*t.Memory {
+		request.Keep = api.KeepFiles
+	}
+	if err == nil && s.State == api.StatePaused {
 		err = api.Errorf(api.Conflict, "the sandbox is paused already")
-	case s.Features.Pause: // or else the pause is refused, and must have killed nothing
-		err = o.dropMemory(ctx, t)
 	}
 	if err == nil {
-		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_pause_sandbox", o.InSandbox)
+		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_pause_sandbox", request)
 	}
 	return http.StatusNoContent, nil, err
 }
@@ -186,7 +186,7 @@ func (o *order) fork(ctx context.Context) (int, any, error) {
 	if err := o.decode(&t); err != nil {
 		return 0, nil, err
 	}
-	forks, err := op.Invoke[api.Forks](ctx, o.Call, "fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
+	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
 	return http.StatusCreated, append(
 		mapped(forks.Sandboxes, func(s api.Sandbox) forkResult { return forkResult{Sandbox: new(o.handleOf(s))} }),
 		mapped(forks.Errors, func(e api.Error) forkResult { return forkResult{Error: failureOf(ctx, &e)} })...), err

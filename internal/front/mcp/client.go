@@ -29,8 +29,10 @@ func (c *client) applyOptions(options url.Values) *api.Error {
 			c.caller.Defaults.Workspace = value
 		case name == "renew" && (value == "true" || value == "false"):
 			c.caller.Defaults.Renew = value == "true"
+		case name == "sleep" && (value == "true" || value == "false"):
+			c.caller.Defaults.Sleep = value == "true"
 		default:
-			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), workspace (a workspace's name) and renew (true or false)", name)
+			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), workspace (a workspace's name), and renew and sleep (true or false)", name)
 		}
 	}
 	return nil

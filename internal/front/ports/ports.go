@@ -65,7 +65,11 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 		http.SetCookie(w, cookie)
 	}
 	if err == nil {
-		err = h.Sandboxes.Wake(at.SandboxID) // for each request, since a connection outlasts a pause
+		var leave func()
+		// For each request, since a connection outlasts a pause.
+		if leave, err = h.Sandboxes.Visit(at.SandboxID); err == nil {
+			defer leave()
+		}
 	}
 	switch {
 	case err != nil:

@@ -4,8 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -64,4 +68,32 @@ func configureLoop(number int, image *os.File) (*os.File, error) {
 		return nil, errors.Join(err, device.Close())
 	}
 	return device, nil
+}
+
+// IsBehind reports whether a sandbox's volume is the file behind a device.
+func IsBehind(file string, device uint64) bool {
+	return isNamedIn(fmt.Sprintf("/sys/dev/block/%d:%d/loop/backing_file", unix.Major(device), unix.Minor(device)), file)
+}
+
+// isNamedIn goes by the file's last two names, since the kernel has its path as of another mount namespace.
+func isNamedIn(backingFile, file string) bool {
+	backing, _ := os.ReadFile(backingFile) // the device may be free
+	end := "/" + filepath.Base(filepath.Dir(file)) + "/" + filepath.Base(file)
+	return strings.HasSuffix(strings.TrimSpace(string(backing)), end)
+}
+
+// detachTimeout is how long the last mount of a volume may take to write what it has, and go.
+const detachTimeout = 30 * time.Second
+
+func awaitDetached(file string) error {
+	for began := time.Now(); time.Since(began) < detachTimeout; time.Sleep(time.Millisecond) {
+		if _, err := os.Stat("/sys/block"); err != nil {
+			return fmt.Errorf("cannot tell whether the volume is mounted: %w", err)
+		}
+		devices, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // the pattern is well formed
+		if !slices.ContainsFunc(devices, func(backingFile string) bool { return isNamedIn(backingFile, file) }) {
+			return nil
+		}
+	}
+	return errors.New("the volume is still mounted")
 }

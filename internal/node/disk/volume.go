@@ -53,6 +53,24 @@ func (f *Formatter) Mount(file string, size, leaveFree int64, at string) error {
 	if err := f.reserve(image, size+journalBytes(size), leaveFree); err != nil {
 		return err
 	}
+	return mountImage(image, at)
+}
+
+// MountAgain is [Formatter.Mount] for a volume that has been mounted before. It waits for the end of that mount,
+// since two would corrupt it. The caller makes sure that no other begins meanwhile.
+func MountAgain(file, at string) error {
+	if err := awaitDetached(file); err != nil {
+		return err
+	}
+	image, err := os.OpenFile(file, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	return mountImage(image, at)
+}
+
+func mountImage(image *os.File, at string) error {
 	device, err := attachLoop(image)
 	if err != nil {
 		return fmt.Errorf("loop device: %w", err)

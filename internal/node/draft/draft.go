@@ -17,6 +17,7 @@
 package draft
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -77,8 +78,8 @@ type Draft struct {
 	Identity
 	drafts *Store
 	home   string
-	// folder is Folder, for those who do not hold mu.
-	folder string
+	// These are Folder and HistoryID, for those who do not hold mu. The second changes only while no sandbox has it.
+	folder, historyID string
 	// following is set between [Draft.Follow] and [Draft.Unfollow].
 	following atomic.Pointer[watcher]
 
@@ -117,6 +118,8 @@ type saved struct {
 	UntouchedUntil map[string]int64
 	// Branched is the digest of the work that was last put on a branch of its own, as the commit BranchedTip.
 	Branched, BranchedTip string
+	// HistoryID is the id of the draft that this one is a copy of, if any. Its repositories name that one's history.
+	HistoryID string
 	// Journal is the apply that the state is for, while that is the next state.
 	Journal string
 }
@@ -179,7 +182,7 @@ func (d *Draft) load() error {
 
 func (d *Draft) start() {
 	if d.folder == "" {
-		d.folder = d.Folder
+		d.folder, d.historyID = d.Folder, cmp.Or(d.HistoryID, d.ID)
 	}
 	d.read = [2]map[string]status{{}, {}}
 	d.followed = map[string]*hostRepository{}
@@ -211,7 +214,9 @@ func (d *Draft) Files() string { return FilesIn(d.home) }
 func FilesIn(home string) string { return filepath.Join(home, filesFolder) }
 
 // History returns the folder whose objects the draft's repositories need, and where a sandbox must see it.
-func (d *Draft) History() (folder, place string) { return d.path(historyFolder), "/.history/" + d.ID }
+func (d *Draft) History() (folder, place string) {
+	return d.path(historyFolder), "/.history/" + d.historyID
+}
 
 // LeftOut returns the paths that were hidden when the folder was last read.
 func (d *Draft) LeftOut() []string {

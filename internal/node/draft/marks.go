@@ -25,6 +25,16 @@ type mark struct {
 
 // Marks returns what a plain archive of a draft's home would lose, or nil.
 func Marks(home string) ([]byte, error) {
+	marks, err := findMarks(home)
+	if err != nil || marks == nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	err = gob.NewEncoder(&content).Encode(marks)
+	return content.Bytes(), err
+}
+
+func findMarks(home string) ([]mark, error) {
 	upper, err := openOwn(FilesIn(home), account{})
 	if err != nil {
 		return nil, err
@@ -45,12 +55,7 @@ func Marks(home string) ([]byte, error) {
 		}
 		return nil
 	})
-	if err != nil || marks == nil {
-		return nil, err
-	}
-	var content bytes.Buffer
-	err = gob.NewEncoder(&content).Encode(marks)
-	return content.Bytes(), err
+	return marks, err
 }
 
 // isOpaque reports whether a folder of an upper layer hides the one beneath.
@@ -78,18 +83,25 @@ func (d *Draft) restoreMarks() error {
 	} else if err != nil {
 		return err
 	}
+	if err := d.setMarks(marks); err != nil {
+		return err
+	}
+	return os.RemoveAll(d.path(MarksFile))
+}
+
+func (d *Draft) setMarks(marks []mark) error {
 	upper, err := openOwn(d.Files(), d.user())
 	if err != nil {
 		return err
 	}
 	defer upper.close()
 	for _, m := range marks {
-		// The draft may have been in use as it was archived.
+		// The draft may have been in use as it was copied.
 		if err := d.restoreMark(upper, m); err != nil && !isAbsent(err) && !errors.Is(err, unix.EEXIST) {
 			return err
 		}
 	}
-	return os.RemoveAll(d.path(MarksFile))
+	return nil
 }
 
 func (d *Draft) restoreMark(upper tree, m mark) error {

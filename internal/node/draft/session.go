@@ -32,12 +32,14 @@ type session struct {
 // maxAttempts is how often a call starts over because a file has changed under it.
 const maxAttempts = 3
 
+var errDeleted = api.Errorf(api.NotFound, "the draft has been deleted")
+
 // use calls f with a session.
 func (d *Draft) use(ctx context.Context, f func(*session) error) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed {
-		return api.Errorf(api.NotFound, "the draft has been deleted")
+		return errDeleted
 	}
 	for range maxAttempts {
 		if err = d.useOnce(ctx, f); !errors.Is(err, errChanged) {

@@ -92,3 +92,19 @@ func (c *Client) CloseIfUnused(ctx context.Context) {
 		_, _ = await(ctx, conn, noTimeout) // a guest that has just exited has printed it too
 	}
 }
+
+// Activity returns what goes on in the sandbox. It is the zero value if the guest does not say within a moment.
+func (c *Client) Activity() guestapi.Activity {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	reply, _ := c.call(ctx, guestapi.Request{Activity: true})
+	if reply.Activity == nil {
+		return guestapi.Activity{}
+	}
+	told := *reply.Activity
+	if now := time.Now(); told.WorkedAt.After(now) {
+		told.WorkedAt = now
+	}
+	told.Leftovers = told.Leftovers[:min(len(told.Leftovers), guestapi.MaxLeftovers)]
+	return told
+}

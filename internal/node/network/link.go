@@ -85,6 +85,15 @@ func (s *Service) Open(sandbox Sandbox, controller Controller) *Link {
 	return &Link{service: s, sandbox: sandbox, controller: controller, events: events}
 }
 
+// Reopen is [Service.Open] for a sandbox that has been restarted. Its placeholders stay, since its files may have them.
+func (s *Service) Reopen(ctx context.Context, sandbox Sandbox, controller Controller) *Link {
+	l := s.Open(sandbox, controller)
+	l.logFailure("cannot recall a sandbox's placeholders", l.loadStandIns())
+	l.current.Agents = nil
+	l.logFailure("cannot recall a sandbox's blocked hosts", l.loadBlocks(ctx))
+	return l
+}
+
 // Adopt returns the link of a sandbox that an earlier server started, and whose guest may have exited.
 func (s *Service) Adopt(ctx context.Context, sandbox Sandbox, controller Controller, reach Reach) *Link {
 	l := s.Open(sandbox, controller)

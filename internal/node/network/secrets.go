@@ -38,8 +38,8 @@ func (r Reference) set(env map[string]string, value string) {
 	}
 }
 
-// standInsFile keeps a [standInList] in the sandbox's folder. Live sandboxes depend on the file's name.
-const standInsFile = "loans.json"
+// StandInsFile keeps the placeholders and agents in the sandbox's folder. Live sandboxes depend on the file's name.
+const StandInsFile = "loans.json"
 
 // standIns are what a sandbox has in the place of secrets that stay outside.
 type standIns struct {
@@ -70,7 +70,7 @@ func (l *Link) changeStandIns(change func(standInList)) error {
 	if err != nil {
 		return err
 	}
-	file := filepath.Join(l.sandbox.Folder, standInsFile)
+	file := filepath.Join(l.sandbox.Folder, StandInsFile)
 	if err := os.WriteFile(file+".new", content, 0o600); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (l *Link) listStandIns() standInList {
 }
 
 func (l *Link) loadStandIns() error {
-	content, err := os.ReadFile(filepath.Join(l.sandbox.Folder, standInsFile))
+	content, err := os.ReadFile(filepath.Join(l.sandbox.Folder, StandInsFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -55,7 +55,7 @@ type Process struct {
 
 	mu       sync.Mutex
 	growth   chan struct{} // closed when the log next grows; nil if nobody waits
-	fallback api.Reason    // for an end of which the guest leaves no word
+	expected api.Reason
 }
 
 // New returns a command that has not started. When it ends, onEnd is called
@@ -63,7 +63,7 @@ type Process struct {
 func (l Logs) New(id string, onEnd func(outlog.Ending)) *Process {
 	return &Process{
 		ID: id, Blocked: func() []string { return nil }, logs: l, onEnd: onEnd,
-		started: make(chan struct{}), done: make(chan struct{}), fallback: api.ReasonLost,
+		started: make(chan struct{}), done: make(chan struct{}),
 	}
 }
 
@@ -115,11 +115,11 @@ func (p *Process) runsIn(guest *guestclient.Client) {
 	close(p.started)
 }
 
-// Expect says how the command has ended if its guest dies without a word.
+// Expect says how the command has ended if its guest dies without a word, or ends it along with the sandbox.
 func (p *Process) Expect(reason api.Reason) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fallback = reason
+	p.expected = reason
 }
 
 var reasons = []api.Reason{
@@ -130,11 +130,13 @@ var reasons = []api.Reason{
 // Finish records how the command ended. Only the first call counts.
 func (p *Process) Finish(ending outlog.Ending) {
 	p.finish.Do(func() {
+		p.mu.Lock()
 		if !slices.Contains(reasons, ending.Reason) || !slices.Contains(outlog.Limits, ending.Limit) {
-			p.mu.Lock()
-			ending = outlog.Ending{Reason: p.fallback}
-			p.mu.Unlock()
+			ending = outlog.Ending{Reason: cmp.Or(p.expected, api.ReasonLost)}
+		} else if ending.Reason == api.ReasonSandboxEnded && p.expected == api.ReasonLost {
+			ending = outlog.Ending{Reason: api.ReasonLost, At: ending.At}
 		}
+		p.mu.Unlock()
 		if now := time.Now(); ending.At.Unix() <= 0 || ending.At.After(now) {
 			ending.At = now
 		}

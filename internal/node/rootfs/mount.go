@@ -45,7 +45,9 @@ func (s *stager) add(tree image.Tree) error {
 		return err
 	}
 	if len(tree.Layers) == 0 {
-		if err := s.makePlaces(tree, pathOf(s.scratch)+"/"+tree.Scratch, "empty"); err != nil {
+		// It is its own model, since it may have what an earlier start has left there, links too.
+		own := PathOf(s.scratch) + "/" + tree.Scratch
+		if err := s.makePlaces(tree, own, own); err != nil {
 			return err
 		}
 		return bind(tree, int(s.scratch.Fd()), tree.Scratch, 0)
@@ -96,14 +98,16 @@ func attachMount(mount, target *os.File) error {
 // makeUpper makes the folder that takes what the sandbox writes to a tree.
 func (s *stager) makeUpper(tree image.Tree) error {
 	scratch := int(s.scratch.Fd())
-	if err := unix.Mkdirat(scratch, tree.Scratch, 0o700); err != nil {
+	if err := unix.Mkdirat(scratch, tree.Scratch, 0o700); errors.Is(err, unix.EEXIST) {
+		return nil // from an earlier start
+	} else if err != nil {
 		return err
 	}
 	owner := s.IDs.Host(tree.Owner)
 	if err := unix.Fchownat(scratch, tree.Scratch, owner, owner, 0); err != nil {
 		return err
 	}
-	return os.Chmod(pathOf(s.scratch)+"/"+tree.Scratch, tree.Mode)
+	return os.Chmod(PathOf(s.scratch)+"/"+tree.Scratch, tree.Mode)
 }
 
 // overlay mounts a tree's layers, under its upper one, at its place.
@@ -131,11 +135,11 @@ func (s *stager) overlay(tree image.Tree) error {
 		return err
 	}
 	defer target.Close()
-	upper := pathOf(s.scratch) + "/" + tree.Scratch
+	upper := PathOf(s.scratch) + "/" + tree.Scratch
 	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
 		strings.Join(lowers, ":"), upper, upper+workSuffix, s.renaming())
-	if err := unix.Mount("overlay", pathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+	if err := unix.Mount("overlay", PathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("overlay: %w", err)
 	}
 	return nil
@@ -150,8 +154,8 @@ func (s *stager) renaming() string {
 	return "redirect_dir=on"
 }
 
-// pathOf returns a path to an open file that needs no escaping in mount options, and that no link can divert.
-func pathOf(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
+// PathOf returns a path to an open file that needs no escaping in mount options, and that no link can divert.
+func PathOf(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
 
 // lower returns a short name for a layer, under which its root's files belong to the sandbox's.
 func (s *stager) lower(layer image.Layer) (string, error) {

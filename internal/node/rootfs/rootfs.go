@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -36,12 +35,6 @@ const (
 	Scratch    = "scratch"
 	VolumeFile = "scratch.ext4"
 )
-
-// workSuffix marks the folder that an overlay needs beside its upper layer.
-const workSuffix = ".work"
-
-// IsTree reports whether an entry of a scratch folder holds files of the sandbox.
-func IsTree(name string) bool { return !strings.HasSuffix(name, workSuffix) }
 
 var (
 	// ErrMount means that a sandbox's files could not be mounted.
@@ -91,7 +84,7 @@ func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) er
 	if err := m.enterStage(namespace); err != nil {
 		return fmt.Errorf("%w: entering the mount namespace: %w", ErrMount, err)
 	}
-	scratch, err := m.makeScratch(folder, spec)
+	scratch, err := m.openScratch(folder, spec)
 	if err != nil {
 		return err
 	}
@@ -131,22 +124,4 @@ func (m *Mounter) enterStage(namespace *os.File) error {
 		return err
 	}
 	return errors.Join(os.Mkdir("root", 0o755), os.Mkdir("empty", 0o755))
-}
-
-func (m *Mounter) makeScratch(folder string, spec runtime.Spec) (*os.File, error) {
-	if spec.Volume {
-		if err := os.Mkdir(volumePoint, 0o700); err != nil {
-			return nil, err
-		}
-		err := m.volumes.Mount(filepath.Join(folder, VolumeFile), int64(spec.DiskMB)<<20, spec.LeaveFree, volumePoint)
-		if err != nil {
-			return nil, fmt.Errorf("cannot make a scratch volume: %w", err)
-		}
-		folder = volumePoint
-	}
-	scratch := filepath.Join(folder, Scratch)
-	if err := os.Mkdir(scratch, 0o700); err != nil {
-		return nil, err
-	}
-	return os.Open(scratch)
 }

@@ -35,7 +35,12 @@ type Instance interface {
 	Start(Launch) error
 	// Kill returns when every process of the sandbox is gone.
 	Kill() error
-	// Destroy kills the sandbox, and frees all that it holds outside its folder.
+	// FinishDying is for a guest that was killed while its sandbox was frozen, and so may be unable to exit.
+	// It returns when such a guest has, and does nothing to any other.
+	FinishDying()
+	// Stop kills the sandbox, and frees all that it holds outside its folder. An instance that is then made
+	// in the same folder starts with its files. Destroy is Stop for files that are no longer wanted.
+	Stop() error
 	Destroy() error
 
 	// Mount mounts a folder at its place, which must exist. It must come before the first command.
@@ -46,6 +51,7 @@ type Instance interface {
 	// InNetwork calls f on a thread whose new sockets belong to the sandbox's network.
 	InNetwork(f func() error) error
 	// OpenScratch opens the folder that has the sandbox's own files, in a folder for each writable tree.
+	// It works after Stop too. Close the result before another instance starts in the folder.
 	OpenScratch() (*os.File, error)
 	// AwaitFrozen returns when the guest's order to freeze has reached every process.
 	AwaitFrozen(context.Context) error

@@ -40,8 +40,9 @@ func (s *Sandbox) reattach(ctx context.Context, budget *guestclient.RecoveryBudg
 	s.ids, _ = ids.ParseRange(saved.IDs)
 	s.work = saved.Work
 	s.Guest = guestclient.New(s.folder, saved.Protocol)
-	s.Guest.Reattach(ctx, budget)
 	s.instance = s.manager.Runtime.Load(s.folder, saved.Runtime)
+	s.instance.FinishDying()
+	s.Guest.Reattach(ctx, budget)
 }
 
 // Discovered returns an earlier server's sandbox that has not been adopted.
@@ -58,7 +59,7 @@ func (m *Manager) Adopt(ctx context.Context, name string, diskMB int, c Claim) *
 	s := m.Discovered(name)
 	if m.discovered[name] != nil {
 		delete(m.discovered, name)
-		s.OnClose(func() { m.pool.discard(s) })
+		s.ownsFolder = true
 	}
 	if s.Alive() {
 		s.watchDisk(diskMB, s.foldersOf(c))

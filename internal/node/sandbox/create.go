@@ -41,6 +41,8 @@ type Request struct {
 	Standard bool
 	// PreferVolume gives it a volume, and so a hard limit on disk, if the disk has ample room.
 	PreferVolume bool
+	// From, if set, is a stopped sandbox whose files it is to go on with. Call [Sandbox.TakeFolder] once it is ready.
+	From *Sandbox
 }
 
 // Create returns a sandbox in which nothing has run. Call [Sandbox.Close] afterwards.
@@ -49,9 +51,11 @@ func (m *Manager) Create(ctx context.Context, r Request) (*Sandbox, error) {
 	if err != nil {
 		return nil, cmp.Or[error](refusalIn(err), &LaunchError{err})
 	}
-	s.OnClose(func() { m.pool.discard(s) })
+	if r.From == nil {
+		s.ownsFolder = true
+	}
 	if err := s.setUp(ctx, r); err != nil {
-		s.Close()
+		s.Abandon()
 		return nil, err
 	}
 	return s, nil
@@ -72,6 +76,9 @@ func (e *LaunchError) Error() string { return e.Cause.Error() }
 func (e *LaunchError) Unwrap() error { return e.Cause }
 
 func (m *Manager) take(ctx context.Context, r Request) (*Sandbox, error) {
+	if r.From != nil {
+		return m.restart(ctx, r.From, r)
+	}
 	plain := poolRequest{Spec: r.Spec, Project: r.Project, Standard: r.Standard}
 	size := int64(r.Spec.DiskMB) << 20
 	if r.PreferVolume && m.Monitor.CanSpareVolume(size) {
@@ -101,7 +108,11 @@ func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 	if r.Controller == nil {
 		return nil
 	}
-	s.Link = s.manager.Network.Open(s.forLink(r.Claim), r.Controller)
+	if r.From == nil {
+		s.Link = s.manager.Network.Open(s.forLink(r.Claim), r.Controller)
+	} else {
+		s.Link = s.manager.Network.Reopen(ctx, s.forLink(r.Claim), r.Controller)
+	}
 	s.OnClose(s.Link.Close)
 	return s.Link.SetNetwork(ctx, r.Reach, nil)
 }

@@ -25,12 +25,19 @@ func (m *Manager) Try(spec runtime.Spec, use func(*Sandbox) error) error {
 
 // launch starts a sandbox, and returns when its guest answers.
 func (m *Manager) launch(spec runtime.Spec) (*Sandbox, error) {
-	name := strings.ToLower(rand.Text()[:16])
-	folder := filepath.Join(m.folder, name)
-	if err := os.Mkdir(folder, 0o700); err != nil {
+	s := m.newSandbox(strings.ToLower(rand.Text()[:16]), spec)
+	if err := os.Mkdir(s.folder, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Sandbox{
+	if err := s.start(spec); err != nil {
+		return nil, errors.Join(s.explainStart(err), s.destroy())
+	}
+	return s, nil
+}
+
+func (m *Manager) newSandbox(name string, spec runtime.Spec) *Sandbox {
+	folder := filepath.Join(m.folder, name)
+	return &Sandbox{
 		Name:     name,
 		Guest:    guestclient.New(folder, guestapi.Version),
 		manager:  m,
@@ -39,14 +46,13 @@ func (m *Manager) launch(spec runtime.Spec) (*Sandbox, error) {
 		ids:      spec.IDs,
 		work:     spec.Places.Work,
 	}
-	err := s.start(spec)
-	if err == nil {
-		return s, nil
-	}
+}
+
+func (s *Sandbox) explainStart(err error) error {
 	if failure, ok := errors.AsType[*runtime.StartError](err); ok {
 		failure.Output = strings.TrimSpace(s.Output())
 	}
-	return nil, errors.Join(err, s.destroy())
+	return err
 }
 
 func (s *Sandbox) start(spec runtime.Spec) error {
@@ -58,7 +64,7 @@ func (s *Sandbox) start(spec runtime.Spec) error {
 		Work:     s.work,
 		Runtime:  s.instance.State(),
 	}
-	if err := saved.write(s.folder); err != nil {
+	if err := saved.write(s.folder, s.adopted); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(s.Path(logFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -6,6 +6,8 @@
 //	                                        ├──► in use ──► [Sandbox.Close] ──► destroyed in the background
 //	[Manager.Discover] ──► [Manager.Adopt] ─┘
 //
+// [Sandbox.Stop] keeps only the folder, and Create can start a sandbox in that again.
+//
 // A spare exits when its server does. Once its guest has a lease or a job, a sandbox outlives the server, and the next
 // one discovers it. Each step of setting one up registers its undo, so one call of Close gives everything back.
 package sandbox

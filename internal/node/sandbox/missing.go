@@ -16,6 +16,8 @@ type missing struct{}
 func (missing) State() json.RawMessage                     { return nil }
 func (missing) Start(runtime.Launch) error                 { return guestclient.ErrGone }
 func (missing) Kill() error                                { return nil }
+func (missing) FinishDying()                               {}
+func (missing) Stop() error                                { return nil }
 func (missing) Destroy() error                             { return nil }
 func (missing) Mount(runtime.Folder) error                 { return guestclient.ErrGone }
 func (missing) Cover(string, runtime.Covers) error         { return nil }

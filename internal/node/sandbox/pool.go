@@ -84,14 +84,22 @@ func (p *pool) stats() PoolStats {
 	return stats
 }
 
-func (p *pool) launch(ctx context.Context, spec runtime.Spec) (*Sandbox, error) {
+// limit calls start when the machine has room for another launch.
+func (p *pool) limit(ctx context.Context, start func() (*Sandbox, error)) (*Sandbox, error) {
 	select {
 	case p.launching <- struct{}{}:
 		defer func() { <-p.launching }()
+		return start()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	s, err := p.start(spec)
+}
+
+func (p *pool) launch(ctx context.Context, spec runtime.Spec) (*Sandbox, error) {
+	s, err := p.limit(ctx, func() (*Sandbox, error) { return p.start(spec) })
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return nil, err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// One bad image, place or large volume says nothing of the machine.

@@ -30,16 +30,18 @@ type Sandbox struct {
 	// Link is nil for a sandbox that has no controller.
 	Link *network.Link
 
-	manager  *Manager
-	folder   string
-	instance runtime.Instance
-	ids      ids.Range
-	adopted  bool
+	manager          *Manager
+	folder           string
+	instance         runtime.Instance
+	ids              ids.Range
+	adopted, stopped bool
 	// work is where /work leads, if it is a link.
 	work string
 
 	undoMu sync.Mutex
 	undo   []func()
+	// ownsFolder is false once the folder is being deleted, or while it is another Sandbox's.
+	ownsFolder bool
 }
 
 // OnClose adds a step to [Sandbox.Close], which takes the steps in reverse order. Call it before Close.
@@ -58,6 +60,10 @@ func (s *Sandbox) Close() {
 		undo()
 	}
 	s.undo = nil
+	if s.ownsFolder {
+		s.ownsFolder = false
+		s.manager.pool.discard(s)
+	}
 }
 
 // destroy kills the sandbox and deletes its files.
@@ -72,7 +78,7 @@ func (s *Sandbox) destroy() error {
 // Alive reports whether the guest still runs.
 func (s *Sandbox) Alive() bool { return s.Guest.Alive() }
 
-// Adopted reports whether an earlier server started the sandbox.
+// Adopted reports whether the sandbox has files from before: an earlier server started it, or it was restarted.
 func (s *Sandbox) Adopted() bool { return s.adopted }
 
 // Features returns what the runtime has given the sandbox.
@@ -106,7 +112,7 @@ func (s *Sandbox) InNetwork(f func() error) error { return s.unlessGone(s.instan
 
 // unlessGone replaces an error that only comes of the guest's exit.
 func (s *Sandbox) unlessGone(err error) error {
-	if err != nil && !s.Alive() {
+	if err != nil && !s.Alive() && !s.stopped {
 		return guestclient.ErrGone
 	}
 	return err

@@ -16,7 +16,7 @@ const (
 )
 
 // A savedState is all that a later server must know of a sandbox without asking its guest, which may be slow
-// or speak another protocol. It is written once, before anything is started. Later versions may only add to it.
+// or speak another protocol. It is written before each start. Later versions may only add to it.
 type savedState struct {
 	// Protocol is the version that the guest speaks.
 	Protocol int `json:"protocol"`
@@ -30,12 +30,19 @@ type savedState struct {
 	Runtime json.RawMessage `json:"runtime"`
 }
 
-func (s savedState) write(folder string) error {
+func (s savedState) write(folder string, replaces bool) error {
 	content, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(folder, stateFile), content, 0o600)
+	file := filepath.Join(folder, stateFile)
+	if !replaces {
+		return os.WriteFile(file, content, 0o600)
+	}
+	if err := os.WriteFile(file+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(file+".new", file)
 }
 
 // readState returns the zero state for a file that is not whole, since nothing was started then.
@@ -47,6 +54,8 @@ func readState(folder string) (s savedState, err error) {
 	_ = json.Unmarshal(content, &s)
 	return s, err
 }
+
+var format1StateFiles = []string{"image", "ids", "cgroup.json", "needs"}
 
 // readFormat1State reads the four files in which format 1 kept the state.
 func readFormat1State(folder string) (savedState, error) {

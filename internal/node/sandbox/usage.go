@@ -1,6 +1,9 @@
 package sandbox
 
-import "github.com/sublet-sh/sublet/api"
+import (
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/disk"
+)
 
 // Usage returns what the sandbox uses now.
 func (s *Sandbox) Usage() api.Usage {
@@ -25,6 +28,12 @@ func (s *Sandbox) KnownUsage() api.Usage {
 		usage.DiskBytes = s.manager.Monitor.Used(s.folder)
 	}
 	return usage
+}
+
+// Measure returns what the sandbox's folder takes of the host's disk now. That is all of a volume.
+func (s *Sandbox) Measure() int64 {
+	bytes, _ := disk.Measure(s.folder) // of folders that are nested too deeply, it has the part that it has seen
+	return bytes
 }
 
 // Written implements [capacity.Sandbox].

@@ -1,6 +1,7 @@
 package bwrap
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -77,6 +78,12 @@ func (g *guestProcess) kill() error {
 		return fmt.Errorf("killing the guest: %w", err)
 	}
 	return nil
+}
+
+// isDying reports whether the guest's first thread has exited, which it does only with all the others.
+func (g *guestProcess) isDying() bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.pid)) // it may be gone
+	return bytes.Contains(status, []byte("\nState:\tZ")) && !g.hasExited()
 }
 
 func (g *guestProcess) hasExited() bool { return !errors.Is(g.awaitExit(0), errStillRuns) }

@@ -74,8 +74,19 @@ func (i *instance) Kill() error {
 	return guest.awaitExit(guestclient.CallTimeout)
 }
 
+// FinishDying is needed on cgroup v1, where the frozen thread of a killed guest keeps its socket open.
+func (i *instance) FinishDying() {
+	if guest := i.guest.Load(); guest != nil && guest.isDying() {
+		_ = i.Kill() // whoever stops the sandbox tries again, and reports
+	}
+}
+
 func (i *instance) Destroy() error {
 	i.abandonVolume()
+	return i.Stop()
+}
+
+func (i *instance) Stop() error {
 	if err := i.Kill(); err != nil {
 		return err
 	}

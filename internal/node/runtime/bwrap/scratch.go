@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -26,7 +25,7 @@ func (i *instance) OpenScratch() (*os.File, error) {
 	}
 	guest := i.guest.Load()
 	if guest == nil {
-		return nil, errNoVolume
+		return i.runtime.mounter.OpenVolume(i.folder)
 	}
 	// A volume is mounted only in the namespace of the guest's parent, bubblewrap.
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", guest.pid))
@@ -46,14 +45,12 @@ func (i *instance) isOwnVolume(folder *os.File) bool {
 	if unix.Fstat(int(folder.Fd()), &stat) != nil {
 		return false
 	}
-	device := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev))
-	backing, _ := os.ReadFile(device + "/loop/backing_file")
-	return strings.HasSuffix(strings.TrimSpace(string(backing)), "/"+filepath.Base(i.folder)+"/"+rootfs.VolumeFile)
+	return disk.IsBehind(filepath.Join(i.folder, rootfs.VolumeFile), stat.Dev)
 }
 
 // onVolume calls f with the scratch folder on the sandbox's volume, unless there is none to be reached.
 func (i *instance) onVolume(f func(*os.File, disk.Space)) {
-	if !i.hasVolume {
+	if !i.hasVolume || i.guest.Load() == nil {
 		return
 	}
 	folder, err := i.OpenScratch()
@@ -61,7 +58,7 @@ func (i *instance) onVolume(f func(*os.File, disk.Space)) {
 		return
 	}
 	defer folder.Close()
-	if space, err := disk.SpaceAt(fmt.Sprintf("/proc/self/fd/%d", folder.Fd())); err == nil {
+	if space, err := disk.SpaceAt(rootfs.PathOf(folder)); err == nil {
 		f(folder, space)
 	}
 }

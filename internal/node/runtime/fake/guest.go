@@ -31,6 +31,7 @@ type Guest struct {
 	commands   map[string]*command
 	ran        []string
 	ranShell   bool
+	activity   guestapi.Activity
 }
 
 func startGuest(launch runtime.Launch) (*Guest, error) {
@@ -67,6 +68,13 @@ func (g *Guest) RanShell() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.ranShell
+}
+
+// SetActivity decides what the guest says goes on in it.
+func (g *Guest) SetActivity(activity guestapi.Activity) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.activity = activity
 }
 
 // Stall makes the guest answer no new call until resume is called.
@@ -167,6 +175,10 @@ func (g *Guest) answer(conn *guestapi.Conn, r guestapi.Request) guestapi.Reply {
 		defer g.mu.Unlock()
 		g.lease = *r.Lease
 		g.leaseCalls++
+	case r.Activity:
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return guestapi.Reply{Activity: new(g.activity)}
 	case r.WarmUp != nil:
 		g.mu.Lock()
 		defer g.mu.Unlock()

@@ -102,7 +102,9 @@ func (i *instance) Kill() error {
 	return nil
 }
 
-func (i *instance) Destroy() error {
+func (i *instance) Destroy() error { return i.Stop() }
+
+func (i *instance) Stop() error {
 	if err := i.Kill(); err != nil {
 		return err
 	}
@@ -113,6 +115,7 @@ func (i *instance) Destroy() error {
 }
 
 func (i *instance) State() json.RawMessage                     { return json.RawMessage("{}") }
+func (i *instance) FinishDying()                               {}
 func (i *instance) Mount(runtime.Folder) error                 { return i.runtime.MountError }
 func (i *instance) Cover(string, runtime.Covers) error         { return nil }
 func (i *instance) InNetwork(func() error) error               { return errors.ErrUnsupported }

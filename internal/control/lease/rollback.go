@@ -1,0 +1,242 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/admission"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/provision"
+	"github.com/sublet-sh/sublet/internal/control/vault"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+// RollBack gives a sandbox the files and the env of a snapshot, after it has taken one of the present.
+// Its processes end. It runs afterwards if it did before, and all its settings stay.
+func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.RollbackRequest) (api.RolledBack, error) {
+	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
+	if err != nil {
+		return api.RolledBack{}, err
+	}
+	defer h.release()
+	present := store.NewID(store.SnapshotPrefix)
+	earlier, err := s.Idempotency.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
+		if err := h.checkNotEnded(); err != nil {
+			return err
+		}
+		b := rollback{lease: h.lease, caller: caller, key: key, present: h.newSnapshot(caller)}
+		b.present.ID = present
+		// Once it has begun, it must be brought to its end.
+		return b.run(context.WithoutCancel(ctx), r.SnapshotID)
+	})
+	if err != nil {
+		return api.RolledBack{}, err
+	} else if earlier != "" {
+		present = earlier
+	}
+	return api.RolledBack{SandboxID: h.record.ID, SnapshotID: present, Note: h.takeUntold()}, nil
+}
+
+// A rollback is one call of [Service.RollBack].
+type rollback struct {
+	*lease
+	caller project.Caller
+	key    store.Key
+
+	present store.Snapshot
+	target  store.Origin
+	// oldEnv is what the present is sealed with. newEnv is nil if the env stays.
+	oldEnv, newEnv []byte
+	pass           *admission.Pass
+}
+
+func (b *rollback) run(ctx context.Context, idOrName string) error {
+	b.files.Lock()
+	defer b.files.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if record := b.Record(); !isLive(record) {
+		return notRunningError(record)
+	}
+	if err := b.finishRollback(ctx); err != nil {
+		return err
+	}
+	release, err := b.prepare(ctx, idOrName)
+	if err == nil {
+		err = b.save(b.withoutGuest(b.Record()))
+	}
+	if err != nil {
+		release()
+		return err
+	}
+	if err = b.stop(); err == nil {
+		err = b.replaceFiles(ctx)
+	}
+	release()
+	if goOnErr := b.goOn(); err == nil && goOnErr != nil {
+		return api.Errorf(api.Unavailable, "the sandbox was rolled back, and its present is the snapshot %s, "+
+			"but it is not ready yet; the next call tries again. The cause: %v", b.present.ID, explained(goOnErr))
+	}
+	return err
+}
+
+// prepare makes every check that can refuse the rollback, and changes nothing. Call release after an error too.
+func (b *rollback) prepare(ctx context.Context, idOrName string) (release func(), err error) {
+	p, work := b.service.Provisioner, workOf(b.Record())
+	own, err := p.OwnWork(ctx, work)
+	if err != nil {
+		return func() {}, err
+	}
+	target, unpin, err := p.Catalog.Hold(ctx, b.project, idOrName)
+	if err != nil {
+		return func() {}, err
+	}
+	release = unpin
+	b.target = target.Origin()
+	if err := provision.CheckRollback(own, target); err != nil {
+		return release, err
+	}
+	if own.Name != "" {
+		users := 1
+		if b.sandbox().Stopped() {
+			users = 0
+		}
+		unreserve, err := p.Workspaces.Reserve(b.project, own.Name, users)
+		if err != nil {
+			return release, err
+		}
+		release = func() {
+			unreserve()
+			unpin()
+		}
+	}
+	if err := b.admit(ctx); err != nil {
+		return release, err
+	}
+	b.present.Bytes = b.knownBytes()
+	return release, p.WithSource(ctx, b.sandbox(), work, func(from catalog.Source) error {
+		return p.Catalog.CheckRoomForPresent(ctx, b.project, from, b.present.Bytes)
+	})
+}
+
+// admit checks the image, and counts the secrets that the snapshot's env has and the sandbox's has not.
+// A snapshot with no env leaves the sandbox's as it is.
+func (b *rollback) admit(ctx context.Context) error {
+	s := b.service
+	if b.target.Image != b.Record().Image {
+		if err := s.Provisioner.Catalog.Permit(ctx, b.project, b.target.Image); err != nil {
+			return err
+		}
+	}
+	own, ownErr := s.Provisioner.Catalog.Env(ctx, b.project, b.id)
+	wanted, err := s.Provisioner.Catalog.Env(ctx, b.project, b.target.Snapshot)
+	if err = errors.Join(unlessReset(ownErr), unlessReset(err)); err != nil {
+		return err
+	}
+	b.oldEnv = encodeEnv(own)
+	added := maps.Clone(wanted)
+	maps.DeleteFunc(added, func(name, value string) bool { return own[name] == value })
+	if wanted != nil && !maps.Equal(own, wanted) {
+		b.newEnv = encodeEnv(wanted)
+		if own == nil {
+			b.oldEnv = encodeEnv(map[string]string{}) // so that the way back takes the variables away again
+		}
+	}
+	b.pass, err = s.Gate.Admit(ctx, b.caller, b.key, added)
+	return err
+}
+
+// replaceFiles takes the snapshot of the present, and puts the target's files in the place of the sandbox's.
+func (b *rollback) replaceFiles(ctx context.Context) error {
+	p := b.service.Provisioner
+	return p.WithSource(ctx, b.sandbox(), workOf(b.Record()), func(from catalog.Source) error {
+		from.Env = b.oldEnv
+		if err := p.Catalog.SavePresent(ctx, from, b.present, b.commit); err != nil {
+			return err
+		}
+		if err := b.putBack(ctx, from); err != nil {
+			return api.Doubtf("the rollback has begun, and the sandbox's present is the snapshot %s. "+
+				"It is completed before the sandbox next runs. It broke off because: %v", b.present.ID, explained(err))
+		}
+		return nil
+	})
+}
+
+// commit decides the rollback.
+func (b *rollback) commit(present store.Snapshot) error {
+	s := b.service
+	record := b.Record()
+	record.Origin, record.RollingFrom, record.KeptBytes = b.target, present.ID, 0
+	record.Features.WritableSystem = s.Provisioner.Features(b.target).WritableSystem
+	var texts []vault.Text
+	if b.newEnv != nil {
+		texts = append(texts, vault.Text{SealedID: store.EnvOf(b.project, b.id), Content: b.newEnv})
+	}
+	taken := b.caller.Event(api.KindSnapshotCreate)
+	taken.Arguments = map[string]string{"snapshot_id": present.ID}
+	save := func(receipt store.Receipt) error {
+		receipt.Events = append([]api.Event{taken}, receipt.Events...)
+		return s.Store.RollBack(present, record, receipt)
+	}
+	err := b.pass.Commit(b.caller.Event(api.KindSandboxRollback), s.Gate.Vault.WithReceipt(save, texts...))
+	if err == nil {
+		b.keep(record)
+	}
+	return err
+}
+
+// putBack is the part of a rollback that follows its commit. The caller holds mu.
+func (l *lease) putBack(ctx context.Context, to catalog.Source) error {
+	record := l.Record()
+	if err := l.service.Provisioner.PutBack(ctx, to, workOf(record), record.RollingFrom); err != nil {
+		return err
+	}
+	// Durably, or after a power cut it would be done again, to files that have changed since.
+	record.RollingFrom = ""
+	return l.saveWith(l.service.Store.CommitDurably, record)
+}
+
+// finishRollback completes one that a crash or a failure has cut short, if there is one. The caller holds mu.
+func (l *lease) finishRollback(ctx context.Context) error {
+	record, p := l.Record(), l.service.Provisioner
+	if record.RollingFrom == "" {
+		return nil
+	}
+	own, err := p.OwnWork(ctx, workOf(record))
+	if err != nil {
+		return err
+	}
+	if own.Name != "" {
+		release, err := p.Workspaces.Reserve(l.project, own.Name, 0)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return p.WithSource(ctx, l.sandbox(), workOf(record), func(to catalog.Source) error { return l.putBack(ctx, to) })
+}
+
+// goOn restarts a sandbox that a rollback has stopped, or lets it rest if it was paused. The caller holds mu.
+// If it cannot start, it keeps its slot and its lease, and the next call tries again.
+func (l *lease) goOn() error {
+	record := l.Record()
+	if isPaused(record) {
+		return l.rest(record)
+	} else if renews(record) {
+		record = running(record, record.TimeoutS)
+	}
+	return l.restart(record)
+}
+
+// explained returns what a caller may be told of an error.
+func explained(err error) string {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		return refusal.Message
+	}
+	slog.Error("a rollback has failed", "error", err)
+	return "the server failed, and its log tells the operator why"
+}
