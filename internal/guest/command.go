@@ -53,8 +53,11 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 	maps.Copy(env, ownEnv)
 	c.setEnv(env)
 	err = account.do(func() error {
-		if len(r.Argv) > 0 {
-			c.path = lookPath(r.Argv[0], env["PATH"], c.cwd)
+		if r.IsTransfer() {
+			c.argv = expandWords(r.Session.Transfer, account.home, c.cwd)
+		}
+		if len(c.argv) > 0 {
+			c.path = lookPath(c.argv[0], env["PATH"], c.cwd)
 			c.program = c.path
 		} else {
 			c.useShell(shell, r.Script, r.Login, env)

@@ -40,13 +40,7 @@ func (g *guest) pace(conn *guestapi.Conn, id string) error {
 		return errNoProcess
 	}
 	defer p.output.stopPacing(conn)
-	for {
-		var cursor int64
-		if err := conn.Receive(&cursor); err != nil {
-			return err
-		}
-		p.output.pace(conn, cursor)
-	}
+	return p.output.followCursors(conn, conn)
 }
 
 func (g *guest) writeStdin(r *guestapi.Stdin) (guestapi.Reply, error) {

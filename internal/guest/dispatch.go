@@ -41,6 +41,10 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 		return g.watch(conn, r.Watch)
 	case r.Pace != "":
 		return guestapi.Reply{}, g.pace(conn, r.Pace)
+	case r.Pipes != "":
+		return guestapi.Reply{}, g.joinPipes(conn, r.Pipes)
+	case r.Tether != "":
+		return guestapi.Reply{}, g.tether(conn, r.Tether)
 	case r.Stdin != nil:
 		return g.writeStdin(r.Stdin)
 	case r.Kill != nil:

@@ -26,6 +26,7 @@ type process struct {
 	script  scriptFile
 	stdin   *input
 	output  *pump
+	session *session // nil unless an SSH client started it
 	// terminal holds the command's end of its terminal open. Otherwise output would end as soon as no process had it.
 	terminal *os.File
 	limits   *limits
@@ -47,13 +48,20 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	if err != nil {
 		return nil, err
 	}
-	c, err := newCommand(r, g.env.snapshot(), variables)
+	env := g.env.snapshot()
+	if r.IsTransfer() {
+		env = g.secrets.withoutSecrets(env)
+	}
+	c, err := newCommand(r, env, variables)
 	if err != nil {
 		return nil, err
 	}
 	p := &process{
 		id: r.ID, command: c, limits: &g.limits, before: g.limits.read(),
 		exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{}),
+	}
+	if r.Session != nil {
+		p.session = newSession()
 	}
 	var child descriptors
 	defer child.close()
@@ -75,9 +83,13 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 		p.stdin.close()
 		p.terminal.Close()
 		p.output.close()
+		p.session.closeStdout()
 		return nil, err
 	}
 	g.limits.memory.commandStarted()
+	if p.session != nil {
+		p.expectClient()
+	}
 	p.output.start(log, r.LogCap, p.pid, &g.activity)
 	go p.supervise(g.processes, r)
 	return p, nil
@@ -89,8 +101,13 @@ func (p *process) connectPipes(r *guestapi.Start, child *descriptors, secrets *a
 		return err
 	}
 	addPipe := func() (int, error) { return child.addPipe(writeEnd) }
-	if p.output, err = newPump(secrets, addPipe, addPipe); err != nil {
+	addStdout := addPipe
+	if r.IsTransfer() {
+		addStdout = func() (int, error) { return p.session.divertStdout(child) }
+	}
+	if p.output, err = newPump(secrets, addStdout, addPipe); err != nil {
 		p.stdin.close()
+		p.session.closeStdout()
 	}
 	return err
 }
@@ -128,6 +145,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	}
 	status := <-p.exited
 	ending, swept := p.settle(status)
+	p.session.commandExited()
 	if swept != nil {
 		<-swept // children that are shutting down may still print
 	} else if r.Terminal == nil {

@@ -63,7 +63,9 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 		secrets: secrets,
 		pipes:   [2]int{-1, -1},
 		stopped: make(chan struct{}),
+		readers: map[*guestapi.Conn]int64{},
 	}
+	p.caughtUp.L = &p.mu
 	for stream, source := range sources {
 		if err == nil {
 			p.pipes[stream], err = source()
@@ -85,9 +87,7 @@ func (p *pump) start(file *os.File, limit int64, pid int, activity *activity) {
 	p.activity = activity
 	p.file = file
 	p.log = outlog.NewWriter(file, limit, pid)
-	p.readers = map[*guestapi.Conn]int64{}
 	p.lead = limit / 4
-	p.caughtUp.L = &p.mu
 	go func() {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
@@ -129,6 +129,17 @@ func (p *pump) pace(reader *guestapi.Conn, cursor int64) {
 	defer p.mu.Unlock()
 	p.readers[reader] = cursor
 	p.caughtUp.Signal()
+}
+
+// followCursors paces the pump by the cursors that come on a connection, until that ends.
+func (p *pump) followCursors(conn, reader *guestapi.Conn) error {
+	for {
+		var cursor int64
+		if err := conn.Receive(&cursor); err != nil {
+			return err
+		}
+		p.pace(reader, cursor)
+	}
 }
 
 func (p *pump) stopPacing(reader *guestapi.Conn) {
@@ -243,6 +254,12 @@ func (p *pump) closeLogIfComplete() {
 	if p.ended && p.drained() {
 		p.file.Close()
 	}
+}
+
+func (p *pump) closeStdout() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closePipe(outlog.Stdout)
 }
 
 func (p *pump) closePipe(stream outlog.Stream) {

@@ -29,6 +29,8 @@ const (
 	OwnFolder = "/.sublet"
 	// SudoPath is a link to the guest's binary, which under that name is sudo.
 	SudoPath = OwnFolder + "/bin/sudo"
+	// SFTPPath is a program that serves SFTP on its stdin and stdout.
+	SFTPPath = OwnFolder + "/sftp"
 	// AuthorityPath holds the certificate of the relay's authority, and BundlePath that and the usual ones.
 	AuthorityPath = OwnFolder + "/ca.pem"
 	BundlePath    = OwnFolder + "/ca-bundle.pem"
@@ -88,6 +90,11 @@ type Request struct {
 	// Pace names a command whose output a reader must not lose. Cursors follow,
 	// and until the connection ends, the command is held back to stay near the latest.
 	Pace string `json:"pace,omitempty"`
+	// Pipes names the command of a [Session]. After one reply, the connection carries
+	// its stdin one way, and the stdout of a transfer the other. It needs version 3.
+	Pipes string `json:"pipes,omitempty"`
+	// Tether is Pace for the command of a [Session], which is hung up when the connection ends. It needs version 3.
+	Tether string `json:"tether,omitempty"`
 	// Stdin is answered with Count, the bytes taken.
 	Stdin  *Stdin  `json:"stdin,omitempty"`
 	Kill   *Kill   `json:"kill,omitempty"`
@@ -145,7 +152,8 @@ func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 // Streams reports whether the guest may leave unread some of what follows the
 // request, so that the connection ends with the call.
 func (r *Request) Streams() bool {
-	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Write != nil || r.Unpack != nil
+	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Tether != "" ||
+		r.Write != nil || r.Unpack != nil
 }
 
 // A Reply answers a [Request]. One with Error is the last.
@@ -257,6 +265,8 @@ type Start struct {
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
 	Sole bool `json:"sole,omitempty"`
+	// Session needs version 3.
+	Session *Session `json:"session,omitempty"`
 }
 
 // Stdin writes to a command.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/outlog"
 )
@@ -20,6 +21,10 @@ type Command struct {
 
 // Prepare has the guest get ready for a command, and does not wait. Call [Command.Run] or [Command.Cancel] next.
 func (c *Client) Prepare(start guestapi.Start) (*Command, error) {
+	if start.Session != nil && c.version < 3 {
+		return nil, api.Errorf(api.Unsupported,
+			"this sandbox was started by an older version of Sublet, which has no SSH; create a new one")
+	}
 	conn, err := c.open(guestapi.Request{Start: &start})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,11 @@ type Tunnel interface {
 
 // Dial connects to a port of the sandbox's loopback. The guest carries the bytes,
 // so it needs neither a network nor any right in the sandbox's namespaces.
-func (c *Client) Dial(ctx context.Context, port uint16) (_ Tunnel, err error) {
+func (c *Client) Dial(ctx context.Context, port uint16) (Tunnel, error) {
+	return c.openTunnel(ctx, guestapi.Request{Dial: port})
+}
+
+func (c *Client) openTunnel(ctx context.Context, request guestapi.Request) (_ Tunnel, err error) {
 	release := sync.OnceFunc(func() { c.tunnels.Add(-1) })
 	defer func() {
 		if err != nil {
@@ -35,7 +39,7 @@ func (c *Client) Dial(ctx context.Context, port uint16) (_ Tunnel, err error) {
 		refusal.RetryAfter = 1
 		return nil, refusal
 	}
-	conn, err := c.open(guestapi.Request{Dial: port})
+	conn, err := c.open(request)
 	if err != nil {
 		return nil, err
 	}
