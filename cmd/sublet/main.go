@@ -1,5 +1,5 @@
 // Sublet turns a Linux machine into a sandbox service for AI agents. This one binary is the CLI and the server.
-// Built without an embedded sublet-guest, it is also the first process and the sudo of every sandbox.
+// Built without an embedded sublet-guest, it is also the first process, sudo and SFTP server of every sandbox.
 // On macOS it is the CLI alone, for a server elsewhere.
 package main
 

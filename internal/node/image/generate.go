@@ -71,6 +71,7 @@ func generate(root string) error {
 		os.Chmod(root+"/var/tmp", 0o777|fs.ModeSticky),
 		writeAccounts(root),
 		addGuest(root),
+		addSFTP(root),
 	)...)
 }
 

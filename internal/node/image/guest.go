@@ -42,11 +42,23 @@ func addGuest(root string) error {
 	if guest == nil {
 		return copyFile(ownBinary, target, 0o555)
 	}
+	return writeProgram(target, guest)
+}
+
+// addSFTP gives a generated layer the SFTP server. If none is embedded, the guest is all of sublet, and has it.
+func addSFTP(root string) error {
+	if embeddedSFTP == "" {
+		return os.Symlink(guestapi.GuestPath, root+guestapi.SFTPPath)
+	}
+	return writeProgram(root+guestapi.SFTPPath, strings.NewReader(embeddedSFTP))
+}
+
+func writeProgram(target string, program io.Reader) error {
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o555)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, guest)
+	_, err = io.Copy(file, program)
 	return errors.Join(err, file.Close())
 }
 

@@ -8,3 +8,8 @@ import _ "embed"
 //
 //go:embed guest.bin
 var embeddedGuest string
+
+// embeddedSFTP is cmd/sublet-sftp.
+//
+//go:embed sftp.bin
+var embeddedSFTP string

@@ -2,5 +2,5 @@
 
 package image
 
-// embeddedGuest is empty after a plain "go build" or "go install".
-var embeddedGuest string
+// These are empty after a plain "go build" or "go install".
+var embeddedGuest, embeddedSFTP string
