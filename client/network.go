@@ -34,8 +34,12 @@ type Conn interface {
 
 // DialPort returns a TCP connection to a port on a sandbox's loopback.
 func (c *Client) DialPort(ctx context.Context, r api.InPort) (Conn, error) {
-	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.TunnelProtocol}}
-	response, err := c.withoutHTTP2().open(ctx, &retryBudget{left: c.Retry}, "GET "+sandboxPath+"/ports/{port}/tunnel", r, header)
+	return c.upgrade(ctx, "GET "+sandboxPath+"/ports/{port}/tunnel", r, api.TunnelProtocol)
+}
+
+func (c *Client) upgrade(ctx context.Context, route string, fields any, protocol string) (Conn, error) {
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol}}
+	response, err := c.withoutHTTP2().open(ctx, &retryBudget{left: c.Retry}, route, fields, header)
 	if err != nil {
 		return nil, err
 	}

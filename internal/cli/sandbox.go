@@ -45,7 +45,8 @@ func (a *app) sandboxCommand() *cobra.Command {
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
 		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(), a.sandboxRollback(), a.sandboxDiff(), a.sandboxFork(),
 		a.sandboxExec(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
-		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward())
+		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward(),
+		a.sandboxSSHConfig(), a.sandboxSSHProxy())
 }
 
 func (a *app) sandboxCreate() *cobra.Command {

@@ -12,7 +12,8 @@ import (
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(),
-			fileOperations(), folderOperations(), diffOperations(), networkOperations(), forAnyone(sandboxOversight())),
+			fileOperations(), folderOperations(), diffOperations(), networkOperations(), sshAccessOperations(),
+			forAnyone(sandboxOversight())),
 		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
 		needingEither(overviewOperations(), forAnyone(workspaceOperations(), draftOperations(), snapshotOperations())),
 		forAnyone(identityOperations(), sessionOperations()),

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 var byName = sync.OnceValue(func() map[string]*Operation {
@@ -37,4 +39,9 @@ func Invoke[Result any](ctx context.Context, call Call, name string, request any
 	}
 	result, _ = answer.(Result)
 	return result, nil
+}
+
+// RefuseCall is [Operation.Refuse] for a front that knows the operation by its name. It returns the refusal.
+func RefuseCall(ctx context.Context, call Call, name string, refusal *api.Error) error {
+	return byName()[name].Refuse(ctx, &call, refusal)
 }

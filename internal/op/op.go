@@ -27,6 +27,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/recipe"
+	"github.com/sublet-sh/sublet/internal/control/sshaccess"
 	"github.com/sublet-sh/sublet/internal/control/vault"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
 	"github.com/sublet-sh/sublet/internal/duplex"
@@ -44,6 +45,8 @@ type Services struct {
 	Workspaces     *workspace.Service
 	Catalog        *catalog.Catalog
 	Ports          *port.Service
+	SSHAccess      *sshaccess.Service
+	SSH            SSHServer
 	Overview       *admin.Overview
 	Recipes        *recipe.Book
 	Administration *admin.Service

@@ -49,6 +49,9 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 		})
 	case api.SSHRunRequest:
 		return c.place(ctx, project, needs{key: r.IdempotencyKey})
+	case api.SSHAccessRequest:
+		owner, err := c.Cluster.Owner(ctx, project, r.SandboxID)
+		return to(owner), err
 	case api.CreateWorkspaceRequest:
 		if r.Path == "" { // a folder of the host is on the node that is asked
 			return c.place(ctx, project, needs{workspaces: []string{r.Name}})

@@ -38,6 +38,7 @@ func (s *server) join(ctx context.Context) (err error) {
 	}
 	// Any node must be able to check what another has signed.
 	s.keys.links = s.services.Vault.Sign("links to ports", "")
+	s.keys.ssh = s.services.Vault.Sign("SSH access", "")
 	if m.Mesh, err = cluster.NewMesh(s.services.Vault.Sign("mesh", "")); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/front/peer"
+	"github.com/sublet-sh/sublet/internal/front/sshd"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -23,7 +24,11 @@ const (
 
 func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	var connections atomic.Int64
-	routes := s.routes()
+	gate := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}
+	routes := s.routes(gate)
+	ssh := &sshd.Server{Gate: gate}
+	s.services.SSH = ssh
+	go s.listeners.shared.sort(ssh.ServeDirect)
 	web := &http.Server{
 		Handler:           front.Identify(routes),
 		ReadHeaderTimeout: 30 * time.Second,

@@ -14,12 +14,13 @@ import (
 )
 
 // nodeKeyFile holds what this machine's own keys derive from.
-// On a single machine it matters only to live sandboxes, so no backup has it.
+// On a single machine it matters only to live sandboxes and to SSH clients, so no backup has it.
 const nodeKeyFile = "node.key"
 
 type nodeKeys struct {
 	authority *intercept.Authority
 	links     []byte
+	ssh       []byte
 	// folder tells this state folder from any other, and is no secret.
 	folder string
 }
@@ -35,7 +36,7 @@ func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
 	}
 	if len(secret) < sha256.Size {
 		return keys, fmt.Errorf("%s is damaged; delete it, "+
-			"which voids the links to ports and live sandboxes' placeholders, "+
+			"which voids the links to ports and live sandboxes' placeholders, changes the SSH host key, "+
 			"and in a cluster makes the node's live work lost", folder.Path(nodeKeyFile))
 	}
 	derive := func(purpose string) []byte {
@@ -43,6 +44,7 @@ func loadNodeKeys(folder state.Folder) (keys nodeKeys, err error) {
 		return key
 	}
 	keys.links = derive("links to ports")
+	keys.ssh = derive("SSH access")
 	keys.folder = hex.EncodeToString(derive("name of the folder")[:16])
 	keys.authority, err = intercept.NewAuthority(derive("relay authority"))
 	return keys, err

@@ -16,6 +16,8 @@ import (
 // listeners are the server's sockets.
 type listeners struct {
 	public net.Listener
+	// shared is public's socket, on which SSH is served too.
+	shared *sharedListener
 	// local is where the CLI on this machine connects. With TLS it is a second, plain
 	// one on loopback, since a certificate is for a name that the CLI cannot know.
 	local net.Listener
@@ -46,6 +48,8 @@ func listenForCalls(ctx context.Context, config Config) (l listeners, err error)
 	if l.public, err = listenAt(ctx, config.Listen, config.AnyPort); err != nil {
 		return l, fmt.Errorf("%w; choose another address with --listen", err)
 	}
+	l.shared = share(l.public)
+	l.public = l.shared
 	l.local = l.public
 	if config.TLSCertificate == "" {
 		if !l.onLoopback() && !config.PlainHTTP {

@@ -15,8 +15,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
-func (s *server) routes() http.Handler {
-	gate := &front.Gate{Services: &s.services, MaxRate: s.config.MaxRate}
+func (s *server) routes(gate *front.Gate) http.Handler {
 	calls := http.NewServeMux()
 	calls.Handle("/mcp", gate.AuthenticatedAtAnyRate(mcp.Handler(gate, s.config.Version)))
 	rest.Register(calls, gate, s.config.Version)

@@ -18,6 +18,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/recipe"
+	"github.com/sublet-sh/sublet/internal/control/sshaccess"
 	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/node/trees"
@@ -103,6 +104,9 @@ func (s *server) wireWork(ctx context.Context) error {
 		Store: s.store, Provisioner: all.Provisioner, Gate: gate, Idempotency: idempotency, Audit: all.Audit,
 		Cluster: all.Cluster, Logs: logs, Ends: ends,
 		Slots: admission.NewSlots(config.MaxJobs), Paused: config.Paused,
+	}
+	all.SSHAccess = &sshaccess.Service{
+		Store: s.store, Projects: all.Projects, Keys: sshaccess.NewKeys(s.keys.ssh), Address: s.sshAddress(),
 	}
 	all.Ports = &port.Service{Store: s.store, Projects: all.Projects, Sandboxes: all.Sandboxes, Key: s.keys.links}
 	all.Ports.Site, err = port.ParseSite(config.PortDomain, s.listeners.ports()[0], config.TLSCertificate != "")

@@ -78,6 +78,7 @@ func (s *Service) StartProcess(
 	start.Timeout = time.Duration(r.TimeoutS) * time.Second
 	start.Login = r.Login
 	start.Linger = caller.Defaults.Linger
+	start.Session = caller.Defaults.Session
 	if r.PTY {
 		start.Terminal = &r.TerminalSize
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // Default is the project that a server starts out with.
@@ -51,4 +52,6 @@ type Defaults struct {
 	Sleep bool
 	// RefuseMarks has an upload refused if it holds the mark of a secret.
 	RefuseMarks bool
+	// Session, if set, starts a process as the command of an SSH session.
+	Session *guestapi.Session `json:",omitempty"`
 }
