@@ -14,7 +14,7 @@ import (
 // grantsFor says, apart from the declarations, which grants open an operation. For the admin's, none does.
 func grantsFor(o *op.Operation) []api.GrantName {
 	switch rest, _ := strings.CutPrefix(o.Path, "/v1/projects/{project_id}"); {
-	case strings.HasPrefix(rest, "/v1/sandboxes") || strings.HasPrefix(rest, "/sandboxes"):
+	case strings.HasPrefix(rest, "/v1/sandboxes") || strings.HasPrefix(rest, "/sandboxes") || rest == "/ssh-access":
 		return []api.GrantName{api.GrantRent}
 	case strings.HasPrefix(rest, "/jobs") || rest == "/ssh":
 		return []api.GrantName{api.GrantRun}

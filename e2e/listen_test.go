@@ -62,6 +62,10 @@ func TestTLS(t *testing.T) {
 	equal(t, "over HTTPS", finish(t, remote).stdout, "remote\n")
 	old := tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS11}}
 	contains(t, fmt.Sprint(errorOf(old.DialContext(t.Context(), "tcp", address))), "protocol version")
+
+	l := s.access(t, api.SSHAccessRequest{})
+	equal(t, "where SSH is served", fmt.Sprintf("%s:%d", l.Host, l.Port), address)
+	equal(t, "SSH beside TLS", l.run(t, "echo in").stdout, "in\n")
 }
 
 func TestListeningBeyondLoopbackNeedsTLSOrPlainHTTP(t *testing.T) {

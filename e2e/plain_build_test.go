@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
@@ -28,4 +30,6 @@ func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
 	contains(t, finish(t, s.cli("doctor")).stdout, "ok       sandbox", notice)
 	s.start(t)
 	equal(t, "output", s.job(t, command("whoami; sudo whoami")).Output, "user\nroot\n")
+	l := s.access(t, api.SSHAccessRequest{})
+	contains(t, l.local(t, "echo pwd | sftp -F config -b - box"), "/work")
 }

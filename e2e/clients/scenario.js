@@ -100,6 +100,10 @@ const steps = {
     has(await call("executor_ssh_run", { ...project, host_ref: "web", command: "true", wait: 50 }), { status: "failed", reason: "setup_failed" });
   },
 
+  async "SSH access comes with a new key"() {
+    assert.match((await call("executor_ssh_access", project)).private_key, /PRIVATE KEY/);
+  },
+
   async "a draft's changes are shown"() {
     const box = await rent({ workspace: "draft" });
     await call("rent_exec", { ...box, cmd: "echo new >file" });
