@@ -98,7 +98,7 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 		"rent_extend_sandbox rent_get_port_url rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
 		"rent_pause_sandbox rent_read_file rent_resume_sandbox rent_set_network rent_snapshot_sandbox rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
-	equal(t, "one family", len(names), 5)
+	equal(t, "one family", len(names), 6)
 	contains(t, all, `It is \"default\"`, "Default: mine.")
 	names, _ = list("", "Authorization", "Bearer "+s.newProject(t, api.GrantRun).Token)
 	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_run")
