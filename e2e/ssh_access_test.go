@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -216,4 +217,31 @@ func TestSSHReachesASandboxThroughAnyNode(t *testing.T) {
 
 	must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
 	contains(t, l.run(t, "true").stderr, "terminated")
+}
+
+func TestSSHLimitsHandshakesAndLeavesThePortToTheAPI(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	l := s.rent(t, api.CreateSandboxRequest{}).login(t)
+	greet := func(parts ...string) (net.Conn, string) {
+		conn := must(net.Dial("tcp", strings.TrimPrefix(s.url, "http://")))(t)
+		t.Cleanup(func() { conn.Close() })
+		for _, part := range parts {
+			fmt.Fprint(conn, part)
+		}
+		answer, _ := bufio.NewReader(conn).ReadString('\n')
+		return conn, answer
+	}
+	var last net.Conn
+	var answer string
+	for range 256 {
+		last, answer = greet("SS", "H-2.0-test\r\n")
+		equal(t, "the greeting", answer, "SSH-2.0-Sublet\r\n")
+	}
+	_, answer = greet("SSH-2.0-test\r\n")
+	equal(t, "one too many", answer, "")
+	_, answer = greet("S", "EARCH / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	contains(t, answer, "HTTP/1.1 401")
+	last.Close()
+	eventually(t, "there is room again", func() bool { return l.run(t, "true").status == 0 })
 }
