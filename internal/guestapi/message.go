@@ -64,7 +64,7 @@ type Request struct {
 	Lease  *Lease  `json:"lease,omitempty"`
 	// Memory is answered with Memory, if the guest enforces that limit. It needs version 2.
 	Memory bool `json:"memory,omitempty"`
-	// Activity is answered with Activity, also while the sandbox is paused. It needs version 2.
+	// Activity is answered with Activity, also while the sandbox is paused. It needs version 3.
 	Activity bool `json:"activity,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
