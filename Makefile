@@ -35,6 +35,7 @@ soak:
 	go test -count=1 -timeout 30m -v ./e2e -run '^TestSoak$$' -soak.clients=50 -soak.kills=100 $(SOAK)
 
 test-vm:
+	@scripts/test-reboot
 	@scripts/test-vm
 
 test-cluster:
