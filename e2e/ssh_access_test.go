@@ -188,6 +188,23 @@ func TestSSHConfigNeedsNoKeyAndOutlastsTheServer(t *testing.T) {
 	})
 }
 
+func TestSSHWakesASandboxByItsName(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	b := s.rent(t, api.CreateSandboxRequest{Name: "Dev.1"})
+	b.sh(t, "echo kept >file")
+	b.putOnDisk(t)
+	l := s.access(t, api.SSHAccessRequest{SandboxID: "Dev.1"})
+	equal(t, "with a key", l.run(t, "cat file"), outcome{stdout: "kept\n"})
+	b.putOnDisk(t)
+	run, _ := s.configuredSSH(t)
+	equal(t, "by ssh-config", run("Dev.1.sublet", "cat file"), outcome{stdout: "kept\n"})
+
+	must(b.TerminateSandbox(t.Context(), b.InSandbox))(t)
+	s.rent(t, api.CreateSandboxRequest{Name: "Dev.1"})
+	contains(t, l.run(t, "true").stderr, "terminated")
+}
+
 func TestSSHReachesASandboxThroughAnyNode(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)

@@ -64,7 +64,7 @@ The server's host key is pinned in a file in the state folder.`,
 				warn("the lines hold no token, so SUBLET_TOKEN must be set wherever ssh or an editor runs")
 			}
 			config := fmt.Sprintf(sshConfigFormat,
-				sshSuffix, escapePercent(proxy)+" '%h'", hostKeyAlias, `"`+escapePercent(knownHosts)+`"`)
+				sshSuffix, escapePercent(proxy)+" '%n'", hostKeyAlias, `"`+escapePercent(knownHosts)+`"`)
 			return a.print(map[string]string{"config": config, "host_key": access.HostKey}, config)
 		}),
 	}
