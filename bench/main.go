@@ -27,7 +27,8 @@ type part struct {
 // parts come in an order in which each disturbs the next the least.
 var parts = []part{
 	{"start", (*bench).start}, {"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
-	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts}, {"build", (*bench).build}, {"crowd", (*bench).crowd},
+	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts},
+	{"checkpoints", (*bench).checkpoints}, {"build", (*bench).build}, {"crowd", (*bench).crowd},
 }
 
 // A bench is one run.

@@ -37,4 +37,7 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	if box.Mounts != nil || job.Mounts != nil || job.PTY {
 		t.Errorf("old records have mounts or a terminal: %+v, %+v", box, job)
 	}
+	if box.Name != "" || box.Sleeps || box.OnDisk {
+		t.Errorf("an old sandbox has a name, or sleeps: %+v", box)
+	}
 }

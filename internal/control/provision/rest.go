@@ -32,7 +32,7 @@ func (p *Provisioner) AdoptStopped(ctx context.Context, folder string, w Work) (
 
 // Sync returns when all that a frozen or stopped sandbox has written would survive a power cut.
 func (p *Provisioner) Sync(s *Sandbox, w Work) error {
-	err := s.Sandbox.Sync()
+	err := s.Sync()
 	for _, m := range withWork(w.Workspace, w.Mounts) {
 		if !m.ReadOnly {
 			err = errors.Join(err, p.Workspaces.Flush(w.Subject.ProjectID, m.Workspace))
