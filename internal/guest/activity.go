@@ -82,9 +82,9 @@ func (t *table) hasChildren() bool {
 	return t.childless != nil
 }
 
-func (g *guest) describeActivity() *guestapi.Activity {
+func (g *guest) describeActivity(withPorts bool) *guestapi.Activity {
 	return &guestapi.Activity{
-		WorkedAt: g.activity.lastWork(), Listens: g.sockets.othersListen(), Leftovers: g.leftovers(),
+		WorkedAt: g.activity.lastWork(), Listens: withPorts && g.sockets.othersListen(), Leftovers: g.leftovers(),
 	}
 }
 

@@ -19,7 +19,7 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	case r.Memory:
 		return guestapi.Reply{Memory: g.limits.memory.use()}, nil
 	case r.Activity:
-		return guestapi.Reply{Activity: g.describeActivity()}, nil
+		return guestapi.Reply{Activity: g.describeActivity(r.WithPorts)}, nil
 	case r.Shutdown:
 		g.shutdown(func() { _ = conn.Send(guestapi.Reply{Undoing: true}) }) // it goes on without a server too
 		return guestapi.Reply{}, nil

@@ -66,6 +66,8 @@ type Request struct {
 	Memory bool `json:"memory,omitempty"`
 	// Activity is answered with Activity, also while the sandbox is paused. It needs version 3.
 	Activity bool `json:"activity,omitempty"`
+	// WithPorts goes with Activity, and fills in [Activity.Listens], which takes the kernel several milliseconds.
+	WithPorts bool `json:"with_ports,omitempty"`
 	// Shutdown ends every command, and is answered when their logs are complete.
 	// If a change to files must be undone first, which can take long, a reply with Undoing comes before that.
 	Shutdown bool `json:"shutdown,omitempty"`

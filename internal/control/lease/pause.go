@@ -127,7 +127,7 @@ func (l *lease) pauseIfDue() {
 		return
 	}
 	asleep := l.service.paused(record, record.TimeoutAt)
-	asleep.Idle = !record.AutoPause && !l.sandbox().Guest.Activity().Listens
+	asleep.Idle = !record.AutoPause && !l.sandbox().Guest.Listens()
 	err := l.freeze(asleep, eventOf(record, api.KindSandboxPause, string(api.EndTimeout)))
 	if err != nil && !l.sandbox().Alive() {
 		l.outlast(api.EndLost)

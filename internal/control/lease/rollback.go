@@ -73,8 +73,17 @@ func (b *rollback) run(ctx context.Context, idOrName string) error {
 		release()
 		return err
 	}
+	unmount := func() {}
+	if record := b.Record(); record.Workspace == "" && len(record.Mounts) == 0 {
+		unmount = b.sandbox().HoldMounts()
+	}
 	if err = b.stop(); err == nil {
 		err = b.replaceFiles(ctx)
+	}
+	if err != nil {
+		unmount() // since it goes on with the same files
+	} else {
+		defer func() { go unmount() }()
 	}
 	release()
 	if goOnErr := b.goOn(); err == nil && goOnErr != nil {

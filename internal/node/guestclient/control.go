@@ -93,11 +93,17 @@ func (c *Client) CloseIfUnused(ctx context.Context) {
 	}
 }
 
-// Activity returns what goes on in the sandbox. It is the zero value if the guest does not say within a moment.
-func (c *Client) Activity() guestapi.Activity {
+// Activity returns what goes on in the sandbox, apart from its ports. It is the zero value if the guest does not say
+// within a moment.
+func (c *Client) Activity() guestapi.Activity { return c.activity(false) }
+
+// Listens reports whether a program in the sandbox has a TCP port open.
+func (c *Client) Listens() bool { return c.activity(true).Listens }
+
+func (c *Client) activity(withPorts bool) guestapi.Activity {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	reply, _ := c.call(ctx, guestapi.Request{Activity: true})
+	reply, _ := c.call(ctx, guestapi.Request{Activity: true, WithPorts: withPorts})
 	if reply.Activity == nil {
 		return guestapi.Activity{}
 	}

@@ -42,6 +42,9 @@ type Instance interface {
 	// in the same folder starts with its files. Destroy is Stop for files that are no longer wanted.
 	Stop() error
 	Destroy() error
+	// HoldMounts keeps the sandbox's mounts, where it can, until release is called. Stop then does not wait for the
+	// kernel to forget each file that was used. Until then, start no instance with the same files.
+	HoldMounts() (release func())
 
 	// Mount mounts a folder at its place, which must exist. It must come before the first command.
 	// After an error, run nothing in the sandbox.

@@ -21,6 +21,7 @@ func (missing) Stop() error                                { return nil }
 func (missing) Destroy() error                             { return nil }
 func (missing) Mount(runtime.Folder) error                 { return guestclient.ErrGone }
 func (missing) Cover(string, runtime.Covers) error         { return nil }
+func (missing) HoldMounts() func()                         { return func() {} }
 func (missing) InNetwork(func() error) error               { return guestclient.ErrGone }
 func (missing) OpenScratch() (*os.File, error)             { return nil, guestclient.ErrGone }
 func (missing) AwaitFrozen(context.Context) error          { return guestclient.ErrGone }

@@ -36,6 +36,9 @@ func (s *Sandbox) Stop() (*Sandbox, error) {
 	}, err
 }
 
+// HoldMounts makes [Sandbox.Stop] take the same time whatever the sandbox has done; see [runtime.Instance].
+func (s *Sandbox) HoldMounts() (release func()) { return s.instance.HoldMounts() }
+
 func (s *Sandbox) disown() {
 	s.undoMu.Lock()
 	defer s.undoMu.Unlock()

@@ -99,6 +99,18 @@ func (i *instance) Stop() error {
 	return i.removeGroup()
 }
 
+func (i *instance) HoldMounts() (release func()) {
+	guest := i.guest.Load()
+	if guest == nil || i.Features().Volume { // which must not be mounted twice
+		return func() {}
+	}
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", guest.pid))
+	if err != nil {
+		return func() {}
+	}
+	return func() { namespace.Close() }
+}
+
 // killProcessGroup ends a launch whose guest was never found. Any guest is still in bubblewrap's process group.
 func (i *instance) killProcessGroup() {
 	if i.monitor == nil {

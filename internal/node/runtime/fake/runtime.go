@@ -104,6 +104,8 @@ func (i *instance) Kill() error {
 
 func (i *instance) Destroy() error { return i.Stop() }
 
+func (i *instance) HoldMounts() (release func()) { return func() {} }
+
 func (i *instance) Stop() error {
 	if err := i.Kill(); err != nil {
 		return err
