@@ -7,9 +7,10 @@ type Workspace struct {
 	Name string `json:"name" jsonschema:"Its name within the project."`
 	HostFolder
 	Hiding
-	Hidden    []string  `json:"hidden,omitempty" jsonschema:"The first 1,000 paths of the folder that are left out. Only the call that makes the workspace says so."`
-	InUse     bool      `json:"in_use" jsonschema:"Whether a sandbox, a job or a copy has it now."`
-	CreatedAt time.Time `json:"created_at" jsonschema:"When it was made."`
+	Credentials bool      `json:"credentials,omitempty" jsonschema:"Whether it holds logins, and so is in no snapshot and no backup."`
+	Hidden      []string  `json:"hidden,omitempty" jsonschema:"The first 1,000 paths of the folder that are left out. Only the call that makes the workspace says so."`
+	InUse       bool      `json:"in_use" jsonschema:"Whether a sandbox, a job or a copy has it now."`
+	CreatedAt   time.Time `json:"created_at" jsonschema:"When it was made."`
 }
 
 // InWorkspace addresses a workspace.
@@ -41,6 +42,7 @@ type CreateWorkspaceRequest struct {
 	HostFolder
 	Hiding
 	GitUser
+	Credentials bool `json:"credentials,omitempty" default:"false" jsonschema:"Mark the workspace, for good, as one that holds logins: it is in no snapshot and no backup. Not with path."`
 }
 
 // DeleteWorkspaceRequest deletes a workspace.

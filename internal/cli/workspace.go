@@ -15,6 +15,8 @@ var workspaceColumns = []column[api.Workspace]{
 	{"IN USE", func(w api.Workspace) string { return either(w.InUse, "yes", "no") }},
 	{"FOLDER", func(w api.Workspace) string {
 		switch {
+		case w.Credentials:
+			return "(credentials)"
 		case w.Path == "":
 			return ""
 		case w.ReadOnly:

@@ -25,6 +25,8 @@ type Folder struct {
 	Draft bool `json:"draft,omitempty"`
 	// Disposable marks a temporary draft that goes even with unapplied work, since a snapshot has that.
 	Disposable bool `json:"disposable,omitempty"`
+	// Credentials marks a workspace that holds logins, and so is in no snapshot and no backup.
+	Credentials bool `json:"credentials,omitempty"`
 }
 
 // IsLive reports whether sandboxes work on the folder itself.

@@ -202,12 +202,12 @@ func placesOf(claim sandbox.Claim) runtime.Places {
 
 // idsFor returns the host ids with which a sandbox can use its workspaces.
 //
-// A rootless server cannot map a mount's ids. So for a folder of the host, or a draft of one, the sandbox's user gets
-// the server's own. That user then no longer owns the files of the other workspaces.
+// A rootless server cannot map a mount's ids. So for a folder of the host, a draft of one, or a workspace of
+// credentials, the sandbox's user gets the server's own. That user then no longer owns the other workspaces' files.
 func idsFor(spec runtime.Spec, all mounts) (ids.Range, error) {
-	has := func(ofHost, writable bool) bool {
+	has := func(hasServerID, writable bool) bool {
 		return slices.ContainsFunc(all, func(m mount) bool {
-			return (m.record.Path != "") == ofHost && (!writable || !m.readOnly)
+			return (m.record.Path != "" || m.record.Credentials) == hasServerID && (!writable || !m.readOnly)
 		})
 	}
 	switch {
@@ -219,8 +219,8 @@ func idsFor(spec runtime.Spec, all mounts) (ids.Range, error) {
 		return spec.IDs, nil // and of the host's files it reads those that anyone may
 	}
 	return spec.IDs, api.Errorf(api.Unsupported, "this server runs as an ordinary user, so one sandbox cannot write "+
-		"both to a folder of the host and to a workspace that the server keeps; mount one of them read-only, "+
-		"or for a job's /work pass ephemeral")
+		"both to a folder of the host, or credentials, and to another workspace that the server keeps; "+
+		"mount one of them read-only, or for a job's /work pass ephemeral")
 }
 
 func holdersOf(origin store.Origin, all mounts) []masks.Mount {

@@ -14,7 +14,7 @@ import (
 )
 
 // OwnWork returns the workspace at /work, if that is part of the sandbox's snapshots. One that is read-only is not.
-// It refuses a sandbox that can write to a live folder.
+// It refuses a sandbox that can write to a live folder, or has credentials there.
 func (p *Provisioner) OwnWork(ctx context.Context, w Work) (store.Workspace, error) {
 	mounted, err := p.recordsOf(ctx, w)
 	if err != nil {
@@ -31,6 +31,9 @@ func (all mounts) ownWork() (work store.Workspace, err error) {
 			return work, api.Errorf(api.Conflict, "the sandbox works on %s itself, as a live folder, which Sublet "+
 				"neither copies nor rolls back; so it can have no snapshot and no fork. Use a draft of that folder",
 				m.record.Path)
+		case m.at == "" && m.record.Credentials:
+			return work, api.Errorf(api.Conflict, "the sandbox's /work is %s, which holds credentials and is never "+
+				"copied; so it can have no snapshot and no fork. Put that workspace in mounts", m.record.Name)
 		case m.at == "":
 			work = m.record
 		}

@@ -140,6 +140,9 @@ func (w *Service) Ensure(ctx context.Context, project, name string) (store.Works
 	if err != nil || record.Path != "" {
 		return record, err
 	}
+	if record.Credentials && w.Space.Rootless() {
+		owner = ids.Range{} // the server's own id, as in a draft, beside which it is mounted
+	}
 	return record, w.Trees.ClaimWorkspace(k.tree(), owner)
 }
 
@@ -175,10 +178,18 @@ func (w *Service) Claim(ctx context.Context, project, name string) error {
 func (w *Service) Create(
 	ctx context.Context, caller project.Caller, r api.CreateWorkspaceRequest,
 ) (api.Workspace, error) {
-	if r.HostFolder != (api.HostFolder{}) || len(r.Hide)+len(r.Show) > 0 {
+	isFolder := r.HostFolder != (api.HostFolder{}) || len(r.Hide)+len(r.Show) > 0
+	if isFolder && r.Credentials {
+		return api.Workspace{}, api.Errorf(api.InvalidArgument,
+			"credentials is for a workspace that the server keeps; leave out path and its options")
+	}
+	if isFolder {
 		return w.addFolder(ctx, caller, r)
 	}
 	record, err := w.Ensure(ctx, r.ProjectID, r.Name)
+	if err == nil && r.Credentials {
+		record, err = w.markCredentials(ctx, key{r.ProjectID, r.Name})
+	}
 	return w.show(record), err
 }
 
@@ -217,6 +228,6 @@ func showRecord(record store.Workspace, inUse bool) api.Workspace {
 	record.Live = record.IsLive()
 	return api.Workspace{
 		Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding, InUse: inUse,
-		CreatedAt: record.CreatedAt,
+		Credentials: record.Credentials, CreatedAt: record.CreatedAt,
 	}
 }
