@@ -117,10 +117,17 @@ const (
 	HoldDamaged     HoldReason = "damaged"
 )
 
+// SyncRequest merges a folder's changes into its draft.
+type SyncRequest struct {
+	InWorkspace
+	IfClean bool `json:"if_clean,omitempty" default:"false" jsonschema:"Bring in nothing if any file conflicts."`
+}
+
 // Synced is the result of merging a folder's changes into its draft.
 type Synced struct {
 	Merged
-	Saved []string `json:"saved,omitempty" jsonschema:"Where the draft's versions are, of the files in which the folder won a conflict."`
+	Saved     []string `json:"saved,omitempty" jsonschema:"Where the draft's versions are, of the files in which the folder won a conflict."`
+	Conflicts []string `json:"conflicts,omitempty" jsonschema:"With if_clean, the first 1,000 files that cannot be merged. If there are any, nothing has come in."`
 }
 
 // UndoRequest takes back the last apply to a folder.

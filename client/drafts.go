@@ -33,6 +33,11 @@ func (c *Client) SyncDraft(ctx context.Context, r api.InWorkspace) (api.Synced, 
 	return repeat[api.Synced](ctx, c, "POST "+workspacesPath+"/{name}/sync", r)
 }
 
+// SyncDraftWith is [Client.SyncDraft] with a choice of what a conflict does.
+func (c *Client) SyncDraftWith(ctx context.Context, r api.SyncRequest) (api.Synced, error) {
+	return repeat[api.Synced](ctx, c, "POST "+workspacesPath+"/{name}/sync", r)
+}
+
 // DiscardChanges drops a draft's changes to some paths.
 func (c *Client) DiscardChanges(ctx context.Context, r api.InDraft) (api.Merged, error) {
 	return call[api.Merged](ctx, c, "POST "+workspacesPath+"/{name}/discard", r)

@@ -50,7 +50,7 @@ func applyOperations() []*Operation {
 		declare(Operation{
 			Name: "sync_draft", Title: "Sync a draft", Method: "POST", Path: workspacePath + "/sync", Effect: Adjusts, Audit: api.KindDraftSync,
 			Description: "Merge the folder's later changes into a draft. The folder wins a conflict, and the draft's version is saved beside the file.",
-		}, func(ctx context.Context, c *Call, r api.InWorkspace) (api.Synced, error) {
+		}, func(ctx context.Context, c *Call, r api.SyncRequest) (api.Synced, error) {
 			return c.Workspaces.Sync(ctx, r)
 		}),
 

@@ -90,9 +90,13 @@ func (w *Service) dropNow(ctx context.Context, k key, id string) bool {
 }
 
 // Sync merges a folder's later changes into its draft.
-func (w *Service) Sync(ctx context.Context, r api.InWorkspace) (synced api.Synced, err error) {
-	err = w.withDraft(ctx, r, func(_ store.Workspace, d *draft.Draft) (err error) {
-		synced, err = d.Sync(ctx)
+func (w *Service) Sync(ctx context.Context, r api.SyncRequest) (synced api.Synced, err error) {
+	err = w.withDraft(ctx, r.InWorkspace, func(_ store.Workspace, d *draft.Draft) (err error) {
+		if r.IfClean {
+			synced, err = d.SyncIfClean(ctx)
+		} else {
+			synced, err = d.Sync(ctx)
+		}
 		return err
 	})
 	return synced, err

@@ -20,6 +20,8 @@ type session struct {
 	// host is open only after [session.openHost].
 	host    tree
 	watcher *watcher
+	// stopsAtConflict makes a sync merge nothing if any file conflicts.
+	stopsAtConflict bool
 	// spent is what [session.spend] has counted.
 	spent atomic.Int64
 	// hasSettled says that the kernel remembers redirects that are gone.

@@ -24,6 +24,15 @@ func (d *Draft) Sync(ctx context.Context) (result api.Synced, err error) {
 	return result, err
 }
 
+// SyncIfClean is [Draft.Sync], but on a conflict it names the files and merges nothing.
+func (d *Draft) SyncIfClean(ctx context.Context) (result api.Synced, err error) {
+	err = d.useWithHost(ctx, func(s *session) error {
+		s.stopsAtConflict = true
+		return s.sync(&result)
+	})
+	return result, err
+}
+
 func (s *session) sync(result *api.Synced) error {
 	if _, err := s.hideAgain(); err != nil {
 		return err
@@ -52,7 +61,7 @@ func (s *session) sync(result *api.Synced) error {
 		return err
 	}
 	if len(host.changes) > 0 {
-		if err := s.syncFiles(host, result); err != nil {
+		if err := s.syncFiles(host, result); err != nil || result.Conflicts != nil {
 			return err
 		}
 	}
@@ -88,6 +97,10 @@ func (s *session) syncFiles(host *view, result *api.Synced) error {
 		return err
 	}
 	m, err := s.mergeViews(draft, host, incoming, nil)
+	if err == nil && len(m.conflicts) > 0 && s.stopsAtConflict {
+		result.Conflicts = m.conflicts[:min(len(m.conflicts), api.MaxNamed)]
+		return nil
+	}
 	// Each round clears the way for the conflicts of the last. One at a folder can uncover more within it.
 	for round := 0; err == nil && len(m.conflicts) > 0; round++ {
 		if round == maxAttempts {
