@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
+	"github.com/sublet-sh/sublet/internal/cli/modes"
 )
 
 // replayBytes is how much earlier output a terminal shows when it is attached again.
@@ -47,13 +49,12 @@ func (a *app) sandboxShell() *cobra.Command {
 			var p api.Process
 			p, err = s.startProcess(ctx, forTerminal(request, args))
 			at.ProcessID = p.ProcessID
-		} else {
-			at.Cursor, err = s.replay(ctx, at.InProcess)
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
-		}
-		return s.explainEnd(ctx, at.InSandbox, s.showTerminal(ctx, at, sandbox, *renew))
+		again := fmt.Sprintf("attach again with: sublet sandbox shell %s --attach %s", at.SandboxID, at.ProcessID)
+		return s.explainEnd(ctx, at.InSandbox, s.showTerminal(ctx, at, sandbox, visit{process != "", *renew, again}))
 	})
 	return command
 }
@@ -81,20 +82,62 @@ func (s *session) replay(ctx context.Context, at api.InProcess) (int64, error) {
 	return out.Cursor, err
 }
 
+// modesAt returns the escapes for what a program has turned on before a cursor, such as bracketed paste.
+func (s *session) modesAt(ctx context.Context, at api.TerminalRequest) (string, error) {
+	var tracker modes.Tracker
+	request := api.ProcessOutputRequest{InProcess: at.InProcess}
+	request.Encoding = api.Base64
+	for request.Cursor < at.Cursor {
+		request.MaxBytes = int(min(at.Cursor-request.Cursor, 4<<20))
+		out, err := s.ProcessOutput(ctx, request)
+		if err != nil || out.Cursor <= request.Cursor {
+			return tracker.Redo(), err
+		}
+		for _, chunk := range out.Chunks {
+			data, err := base64.StdEncoding.DecodeString(chunk.Data)
+			if err != nil {
+				return "", err
+			}
+			tracker.Watch(data)
+		}
+		request.Cursor = out.Cursor
+	}
+	return tracker.Redo(), nil
+}
+
+// A visit is one attachment to a process's terminal.
+type visit struct {
+	// isReturn says that the process has had a terminal before, and renews that the visit keeps the lease.
+	isReturn, renews bool
+	// again says how to come back.
+	again string
+}
+
 // showTerminal joins our terminal to a process's, until that ends or the user detaches.
-func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sandbox api.Sandbox, renew bool) error {
+// It returns nil only after a detach.
+func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sandbox api.Sandbox, v visit) (err error) {
+	var earlierModes string
+	if v.isReturn {
+		if at.Cursor, err = s.replay(ctx, at.InProcess); err != nil {
+			return err
+		}
+		if earlierModes, err = s.modesAt(ctx, at); err != nil {
+			return err
+		}
+	}
 	ctx, detach := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	defer detach()
 	view, err := openScreen(true)
 	if err != nil {
 		return err
 	}
+	fmt.Fprint(view, earlierModes)
 	go func() {
 		defer detach()
 		view.forwardKeys(ctx)
 	}()
 	go view.forwardSizes(ctx)
-	go s.mindLease(ctx, sandbox, renew, view.tell)
+	go s.mindLease(ctx, sandbox, v.renews, view.tell)
 	var outcome api.Outcome
 	ended := make(chan error, 1)
 	// Not waited for after a detach, since it may be waiting for a local server to start.
@@ -108,14 +151,13 @@ func (s *session) showTerminal(ctx context.Context, at api.TerminalRequest, sand
 	case <-ctx.Done():
 	}
 	view.close()
-	again := fmt.Sprintf("attach again with: sublet sandbox shell %s --attach %s", at.SandboxID, at.ProcessID)
 	switch {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr)
-		warn("it runs on; %s", again)
+		warn("it runs on; %s", v.again)
 		return nil
 	case errors.Is(err, client.ErrUnreachable):
-		return fmt.Errorf("%w; once it is back, %s", err, again)
+		return fmt.Errorf("%w; once it is back, %s", err, v.again)
 	case err != nil:
 		return err
 	}

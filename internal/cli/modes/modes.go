@@ -18,6 +18,9 @@ import (
 // maxEscapeBytes is more than any escape that matters here.
 const maxEscapeBytes = 64
 
+// maxKeyboards is more than a terminal stacks.
+const maxKeyboards = 1024
+
 // escape matches a control sequence, with its marker, parameters and ending, or a choice of keypad.
 var escape = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^\x1b(?:\[([?<>]?)([0-9;:]*)( ?[a-z])|([=>]))`)
@@ -33,9 +36,9 @@ var private = map[string]string{
 
 // A Tracker follows one terminal's output. Its zero value has seen nothing.
 type Tracker struct {
-	undo       map[string]bool // the escapes that are owed
-	keyboards  int             // how deep kitty's stack of keyboard modes is
-	unfinished []byte          // the output's end, if that may be the start of an escape
+	undo       map[string]string // the escapes that are owed, each with the one that it takes back
+	keyboards  []string          // kitty's stack of keyboard modes, as the escapes that pushed them
+	unfinished []byte            // the output's end, if that may be the start of an escape
 }
 
 // Watch reads the next part of the output, which may be cut anywhere.
@@ -60,39 +63,40 @@ func (t *Tracker) Watch(output []byte) {
 
 func (t *Tracker) note(marker, parameters, ending string) {
 	plain := strings.Trim(parameters, "0") == ""
+	whole := "\x1b[" + marker + parameters + ending
 	switch marker + ending {
 	case "?h", "?l":
 		for mode := range strings.SplitSeq(parameters, ";") {
 			if usual, minded := private[mode]; minded {
-				t.owe("\x1b[?"+mode+usual, ending != usual)
+				t.owe("\x1b[?"+mode+usual, "\x1b[?"+mode+ending, ending != usual)
 			}
 		}
 	case "=", ">": // the keypad
-		t.owe("\x1b>", ending == "=")
+		t.owe("\x1b>", "\x1b=", ending == "=")
 	case "m": // colours
-		t.owe("\x1b[m", !plain)
+		t.owe("\x1b[m", "", !plain)
 	case " q": // the cursor's shape
-		t.owe("\x1b[0 q", !plain)
+		t.owe("\x1b[0 q", whole, !plain)
 	case "r": // the region that scrolls, whose change moves the cursor
-		t.owe("\x1b7\x1b[r\x1b8", !plain)
+		t.owe("\x1b7\x1b[r\x1b8", "", !plain)
 	case ">m": // xterm's encoding of keys with modifiers
 		if level, ok := strings.CutPrefix(parameters, "4"); ok {
-			t.owe("\x1b[>4m", strings.Trim(level, ";0") != "")
+			t.owe("\x1b[>4m", whole, strings.Trim(level, ";0") != "")
 		}
 	case ">u":
-		t.keyboards++
+		t.keyboards = append(t.keyboards[max(0, len(t.keyboards)-maxKeyboards):], whole)
 	case "<u":
 		popped, _ := strconv.Atoi(parameters)
-		t.keyboards = max(0, t.keyboards-max(1, popped))
+		t.keyboards = t.keyboards[:max(0, len(t.keyboards)-max(1, popped))]
 	}
 }
 
-func (t *Tracker) owe(undo string, owed bool) {
+func (t *Tracker) owe(undo, redo string, owed bool) {
 	if t.undo == nil {
-		t.undo = map[string]bool{}
+		t.undo = map[string]string{}
 	}
 	if delete(t.undo, undo); owed {
-		t.undo[undo] = true
+		t.undo[undo] = redo
 	}
 }
 
@@ -100,15 +104,33 @@ func (t *Tracker) owe(undo string, owed bool) {
 func (t *Tracker) Undo() string {
 	// The alternate screen is left last: it has a stack of keyboards of its own, and brings back the cursor's place.
 	var first, last string
-	if t.keyboards > 0 {
-		first = "\x1b[<" + strconv.Itoa(t.keyboards) + "u"
+	if len(t.keyboards) > 0 {
+		first = "\x1b[<" + strconv.Itoa(len(t.keyboards)) + "u"
 	}
 	for _, undo := range slices.Sorted(maps.Keys(t.undo)) {
-		if strings.HasSuffix(undo, "47l") || strings.HasSuffix(undo, "1049l") {
+		if leavesAlternateScreen(undo) {
 			last += undo
 		} else {
 			first += undo
 		}
 	}
 	return first + last
+}
+
+// Redo returns the escapes that turn on, in another terminal, what is still on.
+// It leaves out colours and the region that scrolls, which come with the program's next drawing.
+func (t *Tracker) Redo() string {
+	var first, last string
+	for _, undo := range slices.Sorted(maps.Keys(t.undo)) {
+		if leavesAlternateScreen(undo) {
+			first += t.undo[undo]
+		} else if undo != "\x1b[?2026l" { // which would hold back all drawing
+			last += t.undo[undo]
+		}
+	}
+	return first + last + strings.Join(t.keyboards, "")
+}
+
+func leavesAlternateScreen(undo string) bool {
+	return strings.HasSuffix(undo, "47l") || strings.HasSuffix(undo, "1049l")
 }
