@@ -48,7 +48,7 @@ func (a *app) draftsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printTable(a, drafts, drafts.Data, draftColumns)
+			return printTable(a, drafts, drafts.Data, s.withAgents(ctx, draftColumns))
 		}),
 	}
 }
@@ -322,6 +322,9 @@ func (a *app) discardCommand() *cobra.Command {
 		if api.CodeOf(err) == api.NotFound {
 			err = fmt.Errorf(`the project has no draft %q; "sublet drafts" lists them`, at.Name)
 		}
+		if err == nil && workspace.InUse && workspace.Path != "" {
+			workspace, err = a.removeIdleAgent(ctx, s, workspace)
+		}
 		if err == nil && workspace.InUse {
 			err = fmt.Errorf("%s is in use; end its sandboxes and jobs first, which "+
 				`"sublet sandbox ls" and "sublet job ls" show`, at.Name)
@@ -332,6 +335,9 @@ func (a *app) discardCommand() *cobra.Command {
 		if err == nil {
 			workspace, err = s.DeleteWorkspaceWith(ctx,
 				api.DeleteWorkspaceRequest{InWorkspace: at.InWorkspace, Force: true})
+		}
+		if err == nil {
+			err = s.dropBorrowedKeys(ctx, at.Name) // of an agent whose end nobody saw
 		}
 		if err != nil {
 			return err

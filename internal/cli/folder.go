@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
@@ -31,6 +32,15 @@ func (f *folderFlags) options(command *cobra.Command) {
 	flags.BoolVar(&f.ReadOnly, "read-only", false, "let nothing in the folder be changed")
 	flags.BoolVar(&f.WritableGit, "writable-git", false,
 		"with --live, let its .git be changed, though your own git runs what that names")
+	f.hidingFlags(flags)
+}
+
+func (f *folderFlags) mountFlag(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.mounts, "mount", nil,
+		"show another folder, as `DIR[:PATH][:rw]`: read-only, or with :rw as --live does")
+}
+
+func (f *folderFlags) hidingFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.Hide, "hide", nil, "leave out what this `pattern` matches, as in .gitignore")
 	flags.StringArrayVar(&f.Show, "show", nil,
 		"keep what this `pattern` matches, such as .env, which is otherwise left out")
@@ -42,8 +52,7 @@ func (f *folderFlags) register(command *cobra.Command) {
 		"work on a draft of this `folder`: a private copy, at the same path and at /work")
 	flags.StringVar(&f.draft, "draft", "",
 		"with --dir, make or reuse the draft of this `name`, which neither follows the folder nor is applied")
-	flags.StringArrayVar(&f.mounts, "mount", nil,
-		"show another folder, as `DIR[:PATH][:rw]`: read-only, or with :rw as --live does")
+	f.mountFlag(flags)
 	f.options(command)
 }
 
@@ -133,6 +142,8 @@ type folders struct {
 	work   api.CreateWorkspaceRequest
 	others []api.CreateWorkspaceRequest
 	mounts []api.Mount
+	// quiet names the workspaces whose hidden files are no news to the user.
+	quiet []string
 }
 
 func (f *folderFlags) check(workspace string) error {
@@ -162,9 +173,7 @@ func (f *folderFlags) plan(a *app, s *session, workspace string) (planned folder
 		return planned, err
 	}
 	request := func(folder api.HostFolder) (r api.CreateWorkspaceRequest, err error) {
-		r = api.CreateWorkspaceRequest{HostFolder: folder, GitUser: gitUser()}
-		r.InWorkspace = s.workspace(api.UnnamedDraftPrefix + strings.ToLower(rand.Text()[:12]))
-		r.Temporary = true
+		r = s.unnamedWorkspace(folder)
 		r.Path, err = filepath.Abs(folder.Path)
 		r.Hiding = hidingIn(r.Path, f.Hiding)
 		return r, err
@@ -186,10 +195,20 @@ func (f *folderFlags) plan(a *app, s *session, workspace string) (planned folder
 		if err != nil {
 			return planned, err
 		}
-		planned.others = append(planned.others, other)
-		planned.mounts = append(planned.mounts, api.Mount{Workspace: other.Name, Path: at})
+		planned.addMount(other, at)
 	}
 	return planned, nil
+}
+
+func (s *session) unnamedWorkspace(folder api.HostFolder) api.CreateWorkspaceRequest {
+	folder.Temporary = true
+	name := api.UnnamedDraftPrefix + strings.ToLower(rand.Text()[:12])
+	return api.CreateWorkspaceRequest{InWorkspace: s.workspace(name), HostFolder: folder, GitUser: gitUser()}
+}
+
+func (f *folders) addMount(request api.CreateWorkspaceRequest, at string) {
+	f.others = append(f.others, request)
+	f.mounts = append(f.mounts, api.Mount{Workspace: request.Name, Path: at})
 }
 
 // arguments returns the flags again, in a form that holds in any folder.
@@ -248,6 +267,9 @@ func (f folders) create(ctx context.Context) error {
 		if err != nil {
 			f.drop(ctx)
 			return fmt.Errorf("%s: %w", request.Path, err)
+		}
+		if slices.Contains(f.quiet, request.Name) {
+			continue
 		}
 		for _, name := range made.Hidden {
 			hidden = append(hidden, either(request.Name == f.work.Name, name, filepath.Join(made.Path, name)))

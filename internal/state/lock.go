@@ -15,6 +15,7 @@ import (
 const (
 	serverLock  = "server.lock"
 	starterLock = "starter.lock"
+	agentsLock  = "agents.lock"
 )
 
 // ErrBusy means that another process holds a lock.
@@ -34,6 +35,16 @@ func (f Folder) Lock() (io.Closer, error) {
 
 // LockStart keeps other commands from starting a server until it is closed.
 func (f Folder) LockStart() (io.Closer, error) { return f.lock(starterLock, time.Minute) }
+
+// LockAgents keeps other commands from taking a draft for an agent, or its sandbox away, until it is closed.
+// The holder may be copying a large folder.
+func (f Folder) LockAgents() (io.Closer, error) {
+	lock, err := f.lock(agentsLock, 10*time.Minute)
+	if errors.Is(err, ErrBusy) {
+		err = errors.New(`another "sublet agent" has been starting for 10 minutes; end it, and try again`)
+	}
+	return lock, err
+}
 
 // AwaitStop returns when no server holds the folder.
 func (f Folder) AwaitStop() error {
