@@ -147,10 +147,32 @@ func TestAgentOutlivesItsTerminal(t *testing.T) {
 
 		d.ok(t, "sandbox", "pause", "fix", "--keep", "files")
 		d.crash(t)
-		w = watchTerminal(t, d.agent("--draft", "fix", "--mount", "../data:/data", "helper", "cp /data/note . && exit 3"))
+		const again = "cp /data/note . && exit 3"
+		w = watchTerminal(t, d.agent("--draft", "fix", "--mount", "../data:/data", "helper", again))
 		contains(t, w.await(t, "sublet apply fix"), "was lost", "starts again")
 		w.ends(t, 3)
 	})
+}
+
+func TestAgentThatSleepsGoesOnAtAReturn(t *testing.T) {
+	d := onlineAgentDesk(t, oneProject(t, allGrants...))
+	w := watchTerminal(t, d.agent("--draft", "fix", "helper", `echo started; read -r line; echo "got $line"`))
+	w.await(t, "started")
+	must(w.WriteString("\x1d"))(t)
+	w.ends(t, 0)
+	at := api.InProjectSandbox{InProject: d.project, InSandbox: api.InSandbox{SandboxID: "fix"}}
+	must(d.ExtendSandbox(t.Context(), api.ExtendSandboxRequest{InSandbox: at.InSandbox, TimeoutS: 1}))(t)
+	eventually(t, "it sleeps", func() bool {
+		return must(d.InspectSandbox(t.Context(), at))(t).State == api.StatePaused
+	})
+	if must(d.InspectSandbox(t.Context(), at))(t).Keep != api.KeepMemory {
+		t.Skip("this server cannot freeze a sandbox")
+	}
+	w = watchTerminal(t, d.agent("--draft", "fix", "helper"))
+	w.await(t, "started")
+	must(w.WriteString("it\r"))(t)
+	w.await(t, "got it")
+	w.ends(t, 0)
 }
 
 func TestAgentsAtOnceGetDraftsOfTheirOwn(t *testing.T) {
