@@ -12,7 +12,7 @@ func (c *Client) RotateKey(ctx context.Context) (api.RotatedKey, error) {
 	return call[api.RotatedKey](ctx, c, "POST /v1/server/rotate-key", struct{}{})
 }
 
-// Backup returns the database and the workspaces as a .tar.gz archive.
+// Backup returns all that the server keeps as a .tar.gz archive.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return download(ctx, c, "GET /v1/server/backup", struct{}{})
 }

@@ -47,7 +47,8 @@ func TestBackupRoundTrip(t *testing.T) {
 			restore.Stdin = bytes.NewReader(damaged)
 			contains(t, finish(t, restore).stderr, "nothing was restored")
 		}
-		contains(t, finish(t, to.cli("restore", file)).stdout, "2 projects, 1 workspace and 1 secret", "master.key")
+		equal(t, "what failed restores leave", must(filepath.Glob(to.state.Path("*/*")))(t), nil)
+		contains(t, finish(t, to.cli("restore", "--keep-tokens", file)).stdout, "2 projects, 1 workspace, 0 sandboxes", "1 secret", "master.key")
 		contains(t, finish(t, to.cli("restore", file)).stderr, "replaces nothing")
 		contains(t, finish(t, to.cli("serve")).stderr, "master key is missing")
 		to.prepare = func(c *exec.Cmd) { c.Env = append(c.Env, "SUBLET_MASTER_KEY="+key) }

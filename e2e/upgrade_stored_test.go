@@ -101,7 +101,7 @@ func storeOneOfEach(t *testing.T, on *server) *stock {
 	return s
 }
 
-// verify checks all that a backup holds.
+// verify checks all that a backup of any format holds.
 func (s *stock) verify(t *testing.T) {
 	t.Helper()
 	equal(t, "the records", s.records(t), s.listed)
@@ -123,7 +123,7 @@ func (s *stock) verify(t *testing.T) {
 	refused(t, errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Env: map[string]string{"K": "vault://ssh/web"}})), api.PermissionDenied)
 }
 
-func (s *stock) verifyWhatBackupsLeaveOut(t *testing.T) {
+func (s *stock) verifyWhatFormat1LeavesOut(t *testing.T) {
 	t.Helper()
 	equal(t, "a job's output", s.poll(t, s.failed, 0).Output, s.failed.Output)
 	equal(t, "a process's", textOf(s.ended.process(s.ran.ProcessID).output(t, api.OutputQuery{})), "out\n")

@@ -62,15 +62,22 @@ func TestUpgradeOpensAllThatWasStored(t *testing.T) {
 		s.stop(t, syscall.SIGTERM)
 		s.start(t)
 		stored.verify(t)
-		stored.verifyWhatBackupsLeaveOut(t)
+		stored.verifyWhatFormat1LeavesOut(t)
 
 		restored := newServer(t, s.mode, "--spares", "0")
-		equal(t, "restoring", finish(t, restored.cli("restore", backup)).status, 0)
+		equal(t, "restoring", finish(t, restored.cli("restore", "--keep-tokens", backup)).status, 0)
 		key := must(s.state.ReadLine("master.key"))(t)
 		restored.prepare = func(c *exec.Cmd) { c.Env = append(c.Env, "SUBLET_MASTER_KEY="+key) }
 		restored.start(t)
 		stored.server = stored.on(restored)
 		stored.verify(t)
+
+		revoking := newServer(t, s.mode, "--spares", "0")
+		equal(t, "restoring by default", finish(t, revoking.cli("restore", backup)).status, 0)
+		revoking.prepare = restored.prepare
+		revoking.start(t)
+		refused(t, errorOf(stored.on(revoking).Identity(t.Context())), api.Unauthenticated)
+		equal(t, "the new default token", revoking.job(t, command("echo ok")).Output, "ok\n")
 	})
 }
 

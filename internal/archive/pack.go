@@ -9,7 +9,6 @@ package archive
 
 import (
 	"archive/tar"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -67,24 +66,7 @@ func PackLink(w io.Writer, linkPath, name string) error {
 	return archive.Close()
 }
 
-// AddLiveFolder adds what is in root to an archive, below the given name. A file
-// that shrinks meanwhile is filled up with zeros, so that a busy folder fails no backup.
-func AddLiveFolder(w *tar.Writer, root *os.Root, name string) error {
-	return packer{Writer: w, prefix: name + "/", live: true}.entry(root, ".")
-}
-
-type packer struct {
-	*tar.Writer
-	prefix string
-	live   bool
-}
-
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) {
-	clear(p)
-	return len(p), nil
-}
+type packer struct{ *tar.Writer }
 
 func (archive packer) entry(root *os.Root, name string) error {
 	info, err := root.Lstat(name)
@@ -153,11 +135,7 @@ func (archive packer) content(file *os.File, name string) error {
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	copied, err := io.CopyN(archive, file, header.Size)
-	if archive.live && errors.Is(err, io.EOF) {
-		_, err = io.CopyN(archive, zeros{}, header.Size-copied)
-	}
-	if err != nil {
+	if _, err := io.CopyN(archive, file, header.Size); err != nil {
 		return fmt.Errorf("copying %q, which may have changed meanwhile: %w", name, err)
 	}
 	return nil
@@ -167,7 +145,7 @@ func (archive packer) headerOf(info fs.FileInfo, kind byte, name string) *tar.He
 	// The default format rounds times, which can put them in the future.
 	return &tar.Header{
 		Typeflag: kind,
-		Name:     archive.prefix + name,
+		Name:     name,
 		Mode:     int64(info.Mode().Perm()),
 		ModTime:  info.ModTime(),
 		Format:   tar.FormatPAX,

@@ -14,10 +14,10 @@ import (
 
 func (a *app) backupCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "backup FILE", Short: "Save the database and the workspaces in one archive", Args: takes(1, 1),
-		Long: `Save the database and every workspace in a .tar.gz file, or on stdout if FILE is "-".
-The server goes on working. Secrets are in it only encrypted, so keep a copy of the
-master key in another place. Commands' output is not in it.`,
+		Use: "backup FILE", Short: "Save all that the server keeps in one archive", Args: takes(1, 1),
+		Long: `Save the records, workspaces, drafts, snapshots, imported images, sleeping sandboxes and
+output in a .tar.gz file, or on stdout if FILE is "-". The server goes on working. Secrets
+are in it only encrypted, so keep a copy of the master key in another place.`,
 		RunE: a.asAdmin(func(ctx context.Context, s *session, args []string) error {
 			body, err := s.Backup(ctx)
 			if err != nil {

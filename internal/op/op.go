@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admin"
 	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/backup"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 
 	"github.com/sublet-sh/sublet/internal/control/catalog"
@@ -53,7 +54,7 @@ type Services struct {
 	Vault          *vault.Vault
 	Audit          *audit.Trail
 	Monitor        *capacity.Monitor
-	Backups        *admin.Backups
+	Backups        *backup.Service
 	Metrics        Metrics
 	// Cluster is nil on a single machine.
 	Cluster *cluster.Member

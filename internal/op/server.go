@@ -21,7 +21,7 @@ func serverOperations() []*Operation {
 
 		declareStream(Operation{
 			Name: "back_up", Title: "Back up", Method: "GET", Path: "/v1/server/backup", Produces: Gzip, Audit: api.KindAdminServer,
-			Description: "Get the database and every workspace as one archive, for `sublet restore`. It holds secrets only encrypted, and neither the master key nor commands' output.",
+			Description: "Get all that the server keeps as one archive, for `sublet restore`: records, workspaces, drafts, snapshots, imported images, sandboxes that outlast their processes, and output. It holds secrets only encrypted, and not the master key.",
 		}, func(ctx context.Context, c *Call, _ struct{}) error {
 			return c.Backups.Write(ctx, c.Stream)
 		}),

@@ -42,16 +42,20 @@ type machine struct {
 
 // enter readies the process to launch sandboxes. It may run the command line again; see [ids.Enter].
 func enter(config Config) (ids.Space, error) {
-	if err := config.State.Create(); err != nil {
+	if err := prepareToEnter(config.State); err != nil {
 		return ids.Space{}, err
 	}
-	// Within the namespace every user is root, who has another default.
-	if err := os.Setenv("SUBLET_STATE", string(config.State)); err != nil {
-		return ids.Space{}, err
-	}
-	syscall.Umask(0o022) // sandboxes must be able to read their image
 	cgroup.Delegate()
 	return ids.Enter(config.FirstHostID)
+}
+
+func prepareToEnter(folder state.Folder) error {
+	if err := folder.Create(); err != nil {
+		return err
+	}
+	syscall.Umask(0o022) // sandboxes must be able to read their image
+	// Within the namespace every user is root, who has another default.
+	return os.Setenv("SUBLET_STATE", string(folder))
 }
 
 // open makes the manager of a folder's sandboxes, and their cgroup. Close that cgroup afterwards, even after an error.

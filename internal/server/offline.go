@@ -7,29 +7,48 @@ import (
 	"io"
 	"os"
 
-	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/backup"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/vault"
+	"github.com/sublet-sh/sublet/internal/node/diagnose"
+	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Restore fills a new state folder from a backup. The backup's tokens go on working, next to new token files.
-func Restore(ctx context.Context, folder state.Folder, archive io.Reader) (restored admin.Restored, err error) {
+// EnterToRestore gives the process the ids of the folder's server. It may run the command line again; see [ids.Enter].
+func EnterToRestore(folder state.Folder, firstHostID int) (ids.Space, error) {
 	if os.Getenv(state.DatabaseVariable) != "" || exists(folder.Path(state.NodeName)) {
-		return restored, fmt.Errorf(`a backup is a single machine's; `+
+		return ids.Space{}, fmt.Errorf(`a backup is a single machine's; `+
 			`restore it to a new folder without %s, and then run "sublet migrate"`, state.DatabaseVariable)
 	}
-	if err := folder.Create(); err != nil {
-		return restored, err
+	if err := prepareToEnter(folder); err != nil {
+		return ids.Space{}, err
 	}
+	space, err := ids.Enter(firstHostID)
+	if err != nil {
+		return space, diagnose.Explain(err)
+	}
+	return space, nil
+}
+
+// Restore fills a new state folder from a backup, and gives it token files that work. Call [EnterToRestore] first.
+func Restore(
+	ctx context.Context, folder state.Folder, archive io.Reader, options backup.Options,
+) (restored backup.Restored, err error) {
 	lock, err := folder.Lock()
 	if err != nil {
 		return restored, err
 	}
 	defer lock.Close()
-	if restored, err = admin.Restore(ctx, folder, archive); err != nil {
+	if restored, err = backup.Restore(ctx, folder, archive, options); err != nil {
 		return restored, err
+	}
+	// A file that was left in the folder may hold a token that is revoked now, and would not be replaced.
+	if !options.KeepTokens {
+		if err := os.RemoveAll(folder.TokenFile(project.Default)); err != nil {
+			return restored, err
+		}
 	}
 	return restored, withStore(ctx, folder, func(s *store.Store) error {
 		if err := writeTokens(ctx, folder, &project.Directory{Store: s}, false); err != nil || restored.NeedsKey {

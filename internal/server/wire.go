@@ -8,6 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/admin"
 	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/audit"
+	"github.com/sublet-sh/sublet/internal/control/backup"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 
 	"github.com/sublet-sh/sublet/internal/control/catalog"
@@ -22,6 +23,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/node/trees"
+	"github.com/sublet-sh/sublet/internal/state"
 
 	"github.com/sublet-sh/sublet/internal/control/workspace"
 )
@@ -67,7 +69,6 @@ func (s *server) wireFiles(ctx context.Context) error {
 		Drafts:   &draft.Store{State: config.State, Rootless: s.Space.Rootless()},
 		MaxBytes: func(project string) int64 { return all.Provisioner.WorkspaceBytes(project) },
 	}
-	all.Backups = &admin.Backups{Store: s.store, Trees: files, Workspaces: all.Workspaces}
 	if err := all.Workspaces.Prepare(ctx); err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (s *server) wireFiles(ctx context.Context) error {
 func (s *server) wireWork(ctx context.Context) error {
 	config := s.config
 	all := &s.services
-	logs := process.Logs{Folder: config.State.Path("logs"), Cap: config.LogCap}
+	logs := process.Logs{Folder: config.State.Path(state.Logs), Cap: config.LogCap}
 	ends := provision.Ends{Store: s.store, Folder: config.State.Path("ended")}
 	if err := errors.Join(os.MkdirAll(logs.Folder, 0o700), os.MkdirAll(ends.Folder, 0o700)); err != nil {
 		return err
@@ -125,6 +126,10 @@ func (s *server) wireOperator() {
 		Store: s.store, Projects: all.Projects, Provisioner: all.Provisioner, Vault: all.Vault, Cluster: all.Cluster,
 		Sandboxes: all.Sandboxes, Jobs: all.Jobs, Workspaces: all.Workspaces,
 		Retention: &audit.Retention{Store: s.store, Logs: all.Jobs.Logs},
+	}
+	all.Backups = &backup.Service{
+		State: s.config.State, Space: s.Space, Store: s.store, Trees: all.Catalog.Trees, Monitor: all.Monitor,
+		Catalog: all.Catalog, Workspaces: all.Workspaces, Sandboxes: all.Sandboxes,
 	}
 	m := &meter{Store: s.store, Manager: s.sandboxes, Sandboxes: all.Sandboxes, Jobs: all.Jobs}
 	m.Prepare()

@@ -21,6 +21,7 @@ const (
 	Sandboxes  = "sandboxes"
 	Workspaces = "workspaces"
 	Layers     = "layers"
+	Logs       = "logs"
 	Trash      = "trash"
 	// Borrowed has the lower layers of drafts, and Applies what it takes to undo their applies.
 	Borrowed = "borrowed"

@@ -55,9 +55,3 @@ func (s *Store) Images(ctx context.Context, p api.Page) (api.List[Image], error)
 func (s *Store) AllImages(ctx context.Context) ([]Image, error) {
 	return all[Image](ctx, s, images.selectAll+"WHERE node = $1", s.node)
 }
-
-// ForgetLayers deletes the records of all images and snapshots,
-// for a copy of the database that goes without their files.
-func (s *Store) ForgetLayers() error {
-	return s.write(nil, change{query: "DELETE FROM images"}, change{query: "DELETE FROM snapshots"})
-}

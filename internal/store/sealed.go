@@ -122,13 +122,6 @@ func (s *Store) HasSealed(ctx context.Context) (bool, error) {
 	return value[bool](ctx, s, "SELECT EXISTS (SELECT 1 FROM sealed WHERE ciphertext <> '')")
 }
 
-// KeepOnlyWorkspaceMasks deletes the other sealed records, for a copy of the database that goes without their owners.
-func (s *Store) KeepOnlyWorkspaceMasks() error {
-	return s.write(nil, change{
-		query: "DELETE FROM sealed WHERE owner NOT LIKE '/%' AND owner NOT IN (SELECT id FROM workspaces)",
-	})
-}
-
 func deleteSealed(owner string) change {
 	return change{"DELETE FROM sealed WHERE owner = $1", []any{owner}}
 }

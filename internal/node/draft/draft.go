@@ -154,7 +154,7 @@ func (s *Store) Open(home string, id Identity) (*Draft, error) {
 		return nil, err
 	}
 	d.mayBeDamaged = d.Since.Before(serverStart)
-	return d, d.restoreMarks()
+	return d, nil
 }
 
 // load reads the state, and first settles the one of an apply that was cut short.

@@ -1,17 +1,10 @@
 package draft
 
 import (
-	"bytes"
-	"encoding/gob"
 	"errors"
-	"io/fs"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
-
-// MarksFile is the name, in a draft's home, under which a backup has the result of [Marks].
-const MarksFile = "marks"
 
 // userOpaqueAttribute is [opaqueAttribute] in an ordinary user's overlay.
 const userOpaqueAttribute = "user.overlay.opaque"
@@ -21,17 +14,6 @@ type mark struct {
 	Path             string
 	Whiteout, Opaque bool
 	Redirect         string
-}
-
-// Marks returns what a plain archive of a draft's home would lose, or nil.
-func Marks(home string) ([]byte, error) {
-	marks, err := findMarks(home)
-	if err != nil || marks == nil {
-		return nil, err
-	}
-	var content bytes.Buffer
-	err = gob.NewEncoder(&content).Encode(marks)
-	return content.Bytes(), err
 }
 
 func findMarks(home string) ([]mark, error) {
@@ -75,20 +57,6 @@ func (t tree) attribute(folder, name string) string {
 	return string(value[:max(n, 0)])
 }
 
-// restoreMarks is for a draft that a backup has brought back. It is safe to repeat.
-func (d *Draft) restoreMarks() error {
-	var marks []mark
-	if err := readGob(d.path(MarksFile), &marks); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if err := d.setMarks(marks); err != nil {
-		return err
-	}
-	return os.RemoveAll(d.path(MarksFile))
-}
-
 func (d *Draft) setMarks(marks []mark) error {
 	upper, err := openOwn(d.Files(), d.user())
 	if err != nil {
@@ -115,12 +83,10 @@ func (d *Draft) restoreMark(upper tree, m mark) error {
 	defer opened.Close()
 	set := func(name, value string) error { return unix.Fsetxattr(int(opened.Fd()), name, []byte(value), 0) }
 	switch {
-	case m.Opaque && d.drafts.Rootless:
+	case d.drafts.Rootless: // a renamed folder, from root's backup, must not show what had its name before
 		return set(userOpaqueAttribute, "y")
 	case m.Opaque:
 		return set(opaqueAttribute, "y")
-	case !d.drafts.Rootless:
-		return set(redirectAttribute, m.Redirect)
 	}
-	return nil
+	return set(redirectAttribute, m.Redirect)
 }

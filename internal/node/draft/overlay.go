@@ -150,8 +150,9 @@ func (s *session) joinOverlay() (*overlay, error) {
 		return nil, err
 	}
 	defer lock.Close()
-	// A backup has no layer.
-	if _, err := os.Stat(s.drafts.layerPath(s.Layer)); errors.Is(err, fs.ErrNotExist) {
+	// A backup has neither the layer nor the pin, and another draft may have made the layer again.
+	_, layerErr := os.Stat(s.drafts.layerPath(s.Layer))
+	if _, err := os.Stat(s.path(pinFile)); errors.Is(errors.Join(layerErr, err), fs.ErrNotExist) {
 		if err := s.openHost(); errors.Is(err, ErrNoFolder) {
 			s.Layer = ""
 			return nil, nil

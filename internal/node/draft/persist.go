@@ -17,7 +17,7 @@ func writeGob[T saved | journal](name string, value T) error {
 	return writeAtomically(name, content.Bytes(), true)
 }
 
-func readGob[T saved | journal | []mark](name string, value *T) error {
+func readGob[T saved | journal](name string, value *T) error {
 	content, err := os.ReadFile(name)
 	if err != nil {
 		return err

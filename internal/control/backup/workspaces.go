@@ -1,0 +1,127 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/trees"
+	"github.com/sublet-sh/sublet/internal/store"
+)
+
+var errDeleted = errors.New("the workspace has been deleted")
+
+func (w *writer) addWorkspaces(ctx context.Context) error {
+	records, err := w.copied.AllWorkspaces(ctx)
+	if err != nil {
+		return err
+	}
+	for _, record := range records {
+		err := w.addWorkspace(ctx, record)
+		if errors.Is(err, errDeleted) {
+			err = w.copied.DeleteWorkspace(record.ID) // so a restore drops what the archive has of it
+		}
+		if err != nil {
+			return fmt.Errorf("the workspace %s of the project %s: %w", record.Name, record.Project, err)
+		}
+	}
+	return nil
+}
+
+func (w *writer) addWorkspace(ctx context.Context, record store.Workspace) error {
+	name := string(trees.Workspace(record.Project, record.Name))
+	if !record.Draft {
+		return w.packWorkspace(ctx, w.archive, name, record)
+	}
+	return w.throughSpool(func(begin func() (*trees.Packer, error)) error {
+		to, err := begin()
+		if err != nil {
+			return err
+		}
+		return w.packWorkspace(ctx, to, name, record)
+	})
+}
+
+// packWorkspace locks a draft, whose files must fit its base, and nothing else.
+func (w *writer) packWorkspace(ctx context.Context, to *trees.Packer, name string, record store.Workspace) error {
+	if record.IsLive() {
+		return nil
+	}
+	folder := w.Trees.Path(trees.Workspace(record.Project, record.Name))
+	top, err := os.Open(folder)
+	if err != nil {
+		// The server has no files of it either.
+		return cmp.Or(unlessMissing(err), w.checkExists(ctx, record))
+	}
+	defer top.Close()
+	if record.Draft {
+		err = w.packDraft(ctx, to, name, record, top)
+	} else {
+		n := w.noteOf(plainKind, "workspace", record.Name, record.Project)
+		layout := w.claimedLayout(n, folder)
+		layout.Omits = func(string) bool { return record.Credentials }
+		err = addTree(ctx, to, name, n, top, layout)
+	}
+	if err != nil {
+		return err
+	}
+	if err := w.updateSealed(ctx, record.Project, cmp.Or(record.Path, record.ID)); err != nil {
+		return err
+	}
+	// A deletion moves the folder away before it deletes any file or mask.
+	opened, openedErr := top.Stat()
+	now, err := os.Stat(folder)
+	if err := cmp.Or(openedErr, unlessMissing(err)); err != nil {
+		return err
+	} else if !os.SameFile(opened, now) {
+		return errDeleted
+	}
+	return w.checkExists(ctx, record)
+}
+
+func (w *writer) packDraft(
+	ctx context.Context, to *trees.Packer, name string, record store.Workspace, home *os.File,
+) error {
+	// Unlike a hold, this does not count as the use after which a temporary draft goes.
+	release, err := w.Workspaces.Reserve(record.Project, record.Name, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := w.checkExists(ctx, record); err != nil {
+		return err
+	}
+	return w.Workspaces.WithFiles(ctx, record, func(files workspace.Files) error {
+		n := w.noteOf(draftKind, "draft", record.Name, record.Project)
+		return addTree(ctx, to, name, n, home, w.claimedLayout(n, files.Path))
+	})
+}
+
+func (w *writer) checkExists(ctx context.Context, record store.Workspace) error {
+	now, err := w.Store.Workspace(ctx, record.Project, record.Name)
+	if errors.Is(err, store.ErrNotFound) || err == nil && now.ID != record.ID {
+		return errDeleted
+	}
+	return err
+}
+
+// claimedLayout is for a workspace's files. If they have none of the project's ids, their next use gives
+// them all to the sandbox's user, and so does the archive.
+func (w *writer) claimedLayout(n note, folder string) trees.Layout {
+	owner := n.ownerIn(w.Space)
+	layout := n.layoutIn(w.Space, owner)
+	var top syscall.Stat_t
+	err := syscall.Lstat(filepath.Join(folder, layout.Owned), &top)
+	if uid := int(top.Uid); err == nil && !owner.Contains(uid) && uid != owner.Host(guestapi.UserID) {
+		layout.Owner = ids.Range{}
+	}
+	return layout
+}
