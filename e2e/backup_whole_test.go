@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -252,7 +253,9 @@ func TestBackupLeavesOutAnAgentsLogin(t *testing.T) {
 	eachMode(t, func(t *testing.T, m mode) {
 		s, login := startServer(t, m, "--spares", "0"), newValue()
 		s.job(t, inWorkspace("login", "true", nil))
+		s.stop(t, syscall.SIGTERM)
 		s.changeRecords(t, `UPDATE workspaces SET host_folder = '{"credentials": true}' WHERE name = 'login'`)
+		s.start(t)
 		b := s.rent(t, api.CreateSandboxRequest{Name: "b", Workspace: "login"})
 		must(b.write(t, "token", login))(t)
 		b.snapshot(t)
