@@ -115,12 +115,15 @@ func SandboxUpdate(b Sandbox, events ...api.Event) Write {
 	return update(change{
 		`UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6,
 			blocked = $7, final_usage = $8, paused_at = $9, ports = $10,
-			idle = $11, on_disk = $12, kept_bytes = $13, untold = $14, rolling_from = $15
+			idle = $11, on_disk = $12, kept_bytes = $13, untold = $14, rolling_from = $15,
+			root_user = $16, writable_system = $17, sudo = $18, can_pause = $19, hard_disk_limit = $20, enforced = $21
 			WHERE id = $1 AND ended_at IS NULL`,
 		[]any{
 			b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt},
 			asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports),
 			b.Idle, b.OnDisk, b.KeptBytes, b.Untold, b.RollingFrom,
+			b.Features.RootUser, b.Features.WritableSystem, b.Features.Sudo, b.Features.Pause, b.Features.HardDiskLimit,
+			asJSON(&b.Enforced),
 		},
 	}, !b.EndedAt.IsZero(), events, deleteSealed(b.ID))
 }
@@ -130,8 +133,8 @@ func SandboxUpdate(b Sandbox, events ...api.Event) Write {
 func (s *Store) RollBack(present Snapshot, b Sandbox, receipt Receipt) error {
 	present.Node = s.node
 	origin := change{
-		"UPDATE sandboxes SET image = $2, layer = $3, snapshot_id = $4, writable_system = $5 WHERE id = $1",
-		[]any{b.ID, b.Image, b.Layer, b.Snapshot, b.Features.WritableSystem},
+		"UPDATE sandboxes SET image = $2, layer = $3, snapshot_id = $4 WHERE id = $1",
+		[]any{b.ID, b.Image, b.Layer, b.Snapshot},
 	}
 	write := s.withReceipt(change{snapshots.insert, present.fields()}, present.ID, receipt, origin)
 	return s.commitAfterDeferred(txOptions{fenced: true, durable: true}, inOrder(SandboxUpdate(b), write))

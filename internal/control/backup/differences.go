@@ -18,6 +18,7 @@ const (
 	lostOwners  = "has files of users for whom this server has no ids, and that now have another owner"
 	lostSystem  = "has changes to system folders, which only root's server can show"
 	lostPrivate = "has files in /root or /var/tmp, which only an ordinary user's server can show"
+	lostDepth   = "lacks what was in a folder nested thousands deep"
 	lostImage   = "cannot be used, nor can what lies on it, until the server has subordinate ids"
 )
 
@@ -28,6 +29,9 @@ func (r *restorer) compare(n note, found trees.Findings) {
 	}
 	if found.LostRenames {
 		r.differs(n.Title, lostRenames)
+	}
+	if found.TooDeep {
+		r.differs(n.Title, lostDepth)
 	}
 	if found.LostOwners {
 		r.differs(n.Title, lostOwners)

@@ -205,6 +205,9 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 		return err
 	}
 	record.OnDisk, record.RollingFrom, record.Untold = false, "", joinNotes(record.Untold, note)
+	// The server may have other rights now, as after a restore.
+	record.Features, record.Enforced = s.Provisioner.Features(record.Origin), s.Provisioner.Enforced()
+	record.Features.HardDiskLimit = restarted.Features().Volume
 	if record.Name == "" {
 		record.KeptBytes = 0
 	}

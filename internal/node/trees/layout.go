@@ -3,6 +3,8 @@ package trees
 import (
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 )
@@ -58,3 +60,8 @@ const (
 	maxArchiveDepth = 4096
 	maxArchivePath  = 256 << 10
 )
+
+// isLastFolder reports whether an archive has no room for what is in a folder.
+func isLastFolder(at string, depth int) bool {
+	return depth == maxArchiveDepth || len(at)+1+unix.NAME_MAX > maxArchivePath
+}

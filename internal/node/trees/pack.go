@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
 	"path"
@@ -95,10 +96,6 @@ func (p *packing) entry(ctx context.Context, parent *os.File, name, at string, d
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if depth > maxArchiveDepth || len(at) > maxArchivePath {
-		return fmt.Errorf("%.100q... is nested more than %d deep, or longer than %d bytes; delete it",
-			at, maxArchiveDepth, maxArchivePath)
-	}
 	opened, stat, err := openEntry(parent, name)
 	if hasMoved(err) {
 		return nil
@@ -159,6 +156,11 @@ func (p *packing) folder(ctx context.Context, folder *os.File, at string, stat *
 	}
 	if err := p.writeHeader(header, nil); err != nil {
 		return errorAt(at, err)
+	}
+	// To fail instead would let one sandbox stop every project's backups.
+	if isLastFolder(at, depth) {
+		slog.Warn("a folder is nested too deep for an archive, and is stored empty", "tree", p.top)
+		return nil
 	}
 	names, err := folder.Readdirnames(0)
 	if err != nil && !errors.Is(err, unix.ENOENT) {

@@ -126,6 +126,35 @@ func TestFilesThatChangeAsTheyArePackedFailNoArchive(t *testing.T) {
 	}
 }
 
+func TestAFolderThatIsTooDeepFailsNoArchive(t *testing.T) {
+	from, to := t.TempDir(), t.TempDir()
+	testenv.Check(t, os.WriteFile(filepath.Join(from, "shallow"), nil, 0o644))
+	folder, err := os.OpenRoot(from)
+	testenv.Check(t, err)
+	for range maxArchivePath/250 + 10 {
+		name := strings.Repeat("a", 250)
+		testenv.Check(t, folder.Mkdir(name, 0o755))
+		inner, err := folder.OpenRoot(name)
+		testenv.Check(t, errors.Join(err, folder.Close()))
+		folder = inner
+	}
+	defer folder.Close()
+	var archive boundedArchive
+	archive.pack(t, from)
+
+	root, err := os.OpenRoot(to)
+	testenv.Check(t, err)
+	defer root.Close()
+	unpacker := NewUnpacker(bytes.NewReader(archive.content), root)
+	_, _, err = unpacker.Next()
+	testenv.Check(t, err)
+	found, err := unpacker.Tree(t.Context(), Layout{})
+	_, statErr := root.Stat("tree/shallow")
+	if err != nil || statErr != nil || !found.TooDeep {
+		t.Errorf("unpacked with %+v, %v, %v", found, err, statErr)
+	}
+}
+
 func TestUnpackerRefusesWhatNoPackerWrites(t *testing.T) {
 	outside := t.TempDir()
 	victim := filepath.Join(outside, "victim")

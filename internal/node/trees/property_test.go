@@ -112,7 +112,7 @@ func (h *history) contentOf(top string, withLinks bool) map[string]string {
 		name := strings.TrimPrefix(path, top+"/")
 		data, _ := os.ReadFile(path)
 		note, _ := unix.Lgetxattr(path, "user.note", nil)
-		content[name] = fmt.Sprint(info.Mode(), string(data), max(note, 0), info.ModTime().UnixNano())
+		content[name] = fmt.Sprintf("%v [%x] %d %d", info.Mode(), data, max(note, 0), info.ModTime().UnixNano())
 		if stat, _ := info.Sys().(*syscall.Stat_t); withLinks {
 			if first[stat.Ino] == "" {
 				first[stat.Ino] = name

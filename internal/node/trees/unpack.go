@@ -73,6 +73,8 @@ type Findings struct {
 	LostRenames bool
 	// LostOwners says that a file had an owner for whom the layout has no id.
 	LostOwners bool
+	// TooDeep says that a folder was nested so deep that what it held was left out.
+	TooDeep bool
 	// Filled has the folders in the top one that are not empty.
 	Filled map[string]bool
 }
@@ -127,6 +129,7 @@ func (u *unpacking) entry(ctx context.Context, parent *os.File, at string, depth
 		u.found.Filled[path.Dir(at)] = true
 	}
 	if header.Typeflag == tar.TypeDir {
+		u.found.TooDeep = u.found.TooDeep || isLastFolder(at, depth)
 		return u.folder(ctx, parent, header, at, depth)
 	}
 	return errorAt(header.Name, u.leaf(parent, header, at))
