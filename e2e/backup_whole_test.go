@@ -249,6 +249,25 @@ func TestSlowBackupHoldsNothingUpAndStaysConsistent(t *testing.T) {
 	})
 }
 
+func TestBackupMissesNoMovedFileAndTakesNoLateLogin(t *testing.T) {
+	t.Parallel()
+	s, login := startServer(t, ownMode(), "--spares", "0"), newValue()
+	s.job(t, inWorkspace("slow", "mkdir a z; echo moved >z/file; head -c 48M /dev/urandom >big", nil))
+	s.job(t, inWorkspace("then", "true", nil))
+	body := must(s.admin(t).Backup(t.Context()))(t)
+	defer body.Close()
+	start := must(io.ReadAll(io.LimitReader(body, 1<<20)))(t)
+	s.job(t, inWorkspace("slow", "mv z/file a; rm big", nil))
+	marking := api.CreateWorkspaceRequest{InWorkspace: api.InWorkspace{InProject: s.project, Name: "then"}, Credentials: true}
+	must(s.CreateWorkspace(t.Context(), marking))(t)
+	b := s.rent(t, api.CreateSandboxRequest{Workspace: "then"})
+	must(b.write(t, "token", login))(t)
+
+	restored, _ := s.restoreAs(t, ownMode(), append(start, must(io.ReadAll(body))(t)...))
+	equal(t, "the moved file", restored.job(t, inWorkspace("slow", "cat a/file", nil)).Output, "moved\n")
+	equal(t, "the login", restored.job(t, inWorkspace("then", "ls", nil)).Output, "")
+}
+
 func TestBackupLeavesOutAnAgentsLogin(t *testing.T) {
 	eachMode(t, func(t *testing.T, m mode) {
 		s, login := startServer(t, m, "--spares", "0"), newValue()
@@ -258,7 +277,6 @@ func TestBackupLeavesOutAnAgentsLogin(t *testing.T) {
 		s.start(t)
 		b := s.rent(t, api.CreateSandboxRequest{Name: "b", Workspace: "login"})
 		must(b.write(t, "token", login))(t)
-		b.snapshot(t)
 		b.putOnDisk(t)
 		archive := s.backUp(t)
 		lacks(t, string(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(archive)))(t)))(t)), login)

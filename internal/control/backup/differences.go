@@ -14,12 +14,13 @@ import (
 
 // What a server can lack that the backup's had, as it is told after the name of what it affects.
 const (
-	lostRenames = "has a renamed folder that lacks the files from before its renaming; only root's server can show them"
-	lostOwners  = "has files of users for whom this server has no ids, and that now have another owner"
-	lostSystem  = "has changes to system folders, which only root's server can show"
-	lostPrivate = "has files in /root or /var/tmp, which only an ordinary user's server can show"
-	lostDepth   = "lacks what was in a folder nested thousands deep"
-	lostImage   = "cannot be used, nor can what lies on it, until the server has subordinate ids"
+	lostRenames    = "has a renamed folder that lacks the files from before its renaming; only root's server can show them"
+	lostOwners     = "has files of users for whom this server has no ids, and that now have another owner"
+	lostSystem     = "has changes to system folders, which only root's server can show"
+	lostPrivate    = "has files in /root or /var/tmp, which only an ordinary user's server can show"
+	lostAttributes = "lacks extended attributes for which this file system has no room"
+	lostDepth      = "lacks what was in a folder nested thousands deep"
+	lostImage      = "cannot be used, nor can what lies on it, until the server has subordinate ids"
 )
 
 // compare names all that this server cannot show of a tree.
@@ -29,6 +30,9 @@ func (r *restorer) compare(n note, found trees.Findings) {
 	}
 	if found.LostRenames {
 		r.differs(n.Title, lostRenames)
+	}
+	if found.LostAttributes {
+		r.differs(n.Title, lostAttributes)
 	}
 	if found.TooDeep {
 		r.differs(n.Title, lostDepth)

@@ -5,7 +5,7 @@
 //	sublet-backup.json             the manifest
 //	logs/ID                        a command's output
 //	workspaces/PROJECT/NAME        a workspace's files, or a draft's home
-//	rolled-back/ID/PROJECT/NAME    the same again, if a rollback of that sandbox has changed it meanwhile
+//	again/ID/PROJECT/NAME          the same again, if it has changed meanwhile
 //	sandboxes/FOLDER/scratch       the files of a sandbox that lasts, and beside them its placeholders
 //	layers/ID/files                an image or a snapshot, and beside it its notes and its draft
 //	sublet.db                      the database
@@ -27,9 +27,9 @@ import (
 const format = 2
 
 const (
-	manifestFile     = "sublet-backup.json"
-	rolledBackFolder = "rolled-back"
-	layerFiles       = "files"
+	manifestFile = "sublet-backup.json"
+	secondCopies = "again"
+	layerFiles   = "files"
 )
 
 type manifest struct {

@@ -130,7 +130,6 @@ func (w *writer) addLayer(ctx context.Context, layer string) (found bool, err er
 		n.OnHost = record.Beneath.Layer == ""
 	}
 	layout := n.layoutIn(w.Space, owner)
-	layout.Omits = func(name string) bool { return record.Work.Credentials && path.Dir(name) == catalog.WorkTree }
 	if err := w.addFolder(ctx, path.Join(name, layerFiles), n, trees.CopyIn(folder, owner), layout); err != nil {
 		return false, err
 	}

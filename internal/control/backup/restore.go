@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -47,11 +48,8 @@ var restoredEntries = []string{state.Workspaces, state.Layers, state.Sandboxes, 
 // Restore fills a state folder that has no database, and whose lock the caller holds. Nothing takes its place
 // before the whole backup has been checked. It returns when all of it would survive a power cut.
 func Restore(ctx context.Context, folder state.Folder, r io.Reader, options Options) (Restored, error) {
-	for _, name := range slices.Backward(restoredEntries) {
-		if inside, err := os.ReadDir(folder.Path(name)); unlessMissing(err) != nil || len(inside) > 0 {
-			return Restored{}, fmt.Errorf("%s exists, and a restore replaces nothing; "+
-				"name a new folder with --state, or move this one away", folder.Path(name))
-		}
+	if err := checkVacant(folder); err != nil {
+		return Restored{}, err
 	}
 	files, err := trees.Open(folder)
 	if err != nil {
@@ -73,6 +71,22 @@ func Restore(ctx context.Context, folder state.Folder, r io.Reader, options Opti
 		return Restored{}, fmt.Errorf("the backup cannot be put in place, and nothing was restored: %w", err)
 	}
 	return run.result, nil
+}
+
+// checkVacant looks for SQLite's own files too, since it would apply an old journal to the new database.
+func checkVacant(folder state.Folder) error {
+	var taken []string
+	journals := []string{state.Database + "-wal", state.Database + "-shm", state.Database + "-journal"}
+	for _, name := range slices.Concat(restoredEntries, journals) {
+		if inside, err := os.ReadDir(folder.Path(name)); unlessMissing(err) != nil || len(inside) > 0 {
+			taken = append(taken, name)
+		}
+	}
+	if taken == nil {
+		return nil
+	}
+	return fmt.Errorf("%s has %s, and a restore replaces nothing; name a new folder with --state, or move those away",
+		folder, strings.Join(taken, ", "))
 }
 
 // A restorer is one call of [Restore], which fills a temporary folder.

@@ -85,7 +85,7 @@ func (w *writer) packWorkAgain(ctx context.Context, to *trees.Packer, before las
 	if err != nil {
 		return fmt.Errorf("its workspace: %w", err)
 	}
-	return w.packWorkspace(ctx, to, path.Join(rolledBackFolder, before.ID, record.Project, record.Name), record)
+	return w.packWorkspace(ctx, to, secondCopyOf(record, before.ID), record, nil)
 }
 
 func (w *writer) packSandbox(ctx context.Context, to *trees.Packer, record store.Sandbox, s *sandbox.Sandbox) error {

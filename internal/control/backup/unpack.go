@@ -32,8 +32,8 @@ var (
 		state.Sandboxes + "/*/" + network.StandInsFile,
 	}
 	treePatterns = map[kind][]string{
-		plainKind:   {state.Workspaces + "/*/*", rolledBackFolder + "/*/*/*"},
-		draftKind:   {state.Workspaces + "/*/*", rolledBackFolder + "/*/*/*", state.Layers + "/*/" + catalog.DraftTree},
+		plainKind:   {state.Workspaces + "/*/*", secondCopies + "/*/*/*"},
+		draftKind:   {state.Workspaces + "/*/*", secondCopies + "/*/*/*", state.Layers + "/*/" + catalog.DraftTree},
 		scratchKind: {state.Layers + "/*/" + layerFiles, state.Sandboxes + "/*/" + rootfs.Scratch},
 		imageKind:   {state.Layers + "/*/" + layerFiles},
 	}
@@ -147,7 +147,7 @@ func (r *restorer) unpackTree(ctx context.Context, parts *trees.Unpacker, name s
 		return sandbox.MarkRestored(r.path(path.Dir(name)), owner)
 	case names[0] == state.Workspaces:
 		r.workspaces = append(r.workspaces, trees.Key(name))
-	case names[0] == rolledBackFolder:
+	case names[0] == secondCopies:
 		r.moves = append(r.moves, move{name, string(trees.Workspace(names[2], names[3]))})
 	case names[2] == layerFiles:
 		r.moves = append(r.moves, move{name, trees.CopyIn(path.Dir(name), owner)})

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
 	"syscall"
 
@@ -36,22 +38,44 @@ func (w *writer) addWorkspaces(ctx context.Context) error {
 	return nil
 }
 
+// addWorkspace streams a workspace that nothing changes. Any other is copied at the disk's speed, and
+// if need be more than once, since a walk misses a file that is moved to where it has been already.
 func (w *writer) addWorkspace(ctx context.Context, record store.Workspace) error {
+	const maxTries = 4
 	name := string(trees.Workspace(record.Project, record.Name))
-	if !record.Draft {
-		return w.packWorkspace(ctx, w.archive, name, record)
-	}
-	return w.throughSpool(func(begin func() (*trees.Packer, error)) error {
-		to, err := begin()
-		if err != nil {
+	changed := false
+	onChange := func() { changed = true }
+	if !record.Draft && !w.Workspaces.IsActive(record) {
+		if err := w.packWorkspace(ctx, w.archive, name, record, onChange); err != nil || !changed {
 			return err
 		}
-		return w.packWorkspace(ctx, to, name, record)
+		name = secondCopyOf(record, record.ID)
+	}
+	return w.throughSpool(func(begin func() (*trees.Packer, error)) error {
+		for range maxTries {
+			to, err := begin()
+			if changed = false; err == nil {
+				err = w.packWorkspace(ctx, to, name, record, onChange)
+			}
+			if err != nil || !changed {
+				return err
+			}
+		}
+		slog.Warn("a workspace kept changing during a backup, which may lack a file that was being moved",
+			"project", record.Project, "workspace", record.Name)
+		return nil
 	})
 }
 
+// secondCopyOf names a copy of a workspace that replaces the archive's earlier ones.
+func secondCopyOf(record store.Workspace, cause string) string {
+	return path.Join(secondCopies, cause, record.Project, record.Name)
+}
+
 // packWorkspace locks a draft, whose files must fit its base, and nothing else.
-func (w *writer) packWorkspace(ctx context.Context, to *trees.Packer, name string, record store.Workspace) error {
+func (w *writer) packWorkspace(
+	ctx context.Context, to *trees.Packer, name string, record store.Workspace, onChange func(),
+) error {
 	if record.IsLive() {
 		return nil
 	}
@@ -63,12 +87,9 @@ func (w *writer) packWorkspace(ctx context.Context, to *trees.Packer, name strin
 	}
 	defer top.Close()
 	if record.Draft {
-		err = w.packDraft(ctx, to, name, record, top)
+		err = w.packDraft(ctx, to, name, record, top, onChange)
 	} else {
-		n := w.noteOf(plainKind, "workspace", record.Name, record.Project)
-		layout := w.claimedLayout(n, folder)
-		layout.Omits = func(string) bool { return record.Credentials }
-		err = addTree(ctx, to, name, n, top, layout)
+		err = w.packPlain(ctx, to, name, record, top, onChange)
 	}
 	if err != nil {
 		return err
@@ -87,8 +108,22 @@ func (w *writer) packWorkspace(ctx context.Context, to *trees.Packer, name strin
 	return w.checkExists(ctx, record)
 }
 
+func (w *writer) packPlain(
+	ctx context.Context, to *trees.Packer, name string, record store.Workspace, top *os.File, onChange func(),
+) error {
+	// It may have come to hold credentials since the records were copied.
+	now, err := w.current(ctx, record)
+	if err != nil {
+		return err
+	}
+	n := w.noteOf(plainKind, "workspace", record.Name, record.Project)
+	layout := w.claimedLayout(n, top.Name())
+	layout.Omits, layout.OnChange = func(string) bool { return now.Credentials }, onChange
+	return errors.Join(addTree(ctx, to, name, n, top, layout), w.copied.UpdateWorkspace(now))
+}
+
 func (w *writer) packDraft(
-	ctx context.Context, to *trees.Packer, name string, record store.Workspace, home *os.File,
+	ctx context.Context, to *trees.Packer, name string, record store.Workspace, home *os.File, onChange func(),
 ) error {
 	// Unlike a hold, this does not count as the use after which a temporary draft goes.
 	release, err := w.Workspaces.Reserve(record.Project, record.Name, math.MaxInt)
@@ -101,16 +136,23 @@ func (w *writer) packDraft(
 	}
 	return w.Workspaces.WithFiles(ctx, record, func(files workspace.Files) error {
 		n := w.noteOf(draftKind, "draft", record.Name, record.Project)
-		return addTree(ctx, to, name, n, home, w.claimedLayout(n, files.Path))
+		layout := w.claimedLayout(n, files.Path)
+		layout.OnChange = onChange
+		return addTree(ctx, to, name, n, home, layout)
 	})
 }
 
 func (w *writer) checkExists(ctx context.Context, record store.Workspace) error {
+	_, err := w.current(ctx, record)
+	return err
+}
+
+func (w *writer) current(ctx context.Context, record store.Workspace) (store.Workspace, error) {
 	now, err := w.Store.Workspace(ctx, record.Project, record.Name)
 	if errors.Is(err, store.ErrNotFound) || err == nil && now.ID != record.ID {
-		return errDeleted
+		return now, errDeleted
 	}
-	return err
+	return now, err
 }
 
 // claimedLayout is for a workspace's files. If they have none of the project's ids, their next use gives

@@ -2,7 +2,10 @@ package trees
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -48,9 +51,17 @@ func attributesOf(file int, wanted func(attribute string) bool) (all map[string]
 
 func copyAttributes(from, to int, wanted func(attribute string) bool) error {
 	all, err := attributesOf(from, wanted)
-	for name, value := range all {
-		if err := unix.Fsetxattr(to, name, []byte(value), 0); err != nil {
-			return fmt.Errorf("the attribute %s: %w", name, err)
+	return cmp.Or(err, setAttributes(to, all))
+}
+
+// setAttributes sets all that it can. A file has so little room for them that they may fit in one order only.
+func setAttributes(file int, all map[string]string) (err error) {
+	largestFirst := slices.SortedFunc(maps.Keys(all), func(a, b string) int {
+		return cmp.Or(len(b)+len(all[b])-len(a)-len(all[a]), strings.Compare(a, b))
+	})
+	for _, name := range largestFirst {
+		if failure := unix.Fsetxattr(file, name, []byte(all[name]), 0); failure != nil && err == nil {
+			err = fmt.Errorf("the attribute %q: %w", name, failure)
 		}
 	}
 	return err

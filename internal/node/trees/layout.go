@@ -12,6 +12,8 @@ import (
 // A Layout says how one server stores a tree. An archive has the tree as a sandbox sees it, so
 // a [Packer] and an [Unpacker] may have different layouts. Paths are within the tree, and functions may be nil.
 type Layout struct {
+	// OnChange, if set, is called when names change under a packer, which may then miss a file that was moved.
+	OnChange func()
 	// Overlay is empty for a tree that is no layer of an overlay, and so has no marks.
 	Overlay Overlay
 	// Owner has the ids of what is in the folder Owned, which is "." for the whole tree. The rest is the server's.

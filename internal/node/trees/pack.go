@@ -60,6 +60,10 @@ func (p *Packer) AddFile(ctx context.Context, name string, file *os.File) error 
 // AddTree adds a folder and all that is in it. The note comes back from [Unpacker.Next].
 func (p *Packer) AddTree(ctx context.Context, name, note string, top *os.File, layout Layout) error {
 	run := packing{Packer: p, Layout: layout, top: name, note: note, linked: map[fileID]string{}}
+	// Files get their times from this clock.
+	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &run.began); err != nil {
+		return err
+	}
 	return run.entry(ctx, top, ".", ".", 0)
 }
 
@@ -67,6 +71,7 @@ type packing struct {
 	*Packer
 	Layout
 	top, note string
+	began     unix.Timespec
 	// linked has the first name of each file that has several.
 	linked map[fileID]string
 }
@@ -98,6 +103,7 @@ func (p *packing) entry(ctx context.Context, parent *os.File, name, at string, d
 	}
 	opened, stat, err := openEntry(parent, name)
 	if hasMoved(err) {
+		p.noteChange()
 		return nil
 	} else if err != nil {
 		return errorAt(at, err)
@@ -166,6 +172,10 @@ func (p *packing) folder(ctx context.Context, folder *os.File, at string, stat *
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return errorAt(at, err)
 	}
+	var listed unix.Stat_t
+	if unix.Fstat(int(folder.Fd()), &listed) != nil || listed.Ctim.Nano() >= p.began.Nano() {
+		p.noteChange()
+	}
 	slices.Sort(names)
 	// A name that is made again while its folder is read can be listed twice.
 	for _, name := range slices.Compact(names) {
@@ -176,6 +186,12 @@ func (p *packing) folder(ctx context.Context, folder *os.File, at string, stat *
 		}
 	}
 	return nil
+}
+
+func (p *packing) noteChange() {
+	if p.OnChange != nil {
+		p.OnChange()
+	}
 }
 
 func (p *packing) leaf(ctx context.Context, opened *os.File, at string, stat *unix.Statx_t) error {

@@ -73,6 +73,8 @@ type Findings struct {
 	LostRenames bool
 	// LostOwners says that a file had an owner for whom the layout has no id.
 	LostOwners bool
+	// LostAttributes says that the file system had no room for some of a file's extended attributes.
+	LostAttributes bool
 	// TooDeep says that a folder was nested so deep that what it held was left out.
 	TooDeep bool
 	// Filled has the folders in the top one that are not empty.
@@ -275,14 +277,18 @@ func (u *unpacking) ownerOf(header *tar.Header, at string) (uid, gid int, err er
 }
 
 func (u *unpacking) setAttributes(file *os.File, header *tar.Header) error {
+	all := map[string]string{}
 	for record, value := range header.PAXRecords {
 		name, isAttribute := strings.CutPrefix(record, attributeRecord)
-		if name = unescapeAttribute.Replace(name); !isAttribute || !u.carries(name) {
-			continue
-		}
-		if err := unix.Fsetxattr(int(file.Fd()), name, []byte(value), 0); err != nil {
-			return fmt.Errorf("the attribute %q: %w", name, err)
+		if name = unescapeAttribute.Replace(name); isAttribute && u.carries(name) {
+			all[name] = value
 		}
 	}
-	return nil
+	err := setAttributes(int(file.Fd()), all)
+	// Another kind of file system may have had room for more.
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.E2BIG) || errors.Is(err, unix.ENOTSUP) {
+		u.found.LostAttributes = true
+		return nil
+	}
+	return err
 }

@@ -76,6 +76,8 @@ func policy() []rule {
 			call: unix.SYS_IOCTL, errno: unix.EPERM, argument: 1,
 			oneOf: []uint32{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD},
 		},
+		// Whoever holds a lease on a file can make a snapshot or a backup wait 45 seconds to open it.
+		{call: unix.SYS_FCNTL, errno: unix.EINVAL, argument: 1, oneOf: []uint32{unix.F_SETLEASE, setDelegation}},
 		// Some families, such as vsock, are not confined by a network namespace.
 		{
 			call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT,
@@ -146,3 +148,6 @@ func setIDPolicy() []rule {
 	}
 	return rules
 }
+
+// setDelegation is F_SETDELEG, a kind of lease since Linux 6.19.
+const setDelegation = 1040

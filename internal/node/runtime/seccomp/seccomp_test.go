@@ -104,6 +104,8 @@ func TestFilterByArgument(t *testing.T) {
 		{"unshare", unix.SYS_UNSHARE, 0, []uint64{unix.CLONE_FS, unix.CLONE_FILES}, allowed},
 		{"unshare", unix.SYS_UNSHARE, 0, append(namespaces, unix.CLONE_NEWTIME), notPermitted},
 		{"ioctl", unix.SYS_IOCTL, 1, []uint64{unix.TCGETS, unix.TIOCGWINSZ, unix.TIOCSCTTY}, allowed},
+		{"fcntl", unix.SYS_FCNTL, 1, []uint64{unix.F_SETLEASE, setDelegation}, unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)},
+		{"fcntl", unix.SYS_FCNTL, 1, []uint64{unix.F_SETLK, unix.F_OFD_SETLK, unix.F_GETFL}, allowed},
 		{"ioctl", unix.SYS_IOCTL, 1, []uint64{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCSTI | high}, notPermitted},
 		{"personality", unix.SYS_PERSONALITY, 0, []uint64{0, perLinux32, addrNoRandomize, 1<<32 - 1, 1<<64 - 1}, allowed},
 		{"personality", unix.SYS_PERSONALITY, 0, []uint64{readImpliesExec, readImpliesExec | addrNoRandomize | high, 1}, notPermitted},
