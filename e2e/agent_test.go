@@ -265,3 +265,27 @@ func TestAgentKeepsWhatItWasKeptFrom(t *testing.T) {
 	hosts := decode[api.Sandbox](t, d.ok(t, "sandbox", "get", name, "--json")).AllowHosts
 	equal(t, "the hosts of the new sandbox", hosts, []string{"a.world.test"})
 }
+
+func TestAgentLosesNothingToAnotherSetup(t *testing.T) {
+	d := onlineAgentDesk(t, oneProject(t, allGrants...))
+	const leaves = "echo mine >/tmp/own; setsid sleep 600 &>/dev/null &"
+	contains(t, d.does(t, "--draft", "fix", "--allow-hosts", "a.world.test", "helper", leaves).stderr, "run on")
+	d.refuses(t, "--draft fix bash -c true", "run in its background")
+	d.ok(t, "sandbox", "pause", "fix", "--keep", "files")
+
+	d.refuses(t, "--draft fix --image Bad::name bash", "is in the snapshot")
+	equal(t, "the old files", d.job(t, api.RunJobRequest{SnapshotID: "before-fix", Command: "cat /tmp/own"}).Output, "mine\n")
+	d.does(t, "--draft", "fix", "helper", "true")
+	hosts := decode[api.Sandbox](t, d.ok(t, "sandbox", "get", "fix", "--json")).AllowHosts
+	equal(t, "the hosts after a start that failed", hosts, []string{"a.world.test"})
+}
+
+func TestAgentOfTheFolderChoosesNoFilesOfTheHost(t *testing.T) {
+	d := onlineAgentDesk(t, oneProject(t, allGrants...))
+	d.host(t, `mkdir -p ~/docs/versions; echo private >~/docs/versions/note; ln -s ~/.local/bin/helper linked
+		echo '#!/usr/bin/env -S -u helper sh' >named; echo "#!$HOME/docs/versions/note" >near; chmod +x named near`)
+	d.refuses(t, "./linked", "lies outside")
+	d.refuses(t, "./named", "lies outside")
+	finish(t, d.agent("--draft", "fix", "./near"))
+	equal(t, "its mounts", len(decode[api.Sandbox](t, d.ok(t, "sandbox", "get", "fix", "--json")).Mounts), 1)
+}

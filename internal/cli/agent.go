@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/cli/agent"
@@ -21,6 +24,8 @@ type agentRun struct {
 	isNew   bool
 	env     map[string]string
 	request api.CreateSandboxRequest
+	// startFlags are those given that cannot act on an agent that runs.
+	startFlags []string
 
 	program string
 	args    []string
@@ -55,6 +60,13 @@ outside: the program gets a placeholder. A login made inside lasts, and code the
 		}),
 	}
 	flags := command.Flags()
+	command.PreRun = func(*cobra.Command, []string) {
+		command.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if f.Changed && !slices.Contains([]string{"dir", "draft", "allow-hosts", "deny-hosts"}, f.Name) {
+				r.startFlags = append(r.startFlags, "--"+f.Name)
+			}
+		})
+	}
 	flags.SetInterspersed(false)
 	flags.BoolVar(&r.isNew, "new", false, "make a new draft, even if the folder has an idle one")
 	flags.Var(onlyFolder{&r.folder.Path}, "dir", "work on a draft of this `folder` (default the current one)")
@@ -100,7 +112,10 @@ func (r *agentRun) findOrStart(ctx context.Context) (process api.Process, isRunn
 			"an agent runs in %s already, as another command; %s, or choose another draft", draft.Name, r.howToReturn())
 	}
 	warn("back at the agent that runs in the draft %s", draft.Name)
-	return draft.agent, true, nil
+	if r.startFlags != nil {
+		warn("it runs as it was started, so this leaves out: %s", strings.Join(r.startFlags, " "))
+	}
+	return draft.agent, true, r.narrow(ctx)
 }
 
 // tag marks the agent's process, and tells its arguments from others.

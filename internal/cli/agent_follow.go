@@ -79,9 +79,20 @@ func (r *agentRun) restSandbox(ctx context.Context) error {
 		return err
 	}
 	if d.sandbox.SandboxID == r.sandbox.SandboxID && !d.hasCommands {
-		_, err = r.PauseSandboxWith(ctx, api.PauseSandboxRequest{InSandbox: r.inSandbox(), Keep: api.KeepFiles})
+		err = r.putOnDisk(ctx, d.sandbox)
 	}
 	return errors.Join(err, r.admin().dropBorrowedKeys(ctx, r.sandbox.Name))
+}
+
+func (r *agentRun) putOnDisk(ctx context.Context, sandbox api.Sandbox) error {
+	busy, err := r.hasPrograms(ctx, sandbox)
+	if busy {
+		warn(`programs run on in the background, until the sandbox sleeps; `+
+			`"sublet sandbox pause %s --keep files" ends them`, sandbox.Name)
+	} else if err == nil {
+		_, err = r.PauseSandboxWith(ctx, api.PauseSandboxRequest{InSandbox: r.inSandbox(), Keep: api.KeepFiles})
+	}
+	return err
 }
 
 // showChanges writes to stderr, since stdout is the agent's.

@@ -105,26 +105,64 @@ func (r *agentRun) openSandbox(ctx context.Context, draft agentDraft) (err error
 	}
 	if isSame {
 		r.sandbox = draft.sandbox
-		if hosts := r.request.Narrowing; hosts.AllowHosts != nil || hosts.DenyHosts != nil {
-			request := api.SetSandboxNetworkRequest{InSandbox: r.inSandbox(), Network: true, Narrowing: hosts}
-			_, err = r.SetSandboxNetwork(ctx, request)
-		}
+		return r.narrow(ctx)
+	}
+	if err := r.inheritHosts(ctx, draft); err != nil {
 		return err
 	}
 	if draft.program() != "" {
-		if err := r.replaceSandbox(ctx, draft); err != nil {
+		if err := r.retireSandbox(ctx, draft); err != nil {
 			return err
 		}
 	}
 	return r.createSandbox(ctx, draft.Name, setup)
 }
 
-// replaceSandbox removes a sandbox for the next, which must not reach more hosts without the user's word.
-func (r *agentRun) replaceSandbox(ctx context.Context, draft agentDraft) error {
-	setIf(r.request.AllowHosts == nil, &r.request.AllowHosts, draft.sandbox.AllowHosts)
-	setIf(r.request.DenyHosts == nil, &r.request.DenyHosts, draft.sandbox.DenyHosts)
-	warn("the program or the flags have changed, so %s gets a new sandbox, "+
-		"without what was installed outside the draft", draft.Name)
+// narrow gives a sandbox that exists the hosts that the flags name.
+func (r *agentRun) narrow(ctx context.Context) error {
+	hosts := r.request.Narrowing
+	if hosts.AllowHosts == nil && hosts.DenyHosts == nil {
+		return nil
+	}
+	request := api.SetSandboxNetworkRequest{InSandbox: r.inSandbox(), Network: true, Narrowing: hosts}
+	_, err := r.SetSandboxNetwork(ctx, request)
+	return err
+}
+
+// inheritHosts keeps a draft's next sandbox from reaching more than its last, live or ended, without the user's word.
+func (r *agentRun) inheritHosts(ctx context.Context, draft agentDraft) error {
+	if draft.CreatedAt.IsZero() {
+		return nil
+	}
+	at := api.InProjectSandbox{InProject: r.project, InSandbox: api.InSandbox{SandboxID: draft.Name}}
+	last, err := r.InspectSandbox(ctx, at)
+	if err == nil && last.Workspace == draft.Name && last.CreatedAt.After(draft.CreatedAt) {
+		setIf(r.request.AllowHosts == nil, &r.request.AllowHosts, last.AllowHosts)
+		setIf(r.request.DenyHosts == nil, &r.request.DenyHosts, last.DenyHosts)
+	} else if api.CodeOf(err) != api.NotFound {
+		return err
+	}
+	return nil
+}
+
+// retireSandbox removes a sandbox for the next, once a snapshot has its files.
+func (r *agentRun) retireSandbox(ctx context.Context, draft agentDraft) error {
+	const otherSetup = "the sandbox %s was made for another program or other flags, and "
+	switch busy, err := r.hasPrograms(ctx, draft.sandbox); {
+	case err != nil:
+		return err
+	case busy:
+		return fmt.Errorf(otherSetup+`programs run in its background; "sublet sandbox pause %[1]s --keep files" `+
+			`ends them, and --new makes another draft`, draft.Name)
+	}
+	at := api.InSandbox{SandboxID: draft.sandbox.SandboxID}
+	kept, err := r.SnapshotSandbox(ctx, api.SnapshotRequest{InSandbox: at, Name: "before-" + draft.Name})
+	if err != nil {
+		return fmt.Errorf(otherSetup+`its files cannot be saved: %w; "sublet sandbox rm %[1]s" deletes those outside `+
+			`the draft, and --new makes another draft`, draft.Name, err)
+	}
+	warn(`the program or the flags have changed, so %s gets a new sandbox. What the last one had outside the draft `+
+		`is in the snapshot %s; "sublet snapshot rm %[2]s" drops that`, draft.Name, kept.SnapshotID)
 	return r.admin().removeAgentSandbox(ctx, draft.sandbox)
 }
 

@@ -111,6 +111,18 @@ func (s *session) inspectCommands(ctx context.Context, d *agentDraft) error {
 	return nil
 }
 
+// hasPrograms reports whether anything runs in a sandbox, also in the background, where there is no record of it.
+func (s *session) hasPrograms(ctx context.Context, sandbox api.Sandbox) (bool, error) {
+	if sandbox.Keep == api.KeepFiles {
+		return false, nil
+	}
+	const besideGuestAndShell = `set -- /proc/[0-9]*; [ $# -le 2 ] || echo more`
+	request := api.ExecRequest{InSandbox: api.InSandbox{SandboxID: sandbox.SandboxID}}
+	request.Cmd = besideGuestAndShell
+	result, err := s.Exec(ctx, request)
+	return result.Stdout != "", err
+}
+
 // withAgents adds a column to the list of drafts, in which an idle agent's sandbox would only read as a use.
 func (s *session) withAgents(ctx context.Context, columns []column[api.Draft]) []column[api.Draft] {
 	cell := func(draft api.Draft) string {

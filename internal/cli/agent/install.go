@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -42,9 +43,11 @@ func Locate(program, project string, shown []string) (Install, error) {
 			"or name an --image that has it", program, err)
 	}
 	l := locator{Install: Install{Copies: map[string]string{}}, shown: slices.Concat(systemFolders, shown)}
-	if l.Path, err = l.add(found, project); err != nil {
+	l.project, l.isProjects = project, isWithin(found, project)
+	if l.Path, err = l.add(found); err != nil {
 		return Install{}, err
 	}
+	l.isProjects = l.isProjects || isWithin(l.Path, "/work")
 	interpreter := interpreterOf(found)
 	if filepath.IsAbs(interpreter) {
 		l.shown = append(l.shown, project)
@@ -53,7 +56,7 @@ func Locate(program, project string, shown []string) (Install, error) {
 		if found, err = lookPath(interpreter); err != nil {
 			return Install{}, fmt.Errorf("cannot run %s, which needs %s: %w; install that", program, interpreter, err)
 		}
-		if found, err = l.add(found, project); err == nil && !isWithin(found, systemFolders...) {
+		if found, err = l.add(found); err == nil && !isWithin(found, systemFolders...) {
 			l.SearchFirst = filepath.Dir(found)
 		}
 	}
@@ -70,21 +73,35 @@ func lookPath(program string) (string, error) {
 
 type locator struct {
 	Install
-	shown []string
+	project string
+	shown   []string
+	// isProjects says that the project has chosen the files, by its links and its first lines. It is not trusted.
+	isProjects bool
+}
+
+var usualInterpreter = regexp.MustCompile(`^(node|deno|bun|python|pypy|ruby|perl|php|bash|zsh|sh)[0-9.]*$`)
+
+// mayTake reports whether a file that the sandbox does not have can be brought in without the user's word.
+func (l *locator) mayTake(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode().IsRegular() && (!l.isProjects || usualInterpreter.MatchString(filepath.Base(file)))
 }
 
 // add returns the path that a program gets in the sandbox.
-func (l *locator) add(found, project string) (string, error) {
+func (l *locator) add(found string) (string, error) {
 	file, err := filepath.EvalSymlinks(found)
 	switch {
 	case err != nil:
 		return "", err
-	case isWithin(file, project):
-		return "/work" + strings.TrimPrefix(file, project), nil
+	case isWithin(file, l.project):
+		return "/work" + strings.TrimPrefix(file, l.project), nil
 	case isWithin(found, systemFolders...) && isWithin(file, systemFolders...):
 		return found, nil // some programs go by the name of their link
 	case l.show(file):
 		return file, nil
+	case !l.mayTake(file):
+		return "", fmt.Errorf("a program of this folder leads to %q, which lies outside it; "+
+			"to let that in, add its folder with --mount", file)
 	}
 	// A private bin folder is where people keep scripts with keys in them.
 	l.Copies[filepath.Base(found)] = file
@@ -97,7 +114,7 @@ func (l *locator) show(file string) bool {
 		return true
 	}
 	folder, found := packageOf(file)
-	if found {
+	if found = found && l.mayTake(file); found {
 		l.Folders, l.shown = append(l.Folders, folder), append(l.shown, folder.Path)
 	}
 	return found
