@@ -83,6 +83,18 @@ func TestSSHShellHasATerminalAndIsHungUp(t *testing.T) {
 	})
 }
 
+func TestSSHSessionEndsWithItsClientThoughAChildHoldsItsOutput(t *testing.T) {
+	b := oneProject(t, api.GrantRent).rent(t, api.CreateSandboxRequest{})
+	command := b.login(t).command("ssh", "box", "setsid sleep 603 & echo early")
+	startAndRead(t, command)
+	eventually(t, "the child sleeps", func() bool { return b.runs(t, "sleep 603") })
+	check(t, command.Process.Kill())
+	eventually(t, "the session has ended", func() bool {
+		running := api.ListProcessesRequest{InSandbox: b.InSandbox, Running: true}
+		return len(must(b.ListProcesses(t.Context(), running))(t).Data) == 0
+	})
+}
+
 func TestSSHCommandIsHungUpWhenTheServerDies(t *testing.T) {
 	eachMode(t, func(t *testing.T, m mode) {
 		b := startServer(t, m, "--spares", "0").rent(t, api.CreateSandboxRequest{})

@@ -52,7 +52,8 @@ func findUser(name string) (account, error) {
 		return u.Name == name || "#"+strconv.Itoa(u.Uid) == name
 	})
 	if !exists {
-		return account{}, api.Errorf(api.InvalidArgument, guestapi.NoSuchUser+"; leave it out, or see /etc/passwd")
+		return account{}, api.Errorf(api.InvalidArgument,
+			guestapi.NoSuchUser+": %.64q; leave it out, or see /etc/passwd", name)
 	}
 	if ownUID != 0 {
 		return account{}, api.Errorf(api.Unsupported,

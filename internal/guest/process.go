@@ -149,7 +149,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	if swept != nil {
 		<-swept // children that are shutting down may still print
 	} else if r.Terminal == nil {
-		p.output.awaitDrained(cmp.Or(r.Linger, linger))
+		p.output.awaitDrained(cmp.Or(r.Linger, linger), p.session.clientLeft())
 	}
 	if ending.Reason == api.ReasonExited && p.pid != 0 {
 		p.explainExit(&ending)

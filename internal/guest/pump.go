@@ -217,7 +217,7 @@ func (p *pump) grown() <-chan struct{} {
 }
 
 // awaitDrained waits up to timeout for the last writer to close the pipes. Usually it has already.
-func (p *pump) awaitDrained(timeout time.Duration) {
+func (p *pump) awaitDrained(timeout time.Duration, unwanted <-chan struct{}) {
 	p.mu.Lock()
 	p.move(maxPipeBytes)
 	p.move(pumpBytes) // a short read does not go on to the end-of-file
@@ -226,6 +226,7 @@ func (p *pump) awaitDrained(timeout time.Duration) {
 	if !drained {
 		select {
 		case <-p.stopped:
+		case <-unwanted:
 		case <-time.After(timeout):
 		}
 	}

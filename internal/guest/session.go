@@ -27,10 +27,13 @@ type session struct {
 	// claimed is closed once the client has come, or has been given up.
 	claimed chan struct{}
 	claim   sync.Once
+	// left is closed once the client has gone.
+	left  chan struct{}
+	leave sync.Once
 }
 
 func newSession() *session {
-	return &session{sent: make(chan struct{}), claimed: make(chan struct{})}
+	return &session{sent: make(chan struct{}), claimed: make(chan struct{}), left: make(chan struct{})}
 }
 
 // divertStdout adds a stdout to child that only the client can read. It returns an empty pipe for the log.
@@ -57,6 +60,14 @@ func (s *session) commandExited() {
 		s.exited.Store(true)
 		<-s.claimed
 	}
+}
+
+// clientLeft returns nil, which is never ready, for a command that has no session.
+func (s *session) clientLeft() <-chan struct{} {
+	if s == nil {
+		return nil
+	}
+	return s.left
 }
 
 // expectClient holds the output back for the client. Call it before the pump starts.
@@ -139,6 +150,7 @@ func (g *guest) tether(conn *guestapi.Conn, id string) error {
 // such as tmux, and what ignores SIGHUP.
 func (p *process) hangUp() {
 	p.output.stopPacing(sessionReader)
+	p.session.leave.Do(func() { close(p.session.left) })
 	if p.pid == 0 || p.session.exited.Load() {
 		return
 	}
