@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
@@ -201,6 +202,24 @@ func TestCrashDuringARollbackLosesNeitherState(t *testing.T) {
 	})
 }
 
+func TestRollbackIsFinishedThoughTheLeaseHasRunOut(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	b := s.rent(t, api.CreateSandboxRequest{Workspace: "kept"})
+	b.sh(t, "echo target >file")
+	target := b.snapshot(t)
+	b.sh(t, "echo present >file")
+	present := b.snapshot(t)
+	b.putOnDisk(t)
+	s.stop(t, syscall.SIGKILL)
+	// As a crash just after the rollback's commit leaves it.
+	s.changeRecords(t, fmt.Sprintf(`UPDATE sandboxes SET state = 'running', paused_at = NULL, timeout_at = created_at,
+		snapshot_id = '%s', rolling_from = '%s'`, target, present))
+	s.start(t)
+	eventually(t, "it has ended", func() bool { return b.peek(t).EndReason == api.EndTimeout })
+	equal(t, "the workspace", s.job(t, inWorkspace("kept", "cat file", nil)).Output, "target\n")
+}
+
 func TestDiffSinceASnapshot(t *testing.T) {
 	eachKindOfWork(t, func(t *testing.T, s *server, request api.CreateSandboxRequest) {
 		testenv.NeedPrograms(t, "git")
@@ -253,6 +272,36 @@ func TestRollbackOfADraftLeavesItsFolderAlone(t *testing.T) {
 	})
 }
 
+func TestSnapshotAfterARollbackHasTheDraftsHistory(t *testing.T) {
+	d := newDesk(t, oneProject(t, allGrants...))
+	b := d.createSandbox(t, "--dir", ".", "--draft", "try")
+	id := b.snapshot(t)
+	d.host(t, "echo mine >>lines; git commit -qam mine; echo uncommitted >>file")
+	d.ok(t, "sync", "try")
+	b.rollBack(t, id)
+	d.ok(t, "sync", "try")
+	equal(t, "the fork's history", b.fork(t).sh(t, "git fsck --no-dangling; git log --format=%s"), "mine\nfirst\n")
+}
+
+func TestKeptSandboxesCountOnceAndWithinBounds(t *testing.T) {
+	s := oneProject(t, api.GrantRent)
+	s.limit(t, api.Limits{MaxSnapshotMB: new(5)})
+	large, small := s.rent(t, api.CreateSandboxRequest{Name: "large"}), s.rent(t, api.CreateSandboxRequest{Name: "small"})
+	id := large.snapshot(t)
+	large.sh(t, "head -c 4M /dev/zero >big")
+	large.putOnDisk(t)
+	large.rollBack(t, id)
+
+	large.sh(t, "head -c 7M /dev/zero >big")
+	large.putOnDisk(t)
+	small.putOnDisk(t)
+	refused(t, errorOf(small.ResumeSandbox(t.Context(), api.ResumeSandboxRequest{InSandbox: small.InSandbox})),
+		api.QuotaExceeded, "twice")
+	large.sh(t, "rm big")
+	large.putOnDisk(t)
+	small.sh(t, "true")
+}
+
 func TestForkOfADraftIsADraftOfItsOwn(t *testing.T) {
 	eachDesk(t, func(t *testing.T, d desk) {
 		d.host(t, manyFiles)
@@ -271,5 +320,13 @@ func TestForkOfADraftIsADraftOfItsOwn(t *testing.T) {
 		eventually(t, "the job's draft is gone", func() bool { return len(d.drafts(t)) == 1 })
 		d.ok(t, "apply", fork.sandbox.Workspace)
 		equal(t, "the folder", d.host(t, "cat file; git log --format=%s"), "both\nforked\nfirst\n")
+
+		d.ok(t, "discard", fork.sandbox.Workspace)
+		for range 2 { // the first copy gives the second no right either
+			late := d.rent(t, api.CreateSandboxRequest{SnapshotID: id})
+			late.rollBack(t, id)
+			equal(t, "without the folder", late.sh(t, "cat file; git status --short; test ! -e deps/b"), "both\n M file\n")
+			contains(t, d.ok(t, "diff", late.sandbox.Workspace), "+both")
+		}
 	})
 }

@@ -25,6 +25,8 @@ type Folder struct {
 	Draft bool `json:"draft,omitempty"`
 	// Disposable marks a temporary draft that goes even with unapplied work, since a snapshot has that.
 	Disposable bool `json:"disposable,omitempty"`
+	// Detached marks the copy of a draft whose folder the project no longer had. It borrows nothing from there.
+	Detached bool `json:"detached,omitempty"`
 	// Credentials marks a workspace that holds logins, and so is in no snapshot and no backup.
 	Credentials bool `json:"credentials,omitempty"`
 }

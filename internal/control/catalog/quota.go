@@ -30,6 +30,23 @@ func (c *Catalog) CheckRoom(ctx context.Context, project, what string, bytes int
 	return c.checkStored(ctx, policy, what, store.Tally{Count: 1, Bytes: bytes})
 }
 
+// CheckRoomToWake bounds what sleeping sandboxes, which never fail to go on disk, can come to take.
+// It leaves out the sandbox's own bytes, and much slack, so that it is woken if it can be tidied up.
+func (c *Catalog) CheckRoomToWake(ctx context.Context, project string, own int64) error {
+	policy, err := c.Projects.Policy(ctx, project)
+	if err != nil {
+		return err
+	}
+	stored, err := c.Store.TallyKept(ctx, project)
+	if limit := c.LimitMB(policy.Limits); err == nil && stored.Bytes-own > 2*int64(limit)<<20 {
+		return api.Errorf(api.QuotaExceeded,
+			"the project's snapshots and other kept sandboxes take %d MiB, over twice its %d, so this one stays on disk; "+
+				"terminate some. An operator can raise that with: sublet project limits %s --max-snapshot-mb N",
+			(stored.Bytes-own)>>20, limit, project)
+	}
+	return err
+}
+
 func (c *Catalog) checkStored(ctx context.Context, policy *project.Policy, what string, coming store.Tally) error {
 	check := func() error {
 		stored, err := c.Store.TallyKept(ctx, policy.ID)

@@ -25,8 +25,9 @@ func (c *Catalog) canMove(ctx context.Context, from Source) (bool, error) {
 	return from.Work.Name == "" && !from.Sandbox.Features().Volume && len(chain) < 2*usualDepth, err
 }
 
-// CheckRoomForPresent refuses a rollback whose snapshot of the present would not fit. The sandbox takes so many bytes.
-func (c *Catalog) CheckRoomForPresent(ctx context.Context, project string, from Source, bytes int64) error {
+// CheckRoomForPresent refuses a rollback whose snapshot of the present would not fit.
+// The sandbox takes so many bytes, of which its project is charged for some until the rollback.
+func (c *Catalog) CheckRoomForPresent(ctx context.Context, project string, from Source, bytes, charged int64) error {
 	const what = "the snapshot of the present"
 	if err := c.checkOverlays(); err != nil {
 		return err
@@ -35,7 +36,7 @@ func (c *Catalog) CheckRoomForPresent(ctx context.Context, project string, from 
 	if err != nil {
 		return err
 	} else if moves {
-		return c.CheckRoom(ctx, project, what, bytes)
+		return c.CheckRoom(ctx, project, what, max(bytes-charged, 0))
 	}
 	room, err := c.reserveFor(ctx, project)
 	if err != nil {
@@ -43,7 +44,7 @@ func (c *Catalog) CheckRoomForPresent(ctx context.Context, project string, from 
 	}
 	defer room.release()
 	taken, err := c.capture(ctx, from, false, func(k *capture) error {
-		return errors.Join(c.CheckRoom(ctx, project, what, k.bytes()), c.Monitor.AdmitBytes(k.bytes()))
+		return errors.Join(c.CheckRoom(ctx, project, what, max(k.bytes()-charged, 0)), c.Monitor.AdmitBytes(k.bytes()))
 	})
 	taken.release()
 	return err
@@ -148,15 +149,25 @@ func (c *Catalog) restoreWork(ctx context.Context, to Source, present string) (*
 		return nil, err
 	}
 	wanted := target.work(to.Work.SavedWork)
-	restore := func() error { return wanted.Restore(ctx, before.work(record.Work), to.Work.Path, nil) }
-	if err := to.Work.Replace(notes, restore); err != nil {
+	var spared []string
+	err = to.Work.Replace(notes, func() (err error) {
+		spared, err = wanted.Restore(ctx, before.work(record.Work), to.Work.Path, nil)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	index, err := scanFolder(ctx, wanted.Shape, to.Work.Path)
-	if err == nil && to.Work.Draft {
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range spared { // the index must say what the target has
+		index.Forget(name)
+	}
+	if to.Work.Draft {
 		draft.DistrustState(index)
 	}
-	return index, err
+	return index, nil
 }
 
 func (s stacker) notes(saved store.SavedWork) ([]byte, error) {
@@ -187,6 +198,7 @@ func (c *Catalog) WithDraft(
 		if err := os.Mkdir(home, 0o700); err != nil {
 			return err
 		}
-		return layers.home().Restore(ctx, trees.Stack{}, home, c.Monitor.AdmitBytes)
+		_, err := layers.home().Restore(ctx, trees.Stack{}, home, c.Monitor.AdmitBytes)
+		return err
 	})
 }

@@ -128,12 +128,21 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	return again, err
 }
 
-// withAllBeneath adds to a set of layers those that they lie on. The snapshots come newest first.
+// withAllBeneath adds to a set of layers those that they lie on.
 func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[string]bool {
+	beneath := map[string]store.Origin{}
 	for _, record := range snapshots {
-		if layers[record.ID] {
-			layers[record.Beneath.Snapshot] = true
-			layers[record.Beneath.Layer] = true
+		beneath[record.ID] = record.Beneath
+	}
+	// An id says nothing of which lies on which, since calls race and clocks are set back.
+	for _, record := range snapshots {
+		for id := record.ID; id != "" && layers[id]; {
+			next := beneath[id]
+			isKnown := layers[next.Snapshot]
+			layers[next.Snapshot], layers[next.Layer] = true, true
+			if id = next.Snapshot; isKnown {
+				break // it has had its turn, or will
+			}
 		}
 	}
 	return layers

@@ -133,7 +133,8 @@ func (l *lease) finalRecord(reason api.EndReason) store.Sandbox {
 	defer l.mu.Unlock()
 	record := l.Record()
 	if isLive(record) {
-		record = ended(record, reason)
+		l.finishBeforeEnd()
+		record = ended(l.Record(), reason)
 	}
 	record.Blocked = l.sandbox().Link.BlockedSince(time.Time{})
 	record.Usage = usage

@@ -201,7 +201,8 @@ func (l *lease) expire() {
 	record := l.Record()
 	due := isLive(record) && time.Until(record.TimeoutAt) <= 0
 	if due {
-		l.setEnded(ended(record, api.EndTimeout)) // now, so that no call renews it any more
+		l.finishBeforeEnd()
+		l.setEnded(ended(l.Record(), api.EndTimeout)) // now, so that no call renews it any more
 	} else if isLive(record) {
 		next := l.service.dueAt(record)
 		if time.Until(next) <= 0 { // it could not be put on disk

@@ -74,7 +74,8 @@ func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, erro
 	if err := s.Provisioner.KeepOwnDraft(ctx, workOf(record)); err != nil {
 		return nil, err
 	}
-	if found.HasFolder() && record.Lasts() && (record.OnDisk || !guest.Alive()) && !s.isOver(record) {
+	isKept := record.Lasts() && (record.OnDisk || !guest.Alive()) && !s.isOver(record)
+	if found.HasFolder() && (isKept || record.RollingFrom != "") {
 		stopped, err := s.Provisioner.AdoptStopped(ctx, record.Folder, workOf(record))
 		if err != nil { // its restart tries again
 			slog.Error("cannot end the processes of a sandbox that is on disk", "sandbox", record.ID, "error", err)
@@ -100,6 +101,7 @@ func (l *lease) resumeOnDisk(lost []store.Process) {
 	defer l.mu.Unlock()
 	var err error
 	switch record := l.Record(); {
+	case l.service.isOver(record): // its clock ends it, once its rollback is finished
 	case !record.OnDisk:
 		record.Untold = lossNote(lost, nil, false)
 		l.set(record)
@@ -109,7 +111,7 @@ func (l *lease) resumeOnDisk(lost []store.Process) {
 		err = l.goOn()
 	case record.State == api.StateRunning:
 		l.outlast(api.EndTimeout)
-		fallthrough
+		err = l.finishRollback(context.Background())
 	case record.RollingFrom != "" || record.KeptBytes == 0:
 		err = errors.Join(l.finishRollback(context.Background()), l.rest(l.Record()))
 	}

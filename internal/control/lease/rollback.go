@@ -24,7 +24,7 @@ func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.Rol
 	}
 	defer h.release()
 	present := store.NewID(store.SnapshotPrefix)
-	earlier, err := s.Idempotency.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
+	repeated, err := s.Idempotency.Once(ctx, caller.Project, r.IdempotencyKey, func(key store.Key) error {
 		if err := h.checkNotEnded(); err != nil {
 			return err
 		}
@@ -35,8 +35,8 @@ func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.Rol
 	})
 	if err != nil {
 		return api.RolledBack{}, err
-	} else if earlier != "" {
-		present = earlier
+	} else if repeated != "" {
+		present = repeated
 	}
 	return api.RolledBack{SandboxID: h.record.ID, SnapshotID: present, Note: h.takeUntold()}, nil
 }
@@ -73,24 +73,30 @@ func (b *rollback) run(ctx context.Context, idOrName string) error {
 		release()
 		return err
 	}
-	unmount := func() {}
-	if record := b.Record(); record.Workspace == "" && len(record.Mounts) == 0 {
-		unmount = b.sandbox().HoldMounts()
-	}
+	unmount := b.holdMounts()
 	if err = b.stop(); err == nil {
 		err = b.replaceFiles(ctx)
 	}
-	if err != nil {
-		unmount() // since it goes on with the same files
-	} else {
-		defer func() { go unmount() }()
-	}
 	release()
-	if goOnErr := b.goOn(); err == nil && goOnErr != nil {
-		return api.Errorf(api.Unavailable, "the sandbox was rolled back, and its present is the snapshot %s, "+
-			"but it is not ready yet; the next call tries again. The cause: %v", b.present.ID, explained(goOnErr))
+	if err != nil {
+		unmount()
+		_ = b.goOn() // or else the next call does
+		return err
 	}
-	return err
+	defer func() { go unmount() }()
+	if err := b.goOn(); err != nil {
+		return api.Errorf(api.Unavailable, "the sandbox was rolled back, and its present is the snapshot %s, "+
+			"but it is not ready yet; the next call tries again. The cause: %v", b.present.ID, explained(err))
+	}
+	return nil
+}
+
+// holdMounts puts off unmounting, unless the next guest is to have one of the same folders.
+func (b *rollback) holdMounts() (unmount func()) {
+	if record := b.Record(); record.Workspace != "" || len(record.Mounts) > 0 {
+		return func() {}
+	}
+	return b.sandbox().HoldMounts()
 }
 
 // prepare makes every check that can refuse the rollback, and changes nothing. Call release after an error too.
@@ -128,7 +134,7 @@ func (b *rollback) prepare(ctx context.Context, idOrName string) (release func()
 	}
 	b.present.Bytes = b.knownBytes()
 	return release, p.WithSource(ctx, b.sandbox(), work, func(from catalog.Source) error {
-		return p.Catalog.CheckRoomForPresent(ctx, b.project, from, b.present.Bytes)
+		return p.Catalog.CheckRoomForPresent(ctx, b.project, from, b.present.Bytes, b.Record().KeptBytes)
 	})
 }
 
@@ -227,6 +233,13 @@ func (l *lease) finishRollback(ctx context.Context) error {
 		defer release()
 	}
 	return p.WithSource(ctx, l.sandbox(), workOf(record), func(to catalog.Source) error { return l.putBack(ctx, to) })
+}
+
+// finishBeforeEnd keeps a sandbox that ends from leaving half a rollback in its workspace. The caller holds mu.
+func (l *lease) finishBeforeEnd() {
+	if err := l.finishRollback(context.Background()); err != nil {
+		slog.Error("cannot finish the rollback of a sandbox that ends", "sandbox", l.id, "error", err)
+	}
 }
 
 // goOn restarts a sandbox that a rollback has stopped, or lets it rest if it was paused. The caller holds mu.

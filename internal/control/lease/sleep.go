@@ -174,6 +174,11 @@ func (l *lease) wake(timeoutS int, events ...api.Event) error {
 	if err := s.Cluster.CheckNotDraining(); err != nil {
 		return err
 	}
+	if record := l.Record(); record.Sleeps {
+		if err := s.Provisioner.Catalog.CheckRoomToWake(context.Background(), l.project, record.KeptBytes); err != nil {
+			return err
+		}
+	}
 	l.slot = s.requestSlot(l.project, func() {})
 	err := l.slot.Failure
 	if err == nil && !l.slot.Ready() {

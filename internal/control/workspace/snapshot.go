@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
@@ -50,7 +51,7 @@ func (f Files) Replace(notes []byte, restore func() error) error {
 	if f.home == nil {
 		return restore()
 	}
-	return f.home.Replace(notes, restore)
+	return f.home.Replace(notes, !f.Detached, restore)
 }
 
 // Flush returns when a workspace's files would survive a power cut. It leaves a live folder to the host.
@@ -79,6 +80,11 @@ func (w *Service) Rest(project, name string) (release func()) {
 	})
 }
 
+// IsActive reports whether anything that could change a workspace has it now.
+func (w *Service) IsActive(record store.Workspace) bool {
+	return w.activeUsers(key{record.Project, record.Name}) > 0
+}
+
 func (w *Service) activeUsers(k key) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -105,11 +111,19 @@ func (w *Service) CopyDraft(
 	k := key{project, name}
 	defer w.lock(k)()
 	source.NoFollow, source.Temporary, source.Disposable = true, true, true
+	// Only the admin gives a project a folder, so a snapshot must not keep one open.
+	all, err := w.Store.AllWorkspaces(ctx)
+	if err != nil {
+		return err
+	}
+	source.Detached = !slices.ContainsFunc(all, func(other store.Workspace) bool {
+		return other.Project == project && other.Path == source.Path && !other.Detached
+	})
 	record, err := w.addDraft(ctx, k, source, func(home string, identity draft.Identity) error {
 		if err := fill(home); err != nil {
 			return err
 		}
-		return w.Drafts.FinishCopy(home, identity, notes)
+		return w.Drafts.FinishCopy(home, identity, notes, !source.Detached)
 	})
 	if err == nil {
 		w.mu.Lock()

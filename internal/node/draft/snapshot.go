@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/gob"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -74,7 +75,7 @@ func (d *Draft) WithHome(f func(*Home) error) (err error) {
 
 // Replace calls restore to give the home the files of a copy, which has these notes. No sandbox may have the draft.
 // It is safe to repeat after any failure.
-func (h *Home) Replace(encoded []byte, restore func() error) error {
+func (h *Home) Replace(encoded []byte, mayBorrow bool, restore func() error) error {
 	d := h.draft
 	d.dropOverlay()
 	lock, err := d.lockOutHolder()
@@ -89,15 +90,15 @@ func (h *Home) Replace(encoded []byte, restore func() error) error {
 		return err
 	}
 	d.source, d.borrowedStamps = nil, nil
-	return d.takeNotes(encoded)
+	return d.takeNotes(encoded, mayBorrow)
 }
 
 // FinishCopy makes a draft of a home that has the files of a copy with these notes. The caller may then move it.
-func (s *Store) FinishCopy(home string, id Identity, encoded []byte) error {
-	return (&Draft{Identity: id, drafts: s, home: home}).takeNotes(encoded)
+func (s *Store) FinishCopy(home string, id Identity, encoded []byte, mayBorrow bool) error {
+	return (&Draft{Identity: id, drafts: s, home: home}).takeNotes(encoded, mayBorrow)
 }
 
-func (d *Draft) takeNotes(encoded []byte) error {
+func (d *Draft) takeNotes(encoded []byte, mayBorrow bool) error {
 	var n notes
 	if err := gob.NewDecoder(bytes.NewReader(encoded)).Decode(&n); err != nil {
 		return err
@@ -106,6 +107,10 @@ func (d *Draft) takeNotes(encoded []byte) error {
 		return err
 	}
 	d.HistoryID, d.historyID = n.HistoryID, n.HistoryID
+	if !mayBorrow {
+		d.Borrowed, d.Layer, d.UntouchedUntil, d.NoOverlays = nil, "", nil, true
+		return errors.Join(os.RemoveAll(d.path(pinFile)), d.save())
+	}
 	return errors.Join(d.setMarks(n.Marks), d.save())
 }
 

@@ -93,8 +93,8 @@ func (c *Client) CloseIfUnused(ctx context.Context) {
 	}
 }
 
-// Activity returns what goes on in the sandbox, apart from its ports. It is the zero value if the guest does not say
-// within a moment.
+// Activity returns what goes on in the sandbox, apart from its ports. It is the zero value if the guest cannot say.
+// One that is too slow to say counts as working and listening, since that ends nothing.
 func (c *Client) Activity() guestapi.Activity { return c.activity(false) }
 
 // Listens reports whether a program in the sandbox has a TCP port open.
@@ -104,7 +104,9 @@ func (c *Client) activity(withPorts bool) guestapi.Activity {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	reply, _ := c.call(ctx, guestapi.Request{Activity: true, WithPorts: withPorts})
-	if reply.Activity == nil {
+	if reply.Activity == nil && ctx.Err() != nil {
+		return guestapi.Activity{WorkedAt: time.Now(), Listens: true}
+	} else if reply.Activity == nil {
 		return guestapi.Activity{}
 	}
 	told := *reply.Activity

@@ -213,7 +213,8 @@ func TestAFolderIsRestoredToAnyOfItsSnapshots(t *testing.T) {
 			if rapid.Bool().Draw(t, "restores") {
 				to := h.snapshots[rapid.IntRange(0, len(h.snapshots)-1).Draw(t, "target")]
 				for range 2 { // as after a crash
-					h.check(Stack{h.Shape, to.layers}.Restore(t.Context(), Stack{h.Shape, present}, h.tree, nil))
+					_, err := Stack{h.Shape, to.layers}.Restore(t.Context(), Stack{h.Shape, present}, h.tree, nil)
+					h.check(err)
 					h.same("the restored folder", h.contentOf(h.tree, true), to.content)
 				}
 				h.index, h.last = h.scan(), to.layers

@@ -14,32 +14,36 @@ import (
 // Restore gives a folder the stack's tree, and returns when that would survive a power cut. The folder has the tree
 // of the stack present, which may have no layers, and nothing else may be changing it. Only what differs is written.
 // It is safe to repeat after any failure. admit is asked before each file is written.
-func (s Stack) Restore(ctx context.Context, present Stack, folder string, admit func(bytes int64) error) error {
+// It returns the entries that the stack lacks, and that have stayed because they accrue.
+func (s Stack) Restore(
+	ctx context.Context, present Stack, folder string, admit func(bytes int64) error,
+) (spared []string, err error) {
 	top, err := os.Open(folder)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer top.Close()
 	both, err := pairOf(present, s)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer both.close()
 	if len(both.now.parts) == 0 {
-		return fmt.Errorf("no layer has the tree: %w", os.ErrNotExist)
+		return nil, fmt.Errorf("no layer has the tree: %w", os.ErrNotExist)
 	}
 	r := &restorer{Shape: s.Shape, copying: s.copierTo(top)}
 	r.Admit = admit
 	if err := r.fill(ctx, both, top); err != nil {
-		return err
+		return nil, err
 	}
-	return r.written.sync(folder)
+	return r.spared, r.written.sync(folder)
 }
 
 type restorer struct {
 	Shape
 	*copying
 	written syncList
+	spared  []string
 }
 
 func (r *restorer) fill(ctx context.Context, p pair, to *os.File) error {
@@ -50,6 +54,7 @@ func (r *restorer) fill(ctx context.Context, p pair, to *os.File) error {
 		at := path.Join(p.path, name)
 		switch {
 		case !now.exists() && holds(r.Accrues, at):
+			r.spared = append(r.spared, at)
 			return nil
 		case !now.exists():
 			return removeIn(to, name)

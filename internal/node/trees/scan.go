@@ -55,6 +55,16 @@ func (x *Index) isUnchangedSince(old *Index) bool {
 	return old != nil && x.Changed != 0 && x.Changed == old.Changed && x.Inode == old.Inode
 }
 
+// Forget has an entry count as new at the next scan.
+func (x *Index) Forget(name string) {
+	first, rest, isBelow := strings.Cut(name, "/")
+	if !isBelow {
+		x.Entries = slices.DeleteFunc(x.Entries, func(entry *Index) bool { return entry.Name == name })
+	} else if inner := x.find(first); inner != nil {
+		inner.Forget(rest)
+	}
+}
+
 // Distrust has all that has changed since a time count as changed at the next scan too.
 func (x *Index) Distrust(since time.Time) {
 	if x.Changed >= since.UnixNano() {
