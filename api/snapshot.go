@@ -32,7 +32,7 @@ type RollbackRequest struct {
 type RolledBack struct {
 	SandboxID  string `json:"sandbox_id" jsonschema:"The same as before."`
 	SnapshotID string `json:"snapshot_id" jsonschema:"A new snapshot of the sandbox as it was just before. Roll back to it to undo this."`
-	Note       string `json:"note,omitempty" jsonschema:"Which processes did not survive."`
+	Note       string `json:"note,omitempty" jsonschema:"Which processes did not survive, and what the rollback cannot take back."`
 }
 
 // ListSnapshotsRequest finds a project's snapshots.

@@ -272,6 +272,37 @@ func TestRollbackOfADraftLeavesItsFolderAlone(t *testing.T) {
 	})
 }
 
+func TestCrashWhileADraftIsRolledBackLeavesItWhole(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, startServer(t, ownMode(), "--spares", "0"))
+	b := d.createSandbox(t, "--name", "box", "--dir", ".", "--draft", "try")
+	b.sh(t, "echo target >file")
+	target := b.snapshot(t)
+	b.sh(t, "echo present >file")
+	d.ok(t, "diff", "try")
+	present := b.snapshot(t)
+	b.putOnDisk(t)
+	d.stop(t, syscall.SIGKILL)
+	state := d.state.Path("workspaces/default/try/state")
+	check(t, os.Rename(state, state+".last"))
+	d.changeRecords(t, fmt.Sprintf(`UPDATE sandboxes SET snapshot_id = '%s', rolling_from = '%s'`, target, present))
+	d.start(t)
+	equal(t, "the draft", b.sh(t, "cat file"), "target\n")
+	contains(t, d.ok(t, "diff", "try"), "+target")
+
+	b.putOnDisk(t)
+	d.stop(t, syscall.SIGKILL)
+	check(t, os.Remove(state))
+	d.start(t)
+	d.backUp(t) // which no damaged draft must stop
+}
+
+func TestRollbackOfADraftThatFollowsSaysWhatComesBack(t *testing.T) {
+	d := newDesk(t, oneProject(t, allGrants...))
+	b := d.createSandbox(t, "--dir", ".")
+	contains(t, must(b.tryRollback(t, b.snapshot(t)))(t).Note, "follows the user's folder", "sublet undo")
+}
+
 func TestSnapshotAfterARollbackHasTheDraftsHistory(t *testing.T) {
 	d := newDesk(t, oneProject(t, allGrants...))
 	b := d.createSandbox(t, "--dir", ".", "--draft", "try")

@@ -221,7 +221,7 @@ func (r *agentRun) undoStart(ctx context.Context, draft agentDraft, isFirstUse b
 func (r *agentRun) announceAgent(draft agentDraft, keys agentKeys, isFirstUse bool) {
 	switch last := draft.agent; {
 	case last.Reason == api.ReasonLost:
-		warn("its last agent was lost, as in a reboot or a long sleep, and starts again; the files are kept")
+		warn("its last agent was lost, as in a reboot, a rollback or a long sleep, and starts again")
 	case last.Reason != "" && draft.sandbox.Keep != api.KeepFiles:
 		warn(`its last agent has ended; "sublet sandbox logs %s %s" has what that printed`,
 			draft.sandbox.SandboxID, last.ProcessID)

@@ -41,7 +41,9 @@ func (a *app) stopCommand() *cobra.Command {
 			if !request.All {
 				return a.print(stopped, `Stopped the server. Its sandboxes and jobs run on; "sublet stop --all" ends them.`)
 			}
-			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.", count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job")))
+			return a.print(stopped, fmt.Sprintf("Stopped the server, and ended %s and %s.%s",
+				count(stopped.Sandboxes, "sandbox"), count(stopped.Jobs, "job"),
+				either(stopped.Sandboxes > 0, " Sandboxes that sleep keep their files.", "")))
 		},
 	}
 	command.Flags().BoolVar(&request.All, "all", false, "also end every sandbox and job; those that sleep, or are on disk, keep their files")

@@ -134,12 +134,19 @@ func (w *writer) packDraft(
 	if err := w.checkExists(ctx, record); err != nil {
 		return err
 	}
-	return w.Workspaces.WithFiles(ctx, record, func(files workspace.Files) error {
+	isOpen := false
+	pack := func(workspace.Files) error {
+		isOpen = true
 		n := w.noteOf(draftKind, "draft", record.Name, record.Project)
-		layout := w.claimedLayout(n, files.Path)
+		layout := w.claimedLayout(n, home.Name())
 		layout.OnChange = onChange
 		return addTree(ctx, to, name, n, home, layout)
-	})
+	}
+	if err = w.Workspaces.WithFiles(ctx, record, pack); err != nil && !isOpen {
+		slog.Warn("a draft cannot be opened, and is backed up as it is", "draft", record.Name, "error", err)
+		return pack(workspace.Files{})
+	}
+	return err
 }
 
 func (w *writer) checkExists(ctx context.Context, record store.Workspace) error {

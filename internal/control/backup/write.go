@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -73,6 +74,8 @@ func (s *Service) Write(ctx context.Context, out io.Writer) error {
 	case errors.Is(err, store.ErrKeyChanged):
 		return api.Errorf(api.Conflict, "the master key was replaced during the backup; make another")
 	case err != nil:
+		// The reply has begun, and so cannot say why.
+		slog.ErrorContext(ctx, "a backup has failed", "error", err)
 		return err
 	}
 	return errors.Join(w.archive.Close(), compressed.Close())

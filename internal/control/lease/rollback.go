@@ -41,6 +41,10 @@ func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.Rol
 	return api.RolledBack{SandboxID: h.record.ID, SnapshotID: present, Note: h.takeUntold()}, nil
 }
 
+const followNote = "/work follows the user's folder, which a rollback never changes. So all that the folder has " +
+	"gained since the snapshot comes back before the next command, and so do your changes that were applied to it. " +
+	`To take those back, edit the files, or ask the user to run "sublet undo".`
+
 // A rollback is one call of [Service.RollBack].
 type rollback struct {
 	*lease
@@ -52,6 +56,8 @@ type rollback struct {
 	// oldEnv is what the present is sealed with. newEnv is nil if the env stays.
 	oldEnv, newEnv []byte
 	pass           *admission.Pass
+	// follows says that /work is a draft that follows its folder.
+	follows bool
 }
 
 func (b *rollback) run(ctx context.Context, idOrName string) error {
@@ -112,6 +118,7 @@ func (b *rollback) prepare(ctx context.Context, idOrName string) (release func()
 	}
 	release = unpin
 	b.target = target.Origin()
+	b.follows = own.Draft && !own.NoFollow
 	if err := provision.CheckRollback(own, target); err != nil {
 		return release, err
 	}
@@ -186,6 +193,9 @@ func (b *rollback) commit(present store.Snapshot) error {
 	s := b.service
 	record := b.Record()
 	record.Origin, record.RollingFrom, record.KeptBytes = b.target, present.ID, 0
+	if b.follows {
+		record.Untold = joinNotes(record.Untold, followNote)
+	}
 	record.Features.WritableSystem = s.Provisioner.Features(b.target).WritableSystem
 	var texts []vault.Text
 	if b.newEnv != nil {

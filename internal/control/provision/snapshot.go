@@ -83,6 +83,9 @@ func CheckRollback(work store.Workspace, to store.Snapshot) error {
 			"the snapshot is of a draft, and the sandbox's /work is none; create a sandbox from it instead")
 	case work.Name == "" || work.Draft && isOfSameFolder || !work.Draft && !saved.Draft && saved.Name == work.Name:
 		return nil
+	case work.Draft:
+		return api.Errorf(api.Conflict, "the sandbox's /work is a draft of %s, and the snapshot has none of that folder "+
+			"with the same files hidden; choose another, or create a sandbox from this one", work.Path)
 	}
 	return api.Errorf(api.Conflict, "the snapshot has no copy of the workspace %s, which is the sandbox's /work; "+
 		"choose one that was taken with that workspace, or create a sandbox from this one", work.Name)

@@ -40,6 +40,8 @@ const (
 	stateFile     = "state"
 	// nextStateFile takes the place of stateFile once its apply has finished.
 	nextStateFile = "state.next"
+	// lastStateFile stands in for stateFile if a rollback, which writes that in place, is cut short.
+	lastStateFile = "state.last"
 )
 
 // A Store has what the drafts of one state folder share. It is safe for concurrent use.
@@ -145,7 +147,10 @@ var serverStart = time.Now()
 // Open returns the draft in a folder that [Store.Create] has filled. Call [Draft.Close] afterwards.
 func (s *Store) Open(home string, id Identity) (*Draft, error) {
 	d := &Draft{Identity: id, drafts: s, home: home}
-	err := d.load()
+	err := d.takeLastState()
+	if err == nil {
+		err = d.load()
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, api.Errorf(api.Unavailable,
 			"the draft's files are missing from the server's state folder; restore them, or delete it by force")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/gob"
 	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -83,14 +84,30 @@ func (h *Home) Replace(encoded []byte, mayBorrow bool, restore func() error) err
 		return err
 	}
 	defer lock.Close()
-	if err := d.clearMarks(h.marks); err != nil {
+	if err := os.Link(d.path(stateFile), d.path(lastStateFile)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := errors.Join(syncFolder(d.home), d.clearMarks(h.marks)); err != nil {
 		return err
 	}
 	if err := restore(); err != nil {
 		return err
 	}
 	d.source, d.borrowedStamps = nil, nil
-	return d.takeNotes(encoded, mayBorrow)
+	if err := d.takeNotes(encoded, mayBorrow); err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(d.path(lastStateFile)), syncFolder(d.home))
+}
+
+// takeLastState lets a draft open after a [Home.Replace] that was cut short, so that this can be repeated.
+func (d *Draft) takeLastState() error {
+	if err := os.Rename(d.path(lastStateFile), d.path(stateFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.RemoveAll(d.path(lastStateFile)) // a rename does nothing to two names of one file
 }
 
 // FinishCopy makes a draft of a home that has the files of a copy with these notes. The caller may then move it.
