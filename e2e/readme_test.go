@@ -40,7 +40,8 @@ var quickStart = map[string]trial{
 	"sublet audit --with-output": {prints: "tested for real"},
 	"sublet doctor":              {prints: "bubblewrap"},
 
-	"sublet sandbox shell $(sublet sandbox create --renew)": {onTerminal: true, stdin: "echo I am $(sudo whoami); exit\n", prints: "I am root"},
+	"sublet sandbox snapshot dev --name good":                  {prints: "snp_"},
+	"sublet sandbox shell $(sublet sandbox create --name dev)": {onTerminal: true, stdin: "echo I am $(sudo whoami); exit\n", prints: "I am root"},
 	"claude mcp add sublet -- sublet mcp": {prints: `"output":"for the agent\n"`, stdin: strings.Join([]string{
 		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}`,
 		toolCall("executor_run", `{"project_id":"default","command":"echo for the agent","wait":60}`),

@@ -51,7 +51,8 @@ func (c *Catalog) lastCheckpoint(ctx context.Context, from Source) pinnedCheckpo
 	unpin := c.pin(last.Snapshot)
 	record, err := c.Store.SnapshotByID(ctx, last.Snapshot)
 	if err != nil || record.Deleted && record.ID != from.Origin.Snapshot {
-		last = checkpoint{}
+		unpin() // or it would count against the snapshot that replaces it
+		return pinnedCheckpoint{unpin: func() {}}
 	}
 	return pinnedCheckpoint{last, unpin}
 }
