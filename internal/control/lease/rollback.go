@@ -270,5 +270,8 @@ func explained(err error) string {
 		return refusal.Message
 	}
 	slog.Error("a rollback has failed", "error", err)
+	if store.IsFull(err) {
+		return "the server's disk is full"
+	}
 	return "the server failed, and its log tells the operator why"
 }
