@@ -13,6 +13,10 @@ func (c *soakClient) pauseAndResume() {
 func (c *soakClient) pause(b *soakSandbox, keep api.Keep) {
 	paused := ask(c, c.project.PauseSandboxWith, api.PauseSandboxRequest{InSandbox: b.InSandbox, Keep: keep})
 	b.told.State, b.told.Keep, b.told.PausedAt, b.told.TimeoutAt = api.StatePaused, keep, paused.PausedAt, paused.TimeoutAt
+	if b.sleeps() { // then a call that this client has hung up on may still come, and wake it
+		equal(c.t, "what the pause has kept", paused.Keep, keep)
+		return
+	}
 	c.checkSandbox(b)
 }
 
