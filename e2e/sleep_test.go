@@ -102,7 +102,7 @@ func TestPauseThatKeepsFilesFreesTheSlotAndLosesOnlyProcesses(t *testing.T) {
 			list := b.furnish(t) + `; echo $PLAIN $S`
 			want, p := b.sh(t, list), b.start(t, "echo up; sleep 600")
 			p.await(t, "up")
-			b.sh(t, "tail -f /dev/null >/dev/null 2>&1 &")
+			b.sh(t, "tail -f /dev/null >/dev/null 2>&1 & until pgrep -x tail; do sleep .01; done")
 
 			paused := b.putOnDisk(t)
 			equal(t, "the pause", []any{paused.State, paused.Keep}, []any{api.StatePaused, api.KeepFiles})

@@ -26,7 +26,9 @@ func (c *soakClient) resume(b *soakSandbox) {
 	c.checkSandbox(b)
 }
 
+// loseProcesses is for a sandbox that gets a new guest.
 func (c *soakClient) loseProcesses(b *soakSandbox) {
+	b.switchable = b.told.Network || c.soak.server.mode == asRoot
 	for len(b.running) > 0 {
 		c.processEnded(b, b.running[0], api.Outcome{Reason: api.ReasonLost})
 	}
@@ -67,6 +69,7 @@ func (c *soakClient) rollBackAndForth() {
 		request := api.RollbackRequest{InSandbox: b.InSandbox, SnapshotID: to, Repeatable: api.Repeatable{IdempotencyKey: c.newName()}}
 		present := askOnce(c, c.project.RollBackSandbox, request, func(r api.RolledBack) string { return r.SnapshotID })
 		b.told.SnapshotID = to
+		c.loseProcesses(b)
 		c.checkSandbox(b)
 		_, err := persist(c, c.project.ReadFile, api.ReadFileRequest{AtPath: at})
 		equal(c.t, "the later file is there", err == nil, wantFile)

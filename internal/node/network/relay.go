@@ -149,8 +149,8 @@ func (l *Link) openRelay(ctx context.Context) error {
 		l.relay.Store(relay)
 		l.service.add(relay, l.sandbox.Project)
 	case errors.Is(err, runtime.ErrOutOfReach):
-		return api.Errorf(api.Unsupported, "this sandbox has never had a network, "+
-			"and a server that is not root cannot add one after a restart; create a new sandbox with network")
+		return api.Errorf(api.Unsupported, "this sandbox was started without a network, and a server that is not root "+
+			"cannot add one after its own restart; pause the sandbox with keep: files, resume it and try again")
 	case api.CodeOf(err) == "":
 		l.logFailure("cannot give a sandbox a network", err)
 		return api.Errorf(api.Unsupported,
