@@ -110,7 +110,8 @@ func TestRealAgentsAskOnlyForPermission(t *testing.T) {
 				w.awaitWords(t, c.question)
 				check(t, w.command.Process.Kill())
 				w = watchTerminal(t, d.agent("--draft", draft, c.program))
-				check(t, pty.Setsize(w.File, &pty.Winsize{Rows: 40, Cols: 120}))
+				// Another width, since the size may come too late for the CLI to have the program draw itself.
+				check(t, pty.Setsize(w.File, &pty.Winsize{Rows: 40, Cols: 130}))
 				w.await(t, "\x1b[?2004h")
 				eventually(t, "it draws its question again", func() bool {
 					_, drawn, _ := strings.Cut(w.await(t, ""), "\x1b[?2004h")

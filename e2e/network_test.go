@@ -277,7 +277,11 @@ func TestNetworkPlaceholdersAndAgentsOutlastTheServer(t *testing.T) {
 			check(t, err)
 			equal(t, "a first network", offline.greeting(t, name, port), "hello")
 		} else {
-			refused(t, err, api.Unsupported, "create a new sandbox")
+			refused(t, err, api.Unsupported, "keep: files")
+			offline.putOnDisk(t)
+			offline.resume(t)
+			must(offline.setNetwork(t, true, nil))(t)
+			equal(t, "a network after that", offline.greeting(t, name, port), "hello")
 		}
 	})
 }

@@ -78,6 +78,9 @@ func (s *session) replay(ctx context.Context, at api.InProcess) (int64, error) {
 	if size := ownSize(); err == nil && size.Rows > 1 {
 		size.Rows--
 		_, _ = s.ResizeTerminal(ctx, api.ResizeRequest{InProcess: at, TerminalSize: size}) // attaching says what is wrong
+		// One that looked only after both changes would see none.
+		drawn := api.OutputQuery{Cursor: out.Cursor, Await: api.Await{WaitMS: 1000}}
+		_, _ = s.ProcessOutput(ctx, api.ProcessOutputRequest{InProcess: at, OutputQuery: drawn})
 	}
 	return out.Cursor, err
 }
