@@ -226,7 +226,12 @@ func TestPausedSandboxWhoseGuestIsKilledKeepsItsFiles(t *testing.T) {
 		p.await(t, "up")
 		b.pause(t)
 		s.killGuests(t)
-		contains(t, b.resume(t).Note, "did not survive")
+		told := b.resume(t).Note
+		contains(t, told, "did not survive")
+		eventually(t, "its process is named", func() bool {
+			told += b.exec(t, "true").Note
+			return strings.Contains(told, p.ProcessID)
+		})
 		equal(t, "its file, and its process", []any{b.sh(t, "cat file"), p.wait(t).Reason}, []any{"kept\n", api.ReasonLost})
 	})
 }

@@ -26,6 +26,12 @@ type freezer struct {
 
 var errPaused = api.Errorf(api.Conflict, "the sandbox is paused; resume it with rent_resume_sandbox")
 
+func (t *table) isPaused() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.freezer.paused
+}
+
 func (t *table) pause(paused bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -145,6 +145,9 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	}
 	status := <-p.exited
 	ending, swept := p.settle(status)
+	if ending.Reason == api.ReasonSignaled && t.isPaused() {
+		ending.Reason = api.ReasonLost // only the host can have sent that, as it does when it shuts down
+	}
 	p.session.commandExited()
 	if swept != nil {
 		<-swept // children that are shutting down may still print

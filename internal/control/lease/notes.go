@@ -73,6 +73,16 @@ func lossNote(commands []store.Process, leftovers []string, knowsLeftovers bool)
 		". Start again those that you need."
 }
 
+// noteLoss is for a process that is found lost before its guest is, as when the machine shuts down.
+func (l *lease) noteLoss(lost store.Process) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if record := l.Record(); isLive(record) && !strings.Contains(record.Untold, lost.ID) {
+		record.Untold = joinNotes(lossNote([]store.Process{lost}, nil, true), record.Untold)
+		_ = l.save(record) // its own record says so too
+	}
+}
+
 // takeUntold returns what the caller has yet to be told of lost processes, and counts that as told.
 func (h *handle) takeUntold() string {
 	l := h.lease

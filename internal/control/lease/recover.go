@@ -103,7 +103,7 @@ func (l *lease) resumeOnDisk(lost []store.Process) {
 	switch record := l.Record(); {
 	case l.service.isOver(record): // its clock ends it, once its rollback is finished
 	case !record.OnDisk:
-		record.Untold = lossNote(lost, nil, false)
+		record.Untold = joinNotes(lossNote(lost, nil, false), record.Untold)
 		l.set(record)
 		l.outlast(api.EndLost)
 	case record.State == api.StateRunning && time.Until(record.TimeoutAt) > 0: // a rollback was cut short

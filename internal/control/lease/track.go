@@ -53,6 +53,9 @@ func (l *lease) processEnded(record store.Process, ending outlog.Ending) {
 		return // it never started
 	}
 	l.sandbox().Link.Settle()
+	if sandbox := l.Record(); ending.Reason == api.ReasonLost && sandbox.Lasts() && !sandbox.OnDisk {
+		go l.noteLoss(record) // whoever holds mu may be waiting for this end
+	}
 	l.service.recordEnd(l.project, record, p, ending, func() { l.processes.remove(record.ID) })
 }
 
