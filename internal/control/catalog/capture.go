@@ -23,8 +23,8 @@ import (
 // tree of /work. That of a draft lies beside those folders, since no sandbox mounts it.
 const (
 	workTree   = "work"
-	draftTree  = "draft"
-	draftNotes = "draft-notes"
+	DraftTree  = "draft"
+	DraftNotes = "draft-notes"
 )
 
 // A Source is a sandbox to take a snapshot of. Only one call at a time may have it.
@@ -139,10 +139,10 @@ func (k *capture) write(ctx context.Context, layer string) error {
 	if !k.from.Work.Draft {
 		return k.work.Write(ctx, k.workFolder, filepath.Join(files, workTree))
 	}
-	if err := os.WriteFile(filepath.Join(layer, draftNotes), k.from.Work.Notes, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(layer, DraftNotes), k.from.Work.Notes, 0o600); err != nil {
 		return err
 	}
-	return k.work.Write(ctx, k.workFolder, filepath.Join(layer, draftTree))
+	return k.work.Write(ctx, k.workFolder, filepath.Join(layer, DraftTree))
 }
 
 func explainCapture(err error) error {

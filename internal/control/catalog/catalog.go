@@ -182,7 +182,7 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 	if origin.Snapshot == "" {
 		return built, nil
 	}
-	chain, err := c.chain(ctx, origin.Snapshot)
+	chain, err := c.Chain(ctx, origin.Snapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ type stacker struct {
 // stackerOf takes an origin that is pinned, and the folders of any layers that are to lie on top of it.
 func (c *Catalog) stackerOf(ctx context.Context, origin store.Origin, owner ids.Range, top ...string) (stacker, error) {
 	s := stacker{Catalog: c, owner: owner, layers: top, image: map[string][]string{}}
-	chain, err := c.chain(ctx, origin.Snapshot)
+	chain, err := c.Chain(ctx, origin.Snapshot)
 	if err != nil {
 		return s, err
 	}
@@ -88,7 +88,7 @@ func (s stacker) tree(name string) trees.Stack {
 func (s stacker) home() trees.Stack {
 	stack := trees.Stack{Shape: draft.HomeShape(s.overlay())}
 	for _, layer := range s.layers {
-		stack.Layers = append(stack.Layers, filepath.Join(layer, draftTree))
+		stack.Layers = append(stack.Layers, filepath.Join(layer, DraftTree))
 	}
 	return stack
 }
@@ -126,10 +126,10 @@ func (s stacker) merge(ctx context.Context, count int, saved store.SavedWork, la
 	if err != nil || !saved.Draft {
 		return bytes, err
 	}
-	if err := os.Link(filepath.Join(s.layers[0], draftNotes), filepath.Join(layer, draftNotes)); err != nil {
+	if err := os.Link(filepath.Join(s.layers[0], DraftNotes), filepath.Join(layer, DraftNotes)); err != nil {
 		return 0, err
 	}
-	home := filepath.Join(layer, draftTree)
+	home := filepath.Join(layer, DraftTree)
 	if err := s.home().Merge(ctx, count, home); err != nil {
 		return 0, err
 	}

@@ -21,7 +21,7 @@ import (
 
 // canMove reports whether the sandbox's scratch space can itself become the layer of its present, which copies nothing.
 func (c *Catalog) canMove(ctx context.Context, from Source) (bool, error) {
-	chain, err := c.chain(ctx, from.Origin.Snapshot)
+	chain, err := c.Chain(ctx, from.Origin.Snapshot)
 	return from.Work.Name == "" && !from.Sandbox.Features().Volume && len(chain) < 2*usualDepth, err
 }
 
@@ -174,7 +174,7 @@ func (s stacker) notes(saved store.SavedWork) ([]byte, error) {
 	if !saved.Draft {
 		return nil, nil
 	}
-	return os.ReadFile(filepath.Join(s.layers[0], draftNotes))
+	return os.ReadFile(filepath.Join(s.layers[0], DraftNotes))
 }
 
 // WithDraft calls create with the notes of a snapshot of a draft, and with what fills an empty folder with its files.
@@ -182,7 +182,7 @@ func (c *Catalog) WithDraft(
 	ctx context.Context, snapshot store.Snapshot, create func(notes []byte, fill func(home string) error) error,
 ) error {
 	defer c.pin(snapshot.ID)()
-	chain, err := c.chain(ctx, snapshot.ID)
+	chain, err := c.Chain(ctx, snapshot.ID)
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,7 @@ func (c *Catalog) SaveTemporary(
 ) (id string, release func(), err error) {
 	record.ID = store.NewID(store.SnapshotPrefix)
 	record.Deleted = true
-	unpin := c.pin(record.ID)
-	release = func() {
-		unpin()
-		c.wake()
-	}
+	release = c.Keep(record.ID)
 	if _, err := c.save(ctx, from, record, withinLimits, c.creation(store.Key{}, event)); err != nil {
 		release()
 		return "", nil, err
@@ -112,7 +108,7 @@ func (c *Catalog) save(
 func (c *Catalog) commitLayer(
 	ctx context.Context, record *store.Snapshot, staged *trees.Staged, from Source, room *reservation,
 ) error {
-	chain, err := c.chain(ctx, record.Beneath.Snapshot)
+	chain, err := c.Chain(ctx, record.Beneath.Snapshot)
 	if err != nil {
 		return err
 	}

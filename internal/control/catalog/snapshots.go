@@ -12,8 +12,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// chain returns a snapshot and all those beneath it.
-func (c *Catalog) chain(ctx context.Context, id string) (chain []store.Snapshot, err error) {
+// Chain returns a snapshot and all those beneath it.
+func (c *Catalog) Chain(ctx context.Context, id string) (chain []store.Snapshot, err error) {
 	for id != "" {
 		record, err := c.Store.SnapshotByID(ctx, id)
 		if err != nil {

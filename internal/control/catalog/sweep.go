@@ -59,6 +59,15 @@ func (c *Catalog) pin(layers ...string) (release func()) {
 	return func() { count(-1) }
 }
 
+// Keep keeps layers from the sweep until release is called. One that the sweep has taken already stays gone.
+func (c *Catalog) Keep(layers ...string) (release func()) {
+	unpin := c.pin(layers...)
+	return func() {
+		unpin()
+		c.wake()
+	}
+}
+
 // sweep deletes what nothing needs, and reports whether it has had to leave something for later.
 func (c *Catalog) sweep(ctx context.Context) (again bool) {
 	c.mu.Lock()

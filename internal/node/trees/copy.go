@@ -160,16 +160,24 @@ func (c *copying) duplicate(e *entry) (err error) {
 	return cmp.Or(err, ownerErr, timesErr)
 }
 
+// openFolders opens a folder, and makes its copy. The caller closes both.
+func (e *entry) openFolders() (from, to *os.File, err error) {
+	if from, err = openAt(e.from, e.name, unix.O_RDONLY|unix.O_DIRECTORY); err != nil {
+		return nil, nil, err
+	}
+	if to, err = e.makeFolder(); err != nil {
+		from.Close()
+		return nil, nil, err
+	}
+	return from, to, nil
+}
+
 func (c *copying) folder(ctx context.Context, e *entry, depth int) error {
-	from, err := openAt(e.from, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+	from, to, err := e.openFolders()
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := e.makeFolder()
-	if err != nil {
-		return err
-	}
 	defer to.Close()
 	childrenErr := c.children(ctx, from, to, e.path, depth+1)
 	finishErr := c.finish(from, to, &e.stat)

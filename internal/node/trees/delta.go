@@ -165,15 +165,11 @@ func (w deltaWriter) write(ctx context.Context, c *change, e *entry) error {
 	case !c.now.Folder:
 		return w.leaf(e, holds(w.Immutable, e.path))
 	}
-	from, err := openAt(e.from, e.name, unix.O_RDONLY|unix.O_DIRECTORY)
+	from, to, err := e.openFolders()
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := e.makeFolder()
-	if err != nil {
-		return err
-	}
 	defer to.Close()
 	return w.fill(ctx, c, from, to, e.path)
 }
