@@ -35,6 +35,10 @@ type Process struct {
 	Tag       string `json:"tag,omitempty" jsonschema:"The label given at its start."`
 	Cwd       string `json:"cwd,omitempty" jsonschema:"The folder that it was started in."`
 	Login     bool   `json:"login,omitempty" jsonschema:"Whether its shell is a login shell."`
+	// A code context's interpreter is a process, and so is each of its cells.
+	ContextID string   `json:"context_id,omitempty" jsonschema:"The code context whose interpreter or cell it is."`
+	Language  Language `json:"language,omitempty" jsonschema:"The language of that context."`
+	Cell      bool     `json:"cell,omitempty" jsonschema:"Whether it is a cell, whose cmd is its code."`
 	Outcome
 	OutputBytes int64      `json:"output_bytes" jsonschema:"Bytes that it has printed, which is the cursor of the end of its output."`
 	StartedAt   time.Time  `json:"started_at" jsonschema:"When it started."`

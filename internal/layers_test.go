@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/front"},
 	{"internal/op"},
 	{"internal/control"},
-	{"internal/node", "internal/store", "client", "internal/guest", "internal/sftpserver"},
+	{"internal/node", "internal/store", "client", "internal/guest", "internal/sftpserver", "internal/transpiler"},
 	{"internal/state", "internal/guestapi"},
 	{"internal/outlog", "internal/archive"},
 	{"internal/mask"},

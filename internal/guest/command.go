@@ -56,10 +56,15 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 		if r.IsTransfer() {
 			c.argv = expandWords(r.Session.Transfer, account.home, c.cwd)
 		}
-		if len(c.argv) > 0 {
+		switch {
+		case r.Interpreter != "":
+			if err := c.useInterpreter(r.Interpreter, env["PATH"]); err != nil {
+				return err
+			}
+		case len(c.argv) > 0:
 			c.path = lookPath(c.argv[0], env["PATH"], c.cwd)
 			c.program = c.path
-		} else {
+		default:
 			c.useShell(shell, r.Script, r.Login, env)
 			c.program = loneProgram(r.Script)
 		}

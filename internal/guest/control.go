@@ -9,7 +9,11 @@ func (g *guest) start(conn *guestapi.Conn, r *guestapi.Start) (guestapi.Reply, e
 	if r.Sole {
 		g.life.jobStarted()
 	}
-	p, err := g.startProcess(conn, r)
+	start := g.startProcess
+	if r.CellOf != "" {
+		start = g.startCell
+	}
+	p, err := start(conn, r)
 	if r.Sole {
 		go func() {
 			if err == nil {
@@ -39,8 +43,8 @@ func (g *guest) pace(conn *guestapi.Conn, id string) error {
 	if p == nil {
 		return errNoProcess
 	}
-	defer p.output.stopPacing(conn)
-	return p.output.followCursors(conn, conn)
+	defer p.log.stopPacing(conn)
+	return p.log.followCursors(conn, conn)
 }
 
 func (g *guest) writeStdin(r *guestapi.Stdin) (guestapi.Reply, error) {

@@ -26,12 +26,17 @@ type process struct {
 	script  scriptFile
 	stdin   *input
 	output  *pump
+	log     *commandLog
 	session *session // nil unless an SSH client started it
+	// interpreter is nil unless it is a code context, and cell unless it runs in one.
+	interpreter *interpreter
+	cell        *cell
 	// terminal holds the command's end of its terminal open. Otherwise output would end as soon as no process had it.
 	terminal *os.File
 	limits   *limits
 	before   reading // of the limits, at its start
 	exited   chan syscall.WaitStatus
+	gone     atomic.Bool // it has exited, though done may not be closed yet
 	done     chan struct{}
 	ending   outlog.Ending // set before done is closed
 
@@ -40,6 +45,13 @@ type process struct {
 	limit api.Limit      // for which it was halted
 	sent  syscall.Signal // the last single signal that a caller sent
 	swept chan struct{}  // closed when its tree is gone; nil unless the guest ends the tree
+}
+
+func (g *guest) newProcess(id string) *process {
+	return &process{
+		id: id, log: newCommandLog(), limits: &g.limits, before: g.limits.read(),
+		exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{}),
+	}
 }
 
 // startProcess readies a command, and runs it once its log has come.
@@ -56,10 +68,8 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	if err != nil {
 		return nil, err
 	}
-	p := &process{
-		id: r.ID, command: c, limits: &g.limits, before: g.limits.read(),
-		exited: make(chan syscall.WaitStatus, 1), done: make(chan struct{}),
-	}
+	p := g.newProcess(r.ID)
+	p.command = c
 	if r.Session != nil {
 		p.session = newSession()
 	}
@@ -73,12 +83,16 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	if err != nil {
 		return nil, err
 	}
-	log, err := awaitLog(conn)
+	files, err := awaitFiles(conn, 1)
+	if err == nil && r.Interpreter != "" {
+		p.interpreter, err = newInterpreter(&child)
+	}
 	if err == nil {
 		err = p.spawn(g.processes, c, &child)
 	}
 	if err != nil {
-		log.Close()
+		guestapi.CloseAll(files)
+		p.interpreter.close()
 		p.script.file.Close()
 		p.stdin.close()
 		p.terminal.Close()
@@ -90,7 +104,8 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	if p.session != nil {
 		p.expectClient()
 	}
-	p.output.start(log, r.LogCap, p.pid, &g.activity)
+	p.log.open(files[0], r.LogCap, p.pid)
+	p.output.start(p.log, &g.activity)
 	go p.supervise(g.processes, r)
 	return p, nil
 }
@@ -112,12 +127,15 @@ func (p *process) connectPipes(r *guestapi.Start, child *descriptors, secrets *a
 	return err
 }
 
-func awaitLog(conn *guestapi.Conn) (*os.File, error) {
+// awaitFiles returns the log, and what comes with it, of a command that is on record.
+func awaitFiles(conn *guestapi.Conn, count int) ([]*os.File, error) {
 	err := conn.Receive(new(bool))
-	if files := conn.TakeFiles(); len(files) > 0 {
-		return files[0], err
+	files := conn.TakeFiles()
+	if err != nil || len(files) != count {
+		guestapi.CloseAll(files)
+		return nil, cmp.Or[error](err, errTooManyFiles)
 	}
-	return nil, cmp.Or[error](err, errTooManyFiles)
+	return files, nil
 }
 
 func (p *process) spawn(t *table, c *command, child *descriptors) (err error) {
@@ -144,6 +162,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 		defer t.afterRunning(r.Timeout, func() { p.end(api.ReasonTimeout) })()
 	}
 	status := <-p.exited
+	p.gone.Store(true)
 	ending, swept := p.settle(status)
 	if ending.Reason == api.ReasonSignaled && t.isPaused() {
 		ending.Reason = api.ReasonLost // only the host can have sent that, as it does when it shuts down
@@ -166,6 +185,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	p.ending = p.output.end(ending)
 	close(p.done)
 	p.stdin.close()
+	p.interpreter.retire()
 	t.forget(p.id)
 }
 
@@ -247,6 +267,10 @@ func (p *process) end(cause api.Reason) {
 }
 
 func (p *process) kill(signal syscall.Signal) {
+	if p.cell != nil {
+		p.cell.kill(signal)
+		return
+	}
 	if signal == 0 {
 		p.end(api.ReasonKilled)
 		return
@@ -261,7 +285,7 @@ func (p *process) kill(signal syscall.Signal) {
 // and returns the reply that says how it ended.
 func (p *process) report(conn *guestapi.Conn) (guestapi.Reply, error) {
 	for {
-		grown := p.output.grown()
+		grown := p.log.grown()
 		if err := conn.Send(guestapi.Reply{PID: p.pid}); err != nil {
 			return guestapi.Reply{}, err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/mask"
 	"github.com/sublet-sh/sublet/internal/outlog"
 )
@@ -36,17 +35,14 @@ type pump struct {
 	terminal bool
 	stopped  chan struct{} // closed when both pipes have ended
 
+	// target is the command's log, or for an interpreter that of the cell which it runs. Only a holder of mu sets it.
+	target atomic.Pointer[commandLog]
+
 	mu      sync.Mutex
 	pipes   [2]int // by stream; -1 once closed
 	filters [2]outlog.Filter
-	file    *os.File
-	log     *outlog.Writer
+	own     *commandLog
 	ended   bool
-	growth  chan struct{} // closed at the next append; nil if nobody waits
-
-	readers  map[*guestapi.Conn]int64 // the cursors that the log must not run away from
-	lead     int64                    // how far it may get ahead of them
-	caughtUp sync.Cond
 }
 
 // newPump returns a pump that reads, and closes, the descriptors that its sources make: stdout's, then
@@ -63,9 +59,7 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 		secrets: secrets,
 		pipes:   [2]int{-1, -1},
 		stopped: make(chan struct{}),
-		readers: map[*guestapi.Conn]int64{},
 	}
-	p.caughtUp.L = &p.mu
 	for stream, source := range sources {
 		if err == nil {
 			p.pipes[stream], err = source()
@@ -82,12 +76,11 @@ func newPump(secrets *atomic.Pointer[mask.Set], sources ...func() (int, error)) 
 	return p, nil
 }
 
-// start begins to write to file, and closes it when nothing more can come.
-func (p *pump) start(file *os.File, limit int64, pid int, activity *activity) {
+// start begins to write to a log, and closes it when nothing more can come.
+func (p *pump) start(log *commandLog, activity *activity) {
 	p.activity = activity
-	p.file = file
-	p.log = outlog.NewWriter(file, limit, pid)
-	p.lead = limit / 4
+	p.own = log
+	p.target.Store(log)
 	go func() {
 		if raw, err := p.epoll.SyscallConn(); err == nil {
 			_ = raw.Read(func(uintptr) bool { return p.moveReady() })
@@ -103,10 +96,8 @@ func (p *pump) start(file *os.File, limit int64, pid int, activity *activity) {
 // moveReady moves output until there is none, and reports whether both pipes have ended.
 func (p *pump) moveReady() (finished bool) {
 	for busy := true; busy; {
+		p.target.Load().awaitReaders()
 		p.mu.Lock()
-		for p.tooFarAhead() {
-			p.caughtUp.Wait()
-		}
 		busy = p.move(pumpBytes)
 		finished = p.drained()
 		p.mu.Unlock()
@@ -114,39 +105,14 @@ func (p *pump) moveReady() (finished bool) {
 	return finished
 }
 
-func (p *pump) tooFarAhead() bool {
-	for _, cursor := range p.readers {
-		if p.log.Size()-cursor > p.lead {
-			return true
-		}
-	}
-	return false
-}
-
-// pace notes how far a reader has come.
-func (p *pump) pace(reader *guestapi.Conn, cursor int64) {
+// divert sends later output to another log. What has been printed so far still goes to the present one.
+func (p *pump) divert(to *commandLog) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.readers[reader] = cursor
-	p.caughtUp.Signal()
-}
-
-// followCursors paces the pump by the cursors that come on a connection, until that ends.
-func (p *pump) followCursors(conn, reader *guestapi.Conn) error {
-	for {
-		var cursor int64
-		if err := conn.Receive(&cursor); err != nil {
-			return err
-		}
-		p.pace(reader, cursor)
-	}
-}
-
-func (p *pump) stopPacing(reader *guestapi.Conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.readers, reader)
-	p.caughtUp.Signal()
+	p.move(maxPipeBytes)
+	p.flush(outlog.Stdout)
+	p.flush(outlog.Stderr)
+	p.target.Store(to)
 }
 
 func (p *pump) drained() bool { return p.pipes == [2]int{-1, -1} }
@@ -198,22 +164,8 @@ func (p *pump) append(stream outlog.Stream, data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	p.log.Append(stream, data)
+	p.target.Load().append(stream, data)
 	p.activity.note()
-	if p.growth != nil {
-		close(p.growth)
-		p.growth = nil
-	}
-}
-
-// grown returns a channel that is closed when the log next grows.
-func (p *pump) grown() <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.growth == nil {
-		p.growth = make(chan struct{})
-	}
-	return p.growth
 }
 
 // awaitDrained waits up to timeout for the last writer to close the pipes. Usually it has already.
@@ -242,7 +194,7 @@ func (p *pump) end(ending outlog.Ending) outlog.Ending {
 	}
 	p.flush(outlog.Stdout)
 	p.flush(outlog.Stderr)
-	ending = p.log.End(ending)
+	ending = p.own.end(ending)
 	p.ended = true
 	if p.drained() {
 		p.close() // wakes the goroutine, whose last event we may have taken
@@ -253,7 +205,7 @@ func (p *pump) end(ending outlog.Ending) outlog.Ending {
 
 func (p *pump) closeLogIfComplete() {
 	if p.ended && p.drained() {
-		p.file.Close()
+		p.own.close()
 	}
 }
 

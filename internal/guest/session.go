@@ -15,7 +15,7 @@ import (
 // tetherTimeout is how long a session's command waits for a server that may have died since it started the command.
 const tetherTimeout = 30 * time.Second
 
-// sessionReader stands for a session's client among the readers of a pump, from before it has a connection.
+// sessionReader stands for a session's client among the readers of a log, from before it has a connection.
 var sessionReader *guestapi.Conn
 
 // A session is what the command of a [guestapi.Session] has on top of any other.
@@ -72,7 +72,7 @@ func (s *session) clientLeft() <-chan struct{} {
 
 // expectClient holds the output back for the client. Call it before the pump starts.
 func (p *process) expectClient() {
-	p.output.pace(sessionReader, 0)
+	p.log.pace(sessionReader, 0)
 	time.AfterFunc(tetherTimeout, func() {
 		p.session.claim.Do(func() {
 			close(p.session.claimed)
@@ -143,13 +143,13 @@ func (g *guest) tether(conn *guestapi.Conn, id string) error {
 	}
 	p.session.claim.Do(func() { close(p.session.claimed) })
 	defer p.hangUp()
-	return p.output.followCursors(conn, sessionReader)
+	return p.log.followCursors(conn, sessionReader)
 }
 
 // hangUp does what a dropped line does. Unlike a kill, it spares what has left the command's process group,
 // such as tmux, and what ignores SIGHUP.
 func (p *process) hangUp() {
-	p.output.stopPacing(sessionReader)
+	p.log.stopPacing(sessionReader)
 	p.session.leave.Do(func() { close(p.session.left) })
 	if p.pid == 0 || p.session.exited.Load() {
 		return

@@ -52,6 +52,20 @@ func (t *table) spawn(p *process, c *command, files []uintptr) (err error) {
 	return err
 }
 
+// enlist adds a command that has no Linux process of its own.
+func (t *table) enlist(p *process) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.closed:
+		return errShutDown
+	case t.freezer.paused:
+		return errPaused
+	}
+	t.running[p.id] = p
+	return nil
+}
+
 // spawnUnlisted starts a command that only its caller knows of.
 func (t *table) spawnUnlisted(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (pid int, err error) {
 	t.mu.Lock()

@@ -73,10 +73,14 @@ func (t tree) signal(signal syscall.Signal) []int {
 			}
 		}
 	}
-	for _, pid := range members {
+	signalAll(members, signal)
+	return members
+}
+
+func signalAll(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
 		_ = syscall.Kill(pid, signal) // it may have just exited
 	}
-	return members
 }
 
 // members returns the live processes of the tree.

@@ -51,6 +51,8 @@ const (
 
 	// KillGrace is how long a command has between TERM and KILL.
 	KillGrace = 2 * time.Second
+	// InterruptGrace is how long a cell has to stop before its interpreter is ended.
+	InterruptGrace = 5 * time.Second
 	// StdinTimeout is how long a write waits for a command to read.
 	StdinTimeout = time.Second
 )
@@ -269,6 +271,11 @@ type Start struct {
 	Sole bool `json:"sole,omitempty"`
 	// Session needs version 3.
 	Session *Session `json:"session,omitempty"`
+	// Interpreter starts a code context for this language, in place of a script. It needs version 4.
+	Interpreter api.Language `json:"interpreter,omitempty"`
+	// CellOf names the command of such a context, in which Script is to run as a cell.
+	// A file for its results comes with the log. It needs version 4.
+	CellOf string `json:"cell_of,omitempty"`
 }
 
 // Stdin writes to a command.

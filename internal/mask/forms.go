@@ -158,6 +158,15 @@ func escapedForms(value []byte) (forms []string) {
 		strings.ReplaceAll(string(value), `'`, `'\''`),
 		strings.ReplaceAll(string(value), `'`, `'"'"'`))
 	forms = append(forms, strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`).Replace(string(value))) // Python's repr
+	for _, quotes := range [][2]string{
+		{`"`, `'`},           // pandas
+		{"&quot;", "&#x27;"}, // Python's html
+		{"&quot;", "&#39;"},  // lodash
+		{"&#34;", "&#39;"},   // Go, Jinja
+	} {
+		inHTML := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, quotes[0], `'`, quotes[1])
+		forms = append(forms, inHTML.Replace(string(value)))
+	}
 	if !utf8.Valid(value) {
 		return forms
 	}

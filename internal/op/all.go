@@ -11,7 +11,7 @@ import (
 // may be this same binary, do not build them as they start.
 var All = sync.OnceValue(func() []*Operation {
 	return slices.Concat(
-		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), terminalOperations(),
+		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), codeOperations(), terminalOperations(),
 			fileOperations(), folderOperations(), diffOperations(), networkOperations(), sshAccessOperations(),
 			forAnyone(sandboxOversight())),
 		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),

@@ -43,7 +43,7 @@ func (o *Operation) describe(ctx context.Context, call *Call, given map[string]j
 				*ids[a.Name] = field.String()
 			}
 		case !wellFormed:
-		case a.Name == "cmd" || a.Name == "command" || a.Name == "argv":
+		case a.Name == "cmd" || a.Name == "command" || a.Name == "argv" || a.Name == "code":
 			e.Command = textOf(a, field)
 		case given[a.Name] == nil && a.Name != "workspace":
 		case a.Kind == Integer || a.Kind == Boolean || a.Enum != nil:

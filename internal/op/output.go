@@ -20,16 +20,20 @@ const (
 
 func (c *Call) sendEvents(ctx context.Context, p *process.Process, query api.StreamQuery) error {
 	return p.Stream(ctx, query, func(out api.Output) error {
-		name := ""
-		if len(out.Chunks) > 0 || out.DroppedBytes > 0 {
-			name = api.EventOutput
-		}
-		if err := c.Stream.Event(name, out.Cursor, out); err != nil || out.Running || out.More {
+		if err := c.Stream.Event(outputEvent(out), out.Cursor, out); err != nil || out.Running || out.More {
 			return err
 		}
 		out.Chunks, out.DroppedBytes, out.Lossy = []api.Chunk{}, 0, false
 		return c.Stream.Event(api.EventEnd, out.Cursor, out)
 	})
+}
+
+// outputEvent returns the name of the event for a part of the output, which is none for a mere sign of life.
+func outputEvent(out api.Output) string {
+	if len(out.Chunks) > 0 || out.DroppedBytes > 0 {
+		return api.EventOutput
+	}
+	return ""
 }
 
 func (c *Call) sendRaw(ctx context.Context, p *process.Process, query api.RawQuery) error {

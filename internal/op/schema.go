@@ -67,7 +67,9 @@ func (o *Operation) ResultSchema() *jsonschema.Schema {
 // SchemaOf returns the schema of a result type from package api.
 func SchemaOf(result reflect.Type) *jsonschema.Schema {
 	schema, err := jsonschema.ForType(result, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[time.Time](): {Type: string(String), Format: "date-time"},
+		reflect.TypeFor[time.Time]():       {Type: string(String), Format: "date-time"},
+		reflect.TypeFor[[]byte]():          {Type: string(String), ContentEncoding: "base64"},
+		reflect.TypeFor[json.RawMessage](): {},
 	}})
 	if err != nil {
 		panic(err) // a test asks for every one

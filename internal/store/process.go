@@ -17,8 +17,19 @@ type Process struct {
 	Tag, Cwd   string
 	CreatedBy  string
 	StartedAt  time.Time
+	// ContextID and Language are set for the interpreter of a code context and for its cells.
+	ContextID string
+	Language  api.Language
+	// Interpreter is the process that a cell runs in.
+	Interpreter string
 	Ending
 }
+
+// IsCell reports whether the process is a cell of a code context.
+func (p *Process) IsCell() bool { return p.Interpreter != "" }
+
+// IsInterpreter reports whether the process is that of a code context itself.
+func (p *Process) IsInterpreter() bool { return p.ContextID != "" && !p.IsCell() }
 
 // An Ending is how a command ended, and what it had printed and been refused by then.
 type Ending struct {
@@ -33,11 +44,13 @@ func (e *Ending) fields() []any {
 
 var processes = newTable("processes",
 	"sandbox_id", "id", "cmd", "pty", "login", "tag", "cwd", "created_by", "started_at",
+	"context_id", "language", "interpreter",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (p *Process) fields() []any {
 	return append([]any{
 		&p.Sandbox, &p.ID, &p.Cmd, &p.PTY, &p.Login, &p.Tag, &p.Cwd, &p.CreatedBy, instant{&p.StartedAt},
+		&p.ContextID, &p.Language, &p.Interpreter,
 	}, p.Ending.fields()...)
 }
 
@@ -47,14 +60,18 @@ func deleteProcess(sandbox, id string) change {
 	return change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{sandbox, id}}
 }
 
-// CreateProcess stores a process that is about to start.
+// CreateProcess stores a process that is about to start, and with an interpreter its context.
 func (s *Store) CreateProcess(p Process, receipt Receipt) error {
-	return s.create(change{processes.insert, p.fields()}, deleteProcess(p.Sandbox, p.ID), p.ID, receipt)
+	var more []change
+	if p.IsInterpreter() {
+		more = append(more, putContext(p))
+	}
+	return s.create(change{processes.insert, p.fields()}, deleteProcess(p.Sandbox, p.ID), p.ID, receipt, more...)
 }
 
 // DeleteProcess undoes CreateProcess for a command that the sandbox refused. Its events stay.
 func (s *Store) DeleteProcess(p Process, receipt Receipt, events ...api.Event) error {
-	return s.write(events, append(receipt.undo(), deleteProcess(p.Sandbox, p.ID))...)
+	return s.write(events, append(receipt.undo(), deleteProcess(p.Sandbox, p.ID), deleteContextOf(p))...)
 }
 
 // ProcessEnd returns the write that stores how a process ended.

@@ -56,8 +56,8 @@ func (s *Store) withReceipt(object change, id string, r Receipt, more ...change)
 
 // create is writeWithReceipt for a new object. The caller runs nothing after an error,
 // so a commit whose outcome is unknown is undone in the background.
-func (s *Store) create(insert, remove change, id string, r Receipt, labels ...change) error {
-	err := s.writeWithReceipt(insert, id, r, labels...)
+func (s *Store) create(insert, remove change, id string, r Receipt, more ...change) error {
+	err := s.writeWithReceipt(insert, id, r, more...)
 	if errors.Is(err, errInDoubt) {
 		s.retryLater(func() error {
 			return s.transact(txOptions{exclusive: true}, func(tx transaction) error {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -108,7 +109,7 @@ func (s *Retention) deleteCommands(find func() ([]store.Command, error)) error {
 			return err
 		}
 		for _, command := range commands {
-			if err := s.removeLog(command.ID); err != nil {
+			if err := s.Logs.Remove(command.ID); err != nil {
 				return err
 			}
 		}
@@ -136,12 +137,11 @@ func (s *Retention) deleteLogs(ctx context.Context, before time.Time) error {
 			return nil
 		}
 		for _, entry := range entries {
-			if info, statErr := entry.Info(); statErr == nil && info.ModTime().Before(before) && !live[entry.Name()] {
-				err = errors.Join(err, s.removeLog(entry.Name()))
+			id := strings.TrimSuffix(entry.Name(), process.ResultsSuffix)
+			if info, statErr := entry.Info(); statErr == nil && info.ModTime().Before(before) && !live[id] {
+				err = errors.Join(err, os.RemoveAll(filepath.Join(s.Logs.Folder, entry.Name())))
 			}
 		}
 	}
 	return err
 }
-
-func (s *Retention) removeLog(id string) error { return os.RemoveAll(filepath.Join(s.Logs.Folder, id)) }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 
+	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/outlog"
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -17,7 +18,9 @@ func (w *writer) addLogs(ctx context.Context) error {
 		return err
 	}
 	for _, id := range commands {
-		if err := w.addLog(ctx, path.Join(state.Logs, id)); err != nil {
+		log := path.Join(state.Logs, id)
+		// In this order, a cell whose log has an ending has all its results.
+		if err := errors.Join(w.addLog(ctx, log), w.addResults(ctx, log+process.ResultsSuffix)); err != nil {
 			return fmt.Errorf("the output of %s: %w", id, err)
 		}
 	}
@@ -46,4 +49,14 @@ func (w *writer) addLog(ctx context.Context, name string) error {
 		return err
 	}
 	return w.archive.AddFile(ctx, name, still)
+}
+
+// addResults adds a cell's results file. That only grows, and its reader ignores an unfinished line.
+func (w *writer) addResults(ctx context.Context, name string) error {
+	file, err := os.Open(w.State.Path(name))
+	if err != nil {
+		return unlessMissing(err) // most commands are no cells
+	}
+	defer file.Close()
+	return w.archive.AddFile(ctx, name, file)
 }

@@ -26,6 +26,7 @@ type lease struct {
 	// record is replaced, never changed, and only by a holder of mu. So lists need not wait for a stalled guest.
 	record    atomic.Pointer[store.Sandbox]
 	processes processTable
+	contexts  contextTable
 	endOnce   sync.Once
 	charged   float64 // of its processor time; guarded by the service's cpuMu
 

@@ -52,6 +52,8 @@ func joinNotes(first, second string) string {
 // if the guest could still tell those. It is empty if nothing does.
 func lossNote(commands []store.Process, leftovers []string, knowsLeftovers bool) string {
 	const mostNamed = 10
+	// A code context tells of its own loss, with its next cell.
+	commands = slices.DeleteFunc(commands, func(p store.Process) bool { return p.ContextID != "" })
 	slices.SortFunc(commands, func(a, b store.Process) int { return strings.Compare(a.ID, b.ID) })
 	var lost []string
 	for _, p := range commands[:min(len(commands), mostNamed)] {

@@ -125,16 +125,24 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 	for _, l := range s.live.All() {
 		// First those that the lease knows, since one may be on its way to the store.
 		started := map[string]*process.Process{}
+		note := func(record store.Process, p *process.Process) {
+			if record.IsCell() { // whatever it has left behind is its interpreter's
+				p = l.processes.get(record.Interpreter)
+			}
+			if p != nil {
+				started[p.ID] = p
+			}
+		}
 		for _, p := range l.processes.all() {
 			if p.record.CreatedBy == token {
-				started[p.ID] = p.Process
+				note(p.record, p.Process)
 			}
 		}
 		records, listErr := s.Store.ProcessesBy(ctx, l.id, token)
 		err = errors.Join(err, listErr)
 		for _, record := range records {
 			if started[record.ID] == nil {
-				started[record.ID] = s.processOf(ctx, handle{lease: l}, record)
+				note(record, s.processOf(ctx, handle{lease: l}, record))
 			}
 		}
 		for _, p := range started {
@@ -205,6 +213,7 @@ func showProcess(record store.Process, p *process.Process) api.Process {
 		ProcessID: record.ID, Cmd: record.Cmd, PTY: record.PTY, Tag: record.Tag, Cwd: record.Cwd, Login: record.Login,
 		Running: ending.Reason == "", Outcome: process.Outcome(ending), OutputBytes: p.Size(),
 		StartedAt: record.StartedAt, EndedAt: store.Optional(ending.At),
+		ContextID: record.ContextID, Language: record.Language, Cell: record.IsCell(),
 	}
 	if shown.Running {
 		shown.PID = p.PID()

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -31,7 +32,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 	if kills {
 		start.Timeout = timeout
 	}
-	_, p, err := s.startOnce(ctx, caller, h, command{r.IdempotencyKey, r.Env, "", start})
+	_, p, err := s.startScript(ctx, caller, &h, r.IdempotencyKey, command{env: r.Env, Start: start})
 	if err != nil {
 		return api.ExecResult{}, err
 	}
@@ -82,7 +83,7 @@ func (s *Service) StartProcess(
 	if r.PTY {
 		start.Terminal = &r.TerminalSize
 	}
-	record, p, err := s.startOnce(ctx, caller, h, command{r.IdempotencyKey, r.Env, r.Tag, start})
+	record, p, err := s.startScript(ctx, caller, &h, r.IdempotencyKey, command{env: r.Env, tag: r.Tag, Start: start})
 	if err != nil {
 		return api.Process{}, err
 	}
@@ -98,66 +99,89 @@ func startOf(c api.Command) guestapi.Start {
 
 // A command is what a call asks to start.
 type command struct {
-	key string
 	env map[string]string
 	tag string
+	// in is the code context of an interpreter or a cell.
+	in store.Context
 	guestapi.Start
 }
 
-// startOnce starts a command, or returns the one that an earlier call with its idempotency key has started.
+// check refuses a command that cannot be meant. The argument is the one that holds its script.
+func (c *command) check(argument string) error {
+	return cmp.Or(admission.CheckEnv(c.env), admission.CheckCommand(argument, c.Script))
+}
+
+func (s *Service) startScript(
+	ctx context.Context, caller project.Caller, h *handle, key string, c command,
+) (store.Process, *process.Process, error) {
+	if err := c.check("cmd"); err != nil {
+		return store.Process{}, nil, err
+	}
+	return s.startOnce(ctx, caller, h, key, func(key store.Key) (store.Process, *process.Process, error) {
+		return s.startCommand(ctx, caller, h, c, key)
+	})
+}
+
+// startOnce calls start for a running sandbox, or returns the process that an earlier call with its key has started.
 func (s *Service) startOnce(
-	ctx context.Context, caller project.Caller, h handle, c command,
+	ctx context.Context, caller project.Caller, h *handle, key string,
+	start func(store.Key) (store.Process, *process.Process, error),
 ) (record store.Process, p *process.Process, err error) {
-	if err := admission.CheckEnv(c.env); err != nil {
-		return record, nil, err
-	}
-	if err := admission.CheckCommand("cmd", c.Script); err != nil {
-		return record, nil, err
-	}
-	earlier, err := s.Idempotency.Once(ctx, caller.Project, c.key, func(key store.Key) (err error) {
-		if err := h.checkRunning(); err != nil {
-			return err
+	earlier, err := s.Idempotency.Once(ctx, caller.Project, key, func(key store.Key) (err error) {
+		if err = h.checkRunning(); err == nil {
+			record, p, err = start(key)
 		}
-		in := h.lease.sandbox()
-		defer func() { err = h.lease.explain(in, err) }()
-		if in.Stopped() {
-			return guestclient.ErrGone
-		}
-		if err := in.CheckRoomToRun(); err != nil {
-			return err
-		}
-		if err := in.Refresh(ctx); err != nil {
-			return err
-		}
-		pass, err := s.Gate.Admit(ctx, caller, key, c.env)
-		if err != nil {
-			return err
-		}
-		if err := in.Masks.Give(ctx, pass.Env.Secrets); err != nil {
-			return err
-		}
-		record = store.Process{
-			Sandbox: h.record.ID, ID: store.NewID("prc_"), CreatedBy: caller.TokenID, StartedAt: store.Now(),
-			Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag),
-			Cwd: pass.Label(c.Cwd), PTY: c.Terminal != nil, Login: c.Login,
-		}
-		if p, err = h.lease.track(record); err != nil {
-			return err
-		}
-		event := caller.Event(api.KindCommandStart)
-		event.ProcessID = record.ID
-		event.Outcome = api.OutcomeStarted
-		if err := h.lease.start(ctx, in, p, record, c.Start, pass, event); err != nil {
-			h.lease.processes.remove(p.ID) // first, since it has no record to take an end
-			p.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
-			return err
-		}
-		return nil
+		return err
 	})
 	if earlier != "" {
-		return s.findProcess(ctx, h, earlier)
+		return s.findProcess(ctx, *h, earlier)
 	}
 	return record, p, err
+}
+
+// startCommand admits a command, and starts it in a sandbox that runs.
+func (s *Service) startCommand(
+	ctx context.Context, caller project.Caller, h *handle, c command, key store.Key,
+) (record store.Process, p *process.Process, err error) {
+	in := h.lease.sandbox()
+	defer func() { err = h.lease.explain(in, err) }()
+	if in.Stopped() {
+		return record, nil, guestclient.ErrGone
+	}
+	if err := in.CheckRoomToRun(); err != nil {
+		return record, nil, err
+	}
+	if err := in.Refresh(ctx); err != nil {
+		return record, nil, err
+	}
+	pass, err := s.Gate.Admit(ctx, caller, key, c.env)
+	if err != nil {
+		return record, nil, err
+	}
+	if err := in.Masks.Give(ctx, pass.Env.Secrets); err != nil {
+		return record, nil, err
+	}
+	record = store.Process{
+		Sandbox: h.record.ID, ID: store.NewID("prc_"), CreatedBy: caller.TokenID, StartedAt: store.Now(),
+		Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag),
+		Cwd: pass.Label(c.Cwd), PTY: c.Terminal != nil, Login: c.Login,
+		ContextID: c.in.ID, Language: c.in.Language, Interpreter: c.CellOf,
+	}
+	if pass.Label(c.in.ID) != c.in.ID {
+		return record, nil, api.Errorf(api.InvalidArgument, "context_id holds a secret; choose another")
+	}
+	if p, err = h.lease.track(record); err != nil {
+		return record, nil, err
+	}
+	event := caller.Event(api.KindCommandStart)
+	event.ProcessID = record.ID
+	event.Outcome = api.OutcomeStarted
+	if err := h.lease.start(ctx, in, p, record, c.Start, pass, event); err != nil {
+		h.lease.processes.remove(p.ID) // first, since it has no record to take an end
+		p.Finish(outlog.Ending{Reason: api.ReasonSetupFailed})
+		return record, nil, err
+	}
+	return record, p, nil
 }
 
 // start prepares a command, commits its record, and runs it. After an error, it has not run and has no record.

@@ -25,6 +25,10 @@ func (c *Client) Prepare(start guestapi.Start) (*Command, error) {
 		return nil, api.Errorf(api.Unsupported,
 			"this sandbox was started by an older version of Sublet, which has no SSH; create a new one")
 	}
+	if start.Interpreter != "" && c.version < 4 {
+		return nil, api.Errorf(api.Unsupported,
+			"this sandbox was started by an older version of Sublet, which has no code cells; create a new one")
+	}
 	conn, err := c.open(guestapi.Request{Start: &start})
 	if err != nil {
 		return nil, err
@@ -35,13 +39,16 @@ func (c *Client) Prepare(start guestapi.Start) (*Command, error) {
 // Cancel gives up a command that has not run.
 func (c *Command) Cancel() { c.conn.Close() }
 
-// Run passes the guest the command's log, on which it runs the command. An error proves that nothing ran.
-// A guest that falls silent is no error, since only its log can tell.
-func (c *Command) Run(log *os.File) error {
-	sendErr := c.conn.Send(true, log)
+// Run passes the guest the command's log, and a cell's results file, on which it runs the command.
+// An error proves that nothing ran. A guest that falls silent is no error, since only its log can tell.
+func (c *Command) Run(files ...*os.File) error {
+	sendErr := c.conn.Send(true, files...)
 	reply, _ := await(context.Background(), c.conn, CallTimeout)
 	c.PID = reply.PID
 	switch {
+	case reply.Error != nil && reply.Error.Message == guestapi.ErrNoInterpreter.Message:
+		c.Cancel()
+		return guestapi.ErrNoInterpreter
 	case reply.Error != nil:
 		c.Cancel()
 		return reply.Error

@@ -70,8 +70,7 @@ func generate(root string) error {
 		copyFromEtc(root, copiedFromEtc),
 		os.Chmod(root+"/var/tmp", 0o777|fs.ModeSticky),
 		writeAccounts(root),
-		addGuest(root),
-		addSFTP(root),
+		addPrograms(root),
 	)...)
 }
 

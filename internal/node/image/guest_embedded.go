@@ -13,3 +13,8 @@ var embeddedGuest string
 //
 //go:embed sftp.bin
 var embeddedSFTP string
+
+// embeddedTranspiler is cmd/sublet-transpile.
+//
+//go:embed transpile.bin
+var embeddedTranspiler string

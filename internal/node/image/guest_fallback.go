@@ -3,4 +3,4 @@
 package image
 
 // These are empty after a plain "go build" or "go install".
-var embeddedGuest, embeddedSFTP string
+var embeddedGuest, embeddedSFTP, embeddedTranspiler string

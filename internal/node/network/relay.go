@@ -139,7 +139,7 @@ func (l *Link) newRelay(ctx context.Context) (*egress.Relay, error) {
 }
 
 func (l *Link) openRelay(ctx context.Context) error {
-	if err := l.trustAuthority(ctx); err != nil {
+	if err := l.TrustAuthority(ctx); err != nil {
 		return err
 	}
 	// Cut short, it would leave sockets that nobody can serve or make again.
@@ -159,7 +159,8 @@ func (l *Link) openRelay(ctx context.Context) error {
 	return err
 }
 
-func (l *Link) trustAuthority(ctx context.Context) error {
+// TrustAuthority has later commands trust the certificates that the relay makes.
+func (l *Link) TrustAuthority(ctx context.Context) error {
 	return l.sandbox.Guest.AddDefaults(ctx, image.TrustVariables())
 }
 

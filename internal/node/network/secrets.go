@@ -104,7 +104,7 @@ func (l *Link) Resolve(ctx context.Context, env Env, owner AgentOwner) (guestapi
 			return guestapi.Env{}, err
 		}
 		// The network may come later, when a command that runs already could not be told.
-		if err := l.trustAuthority(ctx); err != nil {
+		if err := l.TrustAuthority(ctx); err != nil {
 			return guestapi.Env{}, err
 		}
 	}

@@ -24,14 +24,14 @@ func (p *Process) Prepare(guest *guestclient.Client, start guestapi.Start) (*Pre
 	if err != nil {
 		return nil, err
 	}
-	log, err := p.createLog()
+	files, err := p.createFiles(start.CellOf != "")
 	if err != nil {
 		command.Cancel()
 		return nil, err
 	}
 	run := func() error {
-		defer log.Close()
-		if err := command.Run(log); err != nil {
+		defer guestapi.CloseAll(files)
+		if err := command.Run(files...); err != nil {
 			return err
 		}
 		p.pid.Store(int64(command.PID))
@@ -41,9 +41,26 @@ func (p *Process) Prepare(guest *guestclient.Client, start guestapi.Start) (*Pre
 	}
 	cancel := func() {
 		command.Cancel()
-		log.Close()
+		guestapi.CloseAll(files)
 	}
 	return &Prepared{process: p, run: run, cancel: cancel}, nil
+}
+
+// createFiles makes what the guest writes to: the log, and for a cell its results file.
+func (p *Process) createFiles(isCell bool) ([]*os.File, error) {
+	log, err := p.createLog()
+	if err != nil {
+		return nil, err
+	} else if !isCell {
+		return []*os.File{log}, nil
+	}
+	results, err := os.OpenFile(p.resultsPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		log.Close()
+		p.DropLog()
+		return nil, err
+	}
+	return []*os.File{log, results}, nil
 }
 
 // Run runs the command. An error means that it did not run and never will; the caller then calls [Process.Finish].
@@ -63,7 +80,7 @@ func (c *Prepared) Cancel() {
 
 // DropLog deletes the empty log of a start that did not come about, so that there can be another.
 func (p *Process) DropLog() {
-	_ = os.Remove(p.logPath()) // there may be none, and if it stays, the next start says so
+	_ = p.logs.Remove(p.ID) // if it stays, the next start says so
 }
 
 // Began reports whether the command's log proves that it has started.

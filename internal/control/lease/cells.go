@@ -1,0 +1,132 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+// RunCode runs a cell and waits for it.
+func (s *Service) RunCode(ctx context.Context, caller project.Caller, r api.RunCodeRequest) (api.Execution, error) {
+	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	defer h.release()
+	c, err := s.startCell(ctx, caller, &h, r.Cell, r.IdempotencyKey)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	timeout := time.Duration(r.TimeoutS) * time.Second
+	if !c.Wait(ctx, timeout) && (h.lease == nil || !h.lease.awaitKill(ctx, c.Process, timeout)) && ctx.Err() != nil {
+		c.interrupt(ctx)
+		return api.Execution{}, ctx.Err()
+	}
+	return c.summary(ctx, r.MaxBytes)
+}
+
+// GetCell returns what a cell has given so far. Its sandbox may have ended.
+func (s *Service) GetCell(ctx context.Context, project string, r api.GetCellRequest) (api.Execution, error) {
+	h, err := s.acquire(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	defer h.release()
+	record, p, err := s.findProcess(ctx, h, r.ProcessID)
+	if err != nil {
+		return api.Execution{}, err
+	} else if !record.IsCell() {
+		return api.Execution{}, api.Errorf(api.InvalidArgument,
+			"that process is not a cell; read it with rent_get_process_output")
+	}
+	return s.newCell(&h, record, p).summary(ctx, r.MaxBytes)
+}
+
+// A CellStream takes the events of a cell as they happen.
+type CellStream interface {
+	// Output is also called with no chunks, at once and then now and again.
+	Output(api.Output) error
+	Start(api.Execution) error
+	Result(api.Result) error
+}
+
+// StreamCode runs a cell, and passes on its output and its results whole. It returns the rest of what the cell gives.
+func (s *Service) StreamCode(
+	ctx context.Context, caller project.Caller, r api.StreamCodeRequest, to CellStream,
+) (api.Execution, error) {
+	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	defer h.release()
+	c, err := s.startCell(ctx, caller, &h, r.Cell, "")
+	if err != nil {
+		return api.Execution{}, err
+	}
+	var last api.Output
+	err = c.Stream(ctx, api.StreamQuery{Paced: api.Paced{Hold: true}}, func(out api.Output) error {
+		last = out
+		if err := to.Output(out); err != nil || out.More {
+			return err
+		}
+		return c.readResults(to.Start, to.Result)
+	})
+	if err != nil {
+		c.interrupt(ctx)
+		return api.Execution{}, err
+	}
+	c.conclude(ctx, last.Outcome, last.Note)
+	return c.execution, nil
+}
+
+// startCell starts a cell, and its context if need be, or returns the one that an earlier call with its key has started.
+func (s *Service) startCell(
+	ctx context.Context, caller project.Caller, h *handle, r api.Cell, key string,
+) (*cell, error) {
+	code := strings.ReplaceAll(strings.TrimPrefix(r.Code, text.BOM), "\r\n", "\n")
+	c := command{env: r.Env, Start: guestapi.Start{Script: code, Timeout: time.Duration(r.TimeoutS) * time.Second}}
+	if err := c.check("code"); err != nil {
+		return nil, err
+	}
+	var revived string
+	record, p, err := s.startOnce(ctx, caller, h, key, func(key store.Key) (record store.Process, p *process.Process, err error) {
+		for range 2 {
+			wanted := store.Context{ID: r.ContextID, Language: r.Language, Cwd: guestapi.WorkDir}
+			if c.in, revived, err = s.openContext(ctx, caller, h, wanted); err != nil {
+				break
+			}
+			c.CellOf = c.in.Process
+			if record, p, err = s.startCommand(ctx, caller, h, c, key); !errors.Is(err, guestapi.ErrNoInterpreter) {
+				break
+			}
+			if ending := h.lease.interpreterOf(c.in); ending != nil {
+				ending.Wait(ctx, guestapi.KillGrace)
+			}
+		}
+		if errors.Is(err, guestapi.ErrNoInterpreter) {
+			err = api.Errorf(api.Conflict, "the context cannot start, since %s; read its output with "+
+				"rent_get_process_output", s.causeOfDeath(ctx, *h, c.CellOf))
+		}
+		return record, p, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	started := s.newCell(h, record, p)
+	started.execution.Note = joinNotes(revived, h.takeUntold())
+	return started, nil
+}
+
+// interrupt stops a cell whose caller has left.
+func (c *cell) interrupt(ctx context.Context) {
+	_ = c.Kill(context.WithoutCancel(ctx), syscall.SIGINT) // or else its timeout does
+}

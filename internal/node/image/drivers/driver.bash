@@ -1,0 +1,82 @@
+# Runs cells in this shell. A cell is sourced, so what it declares stays.
+# shellcheck shell=bash
+
+# Descriptors 3 to 5 are the cell's own to use.
+exec 91<&3 92>&4 3<&- 4>&- 5<&-
+BASH_ARGV0=bash
+declare -A _sublet_saved
+_sublet_stopping='' _sublet_tracing=''
+
+_sublet_send() {
+	local LC_ALL=C # so that the length is in bytes
+	builtin printf '%s %d\n%s' "$1" "${#2}" "$2" >&92
+}
+
+_sublet_read() { IFS= builtin read -r -d '' -u 91 "$1"; }
+
+# _sublet_receive reads a cell, and exports its variables.
+_sublet_receive() {
+	local word count name
+	_sublet_read word && _sublet_read word && _sublet_read count || return
+	for (( ; count > 0; count--)); do
+		_sublet_read word || return
+		name=${word%%=*}
+		[[ $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || continue # a shell can have no other
+		_sublet_saved[$name]=$(builtin declare -p "$name")
+		builtin export "${word?}"
+	done
+	_sublet_read _sublet_code
+}
+
+# _sublet_stop has the DEBUG trap return from each function in turn, and last from the cell.
+_sublet_stop() {
+	[[ -z $_sublet_stopping && $BASHPID == "$$" && " ${FUNCNAME[*]} " == *' source '* ]] || return 0
+	_sublet_stopping=$1
+	set +e
+	shopt -s extdebug
+	trap '{ _sublet_is_outside; } 2>/dev/null' DEBUG
+}
+
+_sublet_is_outside() { [[ " ${FUNCNAME[*]} " != *' source '* ]] || return 2; }
+
+_sublet_begin() {
+	trap '{ _sublet_stop interrupted; } 2>/dev/null' INT
+	# With set -e, a failure ends the cell and not the shell.
+	trap '{ _sublet_status=$?; [[ $- != *e* ]] || _sublet_stop $_sublet_status; } 2>/dev/null' ERR
+	set -o errtrace
+	_sublet_send begun ''
+}
+
+_sublet_end() {
+	local name status=${_sublet_stopping:-$1}
+	if [[ $_sublet_stopping ]]; then
+		_sublet_stopping=''
+		shopt -u extdebug
+	fi
+	for name in "${!_sublet_saved[@]}"; do
+		builtin unset -v "$name"
+		builtin eval "${_sublet_saved[$name]/#declare/declare -g}"
+	done
+	_sublet_saved=()
+	if [[ $status != 0 ]]; then
+		_sublet_send name ExitStatus
+		_sublet_send value "$status"
+		_sublet_send traceback "ExitStatus: $status"
+		_sublet_send error ''
+	fi
+	_sublet_send 'done' ''
+}
+
+trap : INT
+# A cell's "break" or "continue" must not reach this loop, so the cell's file has an "eval" of its own.
+while { _sublet_receive && _sublet_begin; } 2>/dev/null; do
+	# shellcheck disable=SC1091,SC2154 # the cell
+	builtin source /dev/fd/93 93<<<"$_sublet_tracing$_sublet_code" 91<&- 92>&-
+	{
+		_sublet_status=$? _sublet_tracing=''
+		[[ -z $_sublet_stopping ]] || trap - DEBUG
+		[[ $- != *x* ]] || _sublet_tracing='set -x; '
+		set +ex
+		_sublet_end "$_sublet_status"
+	} 2>/dev/null
+done

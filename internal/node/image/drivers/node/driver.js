@@ -1,0 +1,138 @@
+// Runs cells in this interpreter, for Node.js 18 and later.
+'use strict'
+
+const inspector = require('node:inspector')
+const { createRequire } = require('node:module')
+const path = require('node:path')
+const { Worker } = require('node:worker_threads')
+const channel = require('./channel.js')
+const { describeError, formatsOf } = require('./formats.js')
+const timers = require('./timers.js')
+const { load, transpile } = require('./transpile.js')
+
+const language = process.argv.splice(1)[1] ?? 'javascript'
+const session = new inspector.Session()
+
+/** @type {{ count: number, saved: Map<string, string | undefined> } | undefined} The cell that runs. */
+let current
+
+/**
+ * @param {unknown} value
+ * @param {'display' | 'result'} kind
+ */
+function publish(value, kind) {
+  if (current) channel.send([...formatsOf(value), [kind, '']])
+  else console.log(value)
+}
+
+/** @param {channel.Request} request */
+function run({ count, env, code }) {
+  const cell = { count, saved: new Map([...env.keys()].map((name) => [name, process.env[name]])) }
+  current = cell
+  for (const [name, value] of env) process.env[name] = value
+  timers.track()
+  channel.send([['begun', '']])
+  evaluate(code, `<cell-${count}>`)
+    .then((value) => {
+      if (current !== cell || value === undefined) return
+      Reflect.set(globalThis, '$_', value)
+      publish(value, 'result')
+    })
+    .then(
+      () => finish(count, []),
+      (error) => finish(count, describeError(error)),
+    )
+}
+
+/**
+ * The inspector's REPL mode has top-level await, and gives the value of the last statement.
+ * @param {string} code
+ * @param {string} name
+ * @returns {Promise<unknown>}
+ */
+async function evaluate(code, name) {
+  const { script, endsInExpression } = transpile(code, name, language)
+  const request = { expression: `${script}\n//# sourceURL=${name}`, replMode: true, objectGroup: name }
+  /** @type {inspector.Runtime.EvaluateReturnType} */
+  const outcome = await new Promise((resolve) => {
+    // An interrupt gives a failure, and ends the cell by itself.
+    session.post('Runtime.evaluate', request, (failure, answer) => failure || resolve(answer))
+  })
+  const value = unwrap(outcome.exceptionDetails?.exception ?? outcome.result)
+  session.post('Runtime.releaseObjectGroup', { objectGroup: name })
+  if (outcome.exceptionDetails) throw value
+  return endsInExpression ? value : undefined
+}
+
+/** What the inspector hands over to. */
+const inbox = { value: /** @type {unknown} */ (undefined), objectId: '' }
+
+/**
+ * Returns the value that the inspector describes.
+ * @param {inspector.Runtime.RemoteObject} remote
+ */
+function unwrap({ objectId, value, unserializableValue }) {
+  const argument = objectId ? { objectId } : unserializableValue ? { unserializableValue } : { value }
+  const functionDeclaration = 'function (value) { this.value = value }'
+  session.post('Runtime.callFunctionOn', { objectId: inbox.objectId, functionDeclaration, arguments: [argument] })
+  const received = inbox.value
+  inbox.value = undefined
+  return received
+}
+
+/**
+ * Ends a cell, unless it has ended already.
+ * @param {number} count
+ * @param {channel.Frame[]} error
+ */
+function finish(count, error) {
+  if (current?.count !== count) return
+  for (const [name, value] of current.saved) {
+    if (value === undefined) delete process.env[name]
+    else process.env[name] = value
+  }
+  current = undefined
+  timers.keep()
+  channel.send([...error, ['done', '']])
+}
+
+/** @param {number} count */
+function interrupt(count) {
+  if (current?.count !== count) return
+  timers.clear()
+  const name = 'KeyboardInterrupt'
+  finish(count, [['name', name], ['value', ''], ['traceback', name], ['error', '']])
+}
+
+function watchForInterrupts() {
+  const heard = new Int32Array(new SharedArrayBuffer(4))
+  // A cell's NODE_OPTIONS is not for the watchdog.
+  const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData: heard, env: {}, execArgv: [] })
+  watchdog.unref()
+  watchdog.on('message', (/** @type {number} */ count) => {
+    Atomics.store(heard, 0, count)
+    Atomics.notify(heard, 0)
+    interrupt(count)
+  })
+  process.on('SIGINT', () => {}) // the watchdog hears of it too, even while this thread is busy
+}
+
+function furnish() {
+  Object.assign(globalThis, {
+    require: createRequire(path.join(process.cwd(), 'cell.js')),
+    display: (/** @type {unknown[]} */ ...values) => values.forEach((value) => publish(value, 'display')),
+  })
+  Object.defineProperty(globalThis, '_sublet', { value: { load, inbox } })
+  session.connect()
+  session.post('Runtime.evaluate', { expression: '_sublet.inbox' }, (_, { result }) => {
+    inbox.objectId = result.objectId ?? ''
+  })
+  // Output must be in its pipe before its cell ends.
+  for (const stream of [process.stdout, process.stderr]) Reflect.get(stream, '_handle').setBlocking(true)
+  // A callback of any earlier cell may throw, and must not cost the context.
+  process.on('uncaughtException', (error) => console.error('Uncaught', new Map(describeError(error)).get('traceback')))
+}
+
+furnish()
+watchForInterrupts()
+channel.receive(run)

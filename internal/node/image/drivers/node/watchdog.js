@@ -1,0 +1,32 @@
+// A thread that passes interrupts on to the main one, and stops the code that keeps that from hearing them.
+'use strict'
+
+const inspector = require('node:inspector')
+const net = require('node:net')
+const readline = require('node:readline')
+const { parentPort, workerData } = require('node:worker_threads')
+
+const INTERRUPTS = 5
+const PATIENCE_MS = 100
+
+/** @type {Int32Array} The number of the last cell of whose interrupt the main thread has heard. */
+const heard = workerData
+
+/** @param {number} count */
+async function interrupt(count) {
+  parentPort?.postMessage(count)
+  for (let last = Atomics.load(heard, 0); last < count; last = Atomics.load(heard, 0)) {
+    if (Atomics.wait(heard, 0, last, PATIENCE_MS) !== 'timed-out') continue
+    const session = new inspector.Session()
+    session.connectToMainThread()
+    await new Promise((resolve) => session.post('Runtime.terminateExecution', resolve))
+    session.disconnect()
+    parentPort?.postMessage(count) // what was stopped may have been the handler of the first
+  }
+}
+
+const input = new net.Socket({ fd: INTERRUPTS, readable: true, writable: false })
+let queue = Promise.resolve()
+readline.createInterface({ input }).on('line', (line) => {
+  queue = queue.then(() => interrupt(Number(line)))
+})

@@ -1,0 +1,108 @@
+"""The pipes to the guest, and the interrupts that must not break a frame in two."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import signal
+
+from . import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import Iterable
+
+    Frame = tuple[str, "str | bytes"]
+
+
+class Request:
+    """One cell."""
+
+    def __init__(self, words: list[bytes]) -> None:
+        self.count = int(words[0])
+        self.masks = words[1] == b"true"
+        self.env = {name: value for name, _, value in (word.partition(b"=") for word in words[3:-1])}
+        self.code = words[-1].decode()
+
+
+class Interrupts:
+    """SIGINT raises KeyboardInterrupt only within a `with` of this."""
+
+    def __init__(self) -> None:
+        self.armed = False
+        self.missed = False
+
+    def handle(self, *_: object) -> None:
+        if self.armed:
+            raise KeyboardInterrupt
+        self.missed = True
+
+    def __enter__(self) -> None:
+        signal.signal(signal.SIGINT, self.handle)  # an earlier cell may have set its own
+        self.armed = True
+
+    def __exit__(self, *_: object) -> None:
+        self.armed = False
+
+
+interrupts = Interrupts()
+signal.signal(signal.SIGINT, interrupts.handle)
+
+REQUESTS, _REPLIES, _INTERRUPTS = 3, 4, 5
+os.close(_INTERRUPTS)
+os.set_inheritable(REQUESTS, False)
+os.set_inheritable(_REPLIES, False)
+
+_PID = os.getpid()
+_MAIN_THREAD = _thread.get_ident()
+_lock = _thread.allocate_lock()
+# The cell that runs, if any.
+current: Request | None = None
+
+
+def is_forked() -> bool:
+    return os.getpid() != _PID
+
+
+def receive() -> Request | None:
+    """Waits for the next cell. There is none once the guest has gone."""
+    global current
+    data = bytearray()
+    while chunk := os.read(REQUESTS, 1 << 16):
+        data += chunk
+        if data.endswith(b"\0"):
+            words = bytes(data[:-1]).split(b"\0")
+            if len(words) > 3 and len(words) == 4 + int(words[2]):
+                current = Request(words)
+                return current
+    return None
+
+
+def send(frames: Iterable[Frame], last: bool = False) -> bool:
+    """Sends frames in one piece, and reports whether a cell was there to take them."""
+    global current
+    if is_forked():
+        return False
+    encoded = bytearray()
+    for name, content in frames:
+        data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        encoded += b"%s %d\n" % (name.encode(), len(data))
+        encoded += data
+    defers = interrupts.armed and _thread.get_ident() == _MAIN_THREAD
+    if defers:
+        interrupts.armed = interrupts.missed = False
+    with _lock:
+        sent = current is not None
+        rest = memoryview(encoded)
+        while sent and rest:
+            rest = rest[os.write(_REPLIES, rest) :]
+        if last:
+            current = None
+    if defers:
+        interrupts.armed = True
+        if interrupts.missed:
+            raise KeyboardInterrupt
+    return sent
+
+
+def note(sentence: str) -> None:
+    send([("note", sentence)])
