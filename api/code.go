@@ -1,6 +1,9 @@
 package api
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // A Language is one in which cells can be written.
 type Language string
@@ -96,7 +99,18 @@ const (
 	CellInterrupted = "KeyboardInterrupt"
 	// ContextRestarting means that the context has died, and its variables with it.
 	ContextRestarting = "ContextRestarting"
+	// SandboxGone means that the sandbox has ended under the cell.
+	SandboxGone = "SandboxEnded"
 )
+
+// Explained returns the traceback, and after it the name and the value unless it has those.
+func (e *CodeError) Explained() string {
+	start, _, _ := strings.Cut(e.Value, "\n")
+	if strings.Contains(e.Traceback, e.Name) && (e.Name == "SyntaxError" || strings.Contains(e.Traceback, start)) {
+		return e.Traceback
+	}
+	return strings.TrimPrefix(e.Traceback+"\n"+e.Name+": "+e.Value, "\n")
+}
 
 // A Context is an interpreter that keeps its variables from one cell to the next.
 type Context struct {

@@ -37,6 +37,12 @@ func Main() {
 }
 
 func transpile(source string, language api.Language, name string) output {
+	// As in a REPL, braces around the whole cell are an object if they can be, and otherwise a block.
+	if trimmed := strings.TrimSpace(source); strings.HasPrefix(trimmed, "{") && strings.HasSuffix(trimmed, "}") {
+		if object := transpile("("+source+")", language, name); object.Error == "" {
+			return object
+		}
+	}
 	loader := esbuild.LoaderJS
 	if language == api.TypeScript {
 		loader = esbuild.LoaderTS

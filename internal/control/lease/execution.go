@@ -109,7 +109,7 @@ func (c *cell) conclude(ctx context.Context, outcome api.Outcome, outputNote str
 			"rent_get_process_output tells how it ends, and a later cell can read its variables.")
 	case e.Running:
 	case outcome.Reason == api.ReasonSandboxEnded || !isLive(sandbox) && outcome.Reason == api.ReasonLost:
-		c.fail("SandboxEnded", "the sandbox ended while the cell ran; create a new one. "+fateOfWork(sandbox))
+		c.fail(api.SandboxGone, "the sandbox ended while the cell ran; create a new one. "+fateOfWork(sandbox))
 	case c.died || outcome.Reason == api.ReasonLost:
 		c.fail(api.ContextRestarting, c.obituary(ctx, outcome))
 	case outcome.Reason == api.ReasonTimeout && ranAndLives:

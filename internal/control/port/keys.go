@@ -25,12 +25,11 @@ type Keys struct {
 
 // KeysFor returns a caller's keys to one of its project's sandboxes.
 func (s *Service) KeysFor(caller project.Caller, sandbox string) Keys {
-	at := api.InPort{InSandbox: api.InSandbox{SandboxID: sandbox}, Port: everyPort}
-	return Keys{Access: s.accessKey(sandbox, caller.TokenID), Traffic: s.sign(at, never, caller.TokenID)}
+	return Keys{Access: s.key(sandbox, inside, caller.TokenID), Traffic: s.key(sandbox, everyPort, caller.TokenID)}
 }
 
-func (s *Service) accessKey(sandbox, issuer string) string {
-	return s.sign(api.InPort{InSandbox: api.InSandbox{SandboxID: sandbox}, Port: inside}, never, issuer)
+func (s *Service) key(sandbox string, port int, issuer string) string {
+	return s.sign(api.InPort{InSandbox: api.InSandbox{SandboxID: sandbox}, Port: port}, never, issuer)
 }
 
 // errNoAccess is the one refusal of a key, so that a stranger cannot tell which sandboxes exist.
@@ -39,9 +38,18 @@ var errNoAccess = api.Errorf(api.Unauthenticated,
 
 // Holder returns in whose name an access key acts.
 func (s *Service) Holder(ctx context.Context, sandbox, key string) (project.Caller, error) {
+	return s.holder(ctx, sandbox, inside, key)
+}
+
+// TrafficHolder is [Service.Holder] for a traffic key.
+func (s *Service) TrafficHolder(ctx context.Context, sandbox, key string) (project.Caller, error) {
+	return s.holder(ctx, sandbox, everyPort, key)
+}
+
+func (s *Service) holder(ctx context.Context, sandbox string, port int, key string) (project.Caller, error) {
 	_, rest, _ := strings.Cut(key, ".")
 	issuer, _, _ := strings.Cut(rest, ".")
-	if !hmac.Equal([]byte(key), []byte(s.accessKey(sandbox, issuer))) {
+	if !hmac.Equal([]byte(key), []byte(s.key(sandbox, port, issuer))) {
 		return project.Caller{}, errNoAccess
 	}
 	return s.Projects.Impersonate(ctx, issuer)
@@ -56,7 +64,7 @@ func (s *Service) FindHolder(
 	search := func(live map[string][]string) (issuer string) {
 		for _, token := range tokens {
 			for _, sandbox = range live[token.Project] {
-				if proves(s.accessKey(sandbox, token.ID)) {
+				if proves(s.key(sandbox, inside, token.ID)) {
 					return token.ID
 				}
 			}

@@ -85,12 +85,12 @@ func (s *server) take(w http.ResponseWriter, r *http.Request, serve route) (int,
 	return serve(&order{op.Call{Services: s.Services, Caller: caller}, ourID(r.PathValue("id")), r, body, w.Header()}, r.Context())
 }
 
-// decode reads the body, if there is one. Newer SDKs send fields that we do not know, so those are passed over.
-func (o *order) decode(into any) error {
-	if len(o.body) == 0 {
+// decode reads a body, if there is one. Newer SDKs send fields that we do not know, so those are passed over.
+func decode(body []byte, into any) error {
+	if len(body) == 0 {
 		return nil
 	}
-	err := json.Unmarshal(o.body, into)
+	err := json.Unmarshal(body, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return api.Errorf(api.InvalidArgument, "%.64s has the wrong type", cmp.Or(wrong.Field, "the body"))
 	} else if err != nil {

@@ -2,6 +2,7 @@
 //
 // The control plane is REST below /e2b, with a project's token. Calls inside a sandbox, which E2B's
 // envd would answer, are at the root: Connect services and /files, with a key to that one sandbox.
+// So are /execute and /contexts, of its code interpreter.
 package e2b
 
 import (
@@ -29,11 +30,12 @@ func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handl
 	s.registerControl(mux)
 	s.registerProcesses(mux)
 	s.registerFilesystem(mux)
+	s.registerInterpreter(mux)
 	mux.Handle("GET /files", s.inside(http.HandlerFunc(download)))
 	mux.Handle("POST /files", s.inside(http.HandlerFunc(upload)))
 	mux.Handle("GET /health", s.inside(http.HandlerFunc(health)))
 	// An SDK asks for these when one of its URLs is set wrongly.
-	for _, pattern := range []string{"/sandboxes", "/sandboxes/", "/v2/", "/e2b" + processService, "/e2b" + filesystemService, "/e2b/files"} {
+	for _, pattern := range []string{"/sandboxes", "/sandboxes/", "/v2/", "/e2b" + processService, "/e2b" + filesystemService, "/e2b/files", "/e2b/execute"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
 			writeFailure(w, &failure{Code: http.StatusBadRequest, Message: "E2B_API_URL must be the server's URL with /e2b at its end, and E2B_SANDBOX_URL the same without"})
 		})

@@ -42,11 +42,14 @@ func visitOf(ctx context.Context) *visit {
 }
 
 // inside lets in the requests that have the access token of a sandbox that can take them.
-func (s *server) inside(next http.Handler) http.Handler {
+func (s *server) inside(next http.Handler) http.Handler { return s.insidePort(envdPort, next) }
+
+// insidePort is [server.inside] for the server that the SDK expects on a given port.
+func (s *server) insidePort(expected string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		at := ourID(r.Header.Get("E2b-Sandbox-Id"))
 		caller, err := s.Ports.Holder(r.Context(), at.SandboxID, r.Header.Get("X-Access-Token"))
-		if port := r.Header.Get("E2b-Sandbox-Port"); err == nil && port != "" && port != envdPort {
+		if port := r.Header.Get("E2b-Sandbox-Port"); err == nil && port != "" && port != expected {
 			err = lacking("routing to ports by header", "use the host that getHost returns")
 		}
 		s.admit(w, r, caller, at, err, next)

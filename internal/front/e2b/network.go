@@ -85,7 +85,7 @@ func (o *order) setNetwork(ctx context.Context) (int, any, error) {
 		network
 		Internet *bool `json:"allow_internet_access"`
 	}
-	err := o.decode(&update)
+	err := decode(o.body, &update)
 	if err = cmp.Or(err, update.check()); err == nil {
 		request := api.SetSandboxNetworkRequest{InSandbox: o.InSandbox, Clear: true} // in this API, an update replaces all
 		request.Network, request.Narrowing = update.reach(update.Internet, o.Grants)

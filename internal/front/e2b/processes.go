@@ -23,6 +23,8 @@ const (
 	theirShell = "/bin/bash"
 	// interactive is the command of a terminal. Started from a login shell, it has both the profile and .bashrc.
 	interactive = `exec "$SHELL" -i`
+	// longestS is the longest timeout that an operation takes.
+	longestS = 86400
 )
 
 func (s *server) registerProcesses(mux *http.ServeMux) {
@@ -83,11 +85,10 @@ type startRequest struct {
 }
 
 func (v *visit) start(ctx context.Context, r *startRequest, send func(*processReply) error) error {
-	const longestS = 86400
 	request := api.StartProcessRequest{InSandbox: v.InSandbox, Stdin: r.Stdin == nil || *r.Stdin, Tag: r.Tag}
 	request.Cmd, request.Login = r.Process.script()
 	request.Cwd, request.User = fromHome(r.Process.Cwd), v.user
-	request.Env = admission.Beneath(map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": theirID(v.SandboxID)}, r.Process.Envs)
+	request.Env = v.withOwnVariables(r.Process.Envs)
 	if request.PTY = r.PTY != nil; request.PTY {
 		request.TerminalSize = r.PTY.Size
 	}
@@ -102,6 +103,11 @@ func (v *visit) start(ctx context.Context, r *startRequest, send func(*processRe
 	return v.follow(ctx, p, 0, send)
 }
 
+// withOwnVariables adds those by which a program can tell that it runs on E2B.
+func (v *visit) withOwnVariables(env map[string]string) map[string]string {
+	return admission.Beneath(map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": theirID(v.SandboxID)}, env)
+}
+
 // A selection names a running process, by one of the two.
 type selection struct {
 	Process struct {
@@ -110,10 +116,12 @@ type selection struct {
 	} `json:"process"`
 }
 
+// running returns the commands that run. To the SDK, code contexts and their cells are none.
 func (v *visit) running(ctx context.Context) ([]api.Process, error) {
-	return everyPage(func(page api.Page) (api.List[api.Process], error) {
+	all, err := everyPage(func(page api.Page) (api.List[api.Process], error) {
 		return op.Invoke[api.List[api.Process]](ctx, v.Call, "rent_list_processes", api.ListProcessesRequest{InSandbox: v.InSandbox, Running: true, Page: page})
 	})
+	return slices.DeleteFunc(all, func(p api.Process) bool { return p.ContextID != "" }), err
 }
 
 func (v *visit) find(ctx context.Context, s selection) (api.Process, error) {

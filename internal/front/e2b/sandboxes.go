@@ -72,7 +72,7 @@ func seconds(timeout *int) int {
 
 func (o *order) create(ctx context.Context) (int, any, error) {
 	var n newSandbox
-	if err := o.decode(&n); err != nil {
+	if err := decode(o.body, &n); err != nil {
 		return 0, nil, err
 	}
 	if err := cmp.Or(n.check(), n.Network.check()); err != nil {
@@ -126,7 +126,7 @@ type terms struct {
 }
 
 func (o *order) liveWithTerms(ctx context.Context) (s api.Sandbox, t terms, err error) {
-	if err = o.decode(&t); err == nil {
+	if err = decode(o.body, &t); err == nil {
 		s, err = o.live(ctx)
 	}
 	return s, t, err
@@ -169,7 +169,7 @@ func (o *order) pause(ctx context.Context) (int, any, error) {
 
 func (o *order) setTimeout(ctx context.Context) (int, any, error) {
 	var t terms
-	err := o.decode(&t)
+	err := decode(o.body, &t)
 	if err == nil {
 		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_extend_sandbox", api.ExtendSandboxRequest{InSandbox: o.InSandbox, TimeoutS: seconds(t.Timeout)})
 	}
@@ -183,7 +183,7 @@ type forkResult struct {
 
 func (o *order) fork(ctx context.Context) (int, any, error) {
 	var t terms
-	if err := o.decode(&t); err != nil {
+	if err := decode(o.body, &t); err != nil {
 		return 0, nil, err
 	}
 	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})

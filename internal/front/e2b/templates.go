@@ -16,6 +16,8 @@ import (
 const (
 	// baseTemplate is the project's default image.
 	baseTemplate = "base"
+	// interpreterTemplate is the default of the SDK for code cells. Any image runs those here.
+	interpreterTemplate = "code-interpreter-v1"
 	// defaultTag ends a name of E2B's that was given no other.
 	defaultTag = ":default"
 )
@@ -41,6 +43,8 @@ func (o *order) resolveTemplate(ctx context.Context, template string) (image, sn
 	switch {
 	case len(found) > 0:
 		return "", found[0].SnapshotID, err
+	case name == interpreterTemplate:
+		return "", "", err
 	case strings.HasSuffix(template, defaultTag):
 		return "", name, err
 	}
@@ -85,7 +89,7 @@ func (o *order) snapshot(ctx context.Context) (int, any, error) {
 	var body struct {
 		Name string `json:"name"`
 	}
-	if err := o.decode(&body); err != nil {
+	if err := decode(o.body, &body); err != nil {
 		return 0, nil, err
 	}
 	taken, err := op.Invoke[api.Snapshot](ctx, o.Call, "rent_snapshot_sandbox", api.SnapshotRequest{InSandbox: o.InSandbox, Name: o.ourName(body.Name)})

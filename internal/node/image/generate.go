@@ -51,7 +51,8 @@ var copiedFromEtc = []string{
 	"os-release", "debian_version", "lsb-release", "shells", "login.defs",
 	"services", "protocols", "rpc", "gai.conf", "mime.types", "magic", "locale.alias",
 	"terminfo", "inputrc", "fonts", "groff", "manpath.config", "vim", "xml", "sgml", "texmf",
-	"java", "java-*", "maven/m2.conf", "maven/logging", "python3*", "perl", "php", "R", "ImageMagick-*",
+	"java", "java-*", "maven/m2.conf", "maven/logging", "python3*", "matplotlibrc", "perl", "php", "R",
+	"ImageMagick-*",
 }
 
 // generate writes the layer that holds all of the host image but the system folders.

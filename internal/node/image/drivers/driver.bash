@@ -40,7 +40,7 @@ _sublet_stop() {
 _sublet_is_outside() { [[ " ${FUNCNAME[*]} " != *' source '* ]] || return 2; }
 
 _sublet_begin() {
-	trap '{ _sublet_stop interrupted; } 2>/dev/null' INT
+	trap '{ _sublet_stop 130; } 2>/dev/null' INT
 	# With set -e, a failure ends the cell and not the shell.
 	trap '{ _sublet_status=$?; [[ $- != *e* ]] || _sublet_stop $_sublet_status; } 2>/dev/null' ERR
 	set -o errtrace
@@ -68,15 +68,15 @@ _sublet_end() {
 }
 
 trap : INT
-# A cell's "break" or "continue" must not reach this loop, so the cell's file has an "eval" of its own.
-while { _sublet_receive && _sublet_begin; } 2>/dev/null; do
-	# shellcheck disable=SC1091,SC2154 # the cell
-	builtin source /dev/fd/93 93<<<"$_sublet_tracing$_sublet_code" 91<&- 92>&-
-	{
-		_sublet_status=$? _sublet_tracing=''
-		[[ -z $_sublet_stopping ]] || trap - DEBUG
-		[[ $- != *x* ]] || _sublet_tracing='set -x; '
-		set +ex
-		_sublet_end "$_sublet_status"
-	} 2>/dev/null
+# A cell is ended at the head of the loop, since its own "continue" can skip the rest of the body.
+while {
+	_sublet_status=$? _sublet_tracing=''
+	[[ -z $_sublet_stopping ]] || trap - DEBUG
+	[[ $- != *x* ]] || _sublet_tracing='set -x; '
+	set +eux
+	[[ ! -v _sublet_code ]] || _sublet_end "$_sublet_status"
+	_sublet_receive && _sublet_begin
+} 2>/dev/null; do
+	# shellcheck disable=SC1091,SC2043,SC2154 # it is the cell, and this loop takes a stray "break" of that
+	for _ in cell; do builtin source /dev/fd/93 93<<<"$_sublet_tracing$_sublet_code" 91<&- 92>&-; done
 done

@@ -35,13 +35,24 @@ function run({ count, env, code }) {
   evaluate(code, `<cell-${count}>`)
     .then((value) => {
       if (current !== cell || value === undefined) return
-      Reflect.set(globalThis, '$_', value)
+      remember(value)
       publish(value, 'result')
     })
     .then(
       () => finish(count, []),
       (error) => finish(count, describeError(error)),
     )
+}
+
+/** @type {unknown} */
+let lastValue
+
+/**
+ * Keeps a cell's value in the variable _, unless a cell has taken that, as for lodash.
+ * @param {unknown} value
+ */
+function remember(value) {
+  if (Object.is(Reflect.get(globalThis, '_'), lastValue)) Reflect.set(globalThis, '_', (lastValue = value))
 }
 
 /**

@@ -11,6 +11,8 @@ const PICTURES = [
   ['png', Buffer.from([0x89, 0x50, 0x4e, 0x47])],
   ['jpeg', Buffer.from([0xff, 0xd8, 0xff])],
 ]
+// Frames of the driver and of Node.js itself go, but not the brace with which the last may open an error's fields.
+const FOREIGN_FRAME = new RegExp(`\\n +at .*(?:\\bnode:|${__dirname}|new Promise \\(<anonymous>).*?( \\{)?$`, 'gm')
 // A shortened string could show the start of a secret, which would not be masked.
 const WHOLE = { depth: 6, maxArrayLength: null, maxStringLength: null }
 
@@ -51,10 +53,8 @@ function describeError(error) {
   const isError = util.types.isNativeError(error) || error instanceof Error
   const name = isError ? String(error.name) : 'Error'
   const value = isError ? String(error.message) : typeof error === 'string' ? error : util.inspect(error, WHOLE)
-  const lines = isError ? util.inspect(error, WHOLE).split('\n') : [`Uncaught ${value}`]
-  // Frames of the driver and of Node.js itself go, but not the brace with which the last may open the error's fields.
-  const foreign = new RegExp(`\\n +at .*(?:\\bnode:|${__dirname}).*?( \\{)?$`, 'gm')
-  const traceback = locate(lines.join('\n').replace(foreign, '$1'))
+  const trace = isError ? util.inspect(error, WHOLE) : `${name}: ${value}`
+  const traceback = locate(trace.replace(FOREIGN_FRAME, '$1'))
   return [['name', name], ['value', value], ['traceback', traceback], ['error', '']]
 }
 

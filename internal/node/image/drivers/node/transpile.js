@@ -8,11 +8,13 @@ const path = require('node:path')
 const TRANSPILER = path.join(__dirname, '..', '..', 'transpile')
 
 // The transpiler prints each statement in one way, and starts a line with each of the top level.
-const STATEMENT = /^[^\s)\]}]/gm
+const STATEMENT = /^[^\s)\]};]/gm
 const IMPORT = /import (?:([^"]*?) from )?(".*?")(?: with (\{.*?\}))?;/y
 const EXPORT = /export (?:default |(?:\{[^}]*\}|\*.*?)(?: from ".*?")?;)?/y
 const DECLARATION = /(?:const|let) /y
 const NO_VALUE = /(?:var|const|let|using|import(?![(.])|export|(?:async )?function|class|if|for|while|do|try|switch)\b|\{/y
+// The transpiler drops this statement, with which people hide a result.
+const UNDEFINED = /[;}\n]\s*(?:undefined|void 0);?$/
 
 /** @type {Map<string, Module.SourceMap>} By the name of the cell. */
 const maps = new Map()
@@ -32,7 +34,8 @@ function transpile(code, name, language) {
   }
   const map = new Module.SourceMap(output.map)
   maps.set(name, map)
-  return rewrite(output.code, codeTester(output.code, map))
+  const { script, endsInExpression } = rewrite(output.code, codeTester(output.code, map))
+  return { script, endsInExpression: endsInExpression && !UNDEFINED.test(code.trimEnd().slice(-64)) }
 }
 
 /**
@@ -78,7 +81,9 @@ function rewrite(code, isCode) {
     done += match[0].length
   }
   for (const { index, 0: found } of code.matchAll(new RegExp(`\\bimport\\(|${STATEMENT.source}`, 'gm'))) {
-    if (index < done || !isCode(index)) continue
+    // The map lacks a statement that starts with a bracket or a string.
+    const isUnmapped = '("'.includes(found) && /(?:^|[;}]\n)$/.test(code.slice(Math.max(index - 2, 0), index))
+    if (index < done || !(isUnmapped || isCode(index))) continue
     script += code.slice(done, index)
     done = index
     if (index === 0 || code[index - 1] === '\n') {

@@ -160,13 +160,17 @@ def describe_bars(axes: Any, groups: list[Any]) -> Chart:
     horizontal = groups[0].orientation == "horizontal"
     categories, values = categories_first(axes, horizontal)
     scale = Scale(categories)
+    # Seaborn names its groups only in the legend.
+    names = [text.get_text() for text in axes.get_legend().get_texts()] if axes.get_legend() else []
+    if len(names) != len(groups):
+        names = [f"Group {index}" for index in range(len(groups))]
     elements = []
-    for index, group in enumerate(groups):
+    for name, group in zip(names, groups):
         for bar in group:
             across = bar.get_y() + bar.get_height() / 2 if horizontal else bar.get_x() + bar.get_width() / 2
             value = number(bar.get_width() if horizontal else bar.get_height())
             label = scale.label(across, reach=0.5)
-            elements.append({"label": label, "group": name_of(group, f"Group {index}"), "value": value})
+            elements.append({"label": label, "group": name_of(group, name), "value": value})
     return {"type": "bar", **labels_of(categories, values), "elements": elements}
 
 

@@ -21,6 +21,9 @@ def format_traceback(error: BaseException) -> str:
 
 def hide_driver(described: traceback.TracebackException | None) -> None:
     while described is not None:
+        for index, frame in enumerate(described.stack):
+            if frame.filename.startswith(FOLDER) and frame.filename.endswith("magics.py") and frame.name == "run":
+                del described.stack[index:]  # how a shell command is waited for
         described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(FOLDER)]
         for member in getattr(described, "exceptions", None) or ():
             hide_driver(member)
