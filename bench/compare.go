@@ -15,6 +15,8 @@ import (
 type measure struct {
 	name string
 	run  func(context.Context) error
+	// timed takes the place of run, for what another program times.
+	timed func() (time.Duration, error)
 	// tidy, if set, follows each run and is not timed.
 	tidy    func(context.Context) error
 	samples []time.Duration
@@ -74,15 +76,23 @@ func (b *bench) interleave(ctx context.Context, t turns, measures ...*measure) e
 
 func (m *measure) sample(ctx context.Context, pause time.Duration, keep bool) error {
 	time.Sleep(pause)
-	began := time.Now()
-	err := m.run(ctx)
+	took, err := m.once(ctx)
 	if keep {
-		m.samples = append(m.samples, time.Since(began))
+		m.samples = append(m.samples, took)
 	}
 	if err == nil && m.tidy != nil {
 		err = m.tidy(ctx)
 	}
 	return err
+}
+
+func (m *measure) once(ctx context.Context) (time.Duration, error) {
+	if m.timed != nil {
+		return m.timed()
+	}
+	began := time.Now()
+	err := m.run(ctx)
+	return time.Since(began), err
 }
 
 // milliseconds returns a percentile of the samples.

@@ -26,17 +26,19 @@ type part struct {
 
 // parts come in an order in which each disturbs the next the least.
 var parts = []part{
-	{"start", (*bench).start}, {"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
+	{"start", (*bench).start}, {"cells", (*bench).cells},
+	{"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
 	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts},
 	{"checkpoints", (*bench).checkpoints}, {"build", (*bench).build}, {"crowd", (*bench).crowd},
 }
 
 // A bench is one run.
 type bench struct {
-	binary string
-	rounds int
-	pause  time.Duration
-	chart  string
+	binary  string
+	rounds  int
+	pause   time.Duration
+	chart   string
+	jupyter string
 	// undo is what ends with the present part.
 	undo []func() error
 }
@@ -51,6 +53,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 200, "samples of each measure of latency; longer measures get a part of that")
 	flag.DurationVar(&b.pause, "pause", 40*time.Millisecond, "rest before each sample")
 	flag.StringVar(&b.chart, "chart", "", "draw the start times in this `file`, as SVG")
+	flag.StringVar(&b.jupyter, "jupyter", "/var/tmp/sublet-jupyter", "the `prefix` of a Python that has ipykernel")
 	chosen := flag.String("parts", strings.Join(names, ","), "the `parts` to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

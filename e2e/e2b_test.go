@@ -22,7 +22,7 @@ func TestE2BByWayOfAnotherNode(t *testing.T) {
 	f := newFleet(t)
 	f.add(t, "home")
 	door := f.add(t, "door", noRoom...)
-	for _, name := range []string{"commands", "files", "rules"} {
+	for _, name := range []string{"commands", "files", "rules", "interpreter"} {
 		driveE2B(t, door.newProject(t, allGrants...), name)
 	}
 }
@@ -31,6 +31,9 @@ func driveE2B(t *testing.T, s *server, name string) {
 	needWorld(t)
 	testenv.NeedPrograms(t, "curl", "python3")
 	node := needNode(t, 22)
+	if name == "interpreter" {
+		needAnalysisPackages(t)
+	}
 	const password = "a-dummy-password"
 	repository := gitHandler(t, newRepository(t, ownMode(), map[string]string{"file": "first"}), password)
 	depot, a, b, forbidden := newSite(t, "http", repository), newSite(t, "http", saying("a")), newSite(t, "http", saying("b")), newSite(t, "http", saying("c"))

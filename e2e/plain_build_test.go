@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
@@ -15,7 +16,7 @@ func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
 	}
 	t.Parallel()
 	const notice = "no embedded guest"
-	s := newServer(t, asRoot)
+	s := newServer(t, asRoot, "--toolchains")
 	if report := finish(t, s.cli("doctor")).stdout; strings.Contains(report, notice) {
 		t.Errorf("scripts/build has embedded no guest:\n%s", report)
 	}
@@ -30,6 +31,8 @@ func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
 	contains(t, finish(t, s.cli("doctor")).stdout, "ok       sandbox", notice)
 	s.start(t)
 	equal(t, "output", s.job(t, command("whoami; sudo whoami")).Output, "user\nroot\n")
+	testenv.NeedPrograms(t, "node")
+	equal(t, "a cell", s.rent(t, api.CreateSandboxRequest{}).value(t, api.TypeScript, "1 as number"), "1")
 	l := s.access(t, api.SSHAccessRequest{})
 	contains(t, l.local(t, "echo pwd | sftp -F config -b - box"), "/work")
 }

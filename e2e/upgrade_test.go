@@ -110,6 +110,7 @@ func TestUpgradeTakesOverLiveWork(t *testing.T) {
 		old.holdsNone(t, inClear)
 		equal(t, "files, env and masks", b.sh(t, "cat ~/file; echo $PLAIN $S"), "scratch\nkept [masked:a/b]\n")
 		equal(t, "the network and a placeholder", b.sh(t, `curl -sS -H "X-Key: $H" `+site.url), "known")
+		refused(t, errorOf(b.tryCell(t, api.Cell{Language: api.Bash})), api.Unsupported, "older version")
 		equal(t, "a link to a port", s.visit(t, link.Host, link.RequestURI()).StatusCode, 200)
 		must(b.write(t, "stop", ""))(t)
 		must(counting.send(t, api.Input{Data: "stdin\n"}))(t)
