@@ -10,6 +10,9 @@ type Token struct {
 	CreatedAt time.Time  `json:"created_at" jsonschema:"When it was made."`
 	ExpiresAt *time.Time `json:"expires_at,omitempty" jsonschema:"When it stops working."`
 	RevokedAt *time.Time `json:"revoked_at,omitempty" jsonschema:"When it was revoked."`
+
+	OAuthClient string `json:"oauth_client,omitempty" jsonschema:"For an OAuth connection, the host its code went to."`
+	ApprovedBy  string `json:"approved_by,omitempty" jsonschema:"The token that approved it, and that it ends with."`
 }
 
 // CreateTokenRequest issues a token.

@@ -27,6 +27,7 @@ var tokenColumns = []column[api.Token]{
 	}},
 	{"CREATED", func(t api.Token) string { return ago(t.CreatedAt) }},
 	{"EXPIRES", func(t api.Token) string { return when(t.ExpiresAt) }},
+	{"OAUTH CLIENT", func(t api.Token) string { return t.OAuthClient }},
 }
 
 func (a *app) tokenCommand() *cobra.Command {

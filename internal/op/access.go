@@ -22,7 +22,8 @@ func tokenOperations() []*Operation {
 
 		declare(Operation{
 			Name: "list_tokens", Title: "List tokens", Method: "GET", Path: projectPath + "/tokens",
-			Description: "List the project's tokens, newest first, with those that are revoked or expired.",
+			Description: "List the project's tokens, newest first, with its OAuth connections " +
+				"and those that are revoked or expired.",
 		}, func(ctx context.Context, c *Call, r api.ListInProjectRequest) (api.List[api.Token], error) {
 			return c.Administration.ListTokens(ctx, r)
 		}),

@@ -18,6 +18,7 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	_, upErr := provider.UpTo(t.Context(), 1)
 	_, err = db.ExecContext(t.Context(), `
 		INSERT INTO projects VALUES ('mine', 'prj_1', 0, '{}', '{}', '{}', 1);
+		INSERT INTO tokens VALUES ('tok_1', 'mine', 'old', 'hash', 1, NULL, NULL);
 		INSERT INTO secrets VALUES ('sec_1', 'mine', 'a/b', 'ciphertext', TRUE, 1);
 		INSERT INTO sandboxes VALUES ('lse_1', 'mine', 'local', 'jail', 'running', '', 'host', '', 'null', TRUE, TRUE, FALSE, 5, 'tok_1', 1, 2, NULL);
 		INSERT INTO processes VALUES ('lse_1', 'prc_1', 'ls', 'tok_1', 1, 'exited', 3, 0, 9, 2);
@@ -36,6 +37,10 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	}
 	if box.Mounts != nil || job.Mounts != nil || job.PTY {
 		t.Errorf("old records have mounts or a terminal: %+v, %+v", box, job)
+	}
+	token, err := s.TokenByHash(t.Context(), "hash")
+	if err != nil || token.OAuthClient != "" || token.ApprovedBy != "" || !token.RevokedAt.IsZero() {
+		t.Errorf("an old token is a connection, or revoked: %+v, %v", token, err)
 	}
 	if box.Name != "" || box.Sleeps || box.OnDisk {
 		t.Errorf("an old sandbox has a name, or sleeps: %+v", box)

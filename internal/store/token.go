@@ -16,13 +16,22 @@ type Token struct {
 	CreatedAt time.Time
 	ExpiresAt time.Time
 	RevokedAt time.Time
+	// OAuthClient and ApprovedBy, a token's id, are set only for the token of a [Connection].
+	OAuthClient string
+	ApprovedBy  string
 }
 
-const selectTokens = "SELECT id, COALESCE(project_id, ''), name, hash, created_at, expires_at, revoked_at FROM tokens "
+// revokedAt counts a connection as revoked with the token that approved it, however that was revoked.
+const revokedAt = `COALESCE(revoked_at,
+	(SELECT approver.revoked_at FROM tokens AS approver WHERE approver.id = tokens.approved_by))`
+
+const selectTokens = "SELECT id, COALESCE(project_id, ''), name, hash, created_at, expires_at, " + revokedAt +
+	", oauth_client, approved_by FROM tokens "
 
 func (t *Token) fields() []any {
 	return []any{
 		&t.ID, &t.Project, &t.Name, &t.Hash, instant{&t.CreatedAt}, instant{&t.ExpiresAt}, instant{&t.RevokedAt},
+		&t.OAuthClient, &t.ApprovedBy,
 	}
 }
 
@@ -36,8 +45,13 @@ func (s *Store) CreateToken(t Token, replace bool, event api.Event) error {
 				WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND revoked_at IS NULL`,
 			[]any{t.Project, t.Name, instant{&t.CreatedAt}, replace},
 		},
-		change{`INSERT INTO tokens (id, project_id, name, hash, created_at, expires_at, revoked_at)
-			VALUES ($1, NULLIF($2, ''), $3, $4, $5, $6, $7)`, t.fields()})
+		insertToken(t))
+}
+
+func insertToken(t Token) change {
+	return change{`INSERT INTO tokens
+		(id, project_id, name, hash, created_at, expires_at, revoked_at, oauth_client, approved_by)
+		VALUES ($1, NULLIF($2, ''), $3, $4, $5, $6, $7, $8, $9)`, t.fields()}
 }
 
 // RevokeTokens revokes one of a project's tokens, or all of them if id is empty.
@@ -70,7 +84,7 @@ func (s *Store) AnyAdminToken(ctx context.Context) (Token, error) {
 
 // UnrevokedTokens returns every project's tokens that have not been revoked.
 func (s *Store) UnrevokedTokens(ctx context.Context) ([]Token, error) {
-	return all[Token](ctx, s, selectTokens+"WHERE project_id IS NOT NULL AND revoked_at IS NULL")
+	return all[Token](ctx, s, selectTokens+"WHERE project_id IS NOT NULL AND "+revokedAt+" IS NULL")
 }
 
 // UnrevokedTokenIDs returns the ids of the tokens that have not been revoked, the admin's among them.
@@ -79,7 +93,7 @@ func (s *Store) UnrevokedTokenIDs(ctx context.Context) (map[string]bool, error) 
 	return ids, scan(ctx, s, func(id scalar[string]) bool {
 		ids[id.value] = true
 		return true
-	}, "SELECT id FROM tokens WHERE revoked_at IS NULL")
+	}, "SELECT id FROM tokens WHERE "+revokedAt+" IS NULL")
 }
 
 // Tokens lists a project's tokens.

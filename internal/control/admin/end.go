@@ -31,15 +31,19 @@ type Ended struct {
 	Listed    []api.Sandbox `json:"listed"`
 }
 
+func (e *Ended) add(other Ended) {
+	e.Sandboxes += other.Sandboxes
+	e.Jobs += other.Jobs
+	e.Processes += other.Processes
+	e.Listed = append(e.Listed, other.Listed...)
+}
+
 // End ends work on every node that is not down.
 func (s *Service) End(ctx context.Context, e Ending) (Ended, error) {
 	all, err := s.EndHere(ctx, e)
 	others, othersErr := cluster.AskAll[Ended](ctx, s.Cluster, cluster.End, e)
 	for _, other := range others {
-		all.Sandboxes += other.Sandboxes
-		all.Jobs += other.Jobs
-		all.Processes += other.Processes
-		all.Listed = append(all.Listed, other.Listed...)
+		all.add(other)
 	}
 	slices.SortFunc(all.Listed, func(a, b api.Sandbox) int { return cmp.Compare(b.SandboxID, a.SandboxID) })
 	return all, errors.Join(err, othersErr)

@@ -46,7 +46,7 @@ func (s *Service) RevokeToken(
 	var ended Ended
 	var endErr error
 	if r.Terminate {
-		ended, endErr = s.End(ctx, Ending{Token: r.TokenID})
+		ended, endErr = s.endWorkOf(ctx, r.TokenID)
 	}
 	revoked.Stopped = ended.Stopped
 	revoked.Processes = ended.Processes
@@ -54,9 +54,20 @@ func (s *Service) RevokeToken(
 	return revoked, errors.Join(err, endErr)
 }
 
+// endWorkOf ends what a token has started, by itself or through the OAuth connections that it approved.
+func (s *Service) endWorkOf(ctx context.Context, token string) (all Ended, err error) {
+	connections, err := s.Store.ConnectionsApprovedBy(ctx, token)
+	for _, id := range append([]string{token}, connections...) {
+		ended, endErr := s.End(ctx, Ending{Token: id})
+		all.add(ended)
+		err = errors.Join(err, endErr)
+	}
+	return all, err
+}
+
 func showToken(t store.Token) api.Token {
 	return api.Token{
-		TokenID: t.ID, ProjectID: t.Project, Name: t.Name,
+		TokenID: t.ID, ProjectID: t.Project, Name: t.Name, OAuthClient: t.OAuthClient, ApprovedBy: t.ApprovedBy,
 		CreatedAt: t.CreatedAt, ExpiresAt: store.Optional(t.ExpiresAt), RevokedAt: store.Optional(t.RevokedAt),
 	}
 }

@@ -33,9 +33,11 @@ var (
 // A credential is a token that has been presented.
 type credential struct {
 	store.Token
-	valid  context.Context
-	end    context.CancelCauseFunc
-	expiry *time.Timer
+	// approver is the token that an OAuth connection ends with.
+	approver store.Token
+	valid    context.Context
+	end      context.CancelCauseFunc
+	expiry   *time.Timer
 }
 
 // Authenticate returns who holds a token. If the token is known and no longer
@@ -103,6 +105,11 @@ func (d *Directory) credential(ctx context.Context, hash string) (*credential, e
 		return nil, err
 	}
 	c := &credential{Token: record}
+	if record.ApprovedBy != "" {
+		if c.approver, err = d.Store.TokenByID(ctx, record.ApprovedBy); err != nil {
+			return nil, err
+		}
+	}
 	c.valid, c.end = context.WithCancelCause(context.Background())
 	if !record.RevokedAt.IsZero() {
 		c.end(errRevoked)
@@ -144,10 +151,10 @@ func (d *Directory) Revoke(project, id string, event api.Event) error {
 	return d.Store.RevokeTokens(project, id, event)
 }
 
-// withdraw ends the credentials that match. The caller holds changing.
+// withdraw ends the credentials that match, and the connections that they approved. The caller holds changing.
 func (d *Directory) withdraw(match func(store.Token) bool) {
 	for hash, entry := range d.credentials.Range {
-		if c, _ := entry.(*credential); match(c.Token) {
+		if c, _ := entry.(*credential); match(c.Token) || c.ApprovedBy != "" && match(c.approver) {
 			d.credentials.Delete(hash)
 			c.end(errRevoked)
 			if c.expiry != nil {
@@ -157,7 +164,13 @@ func (d *Directory) withdraw(match func(store.Token) bool) {
 	}
 }
 
-var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:sbl|e2b)_[0-9a-f]{40}`) })
+// The prefixes of OAuth's tokens, which [Directory.Authenticate] does not know.
+const AccessPrefix, RefreshPrefix = "sbo_", "sbr_"
+
+var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
+	prefixes := []string{tokenPrefix, e2bPrefix, AccessPrefix, RefreshPrefix}
+	return regexp.MustCompile("(?:" + strings.Join(prefixes, "|") + ")[0-9a-f]{40}")
+})
 
 // HoldsToken reports whether there is something in a text that has the form of a token.
 func HoldsToken(text string) bool { return tokenPattern().MatchString(text) }
