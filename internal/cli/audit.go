@@ -39,7 +39,8 @@ With --json, it prints JSON Lines.`,
 	flags := command.Flags()
 	flags.Var(moment{&request.Since, -1}, "since", "only from this long ago, such as 2h, or from a time in RFC 3339")
 	flags.Var(moment{&request.Until, -1}, "until", "only up to this long ago, or up to a time")
-	flags.StringVar((*string)(&request.Kind), "kind", "", "only this `kind`: sandbox, command, file, workspace, snapshot, image, secret, network, port, session, refusal, admin, or one such as file.write")
+	flags.StringVar((*string)(&request.Kind), "kind", "", "only this `kind`: sandbox, command, file, workspace, snapshot, "+
+		"image, secret, network, port, session, oauth, refusal, admin, or one such as file.write")
 	flags.StringVar(&request.TokenID, "token", "", "only the token with this `id`")
 	flags.StringVar(&request.SandboxID, "sandbox", "", "only the sandbox with this `id`")
 	flags.StringVar(&request.JobID, "job", "", "only the job with this `id`")

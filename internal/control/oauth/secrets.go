@@ -1,0 +1,50 @@
+package oauth
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/sublet-sh/sublet/internal/control/project"
+)
+
+const (
+	secretBytes = 20
+	// A refresh token starts with its family, which is the same for all of one connection.
+	// So a used one is recognized at any age, with nothing kept for it.
+	familyLength = len(project.RefreshPrefix) + 2*secretBytes
+)
+
+func newSecret() string {
+	var random [secretBytes]byte
+	rand.Read(random[:])
+	return hex.EncodeToString(random[:])
+}
+
+func hash(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func matches(secret, wantHash string) bool { return hmac.Equal([]byte(hash(secret)), []byte(wantHash)) }
+
+func familyOf(refreshToken string) string { return refreshToken[:min(len(refreshToken), familyLength)] }
+
+// A pair is the tokens that a client holds at one time.
+type pair struct{ access, refresh string }
+
+func firstPair() pair {
+	return pair{project.AccessPrefix + newSecret(), project.RefreshPrefix + newSecret() + newSecret()}
+}
+
+// pairAfter derives the tokens that replace a refresh token, so that a repeated refresh can get the same answer
+// though only hashes are stored. That takes both the client's token and the database's salt, which is new each time.
+func pairAfter(refreshToken, salt string) pair {
+	derive := func(purpose string) string {
+		mac := hmac.New(sha256.New, []byte(refreshToken))
+		mac.Write([]byte(purpose + " " + salt))
+		return hex.EncodeToString(mac.Sum(nil)[:secretBytes])
+	}
+	return pair{project.AccessPrefix + derive("access"), familyOf(refreshToken) + derive("refresh")}
+}
