@@ -44,11 +44,7 @@ func (g *Gate) Authenticated(next Handler) http.Handler {
 // AuthenticatedAtAnyRate is [Gate.Authenticated] for requests that may be ones to stop work, which a flood must not keep out.
 func (g *Gate) AuthenticatedAtAnyRate(next Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			token = ""
-		}
-		caller, refusal := g.Authenticate(r.Context(), strings.TrimSpace(token))
+		caller, refusal := g.Authenticate(r.Context(), BearerToken(r))
 		if refusal != nil && refusal.Code == api.Unauthenticated && r.URL.Path == "/metrics" {
 			refusal = errMetricsNeedAdmin
 		}
@@ -58,6 +54,15 @@ func (g *Gate) AuthenticatedAtAnyRate(next Handler) http.Handler {
 		}
 		next(w, r, caller)
 	})
+}
+
+// BearerToken returns the token in a request's Authorization header, or "".
+func BearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
 }
 
 // Relay has a request about a sandbox answered by its node, and reports whether another has done so.

@@ -12,7 +12,7 @@ import (
 
 // WriteError answers with a refusal.
 func WriteError(w http.ResponseWriter, refusal *api.Error) {
-	if refusal.Code == api.Unauthenticated {
+	if refusal.Code == api.Unauthenticated && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="sublet"`)
 	}
 	if refusal.RetryAfter > 0 {

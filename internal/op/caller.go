@@ -14,12 +14,6 @@ func (s *Services) Authenticate(ctx context.Context, token string) (project.Call
 	return caller, s.TurnAway(ctx, caller, err)
 }
 
-// AuthenticateSession is [Services.Authenticate] for a session's key.
-func (s *Services) AuthenticateSession(ctx context.Context, key string) (project.Caller, *api.Error) {
-	caller, err := s.Sessions().Holder(ctx, key)
-	return caller, s.TurnAway(ctx, caller, err)
-}
-
 // TurnAway returns the refusal, if any, of a token or a session's key, and counts it.
 func (s *Services) TurnAway(ctx context.Context, caller project.Caller, err error) *api.Error {
 	refusal := Public(ctx, "authenticate", err)

@@ -23,6 +23,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/control/job"
 	"github.com/sublet-sh/sublet/internal/control/lease"
+	"github.com/sublet-sh/sublet/internal/control/oauth"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 
 	"github.com/sublet-sh/sublet/internal/control/port"
@@ -40,6 +41,7 @@ const MaxRequestBytes = 32 << 20
 // Services are what operations act on.
 type Services struct {
 	Projects       *project.Directory
+	OAuth          *oauth.Service
 	Sandboxes      *lease.Service
 	Jobs           *job.Service
 	Provisioner    *provision.Provisioner

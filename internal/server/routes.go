@@ -9,6 +9,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/front/e2b"
 	"github.com/sublet-sh/sublet/internal/front/mcp"
+	"github.com/sublet-sh/sublet/internal/front/oauthd"
 	"github.com/sublet-sh/sublet/internal/front/ports"
 	"github.com/sublet-sh/sublet/internal/front/rest"
 	"github.com/sublet-sh/sublet/internal/front/web"
@@ -16,13 +17,14 @@ import (
 )
 
 func (s *server) routes(gate *front.Gate) http.Handler {
-	calls := http.NewServeMux()
-	calls.Handle("/mcp", gate.AuthenticatedAtAnyRate(mcp.Handler(gate, s.config.Version)))
-	rest.Register(calls, gate, s.config.Version)
-	web.Register(calls, gate)
-	signedFiles := e2b.Register(calls, gate)
 	// Beyond loopback a server has names that it cannot know, unless it is told.
 	edge := front.Edge{Public: s.public, AnyName: !s.listeners.onLoopback() && s.public == nil}
+	calls := http.NewServeMux()
+	calls.Handle("/mcp", oauthd.Protect(gate, edge, mcp.Handler(gate, s.config.Version)))
+	oauthd.Register(calls, gate, edge)
+	rest.Register(calls, gate, s.config.Version)
+	web.Register(calls, gate, edge)
+	signedFiles := e2b.Register(calls, gate)
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
 	if m := s.services.Cluster; m != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/job"
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/control/masks"
+	"github.com/sublet-sh/sublet/internal/control/oauth"
 
 	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/control/project"
@@ -117,6 +118,7 @@ func (s *server) wireWork(ctx context.Context) error {
 // wireOperator makes the services that describe and administer the others.
 func (s *server) wireOperator() {
 	all := &s.services
+	all.OAuth = &oauth.Service{Store: s.store, Projects: all.Projects, Cluster: all.Cluster, Sign: all.Vault.Sign}
 	all.Recipes = &recipe.Book{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Overview = &admin.Overview{
 		Store: s.store, Projects: all.Projects, Provisioner: all.Provisioner,

@@ -22,10 +22,28 @@ type Sessions struct {
 	Directory *Directory
 	// Sign returns the MAC of a message, under a key for that purpose alone.
 	Sign func(purpose, message string) []byte
+
+	forConsent bool
+}
+
+// ForConsent returns the sessions of OAuth's consent page, which start from the same links. Their keys are of another
+// kind, so that a dashboard's key, which lasts for hours in a browser, cannot let a client in to run commands.
+func (s Sessions) ForConsent() Sessions {
+	s.forConsent = true
+	return s
+}
+
+func (s Sessions) signedIn() stage {
+	if s.forConsent {
+		return consenting
+	}
+	return started
 }
 
 // A stage is a part of a session's life in which it has a key.
 type stage struct {
+	// page is the one at which its key works.
+	page     string
 	kind     api.Kind
 	lifetime time.Duration
 	// refusal is the same for every fault, so that a stranger learns nothing.
@@ -33,11 +51,13 @@ type stage struct {
 }
 
 var (
-	linked = stage{api.KindSessionLink, 5 * time.Minute,
+	linked = stage{"dashboard", api.KindSessionLink, 5 * time.Minute,
 		api.Errorf(api.Unauthenticated,
 			`the link has been used, has expired, or is for another server; get a new one with "sublet ui"`)}
-	started = stage{api.KindSessionStart, 12 * time.Hour,
+	started = stage{"dashboard", api.KindSessionStart, 12 * time.Hour,
 		api.Errorf(api.Unauthenticated, `the session has ended; sign in again with "sublet ui"`)}
+	consenting = stage{"consent", api.KindSessionStart, 15 * time.Minute,
+		api.Errorf(api.Unauthenticated, "the session has ended; sign in again")}
 )
 
 // Link returns a code that starts one session as the caller.
@@ -57,24 +77,24 @@ func (s Sessions) Start(ctx context.Context, code string) (key string, caller Ca
 	if err != nil {
 		return "", Caller{}, err
 	}
-	return s.key(started, id), caller, nil
+	return s.key(s.signedIn(), id), caller, nil
 }
 
 // Holder returns as whom a session acts.
 // As with [Directory.Authenticate], a token that no longer works comes with the error.
 func (s Sessions) Holder(ctx context.Context, key string) (Caller, error) {
-	_, caller, err := s.open(ctx, key, started)
+	_, caller, err := s.open(ctx, key, s.signedIn())
 	return caller, err
 }
 
 // End makes a session's key stop working.
 func (s Sessions) End(ctx context.Context, key string) error {
-	_, _, err := s.advance(ctx, key, started, api.KindSessionEnd)
+	_, _, err := s.advance(ctx, key, s.signedIn(), api.KindSessionEnd)
 	return err
 }
 
 func (s Sessions) key(at stage, id string) string {
-	return id + "." + base64.RawURLEncoding.EncodeToString(s.Sign("dashboard "+string(at.kind), id))
+	return id + "." + base64.RawURLEncoding.EncodeToString(s.Sign(at.page+" "+string(at.kind), id))
 }
 
 // open returns the session of a key, if that is at the given stage and its token still works.

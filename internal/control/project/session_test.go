@@ -51,6 +51,14 @@ func TestLinksAndSessionsRunOut(t *testing.T) {
 		want("a session near its end", useAfter(12*time.Hour-time.Second, key), "")
 		want("a session past its end", useAfter(2*time.Second, key), api.Unauthenticated)
 
+		dashboard := sessions
+		sessions = dashboard.ForConsent()
+		key, err = startAfter(0)
+		want("a link at the consent page", err, "")
+		want("its session near its end", useAfter(15*time.Minute-time.Second, key), "")
+		want("its session past its end", useAfter(2*time.Second, key), api.Unauthenticated)
+		sessions = dashboard
+
 		key, err = startAfter(0)
 		want("another link", err, "")
 		want("signing out", sessions.End(ctx, key), "")

@@ -25,13 +25,18 @@ func (f form) list(name string) []string {
 
 func (d dashboard) perform(act action) func(http.ResponseWriter, *request) {
 	return func(w http.ResponseWriter, r *request) {
-		body, release, refusal := d.ReadJSON(w, r.Request, r.call.Project)
+		fields, release := d.readForm(w, r)
 		defer release()
-		r.refusal = refusal
-		var fields form
-		if json.Unmarshal(body, &fields) != nil {
-			r.refuse("the body is not a JSON object of texts")
-		}
 		r.answer(w, map[string]string{"message": act(r, fields)})
 	}
+}
+
+// readForm leaves any refusal in the request. Call release when the call has ended.
+func (d dashboard) readForm(w http.ResponseWriter, r *request) (fields form, release func()) {
+	body, release, refusal := d.ReadJSON(w, r.Request, r.call.Project)
+	r.refusal = refusal
+	if json.Unmarshal(body, &fields) != nil {
+		r.refuse("the body is not a JSON object of texts")
+	}
+	return fields, release
 }

@@ -21,7 +21,7 @@ type welcome struct {
 }
 
 func (d dashboard) signIn(w http.ResponseWriter, r *http.Request) {
-	key, caller, err := d.Sessions().Start(r.Context(), r.Header.Get(keyHeader))
+	key, caller, err := d.sessions.Start(r.Context(), r.Header.Get(keyHeader))
 	if err != nil {
 		front.WriteError(w, d.TurnAway(r.Context(), caller, err))
 		return
@@ -37,7 +37,7 @@ func (d dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 }
 
 func (d dashboard) signOut(w http.ResponseWriter, r *http.Request) {
-	if err := d.Sessions().End(r.Context(), r.Header.Get(keyHeader)); err != nil {
+	if err := d.sessions.End(r.Context(), r.Header.Get(keyHeader)); err != nil {
 		front.WriteError(w, d.TurnAway(r.Context(), project.Caller{}, err))
 		return
 	}
@@ -47,7 +47,8 @@ func (d dashboard) signOut(w http.ResponseWriter, r *http.Request) {
 // signedIn refuses requests that have no live session, or that come too fast.
 func (d dashboard) signedIn(next func(http.ResponseWriter, *request)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		caller, refusal := d.AuthenticateSession(r.Context(), r.Header.Get(keyHeader))
+		caller, err := d.sessions.Holder(r.Context(), r.Header.Get(keyHeader))
+		refusal := d.TurnAway(r.Context(), caller, err)
 		if stopsWork := strings.HasSuffix(r.Pattern, "/stop"); refusal == nil && !stopsWork {
 			refusal = d.Pace(caller)
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/front"
 )
 
@@ -30,11 +31,14 @@ const (
 const policy = "default-src 'none'; script-src 'nonce-NONCE'; style-src 'nonce-NONCE'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types view"
 
-type dashboard struct{ *front.Gate }
+type dashboard struct {
+	*front.Gate
+	sessions project.Sessions
+}
 
-// Register adds the dashboard's routes.
-func Register(mux *http.ServeMux, gate *front.Gate) {
-	d := dashboard{gate}
+// Register adds the dashboard's routes, and OAuth's consent page.
+func Register(mux *http.ServeMux, gate *front.Gate, edge front.Edge) {
+	d := dashboard{gate, gate.Sessions()}
 	handle := func(method, path string, serve http.HandlerFunc) {
 		mux.Handle(method+" "+api.DashboardPath+path, hardened(serve))
 	}
@@ -42,6 +46,11 @@ func Register(mux *http.ServeMux, gate *front.Gate) {
 	handle("GET", "static/{file}", serveStatic)
 	handle("POST", "session", d.signIn)
 	handle("DELETE", "session", d.signOut)
+	consent := consentPage{dashboard{gate, d.sessions.ForConsent()}, edge}
+	mux.Handle("GET "+front.ConsentPath, hardened(consent.serveShell))
+	handle("POST", "consent/session", consent.signIn)
+	handle("GET", "consent", consent.signedIn(consent.serveQuestion))
+	handle("POST", "consent", consent.signedIn(consent.serveDecision))
 	for path, v := range map[string]view{
 		"/":                      nowhere,
 		"/projects":              projectsView,
@@ -87,9 +96,14 @@ func hardened(next http.HandlerFunc) http.HandlerFunc {
 }
 
 func serveShell(w http.ResponseWriter, r *http.Request) {
+	render(w, r, http.StatusOK, "shell", "shell", allowOwnScript(w))
+}
+
+// allowOwnScript sets a page's policy, and returns the nonce that its script and styles need.
+func allowOwnScript(w http.ResponseWriter) string {
 	nonce := rand.Text()
 	w.Header().Set("Content-Security-Policy", strings.ReplaceAll(policy, "NONCE", nonce))
-	render(w, r, http.StatusOK, "shell", "shell", nonce)
+	return nonce
 }
 
 func serveStatic(w http.ResponseWriter, r *http.Request) {

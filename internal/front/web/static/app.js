@@ -1,13 +1,14 @@
 // Shows the view that the address names, keeps it fresh, and sends its forms.
 import { morph, parse } from "./morph.js";
 import { followOutput } from "./output.js";
-import { Refusal, forgetSession, isFinal, backoff, pause, result, send, session, signInWithCode, signInWithToken } from "./server.js";
+import {
+  explain, forgetSession, isFinal, backoff, pause, result, send, session, signInWithCode, signInWithToken,
+} from "./server.js";
 
 const refreshInterval = 2000;
 
 const byID = (id) => document.getElementById(id);
 const [view, signInPage, tokenForm, offline] = ["view", "sign-in", "token-form", "offline"].map(byID);
-const explain = (error) => (error instanceof Refusal ? error.message : "The server cannot be reached.");
 
 let watching, shownPath, noticeTimer;
 

@@ -8,6 +8,8 @@ export class Refusal extends Error {
   }
 }
 
+export const explain = (error) => (error instanceof Refusal ? error.message : "The server cannot be reached.");
+
 // isFinal reports whether asking again would only get the same status, and add it to the audit trail.
 export const isFinal = (status) => status >= 400 && status < 500 && status !== 429;
 
@@ -30,15 +32,22 @@ export async function result(reply) {
   return body;
 }
 
-export async function signInWithCode(code) {
-  const started = await result(await send("session", "", { method: "POST", headers: { "Sublet-Session": code } }));
-  sessionStorage.setItem("session", JSON.stringify(started));
+// startSession trades a link's code for a session: the dashboard's, or the consent page's.
+export async function startSession(route, code) {
+  return result(await send(route, "", { method: "POST", headers: { "Sublet-Session": code } }));
 }
 
-export async function signInWithToken(token) {
-  const link = await result(await send("../v1/dashboard/links", "", { method: "POST", headers: { Authorization: `Bearer ${token}` } }));
-  await signInWithCode(link.code);
+// codeFor returns the code of a new link that acts as a token.
+export async function codeFor(token) {
+  const headers = { Authorization: `Bearer ${token}` };
+  return (await result(await send("../v1/dashboard/links", "", { method: "POST", headers }))).code;
 }
+
+export async function signInWithCode(code) {
+  sessionStorage.setItem("session", JSON.stringify(await startSession("session", code)));
+}
+
+export const signInWithToken = async (token) => signInWithCode(await codeFor(token));
 
 // pause waits for a time, and then until someone can see the page.
 export async function pause(milliseconds) {
