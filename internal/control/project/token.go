@@ -165,7 +165,10 @@ func (d *Directory) withdraw(match func(store.Token) bool) {
 }
 
 // The prefixes of OAuth's tokens, which [Directory.Authenticate] does not know.
-const AccessPrefix, RefreshPrefix = "sbo_", "sbr_"
+const (
+	AccessPrefix  = "sbo_"
+	RefreshPrefix = "sbr_"
+)
 
 var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 	prefixes := []string{tokenPrefix, e2bPrefix, AccessPrefix, RefreshPrefix}

@@ -28,23 +28,32 @@ func optionsOf(r *http.Request) string {
 	return "?" + query
 }
 
-func describeResource(w http.ResponseWriter, r *http.Request, issuer string) error {
-	front.WriteJSON(w, http.StatusOK, oauthex.ProtectedResourceMetadata{
+// publishing returns the endpoint of a metadata document.
+func publishing[Metadata any](describe func(r *http.Request, issuer string) Metadata) endpoint {
+	return func(w http.ResponseWriter, r *http.Request, issuer string) error {
+		front.WriteJSON(w, http.StatusOK, describe(r, issuer))
+		return nil
+	}
+}
+
+func describeResource(r *http.Request, issuer string) oauthex.ProtectedResourceMetadata {
+	return oauthex.ProtectedResourceMetadata{
 		Resource:               issuer + oauth.ResourcePath + optionsOf(r),
 		ResourceName:           "Sublet",
 		AuthorizationServers:   []string{issuer},
 		ScopesSupported:        []string{oauth.Scope},
 		BearerMethodsSupported: []string{"header"},
-	})
-	return nil
+	}
 }
 
-func describeServer(w http.ResponseWriter, _ *http.Request, issuer string) error {
-	front.WriteJSON(w, http.StatusOK, struct {
-		oauthex.AuthServerMeta
-		// This hides the SDK's field, which would be sent empty, and so as an invalid URL.
-		JWKSURI string `json:"jwks_uri,omitempty"`
-	}{AuthServerMeta: oauthex.AuthServerMeta{
+type serverMetadata struct {
+	oauthex.AuthServerMeta
+	// JWKSURI hides the SDK's field, which would be sent empty, and so as an invalid URL.
+	JWKSURI string `json:"jwks_uri,omitempty"`
+}
+
+func describeServer(_ *http.Request, issuer string) serverMetadata {
+	return serverMetadata{AuthServerMeta: oauthex.AuthServerMeta{
 		Issuer:                issuer,
 		AuthorizationEndpoint: issuer + front.ConsentPath,
 		TokenEndpoint:         issuer + tokenPath,
@@ -61,6 +70,5 @@ func describeServer(w http.ResponseWriter, _ *http.Request, issuer string) error
 		RevocationEndpointAuthMethodsSupported:     oauth.AuthMethods,
 		ClientIDMetadataDocumentSupported:          true,
 		AuthorizationResponseIssParameterSupported: true,
-	}})
-	return nil
+	}}
 }

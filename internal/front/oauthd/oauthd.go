@@ -29,14 +29,17 @@ const (
 	readTimeout = 10 * time.Second
 )
 
+// An endpoint answers a request, or returns its refusal.
+type endpoint func(w http.ResponseWriter, r *http.Request, issuer string) error
+
 type endpoints struct{ *front.Gate }
 
 // Register adds the routes of discovery, registration, tokens and revocation.
 func Register(mux *http.ServeMux, gate *front.Gate, edge front.Edge) {
 	e := endpoints{gate}
-	for pattern, serve := range map[string]func(w http.ResponseWriter, r *http.Request, issuer string) error{
-		"GET " + resourceMetadataPath: describeResource,
-		"GET " + serverMetadataPath:   describeServer,
+	for pattern, serve := range map[string]endpoint{
+		"GET " + resourceMetadataPath: publishing(describeResource),
+		"GET " + serverMetadataPath:   publishing(describeServer),
 		"POST " + registerPath:        register,
 		"POST " + tokenPath:           e.token,
 		"POST " + revokePath:          e.revoke,
