@@ -53,6 +53,7 @@ $(NFPM):
 
 # A cache shared between checkouts would report one's findings under the other's paths.
 lint: $(GOLANGCI_LINT)
+	scripts/lint-drivers
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache $(GOLANGCI_LINT) run --allow-parallel-runners ./...
 
 # conda-forge's build saves minutes of compiling.

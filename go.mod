@@ -2,7 +2,10 @@ module github.com/sublet-sh/sublet
 
 go 1.26.8
 
-ignore ./e2e/clients
+ignore (
+	./e2e/clients
+	./scripts/linters
+)
 
 require (
 	al.essio.dev/pkg/shellescape v1.6.1

@@ -85,7 +85,7 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 				equal(t, "after "+code, b.value(t, language, cells[len(cells)-1]), "1\n")
 			}
 		}
-		equal(t, "what lives on", b.sh(t, "pgrep -ax sleep | cut -d' ' -f3"), "700\n700\n700\n")
+		equal(t, "what lives on", b.sh(t, "pgrep -ax -r R,S sleep | cut -d' ' -f3"), "700\n700\n700\n")
 	})
 }
 

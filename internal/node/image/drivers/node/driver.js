@@ -63,6 +63,7 @@ function remember(value) {
  */
 async function evaluate(code, name) {
   const { script, endsInExpression } = transpile(code, name, language)
+  /** @type {inspector.Runtime.EvaluateParameterType & { replMode: boolean }} */
   const request = { expression: `${script}\n//# sourceURL=${name}`, replMode: true, objectGroup: name }
   /** @type {inspector.Runtime.EvaluateReturnType} */
   const outcome = await new Promise((resolve) => {

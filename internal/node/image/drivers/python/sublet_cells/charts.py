@@ -41,7 +41,7 @@ def record_boxes() -> None:
             boxes.setdefault(axes, []).append((statistics, horizontal, float(across.mean())))
         return drawn
 
-    Axes.bxp = draw_and_record  # type: ignore[method-assign,assignment]
+    Axes.bxp = draw_and_record
 
 
 def describe(figure: Any) -> Chart:
