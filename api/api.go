@@ -60,4 +60,6 @@ type Stopped struct {
 const (
 	UTF8   = "utf-8"
 	Base64 = "base64"
+	// Picture is that of a file which MCP has sent as an image block, and not as content.
+	Picture = "image"
 )

@@ -40,11 +40,12 @@ type FileContent struct {
 	Path       string `json:"path" jsonschema:"The absolute path."`
 	Size       int64  `json:"size" jsonschema:"The size of the whole file in bytes."`
 	Content    string `json:"content" jsonschema:"The bytes from offset on."`
-	Encoding   string `json:"encoding" jsonschema:"utf-8 or base64."`
+	Encoding   string `json:"encoding" jsonschema:"utf-8 or base64. Over MCP it is image for a picture, which comes as an image block and leaves content empty."`
 	More       bool   `json:"more" jsonschema:"Whether the file goes on after next_offset."`
 	NextOffset int64  `json:"next_offset" jsonschema:"Pass as offset to read on."`
 	Lossy      bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Masked     bool   `json:"masked,omitempty" jsonschema:"Whether a secret was replaced by its mark. The file holds the value, so change it with rent_edit_file."`
+	Note       string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`
 }
 
 // UploadFileRequest writes a file from the body of the request.

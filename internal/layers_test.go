@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/outlog", "internal/archive"},
 	{"internal/mask"},
 	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs", "internal/gitsafe"},
-	{"api", "internal/redact"},
+	{"api", "internal/redact", "internal/mcpclient"},
 }
 
 // guestMayImport is all that runs inside a sandbox, apart from the standard library.

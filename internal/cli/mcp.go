@@ -8,10 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sublet-sh/sublet/internal/cli/stdio"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
-	var tools, workspaceName string
+	var tools, workspaceName, results string
 	var printConfig bool
 	var folder folderFlags
 	command := &cobra.Command{
@@ -27,6 +28,9 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 			if tools != "" && tools != "rent" && tools != "executor" {
 				return errors.New("--tools must be rent or executor")
 			}
+			if results != "" && results != mcpclient.Text && results != mcpclient.Both {
+				return errors.New("--results must be text or both")
+			}
 			s, err := a.connect(command.Context())
 			if err != nil {
 				return err
@@ -37,7 +41,9 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 			}
 			kept := newAgentFolders(s, given)
 			options := url.Values{}
-			for name, value := range map[string]string{"tools": tools, "workspace": cmp.Or(kept.work.Name, workspaceName)} {
+			for name, value := range map[string]string{
+				"tools": tools, "workspace": cmp.Or(kept.work.Name, workspaceName), "results": results,
+			} {
 				if value != "" {
 					options.Set(name, value)
 				}
@@ -60,6 +66,8 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 	flags := command.Flags()
 	flags.StringVar(&tools, "tools", "", "offer only one `family` of tools: rent or executor")
 	flags.StringVar(&workspaceName, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
+	flags.StringVar(&results, "results", "",
+		"the `form` of results: text, or both text and structuredContent (default: what suits the client)")
 	folder.register(command)
 	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
 	return command

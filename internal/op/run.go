@@ -37,7 +37,7 @@ func (o *Operation) Run(ctx context.Context, call *Call, given map[string]json.R
 func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.RawMessage) (any, *api.Error) {
 	request := reflect.New(o.request).Elem()
 	malformed := o.decode(given, request, call.Caller)
-	call.gave = func(name string) bool { return o.isGiven(given, name) }
+	call.gave = func(name string) bool { return o.IsGiven(given, name) }
 	if malformed == nil && o.Permit(call.Caller) == nil {
 		malformed = o.resolveName(ctx, call, given, request)
 	}
@@ -85,8 +85,8 @@ func (o *Operation) resolveName(ctx context.Context, call *Call, given map[strin
 	return err
 }
 
-// isGiven reports whether the decoder finds a value for the named argument.
-func (o *Operation) isGiven(given map[string]json.RawMessage, name string) bool {
+// IsGiven reports whether the decoder finds a value for the named argument.
+func (o *Operation) IsGiven(given map[string]json.RawMessage, name string) bool {
 	scratch := reflect.New(o.request).Elem()
 	for _, a := range o.Arguments {
 		if a.Name == name {

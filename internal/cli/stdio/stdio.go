@@ -4,10 +4,12 @@ package stdio
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 )
 
 // A Hook does what must happen on this machine around each call of a tool.
@@ -57,10 +60,19 @@ type upstream struct {
 	client *client.Client
 	target string
 	hook   Hook
+	// results is the form that the user has chosen, if any.
+	results string
 }
 
 func upstreamOf(c *client.Client, options url.Values) upstream {
-	return upstream{client: c, target: "/mcp?" + options.Encode()}
+	results := options.Get("results")
+	options = maps.Clone(options)
+	options.Del("results") // the hook reads structuredContent, so that is taken out only here
+	return upstream{client: c, target: "/mcp?" + options.Encode(), results: results}
+}
+
+func (u upstream) givesOnlyText(to *sdk.Implementation) bool {
+	return cmp.Or(u.results, mcpclient.ResultsFor(cmp.Or(to, &sdk.Implementation{}).Name)) == mcpclient.Text
 }
 
 // mirror returns an MCP server that introduces itself as the upstream one does.
@@ -82,17 +94,22 @@ func (u upstream) mirror(ctx context.Context, moreInstructions string) (*sdk.Ser
 func (u upstream) forward(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
 		if call, ok := request.(*sdk.CallToolRequest); ok {
-			return u.callTool(ctx, call), nil
+			result := u.callTool(ctx, call)
+			if u.givesOnlyText(call.ClientInfo()) {
+				result.StructuredContent = nil
+			}
+			return result, nil
 		}
 		result, err := next(ctx, method, request)
-		if list, ok := result.(*sdk.ListToolsResult); ok && err == nil {
-			list.Tools, err = u.listTools(ctx)
+		asked, _ := request.(*sdk.ListToolsRequest)
+		if list, ok := result.(*sdk.ListToolsResult); ok && asked != nil && err == nil {
+			list.Tools, err = u.listTools(ctx, u.givesOnlyText(asked.ClientInfo()))
 		}
 		return result, err
 	}
 }
 
-func (u upstream) listTools(ctx context.Context) ([]*sdk.Tool, error) {
+func (u upstream) listTools(ctx context.Context, onlyText bool) ([]*sdk.Tool, error) {
 	var list struct {
 		Tools []json.RawMessage `json:"tools"`
 	}
@@ -102,6 +119,9 @@ func (u upstream) listTools(ctx context.Context) ([]*sdk.Tool, error) {
 		// Decoded into raw messages, the schemas keep the order of their properties.
 		tools[i] = &sdk.Tool{InputSchema: new(json.RawMessage), OutputSchema: new(json.RawMessage)}
 		err = errors.Join(err, json.Unmarshal(described, tools[i]))
+		if onlyText {
+			tools[i].OutputSchema = nil
+		}
 	}
 	return tools, err
 }
@@ -136,13 +156,27 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 	var earlier string
 	_ = json.Unmarshal(byName["note"], &earlier) // there may be none
 	byName["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
+	reply.StructuredContent = encode(byName)
+	// The text starts with a line of the fields that are not long.
+	if len(reply.Content) == 0 {
+		return
+	}
+	if block, ok := reply.Content[0].(*sdk.TextContent); ok {
+		line, _, _ := strings.Cut(block.Text, "\n")
+		var fields map[string]json.RawMessage
+		if json.Unmarshal([]byte(line), &fields) == nil && fields != nil {
+			fields["note"] = byName["note"]
+			block.Text = string(encode(fields)) + block.Text[len(line):]
+		}
+	}
+}
+
+func encode(fields map[string]json.RawMessage) json.RawMessage {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(byName) // whose values have just been parsed
-	text := strings.TrimSpace(encoded.String())
-	reply.StructuredContent = json.RawMessage(text)
-	reply.Content = []sdk.Content{&sdk.TextContent{Text: text}}
+	_ = encoder.Encode(fields) // whose values have just been parsed
+	return bytes.TrimSpace(encoded.Bytes())
 }
 
 func refusal(refused *api.Error) *sdk.CallToolResult {

@@ -2,14 +2,13 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"runtime/debug"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -31,8 +30,11 @@ func handlerOf(o *op.Operation, services *op.Services) sdk.ToolHandler {
 		if refused != nil {
 			return refusal(refused), nil
 		}
-		encoded := front.Marshal(result)
-		return &sdk.CallToolResult{StructuredContent: json.RawMessage(encoded), Content: []sdk.Content{&sdk.TextContent{Text: string(encoded)}}}, nil
+		shown := present(c.request, asPicture(result, o, *call, arguments))
+		if c.results == mcpclient.Text {
+			shown.StructuredContent = nil
+		}
+		return shown, nil
 	}
 }
 

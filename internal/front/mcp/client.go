@@ -8,6 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 )
 
 // A client is what one HTTP request says about its sender.
@@ -15,6 +16,8 @@ type client struct {
 	caller project.Caller
 	prefix string // of the tools that it wants
 	key    string // the Idempotency-Key header
+	// results is the form that it gets them in.
+	results string
 	// request ends when the caller hangs up, which the SDK's context does not.
 	request context.Context
 }
@@ -31,8 +34,11 @@ func (c *client) applyOptions(options url.Values) *api.Error {
 			c.caller.Defaults.Renew = value == "true"
 		case name == "sleep" && (value == "true" || value == "false"):
 			c.caller.Defaults.Sleep = value == "true"
+		case name == "results" && (value == mcpclient.Text || value == mcpclient.Both):
+			c.results = value
 		default:
-			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), workspace (a workspace's name), and renew and sleep (true or false)", name)
+			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), "+
+				"workspace (a workspace's name), results (text or both), and renew and sleep (true or false)", name)
 		}
 	}
 	return nil

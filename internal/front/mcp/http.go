@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -44,6 +46,9 @@ func Handler(gate *front.Gate, version string) front.Handler {
 		defer release()
 		c := &client{caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context()}
 		c.caller.Defaults.MaxBytes = defaultMaxBytes
+		// Unlike the name that a client gives at its start, this is in every request.
+		product, _, _ := strings.Cut(r.UserAgent(), "/")
+		c.results = mcpclient.ResultsFor(product)
 		if refused == nil {
 			refused = c.applyOptions(r.URL.Query())
 		}

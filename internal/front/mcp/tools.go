@@ -10,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/mcpclient"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -37,7 +38,11 @@ func listFor(operations map[string]*op.Operation) sdk.Middleware {
 				list.Tools = []*sdk.Tool{}
 				for _, tool := range all {
 					if o := operations[tool.Name]; c.wants(o.Name) && o.Permit(c.caller) == nil {
-						list.Tools = append(list.Tools, personalize(tool, o, c.caller))
+						tool = personalize(tool, o, c.caller)
+						if c.results == mcpclient.Text {
+							tool.OutputSchema = nil // which would demand structuredContent
+						}
+						list.Tools = append(list.Tools, tool)
 					}
 				}
 			}

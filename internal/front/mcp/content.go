@@ -1,0 +1,110 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front"
+	"github.com/sublet-sh/sublet/internal/text"
+)
+
+// omitted takes a field of an embedded result out of its JSON.
+type omitted struct{}
+
+// present turns an operation's result into a tool's. Some clients get only the content blocks, so those
+// say all that the structured form does: first a line of JSON, and then any long text as it is.
+func present(ctx context.Context, result any) *sdk.CallToolResult {
+	switch r := result.(type) {
+	case api.ExecResult:
+		fields := struct {
+			api.ExecResult
+			Stdout omitted `json:"stdout,omitzero"`
+			Stderr omitted `json:"stderr,omitzero"`
+		}{ExecResult: r}
+		return resultOf(r, textBlock(fields, printed("stdout", r.Stdout), printed("stderr", r.Stderr)))
+	case api.Job:
+		fields := struct {
+			api.Job
+			Output omitted `json:"output,omitzero"`
+			Tail   omitted `json:"tail,omitzero"`
+		}{Job: r}
+		return resultOf(r, textBlock(fields, printed("output", r.Output), printed("tail", r.Tail)))
+	case api.Output:
+		fields := struct {
+			api.Output
+			Chunks omitted `json:"chunks,omitzero"`
+		}{Output: r}
+		return resultOf(r, textBlock(fields, printedChunks(r.Chunks)...))
+	case api.Written:
+		fields := struct {
+			api.Written
+			Chunks omitted `json:"chunks,omitzero"`
+		}{Written: r}
+		return resultOf(r, textBlock(fields, printedChunks(r.Chunks)...))
+	case api.Diff:
+		fields := struct {
+			api.Diff
+			Patch omitted `json:"diff,omitzero"`
+		}{Diff: r}
+		if r.Diff != "" {
+			return resultOf(r, textBlock(fields, section{"diff", r.Diff}))
+		}
+	case api.FileContent:
+		return presentFile(r)
+	case pictureFile:
+		return presentPicture(ctx, r)
+	}
+	encoded := front.Marshal(result)
+	return &sdk.CallToolResult{
+		StructuredContent: json.RawMessage(encoded), Content: []sdk.Content{&sdk.TextContent{Text: string(encoded)}},
+	}
+}
+
+func presentFile(file api.FileContent) *sdk.CallToolResult {
+	fields := struct {
+		api.FileContent
+		Content omitted `json:"content,omitzero"`
+	}{FileContent: file}
+	return resultOf(file, textBlock(fields, section{"content", file.Content}))
+}
+
+func resultOf(structured any, blocks ...sdk.Content) *sdk.CallToolResult {
+	return &sdk.CallToolResult{StructuredContent: json.RawMessage(front.Marshal(structured)), Content: blocks}
+}
+
+// A section is a long text of a result, under a heading.
+type section struct{ heading, text string }
+
+// printed returns the section for what a program has printed.
+func printed(heading, output string) section { return section{heading, text.LastState(output)} }
+
+func printedChunks(chunks []api.Chunk) []section {
+	sections := make([]section, len(chunks))
+	for i, chunk := range chunks {
+		sections[i] = printed(fmt.Sprintf("%s at %d", chunk.Stream, chunk.Offset), chunk.Data)
+	}
+	return sections
+}
+
+// textBlock returns a line with the fields as JSON, and then the sections that are not empty.
+// The fields come first, where nothing that a sandbox prints can pass for them.
+func textBlock(fields any, sections ...section) *sdk.TextContent {
+	var block strings.Builder
+	block.Write(front.Marshal(fields))
+	for _, s := range sections {
+		if s.text == "" {
+			continue
+		}
+		if !strings.HasSuffix(block.String(), "\n") {
+			block.WriteByte('\n')
+		}
+		block.WriteString("--- " + s.heading + " ---\n")
+		block.WriteString(s.text)
+	}
+	return &sdk.TextContent{Text: block.String()}
+}
