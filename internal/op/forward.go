@@ -2,6 +2,7 @@ package op
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -19,6 +20,9 @@ type Forward struct {
 	TokenID   string                     `json:"token_id"`
 	Defaults  project.Defaults           `json:"defaults"`
 	Arguments map[string]json.RawMessage `json:"arguments"`
+	ForModel  bool                       `json:"for_model,omitempty"`
+	// Name is the one under which a call that runs a command can be cancelled.
+	Name string `json:"name,omitempty"`
 }
 
 // A relayer is a [Stream] that can hand its whole request to another node.
@@ -77,7 +81,16 @@ func (o *Operation) forward(ctx context.Context, call *Call, peer *cluster.Peer,
 	if o.streams() {
 		return nil, stream.Relay(peer)
 	}
-	encoded, err := cluster.Ask[json.RawMessage](ctx, peer, cluster.Call, Forward{o.Name, call.TokenID, call.Defaults, given})
+	f := Forward{
+		Operation: o.Name, TokenID: call.TokenID, Defaults: call.Defaults, Arguments: given, ForModel: call.ForModel,
+	}
+	if o.Effect == Runs {
+		f.Name = rand.Text()
+		var release func()
+		ctx, release = passingOnCancel(ctx, peer, f.Name)
+		defer release()
+	}
+	encoded, err := cluster.Ask[json.RawMessage](ctx, peer, cluster.Call, f)
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +105,17 @@ func (s *Services) Receive(ctx context.Context, f Forward) (any, error) {
 	if o == nil || o.streams() {
 		return nil, api.Errorf(api.Unsupported, "the node that has to answer this runs an older version; try again when it has been upgraded")
 	}
+	if f.Name != "" {
+		var release func()
+		ctx, release = s.Cancellable(ctx, f.Name)
+		defer release()
+	}
 	caller, err := s.Projects.Impersonate(ctx, f.TokenID)
 	if err != nil {
 		return nil, err
 	}
 	caller.Defaults = f.Defaults
-	result, refusal := o.Run(ctx, &Call{Services: s, Caller: caller}, f.Arguments)
+	result, refusal := o.Run(ctx, &Call{Services: s, Caller: caller, ForModel: f.ForModel}, f.Arguments)
 	if refusal != nil {
 		return nil, refusal
 	}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -62,8 +63,11 @@ type Services struct {
 	Cluster *cluster.Member
 	// Stop makes the server stop once it has answered.
 	Stop func()
+	// Stopping is set before the server closes its callers' connections.
+	Stopping atomic.Bool
 
-	load load
+	load        load
+	cancellable cancellable
 }
 
 // Metrics counts calls, and reports the server's figures to Prometheus.
@@ -80,6 +84,8 @@ type Call struct {
 	project.Caller
 	// Stream is there for an operation that consumes or produces one.
 	Stream Stream
+	// ForModel says that a model reads the result, so that text is best cut between lines.
+	ForModel bool
 
 	// gave reports whether the caller has given an argument, which its zero value cannot tell.
 	gave func(argument string) bool

@@ -78,6 +78,7 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	case <-ctx.Done():
 	}
 	slog.Info("stopping")
+	s.services.Stopping.Store(true)
 	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	if errors.Join(web.Shutdown(stopping), nodes.Shutdown(stopping)) != nil {

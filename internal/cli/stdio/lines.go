@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -17,12 +18,13 @@ import (
 const maxLineBytes = 64 << 20
 
 // lines is the stdio transport. Unlike the SDK's, it outlasts a line that is not
-// a message, and answers the calls that it has read before it reports the end.
+// a message, answers the calls that it has read before it reports the end, and answers no cancelled call.
 type lines struct {
 	input *bufio.Scanner
 
-	mu         sync.Mutex
-	output     io.Writer
+	mu     sync.Mutex
+	output io.Writer
+	// unanswered has the calls in progress, with whether the client still wants the answer.
 	unanswered map[jsonrpc.ID]bool
 	answered   sync.Cond
 }
@@ -47,6 +49,7 @@ func (l *lines) Read(context.Context) (jsonrpc.Message, error) {
 		message, err := jsonrpc.DecodeMessage(bytes.Clone(line))
 		if err == nil {
 			l.expectAnswer(message)
+			l.noteCancellation(message)
 			return message, nil
 		}
 		const refusal = `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"a line is not a JSON-RPC message; send one on each line"}}`
@@ -74,6 +77,20 @@ func (l *lines) expectAnswer(message jsonrpc.Message) {
 	}
 }
 
+func (l *lines) noteCancellation(message jsonrpc.Message) {
+	var params sdk.CancelledParams
+	request, ok := message.(*jsonrpc.Request)
+	if !ok || request.Method != cancelMethod || json.Unmarshal(request.Params, &params) != nil {
+		return
+	}
+	id, _ := jsonrpc.MakeID(params.RequestID) // one that is not valid matches no call
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unanswered[id] {
+		l.unanswered[id] = false
+	}
+}
+
 func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
 	var answers jsonrpc.ID
 	if response, ok := message.(*jsonrpc.Response); ok {
@@ -89,8 +106,12 @@ func (l *lines) Write(_ context.Context, message jsonrpc.Message) error {
 func (l *lines) send(line []byte, answers jsonrpc.ID) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, err := l.output.Write(append(line, '\n'))
-	if delete(l.unanswered, answers); err != nil {
+	var err error
+	if isWanted, isKnown := l.unanswered[answers]; isWanted || !isKnown {
+		_, err = l.output.Write(append(line, '\n'))
+	}
+	delete(l.unanswered, answers)
+	if err != nil {
 		clear(l.unanswered)
 	}
 	l.answered.Signal()

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -79,7 +78,7 @@ func (u upstream) givesOnlyText(to *sdk.Implementation) bool {
 func (u upstream) mirror(ctx context.Context, moreInstructions string) (*sdk.Server, error) {
 	hello := sdk.InitializeParams{ProtocolVersion: "2025-06-18", ClientInfo: &sdk.Implementation{Name: "sublet mcp"}, Capabilities: &sdk.ClientCapabilities{}}
 	introduction := sdk.InitializeResult{ServerInfo: &sdk.Implementation{}}
-	if err := u.call(ctx, "initialize", hello, &introduction); err != nil {
+	if err := u.call(ctx, "initialize", hello, &introduction, nil); err != nil {
 		return nil, err
 	}
 	return sdk.NewServer(introduction.ServerInfo, &sdk.ServerOptions{
@@ -113,7 +112,7 @@ func (u upstream) listTools(ctx context.Context, onlyText bool) ([]*sdk.Tool, er
 	var list struct {
 		Tools []json.RawMessage `json:"tools"`
 	}
-	err := u.call(ctx, "tools/list", struct{}{}, &list)
+	err := u.call(ctx, "tools/list", struct{}{}, &list, nil)
 	tools := make([]*sdk.Tool, len(list.Tools))
 	for i, described := range list.Tools {
 		// Decoded into raw messages, the schemas keep the order of their properties.
@@ -131,7 +130,13 @@ func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *s
 	var result sdk.CallToolResult
 	arguments, err := u.hook.Before(ctx, tool, request.Params.Arguments)
 	if err == nil {
-		err = u.call(ctx, "tools/call", sdk.CallToolParamsRaw{Name: tool, Arguments: arguments}, &result)
+		params := &sdk.CallToolParamsRaw{Name: tool, Arguments: arguments}
+		if token := request.Params.GetProgressToken(); token != nil {
+			params.SetProgressToken(token)
+		}
+		err = u.call(ctx, "tools/call", params, &result, func(progress *sdk.ProgressNotificationParams) {
+			_ = request.Session.NotifyProgress(ctx, progress) // it fails once the call is cancelled
+		})
 	}
 	if refused, ok := errors.AsType[*api.Error](err); ok {
 		return refusal(refused)
@@ -183,34 +188,4 @@ func refusal(refused *api.Error) *sdk.CallToolResult {
 	var result sdk.CallToolResult
 	result.SetError(refused)
 	return &result
-}
-
-func (u upstream) call(ctx context.Context, method string, params, result any) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false) // or a file of markup would grow past the server's limit
-	if err := encoder.Encode(params); err != nil {
-		return err
-	}
-	id, _ := jsonrpc.MakeID("stdio")
-	request, err := jsonrpc.EncodeMessage(&jsonrpc.Request{ID: id, Method: method, Params: encoded.Bytes()})
-	if err != nil {
-		return err
-	}
-	response, err := u.client.Send(ctx, http.MethodPost, u.target, http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(request))
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	var reply struct {
-		Result json.RawMessage `json:"result"`
-		Error  *jsonrpc.Error  `json:"error"`
-	}
-	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
-		return err
-	}
-	if reply.Error != nil {
-		return reply.Error
-	}
-	return json.Unmarshal(reply.Result, result)
 }

@@ -12,6 +12,7 @@ import (
 // The messages that nodes send each other. Neighbouring releases must agree on them, for a rolling upgrade.
 const (
 	Call       = "call"       // runs an operation
+	Cancel     = "cancel"     // ends a call whose caller has cancelled it
 	Refresh    = "refresh"    // follows a change of administration
 	Wake       = "wake"       // says that a slot is free
 	End        = "end"        // ends what a project or a token has started

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -86,7 +87,12 @@ func (s *Service) once(
 	if err != nil {
 		return api.Job{}, err
 	}
-	return s.view(ctx, j, view)
+	shown, err := s.view(ctx, j, view)
+	// A cancelled call gets no answer, so its caller would never learn which job to stop.
+	if provision.Cancelled(ctx) {
+		return api.Job{}, errors.Join(ctx.Err(), j.kill(context.WithoutCancel(ctx), 0))
+	}
+	return shown, err
 }
 
 func (s *Service) check(r api.RunJobRequest) error {

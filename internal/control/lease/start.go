@@ -41,6 +41,9 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 		ended = h.lease.awaitKill(ctx, p, timeout)
 	}
 	if !ended && ctx.Err() != nil {
+		if provision.Cancelled(ctx) {
+			_ = p.Kill(context.WithoutCancel(ctx), 0) // nobody is left to tell of a failure
+		}
 		return api.ExecResult{}, ctx.Err()
 	}
 	result, err := p.Summary(r.MaxBytes)

@@ -2,12 +2,14 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"runtime/debug"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/mcpclient"
 	"github.com/sublet-sh/sublet/internal/op"
 )
@@ -15,7 +17,7 @@ import (
 func handlerOf(o *op.Operation, services *op.Services) sdk.ToolHandler {
 	return func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		c := clientOf(ctx)
-		call := &op.Call{Services: services, Caller: c.caller}
+		call := &op.Call{Services: services, Caller: c.caller, ForModel: true}
 		if !c.wants(o.Name) {
 			return refusal(o.Refuse(c.request, call, api.Errorf(api.PermissionDenied, "this connection is limited to the %s tools", c.prefix))), nil
 		}
@@ -26,16 +28,28 @@ func handlerOf(o *op.Operation, services *op.Services) sdk.ToolHandler {
 		if c.key != "" && o.Takes("idempotency_key") && arguments["idempotency_key"] == nil {
 			arguments["idempotency_key"] = op.Quote(c.key)
 		}
-		result, refused := o.Run(c.request, call, arguments)
-		if refused != nil {
-			return refusal(refused), nil
+		ctx, release := c.contextOf(o, services, o.IsGiven(arguments, "idempotency_key"))
+		defer release()
+		defer c.reply.showProgress(request.Params.GetProgressToken())()
+		result := run(ctx, o, call, arguments)
+		if provision.Cancelled(ctx) {
+			c.reply.withhold()
 		}
-		shown := present(c.request, asPicture(result, o, *call, arguments))
 		if c.results == mcpclient.Text {
-			shown.StructuredContent = nil
+			result.StructuredContent = nil
 		}
-		return shown, nil
+		return result, nil
 	}
+}
+
+func run(
+	ctx context.Context, o *op.Operation, call *op.Call, arguments map[string]json.RawMessage,
+) *sdk.CallToolResult {
+	result, refused := o.Run(ctx, call, arguments)
+	if refused != nil {
+		return refusal(refused)
+	}
+	return present(ctx, asPicture(result, o, *call, arguments))
 }
 
 // refusal returns an error as a tool's result, which is where a model can read it.

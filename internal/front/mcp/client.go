@@ -20,6 +20,10 @@ type client struct {
 	results string
 	// request ends when the caller hangs up, which the SDK's context does not.
 	request context.Context
+	reply   *reply
+	// A call is cancelled either by the end of request, or by a notification that leads to callName.
+	closingCancels bool
+	callName       string
 }
 
 // applyOptions reads the options that the endpoint's URL can carry.

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -44,7 +45,9 @@ func Handler(gate *front.Gate, version string) front.Handler {
 		}
 		body, release, refused := gate.ReadJSON(w, r, caller.Project)
 		defer release()
-		c := &client{caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context()}
+		c := &client{
+			caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context(), reply: &reply{ResponseWriter: w},
+		}
 		c.caller.Defaults.MaxBytes = defaultMaxBytes
 		// Unlike the name that a client gives at its start, this is in every request.
 		product, _, _ := strings.Cut(r.UserAgent(), "/")
@@ -56,16 +59,44 @@ func Handler(gate *front.Gate, version string) front.Handler {
 			front.WriteError(w, refused)
 			return
 		}
+		c.takeMessage(r, body, gate.Services)
 		// Everything is JSON, so a script need not say so, or claim to read event streams.
 		r = r.Clone(context.WithValue(r.Context(), clientKey{}, c))
 		r.Header.Set("Accept", "application/json, text/event-stream")
 		r.Header.Set("Content-Type", "application/json")
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		transport.ServeHTTP(impatient{w}, r)
+		transport.ServeHTTP(c.reply, r)
 	}
 }
 
-// stopsWork reports whether a request calls a tool that does. If so, its body can be read again.
+// takeMessage sees to what the SDK's stateless transport leaves out: progress and cancellation.
+// The calls of a batch have neither.
+func (c *client) takeMessage(r *http.Request, body []byte, services *op.Services) {
+	var message struct {
+		ID     json.RawMessage
+		Method string
+		Params struct{ RequestID json.RawMessage }
+	}
+	if json.Unmarshal(body, &message) != nil {
+		return
+	}
+	c.reply.isSingle = true
+	c.reply.mayStream = strings.Contains(strings.Join(r.Header.Values("Accept"), ","), op.Events)
+	switch {
+	case closingCancels(r):
+		// Its clients have no sessions, so a notification could hit the call of another that shares the token.
+		c.closingCancels = true
+	case message.Method == "initialize":
+		c.reply.Header().Set(sessionHeader, rand.Text()) // which is never stored, and only tells clients apart
+	case message.Method == "tools/call":
+		c.callName = callName(r, c.caller.TokenID, message.ID)
+	case message.Method == cancelMethod:
+		services.Cancel(r.Context(), callName(r, c.caller.TokenID, message.Params.RequestID))
+	}
+}
+
+// stopsWork reports whether a request cancels a call, or calls a tool that stops work.
+// If so, its body can be read again.
 func stopsWork(r *http.Request, tools map[string]*op.Operation) bool {
 	const maxBytes = 16 << 10
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBytes))
@@ -73,20 +104,12 @@ func stopsWork(r *http.Request, tools map[string]*op.Operation) bool {
 	// Maps, since a struct would match names in any case, and the SDK does not.
 	var message, params map[string]json.RawMessage
 	var name string
-	if err != nil || json.Unmarshal(body, &message) != nil || json.Unmarshal(message["params"], &params) != nil || json.Unmarshal(params["name"], &name) != nil {
+	if err != nil || json.Unmarshal(body, &message) != nil || json.Unmarshal(message["params"], &params) != nil {
 		return false
 	}
-	return string(message["method"]) == `"tools/call"` && tools[name] != nil && tools[name].Stops
-}
-
-// An impatient writer gives up on a caller who does not take its reply.
-type impatient struct{ http.ResponseWriter }
-
-func (w impatient) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w impatient) Write(p []byte) (int, error) {
-	front.BoundWrite(w.ResponseWriter)
-	return w.ResponseWriter.Write(p)
+	_ = json.Unmarshal(params["name"], &name) // a cancellation has none
+	method := string(message["method"])
+	return method == `"`+cancelMethod+`"` || method == `"tools/call"` && tools[name] != nil && tools[name].Stops
 }
 
 // newServer returns an MCP server that introduces itself as Sublet, and has no tools yet.
