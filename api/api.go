@@ -36,7 +36,7 @@ type Repeatable struct {
 
 // InProject addresses a project.
 type InProject struct {
-	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project. A project's token can name only its own."`
+	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project. A project's token can name only its own, which is what a tool takes if this is left out."`
 }
 
 // ListInProjectRequest lists things of a project.

@@ -30,8 +30,10 @@ type DownloadArchiveRequest struct {
 // ReadFileRequest reads a part of a file.
 type ReadFileRequest struct {
 	AtPath
-	Encoding string `json:"encoding,omitempty" enum:"utf-8,base64" jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
-	Offset   int64  `json:"offset,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
+	Encoding  string `json:"encoding,omitempty" enum:"utf-8,base64" jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
+	Offset    int64  `json:"offset,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
+	StartLine int    `json:"start_line,omitempty" min:"1" max:"1000000000" jsonschema:"The first line to read, counted from 1, in place of offset. Default: 1."`
+	EndLine   int    `json:"end_line,omitempty" min:"1" max:"1000000000" jsonschema:"The last line to read. Default: as many as fit in max_bytes."`
 	Bounded
 }
 
@@ -43,6 +45,8 @@ type FileContent struct {
 	Encoding   string `json:"encoding" jsonschema:"utf-8 or base64. Over MCP it is image for a picture, which comes as an image block and leaves content empty."`
 	More       bool   `json:"more" jsonschema:"Whether the file goes on after next_offset."`
 	NextOffset int64  `json:"next_offset" jsonschema:"Pass as offset to read on."`
+	StartLine  int    `json:"start_line,omitempty" jsonschema:"The number of the first line of content, if lines were asked for."`
+	EndLine    int    `json:"end_line,omitempty" jsonschema:"The number of its last line. Absent unless it has whole lines that were asked for."`
 	Lossy      bool   `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Masked     bool   `json:"masked,omitempty" jsonschema:"Whether a secret was replaced by its mark. The file holds the value, so change it with rent_edit_file."`
 	Note       string `json:"note,omitempty" jsonschema:"What to do next, or how to get what this reply lacks."`
@@ -89,9 +93,17 @@ type FileInfo struct {
 // EditFileRequest replaces text in a file.
 type EditFileRequest struct {
 	AtPath
-	Old        string `json:"old" arg:"required,content" max:"1048576" jsonschema:"The exact text to replace, with its white space and line endings."`
-	New        string `json:"new" arg:"required,empty,content" max:"1048576" jsonschema:"The text to put there. Empty deletes old."`
+	Old        string `json:"old" arg:"content" max:"1048576" jsonschema:"The exact text to replace, with its white space and line endings. Give this or edits."`
+	New        string `json:"new" arg:"empty,content" max:"1048576" jsonschema:"The text to put there. Empty deletes old. Give this or edits."`
 	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" jsonschema:"Replace every occurrence. Otherwise old must occur exactly once."`
+	Edits      []Edit `json:"edits,omitempty" arg:"content" max:"100" jsonschema:"Several edits, each made in the result of those before it. If one is refused, none is made. Their texts hold at most 2 MiB in all. Give this or old and new."`
+}
+
+// An Edit is one of several replacements in a file.
+type Edit struct {
+	Old        string `json:"old" arg:"required,content" max:"1048576" jsonschema:"The exact text to replace."`
+	New        string `json:"new" arg:"required,empty,content" max:"1048576" jsonschema:"The text to put there."`
+	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" jsonschema:"Replace every occurrence."`
 }
 
 // Edited reports an edit.

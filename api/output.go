@@ -19,9 +19,11 @@ type Await struct {
 type OutputQuery struct {
 	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the cursor of the previous reply. Reading consumes nothing."`
 	Await
-	TailBytes int64  `json:"tail_bytes,omitempty" min:"0" jsonschema:"Read only this many bytes from the end of the output. Default: read from cursor."`
-	Grep      string `json:"grep,omitempty" max:"1024" jsonschema:"A regular expression (RE2). Return only the lines that match, one chunk each. Default: all output."`
-	Encoding  string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"utf-8 for text, base64 for the exact bytes."`
+	WaitForExit bool   `json:"wait_for_exit,omitempty" default:"false" jsonschema:"Wait for the process to end, whatever it prints: for wait_ms, or without that for 50 seconds."`
+	WaitForPort int    `json:"wait_for_port,omitempty" min:"1" max:"65535" jsonschema:"Wait until this TCP port of the sandbox's localhost takes a connection, or the process fails: for wait_ms, or without that for 50 seconds. Default: none."`
+	TailBytes   int64  `json:"tail_bytes,omitempty" min:"0" jsonschema:"Read only this many bytes from the end of the output. Default: read from cursor."`
+	Grep        string `json:"grep,omitempty" max:"1024" jsonschema:"A regular expression (RE2). Return only the lines that match, one chunk each. Default: all output."`
+	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"utf-8 for text, base64 for the exact bytes."`
 	Bounded
 }
 
@@ -47,6 +49,7 @@ type Output struct {
 	Cursor       int64   `json:"cursor" jsonschema:"Pass this to read on."`
 	More         bool    `json:"more" jsonschema:"Whether there is output after cursor already."`
 	Matched      *bool   `json:"matched,omitempty" jsonschema:"Whether wait_for matched. Absent without wait_for."`
+	Listening    *bool   `json:"listening,omitempty" jsonschema:"Whether wait_for_port took a connection. Absent without wait_for_port."`
 	DroppedBytes int64   `json:"dropped_bytes,omitempty" jsonschema:"Bytes that the log lacks: it was past its cap or its retention, or the server's disk was full."`
 	Lossy        bool    `json:"lossy,omitempty" jsonschema:"Whether a NUL or an invalid byte was replaced. Read as base64 for the exact bytes."`
 	Blocked

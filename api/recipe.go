@@ -5,6 +5,7 @@ type Recipe struct {
 	Name        string          `json:"name" jsonschema:"Its name."`
 	Description string          `json:"description" jsonschema:"What it does."`
 	Needs       []GrantName     `json:"needs" jsonschema:"The grants that it takes."`
+	Missing     []string        `json:"missing,omitempty" jsonschema:"What the project lacks for it, each with the command by which an operator adds that. Until then its arguments are only an example."`
 	Arguments   RecipeArguments `json:"arguments" jsonschema:"Pass these to executor_run. The command, as cmd, and env work in rent_exec too, if the sandbox has the network that they need."`
 }
 

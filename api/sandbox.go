@@ -42,6 +42,7 @@ type Sandbox struct {
 	EndReason  EndReason    `json:"end_reason,omitempty" jsonschema:"Why it ended: terminated (by a call), timeout (the lease ran out, or it stayed paused for too long) or lost (it died, as in a reboot)."`
 	Image      string       `json:"image" jsonschema:"The image of its system folders."`
 	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from, or was last rolled back to."`
+	Template   string       `json:"template" jsonschema:"Its snapshot_id, or else its image."`
 	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
 	Mounts     []Mount      `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
 	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
@@ -60,6 +61,7 @@ type Sandbox struct {
 	Metadata   map[string]string `json:"metadata" jsonschema:"The labels given at creation."`
 	CreatedBy  string            `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt  time.Time         `json:"created_at" jsonschema:"When it was created."`
+	StartedAt  time.Time         `json:"started_at" jsonschema:"The same as created_at."`
 	TimeoutAt  time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
 	PausedAt   *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
 	EndedAt    *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
@@ -81,6 +83,7 @@ type CreateSandboxRequest struct {
 	TimeoutS   int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files and env of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Template   string            `json:"template,omitempty" max:"255" jsonschema:"In place of snapshot_id or image: a snapshot's id or name, or else an image. base is the project's default image. Default: none."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
 	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
 	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,12 @@ import (
 
 var recipeColumns = []column[api.Recipe]{
 	{"RECIPE", func(r api.Recipe) string { return r.Name }},
+	{"READY", func(r api.Recipe) string {
+		if r.Missing != nil {
+			return "no"
+		}
+		return "yes"
+	}},
 	{"DESCRIPTION", func(r api.Recipe) string { return r.Description }},
 }
 
@@ -21,7 +28,7 @@ func (a *app) recipeCommand() *cobra.Command {
 
 func (a *app) recipeList() *cobra.Command {
 	return &cobra.Command{
-		Use: "ls", Aliases: []string{"list"}, Short: "List the recipes as agents get them; --json shows their commands", Args: takes(0, 0),
+		Use: "ls", Aliases: []string{"list"}, Short: "List the recipes as agents get them; --json shows their commands, and what they still need", Args: takes(0, 0),
 		RunE: a.connected(func(ctx context.Context, s *session, _ []string) error {
 			o, err := s.Overview(ctx, s.project)
 			if err != nil {
@@ -44,7 +51,10 @@ func (a *app) recipeRun() *cobra.Command {
 			}
 			found := slices.IndexFunc(o.Recipes, func(r api.Recipe) bool { return r.Name == args[0] })
 			if found < 0 {
-				return errors.New(`the project has no recipe of that name; "sublet recipe ls" shows those that it has, and docs/recipes.md what each built-in one needs`)
+				return errors.New(`the project has no recipe of that name; "sublet recipe ls" shows those that it has`)
+			}
+			if missing := o.Recipes[found].Missing; missing != nil {
+				return errors.New("the recipe still needs:\n  " + strings.Join(missing, "\n  "))
 			}
 			r := o.Recipes[found].Arguments
 			request.InProject, request.Command, request.Timeout, request.MaxBytes = s.project, r.Command, r.Timeout, 1

@@ -44,7 +44,8 @@ func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Rent sandboxes and work in them",
 		a.sandboxCreate(), a.sandboxList(), a.sandboxGet(), a.sandboxExtend(), a.sandboxRemove(), a.sandboxCopy(),
 		a.sandboxPause(), a.sandboxResume(), a.sandboxSnapshot(), a.sandboxRollback(), a.sandboxDiff(), a.sandboxFork(),
-		a.sandboxExec(), a.sandboxCode(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
+		a.sandboxExec(), a.sandboxShell(), a.sandboxStart(), a.sandboxProcesses(), a.sandboxLogs(), a.sandboxKill(),
+		a.sandboxWait(), a.sandboxCode(),
 		a.sandboxNetwork(), a.sandboxURL(), a.sandboxForward(),
 		a.sandboxSSHConfig(), a.sandboxSSHProxy())
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -86,30 +85,9 @@ func stageEdit(d *stagedFile, file *os.File, size int64, r *guestapi.Edit) (int,
 	if err != nil {
 		return 0, err
 	}
-	count, err := countMatches(content, r)
+	content, count, err := replaceInOrder(content, r.Replacements())
 	if err != nil {
 		return 0, err
 	}
-	if len(content)+count*(len(r.New)-len(r.Old)) > maxEditBytes {
-		return 0, errEditTooLarge
-	}
-	return count, d.add(bytes.NewReader(bytes.ReplaceAll(content, []byte(r.Old), []byte(r.New))), nil)
-}
-
-// countMatches returns how many replacements an edit makes, or why it may make none.
-func countMatches(content []byte, r *guestapi.Edit) (int, error) {
-	old := []byte(r.Old)
-	count := bytes.Count(content, old)
-	switch {
-	case count == 0 && bytes.Contains(content, []byte(strings.ReplaceAll(r.Old, "\n", "\r\n"))):
-		return 0, api.Errorf(api.InvalidArgument,
-			`old occurs only with CRLF line endings; write them as \r\n in old and new`)
-	case count == 0:
-		return 0, api.Errorf(api.InvalidArgument,
-			"old does not occur in the file; read the file and copy the text exactly, white space included")
-	case !r.All && bytes.Index(content, old) != bytes.LastIndex(content, old):
-		return 0, api.Errorf(api.InvalidArgument,
-			"old occurs %d times; add surrounding text to make it unique, or set replace_all", max(count, 2))
-	}
-	return count, nil
+	return count, d.add(bytes.NewReader(content), nil)
 }

@@ -20,7 +20,8 @@ func TestAnEditKeepsAttributes(t *testing.T) {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := editFile(name, &guestapi.Edit{Old: "before", New: "after"}); err != nil {
+	edit := &guestapi.Edit{Replacement: guestapi.Replacement{Old: "before", New: "after"}}
+	if _, err := editFile(name, edit); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, attributesOf(name, unix.Listxattr, unix.Getxattr)); diff != "" {

@@ -63,8 +63,10 @@ func (m *markChecker) Read(p []byte) (int, error) {
 
 func (s *secrets) editFile(name string, r *guestapi.Edit) (guestapi.Reply, error) {
 	const advice = "choose text before or after it, and leave the mark out"
-	if err := s.checkNoMark("old or new", []byte(r.Old+"\x00"+r.New), advice); err != nil {
-		return guestapi.Reply{}, err
+	for _, each := range r.Replacements() {
+		if err := s.checkNoMark("old or new", []byte(each.Old+"\x00"+each.New), advice); err != nil {
+			return guestapi.Reply{}, err
+		}
 	}
 	return editFile(name, r)
 }

@@ -361,6 +361,18 @@ type Write struct {
 // Edit replaces text in a file.
 type Edit struct {
 	Path
+	Replacement
+	// Further are made after that, all or none. It needs version 4.
+	Further []Replacement `json:"further,omitempty"`
+}
+
+// Replacements returns all of an edit's, in order.
+func (e *Edit) Replacements() []Replacement {
+	return append([]Replacement{e.Replacement}, e.Further...)
+}
+
+// A Replacement puts New in the place of Old.
+type Replacement struct {
 	Old string `json:"old"`
 	New string `json:"new"`
 	All bool   `json:"all,omitempty"`

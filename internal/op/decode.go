@@ -74,7 +74,7 @@ func (o *Operation) decode(given map[string]json.RawMessage, request reflect.Val
 			found.add(api.NotFound, "project_id is not a project of this token; pass %q", caller.Project)
 		case present:
 		case a.Name == "project_id" && !caller.Admin() && a.Required:
-			found.add(api.InvalidArgument, "project_id is required; pass %q", caller.Project)
+			field.SetString(caller.Project)
 		case a.Required:
 			found.add(api.InvalidArgument, "%s is required", a.Name)
 		default:

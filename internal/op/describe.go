@@ -36,6 +36,8 @@ func (o *Operation) describe(ctx context.Context, call *Call, given map[string]j
 		field := request.FieldByIndex(a.index)
 		switch {
 		case field.IsZero() && (a.Kind != Boolean || !a.Required) || slices.Contains(untold, a.Name):
+		case a.isContent && a.Kind == Array:
+			plain[a.Name] = fmt.Sprintf("(%d entries)", field.Len())
 		case a.isContent:
 			plain[a.Name] = fmt.Sprintf("(%d bytes)", field.Len())
 		case ids[a.Name] != nil:

@@ -23,10 +23,10 @@ func fileOperations() []*Operation {
 		declare(Operation{
 			Name: "rent_read_file", Title: "Read a file", Method: "GET", Path: filesPath, Audit: api.KindFileRead,
 			Description: "Read a regular file in a live sandbox, as text or, if it is binary, as base64. If more is true, pass next_offset as offset to read on, or raise max_bytes. " +
+				"Pass start_line and end_line for a range of lines. " +
+				"Over MCP, unless you pass encoding, a part ends with a whole line, and a picture comes as an image. " +
 				"To list a folder or search in files, use rent_exec with ls or grep. Secrets that the sandbox was given are masked. It changes nothing.",
-		}, func(ctx context.Context, c *Call, r api.ReadFileRequest) (api.FileContent, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.FileContent, error) { return s.Guest.ReadFile(ctx, r) })
-		}),
+		}, readFile),
 
 		declare(Operation{
 			Name: "rent_write_file", Title: "Write a file", Method: "PUT", Path: filesPath, Effect: Replaces, Audit: api.KindFileWrite,
@@ -39,15 +39,9 @@ func fileOperations() []*Operation {
 		declare(Operation{
 			Name: "rent_edit_file", Title: "Edit a file", Method: "PATCH", Path: filesPath, Effect: Alters, Audit: api.KindFileWrite,
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
-				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. For a new file or a whole new content, use rent_write_file instead.",
-		}, func(ctx context.Context, c *Call, r api.EditFileRequest) (api.Edited, error) {
-			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.Edited, error) {
-				if err := c.Monitor.AdmitWrite(s); err != nil && len(r.New) > len(r.Old) {
-					return api.Edited{}, err
-				}
-				return s.Guest.EditFile(ctx, r)
-			})
-		}),
+				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. " +
+				"Pass edits to make several at once. For a new file or a whole new content, use rent_write_file instead.",
+		}, editFile),
 
 		declareStream(Operation{
 			Name: "download_file", Title: "Download a file", Method: "GET", Path: filesPath + "/raw", Produces: Bytes, Audit: api.KindFileRead,

@@ -22,7 +22,7 @@ var byName = sync.OnceValue(func() map[string]*Operation {
 // decoder like any caller's, so its defaults and limits apply. An error is an [api.Error].
 func Invoke[Result any](ctx context.Context, call Call, name string, request any) (result Result, err error) {
 	o := byName()[name]
-	if o == nil || o.request != reflect.TypeOf(request) {
+	if o == nil || !o.accepts(reflect.TypeOf(request)) {
 		panic(fmt.Sprintf("no operation %s takes a %T", name, request))
 	}
 	encoded, err := json.Marshal(request)
@@ -39,6 +39,15 @@ func Invoke[Result any](ctx context.Context, call Call, name string, request any
 	}
 	result, _ = answer.(Result)
 	return result, nil
+}
+
+// accepts reports whether a type is that of the operation's request, or of a part that the request embeds.
+func (o *Operation) accepts(request reflect.Type) bool {
+	if o.request == request {
+		return true
+	}
+	part, found := o.request.FieldByName(request.Name())
+	return found && part.Anonymous && part.Type == request
 }
 
 // RefuseCall is [Operation.Refuse] for a front that knows the operation by its name. It returns the refusal.

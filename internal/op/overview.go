@@ -29,7 +29,7 @@ func overviewOperations() []*Operation {
 				"In a sandbox, 127.0.0.1 and localhost are the sandbox itself; the server's machine is host.sublet.internal, if allow_hosts has that. " +
 				"It starts nothing and consumes nothing; " +
 				"to run a command, use executor_run or rent_exec. It needs the grant executor.run or sandbox.rent.",
-		}, func(ctx context.Context, c *Call, _ api.InProject) (api.Overview, error) {
+		}, func(ctx context.Context, c *Call, _ api.OverviewRequest) (api.Overview, error) {
 			return c.Overview.Describe(ctx, c.Caller)
 		}),
 	}

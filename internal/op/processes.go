@@ -57,6 +57,7 @@ func processOperations() []*Operation {
 			Name: "rent_get_process_output", Title: "Read a process's output", Method: "GET", Path: processPath + "/output",
 			Description: "Read what a process has printed, and whether it still runs. Pass the cursor of the previous reply to get only what is new. " +
 				"Do not poll: wait_ms waits for new output or the end, and with wait_for for a line such as a server's ready message. " +
+				"wait_for_exit waits for the end alone, and wait_for_port for a server to listen. " +
 				"For a long log, use tail_bytes or grep. Reading consumes nothing, and works after the process or its sandbox has ended. For a job, use executor_job.",
 		}, func(ctx context.Context, c *Call, r api.ProcessOutputRequest) (out api.Output, err error) {
 			err = c.Sandboxes.ReadProcess(ctx, c.Project, r.InProcess, func(p *process.Process) error {

@@ -40,6 +40,9 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	call.gave = func(name string) bool { return o.IsGiven(given, name) }
 	if malformed == nil && o.Permit(call.Caller) == nil {
 		malformed = o.resolveName(ctx, call, given, request)
+		if malformed == nil {
+			malformed = resolveTemplate(ctx, call, given, request)
+		}
 	}
 	audited := o.Effect != Reads || o.Audit != ""
 	if audited {

@@ -34,7 +34,13 @@ func (b *Book) For(ctx context.Context, o api.Overview) ([]api.Recipe, error) {
 	replaced := func(r api.Recipe) bool {
 		return slices.ContainsFunc(own.Data, func(other api.Recipe) bool { return other.Name == r.Name })
 	}
-	return append(own.Data, slices.DeleteFunc(builtIn(o), replaced)...), err
+	recipes := slices.Concat(own.Data, slices.DeleteFunc(builtIn(o), replaced))
+	for i, r := range recipes {
+		recipes[i].Missing = missingFor(r, o)
+	}
+	// Those that work come first.
+	slices.SortStableFunc(recipes, func(a, b api.Recipe) int { return min(len(a.Missing), 1) - min(len(b.Missing), 1) })
+	return recipes, err
 }
 
 // complete returns a recipe with what follows from its arguments.

@@ -49,16 +49,20 @@ func (w *writer) addGit() {
 		if w.SecretHosts[token] != nil {
 			helper = "credential.helper" // a placeholder is of no use to any other host
 		}
-		w.addCloneAndPush("https", httpsVariable, "https://"+host,
-			map[string]string{"GIT_TOKEN": token}, [2]string{helper, credentialHelper})
+		env, config := map[string]string{"GIT_TOKEN": token}, [][2]string{{helper, credentialHelper}}
+		w.addClone("https", httpsVariable, "https://"+host, withGitConfig(env, config))
+		w.addPush("https", "https://"+host, env, config)
 	} else {
 		w.addClone("https", httpsVariable, "https://github.com", map[string]string{})
+		w.addPush("https", "https://"+exampleHost, map[string]string{"GIT_TOKEN": exampleSecret},
+			[][2]string{{"credential.https://" + exampleHost + ".helper", credentialHelper}},
+			"A token for git, such as: sublet secret set github/token --hosts github.com")
 	}
-	if host, found := w.gitHost(); found {
-		origin := url.URL{Scheme: "ssh", User: url.User(host.User), Host: host.Address}
-		w.addCloneAndPush("ssh", sshVariable, origin.String(),
-			map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret})
-	}
+	host, missing := w.gitHost()
+	origin := (&url.URL{Scheme: "ssh", User: url.User(host.User), Host: host.Address}).String()
+	env := map[string]string{"SSH_AUTH_SOCK": api.AgentScheme + host.Secret}
+	w.addClone("ssh", sshVariable, origin, maps.Clone(env), missing...)
+	w.addPush("ssh", origin, env, nil, missing...)
 }
 
 // gitToken returns the reference and the host of the secret that is most likely for git over HTTPS.
@@ -123,26 +127,25 @@ func forgeAmong(hosts []string, all bool) (shortest string) {
 }
 
 // gitHost returns the SSH host that the project's repository names, or else a forge.
-func (w *writer) gitHost() (api.SSHHost, bool) {
+func (w *writer) gitHost() (_ api.SSHHost, missing []string) {
 	repository := w.setting(sshVariable, "")
 	return w.agentHost(func(h api.SSHHost) bool {
 		address, _ := egress.ParseDestination(h.Address)
 		return repository == "" && h.User == gitUser || strings.Contains(repository, h.User+"@"+address.Host())
-	})
+	}, gitUser)
 }
 
-func (w *writer) addClone(protocol, variable, origin string, env map[string]string) {
+func (w *writer) addClone(protocol, variable, origin string, env map[string]string, missing ...string) {
 	description := "Clone " + variable + " into /work, or update the clone that is there."
 	env[variable] = w.setting(variable, origin+examplePath)
 	if w.Defaults.Env[variable] == "" {
 		description += " Put the repository in place of OWNER/NAME first."
 	}
 	arguments := api.RecipeArguments{Command: fmt.Sprintf(clone, variable), Env: env, Network: true}
-	w.add("git_clone_"+protocol, description, arguments)
+	w.add("git_clone_"+protocol, description, arguments, missing...)
 }
 
-func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[string]string, config ...[2]string) {
-	w.addClone(protocol, variable, origin, withGitConfig(env, config))
+func (w *writer) addPush(protocol, origin string, env map[string]string, config [][2]string, missing ...string) {
 	// As configuration, so that a project's GIT_AUTHOR_NAME and the like come first.
 	config = append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"})
 	env = withGitConfig(env, config)
@@ -150,7 +153,7 @@ func (w *writer) addCloneAndPush(protocol, variable, origin string, env map[stri
 	w.add("git_push_"+protocol,
 		"Commit all changes in /work, untracked files too, and push the branch to the clone's origin. "+
 			"env.MESSAGE sets the commit's message. It has the login for "+origin+".",
-		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true})
+		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true}, missing...)
 }
 
 func withGitConfig(env map[string]string, config [][2]string) map[string]string {

@@ -55,7 +55,7 @@ func TestCloneIsFilledInWithWhatTheProjectHas(t *testing.T) {
 		w.addGit()
 		var got []string
 		for _, r := range w.recipes {
-			if env := r.Arguments.Env; env["MESSAGE"] == "" {
+			if env := r.Arguments.Env; env["MESSAGE"] == "" && r.Missing == nil {
 				got = append(got, env[httpsVariable]+env[sshVariable]+" "+env["GIT_TOKEN"]+env["SSH_AUTH_SOCK"])
 			}
 		}

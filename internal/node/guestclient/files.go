@@ -99,9 +99,17 @@ func (c *Client) writeFile(
 	return reply.File, err
 }
 
-// EditFile replaces text in a file.
-func (c *Client) EditFile(ctx context.Context, r api.EditFileRequest) (api.Edited, error) {
-	edit := &guestapi.Edit{Path: pathOf(r.AtPath), Old: r.Old, New: r.New, All: r.ReplaceAll}
+// EditFile makes one or more edits to a file, all or none.
+func (c *Client) EditFile(ctx context.Context, at api.AtPath, edits []api.Edit) (api.Edited, error) {
+	if len(edits) > 1 && c.version < 4 {
+		return api.Edited{}, api.Errorf(api.Unsupported, "this sandbox was started by an older version of Sublet, "+
+			"which makes one edit at a time; send each in a call of its own, or create a new sandbox")
+	}
+	replacements := make([]guestapi.Replacement, len(edits))
+	for i, e := range edits {
+		replacements[i] = guestapi.Replacement{Old: e.Old, New: e.New, All: e.ReplaceAll}
+	}
+	edit := &guestapi.Edit{Path: pathOf(at), Replacement: replacements[0], Further: replacements[1:]}
 	reply, err := c.call(ctx, guestapi.Request{Edit: edit})
 	return api.Edited{Path: reply.File.Path, Size: reply.File.Size, Replaced: reply.Count}, err
 }

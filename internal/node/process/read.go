@@ -17,6 +17,8 @@ type reading struct {
 	format  format
 	waitFor *matcher
 	grep    *regexp.Regexp
+	// listening says that the port which it waits for has answered.
+	listening bool
 }
 
 // Output returns the output that a query asks for, waiting if it says so.
@@ -33,6 +35,9 @@ func newReading(p *Process, query api.OutputQuery) (r *reading, err error) {
 	if query.StripANSI && !r.format.isText() {
 		return nil, api.Errorf(api.InvalidArgument,
 			"strip_ansi works on text, and base64 gives the exact bytes; leave one out")
+	}
+	if err := checkWait(query); err != nil {
+		return nil, err
 	}
 	if r.grep, err = compile("grep", query.Grep); err != nil {
 		return nil, err
@@ -65,6 +70,9 @@ func (r *reading) run(ctx context.Context) (api.Output, error) {
 		return api.Output{}, err
 	}
 	out := r.process.output(pg, r.format)
+	if waitsForEvent(r.query) {
+		r.tellEvent(&out)
+	}
 	if r.waitFor != nil {
 		out.Matched = &r.waitFor.matched
 		switch {
@@ -79,6 +87,9 @@ func (r *reading) run(ctx context.Context) (api.Output, error) {
 
 // await returns when there is what the query waits for, the command has ended, or the time is up.
 func (r *reading) await(ctx context.Context) error {
+	if waitsForEvent(r.query) {
+		return r.awaitEvent(ctx)
+	}
 	if r.query.WaitMS == 0 && r.waitFor == nil {
 		return nil
 	}

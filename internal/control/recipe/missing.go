@@ -1,0 +1,33 @@
+package recipe
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/admission"
+)
+
+// missingFor returns what a project lacks to run a recipe, each with the command by which an operator adds it.
+func missingFor(r api.Recipe, o api.Overview) (missing []string) {
+	for _, needed := range r.Needs {
+		// Without executor.run, the recipe still works in rent_exec.
+		holds := func(g api.Grant) bool { return g.Grant == needed && !g.Expired }
+		if needed != api.GrantRun && !slices.ContainsFunc(o.Grants, holds) {
+			missing = append(missing, fmt.Sprintf("The grant %s: sublet grant set %[1]s", needed))
+		}
+	}
+	if r.Arguments.Network && len(o.AllowHosts) == 0 {
+		missing = append(missing, "An allowed host: sublet project network --allow-hosts LIST")
+	}
+	if r.Missing != nil {
+		return append(missing, r.Missing...) // which cover its secrets, since those are only examples
+	}
+	for _, value := range slices.Sorted(maps.Values(r.Arguments.Env)) {
+		if scheme, name := admission.Reference(value); scheme != "" && !slices.Contains(o.Secrets, value) {
+			missing = append(missing, fmt.Sprintf("The secret %s, within the grant: sublet secret set %s", value, name))
+		}
+	}
+	return slices.Compact(missing)
+}
