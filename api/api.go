@@ -4,6 +4,7 @@
 // OpenAPI schema, so their struct tags are part of the interface:
 //
 //	jsonschema  what the field means, with its unit
+//	brief       the same in a few words, which a model gets in its place
 //	default     the value of an absent argument
 //	min, max    bounds: of a number, of a string's bytes, of a collection's entries
 //	entry       the most bytes in one entry of a collection
@@ -16,8 +17,8 @@ package api
 
 // Page selects a part of a list.
 type Page struct {
-	Limit  int    `json:"limit,omitempty" default:"100" min:"1" max:"1000" jsonschema:"Most entries to return."`
-	Cursor string `json:"cursor,omitempty" max:"128" jsonschema:"The next_cursor of the previous page. Default: start at the newest entry."`
+	Limit  int    `json:"limit,omitempty" default:"100" min:"1" max:"1000" brief:"Most entries." jsonschema:"Most entries to return."`
+	Cursor string `json:"cursor,omitempty" max:"128" brief:"The last next_cursor." jsonschema:"The next_cursor of the previous page. Default: start at the newest entry."`
 }
 
 // SetCursor selects the page that a [List.NextCursor] leads to. By it, one function can page through any list.
@@ -31,12 +32,12 @@ type List[T any] struct {
 
 // Repeatable makes a call safe to send again.
 type Repeatable struct {
-	IdempotencyKey string `json:"idempotency_key,omitempty" max:"255" jsonschema:"Any unique text. For 24 hours, the same call with the same key returns the first call's object and starts nothing. Default: every call is new."`
+	IdempotencyKey string `json:"idempotency_key,omitempty" max:"255" brief:"Any unique text. Makes a retry safe." jsonschema:"Any unique text. For 24 hours, the same call with the same key returns the first call's object and starts nothing. Default: every call is new."`
 }
 
 // InProject addresses a project.
 type InProject struct {
-	ProjectID string `json:"project_id" arg:"required" max:"64" jsonschema:"The project. A project's token can name only its own, which is what a tool takes if this is left out."`
+	ProjectID string `json:"project_id" arg:"required" max:"64" brief:"The project." jsonschema:"The project. A project's token can name only its own, which is what a tool takes if this is left out."`
 }
 
 // ListInProjectRequest lists things of a project.

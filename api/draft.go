@@ -46,9 +46,9 @@ type DiffDraftRequest struct {
 // DiffRequest asks what has changed in the /work of a sandbox.
 type DiffRequest struct {
 	InSandbox
-	SnapshotID string `json:"snapshot_id,omitempty" max:"128" jsonschema:"Compare with this snapshot, by its id or its name. Default: with the user's folder, as the draft last had it."`
-	Path       string `json:"path,omitempty" max:"4096" jsonschema:"Only this file or folder. Default: all."`
-	Stat       bool   `json:"stat,omitempty" default:"false" jsonschema:"Only count each file's changed lines."`
+	SnapshotID string `json:"snapshot_id,omitempty" max:"128" brief:"Compare with this snapshot." jsonschema:"Compare with this snapshot, by its id or its name. Default: with the user's folder, as the draft last had it."`
+	Path       string `json:"path,omitempty" max:"4096" brief:"Only this file or folder." jsonschema:"Only this file or folder. Default: all."`
+	Stat       bool   `json:"stat,omitempty" default:"false" brief:"Only count changed lines." jsonschema:"Only count each file's changed lines."`
 	Bounded
 }
 

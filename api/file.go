@@ -5,9 +5,9 @@ import "time"
 // AtPath addresses a file or folder in a sandbox.
 type AtPath struct {
 	InSandbox
-	Path string `json:"path" arg:"required" max:"4096" jsonschema:"A path in the sandbox. A relative one starts at /work, and ~ is the user's home."`
-	User string `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account whose permissions apply, such as user or root."`
-	Sudo bool   `json:"sudo,omitempty" default:"false" jsonschema:"Have root's permissions where the sandbox has sudo, while what is made still belongs to user."`
+	Path string `json:"path" arg:"required" max:"4096" brief:"Absolute, or from /work." jsonschema:"A path in the sandbox. A relative one starts at /work, and ~ is the user's home."`
+	User string `json:"user,omitempty" default:"user" max:"64" brief:"The account." jsonschema:"The account whose permissions apply, such as user or root."`
+	Sudo bool   `json:"sudo,omitempty" default:"false" brief:"Use root's permissions." jsonschema:"Have root's permissions where the sandbox has sudo, while what is made still belongs to user."`
 }
 
 // DownloadFileRequest gets a whole file as the body of the reply.
@@ -30,10 +30,10 @@ type DownloadArchiveRequest struct {
 // ReadFileRequest reads a part of a file.
 type ReadFileRequest struct {
 	AtPath
-	Encoding  string `json:"encoding,omitempty" enum:"utf-8,base64" jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
-	Offset    int64  `json:"offset,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
-	StartLine int    `json:"start_line,omitempty" min:"1" max:"1000000000" jsonschema:"The first line to read, counted from 1, in place of offset. Default: 1."`
-	EndLine   int    `json:"end_line,omitempty" min:"1" max:"1000000000" jsonschema:"The last line to read. Default: as many as fit in max_bytes."`
+	Encoding  string `json:"encoding,omitempty" enum:"utf-8,base64" brief:"base64 gives exact bytes, also of a picture." jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
+	Offset    int64  `json:"offset,omitempty" default:"0" min:"0" brief:"Byte offset: the last next_offset." jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
+	StartLine int    `json:"start_line,omitempty" min:"1" max:"1000000000" brief:"First line, from 1." jsonschema:"The first line to read, counted from 1, in place of offset. Default: 1."`
+	EndLine   int    `json:"end_line,omitempty" min:"1" max:"1000000000" brief:"Last line." jsonschema:"The last line to read. Default: as many as fit in max_bytes."`
 	Bounded
 }
 
@@ -55,15 +55,15 @@ type FileContent struct {
 // UploadFileRequest writes a file from the body of the request.
 type UploadFileRequest struct {
 	AtPath
-	Mode       string            `json:"mode,omitempty" max:"8" jsonschema:"Permissions as octal text, such as \"0755\". Default: those of the existing file, or 0644."`
-	Attributes map[string]string `json:"attributes,omitempty" max:"64" entry:"4096" jsonschema:"Extended attributes to set, each named without its user. prefix. Default: none."`
+	Mode       string            `json:"mode,omitempty" max:"8" brief:"Octal, such as 0755." jsonschema:"Permissions as octal text, such as \"0755\". Default: those of the existing file, or 0644."`
+	Attributes map[string]string `json:"attributes,omitempty" max:"64" entry:"4096" brief:"Extended attributes." jsonschema:"Extended attributes to set, each named without its user. prefix. Default: none."`
 }
 
 // WriteFileRequest writes a whole file.
 type WriteFileRequest struct {
 	UploadFileRequest
-	Content  string `json:"content" arg:"required,empty,content" max:"25165824" jsonschema:"The whole new content, which may be empty."`
-	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of content."`
+	Content  string `json:"content" arg:"required,empty,content" max:"25165824" brief:"The whole content." jsonschema:"The whole new content, which may be empty."`
+	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" brief:"Of content." jsonschema:"The encoding of content."`
 }
 
 // The types of a [FileInfo].
@@ -93,17 +93,17 @@ type FileInfo struct {
 // EditFileRequest replaces text in a file.
 type EditFileRequest struct {
 	AtPath
-	Old        string `json:"old" arg:"content" max:"1048576" jsonschema:"The exact text to replace, with its white space and line endings. Give this or edits."`
-	New        string `json:"new" arg:"empty,content" max:"1048576" jsonschema:"The text to put there. Empty deletes old. Give this or edits."`
-	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" jsonschema:"Replace every occurrence. Otherwise old must occur exactly once."`
-	Edits      []Edit `json:"edits,omitempty" arg:"content" max:"100" jsonschema:"Several edits, each made in the result of those before it. If one is refused, none is made. Their texts hold at most 2 MiB in all. Give this or old and new."`
+	Old        string `json:"old" arg:"content" max:"1048576" brief:"The exact text to replace." jsonschema:"The exact text to replace, with its white space and line endings. Give this or edits."`
+	New        string `json:"new" arg:"empty,content" max:"1048576" brief:"Its replacement." jsonschema:"The text to put there. Empty deletes old. Give this or edits."`
+	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" brief:"Replace every occurrence." jsonschema:"Replace every occurrence. Otherwise old must occur exactly once."`
+	Edits      []Edit `json:"edits,omitempty" arg:"content" max:"100" brief:"In place of old and new: several, made in order, all or none." jsonschema:"Several edits, each made in the result of those before it. If one is refused, none is made. Their texts hold at most 2 MiB in all. Give this or old and new."`
 }
 
 // An Edit is one of several replacements in a file.
 type Edit struct {
-	Old        string `json:"old" arg:"required,content" max:"1048576" jsonschema:"The exact text to replace."`
-	New        string `json:"new" arg:"required,empty,content" max:"1048576" jsonschema:"The text to put there."`
-	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" jsonschema:"Replace every occurrence."`
+	Old        string `json:"old" arg:"required,content" max:"1048576" brief:"As above." jsonschema:"The exact text to replace."`
+	New        string `json:"new" arg:"required,empty,content" max:"1048576" brief:"As above." jsonschema:"The text to put there."`
+	ReplaceAll bool   `json:"replace_all,omitempty" default:"false" brief:"As above." jsonschema:"Replace every occurrence."`
 }
 
 // Edited reports an edit.

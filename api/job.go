@@ -47,26 +47,26 @@ type Job struct {
 
 // JobView says how long to wait for a job, and which output to return.
 type JobView struct {
-	Wait         int   `json:"wait,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to hold the call for the job to end. The job runs on if they pass."`
-	ResultOffset int64 `json:"result_offset,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read output from: the next_offset of the previous reply."`
+	Wait         int   `json:"wait,omitempty" default:"0" min:"0" max:"120" brief:"Seconds to wait for the end." jsonschema:"Seconds to hold the call for the job to end. The job runs on if they pass."`
+	ResultOffset int64 `json:"result_offset,omitempty" default:"0" min:"0" brief:"Byte offset: the last next_offset." jsonschema:"Byte offset to read output from: the next_offset of the previous reply."`
 	Bounded
 }
 
 // RunJobRequest starts a job.
 type RunJobRequest struct {
 	InProject
-	Command    string            `json:"command,omitempty" max:"1048576" jsonschema:"A script to run in /work, as by bash -c. Give this or argv."`
-	Argv       []string          `json:"argv,omitempty" max:"10000" entry:"131000" jsonschema:"A program and its arguments, run with no shell. Give this or command."`
-	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	Timeout    int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
-	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
-	Ephemeral  bool              `json:"ephemeral,omitempty" default:"false" jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
-	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
-	Stdin      bool              `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for the job's REST stdin route. It is of no use over MCP, where no tool writes to a job; use the stdin of rent_exec."`
-	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
-	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
-	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
-	PTY        bool              `json:"pty,omitempty" default:"false" jsonschema:"Give it a terminal, which is of no use over MCP."`
+	Command    string            `json:"command,omitempty" max:"1048576" brief:"A bash script. Give this or argv." jsonschema:"A script to run in /work, as by bash -c. Give this or argv."`
+	Argv       []string          `json:"argv,omitempty" max:"10000" entry:"131000" brief:"A program and its arguments." jsonschema:"A program and its arguments, run with no shell. Give this or command."`
+	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables. A whole value may be a secret's vault:// reference." jsonschema:"Environment variables. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
+	Timeout    int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" brief:"Seconds until it is killed." jsonschema:"Seconds of running after which the job is killed."`
+	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" brief:"The workspace at /work. Default: default." jsonschema:"The workspace to put at /work, made if it is new. Its files stay for later jobs. Default: default."`
+	Ephemeral  bool              `json:"ephemeral,omitempty" default:"false" brief:"Use an empty /work that is not kept." jsonschema:"Use an empty /work that ends with the job, in place of a workspace."`
+	Mounts     []Mount           `json:"mounts,omitempty" max:"16" brief:"More workspaces, outside /work." jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
+	Stdin      bool              `json:"stdin,omitempty" default:"false" brief:"Only for REST." jsonschema:"Keep standard input open for the job's REST stdin route. It is of no use over MCP, where no tool writes to a job; use the stdin of rent_exec."`
+	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" brief:"A container image such as python:3.12, or host for the server's programs." jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
+	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" brief:"Start from this snapshot." jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" brief:"Labels." jsonschema:"Labels by which to find the job later. Default: none."`
+	PTY        bool              `json:"pty,omitempty" default:"false" brief:"Only for REST." jsonschema:"Give it a terminal, which is of no use over MCP."`
 	TerminalSize
 	Reach
 	Resources
@@ -77,7 +77,7 @@ type RunJobRequest struct {
 // InJob addresses a job.
 type InJob struct {
 	InProject
-	JobID string `json:"job_id" arg:"required" max:"64" jsonschema:"The job, as executor_run returned it."`
+	JobID string `json:"job_id" arg:"required" max:"64" brief:"The job." jsonschema:"The job, as executor_run returned it."`
 }
 
 // GetJobRequest reads a job's status and output.

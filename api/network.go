@@ -2,22 +2,22 @@ package api
 
 // Reach says what a new sandbox or job may connect to.
 type Reach struct {
-	Network *bool `json:"network,omitempty" arg:"inherited" jsonschema:"Let it make TCP connections to the hosts that the project allows, which executor_sandbox lists. It consumes one network.egress. Default: false."`
+	Network *bool `json:"network,omitempty" arg:"inherited" brief:"Allow TCP to the project's allowed hosts." jsonschema:"Let it make TCP connections to the hosts that the project allows, which executor_sandbox lists. It consumes one network.egress. Default: false."`
 	Narrowing
 }
 
 // A Narrowing keeps one sandbox or job to a part of what its project allows.
 type Narrowing struct {
-	AllowHosts []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, only these of the project's hosts: each a name, *.name, an address or a CIDR range, with an optional :port. An empty list allows none. Default: all that the project allows."`
-	DenyHosts  []string `json:"deny_hosts,omitzero" arg:"empty" max:"1000" entry:"300" jsonschema:"With network, not these, unless allow_hosts names them. Default: none."`
+	AllowHosts []string `json:"allow_hosts,omitzero" arg:"empty" max:"1000" entry:"300" brief:"Only these hosts, such as *.name:443." jsonschema:"With network, only these of the project's hosts: each a name, *.name, an address or a CIDR range, with an optional :port. An empty list allows none. Default: all that the project allows."`
+	DenyHosts  []string `json:"deny_hosts,omitzero" arg:"empty" max:"1000" entry:"300" brief:"Not these hosts." jsonschema:"With network, not these, unless allow_hosts names them. Default: none."`
 }
 
 // SetSandboxNetworkRequest changes what a live sandbox may connect to. A nil list stays as it is.
 type SetSandboxNetworkRequest struct {
 	InSandbox
-	Network bool `json:"network" arg:"required" jsonschema:"Whether it can make TCP connections to the hosts that the project allows."`
+	Network bool `json:"network" arg:"required" brief:"On or off." jsonschema:"Whether it can make TCP connections to the hosts that the project allows."`
 	Narrowing
-	Clear bool `json:"clear,omitempty" default:"false" jsonschema:"Give the lists that this call leaves out their defaults. Otherwise they stay as they are."`
+	Clear bool `json:"clear,omitempty" default:"false" brief:"Reset the lists that you leave out." jsonschema:"Give the lists that this call leaves out their defaults. Otherwise they stay as they are."`
 }
 
 // Blocked lists what the network policy has refused.

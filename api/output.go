@@ -10,20 +10,20 @@ const (
 
 // Await says what output to wait for, and how to show it.
 type Await struct {
-	WaitMS    int    `json:"wait_ms,omitempty" default:"0" min:"0" max:"120000" jsonschema:"Milliseconds to wait. The call returns early at the first new output, or at the match of wait_for, or when the process ends."`
-	WaitFor   string `json:"wait_for,omitempty" max:"1024" jsonschema:"A regular expression (RE2; ^ and $ match at each line) to wait for, for up to wait_ms. Default: any output."`
-	StripANSI bool   `json:"strip_ansi,omitempty" default:"false" jsonschema:"Remove colours and other terminal escapes from text."`
+	WaitMS    int    `json:"wait_ms,omitempty" default:"0" min:"0" max:"120000" brief:"Milliseconds to wait, by default for any output." jsonschema:"Milliseconds to wait. The call returns early at the first new output, or at the match of wait_for, or when the process ends."`
+	WaitFor   string `json:"wait_for,omitempty" max:"1024" brief:"A regex to wait for." jsonschema:"A regular expression (RE2; ^ and $ match at each line) to wait for, for up to wait_ms. Default: any output."`
+	StripANSI bool   `json:"strip_ansi,omitempty" default:"false" brief:"Remove terminal escapes." jsonschema:"Remove colours and other terminal escapes from text."`
 }
 
 // OutputQuery selects a part of a command's output.
 type OutputQuery struct {
-	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" jsonschema:"Byte offset to read from: the cursor of the previous reply. Reading consumes nothing."`
+	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" brief:"Byte offset: the last cursor." jsonschema:"Byte offset to read from: the cursor of the previous reply. Reading consumes nothing."`
 	Await
-	WaitForExit bool   `json:"wait_for_exit,omitempty" default:"false" jsonschema:"Wait for the process to end, whatever it prints: for wait_ms, or without that for 50 seconds."`
-	WaitForPort int    `json:"wait_for_port,omitempty" min:"1" max:"65535" jsonschema:"Wait until this TCP port of the sandbox's localhost takes a connection, or the process fails: for wait_ms, or without that for 50 seconds. Default: none."`
-	TailBytes   int64  `json:"tail_bytes,omitempty" min:"0" jsonschema:"Read only this many bytes from the end of the output. Default: read from cursor."`
-	Grep        string `json:"grep,omitempty" max:"1024" jsonschema:"A regular expression (RE2). Return only the lines that match, one chunk each. Default: all output."`
-	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"utf-8 for text, base64 for the exact bytes."`
+	WaitForExit bool   `json:"wait_for_exit,omitempty" default:"false" brief:"Wait for its end." jsonschema:"Wait for the process to end, whatever it prints: for wait_ms, or without that for 50 seconds."`
+	WaitForPort int    `json:"wait_for_port,omitempty" min:"1" max:"65535" brief:"Wait until this port answers." jsonschema:"Wait until this TCP port of the sandbox's localhost takes a connection, or the process fails: for wait_ms, or without that for 50 seconds. Default: none."`
+	TailBytes   int64  `json:"tail_bytes,omitempty" min:"0" brief:"Only the last bytes." jsonschema:"Read only this many bytes from the end of the output. Default: read from cursor."`
+	Grep        string `json:"grep,omitempty" max:"1024" brief:"Only lines that match this regex." jsonschema:"A regular expression (RE2). Return only the lines that match, one chunk each. Default: all output."`
+	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" brief:"base64 gives exact bytes." jsonschema:"utf-8 for text, base64 for the exact bytes."`
 	Bounded
 }
 
@@ -58,11 +58,11 @@ type Output struct {
 
 // Input is what to write to a command's standard input.
 type Input struct {
-	Data        string `json:"data,omitempty" arg:"content" max:"16777216" jsonschema:"What to write. End a line with a newline. Default: nothing."`
-	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of data."`
-	Close       bool   `json:"close,omitempty" default:"false" jsonschema:"Send end-of-file once all of data is written. On a terminal, that types Ctrl-D."`
-	Cursor      *int64 `json:"cursor,omitempty" min:"0" jsonschema:"Byte offset to read output from. Pass the cursor of the previous reply to miss nothing. Default: only what is printed after this write."`
-	InputOffset *int64 `json:"input_offset,omitempty" min:"0" jsonschema:"How many bytes of stdin come before data. What the command has taken already is skipped, so the call is safe to repeat. Default: all of data is new."`
+	Data        string `json:"data,omitempty" arg:"content" max:"16777216" brief:"What to write. End a line with a newline." jsonschema:"What to write. End a line with a newline. Default: nothing."`
+	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" brief:"Of data." jsonschema:"The encoding of data."`
+	Close       bool   `json:"close,omitempty" default:"false" brief:"Then send end-of-file." jsonschema:"Send end-of-file once all of data is written. On a terminal, that types Ctrl-D."`
+	Cursor      *int64 `json:"cursor,omitempty" min:"0" brief:"The last cursor, to also get earlier output." jsonschema:"Byte offset to read output from. Pass the cursor of the previous reply to miss nothing. Default: only what is printed after this write."`
+	InputOffset *int64 `json:"input_offset,omitempty" min:"0" brief:"Bytes written before. Makes a retry safe." jsonschema:"How many bytes of stdin come before data. What the command has taken already is skipped, so the call is safe to repeat. Default: all of data is new."`
 	Await
 	Bounded
 }

@@ -3,7 +3,7 @@ package api
 // OverviewRequest asks for an [Overview].
 type OverviewRequest struct {
 	InProject
-	ResultOffset int64 `json:"result_offset,omitempty" default:"0" min:"0" jsonschema:"A byte offset, for callers that page through long answers. It has no effect, since the answer always comes whole."`
+	ResultOffset int64 `json:"result_offset,omitempty" default:"0" min:"0" brief:"Has no effect." jsonschema:"A byte offset, for callers that page through long answers. It has no effect, since the answer always comes whole."`
 }
 
 // An Overview is what an agent needs to know for a right first call.

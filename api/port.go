@@ -5,13 +5,13 @@ import "time"
 // InPort addresses a port of a sandbox.
 type InPort struct {
 	InSandbox
-	Port int `json:"port" arg:"required" min:"1" max:"65535" jsonschema:"The TCP port that a program in the sandbox listens on."`
+	Port int `json:"port" arg:"required" min:"1" max:"65535" brief:"The TCP port." jsonschema:"The TCP port that a program in the sandbox listens on."`
 }
 
 // PortURLRequest asks for a link to a port.
 type PortURLRequest struct {
 	InPort
-	ExpiresS int `json:"expires_s,omitempty" default:"3600" min:"1" max:"86400" jsonschema:"Seconds for which the link works."`
+	ExpiresS int `json:"expires_s,omitempty" default:"3600" min:"1" max:"86400" brief:"Seconds that it works." jsonschema:"Seconds for which the link works."`
 }
 
 // How a request to a port's URL shows its token.

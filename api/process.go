@@ -48,15 +48,15 @@ type Process struct {
 
 // A Command is a shell script and the setting that it runs in.
 type Command struct {
-	Cmd  string            `json:"cmd" arg:"required" max:"1048576" jsonschema:"The script to run, as by bash -c: a fresh shell."`
-	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
-	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	User string            `json:"user,omitempty" default:"user" max:"64" jsonschema:"The account to run as, such as user or root."`
+	Cmd  string            `json:"cmd" arg:"required" max:"1048576" brief:"A bash script." jsonschema:"The script to run, as by bash -c: a fresh shell."`
+	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" brief:"The folder." jsonschema:"The folder to start in. It must exist."`
+	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables. A whole value may be a secret's vault:// reference." jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
+	User string            `json:"user,omitempty" default:"user" max:"64" brief:"The account, such as root." jsonschema:"The account to run as, such as user or root."`
 }
 
 // Bounded limits the output in one reply.
 type Bounded struct {
-	MaxBytes int `json:"max_bytes,omitempty" arg:"inherited" min:"1" max:"16777216" jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`
+	MaxBytes int `json:"max_bytes,omitempty" arg:"inherited" min:"1" max:"16777216" brief:"Most bytes to return." jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`
 }
 
 // What [ExecRequest.OnTimeout] can ask for.
@@ -69,9 +69,9 @@ const (
 type ExecRequest struct {
 	InSandbox
 	Command
-	Stdin     string `json:"stdin,omitempty" arg:"content" max:"16777216" jsonschema:"Text for the command to read, followed by end-of-file. Default: end-of-file at once."`
-	TimeoutS  int    `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" jsonschema:"Seconds to wait for the command. It does not extend the sandbox's lease; rent_extend_sandbox does."`
-	OnTimeout string `json:"on_timeout,omitempty" default:"kill" enum:"kill,background" jsonschema:"What happens at timeout_s: kill ends the command, background lets it run on as a process."`
+	Stdin     string `json:"stdin,omitempty" arg:"content" max:"16777216" brief:"All of its input." jsonschema:"Text for the command to read, followed by end-of-file. Default: end-of-file at once."`
+	TimeoutS  int    `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" brief:"Seconds to wait. It does not extend the lease." jsonschema:"Seconds to wait for the command. It does not extend the sandbox's lease; rent_extend_sandbox does."`
+	OnTimeout string `json:"on_timeout,omitempty" default:"kill" enum:"kill,background" brief:"background lets it run on as a process." jsonschema:"What happens at timeout_s: kill ends the command, background lets it run on as a process."`
 	Bounded
 	Repeatable
 }
@@ -97,31 +97,31 @@ type ExecResult struct {
 type StartProcessRequest struct {
 	InSandbox
 	Command
-	Stdin    bool `json:"stdin,omitempty" default:"false" jsonschema:"Keep standard input open for rent_write_stdin. Otherwise it is at end-of-file."`
-	TimeoutS int  `json:"timeout_s,omitempty" min:"0" max:"86400" jsonschema:"Seconds after which the process is killed. Default: none, so it can run as long as the sandbox."`
-	PTY      bool `json:"pty,omitempty" default:"false" jsonschema:"Give it a terminal, for a program that needs one. Its input is then open, and all its output is stdout, with what you type echoed."`
+	Stdin    bool `json:"stdin,omitempty" default:"false" brief:"Keep stdin open for rent_write_stdin." jsonschema:"Keep standard input open for rent_write_stdin. Otherwise it is at end-of-file."`
+	TimeoutS int  `json:"timeout_s,omitempty" min:"0" max:"86400" brief:"Kill it after these seconds." jsonschema:"Seconds after which the process is killed. Default: none, so it can run as long as the sandbox."`
+	PTY      bool `json:"pty,omitempty" default:"false" brief:"Give it a terminal, and open stdin." jsonschema:"Give it a terminal, for a program that needs one. Its input is then open, and all its output is stdout, with what you type echoed."`
 	TerminalSize
-	Login bool   `json:"login,omitempty" default:"false" jsonschema:"Use a login shell, which reads /etc/profile and ~/.profile."`
-	Tag   string `json:"tag,omitempty" max:"128" jsonschema:"A label by which to find it in the list. Default: none."`
+	Login bool   `json:"login,omitempty" default:"false" brief:"Use a login shell." jsonschema:"Use a login shell, which reads /etc/profile and ~/.profile."`
+	Tag   string `json:"tag,omitempty" max:"128" brief:"A label." jsonschema:"A label by which to find it in the list. Default: none."`
 	Repeatable
 }
 
 // ListProcessesRequest lists the processes of a sandbox.
 type ListProcessesRequest struct {
 	InSandbox
-	Running bool `json:"running,omitempty" default:"false" jsonschema:"Only those that still run."`
+	Running bool `json:"running,omitempty" default:"false" brief:"Only running ones." jsonschema:"Only those that still run."`
 	Page
 }
 
 // InProcess addresses a process.
 type InProcess struct {
 	InSandbox
-	ProcessID string `json:"process_id" arg:"required" max:"64" jsonschema:"The process, as rent_start_process or rent_exec returned it."`
+	ProcessID string `json:"process_id" arg:"required" max:"64" brief:"The process." jsonschema:"The process, as rent_start_process or rent_exec returned it."`
 }
 
 // Kill chooses how to end a command.
 type Kill struct {
-	Signal string `json:"signal,omitempty" max:"16" jsonschema:"Send only this signal, such as INT, HUP or KILL. Default: TERM, then KILL after 2 seconds."`
+	Signal string `json:"signal,omitempty" max:"16" brief:"Send only this, such as INT." jsonschema:"Send only this signal, such as INT, HUP or KILL. Default: TERM, then KILL after 2 seconds."`
 }
 
 // Killed reports the end of all a sandbox's processes.

@@ -4,10 +4,10 @@ import "time"
 
 // Resources are what one sandbox may use. In a request, those left out are the server's defaults.
 type Resources struct {
-	CPUCount     int `json:"cpu_count,omitempty" min:"1" max:"4096" jsonschema:"Processors' worth of time that its commands get. Default: see limits in executor_sandbox."`
-	MemoryMB     int `json:"memory_mb,omitempty" min:"32" max:"16777216" jsonschema:"Memory for its commands together, in MiB. Default: see limits in executor_sandbox."`
-	DiskMB       int `json:"disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"Disk for all its files outside a workspace, in MiB. Default: see limits in executor_sandbox."`
-	MaxProcesses int `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"Processes and threads that it may have at once. Default: see limits in executor_sandbox."`
+	CPUCount     int `json:"cpu_count,omitempty" min:"1" max:"4096" brief:"Processors." jsonschema:"Processors' worth of time that its commands get. Default: see limits in executor_sandbox."`
+	MemoryMB     int `json:"memory_mb,omitempty" min:"32" max:"16777216" brief:"Memory in MiB." jsonschema:"Memory for its commands together, in MiB. Default: see limits in executor_sandbox."`
+	DiskMB       int `json:"disk_mb,omitempty" min:"8" max:"8388608" brief:"Disk in MiB." jsonschema:"Disk for all its files outside a workspace, in MiB. Default: see limits in executor_sandbox."`
+	MaxProcesses int `json:"max_processes,omitempty" min:"8" max:"1000000" brief:"Processes and threads." jsonschema:"Processes and threads that it may have at once. Default: see limits in executor_sandbox."`
 }
 
 // A Limit names one of the [Resources], or another bound that a sandbox can reach.

@@ -79,19 +79,19 @@ type Features struct {
 
 // CreateSandboxRequest rents a sandbox.
 type CreateSandboxRequest struct {
-	Name       string            `json:"name,omitempty" max:"64" jsonschema:"Return the live sandbox of this name, or make it. It sleeps when idle, wakes at the next call, and keeps its files until you terminate it. Default: none."`
-	TimeoutS   int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
-	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
-	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" jsonschema:"Start with the files and env of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
-	Template   string            `json:"template,omitempty" max:"255" jsonschema:"In place of snapshot_id or image: a snapshot's id or name, or else an image. base is the project's default image. Default: none."`
-	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
-	Mounts     []Mount           `json:"mounts,omitempty" max:"16" jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
-	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the sandbox later. Default: none."`
-	Renew      *bool             `json:"renew,omitempty" arg:"inherited" jsonschema:"Start timeout_s again at each call, and while commands print or compute, so that it runs out only when idle. Default: false, or true with a name."`
-	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
-	AutoResume bool              `json:"auto_resume,omitempty" default:"false" jsonschema:"When it is paused, let a command, a file operation or a visitor of its ports resume it, for another timeout_s or at least a minute."`
-	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
+	Name       string            `json:"name,omitempty" max:"64" brief:"Get or make the sandbox of this name. It sleeps when idle, and keeps its files." jsonschema:"Return the live sandbox of this name, or make it. It sleeps when idle, wakes at the next call, and keeps its files until you terminate it. Default: none."`
+	TimeoutS   int               `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" brief:"The lease, in seconds." jsonschema:"Length of the lease in seconds. When it runs out, the sandbox and its processes end."`
+	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" brief:"A container image such as python:3.12, or host for the server's programs." jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
+	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" brief:"Start from this snapshot." jsonschema:"Start with the files and env of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Template   string            `json:"template,omitempty" max:"255" brief:"A snapshot or an image." jsonschema:"In place of snapshot_id or image: a snapshot's id or name, or else an image. base is the project's default image. Default: none."`
+	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" brief:"A workspace for /work, made if new. It outlives the sandbox." jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
+	Mounts     []Mount           `json:"mounts,omitempty" max:"16" brief:"More workspaces, outside /work." jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
+	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables. A whole value may be a secret's vault:// reference." jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
+	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" brief:"Labels." jsonschema:"Labels by which to find the sandbox later. Default: none."`
+	Renew      *bool             `json:"renew,omitempty" arg:"inherited" brief:"Renew the lease while in use." jsonschema:"Start timeout_s again at each call, and while commands print or compute, so that it runs out only when idle. Default: false, or true with a name."`
+	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" brief:"Pause at the lease's end." jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
+	AutoResume bool              `json:"auto_resume,omitempty" default:"false" brief:"Resume when used." jsonschema:"When it is paused, let a command, a file operation or a visitor of its ports resume it, for another timeout_s or at least a minute."`
+	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" brief:"Seconds to wait for a free slot." jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
 	Reach
 	Resources
 	Repeatable
@@ -99,39 +99,39 @@ type CreateSandboxRequest struct {
 
 // ListSandboxesRequest finds sandboxes.
 type ListSandboxesRequest struct {
-	State    State             `json:"state,omitempty" enum:"running,paused,terminated,failed,all" jsonschema:"Only sandboxes in this state. Default: the live ones."`
-	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Only sandboxes that have all these labels. Default: any."`
+	State    State             `json:"state,omitempty" enum:"running,paused,terminated,failed,all" brief:"Default: the live ones." jsonschema:"Only sandboxes in this state. Default: the live ones."`
+	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" brief:"Only with these labels." jsonschema:"Only sandboxes that have all these labels. Default: any."`
 	Page
 }
 
 // InSandbox addresses a sandbox.
 type InSandbox struct {
-	SandboxID string `json:"sandbox_id" arg:"required" max:"64" jsonschema:"The sandbox, by its id or its name."`
+	SandboxID string `json:"sandbox_id" arg:"required" max:"64" brief:"Its id or name." jsonschema:"The sandbox, by its id or its name."`
 }
 
 // ExtendSandboxRequest moves the end of a lease.
 type ExtendSandboxRequest struct {
 	InSandbox
-	TimeoutS int `json:"timeout_s" arg:"required" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+	TimeoutS int `json:"timeout_s" arg:"required" min:"1" max:"86400" brief:"Seconds from now." jsonschema:"Seconds from now at which the lease runs out."`
 }
 
 // PauseSandboxRequest pauses a sandbox.
 type PauseSandboxRequest struct {
 	InSandbox
-	Keep Keep `json:"keep,omitempty" default:"memory" enum:"memory,files" jsonschema:"memory freezes its processes. files ends them, and frees its slot and memory."`
+	Keep Keep `json:"keep,omitempty" default:"memory" enum:"memory,files" brief:"memory freezes processes. files ends them, and frees the slot." jsonschema:"memory freezes its processes. files ends them, and frees its slot and memory."`
 }
 
 // ResumeSandboxRequest lets a paused sandbox run again.
 type ResumeSandboxRequest struct {
 	InSandbox
-	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Seconds from now at which the lease runs out."`
+	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" brief:"The new lease, in seconds." jsonschema:"Seconds from now at which the lease runs out."`
 }
 
 // ForkRequest starts copies of a sandbox.
 type ForkRequest struct {
 	InSandbox
 	Count    int `json:"count,omitempty" default:"1" min:"1" max:"20" jsonschema:"How many."`
-	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" jsonschema:"Length of their leases in seconds."`
+	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" brief:"Their lease, in seconds." jsonschema:"Length of their leases in seconds."`
 }
 
 // Forks are the copies that were asked for. Each starts or fails by itself.

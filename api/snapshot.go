@@ -17,14 +17,14 @@ type Snapshot struct {
 // SnapshotRequest copies a sandbox's files.
 type SnapshotRequest struct {
 	InSandbox
-	Name string `json:"name,omitempty" max:"128" jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
+	Name string `json:"name,omitempty" max:"128" brief:"Can stand in for snapshot_id." jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
 	Repeatable
 }
 
 // RollbackRequest takes a sandbox back to a snapshot.
 type RollbackRequest struct {
 	InSandbox
-	SnapshotID string `json:"snapshot_id" arg:"required" max:"128" jsonschema:"The snapshot, by its id or its name."`
+	SnapshotID string `json:"snapshot_id" arg:"required" max:"128" brief:"Its id or name." jsonschema:"The snapshot, by its id or its name."`
 	Repeatable
 }
 

@@ -15,7 +15,7 @@ type SSHHost struct {
 // InSSHHost addresses an SSH host.
 type InSSHHost struct {
 	InProject
-	HostRef string `json:"host_ref" arg:"required" max:"64" jsonschema:"The host, by the name under which it is declared in the project."`
+	HostRef string `json:"host_ref" arg:"required" max:"64" brief:"The host." jsonschema:"The host, by the name under which it is declared in the project."`
 }
 
 // SetSSHHostRequest declares an SSH host.
@@ -30,9 +30,9 @@ type SetSSHHostRequest struct {
 // SSHRunRequest starts a job on an SSH host.
 type SSHRunRequest struct {
 	InSSHHost
-	Command  string            `json:"command" arg:"required" max:"30000" jsonschema:"A script for the login shell of the host's user, with no terminal and stdin at end-of-file."`
-	Timeout  int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" jsonschema:"Seconds of running after which the job is killed."`
-	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find the job later. Default: none."`
+	Command  string            `json:"command" arg:"required" max:"30000" brief:"A shell script." jsonschema:"A script for the login shell of the host's user, with no terminal and stdin at end-of-file."`
+	Timeout  int               `json:"timeout,omitempty" default:"600" min:"1" max:"86400" brief:"Seconds until it is killed." jsonschema:"Seconds of running after which the job is killed."`
+	Metadata map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" brief:"Labels." jsonschema:"Labels by which to find the job later. Default: none."`
 	JobView
 	Repeatable
 }

@@ -8,9 +8,9 @@ const SSHProtocol = "sublet-ssh"
 // SSHAccessRequest asks for a way into a sandbox by SSH.
 type SSHAccessRequest struct {
 	InProject
-	PublicKey string `json:"public_key,omitempty" arg:"content" max:"8192" jsonschema:"The key to let in, as in a .pub file. Default: a new one."`
-	SandboxID string `json:"sandbox_id,omitempty" max:"64" jsonschema:"The sandbox. Default: each connection gets a new one that ends with it, with the jobs' workspace at /work."`
-	ExpiresS  int    `json:"expires_s,omitempty" default:"28800" min:"1" max:"86400" jsonschema:"Seconds for which it works."`
+	PublicKey string `json:"public_key,omitempty" arg:"content" max:"8192" brief:"The key to let in. Default: a new one." jsonschema:"The key to let in, as in a .pub file. Default: a new one."`
+	SandboxID string `json:"sandbox_id,omitempty" max:"64" brief:"Default: a new one for each connection." jsonschema:"The sandbox. Default: each connection gets a new one that ends with it, with the jobs' workspace at /work."`
+	ExpiresS  int    `json:"expires_s,omitempty" default:"28800" min:"1" max:"86400" brief:"Seconds that it works." jsonschema:"Seconds for which it works."`
 }
 
 // SSHAccess is what an SSH client needs to log in.

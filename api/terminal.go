@@ -2,8 +2,8 @@ package api
 
 // TerminalSize is the size of a terminal in characters.
 type TerminalSize struct {
-	Cols int `json:"cols,omitempty" default:"80" min:"1" max:"10000" jsonschema:"Columns of the terminal."`
-	Rows int `json:"rows,omitempty" default:"24" min:"1" max:"10000" jsonschema:"Rows of the terminal."`
+	Cols int `json:"cols,omitempty" default:"80" min:"1" max:"10000" brief:"With pty." jsonschema:"Columns of the terminal."`
+	Rows int `json:"rows,omitempty" default:"24" min:"1" max:"10000" brief:"With pty." jsonschema:"Rows of the terminal."`
 }
 
 // ResizeRequest changes the size of a process's terminal.

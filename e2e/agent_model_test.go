@@ -47,8 +47,12 @@ func answerAsAnthropic(w http.ResponseWriter, command string, callsTool bool) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Bash","input":{}}`, "tool_use"
 		delta = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, toolInput("command", command))
 	}
+	sendAnthropicBlock(w, stop, stop, block, delta)
+}
+
+func sendAnthropicBlock(w http.ResponseWriter, id, stop, block, delta string) {
 	sendEvent(w, "message_start", `,"message":{"id":"msg_%s","type":"message","role":"assistant","model":"mock",`+
-		`"content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, stop)
+		`"content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, id)
 	sendEvent(w, "content_block_start", `,"index":0,"content_block":%s`, block)
 	sendEvent(w, "content_block_delta", `,"index":0,"delta":%s`, delta)
 	sendEvent(w, "content_block_stop", `,"index":0`)
@@ -63,6 +67,10 @@ func answerAsOpenAI(w http.ResponseWriter, command string, callsTool bool) {
 		item = fmt.Sprintf(`{"type":"function_call","call_id":"call_1","name":"exec_command","arguments":%q}`,
 			toolInput("cmd", command))
 	}
+	sendOpenAIItem(w, item)
+}
+
+func sendOpenAIItem(w http.ResponseWriter, item string) {
 	sendEvent(w, "response.created", `,"response":{"id":"resp_1"}`)
 	sendEvent(w, "response.output_item.done", `,"item":%s`, item)
 	sendEvent(w, "response.completed", `,"response":{"id":"resp_1"}`)

@@ -50,10 +50,11 @@ func TestArgumentsAsClientsSendThem(t *testing.T) {
 			equal(t, "the two fronts", overMCP.Content[0].Text, refusal.Error())
 			equal(t, "the status", overREST.StatusCode, refusal.Code.Status())
 			equal(t, "structured content", overMCP.Structured, nil)
+			contains(t, overMCP.Content[0].Text, want)
 		} else {
 			contains(t, overREST.body, want)
+			contains(t, string(overMCP.Structured), want)
 		}
-		contains(t, overMCP.Content[0].Text, want)
 		lacks(t, overMCP.Content[0].Text, "soon")
 	}
 }
@@ -94,14 +95,14 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 		return names, all
 	}
 	names, _ := list("")
-	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_access executor_ssh_run rent_create_sandbox rent_diff rent_edit_file rent_exec "+
+	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_access rent_create_sandbox rent_diff rent_edit_file rent_exec "+
 		"rent_extend_sandbox rent_fork_sandbox rent_get_port_url rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
 		"rent_pause_sandbox rent_read_file rent_resume_sandbox rent_rollback_sandbox rent_set_network rent_snapshot_sandbox rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
-	equal(t, "one family", len(names), 6)
+	equal(t, "one family", len(names), 5)
 	contains(t, all, `It is \"default\"`, "Default: mine.")
 	names, _ = list("", "Authorization", "Bearer "+s.newProject(t, api.GrantRun).Token)
-	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_run")
+	equal(t, "one grant's", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox")
 	names, _ = list("", "Authorization", "Bearer "+s.admin(t).Token)
 	equal(t, "the admin's", names, nil)
 	contains(t, s.http(t, "POST", "/mcp?tools=executor", toolCall("rent_list_sandboxes", "{}")).body, "permission_denied")

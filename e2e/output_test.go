@@ -65,7 +65,7 @@ func TestLongOutputOverMCPKeepsItsStartAndEnd(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		answer := b.tool(t, "rent_exec", `{"sandbox_id":"`+b.SandboxID+`","cmd":"echo FIRST; printf '%0300000d\\n' 0; echo LAST; exit 1"}`)
 		result := decode[api.ExecResult](t, string(answer.Structured))
-		equal(t, "the text", decode[api.ExecResult](t, answer.Content[0].Text), result)
+		equal(t, "the text", afterFields(t, answer), "--- stdout ---\n"+result.Stdout)
 		equal(t, "outcome", result.Outcome, exited(1))
 		const total = 300_012
 		if !strings.HasPrefix(result.Stdout, "FIRST\n") || !strings.HasSuffix(result.Stdout, "LAST\n") || len(result.Stdout) > 8192 {

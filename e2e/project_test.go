@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -174,7 +175,8 @@ func TestOverviewGivesARightFirstCall(t *testing.T) {
 		equal(t, "what is left", []any{o.Grants[2].Grant, *o.Grants[2].Remaining, o.Grants[2].RenewsAt.Day()}, []any{api.GrantSecrets, 5, 1})
 		equal(t, "tools that are missing", s.job(t, command("for tool in "+strings.Join(o.Tools, " ")+"; do command -v $tool >/dev/null || echo $tool; done")).Output, "")
 		contains(t, strings.Join(o.Tools, " "), "bash", "tar")
-		equal(t, "recipes", len(o.Recipes), 2)
+		o.Recipes = slices.DeleteFunc(o.Recipes, func(r api.Recipe) bool { return r.Missing != nil })
+		equal(t, "recipes that are ready", len(o.Recipes), 2)
 		for _, r := range o.Recipes {
 			equal(t, r.Name, s.job(t, api.RunJobRequest{Command: r.Arguments.Command, Env: r.Arguments.Env}).Outcome, exited(0))
 		}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 )
@@ -54,6 +55,9 @@ func (s *server) records(t *testing.T) records {
 	}
 	for i := range r.Secrets {
 		r.Secrets[i].SSHOnly = false // which the first release does not show
+	}
+	for i := range r.Sandboxes {
+		r.Sandboxes[i].Template, r.Sandboxes[i].StartedAt = "", time.Time{} // likewise
 	}
 	return r
 }

@@ -112,6 +112,11 @@ func TestUpgradeTakesOverLiveWork(t *testing.T) {
 		equal(t, "the network and a placeholder", b.sh(t, `curl -sS -H "X-Key: $H" `+site.url), "known")
 		refused(t, errorOf(b.tryCell(t, api.Cell{Language: api.Bash})), api.Unsupported, "older version")
 		equal(t, "a link to a port", s.visit(t, link.Host, link.RequestURI()).StatusCode, 200)
+		must(b.write(t, "file", "a\nb\n"))(t)
+		edits := []api.Edit{{Old: "b", New: "c"}, {Old: "a", New: "d"}}
+		refused(t, errorOf(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits})), api.Unsupported)
+		must(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits[:1]}))(t)
+		equal(t, "one edit, read by its line", must(b.readLines(t, 2, 2, 0))(t).Content, "c\n")
 		must(b.write(t, "stop", ""))(t)
 		must(counting.send(t, api.Input{Data: "stdin\n"}))(t)
 		out := counting.wait(t)

@@ -55,5 +55,8 @@ export async function connect({ library, url, token, argv }) {
   client.onerror = (error) => seen.errors.push(String(error));
   await client.connect(transport);
   seen.protocol = client.getNegotiatedProtocolVersion?.() ?? seen.protocol;
-  return { client, seen };
+  // The older library takes a schema before the options.
+  const callWith = (params, options) =>
+    library === "sdk" ? client.callTool(params, undefined, options) : client.callTool(params, options);
+  return { client, seen, callWith };
 }

@@ -61,8 +61,9 @@ const steps = {
     const answer = await call("rent_write_stdin", { ...proc, ...patience, data: "you\n", wait_for: "you\n" });
     assert.equal(answer.written_bytes, 4);
     assert.equal(textOf(answer), "hello, you\n");
-    const end = await call("rent_write_stdin", { ...proc, ...patience, close: true, wait_for: "this never appears" });
-    has(end, { running: false, exit_code: 0 });
+    const end = await call("rent_write_stdin", { ...proc, ...patience, close: true });
+    const exit = { ...proc, ...patience, cursor: end.cursor, wait_for_exit: true };
+    has(await call("rent_get_process_output", exit), { running: false, exit_code: 0 });
   },
 
   async "a file is written, edited and read"(box) {
@@ -70,6 +71,27 @@ const steps = {
     has(await call("rent_write_file", { ...file, content: "one two\n" }), { path: "/work/notes/today.txt", size: 8 });
     has(await call("rent_edit_file", { ...file, old: "two", new: "three" }), { replaced: 1 });
     has(await call("rent_read_file", file), { content: "one three\n", encoding: "utf-8", more: false });
+  },
+
+  async "a picture is an image block"(box) {
+    const data = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+    const file = { ...box, path: "pixel.png" };
+    await call("rent_write_file", { ...file, content: data, encoding: "base64" });
+    const { content } = await client.callTool({ name: "rent_read_file", arguments: file });
+    has(content[1], { type: "image", mimeType: "image/png", data });
+  },
+
+  async "a slow call has progress, and cancelling it kills its command"(box) {
+    const stop = new AbortController();
+    let process_id;
+    const onprogress = async () => {
+      process_id ??= (await call("rent_list_processes", { ...box, running: true })).data[0]?.process_id;
+      if (process_id) stop.abort();
+    };
+    const slow = { name: "rent_exec", arguments: { ...box, cmd: "sleep 600", timeout_s: 600 } };
+    await assert.rejects(callWith(slow, { onprogress, signal: stop.signal }));
+    const end = await call("rent_get_process_output", { ...box, process_id, wait_for_exit: true });
+    has(end, { reason: "killed" });
   },
 
   async "a refusal is text that starts with its code"(box) {
@@ -132,7 +154,8 @@ async function call(name, args) {
   const result = await client.callTool({ name, arguments: args });
   assert.ok(!result.isError, `${name} answered ${result.content[0]?.text}`);
   assert.ok(seen.validations > validations, `the client did not validate the result of ${name}`);
-  assert.deepEqual(result.content.map(({ text }) => JSON.parse(text)), [result.structuredContent]);
+  assert.equal(result.content.length, 1);
+  has(result.structuredContent, JSON.parse(result.content[0].text.split("\n")[0]));
   called.add(name);
   return result.structuredContent;
 }
@@ -173,7 +196,7 @@ async function ask(request) {
 
 const input = createInterface({ input: process.stdin });
 const lines = input[Symbol.asyncIterator]();
-const { client, seen } = await connect(JSON.parse((await lines.next()).value));
+const { client, seen, callWith } = await connect(JSON.parse((await lines.next()).value));
 const called = new Set();
 try {
   console.log(`protocol ${seen.protocol}`);

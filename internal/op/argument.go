@@ -36,6 +36,7 @@ type Argument struct {
 	// Fields are those of each entry, for an array of objects.
 	Fields []Argument
 
+	brief      string
 	index      []int
 	entryBytes int
 	emptyIsSet bool
@@ -66,7 +67,7 @@ func argumentOf(field reflect.StructField) Argument {
 	a := Argument{
 		Name: name, Description: field.Tag.Get("jsonschema"), Default: field.Tag.Get("default"), Kind: kindOf(field.Type),
 		Required: slices.Contains(flags, "required"), Min: number("min", 0), Max: number("max", maxInteger),
-		index: field.Index, entryBytes: int(number("entry", math.MaxInt32)),
+		brief: field.Tag.Get("brief"), index: field.Index, entryBytes: int(number("entry", math.MaxInt32)),
 		emptyIsSet: slices.Contains(flags, "empty"), isContent: slices.Contains(flags, "content"),
 		inherited: slices.Contains(flags, "inherited"), isTime: field.Type == reflect.TypeFor[time.Time](),
 	}

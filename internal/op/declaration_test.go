@@ -84,12 +84,17 @@ func TestPathParametersAreRequiredArguments(t *testing.T) {
 func TestToolsPointToSiblingsThatExist(t *testing.T) {
 	toolName := regexp.MustCompile(`\b(rent|executor)_[a-z_]+`)
 	var tools []string
+	briefs := ""
 	for _, o := range All() {
+		briefs += " " + o.Brief
+		for _, a := range o.Arguments {
+			briefs += " " + a.brief
+		}
 		if !o.RESTOnly {
 			tools = append(tools, o.Name)
 		}
 	}
-	for _, name := range toolName.FindAllString(renderReference(All()), -1) {
+	for _, name := range toolName.FindAllString(renderReference(All())+briefs, -1) {
 		if !slices.Contains(tools, name) {
 			t.Errorf("a description mentions %s, which is not a tool", name)
 		}

@@ -14,6 +14,8 @@ func diffOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_diff", Title: "Show what has changed", Method: "GET", Path: sandboxPath + "/diff", Audit: api.KindFileRead,
+			Brief: "Show what has changed in /work as a patch: since a snapshot, or else from the user's folder, if " +
+				"/work is a draft of one.",
 			Description: "Show what has changed in /work, as a patch of the files that git does not ignore: since snapshot_id, or else since its draft of the user's folder was made or last applied, with the new commits. " +
 				"Use it to check your work. With neither, use rent_exec with git diff. It changes nothing.",
 		}, diffSandbox),

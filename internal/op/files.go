@@ -22,6 +22,8 @@ func fileOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_read_file", Title: "Read a file", Method: "GET", Path: filesPath, Audit: api.KindFileRead,
+			Brief: "Read a file or a range of its lines. If more is true, read on from next_offset. A picture comes " +
+				"as an image. Secrets are masked. To list or search files, use rent_exec.",
 			Description: "Read a regular file in a live sandbox, as text or, if it is binary, as base64. If more is true, pass next_offset as offset to read on, or raise max_bytes. " +
 				"Pass start_line and end_line for a range of lines. " +
 				"Over MCP, unless you pass encoding, a part ends with a whole line, and a picture comes as an image. " +
@@ -30,6 +32,7 @@ func fileOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_write_file", Title: "Write a file", Method: "PUT", Path: filesPath, Effect: Replaces, Audit: api.KindFileWrite,
+			Brief: "Create or replace a file, and make its folders. To change a part, use rent_edit_file.",
 			Description: "Create a file in a live sandbox, or replace all of one, making its parent folders. The content is written exactly, with no shell quoting to get wrong. " +
 				"To change a part of a file, use rent_edit_file instead. To put a secret in a file, use rent_exec with the secret in env. The file lasts as long as the sandbox, or longer if it is in a workspace.",
 		}, func(ctx context.Context, c *Call, r api.WriteFileRequest) (api.FileInfo, error) {
@@ -38,6 +41,8 @@ func fileOperations() []*Operation {
 
 		declare(Operation{
 			Name: "rent_edit_file", Title: "Edit a file", Method: "PATCH", Path: filesPath, Effect: Alters, Audit: api.KindFileWrite,
+			Brief: "Replace exact text in a file. Unless replace_all is set, old must occur exactly once. For a new " +
+				"file, use rent_write_file.",
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
 				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. " +
 				"Pass edits to make several at once. For a new file or a whole new content, use rent_write_file instead.",

@@ -15,6 +15,9 @@ func jobOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "executor_run", Title: "Run a job", Method: "POST", Path: jobsPath, Effect: Runs,
+			Brief: "Run one command as a job, in a new isolated sandbox that ends with it. Only /work stays, for " +
+				"later jobs. Pass wait to get the result now, or follow it with executor_job. It has no network " +
+				"unless you ask. For a server or several steps, use rent_create_sandbox.",
 			Description: "Run one command in a new, isolated Linux sandbox that ends with it. Pass wait to get the output and exit code in this call; " +
 				"otherwise, or if the job is still running then, follow it with executor_job. A command that fails is a normal result. " +
 				"Only /work stays: it is a workspace that the project's later jobs see too. There is no network unless you pass network, and background processes end with the command; " +
@@ -26,6 +29,9 @@ func jobOperations() []*Operation {
 
 		declare(Operation{
 			Name: "executor_ssh_run", Title: "Run a job on an SSH host", Method: "POST", Path: projectPath + "/ssh", Effect: Runs,
+			Usable: hasSSHHosts,
+			Brief: "Run a job on a real machine, one of the ssh_hosts that executor_sandbox lists. There is no " +
+				"sandbox, so its changes are real. Pass wait, or follow it with executor_job.",
 			Description: "Run one command on a real machine, one of the ssh_hosts that executor_sandbox lists. The server logs in with a key that you never see. " +
 				"There is no sandbox and no /work, and what the command changes stays changed; to work on files in isolation, use executor_run instead. " +
 				"Pass wait to get the output and exit code in this call, or follow it with executor_job. It consumes one executor.run and one secrets.use.",
@@ -34,6 +40,7 @@ func jobOperations() []*Operation {
 		}),
 		declare(Operation{
 			Name: "executor_job", Title: "Get a job", Method: "GET", Path: jobPath,
+			Brief: "Get a job's status and output, or wait for its end. To stop it, use executor_cancel.",
 			Description: "Get the status and output of a job that executor_run or executor_ssh_run started. Pass wait to hold the call until it ends, and the previous next_offset " +
 				"as result_offset to get only new output. Reading consumes nothing and works after the end. To stop the job, use executor_cancel.",
 		}, func(ctx context.Context, c *Call, r api.GetJobRequest) (api.Job, error) {
@@ -43,6 +50,7 @@ func jobOperations() []*Operation {
 		declare(Operation{
 			Name: "executor_cancel", Title: "Cancel a job", Method: "POST", Path: jobPath + "/cancel", Effect: Replaces, Audit: api.KindCommandKill,
 			Stops: true,
+			Brief: "Stop a queued or running job. Its output and /work stay.",
 			Description: "Stop a job: take it out of the queue, or send it TERM and then KILL after 2 seconds. It returns when the job has ended, and leaves an ended job as it is. " +
 				"The output, and what the job wrote to /work, stay. To only look at a job, use executor_job.",
 		}, func(ctx context.Context, c *Call, r api.InJob) (api.Job, error) {

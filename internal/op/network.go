@@ -15,6 +15,9 @@ func networkOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_set_network", Title: "Set a sandbox's network", Method: "PUT", Path: sandboxPath + "/network", Effect: Replaces,
+			Usable: mayHaveNetwork,
+			Brief: "Turn a sandbox's outgoing network on or off, or change its hosts, within the allow_hosts that " +
+				"executor_sandbox lists.",
 			Description: "Turn a live sandbox's outgoing network on or off, or replace its allow_hosts. A list that you leave out is kept, also while it is off. " +
 				"It holds at once, and cuts the connections that it no longer allows. " +
 				"It cannot go beyond the project's allow_hosts, which executor_sandbox lists. Turning it on consumes one network.egress. " +
@@ -24,6 +27,8 @@ func networkOperations() []*Operation {
 		}),
 		declare(Operation{
 			Name: "rent_get_port_url", Title: "Get a link to a port", Method: "GET", Path: portPath, Audit: api.KindPortLink,
+			Brief: "Get a link to a web server in a sandbox, which may listen on localhost and needs no network. " +
+				"Anyone who has the link can use it. To check the server yourself, use rent_exec with curl.",
 			Description: "Get a link at which a person or a program outside can reach a web server in a live sandbox, by HTTP or WebSocket. " +
 				"Start the server with rent_start_process; it may listen on 127.0.0.1, and needs no network. Anyone who has the link can use it until it expires or the sandbox ends. " +
 				"A link below localhost works only on the server's machine. The url has token in it already; a program can send that as the header " + api.PortTokenHeader + " instead. " +

@@ -140,9 +140,11 @@ const (
 type Operation struct {
 	// Name is the tool's name, and the operation's id in OpenAPI.
 	Name, Title, Description string
-	Method, Path             string
-	Effect                   Effect
-	Audience                 Audience
+	// Brief is what a model gets in place of Description, since every tool takes up its context.
+	Brief        string
+	Method, Path string
+	Effect       Effect
+	Audience     Audience
 	// Grants are those of which a project needs one.
 	Grants []api.GrantName
 	// Audit is the kind of event that each call leaves. An operation whose
@@ -154,6 +156,8 @@ type Operation struct {
 	Stops bool
 	// RESTOnly keeps the operation from being a tool.
 	RESTOnly bool
+	// Usable, if set, reports whether the tool can work at all for a caller. If not, it is not listed.
+	Usable func(context.Context, *Call) bool
 	// Consumes and Produces are the media types of a body that is not JSON.
 	Consumes, Produces string
 

@@ -21,6 +21,12 @@ func overviewOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "executor_sandbox", Title: "Describe what you can use", Method: "GET", Path: projectPath + "/executor",
+			Brief: "Call this first. It lists grants, secrets, allowed hosts, SSH hosts, workspaces, programs, " +
+				"limits, and recipes: arguments for executor_run to clone, push or deploy. Pass a secret's " +
+				"reference as a whole value in env, and a vault-agent:// one as SSH_AUTH_SOCK. One in " +
+				"secret_hosts arrives as a placeholder, which works in HTTPS headers to those hosts. In a " +
+				"sandbox, localhost is the sandbox; the server's machine is host.sublet.internal, if that is " +
+				"allowed.",
 			Description: "Call this first. It tells the project's grants and what is left of each, the secrets that you can pass in env (as references, never values), " +
 				"the hosts that it may reach, its SSH hosts, workspaces, installed programs, limits and latest jobs, and recipes for tasks such as clone, push and deploy. " +
 				"A recipe's arguments are for executor_run; in rent_exec, pass its command as cmd, with its env. " +

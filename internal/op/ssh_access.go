@@ -18,6 +18,7 @@ func sshAccessOperations() []*Operation {
 		declare(Operation{
 			Name: "executor_ssh_access", Title: "Get SSH access", Method: "POST", Path: projectPath + "/ssh-access",
 			Effect: Adjusts, Audit: api.KindSSHAccess,
+			Brief: "Let a person or an editor into a sandbox by SSH. To run a command yourself, use rent_exec.",
 			Description: "Let a person or an editor into a sandbox by SSH: ssh -i KEY -p port user@host, " +
 				"and likewise sftp, scp, rsync and -L. To run a command yourself, use rent_exec instead.",
 		}, func(ctx context.Context, c *Call, r api.SSHAccessRequest) (api.SSHAccess, error) {

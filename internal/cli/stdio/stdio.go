@@ -132,7 +132,7 @@ func (u upstream) callTool(ctx context.Context, request *sdk.CallToolRequest) *s
 	if err == nil {
 		params := &sdk.CallToolParamsRaw{Name: tool, Arguments: arguments}
 		if token := request.Params.GetProgressToken(); token != nil {
-			params.SetProgressToken(token)
+			params.Meta = sdk.Meta{"progressToken": token} // its setter panics on a number that came from JSON
 		}
 		err = u.call(ctx, "tools/call", params, &result, func(progress *sdk.ProgressNotificationParams) {
 			_ = request.Session.NotifyProgress(ctx, progress) // it fails once the call is cancelled

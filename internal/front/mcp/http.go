@@ -31,7 +31,7 @@ func Handler(gate *front.Gate, version string) front.Handler {
 			server.AddTool(toolOf(o, results), handlerOf(o, gate.Services))
 		}
 	}
-	server.AddReceivingMiddleware(recovering, listFor(operations))
+	server.AddReceivingMiddleware(recovering, listFor(operations, gate.Services))
 	transport := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server },
 		&sdk.StreamableHTTPOptions{
 			Stateless: true, JSONResponse: true, MaxRequestBodyBytes: op.MaxRequestBytes,

@@ -1,0 +1,158 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/base64"
+	byteorder "encoding/binary"
+	"hash/crc32"
+	"image"
+	"image/color"
+	"image/draw"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"golang.org/x/image/bmp"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// noise returns an opaque picture that cannot be compressed.
+func noise(width, height int) image.Image {
+	picture := image.NewRGBA(image.Rect(0, 0, width, height))
+	for i := range picture.Pix {
+		picture.Pix[i] = byte(rand.Uint32())
+		if i%4 == 3 {
+			picture.Pix[i] = 0xff
+		}
+	}
+	return picture
+}
+
+func encodedBy(t *testing.T, encode func(io.Writer, image.Image) error, picture image.Image) []byte {
+	var encoded bytes.Buffer
+	check(t, encode(&encoded, picture))
+	return encoded.Bytes()
+}
+
+// A shownFile is what rent_read_file answers.
+type shownFile struct {
+	Content []struct {
+		Type, Text, MIMEType string
+		Data                 []byte
+	}
+	StructuredContent api.FileContent
+	body              string
+}
+
+func (b box) show(t *testing.T, content []byte, more string) shownFile {
+	t.Helper()
+	equal(t, "the upload", b.http(t, "PUT", b.rawPath("file"), string(content)).StatusCode, 200)
+	body := b.http(t, "POST", "/mcp", toolCall("rent_read_file", b.arguments(`"path":"file"`+more))).body
+	shown := decode[struct{ Result shownFile }](t, body).Result
+	shown.body = body
+	return shown
+}
+
+func (f shownFile) picture(t *testing.T) (_ image.Image, format string) {
+	t.Helper()
+	if len(f.Content) != 2 || f.Content[1].Type != "image" {
+		t.Fatalf("there is no picture in %.500s", f.body)
+	}
+	picture, format, err := image.Decode(bytes.NewReader(f.Content[1].Data))
+	check(t, err)
+	equal(t, "its type", f.Content[1].MIMEType, "image/"+format)
+	equal(t, "it is within 1 MiB", len(f.Content[1].Data) <= 1<<20, true)
+	equal(t, "it is sent once", len(f.body) < len(f.Content[1].Data)*4/3+1000, true)
+	return picture, format
+}
+
+func TestAPictureIsReadAsAnImageBlock(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	small := encodedBy(t, png.Encode, noise(100, 100))
+	shown := b.show(t, small, "")
+	shown.picture(t)
+	equal(t, "it is the file", bytes.Equal(shown.Content[1].Data, small), true)
+	equal(t, "the encoding", shown.StructuredContent.Encoding, api.Picture)
+	for _, asked := range []string{`,"encoding":"base64"`, `,"offset":1`} {
+		shown = b.show(t, small, asked)
+		equal(t, "with "+asked, []any{len(shown.Content), shown.StructuredContent.Encoding}, []any{1, api.Base64})
+	}
+	equal(t, "over REST", must(b.read(t, "file"))(t).Content, base64.StdEncoding.EncodeToString(small))
+
+	asJPEG := func(w io.Writer, p image.Image) error { return jpeg.Encode(w, p, nil) }
+	asGIF := func(w io.Writer, p image.Image) error { return gif.Encode(w, p, nil) }
+	const onePixelWebP = "UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA=="
+	for _, c := range []struct {
+		file   []byte
+		format string
+		size   image.Point
+	}{
+		{encodedBy(t, asJPEG, noise(40, 30)), "jpeg", image.Pt(40, 30)},
+		{encodedBy(t, asGIF, noise(40, 30)), "png", image.Pt(40, 30)},
+		{encodedBy(t, bmp.Encode, noise(40, 30)), "png", image.Pt(40, 30)},
+		{encodedBy(t, png.Encode, noise(9000, 1)), "png", image.Pt(2000, 1)},
+		{encodedBy(t, png.Encode, noise(800, 800)), "jpeg", image.Pt(800, 800)},
+	} {
+		picture, format := b.show(t, c.file, "").picture(t)
+		equal(t, "what is shown", []any{format, picture.Bounds().Size()}, []any{c.format, c.size})
+	}
+	equal(t, "a WebP", b.show(t, must(base64.StdEncoding.DecodeString(onePixelWebP))(t), "").Content[1].MIMEType, "image/webp")
+}
+
+func TestALargePictureIsScaledDown(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	red := color.RGBA{R: 0xff, A: 0xff}
+	halves := image.NewRGBA(image.Rect(0, 0, 3000, 4000))
+	draw.Draw(halves, image.Rect(0, 2000, 3000, 4000), image.NewUniform(red), image.Point{}, draw.Src)
+	shown := b.show(t, encodedBy(t, png.Encode, halves), "")
+	picture, _ := shown.picture(t)
+	contains(t, shown.Content[0].Text, "scaled down from 3000x4000 to 1500x2000")
+	for y, want := range map[int]color.RGBA{0: {0xff, 0xff, 0xff, 0xff}, 990: {0xff, 0xff, 0xff, 0xff}, 1010: red, 1999: red} {
+		equal(t, "a pixel", color.RGBAModel.Convert(picture.At(700, y)), color.Color(want))
+	}
+	// More than one read returns.
+	b.show(t, encodedBy(t, bmp.Encode, noise(2500, 2500)), "").picture(t)
+}
+
+func pngChunk(kind string, data []byte) []byte {
+	body := append([]byte(kind), data...)
+	length := byteorder.BigEndian.AppendUint32(nil, uint32(len(data)))
+	return byteorder.BigEndian.AppendUint32(append(length, body...), crc32.ChecksumIEEE(body))
+}
+
+func TestWhatOnlyStartsLikeAPictureIsNotShownAsOne(t *testing.T) {
+	s, value := oneProject(t, allGrants...), newValue()
+	b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "a/b", value)})
+	whole := encodedBy(t, png.Encode, noise(100, 100))
+	const afterHeader, lastChunk = 33, 12
+	withText := func(at int) []byte {
+		return slices.Concat(whole[:at], pngChunk("tEXt", []byte("key\x00"+value)), whole[at:])
+	}
+	huge := pngChunk("IHDR", []byte{0, 0, 0xff, 0xff, 0, 0, 0xff, 0xff, 8, 2, 0, 0, 0})
+	for _, c := range []struct {
+		file []byte
+		why  string
+	}{
+		{whole[:len(whole)/2], "not a whole PNG"},
+		{slices.Concat(whole[:8], huge, whole[afterHeader:]), "65535x65535 pixels are too many"},
+		{slices.Concat(whole[:8], []byte(value)), "holds a secret"},
+		{withText(afterHeader), "holds a secret"},
+		{withText(len(whole) - lastChunk), "holds a secret"},
+		{slices.Concat(whole, []byte(value)), "holds a secret"},
+	} {
+		shown := b.show(t, c.file, "")
+		equal(t, "the blocks", len(shown.Content), 1)
+		contains(t, shown.StructuredContent.Note, c.why)
+		lacks(t, string(must(base64.StdEncoding.DecodeString(shown.StructuredContent.Content))(t)), value)
+	}
+	b.show(t, whole, "").picture(t)
+	b.sh(t, "truncate -s 65M file")
+	contains(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file"`)).Content[0].Text, "larger than 64 MiB")
+}

@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+const progressBar = `for i in $(seq 100); do printf '\r\033[32m%3d%%\033[0m' $i; done; echo; echo '"done"'`
+
+// afterFields returns a result's text without its line of JSON.
+func afterFields(t *testing.T, r toolResult) string {
+	t.Helper()
+	fields, sections, _ := strings.Cut(r.Content[0].Text, "\n")
+	decode[struct{}](t, fields)
+	return sections
+}
+
+func TestAModelGetsPlainTextAndTheLastStateOfAProgressBar(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	const lastState = "100%\n\"done\"\n"
+	ran := b.tool(t, "rent_exec", b.arguments(fmt.Sprintf(`"cmd":%q`, progressBar+"; printf oops >&2; exit 3")))
+	equal(t, "rent_exec", afterFields(t, ran), "--- stdout ---\n"+lastState+"--- stderr ---\noops")
+	contains(t, ran.Content[0].Text, `"exit_code":3`)
+	equal(t, "the frames in structuredContent", strings.Count(decode[api.ExecResult](t, string(ran.Structured)).Stdout, "\r\x1b[32m"), 100)
+
+	job := b.tool(t, "executor_run", fmt.Sprintf(`{"command":%q,"wait":120,"ephemeral":true}`, progressBar))
+	equal(t, "executor_run", afterFields(t, job), "--- output ---\n"+lastState)
+	p := b.start(t, progressBar)
+	output := b.tool(t, "rent_get_process_output", b.arguments(`"process_id":"`+p.ProcessID+`","wait_for_exit":true`))
+	equal(t, "rent_get_process_output", afterFields(t, output), "--- stdout at 0 ---\n"+lastState)
+	p = b.startWithStdin(t, "cat")
+	echo := b.tool(t, "rent_write_stdin", b.arguments(`"process_id":"`+p.ProcessID+`","data":"a\rb\n","wait_ms":60000`))
+	equal(t, "rent_write_stdin", afterFields(t, echo), "--- stdout at 0 ---\nb\n")
+
+	const source = "say \"hi\\n\"\r\n\tend\r"
+	must(b.write(t, "source", source))(t)
+	read := toolCall("rent_read_file", b.arguments(`"path":"source"`))
+	equal(t, "a file, which is exact", afterFields(t, b.tool(t, "rent_read_file", b.arguments(`"path":"source"`))),
+		"--- content ---\n"+source)
+	lacks(t, b.http(t, "POST", "/mcp?results=text", read).body, "structuredContent")
+	contains(t, b.http(t, "POST", "/mcp?results=both", read, "User-Agent", "claude-code/2").body, "structuredContent")
+}
+
+func (b box) readLines(t *testing.T, first, last, maxBytes int) (api.FileContent, error) {
+	request := api.ReadFileRequest{AtPath: b.at("file"), StartLine: first, EndLine: last}
+	request.MaxBytes = maxBytes
+	return b.ReadFile(t.Context(), request)
+}
+
+func TestARangeOfLinesIsRead(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		b.sh(t, "seq 100000 >file")
+		equal(t, "over MCP", afterFields(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file","start_line":100,"end_line":140`))),
+			"--- content ---\n"+b.sh(t, "seq 100 140"))
+		equal(t, "far in", must(b.readLines(t, 99999, 200000, 0))(t).Content, "99999\n100000\n")
+		for _, c := range []struct {
+			file                  string
+			first, last, maxBytes int
+			want                  string
+			end                   int
+			more                  bool
+		}{
+			{"\uFEFFa\r\n\r\nc\r\nd", 2, 3, 0, "\r\nc\r\n", 3, true},
+			{"a\nb\nc", 0, 1, 0, "a\n", 1, true},
+			{"a\nb\nc", 2, 0, 0, "b\nc", 3, false},
+			{"a\nb\nc", 3, 9, 1, "c", 3, false},
+			{"aa\nbb\ncc\n", 1, 3, 8, "aa\nbb\n", 2, true},
+			{"a\none two three\n", 2, 2, 10, "one two ", 0, true},
+			{"ééé\n", 1, 1, 3, "é", 0, true},
+			{"", 1, 5, 0, "", 0, false},
+		} {
+			must(b.write(t, "file", c.file))(t)
+			got := must(b.readLines(t, c.first, c.last, c.maxBytes))(t)
+			equal(t, fmt.Sprint(c), []any{got.Content, got.EndLine, got.More}, []any{c.want, c.end, c.more})
+		}
+		for _, file := range []string{"a\nb", "a\nb\n"} {
+			must(b.write(t, "file", file))(t)
+			refused(t, errorOf(b.readLines(t, 3, 0, 0)), api.InvalidArgument, "past the end", "line 2")
+			refused(t, errorOf(b.readLines(t, 9, 0, 0)), api.InvalidArgument, "past the end", "line 2")
+		}
+		refused(t, errorOf(b.readLines(t, 2, 1, 0)), api.InvalidArgument, "at least start_line")
+		both := api.ReadFileRequest{AtPath: b.at("file"), StartLine: 1, Offset: 1}
+		refused(t, errorOf(b.ReadFile(t.Context(), both)), api.InvalidArgument, "leave out offset")
+	})
+}
+
+func TestPartsOfAFileEndWithALineAndAreMasked(t *testing.T) {
+	s, value := oneProject(t, allGrants...), newValue()
+	const mark = "[masked:a-service/with-a-name-that-is-longer-than-its-value]"
+	b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, mark[len("[masked:"):len(mark)-1], value)})
+	b.sh(t, `for i in $(seq 300); do echo "line $i has $S in it"; echo "and this has only words"; done >file`)
+	want := b.sh(t, "cat file")
+	equal(t, "a range", must(b.readLines(t, 3, 5, 0))(t).Content, strings.Join(strings.SplitAfter(want, "\n")[2:5], ""))
+	var byOffset, byLine string
+	for part := (api.FileContent{More: true}); part.More; byOffset += part.Content {
+		part = call[api.FileContent](t, s, "rent_read_file", b.arguments(fmt.Sprintf(`"path":"file","offset":%d`, part.NextOffset)))
+		equal(t, "a part is whole lines, within the limit", strings.HasSuffix(part.Content, "\n") && len(part.Content) <= 8192, true)
+	}
+	for part := (api.FileContent{More: true}); part.More; byLine += part.Content {
+		part = must(b.readLines(t, part.EndLine+1, 0, 1000))(t)
+		equal(t, "its lines", strings.Count(part.Content, "\n"), part.EndLine-part.StartLine+1)
+	}
+	contains(t, want, mark)
+	equal(t, "by offset", byOffset, want)
+	equal(t, "by line", byLine, want)
+}
+
+func TestEditsNameTheirLinesAndLandTogether(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "a/b", newValue())})
+		const before = "one\r\nsame\r\n\r\nsame same\r\ntwo\r\n"
+		must(b.write(t, "file", before))(t)
+		edit := func(more string) string {
+			return b.tool(t, "rent_edit_file", b.arguments(`"path":"file",`+more)).Content[0].Text
+		}
+		large := fmt.Sprintf(`{"old":"one","new":"%s"}`, strings.Repeat("x", 1<<20))
+		for arguments, want := range map[string]string{
+			`"old":"same","new":"x"`:                                               "old occurs 3 times, on lines 2 and 4;",
+			`"edits":[{"old":"one","new":"1"},{"old":"same","new":"x"}]`:           "edits[1].old occurs 3 times, on lines 2 and 4",
+			`"edits":[{"old":"one","new":"1"},{"old":"one","new":"x"}]`:            "edits[1].old does not occur",
+			`"edits":[{"old":"one","new":"1"},{"old":"two","new":"[masked:a/b]"}]`: "only stands for a secret",
+			`"edits":[{"old":"one"}]`:                                              "edits[0].new is required",
+			`"edits":[{"old":"one","new":"1"}],"old":"a","new":""`:                 "give either",
+			`"edits":[` + large + "," + large + "]":                                "2 MiB in all",
+			`"old":"one"`:                                                          "new is required",
+			`"new":"one"`:                                                          "old is required",
+		} {
+			contains(t, edit(arguments), want)
+		}
+		equal(t, "after the refusals", b.sh(t, "cat file"), before)
+		edits := []api.Edit{{Old: "one", New: "private"}, {Old: "same", ReplaceAll: true}, {Old: "private", New: "1"}}
+		edited := must(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits}))(t)
+		equal(t, "what was made", []any{edited.Replaced, b.sh(t, "cat file")}, []any{5, "1\r\n\r\n\r\n \r\ntwo\r\n"})
+		trail := fmt.Sprint(s.events(t, api.EventFilter{}))
+		contains(t, trail, "(3 entries)")
+		lacks(t, trail, "private")
+		b.sh(t, "yes | head -100 >file")
+		contains(t, edit(`"old":"y","new":"n"`), "100 times, on lines 1, 2, 3,", "20 and later ones")
+	})
+}
+
+func TestOneCallWaitsForAnEndOrAPort(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		p := b.start(t, "echo early; sleep 0.3; echo late; exit 4")
+		ended := p.output(t, api.OutputQuery{WaitForExit: true})
+		equal(t, "at its end", []any{textOf(ended), ended.Outcome}, []any{"early\nlate\n", exited(4)})
+		equal(t, "the CLI's status", finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID)).status, 4)
+		equal(t, "the port of a process that failed", *p.output(t, api.OutputQuery{WaitForPort: 8000}).Listening, false)
+		contains(t, finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID, "--port", "8000")).stderr, "nothing listens")
+
+		p = b.start(t, untilReleased+"; exec python3 -m http.server 8000")
+		briefly := api.Await{WaitMS: 1}
+		contains(t, p.output(t, api.OutputQuery{WaitForExit: true, Await: briefly}).Note, "not ended yet")
+		contains(t, p.output(t, api.OutputQuery{WaitForPort: 8000, Await: briefly}).Note, "Nothing takes connections")
+		daemon := b.start(t, "(sleep 0.5; touch go; exec python3 -m http.server 8001) >/dev/null 2>&1 &")
+		patiently := api.Await{WaitMS: 120_000}
+		equal(t, "a server", *p.output(t, api.OutputQuery{WaitForPort: 8000, Await: patiently}).Listening, true)
+		equal(t, "a daemon", *daemon.output(t, api.OutputQuery{WaitForPort: 8001, Await: patiently}).Listening, true)
+		equal(t, "the CLI", finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID, "--port", "8000")).status, 0)
+
+		two := b.arguments(`"process_id":"` + p.ProcessID + `","wait_for_exit":true,"wait_for":"x"`)
+		contains(t, b.tool(t, "rent_get_process_output", two).Content[0].Text, "only one of")
+	})
+}
