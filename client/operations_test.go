@@ -100,7 +100,9 @@ func TestEveryOperationHasAMethodOfItsTypes(t *testing.T) {
 		for _, o := range op.All() {
 			var want []string
 			for _, a := range o.Arguments {
-				want = append(want, a.Name)
+				if o.Name != "executor_sandbox" || a.Name != "result_offset" { // which has no effect
+					want = append(want, a.Name)
+				}
 			}
 			i := slices.IndexFunc(uses, func(u use) bool { return u.operation == o && slices.Equal(argumentsOf(u.method), want) })
 			if i < 0 {

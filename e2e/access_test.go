@@ -44,7 +44,7 @@ func attemptsOn(t *testing.T, owner *server) (attempts []attempt) {
 	for _, o := range op.All() {
 		a := attempt{o, map[string]string{}}
 		for _, argument := range o.Arguments {
-			if argument.Required || argument.Name == "command" {
+			if argument.Required || slices.Contains([]string{"command", "old", "new"}, argument.Name) {
 				a.arguments[argument.Name] = values[argument.Name]
 			}
 		}

@@ -87,7 +87,7 @@ func TestMCPConformance(t *testing.T) {
 	endpoint := withToken(t, sharedServer(t, ownMode())) + "/mcp"
 	// The runner also exits with 0 when it skips checks, so count those that pass.
 	for scenario, want := range map[string]int{
-		"server-initialize":        2,
+		"server-initialize":        3,
 		"ping":                     2,
 		"tools-list":               3,
 		"dns-rebinding-protection": 2,

@@ -210,7 +210,7 @@ func TestLongPullIsSharedAndOutlastsCalls(t *testing.T) {
 	race("try again")
 	callers.Wait()
 	equal(t, "on its way", must(s.admin(t).GetImage(t.Context(), api.AwaitImageRequest{InImage: api.InImage{Image: image}}))(t).Ready, false)
-	race(`"output":"ran`)
+	race("--- output ---\nran")
 	close(release)
 	callers.Wait()
 	equal(t, "downloads", downloads.Load(), 1)

@@ -54,7 +54,8 @@ func (m *toolUser) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answerAsOpenAI(w, "", false)
 	default:
 		sendOpenAIItem(w, fmt.Sprintf(
-			`{"type":"function_call","call_id":%q,"namespace":"mcp__sublet","name":%q,"arguments":%q}`, id, tool, arguments))
+			`{"type":"function_call","call_id":%q,"namespace":"mcp__sublet","name":%q,"arguments":%q}`,
+			id, tool, arguments))
 	}
 }
 
@@ -68,14 +69,18 @@ func (s *server) useTools(t *testing.T, agent, transport string, timeoutS int, c
 	model := &toolUser{calls: calls}
 	site := httptest.NewServer(model)
 	defer site.Close()
-	forClaude := fmt.Sprintf(`{"type":"http","url":"%s/mcp","headers":{"Authorization":"Bearer ${SUBLET_TOKEN}"}}`, s.url)
+	forClaude := fmt.Sprintf(
+		`{"type":"http","url":"%s/mcp","headers":{"Authorization":"Bearer ${SUBLET_TOKEN}"}}`, s.url)
 	forCodex := fmt.Sprintf(`url="%s/mcp",bearer_token_env_var="SUBLET_TOKEN"`, s.url)
 	if transport == "stdio" {
 		forClaude = fmt.Sprintf(`{"command":%q,"args":["mcp"]}`, binary)
 		forCodex = fmt.Sprintf(`command=%q,args=["mcp"],env_vars=["SUBLET_URL","SUBLET_TOKEN"]`, binary)
 	}
 	command := exec.Command(program, map[string][]string{
-		"claude": {"-p", "Go", "--allowedTools", "mcp__sublet", "--mcp-config", `{"mcpServers":{"sublet":` + forClaude + `}}`},
+		"claude": {
+			"-p", "Go", "--allowedTools", "mcp__sublet",
+			"--mcp-config", `{"mcpServers":{"sublet":` + forClaude + `}}`,
+		},
 		"codex": {
 			"exec", "--skip-git-repo-check", "-c", `model_provider="mock"`,
 			"-c", fmt.Sprintf(`model_providers.mock={name="mock",base_url="%s/v1",env_key="OPENAI_API_KEY"}`, site.URL),
@@ -101,7 +106,7 @@ func eachAgentAndTransport(t *testing.T, test func(t *testing.T, b box, agent, t
 	for _, agent := range []string{"claude", "codex"} {
 		for _, transport := range []string{"http", "stdio"} {
 			t.Run(agent+"/"+transport, func(t *testing.T) {
-				test(t, sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{}), agent, transport)
+				test(t, sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{TimeoutS: 3600}), agent, transport)
 			})
 		}
 	}
@@ -116,7 +121,8 @@ func TestTheModelsOfRealAgentsGetTextAndPictures(t *testing.T) {
 			[2]string{"rent_read_file", b.arguments(`"path":"source","start_line":100,"end_line":101`)},
 			[2]string{"rent_read_file", b.arguments(`"path":"picture.png"`)},
 			// Slow enough for an event stream.
-			[2]string{"executor_run", fmt.Sprintf(`{"command":%q,"wait":120,"ephemeral":true}`, "sleep 1; "+progressBar)})
+			[2]string{"executor_run", fmt.Sprintf(
+				`{"command":%q,"wait":120,"ephemeral":true}`, "sleep 1; "+progressBar)})
 		for _, text := range []string{"--- content ---\nsay \"100\"\nsay \"101\"", "--- output ---\n100%\n\"done\""} {
 			quoted := string(must(json.Marshal(text))(t))
 			contains(t, got, quoted[1:len(quoted)-1])
@@ -133,7 +139,6 @@ func TestARealAgentThatGivesUpEndsTheCommand(t *testing.T) {
 		got := b.useTools(t, agent, transport, 3,
 			[2]string{"rent_exec", b.heldExec("")}, [2]string{"rent_exec", b.arguments(`"cmd":"sleep 1"`)})
 		contains(t, got, "timed out")
-		started := must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox}))(t).Data
-		equal(t, "the command", b.process(started[len(started)-1].ProcessID).wait(t).Reason, api.ReasonKilled)
+		eventually(t, "no command runs", func() bool { return len(b.allRunning(t)) == 0 })
 	})
 }

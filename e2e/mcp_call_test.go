@@ -34,12 +34,16 @@ func (b box) heldExec(more string) string {
 	return b.arguments(`"cmd":"` + untilReleased + `","timeout_s":600` + more)
 }
 
+func (b box) allRunning(t *testing.T) []api.Process {
+	return must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox, Running: true}))(t).Data
+}
+
 // running waits for a sandbox's one command that runs.
 func (b box) running(t *testing.T) proc {
 	t.Helper()
 	var found []api.Process
 	eventually(t, "the command runs", func() bool {
-		found = must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox, Running: true}))(t).Data
+		found = b.allRunning(t)
 		return len(found) == 1
 	})
 	return b.process(found[0].ProcessID)
@@ -65,7 +69,8 @@ func (s *server) openCall(t *testing.T, protocol, session, tool, arguments strin
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/mcp", body))(t)
 	request.Header = http.Header{
 		"Authorization": {"Bearer " + s.Token}, "Accept": {"application/json, text/event-stream"},
-		"Mcp-Protocol-Version": {protocol}, "Mcp-Session-Id": {session}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
+		"Mcp-Protocol-Version": {protocol}, "Mcp-Session-Id": {session},
+		"Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
 	}
 	response, err := http.DefaultClient.Do(request)
 	check(t, err)
@@ -91,7 +96,8 @@ func (s *server) newSession(t *testing.T, protocol string) string {
 
 func (s *server) cancelCall(t *testing.T, session string) {
 	t.Helper()
-	equal(t, "the notification's status", s.http(t, "POST", "/mcp", cancelFirst, "Mcp-Session-Id", session).StatusCode, 202)
+	equal(t, "the notification's status",
+		s.http(t, "POST", "/mcp", cancelFirst, "Mcp-Session-Id", session).StatusCode, 202)
 }
 
 func rest(t *testing.T, stream io.Reader) string { return string(must(io.ReadAll(stream))(t)) }
@@ -118,7 +124,8 @@ func TestACancelledCallEndsItsCommandAndIsNotAnswered(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		for _, protocol := range olderProtocols {
 			session := b.newSession(t, protocol)
-			stream, p := b.hold(t, protocol, session, "rent_exec", b.heldExec(`,"on_timeout":"background"`)), b.running(t)
+			stream := b.hold(t, protocol, session, "rent_exec", b.heldExec(`,"on_timeout":"background"`))
+			p := b.running(t)
 			b.cancelCall(t, session)
 			lacks(t, rest(t, stream), `"id":1`)
 			equal(t, protocol, p.wait(t).Reason, api.ReasonKilled)
@@ -182,8 +189,10 @@ func TestADroppedConnectionOrAStoppingServerEndsNoCommand(t *testing.T) {
 	go func() { _, _ = s.Exec(ctx, request) }()
 	overREST.running(t)
 	hangUp()
-	s.hold(t, newestProtocol, "", "rent_exec", stopped.heldExec(""))
+	stream := s.hold(t, newestProtocol, "", "rent_exec", stopped.heldExec(""))
+	stopped.running(t)
 	s.stop(t, syscall.SIGTERM)
+	contains(t, rest(t, stream), `"isError":true`, "what it started runs on")
 	s.start(t)
 	for _, b := range []box{older, keyed, overREST, stopped} {
 		b.survives(t, b.running(t))
@@ -228,8 +237,7 @@ func TestStdioAnswersNoCancelledCall(t *testing.T) {
 	equal(t, "its status", statusOf(session), 0)
 	equal(t, "the lines that it sent", strings.Count(answers.String(), "\n"), 1)
 	equal(t, "the command", p.wait(t).Reason, api.ReasonKilled)
-	left := must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox, Running: true}))(t)
-	equal(t, "what still runs", len(left.Data), 0)
+	equal(t, "what still runs", len(b.allRunning(t)), 0)
 }
 
 type bearer string
@@ -260,7 +268,8 @@ func TestTheGoSDKGetsProgressAndCancels(t *testing.T) {
 						cancel()
 					},
 				})
-				session := must(client.Connect(t.Context(), transport, &sdk.ClientSessionOptions{ProtocolVersion: protocol}))(t)
+				session := must(client.Connect(t.Context(), transport,
+					&sdk.ClientSessionOptions{ProtocolVersion: protocol}))(t)
 				defer session.Close()
 				params := &sdk.CallToolParams{Name: "rent_exec", Arguments: json.RawMessage(b.heldExec(""))}
 				params.SetProgressToken(7)

@@ -102,19 +102,20 @@ func TestAPictureIsReadAsAnImageBlock(t *testing.T) {
 		picture, format := b.show(t, c.file, "").picture(t)
 		equal(t, "what is shown", []any{format, picture.Bounds().Size()}, []any{c.format, c.size})
 	}
-	equal(t, "a WebP", b.show(t, must(base64.StdEncoding.DecodeString(onePixelWebP))(t), "").Content[1].MIMEType, "image/webp")
+	equal(t, "a WebP",
+		b.show(t, must(base64.StdEncoding.DecodeString(onePixelWebP))(t), "").Content[1].MIMEType, "image/webp")
 }
 
 func TestALargePictureIsScaledDown(t *testing.T) {
 	t.Parallel()
 	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
-	red := color.RGBA{R: 0xff, A: 0xff}
+	red, white := color.RGBA{R: 0xff, A: 0xff}, color.RGBA{0xff, 0xff, 0xff, 0xff}
 	halves := image.NewRGBA(image.Rect(0, 0, 3000, 4000))
 	draw.Draw(halves, image.Rect(0, 2000, 3000, 4000), image.NewUniform(red), image.Point{}, draw.Src)
 	shown := b.show(t, encodedBy(t, png.Encode, halves), "")
 	picture, _ := shown.picture(t)
 	contains(t, shown.Content[0].Text, "scaled down from 3000x4000 to 1500x2000")
-	for y, want := range map[int]color.RGBA{0: {0xff, 0xff, 0xff, 0xff}, 990: {0xff, 0xff, 0xff, 0xff}, 1010: red, 1999: red} {
+	for y, want := range map[int]color.RGBA{0: white, 990: white, 1010: red, 1999: red} {
 		equal(t, "a pixel", color.RGBAModel.Convert(picture.At(700, y)), color.Color(want))
 	}
 	// More than one read returns.
@@ -136,12 +137,19 @@ func TestWhatOnlyStartsLikeAPictureIsNotShownAsOne(t *testing.T) {
 		return slices.Concat(whole[:at], pngChunk("tEXt", []byte("key\x00"+value)), whole[at:])
 	}
 	huge := pngChunk("IHDR", []byte{0, 0, 0xff, 0xff, 0, 0, 0xff, 0xff, 8, 2, 0, 0, 0})
+	// The frames of a JPEG of 6000x6000, which takes three times the memory if it is progressive.
+	frame := func(kind byte) []byte {
+		return []byte{0xff, 0xd8, 0xff, kind, 0, 11, 8, 0x17, 0x70, 0x17, 0x70, 1, 1, 0x11, 0, 0xff, 0xda, 0, 2}
+	}
 	for _, c := range []struct {
 		file []byte
 		why  string
 	}{
 		{whole[:len(whole)/2], "not a whole PNG"},
 		{slices.Concat(whole[:8], huge, whole[afterHeader:]), "65535x65535 pixels are too many"},
+		{frame(0xc0), "not a whole"},
+		{frame(0xc2), "6000x6000 pixels are too many"},
+		{slices.Concat(frame(0xc0), bytes.Repeat([]byte{0xff, 0xda}, 100)), "over 100 scans"},
 		{slices.Concat(whole[:8], []byte(value)), "holds a secret"},
 		{withText(afterHeader), "holds a secret"},
 		{withText(len(whole) - lastChunk), "holds a secret"},

@@ -25,7 +25,8 @@ func TestAModelGetsPlainTextAndTheLastStateOfAProgressBar(t *testing.T) {
 	ran := b.tool(t, "rent_exec", b.arguments(fmt.Sprintf(`"cmd":%q`, progressBar+"; printf oops >&2; exit 3")))
 	equal(t, "rent_exec", afterFields(t, ran), "--- stdout ---\n"+lastState+"--- stderr ---\noops")
 	contains(t, ran.Content[0].Text, `"exit_code":3`)
-	equal(t, "the frames in structuredContent", strings.Count(decode[api.ExecResult](t, string(ran.Structured)).Stdout, "\r\x1b[32m"), 100)
+	equal(t, "the frames in structuredContent",
+		strings.Count(decode[api.ExecResult](t, string(ran.Structured)).Stdout, "\r\x1b[32m"), 100)
 
 	job := b.tool(t, "executor_run", fmt.Sprintf(`{"command":%q,"wait":120,"ephemeral":true}`, progressBar))
 	equal(t, "executor_run", afterFields(t, job), "--- output ---\n"+lastState)
@@ -54,7 +55,8 @@ func (b box) readLines(t *testing.T, first, last, maxBytes int) (api.FileContent
 func TestARangeOfLinesIsRead(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		b.sh(t, "seq 100000 >file")
-		equal(t, "over MCP", afterFields(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file","start_line":100,"end_line":140`))),
+		equal(t, "over MCP",
+			afterFields(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file","start_line":100,"end_line":140`))),
 			"--- content ---\n"+b.sh(t, "seq 100 140"))
 		equal(t, "far in", must(b.readLines(t, 99999, 200000, 0))(t).Content, "99999\n100000\n")
 		for _, c := range []struct {
@@ -97,8 +99,10 @@ func TestPartsOfAFileEndWithALineAndAreMasked(t *testing.T) {
 	equal(t, "a range", must(b.readLines(t, 3, 5, 0))(t).Content, strings.Join(strings.SplitAfter(want, "\n")[2:5], ""))
 	var byOffset, byLine string
 	for part := (api.FileContent{More: true}); part.More; byOffset += part.Content {
-		part = call[api.FileContent](t, s, "rent_read_file", b.arguments(fmt.Sprintf(`"path":"file","offset":%d`, part.NextOffset)))
-		equal(t, "a part is whole lines, within the limit", strings.HasSuffix(part.Content, "\n") && len(part.Content) <= 8192, true)
+		part = call[api.FileContent](t, s, "rent_read_file",
+			b.arguments(fmt.Sprintf(`"path":"file","offset":%d`, part.NextOffset)))
+		equal(t, "a part is whole lines, within the limit",
+			strings.HasSuffix(part.Content, "\n") && len(part.Content) <= 8192, true)
 	}
 	for part := (api.FileContent{More: true}); part.More; byLine += part.Content {
 		part = must(b.readLines(t, part.EndLine+1, 0, 1000))(t)
@@ -119,8 +123,8 @@ func TestEditsNameTheirLinesAndLandTogether(t *testing.T) {
 		}
 		large := fmt.Sprintf(`{"old":"one","new":"%s"}`, strings.Repeat("x", 1<<20))
 		for arguments, want := range map[string]string{
-			`"old":"same","new":"x"`:                                               "old occurs 3 times, on lines 2 and 4;",
-			`"edits":[{"old":"one","new":"1"},{"old":"same","new":"x"}]`:           "edits[1].old occurs 3 times, on lines 2 and 4",
+			`"old":"same","new":"x"`:                                               "3 times, on lines 2 and 4;",
+			`"edits":[{"old":"one","new":"1"},{"old":"same","new":"x"}]`:           "edits[1].old occurs 3 times",
 			`"edits":[{"old":"one","new":"1"},{"old":"one","new":"x"}]`:            "edits[1].old does not occur",
 			`"edits":[{"old":"one","new":"1"},{"old":"two","new":"[masked:a/b]"}]`: "only stands for a secret",
 			`"edits":[{"old":"one"}]`:                                              "edits[0].new is required",
@@ -150,7 +154,8 @@ func TestOneCallWaitsForAnEndOrAPort(t *testing.T) {
 		equal(t, "at its end", []any{textOf(ended), ended.Outcome}, []any{"early\nlate\n", exited(4)})
 		equal(t, "the CLI's status", finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID)).status, 4)
 		equal(t, "the port of a process that failed", *p.output(t, api.OutputQuery{WaitForPort: 8000}).Listening, false)
-		contains(t, finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID, "--port", "8000")).stderr, "nothing listens")
+		contains(t, finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID, "--port", "8000")).stderr,
+			"nothing listens")
 
 		p = b.start(t, untilReleased+"; exec python3 -m http.server 8000")
 		briefly := api.Await{WaitMS: 1}

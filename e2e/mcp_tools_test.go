@@ -108,18 +108,22 @@ func TestExecutorToolsActInTheTokensProject(t *testing.T) {
 	contains(t, s.newProject(t, allGrants...).tool(t, "executor_job", at).Content[0].Text, "not_found")
 	equal(t, "executor_job", call[api.Job](t, s, "executor_job", at).JobID, job.JobID)
 	equal(t, "executor_cancel", call[api.Job](t, s, "executor_cancel", at).Reason, api.ReasonKilled)
-	equal(t, "executor_ssh_run", call[api.Job](t, s, "executor_ssh_run", `{"host_ref":"web","command":"true"}`).HostRef, "web")
+	equal(t, "executor_ssh_run",
+		call[api.Job](t, s, "executor_ssh_run", `{"host_ref":"web","command":"true"}`).HostRef, "web")
 	contains(t, call[api.SSHAccess](t, s, "executor_ssh_access", `{}`).PrivateKey, "PRIVATE KEY")
-	contains(t, s.tool(t, "executor_sandbox", `{"project_id":"default"}`).Content[0].Text, "not a project of this token")
+	contains(t, s.tool(t, "executor_sandbox", `{"project_id":"default"}`).Content[0].Text,
+		"not a project of this token")
 	tools, _ := s.listTools(t)
 	for _, tool := range tools {
-		lacks(t, strings.Join(decode[struct{ Required []string }](t, string(tool.InputSchema)).Required, " "), "project_id")
+		lacks(t, strings.Join(decode[struct{ Required []string }](t, string(tool.InputSchema)).Required, " "),
+			"project_id")
 	}
 }
 
 func TestArgumentsOfTheHostedServicesAreAccepted(t *testing.T) {
 	s := oneProject(t, allGrants...)
-	equal(t, "with result_offset", call[api.Overview](t, s, "executor_sandbox", `{"result_offset":0}`).ProjectID, s.project.ProjectID)
+	equal(t, "with result_offset",
+		call[api.Overview](t, s, "executor_sandbox", `{"result_offset":0}`).ProjectID, s.project.ProjectID)
 	create := func(template string) box {
 		created := call[api.Sandbox](t, s, "rent_create_sandbox", `{"template":"`+template+`"}`)
 		b := box{s, api.InSandbox{SandboxID: created.SandboxID}, created}
@@ -156,7 +160,8 @@ func TestANewProjectSeesEveryRecipeWithWhatItNeeds(t *testing.T) {
 	before := missing()
 	equal(t, "the recipes", len(before), 8)
 	equal(t, "for look_around", before["look_around"], "")
-	contains(t, before["git_push_https"], "grant set network.egress", "grant set secrets.use", "--allow-hosts", "secret set github/token")
+	contains(t, before["git_push_https"], "grant set network.egress", "grant set secrets.use",
+		"--allow-hosts", "secret set github/token")
 	contains(t, before["deploy_ssh"], "--sealed", "ssh-host set")
 	contains(t, before["git_push_ssh"], "ssh-host set NAME git@HOST")
 	ran := finish(t, s.cli("recipe", "run", "deploy_ssh", "--project", "default"))
@@ -165,7 +170,8 @@ func TestANewProjectSeesEveryRecipeWithWhatItNeeds(t *testing.T) {
 	s.grant(t, api.GrantEgress, api.SetGrantRequest{})
 	s.grant(t, api.GrantSecrets, api.SetGrantRequest{})
 	s.secret(t, "github/token", newValue())
-	equal(t, "with all but a host", missing()["git_push_https"], "An allowed host: sublet project network --allow-hosts LIST")
+	equal(t, "with all but a host", missing()["git_push_https"],
+		"An allowed host: sublet project network --allow-hosts LIST")
 	s.allow(t, "forge.test")
 	equal(t, "with that too", missing()["git_push_https"], "")
 }

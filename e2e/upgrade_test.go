@@ -114,7 +114,8 @@ func TestUpgradeTakesOverLiveWork(t *testing.T) {
 		equal(t, "a link to a port", s.visit(t, link.Host, link.RequestURI()).StatusCode, 200)
 		must(b.write(t, "file", "a\nb\n"))(t)
 		edits := []api.Edit{{Old: "b", New: "c"}, {Old: "a", New: "d"}}
-		refused(t, errorOf(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits})), api.Unsupported)
+		refused(t, errorOf(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits})),
+			api.Unsupported)
 		must(b.EditFile(t.Context(), api.EditFileRequest{AtPath: b.at("file"), Edits: edits[:1]}))(t)
 		equal(t, "one edit, read by its line", must(b.readLines(t, 2, 2, 0))(t).Content, "c\n")
 		must(b.write(t, "stop", ""))(t)

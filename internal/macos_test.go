@@ -10,7 +10,10 @@ import (
 )
 
 // macOSMayImport is all of Sublet that the CLI has where it is only a client.
-var macOSMayImport = []string{"cmd", "api", "client", "internal/cli", "internal/state", "internal/duplex", "internal/text", "internal/archive", "internal/gitsafe"}
+var macOSMayImport = []string{
+	"cmd", "api", "client", "internal/cli", "internal/state", "internal/duplex", "internal/text", "internal/archive",
+	"internal/gitsafe", "internal/mcpclient",
+}
 
 func TestMacOSGetsNoPartOfTheServer(t *testing.T) {
 	testenv.NeedPrograms(t, "go")

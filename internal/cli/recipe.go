@@ -28,7 +28,9 @@ func (a *app) recipeCommand() *cobra.Command {
 
 func (a *app) recipeList() *cobra.Command {
 	return &cobra.Command{
-		Use: "ls", Aliases: []string{"list"}, Short: "List the recipes as agents get them; --json shows their commands, and what they still need", Args: takes(0, 0),
+		Use: "ls", Aliases: []string{"list"},
+		Short: "List the recipes as agents get them; --json shows their commands, and what they still need",
+		Args:  takes(0, 0),
 		RunE: a.connected(func(ctx context.Context, s *session, _ []string) error {
 			o, err := s.Overview(ctx, s.project)
 			if err != nil {

@@ -137,9 +137,10 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 }
 
 func TestRequiredArguments(t *testing.T) {
-	edit := echo[api.EditFileRequest]()
-	wantRefusal(t, edit, `{"path": "", "old": null}`, api.InvalidArgument, "sandbox_id is required", "path is required", "old is required", "new is required")
-	if _, refusal := run(t, edit, `{"sandbox_id": "s", "path": "p", "old": "o", "new": ""}`); refusal != nil {
+	write := echo[api.WriteFileRequest]()
+	wantRefusal(t, write, `{"path": "", "content": null}`, api.InvalidArgument,
+		"sandbox_id is required", "path is required", "content is required")
+	if _, refusal := run(t, write, `{"sandbox_id": "s", "path": "p", "content": ""}`); refusal != nil {
 		t.Errorf("an empty string where that is a value: %v", refusal)
 	}
 }

@@ -45,7 +45,8 @@ func fileOperations() []*Operation {
 				"file, use rent_write_file.",
 			Description: "Replace exact text in an existing file of a live sandbox, leaving the rest of its bytes and its permissions alone. " +
 				"It is refused, and changes nothing, unless old occurs exactly once or replace_all is set. " +
-				"Pass edits to make several at once. For a new file or a whole new content, use rent_write_file instead.",
+				"Pass edits to make several at once. " +
+				"For a new file or a whole new content, use rent_write_file instead.",
 		}, editFile),
 
 		declareStream(Operation{

@@ -9,7 +9,6 @@ import (
 	"context"
 	"io"
 	"reflect"
-	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -63,8 +62,8 @@ type Services struct {
 	Cluster *cluster.Member
 	// Stop makes the server stop once it has answered.
 	Stop func()
-	// Stopping is set before the server closes its callers' connections.
-	Stopping atomic.Bool
+	// Closing ends a moment before a stopping server closes its callers' connections.
+	Closing context.Context
 
 	load        load
 	cancellable cancellable

@@ -18,6 +18,8 @@ import (
 const (
 	// shutdownGrace is how long calls in progress have to finish when the server stops.
 	shutdownGrace = time.Second
+	// lastAnswerGrace is how long the MCP calls that are left then have to say that they were cut off.
+	lastAnswerGrace = 250 * time.Millisecond
 	// maxConnections leaves descriptors for the sandboxes. More are closed at once.
 	maxConnections = 16384
 )
@@ -28,6 +30,9 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	routes := s.routes(gate)
 	ssh := &sshd.Server{Gate: gate}
 	s.services.SSH = ssh
+	closing, announceClose := context.WithCancel(context.WithoutCancel(ctx))
+	defer announceClose()
+	s.services.Closing = closing
 	go s.listeners.shared.sort(ssh.ServeDirect)
 	web := &http.Server{
 		Handler:           front.Identify(routes),
@@ -78,10 +83,13 @@ func (s *server) serveHTTP(ctx context.Context, ready func(url string)) error {
 	case <-ctx.Done():
 	}
 	slog.Info("stopping")
-	s.services.Stopping.Store(true)
 	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	if errors.Join(web.Shutdown(stopping), nodes.Shutdown(stopping)) != nil {
+		announceClose()
+		answering, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAnswerGrace)
+		defer cancel()
+		_ = web.Shutdown(answering) // what is left is closed
 		return errors.Join(web.Close(), nodes.Close())
 	}
 	return nil

@@ -73,7 +73,8 @@ func (u upstream) cancel(ctx context.Context, session string) {
 	ctx, done := context.WithTimeout(ctx, cancelTimeout)
 	defer done()
 	for ctx.Err() == nil {
-		response, err := u.post(ctx, session, &jsonrpc.Request{Method: cancelMethod}, sdk.CancelledParams{RequestID: callID})
+		response, err := u.post(ctx, session, &jsonrpc.Request{Method: cancelMethod},
+			sdk.CancelledParams{RequestID: callID})
 		if err == nil {
 			response.Body.Close()
 		}

@@ -150,9 +150,12 @@ func (w *writer) addPush(protocol, origin string, env map[string]string, config 
 	config = append(config, [2]string{"user.name", "Sublet agent"}, [2]string{"user.email", "agent@sublet.invalid"})
 	env = withGitConfig(env, config)
 	env["MESSAGE"] = "Update"
-	w.add("git_push_"+protocol,
-		"Commit all changes in /work, untracked files too, and push the branch to the clone's origin. "+
-			"env.MESSAGE sets the commit's message. It has the login for "+origin+".",
+	description := "Commit all changes in /work, untracked files too, and push the branch to the clone's origin. " +
+		"env.MESSAGE sets the commit's message."
+	if missing == nil {
+		description += " It has the login for " + origin + "."
+	}
+	w.add("git_push_"+protocol, description,
 		api.RecipeArguments{Command: fmt.Sprintf(push, protocol), Env: env, Network: true}, missing...)
 }
 

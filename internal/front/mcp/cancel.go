@@ -32,18 +32,20 @@ func callName(r *http.Request, tokenID string, id json.RawMessage) string {
 	return fmt.Sprintf("%s/%x", tokenID, sha256.Sum256(fmt.Appendf(nil, "%q %s", r.Header.Get(sessionHeader), id)))
 }
 
-// contextOf returns the context of a tool's call, which ends when the client cancels it or is gone.
-// Call release when the call has ended.
+// contextOf returns the context of a tool's call, which ends when the client cancels it or is gone,
+// or the server stops. Call release when the call has ended.
 func (c *client) contextOf(o *op.Operation, s *op.Services, hasKey bool) (_ context.Context, release func()) {
 	ctx, end := context.WithCancelCause(context.WithoutCancel(c.request))
 	forget := func() {}
 	if c.callName != "" {
 		ctx, forget = s.Cancellable(ctx, c.callName)
 	}
+	// A client whose stream only breaks off may wait for the answer until its own timeout.
+	stopAtClose := context.AfterFunc(s.Closing, func() { end(nil) })
 	stop := context.AfterFunc(c.request, func() {
 		defer end(nil)
 		switch {
-		case s.Stopping.Load(): // it is the server that has hung up, and work outlives it
+		case s.Closing.Err() != nil: // it is the server that has hung up, and work outlives it
 		case c.closingCancels && !hasKey: // with a key, the caller means to come back after a dropped connection
 			end(provision.ErrCancelled)
 		case c.callName != "" && o.Effect == op.Runs:
@@ -55,6 +57,7 @@ func (c *client) contextOf(o *op.Operation, s *op.Services, hasKey bool) (_ cont
 	})
 	return ctx, func() {
 		stop()
+		stopAtClose()
 		forget()
 		end(nil)
 	}

@@ -41,8 +41,9 @@ func (c *client) applyOptions(options url.Values) *api.Error {
 		case name == "results" && (value == mcpclient.Text || value == mcpclient.Both):
 			c.results = value
 		default:
-			return api.Errorf(api.InvalidArgument, "the option %.64q is not valid; there are tools (rent or executor), "+
-				"workspace (a workspace's name), results (text or both), and renew and sleep (true or false)", name)
+			return api.Errorf(api.InvalidArgument,
+				"the option %.64q is not valid; there are tools (rent or executor), "+
+					"workspace (a workspace's name), results (text or both), and renew and sleep (true or false)", name)
 		}
 	}
 	return nil

@@ -46,7 +46,8 @@ func Handler(gate *front.Gate, version string) front.Handler {
 		body, release, refused := gate.ReadJSON(w, r, caller.Project)
 		defer release()
 		c := &client{
-			caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context(), reply: &reply{ResponseWriter: w},
+			caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context(),
+			reply: &reply{ResponseWriter: w},
 		}
 		c.caller.Defaults.MaxBytes = defaultMaxBytes
 		// Unlike the name that a client gives at its start, this is in every request.

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -26,7 +27,7 @@ const (
 	maxBlockBytes = 1 << 20
 	// maxPixels has room for a photo of 48 megapixels.
 	maxPixels = 50_000_000
-	// maxScans bounds the passes over a progressive JPEG, each of which can take a few bytes and much time.
+	// maxScans bounds the passes over a JPEG, each of which can take a few bytes and much time.
 	maxScans = 100
 	// maxDecodingBytes bounds the memory of all the pictures that are being decoded, and so of each.
 	maxDecodingBytes = 512 << 20
@@ -56,8 +57,8 @@ func imageBlock(ctx context.Context, data []byte) (block *sdk.ImageContent, note
 	if memory > maxDecodingBytes {
 		return nil, "", errTooManyPixels(config)
 	}
-	if format == "jpeg" && isProgressive(data) && bytes.Count(data, []byte{0xff, 0xda}) > maxScans {
-		return nil, "", fmt.Errorf("it is a progressive JPEG of over %d scans; save it as a plain one", maxScans)
+	if format == "jpeg" && bytes.Count(data, []byte{0xff, 0xda}) > maxScans {
+		return nil, "", fmt.Errorf("it is a JPEG of over %d scans; save it again as a plain one", maxScans)
 	}
 	if err := decoding.Acquire(ctx, memory); err != nil {
 		return nil, "", err
@@ -89,7 +90,7 @@ func errTooManyPixels(config image.Config) error {
 // bytesPerPixel returns the most memory that a decoder takes for each pixel.
 func bytesPerPixel(config image.Config, format string, data []byte) int {
 	switch {
-	case format == "jpeg" && isProgressive(data):
+	case format == "jpeg" && !isSequential(data):
 		return 24 // every coefficient is kept until the end
 	case config.ColorModel == color.RGBA64Model || config.ColorModel == color.NRGBA64Model:
 		return 16
@@ -97,8 +98,21 @@ func bytesPerPixel(config image.Config, format string, data []byte) int {
 	return 8 // an interlaced picture is there twice
 }
 
-// isProgressive reports whether a JPEG may be progressive. The marker can also be a thumbnail's.
-func isProgressive(data []byte) bool { return bytes.Contains(data, []byte{0xff, 0xc2}) }
+// isSequential reports whether a JPEG is certainly not progressive, by the segments before its frame.
+func isSequential(data []byte) bool {
+	const baseline, extended, huffman, quantization, restartInterval = 0xc0, 0xc1, 0xc4, 0xdb, 0xdd
+	const firstApplication, comment = 0xe0, 0xfe
+	for at := 2; at+4 <= len(data) && data[at] == 0xff; at += 2 + int(binary.BigEndian.Uint16(data[at+2:])) {
+		switch marker := data[at+1]; {
+		case marker == baseline || marker == extended:
+			return true
+		case marker == huffman || marker == quantization || marker == restartInterval:
+		case marker < firstApplication || marker > comment:
+			return false
+		}
+	}
+	return false
+}
 
 // shrink returns a picture within maxSide and maxBlockBytes, and its size.
 func shrink(picture image.Image, isPhoto bool) (*sdk.ImageContent, image.Point) {

@@ -26,7 +26,9 @@ const (
 func Handler(s *op.Services, public http.Handler) http.Handler {
 	messages := http.NewServeMux()
 	answer(messages, cluster.Call, s.Receive)
-	answer(messages, cluster.Cancel, func(_ context.Context, name string) (bool, error) { return s.CancelHere(name), nil })
+	answer(messages, cluster.Cancel, func(_ context.Context, name string) (bool, error) {
+		return s.CancelHere(name), nil
+	})
 	answer(messages, cluster.Refresh, func(ctx context.Context, _ struct{}) (struct{}, error) { return struct{}{}, s.Cluster.Refresh(ctx) })
 	answer(messages, cluster.Transcript, func(_ context.Context, e audit.Excerpt) (string, error) { return s.Audit.Transcript(e) })
 	answer(messages, cluster.Wake, func(_ context.Context, line store.Line) (struct{}, error) {

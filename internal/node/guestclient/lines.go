@@ -166,7 +166,8 @@ func (f *lineFinder) Write(data []byte) (int, error) {
 	}
 	if f.toSkip > 0 && f.at > maxSkippedBytes {
 		return 0, api.Errorf(api.TooLarge,
-			"start_line is past the first %d GiB of the file; use offset, or a command such as sed", maxSkippedBytes>>30)
+			"start_line is past the first %d GiB of the file; use offset, or a command such as sed",
+			maxSkippedBytes>>30)
 	}
 	return len(data), nil
 }
