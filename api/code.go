@@ -18,11 +18,11 @@ const (
 
 // A Cell is a piece of code, and the context that it is to run in.
 type Cell struct {
-	Code      string            `json:"code" arg:"required,empty" max:"1048576" jsonschema:"The code."`
-	Language  Language          `json:"language,omitempty" enum:"python,javascript,typescript,bash" jsonschema:"Its language. Default: the context's, or python."`
-	ContextID string            `json:"context_id,omitempty" max:"64" jsonschema:"A separate set of variables, made at its first use. Default: one for each language."`
-	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Variables for this cell, as in rent_exec. Default: none."`
-	TimeoutS  int               `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" jsonschema:"Seconds until it is interrupted."`
+	Code      string            `json:"code" arg:"required,empty" max:"1048576" brief:"The code." jsonschema:"The code. Its last expression is the result."`
+	Language  Language          `json:"language,omitempty" enum:"python,javascript,typescript,bash" brief:"Default: python." jsonschema:"Its language. Default: the context's, or python."`
+	ContextID string            `json:"context_id,omitempty" max:"64" brief:"Any name, for separate variables." jsonschema:"A separate set of variables, made at its first use. Default: one for each language."`
+	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables for this cell, as in rent_exec." jsonschema:"Environment variables for this cell alone, with secrets as in rent_exec. Default: none."`
+	TimeoutS  int               `json:"timeout_s,omitempty" default:"50" min:"1" max:"86400" brief:"Seconds until it is interrupted." jsonschema:"Seconds until it is interrupted, with its wait for earlier cells."`
 }
 
 // RunCodeRequest runs a cell and waits for it.

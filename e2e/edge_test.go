@@ -97,7 +97,7 @@ func TestToolsAreListedForTheCaller(t *testing.T) {
 	names, _ := list("")
 	equal(t, "the tools", strings.Join(names, " "), "executor_cancel executor_job executor_run executor_sandbox executor_ssh_access rent_create_sandbox rent_diff rent_edit_file rent_exec "+
 		"rent_extend_sandbox rent_fork_sandbox rent_get_port_url rent_get_process_output rent_get_sandbox rent_kill_process rent_list_processes rent_list_sandboxes "+
-		"rent_pause_sandbox rent_read_file rent_resume_sandbox rent_rollback_sandbox rent_set_network rent_snapshot_sandbox rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
+		"rent_pause_sandbox rent_read_file rent_resume_sandbox rent_rollback_sandbox rent_run_code rent_set_network rent_snapshot_sandbox rent_start_process rent_terminate_sandbox rent_write_file rent_write_stdin")
 	names, all := list("?tools=executor&workspace=mine")
 	equal(t, "one family", len(names), 5)
 	contains(t, all, `It is \"default\"`, "Default: mine.")

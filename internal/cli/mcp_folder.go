@@ -104,6 +104,7 @@ type toolCall struct {
 	ProcessID string     `json:"process_id"`
 	JobID     string     `json:"job_id"`
 	Reason    api.Reason `json:"reason"`
+	Running   bool       `json:"running"`
 }
 
 // After returns what the agent is to be told with a result.
@@ -115,7 +116,7 @@ func (f *agentFolders) After(ctx context.Context, tool string, arguments, result
 	_ = json.Unmarshal(arguments, &call) // the server has taken them
 	_ = json.Unmarshal(result, &call)
 	switch {
-	case call.Reason != "" ||
+	case call.Reason != "" || tool == "rent_run_code" && !call.Running ||
 		slices.Contains([]string{"rent_write_file", "rent_edit_file", "rent_terminate_sandbox"}, tool):
 		f.apply(ctx)
 	case call.JobID != "" || call.ProcessID != "":

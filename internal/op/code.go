@@ -16,11 +16,14 @@ func codeOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_run_code", Title: "Run code", Method: "POST", Path: codePath, Effect: Runs,
-			Description: "Run a cell of code in a sandbox, as in a notebook: variables stay for later cells, and the last expression is the result. " +
-				"You see matplotlib plots and PIL images, with no need to save them. Top-level await, display(), !command and %pip work. " +
-				"A timeout keeps the variables.",
+			Brief: "Run a cell of code in a sandbox, as in a notebook: variables stay, even after a timeout, and the last " +
+				"expression is the result. You see matplotlib plots and PIL images without saving them. Top-level " +
+				"await, display(), !command and %pip work. For a shell command, use rent_exec.",
+			Description: "Run a cell of code in a live sandbox, as in a notebook: variables stay for later cells, and the last expression is the result. " +
+				"matplotlib plots and PIL images come as pictures. Top-level await, display(), !command and %pip work. A cell that fails is a normal result. " +
+				"A timeout interrupts the cell and keeps the variables. For a shell command, use rent_exec instead. " + secretsDescription,
 		}, func(ctx context.Context, c *Call, r api.RunCodeRequest) (api.Execution, error) {
-			return c.Sandboxes.RunCode(ctx, c.Caller, r)
+			return c.Sandboxes.RunCode(ctx, c.Caller, r, c.ForModel)
 		}),
 
 		declareStream(Operation{
@@ -30,7 +33,7 @@ func codeOperations() []*Operation {
 				"Closing the stream interrupts the cell.",
 		}, func(ctx context.Context, c *Call, r api.StreamCodeRequest) error {
 			events := &cellEvents{Stream: c.Stream}
-			end, err := c.Sandboxes.StreamCode(ctx, c.Caller, r, events)
+			end, err := c.Sandboxes.StreamCode(ctx, c.Closing, c.Caller, r, events)
 			if err != nil {
 				return err
 			}

@@ -9,14 +9,17 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
+	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/store"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-// RunCode runs a cell and waits for it.
-func (s *Service) RunCode(ctx context.Context, caller project.Caller, r api.RunCodeRequest) (api.Execution, error) {
+// RunCode runs a cell and waits for it. A model, which reads only text and pictures, is not told of other formats.
+func (s *Service) RunCode(
+	ctx context.Context, caller project.Caller, r api.RunCodeRequest, forModel bool,
+) (api.Execution, error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
 		return api.Execution{}, err
@@ -28,9 +31,12 @@ func (s *Service) RunCode(ctx context.Context, caller project.Caller, r api.RunC
 	}
 	timeout := time.Duration(r.TimeoutS) * time.Second
 	if !c.Wait(ctx, timeout) && (h.lease == nil || !h.lease.awaitKill(ctx, c.Process, timeout)) && ctx.Err() != nil {
-		c.interrupt(ctx)
+		if provision.Cancelled(ctx) {
+			c.interrupt(ctx)
+		}
 		return api.Execution{}, ctx.Err()
 	}
+	c.forModel = forModel
 	return c.summary(ctx, r.MaxBytes)
 }
 
@@ -60,8 +66,9 @@ type CellStream interface {
 }
 
 // StreamCode runs a cell, and passes on its output and its results whole. It returns the rest of what the cell gives.
+// If the stream breaks off, the cell is interrupted, unless closing has ended: work outlives the server.
 func (s *Service) StreamCode(
-	ctx context.Context, caller project.Caller, r api.StreamCodeRequest, to CellStream,
+	ctx, closing context.Context, caller project.Caller, r api.StreamCodeRequest, to CellStream,
 ) (api.Execution, error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
@@ -81,7 +88,9 @@ func (s *Service) StreamCode(
 		return c.readResults(to.Start, to.Result)
 	})
 	if err != nil {
-		c.interrupt(ctx)
+		if closing.Err() == nil {
+			c.interrupt(ctx)
+		}
 		return api.Execution{}, err
 	}
 	c.conclude(ctx, last.Outcome, last.Note)

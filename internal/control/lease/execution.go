@@ -16,10 +16,11 @@ import (
 // A cell gathers, for one call, what the process of a cell has given.
 type cell struct {
 	*process.Process
-	record  store.Process
-	service *Service
-	handle  *handle
-	results *process.ResultsReader
+	record   store.Process
+	service  *Service
+	handle   *handle
+	results  *process.ResultsReader
+	forModel bool
 
 	execution api.Execution
 	died      bool
@@ -92,7 +93,7 @@ func (c *cell) fitNote(fit process.Fit) string {
 	case fit.Cut || fit.Dropped > 0:
 		return dropped + "The reply was cut to max_bytes. The last expression's value is in the variable _: " +
 			"print a part of it, or write it to a file. " + route + " has the rest."
-	case fit.Omitted:
+	case fit.Omitted && !c.forModel:
 		return "The formats in omitted did not fit in max_bytes; " + route + " has them."
 	}
 	return ""

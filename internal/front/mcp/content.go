@@ -54,6 +54,8 @@ func present(ctx context.Context, result any) *sdk.CallToolResult {
 		if r.Diff != "" {
 			return resultOf(r, textBlock(fields, section{"diff", r.Diff}))
 		}
+	case api.Execution:
+		return presentExecution(ctx, r)
 	case api.FileContent:
 		return presentFile(r)
 	case pictureFile:

@@ -1,0 +1,93 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sublet-sh/sublet/api"
+)
+
+// maxPictures bounds those of one reply, each of which costs a model a thousand tokens or more.
+const maxPictures = 10
+
+// presentExecution shows what a cell has given, with its pictures as image blocks and nowhere else.
+func presentExecution(ctx context.Context, e api.Execution) *sdk.CallToolResult {
+	sections := []section{printed("stdout", e.Stdout), printed("stderr", e.Stderr)}
+	var shown gallery
+	for i := range e.Results {
+		result := &e.Results[i]
+		heading := "display"
+		if result.IsMainResult {
+			heading = "result"
+		}
+		if shown.take(ctx, result) {
+			heading += fmt.Sprint(", picture ", len(shown.blocks))
+		}
+		sections = append(sections, section{heading, readable(result)})
+	}
+	e.Note = strings.TrimSpace(strings.Join(append([]string{e.Note}, shown.notes...), " "))
+	fields := struct {
+		api.Execution
+		Results omitted `json:"results,omitzero"`
+		Stdout  omitted `json:"stdout,omitzero"`
+		Stderr  omitted `json:"stderr,omitzero"`
+		Error   string  `json:"error,omitempty"`
+	}{Execution: e}
+	if e.Error != nil {
+		fields.Error = e.Error.Name
+		sections = append(sections, printed("error", e.Error.Explained()))
+	}
+	return resultOf(e, append([]sdk.Content{textBlock(fields, sections...)}, shown.blocks...)...)
+}
+
+// readable returns the format of a result that tells a model most.
+func readable(r *api.Result) string {
+	isOnlyAName := strings.HasPrefix(r.Text, "<") && strings.HasSuffix(r.Text, ">") && !strings.Contains(r.Text, "\n")
+	if r.Text == "" || isOnlyAName {
+		return cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON), r.Text)
+	}
+	return r.Text
+}
+
+// A gallery has the pictures of one reply, and what is to be said about them.
+type gallery struct {
+	blocks []sdk.Content
+	notes  []string
+}
+
+// take removes a result's binary formats, and reports whether it shows a picture for them.
+func (g *gallery) take(ctx context.Context, r *api.Result) bool {
+	format, picture := "png", r.PNG
+	if picture == nil {
+		format, picture = "jpeg", r.JPEG
+	}
+	if r.PDF != nil {
+		r.Omitted = append(r.Omitted, "pdf")
+	}
+	r.PNG, r.JPEG, r.PDF = nil, nil, nil
+	if picture == nil {
+		return false
+	}
+	note := fmt.Sprintf("A reply shows %d pictures; display the others in a later cell.", maxPictures)
+	var block *sdk.ImageContent
+	if len(g.blocks) < maxPictures {
+		var err error
+		if block, note, err = imageBlock(ctx, picture); err != nil {
+			note = fmt.Sprintf("A picture is not shown: %v.", err)
+		}
+	}
+	if note != "" && !slices.Contains(g.notes, note) {
+		g.notes = append(g.notes, note)
+	}
+	if block == nil {
+		r.Omitted = append(r.Omitted, format)
+		return false
+	}
+	g.blocks = append(g.blocks, block)
+	return true
+}
