@@ -81,6 +81,8 @@ func TestAgentEditsOnTheHostAndRunsItsToolsInADraft(t *testing.T) {
 	lacks(t, run("true"), "applied")
 	equal(t, "and not applied again", d.host(t, "cat file"), "unformatted\n")
 
+	cell := map[string]any{"sandbox_id": id, "language": "bash", "code": "touch by-cell"}
+	contains(t, call("rent_run_code", cell), "applied 1 file: by-cell")
 	job := map[string]any{"project_id": d.project.ProjectID, "command": "touch generated", "wait": 60}
 	contains(t, call("executor_run", job), "applied 1 file: generated")
 	call("rent_start_process", map[string]any{"sandbox_id": id, "cmd": "until [ -e go ]; do sleep 0.05; done; touch late"})

@@ -40,6 +40,7 @@ var quickStart = map[string]trial{
 	"sublet audit --with-output": {prints: "tested for real"},
 	"sublet doctor":              {prints: "bubblewrap"},
 
+	"sublet sandbox code dev 'x = 6; x * 7'":                   {prints: "42"},
 	"sublet sandbox snapshot dev --name good":                  {prints: "snp_"},
 	"sublet sandbox shell $(sublet sandbox create --name dev)": {onTerminal: true, stdin: "echo I am $(sudo whoami); exit\n", prints: "I am root"},
 	"claude mcp add sublet -- sublet mcp": {prints: `"output":"for the agent\n"`, stdin: strings.Join([]string{

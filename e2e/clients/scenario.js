@@ -133,6 +133,12 @@ const steps = {
     await call("rent_terminate_sandbox", box);
   },
 
+  async "a cell sees what the last one left"(box) {
+    await call("rent_run_code", { ...box, code: "x = [1]" });
+    const ran = await call("rent_run_code", { ...box, code: "display(x); 1 / 0" });
+    assert.deepEqual([ran.results, ran.error.name], [[{ is_main_result: false, text: "[1]", json: [1] }], "ZeroDivisionError"]);
+  },
+
   async "a job is cancelled"() {
     const { job_id } = await call("executor_run", { ...project, command: "sleep 600" });
     has(await call("executor_cancel", { ...project, job_id }), { status: "failed", reason: "killed", exit_code: null });

@@ -12,9 +12,10 @@ const (
 	// TranspilerPath is a program that turns TypeScript into JavaScript.
 	TranspilerPath = OwnFolder + "/transpile"
 
-	// MaxResultsBytes bounds a cell's results file. Its error and its notes come on top, within ResultsReserve.
+	// MaxResultsBytes bounds a cell's results file.
 	MaxResultsBytes = 64 << 20
-	ResultsReserve  = 2 << 20
+	// ResultsReserve is the room on top of that for the cell's error and notes.
+	ResultsReserve = 2 << 20
 )
 
 // ErrNoInterpreter refuses a cell whose interpreter has ended.

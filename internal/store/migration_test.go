@@ -42,6 +42,9 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	if err != nil || token.OAuthClient != "" || token.ApprovedBy != "" || !token.RevokedAt.IsZero() {
 		t.Errorf("an old token is a connection, or revoked: %+v, %v", token, err)
 	}
+	if process.IsCell() || process.IsInterpreter() {
+		t.Errorf("an old process belongs to a code context: %+v", process)
+	}
 	if box.Name != "" || box.Sleeps || box.OnDisk {
 		t.Errorf("an old sandbox has a name, or sleeps: %+v", box)
 	}

@@ -117,7 +117,8 @@ func stopsWork(r *http.Request, tools map[string]*op.Operation) bool {
 func newServer(version string) *sdk.Server {
 	return sdk.NewServer(&sdk.Implementation{Name: "sublet", Title: "Sublet", Version: version}, &sdk.ServerOptions{
 		Instructions: "Sublet runs commands in isolated Linux sandboxes. executor_run runs one command and keeps only /work. " +
-			"The rent_ tools keep a sandbox, with its files and background processes, for the length of a lease. " +
+			"The rent_ tools keep a sandbox, with its files and background processes, for the length of a lease; " +
+			"rent_run_code analyses data and shows plots there. " +
 			"executor_sandbox tells what you may use: grants, secrets, hosts, workspaces, installed programs and recipes.",
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 		// The list of tools depends on the token.

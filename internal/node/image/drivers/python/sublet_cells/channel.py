@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _signal as signal  # the usual module adds enums, whose import is a sixth of a first cell
 import _thread
 import os
-import signal
 
 from . import TYPE_CHECKING
 
