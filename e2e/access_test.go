@@ -39,6 +39,7 @@ func attemptsOn(t *testing.T, owner *server) (attempts []attempt) {
 		"job_id": owner.submit(t, api.RunJobRequest{Command: "cat", Stdin: true}).JobID, "token_id": must(owner.Identity(t.Context()))(t).TokenID,
 		"name": "default", "grant": "executor.run", "service": "service", "key": "key", "value": "other-value", "metadata": `{"owned":"yes"}`,
 		"timeout_s": "1", "cmd": "true", "command": "true", "path": "file", "to": "other", "content": "x", "old": "x", "new": "y",
+		"context_id": "python", "code": "1",
 		"image": "none", "snapshot_id": b.snapshot(t), "network": "false", "port": "80", "host_ref": "web", "address": "a.test", "user": "user", "host_key": "x", "secret": "a/b", "description": "x",
 	}
 	for _, o := range op.All() {

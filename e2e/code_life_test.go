@@ -57,6 +57,7 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 				"import asyncio, os, subprocess, time; x = 1; subprocess.Popen(['sleep', '700']);",
 				"print('up')\nwhile True: pass",
 				"print('up'); time.sleep(600); x = 2",
+				"for i in range(600): os.system('echo up; sleep 601')",
 				"print('up'); await asyncio.sleep(600); x = 2",
 				"!(setsid sleep 601 &); trap '' INT; echo up; sleep 601",
 				"print(x)",
@@ -66,11 +67,12 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 				"console.log('up'); for (;;);",
 				"await 0; console.log('up'); for (;;);",
 				"console.log('up'); for (;;) { await new Promise((go) => setTimeout(go, 1)); x = 2; x = 1; console.log() }",
+				"console.log('up'); for (;;) { await new Promise(setImmediate); globalThis.spun = true }",
 				"execSync('echo up; sleep 601', { stdio: 'inherit' }); x = 2",
-				"await new Promise((go) => setTimeout(go, 20)); console.log(x)",
+				"globalThis.spun = false; await new Promise((go) => setTimeout(go, 20)); console.log(x + spun)",
 			},
 			api.Bash: {
-				"x=1; sleep 700 &",
+				"x=1; IFS=$'\\n'; sleep 700 &",
 				"echo up; while :; do :; done",
 				"f() { while :; do sleep 601 | { echo up; cat; }; x=2; done; }; f; x=2",
 				"sleep 601 & echo up; wait; x=2",
@@ -103,6 +105,11 @@ func TestCellIsInterruptedAtItsTimeoutAndWhenItsCallerLeaves(t *testing.T) {
 	busy.hangUp()
 	failure(t, busy.outcome(t), api.CellInterrupted)
 	equal(t, "variables", b.py(t, "x"), "2")
+
+	b.py(t, "import asyncio\nasync def block(): open('blocks', 'w'); time.sleep(600)\ntask = asyncio.create_task(block())")
+	b.sh(t, "until [ -e blocks ]; do sleep 0.02; done")
+	failure(t, must(b.tryCell(t, api.Cell{Code: "time.sleep(600)", TimeoutS: 1}))(t), api.CellTimedOut)
+	equal(t, "after a task that blocks", b.py(t, "x"), "2")
 
 	deaf := must(b.tryCell(t, api.Cell{Code: "while True:\n    try: time.sleep(600)\n    except BaseException: pass", TimeoutS: 1}))(t)
 	contains(t, failure(t, deaf, api.ContextRestarting).Value, "did not stop")
@@ -160,6 +167,8 @@ func TestContextsOutliveAPauseAndACrash(t *testing.T) {
 		s := startServer(t, m, "--spares", "0")
 		b := s.rent(t, api.CreateSandboxRequest{})
 		made := must(b.CreateContext(t.Context(), api.CreateContextRequest{InSandbox: b.InSandbox, Language: api.Bash, Cwd: "/tmp"}))(t)
+		must(b.tryCell(t, api.Cell{ContextID: "deleted", Language: api.Bash}))(t)
+		must(b.DeleteContext(t.Context(), api.InContext{InSandbox: b.InSandbox, ContextID: "deleted"}))(t)
 		b.py(t, "import os, time; x = 1")
 		cell := api.Cell{Code: "open('/work/up', 'w')\nwhile not os.path.exists('/work/go'): time.sleep(0.01)\nx += 1; print('on'); x"}
 		request := api.RunCodeRequest{InSandbox: b.InSandbox, Cell: cell, Repeatable: api.Repeatable{IdempotencyKey: "once"}}
@@ -179,7 +188,8 @@ func TestContextsOutliveAPauseAndACrash(t *testing.T) {
 		equal(t, "the cell, asked for again", valueOf(t, must(b.RunCode(t.Context(), request))(t)), "on\n2")
 		next := b.cell(t, api.Python, "x")
 		equal(t, "the next", []any{valueOf(t, next), next.ExecutionCount, next.Note}, []any{"2", 3, ""})
-		equal(t, "another context", must(b.ListContexts(t.Context(), b.InSandbox))(t).Data[0], made)
+		contexts := must(b.ListContexts(t.Context(), b.InSandbox))(t).Data
+		equal(t, "the other contexts", contexts[:len(contexts)-1], []api.Context{made})
 
 		restored, _ := s.restoreAs(t, m, s.backUp(t))
 		again := api.GetCellRequest{InProcess: b.process(next.ProcessID).InProcess}

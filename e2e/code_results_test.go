@@ -86,14 +86,22 @@ df`).Results[0]
 	images := b.cell(t, api.Python, `
 from PIL import Image
 from IPython.display import display, HTML
-Image.new("RGB", (1, 1)).show(); Image.new("RGB", (2, 1)).save("two.png"); display(HTML("<p>"))
-Image.new("RGB", (3, 1))`).Results
-	equal(t, "IPython's display", images[2].HTML, "<p>")
-	for width, image := range []api.Result{images[0], images[1], images[3]} {
+display(HTML("<p>")); Image.new("RGB", (1, 1)).show(); Image.new("RGB", (3, 1)).save("three.png")
+two = Image.new("RGB", (2, 1)); two.save("two.png"); two`).Results
+	equal(t, "IPython's display", []any{images[0].HTML, len(images)}, []any{"<p>", 4})
+	for width, image := range images[1:] {
 		equal(t, "a width", must(png.DecodeConfig(bytes.NewReader(image.PNG)))(t).Width, width+1)
 	}
 	contains(t, b.py(t, "%time len(df)"), "Wall time", "\n2")
 	equal(t, "a cell magic", b.py(t, "%%bash\necho $0"), "bash\n")
+	for _, code := range []string{"%time 1 / 0", "%%capture\n1 / 0", "%%time\nx = 1\nx / 0"} {
+		failure(t, b.cell(t, api.Python, code), "ZeroDivisionError")
+	}
+	b.sh(t, "echo 'def f(): return 1' >own.py")
+	b.py(t, "import own\n%load_ext autoreload\n%autoreload 2")
+	b.sh(t, "echo 'def f(): return 22' >own.py; touch -d '1 hour' own.py")
+	reloaded := b.cell(t, api.Python, "own.f()")
+	equal(t, "autoreload", valueOf(t, reloaded)+reloaded.Note, "22")
 }
 
 func TestPackageThatACellInstallsCanBeImported(t *testing.T) {
@@ -114,6 +122,7 @@ with zipfile.ZipFile("tiny-1.0-py3-none-any.whl", "w") as wheel:
 
 func TestSecretsAreMaskedInAllThatACellGives(t *testing.T) {
 	needAnalysisPackages(t)
+	testenv.NeedPrograms(t, "/usr/bin/node")
 	s := oneProject(t, allGrants...)
 	b := s.rent(t, api.CreateSandboxRequest{Env: systemPath})
 	b.py(t, "import os, pandas as pd, matplotlib.pyplot as plt")
@@ -143,6 +152,10 @@ raise ValueError(s)`}))(t)
 
 	equal(t, "a later cell", b.py(t, "s"), mark)
 	lacks(t, b.py(t, `"x" * (4 * 2**20 - 10) + s`), start[:6])
+	const shorten = "import re; pd.reset_option('display.max_colwidth'); display(re.match('.*', s), pd.Series([s]))"
+	lacks(t, string(must(json.Marshal(b.cell(t, api.Python, shorten)))(t)), start[:9])
+	inBuffer := must(b.tryCell(t, api.Cell{Language: api.JavaScript, Env: env, Code: "[Buffer.from(process.env.S)]"}))(t).Results[0]
+	equal(t, "a Buffer", []bool{strings.Contains(inBuffer.Text, mark), inBuffer.JSON == nil}, []bool{true, true})
 	later := must(b.tryCell(t, api.Cell{Language: api.Bash, Env: env, Code: "echo ${S:0:20}\\\n"}))(t)
 	equal(t, "the start of a value is not held for the next cell", len(later.Stdout), 21)
 	b.py(t, "# "+value)

@@ -87,11 +87,16 @@ func TestPythonCells(t *testing.T) {
 	for _, row := range [][2]string{
 		{"'text'", "text"},
 		{"None", ""},
-		{"1;", ""},
+		{"1;  # hidden", ""},
+		{"'text'  # shown;", "text"},
+		{"raise SystemExit(0)", ""},
 		{"if True:\n    2", ""},
 		{"_", "text"},
 		{"import asyncio\nawait asyncio.sleep(0)\nawait asyncio.sleep(0, 'awaited')", "awaited"},
 		{"async def f(): return 3\nasyncio.run(f())", "3"},
+		{"task = asyncio.create_task(f())\nawait task", "3"},
+		{"import decimal\nawait f()\ndecimal.setcontext(decimal.Context(prec=2))", ""},
+		{"decimal.Decimal(1) / 3", "Decimal('0.33')"},
 		{"import os, ctypes\nos.system('echo child')\nctypes.CDLL(None).printf(b'from C');", "child\nfrom C"},
 		{"name = 'a b'\nfor i in range(2):\n    !echo {i + 1} \"$name\" '$name' $HOME", "1 a b $name /home/user\n2 a b $name /home/user\n"},
 		{"lines = !printf 'a\\nb\\n' | awk '{print $1}'\nlines", "['a', 'b']"},
@@ -122,9 +127,25 @@ display(Rich(), float("nan"), [float("nan")])
 		{IsMainResult: true, Text: "{'list': [1, None]}", JSON: json.RawMessage(`{"list":[1,null]}`)},
 	})
 
-	b.py(t, "event = asyncio.Event()\nasync def tick():\n    await asyncio.sleep(0.01)\n    open('/work/ticked', 'w')\n"+
-		"await asyncio.sleep(0)\ntask = asyncio.create_task(tick())")
+	b.py(t, "async def tick():\n    await asyncio.sleep(0.01)\n    open('/work/ticked', 'w')\n"+
+		"task = asyncio.create_task(tick())")
 	b.sh(t, "until [ -e ticked ]; do sleep 0.02; done")
+	contains(t, b.py(t, "len?"), "number of items")
+}
+
+func TestCellSaysWhatItsCallerWouldMiss(t *testing.T) {
+	b := oneCodeBox(t)
+	b.sh(t, "echo x = 1 >own.py")
+	b.py(t, "import own, threading, os, time\ndef later():\n    while not os.path.exists('go'): time.sleep(0.01)\n"+
+		"    print('late'); open('printed', 'w')\nthreading.Thread(target=later).start()")
+	b.sh(t, "echo x = 22 >own.py; touch -d '1 hour' own.py; touch go; until [ -e printed ]; do sleep 0.02; done")
+	ran := b.cell(t, api.Python, "!exit 3\nown.x")
+	interpreter := must(b.ListContexts(t.Context(), b.InSandbox))(t).Data[0].ProcessID
+	contains(t, ran.Note, "code 3", "importlib.reload(own)", "5 bytes between cells", interpreter)
+	equal(t, "its output", ran.Stdout+textOf(b.process(interpreter).output(t, api.OutputQuery{})), "late\n")
+	equal(t, "the next note", b.cell(t, api.Python, "own.x").Note, "")
+	offline := b.cell(t, api.Python, "import socket; socket.create_connection(('example.test', 80))")
+	contains(t, offline.Note, "network")
 }
 
 func TestPlainCellImportsAlmostNothing(t *testing.T) {
@@ -146,6 +167,12 @@ func TestNodeCells(t *testing.T) {
 		{"Math.abs(1); undefined", ""},
 		{"let declared = await Promise.resolve(2);\n(declared + 1) * 2", "6"},
 		{"(async () => 'settled')()", "settled"},
+		{"'a' + 'b'", "ab"},
+		{"-5; // a constant", "-5"},
+		{"let total; total = (total ?? 0) + 1", "1"},
+		{"let total; total = (total ?? 0) + 1", "1"},
+		{"class total {}\nconst crypto = require('crypto'); typeof crypto.createHash", "function"},
+		{"function total() {}\nconst Map = 1; [require.main === module, __dirname, import.meta.dirname]", "[ true, '/work', '/work' ]"},
 		{"import one, {\n  two as second\n} from './own.mjs'\nimport * as path from 'node:path'\n" +
 			"export const three = require('./own.cjs');\n[one, second, three, path.sep]", "[ 1, 2, 3, '/' ]"},
 		{"(await import('./own.mjs')).two + three", "5"},
@@ -156,6 +183,10 @@ func TestNodeCells(t *testing.T) {
 	} {
 		equal(t, row[0], b.value(t, api.JavaScript, row[0]), row[1])
 	}
+	contains(t, b.cell(t, api.JavaScript, "[1].forEach(async () => { throw new Error('each') })").Stderr, "Uncaught Error: each")
+	contains(t, failure(t, b.cell(t, api.JavaScript, "import { nope } from 'fs'"), "SyntaxError").Value, "nope")
+	b.value(t, api.JavaScript, "function process() {}\nvar Buffer")
+	equal(t, "without its globals", valueOf(t, must(b.tryCell(t, api.Cell{Language: api.JavaScript, Code: "1", Env: systemPath}))(t)), "1")
 	b.value(t, api.TypeScript, "import { sep } from 'node:path'\nimport type { Stats } from 'node:fs'")
 	ran := b.cell(t, api.TypeScript, "interface P { sep: string }\nconst p: P = { sep }\np")
 	equal(t, "TypeScript", string(ran.Results[0].JSON), `{"sep":"/"}`)
@@ -164,9 +195,12 @@ func TestNodeCells(t *testing.T) {
 func TestBashCells(t *testing.T) {
 	b := oneCodeBox(t)
 	b.value(t, api.Bash, "kept=1; exec 3>/dev/null; cat; break")
-	stopped := b.cell(t, api.Bash, "set -euo pipefail; f() { echo before; (exit 3); echo after; }; f; echo after")
+	stopped := b.cell(t, api.Bash, "set -euo pipefail; IFS=$'\\n\\t'; f() { echo before; (exit 3); echo after; }; f; echo after")
 	equal(t, "set -e", []string{stopped.Stdout, failure(t, stopped, "ExitStatus").Value}, []string{"before\n", "3"})
-	equal(t, "the next cell", b.value(t, api.Bash, "false; echo $kept$unset; continue 2"), "1\n")
+	failure(t, b.cell(t, api.Bash, "set -e; [[ -e nope ]] && echo found"), "ExitStatus")
+	equal(t, "the next cell", b.value(t, api.Bash, "false; false | true && echo $kept$unset; continue 2"), "1\n")
+	env := map[string]string{"count": "7", "name": "n", "status": "s"}
+	equal(t, "any names", valueOf(t, must(b.tryCell(t, api.Cell{Language: api.Bash, Code: "echo $count$name$status", Env: env}))(t)), "7ns\n")
 	contains(t, b.cell(t, api.Bash, "if then").Stderr, "line 1: syntax error")
 	equal(t, "tracing", b.cell(t, api.Bash, "set -x; true").Stderr, "++ true\n")
 }
@@ -233,6 +267,8 @@ func TestContextsAreSeparateAndTheirCellsTakeTurns(t *testing.T) {
 		must(b.tryCell(t, api.Cell{ContextID: fmt.Sprint(i), Language: api.Bash}))(t)
 	}
 	refused(t, errorOf(b.tryCell(t, api.Cell{ContextID: "more"})), api.QuotaExceeded, "64 contexts")
+	failure(t, in("bash", "exit"), api.ContextRestarting)
+	equal(t, "in place of one that died", valueOf(t, in("more", "1")), "1")
 }
 
 func TestEnvOfACellLastsForThatCell(t *testing.T) {

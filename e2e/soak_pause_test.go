@@ -68,7 +68,7 @@ func (c *soakClient) rollBackAndForth() {
 	rollBack := func(to string, wantFile bool) string {
 		request := api.RollbackRequest{InSandbox: b.InSandbox, SnapshotID: to, Repeatable: api.Repeatable{IdempotencyKey: c.newName()}}
 		present := askOnce(c, c.project.RollBackSandbox, request, func(r api.RolledBack) string { return r.SnapshotID })
-		b.told.SnapshotID = to
+		b.told.SnapshotID, b.told.Template = to, to
 		c.loseProcesses(b)
 		c.checkSandbox(b)
 		_, err := persist(c, c.project.ReadFile, api.ReadFileRequest{AtPath: at})

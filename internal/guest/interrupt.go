@@ -36,7 +36,8 @@ func (c *cell) enforce() {
 			begun = nil
 			c.signalInterrupt(children.members(), syscall.SIGINT)
 		case <-insist:
-			if begun == nil {
+			// If it has not begun, what an earlier cell left running holds it up. A new interpreter is only slow.
+			if begun == nil || c.count > 1 {
 				c.signalInterrupt(children.members(), syscall.SIGKILL)
 			}
 		case <-giveUp:

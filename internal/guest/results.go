@@ -119,7 +119,8 @@ func (r *results) takeContent(frames *bufio.Reader, name string, size int) (err 
 	case "value":
 		r.fault.Value, err = r.readText(frames, size, maxErrorBytes)
 	case "traceback":
-		r.fault.Traceback, err = r.readText(frames, size, maxErrorBytes)
+		r.fault.Traceback, err = r.readText(frames, size, maxTextBytes)
+		r.fault.Traceback = text.Ends(r.fault.Traceback, maxErrorBytes) // its end matters most
 	case "note":
 		var note string
 		note, err = r.readText(frames, size, maxNoteBytes)
@@ -146,8 +147,9 @@ func (r *results) readText(frames *bufio.Reader, size, limit int) (string, error
 		return "", err
 	}
 	part, next, masked := maskPart(set, window, 0, limit)
-	r.showsSecret = r.showsSecret || masked
-	content, _ := text.Encode(part, api.UTF8)
+	shortened := set.MaskStarts(string(part))
+	r.showsSecret = r.showsSecret || masked || shortened != string(part)
+	content, _ := text.Encode([]byte(shortened), api.UTF8)
 	if next < size {
 		content += fmt.Sprintf("\n[... %d more bytes were not kept ...]", size-next)
 	}
@@ -171,10 +173,10 @@ func (r *results) readFormat(frames *bufio.Reader, name string, size int) error 
 	r.taken += size
 	content, err := readFrameContent(frames, size, size)
 	set := r.secrets.Load()
-	masked := len(set.Find(content)) > 0
-	r.showsSecret = r.showsSecret || masked
-	if masked && asBytes == nil {
-		content = []byte(set.Mask(string(content)))
+	if set != nil {
+		masked := []byte(set.MaskStarts(set.Mask(string(content))))
+		r.showsSecret = r.showsSecret || !bytes.Equal(masked, content)
+		content = masked
 	}
 	switch {
 	case asBytes != nil:

@@ -4,6 +4,7 @@ package text
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -43,6 +44,21 @@ func Start(s string, limit int) string {
 		return s
 	}
 	return s[:Whole([]byte(s[:limit]))]
+}
+
+// GapMark stands for the middle of a text that is too long. It is a format, for the number of bytes.
+const GapMark = "\n[... %d bytes omitted ...]\n"
+
+// Ends returns s, or if that is longer than limit, its start and its end around a [GapMark].
+func Ends(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	const digits = 18
+	half := max(limit-len(GapMark)-digits, 0) / 2
+	start, end := Start(s, half), s[len(s)-half:]
+	end = end[Remnant([]byte(end)):]
+	return start + fmt.Sprintf(GapMark, len(s)-len(start)-len(end)) + end
 }
 
 // Remnant returns how many bytes at the start of data finish an earlier character.

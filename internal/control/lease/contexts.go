@@ -31,8 +31,38 @@ var (
 type contextTable struct {
 	mu   sync.Mutex
 	byID map[string]store.Context // nil until it has been read from the store
-	// told has the newest interpreter of each context whose end a caller knows of.
+	// told has, by a context's id, what callers know of its newest interpreter.
 	told sync.Map
+}
+
+// news is what a caller has been told of an interpreter.
+type news struct {
+	process string
+	printed int64 // between cells
+	died    bool
+}
+
+func (t *contextTable) toldOf(id, interpreter string) news {
+	stored, _ := t.told.Load(id)
+	if told, _ := stored.(news); told.process == interpreter {
+		return told
+	}
+	return news{process: interpreter}
+}
+
+// strayOutput returns a note on what a context has printed between cells, unless an earlier one has said so.
+func (l *lease) strayOutput(id, interpreter string) string {
+	told, p := l.contexts.toldOf(id, interpreter), l.processes.get(interpreter)
+	if p == nil || told.died {
+		return ""
+	}
+	cursor := told.printed
+	if told.printed = p.Size(); told.printed == cursor {
+		return ""
+	}
+	l.contexts.told.Store(id, told)
+	return fmt.Sprintf("The context has printed %d bytes between cells; rent_get_process_output has them, "+
+		"with process_id %s and cursor %d.", told.printed-cursor, interpreter, cursor)
 }
 
 // withContexts calls f with the lease's contexts, under their lock.
@@ -87,9 +117,6 @@ func findContext(known map[string]store.Context, wanted store.Context) (store.Co
 	case wanted.Language != "" && wanted.Language != found.Language:
 		return found, api.Errorf(api.Conflict, "the context %s runs %s; for %s, use another context_id or none",
 			found.ID, found.Language, wanted.Language)
-	case !exists && len(known) >= maxContexts:
-		return found, api.Errorf(api.QuotaExceeded,
-			"the sandbox has the %d contexts that it may have; use one of those, or delete some", maxContexts)
 	}
 	return found, nil
 }
@@ -102,11 +129,15 @@ func (s *Service) openContext(
 		if opened, err = findContext(known, wanted); err != nil || h.lease.interpreterOf(opened) != nil {
 			return err
 		}
-		if told, _ := h.lease.contexts.told.Load(opened.ID); opened.Process != "" && told != opened.Process {
+		if opened.Process != "" && !h.lease.contexts.toldOf(opened.ID, opened.Process).died {
 			note = fmt.Sprintf("The context had died, since %s. It has started afresh, without its variables.",
 				s.causeOfDeath(ctx, *h, opened.Process))
 		}
 		opened, err = s.startInterpreter(ctx, caller, h, known, opened)
+		if opened.Process != "" && api.CodeOf(err) == api.InvalidArgument {
+			return api.Errorf(api.Conflict, "the context has died, and cannot start again in its folder %.256q; "+
+				"create that, or use another context_id", opened.Cwd)
+		}
 		return err
 	})
 	return opened, note, err
@@ -116,6 +147,11 @@ func (s *Service) openContext(
 func (s *Service) startInterpreter(
 	ctx context.Context, caller project.Caller, h *handle, known map[string]store.Context, c store.Context,
 ) (store.Context, error) {
+	if c.Process == "" {
+		if err := h.lease.makeRoomForContext(known); err != nil {
+			return c, err
+		}
+	}
 	// Node.js reads these only as it starts, and a later cell may have a network and a placeholder.
 	if in := h.lease.sandbox(); !in.Stopped() {
 		if err := in.Link.TrustAuthority(ctx); err != nil {
@@ -127,10 +163,33 @@ func (s *Service) startInterpreter(
 	caller.Call.Arguments = nil
 	record, _, err := s.startCommand(ctx, caller, h, command{in: c, Start: start}, store.Key{})
 	if err == nil {
-		c.Process = record.ID
+		c.Sandbox, c.Process = record.Sandbox, record.ID
 		known[c.ID] = c
 	}
 	return c, err
+}
+
+// makeRoomForContext forgets a context that has died, if the sandbox has all that it may.
+func (l *lease) makeRoomForContext(known map[string]store.Context) error {
+	if len(known) < maxContexts {
+		return nil
+	}
+	for _, c := range known {
+		if l.interpreterOf(c) == nil {
+			return l.forgetContext(known, c)
+		}
+	}
+	return api.Errorf(api.QuotaExceeded, "the sandbox has the %d contexts that it may have; use one of those, "+
+		"or end the interpreter of one with rent_kill_process", maxContexts)
+}
+
+func (l *lease) forgetContext(known map[string]store.Context, c store.Context) error {
+	err := l.service.Store.DeleteContext(c)
+	if err == nil {
+		delete(known, c.ID)
+		l.contexts.told.Delete(c.ID)
+	}
+	return err
 }
 
 // causeOfDeath completes "The context died, since", for the process of an interpreter that has ended.
@@ -213,11 +272,7 @@ func (s *Service) DeleteContext(ctx context.Context, project string, at api.InCo
 	err = s.useContexts(ctx, project, at.SandboxID, func(h *handle, known map[string]store.Context) error {
 		c, err := s.endInterpreter(ctx, h, known, at.ContextID)
 		if err == nil {
-			err = s.Store.DeleteContext(c)
-		}
-		if err == nil {
-			delete(known, c.ID)
-			h.lease.contexts.told.Delete(c.ID)
+			err = h.lease.forgetContext(known, c)
 		}
 		shown = h.lease.showContext(c)
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A cell gathers, for one call, what the process of a cell has given.
@@ -59,6 +60,11 @@ func (c *cell) summary(ctx context.Context, limit int) (api.Execution, error) {
 	if err != nil {
 		return api.Execution{}, err
 	}
+	release, err := c.results.Reserve(ctx)
+	if err != nil {
+		return api.Execution{}, err
+	}
+	defer release()
 	e := &c.execution
 	err = c.readResults(func(api.Execution) error { return nil }, func(result api.Result) error {
 		e.Results = append(e.Results, result)
@@ -77,9 +83,12 @@ func (c *cell) summary(ctx context.Context, limit int) (api.Execution, error) {
 		const minErrorBytes = 1024
 		room := max(limit, minErrorBytes)
 		fit.Cut = fit.Cut || len(e.Error.Traceback) > room
-		e.Error.Value, e.Error.Traceback = process.Ends(e.Error.Value, room/4), process.Ends(e.Error.Traceback, room)
+		e.Error.Value, e.Error.Traceback = text.Ends(e.Error.Value, room/4), text.Ends(e.Error.Traceback, room)
 	}
 	c.note(c.fitNote(fit))
+	if l := c.handle.lease; l != nil {
+		c.note(l.strayOutput(c.record.ContextID, c.record.Interpreter))
+	}
 	return *e, nil
 }
 
@@ -89,10 +98,13 @@ func (c *cell) fitNote(fit process.Fit) string {
 	if fit.Dropped > 0 {
 		dropped = fmt.Sprintf("%d results are left out. ", fit.Dropped)
 	}
-	switch {
-	case fit.Cut || fit.Dropped > 0:
-		return dropped + "The reply was cut to max_bytes. The last expression's value is in the variable _: " +
-			"print a part of it, or write it to a file. " + route + " has the rest."
+	const cut = "The reply was cut to max_bytes. The last expression's value is in the variable _: " +
+		"print a part of it, or write it to a file."
+	switch isCut := fit.Cut || fit.Dropped > 0; {
+	case isCut && c.forModel:
+		return dropped + cut
+	case isCut:
+		return dropped + cut + " " + route + " has more."
 	case fit.Omitted && !c.forModel:
 		return "The formats in omitted did not fit in max_bytes; " + route + " has them."
 	}
@@ -123,10 +135,19 @@ func (c *cell) conclude(ctx context.Context, outcome api.Outcome, outputNote str
 		c.fail(api.CellInterrupted, "the cell was interrupted before it ran")
 	case e.Error == nil && outcome.ExitCode != nil && *outcome.ExitCode != 0:
 		c.fail("Error", "the cell failed, and the server's disk had no room for its error")
-	case e.Error != nil && !sandbox.Network && network.WantedNetwork(outcome, e.Stdout+e.Stderr+e.Error.Value):
+	case !sandbox.Network && c.wantedNetwork():
 		c.note(network.OfflineHint)
 	}
 	c.note(outputNote)
+}
+
+// wantedNetwork goes by stderr even without an error, since a cell does not fail with its shell commands.
+func (c *cell) wantedNetwork() bool {
+	said := c.execution.Stderr
+	if failure := c.execution.Error; failure != nil {
+		said += failure.Traceback
+	}
+	return network.WantedNetwork(api.Outcome{ExitCode: new(1)}, said)
 }
 
 // fail gives the cell an error of Sublet's. The traceback of its own error still shows where it was.
@@ -141,7 +162,7 @@ func (c *cell) fail(name, value string) {
 // obituary says why the context has died under the cell. The next cell need not say so again.
 func (c *cell) obituary(ctx context.Context, outcome api.Outcome) string {
 	if l := c.handle.lease; l != nil {
-		l.contexts.told.Store(c.record.ContextID, c.record.Interpreter)
+		l.contexts.told.Store(c.record.ContextID, news{process: c.record.Interpreter, died: true})
 	}
 	cause := c.service.causeOfDeath(ctx, *c.handle, c.record.Interpreter)
 	if outcome.Reason == api.ReasonTimeout {

@@ -36,10 +36,9 @@ func presentExecution(ctx context.Context, e api.Execution) *sdk.CallToolResult 
 		Results omitted `json:"results,omitzero"`
 		Stdout  omitted `json:"stdout,omitzero"`
 		Stderr  omitted `json:"stderr,omitzero"`
-		Error   string  `json:"error,omitempty"`
+		Error   omitted `json:"error,omitzero"`
 	}{Execution: e}
 	if e.Error != nil {
-		fields.Error = e.Error.Name
 		sections = append(sections, printed("error", e.Error.Explained()))
 	}
 	return resultOf(e, append([]sdk.Content{textBlock(fields, sections...)}, shown.blocks...)...)
@@ -71,6 +70,9 @@ func (g *gallery) take(ctx context.Context, r *api.Result) bool {
 	}
 	r.PNG, r.JPEG, r.PDF = nil, nil, nil
 	if picture == nil {
+		if strings.HasPrefix(r.Text, "Figure({") {
+			g.note("A plotly figure is a web page, which you cannot see. To see a plot, use matplotlib.")
+		}
 		return false
 	}
 	note := fmt.Sprintf("A reply shows %d pictures; display the others in a later cell.", maxPictures)
@@ -81,13 +83,17 @@ func (g *gallery) take(ctx context.Context, r *api.Result) bool {
 			note = fmt.Sprintf("A picture is not shown: %v.", err)
 		}
 	}
-	if note != "" && !slices.Contains(g.notes, note) {
-		g.notes = append(g.notes, note)
-	}
+	g.note(note)
 	if block == nil {
 		r.Omitted = append(r.Omitted, format)
 		return false
 	}
 	g.blocks = append(g.blocks, block)
 	return true
+}
+
+func (g *gallery) note(note string) {
+	if note != "" && !slices.Contains(g.notes, note) {
+		g.notes = append(g.notes, note)
+	}
 }

@@ -3,7 +3,6 @@ package process
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
@@ -23,7 +22,7 @@ type Fit struct {
 }
 
 // FitResults cuts a cell's results down to about limit bytes. Their plain texts come first, and share the room
-// evenly. Any other format stays only if it fits whole. Pictures always stay.
+// evenly. Any other format stays only if it fits whole. The pictures of a result take no room.
 func FitResults(results []api.Result, limit int) ([]api.Result, Fit) {
 	var fit Fit
 	if most := max(limit/minResultBytes, 2); len(results) > most {
@@ -40,7 +39,7 @@ func FitResults(results []api.Result, limit int) ([]api.Result, Fit) {
 	for i, result := range shortestFirst {
 		share := max(room/(len(results)-i), minResultBytes)
 		fit.Cut = fit.Cut || len(result.Text) > share
-		result.Text = Ends(result.Text, share)
+		result.Text = text.Ends(result.Text, share)
 		room -= len(result.Text)
 	}
 	for i := range results {
@@ -68,15 +67,4 @@ func keepFitting[T ~string | ~[]byte](formats []guestapi.Format[T], fits func(na
 			*format.Field = *new(T)
 		}
 	}
-}
-
-// Ends returns a text, or if it is longer than limit, its start and its end around a mark.
-func Ends(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	half := max(limit-gapRoom/2, 0) / 2
-	start, end := text.Start(s, half), s[len(s)-half:]
-	end = end[text.Remnant([]byte(end)):]
-	return start + fmt.Sprintf(gapMark, len(s)-len(start)-len(end)) + end
 }

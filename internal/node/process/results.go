@@ -2,11 +2,14 @@ package process
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/outlog"
@@ -14,6 +17,8 @@ import (
 
 // ResultsSuffix turns the name of a cell's log into that of its results file.
 const ResultsSuffix = ".results"
+
+const mostResultsBytes = guestapi.MaxResultsBytes + guestapi.ResultsReserve
 
 func (p *Process) resultsPath() string { return p.logPath() + ResultsSuffix }
 
@@ -26,6 +31,20 @@ type ResultsReader struct {
 // Results returns a reader of a cell's results, from their start.
 func (p *Process) Results() *ResultsReader { return &ResultsReader{path: p.resultsPath()} }
 
+// resultsInMemory bounds the bytes of the results files that are being read whole.
+var resultsInMemory = semaphore.NewWeighted(2 * mostResultsBytes)
+
+// Reserve waits until there is memory to hold all the results at once.
+func (r *ResultsReader) Reserve(ctx context.Context) (release func(), err error) {
+	const smallBytes = 1 << 20 // which need not wait behind large ones
+	info, _ := os.Stat(r.path) // reading it reports an error
+	if info == nil || info.Size() < smallBytes {
+		return func() {}, nil
+	}
+	size := min(info.Size(), mostResultsBytes)
+	return func() { resultsInMemory.Release(size) }, resultsInMemory.Acquire(ctx, size)
+}
+
 // Each calls take with the entries that have been added since the last call. It fails with [fs.ErrNotExist]
 // once the file is past its retention.
 func (r *ResultsReader) Each(take func(guestapi.Entry) error) error {
@@ -34,8 +53,7 @@ func (r *ResultsReader) Each(take func(guestapi.Entry) error) error {
 		return err
 	}
 	defer file.Close()
-	const mostBytes = guestapi.MaxResultsBytes + guestapi.ResultsReserve
-	lines := bufio.NewReader(io.NewSectionReader(file, r.offset, mostBytes-r.offset))
+	lines := bufio.NewReader(io.NewSectionReader(file, r.offset, mostResultsBytes-r.offset))
 	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {

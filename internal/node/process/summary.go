@@ -5,10 +5,11 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 const (
-	gapMark = "\n[... %d bytes omitted ...]\n"
+	gapMark = text.GapMark
 	// gapRoom is kept free for a gapMark in each stream, in replies of at least minMarked bytes.
 	gapRoom, minMarked = 2 * (len(gapMark) + 18), 1024
 )

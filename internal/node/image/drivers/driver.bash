@@ -1,9 +1,10 @@
-# Runs cells in this shell. A cell is sourced, so what it declares stays.
+# Runs cells in this shell. A cell is sourced, so what it declares stays. It can name any variable but these.
 # shellcheck shell=bash
 
 # Descriptors 3 to 5 are the cell's own to use.
 exec 91<&3 92>&4 3<&- 4>&- 5<&-
 BASH_ARGV0=bash
+shopt -s expand_aliases
 declare -A _sublet_saved
 _sublet_stopping='' _sublet_tracing=''
 
@@ -16,28 +17,32 @@ _sublet_read() { IFS= builtin read -r -d '' -u 91 "$1"; }
 
 # _sublet_receive reads a cell, and exports its variables.
 _sublet_receive() {
-	local word count name
-	_sublet_read word && _sublet_read word && _sublet_read count || return
-	for (( ; count > 0; count--)); do
-		_sublet_read word || return
-		name=${word%%=*}
-		[[ $name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || continue # a shell can have no other
-		_sublet_saved[$name]=$(builtin declare -p "$name")
-		builtin export "${word?}"
+	local _sublet_word _sublet_count _sublet_name
+	_sublet_read _sublet_word && _sublet_read _sublet_word && _sublet_read _sublet_count || return
+	for (( ; _sublet_count > 0; _sublet_count--)); do
+		_sublet_read _sublet_word || return
+		_sublet_name=${_sublet_word%%=*}
+		[[ $_sublet_name =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] || continue # a shell can have no other
+		_sublet_saved[$_sublet_name]=$(builtin declare -p "$_sublet_name")
+		builtin export "${_sublet_word?}"
 	done
 	_sublet_read _sublet_code
 }
 
 # _sublet_stop has the DEBUG trap return from each function in turn, and last from the cell.
 _sublet_stop() {
-	[[ -z $_sublet_stopping && $BASHPID == "$$" && " ${FUNCNAME[*]} " == *' source '* ]] || return 0
-	_sublet_stopping=$1
+	[[ -z $_sublet_stopping && $BASHPID == "$$" ]] || return 0
 	set +e
+	_sublet_is_outside && return
+	_sublet_stopping=$1
 	shopt -s extdebug
 	trap '{ _sublet_is_outside; } 2>/dev/null' DEBUG
 }
 
-_sublet_is_outside() { [[ " ${FUNCNAME[*]} " != *' source '* ]] || return 2; }
+_sublet_is_outside() {
+	local IFS=' '
+	[[ " ${FUNCNAME[*]} " != *' source '* ]] || return 2
+}
 
 _sublet_begin() {
 	trap '{ _sublet_stop 130; } 2>/dev/null' INT
@@ -48,20 +53,21 @@ _sublet_begin() {
 }
 
 _sublet_end() {
-	local name status=${_sublet_stopping:-$1}
+	local _sublet_name
+	_sublet_status=${_sublet_stopping:-$_sublet_status}
 	if [[ $_sublet_stopping ]]; then
 		_sublet_stopping=''
 		shopt -u extdebug
 	fi
-	for name in "${!_sublet_saved[@]}"; do
-		builtin unset -v "$name"
-		builtin eval "${_sublet_saved[$name]/#declare/declare -g}"
+	for _sublet_name in "${!_sublet_saved[@]}"; do
+		builtin unset -v "$_sublet_name"
+		builtin eval "${_sublet_saved[$_sublet_name]/#declare/declare -g}"
 	done
 	_sublet_saved=()
-	if [[ $status != 0 ]]; then
+	if [[ $_sublet_status != 0 ]]; then
 		_sublet_send name ExitStatus
-		_sublet_send value "$status"
-		_sublet_send traceback "ExitStatus: $status"
+		_sublet_send value "$_sublet_status"
+		_sublet_send traceback "ExitStatus: $_sublet_status"
 		_sublet_send error ''
 	fi
 	_sublet_send 'done' ''
@@ -73,8 +79,8 @@ while {
 	_sublet_status=$? _sublet_tracing=''
 	[[ -z $_sublet_stopping ]] || trap - DEBUG
 	[[ $- != *x* ]] || _sublet_tracing='set -x; '
-	set +eux
-	[[ ! -v _sublet_code ]] || _sublet_end "$_sublet_status"
+	set +eux +o pipefail
+	[[ ! -v _sublet_code ]] || _sublet_end
 	_sublet_receive && _sublet_begin
 } 2>/dev/null; do
 	# shellcheck disable=SC1091,SC2043,SC2154 # it is the cell, and this loop takes a stray "break" of that

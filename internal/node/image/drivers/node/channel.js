@@ -3,6 +3,9 @@
 
 const fs = require('node:fs')
 const net = require('node:net')
+const process = require('node:process')
+const { setImmediate } = require('node:timers')
+const { Buffer, Map, Number } = globalThis
 
 const REQUESTS = 3
 const REPLIES = 4

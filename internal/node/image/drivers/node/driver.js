@@ -2,18 +2,22 @@
 'use strict'
 
 const inspector = require('node:inspector')
-const { createRequire } = require('node:module')
 const path = require('node:path')
+const process = require('node:process')
+const { setImmediate } = require('node:timers')
 const { Worker } = require('node:worker_threads')
 const channel = require('./channel.js')
 const { describeError, formatsOf } = require('./formats.js')
+const { commonVariables, importsFor } = require('./modules.js')
 const timers = require('./timers.js')
-const { load, transpile } = require('./transpile.js')
+const { transpile } = require('./transpile.js')
+// A cell's names are globals, and may replace any of these. The other files keep theirs too.
+const { Atomics, Map, Object, Promise, Reflect, console } = globalThis
 
 const language = process.argv.splice(1)[1] ?? 'javascript'
 const session = new inspector.Session()
 
-/** @type {{ count: number, saved: Map<string, string | undefined> } | undefined} The cell that runs. */
+/** @type {{ count: number, interrupted: boolean, saved: Map<string, string | undefined> } | undefined} */
 let current
 
 /**
@@ -27,10 +31,10 @@ function publish(value, kind) {
 
 /** @param {channel.Request} request */
 function run({ count, env, code }) {
-  const cell = { count, saved: new Map([...env.keys()].map((name) => [name, process.env[name]])) }
+  const cell = { count, interrupted: false, saved: new Map([...env.keys()].map((name) => [name, process.env[name]])) }
   current = cell
   for (const [name, value] of env) process.env[name] = value
-  timers.track()
+  timers.belongTo(cell)
   channel.send([['begun', '']])
   evaluate(code, `<cell-${count}>`)
     .then((value) => {
@@ -38,10 +42,9 @@ function run({ count, env, code }) {
       remember(value)
       publish(value, 'result')
     })
-    .then(
-      () => finish(count, []),
-      (error) => finish(count, describeError(error)),
-    )
+    .then(() => [], describeError)
+    // A promise that the cell has left rejected is reported before this.
+    .then((error) => setImmediate(finish, count, error))
 }
 
 /** @type {unknown} */
@@ -62,7 +65,7 @@ function remember(value) {
  * @returns {Promise<unknown>}
  */
 async function evaluate(code, name) {
-  const { script, endsInExpression } = transpile(code, name, language)
+  const { script, hasValue } = transpile(code, name, language)
   /** @type {inspector.Runtime.EvaluateParameterType & { replMode: boolean }} */
   const request = { expression: `${script}\n//# sourceURL=${name}`, replMode: true, objectGroup: name }
   /** @type {inspector.Runtime.EvaluateReturnType} */
@@ -73,7 +76,7 @@ async function evaluate(code, name) {
   const value = unwrap(outcome.exceptionDetails?.exception ?? outcome.result)
   session.post('Runtime.releaseObjectGroup', { objectGroup: name })
   if (outcome.exceptionDetails) throw value
-  return endsInExpression ? value : undefined
+  return hasValue ? value : undefined
 }
 
 /** What the inspector hands over to. */
@@ -104,14 +107,14 @@ function finish(count, error) {
     else process.env[name] = value
   }
   current = undefined
-  timers.keep()
+  timers.belongTo(undefined)
   channel.send([...error, ['done', '']])
 }
 
 /** @param {number} count */
 function interrupt(count) {
   if (current?.count !== count) return
-  timers.clear()
+  current.interrupted = true
   const name = 'KeyboardInterrupt'
   finish(count, [['name', name], ['value', ''], ['traceback', name], ['error', '']])
 }
@@ -121,8 +124,8 @@ function watchForInterrupts() {
   // A cell's NODE_OPTIONS is not for the watchdog.
   const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData: heard, env: {}, execArgv: [] })
   watchdog.unref()
-  watchdog.on('message', (/** @type {number} */ count) => {
-    Atomics.store(heard, 0, count)
+  watchdog.on('message', (/** @type {{ count: number, serial: number }} */ { count, serial }) => {
+    Atomics.store(heard, 0, serial)
     Atomics.notify(heard, 0)
     interrupt(count)
   })
@@ -130,11 +133,16 @@ function watchForInterrupts() {
 }
 
 function furnish() {
-  Object.assign(globalThis, {
-    require: createRequire(path.join(process.cwd(), 'cell.js')),
-    display: (/** @type {unknown[]} */ ...values) => values.forEach((value) => publish(value, 'display')),
-  })
-  Object.defineProperty(globalThis, '_sublet', { value: { load, inbox } })
+  const display = (/** @type {unknown[]} */ ...values) => values.forEach((value) => publish(value, 'display'))
+  Object.assign(globalThis, commonVariables(), { display })
+  Object.defineProperty(globalThis, '_sublet', { value: Object.assign(importsFor(language), { inbox }) })
+  // These have only a getter, so declaring them would do nothing.
+  for (const name of ['crypto', 'navigator']) {
+    if (!Object.getOwnPropertyDescriptor(globalThis, name)?.get) continue
+    Object.defineProperty(globalThis, name, {
+      set: (value) => Object.defineProperty(globalThis, name, { value, writable: true }),
+    })
+  }
   session.connect()
   session.post('Runtime.evaluate', { expression: '_sublet.inbox' }, (_, { result }) => {
     inbox.objectId = result.objectId ?? ''

@@ -3,6 +3,7 @@
 
 const util = require('node:util')
 const { locate } = require('./transpile.js')
+const { Array, Error, JSON, Object, String, Uint8Array } = globalThis
 
 /** @typedef {import('./channel.js').Frame} Frame */
 
@@ -39,7 +40,10 @@ function formatsOf(value) {
 function toJSON(value) {
   if (!value || (!Array.isArray(value) && Object.getPrototypeOf(value) !== Object.prototype)) return undefined
   try {
-    return JSON.stringify(value)
+    return JSON.stringify(value, function (key, member) {
+      if (this[key] instanceof Uint8Array) throw new Error('as numbers, the bytes of a secret would not be masked')
+      return member
+    })
   } catch {
     return undefined
   }

@@ -1,54 +1,49 @@
-// Keeps track of a cell's timers. A promise cannot be cancelled, so an interrupt clears what would settle it.
+// A promise cannot be cancelled. So the timers of a cell that is interrupted, which would settle it, never fire.
 'use strict'
 
 const { syncBuiltinESMExports } = require('node:module')
 const callbacks = require('node:timers')
 const promises = require('node:timers/promises')
+const { Promise, Proxy, Reflect } = globalThis
 
-/** @type {Set<WeakRef<NodeJS.Timeout>> | undefined} Those of the cell that runs. */
-let timers
+/** @typedef {{ interrupted: boolean }} Owner */
+/** @type {Owner | undefined} Of the timers that are set now. */
+let owner
 
-for (const name of /** @type {const} */ (['setTimeout', 'setInterval'])) {
-  const tracked = new Proxy(callbacks[name], {
-    apply(start, self, parameters) {
-      const timer = Reflect.apply(start, self, parameters)
-      timers?.add(new WeakRef(timer))
+/** @param {Owner | undefined} cell */
+function belongTo(cell) {
+  owner = cell
+}
+
+for (const name of /** @type {const} */ (['setTimeout', 'setInterval', 'setImmediate'])) {
+  const guarded = new Proxy(callbacks[name], {
+    apply(start, self, [callback, ...rest]) {
+      const cell = owner
+      if (!cell || typeof callback !== 'function') return Reflect.apply(start, self, [callback, ...rest])
+      const unlessInterrupted = (/** @type {unknown[]} */ ...values) => {
+        // A timer that keeps nothing alive is a library's own housekeeping.
+        if (!cell.interrupted || (name !== 'setImmediate' && !timer.hasRef())) Reflect.apply(callback, timer, values)
+        else if (name === 'setInterval') callbacks.clearInterval(timer)
+      }
+      /** @type {NodeJS.Timeout} */
+      const timer = Reflect.apply(start, self, [unlessInterrupted, ...rest])
       return timer
     },
   })
-  Reflect.set(callbacks, name, tracked)
-  Reflect.set(globalThis, name, tracked)
+  Reflect.set(callbacks, name, guarded)
+  Reflect.set(globalThis, name, guarded)
 }
 
-/** @type {{ interrupted: boolean }} */
-let cell = { interrupted: false }
-
-promises.setTimeout = new Proxy(promises.setTimeout, {
-  async apply(sleep, self, parameters) {
-    const owner = timers && cell
-    const value = await Reflect.apply(sleep, self, parameters)
-    return owner?.interrupted ? new Promise(() => {}) : value
-  },
-})
+for (const name of /** @type {const} */ (['setTimeout', 'setImmediate'])) {
+  const guarded = new Proxy(promises[name], {
+    async apply(sleep, self, parameters) {
+      const cell = owner
+      const value = await Reflect.apply(sleep, self, parameters)
+      return cell?.interrupted ? new Promise(() => {}) : value
+    },
+  })
+  Reflect.set(promises, name, guarded)
+}
 syncBuiltinESMExports()
 
-function track() {
-  timers = new Set()
-  cell = { interrupted: false }
-}
-
-/** Lets the cell's timers outlive it. */
-function keep() {
-  timers = undefined
-}
-
-function clear() {
-  cell.interrupted = true
-  for (const reference of timers ?? []) {
-    const timer = reference.deref()
-    // One that keeps nothing alive is a library's own housekeeping.
-    if (timer?.hasRef()) clearTimeout(timer)
-  }
-}
-
-module.exports = { clear, keep, track }
+module.exports = { belongTo }

@@ -9,19 +9,21 @@ const { parentPort, workerData } = require('node:worker_threads')
 const INTERRUPTS = 5
 const PATIENCE_MS = 100
 
-/** @type {Int32Array} The number of the last cell of whose interrupt the main thread has heard. */
+/** @type {Int32Array} The serial number of the last interrupt of which the main thread has heard. */
 const heard = workerData
+let serial = 0
 
 /** @param {number} count */
 async function interrupt(count) {
-  parentPort?.postMessage(count)
-  for (let last = Atomics.load(heard, 0); last < count; last = Atomics.load(heard, 0)) {
+  serial++
+  parentPort?.postMessage({ count, serial })
+  for (let last = Atomics.load(heard, 0); last < serial; last = Atomics.load(heard, 0)) {
     if (Atomics.wait(heard, 0, last, PATIENCE_MS) !== 'timed-out') continue
     const session = new inspector.Session()
     session.connectToMainThread()
     await new Promise((resolve) => session.post('Runtime.terminateExecution', resolve))
     session.disconnect()
-    parentPort?.postMessage(count) // what was stopped may have been the handler of the first
+    parentPort?.postMessage({ count, serial }) // what was stopped may have been the handler of the first
   }
 }
 

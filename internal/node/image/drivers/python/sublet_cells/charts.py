@@ -64,7 +64,7 @@ def describe_axes(axes: Any) -> Chart:
     if axes.name != "rectilinear" or axes.images:
         pass
     elif wedges:
-        chart = {"type": "pie", "elements": [describe_wedge(wedge) for wedge in wedges]}
+        chart = {"type": "pie", "elements": list(map(describe_wedge, names_of(axes, wedges, "Slice"), wedges))}
     elif axes in boxes and axes.lines:
         chart = describe_boxes(axes)
     elif bars:
@@ -80,9 +80,13 @@ def number(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def name_of(artist: Any, fallback: str) -> str:
-    label = str(artist.get_label() or "")
-    return fallback if label[:1] in ("", "_") else label
+def names_of(axes: Any, artists: list[Any], kind: str) -> list[str]:
+    """Names each artist by its label, or else by its place in a legend that has as many entries."""
+    names = [text.get_text() for text in axes.get_legend().get_texts()] if axes.get_legend() else []
+    if len(names) != len(artists):
+        names = [f"{kind} {index}" for index in range(len(artists))]
+    labels = [str(artist.get_label() or "") for artist in artists]
+    return [name if label[:1] in ("", "_") else label for name, label in zip(names, labels)]
 
 
 def labels_of(x_axis: Any, y_axis: Any) -> Chart:
@@ -142,10 +146,10 @@ def describe_points(axes: Any, kind: str, fallback: str, series: list[tuple[Any,
     xs, ys = Scale(axes.xaxis), Scale(axes.yaxis)
     elements = [
         {
-            "label": name_of(artist, f"{fallback} {index}"),
+            "label": name,
             "points": [[xs.value(x), ys.value(y)] for x, y in points.tolist() if x is not None and y is not None],
         }
-        for index, (artist, points) in enumerate(series)
+        for name, (_, points) in zip(names_of(axes, [artist for artist, _ in series], fallback), series)
     ]
     labels = labels_of(axes.xaxis, axes.yaxis)
     return {"type": kind, **labels, **xs.describe("x"), **ys.describe("y"), "elements": elements}
@@ -160,17 +164,13 @@ def describe_bars(axes: Any, groups: list[Any]) -> Chart:
     horizontal = groups[0].orientation == "horizontal"
     categories, values = categories_first(axes, horizontal)
     scale = Scale(categories)
-    # Seaborn names its groups only in the legend.
-    names = [text.get_text() for text in axes.get_legend().get_texts()] if axes.get_legend() else []
-    if len(names) != len(groups):
-        names = [f"Group {index}" for index in range(len(groups))]
     elements = []
-    for name, group in zip(names, groups):
+    for name, group in zip(names_of(axes, groups, "Group"), groups):
         for bar in group:
             across = bar.get_y() + bar.get_height() / 2 if horizontal else bar.get_x() + bar.get_width() / 2
             value = number(bar.get_width() if horizontal else bar.get_height())
             label = scale.label(across, reach=0.5)
-            elements.append({"label": label, "group": name_of(group, name), "value": value})
+            elements.append({"label": label, "group": name, "value": value})
     return {"type": "bar", **labels_of(categories, values), "elements": elements}
 
 
@@ -189,6 +189,6 @@ def describe_boxes(axes: Any) -> Chart:
     return {"type": "box_and_whisker", **labels_of(categories, values), "elements": elements}
 
 
-def describe_wedge(wedge: Any) -> Chart:
+def describe_wedge(name: str, wedge: Any) -> Chart:
     angle = abs(wedge.theta2 - wedge.theta1)
-    return {"label": name_of(wedge, ""), "angle": round(float(angle), 4), "radius": number(wedge.r)}
+    return {"label": name, "angle": round(float(angle), 4), "radius": number(wedge.r)}

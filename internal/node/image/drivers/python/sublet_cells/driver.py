@@ -12,7 +12,7 @@ import sys
 from . import CELL_PREFIX, TYPE_CHECKING, channel, formats, imports
 
 if TYPE_CHECKING:
-    from types import CodeType, ModuleType
+    from types import CodeType
     from typing import Callable
 
 CO_COROUTINE = 0x80
@@ -37,8 +37,8 @@ def serve() -> None:
         for stream in sys.stdout, sys.stderr:
             attempt(getattr(stream, "flush", str))
         channel.send([("done", "")], last=True)
-        if awaiting := loaded("awaiting"):
-            awaiting.run_until_readable(channel.REQUESTS)
+        # A task that blocks must be as easy to interrupt as the cell that it holds up.
+        attempt(lambda: tell("awaiting", "run_until_readable", channel.REQUESTS))
 
 
 def prepare() -> None:
@@ -52,11 +52,19 @@ def prepare() -> None:
     # Pip may create the user's own folder of packages later.
     own = [site.USER_SITE] if site.ENABLE_USER_SITE and site.USER_SITE and site.USER_SITE not in sys.path else []
     sys.path[packages:packages] = ["", *own]
+    os.system = system  # type: ignore[assignment]
     imports.watch({"linecache": lambda linecache: linecache.cache.update(sources)})
 
 
-def loaded(name: str) -> ModuleType | None:
-    return sys.modules.get(f"{__package__}.{name}")
+def system(command: str) -> int:
+    """Is os.system, which ignores SIGINT while it waits."""
+    return os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", command], os.environ), 0)[1]
+
+
+def tell(name: str, function: str, *arguments: object) -> None:
+    """Calls a function of one of the driver's modules, if anything has needed that module yet."""
+    if module := sys.modules.get(f"{__package__}.{name}"):
+        getattr(module, function)(*arguments)
 
 
 def run(request: channel.Request, compiler: Compiler) -> None:
@@ -64,24 +72,36 @@ def run(request: channel.Request, compiler: Compiler) -> None:
         channel.send([("begun", "")])
         if site.USER_SITE and sys.path_importer_cache.get(site.USER_SITE, True) is None:
             del sys.path_importer_cache[site.USER_SITE]
-        if libraries := loaded("libraries"):
-            libraries.begin_cell()
-        value = None
-        for code in compiler.compile(request):
-            value = evaluate(code)
+        tell("libraries", "begin_cell")
+        tell("magics", "begin_cell", request.code)
+        value = evaluate(compiler.compile(request))
         if value is not None:
             vars(main)["_"] = value
             formats.publish(value, "result")
 
+    modules = len(sys.modules)
     error = attempt(cell)
+    if isinstance(error, SystemExit) and not error.code:
+        error = None
     if channel.is_forked():  # only the parent takes cells
-        os._exit(int(error is not None and not (isinstance(error, SystemExit) and not error.code)))
-    if figures := loaded("figures"):
-        interrupted = isinstance(error, KeyboardInterrupt)
-        error_in_drawing = attempt(lambda: figures.end_cell(draw=not interrupted))
-        error = error_in_drawing if error is None else error
+        os._exit(int(error is not None))
+    error_at_end = attempt(lambda: end_cell(isinstance(error, KeyboardInterrupt), len(sys.modules) != modules))
+    formats.shown.clear()
+    if error is None:
+        error = error_at_end
     if error is not None:
         report(error)
+
+
+def end_cell(interrupted: bool, has_imported: bool) -> None:
+    tell("figures", "end_cell", interrupted)
+    tell("libraries", "end_cell")
+    tell("magics", "end_cell")
+    tell("staleness", "report")
+    if has_imported:
+        from . import staleness
+
+        staleness.watch_new_modules()
 
 
 def attempt(action: Callable[[], object]) -> BaseException | None:
@@ -109,13 +129,27 @@ def report(error: BaseException) -> None:
     channel.send([*parts.items(), ("error", "")])
 
 
-def evaluate(code: CodeType) -> object:
-    value = eval(code, vars(main))
-    if code.co_flags & CO_COROUTINE:
-        from . import awaiting
+def evaluate(parts: list[CodeType]) -> object:
+    """Runs the parts of a cell, and returns the value of the last."""
+    if not any(code.co_flags & CO_COROUTINE for code in parts):
+        return [eval(code, vars(main)) for code in parts][-1]
 
-        return awaiting.run(value)
-    return value
+    async def in_one_task() -> object:
+        for code in parts:
+            value = eval(code, vars(main))
+            if code.co_flags & CO_COROUTINE:
+                value = await value
+        return value
+
+    __import__("asyncio")  # first, since its import adapts it with the next
+    from . import awaiting
+
+    return awaiting.run(in_one_task())
+
+
+def ends_in_semicolon(lines: list[str], last: _ast.stmt) -> bool:
+    line = lines[min(last.end_lineno or 1, len(lines)) - 1]
+    return line.encode()[last.end_col_offset :].lstrip().startswith(b";")
 
 
 class Compiler:
@@ -142,7 +176,7 @@ class Compiler:
 
             tree = magics.parse(lines, lambda source: self.parse(source, name))
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, _ast.Expr) or request.code.rstrip().endswith(";"):
+        if not isinstance(last, _ast.Expr) or ends_in_semicolon(lines, last):
             return [self.build(tree, name, "exec")]
         tree.body.pop()
         return [self.build(tree, name, "exec"), self.build(_ast.Expression(last.value), name, "eval")]

@@ -13,18 +13,11 @@ from . import channel, charts, formats
 if TYPE_CHECKING:
     from .formats import Formats
 
-# The hashes of the pictures that this cell has shown.
-shown: set[int] = set()
 
-
-def formats_of(figure: Any, unless_shown: bool = False) -> Formats:
+def formats_of(figure: Any) -> Formats:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", bbox_inches="tight", dpi="figure")
-    png = picture.getvalue()
-    if unless_shown and hash(png) in shown:
-        return {}
-    shown.add(hash(png))
-    result: Formats = {"text": repr(figure), "png": png}
+    result: Formats = {"text": repr(figure), "png": picture.getvalue()}
     if channel.current and channel.current.masks:
         result["drawn"] = "\n".join(text.get_text() for text in figure.findobj(Text))
     try:
@@ -36,25 +29,21 @@ def formats_of(figure: Any, unless_shown: bool = False) -> Formats:
     return {name: content for name, content in result.items() if content}
 
 
-def show_open(*_: object, unless_shown: bool = False, **__: object) -> None:
+def show_open(*_: object, **__: object) -> None:
     """Shows and closes the figures that are open."""
     pyplot = sys.modules["matplotlib.pyplot"]
     try:
         for number in pyplot.get_fignums():
             figure = pyplot.figure(number)
-            has_content = len(figure.get_children()) > 1  # its background is one
-            if has_content and (result := formats_of(figure, unless_shown)):
-                formats.send(result, "display")
+            if len(figure.get_children()) > 1:  # its background is one
+                formats.send_unless_shown(formats_of(figure))
     finally:
         pyplot.close("all")
 
 
-def end_cell(draw: bool) -> None:
-    try:
-        pyplot = sys.modules.get("matplotlib.pyplot")
-        if pyplot and draw:
-            show_open(unless_shown=True)
-        elif pyplot:
-            pyplot.close("all")
-    finally:
-        shown.clear()
+def end_cell(interrupted: bool) -> None:
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    if pyplot and interrupted:
+        pyplot.close("all")
+    elif pyplot:
+        show_open()

@@ -26,6 +26,9 @@ NAMES = {
 }
 BINARY = ("png", "jpeg", "pdf")
 
+# The hashes of the pictures that this cell has shown.
+shown: set[int] = set()
+
 
 def display(*values: object, raw: bool = False, **_: object) -> None:
     """Shows each value as a result of the cell. With raw, each is a dict of formats by their media types."""
@@ -40,7 +43,17 @@ def publish(value: object, kind: str) -> None:
     send(formats_of(value), kind)
 
 
+def send_unless_shown(formats: Formats) -> None:
+    if picture_of(formats) not in shown:
+        send(formats, "display")
+
+
+def picture_of(formats: Formats) -> int:
+    return hash(formats.get("png") or formats.get("jpeg"))
+
+
 def send(formats: Formats, kind: str) -> None:
+    shown.add(picture_of(formats))
     if not channel.send([*formats.items(), (kind, "")]):
         print(formats.get("text", ""))  # between cells, or in a child
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     Hook = Callable[[ModuleType], object]
 
 # The modules that libraries.py adapts to cells.
-ADAPTED = ("matplotlib.pyplot", "pandas", "PIL.Image", "IPython.display", "plotly.basedatatypes")
+ADAPTED = ("matplotlib.pyplot", "pandas", "PIL.Image", "IPython.display", "plotly.basedatatypes", "asyncio")
 
 
 def adapt(module: ModuleType) -> None:

@@ -1,4 +1,4 @@
-"""Makes libraries show their pictures and tables as results, where they would open a window or suit a terminal."""
+"""Adapts libraries to cells, where they would open a window or suit a terminal."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from . import CELL_PREFIX, channel, formats
 
 # A cell that converts a folder of images does not want to see them all.
 MAX_SAVED_SHOWN = 4
-saved_shown = 0
-# Whether pandas is loaded, and still shortens long values.
+saved: list[formats.Formats] = []
+# The start of a secret that pandas has shortened is masked in a result, but not in what a cell prints.
+COLUMN_WIDTH_WITH_SECRETS = 256
+# Whether pandas is loaded, and has its usual width.
 pandas_shortens = False
 
 
@@ -28,12 +30,20 @@ def adapt(module: Any) -> None:
         module.clear_output = lambda wait=False: None
     elif module.__name__ == "plotly.basedatatypes":
         module.BaseFigure.show = show
+    elif module.__name__ == "asyncio":
+        from . import awaiting
+
+        awaiting.adapt()
 
 
 def begin_cell() -> None:
-    global saved_shown
-    saved_shown = 0
+    saved.clear()
     keep_secrets_whole()
+
+
+def end_cell() -> None:
+    for image in saved:
+        formats.send_unless_shown(image)
 
 
 def show(value: object, *_: object, **__: object) -> None:
@@ -58,10 +68,9 @@ def adapt_pandas(pandas: Any) -> None:
 
 
 def keep_secrets_whole() -> None:
-    """The start of a secret that pandas has shortened would not be masked."""
     global pandas_shortens
     if pandas_shortens and channel.current and channel.current.masks:
-        sys.modules["pandas"].set_option("display.max_colwidth", None)
+        sys.modules["pandas"].set_option("display.max_colwidth", COLUMN_WIDTH_WITH_SECRETS)
         pandas_shortens = False
 
 
@@ -70,13 +79,11 @@ def adapt_pillow(module: Any) -> None:
 
     @functools.wraps(save)
     def save_and_show(image: Any, fp: object, *arguments: object, **options: object) -> None:
-        global saved_shown
         save(image, fp, *arguments, **options)
         # Libraries, such as matplotlib, save through Pillow too.
         by_cell = sys._getframe(1).f_code.co_filename.startswith(CELL_PREFIX)
-        if by_cell and isinstance(fp, (str, os.PathLike)) and saved_shown < MAX_SAVED_SHOWN and not channel.is_forked():
-            saved_shown += 1
-            formats.display(image)
+        if by_cell and isinstance(fp, (str, os.PathLike)) and len(saved) < MAX_SAVED_SHOWN:
+            saved.append(formats.formats_of(image))
 
     module.Image.save = save_and_show
     module.Image.show = show

@@ -13,15 +13,22 @@ import site
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 from typing import Any, Callable
 
-from . import formats
+from . import channel, formats
 
 LINE = re.compile(r"(?P<before>\s*(?P<target>[\w.\[\], ]+=\s*)?)(?P<escape>!|%(?=[A-Za-z]))(?P<rest>.*)", re.DOTALL)
+BARE_PIP = re.compile(r"^(\s*)(?=pip3? (?:install|uninstall|list|show)\b)pip3?")
+HELP = re.compile(r"^(\s*)([\w.]+)\?\??\s*$")
 CELL = re.compile(r"\s*%%(\w+)(.*)\n((?s:.*))")
 FIELD = re.compile(r"\{\{|\}\}|(?<!\$)\{(?P<expression>[^{}]+)\}|\$(?P<name>[A-Za-z_]\w*)")
 
 vars(builtins)["_magics"] = sys.modules[__name__]
+
+# IPython's shell, once a magic has needed it, and the errors that it would have printed.
+shell: Any = None
+caught: list[BaseException] = []
 
 
 class UsageError(Exception):
@@ -37,14 +44,18 @@ def parse(lines: list[str], parse_python: Callable[[str], ast.Module]) -> ast.Mo
     """
     source = textwrap.dedent("".join(lines)) if lines[0][:1] in " \t\n" else "".join(lines)
     if whole := CELL.match(source):
-        return parse_python(f"_magics.ipython().run_cell_magic{(whole[1], whole[2].strip(), whole[3])!r}")
+        return parse_python(f"_magics.cell_magic{(whole[1], whole[2].strip(), whole[3])!r}")
     lines = source.split("\n")
     while True:
         try:
             return parse_python("\n".join(lines))
         except SyntaxError as error:
             index = min(error.lineno or 1, len(lines)) - 1
-            if not LINE.match(lines[index]):
+            stopped_at = lines[index]
+            lines[index] = HELP.sub(r"\1help(\2)", BARE_PIP.sub(r"\1%pip", stopped_at))
+            if lines[index] != stopped_at:
+                continue
+            if not LINE.match(stopped_at):
                 raise
         last = index
         while lines[last].endswith("\\") and last + 1 < len(lines):
@@ -81,6 +92,8 @@ def run(command: str, stdout: int | None = None) -> str:
     sys.stdout.flush()
     ended = subprocess.run(command, shell=True, executable=shutil.which("bash"), stdout=stdout, errors="replace")
     vars(sys.modules["__main__"])["_exit_code"] = ended.returncode
+    if ended.returncode:
+        channel.note(f"A shell command of the cell exited with code {ended.returncode}.")
     # It may have installed packages.
     importlib.invalidate_caches()
     if site.ENABLE_USER_SITE and site.USER_SITE:
@@ -106,11 +119,37 @@ def line_magic(line: str) -> object:
         os.chdir(os.path.expanduser(" ".join(shlex.split(expand(arguments))) or "~"))
         print(os.getcwd())
     elif name != "matplotlib":  # figures are always shown
-        return ipython().run_line_magic(name, arguments, 2)
+        return checked(ipython().run_line_magic(name, arguments, 2))
     return None
 
 
+def cell_magic(name: str, line: str, cell: str) -> object:
+    return checked(ipython().run_cell_magic(name, line, cell))
+
+
+def checked(value: object) -> object:
+    if caught:
+        raise caught.pop()
+    return value
+
+
+def begin_cell(code: str) -> None:
+    """Extensions such as autoreload act around each cell."""
+    if shell is not None:
+        shell.events.trigger("pre_execute")
+        shell.events.trigger("pre_run_cell", SimpleNamespace(raw_cell=code, transformed_cell=code, silent=False))
+
+
+def end_cell() -> None:
+    if shell is not None:
+        shell.events.trigger("post_execute")
+
+
 def ipython() -> Any:
+    global shell
+    caught.clear()
+    if shell is not None:
+        return shell
     try:
         from IPython.core.displaypub import DisplayPublisher
         from IPython.core.interactiveshell import InteractiveShell
@@ -118,8 +157,9 @@ def ipython() -> Any:
     except ImportError:
         needs = "this magic needs IPython, which `%pip install ipython` installs"
         raise UsageError(f"{needs}; without it there are !command, %pip, %cd and %matplotlib") from None
-    if InteractiveShell.initialized():
-        return InteractiveShell.instance()
+
+    def catch(*_: object, **__: object) -> None:
+        caught[:] = [error for error in sys.exc_info()[1:2] if error is not None]
 
     class Publisher(DisplayPublisher):  # type: ignore[misc]
         def publish(self, data: object, *_: object, **__: object) -> None:
@@ -127,5 +167,6 @@ def ipython() -> Any:
 
     config = Config(HistoryManager={"enabled": False}, InteractiveShell={"colors": "nocolor"})
     shell = InteractiveShell.instance(config=config, user_module=sys.modules["__main__"], display_pub_class=Publisher)
+    shell.showtraceback = shell.showsyntaxerror = catch
     vars(builtins)["display"] = formats.display
     return shell
