@@ -39,7 +39,7 @@ display({"image/png": b"damaged", "application/pdf": b"%PDF"}, raw=True)
 1 / 0`)
 	equal(t, "blocks", len(shown.Content), 3)
 	contains(t, shown.Content[0].Text, "ZeroDivisionError", "scaled down from 4000x100", "is not shown",
-		"--- stdout ---\nreplaced\n--- display, picture 1 ---\n<PIL", "--- display ---\n*md*\n", "--- error ---\nTraceback")
+		"␍replaced\n--- display, picture 1 ---\n<PIL", "--- display ---\n*md*\n", "--- error ---\nTraceback")
 	for i, width := range []int{30, 2000} {
 		equal(t, "a width", must(png.DecodeConfig(bytes.NewReader(shown.Content[i+1].Data)))(t).Width, width)
 	}

@@ -123,7 +123,7 @@ func TestTheModelsOfRealAgentsGetTextAndPictures(t *testing.T) {
 			// Slow enough for an event stream.
 			[2]string{"executor_run", fmt.Sprintf(
 				`{"command":%q,"wait":120,"ephemeral":true}`, "sleep 1; "+progressBar)})
-		for _, text := range []string{"--- content ---\nsay \"100\"\nsay \"101\"", "--- output ---\n100%\n\"done\""} {
+		for _, text := range []string{"--- content ---\nsay \"100\"\nsay \"101\"", redrawn + "100%\n\"done\""} {
 			quoted := string(must(json.Marshal(text))(t))
 			contains(t, got, quoted[1:len(quoted)-1])
 		}

@@ -10,6 +10,9 @@ import (
 
 const progressBar = `for i in $(seq 100); do printf '\r\033[32m%3d%%\033[0m' $i; done; echo; echo '"done"'`
 
+// redrawn ends the heading of a section that has lost text.
+const redrawn = " (redrawn text is left out; cat -v shows it) ---\n"
+
 // afterFields returns a result's text without its line of JSON.
 func afterFields(t *testing.T, r toolResult) string {
 	t.Helper()
@@ -23,19 +26,19 @@ func TestAModelGetsPlainTextAndTheLastStateOfAProgressBar(t *testing.T) {
 	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
 	const lastState = "100%\n\"done\"\n"
 	ran := b.tool(t, "rent_exec", b.arguments(fmt.Sprintf(`"cmd":%q`, progressBar+"; printf oops >&2; exit 3")))
-	equal(t, "rent_exec", afterFields(t, ran), "--- stdout ---\n"+lastState+"--- stderr ---\noops")
+	equal(t, "rent_exec", afterFields(t, ran), "--- stdout"+redrawn+lastState+"--- stderr ---\noops")
 	contains(t, ran.Content[0].Text, `"exit_code":3`)
 	equal(t, "the frames in structuredContent",
 		strings.Count(decode[api.ExecResult](t, string(ran.Structured)).Stdout, "\r\x1b[32m"), 100)
 
 	job := b.tool(t, "executor_run", fmt.Sprintf(`{"command":%q,"wait":120,"ephemeral":true}`, progressBar))
-	equal(t, "executor_run", afterFields(t, job), "--- output ---\n"+lastState)
+	equal(t, "executor_run", afterFields(t, job), "--- output"+redrawn+lastState)
 	p := b.start(t, progressBar)
 	output := b.tool(t, "rent_get_process_output", b.arguments(`"process_id":"`+p.ProcessID+`","wait_for_exit":true`))
-	equal(t, "rent_get_process_output", afterFields(t, output), "--- stdout at 0 ---\n"+lastState)
+	equal(t, "rent_get_process_output", afterFields(t, output), "--- stdout at 0"+redrawn+lastState)
 	p = b.startWithStdin(t, "cat")
 	echo := b.tool(t, "rent_write_stdin", b.arguments(`"process_id":"`+p.ProcessID+`","data":"a\rb\n","wait_ms":60000`))
-	equal(t, "rent_write_stdin", afterFields(t, echo), "--- stdout at 0 ---\nb\n")
+	equal(t, "rent_write_stdin", afterFields(t, echo), "--- stdout at 0 (␍ is a carriage return) ---\na␍b\n")
 
 	const source = "say \"hi\\n\"\r\n\tend\r"
 	must(b.write(t, "source", source))(t)
@@ -44,6 +47,25 @@ func TestAModelGetsPlainTextAndTheLastStateOfAProgressBar(t *testing.T) {
 		"--- content ---\n"+source)
 	lacks(t, b.http(t, "POST", "/mcp?results=text", read).body, "structuredContent")
 	contains(t, b.http(t, "POST", "/mcp?results=both", read, "User-Agent", "claude-code/2").body, "structuredContent")
+}
+
+func (b box) shownToModel(t *testing.T, cmd string) toolResult {
+	t.Helper()
+	return b.tool(t, "rent_exec", b.arguments(fmt.Sprintf(`"cmd":%q`, cmd)))
+}
+
+func TestCarriageReturnsInDataCoverNothing(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	must(b.write(t, "w.csv", "name,amount\r\nalice,1000\r\nbob,25\r\n"))(t)
+	for cmd, want := range map[string]string{
+		`awk -F, '{print $2, $1}' w.csv`:              "amount␍ name\n1000␍ alice\n25␍ bob\n",
+		`paste -d, w.csv w.csv | tail -1`:             "bob,25␍,bob,25\n",
+		`tr -d '\n' <w.csv`:                           "name,amount␍alice,1000␍bob,25␍",
+		`tr -d '\n' <w.csv | grep --color=always bob`: "name,amount␍alice,1000␍bob,25\n",
+	} {
+		equal(t, cmd, afterFields(t, b.shownToModel(t, cmd)), "--- stdout (␍ is a carriage return) ---\n"+want)
+	}
 }
 
 func (b box) readLines(t *testing.T, first, last, maxBytes int) (api.FileContent, error) {

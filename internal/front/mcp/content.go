@@ -83,7 +83,18 @@ func resultOf(structured any, blocks ...sdk.Content) *sdk.CallToolResult {
 type section struct{ heading, text string }
 
 // printed returns the section for what a program has printed.
-func printed(heading, output string) section { return section{heading, text.LastState(output)} }
+func printed(heading, output string) section { return sectionOf(heading, text.LastState(output)) }
+
+// sectionOf says in the heading how a text differs from the output.
+func sectionOf(heading string, shown text.Shown) section {
+	if shown.HasReturns {
+		heading += " (" + text.ReturnMark + " is a carriage return)"
+	}
+	if shown.Dropped {
+		heading += " (redrawn text is left out; cat -v shows it)"
+	}
+	return section{heading, shown.Text}
+}
 
 func printedChunks(chunks []api.Chunk) []section {
 	sections := make([]section, len(chunks))

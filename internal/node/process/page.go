@@ -2,7 +2,6 @@ package process
 
 import (
 	"fmt"
-	"regexp"
 	"unicode/utf8"
 
 	"github.com/sublet-sh/sublet/api"
@@ -18,25 +17,21 @@ type format struct {
 
 func (f format) isText() bool { return f.encoding != api.Base64 }
 
-var (
-	// escape matches control sequences, strings such as window titles, and short escapes.
-	escape           = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\)|[ -/]*[0-~])`)
-	unfinishedEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*|\][^\a\x1b\n]*\x1b?|[ -/]*)$`)
-)
-
 func (f format) clean(data []byte) []byte {
-	if f.stripANSI {
-		return escape.ReplaceAll(data, nil)
+	if !f.stripANSI {
+		return data
 	}
-	return data
+	cleaned := make([]byte, 0, len(data))
+	text.BetweenEscapes(data, func(from, to int) { cleaned = append(cleaned, data[from:to]...) })
+	return cleaned
 }
 
 // whole returns the length of data without what only later bytes can complete.
 func (f format) whole(data []byte) int {
 	if f.stripANSI {
 		from := max(0, len(data)-512)
-		if at := unfinishedEscape.FindIndex(data[from:]); at != nil {
-			return from + at[0]
+		if end := from + text.BetweenEscapes(data[from:], func(int, int) {}); end < len(data) {
+			return end
 		}
 	}
 	return text.Whole(data)
