@@ -68,6 +68,28 @@ func TestCarriageReturnsInDataCoverNothing(t *testing.T) {
 	}
 }
 
+func TestASecretThatColoursSplitIsMasked(t *testing.T) {
+	s, value := oneProject(t, allGrants...), newValue()
+	env := s.secret(t, "a/b", "SECRET-"+value)
+	b := s.rent(t, api.CreateSandboxRequest{Env: env})
+	const grep = `echo "KEY=$S" | grep --color=always SECRET`
+	p := b.start(t, grep)
+	cell := func(code string) string {
+		return b.tool(t, "rent_run_code", b.arguments(fmt.Sprintf(`"code":%q`, code))).Content[0].Text
+	}
+	job := fmt.Sprintf(`{"command":%q,"env":{"S":%q},"wait":120,"ephemeral":true}`, grep, env["S"])
+	for _, shown := range []string{
+		b.shownToModel(t, grep).Content[0].Text,
+		s.tool(t, "executor_run", job).Content[0].Text,
+		cell("!" + grep),
+		cell("import subprocess\nraise Exception(subprocess.getoutput('" + grep + "'))"),
+		textOf(p.output(t, api.OutputQuery{WaitForExit: true, Await: api.Await{StripANSI: true}})),
+	} {
+		contains(t, shown, "KEY=[masked:a/b]")
+		lacks(t, shown, value)
+	}
+}
+
 func (b box) readLines(t *testing.T, first, last, maxBytes int) (api.FileContent, error) {
 	request := api.ReadFileRequest{AtPath: b.at("file"), StartLine: first, EndLine: last}
 	request.MaxBytes = maxBytes

@@ -118,7 +118,7 @@ type findings struct {
 	hold, keep int
 }
 
-func (s *Set) scan(text []byte) *findings {
+func (s *Set) scanBytes(text []byte) *findings {
 	found := &findings{hold: len(text), keep: len(text)}
 	s.sample(text, found)
 	for _, f := range s.short {
