@@ -54,6 +54,53 @@ func (b box) shownToModel(t *testing.T, cmd string) toolResult {
 	return b.tool(t, "rent_exec", b.arguments(fmt.Sprintf(`"cmd":%q`, cmd)))
 }
 
+func TestLongProgressBarsLeaveRoomForWhatIsBetweenThem(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.add(t, "home")
+	b := f.add(t, "door", noRoom...).rent(t, api.CreateSandboxRequest{})
+	bars := func(steps int) string {
+		return fmt.Sprintf(`bar() { printf "\r$1 %%d/%d" $(seq %[1]d); echo; }; `, steps) +
+			"bar Downloading; echo IMPORTANT WARNING; bar Installing"
+	}
+	run := func(cmd string) toolResult {
+		return b.tool(t, "executor_run", fmt.Sprintf(`{"command":%q,"wait":120,"ephemeral":true}`, cmd))
+	}
+	const want = redrawn + "Downloading 1500/1500\nIMPORTANT WARNING\nInstalling 1500/1500\n"
+	for _, r := range []toolResult{
+		b.shownToModel(t, bars(1500)), run(bars(1500)),
+		b.tool(t, "rent_run_code", b.arguments(fmt.Sprintf(`"language":"bash","code":%q`, bars(1500)))),
+	} {
+		contains(t, r.Content[0].Text, want)
+		lacks(t, r.Content[0].Text, "omitted")
+		lacks(t, r.Content[0].Text, `"more":true`)
+		raw := decode[struct{ Stdout, Output, Tail string }](t, string(r.Structured))
+		contains(t, raw.Stdout+raw.Output, "\rDownloading 1/1500\rDownloading 2/1500")
+		equal(t, "structuredContent is within max_bytes", len(raw.Stdout+raw.Output+raw.Tail) <= 8192, true)
+	}
+
+	long := bars(1500) + "; seq 20000"
+	for cmd, end := range map[string]string{long: "\n20000\n", bars(200_000): "Installing 200000/200000\n"} {
+		shown := b.shownToModel(t, cmd).Content[0].Text
+		contains(t, shown, "bytes omitted", "The middle of the output", end)
+		equal(t, "the text is cut", len(shown) < 9000, true)
+	}
+	page, all := run(long), ""
+	contains(t, page.Content[0].Text, want, "\n20000\n")
+	for {
+		fields, sections, _ := strings.Cut(page.Content[0].Text, "\n")
+		_, output, _ := strings.Cut(sections, " ---\n")
+		output, _, _ = strings.Cut(output, "--- tail")
+		all += strings.ReplaceAll(output, "\n", "")
+		job := decode[api.Job](t, fields)
+		if !job.More {
+			break
+		}
+		page = b.tool(t, "executor_job", fmt.Sprintf(`{"job_id":%q,"result_offset":%d}`, job.JobID, job.NextOffset))
+	}
+	equal(t, "the pages have every line", strings.HasSuffix(all, "1500/1500"+b.sh(t, `seq 20000 | tr -d '\n'`)), true)
+}
+
 func TestCarriageReturnsInDataCoverNothing(t *testing.T) {
 	t.Parallel()
 	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})

@@ -56,9 +56,17 @@ func Ends(s string, limit int) string {
 	}
 	const digits = 18
 	half := max(limit-len(GapMark)-digits, 0) / 2
-	start, end := Start(s, half), s[len(s)-half:]
-	end = end[Remnant([]byte(end)):]
+	start, end := Start(s, half), End(s, half)
 	return start + fmt.Sprintf(GapMark, len(s)-len(start)-len(end)) + end
+}
+
+// End returns as much of the end of s as fits in limit bytes.
+func End(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	s = s[len(s)-limit:]
+	return s[Remnant([]byte(s[:min(len(s), utf8.UTFMax)])):]
 }
 
 // Remnant returns how many bytes at the start of data finish an earlier character.

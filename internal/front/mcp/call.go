@@ -49,7 +49,7 @@ func run(
 	if refused != nil {
 		return refusal(refused)
 	}
-	return present(ctx, asPicture(result, o, *call, arguments))
+	return present(ctx, asPicture(result, o, *call, arguments), source{*call, arguments})
 }
 
 // refusal returns an error as a tool's result, which is where a model can read it.

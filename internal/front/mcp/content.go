@@ -18,22 +18,29 @@ type omitted struct{}
 
 // present turns an operation's result into a tool's. Some clients get only the content blocks, so those
 // say all that the structured form does: first a line of JSON, and then any long text as it is.
-func present(ctx context.Context, result any) *sdk.CallToolResult {
+func present(ctx context.Context, result any, from source) *sdk.CallToolResult {
 	switch r := result.(type) {
 	case api.ExecResult:
+		out := from.printout(ctx, r.ProcessID, r.Stdout, r.Stderr, r.Note)
 		fields := struct {
 			api.ExecResult
-			Stdout omitted `json:"stdout,omitzero"`
-			Stderr omitted `json:"stderr,omitzero"`
+			Stdout       omitted `json:"stdout,omitzero"`
+			Stderr       omitted `json:"stderr,omitzero"`
+			OmittedBytes *int64  `json:"omitted_bytes,omitempty"`
 		}{ExecResult: r}
-		return resultOf(r, textBlock(fields, printed("stdout", r.Stdout), printed("stderr", r.Stderr)))
+		fields.Note = out.note
+		if !out.isReread {
+			fields.OmittedBytes = &r.OmittedBytes
+		}
+		return resultOf(r, textBlock(fields, out.sections...))
 	case api.Job:
+		page := from.jobPage(ctx, r)
 		fields := struct {
 			api.Job
 			Output omitted `json:"output,omitzero"`
 			Tail   omitted `json:"tail,omitzero"`
-		}{Job: r}
-		return resultOf(r, textBlock(fields, printed("output", r.Output), printed("tail", r.Tail)))
+		}{Job: page.job}
+		return resultOf(r, textBlock(fields, sectionOf("output", page.output), sectionOf("tail", page.tail)))
 	case api.Output:
 		fields := struct {
 			api.Output
@@ -55,7 +62,7 @@ func present(ctx context.Context, result any) *sdk.CallToolResult {
 			return resultOf(r, textBlock(fields, section{"diff", r.Diff}))
 		}
 	case api.Execution:
-		return presentExecution(ctx, r)
+		return presentExecution(ctx, r, from)
 	case api.FileContent:
 		return presentFile(r)
 	case pictureFile:

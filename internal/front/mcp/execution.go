@@ -16,8 +16,9 @@ import (
 const maxPictures = 10
 
 // presentExecution shows what a cell has given, with its pictures as image blocks and nowhere else.
-func presentExecution(ctx context.Context, e api.Execution) *sdk.CallToolResult {
-	sections := []section{printed("stdout", e.Stdout), printed("stderr", e.Stderr)}
+func presentExecution(ctx context.Context, e api.Execution, from source) *sdk.CallToolResult {
+	out := from.printout(ctx, e.ProcessID, e.Stdout, e.Stderr, e.Note)
+	sections := out.sections
 	var shown gallery
 	for i := range e.Results {
 		result := &e.Results[i]
@@ -38,6 +39,7 @@ func presentExecution(ctx context.Context, e api.Execution) *sdk.CallToolResult 
 		Stderr  omitted `json:"stderr,omitzero"`
 		Error   omitted `json:"error,omitzero"`
 	}{Execution: e}
+	fields.Note = strings.TrimSpace(out.note + " " + strings.Join(shown.notes, " "))
 	if e.Error != nil {
 		sections = append(sections, printed("error", e.Error.Explained()))
 	}

@@ -46,8 +46,7 @@ func asPicture(result any, o *op.Operation, call op.Call, arguments map[string]j
 	}
 	const sniffedCharacters = 32
 	head, _ := base64.StdEncoding.DecodeString(start.Content[:min(len(start.Content), sniffedCharacters)])
-	offset, _ := strconv.ParseFloat(strings.Trim(string(arguments["offset"]), `" `), 64) // 0 if it is absent
-	if offset != 0 || !strings.HasPrefix(http.DetectContentType(head), "image/") {
+	if number(arguments["offset"]) != 0 || !strings.HasPrefix(http.DetectContentType(head), "image/") {
 		return result
 	}
 	readFrom := func(ctx context.Context, offset int64) (api.FileContent, *api.Error) {

@@ -2,6 +2,7 @@ package process
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
@@ -10,9 +11,27 @@ import (
 
 const (
 	gapMark = text.GapMark
+	gapNote = "%d bytes are omitted between the start and the end of the output. " +
+		"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep."
 	// gapRoom is kept free for a gapMark in each stream, in replies of at least minMarked bytes.
 	gapRoom, minMarked = 2 * (len(gapMark) + 18), 1024
 )
+
+var anyGapNote = regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(gapNote), "%d", `\d+`) + " ?")
+
+// WithoutGapNote returns a note without what [Process.Summary] says of the output that it omits, and whether it does.
+func WithoutGapNote(note string) (rest string, found bool) {
+	rest = anyGapNote.ReplaceAllString(note, "")
+	return strings.TrimSpace(rest), rest != note
+}
+
+// Bridge is [Ends] for the start and the end of a text that lacks gap bytes between them.
+func Bridge(start, end string, gap int64, limit int) string {
+	room := max(limit-gapRoom/2, 0)
+	first := text.Start(start, max(room/2, room-len(end)))
+	last := text.End(end, room-len(first))
+	return first + fmt.Sprintf(gapMark, gap+int64(len(start)-len(first)+len(end)-len(last))) + last
+}
 
 // Summary returns the command's output by stream: all of it, or if that is more
 // than limit, its start and its end.
@@ -36,9 +55,7 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	}
 	seam := ""
 	if stored := result.OmittedBytes - tail.lost; stored > 0 {
-		result.Note = fmt.Sprintf("%d bytes are omitted between the start and the end of the output. "+
-			"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep.",
-			stored, head.cursor)
+		result.Note = fmt.Sprintf(gapNote, stored, head.cursor)
 		if limit >= minMarked {
 			seam = fmt.Sprintf(gapMark, stored)
 		}
