@@ -152,6 +152,30 @@ func TestCancellingEndsTheJobThatACallStartedAndNoneThatItOnlyWatched(t *testing
 	must(s.CancelJob(t.Context(), s.inJob(watched)))(t)
 }
 
+func TestCancellingARepeatEndsNothing(t *testing.T) {
+	s, protocol := oneProject(t, allGrants...), olderProtocols[3]
+	b := s.rent(t, api.CreateSandboxRequest{})
+	cancelRepeat := func(tool, arguments string) {
+		repeat := s.hold(t, protocol, "second", tool, arguments)
+		s.cancelCall(t, "second")
+		lacks(t, rest(t, repeat), `"id":1`)
+	}
+	for tool, arguments := range map[string]string{
+		"rent_exec":     b.heldExec(`,"idempotency_key":"exec"`),
+		"rent_run_code": b.arguments(`"language":"bash","code":"` + untilReleased + `","idempotency_key":"cell"`),
+	} {
+		first := s.hold(t, protocol, tool, tool, arguments)
+		cancelRepeat(tool, arguments)
+		b.sh(t, "touch go")
+		contains(t, rest(t, first), `"stdout":"released\n"`)
+		b.sh(t, "rm go")
+	}
+	job := call[api.Job](t, s, "executor_run", `{"command":"sleep 600","idempotency_key":"job"}`)
+	cancelRepeat("executor_run", `{"command":"sleep 600","idempotency_key":"job","wait":120}`)
+	equal(t, "the job's end", must(s.GetJob(t.Context(), api.GetJobRequest{InJob: s.inJob(job)}))(t).Reason, "")
+	must(s.CancelJob(t.Context(), s.inJob(job)))(t)
+}
+
 func TestNobodyCancelsTheCallOfAnother(t *testing.T) {
 	s, protocol := oneProject(t, allGrants...), olderProtocols[3]
 	b, other := s.rent(t, api.CreateSandboxRequest{}), s.rent(t, api.CreateSandboxRequest{})

@@ -89,7 +89,7 @@ func (s *Service) once(
 	}
 	shown, err := s.view(ctx, j, view)
 	// A cancelled call gets no answer, so its caller would never learn which job to stop.
-	if provision.Cancelled(ctx) {
+	if provision.Cancelled(ctx) && earlier == "" {
 		return api.Job{}, errors.Join(ctx.Err(), j.kill(context.WithoutCancel(ctx), 0))
 	}
 	return shown, err

@@ -31,7 +31,7 @@ func (s *Service) RunCode(
 	}
 	timeout := time.Duration(r.TimeoutS) * time.Second
 	if !c.Wait(ctx, timeout) && (h.lease == nil || !h.lease.awaitKill(ctx, c.Process, timeout)) && ctx.Err() != nil {
-		if provision.Cancelled(ctx) {
+		if provision.Cancelled(ctx) && !h.isRepeat {
 			c.interrupt(ctx)
 		}
 		return api.Execution{}, ctx.Err()

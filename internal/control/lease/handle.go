@@ -15,11 +15,13 @@ import (
 type handle struct {
 	record store.Sandbox // as of the call's start
 	lease  *lease        // nil if the sandbox ended earlier, or its node is down
+	// isRepeat says that the call's process is that of an earlier call with its key, and so not its own to end.
+	isRepeat bool
 }
 
 func (s *Service) acquire(ctx context.Context, project, id string) (handle, error) {
 	if l := s.find(project, id); l != nil {
-		return handle{l.countCalls(+1), l}, nil
+		return handle{record: l.countCalls(+1), lease: l}, nil
 	}
 	return s.findElsewhere(ctx, project, id)
 }
@@ -27,7 +29,7 @@ func (s *Service) acquire(ctx context.Context, project, id string) (handle, erro
 // peek returns a handle that renews no lease, and must not be released.
 func (s *Service) peek(ctx context.Context, project, id string) (handle, error) {
 	if l := s.find(project, id); l != nil {
-		return handle{l.Record(), l}, nil
+		return handle{record: l.Record(), lease: l}, nil
 	}
 	return s.findElsewhere(ctx, project, id)
 }

@@ -41,7 +41,7 @@ func (s *Service) Exec(ctx context.Context, caller project.Caller, r api.ExecReq
 		ended = h.lease.awaitKill(ctx, p, timeout)
 	}
 	if !ended && ctx.Err() != nil {
-		if provision.Cancelled(ctx) {
+		if provision.Cancelled(ctx) && !h.isRepeat {
 			_ = p.Kill(context.WithoutCancel(ctx), 0) // nobody is left to tell of a failure
 		}
 		return api.ExecResult{}, ctx.Err()
@@ -137,6 +137,7 @@ func (s *Service) startOnce(
 		return err
 	})
 	if earlier != "" {
+		h.isRepeat = true
 		return s.findProcess(ctx, *h, earlier)
 	}
 	return record, p, err
