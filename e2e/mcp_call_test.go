@@ -198,6 +198,50 @@ func TestNobodyCancelsTheCallOfAnother(t *testing.T) {
 	other.survives(t, second)
 }
 
+func TestWithoutASessionOnlyACertainCallIsCancelled(t *testing.T) {
+	t.Parallel()
+	s, protocol := startServer(t, ownMode()), olderProtocols[3]
+	b := s.rent(t, api.CreateSandboxRequest{})
+	s.hold(t, protocol, "", "rent_exec", b.heldExec(""))
+	p := b.running(t)
+	s.cancelCall(t, "")
+	equal(t, "a lone client's command", p.wait(t).Reason, api.ReasonKilled)
+
+	shared, _ := s.newToken(t, api.CreateTokenRequest{})
+	call[api.ExecResult](t, shared, "rent_exec", b.arguments(`"cmd":"true"`))
+	stream := shared.hold(t, protocol, "", "rent_exec", b.heldExec(""))
+	p = b.running(t)
+	shared.cancelCall(t, "") // which may be meant for the call that has ended
+	b.survives(t, p)
+	contains(t, rest(t, stream), "released")
+}
+
+func TestPastTheRateLimitACancellationStaysOnItsNode(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	door, slow := f.add(t, "door"), f.add(t, "slow", append([]string{"--max-rate", "1"}, noRoom...)...)
+	b := door.rent(t, api.CreateSandboxRequest{})
+	// drain returns just after a request has taken the last of the allowance, so the next second has none.
+	drain := func() {
+		for _, want := range []int{http.StatusTooManyRequests, http.StatusOK} {
+			eventually(t, "the limit turns", func() bool {
+				return slow.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode == want
+			})
+		}
+	}
+	slow.hold(t, olderProtocols[3], "here", "rent_exec", b.heldExec(""))
+	p := b.running(t)
+	drain()
+	slow.cancelCall(t, "here")
+	equal(t, "a call of that node", p.wait(t).Reason, api.ReasonKilled)
+
+	door.hold(t, olderProtocols[3], "there", "rent_exec", b.heldExec(""))
+	p = b.running(t)
+	drain()
+	slow.cancelCall(t, "there")
+	b.survives(t, p)
+}
+
 func TestADroppedConnectionOrAStoppingServerEndsNoCommand(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, ownMode())

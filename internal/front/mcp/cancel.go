@@ -32,6 +32,18 @@ func callName(r *http.Request, tokenID string, id json.RawMessage) string {
 	return fmt.Sprintf("%s/%x", tokenID, sha256.Sum256(fmt.Appendf(nil, "%q %s", r.Header.Get(sessionHeader), id)))
 }
 
+// cancel ends the call that a notification names, if that can only be the sender's.
+func (c *client) cancel(r *http.Request, id json.RawMessage, s *op.Services, ids *sharedIDs) {
+	switch name := callName(r, c.caller.TokenID, id); {
+	case r.Header.Get(sessionHeader) == "" && (s.Cluster != nil || !ids.isCertain(name)):
+		// A node does not know the ids that the others have seen.
+	case c.isOverRate:
+		s.CancelHere(name) // or else a flood of them would reach every node
+	default:
+		s.Cancel(r.Context(), name)
+	}
+}
+
 // contextOf returns the context of a tool's call, which ends when the client cancels it or is gone,
 // or the server stops. Call release when the call has ended.
 func (c *client) contextOf(o *op.Operation, s *op.Services, hasKey bool) (_ context.Context, release func()) {

@@ -24,6 +24,8 @@ type client struct {
 	// A call is cancelled either by the end of request, or by a notification that leads to callName.
 	closingCancels bool
 	callName       string
+	// isOverRate says that the request passes only because it stops work.
+	isOverRate bool
 }
 
 // applyOptions reads the options that the endpoint's URL can carry.

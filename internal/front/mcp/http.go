@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"hash/maphash"
 	"io"
 	"net/http"
 	"strings"
@@ -20,7 +21,7 @@ import (
 // defaultMaxBytes is small, since output goes into a model's context.
 const defaultMaxBytes = 8 << 10
 
-// Handler returns the handler of POST /mcp. It keeps no state between requests,
+// Handler returns the handler of POST /mcp. It keeps no sessions,
 // so a restart of the server costs a client nothing.
 func Handler(gate *front.Gate, version string) front.Handler {
 	server := newServer(version)
@@ -37,17 +38,19 @@ func Handler(gate *front.Gate, version string) front.Handler {
 			Stateless: true, JSONResponse: true, MaxRequestBodyBytes: op.MaxRequestBytes,
 			DisableLocalhostProtection: true, // the server checks Host for every route
 		})
+	ids := &sharedIDs{seed: maphash.MakeSeed()}
 
 	return func(w http.ResponseWriter, r *http.Request, caller project.Caller) {
-		if refused := gate.Pace(caller); refused != nil && !stopsWork(r, operations) {
-			front.WriteError(w, refused)
+		tooFast := gate.Pace(caller)
+		if tooFast != nil && !stopsWork(r, operations) {
+			front.WriteError(w, tooFast)
 			return
 		}
 		body, release, refused := gate.ReadJSON(w, r, caller.Project)
 		defer release()
 		c := &client{
 			caller: caller, key: r.Header.Get("Idempotency-Key"), request: r.Context(),
-			reply: &reply{ResponseWriter: w},
+			reply: &reply{ResponseWriter: w}, isOverRate: tooFast != nil,
 		}
 		c.caller.Defaults.MaxBytes = defaultMaxBytes
 		// Unlike the name that a client gives at its start, this is in every request.
@@ -60,7 +63,8 @@ func Handler(gate *front.Gate, version string) front.Handler {
 			front.WriteError(w, refused)
 			return
 		}
-		c.takeMessage(r, body, gate.Services)
+		end := c.takeMessage(r, body, gate.Services, ids)
+		defer end()
 		// Everything is JSON, so a script need not say so, or claim to read event streams.
 		r = r.Clone(context.WithValue(r.Context(), clientKey{}, c))
 		r.Header.Set("Accept", "application/json, text/event-stream")
@@ -71,15 +75,19 @@ func Handler(gate *front.Gate, version string) front.Handler {
 }
 
 // takeMessage sees to what the SDK's stateless transport leaves out: progress and cancellation.
-// The calls of a batch have neither.
-func (c *client) takeMessage(r *http.Request, body []byte, services *op.Services) {
+// The calls of a batch have neither. Call end once the message has been answered.
+func (c *client) takeMessage(r *http.Request, body []byte, services *op.Services, ids *sharedIDs) (end func()) {
+	end = func() {}
 	var message struct {
 		ID     json.RawMessage
 		Method string
 		Params struct{ RequestID json.RawMessage }
 	}
 	if json.Unmarshal(body, &message) != nil {
-		return
+		return end
+	}
+	if r.Header.Get(sessionHeader) == "" && message.ID != nil && !closingCancels(r) {
+		end = ids.begin(callName(r, c.caller.TokenID, message.ID))
 	}
 	c.reply.isSingle = true
 	c.reply.mayStream = strings.Contains(strings.Join(r.Header.Values("Accept"), ","), op.Events)
@@ -92,8 +100,9 @@ func (c *client) takeMessage(r *http.Request, body []byte, services *op.Services
 	case message.Method == "tools/call":
 		c.callName = callName(r, c.caller.TokenID, message.ID)
 	case message.Method == cancelMethod:
-		services.Cancel(r.Context(), callName(r, c.caller.TokenID, message.Params.RequestID))
+		c.cancel(r, message.Params.RequestID, services, ids)
 	}
+	return end
 }
 
 // stopsWork reports whether a request cancels a call, or calls a tool that stops work.
