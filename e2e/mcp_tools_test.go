@@ -164,14 +164,21 @@ func TestANewProjectSeesEveryRecipeWithWhatItNeeds(t *testing.T) {
 		"--allow-hosts", "secret set github/token")
 	contains(t, before["deploy_ssh"], "--sealed", "ssh-host set")
 	contains(t, before["git_push_ssh"], "ssh-host set NAME git@HOST")
+	sublet := "sublet --project " + s.project.ProjectID
+	for name, commands := range before {
+		equal(t, "the commands of "+name, strings.Count(commands, sublet+" "), strings.Count(commands, "sublet "))
+	}
 	ran := finish(t, s.cli("recipe", "run", "deploy_ssh", "--project", "default"))
 	contains(t, ran.stderr, "still needs", "ssh-host set")
 
-	s.grant(t, api.GrantEgress, api.SetGrantRequest{})
-	s.grant(t, api.GrantSecrets, api.SetGrantRequest{})
+	for line := range strings.Lines(before["git_push_https"]) {
+		if _, pasted, _ := strings.Cut(line, ": sublet "); strings.HasPrefix(line, "The grant") {
+			equal(t, pasted, finish(t, s.cli(strings.Fields(pasted)...)).status, 0)
+		}
+	}
 	s.secret(t, "github/token", newValue())
 	equal(t, "with all but a host", missing()["git_push_https"],
-		"An allowed host: sublet project network --allow-hosts LIST")
+		"An allowed host: "+sublet+" project network --allow-hosts LIST")
 	s.allow(t, "forge.test")
 	equal(t, "with that too", missing()["git_push_https"], "")
 }

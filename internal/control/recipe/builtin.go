@@ -71,7 +71,7 @@ func (w *writer) addSecret() {
 	first := slices.IndexFunc(w.Secrets, func(reference string) bool {
 		return strings.HasPrefix(reference, api.VaultScheme)
 	})
-	reference, missing := exampleSecret, []string{"A secret: sublet secret set SERVICE/KEY"}
+	reference, missing := exampleSecret, []string{"A secret: " + cliFor(w.ProjectID) + " secret set SERVICE/KEY"}
 	if first >= 0 {
 		reference, missing = w.Secrets[first], nil
 	}
@@ -92,8 +92,9 @@ func (w *writer) agentHost(suits func(api.SSHHost) bool, user string) (_ api.SSH
 		}
 	}
 	example := api.SSHHost{HostRef: "NAME", Address: exampleHost + ":22", User: user, Secret: exampleName}
-	return example, []string{"An SSH host with a sealed key: sublet secret set SERVICE/KEY --sealed, " +
-		"then sublet ssh-host set NAME " + user + "@HOST --secret SERVICE/KEY --host-key FILE"}
+	sublet := cliFor(w.ProjectID)
+	return example, []string{"An SSH host with a sealed key: " + sublet + " secret set SERVICE/KEY --sealed, " +
+		"then " + sublet + " ssh-host set NAME " + user + "@HOST --secret SERVICE/KEY --host-key FILE"}
 }
 
 func (w *writer) addDeploy() {

@@ -56,7 +56,7 @@ func (w *writer) addGit() {
 		w.addClone("https", httpsVariable, "https://github.com", map[string]string{})
 		w.addPush("https", "https://"+exampleHost, map[string]string{"GIT_TOKEN": exampleSecret},
 			[][2]string{{"credential.https://" + exampleHost + ".helper", credentialHelper}},
-			"A token for git, such as: sublet secret set github/token --hosts github.com")
+			"A token for git, such as: "+cliFor(w.ProjectID)+" secret set github/token --hosts github.com")
 	}
 	host, missing := w.gitHost()
 	origin := (&url.URL{Scheme: "ssh", User: url.User(host.User), Host: host.Address}).String()
