@@ -100,8 +100,11 @@ func (s *server) consentKey(t *testing.T, token string) string {
 	return decode[struct{ Key string }](t, s.linkFor(t, token).ask(t, "POST", "consent/session", "").body).Key
 }
 
+// hostedName is the name in the tests' metadata documents.
+const hostedName = "Hosted"
+
 func approvalFor(project api.InProject) string {
-	return `{"decision":"approve","days":"30","project":"` + project.ProjectID + `"}`
+	return `{"decision":"approve","name":"` + hostedName + `","days":"30","project":"` + project.ProjectID + `"}`
 }
 
 // approve returns where the browser is sent once a token has let a request into the app's project.

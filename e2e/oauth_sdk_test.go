@@ -41,7 +41,8 @@ func TestOAuthWithTheOfficialGoClient(t *testing.T) {
 	s, host := startTLSServer(t)
 	origin := "https://" + host
 	web := newSite(t, "https", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		saying(`{"client_id":"https://`+r.Host+`/id","client_name":"Go","redirect_uris":["`+callback+`"]}`)(w, r)
+		saying(`{"client_id":"https://`+r.Host+`/id","client_name":"`+hostedName+`",`+
+			`"redirect_uris":["`+callback+`"]}`)(w, r)
 	}))
 	registering := func(method string) auth.AuthorizationCodeHandlerConfig {
 		m := oauthex.ClientRegistrationMetadata{RedirectURIs: []string{callback}, TokenEndpointAuthMethod: method}

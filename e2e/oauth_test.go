@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -365,7 +366,8 @@ func TestOAuthMetadataDocument(t *testing.T) {
 		case "/good":
 			more = `,"token_endpoint_auth_method":"private_key_jwt","token_endpoint_auth_methods_supported":["none"]`
 		}
-		saying(`{"client_id":"`+id+`","client_name":"Hosted","redirect_uris":["`+callback+`","app://cb"]`+more+`}`)(w, r)
+		saying(`{"client_id":"`+id+`","client_name":"`+hostedName+`",`+
+			`"redirect_uris":["`+callback+`","app://cb"]`+more+`}`)(w, r)
 	}))
 	wasFetched := func(id string) bool {
 		u := must(url.Parse(id))(t)
@@ -395,6 +397,38 @@ func TestOAuthMetadataDocument(t *testing.T) {
 	for _, uri := range []string{"https://other.test/", "app://cb"} {
 		contains(t, a.consent(t, s.Token, "GET", a.query("redirect_uri", uri), "").body, "redirect_uri must be exactly")
 	}
-	contains(t, a.consent(t, s.Token, "GET", a.query(), "").body, "Hosted", a.id)
+	contains(t, a.consent(t, s.Token, "GET", a.query(), "").body, hostedName, a.id)
 	equal(t, "after a refresh", a.works(t, a.refresh(t, a.connect(t, s.Token).Refresh).Access), true)
+}
+
+func TestOAuthStoresOnlyTheNameThatWasShown(t *testing.T) {
+	needWorld(t)
+	s := oneProject(t, allGrants...)
+	var fetches atomic.Int32
+	web := newSite(t, "https", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name := hostedName
+		if fetches.Add(1) > 1 {
+			name = "Another"
+		}
+		saying(`{"client_id":"https://`+r.Host+`/id","client_name":"`+name+`","redirect_uris":["`+callback+`"]}`)(w, r)
+	}))
+	a := s.appWithID(web.url + "/id")
+	contains(t, a.consent(t, s.Token, "GET", a.query(), "").body, `name="name" value="`+hostedName+`"`)
+	contains(t, a.consent(t, s.Token, "POST", a.query(), approvalFor(s.project)).body, "has changed its name")
+	equal(t, "what is on record", len(s.oauthTrail(t)), 0)
+}
+
+func TestOAuthDocumentsCanBeTurnedOff(t *testing.T) {
+	needWorld(t)
+	t.Parallel()
+	const path, offer = "/.well-known/oauth-authorization-server", `"client_id_metadata_document_supported":true`
+	web := newSite(t, "https", http.NotFoundHandler())
+	on := sharedServer(t, ownMode()).appWithID(web.url + "/id")
+	contains(t, on.send(t, "GET", path, "").body, offer)
+	contains(t, on.consent(t, on.Token, "GET", on.query(), "").body, "--oauth-documents=false")
+
+	off := on.at(startServer(t, ownMode(), "--oauth-documents=false"))
+	lacks(t, off.send(t, "GET", path, "").body, offer)
+	contains(t, off.consent(t, off.Token, "GET", off.query(), "").body, "is not read by this server")
+	off.registerApp(t, "app").connect(t, off.Token)
 }

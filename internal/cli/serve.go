@@ -71,6 +71,8 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 	flags.StringVar(&config.TLSCertificate, "tls-cert", "", "serve HTTPS with the certificate chain in this `file`, in PEM")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "the `file` with the certificate's private key")
 	flags.IntVar(&config.MaxRate, "max-rate", 2000, "requests a second that one project may make, with bursts of twice that")
+	flags.BoolVar(&config.OAuthDocuments, "oauth-documents", true,
+		"let OAuth clients connect by metadata documents; turn it off with no direct route out, and they register")
 	flags.StringVar(&config.PortDomain, "port-domain", port.LocalDomain, "the wildcard `domain` for the URLs of sandboxes' ports, or behind a proxy its URL; not one that the API is under")
 	flags.StringVar(&config.MetricsListen, "metrics-listen", "", "also serve /metrics on this `address`, with no token")
 	flags.StringVar(&config.LogFormat, "log-format", "text", "the log's `form`: text or json")

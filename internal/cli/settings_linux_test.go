@@ -32,8 +32,9 @@ Lists are separated by commas. A size is like '512KiB' or '64MiB', and a duratio
 
 // settingGroups gives each flag of "sublet serve" its place on the page.
 var settingGroups = []struct{ title, flags, see string }{
-	{"Listening", "listen tls-cert tls-key plain-http public-url port-domain max-rate",
-		"[TLS](server.md#tls), [names and proxies](server.md#names-and-proxies) and [links to ports](network.md#ports)"},
+	{"Listening", "listen tls-cert tls-key plain-http public-url port-domain max-rate oauth-documents",
+		"[TLS](server.md#tls), [names and proxies](server.md#names-and-proxies), " +
+			"[links to ports](network.md#ports) and [OAuth](oauth.md#limits)"},
 	{"Sandboxes", "toolchains expose sudo first-host-id spares",
 		"[what a sandbox sees](server.md#what-a-sandbox-sees), [sudo](images.md#sudo) and [what keeps projects apart](projects.md#what-keeps-projects-apart)"},
 	{"Limits", "cpu-count memory-mb max-processes disk-mb hard-disk-limit workspace-mb snapshot-mb images-mb max-sandboxes max-jobs min-free-disk min-free-memory",

@@ -39,6 +39,8 @@ type Config struct {
 	PlainHTTP bool
 	MaxRate   int
 
+	OAuthDocuments bool
+
 	MetricsListen string
 	LogLevel      slog.Level
 	LogFormat     string

@@ -118,7 +118,10 @@ func (s *server) wireWork(ctx context.Context) error {
 // wireOperator makes the services that describe and administer the others.
 func (s *server) wireOperator() {
 	all := &s.services
-	all.OAuth = &oauth.Service{Store: s.store, Projects: all.Projects, Cluster: all.Cluster, Sign: all.Vault.Sign}
+	all.OAuth = &oauth.Service{
+		Store: s.store, Projects: all.Projects, Cluster: all.Cluster, Sign: all.Vault.Sign,
+		Documents: s.config.OAuthDocuments,
+	}
 	all.Recipes = &recipe.Book{Store: s.store, Projects: all.Projects, Vault: all.Vault}
 	all.Overview = &admin.Overview{
 		Store: s.store, Projects: all.Projects, Provisioner: all.Provisioner,

@@ -62,6 +62,9 @@ func refuseUnlessPublic(_, address string, _ syscall.RawConn) error {
 }
 
 func (s *Service) fetchClient(ctx context.Context, id string) (client, error) {
+	if !s.Documents {
+		return client{}, badDocument("is not read by this server; have the client forget the server, and register")
+	}
 	defer s.fetches.Add(-1)
 	if s.fetches.Add(1) > maxFetches {
 		return client{}, api.Errorf(api.Unavailable,
@@ -72,7 +75,8 @@ func (s *Service) fetchClient(ctx context.Context, id string) (client, error) {
 		// Only the log has the cause, which would tell a caller about names on the server's network.
 		slog.WarnContext(ctx, "cannot read an OAuth client's metadata document", "error", err)
 		return client{}, badDocument("cannot be read: it must be at a public address, and answer 200 within %v "+
-			"with no redirect. The server's log says what failed", fetchTimeout)
+			"with no redirect. The server's log says what failed. If the server has no direct route to the "+
+			"internet, an operator can start it with --oauth-documents=false, and clients then register", fetchTimeout)
 	}
 	return parseDocument(id, body)
 }

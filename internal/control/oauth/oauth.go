@@ -36,6 +36,8 @@ type Service struct {
 	Cluster *cluster.Member
 	// Sign returns the MAC of a message, under a key for that purpose alone.
 	Sign func(purpose, message string) []byte
+	// Documents lets a client use the URL of its metadata document as its id.
+	Documents bool
 
 	fetches atomic.Int32
 }

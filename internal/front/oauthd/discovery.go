@@ -52,7 +52,7 @@ type serverMetadata struct {
 	JWKSURI string `json:"jwks_uri,omitempty"`
 }
 
-func describeServer(_ *http.Request, issuer string) serverMetadata {
+func (e endpoints) describeServer(_ *http.Request, issuer string) serverMetadata {
 	return serverMetadata{AuthServerMeta: oauthex.AuthServerMeta{
 		Issuer:                issuer,
 		AuthorizationEndpoint: issuer + front.ConsentPath,
@@ -68,7 +68,7 @@ func describeServer(_ *http.Request, issuer string) serverMetadata {
 
 		TokenEndpointAuthMethodsSupported:          oauth.AuthMethods,
 		RevocationEndpointAuthMethodsSupported:     oauth.AuthMethods,
-		ClientIDMetadataDocumentSupported:          true,
+		ClientIDMetadataDocumentSupported:          e.OAuth.Documents,
 		AuthorizationResponseIssParameterSupported: true,
 	}}
 }

@@ -39,7 +39,7 @@ func Register(mux *http.ServeMux, gate *front.Gate, edge front.Edge) {
 	e := endpoints{gate}
 	for pattern, serve := range map[string]endpoint{
 		"GET " + resourceMetadataPath: publishing(describeResource),
-		"GET " + serverMetadataPath:   publishing(describeServer),
+		"GET " + serverMetadataPath:   publishing(e.describeServer),
 		"POST " + registerPath:        register,
 		"POST " + tokenPath:           e.token,
 		"POST " + revokePath:          e.revoke,

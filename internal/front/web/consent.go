@@ -124,6 +124,10 @@ func (c consentPage) decide(r *request, fields form) (location string, err error
 	}
 	switch fields["decision"] {
 	case "approve":
+		// The document has been read again, and the name is all that a connection takes from it.
+		if asked.Document != "" && asked.Name != fields["name"] {
+			return "", api.Errorf(api.Conflict, "the client has changed its name since this page showed it; reload")
+		}
 		days, _ := strconv.Atoi(fields["days"]) // 0 is refused
 		return c.OAuth.Approve(r.Context(), r.call.Caller, asked, fields["project"], days)
 	case "deny":
