@@ -3,13 +3,16 @@ package e2e
 import (
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/state"
 )
 
 func TestOAuthRedirectsOnlyToARegisteredURI(t *testing.T) {
@@ -339,6 +342,23 @@ func TestOAuthConnectionEndsWithItsApprover(t *testing.T) {
 	listed := s.oauthConnections(t)[0]
 	equal(t, "its record", []any{listed.ApprovedBy, listed.RevokedAt}, []any{at.TokenID, revoked.RevokedAt})
 	equal(t, "another token's connection", a.works(t, bystander.Access), true)
+}
+
+func TestOAuthConnectionIsNotReplacedByATokenOfItsName(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, ownMode(), "--spares", "0")
+	a := s.registerApp(t, "default.token")
+	tokens := a.connect(t, s.admin(t).Token)
+	s.stop(t, syscall.SIGTERM)
+	check(t, os.Remove(s.state.Path("default"+state.TokenSuffix)))
+	s.start(t)
+	equal(t, "the connection works", a.works(t, a.refresh(t, tokens.Refresh).Access), true)
+}
+
+func TestOAuthDescribesItsResourceAtTheRootToo(t *testing.T) {
+	t.Parallel()
+	a := oauthApp{server: sharedServer(t, ownMode())}
+	contains(t, a.send(t, "GET", "/.well-known/oauth-protected-resource", "").body, `"resource":"`+a.url+`/mcp"`)
 }
 
 func TestOAuthMetadataDocument(t *testing.T) {

@@ -42,7 +42,7 @@ func (s *Store) CreateToken(t Token, replace bool, event api.Event) error {
 	return s.administer(event,
 		change{
 			`UPDATE tokens SET revoked_at = $3
-				WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND revoked_at IS NULL`,
+				WHERE $4 AND COALESCE(project_id, '') = $1 AND name = $2 AND approved_by = '' AND revoked_at IS NULL`,
 			[]any{t.Project, t.Name, instant{&t.CreatedAt}, replace},
 		},
 		insertToken(t))

@@ -21,7 +21,7 @@ func IsAccessToken(token string) bool { return strings.HasPrefix(token, project.
 // connection, so no call is cut off because the token that began it expires. A connection that has ended comes with
 // the error, as in [project.Directory.Authenticate].
 func (s *Service) Authenticate(ctx context.Context, issuer, token string) (project.Caller, error) {
-	c, err := s.Store.ConnectionByAccess(ctx, hash(token))
+	c, err := s.Store.ConnectionByAccess(ctx, project.Hash(token))
 	if err != nil {
 		return project.Caller{}, ifNotFound(err, errBadAccess)
 	}
@@ -52,7 +52,7 @@ func (s *Service) Revoke(ctx context.Context, client Credentials, token string) 
 	if IsAccessToken(token) {
 		find, key = s.Store.ConnectionByAccess, token
 	}
-	c, err := find(ctx, hash(key))
+	c, err := find(ctx, project.Hash(key))
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil

@@ -61,7 +61,7 @@ func (s *Service) Approve(
 	a := approval{
 		TokenID: store.NewID(store.TokenPrefix), Project: projectID, Name: r.Name,
 		ApprovedBy: approver.ID, ApprovedAt: store.Now(), ExpiresAt: store.Now().AddDate(0, 0, days),
-		Issuer: r.issuer, ClientHash: hash(r.parameters.Get("client_id")),
+		Issuer: r.issuer, ClientHash: project.Hash(r.parameters.Get("client_id")),
 		RedirectURI: r.parameters.Get("redirect_uri"), Challenge: r.parameters.Get("code_challenge"),
 	}
 	if !approver.ExpiresAt.IsZero() && approver.ExpiresAt.Before(a.ExpiresAt) {

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
@@ -80,7 +81,7 @@ func Register(m Metadata) (Registration, error) {
 	if m.AuthMethod != publicClient {
 		r.Secret = newSecret()
 		r.SecretExpiresAt = new(int64) // never
-		c.SecretHash = hash(r.Secret)
+		c.SecretHash = project.Hash(r.Secret)
 	}
 	r.ClientID = clientPrefix + encode(c)
 	if len(r.ClientID) > maxClientIDBytes {

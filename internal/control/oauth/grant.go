@@ -87,7 +87,7 @@ func (s *Service) verifyCode(issuer, clientID string, form url.Values) (Grant, e
 }
 
 func (s *Service) verifyRefresh(ctx context.Context, issuer, clientID, token string) (Grant, error) {
-	c, err := s.Store.ConnectionByFamily(ctx, hash(familyOf(token)))
+	c, err := s.Store.ConnectionByFamily(ctx, project.Hash(familyOf(token)))
 	if err != nil {
 		return Grant{}, ifNotFound(err, errBadRefresh)
 	}
@@ -153,8 +153,8 @@ func (s *Service) connect(ctx context.Context, a approval) (Tokens, error) {
 	first := firstPair()
 	c := store.Connection{
 		TokenID: a.TokenID, ClientHash: a.ClientHash, Resource: a.Issuer + ResourcePath,
-		FamilyHash: hash(familyOf(first.refresh)), RefreshHash: hash(first.refresh),
-		Access: store.AccessToken{Hash: hash(first.access), IssuedAt: record.CreatedAt},
+		FamilyHash: project.Hash(familyOf(first.refresh)), RefreshHash: project.Hash(first.refresh),
+		Access: store.AccessToken{Hash: project.Hash(first.access), IssuedAt: record.CreatedAt},
 	}
 	event := newEvent(ctx, api.KindOAuthConnect, a.Project, a.TokenID)
 	event.Arguments = map[string]string{"name": a.Name, "oauth_client": redirect.Host, "approved_by": a.ApprovedBy}
@@ -171,18 +171,18 @@ func (s *Service) refresh(ctx context.Context, record store.Token, token string)
 	salt := newSecret()
 	next := pairAfter(token, salt)
 	c := store.Connection{
-		TokenID: record.ID, Salt: salt, RefreshHash: hash(next.refresh),
-		Access: store.AccessToken{Hash: hash(next.access), IssuedAt: store.Now()},
+		TokenID: record.ID, Salt: salt, RefreshHash: project.Hash(next.refresh),
+		Access: store.AccessToken{Hash: project.Hash(next.access), IssuedAt: store.Now()},
 	}
 	event := newEvent(ctx, api.KindOAuthRefresh, record.Project, record.ID)
-	if err := s.Store.RotateConnection(hash(token), c, event); err == nil {
+	if err := s.Store.RotateConnection(project.Hash(token), c, event); err == nil {
 		return next.show(c, record), nil
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return Tokens{}, err
 	}
 
 	// The token is not the current one. It may be the one before, in a repeat.
-	c, err := s.Store.ConnectionByFamily(ctx, hash(familyOf(token)))
+	c, err := s.Store.ConnectionByFamily(ctx, project.Hash(familyOf(token)))
 	if err != nil {
 		return Tokens{}, ifNotFound(err, errEnded)
 	}

@@ -22,12 +22,9 @@ func newSecret() string {
 	return hex.EncodeToString(random[:])
 }
 
-func hash(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
+func matches(secret, wantHash string) bool {
+	return hmac.Equal([]byte(project.Hash(secret)), []byte(wantHash))
 }
-
-func matches(secret, wantHash string) bool { return hmac.Equal([]byte(hash(secret)), []byte(wantHash)) }
 
 func familyOf(refreshToken string) string { return refreshToken[:min(len(refreshToken), familyLength)] }
 

@@ -49,7 +49,7 @@ func (d *Directory) Authenticate(ctx context.Context, token string) (Caller, err
 	if digits, forE2B := strings.CutPrefix(token, e2bPrefix); forE2B {
 		token = tokenPrefix + digits
 	}
-	return d.authenticate(ctx, hash(token))
+	return d.authenticate(ctx, Hash(token))
 }
 
 // Impersonate is [Directory.Authenticate] for a token's id,
@@ -123,13 +123,13 @@ func (d *Directory) credential(ctx context.Context, hash string) (*credential, e
 }
 
 // Issue makes a token with the record's project, name and expiry. With replace,
-// it revokes the others of that project and name.
+// it revokes the others of that project and name, apart from OAuth connections, whose clients choose their names.
 func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (store.Token, string, error) {
 	var random [20]byte
 	rand.Read(random[:])
 	token := tokenPrefix + hex.EncodeToString(random[:])
 	record.ID = store.NewID(store.TokenPrefix)
-	record.Hash = hash(token)
+	record.Hash = Hash(token)
 	record.CreatedAt = store.Now()
 	event.Arguments = map[string]string{"token_id": record.ID, "name": record.Name}
 	if !record.ExpiresAt.IsZero() {
@@ -138,7 +138,9 @@ func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (st
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	if replace {
-		defer d.withdraw(func(t store.Token) bool { return t.Project == record.Project && t.Name == record.Name })
+		defer d.withdraw(func(t store.Token) bool {
+			return t.Project == record.Project && t.Name == record.Name && t.ApprovedBy == ""
+		})
 	}
 	return record, token, d.Store.CreateToken(record, replace, event)
 }
@@ -178,8 +180,8 @@ var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 // HoldsToken reports whether there is something in a text that has the form of a token.
 func HoldsToken(text string) bool { return tokenPattern().MatchString(text) }
 
-// hash needs no salt or stretching, since a token is 160 random bits.
-func hash(token string) string {
+// Hash returns what is stored of a token. It needs no salt or stretching, since a token is 160 random bits.
+func Hash(token string) string {
 	sum := sha256.Sum256([]byte(token))
 	return hex.EncodeToString(sum[:])
 }

@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	resourceMetadataPath = "/.well-known/oauth-protected-resource" + oauth.ResourcePath
+	// rootMetadataPath is where a client looks that has no 401 to go by.
+	rootMetadataPath     = "/.well-known/oauth-protected-resource"
+	resourceMetadataPath = rootMetadataPath + oauth.ResourcePath
 	serverMetadataPath   = "/.well-known/oauth-authorization-server"
 
 	maxOptionsBytes = 1024

@@ -39,6 +39,7 @@ func Register(mux *http.ServeMux, gate *front.Gate, edge front.Edge) {
 	e := endpoints{gate}
 	for pattern, serve := range map[string]endpoint{
 		"GET " + resourceMetadataPath: publishing(describeResource),
+		"GET " + rootMetadataPath:     publishing(describeResource),
 		"GET " + serverMetadataPath:   publishing(e.describeServer),
 		"POST " + registerPath:        register,
 		"POST " + tokenPath:           e.token,
