@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	byteorder "encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"image"
 	"image/color"
@@ -126,6 +127,40 @@ func pngChunk(kind string, data []byte) []byte {
 	body := append([]byte(kind), data...)
 	length := byteorder.BigEndian.AppendUint32(nil, uint32(len(data)))
 	return byteorder.BigEndian.AppendUint32(append(length, body...), crc32.ChecksumIEEE(body))
+}
+
+func TestAPhotoIsTurnedUpright(t *testing.T) {
+	t.Parallel()
+	b := sharedServer(t, ownMode()).rent(t, api.CreateSandboxRequest{})
+	// shown returns the size of a black photo, and the corner that its white top left quarter has gone to.
+	shown := func(width int, tiff string) (size, corner image.Point) {
+		stored := image.NewGray(image.Rect(0, 0, width, width/2))
+		draw.Draw(stored, image.Rect(0, 0, width/2, width/4), image.White, image.Point{}, draw.Src)
+		plain := encodedBy(t, func(w io.Writer, p image.Image) error { return jpeg.Encode(w, p, nil) }, stored)
+		segment := append([]byte{0xff, 0xe1, 0, byte(8 + len(tiff))}, "Exif\x00\x00"+tiff...)
+		picture, _ := b.show(t, slices.Concat(plain[:2], segment, plain[2:]), "").picture(t)
+		size = picture.Bounds().Size()
+		for _, corner = range []image.Point{{0, 0}, {1, 0}, {0, 1}, {1, 1}} {
+			if red, _, _, _ := picture.At(corner.X*(size.X-1), corner.Y*(size.Y-1)).RGBA(); red > 0x8000 {
+				return size, corner
+			}
+		}
+		return size, image.Pt(-1, -1)
+	}
+	expect := func(width int, tiff string, size, corner image.Point) {
+		t.Helper()
+		gotSize, gotCorner := shown(width, tiff)
+		equal(t, fmt.Sprintf("with %q", tiff), []image.Point{gotSize, gotCorner}, []image.Point{size, corner})
+	}
+	const bigEndian = "MM\x00*\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00%c\x00\x00"
+	for i, corner := range []image.Point{{0, 0}, {1, 0}, {1, 1}, {0, 1}, {0, 0}, {1, 0}, {1, 1}, {0, 1}} {
+		expect(64, fmt.Sprintf(bigEndian, i+1), []image.Point{{64, 32}, {32, 64}}[i/4], corner)
+	}
+	const littleEndian = "II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00\x06\x00\x00\x00"
+	expect(2400, littleEndian, image.Pt(1000, 2000), image.Pt(1, 0))
+	for _, damaged := range []string{"", "II*\x00\xff\xff\xff\xff", littleEndian[:15], fmt.Sprintf(bigEndian, 9)} {
+		expect(64, damaged, image.Pt(64, 32), image.Point{})
+	}
 }
 
 func TestWhatOnlyStartsLikeAPictureIsNotShownAsOne(t *testing.T) {

@@ -71,14 +71,17 @@ func imageBlock(ctx context.Context, data []byte) (block *sdk.ImageContent, note
 		return nil, "", errNoPicture
 	}
 	side := max(config.Width, config.Height)
-	// Not every API takes a BMP, or a GIF that moves.
-	if side <= maxSide && len(data) <= maxBlockBytes && format != "bmp" && format != "gif" {
+	turn := upright
+	if format == "jpeg" {
+		turn = orientationOf(data)
+	}
+	// Not every API takes a BMP or a GIF that moves, or reads a photo's orientation.
+	if side <= maxSide && len(data) <= maxBlockBytes && format != "bmp" && format != "gif" && turn == upright {
 		return &sdk.ImageContent{Data: data, MIMEType: "image/" + format}, "", nil
 	}
-	block, size := shrink(picture, format == "jpeg")
-	if size != picture.Bounds().Size() {
-		note = fmt.Sprintf("The picture is scaled down from %dx%d to %dx%d.",
-			config.Width, config.Height, size.X, size.Y)
+	block, size := shrink(picture, format == "jpeg", turn)
+	if full := turn.size(picture.Bounds().Size()); size != full {
+		note = fmt.Sprintf("The picture is scaled down from %dx%d to %dx%d.", full.X, full.Y, size.X, size.Y)
 	}
 	return block, note, nil
 }
@@ -114,11 +117,11 @@ func isSequential(data []byte) bool {
 	return false
 }
 
-// shrink returns a picture within maxSide and maxBlockBytes, and its size.
-func shrink(picture image.Image, isPhoto bool) (*sdk.ImageContent, image.Point) {
+// shrink returns a picture upright and within maxSide and maxBlockBytes, and its size.
+func shrink(picture image.Image, isPhoto bool, turn orientation) (*sdk.ImageContent, image.Point) {
 	size := picture.Bounds().Size()
 	for side := min(max(size.X, size.Y), maxSide); ; side = side * 3 / 4 {
-		small := scale(picture, side)
+		small := turn.apply(scale(picture, side))
 		var encoded bytes.Buffer
 		// PNG keeps text and lines sharp.
 		if !isPhoto && png.Encode(&encoded, small) == nil && encoded.Len() <= maxBlockBytes {
@@ -129,7 +132,7 @@ func shrink(picture image.Image, isPhoto bool) (*sdk.ImageContent, image.Point) 
 		if encoded.Len() <= maxBlockBytes {
 			return &sdk.ImageContent{Data: encoded.Bytes(), MIMEType: "image/jpeg"}, small.Rect.Size()
 		}
-		picture, isPhoto = small, true
+		picture, isPhoto, turn = small, true, upright
 	}
 }
 
