@@ -204,6 +204,30 @@ func TestPartsOfAFileEndWithALineAndAreMasked(t *testing.T) {
 	equal(t, "by line", byLine, want)
 }
 
+func TestAPartOfAFileFillsItsRoom(t *testing.T) {
+	s := oneProject(t, allGrants...)
+	for name, value := range map[string]string{
+		"a/short-value-with-a-name-that-is-long": newValue()[:12], "a/long": strings.Repeat(newValue(), 8),
+	} {
+		b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, name, value)})
+		b.sh(t, `for i in $(seq 1000); do echo "k=$S"; done >file`)
+		line := "k=[masked:" + name + "]\n"
+		for _, room := range []int{len(line), 100, 8192} {
+			want := strings.Repeat(line, room/len(line))
+			part := call[api.FileContent](t, s, "rent_read_file",
+				b.arguments(fmt.Sprintf(`"path":"file","max_bytes":%d`, room)))
+			equal(t, "by offset", part.Content, want)
+			part = must(b.readLines(t, 3, 900, room))(t)
+			equal(t, "by line", []any{part.Content, part.EndLine}, []any{want, 2 + room/len(line)})
+		}
+		part := must(b.readLines(t, 3, 4, 100))(t)
+		equal(t, "a range", []any{part.Content, part.EndLine}, []any{line + line, 4})
+		must(b.write(t, "file", "a "+strings.Repeat("x", 20_000)))(t)
+		equal(t, "a long word",
+			len(call[api.FileContent](t, s, "rent_read_file", b.arguments(`"path":"file"`)).Content), 8192)
+	}
+}
+
 func TestEditsNameTheirLinesAndLandTogether(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
 		b := s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "a/b", newValue())})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -19,7 +20,6 @@ func (c *Client) ReadWholeLines(ctx context.Context, r api.ReadFileRequest) (api
 	if err != nil || !part.More || part.Encoding != api.UTF8 {
 		return part, err
 	}
-	r.MaxBytes = min(r.MaxBytes, int(part.NextOffset-r.Offset))
 	part, _, err = c.readLines(ctx, r)
 	return part, err
 }
@@ -53,39 +53,54 @@ func (c *Client) ReadLineRange(ctx context.Context, r api.ReadFileRequest) (api.
 // It also returns how many it has read whole.
 func (c *Client) readLines(ctx context.Context, r api.ReadFileRequest) (api.FileContent, int, error) {
 	r.Encoding = api.UTF8
-	for room := int64(r.MaxBytes); ; {
-		span, err := c.findLines(ctx, r, room)
-		if err != nil {
+	span, err := c.findLines(ctx, r, int64(r.MaxBytes))
+	if err != nil {
+		return api.FileContent{}, 0, err
+	}
+	// A mark is longer or shorter than its secret, so only a masked read tells how much of the file fits.
+	hasRange, end := r.EndLine != 0 && r.StartLine+span.lines > r.EndLine, int64(math.MaxInt64)
+	if hasRange {
+		end = span.to
+	}
+	part, err := c.readSpan(ctx, r, span.from, end)
+	if err != nil || hasRange && part.NextOffset >= end {
+		return part, span.lines, err
+	}
+	if part.Masked || part.NextOffset < span.to {
+		rest := r
+		rest.Offset, rest.StartLine = span.from, 1
+		if r.EndLine != 0 {
+			rest.EndLine -= r.StartLine - 1
+		}
+		if span, err = c.findLines(ctx, rest, max(0, part.NextOffset-span.from)); err != nil {
 			return api.FileContent{}, 0, err
 		}
-		part, err := c.readSpan(ctx, r, span.from, span.to)
-		if err != nil || part.NextOffset >= span.to {
-			return part, span.lines, err
-		}
-		// Marks that are longer than their secrets have taken the room.
-		room = part.NextOffset - span.from
-		if span.lines == 0 || room <= 0 {
-			return part, 0, nil
-		}
 	}
+	if part.NextOffset != span.to {
+		part, err = c.readSpan(ctx, r, span.from, span.to)
+	}
+	return part, span.lines, err
 }
 
 // readSpan returns the masked text between two offsets, or as much of it as fits in max_bytes.
 func (c *Client) readSpan(ctx context.Context, r api.ReadFileRequest, from, to int64) (api.FileContent, error) {
 	room := r.MaxBytes
-	r.Offset, r.MaxBytes = from, max(1, min(room, int(to-from)))
+	r.Offset, r.MaxBytes = from, int(max(1, min(int64(room), to-from)))
 	all, err := c.ReadFile(ctx, r)
-	// A part with marks can end early, since the limit counts them too.
-	for err == nil && all.More && all.NextOffset < to && len(all.Content) < room {
-		r.Offset, r.MaxBytes = all.NextOffset, min(room-len(all.Content), int(to-all.NextOffset))
+	content := []byte(all.Content)
+	// A part with marks can end early, since the limit counts both them and their secrets.
+	for err == nil && all.More && all.NextOffset < to && len(content) < room {
+		r.Offset, r.MaxBytes = all.NextOffset, int(min(int64(room-len(content)), to-all.NextOffset))
 		var next api.FileContent
-		if next, err = c.ReadFile(ctx, r); next.NextOffset <= all.NextOffset || len(all.Content+next.Content) > room {
+		next, err = c.ReadFile(ctx, r)
+		if next.NextOffset <= all.NextOffset || len(content)+len(next.Content) > room {
 			break
 		}
-		next.Content = all.Content + next.Content
+		content = append(content, next.Content...)
 		next.Masked, next.Lossy = all.Masked || next.Masked, all.Lossy || next.Lossy
 		all = next
 	}
+	all.Content = string(content)
 	return all, err
 }
 
@@ -131,7 +146,7 @@ type lineFinder struct {
 	// wanted is 0 for as many lines as fit in room.
 	toSkip, wanted int
 	room, at       int64
-	// wordEnd is where a first line that does not fit is cut, if it is set.
+	// wordEnd is where a first line that does not fit is cut, if that wastes little of the room.
 	wordEnd int64
 }
 
@@ -151,8 +166,10 @@ func (f *lineFinder) Write(data []byte) (int, error) {
 			f.wordEnd = start + int64(space) + 1
 		}
 		if f.at > limit {
-			if f.lines == 0 {
-				f.to = cmp.Or(f.wordEnd, limit)
+			if f.lines == 0 && f.wordEnd >= limit-f.room/4 && f.wordEnd > f.from {
+				f.to = f.wordEnd
+			} else if f.lines == 0 {
+				f.to = limit
 			}
 			return 0, errFoundLines
 		}
