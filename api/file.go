@@ -32,8 +32,8 @@ type ReadFileRequest struct {
 	AtPath
 	Encoding  string `json:"encoding,omitempty" enum:"utf-8,base64" brief:"base64 gives exact bytes, also of a picture." jsonschema:"The encoding of the reply. Default: utf-8 if the bytes are valid text, else base64."`
 	Offset    int64  `json:"offset,omitempty" default:"0" min:"0" brief:"Byte offset: the last next_offset." jsonschema:"Byte offset to read from: the next_offset of the previous reply."`
-	StartLine int    `json:"start_line,omitempty" min:"1" max:"1000000000" brief:"First line, from 1." jsonschema:"The first line to read, counted from 1, in place of offset. Default: 1."`
-	EndLine   int    `json:"end_line,omitempty" min:"1" max:"1000000000" brief:"Last line." jsonschema:"The last line to read. Default: as many as fit in max_bytes."`
+	StartLine int    `json:"start_line,omitempty" min:"0" max:"1000000000" brief:"First line, from 1." jsonschema:"The first line to read, counted from 1, in place of offset. Default: 1."`
+	EndLine   int    `json:"end_line,omitempty" min:"0" max:"1000000000" brief:"Last line." jsonschema:"The last line to read. Default: as many as fit in max_bytes."`
 	Bounded
 }
 
@@ -43,7 +43,7 @@ type FileContent struct {
 	Size       int64  `json:"size" jsonschema:"The size of the whole file in bytes."`
 	Content    string `json:"content" jsonschema:"The bytes from offset on."`
 	Encoding   string `json:"encoding" jsonschema:"utf-8 or base64. Over MCP it is image for a picture, which comes as an image block and leaves content empty."`
-	More       bool   `json:"more" jsonschema:"Whether the file goes on after next_offset."`
+	More       bool   `json:"more" jsonschema:"Whether the file, or the range of lines that was asked for, goes on after next_offset."`
 	NextOffset int64  `json:"next_offset" jsonschema:"Pass as offset to read on."`
 	StartLine  int    `json:"start_line,omitempty" jsonschema:"The number of the first line of content, if lines were asked for."`
 	EndLine    int    `json:"end_line,omitempty" jsonschema:"The number of its last line. Absent unless it has whole lines that were asked for."`

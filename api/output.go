@@ -20,7 +20,7 @@ type OutputQuery struct {
 	Cursor int64 `json:"cursor,omitempty" default:"0" min:"0" brief:"Byte offset: the last cursor." jsonschema:"Byte offset to read from: the cursor of the previous reply. Reading consumes nothing."`
 	Await
 	WaitForExit bool   `json:"wait_for_exit,omitempty" default:"false" brief:"Wait for its end." jsonschema:"Wait for the process to end, whatever it prints: for wait_ms, or without that for 50 seconds."`
-	WaitForPort int    `json:"wait_for_port,omitempty" min:"1" max:"65535" brief:"Wait until this port answers." jsonschema:"Wait until this TCP port of the sandbox's localhost takes a connection, or the process fails: for wait_ms, or without that for 50 seconds. Default: none."`
+	WaitForPort int    `json:"wait_for_port,omitempty" min:"0" max:"65535" brief:"Wait until this port answers." jsonschema:"Wait until this TCP port of the sandbox's localhost takes a connection, or the process fails: for wait_ms, or without that for 50 seconds. Default: none."`
 	TailBytes   int64  `json:"tail_bytes,omitempty" min:"0" brief:"Only the last bytes." jsonschema:"Read only this many bytes from the end of the output. Default: read from cursor."`
 	Grep        string `json:"grep,omitempty" max:"1024" brief:"Only lines that match this regex." jsonschema:"A regular expression (RE2). Return only the lines that match, one chunk each. Default: all output."`
 	Encoding    string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" brief:"base64 gives exact bytes." jsonschema:"utf-8 for text, base64 for the exact bytes."`

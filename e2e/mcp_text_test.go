@@ -149,6 +149,10 @@ func TestARangeOfLinesIsRead(t *testing.T) {
 		equal(t, "over MCP",
 			afterFields(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file","start_line":100,"end_line":140`))),
 			"--- content ---\n"+b.sh(t, "seq 100 140"))
+		contains(t, b.tool(t, "rent_read_file", b.arguments(`"path":"file","offset":10,"limit":3`)).Content[0].Text,
+			"pass start_line and end_line")
+		zeros := b.arguments(`"path":"file","offset":2,"start_line":0,"end_line":0,"max_bytes":4`)
+		equal(t, "with zeros", afterFields(t, b.tool(t, "rent_read_file", zeros)), "--- content ---\n2\n3\n")
 		equal(t, "far in", must(b.readLines(t, 99999, 200000, 0))(t).Content, "99999\n100000\n")
 		for _, c := range []struct {
 			file                  string
@@ -157,8 +161,8 @@ func TestARangeOfLinesIsRead(t *testing.T) {
 			end                   int
 			more                  bool
 		}{
-			{"\uFEFFa\r\n\r\nc\r\nd", 2, 3, 0, "\r\nc\r\n", 3, true},
-			{"a\nb\nc", 0, 1, 0, "a\n", 1, true},
+			{"\uFEFFa\r\n\r\nc\r\nd", 2, 3, 0, "\r\nc\r\n", 3, false},
+			{"a\nb\nc", 0, 1, 0, "a\n", 1, false},
 			{"a\nb\nc", 2, 0, 0, "b\nc", 3, false},
 			{"a\nb\nc", 3, 9, 1, "c", 3, false},
 			{"aa\nbb\ncc\n", 1, 3, 8, "aa\nbb\n", 2, true},
@@ -282,6 +286,8 @@ func TestOneCallWaitsForAnEndOrAPort(t *testing.T) {
 		equal(t, "a daemon", *daemon.output(t, api.OutputQuery{WaitForPort: 8001, Await: patiently}).Listening, true)
 		equal(t, "the CLI", finish(t, b.cli("sandbox", "wait", b.SandboxID, p.ProcessID, "--port", "8000")).status, 0)
 
+		zero := b.arguments(`"process_id":"` + p.ProcessID + `","wait_for_port":0`)
+		equal(t, "with port 0", call[api.Output](t, b.server, "rent_get_process_output", zero).Listening, nil)
 		two := b.arguments(`"process_id":"` + p.ProcessID + `","wait_for_exit":true,"wait_for":"x"`)
 		contains(t, b.tool(t, "rent_get_process_output", two).Content[0].Text, "only one of")
 	})

@@ -93,6 +93,9 @@ func (o *Operation) checkNames(given map[string]json.RawMessage) (found problems
 		case name == ignoredArgument || o.Takes(name):
 		case name == "project_id" && o.Audience == Projects:
 			found.add(api.InvalidArgument, `unknown argument "project_id": leave it out, since this acts in the token's project`)
+		case name == "limit" && o.Takes("start_line"):
+			found.add(api.InvalidArgument,
+				`unknown argument "limit": for lines pass start_line and end_line; offset and max_bytes count bytes`)
 		case len(o.Arguments) == 0:
 			found.add(api.InvalidArgument, "unknown argument %.64q: this takes none", name)
 		default:

@@ -22,10 +22,10 @@ func fileOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
 			Name: "rent_read_file", Title: "Read a file", Method: "GET", Path: filesPath, Audit: api.KindFileRead,
-			Brief: "Read a file or a range of its lines. If more is true, read on from next_offset. A picture comes " +
-				"as an image. Secrets are masked. To list or search files, use rent_exec.",
+			Brief: "Read a file or a range of its lines. If more is true, read on by offset or start_line. A picture " +
+				"comes as an image. Secrets are masked. To list or search files, use rent_exec.",
 			Description: "Read a regular file in a live sandbox, as text or, if it is binary, as base64. If more is true, pass next_offset as offset to read on, or raise max_bytes. " +
-				"Pass start_line and end_line for a range of lines. " +
+				"Pass start_line and end_line for a range of lines, and read on in one by start_line. " +
 				"Over MCP, unless you pass encoding, a part ends with a whole line, and a picture comes as an image. " +
 				"To list a folder or search in files, use rent_exec with ls or grep. Secrets that the sandbox was given are masked. It changes nothing.",
 		}, readFile),

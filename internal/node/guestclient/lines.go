@@ -41,10 +41,12 @@ func (c *Client) ReadLineRange(ctx context.Context, r api.ReadFileRequest) (api.
 	}
 	switch {
 	case !part.More:
+	case lines > 0 && part.EndLine == r.EndLine:
+		part.More = false
 	case lines == 0:
-		part.Note = "The line is longer than max_bytes. Raise that, or read on with next_offset as offset."
-	case part.EndLine < r.EndLine:
-		part.Note = "The range is longer than max_bytes. Raise that, or read on from the line after end_line."
+		part.Note = "The line is longer than max_bytes. Raise that, or pass next_offset as offset, without lines."
+	default:
+		part.Note = "The range is longer than max_bytes. Raise that, or pass the line after end_line as start_line."
 	}
 	return part, err
 }
