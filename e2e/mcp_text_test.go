@@ -292,3 +292,17 @@ func TestOneCallWaitsForAnEndOrAPort(t *testing.T) {
 		contains(t, b.tool(t, "rent_get_process_output", two).Content[0].Text, "only one of")
 	})
 }
+
+func TestNothingListensInAPausedSandbox(t *testing.T) {
+	eachPausing(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{})
+		p, port := b.start(t, "exec python3 -m http.server 8000"), api.OutputQuery{WaitForPort: 8000}
+		equal(t, "at first", *p.output(t, port).Listening, true)
+		b.pause(t)
+		paused := p.output(t, port)
+		equal(t, "while it is paused", *paused.Listening, false)
+		contains(t, paused.Note, "rent_resume_sandbox")
+		b.resume(t)
+		equal(t, "afterwards", *p.output(t, port).Listening, true)
+	})
+}

@@ -68,12 +68,8 @@ func processOperations() []*Operation {
 				"Do not poll: wait_ms waits for new output or the end, and with wait_for for a line such as a server's ready message. " +
 				"wait_for_exit waits for the end alone, and wait_for_port for a server to listen. " +
 				"For a long log, use tail_bytes or grep. Reading consumes nothing, and works after the process or its sandbox has ended. For a job, use executor_job.",
-		}, func(ctx context.Context, c *Call, r api.ProcessOutputRequest) (out api.Output, err error) {
-			err = c.Sandboxes.ReadProcess(ctx, c.Project, r.InProcess, func(p *process.Process) error {
-				out, err = p.Output(ctx, r.OutputQuery)
-				return err
-			})
-			return out, err
+		}, func(ctx context.Context, c *Call, r api.ProcessOutputRequest) (api.Output, error) {
+			return c.Sandboxes.Output(ctx, c.Project, r)
 		}),
 
 		declare(Operation{

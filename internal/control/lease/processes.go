@@ -57,6 +57,29 @@ func (s *Service) ReadProcess(
 	})
 }
 
+// Output returns the output that a query asks for, waiting if it says so.
+func (s *Service) Output(ctx context.Context, project string, r api.ProcessOutputRequest) (api.Output, error) {
+	h, err := s.acquire(ctx, project, r.SandboxID)
+	if err != nil {
+		return api.Output{}, err
+	}
+	defer h.release()
+	_, p, err := s.findProcess(ctx, h, r.ProcessID)
+	if err != nil {
+		return api.Output{}, err
+	}
+	if r.WaitForPort != 0 && h.record.State == api.StatePaused {
+		r.WaitMS = 1 // nothing would come of a wait
+	}
+	out, err := p.Output(ctx, r.OutputQuery)
+	// The kernel takes connections for a frozen server.
+	if r.WaitForPort != 0 && h.current().State == api.StatePaused {
+		out.Listening = new(false)
+		out.Note = "The sandbox is paused, so nothing answers on that port. Call rent_resume_sandbox first."
+	}
+	return out, err
+}
+
 // WriteStdin writes to a process.
 func (s *Service) WriteStdin(
 	ctx context.Context, project string, r api.WriteStdinRequest,
