@@ -133,15 +133,19 @@ func TestArgumentsOfTheHostedServicesAreAccepted(t *testing.T) {
 	b := create("base")
 	equal(t, "its record", []any{b.sandbox.Template, b.sandbox.StartedAt}, []any{"host", b.sandbox.CreatedAt})
 	equal(t, "from an image", create("host").sandbox.Image, "host")
+	equal(t, "for cells", create("code-interpreter-v1").sandbox.Image, "host")
 	b.sh(t, "echo kept >file")
 	snapshot := call[api.Snapshot](t, s, "rent_snapshot_sandbox", b.arguments(`"name":"ready"`))
-	for _, template := range []string{"ready", snapshot.SnapshotID} {
+	for _, template := range []string{
+		"ready", snapshot.SnapshotID, "ready:default", s.project.ProjectID + "/ready:default",
+	} {
 		copied := create(template)
 		equal(t, "from a snapshot", copied.sh(t, "cat file")+copied.sandbox.Template, "kept\n"+snapshot.SnapshotID)
 	}
 	for arguments, want := range map[string]string{
 		`{"template":"base","image":"host"}`: "give it or those",
 		`{"template":"snp_0"}`:               "not_found",
+		`{"template":"gone:default"}`:        "no snapshot",
 		`{"template":"not a name"}`:          "invalid_argument: image",
 	} {
 		contains(t, s.tool(t, "rent_create_sandbox", arguments).Content[0].Text, want)

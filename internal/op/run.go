@@ -41,7 +41,7 @@ func (o *Operation) run(ctx context.Context, call *Call, given map[string]json.R
 	if malformed == nil && o.Permit(call.Caller) == nil {
 		malformed = o.resolveName(ctx, call, given, request)
 		if malformed == nil {
-			malformed = resolveTemplate(ctx, call, given, request)
+			malformed = replaceTemplate(ctx, call, given, request)
 		}
 	}
 	audited := o.Effect != Reads || o.Audit != ""

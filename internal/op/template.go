@@ -4,18 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
-	"strings"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// baseTemplate is the project's default image.
-const baseTemplate = "base"
-
-// resolveTemplate puts a snapshot_id or an image in the place of a template, so that routing, the handler
+// replaceTemplate puts a snapshot_id or an image in the place of a template, so that routing, the handler
 // and a repeat's key see only those.
-func resolveTemplate(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) error {
+func replaceTemplate(ctx context.Context, call *Call, given map[string]json.RawMessage, request reflect.Value) error {
 	r, creates := reflect.TypeAssert[*api.CreateSandboxRequest](request.Addr())
 	if !creates || r.Template == "" {
 		return nil
@@ -23,20 +18,13 @@ func resolveTemplate(ctx context.Context, call *Call, given map[string]json.RawM
 	if call.gave("image") || call.gave("snapshot_id") {
 		return api.Errorf(api.InvalidArgument, "template stands for image or snapshot_id; give it or those")
 	}
-	template := r.Template
+	choice, err := call.Catalog.ResolveTemplate(ctx, call.Project, r.Template)
 	r.Template = ""
 	delete(given, "template")
-	if template == baseTemplate {
-		return nil
+	if choice.Snapshot != "" {
+		r.SnapshotID, given["snapshot_id"] = choice.Snapshot, Quote(choice.Snapshot)
+	} else if choice.Image != "" {
+		r.Image, given["image"] = choice.Image, Quote(choice.Image)
 	}
-	_, err := call.Catalog.Snapshot(ctx, call.Project, template)
-	switch {
-	case err == nil || strings.HasPrefix(template, store.SnapshotPrefix): // which must not be asked of a registry
-		r.SnapshotID, given["snapshot_id"] = template, Quote(template)
-	case api.CodeOf(err) == api.NotFound:
-		r.Image, given["image"] = template, Quote(template)
-	default:
-		return err
-	}
-	return nil
+	return err
 }

@@ -108,7 +108,12 @@ func (o *order) filterOf(ctx context.Context, query url.Values) (wanted func(api
 		}
 	}
 	template := query.Get("template")
-	image, snapshot, err := o.resolveTemplate(ctx, template)
+	choice, err := o.Catalog.ResolveTemplate(ctx, o.Project, template)
+	image, snapshot := choice.Image, choice.Snapshot
+	if snapshot != "" {
+		found, _ := o.Catalog.Snapshot(ctx, o.Project, snapshot) // one that is gone still matches by its id
+		snapshot = cmp.Or(found.SnapshotID, snapshot)
+	}
 	if image != "" {
 		image, _ = catalog.NameOf(image) // no sandbox has a name that is none
 	}

@@ -83,10 +83,7 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 		TimeoutS: seconds(n.Timeout), Env: n.EnvVars, Metadata: n.Metadata, AutoPause: n.AutoPause, AutoResume: n.AutoResume.Enabled, Renew: new(false),
 		Reach: api.Reach{Network: &network, Narrowing: narrowing}, Repeatable: api.Repeatable{IdempotencyKey: o.request.Header.Get("Idempotency-Key")},
 	}
-	var err error
-	if request.Image, request.SnapshotID, err = o.resolveTemplate(ctx, n.TemplateID); err != nil {
-		return 0, nil, err
-	}
+	request.Template = n.TemplateID
 	created, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_create_sandbox", request)
 	if err != nil {
 		return 0, nil, err

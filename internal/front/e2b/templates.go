@@ -10,51 +10,16 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/store"
-)
-
-const (
-	// baseTemplate is the project's default image.
-	baseTemplate = "base"
-	// interpreterTemplate is the default of the SDK for code cells. Any image runs those here.
-	interpreterTemplate = "code-interpreter-v1"
-	// defaultTag ends a name of E2B's that was given no other.
-	defaultTag = ":default"
 )
 
 func (o *order) templateOf(s api.Sandbox) string {
 	if standard, _ := catalog.NameOf(o.Defaults.Image); s.SnapshotID == "" && s.Image == standard {
-		return baseTemplate
+		return catalog.BaseTemplate
 	}
 	return cmp.Or(s.SnapshotID, s.Image)
 }
 
-// resolveTemplate returns the snapshot that a template names, or else takes it for an image.
-func (o *order) resolveTemplate(ctx context.Context, template string) (image, snapshot string, err error) {
-	name := o.ourName(template)
-	if name == "" || name == baseTemplate {
-		return "", "", nil
-	}
-	// What is plainly a snapshot's name must not be asked of a registry.
-	if strings.HasPrefix(name, store.SnapshotPrefix) {
-		return "", name, nil
-	}
-	found, err := o.snapshotsNamed(ctx, name, "")
-	switch {
-	case len(found) > 0:
-		return "", found[0].SnapshotID, err
-	case name == interpreterTemplate:
-		return "", "", err
-	case strings.HasSuffix(template, defaultTag):
-		return "", name, err
-	}
-	return template, "", err
-}
-
-// ourName returns a snapshot's name without the project and the tag that E2B's form has.
-func (o *order) ourName(name string) string {
-	return strings.TrimSuffix(strings.TrimPrefix(name, o.Project+"/"), defaultTag)
-}
+func (o *order) ourName(name string) string { return catalog.SnapshotNameIn(o.Project, name) }
 
 func (o *order) snapshotsNamed(ctx context.Context, name, sandbox string) ([]api.Snapshot, error) {
 	const longestName = 128
@@ -80,7 +45,7 @@ func (o *order) snapshotInfoOf(s api.Snapshot) snapshotInfo {
 	}
 	name := o.Project + "/" + s.Name
 	if !strings.Contains(s.Name, ":") {
-		name += defaultTag
+		name += catalog.DefaultTag
 	}
 	return snapshotInfo{name, []string{name}}
 }
