@@ -24,6 +24,9 @@ func eachPausing(t *testing.T, test func(*testing.T, *server), flags ...string) 
 		}
 		refused(t, errorOf(s.PauseSandbox(t.Context(), b.InSandbox)), api.Unsupported, "freezer")
 		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{AutoPause: true})), api.Unsupported, "freezer")
+		overE2B := s.http(t, "POST", "/e2b/sandboxes/"+strings.TrimPrefix(b.SandboxID, "lse_")+"/pause", "{}",
+			"X-Api-Key", s.Token)
+		contains(t, overE2B.body, "pause with mode: 'filesystem'")
 		testenv.Need(t, m == asSubordinate || m == asSingle, "a cgroup that the server can write to")
 	})
 }

@@ -28,6 +28,7 @@ var inTheirWords = strings.NewReplacer(
 	"rent_resume_sandbox", "Sandbox.connect", "rent_list_sandboxes", "Sandbox.list", "executor_sandbox shows its newest snapshots", "Sandbox.listSnapshots shows them",
 	"executor_sandbox lists", `"sublet secret ls" lists`, "starts at /work", "starts at the user's home", "list it with a command such as ls", "use files.list",
 	"timeout_s must", "the timeout, in seconds, must", ", or pass wait_s to wait for room", "",
+	"keep: files", "mode: 'filesystem'",
 )
 
 func failureOf(ctx context.Context, err error) *failure {
