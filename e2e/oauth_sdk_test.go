@@ -32,7 +32,12 @@ func startTLSServer(t *testing.T) (s *server, host string) {
 	}
 	s = startServer(t, ownMode(), "--spares", "0", "--listen", ownAddress+":0",
 		"--tls-cert", folder+"/CERTIFICATE", "--tls-key", folder+"/PRIVATE KEY")
-	return s, newName(ownAddress) + ":" + regexp.MustCompile(`listen=\S+:(\d+)`).FindStringSubmatch(s.log())[1]
+	var listen []string
+	eventually(t, "the log has the port", func() bool {
+		listen = regexp.MustCompile(`listen=\S+:(\d+)`).FindStringSubmatch(s.log())
+		return listen != nil
+	})
+	return s, newName(ownAddress) + ":" + listen[1]
 }
 
 func TestOAuthWithTheOfficialGoClient(t *testing.T) {
