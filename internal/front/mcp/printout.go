@@ -103,7 +103,7 @@ func (e ends) size() int { return len(e.start.Text) + len(e.end.Text) }
 func (e ends) section(room int) section {
 	shown := text.Shown{Dropped: e.start.Dropped || e.end.Dropped, HasReturns: e.start.HasReturns || e.end.HasReturns}
 	if e.gap == 0 {
-		shown.Text = process.Ends(e.start.Text, room)
+		shown.Text = text.Ends(e.start.Text, room)
 	} else {
 		shown.Text = process.Bridge(e.start.Text, e.end.Text, e.gap, room)
 	}
