@@ -216,3 +216,17 @@ func TestResultsOfCellsExpireWithTheirLogs(t *testing.T) {
 	})
 	refused(t, errorOf(s.GetCell(t.Context(), api.GetCellRequest{InProcess: at})), api.NotFound, "retention")
 }
+
+func TestResultThatHasNoRoomIsReportedAsLost(t *testing.T) {
+	t.Parallel()
+	testenv.NeedPrograms(t, "python3")
+	s, disk := onSmallDisk(t, inAFile(128), "--min-free-disk", "0", "--spares", "0")
+	b := s.rent(t, api.CreateSandboxRequest{})
+	b.py(t, "x = 'kept'")
+	disk.leave(t, 1<<20)
+	ran := b.cell(t, api.Python, "display('x' * 3_000_000); x")
+	equal(t, "what had room", []any{len(ran.Results), valueOf(t, ran), ran.LimitReached}, []any{1, "kept", api.LimitHostDisk})
+	contains(t, ran.Note, "results are lost", "disk was full")
+	disk.empty(t)
+	equal(t, "with room again", b.py(t, "x"), "kept")
+}

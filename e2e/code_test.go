@@ -167,6 +167,7 @@ func TestNodeCells(t *testing.T) {
 		{"Math.abs(1); undefined", ""},
 		{"let declared = await Promise.resolve(2);\n(declared + 1) * 2", "6"},
 		{"(async () => 'settled')()", "settled"},
+		{"const URL = 'http://a.test/'; new Request(URL).url + URL", "http://a.test/http://a.test/"},
 		{"'a' + 'b'", "ab"},
 		{"-5; // a constant", "-5"},
 		{"let total; total = (total ?? 0) + 1", "1"},

@@ -248,6 +248,7 @@ func encodeEntry(entry guestapi.Entry) []byte {
 func (r *results) write(line []byte) {
 	if _, err := r.file.WriteAt(line, r.size); err != nil {
 		r.lost = true
+		r.note("Some results are lost, because the server's disk was full.")
 		return
 	}
 	r.size += int64(len(line))

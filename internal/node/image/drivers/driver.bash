@@ -1,4 +1,4 @@
-# Runs cells in this shell. A cell is sourced, so what it declares stays. It can name any variable but these.
+# Runs cells in this shell. A cell is sourced, so what it declares stays. The names here start with _sublet.
 # shellcheck shell=bash
 
 # Descriptors 3 to 5 are the cell's own to use.

@@ -9,6 +9,7 @@ const { Worker } = require('node:worker_threads')
 const channel = require('./channel.js')
 const { describeError, formatsOf } = require('./formats.js')
 const { commonVariables, importsFor } = require('./modules.js')
+const names = require('./names.js')
 const timers = require('./timers.js')
 const { transpile } = require('./transpile.js')
 // A cell's names are globals, and may replace any of these. The other files keep theirs too.
@@ -136,13 +137,8 @@ function furnish() {
   const display = (/** @type {unknown[]} */ ...values) => values.forEach((value) => publish(value, 'display'))
   Object.assign(globalThis, commonVariables(), { display })
   Object.defineProperty(globalThis, '_sublet', { value: Object.assign(importsFor(language), { inbox }) })
-  // These have only a getter, so declaring them would do nothing.
-  for (const name of ['crypto', 'navigator']) {
-    if (!Object.getOwnPropertyDescriptor(globalThis, name)?.get) continue
-    Object.defineProperty(globalThis, name, {
-      set: (value) => Object.defineProperty(globalThis, name, { value, writable: true }),
-    })
-  }
+  names.allowDeclaring()
+  names.keepURLForLibraries()
   session.connect()
   session.post('Runtime.evaluate', { expression: '_sublet.inbox' }, (_, { result }) => {
     inbox.objectId = result.objectId ?? ''
