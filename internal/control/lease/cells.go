@@ -101,32 +101,32 @@ func (s *Service) StreamCode(
 func (s *Service) startCell(
 	ctx context.Context, caller project.Caller, h *handle, r api.Cell, key string,
 ) (*cell, error) {
-	code := strings.ReplaceAll(strings.TrimPrefix(r.Code, text.BOM), "\r\n", "\n")
-	c := command{env: r.Env, Start: guestapi.Start{Script: code, Timeout: time.Duration(r.TimeoutS) * time.Second}}
+	c := command{env: r.Env}
+	c.Script = strings.ReplaceAll(strings.TrimPrefix(r.Code, text.BOM), "\r\n", "\n")
+	c.Timeout = time.Duration(r.TimeoutS) * time.Second
 	if err := c.check("code"); err != nil {
 		return nil, err
 	}
 	var revived string
-	record, p, err := s.startOnce(ctx, caller, h, key, func(key store.Key) (record store.Process, p *process.Process, err error) {
+	start := func(key store.Key) (record store.Process, p *process.Process, err error) {
+		wanted := store.Context{ID: r.ContextID, Language: r.Language, Cwd: guestapi.WorkDir}
+		// The guest can know before the server that an interpreter has ended.
 		for range 2 {
-			wanted := store.Context{ID: r.ContextID, Language: r.Language, Cwd: guestapi.WorkDir}
 			if c.in, revived, err = s.openContext(ctx, caller, h, wanted); err != nil {
-				break
+				return record, nil, err
 			}
 			c.CellOf = c.in.Process
 			if record, p, err = s.startCommand(ctx, caller, h, c, key); !errors.Is(err, guestapi.ErrNoInterpreter) {
-				break
+				return record, p, err
 			}
 			if ending := h.lease.interpreterOf(c.in); ending != nil {
 				ending.Wait(ctx, guestapi.KillGrace)
 			}
 		}
-		if errors.Is(err, guestapi.ErrNoInterpreter) {
-			err = api.Errorf(api.Conflict, "the context cannot start, since %s; read its output with "+
-				"rent_get_process_output", s.causeOfDeath(ctx, *h, c.CellOf))
-		}
-		return record, p, err
-	})
+		return record, nil, api.Errorf(api.Conflict, "the context cannot start, since %s; read its output with "+
+			"rent_get_process_output", s.causeOfDeath(ctx, *h, c.CellOf))
+	}
+	record, p, err := s.startOnce(ctx, caller, h, key, start)
 	if err != nil {
 		return nil, err
 	}

@@ -139,7 +139,8 @@ func (v *visit) endContext(r *http.Request, operation string) (codeContext, erro
 	if err != nil {
 		return found, err
 	}
-	_, err = op.Invoke[api.Context](r.Context(), v.Call, operation, api.InContext{InSandbox: v.InSandbox, ContextID: found.ID})
+	at := api.InContext{InSandbox: v.InSandbox, ContextID: found.ID}
+	_, err = op.Invoke[api.Context](r.Context(), v.Call, operation, at)
 	if api.CodeOf(err) == api.NotFound {
 		return found, nil // a standing one that has not started has nothing to lose
 	}

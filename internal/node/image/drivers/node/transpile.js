@@ -8,7 +8,8 @@ const { Error, JSON, Map, Object, SyntaxError } = globalThis
 
 const TRANSPILER = path.join(__dirname, '..', '..', 'transpile')
 
-/** @type {Map<string, import('node:module').SourceMapPayload>} By the name of the cell. */
+/** @typedef {import('node:module').SourceMapPayload} Payload */
+/** @type {Map<string, Payload>} By the name of the cell. */
 const maps = new Map()
 
 /**
@@ -19,7 +20,7 @@ const maps = new Map()
 function transpile(code, name, language) {
   const run = spawnSync(TRANSPILER, [language, name], { input: code, encoding: 'utf8', maxBuffer: Infinity, env: {} })
   if (run.status !== 0) throw run.error ?? new Error(`the cell cannot be compiled: ${run.signal ?? run.stderr}`)
-  /** @type {{ script: string, has_value: boolean, map: import('node:module').SourceMapPayload, error?: string, excerpt: string }} */
+  /** @type {{ script: string, has_value: boolean, map: Payload, error?: string, excerpt: string }} */
   const { script, has_value: hasValue, map, error, excerpt } = JSON.parse(run.stdout)
   // Without a frame, the stack would be shown in brackets.
   if (error) throw Object.assign(new SyntaxError(error), { stack: `${excerpt}SyntaxError: ${error}\n    at node:` })

@@ -57,7 +57,7 @@ def prepare() -> None:
 
 
 def system(command: str) -> int:
-    """Is os.system, which ignores SIGINT while it waits."""
+    """Takes the place of os.system, which ignores SIGINT while it waits."""
     return os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", command], os.environ), 0)[1]
 
 
