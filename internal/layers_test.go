@@ -72,6 +72,12 @@ func TestGuestAndServerShareOnlyTheirProtocol(t *testing.T) {
 	}
 }
 
+func TestGuestStartsWithoutRegexp(t *testing.T) {
+	if reachedFrom("internal/guest", importsByPackage(t))["regexp"] {
+		t.Error("internal/guest leads to regexp, which would add to the start of every sandbox")
+	}
+}
+
 // keyHolders are the packages by which code gets at the database, the master key or a project's policy.
 var keyHolders = []string{module + "internal/store", module + "internal/control", "database/sql", "modernc.org", "github.com/jackc"}
 

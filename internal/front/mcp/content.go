@@ -10,7 +10,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/front"
-	"github.com/sublet-sh/sublet/internal/text"
+	"github.com/sublet-sh/sublet/internal/front/mcp/screen"
 )
 
 // omitted takes a field of an embedded result out of its JSON.
@@ -90,12 +90,12 @@ func resultOf(structured any, blocks ...sdk.Content) *sdk.CallToolResult {
 type section struct{ heading, text string }
 
 // printed returns the section for what a program has printed.
-func printed(heading, output string) section { return sectionOf(heading, text.LastState(output)) }
+func printed(heading, output string) section { return sectionOf(heading, screen.LastState(output)) }
 
 // sectionOf says in the heading how a text differs from the output.
-func sectionOf(heading string, shown text.Shown) section {
+func sectionOf(heading string, shown screen.Shown) section {
 	if shown.HasReturns {
-		heading += " (" + text.ReturnMark + " is a carriage return)"
+		heading += " (" + screen.ReturnMark + " is a carriage return)"
 	}
 	if shown.Dropped {
 		heading += " (redrawn text is left out; cat -v shows it)"

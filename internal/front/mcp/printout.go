@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/front/mcp/screen"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -47,7 +48,7 @@ func (s source) printout(ctx context.Context, processID, stdout, stderr, note st
 	plain := printout{sections: []section{printed(api.Stdout, stdout), printed(api.Stderr, stderr)}, note: note}
 	rest, isCut := process.WithoutGapNote(note)
 	room := s.maxBytes()
-	if !isCut || room >= windowBytes || !text.Draws(stdout+stderr) {
+	if !isCut || room >= windowBytes || !screen.Draws(stdout+stderr) {
 		return plain
 	}
 	head, tail, gap, ok := s.readEnds(ctx, processID)
@@ -86,22 +87,22 @@ func (s source) readEnds(ctx context.Context, processID string) (head, tail []ap
 // ends are the collapsed start and end of one stream. With no gap, start has all of it.
 type ends struct {
 	stream     string
-	start, end text.Shown
+	start, end screen.Shown
 	gap        int64
 }
 
 func endsOf(stream string, head, tail []api.Chunk, gap int64) ends {
 	start, end := process.Join(head, stream), process.Join(tail, stream)
 	if gap == 0 || start == "" || end == "" {
-		return ends{stream: stream, start: text.LastState(start + end)}
+		return ends{stream: stream, start: screen.LastState(start + end)}
 	}
-	return ends{stream, text.LastState(start), text.LastState(end), gap}
+	return ends{stream, screen.LastState(start), screen.LastState(end), gap}
 }
 
 func (e ends) size() int { return len(e.start.Text) + len(e.end.Text) }
 
 func (e ends) section(room int) section {
-	shown := text.Shown{Dropped: e.start.Dropped || e.end.Dropped, HasReturns: e.start.HasReturns || e.end.HasReturns}
+	shown := screen.Shown{Dropped: e.start.Dropped || e.end.Dropped, HasReturns: e.start.HasReturns || e.end.HasReturns}
 	if e.gap == 0 {
 		shown.Text = text.Ends(e.start.Text, room)
 	} else {
@@ -113,12 +114,12 @@ func (e ends) section(room int) section {
 // A jobPage is a view of a job, with its output collapsed.
 type jobPage struct {
 	job          api.Job
-	output, tail text.Shown
+	output, tail screen.Shown
 }
 
 // pageOf returns the page for a view, and whether that is within room.
 func pageOf(job api.Job, room int) (_ jobPage, fits bool) {
-	page := jobPage{job, text.LastState(job.Output), text.LastState(job.Tail)}
+	page := jobPage{job, screen.LastState(job.Output), screen.LastState(job.Tail)}
 	page.tail.Text = text.End(page.tail.Text, room/4)
 	return page, len(page.output.Text)+len(page.tail.Text) <= room
 }
@@ -128,7 +129,7 @@ func pageOf(job api.Job, room int) (_ jobPage, fits bool) {
 func (s source) jobPage(ctx context.Context, job api.Job) jobPage {
 	room := s.maxBytes()
 	best, _ := pageOf(job, room)
-	if !job.More || !text.Draws(job.Output+job.Tail) {
+	if !job.More || !screen.Draws(job.Output+job.Tail) {
 		return best
 	}
 	var r api.GetJobRequest

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/text"
@@ -17,11 +18,13 @@ const (
 	gapRoom, minMarked = 2 * (len(gapMark) + 18), 1024
 )
 
-var anyGapNote = regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(gapNote), "%d", `\d+`) + " ?")
+var anyGapNote = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(strings.ReplaceAll(regexp.QuoteMeta(gapNote), "%d", `\d+`) + " ?")
+})
 
 // WithoutGapNote returns a note without what [Process.Summary] says of the output that it omits, and whether it does.
 func WithoutGapNote(note string) (rest string, found bool) {
-	rest = anyGapNote.ReplaceAllString(note, "")
+	rest = anyGapNote().ReplaceAllString(note, "")
 	return strings.TrimSpace(rest), rest != note
 }
 

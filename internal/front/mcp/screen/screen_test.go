@@ -1,4 +1,4 @@
-package text
+package screen
 
 import (
 	"strings"

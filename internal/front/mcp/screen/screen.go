@@ -1,9 +1,12 @@
-package text
+// Package screen shows a program's output as plain text, with only the last state of what it has redrawn.
+package screen
 
 import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // screenRows is how far up a program can go to draw again.
@@ -30,8 +33,8 @@ func LastState(output string) Shown {
 	for afterColour := false; output != ""; {
 		character, size := utf8.DecodeRuneInString(output)
 		switch character {
-		case Esc:
-			size, _ = Escape(output)
+		case text.Esc:
+			size, _ = text.Escape(output)
 			// grep and gcc erase after each colour, only so that it does not fill the row.
 			endsColour := afterColour && output[:size] == "\x1b[K"
 			if size > 2 && output[1] == '[' && !endsColour {
@@ -46,7 +49,7 @@ func LastState(output string) Shown {
 		default:
 			s.put(character)
 		}
-		afterColour = character == Esc && output[size-1] == 'm'
+		afterColour = character == text.Esc && output[size-1] == 'm'
 		output = output[size:]
 	}
 	return s.finish()

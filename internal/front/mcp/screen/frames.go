@@ -1,8 +1,9 @@
-package text
+package screen
 
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -15,10 +16,15 @@ const ReturnMark = "␍"
 const minRun = 3
 
 var (
-	delimiter = regexp.MustCompile(`\t|[,;]\S`)
-	gauge     = regexp.MustCompile(`\d%(?:[\s|\])]|$)|(?:B|it)/s\b|s/it\b|--:--:--|\d:\d\d:\d\d +\d+:\d\d:\d\d`)
-	fraction  = regexp.MustCompile(`(?:^|[^\d/])\d+/(\d+)(?:[^\d/]|$)`)
+	delimiter = lazily(`\t|[,;]\S`)
+	gauge     = lazily(`\d%(?:[\s|\])]|$)|(?:B|it)/s\b|s/it\b|--:--:--|\d:\d\d:\d\d +\d+:\d\d:\d\d`)
+	fraction  = lazily(`(?:^|[^\d/])\d+/(\d+)(?:[^\d/]|$)`)
 )
+
+// lazily keeps a pattern out of the start of the CLI, which is the same binary.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // A shape is what stays the same from one frame of a progress bar to the next.
 type shape struct {
@@ -39,11 +45,11 @@ func shapeOf(frame string) (s shape) {
 		}
 	}
 	s.words = words.String()
-	s.hasGauge = strings.ContainsAny(frame, "%/:") && gauge.MatchString(frame)
+	s.hasGauge = strings.ContainsAny(frame, "%/:") && gauge().MatchString(frame)
 	isPaddedBar := s.hasGauge && strings.Contains(frame, "  ") // whose commas may be within numbers
-	s.isRecord = !isPaddedBar && strings.ContainsAny(frame, "\t,;") && delimiter.MatchString(frame)
+	s.isRecord = !isPaddedBar && strings.ContainsAny(frame, "\t,;") && delimiter().MatchString(frame)
 	if strings.Contains(frame, "/") {
-		if count := fraction.FindStringSubmatch(frame); count != nil {
+		if count := fraction().FindStringSubmatch(frame); count != nil {
 			s.total = count[1]
 		}
 	}
