@@ -133,7 +133,7 @@ func request(count int, masks bool, variables map[string]string, code string) []
 
 func (c *cell) readReplies() error {
 	frames := c.host.interpreter.frames
-	if name, _, err := readFrame(frames, 0); err != nil || name != "begun" {
+	if name, size, err := readFrameHeader(frames); err != nil || name != "begun" || size != 0 {
 		return cmp.Or(err, errBadFrame)
 	}
 	close(c.begun)

@@ -34,15 +34,6 @@ const (
 
 var errBadFrame = errors.New("the driver has sent what is no frame")
 
-// readFrame returns a frame's name and up to limit bytes of its content.
-func readFrame(frames *bufio.Reader, limit int) (name string, content []byte, err error) {
-	name, size, err := readFrameHeader(frames)
-	if err == nil {
-		content, err = readFrameContent(frames, size, limit)
-	}
-	return name, content, err
-}
-
 func readFrameHeader(frames *bufio.Reader) (name string, size int, err error) {
 	line, err := frames.ReadSlice('\n')
 	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {

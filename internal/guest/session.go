@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,8 +21,7 @@ var sessionReader *guestapi.Conn
 type session struct {
 	stdout *os.File // nil unless the command is a transfer
 	// sent is closed when stdout has been passed on.
-	sent   chan struct{}
-	exited atomic.Bool
+	sent chan struct{}
 	// claimed is closed once the client has come, or has been given up.
 	claimed chan struct{}
 	claim   sync.Once
@@ -57,7 +55,6 @@ func (s *session) closeStdout() {
 // commandExited returns once the guest may forget the command.
 func (s *session) commandExited() {
 	if s != nil {
-		s.exited.Store(true)
 		<-s.claimed
 	}
 }
@@ -151,7 +148,7 @@ func (g *guest) tether(conn *guestapi.Conn, id string) error {
 func (p *process) hangUp() {
 	p.log.stopPacing(sessionReader)
 	p.session.leave.Do(func() { close(p.session.left) })
-	if p.pid == 0 || p.session.exited.Load() {
+	if p.pid == 0 || p.gone.Load() {
 		return
 	}
 	_ = syscall.Kill(-p.pid, syscall.SIGHUP) // it may have just exited

@@ -49,15 +49,23 @@ func Start(s string, limit int) string {
 // GapMark stands for the middle of a text that is too long. It is a format, for the number of bytes.
 const GapMark = "\n[... %d bytes omitted ...]\n"
 
+// GapRoom is the most bytes that a [GapMark] takes.
+const GapRoom = len(GapMark) + 18
+
 // Ends returns s, or if that is longer than limit, its start and its end around a [GapMark].
 func Ends(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	const digits = 18
-	half := max(limit-len(GapMark)-digits, 0) / 2
-	start, end := Start(s, half), End(s, half)
-	return start + fmt.Sprintf(GapMark, len(s)-len(start)-len(end)) + end
+	return Bridge(s[:len(s)/2], s[len(s)/2:], 0, limit)
+}
+
+// Bridge is [Ends] for the start and the end of a text that lacks gap bytes between them.
+func Bridge(start, end string, gap int64, limit int) string {
+	room := max(limit-GapRoom, 0)
+	first := Start(start, max(room/2, room-len(end)))
+	last := End(end, room-len(first))
+	return first + fmt.Sprintf(GapMark, gap+int64(len(start)-len(first)+len(end)-len(last))) + last
 }
 
 // End returns as much of the end of s as fits in limit bytes.

@@ -3,7 +3,6 @@
 package stdio
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -161,7 +160,7 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 	var earlier string
 	_ = json.Unmarshal(byName["note"], &earlier) // there may be none
 	byName["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
-	reply.StructuredContent = encode(byName)
+	reply.StructuredContent, _ = encode(byName) // whose values have just been parsed
 	// The text starts with a line of the fields that are not long.
 	if len(reply.Content) == 0 {
 		return
@@ -171,17 +170,10 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 		var fields map[string]json.RawMessage
 		if json.Unmarshal([]byte(line), &fields) == nil && fields != nil {
 			fields["note"] = byName["note"]
-			block.Text = string(encode(fields)) + block.Text[len(line):]
+			encoded, _ := encode(fields)
+			block.Text = string(encoded) + block.Text[len(line):]
 		}
 	}
-}
-
-func encode(fields map[string]json.RawMessage) json.RawMessage {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(fields) // whose values have just been parsed
-	return bytes.TrimSpace(encoded.Bytes())
 }
 
 func refusal(refused *api.Error) *sdk.CallToolResult {

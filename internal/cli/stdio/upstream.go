@@ -88,13 +88,10 @@ func (u upstream) cancel(ctx context.Context, session string) {
 func (u upstream) post(
 	ctx context.Context, session string, request *jsonrpc.Request, params any,
 ) (*http.Response, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false) // or a file of markup would grow past the server's limit
-	if err := encoder.Encode(params); err != nil {
+	var err error
+	if request.Params, err = encode(params); err != nil {
 		return nil, err
 	}
-	request.Params = encoded.Bytes()
 	body, err := jsonrpc.EncodeMessage(request)
 	if err != nil {
 		return nil, err
@@ -104,6 +101,15 @@ func (u upstream) post(
 		"Mcp-Session-Id": {session},
 	}
 	return u.client.Send(ctx, http.MethodPost, u.target, header, bytes.NewReader(body))
+}
+
+// encode leaves <, > and & as they are, or a file of markup would grow past the server's limit.
+func encode(value any) (json.RawMessage, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(encoded.Bytes()), err
 }
 
 // readAnswer reads plain JSON, or the event stream of a slow call, in which each message is one line.

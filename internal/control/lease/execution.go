@@ -147,7 +147,7 @@ func (c *cell) wantedNetwork() bool {
 	if failure := c.execution.Error; failure != nil {
 		said += failure.Traceback
 	}
-	return network.WantedNetwork(api.Outcome{ExitCode: new(1)}, said)
+	return network.SaysOffline(said)
 }
 
 // fail gives the cell an error of Sublet's. The traceback of its own error still shows where it was.

@@ -31,7 +31,7 @@ func presentExecution(ctx context.Context, e api.Execution, from source) *sdk.Ca
 		}
 		sections = append(sections, section{heading, readable(result)})
 	}
-	e.Note = strings.TrimSpace(strings.Join(append([]string{e.Note}, shown.notes...), " "))
+	e.Note = shown.after(e.Note)
 	fields := struct {
 		api.Execution
 		Results omitted `json:"results,omitzero"`
@@ -39,7 +39,7 @@ func presentExecution(ctx context.Context, e api.Execution, from source) *sdk.Ca
 		Stderr  omitted `json:"stderr,omitzero"`
 		Error   omitted `json:"error,omitzero"`
 	}{Execution: e}
-	fields.Note = strings.TrimSpace(out.note + " " + strings.Join(shown.notes, " "))
+	fields.Note = shown.after(out.note)
 	if e.Error != nil {
 		sections = append(sections, printed("error", e.Error.Explained()))
 	}
@@ -98,4 +98,9 @@ func (g *gallery) note(note string) {
 	if note != "" && !slices.Contains(g.notes, note) {
 		g.notes = append(g.notes, note)
 	}
+}
+
+// after returns a note, followed by those on the pictures.
+func (g *gallery) after(note string) string {
+	return strings.TrimSpace(note + " " + strings.Join(g.notes, " "))
 }

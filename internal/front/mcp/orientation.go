@@ -13,14 +13,11 @@ const upright orientation = 1
 
 // orientationOf returns that of a JPEG, by the segments before its pixels.
 func orientationOf(data []byte) orientation {
-	const exifSegment, startOfScan = 0xe1, 0xda
-	for at := 2; at+4 <= len(data) && data[at] == 0xff && data[at+1] != startOfScan; {
-		end := min(at+2+int(binary.BigEndian.Uint16(data[at+2:])), len(data))
-		tiff, isEXIF := bytes.CutPrefix(data[at+4:max(at+4, end)], []byte("Exif\x00\x00"))
-		if isEXIF && data[at+1] == exifSegment {
+	const exifSegment = 0xe1
+	for marker, content := range segmentsOf(data) {
+		if tiff, isEXIF := bytes.CutPrefix(content, []byte("Exif\x00\x00")); isEXIF && marker == exifSegment {
 			return orientationInTIFF(tiff)
 		}
-		at = end
 	}
 	return upright
 }

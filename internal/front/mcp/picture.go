@@ -11,6 +11,7 @@ import (
 	_ "image/gif" // for image.Decode
 	"image/jpeg"
 	"image/png"
+	"iter"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	_ "golang.org/x/image/bmp" // for image.Decode
@@ -101,12 +102,26 @@ func bytesPerPixel(config image.Config, format string, data []byte) int {
 	return 8 // an interlaced picture is there twice
 }
 
+// segmentsOf yields the marker and the content of each segment of a JPEG that comes before its pixels.
+func segmentsOf(data []byte) iter.Seq2[byte, []byte] {
+	const startOfScan = 0xda
+	return func(yield func(byte, []byte) bool) {
+		for at := 2; at+4 <= len(data) && data[at] == 0xff && data[at+1] != startOfScan; {
+			end := min(at+2+int(binary.BigEndian.Uint16(data[at+2:])), len(data))
+			if !yield(data[at+1], data[at+4:max(at+4, end)]) {
+				return
+			}
+			at = end
+		}
+	}
+}
+
 // isSequential reports whether a JPEG is certainly not progressive, by the segments before its frame.
 func isSequential(data []byte) bool {
 	const baseline, extended, huffman, quantization, restartInterval = 0xc0, 0xc1, 0xc4, 0xdb, 0xdd
 	const firstApplication, comment = 0xe0, 0xfe
-	for at := 2; at+4 <= len(data) && data[at] == 0xff; at += 2 + int(binary.BigEndian.Uint16(data[at+2:])) {
-		switch marker := data[at+1]; {
+	for marker := range segmentsOf(data) {
+		switch {
 		case marker == baseline || marker == extended:
 			return true
 		case marker == huffman || marker == quantization || marker == restartInterval:

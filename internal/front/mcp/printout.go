@@ -106,7 +106,7 @@ func (e ends) section(room int) section {
 	if e.gap == 0 {
 		shown.Text = text.Ends(e.start.Text, room)
 	} else {
-		shown.Text = process.Bridge(e.start.Text, e.end.Text, e.gap, room)
+		shown.Text = text.Bridge(e.start.Text, e.end.Text, e.gap, room)
 	}
 	return sectionOf(e.stream, shown)
 }

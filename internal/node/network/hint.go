@@ -18,6 +18,10 @@ var offlineWords = sync.OnceValue(func() *regexp.Regexp {
 
 // WantedNetwork reports whether a command that had no network has failed in the words that programs have for that.
 func WantedNetwork(outcome api.Outcome, output string) bool {
-	return outcome.ExitCode != nil && *outcome.ExitCode != 0 &&
-		offlineWords().MatchString(output[max(0, len(output)-8<<10):])
+	return outcome.ExitCode != nil && *outcome.ExitCode != 0 && SaysOffline(output)
+}
+
+// SaysOffline reports whether the end of an output has such words.
+func SaysOffline(output string) bool {
+	return offlineWords().MatchString(output[max(0, len(output)-8<<10):])
 }

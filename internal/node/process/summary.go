@@ -11,11 +11,10 @@ import (
 )
 
 const (
-	gapMark = text.GapMark
 	gapNote = "%d bytes are omitted between the start and the end of the output. " +
 		"Read them with rent_get_process_output, with this process_id and cursor %d, or search them with its grep."
-	// gapRoom is kept free for a gapMark in each stream, in replies of at least minMarked bytes.
-	gapRoom, minMarked = 2 * (len(gapMark) + 18), 1024
+	// gapRoom is kept free for a mark in each stream, in replies of at least minMarked bytes.
+	gapRoom, minMarked = 2 * text.GapRoom, 1024
 )
 
 var anyGapNote = sync.OnceValue(func() *regexp.Regexp {
@@ -26,14 +25,6 @@ var anyGapNote = sync.OnceValue(func() *regexp.Regexp {
 func WithoutGapNote(note string) (rest string, found bool) {
 	rest = anyGapNote().ReplaceAllString(note, "")
 	return strings.TrimSpace(rest), rest != note
-}
-
-// Bridge is [Ends] for the start and the end of a text that lacks gap bytes between them.
-func Bridge(start, end string, gap int64, limit int) string {
-	room := max(limit-gapRoom/2, 0)
-	first := text.Start(start, max(room/2, room-len(end)))
-	last := text.End(end, room-len(first))
-	return first + fmt.Sprintf(gapMark, gap+int64(len(start)-len(first)+len(end)-len(last))) + last
 }
 
 // Summary returns the command's output by stream: all of it, or if that is more
@@ -60,7 +51,7 @@ func (p *Process) Summary(limit int) (api.ExecResult, error) {
 	if stored := result.OmittedBytes - tail.lost; stored > 0 {
 		result.Note = fmt.Sprintf(gapNote, stored, head.cursor)
 		if limit >= minMarked {
-			seam = fmt.Sprintf(gapMark, stored)
+			seam = fmt.Sprintf(text.GapMark, stored)
 		}
 	}
 	result.Note = strings.TrimSpace(result.Note + " " + end.Note)
@@ -78,7 +69,7 @@ func (l Logs) Transcript(id string, printed int64, limit int) (string, error) {
 		return Join(p.output(head, format{}).Chunks, ""), err
 	}
 	head, tail, err := p.bothEnds(limit)
-	return Join(p.output(head, format{}).Chunks, "") + fmt.Sprintf(gapMark, tail.dropped) +
+	return Join(p.output(head, format{}).Chunks, "") + fmt.Sprintf(text.GapMark, tail.dropped) +
 		Join(p.output(tail, format{}).Chunks, ""), err
 }
 
