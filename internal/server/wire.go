@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admin"
 	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/audit"
@@ -34,9 +35,9 @@ func (s *server) wire(ctx context.Context) error {
 	all := &s.services
 	all.Projects = &project.Directory{Store: s.store, Changed: s.sandboxes.Network.Review}
 	all.Monitor = s.sandboxes.Monitor
-	all.Monitor.Hold = func(hold bool) {
-		all.Sandboxes.Slots.Hold(hold)
-		all.Jobs.Slots.Hold(hold)
+	all.Monitor.Hold = func(cause *api.Error) {
+		all.Sandboxes.Slots.Hold(cause)
+		all.Jobs.Slots.Hold(cause)
 	}
 	s.sandboxes.Network.ServerPorts = s.listeners.ports()
 	if err := s.wireFiles(ctx); err != nil {

@@ -2,12 +2,17 @@ package admission
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
 )
+
+// ErrAllTaken says that a project holds as many slots as it may.
+var ErrAllTaken = errors.New("all the project's slots are taken")
 
 // Slots bounds how many sandboxes or jobs each project has at once, and serves those who wait in order of arrival.
 // After [Slots.Share], the bound is on all the nodes of a cluster together.
@@ -16,9 +21,10 @@ type Slots struct {
 	limit   int
 	sharing *SlotSharing // nil on a single machine
 
-	mu     sync.Mutex
-	lines  map[string]*line
-	onHold bool
+	mu    sync.Mutex
+	lines map[string]*line
+	// hold is why no slot is handed out, or nil.
+	hold *api.Error
 	// open is set once the lines count all that runs, before which they must not be shared.
 	open bool
 }
@@ -62,11 +68,11 @@ func (s *Slots) SetLimit(project string, limit *int) {
 	s.advance(l)
 }
 
-// Hold stops the handing out of slots, or lets it go on.
-func (s *Slots) Hold(hold bool) {
+// Hold stops the handing out of slots for a cause, or with nil lets it go on.
+func (s *Slots) Hold(cause *api.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.onHold = hold
+	s.hold = cause
 	for _, l := range s.lines {
 		s.advance(l)
 	}
@@ -131,7 +137,7 @@ func (s *Slots) ticket(project string) *Ticket {
 }
 
 func (s *Slots) advance(l *line) {
-	if s.sharing == nil && !s.onHold {
+	if s.sharing == nil && s.hold == nil {
 		l.grant(l.limit - l.held)
 	}
 }
@@ -159,6 +165,31 @@ func (t *Ticket) Ready() bool {
 	default:
 		return false
 	}
+}
+
+// Obstacle returns nil if the ticket has its slot, and otherwise what keeps it waiting:
+// the cause of a hold, a failure to ask the other nodes, or [ErrAllTaken].
+func (t *Ticket) Obstacle() error {
+	if err := t.localObstacle(); !errors.Is(err, ErrAllTaken) {
+		return err
+	}
+	// In a cluster, a hold may have ended since the other nodes were last asked.
+	if err := t.slots.settle(t.line, t); err != nil {
+		return err
+	}
+	return t.localObstacle()
+}
+
+func (t *Ticket) localObstacle() error {
+	t.slots.mu.Lock()
+	defer t.slots.mu.Unlock()
+	switch {
+	case t.Ready():
+		return nil
+	case t.slots.hold != nil:
+		return t.slots.hold
+	}
+	return ErrAllTaken
 }
 
 // Release frees the slot or leaves the line. It is safe to repeat.

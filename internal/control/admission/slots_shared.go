@@ -109,7 +109,7 @@ func (s *Slots) shareOf(l *line) (own store.Share, limit int, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own = (store.Share{Node: s.sharing.Store.Node(), Held: l.held})
-	if len(l.waiting) > 0 && !s.onHold {
+	if len(l.waiting) > 0 && s.hold == nil {
 		own.Waiting = len(l.waiting)
 		own.Since = l.waiting[0].issued
 	}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"errors"
 	"flag"
 	"slices"
 	"sync"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/sublet-sh/sublet/api"
 )
 
 func init() { _ = flag.Set("rapid.seed", "1") } // -rapid.seed=0 draws a new one
@@ -86,4 +89,20 @@ func TestWaitersAreWokenWithinTheLimit(t *testing.T) {
 		}
 		callers.Wait() // synctest fails if one is never woken
 	})
+}
+
+func TestAHoldIsNeverTakenForAFullProject(t *testing.T) {
+	s, noDisk := NewSlots(1), api.Errorf(api.Unavailable, "no disk")
+	s.Hold(noDisk)
+	first, second := s.Request("a"), s.Request("a")
+	if err := first.Obstacle(); !errors.Is(err, noDisk) {
+		t.Errorf("under a hold, the obstacle is %v", err)
+	}
+	s.Hold(nil)
+	if err := first.Obstacle(); err != nil {
+		t.Errorf("after the hold, a ticket for the free slot has the obstacle %v", err)
+	}
+	if err := second.Obstacle(); !errors.Is(err, ErrAllTaken) {
+		t.Errorf("past the limit, the obstacle is %v", err)
+	}
 }

@@ -3,6 +3,7 @@ package lease
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -177,11 +178,13 @@ func (s *Service) takeSlot(
 	}
 	select {
 	case <-slot.Granted():
-		pass, err = gate()
 	case <-time.After(wait):
-		err = s.noRoomError(project, "terminate one, or pass wait_s to wait for room")
+		err = s.checkGranted(slot, project, "terminate one, or pass wait_s to wait for room")
 	case <-ctx.Done():
 		err = ctx.Err()
+	}
+	if err == nil {
+		pass, err = gate()
 	}
 	if err != nil {
 		slot.Release()
@@ -189,9 +192,10 @@ func (s *Service) takeSlot(
 	return pass, slot, err
 }
 
-func (s *Service) noRoomError(project, remedy string) error {
-	if shortage := s.Provisioner.Sandboxes.Monitor.Shortage(); shortage != nil {
-		return shortage
+// checkGranted refuses a call whose ticket has no slot. The remedy is for a project that is at its limit.
+func (s *Service) checkGranted(slot *admission.Ticket, project, remedy string) error {
+	if err := slot.Obstacle(); !errors.Is(err, admission.ErrAllTaken) {
+		return err
 	}
 	return api.Errorf(api.QuotaExceeded, "the project has the %d sandboxes that it may have at once; %s. "+
 		"An operator can raise that with: sublet project limits %s --max-sandboxes N",

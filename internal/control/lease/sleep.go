@@ -142,7 +142,7 @@ func (l *lease) forgetMemory() {
 // requestSlot asks for a slot. In a project that has none free, the sandbox that has been idle longest gives up its own.
 func (s *Service) requestSlot(project string, joined func()) *admission.Ticket {
 	slot := s.Slots.RequestThen(project, joined)
-	if slot.Ready() || slot.Failure != nil || s.Provisioner.Sandboxes.Monitor.Shortage() != nil {
+	if slot.Failure != nil || !errors.Is(slot.Obstacle(), admission.ErrAllTaken) {
 		return slot
 	}
 	isIdle := func(l *lease) bool { return l.project == project && isPaused(l.Record()) && l.Record().Idle }
@@ -181,8 +181,8 @@ func (l *lease) wake(timeoutS int, events ...api.Event) error {
 	}
 	l.slot = s.requestSlot(l.project, func() {})
 	err := l.slot.Failure
-	if err == nil && !l.slot.Ready() {
-		err = s.noRoomError(l.project, "terminate one, or pause one with keep: files")
+	if err == nil {
+		err = s.checkGranted(l.slot, l.project, "terminate one, or pause one with keep: files")
 	}
 	if err == nil {
 		err = l.restart(running(l.Record(), timeoutS), events...)

@@ -39,8 +39,8 @@ type Monitor struct {
 	// Folder is on the disk that holds all that sandboxes write.
 	Folder  string
 	Cgroups *cgroup.Tree
-	// Hold is told when new work must wait, and when it may go on.
-	Hold func(bool)
+	// Hold is told why new work must wait, at each look for as long as it must, and then nil.
+	Hold func(cause *api.Error)
 
 	shortage, diskShortage atomic.Pointer[api.Error]
 
@@ -89,19 +89,25 @@ func (m *Monitor) Look() {
 	if shortage == nil {
 		shortage = below("memory", m.freeMemory(), m.Memory)
 	}
-	if before := m.shortage.Swap(shortage); (before == nil) != (shortage == nil) {
-		m.Hold(shortage != nil)
-		if shortage != nil {
-			slog.Warn("new work must wait", "because", shortage.Message)
-		} else {
-			slog.Info("there is room for new work again")
-		}
-	}
+	m.setShortage(shortage)
 	pressure := m.pressureOn(space)
 	m.review(space.Used, pressure)
 	m.haltWriters(pressure == critical, space.Free < m.free)
 	m.keepReserve(space)
 	m.free = space.Free
+}
+
+func (m *Monitor) setShortage(shortage *api.Error) {
+	before := m.shortage.Swap(shortage)
+	if before == nil && shortage == nil {
+		return
+	}
+	m.Hold(shortage)
+	if before == nil {
+		slog.Warn("new work must wait", "because", shortage.Message)
+	} else if shortage == nil {
+		slog.Info("there is room for new work again")
+	}
 }
 
 // A pressure says how short of room the disk is.
