@@ -54,6 +54,8 @@ type Ticket struct {
 	line     *line
 	granted  chan struct{}
 	released bool
+	// heldBack says that it was issued under a hold, so the other nodes were not asked for it.
+	heldBack bool
 }
 
 // NewSlots returns slots of which each project has limit, unless it is given its own.
@@ -133,7 +135,10 @@ func (s *Slots) line(project string) *line {
 
 func (s *Slots) ticket(project string) *Ticket {
 	l := s.line(project)
-	return &Ticket{Ahead: len(l.waiting), issued: time.Now(), slots: s, line: l, granted: make(chan struct{})}
+	return &Ticket{
+		Ahead: len(l.waiting), issued: time.Now(), slots: s, line: l,
+		granted: make(chan struct{}), heldBack: s.hold != nil,
+	}
 }
 
 func (s *Slots) advance(l *line) {
@@ -170,10 +175,9 @@ func (t *Ticket) Ready() bool {
 // Obstacle returns nil if the ticket has its slot, and otherwise what keeps it waiting:
 // the cause of a hold, a failure to ask the other nodes, or [ErrAllTaken].
 func (t *Ticket) Obstacle() error {
-	if err := t.localObstacle(); !errors.Is(err, ErrAllTaken) {
+	if err := t.localObstacle(); !errors.Is(err, ErrAllTaken) || !t.heldBack {
 		return err
 	}
-	// In a cluster, a hold may have ended since the other nodes were last asked.
 	if err := t.slots.settle(t.line, t); err != nil {
 		return err
 	}

@@ -1,11 +1,19 @@
 package admission
 
 import (
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/store"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	defer testenv.StopPostgres()
+	m.Run()
+}
 
 func TestNodesAreServedInTheOrderOfTheirFirstWaiters(t *testing.T) {
 	share := func(node string, held, waiting int, since int64) store.Share {
@@ -29,5 +37,31 @@ func TestNodesAreServedInTheOrderOfTheirFirstWaiters(t *testing.T) {
 		if granted, next := allot(4, c.own, c.others); granted != c.granted || next != c.next {
 			t.Errorf("%s: got %d and %q", name, granted, next)
 		}
+	}
+}
+
+func TestASharedSlotIsAskedForOnceAHoldHasEnded(t *testing.T) {
+	db, err := store.Source{URL: testenv.NewDatabase(t).URL(), Node: "only"}.Open(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	node := store.Node{Folder: "only", Health: store.Health{State: api.NodeUp}, StartedAt: store.Now()}
+	if err := errors.Join(db.Join(node, api.Event{}), db.CreateProject(store.Project{ID: "a", CreatedAt: store.Now()}, api.Event{})); err != nil {
+		t.Fatal(err)
+	}
+	s := NewSlots(1)
+	s.Share(SlotSharing{Store: db, Kind: "sandboxes"})
+	if err := s.Reopen(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.Hold(api.Errorf(api.Unavailable, "no disk"))
+	first, second := s.Request("a"), s.Request("a")
+	s.Hold(nil)
+	if err := first.Obstacle(); err != nil {
+		t.Errorf("a ticket for the free slot has the obstacle %v", err)
+	}
+	if err := second.Obstacle(); !errors.Is(err, ErrAllTaken) {
+		t.Errorf("past the limit, the obstacle is %v", err)
 	}
 }
