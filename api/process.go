@@ -54,6 +54,9 @@ type Command struct {
 	User string            `json:"user,omitempty" default:"user" max:"64" brief:"The account, such as root." jsonschema:"The account to run as, such as user or root."`
 }
 
+// LargestMaxBytes is the most that [Bounded.MaxBytes] can be.
+const LargestMaxBytes = 16 << 20
+
 // Bounded limits the output in one reply.
 type Bounded struct {
 	MaxBytes int `json:"max_bytes,omitempty" arg:"inherited" min:"1" max:"16777216" brief:"Most bytes to return." jsonschema:"Most bytes of output in the reply. Default: 8192 over MCP, 1048576 over REST."`

@@ -82,7 +82,7 @@ func showStreams(ctx context.Context, command remote, withStdin bool) (ending, e
 			}
 		}()
 	}
-	var out printer
+	out := printer{encoding: api.Base64}
 	outcome, err := command.follow(ctx, api.StreamQuery{Encoding: api.Base64, Paced: api.Paced{Hold: true}}, out.print)
 	if err != nil {
 		return ending{}, cmp.Or(context.Cause(ctx), err)

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) auditCommand() *cobra.Command {
-	request := api.ExportEventsRequest{Bounded: api.Bounded{MaxBytes: 16 << 20}}
+	request := api.ExportEventsRequest{Bounded: api.Bounded{MaxBytes: api.LargestMaxBytes}}
 	command := &cobra.Command{
 		Use: "audit", Short: "Tell what was done, by whom, and what was refused", Args: takes(0, 0),
 		Long: `Tell what was done, oldest first: in every project, unless you name one.

@@ -16,8 +16,6 @@ import (
 
 const (
 	maxCodeBytes = 1 << 20
-	// wholeReply is the most that max_bytes can be.
-	wholeReply = 16 << 20
 	// untilStopped is the longest timeout, for someone who can press Ctrl-C.
 	untilStopped = 86400
 )
@@ -71,7 +69,7 @@ func (a *app) runCell(
 	ctx context.Context, s *session, in api.InSandbox, cell api.Cell, pictures string,
 ) (end api.Execution, err error) {
 	if a.json {
-		request := api.RunCodeRequest{InSandbox: in, Cell: cell, Bounded: api.Bounded{MaxBytes: wholeReply}}
+		request := api.RunCodeRequest{InSandbox: in, Cell: cell, Bounded: api.Bounded{MaxBytes: api.LargestMaxBytes}}
 		if end, err = s.RunCode(ctx, request); err != nil {
 			return end, err
 		}
@@ -81,7 +79,8 @@ func (a *app) runCell(
 		}
 		return end, errors.Join(err, a.print(end, ""))
 	}
-	end, err = s.StreamCode(ctx, api.StreamCodeRequest{InSandbox: in, Cell: cell}, printOutput, func(r api.Result) error {
+	out := printer{encoding: api.UTF8}
+	end, err = s.StreamCode(ctx, api.StreamCodeRequest{InSandbox: in, Cell: cell}, out.print, func(r api.Result) error {
 		saved, err := savePicture(r, pictures)
 		if saved != "" {
 			warn("saved %s", saved)
@@ -95,18 +94,6 @@ func (a *app) runCell(
 	}
 	warnNote(end.Note)
 	return end, err
-}
-
-func printOutput(out api.Output) (err error) {
-	for _, chunk := range out.Chunks {
-		to := os.Stdout
-		if chunk.Stream == api.Stderr {
-			to = os.Stderr
-		}
-		_, writeErr := to.WriteString(chunk.Data)
-		err = errors.Join(err, writeErr)
-	}
-	return err
 }
 
 // savePicture gives a result's picture, if it has one, the first free name in a folder, if there is one.

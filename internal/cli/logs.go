@@ -2,16 +2,17 @@ package cli
 
 import (
 	"context"
-	"encoding/base64"
 	"os"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
-// A printer writes a command's exact output to our own stdout and stderr.
+// A printer writes a command's output to our own stdout and stderr.
 type printer struct {
-	dropped bool
-	blocked []string
+	encoding string // of the chunks
+	dropped  bool
+	blocked  []string
 }
 
 func (p *printer) print(out api.Output) error {
@@ -20,7 +21,7 @@ func (p *printer) print(out api.Output) error {
 		warn("%d bytes of output are missing here: %s", out.DroppedBytes, whyDropped(out))
 	}
 	for _, chunk := range out.Chunks {
-		data, err := base64.StdEncoding.DecodeString(chunk.Data)
+		data, err := text.Decode("the output", chunk.Data, p.encoding)
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ func whyDropped(out api.Output) string {
 
 // printLogs prints what a command has printed so far, or with follow until it ends.
 func printLogs(ctx context.Context, command remote, follow bool) error {
-	var p printer
+	p := printer{encoding: api.Base64}
 	if follow {
 		_, err := command.follow(ctx, api.StreamQuery{Encoding: api.Base64}, p.print)
 		return err

@@ -75,8 +75,7 @@ func (a *app) sandboxRollback() *cobra.Command {
 }
 
 func (a *app) sandboxDiff() *cobra.Command {
-	const mostBytes = 16 << 20
-	request := api.DiffRequest{Bounded: api.Bounded{MaxBytes: mostBytes}}
+	request := api.DiffRequest{Bounded: api.Bounded{MaxBytes: api.LargestMaxBytes}}
 	command := &cobra.Command{
 		Use: "diff SANDBOX SNAPSHOT [PATH]", Args: takes(2, 3),
 		Short: "Show what has changed in a sandbox's /work since a snapshot",

@@ -1,13 +1,12 @@
 package front
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // WriteError answers with a refusal.
@@ -39,11 +38,9 @@ func BoundWrite(w http.ResponseWriter) {
 
 // Marshal returns a result as one line of JSON in which <, > and & stay readable.
 func Marshal(value any) []byte {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	encoded, err := text.JSON(value)
+	if err != nil {
 		panic(err) // results are plain data
 	}
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
+	return encoded
 }

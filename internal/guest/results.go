@@ -228,11 +228,8 @@ func (r *results) addResult(isMain bool) {
 func (r *results) add(entry guestapi.Entry) { r.write(encodeEntry(entry)) }
 
 func encodeEntry(entry guestapi.Entry) []byte {
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(entry) // its JSON has been checked
-	return line.Bytes()
+	line, _ := text.JSON(entry) // its JSON has been checked
+	return append(line, '\n')
 }
 
 // write adds a line. The next one overwrites any part of it that a full disk leaves, which has no line break.

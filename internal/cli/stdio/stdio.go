@@ -19,6 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/client"
 	"github.com/sublet-sh/sublet/internal/mcpclient"
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 // A Hook does what must happen on this machine around each call of a tool.
@@ -160,7 +161,8 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 	var earlier string
 	_ = json.Unmarshal(byName["note"], &earlier) // there may be none
 	byName["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
-	reply.StructuredContent, _ = encode(byName) // whose values have just been parsed
+	whole, _ := text.JSON(byName) // whose values have just been parsed
+	reply.StructuredContent = json.RawMessage(whole)
 	// The text starts with a line of the fields that are not long.
 	if len(reply.Content) == 0 {
 		return
@@ -170,7 +172,7 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 		var fields map[string]json.RawMessage
 		if json.Unmarshal([]byte(line), &fields) == nil && fields != nil {
 			fields["note"] = byName["note"]
-			encoded, _ := encode(fields)
+			encoded, _ := text.JSON(fields)
 			block.Text = string(encoded) + block.Text[len(line):]
 		}
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sublet-sh/sublet/internal/text"
 )
 
 const (
@@ -89,7 +91,7 @@ func (u upstream) post(
 	ctx context.Context, session string, request *jsonrpc.Request, params any,
 ) (*http.Response, error) {
 	var err error
-	if request.Params, err = encode(params); err != nil {
+	if request.Params, err = text.JSON(params); err != nil {
 		return nil, err
 	}
 	body, err := jsonrpc.EncodeMessage(request)
@@ -101,15 +103,6 @@ func (u upstream) post(
 		"Mcp-Session-Id": {session},
 	}
 	return u.client.Send(ctx, http.MethodPost, u.target, header, bytes.NewReader(body))
-}
-
-// encode leaves <, > and & as they are, or a file of markup would grow past the server's limit.
-func encode(value any) (json.RawMessage, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(encoded.Bytes()), err
 }
 
 // readAnswer reads plain JSON, or the event stream of a slow call, in which each message is one line.

@@ -93,7 +93,7 @@ func (c *cell) summary(ctx context.Context, limit int) (api.Execution, error) {
 }
 
 func (c *cell) fitNote(fit process.Fit) string {
-	route := fmt.Sprintf("GET /v1/sandboxes/%s/code/%s?max_bytes=16777216", c.record.Sandbox, c.ID)
+	route := fmt.Sprintf("GET /v1/sandboxes/%s/code/%s?max_bytes=%d", c.record.Sandbox, c.ID, api.LargestMaxBytes)
 	var dropped string
 	if fit.Dropped > 0 {
 		dropped = fmt.Sprintf("%d results are left out. ", fit.Dropped)

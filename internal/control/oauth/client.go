@@ -79,7 +79,7 @@ func Register(m Metadata) (Registration, error) {
 	}
 	c := client{Name: m.Name, RedirectURIs: m.RedirectURIs, Nonce: rand.Text()[:12]}
 	if m.AuthMethod != publicClient {
-		r.Secret = newSecret()
+		r.Secret = project.NewSecret()
 		r.SecretExpiresAt = new(int64) // never
 		c.SecretHash = project.Hash(r.Secret)
 	}

@@ -168,7 +168,7 @@ func (s *Service) connect(ctx context.Context, a approval) (Tokens, error) {
 }
 
 func (s *Service) refresh(ctx context.Context, record store.Token, token string) (Tokens, error) {
-	salt := newSecret()
+	salt := project.NewSecret()
 	next := pairAfter(token, salt)
 	c := store.Connection{
 		TokenID: record.ID, Salt: salt, RefreshHash: project.Hash(next.refresh),

@@ -2,25 +2,15 @@ package oauth
 
 import (
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 
 	"github.com/sublet-sh/sublet/internal/control/project"
 )
 
-const (
-	secretBytes = 20
-	// A refresh token starts with its family, which is the same for all of one connection.
-	// So a used one is recognized at any age, with nothing kept for it.
-	familyLength = len(project.RefreshPrefix) + 2*secretBytes
-)
-
-func newSecret() string {
-	var random [secretBytes]byte
-	rand.Read(random[:])
-	return hex.EncodeToString(random[:])
-}
+// A refresh token starts with its family, which is the same for all of one connection.
+// So a used one is recognized at any age, with nothing kept for it.
+const familyLength = len(project.RefreshPrefix) + 2*project.SecretBytes
 
 func matches(secret, wantHash string) bool {
 	return hmac.Equal([]byte(project.Hash(secret)), []byte(wantHash))
@@ -32,7 +22,8 @@ func familyOf(refreshToken string) string { return refreshToken[:min(len(refresh
 type pair struct{ access, refresh string }
 
 func firstPair() pair {
-	return pair{project.AccessPrefix + newSecret(), project.RefreshPrefix + newSecret() + newSecret()}
+	family := project.RefreshPrefix + project.NewSecret()
+	return pair{project.AccessPrefix + project.NewSecret(), family + project.NewSecret()}
 }
 
 // pairAfter derives the tokens that replace a refresh token, so that a repeated refresh can get the same answer
@@ -41,7 +32,7 @@ func pairAfter(refreshToken, salt string) pair {
 	derive := func(purpose string) string {
 		mac := hmac.New(sha256.New, []byte(refreshToken))
 		mac.Write([]byte(purpose + " " + salt))
-		return hex.EncodeToString(mac.Sum(nil)[:secretBytes])
+		return hex.EncodeToString(mac.Sum(nil)[:project.SecretBytes])
 	}
 	return pair{project.AccessPrefix + derive("access"), familyOf(refreshToken) + derive("refresh")}
 }

@@ -125,9 +125,7 @@ func (d *Directory) credential(ctx context.Context, hash string) (*credential, e
 // Issue makes a token with the record's project, name and expiry. With replace,
 // it revokes the others of that project and name, apart from OAuth connections, whose clients choose their names.
 func (d *Directory) Issue(record store.Token, replace bool, event api.Event) (store.Token, string, error) {
-	var random [20]byte
-	rand.Read(random[:])
-	token := tokenPrefix + hex.EncodeToString(random[:])
+	token := tokenPrefix + NewSecret()
 	record.ID = store.NewID(store.TokenPrefix)
 	record.Hash = Hash(token)
 	record.CreatedAt = store.Now()
@@ -179,6 +177,16 @@ var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 
 // HoldsToken reports whether there is something in a text that has the form of a token.
 func HoldsToken(text string) bool { return tokenPattern().MatchString(text) }
+
+// SecretBytes is the size of the random part of a token.
+const SecretBytes = 20
+
+// NewSecret returns the random part of a token, in hexadecimal.
+func NewSecret() string {
+	var random [SecretBytes]byte
+	rand.Read(random[:])
+	return hex.EncodeToString(random[:])
+}
 
 // Hash returns what is stored of a token. It needs no salt or stretching, since a token is 160 random bits.
 func Hash(token string) string {

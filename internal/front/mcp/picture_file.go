@@ -19,11 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
-const (
-	maxPictureFileBytes = 64 << 20
-	// picturePartBytes is the most that one read returns.
-	picturePartBytes = 16 << 20
-)
+const maxPictureFileBytes = 64 << 20
 
 // pictureReads has a *semaphore.Weighted for each project, which bounds the files that it holds in memory.
 // It is not shared, so that a sandbox that stalls holds up no other project.
@@ -53,7 +49,7 @@ func asPicture(result any, o *op.Operation, call op.Call, arguments map[string]j
 		next, again := maps.Clone(arguments), call
 		next["encoding"] = op.Quote(api.Base64)
 		next["offset"] = strconv.AppendInt(nil, offset, 10)
-		next["max_bytes"] = strconv.AppendInt(nil, picturePartBytes, 10)
+		next["max_bytes"] = strconv.AppendInt(nil, api.LargestMaxBytes, 10)
 		result, refused := o.Run(ctx, &again, next)
 		part, _ := result.(api.FileContent)
 		return part, refused
