@@ -139,7 +139,20 @@ func (c *cell) readReplies() error {
 	close(c.begun)
 	c.results.add(guestapi.Entry{Count: c.count})
 	c.log.announce()
-	return c.results.read(frames, c.log.announce)
+	return c.results.read(frames, c.cursor, c.displayed)
+}
+
+// cursor returns the size of the log once that has all that the cell has printed.
+func (c *cell) cursor() int64 {
+	c.log.awaitReaders(c.interrupted)
+	c.host.output.catchUp()
+	return c.log.size()
+}
+
+// displayed lets the driver go on, which has waited so that its next output comes after the result.
+func (c *cell) displayed() {
+	_, _ = c.host.interpreter.receipts.Write([]byte{byte(c.count)}) // its next frame tells if the driver is gone
+	c.log.announce()
 }
 
 // awaitHost returns when an interpreter that cannot be talked to has ended. Most likely it is ending already.

@@ -49,8 +49,8 @@ func (c *command) useInterpreter(name api.Language, searchPath string) error {
 // An interpreter is what the process of a code context has on top of any other: the guest's ends of the pipes to
 // its driver. The package of the drivers describes what goes through them.
 type interpreter struct {
-	requests, replies, interrupts *os.File
-	frames                        *bufio.Reader // of replies
+	requests, replies, interrupts, receipts *os.File
+	frames                                  *bufio.Reader // of replies
 
 	// turn holds a value while a cell runs. The others wait to send theirs, and are served in order.
 	turn    chan struct{}
@@ -64,7 +64,7 @@ func newInterpreter(child *descriptors) (*interpreter, error) {
 	for _, pipe := range []struct {
 		ours     **os.File
 		childEnd int
-	}{{&in.requests, readEnd}, {&in.replies, writeEnd}, {&in.interrupts, readEnd}} {
+	}{{&in.requests, readEnd}, {&in.replies, writeEnd}, {&in.interrupts, readEnd}, {&in.receipts, readEnd}} {
 		fd, err := child.addPipe(pipe.childEnd)
 		if err != nil {
 			in.close()
@@ -85,6 +85,6 @@ func (in *interpreter) retire() {
 
 func (in *interpreter) close() {
 	if in != nil {
-		guestapi.CloseAll([]*os.File{in.requests, in.replies, in.interrupts})
+		guestapi.CloseAll([]*os.File{in.requests, in.replies, in.interrupts, in.receipts})
 	}
 }

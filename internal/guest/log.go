@@ -13,18 +13,32 @@ type commandLog struct {
 	mu     sync.Mutex
 	file   *os.File
 	writer *outlog.Writer
-	growth chan struct{} // closed at the next append; nil if nobody waits
+	growth occasion
 
 	readers  map[*guestapi.Conn]int64 // the cursors that the log must not run away from; nil once it is closed
 	lead     int64                    // how far it may get ahead of them
-	caughtUp sync.Cond
+	progress occasion                 // of a reader
 }
 
-func newCommandLog() *commandLog {
-	l := &commandLog{readers: map[*guestapi.Conn]int64{}}
-	l.caughtUp.L = &l.mu
-	return l
+// An occasion wakes all who wait for it. Its owner's lock guards it.
+type occasion struct{ waiting chan struct{} }
+
+// next returns a channel that is closed when the occasion next comes.
+func (o *occasion) next() <-chan struct{} {
+	if o.waiting == nil {
+		o.waiting = make(chan struct{})
+	}
+	return o.waiting
 }
+
+func (o *occasion) come() {
+	if o.waiting != nil {
+		close(o.waiting)
+		o.waiting = nil
+	}
+}
+
+func newCommandLog() *commandLog { return &commandLog{readers: map[*guestapi.Conn]int64{}} }
 
 // open gives the log its file, which it closes.
 func (l *commandLog) open(file *os.File, limit int64, pid int) {
@@ -46,20 +60,20 @@ func (l *commandLog) append(stream outlog.Stream, data []byte) {
 func (l *commandLog) announce() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.growth != nil {
-		close(l.growth)
-		l.growth = nil
-	}
+	l.growth.come()
 }
 
 // grown returns a channel that is closed when the log next grows.
 func (l *commandLog) grown() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.growth == nil {
-		l.growth = make(chan struct{})
-	}
-	return l.growth
+	return l.growth.next()
+}
+
+func (l *commandLog) size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.writer.Size()
 }
 
 // end stores the ending, and returns it as stored.
@@ -74,25 +88,30 @@ func (l *commandLog) close() {
 	defer l.mu.Unlock()
 	l.file.Close()
 	l.readers = nil
-	l.caughtUp.Signal()
+	l.progress.come()
 }
 
-// awaitReaders returns when no reader is too far behind.
-func (l *commandLog) awaitReaders() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.tooFarAhead() {
-		l.caughtUp.Wait()
-	}
-}
-
-func (l *commandLog) tooFarAhead() bool {
-	for _, cursor := range l.readers {
-		if l.writer.Size()-cursor > l.lead {
-			return true
+// awaitReaders returns when no reader is too far behind, or unwanted is closed.
+func (l *commandLog) awaitReaders(unwanted <-chan struct{}) {
+	for progress := l.laggard(); progress != nil; progress = l.laggard() {
+		select {
+		case <-progress:
+		case <-unwanted:
+			return
 		}
 	}
-	return false
+}
+
+// laggard returns nil if no reader is too far behind, or else a channel that is closed when that may have changed.
+func (l *commandLog) laggard() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, cursor := range l.readers {
+		if l.writer.Size()-cursor > l.lead {
+			return l.progress.next()
+		}
+	}
+	return nil
 }
 
 // pace notes how far a reader has come.
@@ -102,7 +121,7 @@ func (l *commandLog) pace(reader *guestapi.Conn, cursor int64) {
 	if l.readers != nil {
 		l.readers[reader] = cursor
 	}
-	l.caughtUp.Signal()
+	l.progress.come()
 }
 
 // followCursors paces the log by the cursors that come on a connection, until that ends.
@@ -120,5 +139,5 @@ func (l *commandLog) stopPacing(reader *guestapi.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.readers, reader)
-	l.caughtUp.Signal()
+	l.progress.come()
 }

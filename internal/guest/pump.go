@@ -96,13 +96,20 @@ func (p *pump) start(log *commandLog, activity *activity) {
 // moveReady moves output until there is none, and reports whether both pipes have ended.
 func (p *pump) moveReady() (finished bool) {
 	for busy := true; busy; {
-		p.target.Load().awaitReaders()
+		p.target.Load().awaitReaders(nil)
 		p.mu.Lock()
 		busy = p.move(pumpBytes)
 		finished = p.drained()
 		p.mu.Unlock()
 	}
 	return finished
+}
+
+// catchUp moves what has been printed so far, but for what may be the start of a secret.
+func (p *pump) catchUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.move(maxPipeBytes)
 }
 
 // divert sends later output to another log. What has been printed so far still goes to the present one.

@@ -79,8 +79,9 @@ func newResults(file *os.File, logCap int64, secrets *atomic.Pointer[mask.Set]) 
 
 func (r *results) masks() bool { return r.secrets.Load() != nil }
 
-// read takes frames until the driver says that the cell is done. It calls displayed for each result before the last.
-func (r *results) read(frames *bufio.Reader, displayed func()) error {
+// read takes frames until the driver says that the cell is done. It asks cursor for each result's place in the output,
+// and calls displayed after each but the main one.
+func (r *results) read(frames *bufio.Reader, cursor func() int64, displayed func()) error {
 	for {
 		name, size, err := readFrameHeader(frames)
 		if err == nil {
@@ -90,10 +91,10 @@ func (r *results) read(frames *bufio.Reader, displayed func()) error {
 		case err != nil || name == "done":
 			return err
 		case name == "display":
-			r.addResult(false)
+			r.addResult(false, cursor())
 			displayed()
 		case name == "result":
-			r.addResult(true)
+			r.addResult(true, cursor())
 		case name == "error" && !r.failed:
 			r.failed = true
 			r.add(guestapi.Entry{Error: &r.fault})
@@ -204,7 +205,7 @@ func (r *results) note(note string) {
 	}
 }
 
-func (r *results) addResult(isMain bool) {
+func (r *results) addResult(isMain bool, cursor int64) {
 	for _, format := range guestapi.BinaryFormats(&r.result) {
 		if r.showsSecret && *format.Field != nil {
 			*format.Field = nil
@@ -212,7 +213,7 @@ func (r *results) addResult(isMain bool) {
 		}
 	}
 	r.result.IsMainResult = isMain
-	line := encodeEntry(guestapi.Entry{Result: &r.result})
+	line := encodeEntry(guestapi.Entry{Result: &r.result, After: cursor})
 	r.result, r.taken, r.showsSecret = api.Result{}, 0, false
 	// Escapes can make a line several times as long as its formats.
 	const maxLineBytes = maxResultBytes * 3 / 2

@@ -24,9 +24,11 @@ var ErrNoInterpreter = api.Errorf(api.NotFound, "the context's interpreter has j
 // An Entry is one line of a cell's results file, as JSON. The guest has masked it.
 type Entry struct {
 	// Count says that the cell has begun, and is its number in its context.
-	Count  int            `json:"count,omitempty"`
-	Result *api.Result    `json:"result,omitempty"`
-	Error  *api.CodeError `json:"error,omitempty"`
+	Count  int         `json:"count,omitempty"`
+	Result *api.Result `json:"result,omitempty"`
+	// After is the cursor of the cell's output at which the result came.
+	After int64          `json:"after,omitempty"`
+	Error *api.CodeError `json:"error,omitempty"`
 	// Note says what has been left out.
 	Note string `json:"note,omitempty"`
 	// Died says that the interpreter has ended before the cell did.

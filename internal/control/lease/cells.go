@@ -80,13 +80,10 @@ func (s *Service) StreamCode(
 		return api.Execution{}, err
 	}
 	var last api.Output
-	err = c.Stream(ctx, api.StreamQuery{Paced: api.Paced{Hold: true}}, func(out api.Output) error {
+	err = c.results.Interleave(ctx, func(out api.Output) error {
 		last = out
-		if err := to.Output(out); err != nil || out.More {
-			return err
-		}
-		return c.readResults(to.Start, to.Result)
-	})
+		return to.Output(out)
+	}, c.taker(to.Start, to.Result))
 	if err != nil {
 		if closing.Err() == nil {
 			c.interrupt(ctx)

@@ -36,9 +36,9 @@ func (s *Service) newCell(h *handle, record store.Process, p *process.Process) *
 
 func (c *cell) note(note string) { c.execution.Note = joinNotes(c.execution.Note, note) }
 
-// readResults takes in the new entries of the results file, and passes on the cell's start and its results.
-func (c *cell) readResults(started func(api.Execution) error, result func(api.Result) error) error {
-	return c.results.Each(func(entry guestapi.Entry) error {
+// taker returns what takes in the entries of the results file, and passes on the cell's start and its results.
+func (c *cell) taker(started func(api.Execution) error, result func(api.Result) error) func(guestapi.Entry) error {
+	return func(entry guestapi.Entry) error {
 		c.died = c.died || entry.Died
 		c.note(entry.Note)
 		switch {
@@ -51,7 +51,7 @@ func (c *cell) readResults(started func(api.Execution) error, result func(api.Re
 			c.execution.Error = entry.Error
 		}
 		return nil
-	})
+	}
 }
 
 // summary returns all that the cell has given so far. Its output, its results and its error get limit bytes each.
@@ -66,10 +66,10 @@ func (c *cell) summary(ctx context.Context, limit int) (api.Execution, error) {
 	}
 	defer release()
 	e := &c.execution
-	err = c.readResults(func(api.Execution) error { return nil }, func(result api.Result) error {
+	err = c.results.Each(c.taker(func(api.Execution) error { return nil }, func(result api.Result) error {
 		e.Results = append(e.Results, result)
 		return nil
-	})
+	}))
 	if errors.Is(err, fs.ErrNotExist) {
 		return api.Execution{}, api.Errorf(api.NotFound, "the cell's results are past their retention")
 	} else if err != nil {

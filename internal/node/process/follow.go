@@ -20,7 +20,7 @@ const (
 // while the command is silent. The last call is the first that has Running and More false.
 func (p *Process) Stream(ctx context.Context, query api.StreamQuery, send func(api.Output) error) error {
 	f := format{encoding: query.Encoding}
-	return p.follow(ctx, query.Cursor, query.Hold, f, func(pg page) error { return send(p.output(pg, f)) })
+	return p.follow(ctx, query.Cursor, query.Hold, p.pager(f), func(pg page) error { return send(p.output(pg, f)) })
 }
 
 // Copy writes the bytes of the output as they arrive, until the command has
@@ -30,7 +30,7 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 		return query.Stream == api.BothStreams || query.Stream == run.Stream.String()
 	}
 	var selected []byte
-	err = p.follow(ctx, query.Cursor, query.Hold, format{encoding: api.Base64}, func(pg page) error {
+	err = p.follow(ctx, query.Cursor, query.Hold, p.pager(format{encoding: api.Base64}), func(pg page) error {
 		dropped += pg.dropped
 		selected = selected[:0]
 		if len(pg.spans) == 1 && len(pg.spans[0].Runs) == 1 && wanted(pg.spans[0].Runs[0]) {
@@ -50,7 +50,14 @@ func (p *Process) Copy(ctx context.Context, query api.RawQuery, w io.Writer) (dr
 	return dropped, err
 }
 
-func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format, send func(page) error) error {
+// A pager returns the page that starts at a cursor.
+type pager func(cursor int64) (page, error)
+
+func (p *Process) pager(f format) pager {
+	return func(cursor int64) (page, error) { return p.page(cursor, followBytes, f) }
+}
+
+func (p *Process) follow(ctx context.Context, cursor int64, hold bool, next pager, send func(page) error) error {
 	pace := pacer{process: p}
 	defer pace.stop()
 	for {
@@ -58,13 +65,11 @@ func (p *Process) follow(ctx context.Context, cursor int64, hold bool, f format,
 			pace.reached(cursor)
 		}
 		grown := p.grown()
-		pg, err := p.page(cursor, followBytes, f)
+		pg, err := next(cursor)
 		if err == nil {
 			err = send(pg)
 		}
-		for _, span := range pg.spans {
-			span.Release()
-		}
+		pg.release()
 		if err != nil || !pg.more && pg.ending.Reason != "" {
 			return err
 		}

@@ -51,6 +51,12 @@ type page struct {
 
 func (pg *page) empty() bool { return len(pg.spans) == 0 && pg.dropped == 0 }
 
+func (pg *page) release() {
+	for _, span := range pg.spans {
+		span.Release()
+	}
+}
+
 // page reads up to limit bytes from cursor on, across the log's hole if there is one.
 func (p *Process) page(cursor int64, limit int, f format) (page, error) {
 	pg := page{cursor: cursor, ending: p.Ending()}

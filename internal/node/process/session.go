@@ -51,7 +51,7 @@ func (p *Process) Serve(ctx context.Context, client Client) error {
 	} else {
 		transferred <- nil
 	}
-	err = p.follow(ctx, 0, false, format{encoding: api.Base64}, func(pg page) error {
+	err = p.follow(ctx, 0, false, p.pager(format{encoding: api.Base64}), func(pg page) error {
 		if err := client.write(pg); err != nil {
 			return err
 		}

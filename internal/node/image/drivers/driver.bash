@@ -1,8 +1,8 @@
 # Runs cells in this shell. A cell is sourced, so what it declares stays. The names here start with _sublet.
 # shellcheck shell=bash
 
-# Descriptors 3 to 5 are the cell's own to use.
-exec 91<&3 92>&4 3<&- 4>&- 5<&-
+# Descriptors 3 to 6 are the cell's own to use.
+exec 91<&3 92>&4 3<&- 4>&- 5<&- 6<&-
 BASH_ARGV0=bash
 shopt -s expand_aliases
 declare -A _sublet_saved

@@ -1,6 +1,6 @@
 // Package drivers has the programs that make an interpreter run cells. They need nothing but their language.
 //
-// A driver has three pipes to the guest:
+// A driver has four pipes to the guest:
 //
 // Descriptor 3 brings cells, each as words that end in a NUL: the cell's number, "true" if the sandbox masks any
 // secret, the number of variables, each of those as NAME=VALUE, and the code. The next comes only after "done".
@@ -18,6 +18,9 @@
 //
 // An interrupt is SIGINT, and also a line with the cell's number on descriptor 5, for a driver that cannot act on a
 // signal while it is busy. Any other driver closes that.
+//
+// Descriptor 6 brings a receipt for each "display": one byte, the lowest of the cell's number. A driver waits for it,
+// so that what it prints next comes after the result. One with another number is left from an interrupted cell.
 //
 // The guest masks and limits all of it, so a driver neither escapes nor cuts anything.
 package drivers

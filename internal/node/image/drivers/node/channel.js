@@ -9,6 +9,7 @@ const { Buffer, Map, Number } = globalThis
 
 const REQUESTS = 3
 const REPLIES = 4
+const RECEIPTS = 6
 
 /** @typedef {{ count: number, env: Map<string, string>, code: string }} Request */
 /** @typedef {[name: string, content: string | Uint8Array]} Frame */
@@ -41,4 +42,13 @@ function send(frames) {
   fs.writevSync(REPLIES, [Buffer.concat(parts)])
 }
 
-module.exports = { receive, send }
+/**
+ * Returns once the guest has taken what a cell has displayed.
+ * @param {number} count
+ */
+function awaitReceipt(count) {
+  const receipt = Buffer.alloc(1)
+  while (fs.readSync(RECEIPTS, receipt) > 0 && receipt[0] !== count % 256);
+}
+
+module.exports = { awaitReceipt, receive, send }

@@ -26,8 +26,9 @@ let current
  * @param {'display' | 'result'} kind
  */
 function publish(value, kind) {
-  if (current) channel.send([...formatsOf(value), [kind, '']])
-  else console.log(value)
+  if (!current) return console.log(value)
+  channel.send([...formatsOf(value), [kind, '']])
+  if (kind === 'display') channel.awaitReceipt(current.count)
 }
 
 /** @param {channel.Request} request */

@@ -9,8 +9,6 @@ import os
 from . import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from typing import Iterable
-
     Frame = tuple[str, "str | bytes"]
 
 
@@ -22,6 +20,8 @@ class Request:
         self.masks = words[1] == b"true"
         self.env = {name: value for name, _, value in (word.partition(b"=") for word in words[3:-1])}
         self.code = words[-1].decode()
+        # No frame may come before "begun", though an earlier cell's thread has something to display.
+        self.begun = False
 
 
 class Interrupts:
@@ -47,10 +47,10 @@ class Interrupts:
 interrupts = Interrupts()
 signal.signal(signal.SIGINT, interrupts.handle)
 
-REQUESTS, _REPLIES, _INTERRUPTS = 3, 4, 5
+REQUESTS, _REPLIES, _INTERRUPTS, _RECEIPTS = 3, 4, 5, 6
 os.close(_INTERRUPTS)
-os.set_inheritable(REQUESTS, False)
-os.set_inheritable(_REPLIES, False)
+for _descriptor in REQUESTS, _REPLIES, _RECEIPTS:
+    os.set_inheritable(_descriptor, False)
 
 _PID = os.getpid()
 _MAIN_THREAD = _thread.get_ident()
@@ -77,7 +77,20 @@ def receive() -> Request | None:
     return None
 
 
-def send(frames: Iterable[Frame], last: bool = False) -> bool:
+def _write(cell: Request, frames: list[Frame], encoded: bytearray) -> bool:
+    cell.begun = cell.begun or frames[0][0] == "begun"
+    if not cell.begun:
+        return False
+    rest = memoryview(encoded)
+    while rest:
+        rest = rest[os.write(_REPLIES, rest) :]
+    if frames[-1][0] == "display":
+        while os.read(_RECEIPTS, 1) not in (b"", bytes([cell.count % 256])):
+            pass
+    return True
+
+
+def send(frames: list[Frame], last: bool = False) -> bool:
     """Sends frames in one piece, and reports whether a cell was there to take them."""
     global current
     if is_forked():
@@ -91,10 +104,7 @@ def send(frames: Iterable[Frame], last: bool = False) -> bool:
     if defers:
         interrupts.armed = interrupts.missed = False
     with _lock:
-        sent = current is not None
-        rest = memoryview(encoded)
-        while sent and rest:
-            rest = rest[os.write(_REPLIES, rest) :]
+        sent = current is not None and _write(current, frames, encoded)
         if last:
             current = None
     if defers:

@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
+)
+
+// transcript streams a cell, and returns its output with each result's text in brackets. It calls reading for each part.
+func (b box) transcript(t *testing.T, cell api.Cell, reading func()) string {
+	t.Helper()
+	var all strings.Builder
+	end := must(b.StreamCode(t.Context(), api.StreamCodeRequest{InSandbox: b.InSandbox, Cell: cell}, func(out api.Output) error {
+		reading()
+		for _, chunk := range out.Chunks {
+			all.WriteString(chunk.Data)
+		}
+		return nil
+	}, func(r api.Result) error {
+		all.WriteString("[" + r.Text + "]")
+		return nil
+	}))(t)
+	equal(t, "the cell's error", end.Error, nil)
+	return all.String()
+}
+
+func TestStreamHasResultsAndOutputInTheOrderOfTheCell(t *testing.T) {
+	b := oneCodeBox(t)
+	const rounds = 300
+	var want strings.Builder
+	for i := range rounds {
+		fmt.Fprintf(&want, "é %d\n[%d]", i, i)
+	}
+	want.WriteString("last\n[-1]")
+	for language, code := range map[api.Language]string{
+		api.Python:     "for i in range(%d): print('é', i); display(i)\nprint('last'); -1",
+		api.JavaScript: "for (let i = 0; i < %d; i++) { console.log(`é ${i}`); display(i) }\nconsole.log('last'); -1",
+	} {
+		cell := api.Cell{Language: language, Code: fmt.Sprintf(code, rounds)}
+		equal(t, string(language), b.transcript(t, cell, func() {}), want.String())
+	}
+}
+
+func TestSlowReaderOfACellThatDisplaysMissesNothing(t *testing.T) {
+	t.Parallel()
+	testenv.NeedPrograms(t, "python3")
+	b := startServer(t, ownMode(), "--log-cap", "1MiB", "--spares", "0").rent(t, api.CreateSandboxRequest{})
+	stall := sync.OnceFunc(func() { time.Sleep(500 * time.Millisecond) })
+	got := b.transcript(t, api.Cell{Code: "for i in range(400): print('x' * 50_000); display(1)"}, stall)
+	if want := strings.Repeat(strings.Repeat("x", 50_000)+"\n[1]", 400); got != want {
+		t.Errorf("got %d bytes that are not the %d which the cell has given", len(got), len(want))
+	}
+}
+
+func TestThreadThatDisplaysDoesNotCostItsContext(t *testing.T) {
+	b := oneCodeBox(t)
+	b.py(t, `
+import sys, threading
+sys.setswitchinterval(1e-6)
+n = 0
+def chatter():
+    while n < 100: display("")
+threading.Thread(target=chatter).start()`)
+	for range 100 {
+		b.py(t, "n += 1")
+	}
+	equal(t, "the count", strings.TrimSpace(b.py(t, "n")), "100")
+}
