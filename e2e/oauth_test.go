@@ -375,6 +375,7 @@ func TestOAuthMetadataDocument(t *testing.T) {
 		case "/slow":
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // a client that is hanging up could still read a reply
 		case "/other":
 			id += "-client"
 		case "/large":
