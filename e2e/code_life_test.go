@@ -96,7 +96,12 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 func TestCellIsInterruptedAtItsTimeoutAndWhenItsCallerLeaves(t *testing.T) {
 	b := oneCodeBox(t)
 	b.py(t, "import time; x = 1")
-	late := must(b.tryCell(t, api.Cell{Code: "x = 2; print('so far')\ntime.sleep(600)", TimeoutS: 1}))(t)
+	// A busy machine can use up the timeout before a cell has come to its first line.
+	var late api.Execution
+	eventually(t, "the cell times out in its sleep", func() bool {
+		late = must(b.tryCell(t, api.Cell{Code: "x = 2; print(end='so far\\n'); time.sleep(600)", TimeoutS: 1}))(t)
+		return late.Stdout != ""
+	})
 	contains(t, failure(t, late, api.CellTimedOut).Traceback, "time.sleep(600)")
 	equal(t, "its output and variables", late.Stdout+b.py(t, "x"), "so far\n2")
 
@@ -113,7 +118,12 @@ func TestCellIsInterruptedAtItsTimeoutAndWhenItsCallerLeaves(t *testing.T) {
 	failure(t, must(b.tryCell(t, api.Cell{Code: "time.sleep(600)", TimeoutS: 1}))(t), api.CellTimedOut)
 	equal(t, "after a task that blocks", b.py(t, "x"), "2")
 
-	deaf := must(b.tryCell(t, api.Cell{Code: "while True:\n    try: time.sleep(600)\n    except BaseException: pass", TimeoutS: 1}))(t)
+	const ignoring = "while True:\n    try: print('deaf'); time.sleep(600)\n    except BaseException: pass"
+	var deaf api.Execution
+	eventually(t, "the cell times out in its loop", func() bool {
+		deaf = must(b.tryCell(t, api.Cell{Code: ignoring, TimeoutS: 1}))(t)
+		return deaf.Stdout != ""
+	})
 	contains(t, failure(t, deaf, api.ContextRestarting).Value, "did not stop")
 	equal(t, "a fresh context", b.cell(t, api.Python, "1").ExecutionCount, 1)
 }
@@ -210,9 +220,11 @@ func TestRevokedTokenLeavesNothingRunningInAContext(t *testing.T) {
 
 func TestResultsOfCellsExpireWithTheirLogs(t *testing.T) {
 	t.Parallel()
-	s := startServer(t, ownMode(), "--keep-logs", "1s", "--spares", "0")
+	s := startServer(t, ownMode(), "--spares", "0")
 	b := s.rent(t, api.CreateSandboxRequest{})
 	at := b.process(b.cell(t, api.Bash, "echo out; false").ProcessID).InProcess
+	s.flags = append(s.flags, "--keep-logs", "1s")
+	s.crash(t)
 	eventually(t, "only the interpreter's log is left", func() bool {
 		return len(must(os.ReadDir(s.state.Path("logs")))(t)) == 1
 	})

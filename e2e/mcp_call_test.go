@@ -9,8 +9,10 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -78,7 +80,7 @@ func (s *server) openCall(t *testing.T, protocol, session, tool, arguments strin
 	return response
 }
 
-// hold is openCall for a call that does not end by itself.
+// hold is openCall for a call that does not end by itself. Its work may not have started yet.
 func (s *server) hold(t *testing.T, protocol, session, tool, arguments string) io.ReadCloser {
 	t.Helper()
 	response := s.openCall(t, protocol, session, tool, arguments) //nolint:bodyclose // at the test's end
@@ -139,15 +141,22 @@ func TestACancelledCallEndsItsCommandAndIsNotAnswered(t *testing.T) {
 func TestCancellingEndsTheJobThatACallStartedAndNoneThatItOnlyWatched(t *testing.T) {
 	s, protocol := oneProject(t, allGrants...), olderProtocols[0]
 	watched := s.submit(t, command("sleep 600"))
-	for _, c := range [][2]string{
+	list := func() []api.JobSummary {
+		return must(s.ListJobs(t.Context(), api.ListJobsRequest{InProject: s.project}))(t).Data
+	}
+	for started, c := range [][2]string{
 		{"executor_job", `{"job_id":"` + watched.JobID + `","wait":120}`},
 		{"executor_run", `{"command":"sleep 600","wait":120}`},
 	} {
 		stream := s.hold(t, protocol, "session", c[0], c[1])
+		eventually(t, "the call has its job", func() bool {
+			jobs := list()
+			return len(jobs) == 1+started && jobs[0].Status == api.StatusRunning
+		})
 		s.cancelCall(t, "session")
 		lacks(t, rest(t, stream), `"id":1`)
 	}
-	jobs := must(s.ListJobs(t.Context(), api.ListJobsRequest{InProject: s.project}))(t).Data
+	jobs := list()
 	equal(t, "their ends", []api.Reason{jobs[0].Reason, jobs[1].Reason}, []api.Reason{api.ReasonKilled, ""})
 	must(s.CancelJob(t.Context(), s.inJob(watched)))(t)
 }
@@ -161,10 +170,11 @@ func TestCancellingARepeatEndsNothing(t *testing.T) {
 		lacks(t, rest(t, repeat), `"id":1`)
 	}
 	for tool, arguments := range map[string]string{
-		"rent_exec":     b.heldExec(`,"idempotency_key":"exec"`),
-		"rent_run_code": b.arguments(`"language":"bash","code":"` + untilReleased + `","idempotency_key":"cell"`),
+		"rent_exec":     b.arguments(`"cmd":"touch held; ` + untilReleased + `","timeout_s":600,"idempotency_key":"exec"`),
+		"rent_run_code": b.arguments(`"language":"bash","code":"touch held; ` + untilReleased + `","timeout_s":600,"idempotency_key":"cell"`),
 	} {
 		first := s.hold(t, protocol, tool, tool, arguments)
+		b.sh(t, "until [ -e held ]; do sleep 0.02; done; rm held")
 		cancelRepeat(tool, arguments)
 		b.sh(t, "touch go")
 		contains(t, rest(t, first), `"stdout":"released\n"`)
@@ -221,13 +231,19 @@ func TestPastTheRateLimitACancellationStaysOnItsNode(t *testing.T) {
 	f := newFleet(t)
 	door, slow := f.add(t, "door"), f.add(t, "slow", append([]string{"--max-rate", "1"}, noRoom...)...)
 	b := door.rent(t, api.CreateSandboxRequest{})
-	// drain returns just after a request has taken the last of the allowance, so the next second has none.
-	drain := func() {
+	// drain returns once a request has taken the last of the allowance. There is no more until the time that it returns.
+	drain := func() (until time.Time) {
 		for _, want := range []int{http.StatusTooManyRequests, http.StatusOK} {
 			eventually(t, "the limit turns", func() bool {
-				return slow.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode == want
+				sent := time.Now()
+				status := slow.http(t, "POST", "/mcp", toolCall("rent_list_sandboxes", "{}")).StatusCode
+				if status == http.StatusTooManyRequests {
+					until = sent.Add(time.Second)
+				}
+				return status == want
 			})
 		}
+		return until
 	}
 	slow.hold(t, olderProtocols[3], "here", "rent_exec", b.heldExec(""))
 	p := b.running(t)
@@ -235,10 +251,18 @@ func TestPastTheRateLimitACancellationStaysOnItsNode(t *testing.T) {
 	slow.cancelCall(t, "here")
 	equal(t, "a call of that node", p.wait(t).Reason, api.ReasonKilled)
 
-	door.hold(t, olderProtocols[3], "there", "rent_exec", b.heldExec(""))
-	p = b.running(t)
-	drain()
-	slow.cancelCall(t, "there")
+	eventually(t, "a cancellation has come while there was no allowance", func() bool {
+		stream := door.hold(t, olderProtocols[3], "there", "rent_exec", b.heldExec(""))
+		p = b.running(t)
+		until := drain()
+		slow.cancelCall(t, "there")
+		if time.Now().Before(until) {
+			return true
+		}
+		must(p.kill(t, ""))(t)
+		rest(t, stream)
+		return false
+	})
 	b.survives(t, p)
 }
 
@@ -247,9 +271,13 @@ func TestADroppedConnectionOrAStoppingServerEndsNoCommand(t *testing.T) {
 	s := startServer(t, ownMode())
 	rent := func() box { return s.rent(t, api.CreateSandboxRequest{}) }
 	older, keyed, overREST, stopped := rent(), rent(), rent(), rent()
-	check(t, s.hold(t, olderProtocols[3], "session", "rent_exec", older.heldExec("")).Close())
+	drop := func(stream io.Closer, b box) {
+		b.running(t)
+		check(t, stream.Close())
+	}
+	drop(s.hold(t, olderProtocols[3], "session", "rent_exec", older.heldExec("")), older)
 	withKey := keyed.heldExec(`,"idempotency_key":"k"`)
-	check(t, s.hold(t, newestProtocol, "", "rent_exec", withKey).Close())
+	drop(s.hold(t, newestProtocol, "", "rent_exec", withKey), keyed)
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	request := script(untilReleased)
@@ -330,11 +358,12 @@ func TestTheGoSDKGetsProgressAndCancels(t *testing.T) {
 				b := s.rent(t, api.CreateSandboxRequest{})
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
+				cancelOnceItRuns := sync.OnceFunc(func() {
+					b.running(t)
+					cancel()
+				})
 				client := sdk.NewClient(&sdk.Implementation{Name: "test"}, &sdk.ClientOptions{
-					ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) {
-						b.running(t)
-						cancel()
-					},
+					ProgressNotificationHandler: func(context.Context, *sdk.ProgressNotificationClientRequest) { cancelOnceItRuns() },
 				})
 				session := must(client.Connect(t.Context(), transport,
 					&sdk.ClientSessionOptions{ProtocolVersion: protocol}))(t)

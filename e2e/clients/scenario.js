@@ -216,7 +216,8 @@ try {
   const listed = new Set(tools.map((tool) => tool.name));
   assert.deepEqual([...listed].filter((name) => !called.has(name)).map((name) => `${name} needs a call in scenario.js`), []);
   assert.deepEqual([...called].filter((name) => !listed.has(name)), []);
-  assert.deepEqual(seen.errors, []);
+  // Progress can cross a cancellation on its way.
+  assert.deepEqual(seen.errors.filter((error) => !error.includes("progress notification for an unknown token")), []);
 } finally {
   await client.close();
   input.close();
