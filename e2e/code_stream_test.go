@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"testing"
@@ -70,4 +72,34 @@ threading.Thread(target=chatter).start()`)
 		b.py(t, "n += 1")
 	}
 	equal(t, "the count", strings.TrimSpace(b.py(t, "n")), "100")
+}
+
+func TestResultDoesNotCutIntoALineThatEndsLikeASecret(t *testing.T) {
+	testenv.NeedPrograms(t, "python3")
+	s := oneProject(t, allGrants...)
+	b := s.rent(t, api.CreateSandboxRequest{})
+	cell := api.Cell{Code: "print('rows'); display(1); print('more rows'); 2", Env: s.secret(t, "a/b", "s"+newValue())}
+	equal(t, "the stream", b.transcript(t, cell, func() {}), "rows\n[1]more rows\n[2]")
+}
+
+func TestStalledReaderDoesNotCostAnInterruptedCellItsContext(t *testing.T) {
+	t.Parallel()
+	testenv.NeedPrograms(t, "node")
+	b := startServer(t, ownMode(), "--log-cap", "1MiB", "--spares", "0").rent(t, api.CreateSandboxRequest{})
+	b.value(t, api.JavaScript, "let x = 1")
+	cell := api.Cell{Language: api.JavaScript, Code: "for (;;) console.log('x'.repeat(50_000))", TimeoutS: 600}
+	stall := func(out api.Output) error {
+		p, last := b.process(out.ProcessID), int64(-1)
+		eventually(t, "the cell is held back", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			before := last
+			last = p.output(t, api.OutputQuery{TailBytes: 1}).Cursor
+			return last == before
+		})
+		must(p.kill(t, ""))(t)
+		return io.EOF
+	}
+	_, err := b.StreamCode(t.Context(), api.StreamCodeRequest{InSandbox: b.InSandbox, Cell: cell}, stall, nil)
+	equal(t, "the stream was left", errors.Is(err, io.EOF), true)
+	equal(t, "the variable", b.value(t, api.JavaScript, "x"), "1")
 }

@@ -180,6 +180,8 @@ func TestNodeCells(t *testing.T) {
 		{"const kept = `\nconst a = 1;\nimport('b')`\nkept", `\nconst a = 1;\nimport('b')`},
 		{"require('child_process').execSync('echo child', {stdio: 'inherit'}); display(1n); void 0", "child\n"},
 		{"setTimeout(() => { throw new Error('late') }); await new Promise((go) => setTimeout(go, 20)); 'alive'", "alive"},
+		{"require('fs').writeFileSync('/proc/self/fd/5', '1\\n') // a late interrupt of the first cell\n" +
+			"for (const began = Date.now(); Date.now() - began < 300; );\n'went on'", "went on"},
 		{"console.log('x'.repeat(200_000))", strings.Repeat("x", 200_000) + "\n"},
 	} {
 		equal(t, row[0], b.value(t, api.JavaScript, row[0]), row[1])

@@ -54,6 +54,11 @@ func (g *guest) startCell(conn *guestapi.Conn, r *guestapi.Start) (*process, err
 		guestapi.CloseAll(files)
 		return nil, err
 	}
+	if r.Paced {
+		c.log.pace(expectedReader, 0)
+		time.AfterFunc(readerTimeout, func() { c.log.stopPacing(expectedReader) })
+	}
+	go c.releaseWhenEnding()
 	go c.supervise(r, variables)
 	return c.process, nil
 }
@@ -72,6 +77,16 @@ func (c *cell) enqueue() error {
 		pending.Add(-1)
 	}
 	return err
+}
+
+// releaseWhenEnding keeps a reader that has stalled from holding up the cell's end, which would cost the context.
+func (c *cell) releaseWhenEnding() {
+	select {
+	case <-c.interrupted:
+	case <-c.host.done:
+	case <-c.done:
+	}
+	c.log.release()
 }
 
 func (c *cell) supervise(r *guestapi.Start, variables map[string]string) {
@@ -139,14 +154,7 @@ func (c *cell) readReplies() error {
 	close(c.begun)
 	c.results.add(guestapi.Entry{Count: c.count})
 	c.log.announce()
-	return c.results.read(frames, c.cursor, c.displayed)
-}
-
-// cursor returns the size of the log once that has all that the cell has printed.
-func (c *cell) cursor() int64 {
-	c.log.awaitReaders(c.interrupted)
-	c.host.output.catchUp()
-	return c.log.size()
+	return c.results.read(frames, c.host.output.cursor, c.displayed)
 }
 
 // displayed lets the driver go on, which has waited so that its next output comes after the result.

@@ -44,6 +44,10 @@ func (g *guest) pace(conn *guestapi.Conn, id string) error {
 		return errNoProcess
 	}
 	defer p.log.stopPacing(conn)
+	if p.cell != nil {
+		p.log.pace(conn, 0)
+		p.log.stopPacing(expectedReader)
+	}
 	return p.log.followCursors(conn, conn)
 }
 

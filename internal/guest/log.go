@@ -3,10 +3,17 @@ package guest
 import (
 	"os"
 	"sync"
+	"time"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/outlog"
 )
+
+// readerTimeout is how long a command waits for its reader, whose server may have died since it started the command.
+const readerTimeout = 30 * time.Second
+
+// expectedReader stands for a reader of a log from before that has a connection.
+var expectedReader *guestapi.Conn
 
 // A commandLog is the log of one command, with those who wait for it to grow and those who read it.
 type commandLog struct {
@@ -15,7 +22,7 @@ type commandLog struct {
 	writer *outlog.Writer
 	growth occasion
 
-	readers  map[*guestapi.Conn]int64 // the cursors that the log must not run away from; nil once it is closed
+	readers  map[*guestapi.Conn]int64 // the cursors that the log must not run away from; nil once it is released
 	lead     int64                    // how far it may get ahead of them
 	progress occasion                 // of a reader
 }
@@ -84,21 +91,24 @@ func (l *commandLog) end(ending outlog.Ending) outlog.Ending {
 }
 
 func (l *commandLog) close() {
+	l.release()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.file.Close()
+}
+
+// release lets the log run away from its readers.
+func (l *commandLog) release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.readers = nil
 	l.progress.come()
 }
 
-// awaitReaders returns when no reader is too far behind, or unwanted is closed.
-func (l *commandLog) awaitReaders(unwanted <-chan struct{}) {
+// awaitReaders returns when no reader is too far behind.
+func (l *commandLog) awaitReaders() {
 	for progress := l.laggard(); progress != nil; progress = l.laggard() {
-		select {
-		case <-progress:
-		case <-unwanted:
-			return
-		}
+		<-progress
 	}
 }
 

@@ -96,7 +96,7 @@ func (p *pump) start(log *commandLog, activity *activity) {
 // moveReady moves output until there is none, and reports whether both pipes have ended.
 func (p *pump) moveReady() (finished bool) {
 	for busy := true; busy; {
-		p.target.Load().awaitReaders(nil)
+		p.target.Load().awaitReaders()
 		p.mu.Lock()
 		busy = p.move(pumpBytes)
 		finished = p.drained()
@@ -105,11 +105,14 @@ func (p *pump) moveReady() (finished bool) {
 	return finished
 }
 
-// catchUp moves what has been printed so far, but for what may be the start of a secret.
-func (p *pump) catchUp() {
+// cursor moves what has been printed so far, and returns where that ends in the log. What the filters hold counts,
+// or else a result could cut into a line whose end looks like the start of a secret.
+func (p *pump) cursor() int64 {
+	p.target.Load().awaitReaders()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.move(maxPipeBytes)
+	return p.target.Load().size() + int64(p.filters[outlog.Stdout].Held()+p.filters[outlog.Stderr].Held())
 }
 
 // divert sends later output to another log. What has been printed so far still goes to the present one.

@@ -11,12 +11,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// tetherTimeout is how long a session's command waits for a server that may have died since it started the command.
-const tetherTimeout = 30 * time.Second
-
-// sessionReader stands for a session's client among the readers of a log, from before it has a connection.
-var sessionReader *guestapi.Conn
-
 // A session is what the command of a [guestapi.Session] has on top of any other.
 type session struct {
 	stdout *os.File // nil unless the command is a transfer
@@ -69,8 +63,8 @@ func (s *session) clientLeft() <-chan struct{} {
 
 // expectClient holds the output back for the client. Call it before the pump starts.
 func (p *process) expectClient() {
-	p.log.pace(sessionReader, 0)
-	time.AfterFunc(tetherTimeout, func() {
+	p.log.pace(expectedReader, 0)
+	time.AfterFunc(readerTimeout, func() {
 		p.session.claim.Do(func() {
 			close(p.session.claimed)
 			p.session.closeStdout()
@@ -140,13 +134,13 @@ func (g *guest) tether(conn *guestapi.Conn, id string) error {
 	}
 	p.session.claim.Do(func() { close(p.session.claimed) })
 	defer p.hangUp()
-	return p.log.followCursors(conn, sessionReader)
+	return p.log.followCursors(conn, expectedReader)
 }
 
 // hangUp does what a dropped line does. Unlike a kill, it spares what has left the command's process group,
 // such as tmux, and what ignores SIGHUP.
 func (p *process) hangUp() {
-	p.log.stopPacing(sessionReader)
+	p.log.stopPacing(expectedReader)
 	p.session.leave.Do(func() { close(p.session.left) })
 	if p.pid == 0 || p.gone.Load() {
 		return

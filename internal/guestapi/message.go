@@ -276,6 +276,8 @@ type Start struct {
 	// CellOf names the command of such a context, in which Script is to run as a cell.
 	// A file for its results comes with the log. It needs version 4.
 	CellOf string `json:"cell_of,omitempty"`
+	// Paced holds a cell back from its start, for the reader whose Pace is yet to come.
+	Paced bool `json:"paced,omitempty"`
 }
 
 // Stdin writes to a command.

@@ -17,6 +17,9 @@ func (w *Stream) Write(s *Set, data []byte) []byte { return w.advance(s, data, f
 // Flush returns what is held back. If the rest of that secret still comes, it is masked.
 func (w *Stream) Flush(s *Set) []byte { return w.advance(s, nil, true) }
 
+// Held returns how many bytes are held back.
+func (w *Stream) Held() int { return len(w.pending) - w.done }
+
 func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 	if s == nil {
 		return text

@@ -35,3 +35,6 @@ func (f *Filter) Flush(secrets *mask.Set) []byte {
 	f.partial = nil
 	return append(held, f.masked.Flush(secrets)...)
 }
+
+// Held returns how many bytes are held.
+func (f *Filter) Held() int { return len(f.partial) + f.masked.Held() }

@@ -25,7 +25,7 @@ func (s *Service) RunCode(
 		return api.Execution{}, err
 	}
 	defer h.release()
-	c, err := s.startCell(ctx, caller, &h, r.Cell, r.IdempotencyKey)
+	c, err := s.startCell(ctx, caller, &h, r.Cell, cellOptions{key: r.IdempotencyKey})
 	if err != nil {
 		return api.Execution{}, err
 	}
@@ -75,7 +75,7 @@ func (s *Service) StreamCode(
 		return api.Execution{}, err
 	}
 	defer h.release()
-	c, err := s.startCell(ctx, caller, &h, r.Cell, "")
+	c, err := s.startCell(ctx, caller, &h, r.Cell, cellOptions{streamed: true})
 	if err != nil {
 		return api.Execution{}, err
 	}
@@ -94,13 +94,19 @@ func (s *Service) StreamCode(
 	return c.execution, nil
 }
 
+type cellOptions struct {
+	key      string // of idempotency
+	streamed bool
+}
+
 // startCell starts a cell, and its context if need be, or returns the one that an earlier call with its key has started.
 func (s *Service) startCell(
-	ctx context.Context, caller project.Caller, h *handle, r api.Cell, key string,
+	ctx context.Context, caller project.Caller, h *handle, r api.Cell, options cellOptions,
 ) (*cell, error) {
 	c := command{env: r.Env}
 	c.Script = strings.ReplaceAll(strings.TrimPrefix(r.Code, text.BOM), "\r\n", "\n")
 	c.Timeout = time.Duration(r.TimeoutS) * time.Second
+	c.Paced = options.streamed
 	if err := c.check("code"); err != nil {
 		return nil, err
 	}
@@ -123,7 +129,7 @@ func (s *Service) startCell(
 		return record, nil, api.Errorf(api.Conflict, "the context cannot start, since %s; read its output with "+
 			"rent_get_process_output", s.causeOfDeath(ctx, *h, c.CellOf))
 	}
-	record, p, err := s.startOnce(ctx, caller, h, key, start)
+	record, p, err := s.startOnce(ctx, caller, h, options.key, start)
 	if err != nil {
 		return nil, err
 	}

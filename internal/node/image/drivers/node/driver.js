@@ -7,6 +7,7 @@ const process = require('node:process')
 const { setImmediate } = require('node:timers')
 const { Worker } = require('node:worker_threads')
 const channel = require('./channel.js')
+const ending = require('./ending.js')
 const { describeError, formatsOf } = require('./formats.js')
 const { commonVariables, importsFor } = require('./modules.js')
 const names = require('./names.js')
@@ -17,6 +18,7 @@ const { Atomics, Map, Object, Promise, Reflect, console } = globalThis
 
 const language = process.argv.splice(1)[1] ?? 'javascript'
 const session = new inspector.Session()
+const [heard, ended] = [new Int32Array(new SharedArrayBuffer(4)), new Int32Array(new SharedArrayBuffer(4))]
 
 /** @type {{ count: number, interrupted: boolean, saved: Map<string, string | undefined> } | undefined} */
 let current
@@ -104,6 +106,7 @@ function unwrap({ objectId, value, unserializableValue }) {
  */
 function finish(count, error) {
   if (current?.count !== count) return
+  ending.end(ended, count)
   for (const [name, value] of current.saved) {
     if (value === undefined) delete process.env[name]
     else process.env[name] = value
@@ -122,9 +125,8 @@ function interrupt(count) {
 }
 
 function watchForInterrupts() {
-  const heard = new Int32Array(new SharedArrayBuffer(4))
   // A cell's NODE_OPTIONS is not for the watchdog.
-  const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData: heard, env: {}, execArgv: [] })
+  const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData: { heard, ended }, env: {}, execArgv: [] })
   watchdog.unref()
   watchdog.on('message', (/** @type {{ count: number, serial: number }} */ { count, serial }) => {
     Atomics.store(heard, 0, serial)

@@ -5,12 +5,13 @@ const inspector = require('node:inspector')
 const net = require('node:net')
 const readline = require('node:readline')
 const { parentPort, workerData } = require('node:worker_threads')
+const ending = require('./ending.js')
 
 const INTERRUPTS = 5
 const PATIENCE_MS = 100
 
-/** @type {Int32Array} The serial number of the last interrupt of which the main thread has heard. */
-const heard = workerData
+/** @type {import('./ending.js').Shared} */
+const { heard, ended } = workerData
 let serial = 0
 
 /** @param {number} count */
@@ -19,10 +20,12 @@ async function interrupt(count) {
   parentPort?.postMessage({ count, serial })
   for (let last = Atomics.load(heard, 0); last < serial; last = Atomics.load(heard, 0)) {
     if (Atomics.wait(heard, 0, last, PATIENCE_MS) !== 'timed-out') continue
+    if (!ending.hold(ended, count)) return // what runs now is not this cell
     const session = new inspector.Session()
     session.connectToMainThread()
     await new Promise((resolve) => session.post('Runtime.terminateExecution', resolve))
     session.disconnect()
+    ending.release(ended, count)
     parentPort?.postMessage({ count, serial }) // what was stopped may have been the handler of the first
   }
 }

@@ -103,14 +103,16 @@ def send(frames: list[Frame], last: bool = False) -> bool:
     defers = interrupts.armed and _thread.get_ident() == _MAIN_THREAD
     if defers:
         interrupts.armed = interrupts.missed = False
-    with _lock:
-        sent = current is not None and _write(current, frames, encoded)
-        if last:
-            current = None
-    if defers:
-        interrupts.armed = True
-        if interrupts.missed:
-            raise KeyboardInterrupt
+    try:
+        with _lock:
+            sent = current is not None and _write(current, frames, encoded)
+            if last:
+                current = None
+    finally:  # a cell's own signal handler may raise
+        if defers:
+            interrupts.armed = True
+    if defers and interrupts.missed:
+        raise KeyboardInterrupt
     return sent
 
 
