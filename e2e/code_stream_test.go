@@ -78,8 +78,9 @@ func TestResultDoesNotCutIntoALineThatEndsLikeASecret(t *testing.T) {
 	testenv.NeedPrograms(t, "python3")
 	s := oneProject(t, allGrants...)
 	b := s.rent(t, api.CreateSandboxRequest{})
-	cell := api.Cell{Code: "print('rows'); display(1); print('more rows'); 2", Env: s.secret(t, "a/b", "s"+newValue())}
-	equal(t, "the stream", b.transcript(t, cell, func() {}), "rows\n[1]more rows\n[2]")
+	value := "start" + newValue()
+	cell := api.Cell{Code: "print(end='a start'); display(1); print(end=', a start'); 2", Env: s.secret(t, "a/b", value)}
+	equal(t, "the stream", b.transcript(t, cell, func() {}), "a start[1], a start[2]")
 }
 
 func TestStalledReaderDoesNotCostAnInterruptedCellItsContext(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -224,6 +225,9 @@ type outcome struct {
 	status         int
 }
 
+// progressLine is printed or not by how fast the machine is.
+var progressLine = regexp.MustCompile(`(?m)^(Copying|Pulling): .*B/s\n`)
+
 func finish(t *testing.T, command *exec.Cmd) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
@@ -231,5 +235,5 @@ func finish(t *testing.T, command *exec.Cmd) outcome {
 	check(t, command.Start())
 	defer time.AfterFunc(patience, func() { _ = command.Process.Kill() }).Stop()
 	_ = command.Wait() // the status says it
-	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return outcome{stdout.String(), progressLine.ReplaceAllString(stderr.String(), ""), command.ProcessState.ExitCode()}
 }
