@@ -154,10 +154,11 @@ raise ValueError(s)`}))(t)
 	lacks(t, b.py(t, `"x" * (4 * 2**20 - 10) + s`), start[:6])
 	const shorten = "import re; pd.reset_option('display.max_colwidth'); display(re.match('.*', s), pd.Series([s]))"
 	lacks(t, string(must(json.Marshal(b.cell(t, api.Python, shorten)))(t)), start[:9])
+	equal(t, "printed in part", b.py(t, "print(s[:30] + '...'); print(end=s[:25])"), mark+"...\n"+mark)
 	inBuffer := must(b.tryCell(t, api.Cell{Language: api.JavaScript, Env: env, Code: "[Buffer.from(process.env.S)]"}))(t).Results[0]
 	equal(t, "a Buffer", []bool{strings.Contains(inBuffer.Text, mark), inBuffer.JSON == nil}, []bool{true, true})
-	later := must(b.tryCell(t, api.Cell{Language: api.Bash, Env: env, Code: "echo ${S:0:20}\\\n"}))(t)
-	equal(t, "the start of a value is not held for the next cell", len(later.Stdout), 21)
+	later := must(b.tryCell(t, api.Cell{Language: api.Bash, Env: env, Code: "echo ${S:0:10}\\\n"}))(t)
+	equal(t, "the start of a value is not held for the next cell", len(later.Stdout), 11)
 	b.py(t, "# "+value)
 	events := s.events(t, api.EventFilter{SandboxID: b.SandboxID})
 	var trail strings.Builder

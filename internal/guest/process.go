@@ -85,6 +85,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	}
 	files, err := awaitFiles(conn, 1)
 	if err == nil && r.Interpreter != "" {
+		p.output.filters = [2]outlog.Filter{{MasksStarts: true}, {MasksStarts: true}}
 		p.interpreter, err = newInterpreter(&child)
 	}
 	if err == nil {

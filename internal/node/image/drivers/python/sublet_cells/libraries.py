@@ -12,7 +12,7 @@ from . import CELL_PREFIX, channel, formats
 # A cell that converts a folder of images does not want to see them all.
 MAX_SAVED_SHOWN = 4
 saved: list[formats.Formats] = []
-# The start of a secret that pandas has shortened is masked in a result, but not in what a cell prints.
+# A secret that pandas shortens is masked only if enough of its start is left.
 COLUMN_WIDTH_WITH_SECRETS = 256
 # Whether pandas is loaded, and has its usual width.
 pandas_shortens = False
