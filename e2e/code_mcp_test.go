@@ -54,7 +54,8 @@ display({"image/png": b"damaged", "application/pdf": b"%PDF"}, raw=True)
 func TestCancellingAnMCPCallInterruptsItsCell(t *testing.T) {
 	b := oneCodeBox(t)
 	b.py(t, "import time; x = 1")
-	call := b.hold(t, newestProtocol, "", "rent_run_code", b.arguments(`"timeout_s":600,"code":"time.sleep(600)"`))
+	call := b.hold(t, newestProtocol, "", "rent_run_code", b.arguments(`"timeout_s":600,"code":"open('up', 'w'); time.sleep(600)"`))
+	b.sh(t, "until [ -e up ]; do sleep 0.02; done")
 	check(t, call.Close())
 	equal(t, "its variables", b.py(t, "x"), "1")
 }

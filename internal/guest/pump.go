@@ -105,14 +105,15 @@ func (p *pump) moveReady() (finished bool) {
 	return finished
 }
 
-// cursor moves what has been printed so far, and returns where that ends in the log. What the filters hold counts,
-// or else a result could cut into a line whose end looks like the start of a secret.
+// cursor moves what has been printed so far, and returns where that ends in the log. What stdout's filter holds counts,
+// or else a result could cut into a line whose end looks like the start of a secret. What stderr's holds may stay there
+// while stdout goes on, and would shift every later result.
 func (p *pump) cursor() int64 {
 	p.target.Load().awaitReaders()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.move(maxPipeBytes)
-	return p.target.Load().size() + int64(p.filters[outlog.Stdout].Held()+p.filters[outlog.Stderr].Held())
+	return p.target.Load().size() + int64(p.filters[outlog.Stdout].Held())
 }
 
 // divert sends later output to another log. What has been printed so far still goes to the present one.

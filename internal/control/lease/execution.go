@@ -86,9 +86,6 @@ func (c *cell) summary(ctx context.Context, limit int) (api.Execution, error) {
 		e.Error.Value, e.Error.Traceback = text.Ends(e.Error.Value, room/4), text.Ends(e.Error.Traceback, room)
 	}
 	c.note(c.fitNote(fit))
-	if l := c.handle.lease; l != nil {
-		c.note(l.strayOutput(c.record.ContextID, c.record.Interpreter))
-	}
 	return *e, nil
 }
 
@@ -111,7 +108,7 @@ func (c *cell) fitNote(fit process.Fit) string {
 	return ""
 }
 
-// conclude adds what follows from how the cell has ended, or from that it has not.
+// conclude adds what follows from how the cell has ended, or from that it has not, and the news of its context.
 func (c *cell) conclude(ctx context.Context, outcome api.Outcome, outputNote string) {
 	e := &c.execution
 	e.Running, e.LimitReached, e.BlockedHosts = outcome.Reason == "", outcome.LimitReached, c.Blocked()
@@ -139,6 +136,9 @@ func (c *cell) conclude(ctx context.Context, outcome api.Outcome, outputNote str
 		c.note(network.OfflineHint)
 	}
 	c.note(outputNote)
+	if l := c.handle.lease; l != nil {
+		c.note(l.strayOutput(c.record.ContextID, c.record.Interpreter))
+	}
 }
 
 // wantedNetwork goes by stderr even without an error, since a cell does not fail with its shell commands.
