@@ -68,6 +68,7 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 				"console.log('up'); for (;;);",
 				"await 0; console.log('up'); for (;;);",
 				"console.log('up'); for (;;) display(1)",
+				"console.log('up'); for (;;) await 0",
 				"console.log('up'); for (;;) { await new Promise((go) => setTimeout(go, 1)); x = 2; x = 1; console.log() }",
 				"console.log('up'); for (;;) { await new Promise(setImmediate); globalThis.spun = true }",
 				"execSync('echo up; sleep 601', { stdio: 'inherit' }); x = 2",
@@ -91,6 +92,38 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 		}
 		equal(t, "what lives on", b.sh(t, "pgrep -ax -r R,S sleep | cut -d' ' -f3"), "700\n700\n700\n")
 	})
+}
+
+func TestNodeStillPrintsAfterAnInterruptInAWrite(t *testing.T) {
+	b := oneCodeBox(t)
+	for range 12 { // more than the listeners that a stream may have before Node.js warns of a leak
+		const flood = "for (const line = 'x'.repeat(1e5); ; ) { console.log(line); console.error(line) }"
+		running := b.begin(t, api.Cell{Language: api.JavaScript, Code: flood, TimeoutS: 600})
+		must(running.kill(t, ""))(t)
+		failure(t, <-running.ended, api.CellInterrupted)
+		ran := b.cell(t, api.JavaScript, "console.log('out'); console.error('err')")
+		equal(t, "the next cell", []string{ran.Stdout, ran.Stderr, ran.Note}, []string{"out\n", "err\n", ""})
+	}
+}
+
+func TestInterruptSparesTheTimersOfOtherWork(t *testing.T) {
+	b := oneCodeBox(t)
+	b.value(t, api.JavaScript, `
+const { setTimeout: sleep } = require('timers/promises')
+const turns = { timer: 0, loop: 0 }
+const bothTurn = async () => {
+  const { timer, loop } = turns
+  while (turns.timer < timer + 2 || turns.loop < loop + 2) await sleep(1)
+};
+(function again() { turns.timer++; setTimeout(again, 1) })()
+void (async () => { for (;;) { turns.loop++; await sleep(1) } })()`)
+	running := b.begin(t, api.Cell{Language: api.JavaScript, TimeoutS: 600, Code: `
+const server = require('http').createServer((_, reply) => setTimeout(() => reply.end('served'), 1)).listen(8000, '127.0.0.1')
+await bothTurn(); console.log('up'); await new Promise(() => {})`})
+	must(running.kill(t, ""))(t)
+	failure(t, <-running.ended, api.CellInterrupted)
+	const later = "await bothTurn(); console.log(await (await fetch('http://127.0.0.1:8000')).text())"
+	equal(t, "what goes on", b.value(t, api.JavaScript, later), "served\n")
 }
 
 func TestCellIsInterruptedAtItsTimeoutAndWhenItsCallerLeaves(t *testing.T) {

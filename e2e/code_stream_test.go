@@ -81,6 +81,15 @@ func TestResultDoesNotCutIntoALineThatEndsLikeASecret(t *testing.T) {
 	value := "start" + newValue()
 	cell := api.Cell{Code: "print(end='a start'); display(1); print(end=', a start'); 2", Env: s.secret(t, "a/b", value)}
 	equal(t, "the stream", b.transcript(t, cell, func() {}), "a start[1], a start[2]")
+	cell.Code = "import sys; sys.stderr.write('start'); display(1); print('whole line'); 2"
+	contains(t, b.transcript(t, cell, func() {}), "[1]whole line\n")
+}
+
+func TestStreamTellsOfWhatWasPrintedBetweenCells(t *testing.T) {
+	b := oneCodeBox(t)
+	b.value(t, api.Bash, "(until [ -e go ]; do sleep 0.01; done; echo late; touch printed) &")
+	b.sh(t, "touch go; until [ -e printed ]; do sleep 0.02; done")
+	contains(t, (<-b.begin(t, api.Cell{Language: api.Bash, Code: "echo now"}).ended).Note, "5 bytes between cells")
 }
 
 func TestStalledReaderDoesNotCostAnInterruptedCellItsContext(t *testing.T) {
@@ -102,5 +111,5 @@ func TestStalledReaderDoesNotCostAnInterruptedCellItsContext(t *testing.T) {
 	}
 	_, err := b.StreamCode(t.Context(), api.StreamCodeRequest{InSandbox: b.InSandbox, Cell: cell}, stall, nil)
 	equal(t, "the stream was left", errors.Is(err, io.EOF), true)
-	equal(t, "the variable", b.value(t, api.JavaScript, "x"), "1")
+	equal(t, "the variable", b.value(t, api.JavaScript, "console.log(x)"), "1\n")
 }

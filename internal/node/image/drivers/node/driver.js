@@ -11,8 +11,10 @@ const ending = require('./ending.js')
 const { describeError, formatsOf } = require('./formats.js')
 const { commonVariables, importsFor } = require('./modules.js')
 const names = require('./names.js')
-const timers = require('./timers.js')
+const output = require('./output.js')
+const owners = require('./owners.js')
 const { transpile } = require('./transpile.js')
+require('./timers.js')
 // A cell's names are globals, and may replace any of these. The other files keep theirs too.
 const { Atomics, Map, Object, Promise, Reflect, console } = globalThis
 
@@ -38,9 +40,9 @@ function run({ count, env, code }) {
   const cell = { count, interrupted: false, saved: new Map([...env.keys()].map((name) => [name, process.env[name]])) }
   current = cell
   for (const [name, value] of env) process.env[name] = value
-  timers.belongTo(cell)
   channel.send([['begun', '']])
-  evaluate(code, `<cell-${count}>`)
+  owners
+    .runAs(cell, () => evaluate(code, `<cell-${count}>`))
     .then((value) => {
       if (current !== cell || value === undefined) return
       remember(value)
@@ -112,7 +114,6 @@ function finish(count, error) {
     else process.env[name] = value
   }
   current = undefined
-  timers.belongTo(undefined)
   channel.send([...error, ['done', '']])
 }
 
@@ -141,13 +142,13 @@ function furnish() {
   Object.assign(globalThis, commonVariables(), { display })
   Object.defineProperty(globalThis, '_sublet', { value: Object.assign(importsFor(language), { inbox }) })
   names.allowDeclaring()
+  output.writeDirectly(process.stdout)
+  output.writeDirectly(process.stderr)
   names.keepURLForLibraries()
   session.connect()
   session.post('Runtime.evaluate', { expression: '_sublet.inbox' }, (_, { result }) => {
     inbox.objectId = result.objectId ?? ''
   })
-  // Output must be in its pipe before its cell ends.
-  for (const stream of [process.stdout, process.stderr]) Reflect.get(stream, '_handle').setBlocking(true)
   // A callback of any earlier cell may throw, and must not cost the context.
   process.on('uncaughtException', (error) => console.error('Uncaught', new Map(describeError(error)).get('traceback')))
 }

@@ -4,25 +4,18 @@
 const { syncBuiltinESMExports } = require('node:module')
 const callbacks = require('node:timers')
 const promises = require('node:timers/promises')
+const owners = require('./owners.js')
 const { Promise, Proxy, Reflect } = globalThis
-
-/** @typedef {{ interrupted: boolean }} Owner */
-/** @type {Owner | undefined} Of the timers that are set now. */
-let owner
-
-/** @param {Owner | undefined} cell */
-function belongTo(cell) {
-  owner = cell
-}
 
 for (const name of /** @type {const} */ (['setTimeout', 'setInterval', 'setImmediate'])) {
   const guarded = new Proxy(callbacks[name], {
     apply(start, self, [callback, ...rest]) {
-      const cell = owner
+      const cell = owners.current()
       if (!cell || typeof callback !== 'function') return Reflect.apply(start, self, [callback, ...rest])
       const unlessInterrupted = (/** @type {unknown[]} */ ...values) => {
         // A timer that keeps nothing alive is a library's own housekeeping.
-        if (!cell.interrupted || (name !== 'setImmediate' && !timer.hasRef())) Reflect.apply(callback, timer, values)
+        const fires = !cell.interrupted || (name !== 'setImmediate' && !timer.hasRef())
+        if (fires) owners.runAs(cell, () => Reflect.apply(callback, timer, values))
         else if (name === 'setInterval') callbacks.clearInterval(timer)
       }
       /** @type {NodeJS.Timeout} */
@@ -37,7 +30,7 @@ for (const name of /** @type {const} */ (['setTimeout', 'setInterval', 'setImmed
 for (const name of /** @type {const} */ (['setTimeout', 'setImmediate'])) {
   const guarded = new Proxy(promises[name], {
     async apply(sleep, self, parameters) {
-      const cell = owner
+      const cell = owners.current()
       const value = await Reflect.apply(sleep, self, parameters)
       return cell?.interrupted ? new Promise(() => {}) : value
     },
@@ -45,5 +38,3 @@ for (const name of /** @type {const} */ (['setTimeout', 'setImmediate'])) {
   Reflect.set(promises, name, guarded)
 }
 syncBuiltinESMExports()
-
-module.exports = { belongTo }

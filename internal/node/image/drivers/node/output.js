@@ -1,0 +1,44 @@
+// An interrupt can stop a write anywhere, and a stream of Node.js would wait for ever for that write to end.
+// So stdout and stderr are written at once, with no state. That also puts a cell's output in its pipe before it ends.
+'use strict'
+
+const fs = require('node:fs')
+const process = require('node:process')
+const { Atomics, Buffer, Reflect } = globalThis
+
+const never = new Int32Array(new SharedArrayBuffer(4))
+
+/**
+ * @param {number} fd
+ * @param {Uint8Array} data
+ */
+function writeAll(fd, data) {
+  let written = 0
+  do {
+    try {
+      written += fs.writeSync(fd, data, written)
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EAGAIN') throw error
+      Atomics.wait(never, 0, 0, 1) // a child that shares the pipe has made it non-blocking
+    }
+  } while (written < data.byteLength)
+}
+
+/** @param {NodeJS.WriteStream & { fd: number }} stream */
+function writeDirectly(stream) {
+  Reflect.get(stream, '_handle').setBlocking(true)
+  stream.setMaxListeners(0) // a console.log that is stopped leaves its listener behind
+  /**
+   * @param {string | Uint8Array} chunk
+   * @param {unknown[]} rest An encoding, a callback, or both.
+   */
+  stream.write = (chunk, ...rest) => {
+    const encoding = /** @type {BufferEncoding | undefined} */ (rest.find((part) => typeof part === 'string'))
+    const callback = rest.find((part) => typeof part === 'function')
+    writeAll(stream.fd, typeof chunk === 'string' ? Buffer.from(chunk, encoding) : chunk)
+    if (callback) process.nextTick(callback, null)
+    return true
+  }
+}
+
+module.exports = { writeDirectly }
