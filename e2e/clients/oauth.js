@@ -135,6 +135,13 @@ const steps = {
     await checkQuestion(page, "Unwanted");
     const policy = (await page.reload()).headers()["content-security-policy"];
     assert.match(policy, /frame-ancestors 'none'/);
+    let hold;
+    const script = new Promise((resolve) => (hold = resolve));
+    await page.route("**/consent.js", hold);
+    await page.reload({ waitUntil: "commit" });
+    await page.locator("input[name=proof]").waitFor({ state: "attached" });
+    assert.equal(await page.locator("input[name=proof]").isVisible(), false, "the form shows before it works");
+    await (await script).continue();
     await signIn(page, settings.token);
     await page.getByRole("button", { name: "Deny" }).click();
     const answer = await answerOn(page);

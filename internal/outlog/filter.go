@@ -11,16 +11,13 @@ import (
 // A Filter readies one stream for a log. It masks secrets, and holds an unfinished
 // character so that the other stream cannot split it. The zero Filter is ready for use.
 type Filter struct {
-	// MasksStarts adds [mask.Set.MaskStarts], for a cell, whose libraries shorten the values that they print.
-	MasksStarts bool
-
 	masked  mask.Stream
 	partial []byte
 }
 
 // Pass returns what data releases.
 func (f *Filter) Pass(secrets *mask.Set, data []byte) []byte {
-	data = f.maskStarts(secrets, f.masked.Write(secrets, data))
+	data = f.masked.Write(secrets, data)
 	if len(f.partial) > 0 {
 		data = append(f.partial, data...)
 	}
@@ -36,15 +33,7 @@ func (f *Filter) Pass(secrets *mask.Set, data []byte) []byte {
 func (f *Filter) Flush(secrets *mask.Set) []byte {
 	held := f.partial
 	f.partial = nil
-	return append(held, f.maskStarts(secrets, f.masked.Flush(secrets))...)
-}
-
-// maskStarts sees each start in one piece, since the stream holds it back until it ends.
-func (f *Filter) maskStarts(secrets *mask.Set, released []byte) []byte {
-	if !f.MasksStarts || secrets == nil {
-		return released
-	}
-	return []byte(secrets.MaskStarts(string(released)))
+	return append(held, f.masked.Flush(secrets)...)
 }
 
 // Held returns how many bytes are held.

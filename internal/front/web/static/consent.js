@@ -42,3 +42,9 @@ document.addEventListener("submit", async (event) => {
     busy = false;
   }
 });
+
+// Shown any sooner, the form would be sent by the browser itself, which the page's policy refuses.
+if (signInForm) {
+  signInForm.hidden = false;
+  signInForm.elements.proof.focus();
+}
