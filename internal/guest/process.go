@@ -85,7 +85,9 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	}
 	files, err := awaitFiles(conn, 1)
 	if err == nil && r.Interpreter != "" {
-		p.output.filters = [2]outlog.Filter{{MasksStarts: true}, {MasksStarts: true}}
+		// The libraries that cells use shorten the values that they print.
+		p.output.filters[outlog.Stdout].MaskStarts()
+		p.output.filters[outlog.Stderr].MaskStarts()
 		p.interpreter, err = newInterpreter(&child)
 	}
 	if err == nil {

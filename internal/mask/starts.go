@@ -11,12 +11,20 @@ func (s *Set) MaskStarts(text string) string {
 	if s == nil {
 		return text
 	}
-	byStart := s.byStart()
 	var masked strings.Builder
 	done := 0
+	for _, span := range s.findStarts([]byte(text)) {
+		masked.WriteString(text[done:span.From] + Mark(span.Name))
+		done = span.To
+	}
+	return masked.String() + text[done:]
+}
+
+func (s *Set) findStarts(text []byte) (spans []Span) {
+	byStart := s.byStart()
 	for at := 0; len(byStart) > 0 && at+minStartBytes <= len(text); at++ {
 		var longest Span
-		for _, f := range byStart[text[at:at+minStartBytes]] {
+		for _, f := range byStart[string(text[at:at+minStartBytes])] {
 			end := at + minStartBytes
 			for end < len(text) && end-at < len(f.text) && text[end] == f.text[end-at] {
 				end++
@@ -26,20 +34,37 @@ func (s *Set) MaskStarts(text string) string {
 			}
 		}
 		if longest.Name != "" {
-			masked.WriteString(text[done:at] + Mark(longest.Name))
-			done, at = longest.To, longest.To-1
+			spans = append(spans, longest)
+			at = longest.To - 1
 		}
 	}
-	return masked.String() + text[done:]
+	return spans
 }
 
-func indexStarts(forms []form) map[string][]*form {
-	byStart := map[string][]*form{}
-	for i, f := range forms {
-		if !f.guarded && len(f.text) > minStartBytes {
+func indexStarts(forms []form) map[string][]form {
+	byStart := map[string][]form{}
+	for _, f := range forms {
+		if f.text = withoutPublicStart(f.text); !f.guarded && len(f.text) > minStartBytes {
 			start := f.text[:minStartBytes]
-			byStart[start] = append(byStart[start], &forms[i])
+			byStart[start] = append(byStart[start], f)
 		}
 	}
 	return byStart
+}
+
+// withoutPublicStart removes a key's armour or a URL's host, with which ordinary text starts too.
+func withoutPublicStart(text string) string {
+	if title, isArmoured := strings.CutPrefix(text, "-----"); isArmoured {
+		if _, body, found := strings.Cut(title, "-----"); found {
+			return body
+		}
+	}
+	for _, scheme := range []string{"https://", "http://"} {
+		if rest, isURL := strings.CutPrefix(text, scheme); isURL && !strings.Contains(rest, "@") {
+			if end := strings.IndexAny(rest, "/?#"); end >= 0 {
+				return rest[end:]
+			}
+		}
+	}
+	return text
 }

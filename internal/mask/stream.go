@@ -6,6 +6,9 @@ import "bytes"
 // of a secret. Each call names the set, which can grow in between. The zero
 // Stream is ready for use.
 type Stream struct {
+	// MasksStarts also hides what [Set.MaskStarts] does.
+	MasksStarts bool
+
 	pending []byte // the end of the input, where a secret may have begun
 	done    int    // how much of it has been passed on or masked
 	last    string // the secret whose mark ends the output so far
@@ -31,6 +34,9 @@ func (w *Stream) advance(s *Set, text []byte, flush bool) (out []byte) {
 		text = append(w.pending, text...)
 	}
 	found := s.scan(text)
+	if w.MasksStarts {
+		found.spans = append(found.spans, s.findStarts(text)...)
+	}
 	switch {
 	case flush:
 		found.hold = len(text)

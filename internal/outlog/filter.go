@@ -15,6 +15,9 @@ type Filter struct {
 	partial []byte
 }
 
+// MaskStarts has the filter hide shortened secrets too.
+func (f *Filter) MaskStarts() { f.masked.MasksStarts = true }
+
 // Pass returns what data releases.
 func (f *Filter) Pass(secrets *mask.Set, data []byte) []byte {
 	data = f.masked.Write(secrets, data)
