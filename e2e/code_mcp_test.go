@@ -49,6 +49,8 @@ display({"image/png": b"damaged", "application/pdf": b"%PDF"}, raw=True)
 	many, _ := b.showCell(t, "for _ in range(12): display(Image.new('L', (1, 1)))")
 	equal(t, "blocks", len(many.Content), 11)
 	contains(t, many.Content[0].Text, "shows 10 pictures")
+	long, _ := b.showCell(t, "Markdown('long ' * 20_000)")
+	contains(t, long.Content[0].Text, "markdown is left out; raise max_bytes")
 }
 
 func TestCancellingAnMCPCallInterruptsItsCell(t *testing.T) {

@@ -158,9 +158,7 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 	if note == "" || json.Unmarshal(structured, &byName) != nil || byName == nil {
 		return
 	}
-	var earlier string
-	_ = json.Unmarshal(byName["note"], &earlier) // there may be none
-	byName["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
+	appendNote(byName, note)
 	whole, _ := text.JSON(byName) // whose values have just been parsed
 	reply.StructuredContent = json.RawMessage(whole)
 	// The text starts with a line of the fields that are not long.
@@ -171,11 +169,17 @@ func addNote(reply *sdk.CallToolResult, structured json.RawMessage, note string)
 		line, _, _ := strings.Cut(block.Text, "\n")
 		var fields map[string]json.RawMessage
 		if json.Unmarshal([]byte(line), &fields) == nil && fields != nil {
-			fields["note"] = byName["note"]
+			appendNote(fields, note)
 			encoded, _ := text.JSON(fields)
 			block.Text = string(encoded) + block.Text[len(line):]
 		}
 	}
+}
+
+func appendNote(fields map[string]json.RawMessage, note string) {
+	var earlier string
+	_ = json.Unmarshal(fields["note"], &earlier) // there may be none
+	fields["note"], _ = json.Marshal(strings.TrimSpace(earlier + "\n" + note))
 }
 
 func refusal(refused *api.Error) *sdk.CallToolResult {

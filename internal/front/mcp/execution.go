@@ -29,7 +29,9 @@ func presentExecution(ctx context.Context, e api.Execution, from source) *sdk.Ca
 		if shown.take(ctx, result) {
 			heading += fmt.Sprint(", picture ", len(shown.blocks))
 		}
-		sections = append(sections, section{heading, readable(result)})
+		content, note := readable(result)
+		shown.note(note)
+		sections = append(sections, section{heading, content})
 	}
 	e.Note = shown.after(e.Note)
 	fields := struct {
@@ -46,16 +48,24 @@ func presentExecution(ctx context.Context, e api.Execution, from source) *sdk.Ca
 	return resultOf(e, append([]sdk.Content{textBlock(fields, sections...)}, shown.blocks...)...)
 }
 
-// readable returns the format of a result that tells a model most.
-func readable(r *api.Result) string {
+// readable returns the format of a result that tells a model most, and a note if that is left out.
+func readable(r *api.Result) (content, note string) {
 	isOnlyAName := strings.HasPrefix(r.Text, "<") && strings.HasSuffix(r.Text, ">") && !strings.Contains(r.Text, "\n")
-	if r.Text == "" || isOnlyAName {
-		return cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON), r.Text)
+	if r.Text != "" && !isOnlyAName {
+		return r.Text, ""
 	}
-	return r.Text
+	if content = cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON)); content != "" {
+		return content, ""
+	}
+	for _, format := range []string{"markdown", "latex", "html", "json"} {
+		if slices.Contains(r.Omitted, format) {
+			return r.Text, "A result's " + format + " is left out; raise max_bytes, or print a part of it."
+		}
+	}
+	return r.Text, ""
 }
 
-// A gallery has the pictures of one reply, and what is to be said about them.
+// A gallery has the pictures of one reply, and what is to be said about its results.
 type gallery struct {
 	blocks []sdk.Content
 	notes  []string
@@ -100,7 +110,7 @@ func (g *gallery) note(note string) {
 	}
 }
 
-// after returns a note, followed by those on the pictures.
+// after returns a note, followed by those on the results.
 func (g *gallery) after(note string) string {
 	return strings.TrimSpace(note + " " + strings.Join(g.notes, " "))
 }
