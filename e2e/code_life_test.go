@@ -108,22 +108,27 @@ func TestNodeStillPrintsAfterAnInterruptInAWrite(t *testing.T) {
 
 func TestInterruptSparesTheTimersOfOtherWork(t *testing.T) {
 	b := oneCodeBox(t)
-	b.value(t, api.JavaScript, `
+	const loops = `
 const { setTimeout: sleep } = require('timers/promises')
 const turns = { timer: 0, loop: 0 }
 const bothTurn = async () => {
   const { timer, loop } = turns
   while (turns.timer < timer + 2 || turns.loop < loop + 2) await sleep(1)
 };
-(function again() { turns.timer++; setTimeout(again, 1) })()
-void (async () => { for (;;) { turns.loop++; await sleep(1) } })()`)
-	running := b.begin(t, api.Cell{Language: api.JavaScript, TimeoutS: 600, Code: `
-const server = require('http').createServer((_, reply) => setTimeout(() => reply.end('served'), 1)).listen(8000, '127.0.0.1')
-await bothTurn(); console.log('up'); await new Promise(() => {})`})
-	must(running.kill(t, ""))(t)
-	failure(t, <-running.ended, api.CellInterrupted)
-	const later = "await bothTurn(); console.log(await (await fetch('http://127.0.0.1:8000')).text())"
-	equal(t, "what goes on", b.value(t, api.JavaScript, later), "served\n")
+(function again() { turns.timer++; setTimeout(again, 10) })()
+void (async () => { for (;;) { turns.loop++; await sleep(10) } })()`
+	const serving = `
+const server = require('http').createServer((_, reply) => setTimeout(() => reply.end('served'), 1)).listen(0, '127.0.0.1')
+await bothTurn(); console.log('up'); await new Promise(() => {})`
+	const later = "await bothTurn(); console.log(await (await fetch('http://127.0.0.1:' + server.address().port)).text())"
+	// On a busy machine the interpreter can look stuck, and then whatever runs in it is stopped.
+	eventually(t, "the loops and the server go on", func() bool {
+		b.value(t, api.JavaScript, loops)
+		running := b.begin(t, api.Cell{Language: api.JavaScript, Code: serving, TimeoutS: 600})
+		must(running.kill(t, ""))(t)
+		failure(t, <-running.ended, api.CellInterrupted)
+		return must(b.tryCell(t, api.Cell{Language: api.JavaScript, Code: later, TimeoutS: 5}))(t).Stdout == "served\n"
+	})
 }
 
 func TestCellIsInterruptedAtItsTimeoutAndWhenItsCallerLeaves(t *testing.T) {

@@ -183,6 +183,8 @@ func TestNodeCells(t *testing.T) {
 		{"require('fs').writeFileSync('/proc/self/fd/5', '1\\n') // a late interrupt of the first cell\n" +
 			"for (const began = Date.now(); Date.now() - began < 300; );\n'went on'", "went on"},
 		{"console.log('x'.repeat(200_000))", strings.Repeat("x", 200_000) + "\n"},
+		{"const heap = () => process.memoryUsage().heapUsed, before = heap(), same = () => {}\n" +
+			"for (let i = 0; i < 500_000; i++) process.stdout.write('', same)\nheap() - before < 40e6", "true"},
 		{"await new Promise((go) => process.stdout.write('6869', 'hex', go))\n" +
 			"await require('stream/promises').pipeline([Buffer.from('!')], process.stdout, { end: false })", "hi!"},
 		{"require('child_process').execFileSync('python3', ['-c', 'import os; os.set_blocking(1, False)'], { stdio: 'inherit' })\n" +

@@ -24,6 +24,26 @@ function writeAll(fd, data) {
   } while (written < data.byteLength)
 }
 
+/** @type {Map<Function, number>} How often each callback is to be called. */
+const due = new Map()
+
+/**
+ * The console gives every write the same callback, and a loop that prints must not queue it for each line.
+ * @param {Function} callback
+ */
+function callLater(callback) {
+  const times = due.get(callback) ?? 0
+  if (times === 0) process.nextTick(callDue, callback)
+  due.set(callback, times + 1)
+}
+
+/** @param {Function} callback */
+function callDue(callback) {
+  const times = due.get(callback) ?? 0
+  due.delete(callback)
+  for (let i = 0; i < times; i++) callback(null)
+}
+
 /** @param {NodeJS.WriteStream & { fd: number }} stream */
 function writeDirectly(stream) {
   Reflect.get(stream, '_handle').setBlocking(true)
@@ -36,7 +56,7 @@ function writeDirectly(stream) {
     const encoding = /** @type {BufferEncoding | undefined} */ (rest.find((part) => typeof part === 'string'))
     const callback = rest.find((part) => typeof part === 'function')
     writeAll(stream.fd, typeof chunk === 'string' ? Buffer.from(chunk, encoding) : chunk)
-    if (callback) process.nextTick(callback, null)
+    if (callback) callLater(callback)
     return true
   }
 }
