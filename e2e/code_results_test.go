@@ -49,6 +49,8 @@ df`).Results[0]
 	contains(t, table.Text, "2030-01-02")
 	contains(t, table.HTML, "<table", "&lt;a&gt;")
 	equal(t, "data", string(table.Data), `{"n":[0.30000000000000004,null],"at":["2030-01-01T00:00:00","2030-01-02T00:00:00"],"s":["<a>",null]}`)
+	grouped := b.cell(t, api.Python, "pd.DataFrame({'g': list('aba'), 'v': [1, 2, 3]}).groupby('g').sum()").Results[0]
+	equal(t, "data with an index", string(grouped.Data), `{"g":["a","b"],"v":[4,2]}`)
 	lacks(t, b.py(t, "pd.DataFrame({f'column_{i}': [i] for i in range(30)})"), "...")
 
 	for code, want := range map[string]string{
@@ -154,6 +156,7 @@ raise ValueError(s)`}))(t)
 	lacks(t, b.py(t, `"x" * (4 * 2**20 - 10) + s`), start[:6])
 	const shorten = "import re; pd.reset_option('display.max_colwidth'); display(re.match('.*', s), pd.Series([s]))"
 	lacks(t, string(must(json.Marshal(b.cell(t, api.Python, shorten)))(t)), start[:9])
+	equal(t, "a drawn table", b.cell(t, api.Python, "plt.table([[s]]);").Results[0].Omitted, []string{"png"})
 	equal(t, "printed in part", b.py(t, "print(s[:30] + '...'); print(end=s[:25])"), mark+"...\n"+mark)
 	inBuffer := must(b.tryCell(t, api.Cell{Language: api.JavaScript, Env: env, Code: "[Buffer.from(process.env.S)]"}))(t).Results[0]
 	equal(t, "a Buffer", []bool{strings.Contains(inBuffer.Text, mark), inBuffer.JSON == nil}, []bool{true, true})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import io
 import sys
 from typing import TYPE_CHECKING, Any
@@ -11,15 +13,36 @@ from matplotlib.text import Text
 from . import channel, charts, formats
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .formats import Formats
+
+
+@contextlib.contextmanager
+def words_drawn() -> Iterator[list[str]]:
+    """Collects texts as they are drawn, since a search of a figure misses some, such as those of a table."""
+    words: list[str] = []
+    draw = Text.draw
+
+    @functools.wraps(draw)
+    def collect(text: Any, *arguments: object, **options: object) -> object:
+        words.append(text.get_text())
+        return draw(text, *arguments, **options)
+
+    Text.draw = collect
+    try:
+        yield words
+    finally:
+        Text.draw = draw
 
 
 def formats_of(figure: Any) -> Formats:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", bbox_inches="tight", dpi="figure")
+    with words_drawn() as words:
+        figure.savefig(picture, format="png", bbox_inches="tight", dpi="figure")
     result: Formats = {"text": repr(figure), "png": picture.getvalue()}
     if channel.current and channel.current.masks:
-        result["drawn"] = "\n".join(text.get_text() for text in figure.findobj(Text))
+        result["drawn"] = "\n".join(words)
     try:
         result["chart"] = formats.to_json(charts.describe(figure))
     except charts.TooLarge:

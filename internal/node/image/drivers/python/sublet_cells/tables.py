@@ -18,10 +18,12 @@ def formats_of(frame: Any) -> Formats:
     if frame.size > MAX_VALUES:
         channel.note(f"A DataFrame of more than {MAX_VALUES} values has no data; take a part, or write it to a file.")
         return {}
-    columns = {str(name): [plain(value) for value in column.tolist()] for name, column in frame.items()}
-    if len(columns) < len(frame.columns):
+    if len({str(name) for name in frame.columns}) < len(frame.columns):
         channel.note("A DataFrame whose columns share a name has no data.")
         return {}
+    # The keys of a groupby or a pivot are in the index.
+    keys = [(name, frame.index.get_level_values(i)) for i, name in enumerate(frame.index.names) if name is not None]
+    columns = {str(name): [plain(value) for value in column.tolist()] for name, column in [*keys, *frame.items()]}
     return {"data": to_json(columns)}
 
 
