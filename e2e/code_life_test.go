@@ -69,6 +69,7 @@ func TestInterruptStopsACellAndKeepsItsVariables(t *testing.T) {
 				"await 0; console.log('up'); for (;;);",
 				"console.log('up'); for (;;) display(1)",
 				"console.log('up'); for (;;) await 0",
+				"await new Promise(() => require('fs').stat('.', () => { console.log('up'); for (;;); }))",
 				"console.log('up'); for (;;) { await new Promise((go) => setTimeout(go, 1)); x = 2; x = 1; console.log() }",
 				"console.log('up'); for (;;) { await new Promise(setImmediate); globalThis.spun = true }",
 				"execSync('echo up; sleep 601', { stdio: 'inherit' }); x = 2",
@@ -115,11 +116,14 @@ const bothTurn = async () => {
   const { timer, loop } = turns
   while (turns.timer < timer + 2 || turns.loop < loop + 2) await sleep(1)
 };
-(function again() { turns.timer++; setTimeout(again, 10) })()
+(function again() {
+  if (turns.slow) { turns.slow = false; console.log('up'); for (const began = Date.now(); Date.now() - began < 500; ); }
+  turns.timer++; setTimeout(again, 10)
+})()
 void (async () => { for (;;) { turns.loop++; await sleep(10) } })()`
 	const serving = `
 const server = require('http').createServer((_, reply) => setTimeout(() => reply.end('served'), 1)).listen(0, '127.0.0.1')
-await bothTurn(); console.log('up'); await new Promise(() => {})`
+await bothTurn(); turns.slow = true; await new Promise(() => {})`
 	const later = "await bothTurn(); console.log(await (await fetch('http://127.0.0.1:' + server.address().port)).text())"
 	// On a busy machine the interpreter can look stuck, and then whatever runs in it is stopped.
 	eventually(t, "the loops and the server go on", func() bool {

@@ -181,12 +181,15 @@ func TestNodeCells(t *testing.T) {
 		{"require('child_process').execSync('echo child', {stdio: 'inherit'}); display(1n); void 0", "child\n"},
 		{"setTimeout(() => { throw new Error('late') }); await new Promise((go) => setTimeout(go, 20)); 'alive'", "alive"},
 		{"require('fs').writeFileSync('/proc/self/fd/5', '1\\n') // a late interrupt of the first cell\n" +
-			"for (const began = Date.now(); Date.now() - began < 300; );\n'went on'", "went on"},
+			"for (const began = Date.now(); Date.now() - began < 1800; );\n'went on'", "went on"},
 		{"console.log('x'.repeat(200_000))", strings.Repeat("x", 200_000) + "\n"},
 		{"const heap = () => process.memoryUsage().heapUsed, before = heap(), same = () => {}\n" +
 			"for (let i = 0; i < 500_000; i++) process.stdout.write('', same)\nheap() - before < 40e6", "true"},
 		{"await new Promise((go) => process.stdout.write('6869', 'hex', go))\n" +
 			"await require('stream/promises').pipeline([Buffer.from('!')], process.stdout, { end: false })", "hi!"},
+		{"const { PassThrough, promises: { pipeline } } = require('stream'), other = new PassThrough(); other.pipe(process.stdout)\n" +
+			"for (const word of ['a', 'b']) await pipeline([word], process.stdout)\n" +
+			"other.end('c'); await require('events').once(other, 'end'); void 0", "abc"},
 		{"require('child_process').execFileSync('python3', ['-c', 'import os; os.set_blocking(1, False)'], { stdio: 'inherit' })\n" +
 			"console.log('x'.repeat(200_000))", strings.Repeat("x", 200_000) + "\n"},
 	} {

@@ -126,8 +126,9 @@ function interrupt(count) {
 }
 
 function watchForInterrupts() {
+  const workerData = { heard, ended, running: owners.running }
   // A cell's NODE_OPTIONS is not for the watchdog.
-  const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData: { heard, ended }, env: {}, execArgv: [] })
+  const watchdog = new Worker(path.join(__dirname, 'watchdog.js'), { workerData, env: {}, execArgv: [] })
   watchdog.unref()
   watchdog.on('message', (/** @type {{ count: number, serial: number }} */ { count, serial }) => {
     Atomics.store(heard, 0, serial)

@@ -7,6 +7,7 @@ const { Atomics } = globalThis
  * @typedef {object} Shared What the main thread and the watchdog both see.
  * @property {Int32Array} heard The serial number of the last interrupt of which the main thread has heard.
  * @property {Int32Array} ended The number of the last cell that has ended, or HELD.
+ * @property {Int32Array} running The number of the cell whose code runs, or 0 if that is not known.
  */
 const HELD = -1
 

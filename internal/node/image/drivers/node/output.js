@@ -44,6 +44,21 @@ function callDue(callback) {
   for (let i = 0; i < times; i++) callback(null)
 }
 
+/**
+ * Lets go of those who wait for a stream's end, but keeps the other sources that are piped to it, such as a worker.
+ * @param {NodeJS.WriteStream} stream
+ */
+function announceEnd(stream) {
+  /** @type {import('node:stream').Readable[]} */
+  const sources = []
+  const keep = (/** @type {(typeof sources)[0]} */ source) => sources.push(source)
+  stream.on('unpipe', keep)
+  stream.emit('finish')
+  stream.emit('close')
+  stream.off('unpipe', keep)
+  for (const source of sources) if (source.readable) source.pipe(stream)
+}
+
 /** @param {NodeJS.WriteStream & { fd: number }} stream */
 function writeDirectly(stream) {
   Reflect.get(stream, '_handle').setBlocking(true)
@@ -58,6 +73,17 @@ function writeDirectly(stream) {
     writeAll(stream.fd, typeof chunk === 'string' ? Buffer.from(chunk, encoding) : chunk)
     if (callback) callLater(callback)
     return true
+  }
+  /**
+   * A pipeline ends its destination, which the next cell still needs.
+   * @param {unknown[]} parts The arguments of write, each optional.
+   */
+  stream.end = (...parts) => {
+    const callback = parts.find((part) => typeof part === 'function')
+    if (parts[0] && parts[0] !== callback) Reflect.apply(stream.write, stream, parts)
+    else if (callback) callLater(callback)
+    process.nextTick(announceEnd, stream)
+    return stream
   }
 }
 

@@ -4,16 +4,25 @@
 
 const { promiseHooks } = require('node:v8')
 
-/** @typedef {{ interrupted: boolean }} Owner */
+/** @typedef {{ count: number, interrupted: boolean }} Owner */
 /** @type {Owner | undefined} */
 let owner
 /** @type {WeakMap<Promise<unknown>, Owner>} */
 const ofPromise = new WeakMap()
 
+/** The owner's number, or 0, for the watchdog. */
+const running = new Int32Array(new SharedArrayBuffer(4))
+
+/** @param {Owner | undefined} cell */
+function become(cell) {
+  owner = cell
+  running[0] = cell?.count ?? 0
+}
+
 promiseHooks.createHook({
   init: (promise) => owner && ofPromise.set(promise, owner),
-  before: (promise) => (owner = ofPromise.get(promise)),
-  after: () => (owner = undefined),
+  before: (promise) => become(ofPromise.get(promise)),
+  after: () => become(undefined),
 })
 
 /**
@@ -22,11 +31,11 @@ promiseHooks.createHook({
  * @param {() => T} code
  */
 function runAs(cell, code) {
-  owner = cell
+  become(cell)
   try {
     return code()
   } finally {
-    owner = undefined
+    become(undefined)
   }
 }
 
@@ -35,4 +44,4 @@ function current() {
   return owner?.interrupted ? undefined : owner
 }
 
-module.exports = { current, runAs }
+module.exports = { current, runAs, running }

@@ -9,17 +9,21 @@ const ending = require('./ending.js')
 
 const INTERRUPTS = 5
 const PATIENCE_MS = 100
+// What runs may be an earlier cell's work, which should end its turn if it can.
+const PATIENCE_WITH_OTHERS_MS = 1500
 
 /** @type {import('./ending.js').Shared} */
-const { heard, ended } = workerData
+const { heard, ended, running } = workerData
 let serial = 0
 
 /** @param {number} count */
 async function interrupt(count) {
   serial++
   parentPort?.postMessage({ count, serial })
+  const began = performance.now()
   for (let last = Atomics.load(heard, 0); last < serial; last = Atomics.load(heard, 0)) {
     if (Atomics.wait(heard, 0, last, PATIENCE_MS) !== 'timed-out') continue
+    if (Atomics.load(running, 0) !== count && performance.now() - began < PATIENCE_WITH_OTHERS_MS) continue
     if (!ending.hold(ended, count)) return // what runs now is not this cell
     const session = new inspector.Session()
     session.connectToMainThread()
