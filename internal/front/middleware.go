@@ -2,9 +2,11 @@ package front
 
 import (
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -42,14 +44,35 @@ func Recover(next http.Handler) http.Handler {
 	})
 }
 
+const unreadGrace = 2 * time.Second
+
 // Finish bounds the wait for the rest of a body that its handler did not want, which
 // the server reads before it replies. A stranger could otherwise hold a connection for good.
 func Finish(next http.Handler) http.Handler {
-	const grace = 2 * time.Second
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		next.ServeHTTP(w, r)
-		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(grace)) // the next request gets its own
+		if r.ContentLength == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		body, watched := &watchedBody{ReadCloser: r.Body}, *r
+		watched.Body = body
+		next.ServeHTTP(w, &watched)
+		// Past the body, the server would take a deadline for a hang-up, and cancel every later call on the connection.
+		if !body.ended.Load() {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadGrace)) // the next request gets its own
 		}
 	})
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	}
+	return n, err
 }
