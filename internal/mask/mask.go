@@ -67,14 +67,17 @@ func (s *Set) MaskIf(text string, hide func(Span) bool) string {
 	if s == nil {
 		return text
 	}
+	return withMarks(text, slices.DeleteFunc(s.Find([]byte(text)), func(span Span) bool { return !hide(span) }))
+}
+
+// withMarks replaces spans, which are in order and do not overlap.
+func withMarks(text string, spans []Span) string {
 	var masked []byte
 	done := 0
-	for _, span := range s.Find([]byte(text)) {
-		if hide(span) {
-			masked = append(masked, text[done:span.From]...)
-			masked = append(masked, Mark(span.Name)...)
-			done = span.To
-		}
+	for _, span := range spans {
+		masked = append(masked, text[done:span.From]...)
+		masked = append(masked, Mark(span.Name)...)
+		done = span.To
 	}
 	return string(masked) + text[done:]
 }

@@ -33,8 +33,8 @@ type Set struct {
 	names     map[string]bool
 	// wholes returns the set without the secrets' parts.
 	wholes func() *Set
-	// byStart returns the forms for [Set.MaskStarts].
-	byStart func() map[string][]form
+	// starts returns the forms for [Set.MaskStarts].
+	starts func() *startIndex
 }
 
 // A place is where in a form four bytes occur.
@@ -74,7 +74,7 @@ func newSet(secrets []Secret, derive func(Secret) []form) *Set {
 	if forms == nil {
 		return nil
 	}
-	s.byStart = sync.OnceValue(func() map[string][]form { return indexStarts(forms) })
+	s.starts = sync.OnceValue(func() *startIndex { return indexStarts(forms) })
 	for _, f := range forms {
 		s.longest = max(s.longest, len(f.text))
 		if !f.isShort() {

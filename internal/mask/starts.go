@@ -1,6 +1,9 @@
 package mask
 
-import "strings"
+import (
+	"encoding/binary"
+	"strings"
+)
 
 // minStartBytes is the shortest start of a secret that [Set.MaskStarts] hides. Keys of one kind share shorter ones.
 const minStartBytes = 20
@@ -11,20 +14,24 @@ func (s *Set) MaskStarts(text string) string {
 	if s == nil {
 		return text
 	}
-	var masked strings.Builder
-	done := 0
-	for _, span := range s.findStarts([]byte(text)) {
-		masked.WriteString(text[done:span.From] + Mark(span.Name))
-		done = span.To
-	}
-	return masked.String() + text[done:]
+	return withMarks(text, s.findStarts([]byte(text)))
+}
+
+// A startIndex has the forms whose starts are hidden.
+type startIndex struct {
+	forms map[string][]form // by their first minStartBytes
+	// opens is set for their first two bytes, which spares nearly every byte of a text a lookup in forms.
+	opens [1 << 16]bool
 }
 
 func (s *Set) findStarts(text []byte) (spans []Span) {
-	byStart := s.byStart()
-	for at := 0; len(byStart) > 0 && at+minStartBytes <= len(text); at++ {
+	index := s.starts()
+	for at := 0; len(index.forms) > 0 && at+minStartBytes <= len(text); at++ {
+		if !index.opens[binary.LittleEndian.Uint16(text[at:])] {
+			continue
+		}
 		var longest Span
-		for _, f := range byStart[string(text[at:at+minStartBytes])] {
+		for _, f := range index.forms[string(text[at:at+minStartBytes])] {
 			end := at + minStartBytes
 			for end < len(text) && end-at < len(f.text) && text[end] == f.text[end-at] {
 				end++
@@ -41,15 +48,16 @@ func (s *Set) findStarts(text []byte) (spans []Span) {
 	return spans
 }
 
-func indexStarts(forms []form) map[string][]form {
-	byStart := map[string][]form{}
+func indexStarts(forms []form) *startIndex {
+	index := &startIndex{forms: map[string][]form{}}
 	for _, f := range forms {
 		if f.text = withoutPublicStart(f.text); !f.guarded && len(f.text) > minStartBytes {
 			start := f.text[:minStartBytes]
-			byStart[start] = append(byStart[start], f)
+			index.forms[start] = append(index.forms[start], f)
+			index.opens[binary.LittleEndian.Uint16([]byte(start))] = true
 		}
 	}
-	return byStart
+	return index
 }
 
 // withoutPublicStart removes a key's armour or a URL's host, with which ordinary text starts too.
