@@ -19,7 +19,7 @@ import (
 const Hostname = "sandbox"
 
 var emptyFolders = []string{
-	"/dev", "/proc", "/tmp", "/etc/ssh", "/root", "/run", "/opt", "/mnt", "/srv",
+	"/dev", "/proc", "/sys", "/tmp", "/etc/ssh", "/root", "/run", "/opt", "/mnt", "/srv",
 	"/run/lock", "/var/tmp", "/var/log", "/var/lib", "/var/cache", "/var/spool",
 	guestapi.UserHome, guestapi.WorkDir, filepath.Dir(guestapi.SudoPath),
 }
