@@ -26,26 +26,16 @@ type order struct {
 // A route answers with a status, and with a value unless that is nil.
 type route func(*order, context.Context) (int, any, error)
 
+// A family is the routes of one kind of object, by method and path. In a path, {id} is always a sandbox's.
+type family map[string]route
+
 func (s *server) registerControl(mux *http.ServeMux) {
-	for pattern, serve := range map[string]route{
-		"POST /sandboxes":                (*order).create,
-		"GET /sandboxes":                 (*order).list,
-		"GET /sandboxes/{id}":            (*order).get,
-		"DELETE /sandboxes/{id}":         (*order).kill,
-		"POST /sandboxes/{id}/connect":   (*order).connect,
-		"POST /sandboxes/{id}/resume":    (*order).connect,
-		"POST /sandboxes/{id}/timeout":   (*order).setTimeout,
-		"POST /sandboxes/{id}/pause":     (*order).pause,
-		"POST /sandboxes/{id}/fork":      (*order).fork,
-		"GET /sandboxes/{id}/metrics":    (*order).metrics,
-		"PUT /sandboxes/{id}/network":    (*order).setNetwork,
-		"POST /sandboxes/{id}/snapshots": (*order).snapshot,
-		"GET /snapshots":                 (*order).listSnapshots,
-		"DELETE /templates/{template}":   (*order).deleteSnapshot,
-	} {
-		method, path, _ := strings.Cut(pattern, " ")
-		mux.Handle(method+" /e2b"+path, s.control(serve))
-		mux.Handle(method+" /e2b/v2"+path, s.control(serve))
+	for _, routes := range []family{sandboxRoutes, templateRoutes, secretRoutes} {
+		for pattern, serve := range routes {
+			method, path, _ := strings.Cut(pattern, " ")
+			mux.Handle(method+" /e2b"+path, s.control(serve))
+			mux.Handle(method+" /e2b/v2"+path, s.control(serve))
+		}
 	}
 	mux.Handle("DELETE /e2b/templates/tags", s.control((*order).refuse)) // which would pass for a snapshot of that name
 	mux.Handle("/e2b/", s.control((*order).refuse))

@@ -10,6 +10,20 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
+var sandboxRoutes = family{
+	"POST /sandboxes":              (*order).create,
+	"GET /sandboxes":               (*order).list,
+	"GET /sandboxes/{id}":          (*order).get,
+	"DELETE /sandboxes/{id}":       (*order).kill,
+	"POST /sandboxes/{id}/connect": (*order).connect,
+	"POST /sandboxes/{id}/resume":  (*order).connect,
+	"POST /sandboxes/{id}/timeout": (*order).setTimeout,
+	"POST /sandboxes/{id}/pause":   (*order).pause,
+	"POST /sandboxes/{id}/fork":    (*order).fork,
+	"GET /sandboxes/{id}/metrics":  (*order).metrics,
+	"PUT /sandboxes/{id}/network":  (*order).setNetwork,
+}
+
 type newSandbox struct {
 	TemplateID string            `json:"templateID"`
 	Timeout    *int              `json:"timeout"`

@@ -12,6 +12,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
+var templateRoutes = family{
+	"POST /sandboxes/{id}/snapshots": (*order).snapshot,
+	"GET /snapshots":                 (*order).listSnapshots,
+	"DELETE /templates/{template}":   (*order).deleteSnapshot,
+}
+
 func (o *order) templateOf(s api.Sandbox) string {
 	if standard, _ := catalog.NameOf(o.Defaults.Image); s.SnapshotID == "" && s.Image == standard {
 		return catalog.BaseTemplate

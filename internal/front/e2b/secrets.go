@@ -1,0 +1,3 @@
+package e2b
+
+var secretRoutes = family{}
