@@ -43,6 +43,7 @@ func addTrust(root string, authority []byte) error {
 		}
 	}
 	return errors.Join(append(errs,
+		os.Mkdir(root+guestapi.TrustFolder, 0o755),
 		os.WriteFile(root+guestapi.AuthorityPath, own, 0o644),
 		os.WriteFile(root+guestapi.BundlePath, slices.Concat(system, []byte("\n"), own), 0o644))...)
 }

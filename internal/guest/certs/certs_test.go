@@ -1,0 +1,68 @@
+package certs
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func newCertificate(t testing.TB) []byte {
+	public, private, _ := ed25519.GenerateKey(rand.Reader)
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return certificate
+}
+
+func TestOnlyWholeCertificatesAreRead(t *testing.T) {
+	a, b := newCertificate(t), newCertificate(t)
+	block := func(kind string, content []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content}))
+	}
+	both := block("CERTIFICATE", a) + block("CERTIFICATE", b)
+	for name, text := range map[string]string{
+		"plain":            both,
+		"CRLF and a BOM":   "\ufeff" + strings.ReplaceAll(both, "\n", "\r\n"),
+		"no final newline": strings.TrimSpace(block("CERTIFICATE", a)) + strings.TrimSpace(block("CERTIFICATE", b)),
+		"a key":            block("PRIVATE KEY", newCertificate(t)) + "# note\n" + both,
+		"a damaged one":    block("CERTIFICATE", a[:100]) + block("CERTIFICATE", b)[:200] + "\n" + both,
+	} {
+		var written []byte
+		ReadPEM(strings.NewReader(text), func(certificate []byte) { written = AppendPEM(written, certificate) })
+		if string(written) != both {
+			t.Errorf("%s: got\n%s", name, written)
+		}
+	}
+}
+
+func TestJavaStoreIsReadBack(t *testing.T) {
+	want := [][]byte{newCertificate(t), newCertificate(t)}
+	var store JavaStore
+	for _, certificate := range want {
+		store.Add(certificate)
+	}
+	head, rest := store.Parts()
+	var got [][]byte
+	ReadJavaStore(slices.Concat(head, rest), func(certificate []byte) { got = append(got, certificate) })
+	if !slices.EqualFunc(got, want, bytes.Equal) {
+		t.Errorf("got %d certificates that are not the %d added", len(got), len(want))
+	}
+}
+
+func FuzzReadJavaStore(f *testing.F) {
+	f.Add(newCertificate(f))
+	f.Add([]byte("\x30\x83\xff\xff\xff\x30\x84"))
+	f.Fuzz(func(t *testing.T, store []byte) {
+		ReadJavaStore(store, func(certificate []byte) {
+			if !bytes.Contains(store, certificate) {
+				t.Error("a certificate is not from the store")
+			}
+		})
+	})
+}
