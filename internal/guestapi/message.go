@@ -127,9 +127,14 @@ type Request struct {
 	MakeFolder *Path `json:"make_folder,omitempty"`
 	Move       *Move `json:"move,omitempty"`
 	Remove     *Path `json:"remove,omitempty"`
+	// SetAccess is answered with File. It needs version 5.
+	SetAccess *SetAccess `json:"set_access,omitempty"`
+	// WithinWork is refused if a link on the path is absolute, or leads out of [WorkDir]. It needs version 5.
+	WithinWork *Path `json:"within_work,omitempty"`
 	// List is answered like Read, with a line of JSON for each entry.
 	List *List `json:"list,omitempty"`
 	// Notify is answered once the folder is watched, and then with each Change until the connection ends.
+	// From version 5, each byte that follows asks for a reply without Change, after all the changes so far.
 	Notify *Notify `json:"notify,omitempty"`
 
 	// Defaults are variables that go beneath all of the sandbox's.
@@ -318,6 +323,14 @@ type Move struct {
 	To string `json:"to"`
 }
 
+// SetAccess changes those of a file's owner, group and permissions that it has.
+type SetAccess struct {
+	Path
+	UID  *int    `json:"uid,omitempty"`
+	GID  *int    `json:"gid,omitempty"`
+	Mode *uint32 `json:"mode,omitempty"`
+}
+
 // List lists a folder, so many levels deep.
 type List struct {
 	Path
@@ -354,6 +367,8 @@ type Write struct {
 	Path
 	Mode       *uint32           `json:"mode,omitempty"`
 	Attributes map[string]string `json:"attributes,omitempty"`
+	// OnlyNew has the write refused if the file exists. It needs version 5.
+	OnlyNew bool `json:"only_new,omitempty"`
 	// MayHoldMarks has the content refused if it holds the mark of one of the sandbox's secrets.
 	MayHoldMarks bool `json:"may_hold_marks,omitempty"`
 	// Streamed has that checked as the content arrives, for it may be of any size.
