@@ -102,6 +102,10 @@ func (g *guest) dispatchFiles(conn *guestapi.Conn, r *guestapi.Request) (guestap
 		return g.newDescriber().move(r.Move)
 	case r.Remove != nil:
 		return onPath(*r.Remove, remove)
+	case r.SetAccess != nil:
+		return g.newDescriber().setAccess(r.SetAccess)
+	case r.WithinWork != nil:
+		return onPath(*r.WithinWork, checkWithinWork)
 	case r.List != nil:
 		return onPath(r.List.Path, func(name string) (guestapi.Reply, error) {
 			return guestapi.Reply{}, g.newDescriber().list(conn, name, r.List.Depth)
