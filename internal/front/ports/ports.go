@@ -7,7 +7,6 @@ package ports
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"log"
 	"net"
@@ -34,7 +33,7 @@ type handler struct {
 func Handler(services *op.Services, next http.Handler) http.Handler {
 	h := &handler{Service: services.Ports, services: services}
 	h.proxy = &httputil.ReverseProxy{
-		Rewrite: h.rewrite, ModifyResponse: confineCookies, ErrorHandler: reportFailure, FlushInterval: -1,
+		Rewrite: h.rewrite, ModifyResponse: confineCookies, ErrorHandler: h.reportFailure, FlushInterval: -1,
 		ErrorLog: log.New(io.Discard, "", 0), // what an app does wrong is no news for the operator
 		Transport: &http.Transport{
 			DialContext: h.dial, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
@@ -73,9 +72,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 	}
 	switch {
 	case err != nil:
-		// Not by WriteError, which would ask for a bearer token.
-		refusal := op.Public(r.Context(), "visit a port", err)
-		front.WriteJSON(w, refusal.Code.Status(), api.ErrorBody{Error: *refusal})
+		refuse(w, r, at, op.Public(r.Context(), "visit a port", err))
 	case cookie != nil && isNavigation(r):
 		// The cookie takes over, and the token leaves the address bar, where the app's scripts could read it.
 		clean := h.Origin(at)
@@ -111,16 +108,4 @@ func (h *handler) rewrite(p *httputil.ProxyRequest) {
 func (h *handler) dial(ctx context.Context, _, host string) (net.Conn, error) {
 	at, _ := h.Locate(host)
 	return h.Sandboxes.Dial(ctx, at)
-}
-
-func reportFailure(w http.ResponseWriter, _ *http.Request, err error) {
-	refusal, ours := errors.AsType[*api.Error](err)
-	if !ours {
-		refusal = api.Errorf(api.Unavailable, "the program on this port hung up, or does not speak plain HTTP; see its output")
-	}
-	if refusal.Code == api.Unavailable {
-		front.WriteJSON(w, http.StatusBadGateway, api.ErrorBody{Error: *refusal})
-	} else {
-		front.WriteError(w, refusal)
-	}
 }
