@@ -84,6 +84,10 @@ type FileInfo struct {
 	ModifiedAt time.Time         `json:"modified_at" jsonschema:"When it was last written."`
 	Owner      string            `json:"owner,omitempty" jsonschema:"Its account, by name if that has one. A write does not tell."`
 	Group      string            `json:"group,omitempty" jsonschema:"Its group, likewise."`
+	UID        *int              `json:"uid,omitempty" jsonschema:"Its account's number, wherever owner is told."`
+	GID        *int              `json:"gid,omitempty" jsonschema:"Its group's, likewise."`
+	AccessedAt time.Time         `json:"accessed_at,omitzero" jsonschema:"When it was last read, as far as the file system records that."`
+	ChangedAt  time.Time         `json:"changed_at,omitzero" jsonschema:"When its content or its metadata last changed."`
 	Attributes map[string]string `json:"attributes,omitempty" jsonschema:"Its extended attributes that start with user., without that."`
 	Target     string            `json:"target,omitempty" jsonschema:"What a link says."`
 	RealPath   string            `json:"real_path,omitempty" jsonschema:"Where a link leads in the end. Absent if that is nowhere."`

@@ -4,7 +4,8 @@ import "time"
 
 // A Workspace is a named folder that jobs and sandboxes see at /work.
 type Workspace struct {
-	Name string `json:"name" jsonschema:"Its name within the project."`
+	WorkspaceID string `json:"workspace_id" jsonschema:"Its id, which a later workspace of the same name does not have."`
+	Name        string `json:"name" jsonschema:"Its name within the project."`
 	HostFolder
 	Hiding
 	Credentials bool      `json:"credentials,omitempty" jsonschema:"Whether it holds logins, and so is in no snapshot and no backup."`
@@ -43,6 +44,7 @@ type CreateWorkspaceRequest struct {
 	Hiding
 	GitUser
 	Credentials bool `json:"credentials,omitempty" default:"false" jsonschema:"Mark the workspace, for good, as one that holds logins: it is in no snapshot and no backup. Not with path."`
+	OnlyNew     bool `json:"only_new,omitempty" default:"false" jsonschema:"Refuse a name that is taken. Not with path."`
 }
 
 // DeleteWorkspaceRequest deletes a workspace.

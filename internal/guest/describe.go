@@ -26,15 +26,20 @@ func describe(name string, info fs.FileInfo) api.FileInfo {
 		Path:       name,
 		Type:       typeOf(info),
 		Size:       info.Size(),
-		ModifiedAt: info.ModTime().UTC(),
-	}
-	if described.ModifiedAt.Year() < 1 || described.ModifiedAt.Year() > 9999 {
-		described.ModifiedAt = time.Time{} // JSON cannot encode other years
+		ModifiedAt: encodable(info.ModTime()),
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		described.Mode = fmt.Sprintf("%04o", stat.Mode&0o7777)
 	}
 	return described
+}
+
+// encodable returns the zero time for a year that JSON cannot encode.
+func encodable(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
 }
 
 func typeOf(info fs.FileInfo) string {
@@ -86,6 +91,9 @@ func (d *describer) describe(at place, name string) (api.FileInfo, error) {
 	described := describe(name, info)
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		described.Owner, described.Group = d.names(stat)
+		described.UID, described.GID = new(int(stat.Uid)), new(int(stat.Gid))
+		described.AccessedAt = encodable(time.Unix(stat.Atim.Unix()))
+		described.ChangedAt = encodable(time.Unix(stat.Ctim.Unix()))
 	}
 	for key, value := range attributesOf(at.path(), unix.Llistxattr, unix.Lgetxattr) {
 		if described.Attributes == nil {

@@ -2,7 +2,9 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -59,19 +61,53 @@ func (g *guest) notify(conn *guestapi.Conn, name string, r *guestapi.Notify) err
 	if err := conn.Send(guestapi.Reply{}); err != nil {
 		return err
 	}
+	return w.follow(events)
+}
+
+// follow sends changes as they come, and answers each byte from the server once it has sent all that came before.
+func (w *watch) follow(events *os.File) error {
+	heard, done := make(chan error), make(chan struct{})
+	defer close(done)
 	go func() {
-		_, _ = conn.Read(make([]byte, 1))
-		_ = events.SetReadDeadline(time.Now()) // if it is closed, the watch has ended already
+		for err := error(nil); err == nil; {
+			_, err = w.conn.Read(make([]byte, 1))
+			_ = events.SetReadDeadline(time.Now()) // if it is closed, the watch has ended already
+			select {
+			case heard <- err:
+			case <-done:
+				return
+			}
+		}
 	}()
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := events.Read(buffer)
-		if err == nil {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			if err = cmp.Or(events.SetReadDeadline(time.Time{}), <-heard); err == nil {
+				err = w.catchUp(buffer)
+			}
+		} else if err == nil {
 			err = w.handleAll(buffer[:n])
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// catchUp sends the changes that are queued now, however fast more come, and then a reply with none.
+func (w *watch) catchUp(buffer []byte) error {
+	queued, err := unix.IoctlGetUint32(w.inotify, unix.TIOCINQ) // which is FIONREAD
+	for left := int(queued); err == nil && left > 0; {
+		var n int
+		if n, err = unix.Read(w.inotify, buffer); err == nil {
+			left -= n
+			err = w.handleAll(buffer[:n])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return w.conn.Send(guestapi.Reply{})
 }
 
 // add watches a folder. With announce, it also reports the entries that were made before the watch began.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -15,15 +14,19 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
+var errNotNew = api.Errorf(api.Conflict, "path exists already, and the call does not allow it to be replaced")
+
 // writeFile creates or replaces a file. It changes nothing until all of the content has arrived.
 func writeFile(name string, r *guestapi.Write, content io.Reader) (guestapi.Reply, error) {
-	if r.Mode != nil && *r.Mode&(syscall.S_ISUID|syscall.S_ISGID) != 0 && setIDForbidden.Load() {
-		return guestapi.Reply{}, api.Errorf(api.PermissionDenied,
-			"mode has a set-id bit, which a sandbox that writes to a folder of the host cannot set")
+	if err := checkMode(r.Mode); err != nil {
+		return guestapi.Reply{}, err
 	}
 	realName, exists, err := findWritable(name)
 	if err != nil {
 		return guestapi.Reply{}, err
+	}
+	if exists && r.OnlyNew {
+		return guestapi.Reply{}, errNotNew
 	}
 	folder, base := path.Split(realName)
 	if base == "" {
@@ -160,6 +163,8 @@ func (t *target) save(d *stagedFile, r *guestapi.Write) (fs.FileInfo, error) {
 	switch {
 	case t.old == nil:
 		err = t.add(create)
+	case r.OnlyNew:
+		err = errNotNew
 	case t.canBeReplacedBy(d):
 		err = t.replace(create)
 	default:

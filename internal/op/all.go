@@ -15,7 +15,7 @@ var All = sync.OnceValue(func() []*Operation {
 			fileOperations(), folderOperations(), diffOperations(), networkOperations(), sshAccessOperations(),
 			forAnyone(sandboxOversight())),
 		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
-		needingEither(overviewOperations(), forAnyone(workspaceOperations(), draftOperations(), snapshotOperations())),
+		needingEither(overviewOperations(), forAnyone(workspaceOperations(), workspaceFileOperations(), draftOperations(), snapshotOperations())),
 		forAnyone(identityOperations(), sessionOperations()),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkPolicyOperations(), tokenOperations(), grantOperations(),
 			secretOperations(), sshHostOperations(), recipeOperations(), applyOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 )
 
@@ -63,10 +64,7 @@ func fileOperations() []*Operation {
 			return inSandbox(ctx, c, r.InSandbox, func(s *sandbox.Sandbox) (api.FileInfo, error) {
 				body := c.Monitor.Guard(s, r.Path, c.Stream)
 				defer body.Close()
-				if c.Defaults.RefuseMarks {
-					return s.Guest.UploadUnmarked(ctx, r, body)
-				}
-				return s.Guest.Upload(ctx, r, body)
+				return s.Guest.UploadWith(ctx, r, body, guestclient.UploadRules{RefuseMarks: c.Defaults.RefuseMarks})
 			})
 		}),
 

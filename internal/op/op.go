@@ -25,6 +25,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/control/oauth"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 
 	"github.com/sublet-sh/sublet/internal/control/port"
 	"github.com/sublet-sh/sublet/internal/control/project"
@@ -83,6 +84,8 @@ type Call struct {
 	project.Caller
 	// Stream is there for an operation that consumes or produces one.
 	Stream Stream
+	// Polls, if set, asks a watch of a folder to catch up.
+	Polls <-chan guestclient.Poll
 	// ForModel says that a model reads the result, so that text is best cut between lines.
 	ForModel bool
 

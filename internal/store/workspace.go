@@ -34,8 +34,11 @@ type Folder struct {
 // IsLive reports whether sandboxes work on the folder itself.
 func (f Folder) IsLive() bool { return f.Path != "" && !f.Draft }
 
+// WorkspacePrefix starts the id of every workspace.
+const WorkspacePrefix = "wsp_"
+
 // NewWorkspaceID returns the id for a workspace that is yet to be stored.
-func NewWorkspaceID() string { return NewID("wsp_") }
+func NewWorkspaceID() string { return NewID(WorkspacePrefix) }
 
 var workspaces = newTable("workspaces", "id", "project_id", "name", "node", "created_at", "host_folder")
 
@@ -67,6 +70,11 @@ func (s *Store) DeleteWorkspace(id string, events ...api.Event) error {
 // Workspace returns one of a project's workspaces.
 func (s *Store) Workspace(ctx context.Context, project, name string) (Workspace, error) {
 	return one[Workspace](ctx, s, workspaces.selectAll+"WHERE project_id = $1 AND name = $2", project, name)
+}
+
+// WorkspaceWithID is [Store.Workspace] by id.
+func (s *Store) WorkspaceWithID(ctx context.Context, project, id string) (Workspace, error) {
+	return one[Workspace](ctx, s, workspaces.selectAll+"WHERE project_id = $1 AND id = $2", project, id)
 }
 
 // Workspaces lists a project's workspaces.

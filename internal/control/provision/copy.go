@@ -62,18 +62,30 @@ func (p *Provisioner) copyInSandbox(
 	if !filepath.IsLocal(name) {
 		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
 	}
-	defer p.countCopy(r.ProjectID, -1)
-	if p.countCopy(r.ProjectID, +1) > maxCopies {
-		message := fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; "+
-			"wait for some to end", maxCopies)
-		return &api.Error{Code: api.QuotaExceeded, Message: message, RetryAfter: 1}
-	}
-	s, _, err := p.create(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name}, nil)
+	s, _, err := p.createThrowaway(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name})
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 	return transfer(s, api.AtPath{Path: name})
+}
+
+// createThrowaway returns a sandbox for a copy, which runs no command and has no record.
+func (p *Provisioner) createThrowaway(ctx context.Context, w Work) (*sandbox.Sandbox, mounts, error) {
+	uncount := func() { p.countCopy(w.Subject.ProjectID, -1) }
+	if p.countCopy(w.Subject.ProjectID, +1) > maxCopies {
+		uncount()
+		message := fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; "+
+			"wait for some to end", maxCopies)
+		return nil, nil, &api.Error{Code: api.QuotaExceeded, Message: message, RetryAfter: 1}
+	}
+	s, mounted, err := p.create(ctx, w, nil)
+	if err != nil {
+		uncount()
+		return nil, nil, err
+	}
+	s.OnClose(uncount)
+	return s, mounted, nil
 }
 
 func (p *Provisioner) countCopy(project string, change int) int {

@@ -121,6 +121,11 @@ func (w *Service) hold(k key, isUse bool) (release func()) {
 
 // Ensure makes a workspace if it is new, and readies its folder for the project's sandboxes.
 func (w *Service) Ensure(ctx context.Context, project, name string) (store.Workspace, error) {
+	return w.ensure(ctx, project, name, false)
+}
+
+// ensure is [Service.Ensure]. With onlyNew, it refuses a workspace that exists.
+func (w *Service) ensure(ctx context.Context, project, name string, onlyNew bool) (store.Workspace, error) {
 	if err := CheckName(name); err != nil {
 		return store.Workspace{}, err
 	}
@@ -133,6 +138,8 @@ func (w *Service) Ensure(ctx context.Context, project, name string) (store.Works
 	record, err := w.Store.Workspace(ctx, project, name)
 	if errors.Is(err, store.ErrNotFound) {
 		record, err = w.create(k, owner)
+	} else if err == nil && onlyNew {
+		return store.Workspace{}, api.Errorf(api.Conflict, "the name %s is taken; choose another", name)
 	}
 	if err == nil && record.Node != w.Store.Node() {
 		err = store.ErrRaced
@@ -183,10 +190,13 @@ func (w *Service) Create(
 		return api.Workspace{}, api.Errorf(api.InvalidArgument,
 			"credentials is for a workspace that the server keeps; leave out path and its options")
 	}
+	if isFolder && r.OnlyNew {
+		return api.Workspace{}, api.Errorf(api.InvalidArgument, "only_new does not go with path and its options")
+	}
 	if isFolder {
 		return w.addFolder(ctx, caller, r)
 	}
-	record, err := w.Ensure(ctx, r.ProjectID, r.Name)
+	record, err := w.ensure(ctx, r.ProjectID, r.Name, r.OnlyNew)
 	if err == nil && r.Credentials {
 		record, err = w.markCredentials(ctx, key{r.ProjectID, r.Name})
 	}
@@ -218,6 +228,21 @@ func (w *Service) Find(ctx context.Context, project, name string) (store.Workspa
 	return record, err
 }
 
+// CheckKept refuses a workspace that is missing, is made of a folder of the host, or lacks the id, if one is given.
+func (w *Service) CheckKept(ctx context.Context, at api.InWorkspace, id string) error {
+	record, err := w.Find(ctx, at.ProjectID, at.Name)
+	switch {
+	case err != nil:
+		return err
+	case id != "" && id != record.ID:
+		return api.Errorf(api.NotFound, "the workspace of that name has another id")
+	case record.Path != "":
+		return api.Errorf(api.Conflict,
+			"the workspace is made of a folder of the host; reach its files through a sandbox, or as an archive")
+	}
+	return nil
+}
+
 func (w *Service) show(record store.Workspace) api.Workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -227,7 +252,7 @@ func (w *Service) show(record store.Workspace) api.Workspace {
 func showRecord(record store.Workspace, inUse bool) api.Workspace {
 	record.Live = record.IsLive()
 	return api.Workspace{
-		Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding, InUse: inUse,
-		Credentials: record.Credentials, CreatedAt: record.CreatedAt,
+		WorkspaceID: record.ID, Name: record.Name, HostFolder: record.HostFolder, Hiding: record.Hiding,
+		InUse: inUse, Credentials: record.Credentials, CreatedAt: record.CreatedAt,
 	}
 }

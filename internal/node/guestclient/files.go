@@ -71,15 +71,37 @@ func (c *Client) WriteFile(ctx context.Context, r api.WriteFileRequest) (api.Fil
 	return c.writeFile(ctx, r.UploadFileRequest, bytes.NewReader(content), write)
 }
 
-// Upload replaces a file with what content yields.
-func (c *Client) Upload(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
-	return c.writeFile(ctx, r, content, &guestapi.Write{})
+// UploadRules say what an upload refuses.
+type UploadRules struct {
+	// OnlyNew refuses to replace a file. It needs a guest of version 5.
+	OnlyNew bool
+	// RefuseMarks is for a caller whose downloads are masked, and who would destroy a secret by writing its mark back.
+	RefuseMarks bool
 }
 
-// UploadUnmarked is [Client.Upload] for a caller whose downloads are masked,
-// and who would destroy a secret by writing its mark back.
-func (c *Client) UploadUnmarked(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
-	return c.writeFile(ctx, r, content, &guestapi.Write{MayHoldMarks: true, Streamed: true})
+// Upload replaces a file with what content yields.
+func (c *Client) Upload(ctx context.Context, r api.UploadFileRequest, content io.Reader) (api.FileInfo, error) {
+	return c.UploadWith(ctx, r, content, UploadRules{})
+}
+
+// UploadWith is [Client.Upload] with rules.
+func (c *Client) UploadWith(
+	ctx context.Context, r api.UploadFileRequest, content io.Reader, rules UploadRules,
+) (api.FileInfo, error) {
+	write := &guestapi.Write{OnlyNew: rules.OnlyNew, MayHoldMarks: rules.RefuseMarks, Streamed: true}
+	return c.writeFile(ctx, r, content, write)
+}
+
+// ParseMode reads permissions in octal. For no text it returns nil.
+func ParseMode(octal string) (*uint32, error) {
+	if octal == "" {
+		return nil, nil //nolint:nilnil // the file keeps its own
+	}
+	mode, err := strconv.ParseUint(strings.TrimPrefix(octal, "0o"), 8, 12)
+	if err != nil {
+		return nil, api.Errorf(api.InvalidArgument, `mode must be octal permissions, such as "0644" or "0755"`)
+	}
+	return new(uint32(mode)), nil
 }
 
 func (c *Client) writeFile(
@@ -87,13 +109,9 @@ func (c *Client) writeFile(
 ) (api.FileInfo, error) {
 	write.Path = pathOf(r.AtPath)
 	write.Attributes = r.Attributes
-	if r.Mode != "" {
-		mode, err := strconv.ParseUint(strings.TrimPrefix(r.Mode, "0o"), 8, 12)
-		if err != nil {
-			return api.FileInfo{}, api.Errorf(api.InvalidArgument,
-				`mode must be octal permissions, such as "0644" or "0755"`)
-		}
-		write.Mode = new(uint32(mode))
+	var err error
+	if write.Mode, err = ParseMode(r.Mode); err != nil {
+		return api.FileInfo{}, err
 	}
 	reply, err := c.upload(ctx, guestapi.Request{Write: write}, content)
 	return reply.File, err

@@ -50,6 +50,23 @@ func (c *Client) MakeFolder(ctx context.Context, r api.AtPath) (api.MadeFolder, 
 	return api.MadeFolder{FileInfo: reply.File, Created: reply.Count > 0}, err
 }
 
+// SetAccess changes those of a file's owner, group and permissions that are given.
+func (c *Client) SetAccess(ctx context.Context, at api.AtPath, access api.FileAccess) (api.FileInfo, error) {
+	mode, err := ParseMode(access.Mode)
+	if err != nil {
+		return api.FileInfo{}, err
+	}
+	request := &guestapi.SetAccess{Path: pathOf(at), UID: access.UID, GID: access.GID, Mode: mode}
+	reply, err := c.call(ctx, guestapi.Request{SetAccess: request})
+	return reply.File, err
+}
+
+// CheckWithinWork refuses a path of /work on which a link is absolute, or leads out of there.
+func (c *Client) CheckWithinWork(ctx context.Context, at api.AtPath) error {
+	_, err := c.call(ctx, guestapi.Request{WithinWork: new(pathOf(at))})
+	return err
+}
+
 // Move gives a file or folder another path.
 func (c *Client) Move(ctx context.Context, r api.MoveRequest) (api.FileInfo, error) {
 	reply, err := c.callInBulk(ctx, guestapi.Request{Move: &guestapi.Move{Path: pathOf(r.AtPath), To: r.To}})
@@ -75,6 +92,16 @@ func (c *Client) callInBulk(ctx context.Context, request guestapi.Request) (gues
 func (c *Client) WatchFolder(
 	ctx context.Context, r api.WatchRequest, send func(event string, change api.Change) error,
 ) error {
+	return c.WatchFolderPolled(ctx, r, nil, send)
+}
+
+// A Poll is closed once a watch has sent all the changes from before it.
+type Poll chan struct{}
+
+// WatchFolderPolled is [Client.WatchFolder] for a watch that takes polls.
+func (c *Client) WatchFolderPolled(
+	ctx context.Context, r api.WatchRequest, polls <-chan Poll, send func(event string, change api.Change) error,
+) error {
 	notify := &guestapi.Notify{Path: pathOf(r.AtPath), Recursive: r.Recursive, WithInfo: r.WithInfo}
 	conn, err := c.open(guestapi.Request{Notify: notify})
 	if err != nil {
@@ -86,23 +113,38 @@ func (c *Client) WatchFolder(
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	changes := make(chan api.Change)
+	changes := make(chan *api.Change) // with nil for the answer to a poll
 	go func() {
 		for ctx.Err() == nil {
-			if reply, err := await(ctx, conn, noTimeout); err != nil {
+			reply, err := await(ctx, conn, noTimeout)
+			if err != nil {
 				fail(err)
-			} else if reply.Change != nil {
-				select {
-				case changes <- *reply.Change:
-				case <-ctx.Done():
-				}
+				return
+			}
+			select {
+			case changes <- reply.Change:
+			case <-ctx.Done():
 			}
 		}
 	}()
+	var open Poll
+	next := polls // nil while one is open
 	for err = send(api.EventWatching, api.Change{}); err == nil; {
 		select {
+		case poll := <-next:
+			if c.version < 5 { // which would take the byte for the end of the watch
+				close(poll)
+				continue
+			}
+			open, next = poll, nil
+			_, _ = conn.Write([]byte{0}) // if the guest has gone, the reader says so
 		case change := <-changes:
-			err = send(api.EventChange, change)
+			if change != nil {
+				err = send(api.EventChange, *change)
+			} else if open != nil {
+				close(open)
+				open, next = nil, polls
+			}
 		case <-time.After(heartbeat):
 			err = send("", api.Change{})
 		case <-ctx.Done():
