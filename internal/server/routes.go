@@ -24,15 +24,15 @@ func (s *server) routes(gate *front.Gate) http.Handler {
 	oauthd.Register(calls, gate, edge)
 	rest.Register(calls, gate, s.config.Version)
 	web.Register(calls, gate, edge)
-	signedFiles := e2b.Register(calls, gate)
+	forE2B := e2b.Register(calls, gate)
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
 	if m := s.services.Cluster; m != nil {
 		all.Handle("GET "+cluster.MeshPath, m.Mesh)
 	}
-	all.Handle("/files", signedFiles(edge.Guard(calls)))
+	all.Handle("/files", forE2B.SignedFiles(edge.Guard(calls)))
 	all.Handle("/", edge.Guard(calls))
-	return front.Finish(front.Recover(ports.Handler(&s.services, all)))
+	return front.Finish(front.Recover(forE2B.VolumeHost(ports.Handler(&s.services, all))))
 }
 
 func (s *server) health(w http.ResponseWriter, r *http.Request) {

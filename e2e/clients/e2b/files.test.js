@@ -140,7 +140,11 @@ test("a watcher can be polled, as Python's SDK does", async () => {
   await files.makeDir('polled')
   const watcher = await call('CreateWatcher', { path: 'polled' })
   await files.makeDir('polled/new')
-  await eventually(async () => (await call('GetWatcherEvents', watcher)).events.some((event) => event.name === 'new' && event.type === 'EVENT_TYPE_CREATE'))
+  assert.deepEqual((await call('GetWatcherEvents', watcher)).events, [{ name: 'new', type: 'EVENT_TYPE_CREATE' }])
+  for (let round = 0; round < 10; round++) {
+    await sh(sandbox, `cd polled; mkdir ${round}-{1..300}`)
+    assert.equal((await call('GetWatcherEvents', watcher)).events.length, 300)
+  }
   assert.deepEqual(await call('RemoveWatcher', watcher), {})
   assert.equal((await call('GetWatcherEvents', watcher)).code, 'not_found')
   assert.equal((await call('CreateWatcher', { path: 'absent' })).code, 'not_found')

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Sandbox, e2b, eventually, everyPage, fails, recent, rent, sh, unknownId } from './setup.js'
+import { Sandbox, control, e2b, eventually, everyPage, fails, recent, rent, sh, unknownId, visit } from './setup.js'
 
 const NotRunning = e2b.SandboxNotRunningError ?? e2b.SandboxNotFoundError
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000
@@ -158,10 +158,49 @@ test('forks share nothing after they part', async (t) => {
 
 test('what Sublet lacks is refused with what to use instead', async (t) => {
   await fails(e2b.Template.build(e2b.Template().fromBaseImage(), 'name'), Error, /501.*container image/)
-  await fails(e2b.Volume.create('name'), Error, /501.*workspace/)
-  await fails(Sandbox.create({ volumeMounts: { '/data': 'name' } }), e2b.SandboxError, /501.*workspace/)
   await fails(Sandbox.create({ mcp: { duckduckgo: {} } }), e2b.SandboxError, /501.*as a command/)
   const sandbox = await rent(t)
   assert.ok(sandbox.getMcpUrl().includes(sandbox.sandboxId))
   await fails(sandbox.getMcpToken(), e2b.FileNotFoundError)
+})
+
+test('a command whose sandbox is killed says so', async (t) => {
+  for (let round = 0; round < 5; round++) {
+    const sandbox = await rent(t)
+    const command = await sandbox.commands.run('sleep 600', { background: true })
+    await sandbox.kill()
+    await fails(command.wait(), NotRunning, /sandbox was killed or reached its end of life/)
+  }
+})
+
+test("a snapshot is deleted by its full name, with the slash as it is", async (t) => {
+  const { snapshotId } = await (await rent(t)).createSnapshot({ name: 'slashed' })
+  assert.equal(snapshotId, `${process.env.PROJECT}/slashed:default`)
+  const remove = async () => (await control('DELETE', `/templates/${snapshotId}`)).status
+  assert.deepEqual([await remove(), await remove()], [204, 404])
+})
+
+test("E2B's CLI is told the project, and what a sandbox has run", async (t) => {
+  assert.deepEqual((await control('GET', '/teams')).body.map((team) => team.teamID), [process.env.PROJECT])
+  const sandbox = await rent(t)
+  await fails(sandbox.commands.run('exit 3'), e2b.CommandExitError)
+  await sandbox.kill()
+  const logs = async (query = '') => (await control('GET', `/sandboxes/${sandbox.sandboxId}/logs${query}`)).body.logs
+  const all = await logs()
+  const lines = all.map(({ line }) => JSON.parse(line))
+  assert.deepEqual(lines.map((line) => line.message), ['Sandbox created', 'Process started', 'Process ended', 'Sandbox ended'])
+  assert.deepEqual([lines[1].command, lines[2].exit_code], ['exit 3', '3'])
+  assert.deepEqual([await logs(`?start=${Date.parse(all[3].timestamp) + 1}`), await logs('?limit=1')], [[], [all[0]]])
+})
+
+test('a port that is closed, or whose sandbox was killed, answers as on E2B', async (t) => {
+  const sandbox = await rent(t)
+  const ask = async () => {
+    const { status, body } = await visit(sandbox.getHost(8000), { 'e2b-traffic-access-token': sandbox.trafficAccessToken })
+    const { code, message, sandboxId, port } = JSON.parse(body)
+    return [status, code, message, sandboxId, port]
+  }
+  assert.deepEqual(await ask(), [502, 502, 'The sandbox is running but port is not open', sandbox.sandboxId, 8000])
+  await sandbox.kill()
+  assert.deepEqual(await ask(), [502, 502, 'The sandbox was not found', sandbox.sandboxId, 8000])
 })

@@ -57,6 +57,16 @@ export async function administer(method, path, body) {
   return JSON.parse(text)
 }
 
+/** Calls a route of E2B's that its SDK has no method for. */
+export async function control(method, path, body) {
+  const response = await fetch(process.env.E2B_API_URL + path, {
+    method,
+    body: JSON.stringify(body),
+    headers: { 'X-API-Key': process.env.E2B_API_KEY },
+  })
+  return { status: response.status, body: JSON.parse((await response.text()) || 'null') }
+}
+
 /** Asks the server for a host of getHost's, without relying on the machine to resolve it. */
 export const visit = (host, headers) =>
   new Promise((resolve, reject) => {

@@ -30,7 +30,16 @@ func handleUnary[Request, Reply any](s *server, mux *http.ServeMux, procedure st
 
 func streamed[Request, Reply any](s *server, mux *http.ServeMux, procedure string, serve func(*visit, context.Context, *Request, func(*Reply) error) error) {
 	mux.Handle("POST "+procedure, s.inside(connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, r *Request, replies *connect.ServerStream[Reply]) error {
-		return connectError(ctx, serve(visitOf(ctx), ctx, r, replies.Send))
+		v, begun := visitOf(ctx), false
+		err := serve(v, ctx, r, func(reply *Reply) error {
+			begun = true
+			return replies.Send(reply)
+		})
+		if _, live := v.Sandboxes.Live(v.SandboxID); err != nil && begun && !live {
+			// As on E2B, the connection breaks. The SDK then asks /health, and says that the sandbox was killed.
+			panic(http.ErrAbortHandler)
+		}
+		return connectError(ctx, err)
 	}, connectOptions())))
 }
 

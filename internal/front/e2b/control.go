@@ -30,7 +30,7 @@ type route func(*order, context.Context) (int, any, error)
 type family map[string]route
 
 func (s *server) registerControl(mux *http.ServeMux) {
-	for _, routes := range []family{sandboxRoutes, templateRoutes, secretRoutes} {
+	for _, routes := range []family{sandboxRoutes, templateRoutes, volumeRoutes, teamRoutes, secretRoutes} {
 		for pattern, serve := range routes {
 			method, path, _ := strings.Cut(pattern, " ")
 			mux.Handle(method+" /e2b"+path, s.control(serve))
@@ -44,15 +44,20 @@ func (s *server) registerControl(mux *http.ServeMux) {
 func (s *server) control(serve route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		status, result, err := s.take(w, r, serve)
-		switch {
-		case err != nil:
-			writeFailure(w, failureOf(r.Context(), err))
-		case result == nil:
-			w.WriteHeader(status)
-		default:
-			front.WriteJSON(w, status, result)
-		}
+		reply(w, r, status, result, err)
 	})
+}
+
+// reply sends what a [route] returns.
+func reply(w http.ResponseWriter, r *http.Request, status int, result any, err error) {
+	switch {
+	case err != nil:
+		writeFailure(w, failureOf(r.Context(), err))
+	case result == nil:
+		w.WriteHeader(status)
+	default:
+		front.WriteJSON(w, status, result)
+	}
 }
 
 func (s *server) take(w http.ResponseWriter, r *http.Request, serve route) (int, any, error) {
@@ -89,14 +94,10 @@ func decode(body []byte, into any) error {
 	return nil
 }
 
-var errNoVolumes = lacking("volumes", `give the project a workspace, which sandboxes see at /work, with "sublet project defaults --workspace NAME"`)
-
 func (o *order) refuse(context.Context) (int, any, error) {
 	switch path := o.request.URL.Path; {
 	case strings.Contains(path, "/templates"):
 		return 0, nil, lacking("template builds", `pass a container image, such as python:3.12, or a snapshot as the template; "sublet image import" adds an image that you have built`)
-	case strings.Contains(path, "/volume"):
-		return 0, nil, errNoVolumes
 	case strings.Contains(path, "/secrets"):
 		return 0, nil, lacking("route for E2B's secrets", `store one with "sublet secret set service/key", and pass vault://service/key in envs`)
 	}

@@ -2,7 +2,7 @@
 //
 // The control plane is REST below /e2b, with a project's token. Calls inside a sandbox, which E2B's
 // envd would answer, are at the root: Connect services and /files, with a key to that one sandbox.
-// So are /execute and /contexts, of its code interpreter.
+// So are /execute and /contexts, of its code interpreter, and /volumecontent, with a key to one volume.
 package e2b
 
 import (
@@ -23,14 +23,22 @@ type server struct {
 	misses   *misses
 }
 
-// Register adds the routes. It returns a wrapper for the handler of /files, which
-// takes the requests that are signed, and so may come from any web page.
-func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handler) http.Handler) {
+// Wrappers take the requests that must not pass the server's usual checks of their origin and host.
+type Wrappers struct {
+	// SignedFiles wraps the handler of /files. A signed request may come from any web page.
+	SignedFiles func(http.Handler) http.Handler
+	// VolumeHost wraps the handler of all hosts, since its own is among those of ports.
+	VolumeHost func(http.Handler) http.Handler
+}
+
+// Register adds the routes.
+func Register(mux *http.ServeMux, gate *front.Gate) Wrappers {
 	s := &server{Gate: gate, misses: newMisses()}
 	s.registerControl(mux)
 	s.registerProcesses(mux)
 	s.registerFilesystem(mux)
 	s.registerInterpreter(mux)
+	s.registerVolumeContent(mux)
 	mux.Handle("GET /files", s.inside(http.HandlerFunc(download)))
 	mux.Handle("POST /files", s.inside(http.HandlerFunc(upload)))
 	mux.Handle("GET /health", s.inside(http.HandlerFunc(health)))
@@ -40,7 +48,7 @@ func Register(mux *http.ServeMux, gate *front.Gate) (signedFiles func(http.Handl
 			writeFailure(w, &failure{Code: http.StatusBadRequest, Message: "E2B_API_URL must be the server's URL with /e2b at its end, and E2B_SANDBOX_URL the same without"})
 		})
 	}
-	return s.signedFiles
+	return Wrappers{SignedFiles: s.signedFiles, VolumeHost: s.volumeHost}
 }
 
 // theirID leaves out the prefix, since the SDK puts ids in host names.

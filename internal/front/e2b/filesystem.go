@@ -20,6 +20,8 @@ const (
 	filesystemService = "/filesystem.Filesystem/"
 	// metadataPrefix starts the names of the attributes that are a file's metadata.
 	metadataPrefix = "e2b."
+	// deepest is the most levels that an operation lists.
+	deepest = 512
 )
 
 func (s *server) registerFilesystem(mux *http.ServeMux) {
@@ -112,7 +114,6 @@ type listReply struct {
 }
 
 func (v *visit) listDir(ctx context.Context, r *pathRequest) (listReply, error) {
-	const deepest = 512
 	listing, err := op.Invoke[api.Listing](ctx, v.Call, "list_folder", api.ListFolderRequest{AtPath: v.at(r.Path), Depth: min(r.Depth, deepest)})
 	return listReply{mapped(listing.Entries, entryOf)}, err
 }

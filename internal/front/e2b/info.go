@@ -26,7 +26,7 @@ type info struct {
 	Internet     bool              `json:"allowInternetAccess"`
 	Network      network           `json:"network"`
 	Lifecycle    lifecycle         `json:"lifecycle"`
-	VolumeMounts [0]struct{}       `json:"volumeMounts"`
+	VolumeMounts []volumeMount     `json:"volumeMounts"`
 }
 
 type lifecycle struct {
@@ -39,6 +39,7 @@ func (o *order) infoOf(s api.Sandbox) info {
 		handle: o.identify(s), State: s.State, Metadata: s.Metadata, StartedAt: s.CreatedAt, EndAt: s.TimeoutAt,
 		CPUCount: s.CPUCount, MemoryMB: s.MemoryMB, DiskSizeMB: s.DiskMB,
 		Internet: s.Network, Network: networkOf(s), Lifecycle: lifecycle{"kill", s.AutoResume},
+		VolumeMounts: mapped(s.Mounts, volumeMountOf),
 	}
 	if s.AutoPause {
 		i.Lifecycle.OnTimeout = "pause"

@@ -21,6 +21,7 @@ var sandboxRoutes = family{
 	"POST /sandboxes/{id}/pause":   (*order).pause,
 	"POST /sandboxes/{id}/fork":    (*order).fork,
 	"GET /sandboxes/{id}/metrics":  (*order).metrics,
+	"GET /sandboxes/{id}/logs":     (*order).logs,
 	"PUT /sandboxes/{id}/network":  (*order).setNetwork,
 }
 
@@ -33,12 +34,12 @@ type newSandbox struct {
 	AutoResume struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
-	Internet *bool   `json:"allow_internet_access"`
-	Network  network `json:"network"`
+	Internet     *bool         `json:"allow_internet_access"`
+	Network      network       `json:"network"`
+	VolumeMounts []volumeMount `json:"volumeMounts"`
 
-	MCP          map[string]json.RawMessage `json:"mcp"`
-	IAM          map[string]json.RawMessage `json:"iam"`
-	VolumeMounts []json.RawMessage          `json:"volumeMounts"`
+	MCP map[string]json.RawMessage `json:"mcp"`
+	IAM map[string]json.RawMessage `json:"iam"`
 }
 
 func (n newSandbox) check() error {
@@ -47,8 +48,6 @@ func (n newSandbox) check() error {
 		return lacking("MCP gateway", "start your MCP server as a command in the sandbox")
 	case len(n.IAM) > 0:
 		return lacking("workload identity", "pass a vault:// reference in envs")
-	case len(n.VolumeMounts) > 0:
-		return errNoVolumes
 	}
 	return nil
 }
@@ -98,6 +97,10 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 		Reach: api.Reach{Network: &network, Narrowing: narrowing}, Repeatable: api.Repeatable{IdempotencyKey: o.request.Header.Get("Idempotency-Key")},
 	}
 	request.Template = n.TemplateID
+	var err error
+	if request.Mounts, err = o.mountsOf(ctx, n.VolumeMounts); err != nil {
+		return 0, nil, err
+	}
 	created, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_create_sandbox", request)
 	if err != nil {
 		return 0, nil, err

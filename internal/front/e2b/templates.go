@@ -13,9 +13,9 @@ import (
 )
 
 var templateRoutes = family{
-	"POST /sandboxes/{id}/snapshots": (*order).snapshot,
-	"GET /snapshots":                 (*order).listSnapshots,
-	"DELETE /templates/{template}":   (*order).deleteSnapshot,
+	"POST /sandboxes/{id}/snapshots":  (*order).snapshot,
+	"GET /snapshots":                  (*order).listSnapshots,
+	"DELETE /templates/{template...}": (*order).deleteSnapshot,
 }
 
 func (o *order) templateOf(s api.Sandbox) string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/node/guestclient"
 )
 
 const (
@@ -25,6 +26,8 @@ type watchers struct {
 type watcher struct {
 	sandbox string
 	stop    context.CancelFunc
+	polls   chan guestclient.Poll
+	ended   chan struct{}
 	expiry  *time.Timer
 	unread  []*change
 	err     error // why it has ended
@@ -35,10 +38,13 @@ type watcherID struct {
 }
 
 func (all *watchers) create(ctx context.Context, r *watchRequest) (watcherID, error) {
-	v := visitOf(ctx)
+	v := *visitOf(ctx)
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	id, w, started := rand.Text(), &watcher{sandbox: v.SandboxID, stop: stop}, make(chan error, 2)
+	w := &watcher{sandbox: v.SandboxID, stop: stop, polls: make(chan guestclient.Poll), ended: make(chan struct{})}
+	v.Polls = w.polls
+	id, started := rand.Text(), make(chan error, 2)
 	go func() {
+		defer close(w.ended)
 		err := v.watchDir(life, r, func(reply *watchReply) error {
 			if reply.Start != nil {
 				started <- nil
@@ -90,13 +96,37 @@ type changes struct {
 	Events []*change `json:"events"`
 }
 
+// catchUp returns when the watcher has all the changes from before the call, or has ended.
+func (w *watcher) catchUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, guestclient.CallTimeout, guestclient.ErrStalled)
+	defer cancel()
+	poll := make(guestclient.Poll)
+	for polls := w.polls; ; {
+		select {
+		case polls <- poll:
+			polls = nil
+		case <-poll:
+			return nil
+		case <-w.ended:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
 func (all *watchers) drain(ctx context.Context, r *watcherID) (read changes, err error) {
 	all.mu.Lock()
-	defer all.mu.Unlock()
 	w, err := all.find(visitOf(ctx), r.ID)
+	all.mu.Unlock()
+	if err == nil {
+		err = w.catchUp(ctx)
+	}
 	if err != nil {
 		return read, err
 	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
 	read.Events, w.unread = append([]*change{}, w.unread...), nil
 	if w.err == nil {
 		w.expiry.Reset(watcherTimeout)
