@@ -165,7 +165,7 @@ func TestBackupRestoresForAnotherUser(t *testing.T) {
 		b.sh(t, "cd; rm -r replaced deleted; mkdir replaced; touch replaced/new; mv moved elsewhere")
 		want := b.sh(t, look)
 		if m != asSingle {
-			b.shAs(t, "root", "touch owned /var/tmp/private; chown 12:34 owned")
+			b.shAs(t, "root", "touch owned /var/tmp/private; chown 12:34 owned; ! test -w /etc || touch /etc/own")
 		}
 		archive, title := s.backUp(t), b.SandboxID+" of the project "+s.project.ProjectID
 
@@ -173,11 +173,14 @@ func TestBackupRestoresForAnotherUser(t *testing.T) {
 			restored, said := s.restoreAs(t, other, archive)
 			woken := b.wakeOn(t, restored)
 			equal(t, "the files for "+string(other), woken.sh(t, look), want)
+			if m != asSingle {
+				woken.sh(t, "test -e /var/tmp/private")
+			}
+			equal(t, "a change to /etc is named", strings.Contains(said, "has changes to system folders"), m == asRoot)
 			// Each thing either shows, or is named.
 			for probe, difference := range map[string]string{
 				"test -e ~/elsewhere/inner":             title + " has a renamed",
 				`test "$(stat -c %u:%g owned)" = 12:34`: "has files of users",
-				"test -e /var/tmp/private":              "server can show\x00",
 			} {
 				shows := woken.sh(t, probe+" && echo yes; true") == "yes\n"
 				isNamed := strings.Contains(strings.ReplaceAll(said, ".\n", "\x00"), difference)

@@ -17,7 +17,8 @@ func (b box) files(t *testing.T, method, route, path string, more ...string) rep
 }
 
 func TestFoldersAreMadeListedMovedAndRemoved(t *testing.T) {
-	eachBox(t, func(t *testing.T, b box) {
+	eachProject(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 		equal(t, "made", decode[api.MadeFolder](t, b.files(t, "POST", "/mkdir", "tree/sub").body).Created, true)
 		b.sh(t, "echo text > tree/sub/file && ln -s /usr tree/link && mkfifo tree/pipe")
 		var listed []string
@@ -33,6 +34,17 @@ func TestFoldersAreMadeListedMovedAndRemoved(t *testing.T) {
 			equal(t, "removed", decode[api.Removed](t, b.files(t, "DELETE", "", "tree").body).Existed, want)
 		}
 		b.sh(t, "test -e /usr/bin/env && test ! -e tree")
+	})
+}
+
+func TestFoldersThatEverySandboxHasAreNotRemoved(t *testing.T) {
+	eachBox(t, func(t *testing.T, b box) {
+		b.sh(t, "touch file ~/file /tmp/file")
+		for _, folder := range []string{"/work", "~", "/home", "/tmp"} {
+			contains(t, b.files(t, "DELETE", "", folder, "sudo=true").body, "must stay")
+			contains(t, b.files(t, "POST", "/move", folder, "to=/var/tmp/moved", "sudo=true").body, "must stay")
+		}
+		b.sh(t, "ls file ~/file /tmp/file")
 	})
 }
 

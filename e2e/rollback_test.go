@@ -103,7 +103,7 @@ func TestCheckpointsCopyOnlyWhatHasChangedAndStayShallow(t *testing.T) {
 		for i := len(ids) - 10; i < len(ids); i += 3 {
 			b.rollBack(t, ids[i])
 			equal(t, "the files of a checkpoint", b.sh(t, list), wants[i])
-			mount := s.from(t, ids[i]).sh(t, "grep ' /work ' /proc/self/mountinfo")
+			mount := s.from(t, ids[i]).sh(t, "grep ' / / .* overlay ' /proc/self/mountinfo")
 			if layers := strings.Count(mount, ":"); layers > 18 {
 				t.Errorf("it has about %d layers", layers)
 			}

@@ -297,16 +297,16 @@ func TestWokenSandboxKeepsItsMasksAndPlaceholders(t *testing.T) {
 }
 
 func TestWakeFollowsNoLinkThatTheSandboxHasLeft(t *testing.T) {
-	eachProject(t, func(t *testing.T, s *server) {
-		outside := s.mode.folder(t)
-		b := s.rent(t, api.CreateSandboxRequest{Mounts: []api.Mount{{Workspace: "data", Path: "/tmp/way/data"}}})
-		b.sh(t, fmt.Sprintf("mv /tmp/way /tmp/moved; ln -s %s /tmp/way", outside))
-		before := filesOf(t, outside)
-		b.putOnDisk(t)
-		refused(t, errorOf(s.ResumeSandbox(t.Context(), api.ResumeSandboxRequest{InSandbox: b.InSandbox})), api.InvalidArgument, "a link")
-		equal(t, "the folder outside", filesOf(t, outside), before)
-		equal(t, "its files", s.from(t, b.snapshot(t)).sh(t, "ls /tmp"), "moved\nway\n")
-	})
+	testenv.NeedRoot(t) // only its overlays can rename a folder on the way to a mount
+	s := oneProject(t, allGrants...)
+	outside := s.mode.folder(t)
+	b := s.rent(t, api.CreateSandboxRequest{Mounts: []api.Mount{{Workspace: "data", Path: "/tmp/way/data"}}})
+	b.sh(t, fmt.Sprintf("mv /tmp/way /tmp/moved; ln -s %s /tmp/way", outside))
+	before := filesOf(t, outside)
+	b.putOnDisk(t)
+	refused(t, errorOf(s.ResumeSandbox(t.Context(), api.ResumeSandboxRequest{InSandbox: b.InSandbox})), api.InvalidArgument, "a link")
+	equal(t, "the folder outside", filesOf(t, outside), before)
+	equal(t, "its files", s.from(t, b.snapshot(t)).sh(t, "ls /tmp"), "moved\nway\n")
 }
 
 func TestSleepingSandboxGetsTheIDsOfItsNewServer(t *testing.T) {

@@ -118,12 +118,21 @@ func TestSnapshotCannotLeadAMountElsewhere(t *testing.T) {
 	testenv.NeedRoot(t)
 	s := oneProject(t, allGrants...)
 	b := s.rent(t, api.CreateSandboxRequest{})
-	b.shAs(t, "root", `printf '#!/bin/sh\n' >~user/guest; chmod +x ~user/guest; mv /home /old`)
-	equal(t, "with /home moved", s.job(t, api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "ls ~; head -c4 /.sublet/guest | tail -c3"}).Output, "guest\nELF")
-	for _, change := range []string{"mkdir /home; ln -s /.sublet /home/user", "ln -sfn / /home/user", "rm -r /home; ln -s /old /home", "rm /home; touch /home"} {
+	b.shAs(t, "root", `cd /var/lib; printf '#!/bin/sh\n' >dpkg/guest; chmod +x dpkg/guest; cd /; mv /var/lib /old`)
+	look := api.RunJobRequest{SnapshotID: b.snapshot(t), Command: "ls /var/lib/dpkg/guest; head -c4 /.sublet/guest | tail -c3"}
+	equal(t, "with /var/lib moved", s.job(t, look).Output, "/var/lib/dpkg/guest\nELF")
+	for _, change := range []string{
+		"mkdir /var/lib; ln -s /.sublet /var/lib/dpkg", "ln -sfn / /var/lib/dpkg",
+		"rm -r /var/lib; ln -s /old /var/lib", "rm /var/lib; touch /var/lib",
+	} {
 		b.shAs(t, "root", change)
 		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{SnapshotID: b.snapshot(t)})), api.InvalidArgument, "a link or a file")
 	}
+
+	b = s.rent(t, api.CreateSandboxRequest{})
+	b.shAs(t, "root", "cd /; rmdir /work; ln -s /.sublet /work")
+	over := api.CreateSandboxRequest{SnapshotID: b.snapshot(t), Workspace: "w"}
+	refused(t, errorOf(s.CreateSandbox(t.Context(), over)), api.InvalidArgument, "a link or a file")
 }
 
 func TestSnapshotNeverCopiesAFileTwice(t *testing.T) {

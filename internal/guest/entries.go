@@ -118,13 +118,23 @@ func remove(name string) (guestapi.Reply, error) {
 	return guestapi.Reply{Count: 1}, removeIn(at)
 }
 
-// checkRemovable refuses a name that cannot be removed or renamed: ".", ".." or a mount point.
+// checkRemovable refuses a name that cannot be removed or renamed: ".", "..", a mount point, or a folder that
+// every sandbox has.
 func (p place) checkRemovable() error {
 	switch {
 	case p.base == "." || p.base == "..":
 		return api.Errorf(api.InvalidArgument, "path must end in a name")
 	case isMount(p.folder, p.base):
 		return errMount
+	}
+	info, err := os.Lstat(p.path())
+	if err != nil || !info.IsDir() {
+		return nil //nolint:nilerr // the removal reports it
+	}
+	for _, name := range []string{guestapi.WorkDir, "/tmp", guestapi.UserHome, path.Dir(guestapi.UserHome)} {
+		if needed, err := os.Lstat(name); err == nil && os.SameFile(info, needed) {
+			return api.Errorf(api.InvalidArgument, "path is %s, which must stay; name what is in it", name)
+		}
 	}
 	return nil
 }

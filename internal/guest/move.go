@@ -41,7 +41,7 @@ func move(name, target string) error {
 		return err
 	}
 	err = moveWith(from, target, func(_ *transaction, to place) error { return unix.Rename(from.path(), to.path()) })
-	// The home folder, /tmp and /work are mounts of their own.
+	// A workspace is a mount of its own, and a folder of a lower layer may not be renamed.
 	if errors.Is(err, unix.EXDEV) {
 		return moveByCopy(from, target)
 	}

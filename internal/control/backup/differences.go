@@ -17,7 +17,6 @@ const (
 	lostRenames    = "has a renamed folder that lacks the files from before its renaming; only root's server can show them"
 	lostOwners     = "has files of users for whom this server has no ids, and that now have another owner"
 	lostSystem     = "has changes to system folders, which only root's server can show"
-	lostPrivate    = "has files in /root or /var/tmp, which only an ordinary user's server can show"
 	lostAttributes = "lacks extended attributes for which this file system has no room"
 	lostDepth      = "lacks what was in a folder nested thousands deep"
 	lostImage      = "cannot be used, nor can what lies on it, until the server has subordinate ids"
@@ -40,13 +39,11 @@ func (r *restorer) compare(n note, found trees.Findings) {
 	if found.LostOwners {
 		r.differs(n.Title, lostOwners)
 	}
-	if n.Kind != scratchKind || !n.OnHost || n.Rootless == r.Space.Rootless() {
+	if n.Kind != scratchKind || !n.OnHost || !r.Space.Rootless() {
 		return
 	}
-	for tree := range found.Filled {
-		if n.Rootless && !image.IsUserTree(tree) {
-			r.differs(n.Title, lostPrivate)
-		} else if !image.IsReadOnlyHostTree(tree) {
+	for folder := range found.Filled {
+		if image.NeedsWritableSystem(folder) {
 			r.differs(n.Title, lostSystem)
 		}
 	}

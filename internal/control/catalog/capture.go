@@ -3,25 +3,32 @@ package catalog
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/masks"
 	"github.com/sublet-sh/sublet/internal/control/workspace"
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// A snapshot's layer has a folder for each range of ids, with a tree for each mount. A copy of a workspace is the
-// tree of /work. That of a draft lies beside those folders, since no sandbox mounts it.
+// A snapshot's layer has a folder for each range of ids, with a tree for each mount. A copy of a workspace is at
+// the place of /work. That of a draft lies beside those folders, since no sandbox mounts it.
 const (
+	// /work is a folder of the root's tree, unless the layers beneath have it as a tree of its own.
+	workFolder = image.RootTree + guestapi.WorkDir
 	workTree   = "work"
 	DraftTree  = "draft"
 	DraftNotes = "draft-notes"
@@ -37,6 +44,23 @@ type Source struct {
 	Work workspace.Files
 	// Env is what to seal with the snapshot, or nil.
 	Env []byte
+}
+
+// hasScratchWork reports whether /work is a folder of the scratch space, even if a read-only one covers it.
+func (s Source) hasScratchWork() bool {
+	return s.Work.Name == "" && s.Sandbox.WorkDir() == guestapi.WorkDir
+}
+
+// omits tells the entries of the scratch space that a capture leaves out.
+func (s Source) omits(name string, onlyWork bool) bool {
+	switch folder := filepath.Dir(name); {
+	case name == workTree || name == workFolder:
+		return !s.hasScratchWork()
+	case folder == ".":
+		return !rootfs.IsTree(name) || onlyWork && name != image.RootTree
+	default:
+		return onlyWork && folder == image.RootTree
+	}
 }
 
 func (c *Catalog) overlay() trees.Overlay { return trees.OverlayFor(c.Space.Rootless()) }
@@ -58,6 +82,8 @@ type capture struct {
 	scratch, work             *trees.Delta
 	scratchFolder, workFolder *os.File
 	next                      checkpoint
+	// workIsTree says that what lies beneath has /work as a tree of its own.
+	workIsTree bool
 }
 
 // capture calls use with the sandbox's changes while it stands still. With onlyWork, those are the changes to /work.
@@ -78,6 +104,13 @@ func (c *Catalog) capture(ctx context.Context, from Source, onlyWork bool, use f
 		if err := c.plan(ctx, k, last.checkpoint, onlyWork); err != nil {
 			return err
 		}
+		if k.work != nil && !from.Work.Draft {
+			beneath, err := c.stackerOf(ctx, k.beneath, from.Sandbox.IDs())
+			if err != nil {
+				return err
+			}
+			k.workIsTree = beneath.hasWorkTree()
+		}
 		return use(k)
 	})
 	return k, explainCapture(err)
@@ -85,12 +118,10 @@ func (c *Catalog) capture(ctx context.Context, from Source, onlyWork bool, use f
 
 func (c *Catalog) plan(ctx context.Context, k *capture, last checkpoint, onlyWork bool) (err error) {
 	from := k.from
-	scratch := trees.Shape{Overlay: c.overlay(), Upper: true, Owner: from.Sandbox.IDs(), Omits: func(name string) bool {
-		if name == workTree {
-			return from.Work.Name != ""
-		}
-		return filepath.Base(name) == name && (onlyWork || !rootfs.IsTree(name))
-	}}
+	scratch := trees.Shape{
+		Overlay: c.overlay(), Upper: true, Owner: from.Sandbox.IDs(),
+		Omits: func(name string) bool { return from.omits(name, onlyWork) },
+	}
 	if k.next.Scratch, err = scratch.Scan(ctx, k.scratchFolder); err != nil {
 		return err
 	}
@@ -137,12 +168,37 @@ func (k *capture) write(ctx context.Context, layer string) error {
 		return err
 	}
 	if !k.from.Work.Draft {
-		return k.work.Write(ctx, k.workFolder, filepath.Join(files, workTree))
+		return k.writeWorkspace(ctx, files)
 	}
 	if err := os.WriteFile(filepath.Join(layer, DraftNotes), k.from.Work.Notes, 0o600); err != nil {
 		return err
 	}
 	return k.work.Write(ctx, k.workFolder, filepath.Join(layer, DraftTree))
+}
+
+func (k *capture) writeWorkspace(ctx context.Context, files string) error {
+	if k.workIsTree {
+		return k.work.Write(ctx, k.workFolder, filepath.Join(files, workTree))
+	}
+	// The root's tree is missing if nothing else has changed in it.
+	root := filepath.Join(files, image.RootTree)
+	err := os.Mkdir(root, 0o700)
+	if err == nil {
+		err = k.giveRootAccess(root)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return k.work.Write(ctx, k.workFolder, filepath.Join(files, workFolder))
+}
+
+// giveRootAccess gives a folder the owner and the mode of the sandbox's root.
+func (k *capture) giveRootAccess(folder string) error {
+	owner := uint32(k.from.Sandbox.IDs().Host(0))
+	model := unix.Stat_t{Uid: owner, Gid: owner, Mode: 0o755}
+	// There is none between a rollback and the next start.
+	_ = unix.Fstatat(int(k.scratchFolder.Fd()), image.RootTree, &model, unix.AT_SYMLINK_NOFOLLOW)
+	return errors.Join(os.Chown(folder, int(model.Uid), int(model.Gid)), unix.Chmod(folder, model.Mode&0o7777))
 }
 
 func explainCapture(err error) error {

@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/draft"
 	"github.com/sublet-sh/sublet/internal/node/ids"
+	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/store"
 )
@@ -98,7 +100,20 @@ func (s stacker) work(saved store.SavedWork) trees.Stack {
 	if saved.Draft {
 		return s.home()
 	}
-	return s.tree(workTree)
+	if s.hasWorkTree() {
+		return s.tree(workTree)
+	}
+	stack := s.tree(image.RootTree)
+	stack.Folder = guestapi.WorkDir
+	return stack
+}
+
+// hasWorkTree reports whether sandboxes on these layers have /work as a mount of its own.
+func (s stacker) hasWorkTree() bool {
+	return slices.ContainsFunc(s.layers, func(layer string) bool {
+		info, err := os.Lstat(filepath.Join(trees.CopyIn(layer, s.owner), workTree))
+		return err == nil && info.IsDir()
+	})
 }
 
 // merge fills a folder with one layer that stands for the top so many, and returns the disk that it takes.

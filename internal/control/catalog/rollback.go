@@ -22,7 +22,7 @@ import (
 // canMove reports whether the sandbox's scratch space can itself become the layer of its present, which copies nothing.
 func (c *Catalog) canMove(ctx context.Context, from Source) (bool, error) {
 	chain, err := c.Chain(ctx, from.Origin.Snapshot)
-	return from.Work.Name == "" && !from.Sandbox.Features().Volume && len(chain) < 2*usualDepth, err
+	return from.hasScratchWork() && !from.Sandbox.Features().Volume && len(chain) < 2*usualDepth, err
 }
 
 // CheckRoomForPresent refuses a rollback whose snapshot of the present would not fit.

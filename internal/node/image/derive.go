@@ -29,14 +29,7 @@ func (i *Image) WithRoot(name, id string, root Layer, env []string) *Image {
 	if i.Sudo && !slices.Contains(filepath.SplitList(derived.Env["PATH"]), filepath.Dir(sudoLink)) {
 		derived.Env["PATH"] += ":" + filepath.Dir(guestapi.SudoPath)
 	}
-	derived.Trees = []Tree{scratchTree("/", 0, 0o755, root), i.ownTree()}
-	for _, tree := range userTrees() {
-		// Furnish has made sure that no link is on the way.
-		if !disk.Empty(root.Path + tree.At) {
-			tree.Layers = []Layer{{Path: root.Path + tree.At, Owned: root.Owned}}
-		}
-		derived.Trees = append(derived.Trees, tree)
-	}
+	derived.Trees = append(rootTrees([]Layer{root}), i.ownTree())
 	sortTrees(derived.Trees)
 	return derived
 }
@@ -55,10 +48,8 @@ func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image
 			if tree.Scratch == "" || err != nil || !info.IsDir() {
 				continue
 			}
-			if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-				tree.Owner = owner.Inside(int(stat.Uid), tree.Owner)
-				tree.Mode = info.Mode() & (fs.ModePerm | fs.ModeSticky | fs.ModeSetgid)
-			}
+			tree.Optional = false
+			tree.Owner, tree.Mode = accessOf(info, owner, tree.Owner)
 			if trees.Replaces(folder) {
 				tree.Layers = nil
 			}
@@ -66,6 +57,33 @@ func (i *Image) WithSnapshots(id string, areas []string, owner ids.Range) *Image
 				tree.Layers = slices.Concat([]Layer{{Path: folder, Owned: true}}, tree.Layers)
 			}
 		}
+		tree.Seeds = seedsAbove(*tree, areas, owner)
 	}
 	return &derived
+}
+
+// seedsAbove returns the seeds of a tree that no snapshot has, and the folders that those lie in.
+func seedsAbove(tree Tree, areas []string, owner ids.Range) (needed []Seed) {
+	for _, seed := range slices.Backward(tree.Seeds) {
+		var saved fs.FileInfo
+		for _, area := range areas {
+			if saved = entryIn(area, "/"+tree.Scratch+seed.At); saved != nil {
+				seed.Owner, seed.Mode = accessOf(saved, owner, seed.Owner)
+				break
+			}
+		}
+		if saved == nil || slices.ContainsFunc(needed, func(inner Seed) bool { return disk.Within(inner.At, seed.At) }) {
+			needed = slices.Insert(needed, 0, seed)
+		}
+	}
+	return needed
+}
+
+// accessOf returns the owner that a sandbox sees for a folder, or else the given one, and its mode.
+func accessOf(info fs.FileInfo, owner ids.Range, otherwise int) (int, fs.FileMode) {
+	mode := info.Mode() & (fs.ModePerm | fs.ModeSticky | fs.ModeSetgid)
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return owner.Inside(int(stat.Uid), otherwise), mode
+	}
+	return otherwise, mode
 }

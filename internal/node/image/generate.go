@@ -18,10 +18,17 @@ import (
 // Hostname is the name of every sandbox.
 const Hostname = "sandbox"
 
-var emptyFolders = []string{
-	"/dev", "/proc", "/sys", "/tmp", "/etc/ssh", "/root", "/run", "/opt", "/mnt", "/srv",
-	"/run/lock", "/var/tmp", "/var/log", "/var/lib", "/var/cache", "/var/spool",
-	guestapi.UserHome, guestapi.WorkDir, filepath.Dir(guestapi.SudoPath),
+var emptyFolders = []string{"/dev", "/etc/ssh", filepath.Dir(guestapi.SudoPath)}
+
+// usualOutline is what programs expect of any system's root.
+var usualOutline = []Seed{
+	{At: "/proc", Mode: 0o755}, {At: "/sys", Mode: 0o755}, {At: "/root", Mode: 0o755},
+	{At: "/opt", Mode: 0o755}, {At: "/mnt", Mode: 0o755}, {At: "/srv", Mode: 0o755},
+	{At: "/run", Mode: 0o755}, {At: "/run/lock", Mode: sharedMode},
+	{At: "/var", Mode: 0o755}, {At: "/var/tmp", Mode: sharedMode},
+	{At: "/var/log", Mode: 0o755}, {At: "/var/lib", Mode: 0o755},
+	{At: "/var/cache", Mode: 0o755}, {At: "/var/spool", Mode: 0o755},
+	{At: "/var/run", Link: "/run"}, {At: "/var/lock", Link: "/run/lock"},
 }
 
 var generatedFiles = map[string]string{
@@ -36,8 +43,7 @@ var generatedFiles = map[string]string{
 const KnownHosts = guestapi.UserHome + "/.ssh/known_hosts"
 
 var generatedLinks = map[string]string{
-	"/etc/mtab": "/proc/self/mounts", "/var/run": "/run", "/var/lock": "/run/lock",
-	knownHostsLink: KnownHosts, guestapi.SudoPath: guestapi.GuestPath,
+	"/etc/mtab": "/proc/self/mounts", knownHostsLink: KnownHosts, guestapi.SudoPath: guestapi.GuestPath,
 }
 
 const knownHostsLink = "/etc/ssh/ssh_known_hosts"
@@ -69,10 +75,23 @@ func generate(root string) error {
 	}
 	return errors.Join(append(errs,
 		copyFromEtc(root, copiedFromEtc),
-		os.Chmod(root+"/var/tmp", 0o777|fs.ModeSticky),
 		writeAccounts(root),
 		addPrograms(root),
 	)...)
+}
+
+// addToOutline adds folders and links to the generated layer, and to the root of the read-only image.
+func (b *hostBuilder) addToOutline(seeds ...Seed) error {
+	var errs []error
+	for _, seed := range seeds {
+		if name := b.root + seed.At; seed.Link != "" {
+			errs = append(errs, os.Symlink(seed.Link, name))
+		} else {
+			errs = append(errs, os.MkdirAll(name, 0o755), os.Chmod(name, seed.Mode))
+		}
+	}
+	b.outline = append(b.outline, seeds...)
+	return errors.Join(errs...)
 }
 
 func copyFromEtc(root string, patterns []string) error {

@@ -69,7 +69,7 @@ func BuildHost(parent string, options HostOptions) (*Image, error) {
 		Name: Host, Folder: folder, WritableSystem: true, Sudo: options.Sudo,
 		Env: map[string]string{"PATH": systemPath, "LANG": Locale()},
 	}
-	b.Trees = append(userTrees(), scratchTree("/", 0, 0o755, Layer{Path: b.root}), b.ownTree())
+	b.Trees = append(rootTrees([]Layer{{Path: b.root}}, "/root", "/var/tmp"), b.ownTree())
 	if err := b.build(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("building the host image: %w", err), os.RemoveAll(folder))
 	}
@@ -82,6 +82,9 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 		return err
 	}
 	if err := generate(b.root); err != nil {
+		return err
+	}
+	if err := b.addToOutline(usualOutline...); err != nil {
 		return err
 	}
 	if err := addTrust(b.root, options.Authority); err != nil {
@@ -132,7 +135,11 @@ func (b *hostBuilder) addSystemFolder(folder string) error {
 	case err != nil:
 		return err
 	case !info.IsDir():
-		return copyPublic(folder, b.root+folder)
+		target, err := os.Readlink(folder)
+		if err != nil {
+			return err
+		}
+		return b.addToOutline(Seed{At: folder, Link: target})
 	}
 	b.Trees = append(b.Trees, scratchTree(folder, 0, 0o755, Layer{Path: folder, Shared: true}))
 	b.shown = append(b.shown, view{folder, folder})

@@ -7,11 +7,14 @@ package image
 
 import (
 	"io/fs"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/disk"
 )
 
 // An Image is what to mount in a sandbox, and the environment that goes with it.
@@ -30,6 +33,9 @@ type Image struct {
 	Sudo bool
 	// Toolchains names those that were found, for people.
 	Toolchains []string
+
+	// outline has the host image's folders and links outside /etc and the system folders, for [Image.ReadOnly].
+	outline []Seed
 }
 
 // IsHost reports whether the image is the machine's own programs, with no snapshot on top.
@@ -49,7 +55,27 @@ type Tree struct {
 	Mode  fs.FileMode
 	// Cover marks a tree that is there to hide what is at its place, if anything is.
 	Cover bool
+	// Optional marks a tree that is mounted only if the scratch area has its upper layer already.
+	Optional bool
+	// Seeds are made in the upper layer, unless that has their names. Each comes after the folder that it lies in.
+	Seeds []Seed
 }
+
+// A Seed is an empty folder, or a link, that a writable tree starts with.
+type Seed struct {
+	// At is its path in the tree.
+	At    string
+	Owner int
+	Mode  fs.FileMode
+	// Link is where it leads, if it is one.
+	Link string
+}
+
+// RootTree names the tree at "/" in a scratch area.
+const RootTree = "system"
+
+// sharedMode is that of a folder in which anyone can make files.
+const sharedMode = 0o777 | fs.ModeSticky
 
 // A Layer is a folder of the host. Its root's files are the sandbox's root's.
 type Layer struct {
@@ -64,7 +90,7 @@ type Layer struct {
 func scratchTree(at string, owner int, mode fs.FileMode, layers ...Layer) Tree {
 	name := strings.ReplaceAll(strings.Trim(at, "/"), "/", "-")
 	if name == "" {
-		name = "system"
+		name = RootTree
 	}
 	return Tree{At: at, Layers: layers, Scratch: name, Owner: owner, Mode: mode}
 }
@@ -76,26 +102,61 @@ func (i *Image) ownTree() Tree {
 	return readOnlyTree(guestapi.OwnFolder, filepath.Join(i.Folder, generatedLayer, guestapi.OwnFolder))
 }
 
-// userTrees are writable in every sandbox.
-func userTrees() []Tree {
-	return []Tree{
-		scratchTree(guestapi.UserHome, guestapi.UserID, 0o755),
-		scratchTree(guestapi.WorkDir, guestapi.UserID, 0o755),
-		scratchTree("/tmp", 0, 0o777|fs.ModeSticky),
-	}
+// userFolders are writable in every sandbox. They lie in one mount, since no file can be renamed out of its own.
+var userFolders = []Seed{
+	{At: path.Dir(guestapi.UserHome), Mode: 0o755},
+	{At: guestapi.UserHome, Owner: guestapi.UserID, Mode: 0o755},
+	{At: guestapi.WorkDir, Owner: guestapi.UserID, Mode: 0o755},
+	{At: "/tmp", Mode: sharedMode},
 }
 
-// ReadOnly returns the image with system folders that cannot be changed, for a
-// server that cannot make private copies of them.
+// rootTrees returns the tree at "/", and one for each folder that stored files may have apart from it,
+// as those of earlier versions do.
+func rootTrees(layers []Layer, apart ...string) []Tree {
+	root := scratchTree("/", 0, 0o755, layers...)
+	root.Seeds = userFolders
+	all := []Tree{root}
+	for _, at := range append(apart, guestapi.UserHome, guestapi.WorkDir, "/tmp") {
+		tree := scratchTree(at, 0, 0o755) // the stored files have the owner and the mode
+		tree.Optional = true
+		for _, layer := range layers {
+			if info := entryIn(layer.Path, at); info != nil && info.IsDir() && !disk.Empty(layer.Path+at) {
+				layer.Path += at
+				tree.Layers = append(tree.Layers, layer)
+			}
+		}
+		all = append(all, tree)
+	}
+	return all
+}
+
+// entryIn describes what a layer has at a path, or the link or file that is in its way. It returns nil for neither.
+func entryIn(layer, at string) (info fs.FileInfo) {
+	for name := range strings.SplitSeq(strings.TrimPrefix(at, "/"), "/") {
+		layer += "/" + name
+		if info, _ = os.Lstat(layer); info == nil || !info.IsDir() {
+			break
+		}
+	}
+	return info
+}
+
+// ReadOnly returns the host image with system folders that cannot be changed, for a server that cannot make private
+// copies of them. Its root is a plain folder of the scratch area, which needs neither an overlay nor mapped ids.
 func (i *Image) ReadOnly() *Image {
 	fixed := *i
 	fixed.WritableSystem = false
-	fixed.Trees = []Tree{scratchTree("/root", 0, 0o755), scratchTree("/var/tmp", 0, 0o777|fs.ModeSticky)}
+	fixed.Trees = []Tree{readOnlyTree("/etc", filepath.Join(i.Folder, generatedLayer, "etc"))}
 	for _, tree := range i.Trees {
-		if tree.At == packageDatabase || tree.At == guestapi.OwnFolder {
-			continue // of no use where nothing can be changed
-		}
-		if len(tree.Layers) > 0 {
+		switch {
+		case tree.At == packageDatabase:
+			continue // of no use where nothing can be installed
+		case tree.At == "/":
+			tree.Layers = nil
+			tree.Seeds = slices.Concat(tree.Seeds, i.outline)
+		case tree.Optional:
+			tree.Layers = nil
+		default:
 			tree.Scratch = ""
 			tree.Layers = tree.Layers[len(tree.Layers)-1:]
 		}

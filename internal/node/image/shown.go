@@ -2,14 +2,9 @@ package image
 
 import "slices"
 
-// IsUserTree reports whether every sandbox, on any server, mounts the tree of this name from its scratch area.
-func IsUserTree(scratch string) bool { return hasTree(userTrees(), scratch) }
-
-// IsReadOnlyHostTree reports whether a sandbox on the host image does so where system folders cannot be changed.
-func IsReadOnlyHostTree(scratch string) bool {
-	return hasTree((&Image{Trees: userTrees()}).ReadOnly().Trees, scratch)
-}
-
-func hasTree(trees []Tree, scratch string) bool {
-	return slices.ContainsFunc(trees, func(tree Tree) bool { return tree.Scratch == scratch })
+// NeedsWritableSystem reports whether a folder of a scratch area, if it has files, has changes
+// to the host image that [Image.ReadOnly] does not show.
+func NeedsWritableSystem(folder string) bool {
+	isItsTree := func(at string) bool { return folder == scratchTree(at, 0, 0).Scratch }
+	return folder == RootTree+"/etc" || isItsTree(packageDatabase) || slices.ContainsFunc(systemFolders, isItsTree)
 }

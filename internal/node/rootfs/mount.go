@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
@@ -22,8 +23,19 @@ type stager struct {
 	mounter *Mounter
 	scratch *os.File
 	names   int
+	// trees are those of the image that this sandbox has.
+	trees []image.Tree
 	// places has the mount points to make in each tree, by its At.
 	places map[string][]string
+}
+
+// goesWithout reports whether a tree is not mounted in this sandbox.
+func (s *stager) goesWithout(tree image.Tree) bool {
+	if s.isWorkLink(tree.At) {
+		return true
+	}
+	var stat unix.Stat_t
+	return tree.Optional && unix.Fstatat(int(s.scratch.Fd()), tree.Scratch, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil
 }
 
 func (s *stager) add(tree image.Tree) error {
@@ -33,7 +45,7 @@ func (s *stager) add(tree image.Tree) error {
 			return err
 		}
 		err = bind(tree, unix.AT_FDCWD, source, unix.MOUNT_ATTR_RDONLY)
-		if errors.Is(err, errNoSource) && tree.At != "/" {
+		if errors.Is(err, errNoSource) {
 			return nil // a toolchain that was uninstalled must not stop every sandbox
 		}
 		return err
@@ -44,15 +56,33 @@ func (s *stager) add(tree image.Tree) error {
 	if err := s.makeUpper(tree); err != nil {
 		return err
 	}
-	if len(tree.Layers) == 0 {
-		// It is its own model, since it may have what an earlier start has left there, links too.
-		own := PathOf(s.scratch) + "/" + tree.Scratch
-		if err := s.makePlaces(tree, own, own); err != nil {
+	if err := s.sow(tree); err != nil {
+		return err
+	}
+	if len(tree.Layers) > 0 {
+		return s.overlay(tree)
+	}
+	// A machine that has no overlays has no snapshots either, in which the places would show.
+	if s.needsPlaces(tree) && s.overlay(tree) == nil {
+		return nil
+	}
+	return s.bindUpper(tree)
+}
+
+func (s *stager) upper(tree image.Tree) string { return PathOf(s.scratch) + "/" + tree.Scratch }
+
+// bindUpper mounts a tree that is a plain folder, and makes its places right in it.
+func (s *stager) bindUpper(tree image.Tree) error {
+	if s.hasWorkLink(tree) {
+		if err := s.makeSeed(tree, image.Seed{At: guestapi.WorkDir, Link: s.Places.Work}); err != nil {
 			return err
 		}
-		return bind(tree, int(s.scratch.Fd()), tree.Scratch, 0)
 	}
-	return s.overlay(tree)
+	// It is its own model, since it may have what an earlier start has left there, links too.
+	if err := s.makePlaces(tree, s.upper(tree), s.upper(tree)); err != nil {
+		return err
+	}
+	return bind(tree, int(s.scratch.Fd()), tree.Scratch, 0)
 }
 
 var errNoSource = errors.New("there is nothing to mount")
@@ -107,7 +137,7 @@ func (s *stager) makeUpper(tree image.Tree) error {
 	if err := unix.Fchownat(scratch, tree.Scratch, owner, owner, 0); err != nil {
 		return err
 	}
-	return os.Chmod(PathOf(s.scratch)+"/"+tree.Scratch, tree.Mode)
+	return os.Chmod(s.upper(tree), tree.Mode)
 }
 
 // overlay mounts a tree's layers, under its upper one, at its place.
@@ -135,10 +165,13 @@ func (s *stager) overlay(tree image.Tree) error {
 		return err
 	}
 	defer target.Close()
-	upper := PathOf(s.scratch) + "/" + tree.Scratch
+	upper := s.upper(tree)
 	// Without volatile, unmounting syncs the whole disk. With metacopy, a snapshot would lack content.
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s,index=off,metacopy=off,volatile",
 		strings.Join(lowers, ":"), upper, upper+workSuffix, s.renaming())
+	if s.Volume || s.needsPlaces(tree) {
+		options += ",xino=on" // or files would seem to be on another device than their folders
+	}
 	if err := unix.Mount("overlay", PathOf(target), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("overlay: %w", err)
 	}

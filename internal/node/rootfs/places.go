@@ -17,7 +17,7 @@ import (
 )
 
 // Mount points go into a layer of their own on the stage, on top of a tree's lower layers. So a read-only tree can
-// have them, and no snapshot does. Only a tree without layers, which is a plain folder, gets them directly.
+// have them, and no snapshot does. Only where there are no overlays does a writable tree get them directly.
 
 // planPlaces gives each of the spec's places to the innermost tree that holds it.
 func (s *stager) planPlaces() error {
@@ -30,7 +30,7 @@ func (s *stager) planPlaces() error {
 		if err := image.CheckPlace(place); err != nil {
 			return err
 		}
-		for _, tree := range slices.Backward(s.Image.Trees) {
+		for _, tree := range slices.Backward(s.trees) {
 			if disk.Within(place, tree.At) {
 				s.places[tree.At] = append(s.places[tree.At], place)
 				break
@@ -39,6 +39,8 @@ func (s *stager) planPlaces() error {
 	}
 	return nil
 }
+
+func (s *stager) isWorkLink(at string) bool { return at == guestapi.WorkDir && s.Places.Work != "" }
 
 func (s *stager) hasWorkLink(tree image.Tree) bool { return tree.At == "/" && s.Places.Work != "" }
 
@@ -54,7 +56,7 @@ func (s *stager) readOnlySource(tree image.Tree) (string, error) {
 		return err != nil
 	}
 	// A plain mount shows the host's changes, which an overlay may not.
-	if !s.hasWorkLink(tree) && !slices.ContainsFunc(s.places[tree.At], isMissing) {
+	if !slices.ContainsFunc(s.places[tree.At], isMissing) {
 		return source, nil
 	}
 	lower := s.newName()
@@ -66,11 +68,11 @@ func (s *stager) readOnlySource(tree image.Tree) (string, error) {
 		return "", err
 	}
 	merged, err := s.merge([]string{top, lower})
-	if err != nil && tree.At != "/" {
+	if err != nil {
 		reason := fmt.Sprintf("%s is read-only, and no folder can be added to it (%v)", tree.At, err)
 		return "", image.RefusePlace(s.places[tree.At][0], reason)
 	}
-	return merged, err
+	return merged, nil
 }
 
 // merge returns a folder that shows layers as one.
@@ -88,6 +90,9 @@ func (s *stager) merge(lowers []string) (string, error) {
 
 // placesLayer returns a layer with the mount points of a tree, to go on top of its lower layers.
 func (s *stager) placesLayer(tree image.Tree, lowers []string) (string, error) {
+	if len(lowers) == 0 {
+		lowers = []string{s.upper(tree)} // as the only model
+	}
 	below, err := s.merge(lowers)
 	if err != nil {
 		return "", err
@@ -169,9 +174,12 @@ func copyAccess(folder int, name string, model unix.Stat_t) error {
 	return unix.Fchmodat(folder, name, model.Mode&0o7777, 0)
 }
 
-// pinWorkLink mounts a copy of the link on it. Then not even the sandbox's root
+// pinWorkLink mounts a copy of the link at /work, if there is one, on it. Then not even the sandbox's root
 // can remove the link or, as chown does, copy it to the upper layer and so into a snapshot.
 func (s *stager) pinWorkLink() error {
+	if s.Places.Work == "" {
+		return nil
+	}
 	name := s.newName()
 	owner := s.IDs.Host(guestapi.UserID)
 	if err := errors.Join(os.Symlink(s.Places.Work, name), os.Lchown(name, owner, owner)); err != nil {

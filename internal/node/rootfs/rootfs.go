@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -90,18 +91,17 @@ func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) er
 	}
 	defer scratch.Close()
 	s := &stager{Spec: spec, mounter: m, scratch: scratch}
+	s.trees = slices.DeleteFunc(slices.Clone(spec.Image.Trees), s.goesWithout)
 	if err := s.planPlaces(); err != nil {
 		return err
 	}
-	for _, tree := range spec.Image.Trees {
-		if tree.At == guestapi.WorkDir && spec.Places.Work != "" {
-			err = s.pinWorkLink()
-		} else {
-			err = s.add(tree)
-		}
-		if err != nil {
+	for _, tree := range s.trees {
+		if err := s.add(tree); err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
 		}
+	}
+	if err := s.pinWorkLink(); err != nil {
+		return fmt.Errorf("%w: %s: %w", ErrMount, guestapi.WorkDir, err)
 	}
 	if err := s.addDevices(); err != nil {
 		return fmt.Errorf("%w: /dev: %w", ErrMount, err)

@@ -26,10 +26,10 @@ type pair struct {
 
 func pairOf(old, now Stack) (p pair, err error) {
 	p.path = "."
-	if p.old, err = old.find(0, "/"); err != nil {
+	if p.old, err = old.find(0, cmp.Or(old.Folder, "/")); err != nil {
 		return p, err
 	}
-	if p.now, err = now.find(0, "/"); err != nil {
+	if p.now, err = now.find(0, cmp.Or(now.Folder, "/")); err != nil {
 		p.old.close()
 	}
 	return p, err

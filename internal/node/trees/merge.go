@@ -15,7 +15,7 @@ import (
 // The others' are copied. With links, a snapshot would not know what disk is its own, and a sandbox
 // would see files with several names, which gzip and others refuse.
 func (s Stack) Merge(ctx context.Context, count int, target string) error {
-	merged := Stack{s.Shape, s.Layers[:count]}
+	merged := Stack{Shape: s.Shape, Layers: s.Layers[:count]}
 	from, err := merged.find(0, "/")
 	if err != nil || len(from.parts) == 0 {
 		return err
@@ -26,7 +26,7 @@ func (s Stack) Merge(ctx context.Context, count int, target string) error {
 		return err
 	}
 	defer top.Close()
-	m := merger{rest: Stack{s.Shape, s.Layers[count:]}, copying: s.copierTo(top)}
+	m := merger{rest: Stack{Shape: s.Shape, Layers: s.Layers[count:]}, copying: s.copierTo(top)}
 	return m.fill(ctx, from, top, ".", "/", 0)
 }
 

@@ -157,7 +157,7 @@ func (h *history) snapshot() []string {
 	h.check(delta.Write(context.Background(), top, layers[0]))
 	if count := rapid.IntRange(1, max(len(layers)-1, 1)).Draw(h.T, "merged"); count > 1 {
 		merged := h.newPath()
-		h.check(Stack{h.Shape, layers}.Merge(context.Background(), count, merged))
+		h.check(Stack{Shape: h.Shape, Layers: layers}.Merge(context.Background(), count, merged))
 		h.check(os.RemoveAll(layers[0]))
 		layers = append([]string{merged}, layers[count:]...)
 	}
@@ -180,7 +180,7 @@ func (h *history) compareWithAny() {
 	old := h.snapshots[rapid.IntRange(0, len(h.snapshots)-1).Draw(h.T, "compared")]
 	now := h.snapshots[len(h.snapshots)-1]
 	var got, want []string
-	err := Stack{h.Shape, now.layers}.Compare(context.Background(), Stack{h.Shape, old.layers}, changedPaths{&got})
+	err := Stack{Shape: h.Shape, Layers: now.layers}.Compare(context.Background(), Stack{Shape: h.Shape, Layers: old.layers}, changedPaths{&got})
 	h.check(err)
 	modeAndData := func(description string) string {
 		if before, _, _ := strings.Cut(description, "]"); !strings.HasPrefix(before, "d") {
@@ -213,7 +213,7 @@ func TestAFolderIsRestoredToAnyOfItsSnapshots(t *testing.T) {
 			if rapid.Bool().Draw(t, "restores") {
 				to := h.snapshots[rapid.IntRange(0, len(h.snapshots)-1).Draw(t, "target")]
 				for range 2 { // as after a crash
-					_, err := Stack{h.Shape, to.layers}.Restore(t.Context(), Stack{h.Shape, present}, h.tree, nil)
+					_, err := Stack{Shape: h.Shape, Layers: to.layers}.Restore(t.Context(), Stack{Shape: h.Shape, Layers: present}, h.tree, nil)
 					h.check(err)
 					h.same("the restored folder", h.contentOf(h.tree, true), to.content)
 				}

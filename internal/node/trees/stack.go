@@ -17,6 +17,8 @@ type Stack struct {
 	Shape
 	// Layers are the paths of the tree in each, topmost first. A layer that lacks the tree is passed over.
 	Layers []string
+	// Folder, if set, is the absolute path within the tree of all that is compared or restored.
+	Folder string
 }
 
 // A view is one folder of a stack. Close it afterwards.

@@ -77,7 +77,7 @@ type Findings struct {
 	LostAttributes bool
 	// TooDeep says that a folder was nested so deep that what it held was left out.
 	TooDeep bool
-	// Filled has the folders in the top one that are not empty.
+	// Filled has the folders in the top one, and in those, that are not empty.
 	Filled map[string]bool
 }
 
@@ -127,7 +127,7 @@ func (u *unpacking) entry(ctx context.Context, parent *os.File, at string, depth
 	if depth > maxArchiveDepth || len(at) > maxArchivePath {
 		return errorAt(header.Name, errMisplaced)
 	}
-	if depth == 2 {
+	if depth == 2 || depth == 3 {
 		u.found.Filled[path.Dir(at)] = true
 	}
 	if header.Typeflag == tar.TypeDir {
