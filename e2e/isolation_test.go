@@ -29,7 +29,7 @@ func (b box) needOwnNamespaces(t *testing.T) {
 func TestSandboxHasEveryNamespaceAndNoPrivilege(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		b.needOwnNamespaces(t)
-		const none, roots = "0000000000000000", "00000000000004fb"
+		const none, roots = "0000000000000000", "00000000000404fb"
 		bounding := map[bool]string{true: roots, false: none}[b.sandbox.Features.RootUser]
 		for _, user := range b.users() {
 			held := map[string]string{"user": none, "root": roots}[user]
@@ -92,7 +92,7 @@ func TestNothingOfTheServerOrANeighbourShows(t *testing.T) {
 			lacks(t, b.shAs(t, user, "env; cat /proc/*/environ 2>/dev/null; true"), "from-the-server", "SUBLET")
 			equal(t, "descriptors", b.shAs(t, user, "ls /proc/self/fd"), "0\n1\n2\n3\n")
 			equal(t, "processes", b.shAs(t, user, "ps -eo comm="), "guest\nps\n")
-			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; grep -v ':[*]:::::::$' /etc/shadow; ls -d /sys/* "+scratch+" 2>/dev/null; true"), "")
+			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; grep -v ':[*]:::::::$' /etc/shadow; ls -d /sys/{block,bus,class,dev,firmware,kernel,module} /sys/fs/cgroup/{cgroup.procs,tasks,sublet*} "+scratch+" 2>/dev/null; true"), "")
 			equal(t, "people", b.shAs(t, user, `awk -F: '$3 >= 1000 && $3 < 65534 {print $1}' /etc/passwd`), "user\n")
 			equal(t, "interfaces with an address", b.shAs(t, user, `awk '{print $NF}' /proc/net/if_inet6 | grep -vx lo; tail -n +2 /proc/net/route`), "")
 			contains(t, b.shAs(t, user, "(: </dev/tcp/127.0.0.1/"+port+") 2>&1; true"), "Connection refused")

@@ -45,7 +45,9 @@ func TestOutputCannotFillTheHostsDisk(t *testing.T) {
 func TestMeasuringIsNotEvaded(t *testing.T) {
 	eachProject(t, func(t *testing.T, s *server) {
 		s.limit(t, api.Limits{MaxWorkspaceMB: new(8)})
-		contains(t, s.job(t, api.RunJobRequest{Workspace: "w", Command: "fallocate -l 20M taken"}).Output, "not supported")
+		contains(t, s.job(t, api.RunJobRequest{Workspace: "w", Command: "touch taken; fallocate --keep-size -l 20M taken"}).Output, "supported")
+		allocating := s.job(t, api.RunJobRequest{Workspace: "other", Command: "fallocate -l 20M taken; sleep 40"})
+		equal(t, "an allocated file", allocating.Outcome, api.Outcome{Reason: api.ReasonKilled, LimitReached: api.LimitWorkspace})
 		job := s.job(t, api.RunJobRequest{Workspace: "w", Command: "exec 3>hidden; rm hidden; head -c 20M /dev/zero >&3; sleep 40"})
 		equal(t, "a deleted file that is open", job.Outcome, api.Outcome{Reason: api.ReasonKilled, LimitReached: api.LimitWorkspace})
 	})

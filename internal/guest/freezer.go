@@ -32,6 +32,12 @@ func (t *table) isPaused() bool {
 	return t.freezer.paused
 }
 
+func (t *table) isFrozen() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.freezer.frozenAt.IsZero()
+}
+
 func (t *table) pause(paused bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

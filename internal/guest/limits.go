@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,7 @@ import (
 type limits struct {
 	memoryEvents, processEvents *os.File
 	memory                      *memoryLimit // nil if a cgroup enforces that limit
+	meter                       *memoryMeter
 	volume                      bool
 }
 
@@ -30,6 +32,7 @@ func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 		return errTooManyFiles
 	}
 	var joins []*os.File
+	meter := newMemoryMeter(given.Size.MemoryBytes, g.processes)
 	for i, role := range given.Roles {
 		switch role {
 		case guestapi.RoleJoin:
@@ -41,12 +44,26 @@ func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 			g.limits.memoryEvents = files[i]
 		case guestapi.RoleProcessEvents:
 			g.limits.processEvents = files[i]
+		case guestapi.RoleMemoryUsage:
+			meter.usage = files[i]
+		case guestapi.RoleMemoryStat:
+			meter.stat = files[i]
+		case guestapi.RoleMemoryInfo:
+			meter.info = files[i]
+		case guestapi.RoleMemoryShown:
+			meter.shown = files[i]
 		}
 	}
 	defer guestapi.CloseAll(joins)
 	g.limits.volume = given.Volume
 	if given.MemoryBytes > 0 {
 		g.limits.memory = newMemoryLimit(given.MemoryBytes)
+	}
+	meter.measured = g.limits.memory
+	meter.show(0)
+	g.limits.meter = meter
+	if err := intercept(g.processes, meter, given.Size.Processors); err != nil {
+		return fmt.Errorf("intercepting system calls: %w", err)
 	}
 	return g.processes.spawner.confine(joins, given.Processes)
 }

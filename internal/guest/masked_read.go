@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/mask"
@@ -19,7 +18,7 @@ func (s *secrets) readFile(conn *guestapi.Conn, name string, r *guestapi.Read) (
 	if set == nil || r.MaskedLimit == 0 {
 		return readFile(conn, name, r)
 	}
-	file, info, err := openRegular(name, os.O_RDONLY)
+	file, info, err := openToRead(name)
 	if err != nil {
 		return guestapi.Reply{}, err
 	}

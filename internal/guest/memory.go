@@ -27,6 +27,8 @@ type memoryLimit struct {
 	limit   int64
 	started chan struct{} // a command has started
 	kills   atomic.Int64
+	// latest is at least what the last check found, or 0 while no command runs.
+	latest atomic.Int64
 
 	mu   sync.Mutex
 	peak int64
@@ -80,6 +82,7 @@ func (m *memoryLimit) enforceUntilEmpty() {
 	before := int64(0)
 	timer := time.NewTimer(least)
 	defer timer.Stop()
+	defer m.latest.Store(0)
 	for due := time.Now().Add(least); ; timer.Reset(time.Until(due)) {
 		select {
 		case <-m.started:
@@ -96,6 +99,7 @@ func (m *memoryLimit) enforceUntilEmpty() {
 		}
 		began := time.Now()
 		used := m.enforce(processes)
+		m.latest.Store(used)
 		least = min(2*least, idleCheckInterval)
 		if used != before {
 			least = minCheckInterval

@@ -51,16 +51,13 @@ func open(name string, flags int) (*os.File, fs.FileInfo, error) {
 }
 
 func openAt(folder int, name string, flags int) (*os.File, fs.FileInfo, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	fd, err := unix.Openat2(folder, name, &how)
+	file, err := openUnchecked(folder, name, flags)
 	if err != nil {
 		return nil, nil, err
 	}
-	file := os.NewFile(uintptr(fd), name)
-	var system unix.Statfs_t
 	info, err := file.Stat()
-	if err = errors.Join(err, unix.Fstatfs(fd, &system)); err == nil && system.Type == unix.PROC_SUPER_MAGIC {
-		err = api.Errorf(api.PermissionDenied, "path leads into /proc, which only commands can read; use cat")
+	if err == nil && isInProc(file) {
+		err = errInProc
 	}
 	if err != nil {
 		file.Close()
@@ -69,7 +66,25 @@ func openAt(folder int, name string, flags int) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
+// openUnchecked follows no magic link, but may open a file of /proc.
+func openUnchecked(folder int, name string, flags int) (*os.File, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_MAGICLINKS}
+	fd, err := unix.Openat2(folder, name, &how)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// isInProc is also true where it cannot tell.
+func isInProc(file *os.File) bool {
+	var system unix.Statfs_t
+	return unix.Fstatfs(int(file.Fd()), &system) != nil || system.Type == unix.PROC_SUPER_MAGIC
+}
+
 var (
+	errInProc = api.Errorf(api.PermissionDenied,
+		"path leads into /proc, where this call is not allowed; use a command such as cat")
 	errFolder = api.Errorf(api.InvalidArgument,
 		"path is a folder, not a regular file; list it with a command such as ls")
 	errNotRegular = api.Errorf(api.InvalidArgument,

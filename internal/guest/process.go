@@ -83,6 +83,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 	if err != nil {
 		return nil, err
 	}
+	g.limits.meter.refresh() // while the server records the command
 	files, err := awaitFiles(conn, 1)
 	if err == nil && r.Interpreter != "" {
 		// The libraries that cells use shorten the values that they print.
@@ -104,6 +105,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 		return nil, err
 	}
 	g.limits.memory.commandStarted()
+	g.limits.meter.commandStarted()
 	if p.session != nil {
 		p.expectClient()
 	}

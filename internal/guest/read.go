@@ -11,7 +11,7 @@ import (
 
 // openToSend opens a file, and describes it to the server ahead of its content.
 func openToSend(conn *guestapi.Conn, name string) (*os.File, fs.FileInfo, error) {
-	file, info, err := openRegular(name, os.O_RDONLY)
+	file, info, err := openToRead(name)
 	if err != nil {
 		return nil, nil, err
 	}

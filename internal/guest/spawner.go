@@ -99,14 +99,20 @@ func (s *spawner) forbidSetID(filter []byte) error {
 	if _, err := binary.Decode(filter, binary.NativeEndian, instructions); err != nil {
 		return err
 	}
-	program := &unix.SockFprog{Len: uint16(len(instructions)), Filter: unsafe.SliceData(instructions)}
 	return s.do(func() error {
-		_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program)))
-		if errno != 0 {
-			return errno
-		}
-		return nil
+		_, err := addFilter(instructions, 0)
+		return err
 	})
+}
+
+// addFilter gives the calling thread a seccomp filter, and returns the listener if the flags ask for one.
+func addFilter(instructions []unix.SockFilter, flags uintptr) (listener int, err error) {
+	program := &unix.SockFprog{Len: uint16(len(instructions)), Filter: unsafe.SliceData(instructions)}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(fd), nil
 }
 
 // forkExec starts a command. When memory runs out, the kernel kills it before the guest or any process of the host.

@@ -13,6 +13,13 @@ const (
 	// These count the times that a limit was reached.
 	RoleMemoryEvents  Role = "memory_events"
 	RoleProcessEvents Role = "process_events"
+	// These have the memory in use, and how much of that is cached files. They need version 5.
+	RoleMemoryUsage Role = "memory_usage"
+	RoleMemoryStat  Role = "memory_stat"
+	// These are no cgroup's. The guest writes them, and commands read them as
+	// /proc/meminfo and /sys/fs/cgroup/memory.current. They need version 5.
+	RoleMemoryInfo  Role = "memory_info"
+	RoleMemoryShown Role = "memory_shown"
 )
 
 // Limits tell a new guest how its commands are confined.
@@ -24,6 +31,15 @@ type Limits struct {
 	MemoryBytes int64 `json:"memory_bytes,omitempty"`
 	// Volume says that /tmp is on a file system of the sandbox's own, whose size is its limit.
 	Volume bool `json:"volume,omitempty"`
+	// Size needs version 5.
+	Size Size `json:"size,omitzero"`
+}
+
+// A Size is what commands are told when they ask the kernel how large the machine is.
+type Size struct {
+	MemoryBytes int64 `json:"memory_bytes"`
+	// Processors are sorted numbers of the machine's, or nil for all of them.
+	Processors []int `json:"processors,omitempty"`
 }
 
 // MemoryUse is what a guest has measured.

@@ -148,6 +148,8 @@ func (g Group) Handles() (files []*os.File, roles []guestapi.Role, err error) {
 	role, folder, name := g.freezerFile()
 	add(role, os.O_RDWR, folder, name)
 	add(guestapi.RoleMemoryEvents, os.O_RDONLY, g.Folders[memory], names.memoryEvents)
+	add(guestapi.RoleMemoryUsage, os.O_RDONLY, g.Folders[memory], names.memoryNow)
+	add(guestapi.RoleMemoryStat, os.O_RDONLY, g.Folders[memory], "memory.stat")
 	add(guestapi.RoleProcessEvents, os.O_RDONLY, g.Folders[pids], names.leaf, "pids.events")
 	return files, roles, err
 }

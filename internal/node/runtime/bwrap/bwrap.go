@@ -26,6 +26,7 @@ type Runtime struct {
 	filter  []byte
 	cgroups *cgroup.Tree
 	mounter *rootfs.Mounter
+	sizer   *sizer
 }
 
 // Open finds bubblewrap, and prepares this process to start it.
@@ -47,7 +48,11 @@ func Open(mounter *rootfs.Mounter, cgroups *cgroup.Tree) (*Runtime, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("becoming a subreaper: %w", err)
 	}
-	return &Runtime{program: program, filter: filter, cgroups: cgroups, mounter: mounter}, nil
+	sizer, err := newSizer()
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{program: program, filter: filter, cgroups: cgroups, mounter: mounter, sizer: sizer}, nil
 }
 
 // liftProcessLimit raises RLIMIT_NPROC as far as it may go. All processes in the namespaces of one

@@ -42,10 +42,10 @@ func Find() (path, version string, err error) {
 }
 
 // rootCapabilities are what the sandbox's root keeps, within its own namespaces:
-// enough to own its files and processes, and nothing that configures a kernel.
+// enough to own its files and processes and for sshd to confine its own, and nothing that configures a kernel.
 var rootCapabilities = []string{
 	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID",
-	"CAP_KILL", "CAP_SETUID", "CAP_SETGID", "CAP_NET_BIND_SERVICE",
+	"CAP_KILL", "CAP_SETUID", "CAP_SETGID", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT",
 }
 
 const (

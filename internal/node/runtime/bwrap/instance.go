@@ -28,6 +28,10 @@ type instance struct {
 	spec   runtime.Spec
 	guest  atomic.Pointer[guestProcess] // nil until it has been found
 
+	// These are for Start alone.
+	size rootfs.Size
+	view *rootfs.KernelView
+
 	monitorMu sync.Mutex
 	// monitor is bubblewrap's own process, which only waits for the guest. It is nil once it has been reaped.
 	monitor *os.Process

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,21 +42,21 @@ func (i *instance) removeGroup() error {
 
 func (i *instance) AwaitFrozen(ctx context.Context) error { return i.group.AwaitFrozen(ctx) }
 
-// greet gives the guest the files of its cgroup, and the limits that no cgroup keeps.
+// greet gives the guest the files of its cgroup and its view, and the limits that no cgroup keeps.
 func (i *instance) greet(launch runtime.Launch) error {
 	files, roles, err := i.openGroup()
 	defer guestapi.CloseAll(files)
 	if err != nil {
 		return err
 	}
-	limits := guestapi.Limits{Roles: roles, Volume: i.hasVolume}
+	limits := guestapi.Limits{Roles: append(roles, i.view.Roles...), Volume: i.hasVolume, Size: i.size.Size}
 	if !i.runtime.cgroups.LimitsProcesses() {
 		limits.Processes = i.spec.MaxProcesses
 	}
 	if !i.runtime.cgroups.LimitsMemory() {
 		limits.MemoryBytes = int64(i.spec.MemoryMB) << 20
 	}
-	return launch.Greet(limits, files)
+	return launch.Greet(limits, slices.Concat(files, i.view.Files))
 }
 
 // openGroup opens the cgroup's files for the guest. On v1, a thread can join only

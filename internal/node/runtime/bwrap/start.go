@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
@@ -17,6 +19,11 @@ import (
 const monitorLifetime = time.Second
 
 func (i *instance) Start(launch runtime.Launch) error {
+	i.size = i.runtime.sizer.sizeOf(i.spec)
+	defer func() {
+		i.view.Close()
+		i.view = nil
+	}()
 	err := thread.Throwaway(func() error {
 		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
 		return i.stageAndSpawn(launch)
@@ -25,6 +32,10 @@ func (i *instance) Start(launch runtime.Launch) error {
 		return err
 	}
 	if err := i.greet(launch); err != nil {
+		return err
+	}
+	// Only the guest's answer says that bubblewrap has mounted /proc.
+	if err := i.inNamespace(unix.CLONE_NEWNS|unix.CLONE_NEWCGROUP|unix.CLONE_NEWIPC, i.view.Attach); err != nil {
 		return err
 	}
 	// A volume can be reached only through the monitor's mount namespace.
@@ -67,11 +78,21 @@ func (i *instance) stageAndSpawn(launch runtime.Launch) error {
 // stage mounts the sandbox's files, and then lets bubblewrap go on with them.
 func (i *instance) stage(namespace, root *os.File) error {
 	defer root.Close()
-	err := thread.Throwaway(func() error { return i.runtime.mounter.Stage(namespace, i.folder, i.spec) })
-	if err == nil {
-		_, err = root.WriteString(rootArgs)
-	}
-	return err
+	return thread.Throwaway(func() error {
+		if err := i.runtime.mounter.Stage(namespace, i.folder, i.spec); err != nil {
+			return err
+		}
+		hasSys, err := rootfs.MakeSysPoint()
+		if err != nil {
+			return err
+		}
+		if _, err := root.WriteString(rootArgs); err != nil {
+			return err
+		}
+		root.Close() // so that the view is made while bubblewrap works
+		i.view, err = rootfs.NewKernelView(i.size, hasSys)
+		return err
+	})
 }
 
 // spawn starts bubblewrap on a throwaway thread, and returns the pipe on which that will name the guest.
@@ -117,6 +138,9 @@ func (i *instance) awaitNamespaces(info *os.File) error {
 		return err
 	}
 	if _, err := i.setGuest(child.PID, i.spec.IDs.Host(0)); err != nil {
+		return err
+	}
+	if err := i.openUpNetwork(); err != nil {
 		return err
 	}
 	return i.confineIPC()
