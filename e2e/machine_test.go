@@ -91,7 +91,7 @@ func TestStartUpAndDoctorNameTheCauseAndTheFix(t *testing.T) {
 		want    []string
 	}{
 		"no bubblewrap":  {asRoot, func(t *testing.T, s *server) { withPath(t, s, "") }, []string{"apt-get install bubblewrap"}},
-		"old bubblewrap": {asRoot, func(t *testing.T, s *server) { withPath(t, s, "#!/bin/sh\necho bubblewrap 0.6.1\n") }, []string{"0.6.1", "0.8"}},
+		"old bubblewrap": {asRoot, func(t *testing.T, s *server) { withPath(t, s, "#!/bin/sh\necho bubblewrap 0.4.0\n") }, []string{"0.4.0", "0.4.1"}},
 		"masked /proc":   {asRoot, func(_ *testing.T, s *server) { s.inOwnMounts("mount --bind /dev/null /proc/uptime") }, []string{"/proc are masked", "systempaths=unconfined"}},
 		"too few ids":    {asRoot, func(t *testing.T, s *server) { s.wrap(t, "unshare", "--map-root-user") }, []string{"--first-host-id"}},
 		"noexec": {asRoot, func(_ *testing.T, s *server) {

@@ -12,7 +12,7 @@ description: |
   or runs one-off jobs that use secrets it never sees, over MCP or REST.
 
 depends:
-  - bubblewrap (>= 0.8)
+  - bubblewrap (>= 0.4.1)
 recommends:
   - ca-certificates # to pull images, and for keys that stay outside
   - e2fsprogs # for a hard limit on scratch space
@@ -38,3 +38,8 @@ scripts:
   postinstall: deploy/deb/postinst
   preremove: deploy/deb/prerm
   postremove: deploy/deb/postrm
+
+deb:
+  triggers:
+    interest_noawait:
+      - /usr/bin/bwrap # of which postinst keeps a copy

@@ -36,6 +36,10 @@ func Main() {
 	runtime.LockOSThread()
 	err := serve()
 	fmt.Fprintln(os.Stderr, "sublet guest:", err)
+	// A profile can deny the guest what bubblewrap has given it, and its name tells the server so.
+	if profile, err := os.ReadFile("/proc/self/attr/apparmor/current"); err == nil {
+		fmt.Fprintf(os.Stderr, "AppArmor: %s", profile)
+	}
 	os.Exit(1)
 }
 

@@ -106,12 +106,16 @@ type doctor struct {
 func (d *doctor) add(f Finding) { d.findings = append(d.findings, f) }
 
 func (d *doctor) fail(check string, err error) []Finding {
-	finding := Finding{Check: check, Verdict: Failed, Detail: err.Error()}
+	return append(d.findings, explained(Finding{Check: check, Verdict: Failed, Detail: err.Error()}, err))
+}
+
+// explained adds the cause and the fix of an error, if they are known.
+func explained(finding Finding, err error) Finding {
 	if problem, ok := errors.AsType[*diagnose.Problem](diagnose.Explain(err)); ok {
 		finding.Cause = problem.Cause
 		finding.Fix = problem.Fix
 	}
-	return append(d.findings, finding)
+	return finding
 }
 
 func (d *doctor) users() Finding {
@@ -167,6 +171,8 @@ func (d *doctor) images(program string) Finding {
 			Cause: d.noLayersBecause + ".",
 			Fix:   "Put the state folder on a local file system that is not an overlay, such as a container's volume.",
 		}
+	case d.oldKernel != nil:
+		return explained(Finding{Check: "images", Verdict: Limited, Detail: "no container images"}, d.oldKernel)
 	case d.Space.Mode == ids.Single:
 		return Finding{
 			Check:   "images",

@@ -13,6 +13,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/cgroup"
+	"github.com/sublet-sh/sublet/internal/node/diagnose"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
@@ -34,6 +35,8 @@ type machine struct {
 	keys      nodeKeys
 	// readOnlyBecause says why system folders are read-only, if they are.
 	readOnlyBecause string
+	// oldKernel is the failure that has shown root's kernel to be too old for those, and for container images.
+	oldKernel error
 	// noLayersBecause says why no sandbox can start from an image or a snapshot, if none can.
 	noLayersBecause string
 	// noVolumesBecause says why no sandbox can have a hard limit on scratch space, if none can.
@@ -160,7 +163,10 @@ func (m *machine) tryLayers() error {
 func (m *machine) fallBack() error {
 	if m.Space.Mode != ids.Root {
 		m.readOnlyBecause = "only the machine's root can make private copies of the host's"
-	} else if err := m.try(m.trialSpec()); errors.Is(err, rootfs.ErrMount) {
+	} else if err := m.try(m.trialSpec()); diagnose.LacksMappedOverlays(err) {
+		m.readOnlyBecause = "private copies need Linux 5.19 or later"
+		m.oldKernel = err
+	} else if errors.Is(err, rootfs.ErrMount) {
 		m.readOnlyBecause = fmt.Sprintf("/usr must allow id-mapped mounts, "+
 			"and the state folder must not be on an overlay (%v)", err)
 	} else {

@@ -70,6 +70,16 @@ func (f failure) refused() bool {
 	return inNamespace && f.says("not permitted|permission denied|no permissions")
 }
 
+func (f failure) lacksMappedOverlays() bool {
+	return f.is(rootfs.ErrMount) && f.is(syscall.EINVAL) &&
+		f.procMatches("sys/kernel/osrelease", `^5\.1[2-8]\.`)
+}
+
+// LacksMappedOverlays reports whether a mount has failed because the kernel is older than Linux 5.19.
+func LacksMappedOverlays(err error) bool {
+	return failure{err, os.DirFS("/proc")}.lacksMappedOverlays()
+}
+
 const containerFix = `Run the container with --privileged (securityContext.privileged in Kubernetes),
 or run Sublet directly on the machine.`
 
@@ -88,8 +98,8 @@ var knownProblems = []struct {
 	},
 	{
 		func(f failure) bool { return f.is(bwrap.ErrTooOld) },
-		"Versions of bubblewrap before 0.8 lack options that Sublet needs.",
-		"Install a newer one. Debian 12 and Ubuntu 24.04 ship it; elsewhere, build it\n" +
+		"Versions of bubblewrap before 0.4.1 lack options that Sublet needs.",
+		"Install a newer one. Debian 11, Ubuntu 22.04 and RHEL 9 ship it; elsewhere, build it\n" +
 			"from github.com/containers/bubblewrap and put it first on PATH.",
 	},
 	{
@@ -101,7 +111,20 @@ var knownProblems = []struct {
 	{
 		func(f failure) bool { return f.is(syscall.ENOSYS) },
 		"The kernel, or a filter in front of it, lacks a system call that Sublet needs.",
-		"Use Linux 5.12 or later. " + containerFix,
+		"Use Linux 5.19 or later, or for the host image alone 5.12. " + containerFix,
+	},
+	{
+		failure.lacksMappedOverlays,
+		"Overlays take id-mapped layers only from Linux 5.19 on, and a server that is root needs those.",
+		"Use Linux 5.19 or later; Ubuntu 22.04 has it in linux-generic-hwe-22.04.\n" +
+			"An ordinary user's server with subordinate ids runs container images without it.",
+	},
+	{
+		func(f failure) bool { return f.refused() && f.says("unpriv_bwrap") },
+		"AppArmor's profile bwrap-userns-restrict, as on Ubuntu 25.04 and later, takes every capability " +
+			"from what /usr/bin/bwrap starts, and a sandbox's root needs some within its sandbox.",
+		"Install Sublet's package, or give Sublet a copy, now and after each upgrade of bubblewrap:\n" +
+			"sudo install -D /usr/bin/bwrap " + bwrap.OwnCopy,
 	},
 	{
 		func(f failure) bool { return f.says("namespace") && f.says("no space left|ENOSPC") },

@@ -22,6 +22,8 @@ func procWith(name, content string) fstest.MapFS { return fstest.MapFS{name: {Da
 
 const appArmorSetting = "sys/kernel/apparmor_restrict_unprivileged_userns"
 
+var invalidOverlay = fmt.Errorf("%w: /: overlay: %w", rootfs.ErrMount, syscall.EINVAL)
+
 func TestKnownProblemsAreExplained(t *testing.T) {
 	refused := fmt.Errorf("%w: %w", ids.ErrNamespace, syscall.EPERM)
 	filtered := procWith("self/status", "Name:\tsublet\nSeccomp:\t2\nSeccomp_filters:\t1\n")
@@ -34,7 +36,9 @@ func TestKnownProblemsAreExplained(t *testing.T) {
 		{fmt.Errorf("starting: %w", bwrap.ErrMissing), nil, "install bubblewrap"},
 		{bwrap.ErrTooOld, nil, "Install a newer one"},
 		{ids.ErrNoRange, nil, "--first-host-id"},
-		{fmt.Errorf("%w: %w", rootfs.ErrMount, syscall.ENOSYS), nil, "Linux 5.12"},
+		{fmt.Errorf("%w: %w", rootfs.ErrMount, syscall.ENOSYS), nil, "Linux 5.19"},
+		{invalidOverlay, procWith("sys/kernel/osrelease", "5.15.0-119-generic\n"), "only from Linux 5.19 on"},
+		{printed("sublet guest: operation not permitted\nAppArmor: bwrap//&unpriv_bwrap (enforce)"), procWith(appArmorSetting, "1\n"), bwrap.OwnCopy},
 		{fmt.Errorf("%w: %w", ids.ErrNamespace, syscall.ENOSPC), nil, "user.max_user_namespaces"},
 		{printed("bwrap: Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded (ENOSPC)"), nil, "user.max_user_namespaces"},
 		{printed("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), filtered, "systempaths=unconfined"},
@@ -70,6 +74,14 @@ func TestOtherErrorsAreLeftAlone(t *testing.T) {
 		got := explain(err, procWith(appArmorSetting, "1\n"))
 		if _, explained := errors.AsType[*Problem](got); explained || !errors.Is(got, err) {
 			t.Errorf("%v became %v", err, got)
+		}
+	}
+}
+
+func TestNewKernelIsNotBlamedForAnOverlay(t *testing.T) {
+	for _, release := range []string{"5.19.0", "6.12.3", "15.15.0"} {
+		if (failure{invalidOverlay, procWith("sys/kernel/osrelease", release)}).lacksMappedOverlays() {
+			t.Errorf("Linux %s is blamed", release)
 		}
 	}
 }

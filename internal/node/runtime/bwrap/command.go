@@ -1,10 +1,8 @@
 package bwrap
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
 	"syscall"
 	"time"
@@ -17,29 +15,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
-
-// The ways in which bubblewrap itself can be unusable.
-var (
-	ErrMissing = errors.New("bubblewrap (bwrap) is not installed")
-	ErrTooOld  = errors.New("bubblewrap 0.8 or later is needed")
-)
-
-// Find returns the path and the version of the bwrap on PATH.
-func Find() (path, version string, err error) {
-	if path, err = exec.LookPath("bwrap"); err != nil {
-		return "", "", ErrMissing
-	}
-	output, err := exec.Command(path, "--version").Output()
-	if err != nil {
-		return "", "", fmt.Errorf("running %s --version: %w", path, err)
-	}
-	var major, minor int
-	_, _ = fmt.Sscanf(string(output), "bubblewrap %s", &version)
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major == 0 && minor < 8 {
-		return "", "", fmt.Errorf("%w, and %s is version %q", ErrTooOld, path, version)
-	}
-	return path, version, nil
-}
 
 // rootCapabilities are what the sandbox's root keeps, within its own namespaces:
 // enough to own its files and processes and for sshd to confine its own, and nothing that configures a kernel.
