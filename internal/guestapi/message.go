@@ -139,6 +139,8 @@ type Request struct {
 
 	// Defaults are variables that go beneath all of the sandbox's.
 	Defaults map[string]string `json:"defaults,omitempty"`
+	// Trust has later commands trust the relay's authority, beside their own. It needs version 5.
+	Trust *Trust `json:"trust,omitempty"`
 	// Keep gives a name to the Files of the request, which the guest holds for good.
 	Keep string `json:"keep,omitempty"`
 	// Fetch is answered with the Files of this name.

@@ -106,6 +106,9 @@ func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) er
 	if err := s.addDevices(); err != nil {
 		return fmt.Errorf("%w: /dev: %w", ErrMount, err)
 	}
+	if err := s.addTrustFolder(); err != nil {
+		return fmt.Errorf("%w: %s: %w", ErrMount, guestapi.TrustFolder, err)
+	}
 	return unix.Mount(".", stagePoint, "", unix.MS_MOVE, "")
 }
 
