@@ -63,7 +63,7 @@ func (l *listing) add(folder *os.File, name string, depth int) error {
 		if err != nil {
 			continue
 		}
-		if err := l.lines.Encode(info); err != nil {
+		if err := l.lines.Encode(guestapi.SpellNames(info)); err != nil {
 			return err
 		}
 		if info.Type != api.TypeDir || depth == 1 {

@@ -15,7 +15,7 @@ func marshal(message any) ([]byte, error) {
 	if !isReply {
 		return json.Marshal(message)
 	}
-	fields := reflect.ValueOf(reply)
+	fields := reflect.ValueOf(reply.withNamesSpelt())
 	var members [][]byte
 	for i := range fields.NumField() {
 		field := fields.Field(i)
