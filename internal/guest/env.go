@@ -26,6 +26,9 @@ func defaultEnv(a account, shell string) map[string]string {
 		"PYTHONUNBUFFERED":    "1",
 		// The system is the sandbox's own, and not worth protecting from pip.
 		"PIP_BREAK_SYSTEM_PACKAGES": "1",
+		// Chromium's own sandbox needs a user namespace.
+		"CHROME_EXTRA_FLAGS":             "--no-sandbox",
+		"PUPPETEER_DANGEROUS_NO_SANDBOX": "true",
 	}
 }
 

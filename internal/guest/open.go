@@ -35,6 +35,7 @@ func onPath(p guestapi.Path, f func(name string) (guestapi.Reply, error)) (reply
 
 // absolute does not clean the name: after a link, only the kernel knows what ".." is.
 func (a account) absolute(name string) string {
+	name = guestapi.ParseName(name)
 	if name == "~" || strings.HasPrefix(name, "~/") {
 		return a.home + name[1:]
 	}
