@@ -18,7 +18,7 @@ import (
 // Hostname is the name of every sandbox.
 const Hostname = "sandbox"
 
-var emptyFolders = []string{"/dev", "/etc/ssh", filepath.Dir(guestapi.SudoPath)}
+var emptyFolders = []string{"/dev", "/etc/ssh", "/etc/profile.d", filepath.Dir(guestapi.SudoPath)}
 
 // usualOutline is what programs expect of any system's root.
 var usualOutline = []Seed{
@@ -37,6 +37,11 @@ var generatedFiles = map[string]string{
 	"/etc/resolv.conf": "nameserver 198.18.0.1\n", // the relay, where there is a network
 	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\n" +
 		"hosts: files dns\nservices: files\nprotocols: files\n",
+	"/etc/environment": "",
+	"/etc/fstab":       "",
+	// Unlike a distribution's, it leaves PATH alone. Installers put their settings in that folder.
+	"/etc/profile": "for script in /etc/profile.d/*.sh; do\n" +
+		"\tif [ -r \"$script\" ]; then . \"$script\"; fi\ndone\nunset script\n",
 }
 
 // KnownHosts lies where it can be written in every mode. Root finds it by a link.
@@ -58,7 +63,9 @@ var copiedFromEtc = []string{
 	"services", "protocols", "rpc", "gai.conf", "mime.types", "magic", "locale.alias",
 	"terminfo", "inputrc", "fonts", "groff", "manpath.config", "vim", "xml", "sgml", "texmf",
 	"java", "java-*", "maven/m2.conf", "maven/logging", "python3*", "matplotlibrc", "perl", "php", "R",
-	"ImageMagick-*",
+	"ImageMagick-*", "ghostscript", "papersize", "libreoffice/*rc", "libreoffice/registry", "dotnet/install_location*",
+	"networks", "netconfig", "ethertypes", "iproute2", "magic.mime", "mke2fs.conf", "xattr.conf", "gnutls/config",
+	"X11/rgb.txt", "ssh/moduli", "postgresql-common/createcluster.conf", "postgresql-common/supported_versions",
 }
 
 // generate writes the layer that holds all of the host image but the system folders.

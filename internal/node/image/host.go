@@ -98,14 +98,20 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 	if err := b.addPackageManager(); err != nil {
 		return err
 	}
+	if err := b.provide(); err != nil {
+		return err
+	}
 	for _, path := range options.Expose {
 		if err := b.expose(path); err != nil {
 			return fmt.Errorf("cannot expose %s: %w", path, err)
 		}
 	}
-	credentials := systemCredentials
+	emptied := systemCredentials
 	if options.Toolchains {
-		credentials = slices.Concat(credentials, b.addToolchains(findToolchains(os.Getenv)))
+		emptied = slices.Concat(emptied, b.addToolchains(findToolchains(os.Getenv)))
+	}
+	if err := b.addAliases(); err != nil {
+		return err
 	}
 	// Without sudo, that is where pip puts programs.
 	b.Env["PATH"] += ":" + guestapi.UserHome + "/.local/bin"
@@ -120,7 +126,7 @@ func (b *hostBuilder) build(options HostOptions) (err error) {
 		}
 	}
 	b.dropShadowedViews()
-	if err := b.hide(credentials); err != nil {
+	if err := b.hide(emptied); err != nil {
 		return err
 	}
 	b.amendSystemFolders()
@@ -150,7 +156,7 @@ func (b *hostBuilder) addSystemFolder(folder string) error {
 			b.Trees = append(b.Trees, readOnlyTree(mount.Mountpoint, mount.Mountpoint))
 		}
 	}
-	return errors.Join(err, os.Mkdir(b.root+folder, 0o755))
+	return errors.Join(err, os.MkdirAll(b.root+folder, 0o755))
 }
 
 func isSystemFolder(t Tree) bool { return len(t.Layers) == 1 && t.Layers[0].Shared }

@@ -18,7 +18,7 @@ var copiedForPackages = []string{
 
 var foldersForPackages = []string{
 	"/etc/apt/apt.conf.d", "/etc/apt/preferences.d", "/etc/apt/sources.list.d",
-	"/etc/default", "/etc/init.d", "/etc/profile.d",
+	"/etc/default", "/etc/init.d",
 	"/var/lib/apt/lists/partial", "/var/cache/apt/archives/partial",
 	"/var/cache/debconf", "/var/log/apt", "/var/lib/pam",
 	packageDatabase + "/triggers",

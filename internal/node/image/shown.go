@@ -6,5 +6,6 @@ import "slices"
 // to the host image that [Image.ReadOnly] does not show.
 func NeedsWritableSystem(folder string) bool {
 	isItsTree := func(at string) bool { return folder == scratchTree(at, 0, 0).Scratch }
-	return folder == RootTree+"/etc" || isItsTree(packageDatabase) || slices.ContainsFunc(systemFolders, isItsTree)
+	fixed := slices.Concat(systemFolders, builtFolders, []string{packageDatabase})
+	return folder == RootTree+"/etc" || slices.ContainsFunc(fixed, isItsTree)
 }

@@ -15,6 +15,7 @@ type toolchain struct {
 	bin         string // for PATH
 	folders     []string
 	credentials []string
+	hooks       []string
 	env         map[string]string
 }
 
@@ -80,6 +81,9 @@ var toolchainCredentials = []string{
 	"versions/*/pip.conf", "versions/*/etc/npmrc", "versions/*/etc/gemrc", "versions/*/.condarc",
 }
 
+// rehashHooks would make each installation of a package fail at its end, since they write to the read-only shims.
+var rehashHooks = []string{"pyenv.d/exec/pip-rehash.bash", "rbenv.d/exec/gem-rehash.bash"}
+
 // findToolchains returns the toolchains on PATH, in its order.
 func findToolchains(getenv func(string) string) []toolchain {
 	var found []toolchain
@@ -118,6 +122,7 @@ func (l layout) matches(bin string) bool {
 func (l layout) at(bin string) toolchain {
 	root := filepath.Dir(bin)
 	t := toolchain{name: l.name, bin: bin, folders: []string{root}, credentials: glob(root, toolchainCredentials...)}
+	t.hooks = glob(root, rehashHooks...)
 	if l.show != nil {
 		t.folders = glob(root, l.show...)
 	}
@@ -135,15 +140,15 @@ func glob(root string, patterns ...string) (paths []string) {
 	return paths
 }
 
-// addToolchains shows the toolchains that can be shown, and returns their credential files.
-func (b *hostBuilder) addToolchains(toolchains []toolchain) (credentials []string) {
+// addToolchains shows the toolchains that can be shown, and returns those of their files that must be empty.
+func (b *hostBuilder) addToolchains(toolchains []toolchain) (emptied []string) {
 	var path []string
 	for _, t := range toolchains {
 		if slices.ContainsFunc(t.folders, func(folder string) bool { return b.expose(folder) != nil }) {
 			continue
 		}
 		path = append(path, t.bin)
-		credentials = append(credentials, t.credentials...)
+		emptied = slices.Concat(emptied, t.credentials, t.hooks)
 		b.Toolchains = append(b.Toolchains, t.name+" ("+t.bin+")")
 		for name, value := range t.env {
 			if _, earlier := b.Env[name]; !earlier {
@@ -152,5 +157,5 @@ func (b *hostBuilder) addToolchains(toolchains []toolchain) (credentials []strin
 		}
 	}
 	b.Env["PATH"] = strings.Join(append(path, systemPath), ":")
-	return credentials
+	return emptied
 }
