@@ -74,6 +74,7 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 }
 
 func (c *command) setEnv(env map[string]string) {
+	trust.addTo(env, c.account, c.cwd)
 	for name, value := range env {
 		c.env = append(c.env, name+"="+value)
 	}

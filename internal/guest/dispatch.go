@@ -55,6 +55,9 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	case r.Defaults != nil:
 		g.env.addBeneath(r.Defaults)
 		return guestapi.Reply{}, nil
+	case r.Trust != nil:
+		trust.begin(r.Trust)
+		return guestapi.Reply{}, nil
 	case r.Keep != "":
 		g.sockets.keep(r.Keep, conn.TakeFiles()...)
 		return guestapi.Reply{}, nil

@@ -73,6 +73,7 @@ func (g *guest) answerSudo(conn *guestapi.Conn, greeted func()) {
 	greeted()
 	if pid != 0 {
 		end.Status = followForSudo(conn, pid, exited)
+		trust.refresh() // it may have added an authority, which its caller's next line counts on
 	}
 	_ = conn.SetWriteDeadline(time.Now().Add(sudoTimeout))
 	_ = conn.Send(end) // sudo may have been killed

@@ -19,6 +19,14 @@ func (c *Client) AddDefaults(ctx context.Context, variables map[string]string) e
 	return c.do(ctx, guestapi.Request{Defaults: variables})
 }
 
+// Trust has later commands trust the relay's authority.
+func (c *Client) Trust(ctx context.Context, trust guestapi.Trust) error {
+	if c.version < 5 {
+		return c.AddDefaults(ctx, guestapi.TrustDefaults(guestapi.BundlePath))
+	}
+	return c.do(ctx, guestapi.Request{Trust: &trust})
+}
+
 // ForbidSetID gives all later commands a seccomp filter that keeps them from making set-id files.
 func (c *Client) ForbidSetID(ctx context.Context, filter []byte) error {
 	return c.do(ctx, guestapi.Request{NoSetID: filter})

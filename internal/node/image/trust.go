@@ -10,30 +10,12 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// systemBundles are where distributions keep the authorities that programs trust.
-var systemBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt",
-	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-	"/etc/ssl/ca-bundle.pem",
-	"/etc/ssl/cert.pem",
-}
-
-// TrustVariables returns the variables that point programs with a store of their own to the sandbox's.
-func TrustVariables() map[string]string {
-	variables := map[string]string{"NODE_EXTRA_CA_CERTS": guestapi.AuthorityPath}
-	names := []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT"}
-	for _, name := range names {
-		variables[name] = guestapi.BundlePath
-	}
-	return variables
-}
-
 // addTrust makes a generated layer trust what this process does, and the relay's authority.
 func addTrust(root string, authority []byte) error {
 	own := slices.Concat(certificatesIn(os.Getenv("SSL_CERT_FILE")), authority)
 	var system []byte
 	var errs []error
-	for _, bundle := range systemBundles {
+	for _, bundle := range guestapi.SystemBundles {
 		if system == nil {
 			system, _ = os.ReadFile(bundle)
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
-	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 	"github.com/sublet-sh/sublet/internal/node/network/intercept"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
@@ -161,7 +160,7 @@ func (l *Link) openRelay(ctx context.Context) error {
 
 // TrustAuthority has later commands trust the certificates that the relay makes.
 func (l *Link) TrustAuthority(ctx context.Context) error {
-	return l.sandbox.Guest.AddDefaults(ctx, image.TrustVariables())
+	return l.sandbox.Guest.Trust(ctx, guestapi.Trust{Intercepted: len(l.listStandIns().Placeholders) > 0})
 }
 
 // Close ends the link of a sandbox that has ended.
