@@ -33,6 +33,8 @@ const (
 	KindImageImport      Kind = "image.import"
 	KindImageDelete      Kind = "image.delete"
 	KindSecretUse        Kind = "secret.use"
+	KindSecretSet        Kind = "secret.set"
+	KindSecretDelete     Kind = "secret.delete"
 	KindSecretSign       Kind = "secret.sign"
 	KindNetworkSet       Kind = "network.set"
 	KindNetworkConnect   Kind = "network.connect"
@@ -100,7 +102,7 @@ type Event struct {
 type EventFilter struct {
 	Since     time.Time `json:"since,omitzero" max:"64" jsonschema:"Only events from this time on, in RFC 3339. Default: from the oldest."`
 	Until     time.Time `json:"until,omitzero" max:"64" jsonschema:"Only events before this time, in RFC 3339. Default: up to the newest."`
-	Kind      Kind      `json:"kind,omitempty" enum:"sandbox,sandbox.create,sandbox.extend,sandbox.pause,sandbox.resume,sandbox.rollback,sandbox.terminate,sandbox.end,command,command.start,command.stdin,command.terminal,command.kill,command.end,file,file.read,file.write,workspace,workspace.create,workspace.delete,snapshot,snapshot.create,snapshot.delete,image,image.pull,image.import,image.delete,secret,secret.use,secret.sign,network,network.set,network.connect,network.close,network.block,port,port.link,port.forward,ssh,ssh.access,ssh.connect,session,session.link,session.start,session.end,oauth,oauth.approve,oauth.deny,oauth.connect,oauth.refresh,oauth.revoke,refusal,admin,admin.project,admin.token,admin.grant,admin.secret,admin.server" jsonschema:"Only this kind, or this family of kinds. Default: all."`
+	Kind      Kind      `json:"kind,omitempty" enum:"sandbox,sandbox.create,sandbox.extend,sandbox.pause,sandbox.resume,sandbox.rollback,sandbox.terminate,sandbox.end,command,command.start,command.stdin,command.terminal,command.kill,command.end,file,file.read,file.write,workspace,workspace.create,workspace.delete,snapshot,snapshot.create,snapshot.delete,image,image.pull,image.import,image.delete,secret,secret.use,secret.set,secret.delete,secret.sign,network,network.set,network.connect,network.close,network.block,port,port.link,port.forward,ssh,ssh.access,ssh.connect,session,session.link,session.start,session.end,oauth,oauth.approve,oauth.deny,oauth.connect,oauth.refresh,oauth.revoke,refusal,admin,admin.project,admin.token,admin.grant,admin.secret,admin.server" jsonschema:"Only this kind, or this family of kinds. Default: all."`
 	TokenID   string    `json:"token_id,omitempty" max:"64" jsonschema:"Only this token's. Default: any."`
 	SandboxID string    `json:"sandbox_id,omitempty" max:"64" jsonschema:"Only this sandbox's. Default: any."`
 	JobID     string    `json:"job_id,omitempty" max:"64" jsonschema:"Only this job's. Default: any."`

@@ -28,6 +28,9 @@ type Confinement struct {
 	Hosts   []string `json:"hosts,omitzero" arg:"empty" max:"64" entry:"300" jsonschema:"Sandboxes get only a placeholder, which becomes the value in the headers of HTTPS requests to these hosts: each a name, *.name or an address, with an optional :port. Default: as before, and none for a new secret."`
 	Sealed  bool     `json:"sealed,omitempty" jsonschema:"It is an SSH key that sandboxes can use only through vault-agent://. Default: as before, and false for a new secret."`
 	SSHOnly bool     `json:"ssh_only,omitempty" jsonschema:"It is an SSH key that serves only executor_ssh_run, and that no sandbox can use. A secret that an SSH host names becomes so unless it is sealed, and stays so after the host is deleted. Default: as before."`
+	// InURL is a pointer so that a request can turn it off. In a result it is nil or true.
+	InURL        *bool `json:"in_url,omitempty" jsonschema:"With hosts, the placeholder also becomes the value in the path and the query. Default: false if hosts is passed, and otherwise as before."`
+	ProjectOwned bool  `json:"project_owned,omitempty" jsonschema:"It serves only header rules, for any host, and the project's tokens can replace and delete it. Its service must be e2b. Default: as before."`
 }
 
 // InSecret addresses a secret.
@@ -47,7 +50,7 @@ type SetSecretRequest struct {
 	Value    string `json:"value" arg:"required,content" max:"87384" jsonschema:"The value, of up to 64 KiB. It is kept byte for byte."`
 	Encoding string `json:"encoding,omitempty" default:"utf-8" enum:"utf-8,base64" jsonschema:"The encoding of value."`
 	Confinement
-	Plain bool `json:"plain,omitempty" default:"false" jsonschema:"Give sandboxes the value itself, even if the secret had hosts, sealed or ssh_only. Pass at most one of these four."`
+	Plain bool `json:"plain,omitempty" default:"false" jsonschema:"Give sandboxes the value itself, even if the secret had hosts, sealed, ssh_only or project_owned. Pass at most one of these five."`
 }
 
 // ImportSecretsRequest stores several secrets of one service.

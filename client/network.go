@@ -15,6 +15,16 @@ func (c *Client) SetSandboxNetwork(ctx context.Context, r api.SetSandboxNetworkR
 	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/network", r)
 }
 
+// SetEgress replaces a sandbox's network settings and its header rules, all or none. It is safe to repeat.
+func (c *Client) SetEgress(ctx context.Context, r api.SetEgressRequest) (api.Egress, error) {
+	return repeat[api.Egress](ctx, c, "PUT "+sandboxPath+"/egress", r)
+}
+
+// GetEgress returns them, without the rules' values.
+func (c *Client) GetEgress(ctx context.Context, r api.InSandbox) (api.Egress, error) {
+	return call[api.Egress](ctx, c, "GET "+sandboxPath+"/egress", r)
+}
+
 // SetPorts changes how visitors reach a sandbox's ports. Zero settings stay as they are, unless Clear is set. It is safe to repeat.
 func (c *Client) SetPorts(ctx context.Context, r api.SetPortsRequest) (api.Sandbox, error) {
 	return repeat[api.Sandbox](ctx, c, "PUT "+sandboxPath+"/ports", r)

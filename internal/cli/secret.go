@@ -28,6 +28,10 @@ func confinementCell(c api.Confinement) string {
 		return "SSH hosts"
 	case c.Sealed:
 		return "an SSH agent"
+	case c.ProjectOwned:
+		return "the project's header rules"
+	case c.InURL != nil && *c.InURL:
+		return strings.Join(c.Hosts, ",") + ", in URLs too"
 	}
 	return strings.Join(c.Hosts, ",")
 }
@@ -65,6 +69,8 @@ unless you pass another, or --plain.`,
 	binary := command.Flags().Bool("binary", false, "keep a byte order mark, and a value that looks like UTF-16")
 	var request api.SetSecretRequest
 	command.Flags().StringSliceVar(&request.Hosts, "hosts", nil, "give sandboxes a placeholder, which becomes the value in the headers of HTTPS requests to these `hosts`")
+	inURL := command.Flags().Bool("in-url", false,
+		"replace the placeholder in the path and query too; new --hosts turn that off, unless you pass it again")
 	command.Flags().BoolVar(&request.Sealed, "sealed", false, "keep this SSH key outside, for use through vault-agent://")
 	command.Flags().BoolVar(&request.SSHOnly, "ssh-only", false, "keep this SSH key outside, for jobs on SSH hosts alone")
 	command.Flags().BoolVar(&request.Plain, "plain", false, "give sandboxes the value itself, as for a new secret")
@@ -72,6 +78,9 @@ unless you pass another, or --plain.`,
 	command.RunE = a.asAdmin(func(ctx context.Context, s *session, args []string) (err error) {
 		if request.InSecret, err = s.secret(args[0]); err != nil {
 			return err
+		}
+		if command.Flags().Changed("in-url") {
+			request.InURL = inURL
 		}
 		value, err := readValue(request.Name())
 		if err == nil && !*binary {

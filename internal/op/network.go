@@ -26,6 +26,22 @@ func networkOperations() []*Operation {
 			return c.Sandboxes.SetNetwork(ctx, c.Caller, r)
 		}),
 		declare(Operation{
+			Name: "set_egress", Title: "Set a sandbox's network and header rules",
+			Method: "PUT", Path: sandboxPath + "/egress", Effect: Replaces, RESTOnly: true,
+			Description: "Replace a live sandbox's network settings and its header rules, all or none. " +
+				"What you leave out gets its default. Turning the network on consumes one network.egress, " +
+				"and each secret in the rules one secrets.use. A secret that has `hosts` goes only to those.",
+		}, func(ctx context.Context, c *Call, r api.SetEgressRequest) (api.Egress, error) {
+			return c.Sandboxes.SetEgress(ctx, c.Caller, r)
+		}),
+		declare(Operation{
+			Name: "get_egress", Title: "Get a sandbox's network and header rules",
+			Method: "GET", Path: sandboxPath + "/egress", RESTOnly: true,
+			Description: "Get a sandbox's network settings, and its header rules without their values.",
+		}, func(ctx context.Context, c *Call, r api.InSandbox) (api.Egress, error) {
+			return c.Sandboxes.Egress(ctx, c.Project, r.SandboxID)
+		}),
+		declare(Operation{
 			Name: "rent_get_port_url", Title: "Get a link to a port", Method: "GET", Path: portPath, Audit: api.KindPortLink,
 			Brief: "Get a link to a web server in a sandbox, which may listen on localhost and needs no network. " +
 				"Anyone who has the link can use it. To check the server yourself, use rent_exec with curl.",

@@ -13,7 +13,7 @@ func secretOperations() []*Operation {
 		declare(Operation{
 			Name: "set_secret", Title: "Set a secret", Method: "PUT", Path: secretPath, Effect: Replaces,
 			Description: "Store a value in the project's vault. A secret keeps its `hosts`, `sealed` or `ssh_only` " +
-				"unless you pass another of them, or `plain`. No route returns a value.",
+				"unless you pass another of them, or `plain`; `in_url` stays only while you leave out `hosts`. No route returns a value.",
 		}, func(ctx context.Context, c *Call, r api.SetSecretRequest) (api.Secret, error) {
 			return c.Vault.Set(ctx, r, c.Event(api.KindAdminSecret))
 		}),

@@ -22,7 +22,7 @@ func (s *Store) LastRollback(ctx context.Context, sandbox string) (string, error
 
 // SealedOf returns all that is sealed for one owner in a project.
 func (s *Store) SealedOf(ctx context.Context, project, owner string) (batch SealedBatch, err error) {
-	for _, kind := range []SealedKind{SealedMasks, SealedEnv} {
+	for _, kind := range []SealedKind{SealedMasks, SealedEnv, SealedRules} {
 		record, err := s.Sealed(ctx, SealedID{Owner: owner, Kind: kind, Project: project})
 		if err == nil {
 			batch.Records = append(batch.Records, record)

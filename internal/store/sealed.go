@@ -18,6 +18,8 @@ const (
 	SealedRequest SealedKind = "request"
 	// SealedEnv is the env of a sandbox or a snapshot, as its caller gave it.
 	SealedEnv SealedKind = "env"
+	// SealedRules are the header rules of a sandbox.
+	SealedRules SealedKind = "rules"
 )
 
 // A SealedID names a sealed record of this node.
@@ -31,6 +33,11 @@ type SealedID struct {
 // EnvOf names the env of a sandbox or a snapshot.
 func EnvOf(project, owner string) SealedID {
 	return SealedID{Owner: owner, Kind: SealedEnv, Project: project}
+}
+
+// RulesOf names the header rules of a sandbox.
+func RulesOf(project, sandbox string) SealedID {
+	return SealedID{Owner: sandbox, Kind: SealedRules, Project: project}
 }
 
 // A Sealed is a text under the master key. It is deleted when its owner is deleted or ends.

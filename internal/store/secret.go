@@ -17,14 +17,26 @@ type Secret struct {
 	Masked     bool
 	api.Confinement
 	UpdatedAt time.Time
+	// Version counts its values.
+	Version  int
+	Metadata map[string]string
+	// CreatedAt is zero if an older node has stored it during an upgrade.
+	CreatedAt time.Time
 }
 
-var secrets = newTable("secrets", "id", "project_id", "name", "ciphertext", "masked", "confinement", "updated_at")
+// SecretPrefix starts the id of a secret.
+const SecretPrefix = "sec_"
+
+var secrets = newTable("secrets", "id", "project_id", "name", "ciphertext", "masked", "confinement", "updated_at",
+	"version", "metadata", "created_at")
 
 var selectSecret = secrets.selectAll + "WHERE project_id = $1 AND name = $2"
 
 func (t *Secret) fields() []any {
-	return []any{&t.ID, &t.Project, &t.Name, &t.Ciphertext, &t.Masked, asJSON(&t.Confinement), instant{&t.UpdatedAt}}
+	return []any{
+		&t.ID, &t.Project, &t.Name, &t.Ciphertext, &t.Masked, asJSON(&t.Confinement), instant{&t.UpdatedAt},
+		&t.Version, asJSON(&t.Metadata), instant{&t.CreatedAt},
+	}
 }
 
 func (t *Secret) key() string { return t.ID }
@@ -53,20 +65,31 @@ type SecretWriter struct{ tx transaction }
 
 // A SecretSlot is what a new value for a secret has to fit.
 type SecretSlot struct {
-	// Confinement is the secret's, or zero if there is no such secret yet.
-	Confinement api.Confinement
+	// Earlier is the secret as it is. If there is none yet, it has only its project and its name.
+	Earlier Secret
 	// SSHHost is the first host that names the secret, if any does.
 	SSHHost string
 	Others  SecretTotals
 }
 
+// Next returns the record for the secret's next value.
+func (s SecretSlot) Next() Secret {
+	next := s.Earlier
+	next.Version++
+	next.UpdatedAt = Now()
+	if next.ID == "" {
+		next.ID, next.CreatedAt = NewID(SecretPrefix), next.UpdatedAt
+	}
+	return next
+}
+
 // Slot describes the place of a secret, which need not exist.
 func (w SecretWriter) Slot(ctx context.Context, project, name string) (slot SecretSlot, err error) {
-	earlier, err := one[Secret](ctx, w.tx, selectSecret, project, name)
+	slot.Earlier, err = one[Secret](ctx, w.tx, selectSecret, project, name)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return slot, err
 	}
-	slot.Confinement = earlier.Confinement
+	slot.Earlier.Project, slot.Earlier.Name = project, name
 	const firstHost = "SELECT COALESCE(MIN(name), '') FROM ssh_hosts WHERE project_id = $1 AND secret = $2"
 	if slot.SSHHost, err = value[string](ctx, w.tx, firstHost, project, name); err != nil {
 		return slot, err
@@ -79,12 +102,18 @@ func (w SecretWriter) Slot(ctx context.Context, project, name string) (slot Secr
 func (w SecretWriter) Put(t Secret) error {
 	return applyAll(w.tx, change{secrets.insert + `ON CONFLICT (project_id, name) DO UPDATE SET
 		ciphertext = excluded.ciphertext, masked = excluded.masked,
-		confinement = excluded.confinement, updated_at = excluded.updated_at`, t.fields()})
+		confinement = excluded.confinement, updated_at = excluded.updated_at,
+		version = excluded.version, metadata = excluded.metadata`, t.fields()})
 }
+
+// Delete deletes a secret.
+func (w SecretWriter) Delete(id string) error { return applyAll(w.tx, deleteSecret(id)) }
+
+func deleteSecret(id string) change { return change{"DELETE FROM secrets WHERE id = $1", []any{id}} }
 
 // DeleteSecret deletes a secret.
 func (s *Store) DeleteSecret(id string, event api.Event) error {
-	return s.administer(event, change{"DELETE FROM secrets WHERE id = $1", []any{id}})
+	return s.administer(event, deleteSecret(id))
 }
 
 // Secret returns one of a project's secrets.
@@ -92,9 +121,16 @@ func (s *Store) Secret(ctx context.Context, project, name string) (Secret, error
 	return one[Secret](ctx, s, selectSecret, project, name)
 }
 
-// Secrets lists a project's secrets.
-func (s *Store) Secrets(ctx context.Context, project string, p api.Page) (api.List[Secret], error) {
-	return page[Secret](ctx, s, p, nil, secrets.selectAll+"WHERE project_id = $1", project)
+// SecretWithID returns one of a project's secrets.
+func (s *Store) SecretWithID(ctx context.Context, project, id string) (Secret, error) {
+	return one[Secret](ctx, s, secrets.selectAll+"WHERE project_id = $1 AND id = $2", project, id)
+}
+
+// SecretsWhere lists those of a project's secrets that match, or all if that is nil.
+func (s *Store) SecretsWhere(
+	ctx context.Context, project string, p api.Page, match func(Secret) bool,
+) (api.List[Secret], error) {
+	return page[Secret](ctx, s, p, match, secrets.selectAll+"WHERE project_id = $1", project)
 }
 
 // SecretsOf returns a project's secrets, by name.

@@ -35,7 +35,7 @@ test('an update replaces the settings of a running sandbox', async (t) => {
   await sandbox.updateNetwork({})
   assert.equal(await reach(sandbox), '110')
   await fails(sandbox.updateNetwork({ denyOut: ['not a host'] }), e2b.SandboxError, /400/)
-  await fails(Sandbox.create({ network: { rules: { [a]: [{ transform: { headers: { Key: 'value' } } }] } } }), e2b.SandboxError, /501.*vault/)
+  await fails(Sandbox.create({ network: { rules: { [a]: [{ transform: { headers: { Key: '${e2b.identity.tokens.a}' } } }] } } }), e2b.SandboxError, /501.*identity/)
 })
 
 const tellHost = `python3 -c '

@@ -95,6 +95,7 @@ func (s *Overview) addSecrets(ctx context.Context, policy *project.Policy, o *ap
 	for _, record := range records {
 		switch reference := api.VaultScheme + record.Name; {
 		case refusal != nil || !project.GrantCovers(terms, record.Name):
+		case record.ProjectOwned: // which no variable can refer to
 		case admission.IsSSHOnly(policy, record):
 			o.SSHOnlySecrets = append(o.SSHOnlySecrets, record.Name)
 		case record.Sealed:

@@ -27,6 +27,9 @@ func IsSSHOnly(policy *project.Policy, secret store.Secret) bool {
 // CheckScheme refuses a reference in a scheme that its secret does not serve.
 func CheckScheme(policy *project.Policy, secret store.Secret, scheme string) error {
 	switch name := secret.Name; {
+	case secret.ProjectOwned:
+		return api.Errorf(api.PermissionDenied,
+			"the secret %s serves only header rules, and no sandbox gets it; name it in a rule for its host", name)
 	case secret.Sealed && scheme == api.VaultScheme:
 		return api.Errorf(api.PermissionDenied, `the secret %s is sealed, so no sandbox gets its value; `+
 			`pass "SSH_AUTH_SOCK": "%s%[1]s" for an SSH agent that signs with it`, name, api.AgentScheme)

@@ -6,8 +6,10 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/network"
+	"github.com/sublet-sh/sublet/internal/node/network/rules"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -15,18 +17,52 @@ import (
 func (s *Service) SetNetwork(
 	ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest,
 ) (api.Sandbox, error) {
-	if err := network.CheckNarrowing(r.Narrowing); err != nil {
-		return api.Sandbox{}, err
-	}
-	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
+	record, err := s.changeNetwork(ctx, caller, r, nil)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	defer h.release()
-	if err := h.lease.setNetwork(ctx, caller, r); err != nil {
-		return api.Sandbox{}, err
+	return s.show(record), nil
+}
+
+// SetEgress replaces what a live sandbox may reach, and its header rules with it.
+func (s *Service) SetEgress(ctx context.Context, caller project.Caller, r api.SetEgressRequest) (api.Egress, error) {
+	reach := api.SetSandboxNetworkRequest{InSandbox: r.InSandbox, Network: r.Network, Narrowing: r.Narrowing, Clear: true}
+	record, err := s.changeNetwork(ctx, caller, reach, &r.HeaderRules)
+	if err != nil {
+		return api.Egress{}, err
 	}
-	return s.show(h.current()), nil
+	return s.egressOf(ctx, record)
+}
+
+// Egress returns a sandbox's network settings and header rules. It wakes no sandbox.
+func (s *Service) Egress(ctx context.Context, project, id string) (api.Egress, error) {
+	h, err := s.peek(ctx, project, id)
+	if err != nil {
+		return api.Egress{}, err
+	}
+	return s.egressOf(ctx, h.record)
+}
+
+func (s *Service) egressOf(ctx context.Context, r store.Sandbox) (api.Egress, error) {
+	set, err := s.Gate.HeaderRules(ctx, r.Project, r.ID)
+	lists := api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts}
+	return api.Egress{Network: r.Network, Narrowing: lists, HeaderRules: set.Shown()}, err
+}
+
+// changeNetwork leaves the header rules alone if newRules is nil.
+func (s *Service) changeNetwork(
+	ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest, newRules *[]api.HeaderRule,
+) (store.Sandbox, error) {
+	if err := network.CheckNarrowing(r.Narrowing); err != nil {
+		return store.Sandbox{}, err
+	}
+	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
+	if err != nil {
+		return store.Sandbox{}, err
+	}
+	defer h.release()
+	err = h.lease.setNetwork(ctx, caller, r, newRules)
+	return h.current(), err
 }
 
 // updatedReach keeps what a request leaves out, so that nothing is opened by omission.
@@ -49,7 +85,9 @@ func updatedReach(reach store.Reach, r api.SetSandboxNetworkRequest) (store.Reac
 	return reach, nil
 }
 
-func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest) error {
+func (l *lease) setNetwork(
+	ctx context.Context, caller project.Caller, r api.SetSandboxNetworkRequest, newRules *[]api.HeaderRule,
+) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record := l.Record()
@@ -71,12 +109,45 @@ func (l *lease) setNetwork(ctx context.Context, caller project.Caller, r api.Set
 		return err
 	}
 	save := func(receipt store.Receipt) error { return l.service.Store.SetReach(l.id, reach, receipt) }
-	err = l.sandbox().Link.SetNetwork(ctx, network.Reach(reach), func() error {
-		return pass.Commit(caller.Event(api.KindNetworkSet), save)
-	})
-	if err == nil {
-		record.Reach = reach
-		l.set(record)
+	link, event := l.sandbox().Link, caller.Event(api.KindNetworkSet)
+	event.SandboxID = l.id
+	commit := func() error { return pass.Commit(event, save) }
+	if newRules != nil {
+		set, err := l.admitRules(ctx, pass, *newRules)
+		if err != nil {
+			return err
+		}
+		saveBoth := l.service.Gate.Vault.WithReceipt(save, admission.RulesToSeal(l.project, l.id, set))
+		commit = func() error {
+			return link.SetHeaderRules(ctx, set, func() error { return pass.Commit(event, saveBoth) })
+		}
+	}
+	if err := link.SetNetwork(ctx, network.Reach(reach), commit); err != nil {
+		return err
+	}
+	record.Reach = reach
+	l.set(record)
+	return nil
+}
+
+func (l *lease) admitRules(ctx context.Context, pass *admission.Pass, given []api.HeaderRule) (rules.Set, error) {
+	present, _ := l.service.Gate.HeaderRules(ctx, l.project, l.id) // damaged ones must be replaceable
+	set, err := rules.Parse(given, present)
+	if err != nil {
+		return nil, err
+	}
+	return set, pass.UseRules(ctx, set)
+}
+
+// inheritRules gives a new fork its parent's header rules, or else ends it.
+func (s *Service) inheritRules(ctx context.Context, caller project.Caller, fork api.Sandbox, set rules.Set) error {
+	if len(set) == 0 {
+		return nil
+	}
+	r := api.SetSandboxNetworkRequest{InSandbox: api.InSandbox{SandboxID: fork.SandboxID}, Network: fork.Network}
+	_, err := s.changeNetwork(ctx, caller, r, new(set.Whole()))
+	if err != nil {
+		_, _ = s.Terminate(context.WithoutCancel(ctx), caller.Project, fork.SandboxID) // or else its lease ends it
 	}
 	return err
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/sshrun"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
+	"github.com/sublet-sh/sublet/internal/node/network/rules"
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
@@ -30,9 +32,21 @@ func (c *controller) Egress() (egress.List, time.Time, error) {
 	return policy.Hosts, grant.ExpiresAt, err
 }
 
-func (c *controller) Secret(name string) (value []byte, hosts []string, err error) {
+func (c *controller) Secret(name string) (network.Secret, error) {
 	secret, err := c.Gate.Secret(context.Background(), c.subject.ProjectID, api.VaultScheme, name)
-	return secret.Value, secret.Hosts, err
+	return network.Secret{Value: secret.Value, Confinement: secret.Confinement}, err
+}
+
+func (c *controller) RuleSecret(name string) (network.Secret, error) {
+	secret, err := c.Gate.RuleSecret(context.Background(), c.subject.ProjectID, name)
+	return network.Secret{Value: secret.Value, Confinement: secret.Confinement}, err
+}
+
+func (c *controller) HeaderRules() (rules.Set, error) {
+	if c.subject.SandboxID == "" {
+		return nil, nil
+	}
+	return c.Gate.HeaderRules(context.Background(), c.subject.ProjectID, c.subject.SandboxID)
 }
 
 func (c *controller) AgentKey(name string) (ssh.Signer, error) {

@@ -19,19 +19,37 @@ var errTooShort = api.Errorf(api.InvalidArgument,
 
 // chooseConfinement returns the confinement that a request names, or else the one that the secret has.
 func chooseConfinement(r api.SetSecretRequest, slot store.SecretSlot) (api.Confinement, error) {
+	chosen, err := chooseKind(r, slot)
+	switch {
+	case err != nil || r.InURL == nil:
+	case !*r.InURL:
+		chosen.InURL = nil
+	case chosen.Hosts == nil:
+		err = api.Errorf(api.InvalidArgument, "in_url is for a secret that has hosts; pass those too")
+	default:
+		chosen.InURL = r.InURL
+	}
+	return chosen, err
+}
+
+func chooseKind(r api.SetSecretRequest, slot store.SecretSlot) (api.Confinement, error) {
 	choices := 0
-	for _, chosen := range []bool{r.Hosts != nil, r.Sealed, r.SSHOnly, r.Plain} {
+	for _, chosen := range []bool{r.Hosts != nil, r.Sealed, r.SSHOnly, r.ProjectOwned, r.Plain} {
 		if chosen {
 			choices++
 		}
 	}
 	switch {
 	case choices > 1:
-		return api.Confinement{}, api.Errorf(api.InvalidArgument, "pass only one of hosts, sealed, ssh_only and plain")
-	case choices == 0 && slot.SSHHost != "" && !slot.Confinement.Sealed:
+		return api.Confinement{}, api.Errorf(api.InvalidArgument,
+			"pass only one of hosts, sealed, ssh_only, project_owned and plain")
+	case r.ProjectOwned && r.Service != api.ProjectSecretService:
+		return api.Confinement{}, api.Errorf(api.InvalidArgument,
+			"project_owned is only for secrets of the service %s", api.ProjectSecretService)
+	case choices == 0 && slot.SSHHost != "" && !slot.Earlier.Sealed:
 		return api.Confinement{SSHOnly: true}, nil
 	case choices == 0:
-		return slot.Confinement, nil
+		return slot.Earlier.Confinement, nil
 	case slot.SSHHost != "" && !r.Sealed && !r.SSHOnly:
 		return api.Confinement{}, api.Errorf(api.Conflict,
 			`the secret is the key of the SSH host %s, so it can only be sealed or for SSH hosts only; `+
@@ -61,7 +79,7 @@ func checkValue(record store.Secret, value []byte) error {
 		if _, err := sshrun.ParseKey(value); err != nil {
 			return api.Errorf(api.InvalidArgument, "the secret is for SSH, and the value %v. Nothing was changed", err)
 		}
-	case record.Hosts != nil:
+	case record.Hosts != nil || record.ProjectOwned:
 		return checkHeaderValue(bytes.TrimSpace(value))
 	case !record.Masked:
 		return errTooShort
@@ -70,7 +88,7 @@ func checkValue(record store.Secret, value []byte) error {
 }
 
 func checkHeaderValue(value []byte) error {
-	const rule = "a value with hosts goes into a header"
+	const rule = "the value goes into a header"
 	switch {
 	case text.IsUTF16(value):
 		return api.Errorf(api.InvalidArgument, "%s, and %v", rule, text.ErrUTF16)

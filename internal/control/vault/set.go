@@ -14,10 +14,13 @@ import (
 	"github.com/sublet-sh/sublet/internal/text"
 )
 
-// What a project may have, which bounds the memory that masking its events takes.
-const (
-	maxSecrets    = 1000
-	maxTotalBytes = 4 << 20
+// A quota is what a project may have, which bounds the memory that masking its events takes.
+type quota struct{ secrets, bytes int }
+
+var (
+	operatorsQuota = quota{1000, 4 << 20}
+	// projectsQuota holds for a project's tokens, which so cannot take all of the operator's room.
+	projectsQuota = quota{500, 2 << 20}
 )
 
 // Set stores a secret.
@@ -85,21 +88,27 @@ func (v *Vault) put(
 	if err != nil {
 		return api.Secret{}, err
 	}
-	record := store.Secret{
-		ID: store.NewID("sec_"), Project: r.ProjectID, Name: r.Name(),
-		Masked: mask.Maskable(value), UpdatedAt: store.Now(),
-	}
+	record := slot.Next()
 	if record.Confinement, err = chooseConfinement(r, slot); err != nil {
 		return api.Secret{}, err
 	}
+	record, err = v.save(tx, record, value, slot.Others, operatorsQuota)
+	return show(record), err
+}
+
+// save stores a value under a record that has its confinement.
+func (v *Vault) save(
+	tx store.SecretWriter, record store.Secret, value []byte, others store.SecretTotals, limit quota,
+) (store.Secret, error) {
+	record.Masked = mask.Maskable(value)
 	if err := checkValue(record, value); err != nil {
-		return api.Secret{}, err
+		return store.Secret{}, err
 	}
-	totalBytes := base64.StdEncoding.DecodedLen(slot.Others.CiphertextBytes) + len(value)
-	if slot.Others.Count >= maxSecrets || totalBytes > maxTotalBytes {
-		return api.Secret{}, api.Errorf(api.QuotaExceeded,
-			"a project may have %d secrets, of %d MiB in all; delete some", maxSecrets, maxTotalBytes>>20)
+	totalBytes := base64.StdEncoding.DecodedLen(others.CiphertextBytes) + len(value)
+	if others.Count >= limit.secrets || totalBytes > limit.bytes {
+		return store.Secret{}, api.Errorf(api.QuotaExceeded,
+			"a project may have %d secrets, of %d MiB in all; delete some", limit.secrets, limit.bytes>>20)
 	}
 	record.Ciphertext = v.key.seal(value, placeOf(record))
-	return show(record), tx.Put(record)
+	return record, tx.Put(record)
 }

@@ -78,7 +78,7 @@ func (v *Vault) Get(ctx context.Context, at api.InSecret) (api.Secret, error) {
 
 // List describes a project's secrets.
 func (v *Vault) List(ctx context.Context, project string, page api.Page) (api.List[api.Secret], error) {
-	records, err := v.store.Secrets(ctx, project, page)
+	records, err := v.store.SecretsWhere(ctx, project, page, nil)
 	return store.Show(records, show), err
 }
 
@@ -116,7 +116,8 @@ func (v *Vault) open(record store.Secret) ([]byte, error) {
 	return value, nil
 }
 
-// Masks returns the set of all a project's secrets.
+// Masks returns the set of the operator's secrets in a project. It leaves out those that the project owns:
+// no sandbox has them, and a token could otherwise blank any word of the audit trail by storing it.
 func (v *Vault) Masks(ctx context.Context, project string) (*mask.Set, error) {
 	if cached, ok := v.masks.Load(project); ok {
 		set, _ := cached.(*mask.Set)
@@ -130,7 +131,7 @@ func (v *Vault) Masks(ctx context.Context, project string) (*mask.Set, error) {
 	}
 	var secrets []mask.Secret
 	for _, record := range records {
-		if value, err := v.open(record); err == nil { // a damaged one has no value to hide
+		if value, err := v.open(record); err == nil && !record.ProjectOwned { // a damaged one has no value to hide
 			secrets = append(secrets, mask.Secret{Name: record.Name, Value: value})
 			// One that strays into a host's name loses its case.
 			isHostLike := egress.Canonical(string(bytes.TrimSpace(value))+".test") != ""

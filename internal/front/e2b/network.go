@@ -23,21 +23,15 @@ type network struct {
 	MaskHost      string   `json:"maskRequestHost,omitempty"`
 	HTTPSPorts    []int    `json:"httpsPorts,omitempty"`
 
-	Rules map[string][]struct {
-		Transform map[string]json.RawMessage `json:"transform"`
-	} `json:"rules,omitempty"`
+	Rules       hostRules                  `json:"rules,omitempty"`
 	EgressProxy map[string]json.RawMessage `json:"egressProxy,omitempty"`
 	DNSServers  []string                   `json:"dnsServers,omitempty"`
 }
 
 // check refuses what would be unsafe to pass over.
 func (n network) check() error {
-	for _, rules := range n.Rules {
-		for _, rule := range rules {
-			if len(rule.Transform) > 0 {
-				return lacking("transforms of requests", `store the key with "sublet secret set --hosts", and pass its vault:// reference in envs`)
-			}
-		}
+	if _, err := n.Rules.ours(); err != nil {
+		return err
 	}
 	if len(n.EgressProxy) > 0 || n.DNSServers != nil {
 		return lacking("egressProxy or dnsServers", "its own relay resolves names and dials, so leave them out")
@@ -87,9 +81,38 @@ func (o *order) setNetwork(ctx context.Context) (int, any, error) {
 	}
 	err := decode(o.body, &update)
 	if err = cmp.Or(err, update.check()); err == nil {
-		request := api.SetSandboxNetworkRequest{InSandbox: o.InSandbox, Clear: true} // in this API, an update replaces all
-		request.Network, request.Narrowing = update.reach(update.Internet, o.Grants)
-		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "rent_set_network", request)
+		err = o.setEgress(ctx, update.network, update.Internet)
 	}
 	return http.StatusNoContent, nil, err
+}
+
+func (o *order) setEgress(ctx context.Context, n network, internet *bool) (err error) {
+	request := api.SetEgressRequest{InSandbox: o.InSandbox}
+	request.Network, request.Narrowing = n.reach(internet, o.Grants)
+	if request.HeaderRules, err = n.Rules.ours(); err == nil {
+		_, err = op.Invoke[api.Egress](ctx, o.Call, "set_egress", request)
+	}
+	return err
+}
+
+// completeNetwork gives a new sandbox the settings that its creation does not take. If that fails, it ends the sandbox.
+func (o *order) completeNetwork(ctx context.Context, n network, internet *bool) (err error) {
+	if settings, given := n.ports(); given {
+		request := api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}
+		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", request)
+	}
+	if err == nil && len(n.Rules) > 0 {
+		err = o.setEgress(ctx, n, internet)
+	}
+	if err != nil {
+		// If this fails too, its lease ends it.
+		_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox)
+	}
+	return err
+}
+
+// rules returns the sandbox's rules, without their values.
+func (o *order) rules(ctx context.Context) (hostRules, error) {
+	egress, err := op.Invoke[api.Egress](ctx, o.Call, "get_egress", o.InSandbox)
+	return hostRulesOf(egress.HeaderRules), err
 }

@@ -1,8 +1,8 @@
 // Package network is all that the server does on behalf of a running sandbox: it
 // relays its connections, swaps its placeholders, and answers as its SSH agents.
 //
-// Each sandbox has one [Link] for its life. The link keeps no policy and no secret: it asks its [Controller] at each
-// connection, request and signature. What it must remember is in the sandbox's folder, for a later server.
+// Each sandbox has one [Link] for its life. The link keeps no policy and no stored secret: it asks its [Controller]
+// at each connection, request and signature. What it must remember is in the sandbox's folder, for a later server.
 package network
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 	"github.com/sublet-sh/sublet/internal/node/network/intercept"
+	"github.com/sublet-sh/sublet/internal/node/network/rules"
 )
 
 // A sandbox can add events to the trail by itself, so past this rate it has to wait.
@@ -35,7 +36,11 @@ type Controller interface {
 	// Egress returns the hosts that the project may reach, and when that expires, if ever. An error allows none.
 	Egress() (hosts egress.List, expires time.Time, err error)
 	// Secret returns a secret that has a placeholder. An [api.Error] means that it is gone, or no longer granted.
-	Secret(name string) (value []byte, hosts []string, err error)
+	Secret(name string) (Secret, error)
+	// RuleSecret does so for a secret that a header rule names.
+	RuleSecret(name string) (Secret, error)
+	// HeaderRules returns the sandbox's stored rules.
+	HeaderRules() (rules.Set, error)
 	// AgentKey returns the key that an SSH agent is to sign with.
 	AgentKey(name string) (ssh.Signer, error)
 	// Mask hides the project's secrets in a text that came from the sandbox.
@@ -76,6 +81,7 @@ type Link struct {
 
 	relayState
 	standIns
+	headerRules
 	blocks
 }
 

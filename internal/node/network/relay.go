@@ -131,7 +131,7 @@ func (l *Link) newRelay(ctx context.Context) (*egress.Relay, error) {
 	defer guestapi.CloseAll(sockets)
 	k := &keeper{
 		Link:     l,
-		proxy:    intercept.NewProxy(l.service.Authority, l.credentials),
+		proxy:    intercept.NewProxy(l.service.Authority, l.additions),
 		crowding: rate.Sometimes{Interval: time.Minute},
 	}
 	return egress.Open(sockets[0], sockets[1], l.sandbox.Folder, k, l.service.ServerPorts)
@@ -160,7 +160,9 @@ func (l *Link) openRelay(ctx context.Context) error {
 
 // TrustAuthority has later commands trust the certificates that the relay makes.
 func (l *Link) TrustAuthority(ctx context.Context) error {
-	return l.sandbox.Guest.Trust(ctx, guestapi.Trust{Intercepted: len(l.listStandIns().Placeholders) > 0})
+	set, err := l.loadRules() // whose failure each request reports
+	intercepted := err != nil || len(set) > 0 || len(l.listStandIns().Placeholders) > 0
+	return l.sandbox.Guest.Trust(ctx, guestapi.Trust{Intercepted: intercepted})
 }
 
 // Close ends the link of a sandbox that has ended.
@@ -231,7 +233,7 @@ func (k *keeper) Closed(c egress.Connection) {
 
 func (k *keeper) Interceptor(to egress.Destination) egress.Interceptor {
 	// On an error it is for the proxy to say so.
-	if credentials, err := k.credentials(to); err == nil && credentials == nil {
+	if additions, err := k.additions(to); err == nil && additions.Empty() {
 		return nil
 	}
 	return k.proxy.For(to)

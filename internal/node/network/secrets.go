@@ -26,6 +26,17 @@ type Env struct {
 	Placeholders, Agents []Reference
 }
 
+// A Secret is a value that the relay puts into requests, and where it may go.
+type Secret struct {
+	Value []byte
+	api.Confinement
+}
+
+func (s Secret) isFor(to egress.Destination) bool {
+	hosts, _ := egress.ParseList(s.Hosts) // they were checked, and would otherwise allow nothing
+	return hosts.Gives(to)
+}
+
 // A Reference is a secret that stays outside, and the variables that refer to it.
 type Reference struct {
 	Secret    string
@@ -134,16 +145,18 @@ func (l *Link) addPlaceholders(references []Reference) error {
 // credentials returns what the sandbox's placeholders stand for now at a destination.
 func (l *Link) credentials(to egress.Destination) (credentials []intercept.Credential, err error) {
 	for name, placeholder := range l.listStandIns().Placeholders {
-		value, hosts, err := l.controller.Secret(name)
+		secret, err := l.controller.Secret(name)
 		if api.CodeOf(err) != "" {
 			continue // it is gone, or no longer granted
 		} else if err != nil {
 			l.logFailure("cannot read a secret", err)
 			return nil, err
 		}
-		if list, _ := egress.ParseList(hosts); list.Gives(to) {
-			credential := intercept.Credential{Placeholder: placeholder, Value: string(bytes.TrimSpace(value))}
-			credentials = append(credentials, credential)
+		if secret.isFor(to) {
+			credentials = append(credentials, intercept.Credential{
+				Placeholder: placeholder, Value: string(bytes.TrimSpace(secret.Value)),
+				InURL: secret.InURL != nil && *secret.InURL,
+			})
 		}
 	}
 	return credentials, nil

@@ -2,7 +2,6 @@ package intercept
 
 import (
 	"compress/gzip"
-	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
@@ -15,14 +14,26 @@ import (
 
 // An exchange is one request and its reply, and the only place where they hold values.
 type exchange struct {
-	credentials []Credential
-	transport   http.RoundTripper
-	// values are what must not come back.
+	additions Additions
+	transport http.RoundTripper
+	// filters take values out of the reply, one after the other.
+	filters []filter
+}
+
+// A filter has values that must not come back.
+type filter struct {
+	hidden []Hidden
 	values *mask.Set
 }
 
 func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
-	x.swapIn(r.Header)
+	// The operator's go first, and by themselves. Otherwise a caller could choose
+	// values that overlap one of those, and learn it from which are found.
+	operators := x.additions.addTo(r)
+	x.filters = []filter{{operators, setOf(operators)}}
+	if callers := x.additions.CallersValues; len(callers) > 0 {
+		x.filters = append(x.filters, filter{callers, setOf(callers)})
+	}
 	askForReadable(r.Header)
 	if trace := httptrace.ContextClientTrace(r.Context()); trace != nil {
 		trace.Got1xxResponse = nil // which would pass headers on unseen
@@ -31,38 +42,20 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := x.swapOut(reply); err != nil {
-		reply.Body.Close()
-		return nil, err
+	for _, f := range x.filters {
+		if err := f.swapOut(reply); err != nil {
+			reply.Body.Close()
+			return nil, err
+		}
 	}
 	return reply, nil
 }
 
-func (x *exchange) swapIn(header http.Header) {
-	var pairs []string
-	var secrets []mask.Secret
-	for _, c := range x.credentials {
-		pairs = append(pairs, c.Placeholder, c.Value)
-		secrets = append(secrets, mask.Secret{Name: c.Placeholder, Value: []byte(c.Value), Guarded: true})
+func (x *exchange) hide(text string) string {
+	for _, f := range x.filters {
+		text = f.hide(text)
 	}
-	swap := strings.NewReplacer(pairs...).Replace
-	for _, lines := range header {
-		for i, line := range lines {
-			lines[i] = swap(line)
-			scheme, token, _ := strings.Cut(line, " ")
-			if !strings.EqualFold(scheme, "Basic") {
-				continue
-			}
-			token = strings.TrimSpace(token)
-			login, err := base64.StdEncoding.DecodeString(token)
-			if swapped := swap(string(login)); err == nil && swapped != string(login) {
-				encoded := base64.StdEncoding.EncodeToString([]byte(swapped))
-				lines[i] = scheme + " " + encoded
-				secrets = append(secrets, mask.Secret{Name: token, Value: []byte(encoded), Guarded: true})
-			}
-		}
-	}
-	x.values = mask.NewSet(secrets)
+	return text
 }
 
 // askForReadable asks for a reply in which a value can be found.
@@ -77,50 +70,50 @@ func askForReadable(header http.Header) {
 	}
 }
 
-func (x *exchange) hide(text string) string {
-	if x.values == nil {
+func (f filter) hide(text string) string {
+	if f.values == nil {
 		return text
 	}
-	fresh := sieve{values: x.values}
+	fresh := sieve{values: f.values}
 	return string(fresh.pass([]byte(text), true))
 }
 
-func (x *exchange) hideIn(header http.Header) {
+func (f filter) hideIn(header http.Header) {
 	for name, lines := range header {
 		for i, line := range lines {
-			lines[i] = x.hide(line)
+			lines[i] = f.hide(line)
 		}
-		for _, c := range x.credentials {
+		for _, h := range f.hidden {
 			// A name has lost its case, and has no room for just any placeholder.
-			if len(c.Value) >= mask.MinBytes && strings.Contains(strings.ToLower(name), strings.ToLower(c.Value)) {
+			if len(h.Value) >= mask.MinBytes && strings.Contains(strings.ToLower(name), strings.ToLower(h.Value)) {
 				delete(header, name)
 			}
 		}
 	}
 }
 
-func (x *exchange) swapOut(reply *http.Response) error {
-	if x.values == nil {
+func (f filter) swapOut(reply *http.Response) error {
+	if f.values == nil {
 		return nil
 	}
-	x.hideIn(reply.Header)
-	x.hideIn(reply.Trailer)
+	f.hideIn(reply.Header)
+	f.hideIn(reply.Trailer)
 	if conn, upgraded := reply.Body.(io.ReadWriteCloser); upgraded {
 		if !strings.EqualFold(reply.Header.Get("Upgrade"), "websocket") {
 			return errors.New("only a WebSocket can be checked for secrets, and no other upgrade")
 		}
 		reply.Status = ""
-		reply.Body = &watchedSocket{ReadWriteCloser: conn, values: x.values}
+		reply.Body = &watchedSocket{ReadWriteCloser: conn, values: f.values}
 		return nil
 	}
-	checked, err := x.check(reply)
-	atEnd := sync.OnceFunc(func() { x.hideIn(reply.Trailer) })
+	checked, err := f.check(reply)
+	atEnd := sync.OnceFunc(func() { f.hideIn(reply.Trailer) })
 	reply.Body = &checkedBody{Closer: reply.Body, checked: checked, atEnd: atEnd}
 	return err
 }
 
 // check returns a reply's content without its values, and takes out the headers that then no longer hold.
-func (x *exchange) check(reply *http.Response) (content io.Reader, err error) {
+func (f filter) check(reply *http.Response) (content io.Reader, err error) {
 	content = reply.Body
 	if reply.ContentLength == 0 || reply.Request.Method == http.MethodHead ||
 		reply.StatusCode == http.StatusNotModified {
@@ -135,11 +128,11 @@ func (x *exchange) check(reply *http.Response) (content io.Reader, err error) {
 	}
 	contentType := strings.ToLower(reply.Header.Get("Content-Type"))
 	if hasEnvelopes(contentType) {
-		content = &messageReader{source: content, values: x.values}
+		content = &messageReader{source: content, values: f.values}
 	} else {
 		isProtobuf := strings.Contains(contentType, "proto")
 		content = &sievedReader{
-			source: content, sieve: sieve{values: x.values, keepLength: isProtobuf, moreIsDue: reply.ContentLength > 0},
+			source: content, sieve: sieve{values: f.values, keepLength: isProtobuf, moreIsDue: reply.ContentLength > 0},
 		}
 	}
 	reply.Header.Del("Content-Encoding")

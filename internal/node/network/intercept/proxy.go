@@ -1,8 +1,8 @@
 // Package intercept lets a sandbox use a secret over HTTPS without holding it.
 //
-// A [Proxy] ends the sandbox's TLS, replaces placeholders in request headers with
-// values, and passes the request on to the real server, which it verifies. In the
-// reply it turns values back into placeholders. Nothing here logs: an error can quote a reply.
+// A [Proxy] ends the sandbox's TLS, replaces placeholders in a request with values, sets
+// the headers of a rule, and passes the request on to the real server, which it verifies. In the
+// reply it turns values back into placeholders or marks. Nothing here logs: an error can quote a reply.
 package intercept
 
 import (
@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 )
 
@@ -30,19 +31,17 @@ const (
 	handshakeTimeout     = 30 * time.Second
 )
 
-// A Credential is a secret that a sandbox may use at a destination.
-type Credential struct{ Placeholder, Value string }
-
 // A Proxy serves one sandbox.
 type Proxy struct {
-	authority   *Authority
-	credentials func(egress.Destination) ([]Credential, error)
-	turns       chan struct{}
+	authority *Authority
+	additions func(egress.Destination) (Additions, error)
+	turns     chan struct{}
 }
 
-// NewProxy returns a proxy that asks for the credentials at each request, so that a change holds at once.
-func NewProxy(authority *Authority, credentials func(egress.Destination) ([]Credential, error)) *Proxy {
-	return &Proxy{authority, credentials, make(chan struct{}, maxRequests)}
+// NewProxy returns a proxy that asks for the additions at each request, so that a change holds at once.
+// The sandbox is told the message of an [api.Error], and of no other.
+func NewProxy(authority *Authority, additions func(egress.Destination) (Additions, error)) *Proxy {
+	return &Proxy{authority, additions, make(chan struct{}, maxRequests)}
 }
 
 // A session is one connection of the sandbox.
@@ -100,14 +99,17 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case <-r.Context().Done():
 		return
 	}
-	credentials, err := s.credentials(s.to)
-	if err != nil {
+	additions, err := s.additions(s.to)
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		http.Error(w, "sublet: "+refusal.Message, http.StatusBadGateway)
+		return
+	} else if err != nil {
 		http.Error(w, "sublet: the server cannot read its secrets; its log tells the operator why",
 			http.StatusBadGateway)
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // a server may answer before it has read all
-	x := &exchange{credentials: credentials, transport: s.transport}
+	x := &exchange{additions: additions, transport: s.transport}
 	(&httputil.ReverseProxy{
 		Transport: x, ErrorLog: s.silent,
 		Rewrite: func(p *httputil.ProxyRequest) {
