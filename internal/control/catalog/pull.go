@@ -213,7 +213,8 @@ func (c *Catalog) download(ctx context.Context, name string, p *pull, event api.
 // recordFailure audits a pull that has failed, and returns what its callers may learn.
 func (c *Catalog) recordFailure(event api.Event, cause error) error {
 	public := explain(cause)
-	if api.CodeOf(public) == "" || errors.Is(cause, oci.ErrUnreachable) {
+	_, lacksLogin := errors.AsType[oci.LoginError](cause)
+	if api.CodeOf(public) == "" || lacksLogin || errors.Is(cause, oci.ErrUnreachable) {
 		slog.Warn("cannot pull an image", "image", event.Arguments["image"], "error", cause)
 	}
 	event.Outcome = string(cmp.Or(api.CodeOf(public), api.Internal))
@@ -228,9 +229,22 @@ const namingAdvice = `runs "sublet image pull", ` +
 
 func explain(err error) error {
 	fault, isInvalid := errors.AsType[oci.InvalidError](err)
+	limit, isLimited := errors.AsType[oci.RateLimitError](err)
+	login, lacksLogin := errors.AsType[oci.LoginError](err)
 	switch {
 	case isInvalid:
 		return api.Errorf(api.InvalidArgument, "the image cannot be used: %v", fault)
+	case isLimited:
+		refusal := api.Errorf(api.Unavailable,
+			"%v; try again in %v, or give the server credentials for it", limit, limit.Wait)
+		refusal.RetryAfter = int(limit.Wait.Seconds())
+		return refusal
+	case lacksLogin && login.MissingHelper != "":
+		return api.Errorf(api.Unavailable, "Docker's config.json names the credential helper %s, which is not on the "+
+			"server's PATH; the operator installs it, or takes it out of that file", login.MissingHelper)
+	case lacksLogin:
+		return api.Errorf(api.Unavailable,
+			"Docker's config.json or its credential helper does not work, and the server's log tells the operator why")
 	case errors.Is(err, oci.ErrUnknown):
 		return api.Errorf(api.NotFound, `%v; check the name and the tag. `+
 			`For a private one, the operator runs "docker login" as the server's user, and %s`,

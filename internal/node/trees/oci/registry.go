@@ -5,13 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os/exec"
+	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
+
+const userAgent = "sublet"
 
 // The ways in which a registry says no.
 var (
@@ -31,11 +36,50 @@ const (
 	AsOperator
 )
 
-func (a Access) options() []remote.Option {
-	if a == AsOperator {
-		return []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(anyAddress())}
+// A LoginError is a fault in Docker's credential settings. Its cause is for the log.
+type LoginError struct {
+	// MissingHelper is the program that they name and the server lacks, if that is the fault.
+	MissingHelper string
+	cause         error
+}
+
+func (e LoginError) Error() string { return "Docker's credential settings: " + e.cause.Error() }
+
+func (a Access) login(ctx context.Context, repository name.Repository) (authn.Authenticator, error) {
+	if a == Anonymous {
+		return authn.Anonymous, nil
 	}
-	return []remote.Option{remote.WithAuth(authn.Anonymous), remote.WithTransport(publicOnly{})}
+	login, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
+	if err == nil {
+		return login, nil
+	}
+	fault := LoginError{cause: err}
+	if strings.Contains(err.Error(), exec.ErrNotFound.Error()) { // the library keeps only the text
+		fault.MissingHelper = regexp.MustCompile(`docker-credential-[\w.-]{1,64}`).FindString(err.Error())
+	}
+	return nil, fault
+}
+
+func (a Access) transport(repository name.Repository, login authn.Authenticator) http.RoundTripper {
+	base := heedingLimits{publicOnly{}}
+	if a == AsOperator {
+		base = heedingLimits{anyAddress()}
+	}
+	return resuming{base, func(ctx context.Context) (http.RoundTripper, error) {
+		scopes := []string{repository.Scope(transport.PullScope)}
+		return transport.NewWithContext(ctx, repository.Registry, login, transport.NewUserAgent(base, userAgent), scopes)
+	}}
+}
+
+func imageOf(found *remote.Descriptor) (v1.Image, error) {
+	if !found.MediaType.IsIndex() {
+		return found.Image()
+	}
+	index, err := found.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	return imageIn(index)
 }
 
 // Fetch finds an image for this machine in its registry. Its layers are read under ctx too.
@@ -44,15 +88,18 @@ func Fetch(ctx context.Context, image string, access Access) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := append(access.options(),
-		remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("sublet"))
-	found, err := remote.Get(reference, options...)
+	login, err := access.login(ctx, reference.Context())
+	if err != nil {
+		return nil, err
+	}
+	found, err := remote.Get(reference, remote.WithContext(ctx), remote.WithUserAgent(userAgent),
+		remote.WithAuth(login), remote.WithTransport(access.transport(reference.Context(), login)))
 	if err != nil {
 		return nil, explain(err)
 	}
-	chosen, err := found.Image()
-	if err != nil && strings.Contains(err.Error(), "no child with platform") {
-		return nil, invalid("it has no variant for %s", platform)
+	chosen, err := imageOf(found)
+	if _, isInvalid := errors.AsType[InvalidError](err); isInvalid {
+		return nil, err
 	} else if err != nil {
 		return nil, explain(err)
 	}
@@ -80,6 +127,9 @@ func Fetch(ctx context.Context, image string, access Access) (*Source, error) {
 }
 
 func explain(err error) error {
+	if limit, isLimited := errors.AsType[RateLimitError](err); isLimited {
+		return limit
+	}
 	refusal, ok := errors.AsType[*transport.Error](err)
 	switch {
 	case errors.Is(err, ErrNotPublic):
@@ -88,7 +138,7 @@ func explain(err error) error {
 		refusal.StatusCode == http.StatusForbidden):
 		return ErrUnknown
 	case ok && refusal.StatusCode == http.StatusTooManyRequests:
-		return invalid("its registry limits how often this machine may pull; try later, or give the server credentials")
+		return RateLimitError{usualWait}
 	case strings.Contains(err.Error(), "error verifying") ||
 		strings.Contains(err.Error(), "does not match requested digest"):
 		return errDigest
