@@ -208,9 +208,16 @@ func (k *keeper) Crowded() {
 	})
 }
 
+func addressOf(c egress.Connection) string {
+	if !c.Dialled.IsValid() {
+		return ""
+	}
+	return c.Dialled.String()
+}
+
 func (k *keeper) Opened(c egress.Connection) error {
 	return k.record(api.Event{
-		Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: c.Dialled.String(),
+		Kind: api.KindNetworkConnect, Outcome: api.OutcomeStarted, Host: c.String(), Address: addressOf(c),
 	})
 }
 
@@ -227,7 +234,7 @@ func (k *keeper) Closed(c egress.Connection) {
 	}
 	_ = k.record(api.Event{
 		Kind: api.KindNetworkClose, Outcome: outcome, Host: c.String(),
-		Address: c.Dialled.String(), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
+		Address: addressOf(c), SentBytes: &c.Sent, ReceivedBytes: &c.Received,
 	})
 }
 

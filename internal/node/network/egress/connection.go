@@ -21,11 +21,24 @@ const dialTimeout = 20 * time.Second
 // A Connection is one that a policy has allowed.
 type Connection struct {
 	Destination
+	// Dialled is not valid if only the server's proxy knows the address.
 	Dialled netip.Addr
 	// Sent and Received count the sandbox's bytes, once it has closed.
 	Sent, Received int64
 	// Cut says that a change of policy has closed it.
 	Cut bool
+}
+
+// An outbound is a connection to a destination, which may lead through the server's proxy.
+type outbound struct {
+	stream
+	socket  *net.TCPConn // beneath the stream, or the same
+	address netip.Addr
+}
+
+type stream interface {
+	net.Conn
+	CloseWrite() error
 }
 
 // judge returns where a connection is going, and whether that is allowed as far as can be told without a lookup.
@@ -47,24 +60,24 @@ func (r *Relay) carry(inside *net.TCPConn, d Destination) {
 	life, cut := context.WithCancelCause(r.life)
 	defer cut(nil)
 	context.AfterFunc(life, func() { duplex.Reset(inside) }) // which does nothing after an orderly close
-	dial := func() (*net.TCPConn, Connection, error) { return r.connect(life, cut, d) }
+	dial := func() (outbound, Connection, error) { return r.connect(life, cut, d) }
 	server, c, err := dial()
 	if err != nil {
 		return
 	}
-	if intercept := r.keeper.Interceptor(d); intercept != nil && opensWithTLS(inside, server) {
+	if intercept := r.keeper.Interceptor(d); intercept != nil && opensWithTLS(inside, server.socket) {
 		counted := &countedConn{Conn: inside}
 		var used atomic.Bool
 		intercept(counted, func() (net.Conn, error) {
 			if !used.Swap(true) {
-				return server, nil
+				return server.stream, nil
 			}
 			another, _, err := dial()
-			return another, err
+			return another.stream, err
 		})
 		c.Sent, c.Received = counted.read.Load(), counted.written.Load()
 	} else {
-		c.Sent, c.Received = duplex.Join(inside, server)
+		c.Sent, c.Received = duplex.Join(inside, server.stream)
 	}
 	c.Cut = errors.Is(context.Cause(life), errBlocked)
 	r.keeper.Closed(c)
@@ -73,38 +86,47 @@ func (r *Relay) carry(inside *net.TCPConn, d Destination) {
 // connect returns a connection to a destination that is on record, and under review until life ends.
 func (r *Relay) connect(
 	life context.Context, cut context.CancelCauseFunc, d Destination,
-) (*net.TCPConn, Connection, error) {
+) (outbound, Connection, error) {
 	server, err := r.dial(life, d)
 	if err != nil {
-		return nil, Connection{}, err
+		return outbound{}, Connection{}, err
 	}
-	remote, _ := server.RemoteAddr().(*net.TCPAddr)
-	c := Connection{Destination: d, Dialled: remote.AddrPort().Addr().Unmap()}
+	c := Connection{Destination: d, Dialled: server.address}
 	r.mu.Lock()
 	r.open[&c] = cut
 	r.mu.Unlock()
 	context.AfterFunc(life, func() {
-		duplex.Reset(server)
+		duplex.Reset(server.socket)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.open, &c)
 	})
 	// The policy may have changed during the dial, when a review would not have found the connection.
 	if !r.permits(d, c.Dialled) {
-		return nil, c, errBlocked
+		return outbound{}, c, errBlocked
 	}
 	return server, c, r.keeper.Opened(c)
 }
 
 func (r *Relay) permits(d Destination, address netip.Addr) bool {
+	if !address.IsValid() {
+		return upstreamFor(d) != nil && r.keeper.Policy().mayLeaveToProxy(d)
+	}
 	m, err := thisMachine(r.serverPorts)
 	return err == nil && m.permits(r.keeper.Policy(), d, address)
 }
 
 var errBlocked = errors.New("the network policy does not allow it")
 
-// dial checks each address between its socket and its connect, so no other can be dialled in its place.
-func (r *Relay) dial(ctx context.Context, d Destination) (*net.TCPConn, error) {
+func (r *Relay) dial(ctx context.Context, d Destination) (outbound, error) {
+	if proxy := upstreamFor(d); proxy != nil {
+		return r.dialByProxy(ctx, d, proxy)
+	}
+	return r.dialDirectly(ctx, d)
+}
+
+// dialDirectly checks each address between its socket and its connect, so no other can be dialled in its place.
+func (r *Relay) dialDirectly(ctx context.Context, d Destination) (outbound, error) {
 	var refused atomic.Pointer[netip.Addr]
 	var tried atomic.Bool
 	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
@@ -125,8 +147,12 @@ func (r *Relay) dial(ctx context.Context, d Destination) (*net.TCPConn, error) {
 	} else if err != nil && ctx.Err() == nil {
 		r.keeper.Unreachable(d, err)
 	}
-	server, _ := conn.(*net.TCPConn)
-	return server, err
+	if err != nil {
+		return outbound{}, err
+	}
+	socket, _ := conn.(*net.TCPConn)
+	remote, _ := socket.RemoteAddr().(*net.TCPAddr)
+	return outbound{socket, socket, remote.AddrPort().Addr().Unmap()}, nil
 }
 
 // outside returns a destination as this machine knows it.

@@ -58,6 +58,8 @@ type Relay struct {
 	names       *names
 	connections *os.File // a listener
 	queries     *net.UDPConn
+	// unresolved has the time at which a name was last left to the server's proxy.
+	unresolved sync.Map
 
 	life    context.Context
 	cutOff  context.CancelFunc

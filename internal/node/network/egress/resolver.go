@@ -94,6 +94,10 @@ func (r *Relay) resolve(asked string) (netip.Addr, dnsmessage.RCode) {
 
 // lookUp gives a program the usual error for a name that leads nowhere. It guards nothing: each connection is checked.
 func (r *Relay) lookUp(asked string, d Destination) dnsmessage.RCode {
+	// The proxy may know a name that this machine does not. A connection then says what is wrong.
+	if upstreamFor(Destination{Name: d.Name, Port: httpsPort}) != nil {
+		return dnsmessage.RCodeSuccess
+	}
 	ctx, cancel := context.WithTimeout(r.life, lookupTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", outside(d).Host())
