@@ -16,6 +16,8 @@ func mirroring(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, mirrored(key, key))
 }
 
+func newMirror(t *testing.T) site { return newSite(t, "https", http.HandlerFunc(mirroring)) }
+
 func mirrored(arrived, cameBack string) string {
 	return fmt.Sprintf("%x\n%s", sha256.Sum256([]byte(arrived)), cameBack)
 }
@@ -39,7 +41,7 @@ func TestHeaderRulesLastAndTheirValuesStayOutside(t *testing.T) {
 	needWorld(t)
 	t.Parallel()
 	s := startServer(t, ownMode(), "--spares", "0")
-	web, literal, own := newSite(t, "https", http.HandlerFunc(mirroring)), newValue(), newValue()
+	web, literal, own := newMirror(t), newValue(), newValue()
 	s.ownSecret(t, "own", own)
 	b := s.online(t, nil)
 	check(t, b.setRules(t, keyRule(web.name, literal+" ${vault://e2b/own}")))
@@ -59,7 +61,7 @@ func TestHeaderRulesKeepToWhatTheOperatorHasAllowed(t *testing.T) {
 	needWorld(t)
 	s, value := oneProject(t, allGrants...), newValue()
 	s.allow(t, "*")
-	web, other := newSite(t, "https", http.HandlerFunc(mirroring)), newSite(t, "https", http.HandlerFunc(mirroring))
+	web, other := newMirror(t), newMirror(t)
 	s.confined(t, "e2b/kept", value, web.name)
 	b := s.online(t, nil)
 	const kept = "${vault://e2b/kept}"

@@ -35,6 +35,9 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	if diff := cmp.Diff([]any{"ciphertext", api.Confinement{}, "jail", Reach{}, 3, int64(9), "{}", Reach{}}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+	if secret.Version != 1 || secret.Metadata != nil || !secret.CreatedAt.Equal(secret.UpdatedAt) {
+		t.Errorf("an old secret has versions, labels or another age: %+v", secret)
+	}
 	if box.Mounts != nil || job.Mounts != nil || job.PTY {
 		t.Errorf("old records have mounts or a terminal: %+v, %+v", box, job)
 	}

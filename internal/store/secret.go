@@ -126,7 +126,12 @@ func (s *Store) SecretWithID(ctx context.Context, project, id string) (Secret, e
 	return one[Secret](ctx, s, secrets.selectAll+"WHERE project_id = $1 AND id = $2", project, id)
 }
 
-// SecretsWhere lists those of a project's secrets that match, or all if that is nil.
+// Secrets lists a project's secrets.
+func (s *Store) Secrets(ctx context.Context, project string, p api.Page) (api.List[Secret], error) {
+	return s.SecretsWhere(ctx, project, p, nil)
+}
+
+// SecretsWhere lists those that match, or all if that is nil.
 func (s *Store) SecretsWhere(
 	ctx context.Context, project string, p api.Page, match func(Secret) bool,
 ) (api.List[Secret], error) {

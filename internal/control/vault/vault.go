@@ -78,7 +78,7 @@ func (v *Vault) Get(ctx context.Context, at api.InSecret) (api.Secret, error) {
 
 // List describes a project's secrets.
 func (v *Vault) List(ctx context.Context, project string, page api.Page) (api.List[api.Secret], error) {
-	records, err := v.store.SecretsWhere(ctx, project, page, nil)
+	records, err := v.store.Secrets(ctx, project, page)
 	return store.Show(records, show), err
 }
 

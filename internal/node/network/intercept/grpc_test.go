@@ -37,7 +37,8 @@ func TestGRPCStreamIsNeverHeldUpAndKeepsItsFrames(t *testing.T) {
 	for name, options := range map[string][]connect.ClientOption{
 		"gRPC": {connect.WithGRPC()}, "compressed": {connect.WithGRPC(), connect.WithSendGzip()}, "Connect": nil,
 	} {
-		relay := &exchange{credentials: []Credential{{"STAND-IN", value}}, transport: server.Client().Transport}
+		additions := Additions{Credentials: []Credential{{Placeholder: "STAND-IN", Value: value}}}
+		relay := &exchange{additions: additions, transport: server.Client().Transport}
 		stream := connect.NewClient[text, text](&http.Client{Transport: relay}, server.URL+method, options...).CallBidiStream(t.Context())
 		stream.RequestHeader().Set("X-Key", "STAND-IN")
 		for _, question := range []string{"ends in a letter", "", value[:12], "bad KEY", long + "KEY" + long, "after"} {
