@@ -133,7 +133,8 @@ func (p place) checkRemovable() error {
 	}
 	for _, name := range []string{guestapi.WorkDir, "/tmp", guestapi.UserHome, path.Dir(guestapi.UserHome)} {
 		if needed, err := os.Lstat(name); err == nil && os.SameFile(info, needed) {
-			return api.Errorf(api.InvalidArgument, "path is %s, which must stay; name what is in it", name)
+			return api.Errorf(api.InvalidArgument,
+				"path is %s, which must stay as a mount must; name what is in it", name)
 		}
 	}
 	return nil
