@@ -89,7 +89,8 @@ func driveE2B(t *testing.T, s *server, name string) {
 	const password = "a-dummy-password"
 	repository := gitHandler(t, newRepository(t, ownMode(), map[string]string{"file": "first"}), password)
 	depot, a, b, forbidden := newSite(t, "http", repository), newSite(t, "http", saying("a")), newSite(t, "http", saying("b")), newSite(t, "http", saying("c"))
-	s.allow(t, depot.name, a.name, b.name)
+	mirror, otherMirror := newMirror(t), newMirror(t)
+	s.allow(t, depot.name, a.name, b.name, mirror.name, otherMirror.name)
 
 	tests := node.command(t, "--test-reporter=tap", "--test-force-exit", "e2b/"+name+".test.js")
 	tests.Env = append(tests.Environ(),
@@ -97,6 +98,7 @@ func driveE2B(t *testing.T, s *server, name string) {
 		"E2B_VOLUME_API_URL="+s.url, "IDS="+string(s.mode),
 		"PROJECT="+s.project.ProjectID, "ADMIN_TOKEN="+s.admin(t).Token, "STRANGER_TOKEN="+s.newProject(t, allGrants...).Token,
 		"REPOSITORY="+depot.url+"/repository.git", "REPOSITORY_PASSWORD="+password,
+		"MIRRORS="+mirror.url+" "+otherMirror.url,
 		"SITES_ADDRESS="+publicAddress, "SITES="+strings.Join([]string{a.url, b.url, forbidden.url}, " "))
 	ran := finish(t, tests)
 	if t.Log(ran.stdout, ran.stderr); ran.status != 0 || !strings.Contains(ran.stdout, "\nok 1 ") {

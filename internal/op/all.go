@@ -14,6 +14,7 @@ var All = sync.OnceValue(func() []*Operation {
 		needing(api.GrantRent, sandboxOperations(), pauseOperations(), processOperations(), codeOperations(), terminalOperations(),
 			fileOperations(), folderOperations(), diffOperations(), networkOperations(), sshAccessOperations(),
 			forAnyone(sandboxOversight())),
+		needing(api.GrantSecrets, projectSecretOperations()),
 		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
 		needingEither(overviewOperations(), forAnyone(workspaceOperations(), workspaceFileOperations(), draftOperations(), snapshotOperations())),
 		forAnyone(identityOperations(), sessionOperations()),

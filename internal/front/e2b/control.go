@@ -98,8 +98,6 @@ func (o *order) refuse(context.Context) (int, any, error) {
 	switch path := o.request.URL.Path; {
 	case strings.Contains(path, "/templates"):
 		return 0, nil, lacking("template builds", `pass a container image, such as python:3.12, or a snapshot as the template; "sublet image import" adds an image that you have built`)
-	case strings.Contains(path, "/secrets"):
-		return 0, nil, lacking("route for E2B's secrets", `store one with "sublet secret set service/key", and pass vault://service/key in envs`)
 	}
 	return 0, nil, lacking("such route of E2B's", "GET /openapi.json lists its own")
 }

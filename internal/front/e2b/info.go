@@ -51,6 +51,9 @@ func (o *order) get(ctx context.Context) (int, any, error) {
 	s, err := o.live(ctx)
 	i := o.infoOf(s)
 	i.handle = o.handleOf(s)
+	if err == nil {
+		i.Network.Rules, err = o.rules(ctx)
+	}
 	return http.StatusOK, i, err
 }
 

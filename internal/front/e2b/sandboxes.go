@@ -106,11 +106,8 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 		return 0, nil, err
 	}
 	o.SandboxID = created.SandboxID
-	if settings, given := n.Network.ports(); given {
-		if _, err := op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}); err != nil {
-			_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox) // or else its lease ends it
-			return 0, nil, err
-		}
+	if err := o.completeNetwork(ctx, n.Network, n.Internet); err != nil {
+		return 0, nil, err
 	}
 	return http.StatusCreated, o.handleOf(created), nil
 }

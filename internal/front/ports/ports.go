@@ -60,6 +60,10 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, at api.InPort) {
 	if err == nil {
 		cookie, err = h.admit(r, at)
 	}
+	if err != nil && isPreflight(r) {
+		h.answerPreflight(w, r, at)
+		return
+	}
 	if cookie != nil {
 		http.SetCookie(w, cookie)
 	}
