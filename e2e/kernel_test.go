@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -48,7 +50,7 @@ func TestRuntimesSeeTheSandboxsMemory(t *testing.T) {
 			}
 		}
 		equal(t, "Node", b.sh(t, `/usr/bin/node -p 'os.totalmem() + " " + process.constrainedMemory()'`), "268435456 268435456\n")
-		if bytes.Contains(must(os.ReadFile("/proc/self/cgroup"))(t), []byte("0::")) {
+		if hasUnifiedHierarchy(t) {
 			equal(t, "by the mount table", b.sh(t, `cat $(awk '/ - cgroup2 / {print $5}' /proc/self/mountinfo)$(sed -n s/^0:://p /proc/self/cgroup)/memory.max`), "268435456\n")
 		}
 	})
@@ -209,4 +211,57 @@ func TestOnlyHarmlessFilesOfProcCanBeRead(t *testing.T) {
 			}
 		}
 	})
+}
+
+// hinder runs a program under a filter. With "old" that refuses a flag as Linux 5.18 does,
+// and with "taken" it has the one listener that a process can have, as under some container runtimes.
+const hinder = `#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int count, char **arguments) {
+	int old = !strcmp(arguments[1], "old");
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_seccomp, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 24), BPF_JUMP(BPF_JMP | BPF_JSET, old ? 1 << 5 : 0, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {6, filter};
+	int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, old ? 0 : SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+	if (listener < 0) return 1;
+	fcntl(listener, F_SETFD, 0);
+	execv(arguments[2], arguments + 2);
+}`
+
+func TestSandboxWorksWhereTheGuestCannotAnswerEveryCall(t *testing.T) {
+	testenv.NeedRoot(t)
+	testenv.NeedPrograms(t, "gcc", "free", "python3")
+	t.Parallel()
+	wrapper := filepath.Join(asRoot.folder(t), "hinder")
+	compile := exec.Command("gcc", "-x", "c", "-o", wrapper, "-")
+	compile.Stdin = strings.NewReader(hinder)
+	equal(t, "compiling", finish(t, compile), outcome{})
+	for hindrance, plainFallocate := range map[string]string{"old": "0\n", "taken": "1\n"} {
+		t.Run(hindrance, func(t *testing.T) {
+			s := newServer(t, asRoot, "--spares", "0", "--cpu-count", "1", "--memory-mb", "256")
+			s.wrap(t, wrapper, hindrance)
+			s.start(t)
+			b := s.rent(t, api.CreateSandboxRequest{})
+			equal(t, "its size", b.sh(t, `nproc; free -m | awk '/^Mem/ {print $2}'`), "1\n256\n")
+			equal(t, "fallocate's status", b.sh(t, "fallocate -l 1M plain; echo $?"), plainFallocate)
+			equal(t, "glibc's", b.sh(t, `python3 -c 'import os; os.posix_fallocate(3, 0, 5000)' 3>file; stat -c %s file`), "5000\n")
+			if hasUnifiedHierarchy(t) {
+				testenv.NeedPrograms(t, "java")
+				heap := b.sh(t, `java -XX:+PrintFlagsFinal -version | awk '$2 == "MaxHeapSize" {print ($4 <= 128 * 2 ^ 20)}'`)
+				equal(t, "Java's heap fits", heap, "1\n")
+			}
+		})
+	}
+}
+
+func hasUnifiedHierarchy(t *testing.T) bool {
+	return bytes.Contains(must(os.ReadFile("/proc/self/cgroup"))(t), []byte("0::"))
 }
