@@ -45,7 +45,7 @@ func (i *interceptor) extend(call systemCall) error {
 			if !i.waits(call) {
 				return unix.EINTR
 			}
-			done, err = growToward(file, size, i.processes.isFrozen())
+			done, err = growToward(file, size, i.processes.freezer.wanted.Load())
 		}
 		return err
 	})
@@ -80,7 +80,7 @@ func reopenToAppend(link string) (*os.File, error) {
 }
 
 // growToward makes a file longer by one step. Appending cannot undo what a command writes meanwhile.
-func growToward(file *os.File, size int64, frozen bool) (done bool, err error) {
+func growToward(file *os.File, size int64, freezing bool) (done bool, err error) {
 	allocating.Lock()
 	defer allocating.Unlock()
 	var stat unix.Stat_t
@@ -95,7 +95,7 @@ func growToward(file *os.File, size int64, frozen bool) (done bool, err error) {
 	case system.Blocks > 0 && missing > int64(system.Bavail)*system.Bsize:
 		return false, unix.ENOSPC
 	// Memory that the guest filled might not count as the commands'. And a freeze waits for this call to end.
-	case system.Type == unix.TMPFS_MAGIC || frozen:
+	case system.Type == unix.TMPFS_MAGIC || freezing:
 		return true, file.Truncate(size)
 	}
 	_, err = file.Write(zeros[:min(missing, int64(len(zeros)))])

@@ -3,6 +3,7 @@ package guest
 import (
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +19,8 @@ type freezer struct {
 
 	paused bool
 	holds  int
+	// wanted can be read without the lock, which a freeze holds while it waits for commands to stop.
+	wanted atomic.Bool
 
 	frozenAt  time.Time     // zero while commands run
 	frozenFor time.Duration // before that, in all
@@ -30,12 +33,6 @@ func (t *table) isPaused() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.freezer.paused
-}
-
-func (t *table) isFrozen() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return !t.freezer.frozenAt.IsZero()
 }
 
 func (t *table) pause(paused bool) error {
@@ -57,6 +54,7 @@ func (t *table) settleFreezer() (err error) {
 	defer t.thawed.Broadcast()
 	f := &t.freezer
 	wanted := (f.paused || f.holds > 0) && !t.closed
+	f.wanted.Store(wanted)
 	frozen := !f.frozenAt.IsZero()
 	switch {
 	case wanted && !frozen:
