@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -194,7 +195,11 @@ func TestOnlyHarmlessFilesOfProcCanBeRead(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		pid := strings.TrimSpace(b.sh(t, "sleep 600 >/dev/null 2>&1 & echo $!; ln -s /proc/1/task/1 thread"))
 		for _, path := range []string{"/proc/version", "/proc/sys/kernel/hostname", "/proc/mounts", "/proc/net/route", "/proc/" + pid + "/cgroup"} {
-			equal(t, path, must(b.read(t, path))(t).Content, b.sh(t, "cat "+path))
+			want := b.sh(t, "cat "+path)
+			equal(t, path, must(b.read(t, path))(t).Content, want)
+			body := must(b.DownloadFile(t.Context(), api.DownloadFileRequest{AtPath: b.at(path), Mask: true}))(t)
+			equal(t, "a download", string(must(io.ReadAll(body))(t)), want)
+			body.Close()
 		}
 		for _, user := range b.users() {
 			for _, folder := range []string{"/proc/self/", "/proc/thread-self/", "/proc/1/net/../", "thread/", "/proc/" + pid + "/"} {

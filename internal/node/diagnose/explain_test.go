@@ -22,7 +22,7 @@ func procWith(name, content string) fstest.MapFS { return fstest.MapFS{name: {Da
 
 const appArmorSetting = "sys/kernel/apparmor_restrict_unprivileged_userns"
 
-var invalidOverlay = fmt.Errorf("%w: /: overlay: %w", rootfs.ErrMount, syscall.EINVAL)
+var errOverlay = fmt.Errorf("%w: /: overlay: %w", rootfs.ErrMount, syscall.EINVAL)
 
 func TestKnownProblemsAreExplained(t *testing.T) {
 	refused := fmt.Errorf("%w: %w", ids.ErrNamespace, syscall.EPERM)
@@ -37,7 +37,7 @@ func TestKnownProblemsAreExplained(t *testing.T) {
 		{bwrap.ErrTooOld, nil, "Install a newer one"},
 		{ids.ErrNoRange, nil, "--first-host-id"},
 		{fmt.Errorf("%w: %w", rootfs.ErrMount, syscall.ENOSYS), nil, "Linux 5.19"},
-		{invalidOverlay, procWith("sys/kernel/osrelease", "5.15.0-119-generic\n"), "only from Linux 5.19 on"},
+		{errOverlay, procWith("sys/kernel/osrelease", "5.15.0-119-generic\n"), "only from Linux 5.19 on"},
 		{printed("sublet guest: operation not permitted\nAppArmor: bwrap//&unpriv_bwrap (enforce)"), procWith(appArmorSetting, "1\n"), bwrap.OwnCopy},
 		{fmt.Errorf("%w: %w", ids.ErrNamespace, syscall.ENOSPC), nil, "user.max_user_namespaces"},
 		{printed("bwrap: Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded (ENOSPC)"), nil, "user.max_user_namespaces"},
@@ -80,7 +80,7 @@ func TestOtherErrorsAreLeftAlone(t *testing.T) {
 
 func TestNewKernelIsNotBlamedForAnOverlay(t *testing.T) {
 	for _, release := range []string{"5.19.0", "6.12.3", "15.15.0"} {
-		if (failure{invalidOverlay, procWith("sys/kernel/osrelease", release)}).lacksMappedOverlays() {
+		if (failure{errOverlay, procWith("sys/kernel/osrelease", release)}).lacksMappedOverlays() {
 			t.Errorf("Linux %s is blamed", release)
 		}
 	}
