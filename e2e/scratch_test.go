@@ -98,3 +98,16 @@ func TestUpgradeKeepsFoldersThatWereMountsOfTheirOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestScratchSpaceAndPlacesNeedNoOverlay(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Parallel()
+	s := newServer(t, asRoot, "--spares", "0")
+	// No overlay can have its upper layer in this one.
+	s.inOwnMounts(`cd "$(dirname "$SUBLET_STATE")"; mkdir -p lower upper work state
+		mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state`)
+	folder := s.mode.folder(t)
+	equal(t, "renaming", finish(t, s.cli("run", "--ephemeral", "--", "sh", "-c", renames)), outcome{})
+	shown := finish(t, s.cli("run", "--dir", folder, "--read-only", "--", "sh", "-c", "cd /work; pwd -P"))
+	equal(t, "a folder at its own path: "+shown.stderr, shown.stdout, folder+"\n")
+}
