@@ -147,7 +147,7 @@ func (b *hostBuilder) addSystemFolder(folder string) error {
 		}
 		return b.addToOutline(Seed{At: folder, Link: target})
 	}
-	b.Trees = append(b.Trees, scratchTree(folder, 0, 0o755, Layer{Path: folder, Shared: true}))
+	b.Trees = append(b.Trees, scratchTree(folder, Layer{Path: folder, Shared: true}))
 	b.shown = append(b.shown, view{folder, folder})
 	// An overlay does not show what is mounted inside its layers.
 	inner, err := mountinfo.GetMounts(mountinfo.PrefixFilter(folder))

@@ -87,12 +87,12 @@ type Layer struct {
 	Owned bool
 }
 
-func scratchTree(at string, owner int, mode fs.FileMode, layers ...Layer) Tree {
+func scratchTree(at string, layers ...Layer) Tree {
 	name := strings.ReplaceAll(strings.Trim(at, "/"), "/", "-")
 	if name == "" {
 		name = RootTree
 	}
-	return Tree{At: at, Layers: layers, Scratch: name, Owner: owner, Mode: mode}
+	return Tree{At: at, Layers: layers, Scratch: name, Mode: 0o755}
 }
 
 func readOnlyTree(at, source string) Tree { return Tree{At: at, Layers: []Layer{{Path: source}}} }
@@ -113,11 +113,11 @@ var userFolders = []Seed{
 // rootTrees returns the tree at "/", and one for each folder that stored files may have apart from it,
 // as those of earlier versions do.
 func rootTrees(layers []Layer, apart ...string) []Tree {
-	root := scratchTree("/", 0, 0o755, layers...)
+	root := scratchTree("/", layers...)
 	root.Seeds = userFolders
 	all := []Tree{root}
 	for _, at := range append(apart, guestapi.UserHome, guestapi.WorkDir, "/tmp") {
-		tree := scratchTree(at, 0, 0o755) // the stored files have the owner and the mode
+		tree := scratchTree(at) // the stored files have the owner and the mode
 		tree.Optional = true
 		for _, layer := range layers {
 			if info := entryIn(layer.Path, at); info != nil && info.IsDir() && !disk.Empty(layer.Path+at) {

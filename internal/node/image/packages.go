@@ -49,7 +49,7 @@ func (b *hostBuilder) addPackageManager() error {
 			errs = append(errs, copySources(list, b.root+list))
 		}
 	}
-	b.Trees = append(b.Trees, scratchTree(packageDatabase, 0, 0o755,
+	b.Trees = append(b.Trees, scratchTree(packageDatabase,
 		Layer{Path: b.root + packageDatabase}, Layer{Path: packageDatabase, Shared: true}))
 	// Nothing here outlasts a power cut, so dpkg need not sync each file.
 	const settings = "Dpkg::Options:: \"--force-unsafe-io\";\n"
