@@ -56,6 +56,9 @@ func (s *server) records(t *testing.T) records {
 	for i := range r.Secrets {
 		r.Secrets[i].SSHOnly = false // which the first release does not show
 	}
+	for i := range r.Workspaces {
+		r.Workspaces[i].WorkspaceID = "" // likewise
+	}
 	for i := range r.Sandboxes {
 		r.Sandboxes[i].Template, r.Sandboxes[i].StartedAt = "", time.Time{} // likewise
 	}
