@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"encoding/pem"
 	"io"
 	"log"
@@ -88,9 +89,14 @@ func TestAuthorityThatASandboxAddsIsTrustedBesideTheRelays(t *testing.T) {
 		sudo update-ca-certificates --hooksdir /none >&2; `
 	// With no folder of authorities, curl has only the file that its variable names.
 	equal(t, "before and after", b.sh(t, wget+update+wget+"curl -sS --capath /none "+own), "known\nknownown\nown")
+	later, laterCertificate := newSelfSignedSite(t)
+	equal(t, "within one command of root's", b.shAs(t, "root",
+		"echo '"+laterCertificate+"' >/usr/local/share/ca-certificates/later.crt; "+
+			"update-ca-certificates --hooksdir /none >&2; wget -qO- "+later+"; curl -sS "+later), "ownown")
 	b.eachClient(t, web.url, "known")
 	for _, name := range []string{"AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "CARGO_HTTP_CAINFO"} {
-		equal(t, name, b.sh(t, `curl -sS --capath /none --cacert $`+name+` -H "X-Key: $S" `+web.url+" "+own), "knownown")
+		curl := `curl -sS --capath /none -H "X-Key: $S" --cacert $` + name
+		equal(t, name, b.sh(t, curl+" "+web.url+" "+own), "knownown")
 	}
 }
 
@@ -102,23 +108,30 @@ func TestImageKeepsItsOwnAuthorities(t *testing.T) {
 		web := newSite(t, "https", knowing(&value))
 		inSystem, systemCertificate := newSelfSignedSite(t)
 		inVariable, variableCertificate := newSelfSignedSite(t)
+		inJava, _ := pem.Decode([]byte(variableCertificate))
 		files := layerOf(t,
 			fileEntry("bin/fetch", string(must(os.ReadFile(must(fetchProgram())(t)))(t))),
 			fileEntry("etc/ssl/cert.pem", systemCertificate),
+			fileEntry("opt/java/lib/security/cacerts", "\xfe\xed\xfe\xed"+string(inJava.Bytes)),
 			fileEntry("opt/own.pem", strings.ReplaceAll(variableCertificate, "\n", "\r\n")))
-		image := newDepot(t).push(t, "own", imageOf(t, []string{"SSL_CERT_FILE=/opt/own.pem"}, busybox(t), files))
+		env := []string{"SSL_CERT_FILE=/opt/own.pem", "JAVA_HOME=/opt/java", "JAVA_TOOL_OPTIONS=-Xss1m"}
+		image := newDepot(t).push(t, "own", imageOf(t, env, busybox(t), files))
 		must(s.pull(t, image))(t)
 
 		plain := s.rent(t, api.CreateSandboxRequest{Image: image, Reach: withNetwork})
 		equal(t, "with no placeholder", plain.sh(t, "echo $SSL_CERT_FILE; fetch "+inVariable), "/opt/own.pem\nown")
 
-		b := s.rent(t, api.CreateSandboxRequest{Image: image, Reach: withNetwork, Env: s.confined(t, "a/b", value, web.name)})
+		placeholder := s.confined(t, "a/b", value, web.name)
+		b := s.rent(t, api.CreateSandboxRequest{Image: image, Reach: withNetwork, Env: placeholder})
 		equal(t, "by the image's variable", b.sh(t, "fetch "+web.url+"; fetch "+inVariable), "knownown")
 		equal(t, "by a default", b.sh(t, "export SSL_CERT_FILE=$CURL_CA_BUNDLE; "+
 			"fetch "+web.url+"; fetch "+inVariable+"; fetch "+inSystem), "knownownown")
+		store := b.sh(t, `xxd -p "${JAVA_TOOL_OPTIONS#-Xss1m -Djavax.net.ssl.trustStore=}" | tr -d '\n'`)
+		contains(t, store, hex.EncodeToString(inJava.Bytes))
+		contains(t, store, hex.EncodeToString([]byte("Sublet relay")))
+
 		const search = "find / /tmp /work /home/user /.sublet -xdev -type f | sort -u | " +
-			"xargs grep -lF $(tail -n 3 /.sublet/ca.pem | head -n 1)"
-		equal(t, "the relay's authority outside the guest's tmpfs", b.shAs(t, "root", search),
-			"/.sublet/ca-bundle.pem\n/.sublet/ca.pem\n")
+			"xargs grep -lF $(tail -n 3 /.sublet/ca.pem | head -n 1) | cut -d/ -f2 | uniq"
+		equal(t, "the top folders that have the relay's authority", b.shAs(t, "root", search), ".sublet\n")
 	})
 }

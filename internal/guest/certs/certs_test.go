@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"slices"
 	"strings"
@@ -42,14 +43,21 @@ func TestOnlyWholeCertificatesAreRead(t *testing.T) {
 }
 
 func TestJavaStoreIsReadBack(t *testing.T) {
-	want := [][]byte{newCertificate(t), newCertificate(t)}
-	var store JavaStore
-	for _, certificate := range want {
-		store.Add(certificate)
+	var want, got [][]byte
+	for range 300 { // which take several buffers
+		want = append(want, newCertificate(t))
 	}
-	head, rest := store.Parts()
-	var got [][]byte
-	ReadJavaStore(slices.Concat(head, rest), func(certificate []byte) { got = append(got, certificate) })
+	var store bytes.Buffer
+	err := WriteJavaStore(&store, func(add func([]byte)) {
+		for _, certificate := range want {
+			add(certificate)
+		}
+	})
+	rest, parseErr := asn1.Unmarshal(store.Bytes(), new(asn1.RawValue))
+	if err != nil || parseErr != nil || len(rest) > 0 {
+		t.Fatal(err, parseErr, len(rest))
+	}
+	ReadJavaStore(&store, func(certificate []byte) { got = append(got, bytes.Clone(certificate)) })
 	if !slices.EqualFunc(got, want, bytes.Equal) {
 		t.Errorf("got %d certificates that are not the %d added", len(got), len(want))
 	}
@@ -59,7 +67,7 @@ func FuzzReadJavaStore(f *testing.F) {
 	f.Add(newCertificate(f))
 	f.Add([]byte("\x30\x83\xff\xff\xff\x30\x84"))
 	f.Fuzz(func(t *testing.T, store []byte) {
-		ReadJavaStore(store, func(certificate []byte) {
+		ReadJavaStore(bytes.NewReader(store), func(certificate []byte) {
 			if !bytes.Contains(store, certificate) {
 				t.Error("a certificate is not from the store")
 			}

@@ -1,9 +1,12 @@
 package certs
 
 import (
-	"bytes"
-	"encoding/binary"
+	"math/bits"
+	"slices"
 )
+
+// maxCertificateBytes is four times the size of the largest usual authority's.
+const maxCertificateBytes = 8 << 10
 
 // The tags of DER.
 const (
@@ -58,16 +61,28 @@ func leadingCertificate(data []byte) []byte {
 	return data[:len(data)-len(after)]
 }
 
-// header returns what goes before an element's content.
-func header(tag byte, length int) []byte {
+// appendHeader appends what goes before an element's content.
+func appendHeader(b []byte, tag byte, length int) []byte {
 	if length < longLength {
-		return []byte{tag, byte(length)}
+		return append(b, tag, byte(length))
 	}
-	digits := bytes.TrimLeft(binary.BigEndian.AppendUint32(nil, uint32(length)), "\x00")
-	return append([]byte{tag, longLength + byte(len(digits))}, digits...)
+	digits := (bits.Len(uint(length)) + 7) / 8
+	b = append(b, tag, longLength+byte(digits))
+	for i := digits - 1; i >= 0; i-- {
+		b = append(b, byte(length>>(8*i)))
+	}
+	return b
 }
 
-func element(tag byte, parts ...[]byte) []byte {
-	content := bytes.Join(parts, nil)
-	return append(header(tag, len(content)), content...)
+// enclose makes the end of b, from an offset on, the content of an element for each tag, the innermost first.
+func enclose(b []byte, from int, tags ...byte) []byte {
+	var header [8]byte
+	for _, tag := range tags {
+		b = slices.Insert(b, from, appendHeader(header[:0], tag, len(b)-from)...)
+	}
+	return b
+}
+
+func appendOID(b []byte, content string) []byte {
+	return append(appendHeader(b, tagOID, len(content)), content...)
 }

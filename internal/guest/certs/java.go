@@ -1,6 +1,9 @@
 package certs
 
 import (
+	"bufio"
+	"errors"
+	"io"
 	"slices"
 	"strconv"
 )
@@ -15,56 +18,87 @@ const (
 	oidAnyUsage        = "\x55\x1d\x25\x00"                                 // 2.5.29.37.0
 )
 
-// ReadJavaStore calls found with each certificate of a JKS file, or of a PKCS #12 file that is not encrypted.
-// Those are the two formats of a JDK's cacerts, and both hold their certificates as they are.
-func ReadJavaStore(store []byte, found func(certificate []byte)) {
-	for len(store) > 0 {
-		certificate := leadingCertificate(store)
+// ReadJavaStore calls found with each certificate of a JKS file, or of a PKCS #12 file that is not encrypted, in a
+// buffer that it then reuses. Those are the two formats of a JDK's cacerts, and both hold certificates as they are.
+func ReadJavaStore(store io.Reader, found func(certificate []byte)) {
+	r := bufio.NewReaderSize(store, 2*maxCertificateBytes)
+	for {
+		if r.Buffered() < maxCertificateBytes {
+			_, _ = r.Peek(maxCertificateBytes) // which fills the buffer, unless the store ends
+		}
+		ahead, _ := r.Peek(r.Buffered())
+		if len(ahead) == 0 {
+			return
+		}
+		certificate := leadingCertificate(ahead)
 		if certificate != nil {
 			found(certificate)
 		}
-		store = store[max(1, len(certificate)):]
+		_, _ = r.Discard(max(1, len(certificate))) // they are in the buffer
 	}
 }
 
-// A JavaStore builds a trust store. It is PKCS #12 with no check, so Java opens it with any password or none.
-type JavaStore struct {
-	bags  []byte
-	count int
-}
-
-// Add adds an authority.
-func (s *JavaStore) Add(certificate []byte) {
-	s.count++
-	var alias []byte
-	for _, letter := range []byte("authority-" + strconv.Itoa(s.count)) {
-		alias = append(alias, 0, letter)
+// WriteJavaStore writes a trust store. It is PKCS #12 with no check, so Java opens it with any password or none.
+// It calls each twice, to measure and then to write, and so never holds more than one certificate.
+func WriteJavaStore(to io.Writer, each func(add func(certificate []byte))) error {
+	var bag []byte
+	count, size := 0, 0
+	each(func(certificate []byte) {
+		count++
+		bag = appendBag(bag[:0], certificate, count)
+		size += len(bag)
+	})
+	w := bufio.NewWriterSize(to, 2*maxCertificateBytes)
+	_, _ = w.Write(storeHead(size)) // Flush reports it
+	count = 0
+	each(func(certificate []byte) {
+		count++
+		bag = appendBag(bag[:0], certificate, count)
+		size -= len(bag)
+		_, _ = w.Write(bag)
+	})
+	if size != 0 {
+		return errors.New("the certificates have changed meanwhile")
 	}
-	content := element(tagExplicit0, element(tagOctetString, certificate))
-	s.bags = append(s.bags, element(tagSequence,
-		oid(oidCertBag),
-		element(tagExplicit0, element(tagSequence, oid(oidX509Certificate), content)),
-		element(tagSet,
-			element(tagSequence, oid(oidFriendlyName), element(tagSet, element(tagBMPString, alias))),
-			element(tagSequence, oid(oidTrustedByJava), element(tagSet, oid(oidAnyUsage)))),
-	)...)
+	return w.Flush()
 }
 
-// Parts returns the store's file in two parts, which saves copying the large one.
-func (s *JavaStore) Parts() (head, rest []byte) {
-	// Each element ends with the bags, so the file is built from them outwards.
-	enclose := func(tag byte, first []byte) {
-		head = slices.Concat(header(tag, len(first)+len(head)+len(s.bags)), first, head)
+// storeHead returns all of a store but its bags. Each element ends with those, so it is built from them outwards.
+func storeHead(bagsSize int) (head []byte) {
+	prepend := func(tag byte, first []byte) {
+		head = slices.Concat(appendHeader(nil, tag, len(first)+len(head)+bagsSize), first, head)
 	}
 	for range 2 { // the bags' safe, and the list of safes
-		enclose(tagSequence, nil)
-		enclose(tagOctetString, nil)
-		enclose(tagExplicit0, nil)
-		enclose(tagSequence, oid(oidData))
+		prepend(tagSequence, nil)
+		prepend(tagOctetString, nil)
+		prepend(tagExplicit0, nil)
+		prepend(tagSequence, appendOID(nil, oidData))
 	}
 	const version = 3
-	enclose(tagSequence, element(tagInteger, []byte{version}))
-	return head, s.bags
+	prepend(tagSequence, []byte{tagInteger, 1, version})
+	return head
 }
 
-func oid(content string) []byte { return element(tagOID, []byte(content)) }
+// appendBag appends an authority, whose alias is its number.
+func appendBag(b, certificate []byte, number int) []byte {
+	bag := len(b)
+	b = appendOID(b, oidCertBag)
+	value := len(b)
+	b = appendOID(b, oidX509Certificate)
+	content := len(b)
+	b = enclose(append(b, certificate...), content, tagOctetString, tagExplicit0)
+	b = enclose(b, value, tagSequence, tagExplicit0)
+
+	attributes := len(b)
+	b = appendOID(b, oidFriendlyName)
+	alias := len(b)
+	for _, digit := range []byte(strconv.Itoa(number)) {
+		b = append(b, 0, digit)
+	}
+	b = enclose(enclose(b, alias, tagBMPString, tagSet), attributes, tagSequence)
+	trusted := len(b)
+	b = appendOID(b, oidTrustedByJava)
+	usages := len(b)
+	b = enclose(enclose(appendOID(b, oidAnyUsage), usages, tagSet), trusted, tagSequence)
+	return enclose(enclose(b, attributes, tagSet), bag, tagSequence)
+}

@@ -20,7 +20,9 @@ const (
 func ReadPEM(text io.Reader, found func(certificate []byte)) {
 	var encoded, decoded []byte
 	inside := false
-	for lines := bufio.NewScanner(text); lines.Scan(); {
+	lines := bufio.NewScanner(text)
+	lines.Buffer(make([]byte, 2*maxCertificateBytes), bufio.MaxScanTokenSize)
+	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
 		// Files that were joined without a final newline have both marks on one line.
 		if inside && bytes.HasPrefix(line, []byte(endLine)) {
