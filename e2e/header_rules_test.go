@@ -49,7 +49,8 @@ func TestHeaderRulesLastAndTheirValuesStayOutside(t *testing.T) {
 	call := "curl -sS -H 'X-Key: mine' " + web.url
 	equal(t, "at first", b.sh(t, call), want)
 
-	must(s.SetSandboxNetwork(t.Context(), api.SetSandboxNetworkRequest{InSandbox: b.InSandbox, Network: true, Clear: true}))(t)
+	reset := api.SetSandboxNetworkRequest{InSandbox: b.InSandbox, Network: true, Clear: true}
+	must(s.SetSandboxNetwork(t.Context(), reset))(t)
 	must(s.admin(t).RotateKey(t.Context()))(t)
 	s.crash(t)
 	s.start(t)
@@ -70,7 +71,8 @@ func TestHeaderRulesKeepToWhatTheOperatorHasAllowed(t *testing.T) {
 		refused(t, b.setRules(t, keyRule(host, kept)), api.PermissionDenied, "not among its hosts")
 	}
 	// A value of the caller's that overlaps the operator's must not show whether it does.
-	guess := api.HeaderRule{Host: web.name, Headers: map[string]string{"X-Key": "abc" + kept, "X-Token": "abc" + value[:9]}}
+	guess := keyRule(web.name, "abc"+kept)
+	guess.Headers["X-Token"] = "abc" + value[:9]
 	check(t, b.setRules(t, guess, keyRule(other.name, "${vault://e2b/later}")))
 	equal(t, "at its host", b.sh(t, "curl -sS "+web.url), mirrored("abc"+value, "abc[masked:e2b/kept]"))
 
@@ -90,7 +92,8 @@ func TestHeaderRulesKeepToWhatTheOperatorHasAllowed(t *testing.T) {
 	byReference := api.CreateSandboxRequest{Env: map[string]string{"S": "vault://e2b/mine"}}
 	refused(t, errorOf(s.CreateSandbox(t.Context(), byReference)), api.PermissionDenied, "only header rules")
 	b.sh(t, ": some-program")
-	trail := fmt.Sprintf("%+v", must(s.admin(t).ListEvents(t.Context(), api.ListEventsRequest{InProject: s.project}))(t))
+	events := must(s.admin(t).ListEvents(t.Context(), api.ListEventsRequest{InProject: s.project}))(t)
+	trail := fmt.Sprintf("%+v", events)
 	for _, part := range []string{": some-program", "secret.set", "Secret:e2b/kept", web.name + "=X-Key,X-Token"} {
 		contains(t, trail, part)
 	}
@@ -129,6 +132,11 @@ func TestPlaceholderInAURLIsReplacedOnlyWithInURL(t *testing.T) {
 		must(s.admin(t).SetSecret(t.Context(), r))(t)
 		equal(t, step.what, b.sh(t, "curl -sS '"+web.url+strings.TrimSpace(target)+"'"), step.want+target)
 	}
-	r := api.SetSecretRequest{InSecret: s.inSecret("a/new"), Value: value, Confinement: api.Confinement{InURL: new(true)}}
-	refused(t, errorOf(s.admin(t).SetSecret(t.Context(), r)), api.InvalidArgument, "in_url is for a secret that has hosts")
+	set := s.cli("secret", "set", "a/b", "--in-url", "--project", s.project.ProjectID)
+	set.Stdin = strings.NewReader(value)
+	equal(t, "from the CLI", finish(t, set).status, 0)
+	contains(t, finish(t, s.cli("secret", "ls", "--project", s.project.ProjectID)).stdout, web.name+", in URLs too")
+	r := api.SetSecretRequest{InSecret: s.inSecret("a/new"), Value: value}
+	r.InURL = new(true)
+	refused(t, errorOf(s.admin(t).SetSecret(t.Context(), r)), api.InvalidArgument, "a secret that has hosts")
 }

@@ -73,7 +73,8 @@ func TestPullCopesWithARealRegistrysWays(t *testing.T) {
 		d, index := newDepot(t), v1.ImageIndex(empty.Index)
 		add := func(tag, variant string, image v1.Image) string {
 			platform := &v1.Platform{OS: "linux", Architecture: runtime.GOARCH, Variant: variant}
-			index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
+			entry := mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}}
+			index = mutate.AppendManifests(index, entry)
 			check(t, remote.WriteIndex(must(name.ParseReference(d.host+tag))(t), index))
 			return d.host + tag
 		}

@@ -62,7 +62,8 @@ func TestRelayUsesTheServersProxy(t *testing.T) {
 func testRelayByProxy(t *testing.T, scheme string) {
 	password, value := newValue(), newValue()
 	g := &gateway{login: "me:@" + password}
-	proxy, web, exempt := newSite(t, scheme, g), newSite(t, "https", knowing(&value)), newSite(t, "http", saying("direct"))
+	proxy := newSite(t, scheme, g)
+	web, exempt := newSite(t, "https", knowing(&value)), newSite(t, "http", saying("direct"))
 	s := newServer(t, ownMode(), "--spares", "0")
 	s.prepare = func(command *exec.Cmd) {
 		command.Env = append(command.Env, "NO_PROXY="+exempt.name,
@@ -71,8 +72,10 @@ func testRelayByProxy(t *testing.T, scheme string) {
 	s.start(t)
 
 	// The server's resolver knows none of these.
-	listed, unlisted, impostor := "listed-"+scheme+".world.test", "unlisted-"+scheme+".world.test", "not.in.certificate.test"
-	for _, host := range []string{listed + ":8443", unlisted + ":443", unlisted + ":8443", impostor + ":443", publicAddress + ":7"} {
+	const listed, unlisted, impostor = "listed.world.test", "unlisted.world.test", "not.in.certificate.test"
+	for _, host := range []string{
+		listed + ":8443", unlisted + ":443", unlisted + ":8443", impostor + ":443", publicAddress + ":7",
+	} {
 		g.routes.Store(host, publicAddress+":"+web.port)
 	}
 	g.routes.Store(listed+":22", publicAddress+":"+newEchoServer(t))

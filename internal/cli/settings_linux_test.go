@@ -56,7 +56,8 @@ Those that hold a secret have none, since flags show in 'ps'.
 | 'SUBLET_OLD_MASTER_KEY' | The server | The key before it, for the one start that rotates them |
 | 'SUBLET_DATABASE_URL' | The server | A PostgreSQL, which makes it a node of that [cluster](cluster.md) |
 | 'SSL_CERT_FILE' | Both | More certificate authorities. The server's are trusted in its sandboxes too. |
-| 'DOCKER_CONFIG', 'HTTPS_PROXY' | The server | Credentials and a proxy for [pulling images](images.md#pulling) |
+| 'DOCKER_CONFIG' | The server | Credentials for [pulling images](images.md#pulling) |
+| 'HTTPS_PROXY', 'NO_PROXY' | The server | A proxy for pulls, and for [sandboxes' connections](network.md#behind-a-proxy) |
 | 'XDG_STATE_HOME' | Both | Takes the place of '~/.local/state' |
 | 'SUBLET_URL' | The CLI | The server to use, in place of the state folder's |
 | 'SUBLET_TOKEN' | The CLI | The token to use, in place of the state folder's |

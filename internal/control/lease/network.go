@@ -26,7 +26,9 @@ func (s *Service) SetNetwork(
 
 // SetEgress replaces what a live sandbox may reach, and its header rules with it.
 func (s *Service) SetEgress(ctx context.Context, caller project.Caller, r api.SetEgressRequest) (api.Egress, error) {
-	reach := api.SetSandboxNetworkRequest{InSandbox: r.InSandbox, Network: r.Network, Narrowing: r.Narrowing, Clear: true}
+	reach := api.SetSandboxNetworkRequest{
+		InSandbox: r.InSandbox, Network: r.Network, Narrowing: r.Narrowing, Clear: true,
+	}
 	record, err := s.changeNetwork(ctx, caller, reach, &r.HeaderRules)
 	if err != nil {
 		return api.Egress{}, err

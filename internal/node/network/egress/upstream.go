@@ -20,7 +20,7 @@ import (
 
 const (
 	httpsPort = 443
-	// A machine that needs a proxy often has a resolver that never answers. So it gets little time, and is seldom asked.
+	// A machine that needs a proxy often has a resolver that never answers. It gets little time, and is seldom asked.
 	proxiedLookupTimeout = 3 * time.Second
 	unresolvedMemory     = time.Minute
 	maxProxyReplyBytes   = 16 << 10
@@ -59,8 +59,8 @@ func (p Policy) mayLeaveToProxy(d Destination) bool {
 	return d.Name != "" && p.mayResolve(d) && (p.Project.Gives(d) || d.Port == httpsPort)
 }
 
-const onlyProxyResolves = "Only the server's proxy can resolve the name, so the server cannot tell that it is public. " +
-	"For any port but 443, an entry must name it."
+const onlyProxyResolves = "Only the server's proxy can resolve the name, " +
+	"so the server cannot tell that it is public. For any port but 443, an entry must name it."
 
 // dialByProxy returns a connection, and the address that was checked for it if there is one.
 func (r *Relay) dialByProxy(ctx context.Context, d Destination, proxy *url.URL) (outbound, error) {
@@ -78,7 +78,8 @@ func (r *Relay) dialByProxy(ctx context.Context, d Destination, proxy *url.URL) 
 	}
 	limited, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	server, err := openChecked(limited, proxy, d, allowed, r.keeper.Policy().Project.Gives(d), len(allowed) == len(addresses))
+	isListed := r.keeper.Policy().Project.Gives(d)
+	server, err := openChecked(limited, proxy, d, allowed, isListed, len(allowed) == len(addresses))
 	if err != nil && ctx.Err() == nil {
 		r.keeper.Unreachable(d, err)
 	}

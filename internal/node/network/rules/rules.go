@@ -57,7 +57,8 @@ func Parse(given []api.HeaderRule, present Set) (Set, error) {
 		set = append(set, rule)
 	}
 	if total > maxTotalBytes {
-		return nil, api.Errorf(api.TooLarge, "the header rules are larger than their limit of %d KiB", maxTotalBytes>>10)
+		return nil, api.Errorf(api.TooLarge,
+			"the header rules are larger than their limit of %d KiB", maxTotalBytes>>10)
 	}
 	return set, nil
 }

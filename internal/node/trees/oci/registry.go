@@ -67,7 +67,8 @@ func (a Access) transport(repository name.Repository, login authn.Authenticator)
 	}
 	return resuming{base, func(ctx context.Context) (http.RoundTripper, error) {
 		scopes := []string{repository.Scope(transport.PullScope)}
-		return transport.NewWithContext(ctx, repository.Registry, login, transport.NewUserAgent(base, userAgent), scopes)
+		named := transport.NewUserAgent(base, userAgent)
+		return transport.NewWithContext(ctx, repository.Registry, login, named, scopes)
 	}}
 }
 
