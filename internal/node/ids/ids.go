@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -69,6 +70,8 @@ type Range struct {
 	serverAt int
 	// narrow says that there are only the ids up to [LastNarrow], and nobody's.
 	narrow bool
+	// traded has two ids inside that have taken each other's place, or else zeros.
+	traded [2]int
 }
 
 // Plain is the range in which every id is itself. Only root can store files so, for id-mapped mounts.
@@ -85,8 +88,24 @@ func (r Range) WithServerID(inside int) Range {
 	return r
 }
 
+// Trading returns the range in which two ids in the sandbox have each other's host id. Root's is never traded.
+func (r Range) Trading(a, b int) Range {
+	if a != b && a != 0 && b != 0 && !r.Single() && (!r.narrow || max(a, b) <= LastNarrow) {
+		r.traded = [2]int{min(a, b), max(a, b)}
+	}
+	return r
+}
+
+func (r Range) trade(inside int) int {
+	if i := slices.Index(r.traded[:], inside); i >= 0 {
+		return r.traded[1-i]
+	}
+	return inside
+}
+
 // Host returns the id that the server sees for an id in the sandbox.
 func (r Range) Host(inside int) int {
+	inside = r.trade(inside)
 	switch {
 	case r == Plain:
 		return inside
@@ -114,6 +133,9 @@ func (r Range) Offset(inside int) int {
 
 // Inside undoes Host. In a single range, every id is that of only.
 func (r Range) Inside(id, only int) int {
+	if untraded := (Range{first: r.first, serverAt: r.serverAt, narrow: r.narrow}); r != untraded {
+		return r.trade(untraded.Inside(id, only))
+	}
 	switch {
 	case r.Single():
 		return only
@@ -134,13 +156,20 @@ func (r Range) String() string {
 	if r.narrow {
 		name += narrowSuffix
 	}
+	if r.traded[0] != 0 {
+		name += fmt.Sprintf(tradedMark+"%d_%d", r.traded[0], r.traded[1])
+	}
 	return name
 }
 
+const tradedMark = "_trading_"
+
 // ParseRange undoes [Range.String].
 func ParseRange(name string) (r Range, ok bool) {
-	r.narrow = strings.HasSuffix(name, narrowSuffix)
-	_, err := fmt.Sscanf(name, "ids_%d_%d", &r.first, &r.serverAt)
+	untraded, traded, _ := strings.Cut(name, tradedMark)
+	r.narrow = strings.HasSuffix(untraded, narrowSuffix)
+	_, _ = fmt.Sscanf(traded, "%d_%d", &r.traded[0], &r.traded[1]) // most have none
+	_, err := fmt.Sscanf(untraded, "ids_%d_%d", &r.first, &r.serverAt)
 	return r, err == nil && r.String() == name
 }
 
@@ -148,13 +177,20 @@ func ParseRange(name string) (r Range, ok bool) {
 func (r Range) Mapping() []syscall.SysProcIDMap {
 	var mapping []syscall.SysProcIDMap
 	add := func(from, to int) {
-		mapping = append(mapping, syscall.SysProcIDMap{ContainerID: from, HostID: r.Host(from), Size: to - from + 1})
+		if from <= to {
+			size := to - from + 1
+			mapping = append(mapping, syscall.SysProcIDMap{ContainerID: from, HostID: r.Host(from), Size: size})
+		}
 	}
+	apart := []int{r.serverAt, r.traded[0], r.traded[1]}
+	slices.Sort(apart)
 	next := 0
-	if r.serverAt != 0 {
-		add(0, r.serverAt-1)
-		add(r.serverAt, r.serverAt)
-		next = r.serverAt + 1
+	for _, id := range slices.Compact(apart) {
+		if id != 0 {
+			add(next, id-1)
+			add(id, id)
+			next = id + 1
+		}
 	}
 	if r.narrow {
 		add(next, LastNarrow)
