@@ -125,7 +125,7 @@ type CreateContextRequest struct {
 	InSandbox
 	ContextID string   `json:"context_id,omitempty" max:"64" jsonschema:"Its id. A context that has it already is returned as it is. Default: a new one."`
 	Language  Language `json:"language,omitempty" enum:"python,javascript,typescript,bash" jsonschema:"The language of its cells. Default: python."`
-	Cwd       string   `json:"cwd,omitempty" default:"/work" max:"4096" jsonschema:"The folder to start in. It must exist."`
+	Cwd       string   `json:"cwd,omitempty" max:"4096" jsonschema:"The folder to start in. It must exist. Default: the sandbox's cwd, as a rule /work."`
 }
 
 // InContext addresses a context.

@@ -5,8 +5,8 @@ import "time"
 // AtPath addresses a file or folder in a sandbox.
 type AtPath struct {
 	InSandbox
-	Path string `json:"path" arg:"required" max:"4096" brief:"Absolute, or from /work." jsonschema:"A path in the sandbox. A relative one starts at /work, and ~ is the user's home."`
-	User string `json:"user,omitempty" default:"user" max:"64" brief:"The account." jsonschema:"The account whose permissions apply, such as user or root."`
+	Path string `json:"path" arg:"required" max:"4096" brief:"Absolute, or from /work." jsonschema:"A path in the sandbox. A relative one starts at the sandbox's cwd, as a rule /work, and ~ is the user's home."`
+	User string `json:"user,omitempty" max:"64" brief:"The account." jsonschema:"The account whose permissions apply, such as user or root. Default: the sandbox's user."`
 	Sudo bool   `json:"sudo,omitempty" default:"false" brief:"Use root's permissions." jsonschema:"Have root's permissions where the sandbox has sudo, while what is made still belongs to user."`
 }
 

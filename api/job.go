@@ -18,11 +18,12 @@ type JobSummary struct {
 	JobID  string `json:"job_id" jsonschema:"Pass this to executor_job or executor_cancel."`
 	Status Status `json:"status" jsonschema:"queued, running, done (it exited by itself, with any code) or failed (any other end)."`
 	Outcome
-	Detail    string  `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up."`
+	Detail    string  `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up, or why its build has failed."`
 	Command   string  `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
 	Workspace string  `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
 	Mounts    []Mount `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
 	HostRef   string  `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
+	Build     *Build  `json:"build,omitempty" jsonschema:"The image that it builds, if it is a build."`
 	Network   bool    `json:"network,omitempty" jsonschema:"Whether it has a network."`
 	PTY       bool    `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
 	Blocked

@@ -49,9 +49,9 @@ type Process struct {
 // A Command is a shell script and the setting that it runs in.
 type Command struct {
 	Cmd  string            `json:"cmd" arg:"required" max:"1048576" brief:"A bash script." jsonschema:"The script to run, as by bash -c: a fresh shell."`
-	Cwd  string            `json:"cwd,omitempty" default:"/work" max:"4096" brief:"The folder." jsonschema:"The folder to start in. It must exist."`
+	Cwd  string            `json:"cwd,omitempty" max:"4096" brief:"The folder." jsonschema:"The folder to start in. It must exist. Default: the sandbox's cwd, as a rule /work."`
 	Env  map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables. A whole value may be a secret's vault:// reference." jsonschema:"Environment variables, on top of the sandbox's. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
-	User string            `json:"user,omitempty" default:"user" max:"64" brief:"The account, such as root." jsonschema:"The account to run as, such as user or root."`
+	User string            `json:"user,omitempty" max:"64" brief:"The account, such as root." jsonschema:"The account to run as, such as user or root, or else UID:GID. Default: the sandbox's user."`
 }
 
 // LargestMaxBytes is the most that [Bounded.MaxBytes] can be.

@@ -44,6 +44,9 @@ type Sandbox struct {
 	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from, or was last rolled back to."`
 	Template   string       `json:"template" jsonschema:"Its snapshot_id, or else its image."`
 	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
+	User       string       `json:"user" jsonschema:"Whom its commands run as: its image's USER, or else user."`
+	Cwd        string       `json:"cwd" jsonschema:"Where its commands and relative paths start: /work, or with no workspace its image's WORKDIR."`
+	Entrypoint bool         `json:"entrypoint,omitempty" jsonschema:"Whether it starts its image's ENTRYPOINT and CMD."`
 	Mounts     []Mount      `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
 	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
 	AllowHosts []string     `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
@@ -91,6 +94,7 @@ type CreateSandboxRequest struct {
 	Renew      *bool             `json:"renew,omitempty" arg:"inherited" brief:"Renew the lease while in use." jsonschema:"Start timeout_s again at each call, and while commands print or compute, so that it runs out only when idle. Default: false, or true with a name."`
 	AutoPause  bool              `json:"auto_pause,omitempty" default:"false" brief:"Pause at the lease's end." jsonschema:"Pause the sandbox, and do not end it, when the lease runs out."`
 	AutoResume bool              `json:"auto_resume,omitempty" default:"false" brief:"Resume when used." jsonschema:"When it is paused, let a command, a file operation or a visitor of its ports resume it, for another timeout_s or at least a minute."`
+	Entrypoint *bool             `json:"entrypoint,omitempty" brief:"Start the image's ENTRYPOINT and CMD." jsonschema:"Start the image's ENTRYPOINT and CMD as a process with the tag entrypoint, and again whenever the sandbox has lost its processes. The call waits up to 45 seconds for the image's HEALTHCHECK to pass. Default: whether the image has the label sublet.entrypoint=true."`
 	WaitS      int               `json:"wait_s,omitempty" default:"0" min:"0" max:"120" brief:"Seconds to wait for a free slot." jsonschema:"Seconds to wait for room if the project has all the sandboxes it may have, or the machine is short of disk or memory."`
 	Reach
 	Resources

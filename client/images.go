@@ -31,3 +31,8 @@ func (c *Client) ListImages(ctx context.Context, r api.Page) (api.List[api.Image
 func (c *Client) DeleteImage(ctx context.Context, r api.InImage) (api.Image, error) {
 	return call[api.Image](ctx, c, "DELETE /v1/images/{image}", r)
 }
+
+// ExportImage returns one of the machine's images as an OCI archive. Close it afterwards.
+func (c *Client) ExportImage(ctx context.Context, r api.InImage) (io.ReadCloser, error) {
+	return download(ctx, c, "GET /v1/images/{image}/archive", r)
+}

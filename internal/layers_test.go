@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/control"},
 	{"internal/node", "internal/store", "client", "internal/guest", "internal/sftpserver", "internal/transpiler"},
 	{"internal/state", "internal/guestapi"},
-	{"internal/outlog", "internal/archive"},
+	{"internal/outlog", "internal/archive", "internal/dockerfile"},
 	{"internal/mask"},
 	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs", "internal/gitsafe"},
 	{"api", "internal/redact", "internal/mcpclient"},

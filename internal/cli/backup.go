@@ -47,7 +47,7 @@ func saveWhole(name string, content io.Reader) (int64, error) {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 		return 0, fmt.Errorf(`%s is not a regular file; name a file, or "-" for stdout`, name)
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".sublet-backup-")
+	file, err := os.CreateTemp(filepath.Dir(name), ".sublet-")
 	if err != nil {
 		return 0, fmt.Errorf("cannot write in %s: %w", filepath.Dir(name), errors.Unwrap(err))
 	}

@@ -67,7 +67,7 @@ the one in the local state folder, and start it in the background if none runs.`
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Work", []*cobra.Command{a.runCommand(), a.agentCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.snapshotCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand(), a.e2bCommand()}},
+		{"Work", []*cobra.Command{a.runCommand(), a.agentCommand(), a.sandboxCommand(), a.jobCommand(), a.workspaceCommand(), a.snapshotCommand(), a.buildCommand(), a.sshCommand(), a.recipeCommand(), a.mcpCommand(), a.e2bCommand()}},
 		{"Drafts", []*cobra.Command{a.draftsCommand(), a.diffCommand(), a.applyCommand(), a.syncCommand(), a.discardCommand(), a.undoCommand()}},
 		{"Administration", []*cobra.Command{a.projectCommand(), a.grantCommand(), a.tokenCommand(), a.secretCommand(), a.sshHostCommand(), a.imageCommand(), a.auditCommand(), a.uiCommand()}},
 		{"The server", []*cobra.Command{a.serveCommand(), a.stopCommand(), a.doctorCommand(), a.backupCommand(), a.restoreCommand(), a.nodeCommand(), a.migrateCommand(), a.versionCommand()}},

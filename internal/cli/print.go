@@ -118,7 +118,11 @@ func printList[T any](a *app, limit int, columns []column[T], fetch func(api.Pag
 	if err != nil {
 		return err
 	}
-	err = printTable(a, all, all.Data, columns)
+	return printFetched(a, all, columns)
+}
+
+func printFetched[T any](a *app, all api.List[T], columns []column[T]) error {
+	err := printTable(a, all, all.Data, columns)
 	if all.NextCursor != nil && !a.json {
 		warn("there are more; --limit 0 shows all")
 	}

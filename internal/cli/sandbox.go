@@ -82,7 +82,11 @@ func (a *app) sandboxCreate() *cobra.Command {
 	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of the lease, such as 90 or 10m (default the project's, or 5m)")
 	flags.StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of a workspace for /work, which is otherwise scratch")
 	renew := flags.Bool("renew", false, "start the lease again at each use, and while commands work (default with --name)")
-	command.PreRun = func(*cobra.Command, []string) { setIf(flags.Changed("renew"), &request.Renew, renew) }
+	entrypoint := flags.Bool("entrypoint", false, "start the image's ENTRYPOINT and CMD, and wait for its HEALTHCHECK")
+	command.PreRun = func(*cobra.Command, []string) {
+		setIf(flags.Changed("renew"), &request.Renew, renew)
+		setIf(flags.Changed("entrypoint"), &request.Entrypoint, entrypoint)
+	}
 	flags.Var((*seconds)(&request.WaitS), "wait", "wait this long for room if the project is full")
 	flags.BoolVar(&request.AutoPause, "auto-pause", false, "pause it, and do not end it, when the lease runs out")
 	flags.BoolVar(&request.AutoResume, "auto-resume", false, "when it is paused, let a command, a copy or a visitor of its ports resume it")
@@ -260,7 +264,7 @@ func (a *app) sandboxRemove() *cobra.Command {
 
 func (a *app) sandboxCopy() *cobra.Command {
 	command, force := copyCommand("SANDBOX", "sandbox", "$box")
-	user := command.Flags().StringP("user", "u", "", "copy with the permissions of this `account` (default \"user\")")
+	user := command.Flags().StringP("user", "u", "", "copy with the permissions of this `account` (default the image's, or user)")
 	command.RunE = a.connected(untilInterrupted(func(ctx context.Context, s *session, args []string) error {
 		at := func(id, path string) api.AtPath {
 			return api.AtPath{InSandbox: api.InSandbox{SandboxID: id}, Path: path, User: *user}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/moby/sys/user"
@@ -37,7 +38,12 @@ func findAccount(name string) (account, error) {
 }
 
 func findUser(name string) (account, error) {
-	switch {
+	if uid, gid, isPair := parseIDs(name); isPair && ownUID == 0 {
+		return account{name: strconv.Itoa(uid), home: "/", uid: uid, gid: gid}, nil
+	}
+	switch own := imageUser.Load(); {
+	case own != nil && (name == "" || name == guestapi.UserName && own.UID != 0):
+		return account{name: own.Name, home: own.Home, uid: own.UID, gid: own.GID}, nil
 	case name == "" || name == guestapi.UserName:
 		return account{
 			name: guestapi.UserName,
@@ -61,6 +67,14 @@ func findUser(name string) (account, error) {
 				`"sublet doctor" tells the operator how to add them`)
 	}
 	return account{name: found.Name, home: found.Home, uid: found.Uid, gid: found.Gid}, nil
+}
+
+// parseIDs reads a user of the form UID:GID.
+func parseIDs(name string) (uid, gid int, isPair bool) {
+	first, second, _ := strings.Cut(name, ":")
+	user, userErr := strconv.ParseUint(first, 10, 16)
+	group, groupErr := strconv.ParseUint(second, 10, 16)
+	return int(user), int(group), userErr == nil && groupErr == nil
 }
 
 // lookUp returns the first entry that [lookUpAll] finds.

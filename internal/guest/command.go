@@ -46,7 +46,9 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 	}
 	shell := findShell()
 	env := defaultEnv(account, shell)
-	if c.terminal {
+	if r.BareEnv {
+		env = map[string]string{"HOME": env["HOME"], "PATH": env["PATH"]}
+	} else if c.terminal {
 		suitTerminal(env)
 	}
 	maps.Copy(env, sandboxEnv)

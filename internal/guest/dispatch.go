@@ -58,6 +58,9 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	case r.Trust != nil:
 		trust.begin(r.Trust)
 		return guestapi.Reply{}, nil
+	case r.WorkDir != "":
+		imageWorkDir.Store(&r.WorkDir)
+		return guestapi.Reply{}, nil
 	case r.Keep != "":
 		g.sockets.keep(r.Keep, conn.TakeFiles()...)
 		return guestapi.Reply{}, nil

@@ -113,7 +113,7 @@ func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 			return err
 		}
 	}
-	g.env.add(r.Env)
+	g.useImage(r)
 	g.life.serverAttached()
 	defer g.life.serverDetached()
 	if err := conn.Send(guestapi.Reply{Version: guestapi.Version}); err != nil {

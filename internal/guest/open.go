@@ -42,7 +42,7 @@ func (a account) absolute(name string) string {
 	if path.IsAbs(name) {
 		return name
 	}
-	return guestapi.WorkDir + "/" + name
+	return workDir() + "/" + name
 }
 
 // open opens a caller's path. Through /proc, a link could reach the guest's own

@@ -141,6 +141,8 @@ type Request struct {
 	Defaults map[string]string `json:"defaults,omitempty"`
 	// Trust has later commands trust the relay's authority, beside their own. It needs version 5.
 	Trust *Trust `json:"trust,omitempty"`
+	// WorkDir is where commands and relative paths start from now on, in place of /work. It needs version 5.
+	WorkDir string `json:"work_dir,omitempty"`
 	// Keep gives a name to the Files of the request, which the guest holds for good.
 	Keep string `json:"keep,omitempty"`
 	// Fetch is answered with the Files of this name.
@@ -189,6 +191,8 @@ type Attach struct {
 	// Env is the image's environment, which like Limits only the first server sends.
 	Env    map[string]string `json:"env,omitempty"`
 	Limits *Limits           `json:"limits,omitempty"`
+	// User, if set, is whom commands run as by default. It needs version 5.
+	User *Account `json:"user,omitempty"`
 	// Sudo has the guest run commands as root for any process that asks.
 	Sudo bool `json:"sudo,omitempty"`
 }
@@ -276,6 +280,8 @@ type Start struct {
 	Terminal *api.TerminalSize `json:"terminal,omitempty"`
 	// Sole claims the sandbox for this command, and ends it with the command.
 	Sole bool `json:"sole,omitempty"`
+	// BareEnv leaves out the variables that suit a sandbox to an agent. It needs version 5.
+	BareEnv bool `json:"bare_env,omitempty"`
 	// Session needs version 3.
 	Session *Session `json:"session,omitempty"`
 	// Interpreter starts a code context for this language, in place of a script. It needs version 4.

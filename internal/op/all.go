@@ -15,8 +15,10 @@ var All = sync.OnceValue(func() []*Operation {
 			fileOperations(), folderOperations(), diffOperations(), networkOperations(), sshAccessOperations(),
 			forAnyone(sandboxOversight())),
 		needing(api.GrantSecrets, projectSecretOperations()),
-		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), forAnyone(jobOversight())),
-		needingEither(overviewOperations(), forAnyone(workspaceOperations(), workspaceFileOperations(), draftOperations(), snapshotOperations())),
+		needing(api.GrantRun, jobOperations(), jobTerminalOperations(), buildOperations(),
+			forAnyone(jobOversight(), builtImageOperations())),
+		needingEither(overviewOperations(), forAnyone(workspaceOperations(), workspaceFileOperations(), draftOperations(),
+			snapshotOperations(), builtImageLists())),
 		forAnyone(identityOperations(), sessionOperations()),
 		forAdmins(projectOperations(), defaultsOperations(), limitsOperations(), networkPolicyOperations(), tokenOperations(), grantOperations(),
 			secretOperations(), sshHostOperations(), recipeOperations(), applyOperations(), imageOperations(), auditOperations(), nodeOperations(), serverOperations()))

@@ -64,6 +64,13 @@ func imageOperations() []*Operation {
 			return c.Catalog.Image(ctx, r)
 		}),
 
+		declareStream(Operation{
+			Name: "export_image", Title: "Export an image", Method: "GET", Path: imagesPath + "/{image}/archive",
+			Produces: Tar, Audit: api.KindImageExport, Description: exportDescription,
+		}, func(ctx context.Context, c *Call, r api.InImage) error {
+			return c.Catalog.Export(ctx, r.Image, c.Stream)
+		}),
+
 		declare(Operation{
 			Name: "delete_image", Title: "Delete an image", Method: "DELETE", Path: imagesPath + "/{image}", Effect: Replaces,
 			Description: "Delete an image. Sandboxes and snapshots that started from it are unharmed, and its disk is free once they are gone.",

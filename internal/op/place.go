@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"reflect"
 	"strings"
 	"time"
@@ -49,6 +50,10 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 		})
 	case api.SSHRunRequest:
 		return c.place(ctx, project, needs{key: r.IdempotencyKey})
+	case api.BuildImageRequest:
+		return c.place(ctx, project, needs{key: r.IdempotencyKey, buildCache: true})
+	case api.InBuildContext:
+		return c.place(ctx, project, needs{buildCache: true, streams: true})
 	case api.SSHAccessRequest:
 		owner, err := c.Cluster.Owner(ctx, project, r.SandboxID)
 		return to(owner), err
@@ -73,6 +78,15 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 	case strings.HasPrefix(o.Path, workspacePath):
 		home, err := c.homeOf(ctx, "the workspace", store.WorkspaceNamed(project, fromPath("name")))
 		return to(home), err
+	case strings.HasPrefix(o.Path, projectImagePath) && (o.Effect != Reads || o.streams()):
+		name, _ := catalog.NameOf(fromPath("image"))
+		home, err := c.homeOf(ctx, "the image", store.BuiltImageNamed(project, name))
+		if err == nil || o.Method != http.MethodDelete {
+			return to(home), err
+		}
+	case strings.HasPrefix(o.Path, buildsPath):
+		home, err := c.Cluster.Home(ctx, store.BuildCacheOf(project))
+		return to(home), err
 	case fromPath("snapshot_id") != "" && o.Effect != Reads:
 		if home, err := c.Cluster.Home(ctx, store.SnapshotNamed(project, fromPath("snapshot_id"))); home == nil || !home.IsDown() {
 			return to(home), err
@@ -85,6 +99,8 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 type needs struct {
 	key, snapshot, image string
 	workspaces           []string
+	// buildCache is set for what reads or fills the project's.
+	buildCache bool
 	// streams is set for a call whose body cannot be sent to a second node.
 	streams bool
 }
@@ -117,6 +133,9 @@ func (c *Call) place(ctx context.Context, project string, n needs) (route, error
 
 // tiedTo returns the only node on which work can start, or nil if any will do.
 func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *cluster.Peer, err error) {
+	if n.buildCache {
+		return c.Cluster.Home(ctx, store.BuildCacheOf(project))
+	}
 	if home, err = c.homeOfWorkspaces(ctx, project, n.workspaces); err != nil {
 		return nil, err
 	}
@@ -128,7 +147,17 @@ func (c *Call) tiedTo(ctx context.Context, project string, n needs) (home *clust
 		return cmp.Or(home, second), err
 	}
 	name, _ := catalog.NameOf(n.image)
-	if n.image == "" || name == image.Host || home != nil && !home.IsSelf() {
+	if n.image == "" || name == image.Host {
+		return home, nil
+	}
+	if builder, err := c.homeOf(ctx, "the image", store.BuiltImageNamed(project, name)); builder != nil || err != nil {
+		if home != nil && builder != nil && home.Name != builder.Name {
+			err = api.Errorf(api.Conflict, "the workspace is on the node %s and the built image on %s, and neither "+
+				"can move; use a new workspace or none", home.Name, builder.Name)
+		}
+		return builder, err
+	}
+	if home != nil && !home.IsSelf() {
 		return home, nil
 	}
 	// A pulled image does not pin the sandbox to this node, because any node can pull it. An imported image does.

@@ -61,7 +61,7 @@ func (s *server) wireFiles(ctx context.Context) error {
 	}
 	all.Catalog = &catalog.Catalog{
 		Store: s.store, Projects: all.Projects, Trees: files, Monitor: all.Monitor, Sandboxes: s.sandboxes,
-		Vault: all.Vault, Host: s.Host, Space: s.Space, NoOverlays: s.noLayersBecause != "",
+		Vault: all.Vault, Mounter: s.mounter, Host: s.Host, Space: s.Space, NoOverlays: s.noLayersBecause != "",
 		ImagesMB: config.ImagesMB, SnapshotMB: config.SnapshotMB,
 	}
 	all.Catalog.Prepare()

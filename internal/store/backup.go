@@ -55,6 +55,11 @@ func (s *Store) AddDeletedSnapshot(n Snapshot) error {
 // ForgetImage deletes a name, with no event.
 func (s *Store) ForgetImage(name string) error { return s.write(nil, s.deleteImage(name)) }
 
+// ForgetBuiltImage does so for a project's image.
+func (s *Store) ForgetBuiltImage(i BuiltImage) error {
+	return s.write(nil, deleteNamed("built_images", i.Project, i.Name))
+}
+
 // ForgetSealed deletes all that is sealed for an owner.
 func (s *Store) ForgetSealed(owner string) error { return s.write(nil, deleteSealed(owner)) }
 

@@ -33,6 +33,17 @@ func SnapshotNamed(project, idOrName string) Thing {
 	return Thing{"SELECT node FROM snapshots " + findSnapshot, []any{project, idOrName}}
 }
 
+// BuiltImageNamed is one of a project's images.
+func BuiltImageNamed(project, name string) Thing {
+	return Thing{"SELECT node FROM built_images WHERE project_id = $1 AND name = $2", []any{project, name}}
+}
+
+// BuildCacheOf is what a project's builds have left, on the node that takes new work and has used it last.
+func BuildCacheOf(project string) Thing {
+	return Thing{`SELECT node FROM built_layers JOIN nodes ON nodes.name = node
+		WHERE project_id = $1 AND state = 'up' ORDER BY used_at DESC, node LIMIT 1`, []any{project}}
+}
+
 // ImportNamed is an imported image, on this node if it has any image of that name.
 func (s *Store) ImportNamed(name string) Thing {
 	return Thing{`SELECT node FROM images JOIN nodes ON nodes.name = node

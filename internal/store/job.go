@@ -27,6 +27,8 @@ type Job struct {
 	Detail    string
 	HostRef   string
 	PTY       bool
+	// Build is nil unless it builds an image.
+	Build *api.Build
 	Reach
 	Resources api.Resources
 	Ending
@@ -35,7 +37,7 @@ type Job struct {
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
 	"created_by", "created_at", "started_at", "timeout_s", "detail",
-	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty", "mounts",
+	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty", "mounts", "build",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
@@ -43,7 +45,7 @@ func (j *Job) fields() []any {
 		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail,
 		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
-		&j.PTY, asJSON(&j.Mounts),
+		&j.PTY, asJSON(&j.Mounts), asJSON(&j.Build),
 	}, j.Ending.fields()...)
 }
 
@@ -60,9 +62,10 @@ func (s *Store) CreateJob(j Job, receipt Receipt) error {
 // JobUpdate returns the write that stores what can change about a job.
 func JobUpdate(j Job, events ...api.Event) Write {
 	return update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		reason = $7, exit_code = $8, signal = $9, ended_at = $10, printed = $11, blocked = $12, limit_reached = $13
-		WHERE id = $1 AND ended_at IS NULL`,
-		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail}, j.Ending.fields()...)},
+		build = $7, reason = $8, exit_code = $9, signal = $10, ended_at = $11, printed = $12, blocked = $13,
+		limit_reached = $14 WHERE id = $1 AND ended_at IS NULL`,
+		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail, asJSON(&j.Build)},
+			j.Ending.fields()...)},
 		!j.At.IsZero(), events, deleteSealed(j.ID))
 }
 

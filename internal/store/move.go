@@ -18,7 +18,7 @@ import (
 var movedTables = []string{
 	"projects", "tokens", "grants", "vault", "secrets", "ssh_hosts", "recipes", "retention", "images", "snapshots",
 	"workspaces", "sandboxes", "sandbox_labels", "processes", "jobs", "job_labels", "idempotency_keys", "events",
-	"sealed", "backfilled_nodes", "oauth_connections", "contexts",
+	"sealed", "backfilled_nodes", "oauth_connections", "contexts", "built_layers", "built_images",
 }
 
 // ErrNotEmpty refuses to move records into a database that has some.

@@ -65,7 +65,7 @@ func (s *Store) DeleteProject(id string, event api.Event) error {
 	var changes []change
 	tables := []string{
 		"idempotency_keys", "jobs", "sandboxes", "snapshots", "workspaces",
-		"recipes", "ssh_hosts", "secrets", "grants", "tokens", "slots",
+		"recipes", "ssh_hosts", "secrets", "grants", "tokens", "slots", "built_images", "built_layers",
 	}
 	for _, table := range tables {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE project_id = $1", []any{id}})

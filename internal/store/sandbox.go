@@ -21,7 +21,7 @@ type Sandbox struct {
 	Mounts                []api.Mount
 	Metadata              Labels
 	Features              api.Features
-	Renew                 bool
+	Renew, Entrypoint     bool
 	AutoPause, AutoResume bool
 	Ports                 api.PortSettings
 	TimeoutS              int
@@ -85,7 +85,7 @@ var sandboxes = newTable("sandboxes",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
 	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage",
 	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at", "auto_resume", "ports", "deny_hosts",
-	"mounts", "name", "sleeps", "idle", "on_disk", "kept_bytes", "untold", "rolling_from")
+	"mounts", "name", "sleeps", "idle", "on_disk", "kept_bytes", "untold", "rolling_from", "entrypoint")
 
 func (b *Sandbox) fields() []any {
 	return []any{
@@ -96,7 +96,7 @@ func (b *Sandbox) fields() []any {
 		asJSON(&b.Resources), asJSON(&b.Enforced), &b.Features.HardDiskLimit, asJSON(&b.Usage),
 		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
 		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts), asJSON(&b.Mounts),
-		&b.Name, &b.Sleeps, &b.Idle, &b.OnDisk, &b.KeptBytes, &b.Untold, &b.RollingFrom,
+		&b.Name, &b.Sleeps, &b.Idle, &b.OnDisk, &b.KeptBytes, &b.Untold, &b.RollingFrom, &b.Entrypoint,
 	}
 }
 

@@ -105,6 +105,7 @@ func (s *Store) AllSnapshots(ctx context.Context) ([]Snapshot, error) {
 }
 
 // A Tally counts what takes a project's disk: snapshots, and sandboxes that are named or on disk.
+// Its bytes have the layers of the project's builds too.
 type Tally struct{ Count, Bytes int64 }
 
 func (t *Tally) fields() []any { return []any{&t.Count, &t.Bytes} }
@@ -114,6 +115,7 @@ func (s *Store) TallyKept(ctx context.Context, project string) (Tally, error) {
 	return one[Tally](ctx, s, tallyKept, project)
 }
 
-const tallyKept = `SELECT COUNT(*), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM (
-	SELECT size_bytes FROM snapshots WHERE project_id = $1 UNION ALL
-	SELECT kept_bytes FROM sandboxes WHERE project_id = $1 AND ended_at IS NULL AND (name <> '' OR on_disk)) AS kept`
+const tallyKept = `SELECT CAST(COALESCE(SUM(counts), 0) AS BIGINT), CAST(COALESCE(SUM(size_bytes), 0) AS BIGINT) FROM (
+	SELECT 1 AS counts, size_bytes FROM snapshots WHERE project_id = $1 UNION ALL
+	SELECT 0, size_bytes FROM built_layers WHERE project_id = $1 UNION ALL
+	SELECT 1, kept_bytes FROM sandboxes WHERE project_id = $1 AND ended_at IS NULL AND (name <> '' OR on_disk)) AS kept`

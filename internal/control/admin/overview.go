@@ -42,7 +42,7 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	}
 	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, caller.Project)
 	jobs, queueErr := s.Jobs.Slots.Overall(ctx, caller.Project)
-	origin := s.Provisioner.Catalog.Default(ctx, policy.Defaults)
+	origin := s.Provisioner.Catalog.Default(ctx, policy)
 	o := api.Overview{
 		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress),
 		AllowHosts: append([]string{}, policy.Network.AllowHosts...),

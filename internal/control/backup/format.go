@@ -7,7 +7,7 @@
 //	workspaces/PROJECT/NAME        a workspace's files, or a draft's home
 //	again/ID/PROJECT/NAME          the same again, if it has changed meanwhile
 //	sandboxes/FOLDER/scratch       the files of a sandbox that lasts, and beside them its placeholders
-//	layers/ID/files                an image or a snapshot, and beside it its notes and its draft
+//	layers/ID/files                a layer of an image, or a snapshot, and beside it its notes and its draft
 //	sublet.db                      the database
 //
 // The database is copied first, and says what belongs in the backup. It is written last, once it
@@ -62,10 +62,7 @@ type note struct {
 
 // ownerIn returns the ids that a server gives to such a tree.
 func (n note) ownerIn(space ids.Space) ids.Range {
-	switch {
-	case n.Kind == imageKind && !space.Rootless():
-		return ids.Plain
-	case n.Kind == draftKind && space.Rootless():
+	if n.Kind == draftKind && space.Rootless() {
 		return space.Range(n.Slot).WithServerID(guestapi.UserID)
 	}
 	return space.Range(n.Slot)

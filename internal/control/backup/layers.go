@@ -18,12 +18,16 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// keepLayers keeps the copy's snapshots and imported images from the sweep.
+// keepLayers keeps the copy's snapshots, and its imported and built images, from the sweep.
 func (w *writer) keepLayers(ctx context.Context) error {
 	snapshots, snapshotsErr := w.copied.AllSnapshots(ctx)
 	images, err := w.copied.AllImages(ctx)
-	if err := errors.Join(snapshotsErr, err); err != nil {
+	built, builtErr := w.copied.AllBuiltImages(ctx)
+	if err := errors.Join(snapshotsErr, builtErr, err); err != nil {
 		return err
+	}
+	for _, record := range built {
+		w.keep(w.Catalog.LayersOf(record.Layer)...)
 	}
 	for _, record := range snapshots {
 		w.snapshots[record.ID] = record
@@ -35,7 +39,7 @@ func (w *writer) keepLayers(ctx context.Context) error {
 	}
 	for _, record := range images {
 		if record.Imported {
-			w.keep(record.Layer)
+			w.keep(w.Catalog.LayersOf(record.Layer)...)
 		}
 	}
 	return nil
@@ -62,9 +66,7 @@ func (w *writer) keepOrigin(ctx context.Context, origin store.Origin) error {
 }
 
 func (w *writer) layersOf(origin store.Origin) (layers []string) {
-	if origin.Layer != "" {
-		layers = append(layers, origin.Layer)
-	}
+	layers = w.Catalog.LayersOf(origin.Layer)
 	for id := origin.Snapshot; id != ""; id = w.snapshots[id].Beneath.Snapshot {
 		layers = append(layers, id)
 	}
@@ -100,10 +102,24 @@ func (w *writer) addLayers(ctx context.Context) error {
 
 func (w *writer) forgetLayersLeftOut(ctx context.Context) error {
 	isLeftOut := func(layer string) bool { return !w.layers[layer] }
-	images, err := w.copied.AllImages(ctx)
+	lacks := func(top string) bool { return slices.ContainsFunc(w.Catalog.LayersOf(top), isLeftOut) }
+	images, imagesErr := w.copied.AllImages(ctx)
+	built, builtErr := w.copied.AllBuiltImages(ctx)
+	cached, err := w.copied.AllBuiltLayers(ctx)
+	err = errors.Join(imagesErr, builtErr, err)
 	for _, record := range images {
-		if isLeftOut(record.Layer) {
+		if lacks(record.Layer) {
 			err = errors.Join(err, w.copied.ForgetImage(record.Name))
+		}
+	}
+	for _, record := range built {
+		if lacks(record.Layer) {
+			err = errors.Join(err, w.copied.ForgetBuiltImage(record))
+		}
+	}
+	for _, record := range cached {
+		if isLeftOut(record.Name) {
+			err = errors.Join(err, w.copied.DeleteBuiltLayer(record.Name))
 		}
 	}
 	for id, record := range w.snapshots {
@@ -125,7 +141,12 @@ func (w *writer) addLayer(ctx context.Context, layer string) (found bool, err er
 	}
 	record, isSnapshot := w.snapshots[layer]
 	n := note{Kind: imageKind, Title: "the image " + w.imageName(ctx, layer)}
-	if isSnapshot {
+	if notes := w.Catalog.NotesOf(store.Origin{Layer: layer}); notes.Project != "" {
+		n = w.noteOf(imageKind, "built layer", layer, notes.Project)
+		if notes.OnHost {
+			n.Kind, n.OnHost = scratchKind, true
+		}
+	} else if isSnapshot {
 		n = w.noteOf(scratchKind, "snapshot", layer, record.Project)
 		n.OnHost = record.Beneath.Layer == ""
 	}
@@ -152,7 +173,7 @@ func (w *writer) addLayer(ctx context.Context, layer string) (found bool, err er
 func (w *writer) imageName(ctx context.Context, layer string) string {
 	images, _ := w.copied.AllImages(ctx) // the name is only for messages
 	for _, record := range images {
-		if record.Layer == layer {
+		if slices.Contains(w.Catalog.LayersOf(record.Layer), layer) {
 			return record.Name
 		}
 	}

@@ -1,8 +1,8 @@
-// Package catalog keeps what sandboxes start from: the machine's images, and projects' snapshots.
+// Package catalog keeps what sandboxes start from: the machine's images, and projects' images and snapshots.
 //
 // [Catalog.Resolve] turns what a call names into an origin, and [Catalog.Open]
-// that into an image to launch. The files of each are a layer, a folder that never
-// changes. Deleting only takes a name away; a sweep deletes the layers that nothing needs.
+// that into an image to launch. The files of each are a chain of layers, which are folders that never
+// change. Deleting only takes a name away; a sweep deletes the layers that nothing needs.
 package catalog
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
@@ -34,6 +35,7 @@ type Catalog struct {
 	Vault     *vault.Vault
 	Monitor   *capacity.Monitor
 	Sandboxes *sandbox.Manager
+	Mounter   *rootfs.Mounter
 	Host      *image.Image
 	Space     ids.Space
 	// NoOverlays says that no sandbox can start from a layer on this machine.
@@ -47,6 +49,8 @@ type Catalog struct {
 	puller
 	// syncing has, by snapshot, a channel that is closed when its files are on disk, until then.
 	syncing sync.Map
+	// notes has those of images' layers, and cacheTurns a channel for each cache mount that a command has.
+	notes, cacheTurns sync.Map
 
 	// mu is held through a sweep's decision, so that what is pinned before it cannot be lost.
 	mu      sync.Mutex
@@ -101,7 +105,20 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 		}
 		origin = snapshot.Origin()
 	}
-	if err := c.permit(policy, origin.Image); err != nil || origin.Image == image.Host || origin.Layer != "" {
+	if origin.Image == image.Host || origin.Layer != "" {
+		return origin, c.permitOrigin(policy, origin)
+	}
+	// A project's own image comes before the machine's of that name.
+	switch built, err := c.Store.BuiltImage(ctx, caller.Project, origin.Image); {
+	case err == nil && built.Node != c.Store.Node():
+		return origin, store.ErrRaced
+	case err == nil:
+		origin.Layer = built.Layer
+		return origin, c.permitOrigin(policy, origin)
+	case !errors.Is(err, store.ErrNotFound):
+		return origin, err
+	}
+	if err := c.permit(policy, origin.Image); err != nil {
 		return origin, err
 	}
 	record, err := c.Store.Image(ctx, origin.Image)
@@ -112,23 +129,36 @@ func (c *Catalog) Resolve(ctx context.Context, caller project.Caller, choice Cho
 	return origin, err
 }
 
-// Permit refuses an image that a project may not use.
-func (c *Catalog) Permit(ctx context.Context, project, image string) error {
+// Permit refuses an origin whose image a project may not use.
+func (c *Catalog) Permit(ctx context.Context, project string, origin store.Origin) error {
 	policy, err := c.Projects.Policy(ctx, project)
 	if err != nil {
 		return err
 	}
-	return c.permit(policy, image)
+	return c.permitOrigin(policy, origin)
 }
 
 // Default returns the origin of a project's default image, or the host image while the default is not on the machine.
-func (c *Catalog) Default(ctx context.Context, d api.Defaults) store.Origin {
-	if name, _ := NameOf(d.Image); name != image.Host {
-		if record, err := c.Store.Image(ctx, name); err == nil {
-			return store.Origin{Image: name, Layer: record.Layer}
-		}
+func (c *Catalog) Default(ctx context.Context, policy *project.Policy) store.Origin {
+	name, _ := NameOf(policy.Defaults.Image)
+	if name == image.Host {
+		return store.Origin{Image: name}
+	}
+	if built, err := c.Store.BuiltImage(ctx, policy.ID, name); err == nil && built.Node == c.Store.Node() {
+		return store.Origin{Image: name, Layer: built.Layer}
+	}
+	if record, err := c.Store.Image(ctx, name); err == nil {
+		return store.Origin{Image: name, Layer: record.Layer}
 	}
 	return store.Origin{Image: image.Host}
+}
+
+// NotesOf returns the defaults and the configuration of an origin's image. They are empty for the host's.
+func (c *Catalog) NotesOf(origin store.Origin) (notes oci.Notes) {
+	if origin.Layer != "" {
+		notes, _ = c.notesOf(origin.Layer) // a launch says so if its files are gone
+	}
+	return notes
 }
 
 var errSwept = api.Errorf(api.NotFound, "the files of the image or the snapshot are gone: "+
@@ -164,20 +194,12 @@ func (c *Catalog) Open(
 	return c.opened[key], release, nil
 }
 
-func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Range) (*image.Image, error) {
+func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Range) (_ *image.Image, err error) {
 	built := c.Host
 	if origin.Layer != "" {
-		notes, err := oci.ReadNotes(c.path(origin.Layer))
-		if err != nil {
+		if built, err = c.furnished(origin.Image, origin.Layer, owner); err != nil {
 			return nil, err
 		}
-		stored := c.imageOwner(owner)
-		files, err := c.Trees.View(trees.Layer(origin.Layer), stored, c.Monitor.AdmitBytes)
-		if err != nil {
-			return nil, err
-		}
-		root := image.Layer{Path: files, Owned: stored != ids.Plain}
-		built = built.WithRoot(origin.Image, origin.Layer, root, notes.Env)
 	}
 	if origin.Snapshot == "" {
 		return built, nil
@@ -193,14 +215,6 @@ func (c *Catalog) build(ctx context.Context, origin store.Origin, owner ids.Rang
 		}
 	}
 	return built.WithSnapshots(origin.Snapshot, areas, owner), nil
-}
-
-// imageOwner returns the ids that an image's files must have. Where mounts can map them, one copy serves all.
-func (c *Catalog) imageOwner(ofSandbox ids.Range) ids.Range {
-	if c.Host.WritableSystem {
-		return ids.Plain
-	}
-	return ofSandbox
 }
 
 func (c *Catalog) path(name string) string { return c.Trees.Path(trees.Layer(name)) }

@@ -10,13 +10,9 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
 	"github.com/sublet-sh/sublet/internal/store"
 )
-
-// imagePrefix starts the name of an image's layer, and its id ends it.
-const imagePrefix = "sha256_"
 
 // ownName is [NameOf] for an image that can be pulled, imported and deleted.
 func (c *Catalog) ownName(text string) (string, error) {
@@ -30,34 +26,17 @@ func (c *Catalog) ownName(text string) (string, error) {
 	return name, c.checkSupport()
 }
 
-// add unpacks an image, unless it is on the machine already, and gives it a name.
-func (c *Catalog) add(source *oci.Source, name string, received func(int), event api.Event) (store.Image, error) {
-	record := store.Image{
-		Name:     name,
-		Layer:    imagePrefix + source.ID.Hex,
-		Digest:   source.Digest,
-		Imported: event.Kind == api.KindImageImport,
+// add unpacks what the machine lacks of an image, and gives it a name.
+func (c *Catalog) add(
+	source *oci.Source, name string, access oci.Access, received func(int), event api.Event,
+) (record store.Image, err error) {
+	record = store.Image{Name: name, Digest: source.Digest, Imported: event.Kind == api.KindImageImport}
+	var release func()
+	record.Layer, release, err = c.unpack(source, access, received)
+	defer release()
+	if err == nil {
+		record.Bytes, err = c.bytesOf(record.Layer)
 	}
-	defer c.wake() // the name may have been another's
-	defer c.pin(record.Layer)()
-	_, err, _ := c.unpacking.Do(record.Layer, func() (any, error) {
-		if exists, err := c.Trees.Has(trees.Layer(record.Layer)); exists || err != nil {
-			return nil, err
-		}
-		m, err := c.newMeter(received)
-		if err != nil {
-			return nil, err
-		}
-		defer m.release()
-		return nil, c.makeLayer(record.Layer, func(folder string) error {
-			return source.Unpack(folder, c.imageOwner(c.Space.Range(0)), m)
-		})
-	})
-	if err != nil {
-		return record, err
-	}
-	notes, err := oci.ReadNotes(c.path(record.Layer))
-	record.Bytes = notes.Bytes
 	if err != nil {
 		return record, err
 	}
@@ -95,7 +74,7 @@ func (c *Catalog) Import(
 		for _, name := range source.Names {
 			event := caller.Event(api.KindImageImport)
 			event.Arguments = map[string]string{"image": name}
-			record, err := c.add(source, name, func(int) {}, event)
+			record, err := c.add(source, name, oci.AsOperator, func(int) {}, event)
 			if err != nil {
 				return added, explain(err)
 			}
@@ -135,16 +114,17 @@ func (c *Catalog) Image(ctx context.Context, r api.AwaitImageRequest) (api.Image
 	if p := c.findPull(name); p != nil {
 		return c.follow(ctx, name, p, r.WaitMS)
 	}
-	return c.findImage(ctx, name)
+	record, err := c.findImage(ctx, name)
+	return showImage(record), err
 }
 
-func (c *Catalog) findImage(ctx context.Context, name string) (api.Image, error) {
+func (c *Catalog) findImage(ctx context.Context, name string) (store.Image, error) {
 	record, err := c.Store.Image(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		err = api.Errorf(api.NotFound,
 			`the machine has no image of that name; "sublet image ls" shows those that it has`)
 	}
-	return showImage(record), err
+	return record, err
 }
 
 // Images lists the machine's images.
@@ -154,21 +134,25 @@ func (c *Catalog) Images(ctx context.Context, page api.Page) (api.List[api.Image
 }
 
 // DeleteImage takes a name away. The files go when no other name, snapshot or sandbox needs them.
-func (c *Catalog) DeleteImage(ctx context.Context, caller project.Caller, text string) (deleted api.Image, err error) {
+func (c *Catalog) DeleteImage(ctx context.Context, caller project.Caller, text string) (api.Image, error) {
 	name, err := c.ownName(text)
-	if err == nil {
-		deleted, err = c.findImage(ctx, name)
-	}
 	if err != nil {
-		return deleted, err
+		return api.Image{}, err
+	}
+	record, err := c.findImage(ctx, name)
+	if err != nil {
+		return api.Image{}, err
 	}
 	defer c.wake()
-	return deleted, c.Store.DeleteImage(name, caller.Event(api.KindImageDelete))
+	return showImage(record), c.Store.DeleteImage(name, caller.Event(api.KindImageDelete))
 }
+
+// idOf returns the id of the image that has a top layer.
+func idOf(top string) string { return "sha256:" + strings.TrimPrefix(top, imagePrefix) }
 
 func showImage(r store.Image) api.Image {
 	return api.Image{
-		Image: r.Name, Ready: true, ImageID: "sha256:" + strings.TrimPrefix(r.Layer, imagePrefix), Digest: r.Digest,
+		Image: r.Name, Ready: true, ImageID: idOf(r.Layer), Digest: r.Digest,
 		SizeBytes: r.Bytes, CreatedAt: store.Optional(r.CreatedAt),
 	}
 }

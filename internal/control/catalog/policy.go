@@ -10,6 +10,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
+	"github.com/sublet-sh/sublet/internal/store"
 )
 
 // NameOf returns the one spelling of an image's name. No name is the host image.
@@ -84,6 +85,31 @@ func (c *Catalog) permit(policy *project.Policy, name string) error {
 		return nil
 	}
 	return c.checkSupport()
+}
+
+// permitOrigin goes by what a project's own image was built from, and not by the name that the project has given it.
+func (c *Catalog) permitOrigin(policy *project.Policy, origin store.Origin) error {
+	notes := c.NotesOf(origin)
+	if notes.Project == "" {
+		return c.permit(policy, origin.Image)
+	}
+	for _, name := range notes.Bases {
+		if err := c.permit(policy, name); err != nil {
+			return err
+		}
+	}
+	if notes.OnHost {
+		return c.checkHostSupport()
+	}
+	return nil
+}
+
+func (c *Catalog) checkHostSupport() error {
+	if !c.Host.WritableSystem {
+		return api.Errorf(api.Unsupported, "FROM host needs a server that can change private copies of the host's "+
+			`system folders, as root's can; "sublet doctor" tells the operator why this one cannot`)
+	}
+	return nil
 }
 
 func (c *Catalog) checkSupport() error {

@@ -207,7 +207,7 @@ func (c *Catalog) download(ctx context.Context, name string, p *pull, event api.
 		return store.Image{}, err
 	}
 	p.total.Store(source.Bytes)
-	return c.add(source, name, p.progress, event)
+	return c.add(source, name, p.access, p.progress, event)
 }
 
 // recordFailure audits a pull that has failed, and returns what its callers may learn.

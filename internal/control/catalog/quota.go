@@ -17,7 +17,7 @@ const (
 	maxCaptures = 4
 )
 
-// LimitMB returns the most that a project's snapshots and kept sandboxes may take.
+// LimitMB returns the most that a project's images, snapshots and kept sandboxes may take.
 func (c *Catalog) LimitMB(l api.Limits) int { return *cmp.Or(l.MaxSnapshotMB, &c.SnapshotMB) }
 
 // CheckRoom refuses one more thing to keep, of so many bytes, if that would take a project past its limits.
@@ -59,6 +59,13 @@ func (c *Catalog) checkStored(ctx context.Context, policy *project.Policy, what 
 		return nil
 	}
 	c.sweep(ctx) // what was deleted a moment ago must not count
+	if err := check(); err == nil || c.checkRoom(policy, what, store.Tally{}, coming) != nil {
+		return err
+	}
+	if err := c.Store.AgeBuiltLayers(policy.ID, false); err != nil { // nor what only saves time
+		return err
+	}
+	c.sweep(ctx)
 	return check()
 }
 
@@ -69,15 +76,15 @@ func (c *Catalog) checkRoom(policy *project.Policy, what string, stored, coming 
 			"the project has the %d snapshots and kept sandboxes that it may have; delete some", maxKept)
 	case stored.Bytes+coming.Bytes > int64(limit)<<20:
 		return api.Errorf(api.QuotaExceeded,
-			"%s takes %d MiB, and the project's snapshots, named sandboxes and sandboxes on disk take %d of its %d; "+
-				"terminate some, or delete some with \"sublet snapshot rm\" or over REST. "+
+			"%s takes %d MiB, and the project's images, snapshots, named sandboxes and sandboxes on disk take "+
+				`%d of its %d; terminate some, or delete some with "sublet snapshot rm", "sublet image rm" or over REST. `+
 				"An operator can raise that with: sublet project limits %s --max-snapshot-mb N",
 			what, (coming.Bytes+1<<20-1)>>20, stored.Bytes>>20, limit, policy.ID)
 	}
 	return nil
 }
 
-// A ledger has a project's snapshots that are on their way.
+// A ledger has a project's snapshots and built layers that are on their way.
 type ledger struct {
 	turns chan struct{}
 
@@ -91,6 +98,15 @@ func (l *ledger) add(count, bytes int64) store.Tally {
 	l.coming.Count += count
 	l.coming.Bytes += bytes
 	return l.coming
+}
+
+func (c *Catalog) ledgerOf(project string) *ledger {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ledgers[project] == nil {
+		c.ledgers[project] = &ledger{turns: make(chan struct{}, maxCaptures)}
+	}
+	return c.ledgers[project]
 }
 
 // A reservation counts a snapshot toward its project's disk until it is released, by when that has a record.
@@ -107,12 +123,7 @@ func (c *Catalog) reserveFor(ctx context.Context, project string) (*reservation,
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	if c.ledgers[project] == nil {
-		c.ledgers[project] = &ledger{turns: make(chan struct{}, maxCaptures)}
-	}
-	l := c.ledgers[project]
-	c.mu.Unlock()
+	l := c.ledgerOf(project)
 	select {
 	case l.turns <- struct{}{}:
 		l.add(+1, 0)

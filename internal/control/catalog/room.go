@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/node/trees/oci"
 )
 
 // room counts the bytes of the machine's images: those that it has, and those being unpacked.
@@ -35,8 +34,9 @@ func (c *Catalog) countStored() error {
 	}
 	c.room.stored = 0
 	for _, name := range layers {
-		notes, _ := oci.ReadNotes(c.path(name)) // a snapshot has none
-		c.room.stored += notes.Bytes
+		if notes, _ := c.notesOf(name); notes.Project == "" { // a snapshot has none
+			c.room.stored += notes.Bytes
+		}
 	}
 	return nil
 }

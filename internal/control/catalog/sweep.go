@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sublet-sh/sublet/internal/node/image"
@@ -18,7 +20,7 @@ const minPause, maxPause = 50 * time.Millisecond, time.Minute
 // Run deletes the layers that nothing needs, until ctx ends.
 func (c *Catalog) Run(ctx context.Context) {
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		var again <-chan time.Time
+		again := time.After(time.Hour) // by when some of the build cache may have expired
 		if c.sweep(ctx) {
 			again = time.After(pause)
 		}
@@ -40,7 +42,7 @@ func (c *Catalog) wake() {
 	}
 }
 
-// ProjectDeleted has the files of a project's snapshots deleted, now that their records are.
+// ProjectDeleted has the files of a project's images and snapshots deleted, now that their records are.
 func (c *Catalog) ProjectDeleted() { c.wake() }
 
 // pin keeps layers, and those beneath them, until release is called.
@@ -82,12 +84,17 @@ func (c *Catalog) sweep(ctx context.Context) (again bool) {
 func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	images, imagesErr := c.Store.AllImages(ctx)
 	snapshots, snapshotsErr := c.Store.AllSnapshots(ctx)
+	built, builtErr := c.Store.AllBuiltImages(ctx)
+	cached, cachedErr := c.Store.AllBuiltLayers(ctx)
 	layers, layersErr := c.Trees.Layers()
-	if err := errors.Join(imagesErr, snapshotsErr, layersErr); err != nil {
+	if err := errors.Join(imagesErr, snapshotsErr, builtErr, cachedErr, layersErr); err != nil {
 		return true, err
 	}
 	named := map[string]bool{"": true}
 	for _, record := range images {
+		named[record.Layer] = true
+	}
+	for _, record := range built {
 		named[record.Layer] = true
 	}
 	for _, record := range snapshots {
@@ -101,7 +108,7 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 		}
 		return stale
 	})
-	named = withAllBeneath(named, snapshots)
+	named = c.withCache(c.withChains(withAllBeneath(named, snapshots)), cached)
 	var unnamed []string
 	for _, name := range layers {
 		if !named[name] {
@@ -126,7 +133,7 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	for name := range c.pins {
 		busy[name] = true
 	}
-	busy = withAllBeneath(busy, snapshots)
+	busy = c.withChains(withAllBeneath(busy, snapshots))
 	for _, name := range unnamed {
 		if busy[name] {
 			again = true
@@ -157,10 +164,43 @@ func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[stri
 	return layers
 }
 
+// withChains adds to a set of layers those that the images' among them lie on.
+func (c *Catalog) withChains(layers map[string]bool) map[string]bool {
+	for top, isIn := range maps.Clone(layers) {
+		if isIn && !strings.HasPrefix(top, store.SnapshotPrefix) {
+			for _, name := range c.LayersOf(top) {
+				layers[name] = true
+			}
+		}
+	}
+	return layers
+}
+
+// withCache adds to a set of layers the build cache that has not expired. That keeps none of the machine's images.
+func (c *Catalog) withCache(layers map[string]bool, cached []store.BuiltLayer) map[string]bool {
+	isLost := func(name string) bool { return !layers[name] && !strings.HasPrefix(name, builtPrefix) }
+	for _, record := range cached {
+		if record.CacheKey == "" || time.Since(record.UsedAt) > cacheLifetime {
+			continue
+		}
+		if chain := c.LayersOf(record.Name); !slices.ContainsFunc(chain, isLost) {
+			for _, name := range chain {
+				layers[name] = true
+			}
+		}
+	}
+	return layers
+}
+
 func (c *Catalog) deleteLayer(name string) error {
-	// The record goes first, since only a folder leads a sweep to it. An image's has gone already.
-	if err := c.Store.DeleteSnapshot(name); err != nil {
+	// The record goes first, since only a folder leads a sweep to it.
+	forget := c.Store.DeleteBuiltLayer
+	if strings.HasPrefix(name, store.SnapshotPrefix) {
+		forget = c.Store.DeleteSnapshot
+	}
+	if err := forget(name); err != nil {
 		return err
 	}
+	defer c.notes.Delete(name)
 	return c.Trees.Remove(trees.Layer(name))
 }

@@ -149,7 +149,7 @@ func (s *Service) accept(
 	j := s.newJob(store.Job{
 		ID: store.NewID(store.JobPrefix), Project: caller.Project, Status: api.StatusQueued,
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))),
-		HostRef: o.HostRef, Reach: reach, Resources: o.Resources, PTY: o.PTY,
+		HostRef: o.HostRef, Build: o.buildRecord(), Reach: reach, Resources: o.Resources, PTY: o.PTY,
 		Workspace: o.Workspace, Mounts: o.Mounts, Metadata: pass.Metadata(o.Metadata),
 		CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
 	}, slot)

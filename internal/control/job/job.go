@@ -11,6 +11,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admission"
+	"github.com/sublet-sh/sublet/internal/control/build"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
@@ -23,10 +24,11 @@ import (
 // overdueGrace is how long past its timeout a job is left to its guest.
 const overdueGrace = 10 * time.Second
 
-// An order is what a job is to run: in a sandbox, or else on an SSH host.
+// An order is what a job is to run: a command in a sandbox, or else one on an SSH host, or a build.
 type order struct {
 	api.RunJobRequest
-	HostRef string `json:"host_ref,omitempty"`
+	HostRef string                 `json:"host_ref,omitempty"`
+	Build   *api.BuildImageRequest `json:"build,omitempty"`
 	// origin is not kept in the queue, where a name can come to mean another.
 	origin store.Origin
 }
@@ -40,8 +42,9 @@ type job struct {
 	// wanted ends when dequeue is called, after which the job must not start.
 	wanted  context.Context
 	dequeue context.CancelFunc
-	// sandbox is nil while the job is queued, and for one on an SSH host.
+	// sandbox is nil while the job is queued, for one on an SSH host, and for a build.
 	sandbox atomic.Pointer[provision.Sandbox]
+	build   atomic.Pointer[build.Build]
 
 	mu     sync.Mutex
 	record store.Job
@@ -75,6 +78,8 @@ func (j *job) change(apply func(*store.Job)) store.Job {
 func (j *job) blocked() []string {
 	if sandbox := j.sandbox.Load(); sandbox != nil {
 		return sandbox.Link.BlockedSince(time.Time{})
+	} else if b := j.build.Load(); b != nil {
+		return b.Blocked()
 	}
 	return nil
 }
@@ -91,10 +96,12 @@ func subjectOf(r store.Job) api.Event {
 	return api.Event{ProjectID: r.Project, TokenID: r.CreatedBy, JobID: r.ID}
 }
 
-// prepare makes the job's command ready, in a new sandbox or for its SSH host.
+// prepare makes the job's command ready, or its build.
 func (j *job) prepare(o order, env network.Env) (*process.Prepared, error) {
 	if o.HostRef != "" {
 		return j.prepareRemote(o)
+	} else if o.Build != nil {
+		return j.prepareBuild(o)
 	}
 	work := workOf(j.Record())
 	work.Origin = o.origin

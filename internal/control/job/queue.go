@@ -74,7 +74,7 @@ func (j *job) leaveQueue() (*process.Prepared, error) {
 		return nil, err
 	}
 	env, err := s.Gate.Resolve(ctx, o.ProjectID, o.Env)
-	if err == nil && o.HostRef == "" {
+	if err == nil && o.HostRef == "" && o.Build == nil {
 		caller := project.Caller{Project: o.ProjectID, TokenID: j.Record().CreatedBy}
 		o.origin, err = s.originOf(j.wanted, caller, o.RunJobRequest)
 	}

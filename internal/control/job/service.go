@@ -1,4 +1,5 @@
-// Package job is the policy for one-off commands, each of which runs in a sandbox of its own or on an SSH host.
+// Package job is the policy for one-off commands, each of which runs in a sandbox of its own or on an SSH host,
+// and for builds.
 //
 // A job waits in its project's queue until a slot is free. Its record says
 // "running" before the guest may run its command, so no crash can make it

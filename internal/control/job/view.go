@@ -65,7 +65,8 @@ func summarize(r store.Job) api.JobSummary {
 	return api.JobSummary{
 		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending.Ending), Detail: r.Detail,
 		Command: r.Command, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata, CreatedBy: r.CreatedBy,
-		HostRef: r.HostRef, Network: r.Network, PTY: r.PTY, Blocked: api.Blocked{BlockedHosts: r.Blocked},
+		HostRef: r.HostRef, Build: r.Build, Network: r.Network, PTY: r.PTY,
+		Blocked:   api.Blocked{BlockedHosts: r.Blocked},
 		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.At),
 	}
 }

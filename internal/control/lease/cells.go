@@ -112,7 +112,8 @@ func (s *Service) startCell(
 	}
 	var revived string
 	start := func(key store.Key) (record store.Process, p *process.Process, err error) {
-		wanted := store.Context{ID: r.ContextID, Language: r.Language, Cwd: guestapi.WorkDir}
+		wanted := store.Context{ID: r.ContextID, Language: r.Language}
+		_, wanted.Cwd = s.defaultsOf(h.record)
 		// The guest can know before the server that an interpreter has ended.
 		for range 2 {
 			if c.in, revived, err = s.openContext(ctx, caller, h, wanted); err != nil {

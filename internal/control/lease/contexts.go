@@ -224,6 +224,9 @@ func (s *Service) CreateContext(
 ) (shown api.Context, err error) {
 	wanted := store.Context{ID: cmp.Or(r.ContextID, store.NewID("ctx_")), Language: r.Language, Cwd: r.Cwd}
 	err = s.useContexts(ctx, caller.Project, r.SandboxID, func(h *handle, known map[string]store.Context) error {
+		if wanted.Cwd == "" {
+			_, wanted.Cwd = s.defaultsOf(h.record)
+		}
 		c, err := findContext(known, wanted)
 		if err == nil && c.Process == "" {
 			c, err = s.startInterpreter(ctx, caller, h, known, c)

@@ -83,6 +83,10 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	if o.Env, err = s.Provisioner.Catalog.EnvOn(ctx, caller.Project, origin, o.Env); err != nil {
 		return api.Sandbox{}, err
 	}
+	entrypoint, err := s.startsEntrypoint(origin, o.Entrypoint)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
 	reach, takes := provision.ReachOf(o.Reach, api.GrantRent)
 	gate := func() (*admission.Pass, error) {
 		return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
@@ -94,7 +98,7 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	record := store.Sandbox{
 		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, Name: o.Name,
 		CreatedBy: caller.TokenID, State: api.StateRunning,
-		Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts,
+		Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts, Entrypoint: entrypoint,
 		Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
 		TimeoutS: o.TimeoutS, Renew: *cmp.Or(o.Renew, new(o.Name != "")), AutoPause: o.AutoPause, AutoResume: o.AutoResume,
 		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
@@ -123,8 +127,9 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	if err := s.Provisioner.KeepOwnDraft(context.WithoutCancel(ctx), workOf(record)); err != nil {
 		slog.Error("cannot note that a draft is to outlive its sandbox", "sandbox", l.id, "error", err)
 	}
+	l.startEntrypoint()
 	created := s.show(record)
-	created.Note = note
+	created.Note = joinNotes(note, l.awaitEntrypoint())
 	return created, nil
 }
 

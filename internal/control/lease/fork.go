@@ -78,11 +78,14 @@ func (s *Service) requestLike(ctx context.Context, r store.Sandbox, timeoutS int
 	}
 	request := api.CreateSandboxRequest{
 		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata,
-		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume,
+		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume, Entrypoint: &r.Entrypoint,
 		Reach: api.Reach{
 			Network: &r.Network, Narrowing: api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts},
 		},
 		Resources: r.Resources,
+	}
+	if entrypointOf(s.configOf(r.Origin)) == nil { // as after a rollback to another image
+		request.Entrypoint = nil
 	}
 	// To name a limit that is not enforced would be refused.
 	if !slices.Contains(r.Enforced, api.LimitCPU) {

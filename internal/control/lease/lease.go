@@ -27,6 +27,7 @@ type lease struct {
 	record    atomic.Pointer[store.Sandbox]
 	processes processTable
 	contexts  contextTable
+	boot      atomic.Pointer[boot]
 	endOnce   sync.Once
 	charged   float64 // of its processor time; guarded by the service's cpuMu
 

@@ -43,16 +43,20 @@ func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxR
 // Resume lets a sandbox run, on a new lease. If it runs already, its lease can only get longer.
 func (s *Service) Resume(ctx context.Context, project string, r api.ResumeSandboxRequest) (api.Sandbox, error) {
 	var note string
+	var woken *lease
 	resumed, err := s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
 		if isReady(record) && time.Until(record.TimeoutAt) > time.Duration(r.TimeoutS)*time.Second {
 			return l.tellGuest(record) // which an earlier try may have failed to
 		}
 		err := l.wake(r.TimeoutS)
 		if err == nil {
-			note = l.takeUntold()
+			note, woken = l.takeUntold(), l
 		}
 		return err
 	})
+	if woken != nil {
+		note = joinNotes(note, woken.awaitEntrypoint())
+	}
 	resumed.Note = cmp.Or(note, resumed.Note)
 	return resumed, err
 }
@@ -97,6 +101,7 @@ func (l *lease) whenPaused() <-chan struct{} {
 
 // awake returns the record of a sandbox that runs, or that it has resumed because it sleeps or has auto_resume.
 func (l *lease) awake() (store.Sandbox, error) {
+	defer l.awaitEntrypoint()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record := l.Record()

@@ -38,7 +38,11 @@ func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.Rol
 	} else if repeated != "" {
 		present = repeated
 	}
-	return api.RolledBack{SandboxID: h.record.ID, SnapshotID: present, Note: h.takeUntold()}, nil
+	note := h.takeUntold()
+	if h.lease != nil {
+		note = joinNotes(note, h.lease.awaitEntrypoint())
+	}
+	return api.RolledBack{SandboxID: h.record.ID, SnapshotID: present, Note: note}, nil
 }
 
 const followNote = "/work follows the user's folder, which a rollback never changes. So all that the folder has " +
@@ -149,8 +153,8 @@ func (b *rollback) prepare(ctx context.Context, idOrName string) (release func()
 // A snapshot with no env leaves the sandbox's as it is.
 func (b *rollback) admit(ctx context.Context) error {
 	s := b.service
-	if b.target.Image != b.Record().Image {
-		if err := s.Provisioner.Catalog.Permit(ctx, b.project, b.target.Image); err != nil {
+	if b.target.Image != b.Record().Image || b.target.Layer != b.Record().Layer {
+		if err := s.Provisioner.Catalog.Permit(ctx, b.project, b.target); err != nil {
 			return err
 		}
 	}

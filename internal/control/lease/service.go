@@ -108,6 +108,8 @@ func (s *Service) show(r store.Sandbox) api.Sandbox {
 		CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt, TimeoutAt: r.TimeoutAt,
 		PausedAt: store.Optional(r.PausedAt), EndedAt: store.Optional(r.EndedAt),
 	}
+	shown.Entrypoint = r.Entrypoint
+	shown.User, shown.Cwd = s.defaultsOf(r)
 	if l := s.live.Get(r.ID); l != nil {
 		shown.BlockedHosts = l.sandbox().Link.BlockedSince(time.Time{})
 	}

@@ -226,6 +226,7 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 	restarted.TakeFolder(work.From.Sandbox)
 	l.current.Store(restarted)
 	l.watchGuest()
+	l.startEntrypoint()
 	return nil
 }
 

@@ -165,6 +165,9 @@ func (s *Service) startCommand(
 	if err := in.Masks.Give(ctx, pass.Env.Secrets); err != nil {
 		return record, nil, err
 	}
+	if c.Cwd == "" && c.CellOf == "" {
+		_, c.Cwd = s.defaultsOf(h.record)
+	}
 	record = store.Process{
 		Sandbox: h.record.ID, ID: store.NewID("prc_"), CreatedBy: caller.TokenID, StartedAt: store.Now(),
 		Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag),

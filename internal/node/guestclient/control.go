@@ -27,6 +27,11 @@ func (c *Client) Trust(ctx context.Context, trust guestapi.Trust) error {
 	return c.do(ctx, guestapi.Request{Trust: &trust})
 }
 
+// SetWorkDir has commands and relative paths start in a folder, in place of /work.
+func (c *Client) SetWorkDir(ctx context.Context, folder string) error {
+	return c.do(ctx, guestapi.Request{WorkDir: folder})
+}
+
 // ForbidSetID gives all later commands a seccomp filter that keeps them from making set-id files.
 func (c *Client) ForbidSetID(ctx context.Context, filter []byte) error {
 	return c.do(ctx, guestapi.Request{NoSetID: filter})

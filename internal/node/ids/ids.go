@@ -147,6 +147,9 @@ func (r Range) Inside(id, only int) int {
 	return Nobody
 }
 
+// IsWhole reports whether the range is one stretch of ids, in their order.
+func (r Range) IsWhole() bool { return !r.Single() && r == Range{first: r.first} }
+
 // Contains reports whether the id that the server sees is one of the sandbox's.
 func (r Range) Contains(id int) bool { return id >= r.Host(0) && id <= r.Host(rangeSize-1) }
 

@@ -5,7 +5,10 @@ import "testing"
 func TestRangesAgreeWithTheirMappings(t *testing.T) {
 	whole, narrow := Space{Mode: Root, first: DefaultFirst, ranges: 2}, Space{Mode: Narrow, first: narrowSize, ranges: 2}
 	for _, space := range []Space{whole, narrow} {
-		for _, r := range []Range{space.Range(0), space.Range(0).WithServerID(1000)} {
+		for _, r := range []Range{
+			space.Range(0), space.Range(0).WithServerID(1000), space.Range(0).Trading(1000, 1001),
+			space.Range(0).WithServerID(1000).Trading(1000, 70), space.Range(0).Trading(1000, Nobody),
+		} {
 			mapped := map[int]bool{}
 			for _, m := range r.Mapping() {
 				for i := range m.Size {
@@ -28,12 +31,13 @@ func TestRangesAgreeWithTheirMappings(t *testing.T) {
 
 func TestStoredNamesOfRangesAreRead(t *testing.T) {
 	for name, want := range map[string]Range{
-		"ids_0_0":              {},
-		"ids_-1_0":             Plain,
-		"ids_1879048192_0":     {first: DefaultFirst},
-		"ids_1_1000":           {first: 1, serverAt: 1000},
-		"ids_4096_0_narrow":    {first: 4096, narrow: true},
-		"ids_8192_1000_narrow": {first: 8192, serverAt: 1000, narrow: true},
+		"ids_0_0":                 {},
+		"ids_-1_0":                Plain,
+		"ids_1879048192_0":        {first: DefaultFirst},
+		"ids_1_0_trading_70_1000": {first: 1, traded: [2]int{70, 1000}},
+		"ids_1_1000":              {first: 1, serverAt: 1000},
+		"ids_4096_0_narrow":       {first: 4096, narrow: true},
+		"ids_8192_1000_narrow":    {first: 8192, serverAt: 1000, narrow: true},
 	} {
 		if got, ok := ParseRange(name); !ok || got != want {
 			t.Errorf("%s is read as %s, %t", name, got, ok)

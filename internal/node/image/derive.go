@@ -5,31 +5,21 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 )
 
-// WithRoot returns an image of a whole system that [Furnish] has made ready.
+// WithRoot returns an image of a whole system that [Furnish] has made ready. Its layers are topmost first.
 // Of the host image, it takes only Sublet's own files.
-func (i *Image) WithRoot(name, id string, root Layer, env []string) *Image {
+func (i *Image) WithRoot(id string, root []Layer) *Image {
 	derived := &Image{
-		Name: name, Folder: i.Folder, Needs: []string{id}, WritableSystem: true,
-		Sudo: i.Sudo, Env: map[string]string{"PATH": systemPath},
+		Folder: i.Folder, Needs: []string{id}, WritableSystem: true,
+		Sudo: i.Sudo, Env: map[string]string{"PATH": SystemPath},
 	}
-	for _, variable := range env {
-		if name, value, _ := strings.Cut(variable, "="); name != "" && !strings.Contains(variable, "\x00") {
-			derived.Env[name] = value
-		}
-	}
-	if i.Sudo && !slices.Contains(filepath.SplitList(derived.Env["PATH"]), filepath.Dir(sudoLink)) {
-		derived.Env["PATH"] += ":" + filepath.Dir(guestapi.SudoPath)
-	}
-	derived.Trees = append(rootTrees([]Layer{root}), i.ownTree())
+	derived.Trees = append(rootTrees(root), i.ownTree())
 	sortTrees(derived.Trees)
 	return derived
 }

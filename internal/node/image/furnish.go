@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -23,48 +24,115 @@ const usualSudo = "/usr/bin/sudo"
 // maxAccountBytes bounds an image's passwd, group and shadow.
 const maxAccountBytes = 4 << 20
 
-// Furnish gives an unpacked system what a sandbox needs: its mount points, its
-// user, and the files that name its host and its resolver. The system's files have the given ids.
-func Furnish(folder string, owner ids.Range, env []string) error {
+const rootAccount, rootGroup = "root:x:0:0::/root:", "root:x:0:"
+
+// networkFiles name a sandbox's host and its resolver.
+var networkFiles = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
+
+// Furnish gives a system what a sandbox needs: its mount points, its user, and the files
+// that name its host and its resolver. The system's files have the given ids.
+func Furnish(folder string, owner ids.Range, d Defaults) error {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	f := furnisher{root, owner.Host(0)}
-	var errs []error
-	folders := []string{
-		"/dev", "/proc", "/tmp", "/etc", "/root", guestapi.UserHome, guestapi.WorkDir, guestapi.OwnFolder,
-	}
-	for _, name := range folders {
-		errs = append(errs, f.folder(name))
-	}
-	for _, name := range []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"} {
-		errs = append(errs, f.write(name, generatedFiles[name]))
-	}
 	shell := "/bin/sh"
 	for _, bash := range []string{"usr/bin/bash", "bin/bash"} {
 		if _, err := root.Lstat(bash); err == nil {
 			shell = "/" + bash
 		}
 	}
-	for _, variable := range env {
-		// Debian's /etc/profile would give a login shell its own PATH.
-		info, err := root.Lstat("etc/profile.d")
-		if searchPath, found := strings.CutPrefix(variable, "PATH="); found && err == nil && info.IsDir() {
-			script := "export PATH=" + shellescape.Quote(searchPath+":"+path.Dir(guestapi.SudoPath)) + "\n"
-			errs = append(errs, f.write("/etc/profile.d/00-image-path.sh", script))
-		}
+	// The sandbox's user is another name for the image's, unless that is root.
+	user := guestapi.Account{Home: guestapi.UserHome, UID: guestapi.UserID, GID: guestapi.UserID}
+	isAlias := d.User != nil && d.User.UID != 0
+	if isAlias {
+		user = *d.User
+	}
+	errs := []error{f.addEssentials(), f.folder("/tmp"), f.folder("/root"), f.addSearchPath(d.Env)}
+	for _, name := range []string{guestapi.UserHome, guestapi.WorkDir} {
+		errs = append(errs, f.folder(name))
 	}
 	f.link(sudoLink, guestapi.GuestPath)
 	f.link(usualSudo, guestapi.GuestPath)
 	f.link(knownHostsLink, KnownHosts)
+	account := fmt.Sprintf("%s:x:%d:%d::%s:%s", guestapi.UserName, user.UID, user.GID, user.Home, shell)
 	return errors.Join(append(errs,
-		f.addAccount("/etc/passwd", "root:x:0:0::/root:"+shell,
-			fmt.Sprintf("%s:x:%d:%[2]d::%s:%s", guestapi.UserName, guestapi.UserID, guestapi.UserHome, shell)),
-		f.addAccount("/etc/group", "root:x:0:", fmt.Sprintf("%s:x:%d:", guestapi.UserName, guestapi.UserID)),
+		f.addAccount("/etc/passwd", rootAccount+shell, account, isAlias),
+		f.addAccount("/etc/group", rootGroup, fmt.Sprintf("%s:x:%d:", guestapi.UserName, user.GID), isAlias),
 		f.addShadow(),
 	)...)
+}
+
+// addEssentials adds what no command can do without.
+func (f furnisher) addEssentials() error {
+	var errs []error
+	for _, name := range []string{"/dev", "/proc", "/sys", "/etc", guestapi.OwnFolder} {
+		errs = append(errs, f.folder(name))
+	}
+	for _, name := range networkFiles {
+		errs = append(errs, f.write(name, generatedFiles[name]))
+	}
+	return errors.Join(errs...)
+}
+
+// addSearchPath keeps the image's PATH in a login shell, to which Debian's /etc/profile would give its own.
+func (f furnisher) addSearchPath(env []string) error {
+	if info, err := f.root.Lstat("etc/profile.d"); err != nil || !info.IsDir() {
+		return nil //nolint:nilerr // it has no such profile
+	}
+	for _, variable := range slices.Backward(env) {
+		if searchPath, found := strings.CutPrefix(variable, "PATH="); found {
+			script := "export PATH=" + shellescape.Quote(searchPath+":"+path.Dir(guestapi.SudoPath)) + "\n"
+			return f.write("/etc/profile.d/00-image-path.sh", script)
+		}
+	}
+	return nil
+}
+
+// GiveUserFolders gives /work and the home of the sandbox's user to the image's, who takes that user's place.
+func GiveUserFolders(folder string, owner ids.Range, d Defaults) error {
+	if d.Inside(owner) == owner {
+		return nil
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var errs []error
+	for _, name := range []string{guestapi.UserHome, guestapi.WorkDir} {
+		errs = append(errs, furnisher{root, owner.Host(0)}.folder(name),
+			root.Lchown(name[1:], owner.Host(d.User.UID), owner.Host(d.User.GID)))
+	}
+	return errors.Join(errs...)
+}
+
+// OpenWorkDir makes sure that a system has its WORKDIR, which has no link in it. An image that names no user has meant
+// that for root, so there the sandbox's user gets the folder, and can reach it.
+func OpenWorkDir(folder string, owner ids.Range, d Defaults) error {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	f := furnisher{root, owner.Host(0)}
+	if err := f.folder(d.WorkDir); err != nil || d.User != nil {
+		return err
+	}
+	var errs []error
+	for name := d.WorkDir; name != "/"; name = path.Dir(name) {
+		info, err := root.Lstat(name[1:])
+		if err == nil && info.Mode()&0o001 == 0 {
+			err = root.Chmod(name[1:], info.Mode()|0o001)
+		}
+		errs = append(errs, err)
+	}
+	if CheckPlace(d.WorkDir) == nil { // or else it is one of the system's own
+		errs = append(errs, root.Lchown(d.WorkDir[1:], owner.Host(guestapi.UserID), -1))
+	}
+	return errors.Join(errs...)
 }
 
 type furnisher struct {
@@ -110,8 +178,9 @@ func (f furnisher) link(name, target string) {
 	}
 }
 
-// addAccount puts the sandbox's user ahead of any other account with its id, and adds root if that is missing.
-func (f furnisher) addAccount(name, root, user string) error {
+// addAccount adds the sandbox's user, and root if that is missing.
+// Unless the user is an alias, it goes ahead of any other account with its id.
+func (f furnisher) addAccount(name, root, user string, isAlias bool) error {
 	content, err := f.read(name)
 	if err != nil {
 		return err
@@ -123,10 +192,14 @@ func (f furnisher) addAccount(name, root, user string) error {
 		case strings.HasPrefix(line, "root:"):
 			root = line
 		case line != "" && !strings.HasPrefix(line, guestapi.UserName+":"):
-			others = append(others, line+"\n")
+			others = append(others, line)
 		}
 	}
-	return f.write(name, root+"\n"+user+"\n"+strings.Join(others, ""))
+	lines := slices.Concat([]string{root, user}, others)
+	if isAlias {
+		lines = slices.Concat([]string{root}, others, []string{user})
+	}
+	return f.write(name, strings.Join(lines, "\n")+"\n")
 }
 
 func (f furnisher) addShadow() error {

@@ -20,7 +20,8 @@ const Host = "host"
 // generatedLayer is the folder with all of the host image but the system folders.
 const generatedLayer = "root"
 
-const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// SystemPath is the usual PATH.
+const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // systemFolders are shown whole. On most machines all but /usr are links into it.
 var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
@@ -67,7 +68,7 @@ func BuildHost(parent string, options HostOptions) (*Image, error) {
 	b := &hostBuilder{root: filepath.Join(folder, generatedLayer)}
 	b.Image = Image{
 		Name: Host, Folder: folder, WritableSystem: true, Sudo: options.Sudo,
-		Env: map[string]string{"PATH": systemPath, "LANG": Locale()},
+		Env: map[string]string{"PATH": SystemPath, "LANG": Locale()},
 	}
 	b.Trees = append(rootTrees([]Layer{{Path: b.root}}, "/root", "/var/tmp"), b.ownTree())
 	if err := b.build(options); err != nil {

@@ -27,6 +27,11 @@ type Image struct {
 	// Trees are sorted so that each comes after the ones that it lies in.
 	Trees []Tree
 	Env   map[string]string
+	// User and WorkDir, if set, take the place of the sandbox's user, and of a /work that is no workspace.
+	User    *guestapi.Account
+	WorkDir string
+	// Building says that its changes are to become a layer of an image.
+	Building bool
 	// WritableSystem says whether the sandbox's root can change its system folders.
 	WritableSystem bool
 	// Sudo says whether any command can become root.
@@ -85,6 +90,8 @@ type Layer struct {
 	Shared bool
 	// Owned marks a folder whose files have the sandbox's host ids already.
 	Owned bool
+	// RootID is the host id of its root's files otherwise.
+	RootID int
 }
 
 func scratchTree(at string, layers ...Layer) Tree {

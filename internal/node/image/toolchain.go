@@ -93,7 +93,7 @@ func findToolchains(getenv func(string) string) []toolchain {
 		root := filepath.Dir(bin)
 		// These roots hold much more than a toolchain, whatever is installed in them.
 		general := disk.Within(home, root) || root == filepath.Join(home, ".local") ||
-			slices.Contains(strings.Split(systemPath, ":"), bin)
+			slices.Contains(strings.Split(SystemPath, ":"), bin)
 		sameBin := func(t toolchain) bool { return t.bin == bin }
 		if !filepath.IsAbs(bin) || general || slices.ContainsFunc(found, sameBin) {
 			continue
@@ -156,6 +156,6 @@ func (b *hostBuilder) addToolchains(toolchains []toolchain) (emptied []string) {
 			}
 		}
 	}
-	b.Env["PATH"] = strings.Join(append(path, systemPath), ":")
+	b.Env["PATH"] = strings.Join(append(path, SystemPath), ":")
 	return emptied
 }

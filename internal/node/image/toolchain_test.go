@@ -51,7 +51,7 @@ func TestToolchainsOnPath(t *testing.T) {
 		{name: "installed above it", files: "../bin/go ../pkg/tool/compile", path: "~/../bin"},
 		{name: "installed in .local", files: ".local/bin/node .local/include/node/v8.h", path: "~/.local/bin"},
 		{name: "a relative entry", files: "go/bin/go go/pkg/tool/compile", path: "go/bin"},
-		{name: "the system's folders", files: "unused", path: systemPath},
+		{name: "the system's folders", files: "unused", path: SystemPath},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			home := filepath.Join(t.TempDir(), "home")

@@ -29,6 +29,20 @@ type stager struct {
 	places map[string][]string
 }
 
+// addTrees mounts those of the image.
+func (s *stager) addTrees() error {
+	s.trees = slices.DeleteFunc(slices.Clone(s.Image.Trees), s.goesWithout)
+	if err := s.planPlaces(); err != nil {
+		return err
+	}
+	for _, tree := range s.trees {
+		if err := s.add(tree); err != nil {
+			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
+		}
+	}
+	return nil
+}
+
 // goesWithout reports whether a tree is not mounted in this sandbox.
 func (s *stager) goesWithout(tree image.Tree) bool {
 	if s.isWorkLink(tree.At) {
@@ -179,10 +193,12 @@ func (s *stager) overlay(tree image.Tree) error {
 }
 
 // renaming returns an overlay's option. Without redirect_dir a lower folder cannot be renamed,
-// but only root may have that.
+// but only root may have that, and the format of images has no word for it.
 func (s *stager) renaming() string {
 	if s.Rootless {
 		return "userxattr"
+	} else if s.Image.Building {
+		return "redirect_dir=follow"
 	}
 	return "redirect_dir=on"
 }
@@ -196,7 +212,11 @@ func (s *stager) lower(layer image.Layer) (string, error) {
 		name := s.newName()
 		return name, os.Symlink(layer.Path, name)
 	}
-	idMap, err := s.mounter.idMap(s.IDs.Mapping(), s.IDs.Mapping())
+	mapping := s.Image.Inside(s.IDs).Mapping()
+	for i := range mapping {
+		mapping[i].ContainerID += layer.RootID
+	}
+	idMap, err := s.mounter.idMap(mapping, mapping)
 	if err != nil {
 		return "", err
 	}

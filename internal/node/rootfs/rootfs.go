@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -91,14 +90,8 @@ func (m *Mounter) Stage(namespace *os.File, folder string, spec runtime.Spec) er
 	}
 	defer scratch.Close()
 	s := &stager{Spec: spec, mounter: m, scratch: scratch}
-	s.trees = slices.DeleteFunc(slices.Clone(spec.Image.Trees), s.goesWithout)
-	if err := s.planPlaces(); err != nil {
+	if err := s.addTrees(); err != nil {
 		return err
-	}
-	for _, tree := range s.trees {
-		if err := s.add(tree); err != nil {
-			return fmt.Errorf("%w: %s: %w", ErrMount, tree.At, err)
-		}
 	}
 	if err := s.pinWorkLink(); err != nil {
 		return fmt.Errorf("%w: %s: %w", ErrMount, guestapi.WorkDir, err)

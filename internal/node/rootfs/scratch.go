@@ -12,7 +12,6 @@ import (
 
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
-	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
 // workSuffix marks the folder that an overlay needs beside its upper layer.
@@ -68,15 +67,7 @@ func (m *Mounter) OpenVolume(folder string) (scratch *os.File, err error) {
 	if _, err := os.Stat(filepath.Join(folder, VolumeFile)); err != nil {
 		return nil, err
 	}
-	err = thread.Throwaway(func() error {
-		namespace, err := NewNamespace()
-		if err != nil {
-			return err
-		}
-		defer namespace.Close()
-		if err := m.enterStage(namespace); err != nil {
-			return err
-		}
+	err = m.onStage(func() (err error) {
 		if scratch, err = m.openScratch(folder, runtime.Spec{Volume: true}); err != nil {
 			return err
 		}

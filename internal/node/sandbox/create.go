@@ -78,6 +78,8 @@ func (e *LaunchError) Unwrap() error { return e.Cause }
 func (m *Manager) take(ctx context.Context, r Request) (*Sandbox, error) {
 	if r.From != nil {
 		return m.restart(ctx, r.From, r)
+	} else if r.Spec.Image.Building { // which no other sandbox will have
+		return m.pool.limit(ctx, func() (*Sandbox, error) { return m.launch(r.Spec) })
 	}
 	plain := poolRequest{Spec: r.Spec, Project: r.Project, Standard: r.Standard}
 	size := int64(r.Spec.DiskMB) << 20
@@ -100,6 +102,11 @@ func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 		return cmp.Or(refusalIn(err), err)
 	}
 	s.watchDisk(r.Spec.DiskMB, folders)
+	if r.Workspace == nil && r.Spec.Image.WorkDir != "" {
+		if err := s.Guest.SetWorkDir(ctx, r.Spec.Image.WorkDir); err != nil {
+			return err
+		}
+	}
 	if r.Env != nil {
 		if err := s.Guest.AddDefaults(ctx, r.Env); err != nil {
 			return err

@@ -81,7 +81,7 @@ func (s *Sandbox) start(spec runtime.Spec) error {
 		return err
 	}
 	greet := func(limits guestapi.Limits, files []*os.File) error {
-		greeting := guestapi.Attach{Env: spec.Image.Env, Limits: &limits, Sudo: spec.Image.Sudo}
+		greeting := guestapi.Attach{Env: spec.Image.Env, User: spec.Image.User, Limits: &limits, Sudo: spec.Image.Sudo}
 		if err := s.Guest.Greet(context.Background(), greeting, files); err != nil {
 			return &runtime.StartError{Cause: err}
 		}

@@ -32,7 +32,11 @@ func (s *Store) View(layer Key, owner ids.Range, admit func(bytes int64) error) 
 }
 
 func (s *Store) derive(layer, view Key, copier Copier) error {
-	source, owner, err := s.openAnyCopy(layer)
+	files, owner, err := s.AnyCopy(layer)
+	if err != nil {
+		return err
+	}
+	source, err := os.Open(files)
 	if err != nil {
 		return err
 	}
@@ -50,19 +54,19 @@ func (s *Store) derive(layer, view Key, copier Copier) error {
 	return staged.CommitEntry(entry, view)
 }
 
-func (s *Store) openAnyCopy(layer Key) (*os.File, ids.Range, error) {
+// AnyCopy returns where a layer has its files for some range of ids, and that range.
+func (s *Store) AnyCopy(layer Key) (string, ids.Range, error) {
 	folder := s.Path(layer)
 	names, err := namesIn(folder)
 	if err != nil {
-		return nil, ids.Range{}, err
+		return "", ids.Range{}, err
 	}
 	for _, name := range names {
 		if owner, ok := ids.ParseRange(name); ok {
-			source, err := os.Open(CopyIn(folder, owner))
-			return source, owner, err
+			return CopyIn(folder, owner), owner, nil
 		}
 	}
-	return nil, ids.Range{}, fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist)
+	return "", ids.Range{}, fmt.Errorf("the layer in %s has no files: %w", folder, fs.ErrNotExist)
 }
 
 // MoveIn makes a folder a layer's files for a range of ids, by a rename, unless the layer has those already.

@@ -91,6 +91,20 @@ func (t *Staged) CommitEntry(name string, key Key) error {
 	return syncPath(filepath.Dir(to))
 }
 
+// CommitUnsynced is [Staged.Commit] without the wait. Refer to the tree durably only after [Store.SyncTree].
+func (t *Staged) CommitUnsynced(key Key) error {
+	to := t.store.Path(key)
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	return os.Rename(t.Path, to)
+}
+
+// SyncTree returns when a tree and its key would survive a power cut.
+func (s *Store) SyncTree(key Key) error {
+	return errors.Join(Sync(s.Path(key)), syncPath(filepath.Dir(s.Path(key))))
+}
+
 // Discard deletes what has not been committed.
 func (t *Staged) Discard() {
 	_ = os.RemoveAll(t.Path) // or else the next start does

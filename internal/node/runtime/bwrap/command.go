@@ -91,7 +91,8 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info, root *os.File) (
 		if err := impersonate(owner.Host(0)); err != nil {
 			return nil, fmt.Errorf("taking the id of the sandbox's root: %w", err)
 		}
-		users, err := ids.NewUserNamespace(owner.Mapping(), owner.Mapping())
+		mapping := i.spec.Image.Inside(owner).Mapping()
+		users, err := ids.NewUserNamespace(mapping, mapping)
 		if err != nil {
 			return nil, err
 		}

@@ -106,7 +106,7 @@ func (m *machine) container() *image.Image {
 		for name in bin lib lib64; do ln -s usr/$name $name; done`)
 	testenv.Check(m.t, image.Furnish(root, m.ids, nil))
 	testenv.Check(m.t, exec.Command("chown", "-hR", fmt.Sprintf("%d:%[1]d", m.ids.Host(0)), root).Run())
-	made := m.host.WithRoot("container", "container", image.Layer{Path: root, Owned: true}, nil)
+	made := m.host.WithRoot("container", []image.Layer{{Path: root, Owned: true}})
 	made.Trees = append(made.Trees, image.Tree{At: "/usr", Layers: []image.Layer{{Path: "/usr"}}})
 	return made
 }

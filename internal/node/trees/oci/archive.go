@@ -22,6 +22,9 @@ import (
 // maxIndexDepth bounds indexes that name indexes.
 const maxIndexDepth = 4
 
+// An index names an image by these.
+const nameAnnotation, referenceAnnotation = "io.containerd.image.name", "org.opencontainers.image.ref.name"
+
 // ReadArchive returns the images in what "docker save" writes, or in an OCI archive. Either
 // may be compressed. The images' layers stay in scratch, which must be empty, and kept open.
 func ReadArchive(r io.Reader, scratch *os.Root) ([]*Source, error) {
@@ -91,11 +94,11 @@ func (l layout) indexed(index v1.IndexManifest, depth int) (sources []*Source, e
 		for _, source := range found {
 			source.Digest = entry.Digest.String()
 			// The second is often a bare tag, which is no name.
-			tag := entry.Annotations["org.opencontainers.image.ref.name"]
+			tag := entry.Annotations[referenceAnnotation]
 			if !strings.ContainsAny(tag, ":/") {
 				tag = ""
 			}
-			if name := cmp.Or(entry.Annotations["io.containerd.image.name"], tag); name != "" {
+			if name := cmp.Or(entry.Annotations[nameAnnotation], tag); name != "" {
 				source.Names = []string{name}
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"strings"
-	"syscall"
 
 	"github.com/moby/go-archive"
 	"golang.org/x/sys/unix"
@@ -22,9 +21,9 @@ const entryBytes = 4096
 type refusalError struct{ error }
 
 // defuse passes a layer to its unpacker without what could be turned against the host,
-// and has the meter count all that it will make in root.
-func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Range, meter Meter) error {
-	top, err := os.Open(root)
+// and has the meter count all that it will make.
+func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
+	top, err := os.Open(u.Root)
 	if err != nil {
 		return refusalError{err}
 	}
@@ -38,18 +37,22 @@ func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Ra
 		} else if err != nil {
 			return err
 		}
-		safe, err := harmless(h)
+		safe, err := u.harmless(h)
 		if err != nil {
 			return refusalError{err}
 		} else if safe == nil {
 			continue
 		}
-		safe.Uid, safe.Gid = owner.Offset(safe.Uid), owner.Offset(safe.Gid)
+		if u.Chown != nil {
+			safe.Uid, safe.Gid = u.Chown[0], u.Chown[1]
+		}
+		safe.Uid, safe.Gid = u.IDs.Offset(safe.Uid), u.IDs.Offset(safe.Gid)
 		// An empty write returns when the unpacker reads again, and so is through with the last entry.
 		if _, err := unpacker.Write(nil); err != nil {
 			return err
 		}
-		if err := meter.Reserve(min(safe.Size, 1<<60) + entryBytes*(1+missingFolders(top, safe.Name))); err != nil {
+		bytes := min(safe.Size, 1<<60) + entryBytes*(1+missingFolders(top, safe.Name))
+		if err := u.Meter.Reserve(bytes); err != nil {
 			return refusalError{err}
 		}
 		if err := to.WriteHeader(safe); err != nil {
@@ -61,11 +64,14 @@ func defuse(from *tar.Reader, unpacker *io.PipeWriter, root string, owner ids.Ra
 	}
 }
 
-// harmless returns an entry without set-id bits, attributes that the kernel or an
-// overlay acts on, and ids beyond a sandbox's. For a device, it returns nil.
-func harmless(h *tar.Header) (*tar.Header, error) {
+// harmless returns an entry without attributes that the kernel or an overlay acts on, and ids beyond a sandbox's.
+// For a device, it returns nil. Set-id bits stay for an export, and lead only to ids that have no privilege.
+func (u Extraction) harmless(h *tar.Header) (*tar.Header, error) {
 	if len(h.Name) >= unix.PathMax {
-		return nil, invalid("a layer of it has a path of %d bytes or more", unix.PathMax)
+		return nil, invalid("%s has a path of %d bytes or more", u.subject(), unix.PathMax)
+	}
+	if !u.isLayer && strings.Contains(rooted(h.Name), "/"+archive.WhiteoutPrefix) {
+		return nil, errWhiteoutName(h.Name)
 	}
 	// The unpacker would make a whole copy for each link to such a file.
 	if h.Typeflag != tar.TypeDir && strings.HasPrefix(rooted(h.Name), "/"+archive.WhiteoutLinkDir) {
@@ -77,17 +83,19 @@ func harmless(h *tar.Header) (*tar.Header, error) {
 		Uid: inRange(h.Uid), Gid: inRange(h.Gid), ModTime: h.ModTime,
 	}
 	switch h.Typeflag {
-	case tar.TypeDir:
+	case tar.TypeDir, tar.TypeLink, tar.TypeSymlink, tar.TypeFifo:
 	case tar.TypeReg, tar.TypeGNUSparse:
 		safe.Typeflag = tar.TypeReg
 		safe.Size = h.Size
-		fallthrough
-	case tar.TypeLink, tar.TypeSymlink, tar.TypeFifo:
-		safe.Mode &^= syscall.S_ISUID | syscall.S_ISGID
 	default:
 		return nil, nil
 	}
 	return safe, nil
+}
+
+func errWhiteoutName(name string) error {
+	return invalid("it has %.256q, and in an image a name that starts with %s means a deletion",
+		name, archive.WhiteoutPrefix)
 }
 
 func rooted(name string) string { return path.Clean("/" + name) }

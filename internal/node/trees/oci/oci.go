@@ -1,7 +1,7 @@
-// Package oci gets container images, from registries and from archives, and unpacks them.
+// Package oci gets container images, from registries and from archives, unpacks them, and packs them again.
 //
-// [Fetch] and [ReadArchive] return a [Source], whose every byte is checked
-// against its digest as [Source.Unpack] makes a layer of it.
+// [Fetch] and [ReadArchive] return a [Source], whose every byte is checked against its digest
+// as [Source.Apply] unpacks one of its layers. [WriteArchive] goes the other way.
 package oci
 
 import (
@@ -10,22 +10,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
 )
 
 const (
-	maxLayers = 256
+	// MaxLayers bounds those of one image.
+	MaxLayers = 256
 	// maxDocumentBytes bounds a manifest or a configuration.
 	maxDocumentBytes = 8 << 20
-	// notesFile, in an unpacked image, has what is needed of its configuration.
-	notesFile = "image.json"
 )
 
 var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
@@ -63,25 +62,25 @@ func (s *Source) configure(encoded []byte) (err error) {
 		return invalid("it is for %.32s/%.32s, and this machine is %s", c.OS, c.Architecture, platform)
 	case len(c.RootFS.DiffIDs) != len(s.layers):
 		return invalid("its configuration and its manifest disagree on its layers")
-	case len(s.layers) > maxLayers:
-		return invalid("it has more than %d layers", maxLayers)
+	case len(s.layers) > MaxLayers:
+		return invalid("it has more than %d layers", MaxLayers)
 	}
 	return nil
 }
 
-// Notes are what is known of an unpacked image.
-type Notes struct {
-	Env   []string `json:"env"`
-	Bytes int64    `json:"bytes"`
-}
+// Config returns the image's configuration.
+func (s *Source) Config() *v1.ConfigFile { return s.config }
 
-// ReadNotes returns those of the image in a folder.
-func ReadNotes(folder string) (notes Notes, err error) {
-	encoded, err := os.ReadFile(filepath.Join(folder, notesFile))
-	if err != nil {
-		return notes, err
+// ChainIDs returns, from the bottom up, a digest for each layer that also stands for all beneath it.
+func (s *Source) ChainIDs() (chain []string) {
+	var digests []digest.Digest
+	for _, id := range s.config.RootFS.DiffIDs {
+		digests = append(digests, digest.Digest(id.String()))
 	}
-	return notes, json.Unmarshal(encoded, &notes)
+	for _, id := range identity.ChainIDs(digests) {
+		chain = append(chain, id.Encoded())
+	}
+	return chain
 }
 
 // Familiar returns an image's name as people write it, such as python:3.12, and always with its tag or digest.

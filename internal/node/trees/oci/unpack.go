@@ -4,11 +4,10 @@ import (
 	"archive/tar"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -18,10 +17,7 @@ import (
 	"github.com/moby/go-archive/compression"
 	"github.com/moby/sys/user"
 
-	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/trees"
 )
 
 var errDigest = invalid("its content does not match its digest, so it is damaged or has been tampered with")
@@ -34,52 +30,93 @@ type Meter interface {
 	Reserve(bytes int64) error
 }
 
-// Unpack makes an empty folder a layer that holds the image's files, with the given ids.
-// After an error, delete the folder.
-func (s *Source) Unpack(folder string, owner ids.Range, meter Meter) error {
-	root := trees.CopyIn(folder, owner)
-	if err := errors.Join(os.Mkdir(root, 0o755), os.Chown(root, owner.Host(0), owner.Host(0))); err != nil {
-		return err
-	}
-	for i, open := range s.layers {
-		if err := apply(root, open, s.config.RootFS.DiffIDs[i], owner, meter); err != nil {
-			return err
-		}
-	}
-	if err := image.Furnish(root, owner, s.config.Config.Env); err != nil {
-		return err
-	}
-	size, err := disk.Measure(root)
-	if errors.Is(err, disk.ErrTooDeep) {
-		return invalid("its %v", err)
-	}
+// Apply adds a layer, counted from the bottom, to a root that has those beneath it, and carries out its whiteouts.
+// The files get the given ids. After an error, delete them.
+func (s *Source) Apply(layer int, root string, owner ids.Range, meter Meter) error {
+	compressed, err := s.layers[layer]()
 	if err != nil {
-		return err
+		return explain(err)
 	}
-	notes, _ := json.Marshal(Notes{Env: s.config.Config.Env, Bytes: size})
-	return os.WriteFile(filepath.Join(folder, notesFile), notes, 0o600)
+	defer compressed.Close()
+	sum, err := Extraction{Root: root, IDs: owner, Meter: meter, isLayer: true}.run(compressed)
+	if err == nil && sum != s.config.RootFS.DiffIDs[layer].Hex {
+		return errDigest
+	}
+	return err
 }
 
-// apply adds one layer, and carries out its whiteouts.
-func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner ids.Range, meter Meter) error {
-	compressed, err := open()
+// Verify reads a layer only to check it against its digest.
+func (s *Source) Verify(layer int, meter Meter) error {
+	compressed, err := s.layers[layer]()
 	if err != nil {
 		return explain(err)
 	}
 	defer compressed.Close()
 	input := &metered{Reader: compressed, meter: meter}
 	plain, err := compression.DecompressStream(input)
+	if err == nil {
+		defer plain.Close()
+		var sum v1.Hash
+		if sum, _, err = v1.SHA256(plain); err == nil && sum == s.config.RootFS.DiffIDs[layer] {
+			return nil
+		}
+	}
+	return Extraction{isLayer: true}.blame(input)
+}
+
+// An Extraction is [Source.Apply] for any tar archive, which may be compressed.
+type Extraction struct {
+	Root  string
+	IDs   ids.Range
+	Meter Meter
+	// Chown, if set, has the user and the group of all its files.
+	Chown *[2]int
+
+	isLayer bool
+}
+
+// Run unpacks an archive.
+func (u Extraction) Run(archive io.Reader) error {
+	_, err := u.run(archive)
+	return err
+}
+
+// IsArchive reports whether a file starts like one that an [Extraction] takes.
+func IsArchive(name string) bool {
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(name)
 	if err != nil {
-		return input.blame()
+		return false
+	}
+	defer file.Close()
+	plain, err := compression.DecompressStream(file)
+	if err != nil {
+		return errors.Is(err, exec.ErrNotFound) // xz, which the extraction then asks for
+	}
+	defer plain.Close()
+	_, err = tar.NewReader(plain).Next()
+	return err == nil
+}
+
+// run returns the archive's SHA-256 without its compression, in hex.
+func (u Extraction) run(compressed io.Reader) (string, error) {
+	input := &metered{Reader: compressed, meter: u.Meter}
+	plain, err := compression.DecompressStream(input)
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", invalid("%s is compressed with xz, which is not installed on the server's machine", u.subject())
+	} else if err != nil {
+		return "", u.blame(input)
 	}
 	defer plain.Close()
 
 	reader, writer := io.Pipe()
 	unpacked := make(chan error, 1)
 	go func() {
-		mapping := []user.IDMap{{ParentID: int64(owner.Host(0)), Count: ids.Nobody + 2}}
+		mapping := []user.IDMap{{ParentID: int64(u.IDs.Host(0)), Count: ids.Nobody + 2}}
 		options := &archive.TarOptions{IDMap: user.IdentityMapping{UIDMaps: mapping, GIDMaps: mapping}}
-		_, err := archive.UnpackLayer(root, reader, options)
+		_, err := archive.UnpackLayer(u.Root, reader, options)
 		if err == nil {
 			_, _ = io.Copy(io.Discard, reader)
 		}
@@ -88,7 +125,7 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	}()
 	sum := sha256.New()
 	content := io.TeeReader(plain, sum)
-	err = defuse(tar.NewReader(content), writer, root, owner, meter)
+	err = u.defuse(tar.NewReader(content), writer)
 	if err == nil {
 		// The digest covers the padding too, of which there is never much.
 		_, err = io.Copy(io.Discard, io.LimitReader(content, maxDocumentBytes))
@@ -98,17 +135,24 @@ func apply(root string, open func() (io.ReadCloser, error), want v1.Hash, owner 
 	refusal, refused := errors.AsType[refusalError](err)
 	switch errno, _ := errors.AsType[syscall.Errno](unpackErr); {
 	case refused:
-		return refusal.error
+		return "", refusal.error
 	case err != nil && !errors.Is(err, errUnwanted):
-		return input.blame()
+		return "", u.blame(input)
 	case errno == syscall.ENOSPC || errno == syscall.EDQUOT || errno == syscall.EIO:
-		return unpackErr
+		return "", unpackErr
 	case unpackErr != nil:
-		return invalid("a layer of it cannot be unpacked: %.256s", strings.ReplaceAll(unpackErr.Error(), root, ""))
-	case hex.EncodeToString(sum.Sum(nil)) != want.Hex:
-		return errDigest
+		cause := strings.ReplaceAll(unpackErr.Error(), u.Root, "")
+		return "", invalid("%s cannot be unpacked: %.256s", u.subject(), cause)
 	}
-	return nil
+	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+// subject names the archive in a message.
+func (u Extraction) subject() string {
+	if u.isLayer {
+		return "a layer of it"
+	}
+	return "it"
 }
 
 var errUnwanted = errors.New("the unpacking has ended")
@@ -129,10 +173,15 @@ func (m *metered) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// blame returns why a layer could not be read: it did not arrive, or it is not what it should be.
-func (m *metered) blame() error {
-	if err := m.err.Load(); err != nil {
+// blame returns why an archive could not be read: it did not arrive, or it is not what it should be.
+func (u Extraction) blame(input *metered) error {
+	switch err := input.err.Load(); {
+	case u.isLayer && err != nil:
 		return explain(*err)
+	case u.isLayer:
+		return errDigest
+	case err != nil:
+		return *err
 	}
-	return errDigest
+	return invalid("it is not a whole tar archive")
 }
