@@ -181,7 +181,11 @@ func (s *stage) limited(meter *catalog.Allowance) *stepMeter {
 
 func (m *stepMeter) Reserve(bytes int64) error {
 	if m.bytes += bytes; m.bytes > int64(m.limitMB)<<20 {
-		return api.Errorf(api.QuotaExceeded, "the step's files would take more than the disk_mb of %d", m.limitMB)
+		return errStepTooLarge(m.limitMB)
 	}
 	return m.Allowance.Reserve(bytes)
+}
+
+func errStepTooLarge(limitMB int) error {
+	return api.Errorf(api.QuotaExceeded, "the step's files take more than the disk_mb of %d", limitMB)
 }

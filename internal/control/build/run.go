@@ -15,6 +15,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/process"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
@@ -127,6 +128,10 @@ func (e *execution) layer(ctx context.Context, key string) (_ catalog.System, er
 	return e.workshop.Commit(ctx, e.System, key, stopped, func(scratch string) error {
 		if err := e.dropScaffolded(scratch); err != nil {
 			return err
+		}
+		// A command that is quick can end before its files have been measured.
+		if bytes, err := disk.Measure(scratch); err == nil && bytes > int64(e.Work.Resources.DiskMB)<<20 {
+			return errStepTooLarge(e.Work.Resources.DiskMB)
 		}
 		return e.refuseSecrets(ctx, scratch)
 	})

@@ -28,7 +28,7 @@ func (s *stage) completeSecret(m mount, parsed *instructions.Mount) (mount, erro
 		m.Target = path.Join("/run/secrets", path.Base(m.ID))
 	}
 	if _, m.Given = s.Request.Secrets[m.ID]; !m.Given && parsed.Required {
-		return m, mistakef("the secret %.64q is required; pass --secret id=%[1]s,src=%sservice/key", m.ID, api.VaultScheme)
+		return m, mistakef("it requires a secret with the id %.64q, and the build was given none", m.ID)
 	}
 	return m, nil
 }

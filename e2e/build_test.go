@@ -1,0 +1,324 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
+)
+
+// A workbench is a project, a base image with busybox, and a folder to build from.
+type workbench struct {
+	*server
+	base, folder string
+}
+
+func (s *server) workbench(t *testing.T) workbench {
+	t.Helper()
+	accounts := layerOf(t, fileEntry("etc/passwd", "root:x:0:0::/root:/bin/sh\n"), fileEntry("etc/group", "root:x:0:\n"),
+		fileEntry("bin/add-account", "#!/bin/sh\necho $1:x:1234:1234::/home/$1:/bin/sh >>/etc/passwd; echo $1:x:1234: >>/etc/group; mkdir -p /home/$1; chown $1: /home/$1"))
+	return workbench{s, newDepot(t).push(t, "base:1", imageOf(t, nil, busybox(t), accounts)), s.mode.folder(t)}
+}
+
+// eachWorkbench runs a test in each mode that has images.
+func eachWorkbench(t *testing.T, test func(*testing.T, workbench)) {
+	eachImageProject(t, func(t *testing.T, s *server) { test(t, s.workbench(t)) })
+}
+
+// oneWorkbench is for a test of what does not depend on the mode.
+func oneWorkbench(t *testing.T) workbench {
+	t.Helper()
+	s := oneProject(t, allGrants...)
+	testenv.Need(t, must(s.Overview(t.Context(), s.project))(t).Features.RootUser, "root or subordinate ids")
+	s.limit(t, api.Limits{AllowImages: append([]string{"scratch"}, hostAndDepots...)})
+	return s.workbench(t)
+}
+
+// put writes files to the folder. In each, BASE stands for the base image.
+func (w workbench) put(t *testing.T, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		name = filepath.Join(w.folder, name)
+		check(t, os.MkdirAll(filepath.Dir(name), 0o755))
+		check(t, os.WriteFile(name, []byte(strings.ReplaceAll(content, "BASE", w.base)), 0o644))
+	}
+}
+
+// remote returns a command of someone who has only the server's URL and the project's token.
+func (s *server) remote(args ...string) *exec.Cmd {
+	command := s.mode.command(append([]string{binary}, args...)...)
+	command.Env = append(command.Env, "SUBLET_URL="+s.url, "SUBLET_TOKEN="+s.Token, "SUBLET_STATE=/nonexistent")
+	return command
+}
+
+// try builds a Dockerfile as the image app.
+func (w workbench) try(t *testing.T, dockerfile string, flags ...string) outcome {
+	t.Helper()
+	w.put(t, map[string]string{"Dockerfile": dockerfile})
+	return finish(t, w.remote(append([]string{"build", "-t", "app", w.folder}, flags...)...))
+}
+
+// build returns the progress of a build that must succeed.
+func (w workbench) build(t *testing.T, dockerfile string, flags ...string) string {
+	t.Helper()
+	result := w.try(t, dockerfile, flags...)
+	if result.status != 0 {
+		t.Fatalf("the build exited with %d:\n%s", result.status, result.stderr)
+	}
+	return result.stderr
+}
+
+// fails checks what a build says as it fails.
+func (w workbench) fails(t *testing.T, dockerfile string, parts ...string) {
+	t.Helper()
+	result := w.try(t, dockerfile)
+	equal(t, "the status of "+dockerfile, result.status, 1)
+	contains(t, result.stderr, parts...)
+}
+
+// inApp returns the output of a script in that image.
+func (w workbench) inApp(t *testing.T, script string) string {
+	t.Helper()
+	return w.job(t, api.RunJobRequest{Image: "app", Ephemeral: true, Command: script}).Output
+}
+
+const wholeDockerfile = `# syntax=docker/dockerfile:1
+ARG FROM=BASE
+FROM $FROM AS maker
+ARG GREETING=hello
+ENV PLACE=/opt/site
+WORKDIR $PLACE
+
+COPY <<EOF template
+"$GREETING" from \$HOME
+EOF
+RUN ["cp", "template", "exec-form"]
+RUN <<EOF
+echo "$GREETING" > made
+echo $(id -u) $HOME $PWD >> made
+EOF
+RUN <<'EOF'
+#!/bin/awk -f
+BEGIN { print "awk" > "by-awk" }
+EOF
+
+FROM BASE AS unused
+RUN exit 9
+
+FROM BASE
+RUN add-account builder
+SHELL ["/bin/sh", "-ec"]
+COPY --from=maker --chown=builder /opt/site /opt/site/
+COPY --chmod=750 src/*.sh /usr/local/bin/
+COPY . /all
+USER builder
+WORKDIR /opt/site
+RUN id -un > who
+ENV A=1 B="two words"
+`
+
+func TestBuildMakesAnImageOfADockerfile(t *testing.T) {
+	eachWorkbench(t, func(t *testing.T, w workbench) {
+		w.put(t, map[string]string{
+			"src/a.sh": "a", "src/b.txt": "b", "keys/id": "private", "keys/public": "", "x.log": "",
+			".dockerignore": "\ufeff# comment\r\n\r\nkeys\r\n!keys/public\r\n*.log\r\nDockerfile\r\n",
+		})
+		const look = `id -un; pwd; echo $A $B $GREETING; cat template exec-form made by-awk who; stat -c '%U %a %n' made /usr/local/bin/a*
+			cd /all; find . -type f | sort | xargs; touch /opt/site/new ~/new`
+		want := func(greeting string) string {
+			return "builder\n/opt/site\n1 two words\n" + strings.Repeat(`"`+greeting+`" from $HOME`+"\n", 2) + greeting +
+				"\n0 /root /opt/site\nawk\nbuilder\nbuilder 644 made\nroot 750 /usr/local/bin/a.sh\n" +
+				"./.dockerignore ./keys/public ./src/a.sh ./src/b.txt\n"
+		}
+		progress := w.build(t, wholeDockerfile)
+		contains(t, progress, "[1/18] FROM $FROM AS maker\n", "[18/18] ENV A=1", "Built app:latest")
+		lacks(t, progress, "cached", "exit 9")
+		equal(t, "the image", w.inApp(t, look), want("hello"))
+
+		// As an editor on Windows saves it.
+		saved := "\ufeff" + strings.ReplaceAll(wholeDockerfile, "\n", "\r\n") + "\r\n\r\n"
+		first := must(w.GetProjectImage(t.Context(), w.app()))(t)
+		equal(t, "the cached steps", strings.Count(w.build(t, saved), "cached"), 11)
+		request := api.BuildImageRequest{Dockerfile: strings.ReplaceAll(saved, "BASE", w.base), Target: "maker"}
+		equal(t, "the cached steps, over REST", strings.Count(w.buildJob(t, request, "other").Output, "cached"), 5)
+		equal(t, "its id", must(w.GetProjectImage(t.Context(), w.app()))(t).ImageID, first.ImageID)
+
+		w.build(t, wholeDockerfile, "--build-arg", "GREETING=hi")
+		equal(t, "with an argument", w.inApp(t, look), want("hi"))
+	})
+}
+
+func (w workbench) app() api.InProjectImage {
+	return api.InProjectImage{InProject: w.project, InImage: api.InImage{Image: "app"}}
+}
+
+// buildJob waits for a build that the API has started.
+func (s *server) buildJob(t *testing.T, r api.BuildImageRequest, name string) api.Job {
+	t.Helper()
+	r.InProject, r.Names, r.Wait = s.project, []string{name}, 120
+	return must(s.BuildImage(t.Context(), r))(t)
+}
+
+func TestBuildRunsOnlyWhatHasChanged(t *testing.T) {
+	w := oneWorkbench(t)
+	const dockerfile = `FROM BASE
+COPY list /list
+RUN echo installing; cat /proc/sys/kernel/random/uuid > /first
+COPY src /src
+RUN --mount=type=bind,source=bound,target=/bound echo compiling; cat /bound /src/* > /second`
+	w.put(t, map[string]string{"list": "1", "src/a": "a", "bound": "b", "other": ""})
+	ran := func(flags ...string) (steps []string) {
+		for line := range strings.Lines(w.build(t, dockerfile, flags...)) {
+			if strings.HasSuffix(line, "ing\n") {
+				steps = append(steps, strings.TrimSpace(line))
+			}
+		}
+		return steps
+	}
+	both := []string{"installing", "compiling"}
+	equal(t, "at first", ran(), both)
+	first := w.inApp(t, "cat /first")
+	w.put(t, map[string]string{"other": "changed", "list": "1"})
+	equal(t, "with a newer time, and another file changed", ran(), nil)
+	w.put(t, map[string]string{"src/a": "A"})
+	equal(t, "with new content", ran(), both[1:])
+	w.put(t, map[string]string{"bound": "B"})
+	equal(t, "with a new bound file", ran(), both[1:])
+	equal(t, "the files", w.inApp(t, "cat /first /second; ls /bound"), first+"BAls: /bound: No such file or directory\n")
+	check(t, os.Chmod(w.folder+"/list", 0o755))
+	equal(t, "with a new mode", ran(), both)
+	equal(t, "with no cache", ran("--no-cache"), both)
+	latest := w.inApp(t, "cat /first")
+	equal(t, "after that", ran(), nil)
+	equal(t, "which result it takes", w.inApp(t, "cat /first"), latest)
+
+	other := workbench{w.newProject(t, allGrants...), w.base, w.folder}
+	other.limit(t, api.Limits{AllowImages: hostAndDepots})
+	refused(t, errorOf(other.GetProjectImage(t.Context(), other.app())), api.NotFound)
+	refused(t, errorOf(other.ExportProjectImage(t.Context(), w.app())), api.NotFound)
+	refused(t, errorOf(other.tryJob(t, api.RunJobRequest{Image: "app", Command: "true"})), api.PermissionDenied)
+	lacks(t, other.build(t, dockerfile), "cached")
+
+	contains(t, finish(t, w.remote("image", "prune")).stdout, "Freed")
+	equal(t, "the image, with no cache", w.inApp(t, "cat /first"), latest)
+	equal(t, "after a prune", ran(), both)
+}
+
+func TestFailedBuildNamesItsLine(t *testing.T) {
+	w := oneWorkbench(t)
+	w.put(t, map[string]string{"a": "", "b": "", "hidden": "", ".dockerignore": "hidden"})
+	w.build(t, "FROM BASE\nRUN echo kept > /file")
+	w.fails(t, "FROM BASE\n\nRUN echo fine\n# a comment\nRUN printf oops && \\\n  exit 3", "oops\n", "line 5 of the Dockerfile", "exited with 3")
+	equal(t, "the earlier image", w.inApp(t, "cat /file"), "kept\n")
+	contains(t, w.build(t, "FROM BASE\nRUN echo fine"), "cached")
+
+	for instruction, cause := range map[string]string{
+		"RUM true":                                "unknown instruction: RUM",
+		"COPY --frob a /":                         "frob",
+		"COPY missing /":                          `"missing" does not exist in the build context`,
+		"COPY hidden /":                           ".dockerignore",
+		"COPY ../../../../etc/passwd /":           "does not exist",
+		"COPY a b /file":                          "must be a folder",
+		"COPY --chown=nobody a /":                 `"nobody" is in neither`,
+		"COPY --from=0 a /":                       "must come before",
+		"COPY --from=example.invalid/x a /":       "--allow-images",
+		"WORKDIR /bin/busybox/x":                  "not a directory",
+		`RUN ["nothing"]`:                         "exited with 127",
+		"EXPOSE http":                             "no port",
+		"ONBUILD RUN true":                        "ONBUILD is not supported",
+		"RUN --mount=type=ssh true":               "type=ssh is not supported",
+		"RUN --network=host true":                 "--network=host is not supported",
+		"RUN --security=insecure true":            "insecure is not supported",
+		"RUN --mount=target=/proc true":           "nothing can be mounted",
+		"RUN --mount=type=secret,id=k,required :": `a secret with the id "k"`,
+		"ADD git@example.invalid:x.git /x":        "git repository is not supported",
+		"ADD http://example.invalid/x /x":         "no network",
+		"FROM --platform=linux/s390x BASE":        "s390x is not supported",
+	} {
+		w.fails(t, "FROM BASE\n"+instruction, "line 2 of the Dockerfile", cause)
+	}
+	w.fails(t, "# syntax=example.invalid/other\nFROM BASE", "line 1", "syntax=example.invalid/other is not supported")
+	w.fails(t, "\n# nothing\n", "no instructions")
+	w.fails(t, "\xff\xfeF\x00R\x00O\x00M\x00", "UTF-16")
+	w.fails(t, "FROM BASE\nENV A=0123456789\n"+strings.Repeat("ENV A=$A$A$A$A\n", 50), "KiB")
+	w.fails(t, "FROM BASE\nUSER stranger", "USER")
+	contains(t, w.try(t, "FROM BASE", "--target", "none").stderr, `no stage "none"`)
+	contains(t, w.try(t, "FROM BASE", "-t", "host").stderr, "no name for an image")
+}
+
+func TestBuildLeadsNowhereOutside(t *testing.T) {
+	eachWorkbench(t, func(t *testing.T, w workbench) {
+		host := w.mode.folder(t)
+		check(t, os.WriteFile(host+"/private", []byte("of the host"), 0o666))
+		w.put(t, map[string]string{"file": "x", "real/file": "linked"})
+		check(t, os.Symlink(host+"/private", w.folder+"/out"))
+		check(t, os.Symlink("real", w.folder+"/in"))
+		w.fails(t, "FROM BASE\nCOPY out /", "does not exist")
+		links := "FROM BASE AS links\nRUN ln -s " + host + " /abs && ln -s ../../../../../../.." + host + " /rel\n"
+		w.fails(t, links+"FROM BASE\nCOPY --from=links /abs/private /", "does not exist")
+		w.fails(t, links+"FROM BASE\nRUN --mount=from=links,source=/rel/private,target=/x cat /x", "does not exist")
+		w.build(t, links+"COPY file /abs/\nCOPY in/file /rel/second\nWORKDIR /abs/third\nRUN --mount=type=cache,target=/rel/cache true")
+		equal(t, "in the image", w.inApp(t, "cd "+host+"; ls; cat second"), "file\nsecond\nthird\nlinked")
+		equal(t, "the host's folder", len(must(os.ReadDir(host))(t)), 1)
+	})
+}
+
+func TestBuildFromTheHost(t *testing.T) {
+	eachWorkbench(t, func(t *testing.T, w workbench) {
+		w.put(t, map[string]string{"tool": "#!/bin/sh\necho tool\n"})
+		const dockerfile = `FROM host
+COPY --chmod=755 tool /usr/local/bin/
+RUN useradd --create-home builder && rm /usr/bin/yes && tool > /opt/said
+USER builder
+ENV MINE=1`
+		if !must(w.Overview(t.Context(), w.project))(t).Features.WritableSystem {
+			w.fails(t, dockerfile, "line 1", "FROM host needs")
+			return
+		}
+		w.build(t, dockerfile)
+		equal(t, "the image", w.inApp(t, "id -un; tool; cat /opt/said; echo $MINE; type -P yes; touch x ~/x; sudo whoami"), "builder\ntool\ntool\n1\nroot\n")
+		refused(t, errorOf(w.ExportProjectImage(t.Context(), w.app())), api.Unsupported, "FROM host")
+		w.build(t, "FROM app\nRUN tool > ~/again")
+		b := w.rent(t, api.CreateSandboxRequest{Image: "app"})
+		b.sh(t, "echo saved >> ~/again")
+		equal(t, "a snapshot on it", w.from(t, b.snapshot(t)).sh(t, "cat ~/again"), "tool\nsaved\n")
+		w.limit(t, api.Limits{AllowImages: []string{"app"}})
+		refused(t, errorOf(w.tryJob(t, api.RunJobRequest{Image: "app", Command: "true"})), api.PermissionDenied, "--allow-images")
+	})
+}
+
+func TestBuildNeedsSubordinateIDs(t *testing.T) {
+	t.Parallel()
+	s := sharedServer(t, asSingle)
+	request := api.BuildImageRequest{InProject: s.project, Names: []string{"app"}, Dockerfile: "FROM scratch"}
+	refused(t, errorOf(s.BuildImage(t.Context(), request)), api.Unsupported, "subordinate ids")
+}
+
+func TestBuiltImagesOutlastACrashAndABackup(t *testing.T) {
+	w := imageServer(t).workbench(t)
+	const dockerfile = "FROM BASE\nRUN echo one > /file && rm /bin/yes && chown 7:8 /file\n"
+	w.build(t, dockerfile)
+	equal(t, "a second name", finish(t, w.cli("image", "tag", "app", "kept:1")).status, 0)
+	w.put(t, map[string]string{"Dockerfile": dockerfile + "RUN echo two > /two\nRUN echo waiting; sleep 600"})
+	job := api.Job{JobSummary: api.JobSummary{JobID: strings.TrimSpace(finish(t, w.cli("build", "-d", "-t", "app", w.folder)).stdout)}}
+	w.awaitJobOutput(t, job, "(?m)^waiting")
+	w.crash(t)
+	equal(t, "the build", w.poll(t, job, 60).Reason, api.ReasonLost)
+	const look, seen = "cat /file; stat -c %u:%g /file; ls /bin/yes /two 2>/dev/null", "one\n7:8\n"
+	equal(t, "the image", w.inApp(t, look), seen)
+	contains(t, w.build(t, dockerfile), "cached")
+
+	for _, m := range modes() {
+		if m != asSingle {
+			restored, _ := w.restoreAs(t, m, w.backUp(t))
+			equal(t, "after a restore", workbench{server: restored}.inApp(t, look), seen)
+		}
+	}
+	contains(t, finish(t, w.cli("image", "ls")).stdout, "kept:1", "app:latest", w.base)
+	equal(t, "deleting", finish(t, w.cli("image", "rm", "app", "kept:1", w.base)).status, 0)
+	eventually(t, "no layer is left", func() bool { return w.layers() == 0 })
+}
