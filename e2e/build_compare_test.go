@@ -117,7 +117,7 @@ func TestBuildsMatchThoseOfBuildah(t *testing.T) {
 		w.build(t, "FROM BASE AS first\n"+instructions)
 		store := t.TempDir()
 		withBuildah(t, store, `describe() (
-				buildah inspect --type image --format '{{json .Docker.Config}}' "$1" >"$0/$2.json"
+				buildah inspect --type image "$1" >"$0/$2.json"
 				cd "$(buildah mount "$(buildah from -q "$1")")"
 				{ find . -mindepth 1 -printf '%P %y %m %U:%G %l\n'; find . -type f -printf '%P has %n names\n' -exec md5sum {} +; } >"$0/$2"
 			)
@@ -137,7 +137,8 @@ type description struct {
 
 func describedIn(t *testing.T, file string) description {
 	t.Helper()
-	d := description{Config: decode[v1.Config](t, string(must(os.ReadFile(file+".json"))(t)))}
+	inspected := decode[struct{ Docker struct{ Config v1.Config } }](t, string(must(os.ReadFile(file+".json"))(t)))
+	d := description{Config: inspected.Docker.Config}
 	d.Config.Hostname, d.Config.OnBuild, d.Config.Image = "", nil, ""
 	if delete(d.Config.Labels, "io.buildah.version"); len(d.Config.Labels) == 0 {
 		d.Config.Labels = nil
