@@ -19,7 +19,7 @@ import (
 func (i *Image) Bare(layers []Layer) *Image {
 	return &Image{
 		Folder: i.Folder, Needs: []string{}, WritableSystem: true, Sudo: i.Sudo, Building: true,
-		Trees: []Tree{scratchTree("/", 0, 0o755, layers...), i.ownTree()},
+		Trees: []Tree{scratchTree("/", layers...), i.ownTree()},
 	}
 }
 

@@ -57,6 +57,9 @@ func Furnish(folder string, owner ids.Range, d Defaults) error {
 	f.link(sudoLink, guestapi.GuestPath)
 	f.link(usualSudo, guestapi.GuestPath)
 	f.link(knownHostsLink, KnownHosts)
+	for _, name := range browserPolicyLinks {
+		f.link(name, browserPolicy)
+	}
 	account := fmt.Sprintf("%s:x:%d:%d::%s:%s", guestapi.UserName, user.UID, user.GID, user.Home, shell)
 	return errors.Join(append(errs,
 		f.addAccount("/etc/passwd", rootAccount+shell, account, isAlias),
