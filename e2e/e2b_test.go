@@ -16,7 +16,9 @@ func TestE2B(t *testing.T) {
 	t.Parallel()
 	for _, file := range must(filepath.Glob("clients/e2b/*.test.js"))(t) {
 		name := strings.TrimSuffix(filepath.Base(file), ".test.js")
-		t.Run(name, func(t *testing.T) { driveE2B(t, oneProject(t, allGrants...), name) })
+		if name != "templates" {
+			t.Run(name, func(t *testing.T) { driveE2B(t, oneProject(t, allGrants...), name) })
+		}
 	}
 }
 
@@ -28,6 +30,17 @@ func TestE2BByWayOfAnotherNode(t *testing.T) {
 	for _, name := range []string{"commands", "files", "rules", "interpreter", "volumes"} {
 		driveE2B(t, door.newProject(t, allGrants...), name)
 	}
+	builder := door.newProject(t, allGrants...)
+	builder.limit(t, api.Limits{AllowImages: hostAndDepots})
+	buildTemplates(t, builder.workbench(t), "NODE_OPTIONS=--test-name-pattern=^steps")
+}
+
+func TestE2BTemplates(t *testing.T) {
+	eachWorkbench(t, func(t *testing.T, w workbench) { buildTemplates(t, w) })
+}
+
+func buildTemplates(t *testing.T, w workbench, env ...string) {
+	driveE2B(t, w.server, "templates", append(env, "BASE_IMAGE="+w.base, "CONTEXT="+w.folder)...)
 }
 
 func TestE2BVolumesOnAnOrdinaryUsersServer(t *testing.T) {
@@ -79,7 +92,7 @@ func TestE2BOverHTTPS(t *testing.T) {
 	equal(t, ran.stderr, ran.stdout, "a page and a file\n")
 }
 
-func driveE2B(t *testing.T, s *server, name string) {
+func driveE2B(t *testing.T, s *server, name string, env ...string) {
 	needWorld(t)
 	testenv.NeedPrograms(t, "curl", "python3")
 	node := needNode(t, 22)
@@ -100,6 +113,7 @@ func driveE2B(t *testing.T, s *server, name string) {
 		"REPOSITORY="+depot.url+"/repository.git", "REPOSITORY_PASSWORD="+password,
 		"MIRRORS="+mirror.url+" "+otherMirror.url,
 		"SITES_ADDRESS="+publicAddress, "SITES="+strings.Join([]string{a.url, b.url, forbidden.url}, " "))
+	tests.Env = append(tests.Env, env...)
 	ran := finish(t, tests)
 	if t.Log(ran.stdout, ran.stderr); ran.status != 0 || !strings.Contains(ran.stdout, "\nok 1 ") {
 		t.Errorf("the tests ended with status %d", ran.status)

@@ -24,7 +24,7 @@ func (s *server) routes(gate *front.Gate) http.Handler {
 	oauthd.Register(calls, gate, edge)
 	rest.Register(calls, gate, s.config.Version)
 	web.Register(calls, gate, edge)
-	forE2B := e2b.Register(calls, gate)
+	forE2B := e2b.Register(calls, gate, edge)
 	all := http.NewServeMux()
 	all.HandleFunc("GET /healthz", s.health)
 	if m := s.services.Cluster; m != nil {

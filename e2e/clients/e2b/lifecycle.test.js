@@ -157,7 +157,6 @@ test('forks share nothing after they part', async (t) => {
 })
 
 test('what Sublet lacks is refused with what to use instead', async (t) => {
-  await fails(e2b.Template.build(e2b.Template().fromBaseImage(), 'name'), Error, /501.*container image/)
   await fails(Sandbox.create({ mcp: { duckduckgo: {} } }), e2b.SandboxError, /501.*as a command/)
   const sandbox = await rent(t)
   assert.ok(sandbox.getMcpUrl().includes(sandbox.sandboxId))
@@ -203,4 +202,11 @@ test('a port that is closed, or whose sandbox was killed, answers as on E2B', as
   assert.deepEqual(await ask(), [502, 502, 'The sandbox is running but port is not open', sandbox.sandboxId, 8000])
   await sandbox.kill()
   assert.deepEqual(await ask(), [502, 502, 'The sandbox was not found', sandbox.sandboxId, 8000])
+})
+
+test("the default templates of the code interpreter and of Mastra are the base", async (t) => {
+  for (const name of ['code-interpreter-v1', 'mastra-5e041282b68ff13a']) {
+    assert.equal(await e2b.Template.exists(name), true)
+    assert.equal((await (await rent(t, name)).getInfo()).templateId, 'base')
+  }
 })

@@ -12,7 +12,7 @@ import (
 
 const (
 	// These stand in for a port in what is signed.
-	everyPort, inside, workspaceFiles = 0, -1, -2
+	everyPort, inside, workspaceFiles, upload = 0, -1, -2, -3
 	// never is when the keys of a sandbox expire. They end with it, or with their token.
 	never = 1 << 33
 )

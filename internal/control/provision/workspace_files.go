@@ -134,7 +134,8 @@ func (p *Provisioner) UploadToWorkspace(
 	body := p.Sandboxes.Monitor.Guard(f.Sandbox.Sandbox, f.asUser.Path, content)
 	defer body.Close()
 	rules := guestclient.UploadRules{OnlyNew: r.OnlyNew, RefuseMarks: refuseMarks}
-	if _, err := f.Guest.UploadWith(ctx, api.UploadFileRequest{AtPath: f.asUser, Mode: r.Mode}, body, rules); err != nil {
+	upload := api.UploadFileRequest{AtPath: f.asUser, Mode: r.Mode}
+	if _, err := f.Guest.UploadWith(ctx, upload, body, rules); err != nil {
 		f.Shutdown() // the guest may be putting the file in place, and must undo that before it is killed
 		return api.FileInfo{}, err
 	}

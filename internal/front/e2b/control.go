@@ -21,6 +21,7 @@ type order struct {
 	body    []byte
 	// header is the reply's.
 	header http.Header
+	edge   front.Edge
 }
 
 // A route answers with a status, and with a value unless that is nil.
@@ -30,14 +31,17 @@ type route func(*order, context.Context) (int, any, error)
 type family map[string]route
 
 func (s *server) registerControl(mux *http.ServeMux) {
-	for _, routes := range []family{sandboxRoutes, templateRoutes, volumeRoutes, teamRoutes, secretRoutes} {
+	families := []family{
+		sandboxRoutes, snapshotRoutes, templateRoutes, buildRoutes, volumeRoutes, teamRoutes, secretRoutes,
+	}
+	for _, routes := range families {
 		for pattern, serve := range routes {
 			method, path, _ := strings.Cut(pattern, " ")
 			mux.Handle(method+" /e2b"+path, s.control(serve))
 			mux.Handle(method+" /e2b/v2"+path, s.control(serve))
 		}
 	}
-	mux.Handle("DELETE /e2b/templates/tags", s.control((*order).refuse)) // which would pass for a snapshot of that name
+	mux.HandleFunc("PUT "+uploadsPath+"{hash}", s.receiveFiles)
 	mux.Handle("/e2b/", s.control((*order).refuse))
 }
 
@@ -77,7 +81,8 @@ func (s *server) take(w http.ResponseWriter, r *http.Request, serve route) (int,
 	if refusal != nil {
 		return 0, nil, refusal
 	}
-	return serve(&order{op.Call{Services: s.Services, Caller: caller}, ourID(r.PathValue("id")), r, body, w.Header()}, r.Context())
+	o := &order{op.Call{Services: s.Services, Caller: caller}, ourID(r.PathValue("id")), r, body, w.Header(), s.edge}
+	return serve(o, r.Context())
 }
 
 // decode reads a body, if there is one. Newer SDKs send fields that we do not know, so those are passed over.
@@ -95,9 +100,5 @@ func decode(body []byte, into any) error {
 }
 
 func (o *order) refuse(context.Context) (int, any, error) {
-	switch path := o.request.URL.Path; {
-	case strings.Contains(path, "/templates"):
-		return 0, nil, lacking("template builds", `pass a container image, such as python:3.12, or a snapshot as the template; "sublet image import" adds an image that you have built`)
-	}
 	return 0, nil, lacking("such route of E2B's", "GET /openapi.json lists its own")
 }

@@ -19,6 +19,7 @@ const envdVersion = "0.6.4"
 
 type server struct {
 	*front.Gate
+	edge     front.Edge
 	watchers watchers
 	misses   *misses
 }
@@ -32,8 +33,8 @@ type Wrappers struct {
 }
 
 // Register adds the routes.
-func Register(mux *http.ServeMux, gate *front.Gate) Wrappers {
-	s := &server{Gate: gate, misses: newMisses()}
+func Register(mux *http.ServeMux, gate *front.Gate, edge front.Edge) Wrappers {
+	s := &server{Gate: gate, edge: edge, misses: newMisses()}
 	s.registerControl(mux)
 	s.registerProcesses(mux)
 	s.registerFilesystem(mux)

@@ -87,7 +87,7 @@ type startRequest struct {
 func (v *visit) start(ctx context.Context, r *startRequest, send func(*processReply) error) error {
 	request := api.StartProcessRequest{InSandbox: v.InSandbox, Stdin: r.Stdin == nil || *r.Stdin, Tag: r.Tag}
 	request.Cmd, request.Login = r.Process.script()
-	request.Cwd, request.User = fromHome(r.Process.Cwd), v.user
+	request.Cwd, request.User = fromHome(cmp.Or(r.Process.Cwd, v.workDir())), v.user
 	request.Env = v.withOwnVariables(r.Process.Envs)
 	if request.PTY = r.PTY != nil; request.PTY {
 		request.TerminalSize = r.PTY.Size
@@ -101,6 +101,15 @@ func (v *visit) start(ctx context.Context, r *startRequest, send func(*processRe
 		return err
 	}
 	return v.follow(ctx, p, 0, send)
+}
+
+// workDir returns the folder that the sandbox's template has set, if any.
+func (v *visit) workDir() string {
+	record, _ := v.Sandboxes.Live(v.SandboxID)
+	if config := v.Catalog.NotesOf(record.Origin).Config; config != nil {
+		return config.Config.Labels[workDirLabel]
+	}
+	return ""
 }
 
 // withOwnVariables adds those by which a program can tell that it runs on E2B.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/op"
@@ -101,15 +102,32 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 	if request.Mounts, err = o.mountsOf(ctx, n.VolumeMounts); err != nil {
 		return 0, nil, err
 	}
+	if request.Resources, err = o.sizeOf(ctx, n.TemplateID); err != nil {
+		return 0, nil, err
+	}
 	created, err := op.Invoke[api.Sandbox](ctx, o.Call, "rent_create_sandbox", request)
 	if err != nil {
 		return 0, nil, err
 	}
 	o.SandboxID = created.SandboxID
+	if err := o.checkStarted(ctx, created); err != nil {
+		return 0, nil, err
+	}
 	if err := o.completeNetwork(ctx, n.Network, n.Internet); err != nil {
 		return 0, nil, err
 	}
 	return http.StatusCreated, o.handleOf(created), nil
+}
+
+// checkStarted ends a new sandbox whose start command has failed, since the SDK would show its note to nobody.
+func (o *order) checkStarted(ctx context.Context, s api.Sandbox) error {
+	_, cause, failed := strings.Cut(s.Note, "The image's ")
+	if !s.Entrypoint || !failed {
+		return nil
+	}
+	_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox)
+	return api.Errorf(api.Conflict, "the template's start command has not got ready in the sandbox %s, "+
+		"which has been ended: its %s", s.SandboxID, cause)
 }
 
 // live gets the sandbox. To E2B, one that has ended does not exist.

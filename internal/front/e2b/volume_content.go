@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/control/cluster"
 	"github.com/sublet-sh/sublet/internal/front"
 	"github.com/sublet-sh/sublet/internal/op"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -215,24 +214,13 @@ func (v *volumeCall) remove(ctx context.Context) (int, any, error) {
 	return http.StatusNoContent, nil, err
 }
 
-// A volumeStream can hand its request to the node that has the volume.
-type volumeStream struct {
-	stream
-	call *volumeCall
-}
-
-func (s volumeStream) Relay(to *cluster.Peer) error {
-	err := to.Relay(s.call.response, s.call.request)
-	s.call.answered = err == nil
-	return err
-}
-
 func (v *volumeCall) download(ctx context.Context) (int, any, error) {
 	body := &attachment{ResponseWriter: v.response, name: v.Path}
-	v.Stream = volumeStream{stream{Writer: body}, v}
+	relay := &relayStream{stream: stream{Writer: body}, response: v.response, request: v.request}
+	v.Stream = relay
 	request := api.DownloadWorkspaceFileRequest{AtWorkspacePath: v.AtWorkspacePath, Mask: true}
 	_, err := op.Invoke[struct{}](ctx, v.Call, "download_workspace_file", request)
-	v.answered = v.answered || body.started
+	v.answered = relay.relayed || body.started
 	return http.StatusOK, nil, err
 }
 
@@ -241,8 +229,10 @@ func (v *volumeCall) upload(ctx context.Context) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	v.Stream = volumeStream{stream{Reader: front.PatientBody(v.response, v.request)}, v}
+	body := relayedBody(v.response, v.request)
+	v.Stream = body
 	request := api.UploadWorkspaceFileRequest{AtWorkspacePath: v.AtWorkspacePath, FileAccess: access, OnlyNew: !force}
 	f, err := op.Invoke[api.FileInfo](ctx, v.Call, "upload_workspace_file", request)
+	v.answered = body.relayed
 	return http.StatusCreated, volumeEntryOf(f), err
 }

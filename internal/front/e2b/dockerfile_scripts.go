@@ -1,0 +1,52 @@
+package e2b
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
+)
+
+// loginScript runs $1 as a login shell would, but keeps the image's PATH first, and has sudo even if the image lacks it.
+const loginScript = `_path=$PATH
+[ ! -r /etc/profile ] || . /etc/profile
+[ "$PATH" = "$_path" ] || PATH=$_path:$PATH
+PATH=$PATH:` + guestapi.OwnFolder + `/bin
+for _path in ~/.bash_profile ~/.profile; do [ ! -r "$_path" ] || { . "$_path"; break; }; done
+eval "set --; unset _path; $1"`
+
+// addAccountScript adds the account $0 unless it exists. Not every image has useradd.
+const addAccountScript = `set -e
+if grep -qs "^$0:" /etc/passwd; then exit; fi
+id=1000
+while grep -qs "^[^:]*:[^:]*:$id:" /etc/passwd /etc/group; do id=$((id + 1)); done
+echo "$0:x:$id:$id::/home/$0:$(command -v bash || echo /bin/sh)" >>/etc/passwd
+echo "$0:x:$id:" >>/etc/group
+mkdir -p "/home/$0"
+[ ! -d /etc/skel ] || cp -a /etc/skel/. "/home/$0"
+chown -R "$id:$id" "/home/$0"`
+
+// trialScript starts $1 and repeats $2 until that succeeds, for as long as a new sandbox waits for a HEALTHCHECK.
+const trialScript = `eval "exec $1" &
+start=$! end=$(($(date +%s) + 45))
+check() {
+	kill -0 $start 2>/dev/null || wait $start || { echo "The start command has failed."; exit 1; }
+	[ "$(date +%s)" -le $end ] || { echo "The ready command has not succeeded within 45 seconds."; exit 1; }
+}
+until eval "$2"; do check; sleep 0.1; done
+check`
+
+// waitsForPort matches what the SDK's waitForPort has sent in its versions.
+var waitsForPort = regexp.MustCompile(`^(?:\[ -n "\$\(ss -Htuln sport = :(\d+)\)" \]|ss -tuln \| grep :(\d+))$`)
+
+// withoutSS lets waitForPort work in an image that lacks ss, which E2B would have installed.
+func withoutSS(ready string) string {
+	found := waitsForPort.FindStringSubmatch(ready)
+	if found == nil {
+		return ready
+	}
+	port, _ := strconv.Atoi(found[1] + found[2])
+	// The states are TCP's LISTEN, and that of a UDP socket with no peer.
+	return fmt.Sprintf(`grep -qsE '^ *[0-9]+: [0-9A-F]+:%04X 0+:0000 (0A|07)' /proc/net/tcp* /proc/net/udp*`, port)
+}
