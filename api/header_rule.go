@@ -11,8 +11,8 @@ const HiddenHeaderValue = "[masked:rule]"
 
 // A HeaderRule sets headers on a sandbox's HTTPS requests to a host. The sandbox never has their values.
 type HeaderRule struct {
-	Host    string            `json:"host" arg:"required" max:"300" jsonschema:"A name, *.name or an address, with an optional :port. Of the rules that match a request, only the most exact applies."`
-	Headers map[string]string `json:"headers,omitempty" max:"32" entry:"16384" jsonschema:"Values by name. A value can hold secrets, each as ${vault://service/key}. Default: none."`
+	Host    string            `json:"host" arg:"required" max:"300" brief:"A name or *.name." jsonschema:"A name, *.name or an address, with an optional :port. Of the rules that match a request, only the most exact applies."`
+	Headers map[string]string `json:"headers,omitempty" max:"32" entry:"16384" brief:"A value may hold ${vault://service/key}." jsonschema:"Values by name. A value can hold secrets, each as ${vault://service/key}. Default: none."`
 }
 
 // String leaves out the values, so that a rule is safe to log.

@@ -99,6 +99,7 @@ type CreateSandboxRequest struct {
 	Reach
 	Resources
 	Repeatable
+	HeaderRules []HeaderRule `json:"header_rules,omitempty" max:"100" brief:"Headers to set on HTTPS requests." jsonschema:"Headers to set on its HTTPS requests, of 256 KiB in all. Each secret in them consumes one secrets.use. Default: none."`
 }
 
 // ListSandboxesRequest finds sandboxes.

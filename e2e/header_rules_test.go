@@ -43,8 +43,8 @@ func TestHeaderRulesLastAndTheirValuesStayOutside(t *testing.T) {
 	s := startServer(t, ownMode(), "--spares", "0")
 	web, literal, own := newMirror(t), newValue(), newValue()
 	s.ownSecret(t, "own", own)
-	b := s.online(t, nil)
-	check(t, b.setRules(t, keyRule(web.name, literal+" ${vault://e2b/own}")))
+	rules := []api.HeaderRule{keyRule(web.name, literal+" ${vault://e2b/own}")}
+	b := s.rent(t, api.CreateSandboxRequest{Reach: withNetwork, HeaderRules: rules})
 	want := mirrored(literal+" "+own, "[masked:rule] [masked:e2b/own]")
 	call := "curl -sS -H 'X-Key: mine' " + web.url
 	equal(t, "at first", b.sh(t, call), want)
@@ -70,6 +70,8 @@ func TestHeaderRulesKeepToWhatTheOperatorHasAllowed(t *testing.T) {
 	for _, host := range []string{other.name, "*.world.test", publicAddress} {
 		refused(t, b.setRules(t, keyRule(host, kept)), api.PermissionDenied, "not among its hosts")
 	}
+	misaimed := api.CreateSandboxRequest{HeaderRules: []api.HeaderRule{keyRule(other.name, kept)}}
+	refused(t, errorOf(s.CreateSandbox(t.Context(), misaimed)), api.PermissionDenied, "not among its hosts")
 	// A value of the caller's that overlaps the operator's must not show whether it does.
 	guess := keyRule(web.name, "abc"+kept)
 	guess.Headers["X-Token"] = "abc" + value[:9]

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 
@@ -87,12 +88,14 @@ func (g *Gate) AdmitLogin(ctx context.Context, caller project.Caller, key store.
 	return p, p.use(ctx, secret.Name)
 }
 
+// use counts secrets, each once however often the call names it.
 func (p *Pass) use(ctx context.Context, secrets ...string) error {
-	p.used = secrets
 	if len(secrets) == 0 {
 		return nil
 	}
-	return p.take(ctx, api.GrantSecrets, len(secrets))
+	p.used = slices.Compact(slices.Sorted(slices.Values(append(p.used, secrets...))))
+	p.receipt.Uses = slices.DeleteFunc(p.receipt.Uses, func(u store.Use) bool { return u.Grant == api.GrantSecrets })
+	return p.take(ctx, api.GrantSecrets, len(p.used))
 }
 
 func (p *Pass) take(ctx context.Context, name api.GrantName, count int) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -59,8 +58,7 @@ func (p *Pass) UseRules(ctx context.Context, set rules.Set) error {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
-	return p.use(ctx, slices.Compact(names)...)
+	return p.use(ctx, names...)
 }
 
 // RulesToSeal returns what to store of a sandbox's header rules.

@@ -14,6 +14,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/node/network"
+	"github.com/sublet-sh/sublet/internal/node/network/rules"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/store"
@@ -26,6 +27,8 @@ type order struct {
 	isFork bool
 	// ports hold from the start, so that a fork is never more open to visitors than its parent.
 	ports api.PortSettings
+	// rules are its HeaderRules, once they have been checked.
+	rules rules.Set
 }
 
 // Create rents a sandbox.
@@ -51,6 +54,9 @@ func (s *Service) check(r api.CreateSandboxRequest) error {
 
 func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (created api.Sandbox, err error) {
 	if err := s.check(o.CreateSandboxRequest); err != nil {
+		return created, err
+	}
+	if o.rules, err = rules.Parse(o.HeaderRules, nil); err != nil {
 		return created, err
 	}
 	workspaces := provision.WorkspacesOf(o.Workspace, o.Mounts)
@@ -89,7 +95,11 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	}
 	reach, takes := provision.ReachOf(o.Reach, api.GrantRent)
 	gate := func() (*admission.Pass, error) {
-		return s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
+		pass, err := s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
+		if err != nil {
+			return nil, err
+		}
+		return pass, pass.UseRules(ctx, o.rules)
 	}
 	pass, slot, err := s.takeSlot(ctx, caller.Project, time.Duration(o.WaitS)*time.Second, gate)
 	if err != nil {
@@ -120,6 +130,10 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	event.SandboxID = l.id
 	save := func(receipt store.Receipt) error { return s.Store.CreateSandbox(record, receipt) }
 	commit := func() error { return pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...)) }
+	if len(o.rules) > 0 {
+		texts = append(texts, admission.RulesToSeal(l.project, l.id, o.rules))
+		commit = l.withRules(ctx, o.rules, commit)
+	}
 	if err := l.open(ctx, env, commit); err != nil {
 		l.abandon()
 		return api.Sandbox{}, err

@@ -29,6 +29,7 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	if err != nil {
 		return forks, err
 	}
+	request.HeaderRules = headerRules.Whole()
 	var release func()
 	err = h.withSource(ctx, func(from catalog.Source) (err error) {
 		if from.Work.Name != "" {
@@ -49,9 +50,6 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	}()
 	for range r.Count {
 		fork, err := s.rent(ctx, caller, order{CreateSandboxRequest: request, isFork: true, ports: h.record.Ports})
-		if err == nil {
-			err = s.inheritRules(ctx, caller, fork, headerRules)
-		}
 		if err == nil {
 			forks.Sandboxes = append(forks.Sandboxes, fork)
 			continue

@@ -111,7 +111,7 @@ func (l *lease) setNetwork(
 		return err
 	}
 	save := func(receipt store.Receipt) error { return l.service.Store.SetReach(l.id, reach, receipt) }
-	link, event := l.sandbox().Link, caller.Event(api.KindNetworkSet)
+	event := caller.Event(api.KindNetworkSet)
 	event.SandboxID = l.id
 	commit := func() error { return pass.Commit(event, save) }
 	if newRules != nil {
@@ -119,12 +119,10 @@ func (l *lease) setNetwork(
 		if err != nil {
 			return err
 		}
-		saveBoth := l.service.Gate.Vault.WithReceipt(save, admission.RulesToSeal(l.project, l.id, set))
-		commit = func() error {
-			return link.SetHeaderRules(ctx, set, func() error { return pass.Commit(event, saveBoth) })
-		}
+		save = l.service.Gate.Vault.WithReceipt(save, admission.RulesToSeal(l.project, l.id, set))
+		commit = l.withRules(ctx, set, commit)
 	}
-	if err := link.SetNetwork(ctx, network.Reach(reach), commit); err != nil {
+	if err := l.sandbox().Link.SetNetwork(ctx, network.Reach(reach), commit); err != nil {
 		return err
 	}
 	record.Reach = reach
@@ -141,15 +139,7 @@ func (l *lease) admitRules(ctx context.Context, pass *admission.Pass, given []ap
 	return set, pass.UseRules(ctx, set)
 }
 
-// inheritRules gives a new fork its parent's header rules, or else ends it.
-func (s *Service) inheritRules(ctx context.Context, caller project.Caller, fork api.Sandbox, set rules.Set) error {
-	if len(set) == 0 {
-		return nil
-	}
-	r := api.SetSandboxNetworkRequest{InSandbox: api.InSandbox{SandboxID: fork.SandboxID}, Network: fork.Network}
-	_, err := s.changeNetwork(ctx, caller, r, new(set.Whole()))
-	if err != nil {
-		_, _ = s.Terminate(context.WithoutCancel(ctx), caller.Project, fork.SandboxID) // or else its lease ends it
-	}
-	return err
+// withRules returns a function like commit, which must store the rules, that also puts them in force.
+func (l *lease) withRules(ctx context.Context, set rules.Set, commit func() error) func() error {
+	return func() error { return l.sandbox().Link.SetHeaderRules(ctx, set, commit) }
 }
