@@ -138,3 +138,19 @@ test('an upload URL is good for its own files, while its token is', async () => 
   await administer('DELETE', `/tokens/${token_id}`)
   assert.equal(await status(url), 401)
 })
+
+test("user owns its home and its volumes where the base has given away user's usual id", async (t) => {
+  const dockerfile = `FROM ${BASE_IMAGE}\nRUN echo node:x:1000:1000::/home/node:/bin/sh >> /etc/passwd\nUSER node`
+  const { status } = await fetch(`${process.env.E2B_SANDBOX_URL}/v1/projects/${process.env.PROJECT}/builds`, {
+    method: 'POST',
+    headers: { Authorization: `Bearer ${process.env.E2B_API_KEY}`, 'Content-Type': 'application/json' },
+    body: JSON.stringify({ names: ['node:1'], dockerfile, wait: 120 }),
+  })
+  assert.equal(status, 200)
+  await build(Template().fromImage('node:1').runCmd('whoami > built'), 'on-node')
+  const volume = await e2b.Volume.create('data')
+  const sandbox = await rent(t, 'on-node', { volumeMounts: { '/data': volume } })
+  await sandbox.files.write('written', 'x')
+  assert.equal(await sh(sandbox, 'whoami | tee -a built written > /data/file; cat built; stat -c %U written'), 'user\nuser\nuser\n')
+  assert.equal((await volume.getInfo('/file')).uid, 1000)
+})

@@ -38,7 +38,8 @@ func (o *order) findFiles(ctx context.Context) (int, any, error) {
 		origin = "http://" + o.request.Host
 	}
 	signed := url.Values{"signature": {o.Ports.UploadKey(o.Caller, at.Key)}}
-	return http.StatusCreated, filesLink{Present: err == nil, URL: origin + uploadsPath + hash + "?" + signed.Encode()}, nil
+	link := filesLink{Present: err == nil, URL: origin + uploadsPath + hash + "?" + signed.Encode()}
+	return http.StatusCreated, link, nil
 }
 
 func (s *server) receiveFiles(w http.ResponseWriter, r *http.Request) {

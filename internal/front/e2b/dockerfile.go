@@ -131,7 +131,8 @@ var (
 
 // addStep returns what is wrong with the step, if anything.
 func (t *translation) addStep(s step) (problem string) {
-	args := append(s.Args[:len(s.Args):len(s.Args)], "", "", "", "")
+	args := make([]string, 4) // of which the last ones may be left out
+	copy(args, s.Args)
 	kind := strings.ToUpper(s.Type)
 	switch {
 	case args[0] == "":

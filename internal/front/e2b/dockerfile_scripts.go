@@ -8,7 +8,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
-// loginScript runs $1 as a login shell would, but keeps the image's PATH first, and has sudo even if the image lacks it.
+// loginScript runs $1 as a login shell would, but keeps the image's PATH first, and always has sudo.
 const loginScript = `_path=$PATH
 [ ! -r /etc/profile ] || . /etc/profile
 [ "$PATH" = "$_path" ] || PATH=$_path:$PATH
