@@ -53,7 +53,6 @@ func TestHeaderRulesLastAndTheirValuesStayOutside(t *testing.T) {
 	must(s.SetSandboxNetwork(t.Context(), reset))(t)
 	must(s.admin(t).RotateKey(t.Context()))(t)
 	s.crash(t)
-	s.start(t)
 	equal(t, "after a new master key and a crash", b.sh(t, call), want)
 	s.holdsNoneInside(t, literal, own)
 }
