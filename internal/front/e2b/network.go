@@ -30,9 +30,6 @@ type network struct {
 
 // check refuses what would be unsafe to pass over.
 func (n network) check() error {
-	if _, err := n.Rules.ours(); err != nil {
-		return err
-	}
 	if len(n.EgressProxy) > 0 || n.DNSServers != nil {
 		return lacking("egressProxy or dnsServers", "its own relay resolves names and dials, so leave them out")
 	}
@@ -80,30 +77,25 @@ func (o *order) setNetwork(ctx context.Context) (int, any, error) {
 		Internet *bool `json:"allow_internet_access"`
 	}
 	err := decode(o.body, &update)
-	if err = cmp.Or(err, update.check()); err == nil {
-		err = o.setEgress(ctx, update.network, update.Internet)
+	if err = cmp.Or(err, update.check()); err != nil {
+		return 0, nil, err
+	}
+	request := api.SetEgressRequest{InSandbox: o.InSandbox}
+	request.Network, request.Narrowing = update.reach(update.Internet, o.Grants)
+	if request.HeaderRules, err = update.Rules.ours(); err == nil {
+		_, err = op.Invoke[api.Egress](ctx, o.Call, "set_egress", request)
 	}
 	return http.StatusNoContent, nil, err
 }
 
-func (o *order) setEgress(ctx context.Context, n network, internet *bool) (err error) {
-	request := api.SetEgressRequest{InSandbox: o.InSandbox}
-	request.Network, request.Narrowing = n.reach(internet, o.Grants)
-	if request.HeaderRules, err = n.Rules.ours(); err == nil {
-		_, err = op.Invoke[api.Egress](ctx, o.Call, "set_egress", request)
+// setPorts gives a new sandbox the settings that its creation does not take. If that fails, it ends the sandbox.
+func (o *order) setPorts(ctx context.Context, n network) error {
+	settings, given := n.ports()
+	if !given {
+		return nil
 	}
-	return err
-}
-
-// completeNetwork gives a new sandbox the settings that its creation does not take. If that fails, it ends the sandbox.
-func (o *order) completeNetwork(ctx context.Context, n network, internet *bool) (err error) {
-	if settings, given := n.ports(); given {
-		request := api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}
-		_, err = op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", request)
-	}
-	if err == nil && len(n.Rules) > 0 {
-		err = o.setEgress(ctx, n, internet)
-	}
+	request := api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}
+	_, err := op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", request)
 	if err != nil {
 		// If this fails too, its lease ends it.
 		_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox)

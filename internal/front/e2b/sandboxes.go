@@ -99,6 +99,9 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 	}
 	request.Template = n.TemplateID
 	var err error
+	if request.HeaderRules, err = n.Network.Rules.ours(); err != nil {
+		return 0, nil, err
+	}
 	if request.Mounts, err = o.mountsOf(ctx, n.VolumeMounts); err != nil {
 		return 0, nil, err
 	}
@@ -113,7 +116,7 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 	if err := o.checkStarted(ctx, created); err != nil {
 		return 0, nil, err
 	}
-	if err := o.completeNetwork(ctx, n.Network, n.Internet); err != nil {
+	if err := o.setPorts(ctx, n.Network); err != nil {
 		return 0, nil, err
 	}
 	return http.StatusCreated, o.handleOf(created), nil
