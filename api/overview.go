@@ -17,7 +17,8 @@ type Overview struct {
 	SSHHosts        []SSHHost           `json:"ssh_hosts" jsonschema:"The hosts for executor_ssh_run."`
 	Workspaces      []string            `json:"workspaces" jsonschema:"The names of its newest workspaces."`
 	Snapshots       []Snapshot          `json:"snapshots" jsonschema:"Its newest snapshots."`
-	AllowImages     []string            `json:"allow_images,omitzero" jsonschema:"The only images that it may use. Absent if it is not kept to a list."`
+	Images          []string            `json:"images,omitempty" jsonschema:"The names of the newest images that it has built, to pass as image."`
+	AllowImages     []string            `json:"allow_images,omitzero" jsonschema:"The only images that it may use, or build its own from. Absent if it is not kept to a list."`
 	Network         bool                `json:"network" jsonschema:"Whether a sandbox or a job can ask for network."`
 	AllowHosts      []string            `json:"allow_hosts" jsonschema:"The hosts that network reaches. * is every public address."`
 	Tools           []string            `json:"tools" jsonschema:"Well-known programs that are on a sandbox's PATH."`
@@ -40,6 +41,6 @@ type Room struct {
 	Ceiling       Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
 	Enforced      []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
 	WorkspaceMB   int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
-	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its snapshots and kept sandboxes may take together, in MiB."`
+	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its images, build cache, snapshots and kept sandboxes may take together, in MiB."`
 	SnapshotBytes int64     `json:"snapshot_bytes" jsonschema:"What they take."`
 }

@@ -29,7 +29,8 @@ var parts = []part{
 	{"start", (*bench).start}, {"cells", (*bench).cells},
 	{"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
 	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts},
-	{"checkpoints", (*bench).checkpoints}, {"build", (*bench).build}, {"crowd", (*bench).crowd},
+	{"checkpoints", (*bench).checkpoints}, {"dockerfile", (*bench).dockerfile}, {"build", (*bench).build},
+	{"crowd", (*bench).crowd},
 }
 
 // A bench is one run.

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
@@ -123,7 +124,7 @@ func TestBuildsMatchThoseOfBuildah(t *testing.T) {
 			)
 			describe "$(buildah bud -q --layers --isolation=chroot --tls-verify=false --format=docker "$1" | tail -n 1)" theirs
 			describe "$(buildah pull -q "oci-archive:$2")" ours`, w.folder, w.export(t))
-		if difference := cmp.Diff(describedIn(t, store+"/theirs"), describedIn(t, store+"/ours")); difference != "" {
+		if difference := cmp.Diff(describedIn(t, store+"/theirs"), describedIn(t, store+"/ours"), cmpopts.EquateEmpty()); difference != "" {
 			t.Errorf("%s (-buildah +sublet):\n%s", name, difference)
 		}
 	}
@@ -139,10 +140,8 @@ func describedIn(t *testing.T, file string) description {
 	t.Helper()
 	inspected := decode[struct{ Docker struct{ Config v1.Config } }](t, string(must(os.ReadFile(file+".json"))(t)))
 	d := description{Config: inspected.Docker.Config}
-	d.Config.Hostname, d.Config.OnBuild, d.Config.Image = "", nil, ""
-	if delete(d.Config.Labels, "io.buildah.version"); len(d.Config.Labels) == 0 {
-		d.Config.Labels = nil
-	}
+	d.Config.Hostname, d.Config.Image = "", ""
+	delete(d.Config.Labels, "io.buildah.version")
 	// Buildah leaves its own mount points behind.
 	leftover := regexp.MustCompile(`(^|  \./)(dev|proc|sys|run|run/.containerenv|data|out/cache|etc/(hosts|hostname|resolv.conf))( |\n)`)
 	lines := strings.Lines(string(must(os.ReadFile(file))(t)))

@@ -147,6 +147,8 @@ func TestBuildMakesAnImageOfADockerfile(t *testing.T) {
 		equal(t, "the cached steps, over REST", strings.Count(w.buildJob(t, request, "other").Output, "cached"), 5)
 		equal(t, "its id", must(w.GetProjectImage(t.Context(), w.app()))(t).ImageID, first.ImageID)
 
+		equal(t, "what an agent is told", must(w.Overview(t.Context(), w.project))(t).Images, []string{"other:latest", "app:latest"})
+
 		w.build(t, wholeDockerfile, "--build-arg", "GREETING=hi")
 		equal(t, "with an argument", w.inApp(t, look), want("hi"))
 	})
@@ -321,4 +323,24 @@ func TestBuiltImagesOutlastACrashAndABackup(t *testing.T) {
 	contains(t, finish(t, w.cli("image", "ls")).stdout, "kept:1", "app:latest", w.base)
 	equal(t, "deleting", finish(t, w.cli("image", "rm", "app", "kept:1", w.base)).status, 0)
 	eventually(t, "no layer is left", func() bool { return w.layers() == 0 })
+}
+
+func TestBuildsMeetOnOneNodeOfACluster(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	home, door := f.add(t, "home"), f.add(t, "door", noRoom...)
+	testenv.Need(t, must(home.Overview(t.Context(), home.project))(t).Features.RootUser, "root or subordinate ids")
+	door.limit(t, api.Limits{AllowImages: hostAndDepots})
+	w := door.workbench(t)
+	w.put(t, map[string]string{"file": "copied"})
+	const dockerfile = "FROM BASE\nCOPY file /\nRUN echo ' and ran' >> /file"
+	w.build(t, dockerfile)
+	equal(t, "a job on the image", w.inApp(t, "cat /file"), "copied and ran\n")
+	equal(t, "the cached steps, through its node", strings.Count(workbench{home.server, w.base, w.folder}.build(t, dockerfile), "cached"), 2)
+	w.build(t, "FROM app\nRUN echo again >> /file")
+	contains(t, string(must(os.ReadFile(w.export(t)))(t)), "copied and ran\nagain\n")
+	equal(t, "the layers of the other node", door.layers(), 0)
+	succeed(t, w.remote("image", "rm", "app"))
+	contains(t, succeed(t, w.remote("image", "prune")), "Freed")
+	eventually(t, "only the base is left", func() bool { return home.layers() == 3 })
 }

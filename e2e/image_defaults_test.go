@@ -43,7 +43,7 @@ func TestImagesUserAndWorkDirAreTheDefaults(t *testing.T) {
 		b := s.rent(t, api.CreateSandboxRequest{Image: image})
 		equal(t, "its record", []string{b.sandbox.User, b.sandbox.Cwd}, []string{"builder", "/opt/site"})
 		equal(t, "a command", b.sh(t, look+"; id; stat -c %U /home/node; sudo id -un"),
-			"/opt/site\nbuilder\n/home/builder\nuid=1001(builder) gid=1001(builder) groups=50(staff)\nnode\nroot\n")
+			"/opt/site\nbuilder\n/home/builder\nuid=1001(builder) gid=1001(builder) groups=50(staff),1001(builder)\nnode\nroot\n")
 		must(b.write(t, "written", "text"))(t)
 		equal(t, "a relative path, in a snapshot", s.from(t, b.snapshot(t)).sh(t, "stat -c %U /opt/site/written; echo more >> written"), "builder\n")
 

@@ -137,5 +137,7 @@ func (s *stock) verifyWhatFormat1LeavesOut(t *testing.T) {
 	if s.snapshot != "" {
 		equal(t, "a snapshot", s.from(t, s.snapshot).sh(t, "cat ~/kept"), "[masked:api/plain]\n")
 		equal(t, "an image", s.job(t, api.RunJobRequest{Image: s.image, Command: "echo $FROM"}).Output, "image\n")
+		built := s.buildJob(t, api.BuildImageRequest{Dockerfile: "FROM " + s.image + "\nRUN echo $FROM $(id -un)"}, "on-top")
+		contains(t, built.Output, "image root\n", "Built on-top")
 	}
 }

@@ -25,7 +25,7 @@ func (a *app) buildCommand() *cobra.Command {
 	var secrets []string
 	var detach bool
 	command := &cobra.Command{
-		Use: "build -t NAME [flags] DIR", Short: "Build an image from a Dockerfile", Args: takes(1, 1),
+		Use: "build DIR -t NAME", Short: "Build an image from a Dockerfile", Args: takes(1, 1),
 		Long: `Build an image of the project from a Dockerfile, with no Docker. Each RUN gets a sandbox,
 which has a network if the project does. Steps that have not changed come from a cache.
 Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves in.`,

@@ -92,7 +92,7 @@ func (a *app) addCompletions(command *cobra.Command) {
 			return a.completer(listers[placeholder])(command, args, prefix)
 		case placeholder == "SOURCE" || placeholder == "DESTINATION":
 			return a.completePlace(command, prefix)
-		case placeholder == "FILE":
+		case placeholder == "FILE" || placeholder == "DIR":
 			return nil, cobra.ShellCompDirectiveDefault
 		}
 		return nil, cobra.ShellCompDirectiveNoFileComp

@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,6 +35,9 @@ func findAccount(name string) (account, error) {
 		return a, err
 	}
 	a.groups = groupsOf(a.name, "/etc/group")
+	if own := imageUser.Load(); own != nil && own.UID == a.uid && !slices.Contains(a.groups, a.gid) {
+		a.groups = append(a.groups, a.gid) // as in a container
+	}
 	return a, nil
 }
 

@@ -21,6 +21,7 @@ const (
 	maxWorkspaces   = 100
 	maxJobs         = 5
 	maxSnapshots    = 10
+	maxImages       = 20
 	maxCommandBytes = 200
 )
 
@@ -70,20 +71,22 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	o.Jobs, jobsErr = s.recentJobs(ctx, caller)
 	o.Tools, toolsErr = s.Provisioner.Tools(ctx, caller.Project, origin)
 	o.Recipes, recipesErr = s.Recipes.For(ctx, o)
-	snapshotsErr := s.addSnapshots(ctx, policy, &o)
+	snapshotsErr := s.addKept(ctx, policy, &o)
 	return o, errors.Join(
 		sandboxesErr, queueErr, grantsErr, workspacesErr, secretsErr, jobsErr, toolsErr, recipesErr, snapshotsErr)
 }
 
-func (s *Overview) addSnapshots(ctx context.Context, policy *project.Policy, o *api.Overview) error {
+func (s *Overview) addKept(ctx context.Context, policy *project.Policy, o *api.Overview) error {
 	newest, listErr := s.Provisioner.Catalog.Snapshots(ctx, api.ListSnapshotsRequest{
 		InProject: api.InProject{ProjectID: policy.ID}, Page: api.Page{Limit: maxSnapshots},
 	})
+	built, builtErr := s.Store.BuiltImages(ctx, policy.ID, "", api.Page{Limit: maxImages})
+	o.Images = store.Show(built, func(i store.BuiltImage) string { return i.Name }).Data
 	all, tallyErr := s.Store.TallyKept(ctx, policy.ID)
 	o.Snapshots = newest.Data
 	o.Limits.SnapshotBytes = all.Bytes
 	o.Limits.MaxSnapshotMB = s.Provisioner.Catalog.LimitMB(policy.Limits)
-	return errors.Join(listErr, tallyErr)
+	return errors.Join(listErr, builtErr, tallyErr)
 }
 
 // addSecrets lists the secrets that the project's grant covers.
