@@ -114,7 +114,9 @@ func TestBuildObeysItsProjectsGrantsAndLimits(t *testing.T) {
 
 	// The cache gives way, and an image does not.
 	w.limit(t, api.Limits{AllowImages: allowed, MaxSnapshotMB: new(10)})
-	fill := func(serial int) string { return fmt.Sprint("FROM BASE\nRUN dd if=/dev/zero bs=1M count=4 of=/", serial) }
+	fill := func(serial int) string {
+		return fmt.Sprint("FROM BASE\nRUN dd if=/dev/zero bs=1M count=4 of=/", serial)
+	}
 	for serial := range 4 {
 		w.build(t, fill(serial))
 	}

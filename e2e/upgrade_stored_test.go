@@ -61,6 +61,7 @@ func (s *server) records(t *testing.T) records {
 	}
 	for i := range r.Sandboxes {
 		r.Sandboxes[i].Template, r.Sandboxes[i].StartedAt = "", time.Time{} // likewise
+		r.Sandboxes[i].User, r.Sandboxes[i].Cwd = "", ""
 	}
 	return r
 }

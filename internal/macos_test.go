@@ -12,7 +12,7 @@ import (
 // macOSMayImport is all of Sublet that the CLI has where it is only a client.
 var macOSMayImport = []string{
 	"cmd", "api", "client", "internal/cli", "internal/state", "internal/duplex", "internal/text", "internal/archive",
-	"internal/gitsafe", "internal/mcpclient",
+	"internal/gitsafe", "internal/mcpclient", "internal/dockerfile",
 }
 
 func TestMacOSGetsNoPartOfTheServer(t *testing.T) {

@@ -26,7 +26,7 @@ func limitSettings(l *api.Limits) []limitSetting {
 		{"disk-mb", "scratch space of one sandbox, in MiB", &l.MaxDiskMB},
 		{"processes", "processes and threads of one sandbox", &l.MaxProcesses},
 		{"workspace-mb", "size of each workspace, in MiB", &l.MaxWorkspaceMB},
-		{"snapshot-mb", "size of all its snapshots together, in MiB", &l.MaxSnapshotMB},
+		{"snapshot-mb", "size of all its images and snapshots together, in MiB", &l.MaxSnapshotMB},
 	}
 }
 

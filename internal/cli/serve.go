@@ -91,7 +91,7 @@ SUBLET_DATABASE_URL names a PostgreSQL, and makes the server a node of its clust
 	flags.IntVar(&config.Resources.DiskMB, "disk-mb", 0, "scratch space in MiB for a sandbox that asks for none (default 10240, or half of the disk above its floor)")
 	flags.IntVar(&config.Resources.MaxProcesses, "max-processes", 0, "processes and threads for a sandbox that asks for none (default 2048)")
 	flags.IntVar(&config.WorkspaceMB, "workspace-mb", 20480, "what each workspace may hold in MiB, unless its project has its own limit")
-	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's snapshots and kept sandboxes may take together in MiB, unless it has its own limit")
+	flags.IntVar(&config.SnapshotMB, "snapshot-mb", 20480, "what a project's images, snapshots and kept sandboxes may take together in MiB, unless it has its own limit")
 	flags.IntVar(&config.ImagesMB, "images-mb", 51200, "what all container images may take together in MiB")
 	flags.Var(period{&keepPaused}, "keep-paused", "how long a sandbox with no name may stay paused before it ends (default 7d)")
 	flags.Var(period{&keepMemory}, "keep-memory", "how long a sandbox that fell asleep with no port open keeps its processes, before it goes to disk (default 1h)")

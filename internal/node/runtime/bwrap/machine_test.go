@@ -104,7 +104,7 @@ func newMachine(t *testing.T) *machine {
 func (m *machine) container() *image.Image {
 	root := hostFolder(m.t, `mkdir -p usr var/tmp; mkdir -m 700 root; chmod 1777 var/tmp; echo kept > root/file
 		for name in bin lib lib64; do ln -s usr/$name $name; done`)
-	testenv.Check(m.t, image.Furnish(root, m.ids, nil))
+	testenv.Check(m.t, image.Furnish(root, m.ids, image.Defaults{}))
 	testenv.Check(m.t, exec.Command("chown", "-hR", fmt.Sprintf("%d:%[1]d", m.ids.Host(0)), root).Run())
 	made := m.host.WithRoot("container", []image.Layer{{Path: root, Owned: true}})
 	made.Trees = append(made.Trees, image.Tree{At: "/usr", Layers: []image.Layer{{Path: "/usr"}}})
