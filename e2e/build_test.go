@@ -283,6 +283,7 @@ ENV MINE=1`
 		}
 		w.build(t, dockerfile)
 		equal(t, "the image", w.inApp(t, "id -un; tool; cat /opt/said; echo $MINE; type -P yes; touch x ~/x; sudo whoami"), "builder\ntool\ntool\n1\nroot\n")
+		equal(t, "its other account", w.rent(t, api.CreateSandboxRequest{Image: "app"}).shAs(t, "user", "id -un; touch ~/x"), "user\n")
 		refused(t, errorOf(w.ExportProjectImage(t.Context(), w.app())), api.Unsupported, "FROM host")
 		w.build(t, "FROM app\nRUN tool > ~/again")
 		b := w.rent(t, api.CreateSandboxRequest{Image: "app"})

@@ -47,6 +47,8 @@ func TestImagesUserAndWorkDirAreTheDefaults(t *testing.T) {
 		must(b.write(t, "written", "text"))(t)
 		equal(t, "a relative path, in a snapshot", s.from(t, b.snapshot(t)).sh(t, "stat -c %U /opt/site/written; echo more >> written"), "builder\n")
 
+		equal(t, "under its other name", b.shAs(t, "user", "id -un; touch ~/z"), "builder\n")
+
 		// A workspace is the user's in every image.
 		s.job(t, api.RunJobRequest{Workspace: "shared", Command: "mkdir src; echo host > src/file"})
 		equal(t, "a job", s.job(t, api.RunJobRequest{Image: image, Workspace: "shared", Command: look + "; echo builder >> src/file"}).Output, "/work\nbuilder\n/home/builder\n")

@@ -34,6 +34,7 @@ var quickStart = map[string]trial{
 	"sublet apply fix":                              {prints: "applied 1 file: notes\n"},
 	"sublet undo":                                   {prints: "are in the draft fix\n"},
 	"sublet run --image node:22 -- node -v":         {prints: "the image's node -v\n"},
+	"sublet build -t tools .": {prints: "Built tools:latest"},
 	"sublet secret set gh/token --hosts github.com": {stdin: "made-up-token", prints: "gh/token"},
 	"sublet run --network -- npm view left-pad":     {prints: "pads on the left"},
 	"sublet ui":                  {prints: "/ui/#code="},
@@ -75,6 +76,7 @@ func TestQuickStart(t *testing.T) {
 	s, checkout, programs := newServer(t, asRoot), asRoot.folder(t), asRoot.folder(t)
 	check(t, os.WriteFile(filepath.Join(checkout, "Makefile"), []byte("test:\n\t@echo tested for real\n"), 0o644))
 	check(t, os.WriteFile(filepath.Join(checkout, "agent.sh"), []byte("#!/bin/sh\necho mended >notes; echo fixed\n"), 0o755))
+	check(t, os.WriteFile(filepath.Join(checkout, "Dockerfile"), []byte("FROM node:22\nCOPY Makefile /\nRUN node -v\n"), 0o644))
 	// The stand-in for an MCP client launches what it is given at once.
 	check(t, os.WriteFile(filepath.Join(programs, "claude"), []byte("#!/bin/sh\nuntil [ \"$1\" = -- ]; do shift; done\nshift\nexec \"$@\"\n"), 0o755))
 

@@ -46,8 +46,11 @@ func findUser(name string) (account, error) {
 		return account{name: strconv.Itoa(uid), home: "/", uid: uid, gid: gid}, nil
 	}
 	switch own := imageUser.Load(); {
-	case own != nil && (name == "" || name == guestapi.UserName && own.UID != 0):
+	case own != nil && name == "":
 		return account{name: own.Name, home: own.Home, uid: own.UID, gid: own.GID}, nil
+	case name == "root" && ownUID == 0:
+		return account{name: "root", home: "/root"}, nil
+	case own != nil && own.UID != 0: // so /etc/passwd says who the sandbox's user is
 	case name == "" || name == guestapi.UserName:
 		return account{
 			name: guestapi.UserName,
@@ -55,8 +58,6 @@ func findUser(name string) (account, error) {
 			uid:  guestapi.UserID,
 			gid:  guestapi.UserID,
 		}, nil
-	case name == "root" && ownUID == 0:
-		return account{name: "root", home: "/root"}, nil
 	}
 	found, exists := lookUp("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool {
 		return u.Name == name || "#"+strconv.Itoa(u.Uid) == name
@@ -69,6 +70,9 @@ func findUser(name string) (account, error) {
 		return account{}, api.Errorf(api.Unsupported,
 			`user can only be "user" here, because the server has no subordinate ids; `+
 				`"sublet doctor" tells the operator how to add them`)
+	}
+	if own := imageUser.Load(); own != nil && own.UID == found.Uid {
+		found.Name = own.Name // by which /etc/group knows it
 	}
 	return account{name: found.Name, home: found.Home, uid: found.Uid, gid: found.Gid}, nil
 }

@@ -41,6 +41,9 @@ func (s *sockets) find(name string) (guestapi.Reply, error) {
 
 // listen makes a Unix socket that belongs to a user, and keeps it under its path.
 func (s *sockets) listen(user string) (guestapi.Reply, error) {
+	if own := imageUser.Load(); own != nil && own.UID != 0 && user == guestapi.UserName {
+		user = "" // which the request cannot say
+	}
 	account, err := findAccount(user)
 	if err != nil {
 		return guestapi.Reply{}, err

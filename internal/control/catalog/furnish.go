@@ -8,6 +8,7 @@ import (
 	"github.com/containerd/continuity/fs"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
@@ -22,7 +23,7 @@ func (c *Catalog) furnish(s System, notes oci.Notes, owner ids.Range, folder str
 			return err
 		}
 		if s.OnHost { // which is furnished already
-			err = image.GiveUserFolders(files.Path(), owner, notes.Defaults)
+			err = image.GiveWork(files.Path(), owner, notes.Defaults)
 		} else {
 			err = image.Furnish(files.Path(), owner, notes.Defaults)
 		}
@@ -64,5 +65,8 @@ func defaultsOf(config v1.Config, root string) (image.Defaults, error) {
 		err = oci.InvalidError("its USER is in neither its /etc/passwd nor its /etc/group")
 	}
 	defaults.User = &account
+	if other, err := image.FindAccount(root, guestapi.UserName); err == nil && account.UID != 0 {
+		defaults.KeepsUser = other.UID != account.UID
+	}
 	return defaults, err
 }

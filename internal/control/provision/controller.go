@@ -95,7 +95,7 @@ func (p *Provisioner) pinHostKeys(ctx context.Context, guest *guestclient.Client
 		}
 		lines.WriteString(keys.KnownAs(host.Address))
 	}
-	request := api.UploadFileRequest{AtPath: api.AtPath{Path: image.KnownHosts}}
+	request := api.UploadFileRequest{AtPath: api.AtPath{Path: image.KnownHosts, Sudo: true}}
 	_, err = guest.Upload(ctx, request, strings.NewReader(lines.String()))
 	return err
 }

@@ -16,6 +16,8 @@ type Defaults struct {
 	// User is nil, and WorkDir empty, for an image that names none.
 	User    *guestapi.Account `json:"user,omitempty"`
 	WorkDir string            `json:"work_dir,omitempty"`
+	// KeepsUser says that an account of the image has the name of the sandbox's user, and is not User, who is not root.
+	KeepsUser bool `json:"keeps_user,omitempty"`
 }
 
 // Inside returns how a sandbox whose files have the given ids maps them. The image's user and the sandbox's own trade
@@ -31,6 +33,11 @@ func (d Defaults) Inside(owner ids.Range) ids.Range {
 func (i *Image) WithDefaults(name string, d Defaults) *Image {
 	derived := *i
 	derived.Name, derived.User, derived.WorkDir = name, d.User, d.WorkDir
+	if d.KeepsUser { // with its home as the image has it
+		derived.Trees = slices.Clone(i.Trees)
+		root := &derived.Trees[0]
+		root.Seeds = slices.DeleteFunc(slices.Clone(root.Seeds), func(s Seed) bool { return s.At == guestapi.UserHome })
+	}
 	derived.Env = maps.Clone(i.Env)
 	for _, variable := range d.Env {
 		if name, value, _ := strings.Cut(variable, "="); name != "" && !strings.Contains(variable, "\x00") {

@@ -61,11 +61,11 @@ func Furnish(folder string, owner ids.Range, d Defaults) error {
 		f.link(name, browserPolicy)
 	}
 	account := fmt.Sprintf("%s:x:%d:%d::%s:%s", guestapi.UserName, user.UID, user.GID, user.Home, shell)
-	return errors.Join(append(errs,
-		f.addAccount("/etc/passwd", rootAccount+shell, account, isAlias),
-		f.addAccount("/etc/group", rootGroup, fmt.Sprintf("%s:x:%d:", guestapi.UserName, user.GID), isAlias),
-		f.addShadow(),
-	)...)
+	if !d.KeepsUser {
+		errs = append(errs, f.addAccount("/etc/passwd", rootAccount+shell, account, isAlias),
+			f.addAccount("/etc/group", rootGroup, fmt.Sprintf("%s:x:%d:", guestapi.UserName, user.GID), isAlias))
+	}
+	return errors.Join(append(errs, f.addShadow())...)
 }
 
 // addEssentials adds what no command can do without.
@@ -94,8 +94,8 @@ func (f furnisher) addSearchPath(env []string) error {
 	return nil
 }
 
-// GiveUserFolders gives /work and the home of the sandbox's user to the image's, who takes that user's place.
-func GiveUserFolders(folder string, owner ids.Range, d Defaults) error {
+// GiveWork gives a system's /work to the image's user, if that takes the place of the sandbox's.
+func GiveWork(folder string, owner ids.Range, d Defaults) error {
 	if d.Inside(owner) == owner {
 		return nil
 	}
@@ -104,12 +104,8 @@ func GiveUserFolders(folder string, owner ids.Range, d Defaults) error {
 		return err
 	}
 	defer root.Close()
-	var errs []error
-	for _, name := range []string{guestapi.UserHome, guestapi.WorkDir} {
-		errs = append(errs, furnisher{root, owner.Host(0)}.folder(name),
-			root.Lchown(name[1:], owner.Host(d.User.UID), owner.Host(d.User.GID)))
-	}
-	return errors.Join(errs...)
+	return errors.Join(furnisher{root, owner.Host(0)}.folder(guestapi.WorkDir),
+		root.Lchown(guestapi.WorkDir[1:], owner.Host(d.User.UID), owner.Host(d.User.GID)))
 }
 
 // OpenWorkDir makes sure that a system has its WORKDIR, which has no link in it. An image that names no user has meant
