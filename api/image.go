@@ -2,7 +2,7 @@ package api
 
 import "time"
 
-// EntrypointLabel, with the value true, makes an image's sandboxes start its ENTRYPOINT and CMD by default.
+// EntrypointLabel with the value true makes an image's sandboxes start its ENTRYPOINT and CMD by default.
 const EntrypointLabel = "sublet.entrypoint"
 
 // An Image is a container image on the server's machine, or one that a project has built.

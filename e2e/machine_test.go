@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/state"
 	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
@@ -26,6 +27,22 @@ func (s *server) inOwnMounts(script string) {
 		c.Path, c.Args = "/bin/sh", append([]string{"sh", "-ec", script + "\n" + `exec "$@"`, "sh"}, c.Args...)
 		c.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 	}
+}
+
+// startOnOverlay starts root's server with its state on an overlay, which cannot be the upper layer of another.
+func startOnOverlay(t *testing.T, flags ...string) *server {
+	t.Helper()
+	needWorld(t) // which has mounts of its own
+	folder := asRoot.folder(t)
+	mount := exec.Command("sh", "-ec",
+		"mkdir lower upper work state; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state")
+	mount.Dir = folder
+	check(t, mount.Run())
+	t.Cleanup(func() { _ = syscall.Unmount(folder+"/state", syscall.MNT_DETACH) })
+	s := newServer(t, asRoot, flags...)
+	s.state = state.Folder(folder + "/state")
+	s.start(t)
+	return s
 }
 
 // onMadeUpHost runs the server on a root folder that has only /usr, the tests'

@@ -3,15 +3,12 @@ package e2e
 import (
 	"context"
 	"encoding/json"
-	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/op"
-	"github.com/sublet-sh/sublet/internal/state"
 )
 
 // A listedTool is what a model is shown of a tool.
@@ -67,18 +64,8 @@ func TestAllToolsFitTheirBudgetWithEveryArgumentDescribed(t *testing.T) {
 }
 
 func TestToolsThatCannotWorkAreLeftOut(t *testing.T) {
-	needWorld(t) // which has mounts of its own
 	t.Parallel()
-	folder := asRoot.folder(t)
-	// An overlay cannot be the upper layer of another.
-	mount := exec.Command("sh", "-ec",
-		"mkdir lower upper work state; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state")
-	mount.Dir = folder
-	check(t, mount.Run())
-	t.Cleanup(func() { _ = syscall.Unmount(folder+"/state", syscall.MNT_DETACH) })
-	s := newServer(t, asRoot)
-	s.state = state.Folder(folder + "/state")
-	s.start(t)
+	s := startOnOverlay(t)
 	leftOut := func(s *server) (names []string) {
 		_, listed := s.listTools(t)
 		for _, o := range op.All() {

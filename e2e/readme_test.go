@@ -34,7 +34,7 @@ var quickStart = map[string]trial{
 	"sublet apply fix":                              {prints: "applied 1 file: notes\n"},
 	"sublet undo":                                   {prints: "are in the draft fix\n"},
 	"sublet run --image node:22 -- node -v":         {prints: "the image's node -v\n"},
-	"sublet build -t tools .": {prints: "Built tools:latest"},
+	"sublet build -t tools .":                       {prints: "Built tools:latest"},
 	"sublet secret set gh/token --hosts github.com": {stdin: "made-up-token", prints: "gh/token"},
 	"sublet run --network -- npm view left-pad":     {prints: "pads on the left"},
 	"sublet ui":                  {prints: "/ui/#code="},

@@ -100,12 +100,8 @@ func TestUpgradeKeepsFoldersThatWereMountsOfTheirOwn(t *testing.T) {
 }
 
 func TestScratchSpaceAndPlacesNeedNoOverlay(t *testing.T) {
-	testenv.NeedRoot(t)
 	t.Parallel()
-	s := newServer(t, asRoot, "--spares", "0")
-	// No overlay can have its upper layer in this one.
-	s.inOwnMounts(`cd "$(dirname "$SUBLET_STATE")"; mkdir -p lower upper work state
-		mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay state`)
+	s := startOnOverlay(t, "--spares", "0")
 	folder := s.mode.folder(t)
 	equal(t, "renaming", finish(t, s.cli("run", "--ephemeral", "--", "sh", "-c", renames)), outcome{})
 	shown := finish(t, s.cli("run", "--dir", folder, "--read-only", "--", "sh", "-c", "cd /work; pwd -P"))

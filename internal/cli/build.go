@@ -36,7 +36,7 @@ Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves
 			request.InProject, request.MaxBytes = s.project, 1
 			request.Network, request.Narrowing = reach.Network, reach.Narrowing
 			if len(request.Names) == 0 {
-				return errors.New("give the image a name with -t, such as: sublet build -t tools .")
+				return errors.New(`give the image a name with -t, as in "sublet build -t tools ."`)
 			}
 			if request.Secrets, err = parseBuildSecrets(secrets); err != nil {
 				return err
@@ -86,7 +86,7 @@ func parseBuildSecrets(flags []string) (map[string]string, error) {
 // prepareBuild gives a request its Dockerfile and its context, which it uploads unless the server has it.
 func (s *session) prepareBuild(ctx context.Context, r *api.BuildImageRequest, folder, file string) (err error) {
 	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-		return fmt.Errorf("%s is not a folder; give the one that the Dockerfile copies from, such as .", folder)
+		return fmt.Errorf(`%s is not a folder; give the one that the Dockerfile copies from, such as "."`, folder)
 	}
 	if file == "" {
 		file = dockerfileIn(folder)

@@ -111,7 +111,9 @@ func (a *app) imageList() *cobra.Command {
 }
 
 // lacksDefaultProject reports whether an error says no more than that the operator has deleted that project.
-func (a *app) lacksDefaultProject(err error) bool { return a.project == "" && api.CodeOf(err) == api.NotFound }
+func (a *app) lacksDefaultProject(err error) bool {
+	return a.project == "" && api.CodeOf(err) == api.NotFound
+}
 
 // onMachine calls do for the machine's images. If the caller is not the admin, it returns otherwise.
 func (a *app) onMachine(otherwise error, do func(admin *client.Client) error) error {

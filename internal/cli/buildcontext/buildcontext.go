@@ -76,7 +76,7 @@ func (c *Context) list(paths []string) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf(".dockerignore: %w", err)
-		case place == outside || isIgnored && !(entry.IsDir() && c.hasExceptionIn(name)):
+		case place == outside || isIgnored && (!entry.IsDir() || !c.hasExceptionIn(name)):
 			return skip(entry)
 		case place == onTheWay && entry.Type() == fs.ModeSymlink:
 			return errLink

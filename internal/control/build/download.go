@@ -3,6 +3,7 @@ package build
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -137,7 +138,7 @@ func save(name string, body io.Reader, meter oci.Meter) error {
 		if refusal := meter.Reserve(n); refusal != nil || errors.Is(err, io.EOF) {
 			return refusal
 		} else if err != nil {
-			return fileMistake(errors.Join(errors.New("the download broke off:"), err), name)
+			return fileMistake(fmt.Errorf("the download broke off: %w", err), name)
 		}
 	}
 }

@@ -100,9 +100,10 @@ func (e *execution) attach(ctx context.Context) (err error) {
 	e.sources, e.caches = map[int]string{}, map[string]*catalog.CacheMount{}
 	var caches []mount
 	for i, m := range e.Mounts {
-		if m.Type == instructions.MountTypeCache {
+		switch m.Type {
+		case instructions.MountTypeCache:
 			caches = append(caches, m)
-		} else if m.Type == instructions.MountTypeBind {
+		case instructions.MountTypeBind:
 			if e.sources[i], err = e.bindSource(ctx, m); err != nil {
 				return err
 			}
