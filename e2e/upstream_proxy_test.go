@@ -72,10 +72,10 @@ func testRelayByProxy(t *testing.T, scheme string) {
 	s.start(t)
 
 	// The server's resolver knows none of these.
-	const listed, unlisted, impostor = "listed.world.test", "unlisted.world.test", "not.in.certificate.test"
-	for _, host := range []string{
-		listed + ":8443", unlisted + ":443", unlisted + ":8443", impostor + ":443", publicAddress + ":7",
-	} {
+	const listed, unlisted = "listed.world.test", "unlisted.world.test"
+	// The proxy takes this one by its name, and not by its address.
+	onlyByName := newName(publicAddress)
+	for _, host := range []string{listed + ":8443", unlisted + ":443", onlyByName + ":443", publicAddress + ":7"} {
 		g.routes.Store(host, publicAddress+":"+web.port)
 	}
 	g.routes.Store(listed+":22", publicAddress+":"+newEchoServer(t))
@@ -85,9 +85,9 @@ func testRelayByProxy(t *testing.T, scheme string) {
 
 	equal(t, "a listed name, with a placeholder", curl("https://"+listed+":8443").Stdout, "known")
 	equal(t, "a server that speaks first", b.greeting(t, listed, "22"), "hello")
-	equal(t, "a name that * allows", curl("https://"+unlisted).Stdout, "unknown")
-	equal(t, "one that has no certificate", curl("https://"+impostor).Stdout, "")
-	equal(t, "one on another port", curl("https://"+unlisted+":8443").BlockedHosts, []string{unlisted + ":8443"})
+	for _, name := range []string{unlisted, onlyByName} {
+		equal(t, "a name that only * allows", curl("https://"+name).BlockedHosts, []string{name + ":443"})
+	}
 	equal(t, "one that resolves, by its checked address", curl("https://"+web.name+":7").Stdout, "unknown")
 	equal(t, "NO_PROXY", curl(exempt.url).Stdout, "direct")
 
@@ -100,7 +100,7 @@ func testRelayByProxy(t *testing.T, scheme string) {
 	s.allow(t, listed)
 	equal(t, "beyond the policy", len(curl("https://other."+unlisted).BlockedHosts), 1)
 	for _, host := range []string{
-		unlisted + ":8443", exempt.name + ":" + exempt.port, publicAddress + ":" + exempt.port,
+		unlisted + ":443", onlyByName + ":443", exempt.name + ":" + exempt.port, publicAddress + ":" + exempt.port,
 		private + ":443", rebound + ":443", privateAddress + ":443", "other." + unlisted + ":443",
 	} {
 		equal(t, "the proxy was asked for "+host, g.wasAsked(host), false)
@@ -108,6 +108,8 @@ func testRelayByProxy(t *testing.T, scheme string) {
 
 	curl("https://" + listed + ":1")
 	trail := must(s.admin(t).ListEvents(t.Context(), api.ListEventsRequest{InProject: s.project}))(t)
-	contains(t, fmt.Sprintf("%+v", trail), "(HTTPS_PROXY) answered 403")
+	for _, part := range []string{"(HTTPS_PROXY) answered 403", "cannot resolve the name", "forbids the address"} {
+		contains(t, fmt.Sprintf("%+v", trail), part)
+	}
 	s.holdsNone(t, password, value)
 }

@@ -33,18 +33,19 @@ func upstreamFor(d Destination) *url.URL {
 }
 
 // resolveForProxy returns the addresses of a destination, or none if only the proxy may know them.
-func (r *Relay) resolveForProxy(ctx context.Context, d Destination) []netip.Addr {
+func (r *Relay) resolveForProxy(ctx context.Context, d Destination, isListed bool) []netip.Addr {
 	if d.Name == "" {
 		return []netip.Addr{d.Address}
 	}
+	// Any other name is refused without an address, so one failed lookup must not count for long.
 	failure, _ := r.unresolved.Load(d.Name)
-	if at, failed := failure.(time.Time); failed && time.Since(at) < unresolvedMemory {
+	if at, failed := failure.(time.Time); isListed && failed && time.Since(at) < unresolvedMemory {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, proxiedLookupTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", d.Name)
-	if err != nil {
+	if err != nil && isListed {
 		r.unresolved.Store(d.Name, time.Now())
 	}
 	for i, address := range addresses {
@@ -53,22 +54,30 @@ func (r *Relay) resolveForProxy(ctx context.Context, d Destination) []netip.Addr
 	return addresses
 }
 
-// mayLeaveToProxy reports whether a name may be reached at an address that only the proxy knows. Anyone can make
-// a name that * allows and that leads to a private address, so such a name must show its certificate, on one port.
+// mayLeaveToProxy reports whether the proxy may be asked for a name, and so choose the address. The operator
+// must have listed it: anyone can make a name that * allows, and lead it to a private address at any moment.
 func (p Policy) mayLeaveToProxy(d Destination) bool {
-	return d.Name != "" && p.mayResolve(d) && (p.Project.Gives(d) || d.Port == httpsPort)
+	return d.Name != "" && p.Project.Gives(d) && p.mayResolve(d)
 }
 
-const onlyProxyResolves = "Only the server's proxy can resolve the name, " +
-	"so the server cannot tell that it is public. For any port but 443, an entry must name it."
+const (
+	listTheName = " The proxy is asked for a name only if the project's allow_hosts lists it, and * does not count."
 
-// dialByProxy returns a connection, and the address that was checked for it if there is one.
+	unresolvedName   = "The server cannot resolve the name, so it cannot tell that it is public." + listTheName
+	forbiddenAddress = "The server's proxy (HTTPS_PROXY) forbids the address that the name resolves to." + listTheName
+)
+
+// dialByProxy asks the proxy for a name that the operator has listed, since proxies have rules by name.
+// For any other it asks for an address that was checked, which the name's owner cannot then change.
 func (r *Relay) dialByProxy(ctx context.Context, d Destination, proxy *url.URL) (outbound, error) {
-	addresses := r.resolveForProxy(ctx, d)
+	isListed := r.keeper.Policy().mayLeaveToProxy(d)
+	addresses := r.resolveForProxy(ctx, d, isListed)
 	allowed := slices.DeleteFunc(slices.Clone(addresses), func(a netip.Addr) bool { return !r.permits(d, a) })
 	switch {
-	case len(addresses) == 0 && !r.permits(d, netip.Addr{}):
-		r.keeper.Blocked(d.String(), onlyProxyResolves)
+	case ctx.Err() != nil:
+		return outbound{}, ctx.Err()
+	case len(addresses) == 0 && !isListed:
+		r.keeper.Blocked(d.String(), unresolvedName)
 		return outbound{}, errBlocked
 	case len(addresses) > 0 && len(allowed) == 0:
 		r.keeper.Blocked(d.String(), notGiven(addresses[0]))
@@ -76,22 +85,22 @@ func (r *Relay) dialByProxy(ctx context.Context, d Destination, proxy *url.URL) 
 	case len(allowed) > 0 && upstreamFor(Destination{Address: allowed[0], Port: d.Port}) == nil:
 		return r.dialDirectly(ctx, d)
 	}
-	limited, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	isListed := r.keeper.Policy().Project.Gives(d)
-	server, err := openChecked(limited, proxy, d, allowed, isListed, len(allowed) == len(addresses))
-	if err != nil && ctx.Err() == nil {
+	server, err := openChecked(ctx, proxy, d, allowed, isListed && len(allowed) == len(addresses))
+	if d.Name != "" && !isListed && errors.Is(err, proxyRefusal(http.StatusForbidden)) {
+		r.keeper.Blocked(d.String(), forbiddenAddress)
+	} else if err != nil && ctx.Err() == nil {
 		r.keeper.Unreachable(d, err)
 	}
 	return server, err
 }
 
-// openChecked asks the proxy for a name that the operator has listed, since proxies have rules by name.
-// For any other it asks for an address that was checked, which the name's owner cannot then change.
+// openChecked asks the proxy for a destination by its name, or else for each allowed address in turn.
 func openChecked(
-	ctx context.Context, proxy *url.URL, d Destination, allowed []netip.Addr, isListed, isAllAllowed bool,
+	ctx context.Context, proxy *url.URL, d Destination, allowed []netip.Addr, byName bool,
 ) (server outbound, err error) {
-	if isListed && isAllAllowed {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if byName {
 		server, err = tunnel(ctx, proxy, d)
 		if len(allowed) > 0 {
 			server.address = allowed[0]
@@ -101,31 +110,10 @@ func openChecked(
 	for _, address := range allowed {
 		if server, err = tunnel(ctx, proxy, Destination{Address: address, Port: d.Port}); err == nil {
 			server.address = address
-			return server, nil
+			break
 		}
 	}
-	refusal, _ := errors.AsType[proxyRefusal](err)
-	if d.Name == "" || d.Port != httpsPort || !isAllAllowed || err != nil && refusal != http.StatusForbidden {
-		return outbound{}, err
-	}
-	if err := checkCertificate(ctx, proxy, d); err != nil {
-		return outbound{}, err
-	}
-	return tunnel(ctx, proxy, d)
-}
-
-// checkCertificate has a host prove its name, which no private service can do for a name that a stranger has made.
-func checkCertificate(ctx context.Context, proxy *url.URL, d Destination) error {
-	probe, err := tunnel(ctx, proxy, d)
-	if err != nil {
-		return err
-	}
-	defer probe.socket.Close()
-	if tls.Client(probe, &tls.Config{ServerName: d.Name}).HandshakeContext(ctx) != nil {
-		return errors.New("only * allows the name, and the host to which the server's proxy leads " +
-			"has no certificate for it that the server trusts; an entry must name it")
-	}
-	return nil
+	return server, err
 }
 
 // A proxyRefusal is the status of a proxy's answer. Its text may quote the login.
