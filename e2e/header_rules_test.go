@@ -141,3 +141,24 @@ func TestPlaceholderInAURLIsReplacedOnlyWithInURL(t *testing.T) {
 	r.InURL = new(true)
 	refused(t, errorOf(s.admin(t).SetSecret(t.Context(), r)), api.InvalidArgument, "a secret that has hosts")
 }
+
+func TestPlaceholderCannotCompleteAnEscapeInAURL(t *testing.T) {
+	needWorld(t)
+	rest := newValue()
+	s, value := oneProject(t, allGrants...), "41"+rest+"/?"
+	s.allow(t, "*")
+	web := newSite(t, "https", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, r.URL.Query().Get("q"), r.RequestURI)
+	}))
+	env := s.confined(t, "a/b", value, web.name)
+	r := api.SetSecretRequest{InSecret: s.inSecret("a/b"), Value: value}
+	r.InURL = new(true)
+	must(s.admin(t).SetSecret(t.Context(), r))(t)
+	b := s.online(t, env)
+	// The site would decode the value's first bytes, and repeat the others. The last has the placeholder in two forms.
+	for _, target := range []string{"/?q=%$S", "/?q=%4$S", "/$S/%73${S#s}"} {
+		got := b.sh(t, `curl -sS "`+web.url+target+`"`)
+		contains(t, got, "ublet-placeholder-")
+		equal(t, "the reply to "+target+" has the value", strings.Contains(got, rest), false)
+	}
+}

@@ -37,7 +37,7 @@ func (a Additions) addTo(r *http.Request) []Hidden {
 	for _, c := range a.Credentials {
 		hidden = append(hidden, Hidden{c.Value, c.Placeholder})
 		if c.InURL {
-			hidden = append(hidden, c.swapURL(r.URL)...)
+			c.swapURL(r.URL)
 		}
 	}
 	for name, value := range a.Headers {
@@ -72,20 +72,30 @@ func (a Additions) swapHeaders(header http.Header) (logins []Hidden) {
 	return logins
 }
 
-// swapURL escapes the value, so that it stays within its segment or parameter. It returns the forms that it has used.
-func (c Credential) swapURL(u *url.URL) (forms []Hidden) {
-	if path := u.EscapedPath(); strings.Contains(path, c.Placeholder) {
-		escaped := url.PathEscape(c.Value)
-		u.Path = strings.ReplaceAll(u.Path, c.Placeholder, c.Value)
-		u.RawPath = strings.ReplaceAll(path, c.Placeholder, escaped)
-		forms = append(forms, Hidden{escaped, c.Placeholder})
+// swapURL escapes the value, so that it stays within its segment or parameter. Package mask knows both forms.
+func (c Credential) swapURL(u *url.URL) {
+	u.RawPath = c.swapEscaped(u.EscapedPath(), url.PathEscape(c.Value))
+	u.Path, _ = url.PathUnescape(u.RawPath) // which has only whole escapes
+	u.RawQuery = c.swapEscaped(u.RawQuery, strings.ReplaceAll(url.QueryEscape(c.Value), "+", "%20"))
+}
+
+// swapEscaped leaves a placeholder that is within an escape. A server would decode
+// the value's first bytes with that, and could then repeat the others unrecognised.
+func (c Credential) swapEscaped(text, escaped string) string {
+	var swapped strings.Builder
+	for {
+		before, after, found := strings.Cut(text, c.Placeholder)
+		swapped.WriteString(before)
+		switch {
+		case !found:
+			return swapped.String()
+		case strings.Contains(before[max(0, len(before)-2):], "%"):
+			swapped.WriteString(c.Placeholder)
+		default:
+			swapped.WriteString(escaped)
+		}
+		text = after
 	}
-	if strings.Contains(u.RawQuery, c.Placeholder) {
-		escaped := strings.ReplaceAll(url.QueryEscape(c.Value), "+", "%20")
-		u.RawQuery = strings.ReplaceAll(u.RawQuery, c.Placeholder, escaped)
-		forms = append(forms, Hidden{escaped, c.Placeholder})
-	}
-	return forms
 }
 
 func setOf(hidden []Hidden) *mask.Set {

@@ -17,7 +17,11 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 )
 
-const maxTotalBytes = 256 << 10
+const (
+	maxTotalBytes = 256 << 10
+	// maxReferences bounds what a rule grows to in each request, since a secret may have 64 KiB.
+	maxReferences = 8
+)
 
 // reservedHeaders say where a request goes or how it is framed, or keep its reply readable for the relay.
 var reservedHeaders = []string{
@@ -74,6 +78,7 @@ func parseRule(given api.HeaderRule, present Set) (Rule, error) {
 		return rule, errors.New("the host must be a name, *.name or one address, with an optional :port")
 	}
 	seen := map[string]bool{}
+	references := 0
 	for name, text := range given.Headers {
 		canonical := http.CanonicalHeaderKey(name)
 		switch {
@@ -94,6 +99,9 @@ func parseRule(given api.HeaderRule, present Set) (Rule, error) {
 		}
 		if rule.Headers[name], err = parseTemplate(text); err != nil {
 			return rule, err
+		}
+		if references += len(rule.Headers[name].secrets); references > maxReferences {
+			return rule, fmt.Errorf("the headers have more than %d references to secrets", maxReferences)
 		}
 	}
 	return rule, nil

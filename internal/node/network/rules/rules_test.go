@@ -49,6 +49,7 @@ func TestBadRulesAreRefusedWithoutTheirValues(t *testing.T) {
 		{"malformed reference", []api.HeaderRule{rule("a.test", "X", key+"${vault://a/b")}},
 		{"malformed reference", []api.HeaderRule{rule("a.test", "X", "vault://a/b")}},
 		{"has none", []api.HeaderRule{rule("a.test", "X", api.HiddenHeaderValue)}},
+		{"more than 8 references", []api.HeaderRule{rule("a.test", "X", key+strings.Repeat("${vault://a/b}", 9))}},
 		{"256 KiB", []api.HeaderRule{rule("a.test", "X", strings.Repeat(key, 30_000))}},
 	} {
 		// The mark must not move a present value to another host.
