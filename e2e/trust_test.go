@@ -100,6 +100,25 @@ func TestAuthorityThatASandboxAddsIsTrustedBesideTheRelays(t *testing.T) {
 	}
 }
 
+func TestVariablesThatNameAFolderOrAPrivateFile(t *testing.T) {
+	needWorld(t)
+	testenv.NeedPrograms(t, "wget")
+	s, value := oneProject(t, allGrants...), newValue()
+	s.allow(t, "*")
+	web := newSite(t, "https", knowing(&value))
+	own, certificate := newSelfSignedSite(t)
+	env := s.confined(t, "a/b", value, web.name)
+	env["CERTIFICATE"], env["REQUESTS_CA_BUNDLE"] = certificate, "/work/authorities/"
+	b := s.online(t, env)
+	b.sh(t, `mkdir authorities; echo "$CERTIFICATE" >own.pem; ln -s ../own.pem authorities/0123abcd.0`)
+	curl := `curl -sS --capath /none -H "X-Key: $S" --cacert $REQUESTS_CA_BUNDLE `
+	equal(t, "with a folder of authorities", b.sh(t, curl+web.url+" "+own), "knownown")
+
+	b.shAs(t, "root", `echo "header = X-Key: $S" >/etc/wgetrc; chmod 600 /etc/wgetrc`)
+	equal(t, "with root's settings", b.shAs(t, "root", "wget -qO- "+web.url), "known")
+	equal(t, "the copies that user can read", b.sh(t, "grep -ls X-Key /.sublet/trust/*; true"), "")
+}
+
 func TestImageKeepsItsOwnAuthorities(t *testing.T) {
 	needWorld(t)
 	eachImageProject(t, func(t *testing.T, s *server) {

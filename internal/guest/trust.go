@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/internal/guest/certs"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
@@ -69,7 +71,7 @@ func (t *trustState) addTo(env map[string]string, a account, cwd string) {
 	sources := slices.Clone(guestapi.SystemBundles)
 	for _, name := range guestapi.BundleVariables {
 		if file := ownFile(name); file != "" && !slices.Contains(sources, file) {
-			sources = append(sources, file)
+			sources = append(sources, authorityFiles(a, file)...)
 		}
 	}
 	bundle, err := t.files.get(mergedBundle, a, guestapi.BundlePath, sources...)
@@ -80,7 +82,7 @@ func (t *trustState) addTo(env map[string]string, a account, cwd string) {
 	if t.intercepted {
 		for _, name := range slices.Concat(guestapi.BundleVariables, guestapi.ExtraVariables, ownOnlyVariables) {
 			if file := ownFile(name); file != "" {
-				t.set(env, name, mergedBundle, a, guestapi.AuthorityPath, file)
+				t.set(env, name, mergedBundle, a, guestapi.AuthorityPath, authorityFiles(a, file)...)
 			}
 		}
 	}
@@ -108,6 +110,33 @@ func (t *trustState) set(env map[string]string, name string, f *trustFormat, a a
 	if file, err := t.files.get(f, a, ours, own...); err == nil {
 		env[name] = file
 	}
+}
+
+// maxFolderEntries bounds what is read of a folder of authorities. The usual one has 300.
+const maxFolderEntries = 1000
+
+// authorityFiles returns the file that a variable names or, since some programs take a folder, those in that.
+// They are the ones that OpenSSL would find, by a hash such as 0123abcd.0.
+func authorityFiles(a account, name string) []string {
+	var entries []string
+	err := a.do(func() error {
+		folder, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err == nil {
+			defer folder.Close()
+			entries, _ = folder.Readdirnames(maxFolderEntries) // an empty one has no authority
+		}
+		return err
+	})
+	if err != nil {
+		return []string{name}
+	}
+	var files []string
+	for _, entry := range slices.Sorted(slices.Values(entries)) {
+		if isHash, _ := path.Match("????????.[0-9]", entry); isHash {
+			files = append(files, name+"/"+entry)
+		}
+	}
+	return files
 }
 
 const (

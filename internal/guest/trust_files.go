@@ -99,11 +99,19 @@ func (f *trustFile) replace(sources []*os.File) error {
 	next := f.path + ".new"
 	_ = os.Remove(next) // the sandbox's root can put a link there
 	defer os.Remove(next)
-	file, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	isPrivate := f.format.isVerbatim && len(sources) > 0 && !isForAnyone(f.own[0])
+	mode := os.FileMode(0o444)
+	if isPrivate {
+		mode = 0o400
+	}
+	file, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	err = f.format.write(file, f.ours, sources)
+	if err == nil && isPrivate {
+		err = file.Chown(f.reader.uid, -1)
+	}
 	if err = errors.Join(err, file.Close()); errors.Is(err, errNothingToAdd) {
 		err = errors.Join(os.Remove(next), os.Symlink(f.ours, next))
 	}
@@ -111,4 +119,16 @@ func (f *trustFile) replace(sources []*os.File) error {
 		return err
 	}
 	return os.Rename(next, f.path)
+}
+
+// isForAnyone reports whether an account with no rights of its own can read a file.
+func isForAnyone(name string) bool {
+	const nobody = 65534
+	return account{uid: nobody, gid: nobody}.do(func() error {
+		file, _, err := openRegular(name, os.O_RDONLY)
+		if err == nil {
+			file.Close()
+		}
+		return err
+	}) == nil
 }

@@ -19,14 +19,16 @@ const maxTrustSourceBytes = 2 << 20
 type trustFormat struct {
 	name  string
 	write func(to io.Writer, ours string, own []*os.File) error
+	// isVerbatim says that the copy has more of its source than certificates, and so may hold a password.
+	isVerbatim bool
 }
 
 var (
-	mergedBundle    = &trustFormat{"bundle.pem", writeBundle}
-	mergedJavaStore = &trustFormat{"cacerts.p12", writeJavaStoreOrUsual}
-	ownJavaStore    = &trustFormat{"cacerts.p12", writeJavaStore}
-	wgetSettings    = &trustFormat{"wgetrc", writeWgetSettings}
-	aptSettings     = &trustFormat{"apt.conf", writeAptSettings}
+	mergedBundle    = &trustFormat{name: "bundle.pem", write: writeBundle}
+	mergedJavaStore = &trustFormat{name: "cacerts.p12", write: writeJavaStoreOrUsual}
+	ownJavaStore    = &trustFormat{name: "cacerts.p12", write: writeJavaStore}
+	wgetSettings    = &trustFormat{name: "wgetrc", write: writeWgetSettings, isVerbatim: true}
+	aptSettings     = &trustFormat{name: "apt.conf", write: writeAptSettings}
 )
 
 var (
