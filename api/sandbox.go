@@ -69,6 +69,8 @@ type Sandbox struct {
 	PausedAt   *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
 	EndedAt    *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
 	Note       string            `json:"note,omitempty" jsonschema:"News for you, such as which processes did not survive."`
+	// EntrypointError is not stored, so only the call that has waited for the entrypoint has it.
+	EntrypointError string `json:"entrypoint_error,omitempty" jsonschema:"In the reply that made the sandbox: why its entrypoint did not start or get healthy."`
 }
 
 // Features are the parts of a sandbox that depend on how the server runs.

@@ -32,7 +32,7 @@ test('steps run as on E2B, and sandboxes get their result', async (t) => {
     .runCmd('echo "$(whoami) in $PWD" > first')
     .copy('src/*.txt', 'texts')
     .copy('odd $name', '/opt/', { user: 'root', mode: 0o604 })
-    .setEnvs({ PATH: '/app/bin:$PATH', ODD: 'two\n"lines" \\ $(id)' })
+    .setEnvs({ PATH: '/app/bin:$PATH', ODD: 'two$\n"lines" \\ $(id) pa$$word $5' })
     .setWorkdir('/app')
     .copy('src', '.')
     .runCmd("cat > second <<'END'\n$HOME\nEND")
@@ -47,7 +47,7 @@ test('steps run as on E2B, and sandboxes get their result', async (t) => {
 
   const sandbox = await rent(t, built.templateId)
   assert.equal(await sh(sandbox, 'echo $(whoami) $PWD $HOME; cat /home/user/first second third'), 'other /app /home/other\nuser in /home/user\n$HOME\nroot\n')
-  assert.equal(await sh(sandbox, 'printf %s "${PATH%%:*} $ODD"'), '/app/bin two\n"lines" \\ $(id)')
+  assert.equal(await sh(sandbox, 'printf %s "${PATH%%:*} $ODD"'), '/app/bin two$\n"lines" \\ $(id) pa$$word $5')
   assert.equal(await sh(sandbox, 'echo /home/user/texts/* deep/* $(readlink link)'), '/home/user/texts/a.txt deep/c.txt /etc/passwd\n')
   assert.equal(await sh(sandbox, 'cat owners'), 'root 604\nuser 644\nroot 644\n')
   const { templateId, cpuCount, memoryMB } = await sandbox.getInfo()
@@ -80,6 +80,11 @@ test('each sandbox has its start command running, and ready', async (t) => {
   await build(busybox().setStartCmd('[ -z "$BREAK" ] && touch up', waitForFile('up')), 'fragile')
   await fails(Sandbox.create('fragile', { envs: { BREAK: '1' } }), e2b.SandboxError, /start command/)
   assert.deepEqual(await Sandbox.list({ query: { template: 'fragile' } }).nextItems(), [])
+
+  const parent = await rent(t, 'fragile')
+  await sh(parent, 'rm up; ln -s /absent/up up')
+  const { body } = await control('POST', `/sandboxes/${parent.sandboxId}/fork`, { count: 1 })
+  assert.match(body[0].error?.message ?? 'no error', /start command/)
 })
 
 test('a failure names its step', async () => {
@@ -94,6 +99,8 @@ test('a failure names its step', async () => {
   assert.equal((await failure(busybox().setStartCmd('exit 1', waitForFile('never')))).step, 'finalize')
   await fails(build(busybox().runCmd('true', { user: 'absent' }), 'failing'), BuildError, /absent/)
   await fails(build(busybox().setUser('a\nRUN b'), 'failing'), BuildError, /400.*step 1/)
+  await fails(build(busybox().runCmd('true').runCmd('x'.repeat(1 << 16)), 'failing'), BuildError, /step 2.*64 KiB/)
+  await fails(build(busybox(), 'host'), BuildError, /409.*taken/)
   await fails(build(busybox(), 'no/name'), BuildError, /400.*name/)
   await fails(build(Template().fromImage(BASE_IMAGE, { username: 'a', password: 'b' }), 'failing'), BuildError, /501/)
   assert.equal(await Template.exists('failing'), false)

@@ -143,7 +143,8 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	}
 	l.startEntrypoint()
 	created := s.show(record)
-	created.Note = joinNotes(note, l.awaitEntrypoint())
+	created.EntrypointError = l.awaitEntrypoint()
+	created.Note = joinNotes(note, created.EntrypointError)
 	return created, nil
 }
 

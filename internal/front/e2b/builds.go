@@ -14,6 +14,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
+	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/op"
 )
 
@@ -87,8 +88,8 @@ type requestedBuild struct {
 	Public     bool     `json:"public"`
 }
 
-// reservedNames would be taken for a part of a route, or for the project's default image.
-var reservedNames = []string{"aliases", "tags", catalog.BaseTemplate}
+// reservedNames would be taken for a part of a route, or for the project's default image or the host's.
+var reservedNames = []string{"aliases", "tags", catalog.BaseTemplate, image.Host}
 
 func (o *order) requestBuild(ctx context.Context) (int, any, error) {
 	var body struct {

@@ -25,7 +25,14 @@ const (
 )
 
 // Each step has the same number of lines, so that a failed line tells its step.
-const headLines, stepLines, maxSteps = 6, 3, 1000
+const headLines, stepLines = 6, 3
+
+// These keep a template within the limits of a build, whose refusals would name what the SDK's user has never seen.
+const (
+	maxSteps     = 600
+	maxCopies    = 256
+	maxLineBytes = 64<<10 - 2
+)
 
 // firstLineOf takes a step's number, from 1.
 func firstLineOf(step int) int { return headLines + (step-1)*stepLines + 1 }
@@ -87,18 +94,31 @@ func translate(d definition, base api.Image, id buildID) (api.BuildImageRequest,
 		if s.Force && t.request.RerunFromLine == 0 {
 			t.request.RerunFromLine = firstLineOf(i + 1)
 		}
-		if problem := t.addStep(s); problem != "" {
+		problem := t.addStep(s)
+		if problem = cmp.Or(problem, t.checkLinesFrom(firstLineOf(i+1))); problem != "" {
 			return t.request, api.Errorf(api.InvalidArgument, "step %d, %.16s, %s", i+1, s.Type, problem)
 		}
 	}
 	t.skipTo(firstLineOf(len(d.Steps) + 1))
 	t.finish(d, id)
+	if problem := t.checkLinesFrom(firstLineOf(len(d.Steps) + 1)); problem != "" {
+		return t.request, api.Errorf(api.InvalidArgument, "the start command, with the ready command, %s", problem)
+	}
 	t.request.Dockerfile = strings.Join(t.lines, "\n")
 	return t.request, nil
 }
 
 func (t *translation) add(format string, args ...any) {
 	t.lines = append(t.lines, fmt.Sprintf(format, args...))
+}
+
+func (t *translation) checkLinesFrom(first int) (problem string) {
+	for _, line := range t.lines[first-1:] {
+		if len(line) > maxLineBytes {
+			return "is longer than its limit of 64 KiB"
+		}
+	}
+	return ""
 }
 
 func (t *translation) skipTo(line int) {
@@ -137,6 +157,8 @@ func (t *translation) addStep(s step) (problem string) {
 	switch {
 	case args[0] == "":
 		return "has no argument"
+	case strings.Contains(strings.Join(s.Args, ""), "\x00"):
+		return "has a NUL character"
 	case kind == "RUN":
 		return t.run(args[0], cmp.Or(args[1], t.user))
 	case kind == "ENV":
@@ -195,13 +217,12 @@ func (t *translation) setEnv(pairs []string) (problem string) {
 	if len(pairs)%2 != 0 {
 		return "needs a value for each name"
 	}
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "${"+newline+"}")
 	var words []string
 	for i := 0; i < len(pairs); i += 2 {
 		if !variableForm.MatchString(pairs[i]) {
 			return "has a name with more than letters, digits and _"
 		}
-		words = append(words, pairs[i]+`="`+escape.Replace(pairs[i+1])+`"`)
+		words = append(words, pairs[i]+"="+quotedWithVariables(pairs[i+1]))
 	}
 	if strings.Contains(strings.Join(pairs, ""), "\n") {
 		t.add("ARG %s", newline)
@@ -214,6 +235,8 @@ func (t *translation) copy(hash, source, target, owner, mode string) (problem st
 	switch {
 	case hash == "" || target == "":
 		return "needs a destination and a filesHash"
+	case len(t.request.Contexts) == maxCopies:
+		return fmt.Sprintf("is past the %d copies that a template can have", maxCopies)
 	case !userForm.MatchString(owner):
 		return badUser
 	case mode != "" && !modeForm.MatchString(mode):
@@ -284,6 +307,21 @@ func (t *translation) shell() []string {
 // quoted returns a word of a Dockerfile in which nothing is replaced.
 func quoted(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`).Replace(text) + `"`
+}
+
+// dollars matches a run of dollar signs, and what would make the last of them the start of a variable.
+var dollars = regexp.MustCompile(`\$+[A-Za-z_{]?`)
+
+// quotedWithVariables returns a word in which only $NAME and ${NAME} are replaced. A Dockerfile would drop $$ and $1.
+func quotedWithVariables(text string) string {
+	text = strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
+	text = dollars.ReplaceAllStringFunc(text, func(run string) string {
+		if len(run) == 2 && run != "$$" {
+			return run
+		}
+		return strings.ReplaceAll(run, "$", `\$`)
+	})
+	return `"` + strings.ReplaceAll(text, "\n", "${"+newline+"}") + `"`
 }
 
 func asJSON(words ...string) string {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/op"
@@ -124,13 +123,13 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 
 // checkStarted ends a new sandbox whose start command has failed, since the SDK would show its note to nobody.
 func (o *order) checkStarted(ctx context.Context, s api.Sandbox) error {
-	_, cause, failed := strings.Cut(s.Note, "The image's ")
-	if !s.Entrypoint || !failed {
+	if s.EntrypointError == "" {
 		return nil
 	}
-	_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox)
+	at := api.InSandbox{SandboxID: s.SandboxID}
+	_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", at)
 	return api.Errorf(api.Conflict, "the template's start command has not got ready in the sandbox %s, "+
-		"which has been ended: its %s", s.SandboxID, cause)
+		"which has been ended. %s", s.SandboxID, s.EntrypointError)
 }
 
 // live gets the sandbox. To E2B, one that has ended does not exist.
@@ -219,7 +218,13 @@ func (o *order) fork(ctx context.Context) (int, any, error) {
 		return 0, nil, err
 	}
 	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
+	resultOf := func(s api.Sandbox) forkResult {
+		if err := o.checkStarted(ctx, s); err != nil {
+			return forkResult{Error: failureOf(ctx, err)}
+		}
+		return forkResult{Sandbox: new(o.handleOf(s))}
+	}
 	return http.StatusCreated, append(
-		mapped(forks.Sandboxes, func(s api.Sandbox) forkResult { return forkResult{Sandbox: new(o.handleOf(s))} }),
+		mapped(forks.Sandboxes, resultOf),
 		mapped(forks.Errors, func(e api.Error) forkResult { return forkResult{Error: failureOf(ctx, &e)} })...), err
 }
