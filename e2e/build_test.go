@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -226,6 +227,7 @@ func TestFailedBuildNamesItsLine(t *testing.T) {
 		"COPY ../../../../etc/passwd /":           "does not exist",
 		"COPY a b /file":                          "must be a folder",
 		"COPY --chown=nobody a /":                 `"nobody" is in neither`,
+		"COPY --chmod=zzz a /":                    "--chmod=zzz is no mode",
 		"COPY --from=0 a /":                       "must come before",
 		"COPY --from=example.invalid/x a /":       "--allow-images",
 		"WORKDIR /bin/busybox/x":                  "not a directory",
@@ -265,8 +267,39 @@ func TestBuildLeadsNowhereOutside(t *testing.T) {
 		w.fails(t, links+"FROM BASE\nRUN --mount=from=links,source=/rel/private,target=/x cat /x", "does not exist")
 		w.build(t, links+"COPY file /abs/\nCOPY in/file /rel/second\nWORKDIR /abs/third\nRUN --mount=type=cache,target=/rel/cache true")
 		equal(t, "in the image", w.inApp(t, "cd "+host+"; ls; cat second"), "file\nsecond\nthird\nlinked")
-		equal(t, "the host's folder", len(must(os.ReadDir(host))(t)), 1)
+
+		// Through a link to a link, no link of the host's may be read either.
+		check(t, os.Symlink("/of-the-host", host+"/link"))
+		packed := must(io.ReadAll(must(layerOf(t, fileEntry("twice/link/unpacked", "")).Uncompressed())(t)))(t)
+		w.put(t, map[string]string{"files.tar": string(packed)})
+		chain := links + "RUN ln -s /abs /twice\n"
+		for _, instruction := range []string{
+			"WORKDIR /twice/link/made", "COPY file /twice/link/", "ADD files.tar /", "RUN --mount=type=tmpfs,target=/twice/link/t true",
+		} {
+			w.build(t, chain+instruction+"\nRUN ! test -e /of-the-host")
+		}
+		w.build(t, chain+"RUN mkdir /of-the-host && touch /of-the-host/guess\nFROM BASE\nCOPY --from=links /twice/link/* /\nRUN ! test -e /guess")
+		equal(t, "the host's folder", len(must(os.ReadDir(host))(t)), 2)
 	})
+}
+
+func TestCopyCountsOnlyWhatItTakes(t *testing.T) {
+	w := oneWorkbench(t)
+	w.put(t, map[string]string{"src/a/list": "1", "src/a/other": "", "src/b/skipped/x": ""})
+	const dockerfile = "FROM BASE\nCOPY --parents src/*/list /\nCOPY --exclude=b src /all\nRUN echo ran; find /src /all -type f | sort | xargs"
+	contains(t, w.build(t, dockerfile), "ran\n/all/a/list /all/a/other /src/a/list\n")
+	w.put(t, map[string]string{"src/b/new/x": ""})
+	equal(t, "the cached steps", strings.Count(w.build(t, dockerfile), "cached"), 3)
+	w.build(t, `FROM BASE
+RUN mkdir /d && dd if=/dev/zero of=/d/0 bs=1M count=2 && for i in $(seq 30); do ln /d/0 /d/$i; done
+FROM BASE
+COPY --from=0 /d /d`, "--disk-mb", "32")
+}
+
+func TestBuildReadsAccountsThroughALink(t *testing.T) {
+	w := oneWorkbench(t)
+	w.build(t, "FROM BASE\nRUN add-account app && mv /etc/passwd /stored && ln -s /stored /etc/passwd\nUSER app\nRUN test $(id -u) = 1234")
+	equal(t, "the user", w.inApp(t, "id -un"), "app\n")
 }
 
 func TestBuildFromTheHost(t *testing.T) {

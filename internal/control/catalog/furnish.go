@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/containerd/continuity/fs"
+	securejoin "github.com/cyphar/filepath-securejoin"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -47,7 +47,7 @@ func (c *Catalog) furnish(s System, notes oci.Notes, owner ids.Range, folder str
 
 // Resolve returns the absolute path that a name leads to within mounted files. It need not exist.
 func Resolve(files *rootfs.Files, name string) (string, error) {
-	resolved, err := fs.RootPath(files.Path(), name)
+	resolved, err := securejoin.SecureJoin(files.Path(), name)
 	return path.Join("/", strings.TrimPrefix(resolved, files.Path())), err
 }
 

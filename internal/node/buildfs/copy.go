@@ -13,8 +13,10 @@ import (
 	"strconv"
 	"strings"
 
-	rootpath "github.com/containerd/continuity/fs"
+	securejoin "github.com/cyphar/filepath-securejoin"
+	modes "github.com/tonistiigi/dchapes-mode"
 	fscopy "github.com/tonistiigi/fsutil/copy"
+	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/node/ids"
 )
@@ -46,6 +48,8 @@ type Copy struct {
 	// Owner and Mode are those of the sources if they are not set. A mode is octal, or as chmod takes it.
 	Owner *Owner
 	Mode  string
+	// WithTop gives To the owner and the mode of a source that is a folder.
+	WithTop bool
 }
 
 // ErrNotFound means that a source does not exist.
@@ -89,16 +93,38 @@ func Glob(root, source string) ([]string, error) {
 		_, err := Resolve(root, source)
 		return []string{source}, err
 	}
-	found, err := fscopy.ResolveWildcards(root, source, true)
-	if errors.Is(err, fs.ErrNotExist) {
+	cut := strings.LastIndexByte(source[:strings.IndexAny(source, "*?[")], '/')
+	folder, err := securejoin.SecureJoin(root, source[:cut])
+	if err != nil {
+		return nil, err
+	}
+	return globBelow(folder, source[:cut], source[cut+1:])
+}
+
+// globBelow returns the matches of a pattern in a folder that has a name. It follows no link.
+func globBelow(folder, name, pattern string) (found []string, err error) {
+	if !isFolder(folder) {
 		return nil, nil
+	}
+	entries, err := os.ReadDir(folder)
+	first, rest, goesOn := strings.Cut(pattern, "/")
+	for _, entry := range entries {
+		if matches, _ := path.Match(first, entry.Name()); matches && !goesOn {
+			found = append(found, name+"/"+entry.Name())
+		} else if matches {
+			more, err := globBelow(folder+"/"+entry.Name(), name+"/"+entry.Name(), rest)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, more...)
+		}
 	}
 	return found, err
 }
 
 // Resolve returns the path on the host of something in root, with its links followed as if root were all there is.
 func Resolve(root, name string) (string, error) {
-	resolved, err := rootpath.RootPath(root, name)
+	resolved, err := securejoin.SecureJoin(root, name)
 	if err == nil {
 		_, err = os.Lstat(resolved)
 	}
@@ -120,35 +146,63 @@ func (c Copy) Run(ctx context.Context, from, to string, owner ids.Range) error {
 	}
 	if mode, err := strconv.ParseUint(c.Mode, 8, 12); err == nil {
 		info.Mode = new(int(mode))
+	} else if _, err := modes.Parse(c.Mode); c.Mode != "" && err != nil {
+		return fmt.Errorf("--chmod=%.64s is no mode; write one such as 755 or u+x", c.Mode)
 	} else {
 		info.ModeStr = c.Mode
 	}
 	for _, m := range matches {
-		if err := c.makeFolder(from, m, to, len(matches), owner); err != nil {
+		// The library gets paths with no link in them, since it follows a link to a link wrongly.
+		source, err := Resolve(from, m.path)
+		if err != nil {
+			return err
+		}
+		target, err := c.targetOf(source, path.Base(m.path), to, len(matches), owner)
+		if err != nil {
 			return err
 		}
 		info.IncludePatterns = m.include
-		if err := fscopy.Copy(ctx, from, m.path, to, c.To, fscopy.WithCopyInfo(info)); err != nil {
+		err = fscopy.Copy(ctx, from, source[len(from):], to, target[len(to):], fscopy.WithCopyInfo(info))
+		if err == nil && c.WithTop && isFolder(source) {
+			err = copyAccess(source, target)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// makeFolder makes the folder that a match goes to, which would otherwise get the mode that is meant for its files.
-func (c Copy) makeFolder(from string, m match, to string, count int, owner ids.Range) error {
-	source, err := Resolve(from, m.path)
+// targetOf returns where on the host one of so many sources goes, and makes the folder for that.
+// The library would give that folder the mode that is meant for its files.
+func (c Copy) targetOf(source, name, to string, count int, owner ids.Range) (string, error) {
+	target, err := securejoin.SecureJoin(to, c.To)
 	if err != nil {
+		return "", err
+	}
+	if !isFolder(source) && !strings.HasSuffix(c.To, "/") && !isFolder(target) {
+		if count > 1 {
+			return "", errors.New("there are several sources, so the destination must be a folder; end it with a slash")
+		}
+		_, err = MakeFolder(to, path.Dir(target[len(to):]), c.Owner, owner)
+		return target, err
+	}
+	if _, err := MakeFolder(to, c.To, c.Owner, owner); err != nil || isFolder(source) {
+		return target, err
+	}
+	target = path.Join(target, name)
+	if err := unix.Unlink(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", &fs.PathError{Op: "replace", Path: target, Err: err}
+	}
+	return target, nil
+}
+
+func copyAccess(model, name string) error {
+	var stat unix.Stat_t
+	if err := unix.Lstat(model, &stat); err != nil {
 		return err
 	}
-	folder := c.To
-	if existing, _ := Resolve(to, c.To); !isFolder(source) && !strings.HasSuffix(c.To, "/") && !isFolder(existing) {
-		if folder = path.Dir(c.To); count > 1 {
-			return errors.New("there are several sources, so the destination must be a folder; end it with a slash")
-		}
-	}
-	_, err = MakeFolder(to, folder, c.Owner, owner)
-	return err
+	return errors.Join(os.Lchown(name, int(stat.Uid), int(stat.Gid)), unix.Chmod(name, stat.Mode&0o7777))
 }
 
 func isFolder(name string) bool {
@@ -159,7 +213,7 @@ func isFolder(name string) bool {
 // MakeFolder makes a folder in root, with any that are missing on the way, and returns its path on the host.
 // They belong to root unless an owner is given.
 func MakeFolder(root, name string, of *Owner, owner ids.Range) (string, error) {
-	resolved, err := rootpath.RootPath(root, name)
+	resolved, err := securejoin.SecureJoin(root, name)
 	if err == nil {
 		_, err = fscopy.MkdirAll(resolved, 0o755, of.chowner(owner), nil)
 	}

@@ -10,9 +10,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/moby/patternmatcher"
+
+	"github.com/sublet-sh/sublet/internal/node/disk"
 )
 
 // entryBytes is what an entry counts as beside its content.
@@ -20,7 +24,21 @@ const entryBytes = 4096
 
 // Size returns the most disk that a copy of the selection in root takes.
 func (s Selection) Size(ctx context.Context, root string) (bytes int64, err error) {
-	err = s.walk(ctx, root, func(_, _ string, info fs.FileInfo) error {
+	// A copy keeps the hard links within one source.
+	type inode struct {
+		source         string
+		device, number uint64
+	}
+	counted := map[inode]bool{}
+	err = s.walk(ctx, root, func(name, _ string, info fs.FileInfo) error {
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Nlink > 1 && !info.IsDir() {
+			source, _, _ := strings.Cut(name, "\x00")
+			file := inode{source, stat.Dev, stat.Ino}
+			if counted[file] {
+				return nil
+			}
+			counted[file] = true
+		}
 		bytes = min(bytes+entryBytes+min(info.Size(), 1<<60), 1<<61)
 		return nil
 	})
@@ -62,7 +80,7 @@ func (s Selection) walk(ctx context.Context, root string, visit func(name, onHos
 	if err != nil {
 		return err
 	}
-	for _, m := range matches {
+	for i, m := range matches {
 		top, err := Resolve(root, m.path)
 		if err != nil {
 			return err
@@ -71,20 +89,28 @@ func (s Selection) walk(ctx context.Context, root string, visit func(name, onHos
 		if err != nil {
 			return err
 		}
+		var pending []string // the folders on the way, which count once something in them does
 		err = filepath.WalkDir(top, func(onHost string, entry fs.DirEntry, err error) error {
 			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 			below := strings.TrimPrefix(onHost[len(top):], "/")
 			isLeftOut := below != "" && (holds(excluded, below) || m.include != nil && !holds(included, below))
-			if isLeftOut && !entry.IsDir() { // a folder may be on the way to something that is not
+			pending = slices.DeleteFunc(pending, func(folder string) bool { return !disk.Within(onHost, folder) })
+			if pending = append(pending, onHost); isLeftOut {
 				return nil
 			}
-			info, err := entry.Info()
-			if err != nil {
-				return err
+			for _, onHost := range pending {
+				info, err := os.Lstat(onHost)
+				if err == nil {
+					err = visit(fmt.Sprint(i, m.path, "\x00", onHost[len(top):]), onHost, info)
+				}
+				if err != nil {
+					return err
+				}
 			}
-			return visit(m.path+"\x00"+below, onHost, info)
+			pending = nil
+			return nil
 		})
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/ids"
@@ -208,11 +209,14 @@ func (f furnisher) addShadow() error {
 		f.write("/etc/shadow", completeShadow(shadow, passwd)), f.root.Chmod("etc/shadow", 0o640))
 }
 
+// read follows links as a sandbox would.
 func (f furnisher) read(name string) (string, error) {
-	if info, err := f.root.Stat(name[1:]); err != nil || !info.Mode().IsRegular() {
+	resolved, _ := securejoin.SecureJoin(f.root.Name(), name) // a loop of links is no file
+	name = strings.TrimPrefix(resolved, f.root.Name()+"/")
+	if info, err := f.root.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return "", nil //nolint:nilerr // the image has none that we can use
 	}
-	file, err := f.root.Open(name[1:])
+	file, err := f.root.Open(name)
 	if err != nil {
 		return "", err
 	}

@@ -6,8 +6,10 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/moby/go-archive"
 	"golang.org/x/sys/unix"
 
@@ -37,6 +39,16 @@ func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
 		} else if err != nil {
 			return err
 		}
+		// An empty write returns when the unpacker reads again, and so is through with the last entry.
+		if _, err := unpacker.Write(nil); err != nil {
+			return err
+		}
+		if h.Name, err = straighten(top, h.Name); err == nil && h.Typeflag == tar.TypeLink {
+			h.Linkname, err = straighten(top, h.Linkname)
+		}
+		if err != nil {
+			return refusalError{invalid("%s has a path with a loop of links or too long a name", u.subject())}
+		}
 		safe, err := u.harmless(h)
 		if err != nil {
 			return refusalError{err}
@@ -47,10 +59,6 @@ func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
 			safe.Uid, safe.Gid = u.Chown[0], u.Chown[1]
 		}
 		safe.Uid, safe.Gid = u.IDs.Offset(safe.Uid), u.IDs.Offset(safe.Gid)
-		// An empty write returns when the unpacker reads again, and so is through with the last entry.
-		if _, err := unpacker.Write(nil); err != nil {
-			return err
-		}
 		bytes := min(safe.Size, 1<<60) + entryBytes*(1+missingFolders(top, safe.Name))
 		if err := u.Meter.Reserve(bytes); err != nil {
 			return refusalError{err}
@@ -100,24 +108,33 @@ func errWhiteoutName(name string) error {
 
 func rooted(name string) string { return path.Clean("/" + name) }
 
-// missingFolders returns the most folders that the unpacker may make on the way to a name.
-func missingFolders(root *os.File, name string) (count int64) {
-	exists := func(name string, flags uint64) bool {
-		for {
-			how := &unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT}
-			fd, err := unix.Openat2(int(root.Fd()), name, how)
-			if !errors.Is(err, unix.EAGAIN) { // which is a race with some rename on the machine
-				return err == nil && unix.Close(fd) == nil
-			}
-		}
+// straighten returns an entry's name with no link on the way. The unpacker would read links of the host's
+// where one link leads to another. A name that leaves the root stays, for the unpacker to refuse.
+func straighten(root *os.File, name string) (string, error) {
+	clean := path.Clean(strings.TrimLeft(name, "/"))
+	if !filepath.IsLocal(clean) || !errors.Is(lookUp(root, path.Dir(clean)), unix.ELOOP) {
+		return name, nil
 	}
-	for parent := path.Dir(rooted(name)); parent != "/" && !exists(parent, 0); parent = path.Dir(parent) {
+	folder, err := securejoin.SecureJoin(root.Name(), path.Dir(clean))
+	return path.Join(".", strings.TrimPrefix(folder, root.Name()), path.Base(clean)), err
+}
+
+// missingFolders returns how many folders the unpacker makes on the way to a name that has no link in it.
+func missingFolders(root *os.File, name string) (count int64) {
+	for parent := path.Dir(rooted(name)); parent != "/" && lookUp(root, parent) != nil; parent = path.Dir(parent) {
 		count++
-		if exists(parent, unix.O_NOFOLLOW) {
-			return count + unix.PathMax/2 // a link that leads nowhere yet, by as deep a path as there is
-		}
 	}
 	return count
+}
+
+// lookUp returns why a name cannot be reached without following a link, or nil.
+func lookUp(root *os.File, name string) error {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(int(root.Fd()), name, how)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
 }
 
 func inRange(id int) int {
