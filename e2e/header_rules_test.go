@@ -81,6 +81,10 @@ func TestHeaderRulesKeepToWhatTheOperatorHasAllowed(t *testing.T) {
 	s.confined(t, "e2b/later", newValue(), web.name)
 	contains(t, b.sh(t, "curl -sS "+other.url), "e2b/later, which is not for "+other.name)
 
+	s.ownSecret(t, "large", strings.Repeat("x", 33<<10))
+	check(t, b.setRules(t, guess, keyRule(other.name, "${vault://e2b/large}")))
+	contains(t, b.sh(t, "curl -sS "+other.url), "more than 32 KiB")
+
 	at, content := api.InProjectSecret{Secret: "kept"}, api.SecretContent{Value: newValue()}
 	update := api.UpdateProjectSecretRequest{InProjectSecret: at, SecretContent: content}
 	refused(t, errorOf(s.UpdateProjectSecret(t.Context(), update)), api.PermissionDenied, "the operator's")

@@ -69,6 +69,10 @@ func (l *Link) additions(to egress.Destination) (a intercept.Additions, err erro
 			}
 		}
 	}
+	if sizeOf(a.CallersValues) > rules.MaxRuleBytes {
+		return a, api.Errorf(api.TooLarge,
+			"the project's own secrets in the header rule for this host have more than %d KiB", rules.MaxRuleBytes>>10)
+	}
 	a.Headers = map[string]string{}
 	for name, template := range headers {
 		a.Headers[name] = template.Fill(func(secret string) string { return values[secret] })
@@ -77,6 +81,13 @@ func (l *Link) additions(to egress.Destination) (a intercept.Additions, err erro
 		}
 	}
 	return a, nil
+}
+
+func sizeOf(values []intercept.Hidden) (size int) {
+	for _, hidden := range values {
+		size += len(hidden.Value)
+	}
+	return size
 }
 
 // openForRule returns a secret's value, and adds it to what must not come back.

@@ -17,10 +17,13 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/network/egress"
 )
 
+const maxTotalBytes = 256 << 10
+
+// These bound the server's work for each request, whose reply it searches for some 30 forms of each value.
 const (
-	maxTotalBytes = 256 << 10
-	// maxReferences bounds what a rule grows to in each request, since a secret may have 64 KiB.
-	maxReferences = 8
+	// MaxRuleBytes is for a rule's text, and again for the project's own secrets in it.
+	MaxRuleBytes  = 32 << 10
+	maxReferences = 32
 )
 
 // reservedHeaders say where a request goes or how it is framed, or keep its reply readable for the relay.
@@ -55,9 +58,8 @@ func Parse(given []api.HeaderRule, present Set) (Set, error) {
 		if err != nil {
 			return nil, api.Errorf(api.InvalidArgument, "in header rule %d, %v", i+1, err)
 		}
-		for name, value := range rule.Headers {
-			total += len(name) + len(value.text)
-		}
+		size, _ := rule.measure()
+		total += size
 		set = append(set, rule)
 	}
 	if total > maxTotalBytes {
@@ -78,7 +80,6 @@ func parseRule(given api.HeaderRule, present Set) (Rule, error) {
 		return rule, errors.New("the host must be a name, *.name or one address, with an optional :port")
 	}
 	seen := map[string]bool{}
-	references := 0
 	for name, text := range given.Headers {
 		canonical := http.CanonicalHeaderKey(name)
 		switch {
@@ -100,11 +101,20 @@ func parseRule(given api.HeaderRule, present Set) (Rule, error) {
 		if rule.Headers[name], err = parseTemplate(text); err != nil {
 			return rule, err
 		}
-		if references += len(rule.Headers[name].secrets); references > maxReferences {
-			return rule, fmt.Errorf("the headers have more than %d references to secrets", maxReferences)
-		}
+	}
+	if size, references := rule.measure(); size > MaxRuleBytes || references > maxReferences {
+		return rule, fmt.Errorf("the headers are past their limit of %d KiB, or of %d references to secrets",
+			MaxRuleBytes>>10, maxReferences)
 	}
 	return rule, nil
+}
+
+func (r *Rule) measure() (size, references int) {
+	for name, value := range r.Headers {
+		size += len(name) + len(value.text)
+		references += len(value.secrets)
+	}
+	return size, references
 }
 
 func (s Set) withHostOf(other Rule) *Rule {

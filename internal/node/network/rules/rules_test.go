@@ -35,6 +35,10 @@ func TestMostExactRuleApplies(t *testing.T) {
 
 func TestBadRulesAreRefusedWithoutTheirValues(t *testing.T) {
 	const key = "a-dummy-key"
+	var large []api.HeaderRule
+	for _, letter := range "abcdefghijkl" {
+		large = append(large, rule(string(letter)+".test", "X", strings.Repeat(key, 2000)))
+	}
 	for _, c := range []struct {
 		cause string
 		given []api.HeaderRule
@@ -49,8 +53,9 @@ func TestBadRulesAreRefusedWithoutTheirValues(t *testing.T) {
 		{"malformed reference", []api.HeaderRule{rule("a.test", "X", key+"${vault://a/b")}},
 		{"malformed reference", []api.HeaderRule{rule("a.test", "X", "vault://a/b")}},
 		{"has none", []api.HeaderRule{rule("a.test", "X", api.HiddenHeaderValue)}},
-		{"more than 8 references", []api.HeaderRule{rule("a.test", "X", key+strings.Repeat("${vault://a/b}", 9))}},
-		{"256 KiB", []api.HeaderRule{rule("a.test", "X", strings.Repeat(key, 30_000))}},
+		{"32 references", []api.HeaderRule{rule("a.test", "X", key+strings.Repeat("${vault://a/b}", 33))}},
+		{"32 KiB", []api.HeaderRule{rule("a.test", "X", strings.Repeat(key, 3000))}},
+		{"256 KiB", large},
 	} {
 		// The mark must not move a present value to another host.
 		present, _ := Parse([]api.HeaderRule{rule("*.a.test", "X", key)}, nil)
