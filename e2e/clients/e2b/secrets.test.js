@@ -91,4 +91,8 @@ test("the operator's secret goes only to its hosts", withSecrets, async (t) => {
   await assert.rejects(e2b.Sandbox.create(rulesFor(second)), /not among its hosts/)
   assert.deepEqual(await everyPage(e2b.Sandbox.list()), [])
   assert.equal(await call(await rent(t, rulesFor(first)), first), mirrored('a-dummy-kept-outside', '[masked:service/kept]'))
+
+  // Without its service, this name would come back as that of another secret.
+  const rules = { [first.hostname]: setting(Secret.fill('e2b/UPPER')) }
+  assert.deepEqual((await (await rent(t, { network: { rules } })).getInfo()).network.rules, rules)
 })

@@ -59,6 +59,14 @@ test('steps run as on E2B, and sandboxes get their result', async (t) => {
   assert.match((await build(child, 'child')).log, /^other in \/app$/m)
 })
 
+test("a copy goes to its user's own home", async (t) => {
+  put({ 'home.txt': 'at home' })
+  const account = 'mkdir -p /var/db; echo db:x:70:70::/var/db:/bin/sh >> /etc/passwd; echo db:x:70: >> /etc/group'
+  await build(busybox().runCmd(account, { user: 'root' }).setUser('db').copy('home.txt', '.'), 'homely')
+  assert.equal(await sh(await rent(t, 'homely'), 'cat /var/db/home.txt'), 'at home')
+  await fails(build(busybox().setUser('70').copy('home.txt', '.'), 'homely'), BuildError, /step 2.*working folder/)
+})
+
 test('the cache is skipped from a step on, or for all', async () => {
   const printed = async (template, options) => (await build(template, 'cached', options)).log.match(/^(one|two)$/gm)
   const first = () => busybox().runCmd('echo one')

@@ -146,7 +146,7 @@ var (
 	modeForm     = regexp.MustCompile(`^[0-7]{3,4}$`)
 	variableForm = regexp.MustCompile(`^[\w.-]+$`)
 	// plainCommand is one that a Dockerfile reads as it is, unless it has a heredoc.
-	plainCommand = regexp.MustCompile(`^[\w./]([^\n\r]*[^\\\s])?$`)
+	plainCommand = regexp.MustCompile(`^[\w./]([^\n\r]*[!-[\]-~])?$`)
 )
 
 // addStep returns what is wrong with the step, if anything.
@@ -201,8 +201,9 @@ func (t *translation) setUser(user string) (problem string) {
 	if !userForm.MatchString(user) {
 		return badUser
 	}
-	if accountForm.MatchString(user) && user != "root" && user != guestapi.UserName {
-		t.addAccount(user)
+	name, _, _ := strings.Cut(user, ":")
+	if accountForm.MatchString(name) && name != "root" && name != guestapi.UserName {
+		t.addAccount(name)
 	}
 	t.user = user
 	t.add("USER %s", user)
@@ -247,6 +248,9 @@ func (t *translation) copy(hash, source, target, owner, mode string) (problem st
 		source, _ = path.Split(source[:i])
 	}
 	to := absolute(cmp.Or(t.workDir, homeOf(t.user)), target)
+	if !path.IsAbs(to) {
+		return "has a relative destination, and a user who is only a number has no home; set a working folder first"
+	}
 	if strings.HasSuffix(target, "/") || path.Base(target) == "." {
 		to = strings.TrimSuffix(to, "/") + "/"
 	}
@@ -267,10 +271,13 @@ func absolute(folder, name string) string {
 	return path.Join(folder, name)
 }
 
+// homeOf returns "" for a number.
 func homeOf(user string) string {
 	name, _, _ := strings.Cut(user, ":")
 	if name == "root" || name == "0" {
 		return "/root"
+	} else if !accountForm.MatchString(name) {
+		return ""
 	}
 	return "/home/" + name
 }

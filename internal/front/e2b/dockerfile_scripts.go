@@ -17,8 +17,13 @@ for _path in ~/.bash_profile ~/.profile; do [ ! -r "$_path" ] || { . "$_path"; b
 eval "set --; unset _path; $1"`
 
 // addAccountScript adds the account $0 unless it exists. Not every image has useradd.
+// A home that is elsewhere gets a link in /home, where [homeOf] expects it.
 const addAccountScript = `set -e
-if grep -qs "^$0:" /etc/passwd; then exit; fi
+if grep -qs "^$0:" /etc/passwd; then
+	home=$(grep "^$0:" /etc/passwd | head -n 1 | cut -d: -f6)
+	[ ! -d "$home" ] || [ -e "/home/$0" ] || { mkdir -p /home; ln -sf "$home" "/home/$0"; }
+	exit
+fi
 id=1000
 while grep -qs "^[^:]*:[^:]*:$id:" /etc/passwd /etc/group; do id=$((id + 1)); done
 echo "$0:x:$id:$id::/home/$0:$(command -v bash || echo /bin/sh)" >>/etc/passwd

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/vault"
@@ -24,11 +23,15 @@ type hostRule struct {
 const theirSecretStart = "${e2b.secrets."
 
 var (
-	theirSecret = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{e2b\.secrets\.[^{}]*\}`) })
-	// The second form is for a secret of any other service.
-	inTheirForm = strings.NewReplacer(
-		"${"+api.VaultScheme+api.ProjectSecretService+"/", theirSecretStart, "${"+api.VaultScheme, theirSecretStart)
+	theirSecret = regexp.MustCompile(`\$\{e2b\.secrets\.[^{}]*\}`)
+	// ownReference matches what Secret.fill makes of a name alone, which it takes in lower case.
+	ownReference = regexp.MustCompile(`\$\{` + api.VaultScheme + api.ProjectSecretService + `/([^A-Z{}]*\})`)
 )
+
+func inTheirForm(value string) string {
+	value = ownReference.ReplaceAllString(value, "$${"+api.VaultScheme+"$1")
+	return strings.ReplaceAll(value, "${"+api.VaultScheme, theirSecretStart)
+}
 
 // ours returns the rules as an operation takes them. Of two values for one header of a host, the later counts.
 func (h hostRules) ours() (converted []api.HeaderRule, err error) {
@@ -37,7 +40,7 @@ func (h hostRules) ours() (converted []api.HeaderRule, err error) {
 		for _, rule := range h[host] {
 			for name, value := range rule.Transform.Headers {
 				maps.DeleteFunc(headers, func(other, _ string) bool { return strings.EqualFold(other, name) })
-				headers[name] = theirSecret().ReplaceAllStringFunc(value, ourReference)
+				headers[name] = theirSecret.ReplaceAllStringFunc(value, ourReference)
 				if strings.Contains(headers[name], "${e2b.") {
 					return nil, lacking("workload identity, or any placeholder in a rule but a secret's",
 						"use Secret.fill(name)")
@@ -67,7 +70,7 @@ func hostRulesOf(ours []api.HeaderRule) hostRules {
 		var merged hostRule
 		merged.Transform.Headers = map[string]string{}
 		for name, value := range rule.Headers {
-			merged.Transform.Headers[name] = inTheirForm.Replace(value)
+			merged.Transform.Headers[name] = inTheirForm(value)
 		}
 		theirs[rule.Host] = []hostRule{merged}
 	}
