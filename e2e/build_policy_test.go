@@ -126,12 +126,8 @@ func TestBuildObeysItsProjectsGrantsAndLimits(t *testing.T) {
 	w.fails(t, "FROM scratch\nCOPY large /", "--max-snapshot-mb")
 
 	w.limit(t, api.Limits{AllowImages: allowed, MaxJobs: new(1)})
-	start := func(dockerfile string) api.Job {
-		request := api.BuildImageRequest{InProject: w.project, Names: []string{"app"}, Dockerfile: "FROM " + w.base + "\n" + dockerfile}
-		return must(w.BuildImage(t.Context(), request))(t)
-	}
-	running := start("RUN echo waiting; sleep 600")
-	queued := start("RUN touch /queued")
+	running := w.startBuild(t, "RUN echo waiting; sleep 600")
+	queued := w.startBuild(t, "RUN touch /queued")
 	equal(t, "the second build", queued.Status, api.StatusQueued)
 	w.awaitJobOutput(t, running, "(?m)^waiting")
 	equal(t, "the first, cancelled", must(w.cancel(t, running))(t).Reason, api.ReasonKilled)

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
@@ -166,6 +167,13 @@ func (s *server) buildJob(t *testing.T, r api.BuildImageRequest, name string) ap
 	return must(s.BuildImage(t.Context(), r))(t)
 }
 
+// startBuild does not wait for a build of some instructions on the base image.
+func (w workbench) startBuild(t *testing.T, instructions string) api.Job {
+	t.Helper()
+	request := api.BuildImageRequest{InProject: w.project, Names: []string{"app"}, Dockerfile: "FROM " + w.base + "\n" + instructions}
+	return must(w.BuildImage(t.Context(), request))(t)
+}
+
 func TestBuildRunsOnlyWhatHasChanged(t *testing.T) {
 	w := oneWorkbench(t)
 	const dockerfile = `FROM BASE
@@ -249,6 +257,10 @@ func TestFailedBuildNamesItsLine(t *testing.T) {
 	w.fails(t, "\n# nothing\n", "no instructions")
 	w.fails(t, "\xff\xfeF\x00R\x00O\x00M\x00", "UTF-16")
 	w.fails(t, "FROM BASE\nENV A=0123456789\n"+strings.Repeat("ENV A=$A$A$A$A\n", 50), "KiB")
+	large := "FROM BASE\nENV A=" + strings.Repeat("x", 60_000) + "\n"
+	w.fails(t, large+"VOLUME /1$A /2$A /3$A /4$A /5$A /6$A /7$A /8$A", "line 3", "512 KiB")
+	w.fails(t, large+"ARG a=$A b=$A c=$A d=$A e=$A f=$A g=$A h=$A", "line 3", "512 KiB")
+	w.fails(t, "FROM BASE\nEXPOSE 1-65535", "line 2", "512 KiB")
 	w.fails(t, "FROM BASE\nUSER stranger", "USER")
 	contains(t, w.try(t, "FROM BASE", "--target", "none").stderr, `no stage "none"`)
 	contains(t, w.try(t, "FROM BASE", "-t", "host").stderr, "no name for an image")
@@ -302,6 +314,20 @@ func TestBuildReadsAccountsThroughALink(t *testing.T) {
 	equal(t, "the user", w.inApp(t, "id -un"), "app\n")
 }
 
+func TestLaterOfArgAndEnvCounts(t *testing.T) {
+	w := oneWorkbench(t)
+	progress := w.build(t, "FROM BASE\nENV A=env B=env\nARG A=arg B C=arg\nENV C=env\nRUN echo $A $B $C")
+	contains(t, progress, "\narg env env\n")
+	equal(t, "the image's own", w.inApp(t, "echo $A"), "env\n")
+}
+
+func TestImageLacksTheStandInForSudo(t *testing.T) {
+	oneWorkbench(t).build(t, `FROM BASE
+RUN mkdir -p /usr/bin /usr/local/bin && touch /usr/bin/sudo
+RUN chown -hR 5 /usr/local && rm /usr/bin/sudo
+RUN ! test -L /usr/local/bin/sudo`)
+}
+
 func TestBuildFromTheHost(t *testing.T) {
 	eachWorkbench(t, func(t *testing.T, w workbench) {
 		w.put(t, map[string]string{"tool": "#!/bin/sh\necho tool\n"})
@@ -336,7 +362,7 @@ func TestBuildNeedsSubordinateIDs(t *testing.T) {
 
 func TestBuiltImagesOutlastACrashAndABackup(t *testing.T) {
 	w := imageServer(t).workbench(t)
-	const dockerfile = "FROM BASE\nRUN echo one > /file && rm /bin/yes && chown 7:8 /file\n"
+	const dockerfile = "FROM BASE\nRUN echo one > /file && rm /bin/yes && chown 7:8 /file && mkdir /d && touch /d/old\nRUN rm -r /d && mkdir /d\n"
 	w.build(t, dockerfile)
 	equal(t, "a second name", finish(t, w.cli("image", "tag", "app", "kept:1")).status, 0)
 	w.put(t, map[string]string{"Dockerfile": dockerfile + "RUN echo two > /two\nRUN echo waiting; sleep 600"})
@@ -344,7 +370,7 @@ func TestBuiltImagesOutlastACrashAndABackup(t *testing.T) {
 	w.awaitJobOutput(t, job, "(?m)^waiting")
 	w.crash(t)
 	equal(t, "the build", w.poll(t, job, 60).Reason, api.ReasonLost)
-	const look, seen = "cat /file; stat -c %u:%g /file; ls /bin/yes /two 2>/dev/null", "one\n7:8\n"
+	const look, seen = "cat /file; stat -c %u:%g /file; ls /bin/yes /two /d/old 2>/dev/null", "one\n7:8\n"
 	equal(t, "the image", w.inApp(t, look), seen)
 	contains(t, w.build(t, dockerfile), "cached")
 
@@ -377,4 +403,9 @@ func TestBuildsMeetOnOneNodeOfACluster(t *testing.T) {
 	succeed(t, w.remote("image", "rm", "app"))
 	contains(t, succeed(t, w.remote("image", "prune")), "Freed")
 	eventually(t, "only the base is left", func() bool { return home.layers() == 3 })
+
+	w.build(t, "FROM BASE")
+	home.stop(t, syscall.SIGTERM)
+	succeed(t, door.cli("node", "rm", "home", "--yes"))
+	refused(t, errorOf(w.GetProjectImage(t.Context(), w.app())), api.NotFound)
 }

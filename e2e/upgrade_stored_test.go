@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+
 	"github.com/sublet-sh/sublet/api"
 )
 
@@ -98,7 +101,8 @@ func storeOneOfEach(t *testing.T, on *server) *stock {
 	s.ran = s.ended.exec(t, `echo "$S" >~/kept; echo out`)
 	if s.ended.sandbox.Features.RootUser {
 		s.snapshot = s.ended.snapshot(t)
-		s.image = newDepot(t).push(t, "box:1", imageOf(t, []string{"FROM=image"}, busybox(t)))
+		config := v1.Config{Env: []string{"FROM=image"}, WorkingDir: "/bin"}
+		s.image = newDepot(t).push(t, "box:1", must(mutate.Config(imageOf(t, nil, busybox(t)), config))(t))
 		must(s.pull(t, s.image))(t)
 	}
 	must(s.TerminateSandbox(ctx, s.ended.InSandbox))(t)
@@ -140,5 +144,7 @@ func (s *stock) verifyWhatFormat1LeavesOut(t *testing.T) {
 		equal(t, "an image", s.job(t, api.RunJobRequest{Image: s.image, Command: "echo $FROM"}).Output, "image\n")
 		built := s.buildJob(t, api.BuildImageRequest{Dockerfile: "FROM " + s.image + "\nRUN echo $FROM $(id -un)"}, "on-top")
 		contains(t, built.Output, "image root\n", "Built on-top")
+		must(s.pull(t, s.image))(t)
+		equal(t, "its WORKDIR, once it is pulled anew", s.job(t, api.RunJobRequest{Image: s.image, Ephemeral: true, Command: "pwd"}).Output, "/bin\n")
 	}
 }

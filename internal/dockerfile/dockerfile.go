@@ -22,6 +22,9 @@ import (
 // MaxInstructions bounds those of one Dockerfile.
 const MaxInstructions = 2000
 
+// maxStages bounds them too, since each has a copy of its parent's configuration.
+const maxStages = 200
+
 // An Error is a fault at a line of a Dockerfile.
 type Error struct {
 	// Line is 0 for a fault of the whole file.
@@ -55,6 +58,8 @@ type Plan struct {
 
 	lexer *shell.Lex
 	all   []*Stage
+	// addedBytes is what variables have added to its instructions so far.
+	addedBytes int
 }
 
 // A Stage is a FROM, and the instructions that follow it. Its BaseName has been expanded.
@@ -121,6 +126,8 @@ func read(source string) ([]instructions.Stage, []instructions.ArgCommand, *shel
 	stages, args, err := instructions.Parse(parsed.AST, nil)
 	if err == nil && len(stages) == 0 {
 		err = errors.New("it has no FROM")
+	} else if len(stages) > maxStages {
+		err = fmt.Errorf("it has more than %d stages", maxStages)
 	}
 	return stages, args, shell.NewLex(parsed.EscapeToken), err
 }

@@ -2,7 +2,9 @@ package dockerfile_test
 
 import (
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sublet-sh/sublet/internal/dockerfile"
@@ -34,6 +36,32 @@ func TestArgumentsBeforeFromChooseTheBase(t *testing.T) {
 	plan, err := dockerfile.Parse(source, "", map[string]string{"NAME": "b"})
 	if err != nil || plan.Stages[0].BaseName != "b:b1" {
 		t.Fatalf("got %+v, %v", plan, err)
+	}
+}
+
+func TestVariablesCannotFillTheMemory(t *testing.T) {
+	large, small := "ARG A="+strings.Repeat("x", 4000)+"\n", "ARG A="+strings.Repeat("x", 200)+"\n"
+	for _, source := range []string{
+		large + "ARG" + strings.Repeat(" B=$A", 5000),
+		large + "ARG B=${A//x/" + strings.Repeat("y", 5000) + "}",
+		large + `ARG B=${A//x/\}` + strings.Repeat("y", 5000) + "}",
+		large + "ARG B=${A//x/$A$A}",
+		small + "ARG B=${A//x/${A//x/${A//x/$A}}}",
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := dockerfile.Parse(source+"\nFROM a", "", nil)
+		runtime.ReadMemStats(&after)
+		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), "add more") || used > 100 {
+			t.Errorf("%.40q: %v, after %d MiB", source[strings.IndexByte(source, '\n'):], err, used)
+		}
+	}
+	plan, err := dockerfile.Parse("ARG V=1.2.3 S=-\nFROM a:${V//./_}"+strings.Repeat("${V//./$S}", 2), "", nil)
+	if err != nil || plan.Stages[0].BaseName != "a:1_2_31-2-31-2-3" {
+		t.Errorf("got %+v, %v", plan, err)
+	}
+	if _, err := dockerfile.Parse(strings.Repeat("FROM a\n", 201), "", nil); err == nil {
+		t.Error("201 stages are taken")
 	}
 }
 

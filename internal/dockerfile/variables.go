@@ -1,8 +1,11 @@
 package dockerfile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
+	"regexp"
 	"runtime"
 	"slices"
 
@@ -35,41 +38,68 @@ func builtInArgs() Variables {
 
 // Expand replaces the variables in a word, and removes its quotes.
 func (p *Plan) Expand(word string, variables Variables) (string, error) {
-	return expand(p.lexer, word, variables)
+	return p.expand(p.lexer, word, variables)
 }
 
 // ExpandHeredoc replaces the variables in the text of a file, where quotes mean nothing.
 func (p *Plan) ExpandHeredoc(content string, variables Variables) (string, error) {
 	lexer := shell.NewLex('\\')
 	lexer.SkipProcessQuotes = true
-	return expand(lexer, content, variables)
+	return p.expand(lexer, content, variables)
 }
 
 // expand refuses a text that would grow too long before it has grown.
-func expand(lexer *shell.Lex, text string, variables Variables) (string, error) {
-	values := &boundedVariables{Variables: variables, left: maxValuesBytes}
+func (p *Plan) expand(lexer *shell.Lex, text string, variables Variables) (string, error) {
+	values := &boundedVariables{Variables: variables, worst: len(text), replaced: replacementsIn(text)}
 	expanded, _, err := lexer.ProcessWord(text, values)
-	if values.left < 0 {
+	p.addedBytes += max(len(expanded)-len(text), 0)
+	switch {
+	case values.exceeded() || len(expanded)-len(text) > maxValuesBytes:
 		return "", fmt.Errorf("its variables add more than %d KiB to a value", maxValuesBytes>>10)
+	case p.addedBytes > maxAddedBytes:
+		return "", fmt.Errorf("variables add more than %d MiB to the whole file", maxAddedBytes>>20)
 	}
 	return expanded, err
 }
 
+// maxValuesBytes is the most that Linux takes for one argument or variable.
+const maxValuesBytes, maxAddedBytes = 128 << 10, 16 << 20
+
+// replacement matches the start of a ${NAME//OLD/NEW}, and also its rest if that is plain text.
+var replacement = regexp.MustCompile("\\$\\{([^/{}]+)//([^$}'\"]*[^$}'\"\\\\`]\\})?")
+
+// replacementsIn returns, for each variable of a ${NAME//OLD/NEW}, the most bytes that NEW can have.
+func replacementsIn(text string) map[string]int {
+	most := map[string]int{}
+	for _, match := range replacement.FindAllStringSubmatch(text, -1) {
+		most[match[1]] = max(most[match[1]], cmp.Or(len(match[2]), math.MaxInt))
+	}
+	return most
+}
+
+// boundedVariables have no more values once a text has taken too much of them.
 type boundedVariables struct {
 	Variables
-	left int
+	replaced map[string]int
+	// taken is the size of the values so far, and worst the most that the text can have grown to.
+	taken, worst int
+}
+
+func (v *boundedVariables) exceeded() bool {
+	return v.taken > maxValuesBytes || v.worst > maxAddedBytes
 }
 
 func (v *boundedVariables) Get(name string) (string, bool) {
 	value, isSet := v.Variables.Get(name)
-	if v.left -= len(value); v.left < 0 {
+	if !v.exceeded() {
+		v.taken += len(value)
+		v.worst += len(value) + (len(value)+1)*min(v.replaced[name], v.worst) // each byte may be replaced
+	}
+	if v.exceeded() {
 		return "", isSet
 	}
 	return value, isSet
 }
-
-// maxValuesBytes is the most that Linux takes for one argument or variable.
-const maxValuesBytes = 128 << 10
 
 // Declare adds the variables of an ARG to args. Their defaults may name those that are visible.
 func (p *Plan) Declare(command *instructions.ArgCommand, args, visible Variables, buildArgs map[string]string) error {

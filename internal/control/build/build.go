@@ -66,6 +66,8 @@ type Build struct {
 	plan     *dockerfile.Plan
 	workshop *catalog.Workshop
 	built    map[*dockerfile.Stage]*stage
+	// contexts has the folder of each, by its key.
+	contexts map[string]string
 	// sources names the machine's images that it has used.
 	sources     []string
 	done, steps int
@@ -104,6 +106,9 @@ func (b *Build) run(ctx context.Context) (id string, err error) {
 		return "", err
 	}
 	defer b.workshop.Close()
+	if err := b.holdContexts(ctx); err != nil {
+		return "", err
+	}
 	for _, planned := range b.plan.Stages {
 		b.steps += 1 + len(planned.Commands)
 	}
@@ -117,6 +122,19 @@ func (b *Build) run(ctx context.Context) (id string, err error) {
 	}
 	result := catalog.Base{System: last.System, Config: last.config, Sources: b.sources}
 	return b.workshop.Finish(ctx, result, r.Names, subject.JobID)
+}
+
+// holdContexts finds them before the first step, since a step that needs room makes the cache give way.
+func (b *Build) holdContexts(ctx context.Context) (err error) {
+	b.contexts = map[string]string{}
+	for _, key := range append(slices.Collect(maps.Values(b.Request.Contexts)), b.Request.Context) {
+		if key == "" {
+			continue
+		} else if b.contexts[key], err = b.workshop.Context(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // base returns an image, and waits for as long as its pull takes.

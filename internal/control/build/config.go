@@ -11,17 +11,15 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 )
 
-// maxConfigBytes bounds a stage's variables and labels together.
-const maxConfigBytes = 512 << 10
+// maxConfigBytes bounds a stage's variables, labels, volumes and ports together, of which each counts entryBytes more.
+const maxConfigBytes, entryBytes = 512 << 10, 16
 
 // configure carries out an instruction that changes no file.
 func (s *stage) configure(command instructions.Command) error {
 	config := &s.config.Config
 	switch c := command.(type) {
 	case *instructions.EnvCommand:
-		for _, variable := range c.Env {
-			s.setEnv(variable.Key, variable.Value)
-		}
+		s.setEnv(c.Env...)
 	case *instructions.LabelCommand:
 		for _, label := range c.Labels {
 			put(&config.Labels, label.Key, label.Value)
@@ -65,24 +63,38 @@ func put[V any](m *map[string]V, key string, value V) {
 }
 
 func (s *stage) checkSize() error {
-	size := 0
-	for _, all := range []map[string]string{s.variables(), s.config.Config.Labels} {
+	size, config := 0, s.config.Config
+	for _, variable := range config.Env {
+		size += entryBytes + len(variable)
+	}
+	for _, all := range []map[string]string{s.args, config.Labels} {
 		for name, value := range all {
-			size += len(name) + len(value)
+			size += entryBytes + len(name) + len(value)
+		}
+	}
+	for _, all := range []map[string]struct{}{config.Volumes, config.ExposedPorts} {
+		for name := range all {
+			size += entryBytes + len(name)
 		}
 	}
 	if size > maxConfigBytes {
-		return fmt.Errorf("the stage's variables and labels are larger than %d KiB", maxConfigBytes>>10)
+		return fmt.Errorf("the stage's variables, labels, volumes and ports are larger than %d KiB", maxConfigBytes>>10)
 	}
 	return nil
 }
 
-func (s *stage) setEnv(name, value string) {
-	env := &s.config.Config.Env
-	if i := slices.IndexFunc(*env, func(v string) bool { return strings.HasPrefix(v, name+"=") }); i >= 0 {
-		(*env)[i] = name + "=" + value
-	} else {
-		*env = append(*env, name+"="+value)
+func (s *stage) setEnv(variables ...instructions.KeyValuePair) {
+	env, places := &s.config.Config.Env, map[string]int{}
+	for i, variable := range *env {
+		name, _, _ := strings.Cut(variable, "=")
+		places[name] = i
+	}
+	for _, variable := range variables {
+		if _, isSet := places[variable.Key]; !isSet {
+			places[variable.Key], *env = len(*env), append(*env, "")
+		}
+		(*env)[places[variable.Key]] = variable.Key + "=" + variable.Value
+		delete(s.args, variable.Key)
 	}
 }
 
@@ -120,6 +132,9 @@ func (s *stage) expose(words []string) error {
 		}
 		for port := first; port <= last; port++ {
 			put(&s.config.Config.ExposedPorts, fmt.Sprint(port, "/", protocol), struct{}{})
+		}
+		if err := s.checkSize(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -24,7 +24,7 @@ type source struct {
 }
 
 // sourceOf returns what the from of an instruction means.
-func (s *stage) sourceOf(ctx context.Context, from string) (_ source, err error) {
+func (s *stage) sourceOf(ctx context.Context, from string) (source, error) {
 	planned, err := s.plan.Source(s.planned, from)
 	if err != nil {
 		return source{}, mistake{err}
@@ -38,11 +38,8 @@ func (s *stage) sourceOf(ctx context.Context, from string) (_ source, err error)
 	if !isContext {
 		base, err := s.base(ctx, from)
 		return source{system: base.System}, err
-	} else if key == "" {
-		return source{}, nil // the empty system
 	}
-	folder, err := s.workshop.Context(ctx, key)
-	return source{folder: folder}, err
+	return source{folder: s.contexts[key]}, nil // with no key, that is the empty system
 }
 
 // A copying is all that the layer of a COPY depends on.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -18,15 +17,9 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/dockerfile"
-	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/mask"
 	"github.com/sublet-sh/sublet/internal/node/buildfs"
-	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/rootfs"
-	"github.com/sublet-sh/sublet/internal/node/runtime"
-	"github.com/sublet-sh/sublet/internal/node/sandbox"
 )
 
 // A mount is a --mount with its defaults in place. Its public fields go into the cache key.
@@ -82,8 +75,7 @@ type attachments struct {
 	// sources has, by a mount's place in the list, the file or folder of the host that it shows.
 	sources map[int]string
 	caches  map[string]*catalog.CacheMount
-	binds   []image.Bind
-	folders []sandbox.Workspace
+	sites   []*site
 
 	// secrets are those whose values the command has got, at the time began.
 	secrets *mask.Set
@@ -129,7 +121,7 @@ func (e *execution) bindSource(ctx context.Context, m mount) (string, error) {
 		return name, contextMistake(err, m.from.folder)
 	}
 	const name = "/content"
-	step := copying{Copy: buildfs.Copy{Selection: m.selection(), To: name}, Content: m.Content}
+	step := copying{Copy: buildfs.Copy{Selection: m.selection(), To: name, WithTop: true}, Content: m.Content}
 	copied, _, err := e.layerOn(ctx, catalog.System{}, step, func(key string) (catalog.System, error) {
 		return e.copyOnto(ctx, catalog.System{}, key, m.from, step)
 	})
@@ -140,54 +132,11 @@ func (e *execution) bindSource(ctx context.Context, m mount) (string, error) {
 	return filepath.Join(folder, name), err
 }
 
-// place gives the working folder and each mount its place in a scaffold.
-func (e *execution) place(files *rootfs.Files, scaffold *image.Scaffold) error {
-	workDir, err := catalog.Resolve(files, e.WorkDir)
-	if err == nil {
-		err = scaffold.Place(workDir, true)
-	}
-	for i, m := range e.Mounts {
-		if err == nil && m.Target != "" {
-			err = e.placeMount(files, scaffold, i, m)
-		}
-	}
-	return err
-}
-
-func (e *execution) placeMount(files *rootfs.Files, scaffold *image.Scaffold, i int, m mount) error {
-	at, err := catalog.Resolve(files, m.Target)
-	if err != nil {
-		return err
-	}
-	isWithin := func(folder string) bool { return disk.Within(at, folder) }
-	if at == "/" || slices.ContainsFunc([]string{"/dev", "/proc", "/sys", guestapi.OwnFolder}, isWithin) {
-		return fmt.Errorf("nothing can be mounted at %.256q", m.Target)
-	}
-	bind, isFolder := image.Bind{At: at, Source: e.sources[i], Writable: !m.ReadOnly}, true
-	switch m.Type {
-	case instructions.MountTypeSecret:
-		if !m.Given {
-			return nil
-		}
-		return scaffold.Link(at, secretPath(i))
-	case instructions.MountTypeCache:
-		folder := runtime.Folder{Path: e.caches[m.cacheID()].Folder, At: at, ReadOnly: m.ReadOnly}
-		limit := func() int64 { return int64(e.Work.Resources.DiskMB) << 20 }
-		e.folders = append(e.folders, sandbox.Workspace{Folder: folder, MaxBytes: limit})
-	case instructions.MountTypeBind:
-		info, err := os.Lstat(bind.Source)
-		if isFolder = err == nil && info.IsDir(); !isFolder && bind.Writable {
-			return errors.New("a bind mount of one file with rw is not supported; mount its folder")
-		}
-	}
-	e.binds = append(e.binds, bind)
-	return scaffold.Place(at, isFolder)
-}
-
 // giveCachesBack drops a cache that has a secret in it, or that has filled up.
 func (e *execution) giveCachesBack(ctx context.Context) (err error) {
 	// A clock that ticks coarsely may have given a file an earlier time.
 	since := e.began.Add(-time.Second)
+	e.unlinkSecrets()
 	for _, cache := range e.caches {
 		leak, searchErr := buildfs.FindSecret(ctx, cache.Folder, e.secrets, since)
 		if leak != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -43,9 +42,6 @@ type running struct {
 }
 
 func (s *stage) run(ctx context.Context, c *instructions.RunCommand) (err error) {
-	if err := s.checkSize(); err != nil {
-		return mistake{err}
-	}
 	step := running{
 		Env: s.variables(), User: s.config.Config.User, WorkDir: s.absolute("."),
 		Offline: instructions.GetNetwork(c) == instructions.NetworkNone,
@@ -126,7 +122,7 @@ func (e *execution) layer(ctx context.Context, key string) (_ catalog.System, er
 		return e.System, err
 	}
 	return e.workshop.Commit(ctx, e.System, key, stopped, func(scratch string) error {
-		if err := e.dropScaffolded(scratch); err != nil {
+		if err := e.image.DropScaffold(scratch, e.scaffolded); err != nil {
 			return err
 		}
 		// A command that is quick can end before its files have been measured.
@@ -156,9 +152,10 @@ func (e *execution) erect() (err error) {
 	if err != nil {
 		return err
 	}
-	e.image = e.image.WithBinds(e.binds)
+	binds, err := e.binds()
+	e.image = e.image.WithBinds(binds, e.workshop.Owner)
 	e.image.User = &account
-	return nil
+	return err
 }
 
 // execute runs the command, and returns its sandbox once that has stopped.
@@ -169,7 +166,7 @@ func (e *execution) execute(ctx context.Context) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, resolved, err := e.Provisioner.CreateForStep(ctx, work, e.image, e.folders, env)
+	s, resolved, err := e.Provisioner.CreateForStep(ctx, work, e.image, e.cacheFolders(), env)
 	if err != nil {
 		return nil, err
 	}
@@ -215,21 +212,6 @@ func (e *execution) await(ctx context.Context, s *sandbox.Sandbox, start guestap
 	e.limit = outcome.LimitReached
 	if outcome.ExitCode == nil || *outcome.ExitCode != 0 {
 		return mistake{&commandError{outcome}}
-	}
-	return nil
-}
-
-// dropScaffolded takes the changes to the scaffold's files out of the scratch space.
-func (e *execution) dropScaffolded(scratch string) error {
-	root, err := os.OpenRoot(scratch)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, name := range e.scaffolded {
-		if upper := e.image.UpperPath(name); upper != "" {
-			_ = root.RemoveAll(upper) // which fails only where the command has put something else on the way
-		}
 	}
 	return nil
 }

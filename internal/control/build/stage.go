@@ -64,14 +64,17 @@ func (s *stage) start(ctx context.Context) error {
 	}
 	s.System, s.config = base.System, base.Config
 	if _, isSet := s.variables()["PATH"]; !isSet {
-		s.setEnv("PATH", image.SystemPath)
+		s.setEnv(instructions.KeyValuePair{Key: "PATH", Value: image.SystemPath})
 	}
 	return nil
 }
 
 func (s *stage) carryOut(ctx context.Context, command instructions.Command) error {
 	if c, ok := command.(*instructions.ArgCommand); ok {
-		return asMistake(s.plan.Declare(c, s.args, s.variables(), s.Request.BuildArgs))
+		if err := s.plan.Declare(c, s.args, s.variables(), s.Request.BuildArgs); err != nil {
+			return mistake{err}
+		}
+		return asMistake(s.checkSize())
 	}
 	if err := s.expand(command); err != nil {
 		return mistake{err}
@@ -89,7 +92,7 @@ func (s *stage) carryOut(ctx context.Context, command instructions.Command) erro
 	return asMistake(s.configure(command))
 }
 
-// variables returns those that an instruction sees. An ENV counts for more than an ARG.
+// variables returns those that an instruction sees. Of an ENV and an ARG with one name, the later counts.
 func (s *stage) variables() dockerfile.Variables {
 	env := dockerfile.Variables{}
 	for _, variable := range s.config.Config.Env {
@@ -97,9 +100,9 @@ func (s *stage) variables() dockerfile.Variables {
 		env[name] = value
 	}
 	if s.OnHost {
-		return overlaid(s.workshop.HostEnv(), s.args, env)
+		return overlaid(s.workshop.HostEnv(), env, s.args)
 	}
-	return overlaid(s.args, env)
+	return overlaid(env, s.args)
 }
 
 // expand puts the variables in place, in those parts of an instruction that take them.

@@ -86,13 +86,12 @@ func (m *CacheMount) GiveBack(ctx context.Context, isClean bool) error {
 	w, c := m.workshop, m.workshop.catalog
 	defer m.endTurn(m.record.CacheKey)
 	bytes, err := measure(c.path(m.record.Name), w.Owner)
-	if err != nil || !isClean {
-		return nil //nolint:nilerr // nothing is lost but time
-	}
 	room := c.allowanceOf(w.policy)
 	defer room.release()
-	if bytes = max(bytes, minLayerBytes); bytes > m.record.Bytes && w.admit(ctx, room, bytes-m.record.Bytes) != nil {
-		return nil
+	bytes = max(bytes, minLayerBytes)
+	if err != nil || !isClean || bytes > m.record.Bytes && w.admit(ctx, room, bytes-m.record.Bytes) != nil {
+		// The sweep would wait for the build's end, and until then nothing would count these files.
+		return c.deleteLayer(m.record.Name)
 	}
 	m.record.Bytes = bytes
 	return c.Store.PutBuiltLayer(m.record)

@@ -148,7 +148,7 @@ func (c *Catalog) DeleteImage(ctx context.Context, caller project.Caller, text s
 }
 
 // idOf returns the id of the image that has a top layer.
-func idOf(top string) string { return "sha256:" + strings.TrimPrefix(top, imagePrefix) }
+func idOf(top string) string { return "sha256:" + top[strings.IndexByte(top, '_')+1:] }
 
 func showImage(r store.Image) api.Image {
 	return api.Image{

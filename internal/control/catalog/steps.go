@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/node/trees"
 	"github.com/sublet-sh/sublet/internal/node/trees/oci"
@@ -177,6 +178,21 @@ func (w *Workshop) Scaffolded(s System, folder string, erect func(*rootfs.Files)
 	return c.Host.Bare(slices.Insert(built.Trees[0].Layers, 0, image.Layer{Path: scaffold, Owned: true})), nil
 }
 
+// Amend returns a layer to go on top of a plain folder, with what change does to that. Its files are in an empty folder.
+func (w *Workshop) Amend(beneath, folder string, change func(*rootfs.Files) error) (string, error) {
+	c := w.catalog
+	bind := image.Bind{At: "/", Writable: true}
+	if beneath != "" {
+		bind.Layers = []string{beneath}
+	}
+	alone := (&image.Image{Building: true}).WithBinds([]image.Bind{bind}, w.Owner)
+	files, err := c.Mounter.Mount(folder, runtime.Spec{Image: alone, IDs: w.Owner, Rootless: c.Space.Rootless()})
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(folder, rootfs.Scratch, alone.Trees[0].Scratch), errors.Join(change(files), files.Close())
+}
+
 // Finish makes an image of a system, gives it names, and returns its id when that would survive a power cut.
 func (w *Workshop) Finish(ctx context.Context, built Base, names []string, job string) (string, error) {
 	c := w.catalog
@@ -199,7 +215,9 @@ func (w *Workshop) Finish(ctx context.Context, built Base, names []string, job s
 	record := store.BuiltImage{
 		Project: w.caller.Project, Layer: top, Job: job, Labels: config.Config.Labels, CreatedAt: store.Now(),
 	}
-	own := store.BuiltLayer{Name: top, Project: record.Project, Bytes: minLayerBytes}
+	own := store.BuiltLayer{Name: top, Project: record.Project}
+	notes, _ := c.notesOf(top) // bytesOf meets the same error
+	own.Bytes = max(notes.Bytes, minLayerBytes)
 	if record.Bytes, err = c.bytesOf(top); err == nil {
 		err = errors.Join(ctx.Err(), c.Store.PutBuiltLayer(own))
 	}

@@ -7,7 +7,8 @@ import (
 )
 
 // The names of a container image's layers. The top one's ends in the image's id, and each other's in its chain id.
-const imagePrefix, chainPrefix = "sha256_", "chain_"
+// An image that the first release has stored whole has another prefix, so that a new pull takes its place.
+const imagePrefix, chainPrefix = "image_", "chain_"
 
 // unpack stores those of an image's layers that the machine lacks, and names the top one. Call release afterwards.
 func (c *Catalog) unpack(source *oci.Source, access oci.Access, received func(int)) (string, func(), error) {

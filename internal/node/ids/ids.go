@@ -96,6 +96,12 @@ func (r Range) Trading(a, b int) Range {
 	return r
 }
 
+// Untraded undoes [Range.Trading].
+func (r Range) Untraded() Range {
+	r.traded = [2]int{}
+	return r
+}
+
 func (r Range) trade(inside int) int {
 	if i := slices.Index(r.traded[:], inside); i >= 0 {
 		return r.traded[1-i]
@@ -133,7 +139,7 @@ func (r Range) Offset(inside int) int {
 
 // Inside undoes Host. In a single range, every id is that of only.
 func (r Range) Inside(id, only int) int {
-	if untraded := (Range{first: r.first, serverAt: r.serverAt, narrow: r.narrow}); r != untraded {
+	if untraded := r.Untraded(); r != untraded {
 		return r.trade(untraded.Inside(id, only))
 	}
 	switch {

@@ -45,25 +45,32 @@ func (i *Image) FilesOnly() *Image {
 type Bind struct {
 	// At is from [Scaffold.Place].
 	At string
-	// Source has the sandbox's ids. Without one, it is an empty folder.
-	Source   string
+	// Layers are topmost first, and have the sandbox's ids. Without any, it is an empty folder for everyone.
+	Layers   []string
 	Writable bool
 }
 
 // bindPrefix starts the name of a bind's upper layer.
 const bindPrefix = "bind."
 
-// WithBinds returns the image with further mounts.
-func (i *Image) WithBinds(binds []Bind) *Image {
+// WithBinds returns the image with further mounts, whose files have the given ids.
+func (i *Image) WithBinds(binds []Bind, owner ids.Range) *Image {
 	derived := *i
-	derived.Trees = slices.Clone(i.Trees)
+	derived.Trees = slices.DeleteFunc(slices.Clone(i.Trees), func(t Tree) bool {
+		return slices.ContainsFunc(binds, func(b Bind) bool { return disk.Within(t.At, b.At) })
+	})
 	for n, bind := range binds {
 		tree := Tree{At: bind.At, Mode: sharedMode}
-		if bind.Source != "" {
-			tree.Layers, tree.Mode = []Layer{{Path: bind.Source, Owned: true}}, 0o755
+		for _, layer := range bind.Layers {
+			tree.Layers = append(tree.Layers, Layer{Path: layer, Owned: true})
 		}
-		if bind.Source == "" || bind.Writable {
+		if bind.Layers == nil || bind.Writable {
 			tree.Scratch = bindPrefix + strconv.Itoa(n)
+		}
+		if bind.Layers != nil {
+			if info, err := os.Lstat(bind.Layers[0]); err == nil { // or else the launch fails
+				tree.Owner, tree.Mode = accessOf(info, owner, 0)
+			}
 		}
 		derived.Trees = append(derived.Trees, tree)
 	}
@@ -74,8 +81,8 @@ func (i *Image) WithBinds(binds []Bind) *Image {
 // IsBindTree reports whether an entry of a scratch folder has what was written to a [Bind].
 func IsBindTree(name string) bool { return strings.HasPrefix(name, bindPrefix) }
 
-// UpperPath returns where in a scratch folder the changes to a path go.
-func (i *Image) UpperPath(name string) string {
+// upperPath returns where in a scratch folder the changes to a path go.
+func (i *Image) upperPath(name string) string {
 	for _, tree := range slices.Backward(i.Trees) {
 		if tree.Scratch != "" && !tree.Optional && disk.Within(name, tree.At) {
 			return path.Join(tree.Scratch, strings.TrimPrefix(name, tree.At))
@@ -84,7 +91,7 @@ func (i *Image) UpperPath(name string) string {
 	return ""
 }
 
-// PathOfUpper undoes [Image.UpperPath], for a path with a slash at its start.
+// PathOfUpper returns where a sandbox sees a path of its scratch folder, which has a slash at its start.
 func (i *Image) PathOfUpper(upper string) string {
 	name, rest, _ := strings.Cut(strings.TrimPrefix(upper, "/"), "/")
 	for _, tree := range i.Trees {
@@ -105,19 +112,44 @@ type Scaffold struct {
 
 // OpenScaffold adds the mount points and the files that every command needs. The system's files have the given ids.
 func OpenScaffold(folder string, owner ids.Range) (*Scaffold, error) {
-	root, err := os.OpenRoot(folder)
+	s, err := OpenInnerScaffold(folder, owner)
 	if err != nil {
 		return nil, err
 	}
-	s := &Scaffold{furnisher: furnisher{root, owner.Host(0)}, Files: slices.Clone(networkFiles)}
+	s.Files = slices.Clone(networkFiles)
 	// An image without sudo must seem so, or a Dockerfile would not install it.
-	if _, err := root.Lstat(usualSudo[1:]); err == nil {
+	if _, err := s.root.Lstat(usualSudo[1:]); err == nil {
 		s.link(sudoLink, guestapi.GuestPath)
 	}
 	if err := s.addEssentials(); err != nil {
-		return nil, errors.Join(err, root.Close())
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// OpenInnerScaffold is for the files of a mount that has others in it. It adds nothing by itself.
+func OpenInnerScaffold(folder string, owner ids.Range) (*Scaffold, error) {
+	root, err := os.OpenRoot(folder)
+	return &Scaffold{furnisher: furnisher{root, owner.Host(0)}}, err
+}
+
+// DropScaffold takes the changes to a scaffold's files out of a scratch folder.
+func (i *Image) DropScaffold(scratch string, files []string) error {
+	root, err := os.OpenRoot(scratch)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// A command may also have put a program of its own there.
+	if target, _ := root.Readlink(i.upperPath(sudoLink)); target == guestapi.GuestPath {
+		files = append(slices.Clone(files), sudoLink)
+	}
+	for _, name := range files {
+		if upper := i.upperPath(name); upper != "" {
+			_ = root.RemoveAll(upper) // which fails only where the command has put something else on the way
+		}
+	}
+	return nil
 }
 
 // Close leaves what has been added.

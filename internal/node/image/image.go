@@ -53,7 +53,7 @@ type Tree struct {
 	// Layers are the lower layers, topmost first.
 	Layers []Layer
 	// Scratch names the upper layer in the sandbox's scratch area. Without one,
-	// the tree is read-only and has exactly one layer.
+	// the tree is read-only.
 	Scratch string
 	// Owner and Mode are those of the top folder of a writable tree.
 	Owner int

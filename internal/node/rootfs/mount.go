@@ -156,13 +156,9 @@ func (s *stager) makeUpper(tree image.Tree) error {
 
 // overlay mounts a tree's layers, under its upper one, at its place.
 func (s *stager) overlay(tree image.Tree) error {
-	var lowers []string
-	for _, layer := range tree.Layers {
-		lower, err := s.lower(layer)
-		if err != nil {
-			return err
-		}
-		lowers = append(lowers, lower)
+	lowers, err := s.lowers(tree)
+	if err != nil {
+		return err
 	}
 	if s.needsPlaces(tree) {
 		top, err := s.placesLayer(tree, lowers)
@@ -205,6 +201,16 @@ func (s *stager) renaming() string {
 
 // PathOf returns a path to an open file that needs no escaping in mount options, and that no link can divert.
 func PathOf(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
+
+func (s *stager) lowers(tree image.Tree) (names []string, err error) {
+	names = make([]string, len(tree.Layers))
+	for i, layer := range tree.Layers {
+		if names[i], err = s.lower(layer); err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}
 
 // lower returns a short name for a layer, under which its root's files belong to the sandbox's.
 func (s *stager) lower(layer image.Layer) (string, error) {

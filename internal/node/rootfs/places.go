@@ -50,6 +50,13 @@ func (s *stager) needsPlaces(tree image.Tree) bool {
 
 // readOnlySource returns the folder to bind for a read-only tree.
 func (s *stager) readOnlySource(tree image.Tree) (string, error) {
+	if len(tree.Layers) > 1 {
+		lowers, err := s.lowers(tree)
+		if err != nil {
+			return "", err
+		}
+		return s.merge(lowers)
+	}
 	source := tree.Layers[0].Path
 	isMissing := func(place string) bool {
 		_, err := os.Lstat(path.Join(source, strings.TrimPrefix(place, tree.At)))

@@ -33,6 +33,11 @@ func (s *Store) View(layer Key, owner ids.Range, admit func(bytes int64) error) 
 
 func (s *Store) derive(layer, view Key, copier Copier) error {
 	files, owner, err := s.AnyCopy(layer)
+	// A project can trade any number of ids, so those copies share what they can with its plain one.
+	if plain := copier.To.Untraded(); err == nil && plain != copier.To {
+		owner = plain
+		files, err = s.View(layer, plain, copier.Admit)
+	}
 	if err != nil {
 		return err
 	}

@@ -35,4 +35,8 @@ func TestDerivingAsksForRoomAndLeavesNothingPartial(t *testing.T) {
 	if err != nil || disk.Empty(view) || asked>>20 != 1 {
 		t.Errorf("with room: %v, after asking for %d bytes", err, asked)
 	}
+	asked = 0
+	if _, err := store.View(layer, other.Trading(1000, 1001), func(bytes int64) error { asked += bytes; return nil }); err != nil || asked>>20 != 0 {
+		t.Errorf("with traded ids: %v, after asking for %d bytes", err, asked)
+	}
 }

@@ -2,7 +2,6 @@ package oci
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"io"
 	"io/fs"
@@ -27,10 +26,10 @@ type StoredLayer struct {
 
 // pack writes the layer as an image has it. The bytes are the same each time.
 func (l StoredLayer) pack(ctx context.Context, w io.Writer) error {
-	p := packer{StoredLayer: l, archive: tar.NewWriter(w), linked: map[uint64]string{}}
+	p := packer{StoredLayer: l, archive: tar.NewWriter(interruptible{ctx, w}), linked: map[uint64]string{}}
 	// Nothing changes a layer, so no link can take a folder's place during the walk.
 	err := filepath.WalkDir(l.Path, func(name string, _ fs.DirEntry, err error) error {
-		if err = cmp.Or(err, ctx.Err()); err != nil || name == l.Path {
+		if err != nil || name == l.Path {
 			return err
 		}
 		return p.add(name)
@@ -39,6 +38,19 @@ func (l StoredLayer) pack(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	return p.archive.Close()
+}
+
+// An interruptible fails once its context has ended. A file with holes can take hours to pack.
+type interruptible struct {
+	ctx context.Context
+	to  io.Writer
+}
+
+func (w interruptible) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return w.to.Write(p)
 }
 
 type packer struct {
