@@ -39,7 +39,13 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	near, _, _ := http.NewResponseController(w).Hijack()
-	_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+	answer := "HTTP/1.1 200 OK\r\n\r\n"
+	if strings.HasSuffix(r.Host, ":22") { // a server's greeting can arrive with the proxy's answer
+		greeting := make([]byte, 64)
+		n, _ := far.Read(greeting)
+		answer += string(greeting[:n])
+	}
+	_, _ = io.WriteString(near, answer)
 	duplex.Join(near.(duplex.Conn), far.(duplex.Conn))
 }
 

@@ -65,7 +65,7 @@ func (r *Relay) carry(inside *net.TCPConn, d Destination) {
 	if err != nil {
 		return
 	}
-	if intercept := r.keeper.Interceptor(d); intercept != nil && opensWithTLS(inside, server.socket) {
+	if intercept := r.keeper.Interceptor(d); intercept != nil && opensWithTLS(inside, server) {
 		counted := &countedConn{Conn: inside}
 		var used atomic.Bool
 		intercept(counted, func() (net.Conn, error) {
@@ -169,13 +169,13 @@ func notGiven(address netip.Addr) string {
 }
 
 // opensWithTLS waits until either side speaks, and reports whether the sandbox began a handshake. It consumes nothing.
-func opensWithTLS(inside, server *net.TCPConn) bool {
+func opensWithTLS(inside *net.TCPConn, server outbound) bool {
 	const handshakeRecord = 0x16
 	past := time.Unix(1, 0)
 	serverDone := make(chan struct{})
 	go func() {
 		defer close(serverDone)
-		peek(server)
+		server.awaitByte()
 		_ = inside.SetReadDeadline(past)
 	}()
 	first := peek(inside)
@@ -183,6 +183,15 @@ func opensWithTLS(inside, server *net.TCPConn) bool {
 	<-serverDone
 	cleared := errors.Join(inside.SetReadDeadline(time.Time{}), server.SetReadDeadline(time.Time{})) == nil
 	return cleared && first == handshakeRecord
+}
+
+// awaitByte returns when a read would, and consumes nothing.
+func (o outbound) awaitByte() {
+	if secured, ok := o.stream.(securedStream); ok {
+		_, _ = secured.ahead.Peek(1) // a later read meets the same error, unless that is the deadline
+	} else {
+		peek(o.socket)
+	}
 }
 
 // peek waits for a connection's next byte, and returns 0 if none comes.

@@ -138,7 +138,8 @@ func tunnel(ctx context.Context, proxy *url.URL, to Destination) (outbound, erro
 	socket, _ := conn.(*net.TCPConn)
 	server := outbound{stream: socket, socket: socket}
 	if proxy.Scheme == "https" {
-		server.stream = tls.Client(socket, &tls.Config{ServerName: proxy.Hostname()})
+		secured := tls.Client(socket, &tls.Config{ServerName: proxy.Hostname()})
+		server.stream = securedStream{secured, bufio.NewReader(secured)}
 	}
 	inTime := context.AfterFunc(ctx, func() { socket.Close() })
 	err = askToConnect(server, proxy.User, to)
@@ -151,6 +152,14 @@ func tunnel(ctx context.Context, proxy *url.URL, to Destination) (outbound, erro
 	}
 	return server, nil
 }
+
+// A securedStream leads through a proxy that has TLS. Its socket does not tell whether there is something to read.
+type securedStream struct {
+	*tls.Conn
+	ahead *bufio.Reader
+}
+
+func (s securedStream) Read(p []byte) (int, error) { return s.ahead.Read(p) }
 
 func askToConnect(proxy io.ReadWriter, login *url.Userinfo, to Destination) error {
 	request := &http.Request{
