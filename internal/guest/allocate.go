@@ -5,20 +5,30 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-var (
-	// allocating makes commands take turns, since the guest's work is outside their limit on processors.
-	allocating sync.Mutex
-	zeros      [256 << 10]byte
+const (
+	// The guest takes disk for commands in steps, and no faster than a program writes. So limits can measure it.
+	allocationStep      = 1 << 20
+	allocationPerSecond = 1 << 30
+
+	statBlockBytes = 512
 )
 
-// allocate answers a plain fallocate by appending zeros, which limits measure like any other write.
-// It never leaves the call to the kernel, which would take any amount of the host's disk at once.
+// An allocator carries out the plain fallocate of commands.
+type allocator struct {
+	// mu makes calls take turns, so that they share one pace. Those that wait for it hold no thread.
+	mu sync.Mutex
+	// paidUntil is when the pace allows for all the disk that has been taken.
+	paidUntil time.Time
+}
+
+// allocate never leaves the call to the kernel, which would take any amount of the host's disk at once.
 func (i *interceptor) allocate(call systemCall) {
-	err := i.extend(call)
+	err := i.reserve(call)
 	errno, isErrno := errors.AsType[unix.Errno](err)
 	if err != nil && !isErrno {
 		errno = unix.EOPNOTSUPP
@@ -26,34 +36,64 @@ func (i *interceptor) allocate(call systemCall) {
 	i.reply(call, answer{negatedErrno: -int32(errno)})
 }
 
-func (i *interceptor) extend(call systemCall) error {
+func (i *interceptor) reserve(call systemCall) error {
 	offset, length := int64(call.arguments[2]), int64(call.arguments[3])
-	size := offset + length
+	end := offset + length
 	switch {
 	case offset < 0 || length <= 0:
 		return unix.EINVAL
-	case size < 0:
+	case end < 0:
 		return unix.EFBIG
 	}
-	return asCaller(call, func(folder string) error {
-		file, err := reopenToAppend(folder + "/fd/" + strconv.Itoa(int(int32(call.arguments[0]))))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		for done := false; !done && err == nil; {
-			if !i.waits(call) {
-				return unix.EINTR
-			}
-			done, err = growToward(file, size, i.processes.freezer.wanted.Load())
-		}
+	file, err := i.allocator.open(call)
+	if err != nil {
 		return err
-	})
+	}
+	defer file.Close()
+	for err == nil && offset < end {
+		if !i.waits(call) {
+			return unix.EINTR
+		}
+		if i.processes.freezer.wanted.Load() {
+			offset = end - 1 // a freeze waits for this call, so the file gets only its length
+		}
+		offset, err = i.allocator.step(file, offset, end)
+	}
+	return err
 }
 
-// reopenToAppend opens the file behind a command's descriptor. Where only the command itself
+// open opens the file that a call names. Where only the caller itself
 // can write to that, the error is the one on which glibc does so.
-func reopenToAppend(link string) (*os.File, error) {
+func (a *allocator) open(call systemCall) (*os.File, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var place, file *os.File
+	var owned bool
+	err := asCaller(call, func(folder string, uid uint32) (err error) {
+		if place, err = findWritten(folder + "/fd/" + strconv.Itoa(int(int32(call.arguments[0])))); err != nil {
+			return err
+		}
+		var stat unix.Stat_t
+		owned = unix.Fstat(int(place.Fd()), &stat) == nil && stat.Uid == uid
+		file, _ = os.OpenFile(descriptorPath(place), os.O_WRONLY, 0)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer place.Close()
+	// A program can write to a file that it has created read-only. Its owner could change that mode anyway.
+	if file == nil && owned {
+		file, _ = os.OpenFile(descriptorPath(place), os.O_WRONLY, 0)
+	}
+	if file == nil {
+		return nil, unix.EOPNOTSUPP
+	}
+	return file, nil
+}
+
+// findWritten returns, opened with O_PATH, the regular file that a command writes to through a descriptor.
+func findWritten(link string) (*os.File, error) {
 	// A link's permissions are the descriptor's.
 	var descriptor unix.Stat_t
 	if err := unix.Lstat(link, &descriptor); errors.Is(err, unix.ENOENT) || err == nil && descriptor.Mode&0o200 == 0 {
@@ -63,41 +103,61 @@ func reopenToAppend(link string) (*os.File, error) {
 	if err != nil {
 		return nil, unix.EOPNOTSUPP
 	}
-	defer place.Close()
-	switch info, err := place.Stat(); {
+	info, err := place.Stat()
+	switch {
 	case err != nil:
-		return nil, err
 	case info.Mode().Type() == os.ModeNamedPipe:
-		return nil, unix.ESPIPE
+		err = unix.ESPIPE
 	case !info.Mode().IsRegular() || isInProc(place):
-		return nil, unix.ENODEV
+		err = unix.ENODEV
+	default:
+		return place, nil
 	}
-	file, err := os.OpenFile(descriptorPath(place), os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return nil, unix.EOPNOTSUPP
-	}
-	return file, nil
+	place.Close()
+	return nil, err
 }
 
-// growToward makes a file longer by one step. Appending cannot undo what a command writes meanwhile.
-func growToward(file *os.File, size int64, freezing bool) (done bool, err error) {
-	allocating.Lock()
-	defer allocating.Unlock()
-	var stat unix.Stat_t
+// step allocates the start of a range, and returns where the rest begins.
+func (a *allocator) step(file *os.File, offset, end int64) (rest int64, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	fd := int(file.Fd())
+	var before, after unix.Stat_t
 	var system unix.Statfs_t
-	if err := errors.Join(unix.Fstat(int(file.Fd()), &stat), unix.Fstatfs(int(file.Fd()), &system)); err != nil {
-		return false, err
+	if err := errors.Join(unix.Fstat(fd, &before), unix.Fstatfs(fd, &system)); err != nil {
+		return 0, err
 	}
-	missing := size - stat.Size
-	switch {
-	case missing <= 0:
-		return true, nil
-	case system.Blocks > 0 && missing > int64(system.Bavail)*system.Bsize:
-		return false, unix.ENOSPC
-	// Memory that the guest filled might not count as the commands'. And a freeze waits for this call to end.
-	case system.Type == unix.TMPFS_MAGIC || freezing:
-		return true, file.Truncate(size)
+	leastMissing := max(end-max(offset, before.Size), end-offset-before.Blocks*statBlockBytes)
+	if system.Blocks > 0 && leastMissing > int64(system.Bavail)*system.Bsize {
+		return 0, unix.ENOSPC
 	}
-	_, err = file.Write(zeros[:min(missing, int64(len(zeros)))])
-	return false, err
+	// Memory that the guest took might not count as the commands'.
+	if system.Type == unix.TMPFS_MAGIC || system.Type == unix.HUGETLBFS_MAGIC {
+		if end > before.Size {
+			err = file.Truncate(end)
+		}
+		return end, err
+	}
+	taken := min(end-offset, allocationStep)
+	rest = offset + taken
+	if err = unix.Fallocate(fd, 0, offset, taken); errors.Is(err, unix.EINTR) {
+		rest, err = offset, nil
+	}
+	if unix.Fstat(fd, &after) == nil {
+		taken = min(taken, (after.Blocks-before.Blocks)*statBlockBytes)
+	}
+	a.pay(taken)
+	return rest, err
+}
+
+// pay waits until the pace allows for some more bytes. The caller holds mu.
+func (a *allocator) pay(bytes int64) {
+	if now := time.Now(); a.paidUntil.Before(now) {
+		a.paidUntil = now
+	}
+	a.paidUntil = a.paidUntil.Add(time.Duration(max(bytes, 0)) * time.Second / allocationPerSecond)
+	// No sleep is shorter than this, so small calls run up a debt first.
+	if debt := time.Until(a.paidUntil); debt >= time.Millisecond {
+		time.Sleep(debt)
+	}
 }

@@ -10,11 +10,12 @@ import (
 )
 
 // An interceptor answers the few system calls of commands to which the kernel's own answer does not suit a sandbox.
-// It confines nothing: whatever it leaves to the kernel is harmless, whichever arguments the kernel then finds.
+// It leaves only questions to the kernel, which are harmless whichever arguments the kernel then finds.
 type interceptor struct {
 	listener  int
 	processes *table
 	meter     *memoryMeter
+	allocator allocator
 	// inherited is the affinity that commands start with, and shown what they are told of it.
 	inherited, shown unix.CPUSet
 }
@@ -135,19 +136,19 @@ func (i *interceptor) waits(call systemCall) bool {
 	return i.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) == nil
 }
 
-// asCaller calls f with the caller's folder in /proc, and with the ids that it takes to look into that.
-func asCaller(call systemCall, f func(folder string) error) error {
+// asCaller calls f with the caller's folder in /proc and its uid, and with the ids that it takes to look into that.
+func asCaller(call systemCall, f func(folder string, uid uint32) error) error {
 	folder := "/proc/" + strconv.Itoa(int(call.thread))
 	var owner unix.Stat_t
 	if err := unix.Stat(folder, &owner); err != nil {
 		return err
 	}
-	return account{uid: int(owner.Uid), gid: int(owner.Gid)}.do(func() error { return f(folder) })
+	return account{uid: int(owner.Uid), gid: int(owner.Gid)}.do(func() error { return f(folder, owner.Uid) })
 }
 
 // store writes to the caller's memory. The kernel refuses that for a caller that is not dumpable.
 func (i *interceptor) store(call systemCall, address uint64, content []byte) error {
-	return asCaller(call, func(folder string) error {
+	return asCaller(call, func(folder string, _ uint32) error {
 		memory, err := unix.Open(folder+"/mem", os.O_WRONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return err

@@ -56,7 +56,7 @@ func prepareOverwrite(file *os.File, overlap int64, d *stagedFile, r *guestapi.W
 	return setAttributes(file, r.Attributes)
 }
 
-// fillHoles writes zeros into the holes in the first size bytes of a sparse file. A sandbox has no fallocate for that.
+// fillHoles writes zeros into the holes in the first size bytes of a sparse file.
 func fillHoles(file *os.File, size int64) error {
 	for offset := int64(0); offset < size; {
 		hole, err := file.Seek(offset, unix.SEEK_HOLE)

@@ -11,8 +11,6 @@ import (
 type rule struct {
 	call  uint32
 	errno unix.Errno
-	// toGuest leaves the answer to the guest instead.
-	toGuest bool
 	// At most one of these narrows the rule, by the low 32 bits of an argument.
 	argument int
 	anyBit   uint32   // only if one of these bits is set
@@ -91,13 +89,12 @@ func policy() []rule {
 		{call: unix.SYS_SOCKETPAIR, errno: unix.EPROTONOSUPPORT, exceptSockets: unixSockets},
 		// The other personalities weaken memory protection, as READ_IMPLIES_EXEC and MMAP_PAGE_ZERO do.
 		{call: unix.SYS_PERSONALITY, errno: unix.EPERM, noneOf: personalities},
-		// Taking disk without writing it is too quick for any measuring. So the guest answers the plain
-		// call, by writing. Without its filter on top of this one, that call fails too.
+		// Taking disk without writing it is too quick for any measuring. The plain call is for the guest, which
+		// paces it. No command starts without the guest's own filter, which takes that call from it.
 		{
 			call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, argument: 1,
 			noneOf: []uint32{0, unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE},
 		},
-		{call: unix.SYS_FALLOCATE, toGuest: true, argument: 1, oneOf: []uint32{0}},
 	}
 	// On ENOSYS, programs fall back to older calls. A filter cannot read the flags of clone3.
 	absent := []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}

@@ -33,13 +33,6 @@ func refuse(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
-func (r rule) refusal() bpf.Instruction {
-	if r.toGuest {
-		return bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
-	}
-	return refuse(r.errno)
-}
-
 // assemble returns rules in the form that the kernel loads.
 func assemble(rules []rule) ([]byte, error) {
 	raw, err := bpf.Assemble(compile(rules))
@@ -75,20 +68,20 @@ func (r rule) verdict() []bpf.Instruction {
 		return r.socketVerdict()
 	}
 	if r.anyBit == 0 && r.oneOf == nil && r.noneOf == nil {
-		return []bpf.Instruction{r.refusal()}
+		return []bpf.Instruction{refuse(r.errno)}
 	}
 	verdict := []bpf.Instruction{loadArgument(r.argument)}
 	if r.anyBit != 0 {
-		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: r.anyBit, SkipFalse: 1}, r.refusal())
+		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: r.anyBit, SkipFalse: 1}, refuse(r.errno))
 	}
 	for _, value := range r.oneOf {
-		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: 1}, r.refusal())
+		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: 1}, refuse(r.errno))
 	}
 	for i, value := range r.noneOf {
 		verdict = append(verdict, bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipTrue: uint8(len(r.noneOf) - i)})
 	}
 	if r.noneOf != nil {
-		verdict = append(verdict, r.refusal())
+		verdict = append(verdict, refuse(r.errno))
 	}
 	return append(verdict, loadCall)
 }
@@ -96,7 +89,7 @@ func (r rule) verdict() []bpf.Instruction {
 // socketVerdict tries each kind in turn. It is built from its end, since every jump goes forward.
 func (r rule) socketVerdict() []bpf.Instruction {
 	withoutFlags := bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK)}
-	verdict := []bpf.Instruction{r.refusal()}
+	verdict := []bpf.Instruction{refuse(r.errno)}
 	for _, kind := range r.exceptSockets {
 		test := []bpf.Instruction{bpf.Jump{Skip: uint32(len(verdict))}} // past the refusal
 		test = slices.Concat([]bpf.Instruction{loadArgument(2)}, ifOneOf(kind.protocols, test))

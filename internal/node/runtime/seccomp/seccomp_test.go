@@ -107,7 +107,7 @@ func TestFilterByArgument(t *testing.T) {
 		{"fcntl", unix.SYS_FCNTL, 1, []uint64{unix.F_SETLEASE, setDelegation}, unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)},
 		{"fcntl", unix.SYS_FCNTL, 1, []uint64{unix.F_SETLK, unix.F_OFD_SETLK, unix.F_GETFL}, allowed},
 		{"ioctl", unix.SYS_IOCTL, 1, []uint64{unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCSETD, unix.TIOCSTI | high}, notPermitted},
-		{"fallocate", unix.SYS_FALLOCATE, 1, []uint64{0, high}, unix.SECCOMP_RET_USER_NOTIF},
+		{"fallocate", unix.SYS_FALLOCATE, 1, []uint64{0, high}, allowed},
 		{"fallocate", unix.SYS_FALLOCATE, 1, []uint64{unix.FALLOC_FL_KEEP_SIZE, unix.FALLOC_FL_ZERO_RANGE}, unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)},
 		{"fallocate", unix.SYS_FALLOCATE, 1, []uint64{unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE}, allowed},
 		{"personality", unix.SYS_PERSONALITY, 0, []uint64{0, perLinux32, addrNoRandomize, 1<<32 - 1, 1<<64 - 1}, allowed},
