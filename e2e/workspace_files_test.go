@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
@@ -26,10 +28,32 @@ func TestFilesOfAWorkspaceNeedNoSandbox(t *testing.T) {
 	defer body.Close()
 	equal(t, "its content", string(must(io.ReadAll(body))(t)), "content")
 
+	s.job(t, api.RunJobRequest{Command: "ln -s missing/../../tmp/lost astray", Workspace: in.Name})
+	astray := api.UploadWorkspaceFileRequest{AtWorkspacePath: api.AtWorkspacePath{InWorkspace: in, Path: "astray"}}
+	refused(t, errorOf(s.UploadWorkspaceFile(ctx, astray, strings.NewReader("x"))), api.InvalidArgument, "leaves the workspace")
+
 	eventually(t, "it is deleted", func() bool { return errorOf(s.DeleteWorkspace(ctx, in)) == nil })
 	must(s.CreateWorkspace(ctx, api.CreateWorkspaceRequest{InWorkspace: in}))(t)
 	upload.WorkspaceID = first.WorkspaceID
 	refused(t, errorOf(s.UploadWorkspaceFile(ctx, upload, strings.NewReader("x"))), api.NotFound, "another id")
+}
+
+func TestMoreUploadsThanRunAtOnceWaitTheirTurn(t *testing.T) {
+	s := oneProject(t, api.GrantRun)
+	ctx, in := t.Context(), api.InWorkspace{InProject: s.project, Name: "kept"}
+	must(s.CreateWorkspace(ctx, api.CreateWorkspaceRequest{InWorkspace: in}))(t)
+	var uploads sync.WaitGroup
+	for n := range 100 {
+		uploads.Go(func() {
+			at := api.AtWorkspacePath{InWorkspace: in, Path: fmt.Sprint("folder/", n)}
+			upload := api.UploadWorkspaceFileRequest{AtWorkspacePath: at}
+			if _, err := s.UploadWorkspaceFile(ctx, upload, strings.NewReader("x")); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	uploads.Wait()
+	equal(t, "the files", s.job(t, api.RunJobRequest{Command: "cat folder/* | wc -c", Workspace: in.Name}).Output, "100\n")
 }
 
 func TestAFolderOfTheHostIsNoVolume(t *testing.T) {

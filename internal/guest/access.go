@@ -54,12 +54,19 @@ func checkWithinWork(name string) (guestapi.Reply, error) {
 	}
 	defer work.Close()
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH}
-	fd, err := unix.Openat2(int(work.Fd()), "."+strings.TrimPrefix(name, guestapi.WorkDir), &how)
-	if err == nil {
-		unix.Close(fd)
-	} else if errors.Is(err, unix.EXDEV) {
-		return guestapi.Reply{}, api.Errorf(api.InvalidArgument,
-			"path leads through a link that is absolute or leaves the workspace; name the link's target instead")
+	// The kernel gives up on ".." if anything on the machine was renamed or mounted meanwhile.
+	const tries = 1000
+	for range tries {
+		switch fd, err := unix.Openat2(int(work.Fd()), "."+strings.TrimPrefix(name, guestapi.WorkDir), &how); {
+		case errors.Is(err, unix.EAGAIN):
+			continue
+		case errors.Is(err, unix.EXDEV):
+			return guestapi.Reply{}, api.Errorf(api.InvalidArgument,
+				"path leads through a link that is absolute or leaves the workspace; name the link's target instead")
+		case err == nil:
+			unix.Close(fd)
+		}
+		return guestapi.Reply{}, nil
 	}
-	return guestapi.Reply{}, nil
+	return guestapi.Reply{}, api.Errorf(api.Unavailable, "path cannot be followed while so much is renamed; try again")
 }

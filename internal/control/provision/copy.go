@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -62,7 +63,7 @@ func (p *Provisioner) copyInSandbox(
 	if !filepath.IsLocal(name) {
 		return api.Errorf(api.InvalidArgument, "path leads outside the workspace; give one that is relative to it")
 	}
-	s, _, err := p.createThrowaway(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name})
+	s, _, err := p.createThrowaway(ctx, Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name}, 0)
 	if err != nil {
 		return err
 	}
@@ -71,33 +72,40 @@ func (p *Provisioner) copyInSandbox(
 }
 
 // createThrowaway returns a sandbox for a copy, which runs no command and has no record.
-func (p *Provisioner) createThrowaway(ctx context.Context, w Work) (*sandbox.Sandbox, mounts, error) {
-	uncount := func() { p.countCopy(w.Subject.ProjectID, -1) }
-	if p.countCopy(w.Subject.ProjectID, +1) > maxCopies {
-		uncount()
-		message := fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; "+
-			"wait for some to end", maxCopies)
-		return nil, nil, &api.Error{Code: api.QuotaExceeded, Message: message, RetryAfter: 1}
+// If the project has too many, it waits for up to the given time.
+func (p *Provisioner) createThrowaway(
+	ctx context.Context, w Work, wait time.Duration,
+) (*sandbox.Sandbox, mounts, error) {
+	release, err := p.countCopy(ctx, w.Subject.ProjectID, wait)
+	if err != nil {
+		return nil, nil, err
 	}
 	s, mounted, err := p.create(ctx, w, nil)
 	if err != nil {
-		uncount()
+		release()
 		return nil, nil, err
 	}
-	s.OnClose(uncount)
+	s.OnClose(release)
 	return s, mounted, nil
 }
 
-func (p *Provisioner) countCopy(project string, change int) int {
-	p.copiesMu.Lock()
-	defer p.copiesMu.Unlock()
-	if p.copies == nil {
-		p.copies = map[string]int{}
+func (p *Provisioner) countCopy(ctx context.Context, project string, wait time.Duration) (release func(), err error) {
+	stored, _ := p.copies.LoadOrStore(project, make(chan struct{}, maxCopies))
+	inProgress, _ := stored.(chan struct{})
+	release = func() { <-inProgress }
+	select {
+	case inProgress <- struct{}{}:
+		return release, nil
+	default: // below, a wait that is over could win against a free place
 	}
-	p.copies[project] += change
-	count := p.copies[project]
-	if count == 0 {
-		delete(p.copies, project)
+	select {
+	case inProgress <- struct{}{}:
+		return release, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-time.After(wait):
+		message := fmt.Sprintf("the project has the %d copies of workspaces in progress that it may have; "+
+			"wait for some to end", maxCopies)
+		return nil, &api.Error{Code: api.QuotaExceeded, Message: message, RetryAfter: 1}
 	}
-	return count
 }

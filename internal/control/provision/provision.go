@@ -41,9 +41,8 @@ type Provisioner struct {
 	Audit      *audit.Trail
 	Sandboxes  *sandbox.Manager
 
-	tools    sync.Map // of []string, by the image's layer
-	copiesMu sync.Mutex
-	copies   map[string]int // in progress, by project
+	tools  sync.Map // of []string, by the image's layer
+	copies sync.Map // of channels that hold an element for each copy in progress, by project
 }
 
 // Work describes the sandbox of a lease or a job.

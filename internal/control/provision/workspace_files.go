@@ -6,12 +6,17 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 )
+
+// turnTimeout is how long a call waits for other copies to end, since programs send many files at once.
+// It has an end, because those copies may be downloads that wait for this upload.
+const turnTimeout = 30 * time.Second
 
 // A workspaceFile is a path of a workspace, in a throwaway sandbox that has the workspace's masks.
 type workspaceFile struct {
@@ -40,7 +45,7 @@ func (p *Provisioner) openWorkspaceFile(
 		return nil, err
 	}
 	work := Work{Subject: api.Event{ProjectID: r.ProjectID}, Workspace: r.Name}
-	made, mounted, err := p.createThrowaway(ctx, work)
+	made, mounted, err := p.createThrowaway(ctx, work, turnTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +144,16 @@ func (p *Provisioner) UploadToWorkspace(
 		f.Shutdown() // the guest may be putting the file in place, and must undo that before it is killed
 		return api.FileInfo{}, err
 	}
-	return fromTop(f.Guest.SetAccess(ctx, f.asRoot, r.FileAccess))
+	return f.finishNew(ctx, r.FileAccess)
+}
+
+// finishNew sets the access of what a call has made. It checks the path again, since a link can lead out through
+// a folder that the call has only now made, and what lands outside is lost with the sandbox.
+func (f *workspaceFile) finishNew(ctx context.Context, access api.FileAccess) (api.FileInfo, error) {
+	if err := f.Guest.CheckWithinWork(ctx, f.asRoot); err != nil {
+		return api.FileInfo{}, err
+	}
+	return fromTop(f.Guest.SetAccess(ctx, f.asRoot, access))
 }
 
 // MakeFolderInWorkspace makes a folder.
@@ -162,7 +176,7 @@ func (p *Provisioner) MakeFolderInWorkspace(
 	made, err := f.Guest.MakeFolder(ctx, f.asUser)
 	switch {
 	case err == nil && made.Created:
-		return fromTop(f.Guest.SetAccess(ctx, f.asRoot, r.FileAccess))
+		return f.finishNew(ctx, r.FileAccess)
 	case err == nil && !r.Parents:
 		err = errTaken // by another call, since the check
 	}
