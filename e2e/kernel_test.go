@@ -109,7 +109,7 @@ const allocator = `#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 int main(int count, char **arguments) {
-	int fd = open(arguments[1], atoi(arguments[2]), 0644);
+	int fd = open(arguments[1], atoi(arguments[2]), strcmp(arguments[1], "sealed") ? 0644 : 0444);
 	int failure = posix_fallocate(fd, atoll(arguments[3]), atoll(arguments[4]));
 	struct stat file = {0};
 	fstat(fd, &file);
@@ -119,7 +119,7 @@ int main(int count, char **arguments) {
 func TestFallocateWorksUnderMusl(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		b.compile(t, "musl-gcc", allocator)
-		b.sh(t, "echo kept >old; mkfifo pipe")
+		b.sh(t, "echo kept >old; mkfifo pipe; truncate -s 2M holes; truncate -s 2G /dev/shm/holes")
 		const create = os.O_RDWR | os.O_CREATE
 		for _, c := range []struct {
 			file           string
@@ -130,6 +130,9 @@ func TestFallocateWorksUnderMusl(t *testing.T) {
 			{"new", create, 0, 3 << 20, "ok 3145728"},
 			{"new", os.O_WRONLY, 0, 10, "ok 3145728"},
 			{"old", os.O_WRONLY, 100, 23, "ok 123"},
+			{"holes", os.O_RDWR, 0, 2 << 20, "ok 2097152"},
+			{"far", create, 1 << 40, 10, "ok 1099511627786"},
+			{"/dev/shm/holes", os.O_RDWR, 0, 2 << 30, "No space left on device 2147483648"},
 			{"/dev/shm/new", create, 0, 1 << 20, "ok 1048576"},
 			{"/dev/shm/new", create, 0, 2 << 30, "No space left on device 1048576"},
 			{"old", os.O_RDONLY, 0, 200, "Bad file descriptor 123"},
@@ -144,8 +147,41 @@ func TestFallocateWorksUnderMusl(t *testing.T) {
 			equal(t, call, b.sh(t, call), c.want)
 		}
 		equal(t, "the old content", b.sh(t, `tr -d '\0' <old`), "kept\n")
-		equal(t, "the disk is taken", b.sh(t, "echo $(($(stat -c '%b * %B >= %s' new)))"), "1\n")
+		equal(t, "the disk is taken", b.sh(t, "echo $(($(stat -c '%b * %B >= %s &&' new holes) 1))"), "1\n")
+		if b.sandbox.Features.RootUser {
+			equal(t, "a file that is created read-only", b.sh(t, fmt.Sprint("./main sealed ", create, " 0 10")), "ok 10")
+		}
 	})
+}
+
+func TestCallsOfFallocateThatWaitCostTheGuestNoThreads(t *testing.T) {
+	testenv.NeedPrograms(t, "python3")
+	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	threads := b.sh(t, `python3 -c '
+import os, threading
+start = threading.Barrier(100)
+def allocate(name):
+    file = os.open(name, os.O_WRONLY | os.O_CREAT)
+    start.wait()
+    os.posix_fallocate(file, 0, 2 << 20)
+for n in range(100): threading.Thread(target=allocate, args=[str(n)]).start()
+' && test $(find -size 2M | wc -l) = 100 && ls /proc/1/task | wc -l`)
+	if must(strconv.Atoi(strings.TrimSpace(threads)))(t) > 40 {
+		t.Errorf("the guest has %s threads", threads)
+	}
+}
+
+func TestPauseAndKillEndALongFallocate(t *testing.T) {
+	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	const begun, cutShort = "until test -s %s; do :; done", "echo $(($(stat -c '%%b * %%B < 2 << 30' %s)))"
+	paused := b.start(t, "fallocate -l 2G paused")
+	b.sh(t, fmt.Sprintf(begun, "paused"))
+	must(b.PauseSandbox(t.Context(), b.InSandbox))(t)
+	b.resume(t)
+	equal(t, "its status", *paused.wait(t).ExitCode, 0)
+	equal(t, "its length", b.sh(t, "stat -c %s paused; rm paused"), "2147483648\n")
+	b.sh(t, "fallocate -l 2G killed & "+fmt.Sprintf(begun, "killed")+"; kill -KILL $!; wait")
+	equal(t, "a call that is killed", b.sh(t, fmt.Sprintf(cutShort, "killed")), "1\n")
 }
 
 func TestFallocateTakesNothingOfADiskThatIsTooSmall(t *testing.T) {
@@ -177,6 +213,18 @@ print(*os.listdir("/dev/mqueue"))'`), "80\necho\nqueue\n")
 	})
 }
 
+func TestSandboxOutlivesTheRemovalOfWork(t *testing.T) {
+	eachProject(t, func(t *testing.T, s *server) {
+		b := s.rent(t, api.CreateSandboxRequest{})
+		b.rollBack(t, b.snapshot(t)) // so that it lies in a lower layer
+		b.shAs(t, b.users()[len(b.users())-1], "rm -r /work")
+		over := s.rent(t, api.CreateSandboxRequest{SnapshotID: b.snapshot(t), Workspace: "w"})
+		for _, b := range []box{b, over} {
+			equal(t, "the next command", b.sh(t, "touch file; pwd; stat -c '%U %a' ."), "/work\nuser 755\n")
+		}
+	})
+}
+
 func TestEachStartHasItsOwnBootID(t *testing.T) {
 	const file = "/proc/sys/kernel/random/boot_id"
 	eachBox(t, func(t *testing.T, b box) {
@@ -194,9 +242,10 @@ func TestEachStartHasItsOwnBootID(t *testing.T) {
 func TestOnlyHarmlessFilesOfProcCanBeRead(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		pid := strings.TrimSpace(b.sh(t, "sleep 600 >/dev/null 2>&1 & echo $!; ln -s /proc/1/task/1 thread"))
-		for _, path := range []string{"/proc/version", "/proc/sys/kernel/hostname", "/proc/mounts", "/proc/net/route", "/proc/" + pid + "/cgroup"} {
-			want := b.sh(t, "cat "+path)
-			equal(t, path, must(b.read(t, path))(t).Content, want)
+		for _, path := range []string{"/proc/version", "/proc/sys/kernel/hostname", "/proc/mounts", "/proc/net/route", "/proc/" + pid + "/cgroup", "/sys/devices/system/cpu/possible"} {
+			want, got := b.sh(t, "cat "+path), must(b.read(t, path))(t)
+			equal(t, path, got.Content, want)
+			equal(t, "more of it", got.More, false)
 			body := must(b.DownloadFile(t.Context(), api.DownloadFileRequest{AtPath: b.at(path), Mask: true}))(t)
 			equal(t, "a download", string(must(io.ReadAll(body))(t)), want)
 			body.Close()

@@ -44,6 +44,9 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 		tag:      tagOf(r.ID),
 		terminal: r.Terminal != nil,
 	}
+	if path.Clean(c.cwd) == guestapi.WorkDir {
+		restoreWork()
+	}
 	shell := findShell()
 	env := defaultEnv(account, shell)
 	if r.BareEnv {

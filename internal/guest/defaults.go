@@ -22,6 +22,17 @@ func workDir() string {
 	return guestapi.WorkDir
 }
 
+// restoreWork makes /work again if a command has removed it, or no command could start to mend that.
+// Where it fails, the command's start says why.
+func restoreWork() {
+	if unix.Mkdir(guestapi.WorkDir, 0o755) != nil {
+		return
+	}
+	if owner, err := findAccount(""); err == nil {
+		_ = unix.Lchown(guestapi.WorkDir, owner.uid, owner.gid)
+	}
+}
+
 // useImage takes over the user and the variables of the sandbox's image.
 func (g *guest) useImage(r *guestapi.Attach) {
 	if r.User != nil {

@@ -20,23 +20,44 @@ const maxProcFileBytes = 1 << 20
 var harmlessOfProcess = []string{"cgroup", "limits", "mountinfo", "mounts", "net", "stat", "statm", "status"}
 
 // openToRead is [openRegular] for reading, and also takes the harmless files of /proc.
-// Those have no size, so it returns a copy of one.
+// Those and the files of /sys state a size that is not theirs, so it returns a copy of one.
 func openToRead(name string) (*os.File, fs.FileInfo, error) {
 	file, info, err := openRegular(name, os.O_RDONLY)
-	if !errors.Is(err, errInProc) {
+	if errors.Is(err, errInProc) {
+		if file, err = openHarmless(name); err != nil {
+			return nil, nil, err
+		}
+	} else if err != nil || !isInSys(file) {
 		return file, info, err
 	}
-	content, mode, err := readHarmless(name)
+	defer file.Close()
+	return copyToMemory(file)
+}
+
+func isInSys(file *os.File) bool {
+	var system unix.Statfs_t
+	return unix.Fstatfs(int(file.Fd()), &system) == nil && system.Type == unix.SYSFS_MAGIC
+}
+
+func copyToMemory(original *os.File) (*os.File, fs.FileInfo, error) {
+	info, err := original.Stat()
 	if err != nil {
 		return nil, nil, err
 	}
-	fd, err := unix.MemfdCreate("proc", unix.MFD_CLOEXEC)
+	content, err := io.ReadAll(io.LimitReader(original, maxProcFileBytes+1))
+	if err != nil {
+		return nil, nil, err
+	} else if len(content) > maxProcFileBytes {
+		return nil, nil, api.Errorf(api.TooLarge,
+			"path is a file of the kernel's with more than %d bytes; use cat", maxProcFileBytes)
+	}
+	fd, err := unix.MemfdCreate("copy", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, nil, err
 	}
-	file = os.NewFile(uintptr(fd), name)
+	file := os.NewFile(uintptr(fd), original.Name())
 	_, err = file.WriteAt(content, 0)
-	if err = errors.Join(err, file.Chmod(mode)); err == nil {
+	if err = errors.Join(err, file.Chmod(info.Mode().Perm())); err == nil {
 		info, err = file.Stat()
 	}
 	if err != nil {
@@ -46,26 +67,18 @@ func openToRead(name string) (*os.File, fs.FileInfo, error) {
 	return file, info, nil
 }
 
-func readHarmless(name string) ([]byte, fs.FileMode, error) {
+func openHarmless(name string) (*os.File, error) {
 	file, err := openUnchecked(unix.AT_FDCWD, name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	defer file.Close()
 	// The kernel's name for what is open has no link in it, whatever the caller's had.
 	resolved, err := os.Readlink(descriptorPath(file))
 	if err != nil || !isInProc(file) || !isHarmless(resolved) {
-		return nil, 0, errInProc
+		file.Close()
+		return nil, errInProc
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, 0, err
-	}
-	content, err := io.ReadAll(io.LimitReader(file, maxProcFileBytes+1))
-	if len(content) > maxProcFileBytes {
-		err = api.Errorf(api.TooLarge, "path is a file of /proc with more than %d bytes; use cat", maxProcFileBytes)
-	}
-	return content, info.Mode().Perm(), err
+	return file, nil
 }
 
 func isHarmless(name string) bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/trees"
@@ -58,9 +59,13 @@ func seedsAbove(tree Tree, areas []string, owner ids.Range) (needed []Seed) {
 		var saved fs.FileInfo
 		for _, area := range areas {
 			if saved = entryIn(area, "/"+tree.Scratch+seed.At); saved != nil {
-				seed.Owner, seed.Mode = accessOf(saved, owner, seed.Owner)
 				break
 			}
+		}
+		if saved != nil && seed.At == guestapi.WorkDir && saved.Mode()&fs.ModeCharDevice != 0 {
+			saved = nil // a whiteout: it was removed, and a workspace needs it to be mounted on
+		} else if saved != nil {
+			seed.Owner, seed.Mode = accessOf(saved, owner, seed.Owner)
 		}
 		if saved == nil || slices.ContainsFunc(needed, func(inner Seed) bool { return disk.Within(inner.At, seed.At) }) {
 			needed = slices.Insert(needed, 0, seed)
