@@ -42,6 +42,11 @@ RUN --mount=type=secret,id=token,target=/home/app/.npmrc,uid=1234 wc -c < ~/.npm
 		equal(t, script, result.status, 1)
 		contains(t, result.stderr, "line 2", "the secret ci/token", `"`+file+`"`)
 	}
+	if must(w.Overview(t.Context(), w.project))(t).Features.WritableSystem {
+		contains(t, flagged(`FROM host
+RUN --mount=type=secret,id=token,env=T touch /noted && python3 -c "import os; os.setxattr('/noted', 'user.url', b'$T')"`).stderr,
+			"the secret ci/token", `"/noted"`)
+	}
 	equal(t, "a file that it has deleted again", flagged(given+"echo $T > /x; rm /x; touch /cache/harmless").status, 0)
 	contains(t, flagged(given+"ls /cache; echo $T > /cache/x").stderr, "harmless\n", "cache mount is dropped")
 	contains(t, w.build(t, "FROM BASE\nRUN --mount=type=cache,target=/cache echo found: $(ls /cache)."), "found: .")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +30,7 @@ type Leak struct {
 	File, Secret string
 }
 
-// FindSecret searches the names, links and content of those files in a folder that have changed since a time.
+// FindSecret searches the names, links, attributes and content of those files in a folder that have changed since a time.
 // It returns nil if they have none of the secrets.
 func FindSecret(ctx context.Context, folder string, secrets *mask.Set, since time.Time) (leak *Leak, err error) {
 	if secrets == nil {
@@ -61,7 +62,7 @@ type searcher struct {
 // inEntry returns the name of a secret that an entry has, or "".
 func (s searcher) inEntry(ctx context.Context, name string, stat *unix.Stat_t) (string, error) {
 	target, _ := os.Readlink(name) // most are no link
-	if secret := s.in([]byte(path.Base(name)+"\x00"+target), minFoundBytes); secret != "" {
+	if secret := s.in([]byte(path.Base(name)+"\x00"+target+s.attributesOf(name)), minFoundBytes); secret != "" {
 		return secret, nil
 	} else if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return "", nil
@@ -87,6 +88,19 @@ func (s searcher) inEntry(ctx context.Context, name string, stat *unix.Stat_t) (
 		}
 	}
 	return "", ctx.Err()
+}
+
+// attributesOf returns the names and values of a file's extended attributes, in which curl can note a URL.
+func (s searcher) attributesOf(name string) string {
+	var all strings.Builder
+	size, _ := unix.Llistxattr(name, s.buffer) // some file systems have none
+	for attribute := range strings.SplitSeq(string(s.buffer[:max(size, 0)]), "\x00") {
+		if strings.HasPrefix(attribute, "user.") {
+			size, _ := unix.Lgetxattr(name, attribute, s.buffer)
+			all.WriteString("\x00" + attribute + "\x00" + string(s.buffer[:max(size, 0)]))
+		}
+	}
+	return all.String()
 }
 
 func (s searcher) in(content []byte, leastBytes int) string {

@@ -226,6 +226,7 @@ func (s *stager) lower(layer image.Layer) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	defer idMap.Close()
 	mount, err := cloneMount(layer.Path, 0, unix.MountAttr{
 		Attr_set:  unix.MOUNT_ATTR_IDMAP | unix.MOUNT_ATTR_RDONLY,
 		Userns_fd: uint64(idMap.Fd()),

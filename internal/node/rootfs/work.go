@@ -56,11 +56,7 @@ func borrowMount(mount *os.File, attributes unix.MountAttr) (*os.File, error) {
 	if err := unix.MountSetattr(int(mount.Fd()), "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attributes); err != nil {
 		return nil, err
 	}
-	fd, err := unix.FcntlInt(mount.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), mount.Name()), nil
+	return duplicate(mount)
 }
 
 // Close leaves a mount that was attached in its place.
@@ -89,6 +85,7 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec, attributes u
 	if err != nil {
 		return nil, err
 	}
+	defer idMap.Close()
 	attributes.Attr_set |= unix.MOUNT_ATTR_IDMAP
 	attributes.Userns_fd = uint64(idMap.Fd())
 	mount, err := cloneMountAt(int(folder.Fd()), "", 0, attributes)

@@ -19,12 +19,15 @@ import (
 // entryBytes is what an entry counts as beside its content, since inodes run out too.
 const entryBytes = 4096
 
+// maxNamesBytes bounds the paths of one archive together, which the unpacker keeps in memory.
+const maxNamesBytes = 256 << 20
+
 // A refusalError is for the caller as it is, whatever else has gone wrong after it.
 type refusalError struct{ error }
 
 // defuse passes a layer to its unpacker without what could be turned against the host,
 // and has the meter count all that it will make.
-func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
+func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter, mostNamesBytes int) error {
 	top, err := os.Open(u.Root)
 	if err != nil {
 		return refusalError{err}
@@ -32,7 +35,7 @@ func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
 	defer top.Close()
 	to := tar.NewWriter(unpacker)
 	buffer := make([]byte, 256<<10)
-	for {
+	for namesBytes := 0; ; {
 		h, err := from.Next()
 		if errors.Is(err, io.EOF) {
 			return to.Close()
@@ -54,6 +57,9 @@ func (u Extraction) defuse(from *tar.Reader, unpacker *io.PipeWriter) error {
 			return refusalError{err}
 		} else if safe == nil {
 			continue
+		}
+		if namesBytes += len(safe.Name) + len(safe.Linkname); namesBytes > mostNamesBytes {
+			return refusalError{invalid("%s has more than %d MiB of paths", u.subject(), mostNamesBytes>>20)}
 		}
 		if u.Chown != nil {
 			safe.Uid, safe.Gid = u.Chown[0], u.Chown[1]

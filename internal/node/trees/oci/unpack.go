@@ -125,7 +125,7 @@ func (u Extraction) run(compressed io.Reader) (string, error) {
 	}()
 	sum := sha256.New()
 	content := io.TeeReader(plain, sum)
-	err = u.defuse(tar.NewReader(content), writer)
+	err = u.defuse(tar.NewReader(content), writer, maxNamesBytes)
 	if err == nil {
 		// The digest covers the padding too, of which there is never much.
 		_, err = io.Copy(io.Discard, io.LimitReader(content, maxDocumentBytes))
