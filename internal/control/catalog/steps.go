@@ -178,7 +178,7 @@ func (w *Workshop) Scaffolded(s System, folder string, erect func(*rootfs.Files)
 	return c.Host.Bare(slices.Insert(built.Trees[0].Layers, 0, image.Layer{Path: scaffold, Owned: true})), nil
 }
 
-// Amend returns a layer to go on top of a plain folder, with what change does to that. Its files are in an empty folder.
+// Amend returns a layer for the top of a plain folder, with what change does to that. It is made in an empty folder.
 func (w *Workshop) Amend(beneath, folder string, change func(*rootfs.Files) error) (string, error) {
 	c := w.catalog
 	bind := image.Bind{At: "/", Writable: true}

@@ -30,7 +30,7 @@ type Leak struct {
 	File, Secret string
 }
 
-// FindSecret searches the names, links, attributes and content of those files in a folder that have changed since a time.
+// FindSecret searches the names, links, attributes and content of the files in a folder that have changed since a time.
 // It returns nil if they have none of the secrets.
 func FindSecret(ctx context.Context, folder string, secrets *mask.Set, since time.Time) (leak *Leak, err error) {
 	if secrets == nil {

@@ -90,7 +90,7 @@ func (s Selection) walk(ctx context.Context, root string, visit func(name, onHos
 			return err
 		}
 		var pending []string // the folders on the way, which count once something in them does
-		err = filepath.WalkDir(top, func(onHost string, entry fs.DirEntry, err error) error {
+		err = filepath.WalkDir(top, func(onHost string, _ fs.DirEntry, err error) error {
 			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
