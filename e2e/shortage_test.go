@@ -3,14 +3,12 @@ package e2e
 import (
 	"database/sql"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	_ "modernc.org/sqlite"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 func TestBelowTheFloorOfDiskWorkWaitsOrIsRefused(t *testing.T) {
@@ -53,12 +51,18 @@ func TestMeasuringIsNotEvaded(t *testing.T) {
 	})
 }
 
-func TestSharedMemoryGoesWithItsProcess(t *testing.T) {
-	testenv.NeedRoot(t)
-	before := must(os.ReadFile("/proc/sys/kernel/shm_rmid_forced"))(t)
-	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
-	equal(t, "segments", b.sh(t, "ipcmk -M 1M >/dev/null; tail -n +2 /proc/sysvipc/shm"), "")
-	equal(t, "the host's setting", must(os.ReadFile("/proc/sys/kernel/shm_rmid_forced"))(t), before)
+func TestSharedMemoryLastsUntilMemoryRunsOut(t *testing.T) {
+	eachLimited(t, api.LimitMemory, api.Resources{MemoryMB: 64}, func(t *testing.T, b box) {
+		segment := func(mb int) string {
+			return fmt.Sprintf(`perl -e '$id = shmget(0, %d << 20, 0600); shmwrite($id, "x", $_ << 20, 1 << 20) for 0..%[1]d-1'`, mb)
+		}
+		const count = "tail -n +2 /proc/sysvipc/shm | wc -l"
+		b.sh(t, segment(40))
+		equal(t, "segments after their process", b.sh(t, count), "1\n")
+		equal(t, "a command that does not fit beside it", b.exec(t, overfill(40)).LimitReached, api.LimitMemory)
+		equal(t, "segments afterwards", b.sh(t, count), "0\n")
+		equal(t, "a command that fits now", b.exec(t, fill(40)).Outcome, exited(0))
+	})
 }
 
 func TestBelowTheFloorOfMemoryWorkIsRefused(t *testing.T) {

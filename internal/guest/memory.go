@@ -137,6 +137,7 @@ func (m *memoryLimit) enforce(processes []processStat) int64 {
 	if !awaitAll([]int{largest}, time.Now().Add(killTimeout)) {
 		return used // it is still giving its memory back
 	}
+	freeIdleSegments()
 	return m.enforce(liveProcesses())
 }
 

@@ -21,7 +21,7 @@ type memoryShare struct {
 
 func (s memoryShare) total() int64 { return s.private + s.shared }
 
-// measureMemory returns what processes use together with the files of /dev/shm, and the share of each.
+// measureMemory returns what processes use together with shared memory, and the share of each.
 // Parents must come before their children.
 func measureMemory(processes []processStat) (used int64, shares []memoryShare) {
 	shares = make([]memoryShare, len(processes))
@@ -38,7 +38,7 @@ func measureMemory(processes []processStat) (used int64, shares []memoryShare) {
 		used += share.private
 		shared += share.shared
 	}
-	// Mapped files of /dev/shm are in both figures.
+	// Shared memory that is mapped is in both figures.
 	return used + max(shared, sharedMemoryUsed()), shares
 }
 
@@ -84,10 +84,13 @@ func readMemoryShare(pid int) memoryShare {
 	return memoryShare{pid: pid, private: resident, resident: resident, shared: kB("RssShmem:")}
 }
 
-func sharedMemoryUsed() int64 {
-	var shm unix.Statfs_t
-	if unix.Statfs("/dev/shm", &shm) != nil {
-		return 0
+func sharedMemoryUsed() (used int64) {
+	for _, s := range readSegments() {
+		used += s.bytes
 	}
-	return int64(shm.Blocks-shm.Bfree) * shm.Bsize
+	var shm unix.Statfs_t
+	if unix.Statfs("/dev/shm", &shm) == nil {
+		used += int64(shm.Blocks-shm.Bfree) * shm.Bsize
+	}
+	return used
 }

@@ -172,6 +172,9 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	if ending.Reason == api.ReasonSignaled && t.isPaused() {
 		ending.Reason = api.ReasonLost // only the host can have sent that, as it does when it shuts down
 	}
+	if ending.Limit == api.LimitMemory {
+		freeIdleSegments()
+	}
 	p.session.commandExited()
 	if swept != nil {
 		<-swept // children that are shutting down may still print

@@ -79,8 +79,8 @@ func (i *instance) openGroup() (files []*os.File, roles []guestapi.Role, err err
 	return files, roles, err
 }
 
-// ipcSettings keep System V objects, which outlive their processes, from holding a sandbox's memory for good.
-var ipcSettings = map[string]string{"shm_rmid_forced": "1", "msgmni": "8", "sem": "32000 32000 500 1024"}
+// ipcSettings keep System V queues and semaphores, which outlive their processes, from holding much memory.
+var ipcSettings = map[string]string{"msgmni": "8", "sem": "32000 32000 500 1024"}
 
 // confineIPC changes the settings of the sandbox's own namespace, on a throwaway thread.
 // Some kernels let only the machine's root do so.
