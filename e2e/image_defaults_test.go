@@ -75,8 +75,13 @@ HEALTHCHECK CMD wget -qO- http://127.0.0.1/
 	contains(t, w.rent(t, api.CreateSandboxRequest{Image: "app"}).exec(t, look).Stderr, "No such file")
 	b := w.rent(t, api.CreateSandboxRequest{Image: "app", Entrypoint: new(true), AutoResume: true, Env: map[string]string{"WORD": "hi"}})
 	equal(t, "at once", b.sh(t, look), "root /srv hi\nready\n")
+	eventually(t, "the probes have left the list", func() bool {
+		return len(must(b.ListProcesses(t.Context(), api.ListProcessesRequest{InSandbox: b.InSandbox}))(t).Data) == 2
+	})
 	must(b.PauseSandboxWith(t.Context(), api.PauseSandboxRequest{InSandbox: b.InSandbox, Keep: api.KeepFiles}))(t)
-	equal(t, "after it was on disk", b.sh(t, look), "root /srv hi\nroot /srv hi\nready\n")
+	woken := b.exec(t, look)
+	equal(t, "after it was on disk", woken.Stdout, "root /srv hi\nroot /srv hi\nready\n")
+	equal(t, "a note of loss", woken.Note, "")
 
 	w.build(t, dockerfile+"LABEL sublet.entrypoint=true\nCMD [\"echo broken; exit 1\"]")
 	contains(t, w.rent(t, api.CreateSandboxRequest{Image: "app"}).sandbox.Note, "entrypoint has failed")

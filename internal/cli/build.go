@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +21,7 @@ import (
 
 func (a *app) buildCommand() *cobra.Command {
 	var request api.BuildImageRequest
-	var reach api.Reach
-	var file string
+	var file, network string
 	var secrets []string
 	var detach bool
 	command := &cobra.Command{
@@ -34,7 +34,9 @@ Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves
   sublet build -t app --secret id=npm,src=vault://npm/token .`,
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) (err error) {
 			request.InProject, request.MaxBytes = s.project, 1
-			request.Network, request.Narrowing = reach.Network, reach.Narrowing
+			if request.Network, err = parseBuildNetwork(network); err != nil {
+				return err
+			}
 			if len(request.Names) == 0 {
 				return errors.New(`give the image a name with -t, as in "sublet build -t tools ."`)
 			}
@@ -58,11 +60,20 @@ Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves
 	flags.BoolVar(&request.NoCache, "no-cache", false, "run every step, even one that is cached")
 	flags.Var((*seconds)(&request.Timeout), "timeout", "end the build after this long, such as 2h (default 1h)")
 	flags.BoolVarP(&detach, "detach", "d", false, "print the id of the build's job and leave it running")
-	labelFlag(flags, &request.Metadata, "label the build's job")
-	reachFlags(command, &reach)
-	flags.Lookup("network").Usage = "let it reach the hosts that the project allows (default true if the project may)"
+	flags.StringVar(&network, "network", "default", "the `mode`: none, or default for the hosts that the project allows")
+	narrowingFlags(flags, &request.Narrowing, "")
 	resourceFlags(flags, &request.Resources)
 	return command
+}
+
+// parseBuildNetwork takes Docker's words. It returns nil for the project's own.
+func parseBuildNetwork(mode string) (*bool, error) {
+	if mode != "none" && mode != "default" {
+		return nil, errors.New("--network takes none or default; no build has the host's network")
+	} else if mode == "none" {
+		return new(false), nil
+	}
+	return nil, nil //nolint:nilnil // the server decides
 }
 
 // parseBuildSecrets repeats no flag, in which someone may have written a value.
@@ -161,9 +172,14 @@ func (a *app) build(ctx context.Context, s *session, request api.BuildImageReque
 		return a.print(job.JobSummary, job.JobID)
 	}
 	end, err := s.followJob(ctx, false, start)
-	if end.ExitCode == nil || *end.ExitCode != 0 {
+	switch failed := end.ExitCode == nil || *end.ExitCode != 0; {
+	case failed && end.signaled:
+		return &exit{statusSignal + int(syscall.SIGINT), errors.New("the build was interrupted")}
+	case end.Reason == api.ReasonLost:
+		return errors.New("the server stopped during the build; start it again, and its finished steps are cached")
+	case failed:
 		return err
-	} else if !a.json {
+	case !a.json:
 		return a.print(nil, job.Build.Names[0])
 	}
 	image, err := s.GetProjectImage(ctx, s.image(job.Build.Names[0]))

@@ -106,7 +106,7 @@ func fetchAll[T any](limit int, fetch func(api.Page) (api.List[T], error)) (api.
 		}
 		list, err := fetch(page)
 		if err != nil {
-			return all, err
+			return api.List[T]{Data: all.Data}, err
 		}
 		all.Data, all.NextCursor = append(all.Data, list.Data...), list.NextCursor
 	}

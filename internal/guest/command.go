@@ -46,6 +46,8 @@ func newCommand(r *guestapi.Start, sandboxEnv, ownEnv map[string]string) (*comma
 	}
 	if path.Clean(c.cwd) == guestapi.WorkDir {
 		restoreWork()
+	} else if r.Cwd == "~" && account.do(func() error { return checkCwd(c.cwd) }) != nil {
+		c.cwd = "/" // as at a login: a service's account often has no home
 	}
 	shell := findShell()
 	env := defaultEnv(account, shell)

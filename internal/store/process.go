@@ -83,6 +83,11 @@ func ProcessEnd(p Process, events ...api.Event) Write {
 	}, true, events)
 }
 
+// ProcessForgotten returns the write that deletes the record of a process which has ended.
+func ProcessForgotten(p Process, events ...api.Event) Write {
+	return update(deleteProcess(p.Sandbox, p.ID), true, events)
+}
+
 // Process returns one of a sandbox's processes.
 func (s *Store) Process(ctx context.Context, sandbox, id string) (Process, error) {
 	return one[Process](ctx, s, processes.selectAll+"WHERE sandbox_id = $1 AND id = $2", sandbox, id)

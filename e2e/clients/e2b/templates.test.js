@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path'
 import { test } from 'node:test'
 import { Sandbox, administer, asTheirs, control, e2b, eventually, fails, rent, sh } from './setup.js'
 
-const { BuildError, Template, waitForFile, waitForPort } = e2b
+const { BuildError, Template, waitForFile, waitForPort, waitForProcess } = e2b
 const { BASE_IMAGE, CONTEXT } = process.env
 const stranger = { apiKey: asTheirs(process.env.STRANGER_TOKEN) }
 
@@ -16,6 +16,16 @@ async function build(template, name, options) {
   let log = ''
   const built = await Template.build(template, name, { ...options, onBuildLogs: (entry) => (log += `${entry.message}\n`) })
   return { ...built, log }
+}
+
+/** Builds an image as "sublet build" does, which is no template. */
+async function buildImage(name, steps) {
+  const { status } = await fetch(`${process.env.E2B_SANDBOX_URL}/v1/projects/${process.env.PROJECT}/builds`, {
+    method: 'POST',
+    headers: { Authorization: `Bearer ${process.env.E2B_API_KEY}`, 'Content-Type': 'application/json' },
+    body: JSON.stringify({ names: [name], dockerfile: `FROM ${BASE_IMAGE}\n${steps}`, wait: 120 }),
+  })
+  assert.equal(status, 200)
 }
 
 function put(files) {
@@ -95,6 +105,12 @@ test('each sandbox has its start command running, and ready', async (t) => {
   assert.match(body[0].error?.message ?? 'no error', /start command/)
 })
 
+test("a snapshot has its template's size", async (t) => {
+  await build(busybox().setStartCmd('exec sleep 600', waitForProcess('sleep')), 'small', { memoryMB: 128 })
+  const { snapshotId } = await (await rent(t, 'small')).createSnapshot()
+  assert.equal((await (await rent(t, snapshotId)).getInfo()).memoryMB, 128)
+})
+
 test('a failure names its step', async () => {
   const failure = async (template) => {
     const started = await Template.buildInBackground(template, 'failing')
@@ -104,7 +120,7 @@ test('a failure names its step', async () => {
   const { step, message, logEntries } = await failure(busybox().setEnvs({ A: 'b' }).runCmd('echo why; exit 3').runCmd('true'))
   assert.deepEqual([step, /exited with 3/.test(message), logEntries.some((entry) => entry.message === 'why')], ['2', true, true])
   assert.equal((await failure(Template().fromImage(`${BASE_IMAGE}-absent`))).step, 'base')
-  assert.equal((await failure(busybox().setStartCmd('exit 1', waitForFile('never')))).step, 'finalize')
+  assert.match((await failure(busybox().setStartCmd('exit 1', waitForFile('never')))).message, /finalize: The start command has failed/)
   await fails(build(busybox().runCmd('true', { user: 'absent' }), 'failing'), BuildError, /absent/)
   await fails(build(busybox().setUser('a\nRUN b'), 'failing'), BuildError, /400.*step 1/)
   await fails(build(busybox().runCmd('true').runCmd('x'.repeat(1 << 16)), 'failing'), BuildError, /step 2.*64 KiB/)
@@ -118,7 +134,7 @@ test('tags name builds', async (t) => {
   const version = async (name) => sh(await rent(t, name), 'cat version')
   const first = await build(busybox().runCmd('echo 1 > version'), 'tagged:v1', { tags: ['stable'] })
   assert.deepEqual(first.tags.toSorted(), ['stable', 'v1'])
-  await fails(Sandbox.create('tagged'), e2b.SandboxError, /404.*not found/)
+  await fails(Sandbox.create('tagged'), e2b.SandboxError, /404.*not found(?=.*tagged:v1)(?=.*tagged:stable)/)
   const second = await build(busybox().runCmd('echo 2 > version'), 'tagged')
   assert.deepEqual([await version('tagged:stable'), await version('tagged')], ['1\n', '2\n'])
 
@@ -154,14 +170,15 @@ test('an upload URL is good for its own files, while its token is', async () => 
   assert.equal(await status(url), 401)
 })
 
+test("commands start in an image's WORKDIR, and need no home", async (t) => {
+  const homeless = 'RUN echo app:x:999:999::/nonexistent:/bin/sh >> /etc/passwd\nUSER app'
+  await buildImage('homeless', homeless)
+  await buildImage('placed', `${homeless}\nWORKDIR /app`)
+  assert.deepEqual([await sh(await rent(t, 'homeless'), 'pwd'), await sh(await rent(t, 'placed'), 'pwd')], ['/\n', '/app\n'])
+})
+
 test("user owns its home and its volumes where the base has given away user's usual id", async (t) => {
-  const dockerfile = `FROM ${BASE_IMAGE}\nRUN echo node:x:1000:1000::/home/node:/bin/sh >> /etc/passwd\nUSER node`
-  const { status } = await fetch(`${process.env.E2B_SANDBOX_URL}/v1/projects/${process.env.PROJECT}/builds`, {
-    method: 'POST',
-    headers: { Authorization: `Bearer ${process.env.E2B_API_KEY}`, 'Content-Type': 'application/json' },
-    body: JSON.stringify({ names: ['node:1'], dockerfile, wait: 120 }),
-  })
-  assert.equal(status, 200)
+  await buildImage('node:1', 'RUN echo node:x:1000:1000::/home/node:/bin/sh >> /etc/passwd\nUSER node')
   await build(Template().fromImage('node:1').runCmd('whoami > built'), 'on-node')
   const volume = await e2b.Volume.create('data')
   const sandbox = await rent(t, 'on-node', { volumeMounts: { '/data': volume } })

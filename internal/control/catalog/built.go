@@ -21,7 +21,10 @@ const maxBuiltImages = 1000
 func BuiltNames(texts []string) (names []string, err error) {
 	for _, text := range texts {
 		name, err := NameOf(text)
-		if err != nil || name == image.Host || name == Scratch || strings.Contains(name, "@") {
+		if name == image.Host || name == Scratch {
+			return nil, api.Errorf(api.InvalidArgument, "%.64q cannot name an image, since FROM gives it a meaning; "+
+				"choose another name", name)
+		} else if err != nil || strings.Contains(name, "@") {
 			return nil, api.Errorf(api.InvalidArgument, "%.64q is no name for an image; "+
 				"use lower-case letters and digits, perhaps with a tag, as in tools or team/tools:1.2", text)
 		}
@@ -131,4 +134,18 @@ func showBuilt(r store.BuiltImage) api.Image {
 		Image: r.Name, Ready: true, ImageID: idOf(r.Layer), ProjectID: r.Project, JobID: r.Job, Labels: r.Labels,
 		SizeBytes: r.Bytes, CreatedAt: store.Optional(r.CreatedAt),
 	}
+}
+
+// tagsOf lists, for an error, the project's images that differ from a name only in their tag.
+func (c *Catalog) tagsOf(ctx context.Context, project, name string) string {
+	const mostNamed = 10
+	if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
+		name = name[:colon]
+	}
+	images, _ := c.Store.BuiltImages(ctx, project, name+":", api.Page{Limit: mostNamed}) // the error stands without
+	names := store.Show(images, func(r store.BuiltImage) string { return r.Name }).Data
+	if images.NextCursor != nil {
+		names = append(names, "more")
+	}
+	return strings.Join(names, ", ")
 }

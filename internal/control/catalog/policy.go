@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -129,15 +130,18 @@ func (c *Catalog) checkOverlays() error {
 }
 
 // permitPull keeps a project from reaching, by way of an image's name, hosts that its network does not.
-func permitPull(policy *project.Policy) error {
+func (c *Catalog) permitPull(ctx context.Context, policy *project.Policy, name string) error {
 	reachesAll := policy.Grants.Has(api.GrantEgress) && slices.Contains(policy.Network.AllowHosts, "*")
 	if policy.Limits.AllowImages != nil || reachesAll {
 		return nil
 	}
+	if tags := c.tagsOf(ctx, policy.ID, name); tags != "" {
+		return api.Errorf(api.NotFound, "the project has no image %s; it has %s", name, tags)
+	}
 	return api.Errorf(api.PermissionDenied,
-		`the image is not on the server's machine, and the project may not have it pulled. `+
+		`the project has not built %s, which is not on the server's machine, and it may not have that pulled. `+
 			`An operator can run "sublet image pull", or allow it with: sublet project limits %s --allow-images LIST`,
-		policy.ID)
+		name, policy.ID)
 }
 
 // accessOf gives a project the operator's logins and private

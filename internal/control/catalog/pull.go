@@ -70,7 +70,7 @@ func (p *pull) progress(n int) {
 func (c *Catalog) pullFor(
 	ctx context.Context, caller project.Caller, policy *project.Policy, name string,
 ) (store.Image, error) {
-	if err := permitPull(policy); err != nil {
+	if err := c.permitPull(ctx, policy, name); err != nil {
 		return store.Image{}, err
 	}
 	access := accessOf(policy, name)

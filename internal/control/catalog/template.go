@@ -74,7 +74,7 @@ func (c *Catalog) findBuiltTemplate(ctx context.Context, project, template strin
 	others, err := c.Store.BuiltImages(ctx, project, related, api.Page{Limit: 1})
 	if err == nil && len(others.Data) > 0 {
 		err = api.Errorf(api.NotFound, "the template was not found with that tag; the project has %s",
-			others.Data[0].Name)
+			c.tagsOf(ctx, project, name))
 	}
 	return "", err
 }

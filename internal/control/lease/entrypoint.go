@@ -20,6 +20,9 @@ import (
 // healthWait is how long a call waits for an entrypoint to pass its image's HEALTHCHECK.
 const healthWait = 45 * time.Second
 
+// These are the tags of the processes that an image has a sandbox start.
+const entrypointTag, healthCheckTag = "entrypoint", "healthcheck"
+
 // configOf returns the configuration of a sandbox's image, which is empty for the host's.
 func (s *Service) configOf(origin store.Origin) v1.Config {
 	return cmp.Or(s.Provisioner.Catalog.NotesOf(origin).Config, &v1.ConfigFile{}).Config
@@ -86,7 +89,7 @@ func (l *lease) awaitEntrypoint() string {
 
 // runEntrypoint starts it as a process, and returns when that is healthy. Otherwise it returns a note.
 func (l *lease) runEntrypoint(config v1.Config) string {
-	main, err := l.startAsImage(config, "entrypoint", entrypointOf(config), 0)
+	main, err := l.startAsImage(config, command{tag: entrypointTag, Start: guestapi.Start{Argv: entrypointOf(config)}})
 	if err != nil {
 		return "The image's entrypoint could not be started: " + explained(err)
 	}
@@ -94,11 +97,13 @@ func (l *lease) runEntrypoint(config v1.Config) string {
 	if check == nil {
 		return ""
 	}
+	try := command{tag: healthCheckTag, fleeting: true}
+	try.Argv, try.Timeout = check, cmp.Or(config.Healthcheck.Timeout, healthWait)
 	ctx, cancel := context.WithTimeout(context.Background(), healthWait)
 	defer cancel()
 	const longestPause = 2 * time.Second
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(pause*3/2, longestPause) {
-		probe, err := l.startAsImage(config, "healthcheck", check, cmp.Or(config.Healthcheck.Timeout, healthWait))
+		probe, err := l.startAsImage(config, try)
 		if err != nil {
 			return "The image's HEALTHCHECK could not be started: " + explained(err)
 		} else if probe.Wait(ctx, healthWait) && succeeded(probe) {
@@ -110,8 +115,13 @@ func (l *lease) runEntrypoint(config v1.Config) string {
 			return fmt.Sprintf("The image's entrypoint has failed; the output of the process %s says why.", main.ID)
 		}
 	}
-	return fmt.Sprintf("The image's entrypoint, the process %s, has not passed its HEALTHCHECK in %.0f seconds.",
+	note := fmt.Sprintf("The image's entrypoint, the process %s, has not passed its HEALTHCHECK in %.0f seconds.",
 		main.ID, healthWait.Seconds())
+	try.fleeting = false
+	if last, err := l.startAsImage(config, try); err == nil {
+		note += fmt.Sprintf(" The process %s is one more try, whose output may say why.", last.ID)
+	}
+	return note
 }
 
 func succeeded(p *process.Process) bool {
@@ -133,13 +143,9 @@ func healthCheckOf(config v1.Config) []string {
 }
 
 // startAsImage starts a program as a container would: as the image's USER or else as root, and in its WORKDIR.
-func (l *lease) startAsImage(
-	config v1.Config, tag string, argv []string, timeout time.Duration,
-) (*process.Process, error) {
+func (l *lease) startAsImage(config v1.Config, c command) (*process.Process, error) {
 	h := handle{record: l.Record(), lease: l}
-	c := command{tag: tag, Start: guestapi.Start{
-		Argv: argv, Script: shellescape.QuoteCommand(argv), Cwd: cmp.Or(config.WorkingDir, "/"), Timeout: timeout,
-	}}
+	c.Script, c.Cwd = shellescape.QuoteCommand(c.Argv), cmp.Or(config.WorkingDir, "/")
 	if config.User == "" {
 		c.User = "root"
 	}

@@ -50,10 +50,12 @@ func joinNotes(first, second string) string {
 
 // lossNote names what ends with a sandbox's guest: its commands, and the programs that earlier ones have left running,
 // if the guest could still tell those. It is empty if nothing does.
-func lossNote(commands []store.Process, leftovers []string, knowsLeftovers bool) string {
+func lossNote(sandbox store.Sandbox, commands []store.Process, leftovers []string, knowsLeftovers bool) string {
 	const mostNamed = 10
-	// A code context tells of its own loss, with its next cell.
-	commands = slices.DeleteFunc(commands, func(p store.Process) bool { return p.ContextID != "" })
+	// A code context tells of its own loss, with its next cell, and an entrypoint starts again by itself.
+	commands = slices.DeleteFunc(commands, func(p store.Process) bool {
+		return p.ContextID != "" || sandbox.Entrypoint && (p.Tag == entrypointTag || p.Tag == healthCheckTag)
+	})
 	slices.SortFunc(commands, func(a, b store.Process) int { return strings.Compare(a.ID, b.ID) })
 	var lost []string
 	for _, p := range commands[:min(len(commands), mostNamed)] {
@@ -80,7 +82,7 @@ func (l *lease) noteLoss(lost store.Process) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if record := l.Record(); isLive(record) && !strings.Contains(record.Untold, lost.ID) {
-		record.Untold = joinNotes(lossNote([]store.Process{lost}, nil, true), record.Untold)
+		record.Untold = joinNotes(lossNote(record, []store.Process{lost}, nil, true), record.Untold)
 		_ = l.save(record) // its own record says so too
 	}
 }

@@ -103,7 +103,7 @@ func (l *lease) resumeOnDisk(lost []store.Process) {
 	switch record := l.Record(); {
 	case l.service.isOver(record): // its clock ends it, once its rollback is finished
 	case !record.OnDisk:
-		record.Untold = joinNotes(lossNote(lost, nil, false), record.Untold)
+		record.Untold = joinNotes(lossNote(record, lost, nil, false), record.Untold)
 		l.set(record)
 		l.outlast(api.EndLost)
 	case record.State == api.StateRunning && time.Until(record.TimeoutAt) > 0: // a rollback was cut short
@@ -158,7 +158,7 @@ func (l *lease) resume(ctx context.Context) bool {
 // resumeProcess follows a process, or records its end. The lease is nil if its own end is on record.
 func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Process) (*process.Process, error) {
 	if l != nil && l.sandbox().Alive() {
-		if p, err := l.track(record); err == nil {
+		if p, err := l.track(record, false); err == nil {
 			p.Resume(l.sandbox().Guest)
 			return p, nil
 		}

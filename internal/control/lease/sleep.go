@@ -35,7 +35,8 @@ func (l *lease) withoutGuest(record store.Sandbox) store.Sandbox {
 		}
 	}
 	if s := l.sandbox(); !s.Stopped() {
-		record.Untold = joinNotes(lossNote(lost, s.Guest.Activity().Leftovers, s.Alive()), record.Untold)
+		note := lossNote(record, lost, s.Guest.Activity().Leftovers, s.Alive())
+		record.Untold = joinNotes(note, record.Untold)
 	}
 	record.OnDisk, record.Idle = true, false
 	return record

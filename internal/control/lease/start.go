@@ -104,6 +104,8 @@ func startOf(c api.Command) guestapi.Start {
 type command struct {
 	env map[string]string
 	tag string
+	// fleeting leaves no record and no log once the command has ended. Its events stay.
+	fleeting bool
 	// in is the code context of an interpreter or a cell.
 	in store.Context
 	guestapi.Start
@@ -177,7 +179,7 @@ func (s *Service) startCommand(
 	if pass.Label(c.in.ID) != c.in.ID {
 		return record, nil, api.Errorf(api.InvalidArgument, "context_id holds a secret; choose another")
 	}
-	if p, err = h.lease.track(record); err != nil {
+	if p, err = h.lease.track(record, c.fleeting); err != nil {
 		return record, nil, err
 	}
 	event := caller.Event(api.KindCommandStart)

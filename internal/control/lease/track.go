@@ -26,7 +26,7 @@ type tracked struct {
 }
 
 // track returns the process of a record, which is in the lease's table from now on.
-func (l *lease) track(record store.Process) (*process.Process, error) {
+func (l *lease) track(record store.Process, fleeting bool) (*process.Process, error) {
 	t := &l.processes
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -38,7 +38,7 @@ func (l *lease) track(record store.Process) (*process.Process, error) {
 		return nil, api.Errorf(api.QuotaExceeded,
 			"the sandbox runs the %d commands that it may run at once; kill some", maxRunning)
 	}
-	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) { l.processEnded(record, ending) })
+	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) { l.processEnded(record, ending, fleeting) })
 	p.Blocked = func() []string { return l.sandbox().Link.BlockedSince(record.StartedAt) }
 	if t.byID == nil {
 		t.byID = map[string]tracked{}
@@ -47,16 +47,32 @@ func (l *lease) track(record store.Process) (*process.Process, error) {
 	return p, nil
 }
 
-func (l *lease) processEnded(record store.Process, ending outlog.Ending) {
+func (l *lease) processEnded(record store.Process, ending outlog.Ending, fleeting bool) {
 	p := l.processes.get(record.ID)
 	if p == nil {
 		return // it never started
 	}
 	l.sandbox().Link.Settle()
+	if fleeting {
+		l.forget(record, p, ending)
+		return
+	}
 	if sandbox := l.Record(); ending.Reason == api.ReasonLost && sandbox.Lasts() && !sandbox.OnDisk {
 		go l.noteLoss(record) // whoever holds mu may be waiting for this end
 	}
 	l.service.recordEnd(l.project, record, p, ending, func() { l.processes.remove(record.ID) })
+}
+
+// forget is [Service.recordEnd] for a process of which only the events are kept.
+func (l *lease) forget(record store.Process, p *process.Process, ending outlog.Ending) {
+	prepare := func() store.Write {
+		record.Ending = store.Ending(p.Result(ending))
+		return store.ProcessForgotten(record, l.service.endEvent(l.project, record))
+	}
+	l.service.Store.Defer(prepare, func() {
+		l.processes.remove(record.ID)
+		p.DropLog()
+	})
 }
 
 // recordEnd stores the end of a process soon, and then calls recorded. The log has it too, so no reply needs to wait.

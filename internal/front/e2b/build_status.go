@@ -59,8 +59,13 @@ func (o *order) buildStatus(ctx context.Context) (int, any, error) {
 		info.Reason = &buildReason{
 			Step: stepAt(job.Build.FailedLine, steps), Entries: mapped(lines[max(0, len(lines)-lastLines):], entryOf),
 		}
-		info.Reason.Message = "the build has failed at the step " + info.Reason.Step + ": " +
-			cmp.Or(namesLine.ReplaceAllString(job.Detail, ""), string(job.Reason))
+		cause := cmp.Or(namesLine.ReplaceAllString(job.Detail, ""), string(job.Reason))
+		for _, entry := range info.Reason.Entries {
+			if strings.HasSuffix(entry.Message, startFailed) || entry.Message == neverReady {
+				cause = entry.Message
+			}
+		}
+		info.Reason.Message = "the build has failed at the step " + info.Reason.Step + ": " + cause
 	}
 	return http.StatusOK, info, nil
 }

@@ -95,14 +95,21 @@ func (v *visit) createContext(r *http.Request, body []byte) (any, error) {
 	return v.openContext(r.Context(), "", language, wanted.Cwd)
 }
 
-// openContext starts a context in the user's home, unless it exists.
+// openContext starts a context, unless it exists.
 func (v *visit) openContext(ctx context.Context, id string, language api.Language, cwd string) (codeContext, error) {
-	request := api.CreateContextRequest{InSandbox: v.InSandbox, ContextID: id, Language: language, Cwd: guestapi.UserHome}
-	if cwd != "" {
-		request.Cwd = fromHome(cwd)
+	request := api.CreateContextRequest{
+		InSandbox: v.InSandbox, ContextID: id, Language: language, Cwd: fromHome(cmp.Or(cwd, v.cellsDir())),
 	}
 	opened, err := op.Invoke[api.Context](ctx, v.Call, "create_context", request)
 	return contextOf(opened), err
+}
+
+// cellsDir returns where a context starts by default. The SDK shows it, so it is absolute where that is known.
+func (v *visit) cellsDir() string {
+	if record, _ := v.Sandboxes.Live(v.SandboxID); v.Catalog.NotesOf(record.Origin).User != nil {
+		return cmp.Or(v.workDir(), "~")
+	}
+	return cmp.Or(v.workDir(), guestapi.UserHome)
 }
 
 func (v *visit) contexts(ctx context.Context) ([]codeContext, error) {
@@ -110,7 +117,7 @@ func (v *visit) contexts(ctx context.Context) ([]codeContext, error) {
 	all := mapped(list.Data, contextOf)
 	for _, language := range standingContexts {
 		if !slices.ContainsFunc(all, func(c codeContext) bool { return c.ID == string(language) }) {
-			all = append(all, codeContext{string(language), language, guestapi.UserHome})
+			all = append(all, codeContext{string(language), language, v.cellsDir()})
 		}
 	}
 	return all, err

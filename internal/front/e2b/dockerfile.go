@@ -285,7 +285,7 @@ func homeOf(user string) string {
 // finish has each sandbox run the start command, and tries that once in a stage whose files are dropped.
 func (t *translation) finish(d definition, id buildID) {
 	start := append(t.shell(), cmp.Or(d.StartCmd, "true"))
-	ready := append(t.shell(), withoutSS(cmp.Or(d.ReadyCmd, "true")))
+	ready := append(t.shell(), withGrepAlone(cmp.Or(d.ReadyCmd, "true")))
 	t.add(`SHELL ["/bin/sh", "-c"]`)
 	t.add("LABEL %s=%s %s=%s %s=%s", buildLabel, quoted(id.String()), userLabel, t.user, workDirLabel, quoted(t.workDir))
 	if d.StartCmd != "" {

@@ -32,26 +32,36 @@ mkdir -p "/home/$0"
 [ ! -d /etc/skel ] || cp -a /etc/skel/. "/home/$0"
 chown -R "$id:$id" "/home/$0"`
 
+// These are the last words of a [trialScript] that fails.
+const (
+	startFailed = "The start command has failed."
+	neverReady  = "The ready command has not succeeded within 45 seconds."
+)
+
 // trialScript starts $1 and repeats $2 until that succeeds, for as long as a new sandbox waits for a HEALTHCHECK.
 const trialScript = `eval "exec $1" &
 start=$! end=$(($(date +%s) + 45))
 check() {
-	kill -0 $start 2>/dev/null || wait $start || { echo "The start command has failed."; exit 1; }
-	[ "$(date +%s)" -le $end ] || { echo "The ready command has not succeeded within 45 seconds."; exit 1; }
+	kill -0 $start 2>/dev/null || wait $start || { echo "` + startFailed + `"; exit 1; }
+	[ "$(date +%s)" -le $end ] || { eval "$1"; echo; echo "` + neverReady + `"; exit 1; }
 }
-until eval "$2"; do check; sleep 0.1; done
-check`
+until eval "$2" >/dev/null 2>&1; do check "$2"; sleep 0.1; done
+check :`
 
-// waitsForPort matches what the SDK's waitForPort has sent in its versions.
-var waitsForPort = regexp.MustCompile(`^(?:\[ -n "\$\(ss -Htuln sport = :(\d+)\)" \]|ss -tuln \| grep :(\d+))$`)
+// These match what the SDK's waitForPort and waitForProcess have sent in its versions.
+var (
+	waitsForPort    = regexp.MustCompile(`^(?:\[ -n "\$\(ss -Htuln sport = :(\d+)\)" \]|ss -tuln \| grep :(\d+))$`)
+	waitsForProcess = regexp.MustCompile(`^pgrep (\w[\w.-]*) > /dev/null$`)
+)
 
-// withoutSS lets waitForPort work in an image that lacks ss, which E2B would have installed.
-func withoutSS(ready string) string {
-	found := waitsForPort.FindStringSubmatch(ready)
-	if found == nil {
-		return ready
+// withGrepAlone lets those work in an image that lacks ss and pgrep, which E2B would have installed.
+func withGrepAlone(ready string) string {
+	if found := waitsForProcess.FindStringSubmatch(ready); found != nil {
+		return "grep -qs " + found[1] + " /proc/[0-9]*/comm"
+	} else if found := waitsForPort.FindStringSubmatch(ready); found != nil {
+		port, _ := strconv.Atoi(found[1] + found[2])
+		// The states are TCP's LISTEN, and that of a UDP socket with no peer.
+		return fmt.Sprintf(`grep -qsE '^ *[0-9]+: [0-9A-F]+:%04X 0+:0000 (0A|07)' /proc/net/tcp* /proc/net/udp*`, port)
 	}
-	port, _ := strconv.Atoi(found[1] + found[2])
-	// The states are TCP's LISTEN, and that of a UDP socket with no peer.
-	return fmt.Sprintf(`grep -qsE '^ *[0-9]+: [0-9A-F]+:%04X 0+:0000 (0A|07)' /proc/net/tcp* /proc/net/udp*`, port)
+	return ready
 }

@@ -103,13 +103,14 @@ func (v *visit) start(ctx context.Context, r *startRequest, send func(*processRe
 	return v.follow(ctx, p, 0, send)
 }
 
-// workDir returns the folder that the sandbox's template has set, if any.
+// workDir returns the folder that the sandbox's template or image has set, if any.
 func (v *visit) workDir() string {
 	record, _ := v.Sandboxes.Live(v.SandboxID)
-	if config := v.Catalog.NotesOf(record.Origin).Config; config != nil {
-		return config.Config.Labels[workDirLabel]
+	notes := v.Catalog.NotesOf(record.Origin)
+	if notes.Config != nil && notes.Config.Config.Labels[buildLabel] != "" {
+		return notes.Config.Config.Labels[workDirLabel]
 	}
-	return ""
+	return notes.WorkDir
 }
 
 // withOwnVariables adds those by which a program can tell that it runs on E2B.

@@ -125,13 +125,19 @@ func (o *order) imagesOf(ctx context.Context, template string) ([]api.Image, err
 	return all, err
 }
 
-// sizeOf returns what a template's build has asked for its sandboxes, if anything.
+// sizeOf returns what a template's build has asked for its sandboxes, and for those of their snapshots.
 func (o *order) sizeOf(ctx context.Context, template string) (api.Resources, error) {
 	choice, err := o.Catalog.ResolveTemplate(ctx, o.Project, template)
-	name, _ := catalog.NameOf(choice.Image) // the operation refuses one that is none
 	if err != nil {
 		return api.Resources{}, err
 	}
+	// The creation itself refuses a snapshot or an image that is none.
+	if choice.Snapshot != "" {
+		at := api.InSnapshot{InProject: o.inProject(), SnapshotID: choice.Snapshot}
+		snapshot, _ := op.Invoke[api.Snapshot](ctx, o.Call, "get_snapshot", at)
+		choice.Image = snapshot.Image
+	}
+	name, _ := catalog.NameOf(choice.Image)
 	image, err := o.builtImage(ctx, name)
 	if api.CodeOf(err) == api.NotFound {
 		return api.Resources{}, nil

@@ -78,7 +78,7 @@ func (c *Prepared) Cancel() {
 	c.process.DropLog()
 }
 
-// DropLog deletes the empty log of a start that did not come about, so that there can be another.
+// DropLog deletes a log that no record names, as that of a start that did not come about.
 func (p *Process) DropLog() {
 	_ = p.logs.Remove(p.ID) // if it stays, the next start says so
 }

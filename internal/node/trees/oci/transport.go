@@ -15,7 +15,8 @@ import (
 
 var (
 	// ErrNotPublic refuses an anonymous pull that would reach this machine or a private network.
-	ErrNotPublic = errors.New("the registry, or a host that it leads to, has no public address")
+	ErrNotPublic = errors.New("the registry, or a host that it leads to, has no public address " +
+		"(behind a proxy, it must show that by HTTPS)")
 	errLinkLocal = errors.New("a link-local address is no registry")
 )
 
@@ -63,7 +64,10 @@ func (publicOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	if proxy, err := http.ProxyFromEnvironment(r); err != nil || proxy == nil {
 		return publicAddress().RoundTrip(r)
 	}
-	// The proxy dials, so the name is checked here. One that only the proxy can resolve is left to its rules.
+	// The proxy dials, and may find another address. No private service has a certificate for a stranger's name.
+	if r.URL.Scheme != "https" {
+		return nil, ErrNotPublic
+	}
 	addresses, _ := net.DefaultResolver.LookupNetIP(r.Context(), "ip", r.URL.Hostname())
 	for _, address := range addresses {
 		if err := checkPublic(address); err != nil {
