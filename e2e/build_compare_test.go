@@ -181,6 +181,9 @@ CMD ["id -un; echo $WORD; cat file; ls -A /old; ls /bin/yes /.sublet /work 2>/de
 			for m in $(findmnt -rno TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro "$m"; done
 			runc --root "$0/store/runc" --rootless=true run --bundle "$0" exported`, archive), "app\nhello\nbuilt\n2\n")
 
+		withBuildah(t, store, `printf 'FROM oci-archive:%s\nCOPY config.json /a\nCOPY config.json /b' "$1" >"$0/Dockerfile"
+			buildah bud -q --layers "$0"`, archive)
+
 		file := must(os.Open(archive))(t)
 		defer file.Close()
 		imported := fmt.Sprint(w.project.ProjectID, ".invalid/imported")

@@ -90,7 +90,7 @@ func TestBuildObeysItsProjectsNetwork(t *testing.T) {
 		w.fails(t, get+closed.url, closed.name, "network policy blocked")
 		w.fails(t, "FROM BASE\nADD "+closed.url+"/x /x", closed.name, "network policy blocked")
 		w.fails(t, "FROM BASE\nRUN --network=none wget -qO /got "+open.url, "exited with 1")
-		equal(t, "with no network", w.try(t, get+open.url, "--network=false").status, 1)
+		equal(t, "with no network", w.try(t, get+open.url, "--network=none").status, 1)
 		equal(t, "visits so far", visits.Load(), 0)
 
 		w.fails(t, "FROM BASE\nADD "+open.url+"/gone /x", "status 404")

@@ -225,7 +225,8 @@ func TestFailedBuildNamesItsLine(t *testing.T) {
 	w.build(t, "FROM BASE\nRUN echo kept > /file")
 	w.fails(t, "FROM BASE\n\nRUN echo fine\n# a comment\nRUN printf oops && \\\n  exit 3", "oops\n", "line 5 of the Dockerfile", "exited with 3")
 	equal(t, "the earlier image", w.inApp(t, "cat /file"), "kept\n")
-	contains(t, w.build(t, "FROM BASE\nRUN echo fine"), "cached")
+	contains(t, w.build(t, "FROM BASE\nRUN echo fine\nARG A", "--build-arg", "A=1", "--build-arg", "B=1"), "cached", "arguments: B\n")
+	equal(t, "a list that is whole", finish(t, w.remote("image", "ls")).stderr, "")
 
 	for instruction, cause := range map[string]string{
 		"RUM true":                                "unknown instruction: RUM",
@@ -235,6 +236,7 @@ func TestFailedBuildNamesItsLine(t *testing.T) {
 		"COPY ../../../../etc/passwd /":           "does not exist",
 		"COPY a b /file":                          "must be a folder",
 		"COPY --chown=nobody a /":                 `"nobody" is in neither`,
+		"COPY --chown=100000 a /":                 "id above 65534",
 		"COPY --chmod=zzz a /":                    "--chmod=zzz is no mode",
 		"COPY --from=0 a /":                       "must come before",
 		"COPY --from=example.invalid/x a /":       "--allow-images",
@@ -322,10 +324,15 @@ func TestLaterOfArgAndEnvCounts(t *testing.T) {
 }
 
 func TestImageLacksTheStandInForSudo(t *testing.T) {
-	oneWorkbench(t).build(t, `FROM BASE
+	w := oneWorkbench(t)
+	w.build(t, `FROM BASE AS own
 RUN mkdir -p /usr/bin /usr/local/bin && touch /usr/bin/sudo
-RUN chown -hR 5 /usr/local && rm /usr/bin/sudo
-RUN ! test -L /usr/local/bin/sudo`)
+RUN chown -hR 5 /usr/local /usr/bin
+FROM own
+RUN --mount=from=own,source=/usr,target=/own test -f /own/bin/sudo -a ! -L /own/bin/sudo -a ! -L /own/local/bin/sudo
+USER 5
+RUN test "$(/usr/bin/sudo id -u)" = 0`)
+	equal(t, "by its path, in a sandbox", w.inApp(t, "/usr/bin/sudo id -u"), "0\n")
 }
 
 func TestBuildFromTheHost(t *testing.T) {

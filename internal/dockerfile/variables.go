@@ -120,3 +120,21 @@ func (p *Plan) Declare(command *instructions.ArgCommand, args, visible Variables
 	}
 	return nil
 }
+
+// Undeclared returns, in order, those build arguments that no ARG of any stage names.
+func (p *Plan) Undeclared(buildArgs map[string]string) []string {
+	left := maps.Clone(buildArgs)
+	for name := range p.Args {
+		delete(left, name)
+	}
+	for _, stage := range p.all {
+		for _, command := range stage.Commands {
+			if declaration, ok := command.(*instructions.ArgCommand); ok {
+				for _, arg := range declaration.Args {
+					delete(left, arg.Key)
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(left))
+}

@@ -95,6 +95,8 @@ test('each sandbox has its start command running, and ready', async (t) => {
   await sandbox.connect()
   assert.equal(await served(), 'started\nstarted\n')
 
+  await build(busybox().setStartCmd("sh -c '(sleep 0.4; touch up) &'", waitForFile('up')), 'daemon')
+
   await build(busybox().setStartCmd('[ -z "$BREAK" ] && touch up', waitForFile('up')), 'fragile')
   await fails(Sandbox.create('fragile', { envs: { BREAK: '1' } }), e2b.SandboxError, /start command/)
   assert.deepEqual(await Sandbox.list({ query: { template: 'fragile' } }).nextItems(), [])

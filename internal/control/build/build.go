@@ -101,6 +101,9 @@ func (b *Build) run(ctx context.Context) (id string, err error) {
 	if b.plan, err = dockerfile.Parse(r.Dockerfile, r.Target, r.BuildArgs); err != nil {
 		return "", err
 	}
+	if names := b.plan.Undeclared(r.BuildArgs); len(names) > 0 {
+		b.say(ctx, "No ARG takes these build arguments: %s", oneLine(strings.Join(names, ", "), maxHeadingBytes))
+	}
 	caller := project.Caller{Project: subject.ProjectID, TokenID: subject.TokenID}
 	if b.workshop, err = b.Provisioner.Catalog.OpenWorkshop(ctx, caller); err != nil {
 		return "", err

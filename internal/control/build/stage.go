@@ -16,6 +16,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/dockerfile"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/buildfs"
+	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 )
@@ -177,7 +178,10 @@ func (s *stage) enter(ctx context.Context, name string) error {
 func accountIn(files *rootfs.Files, user string) (guestapi.Account, error) {
 	account, err := image.FindAccount(files.Path(), user)
 	if errors.Is(err, image.ErrNoAccount) {
-		err = mistakef("%.64q is in neither /etc/passwd nor /etc/group; add it in an earlier step, or give a number", user)
+		err = mistakef("%.64q is in neither /etc/passwd nor /etc/group; "+
+			"add it in an earlier step, or give a number", user)
+	} else if errors.Is(err, image.ErrLargeID) {
+		err = mistakef("%.64q has an id above %d, which is not supported; choose a smaller one", user, ids.Nobody)
 	}
 	return account, err
 }

@@ -63,6 +63,8 @@ func defaultsOf(config v1.Config, root string) (image.Defaults, error) {
 	account, err := image.FindAccount(root, config.User)
 	if errors.Is(err, image.ErrNoAccount) {
 		err = oci.InvalidError("its USER is in neither its /etc/passwd nor its /etc/group")
+	} else if errors.Is(err, image.ErrLargeID) {
+		err = nil // its files are nobody's too
 	}
 	defaults.User = &account
 	if other, err := image.FindAccount(root, guestapi.UserName); err == nil && account.UID != 0 {

@@ -42,7 +42,10 @@ const (
 const trialScript = `eval "exec $1" &
 start=$! end=$(($(date +%s) + 45))
 check() {
-	kill -0 $start 2>/dev/null || wait $start || { echo "` + startFailed + `"; exit 1; }
+	if [ -n "$start" ] && ! kill -0 $start 2>/dev/null; then
+		wait $start || { echo "` + startFailed + `"; exit 1; }
+		start= # a shell tells a status only once
+	fi
 	[ "$(date +%s)" -le $end ] || { eval "$1"; echo; echo "` + neverReady + `"; exit 1; }
 }
 until eval "$2" >/dev/null 2>&1; do check "$2"; sleep 0.1; done

@@ -14,8 +14,10 @@ import (
 // ErrNoAccount means that a name is in neither a system's /etc/passwd nor its /etc/group.
 var ErrNoAccount = errors.New("no such user or group")
 
+// ErrLargeID comes with an account in which nobody's id stands for one that no sandbox has, as it does for files.
+var ErrLargeID = errors.New("an id is above those of a sandbox")
+
 // FindAccount returns what a system means by a USER, which has a name or a number, and perhaps ":" and a group.
-// An id that no sandbox has becomes nobody's, as it does for files.
 func FindAccount(folder, spec string) (guestapi.Account, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
@@ -43,6 +45,9 @@ func FindAccount(folder, spec string) (guestapi.Account, error) {
 	}
 	if account.Name == "" {
 		account.Name, account.Home = guestapi.UserName, guestapi.UserHome
+	}
+	if max(found.Uid, found.Gid) > ids.Nobody {
+		return account, ErrLargeID
 	}
 	return account, nil
 }

@@ -119,7 +119,7 @@ func OpenScaffold(folder string, owner ids.Range) (*Scaffold, error) {
 	s.Files = slices.Clone(networkFiles)
 	// An image without sudo must seem so, or a Dockerfile would not install it.
 	if _, err := s.root.Lstat(usualSudo[1:]); err == nil {
-		s.link(sudoLink, guestapi.GuestPath)
+		s.addSudo()
 	}
 	if err := s.addEssentials(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -141,8 +141,10 @@ func (i *Image) DropScaffold(scratch string, files []string) error {
 	}
 	defer root.Close()
 	// A command may also have put a program of its own there.
-	if target, _ := root.Readlink(i.upperPath(sudoLink)); target == guestapi.GuestPath {
-		files = append(slices.Clone(files), sudoLink)
+	for _, name := range []string{sudoLink, usualSudo} {
+		if target, _ := root.Readlink(i.upperPath(name)); target == guestapi.GuestPath {
+			files = append(slices.Clone(files), name)
+		}
 	}
 	for _, name := range files {
 		if upper := i.upperPath(name); upper != "" {

@@ -55,8 +55,7 @@ func Furnish(folder string, owner ids.Range, d Defaults) error {
 	for _, name := range []string{guestapi.UserHome, guestapi.WorkDir} {
 		errs = append(errs, f.folder(name))
 	}
-	f.link(sudoLink, guestapi.GuestPath)
-	f.link(usualSudo, guestapi.GuestPath)
+	f.addSudo()
 	f.link(knownHostsLink, KnownHosts)
 	for _, name := range browserPolicyLinks {
 		f.link(name, browserPolicy)
@@ -67,6 +66,15 @@ func Furnish(folder string, owner ids.Range, d Defaults) error {
 			f.addAccount("/etc/group", rootGroup, fmt.Sprintf("%s:x:%d:", guestapi.UserName, user.GID), isAlias))
 	}
 	return errors.Join(append(errs, f.addShadow())...)
+}
+
+// addSudo replaces an image's usual sudo, which needs a set-uid bit that has no effect here.
+func (f furnisher) addSudo() {
+	if !f.hasLinkAbove(usualSudo) {
+		_ = f.root.Remove(usualSudo[1:]) // most images have none
+	}
+	f.link(sudoLink, guestapi.GuestPath)
+	f.link(usualSudo, guestapi.GuestPath)
 }
 
 // addEssentials adds what no command can do without.
@@ -168,14 +176,19 @@ func (f furnisher) write(name, content string) error {
 
 // link adds a link, unless the image has something of its own there or has links on the way.
 func (f furnisher) link(name, target string) {
-	for parent := path.Dir(name); parent != "/"; parent = path.Dir(parent) {
-		if info, err := f.root.Lstat(parent[1:]); err == nil && !info.IsDir() {
-			return
-		}
-	}
-	if f.folder(path.Dir(name)) == nil && f.root.Symlink(target, name[1:]) == nil {
+	if !f.hasLinkAbove(name) && f.folder(path.Dir(name)) == nil && f.root.Symlink(target, name[1:]) == nil {
 		_ = f.root.Lchown(name[1:], f.rootID, f.rootID) // a link's owner hardly matters
 	}
+}
+
+// hasLinkAbove reports whether something on the way to a name is no folder.
+func (f furnisher) hasLinkAbove(name string) bool {
+	for parent := path.Dir(name); parent != "/"; parent = path.Dir(parent) {
+		if info, err := f.root.Lstat(parent[1:]); err == nil && !info.IsDir() {
+			return true
+		}
+	}
+	return false
 }
 
 // addAccount adds the sandbox's user, and root if that is missing.

@@ -31,6 +31,8 @@ func WriteArchive(ctx context.Context, w io.Writer, name string, config v1.Confi
 		}
 		manifest.Layers = append(manifest.Layers, described)
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, described.Digest)
+		// Builders fail on an image whose history does not match its layers. It has no commands, which may hold keys.
+		config.History = append(config.History, v1.History{Created: config.Created, CreatedBy: "sublet"})
 		saved.Layers = append(saved.Layers, blobPath(described.Digest))
 	}
 
