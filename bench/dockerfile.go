@@ -44,7 +44,8 @@ func (b *bench) dockerfile(ctx context.Context) error {
 	}
 	source, archive := filepath.Join(folder, "source"), filepath.Join(folder, "base.tar")
 	err = errors.Join(os.Mkdir(source, 0o755), writeDebian(archive),
-		os.WriteFile(source+"/Dockerfile", []byte(twentySteps()), 0o644), os.WriteFile(source+"/file", []byte("x"), 0o644))
+		os.WriteFile(source+"/Dockerfile", []byte(twentySteps()), 0o644),
+		os.WriteFile(source+"/file", []byte("x"), 0o644))
 	if err != nil {
 		return err
 	}
@@ -59,15 +60,17 @@ func (b *bench) dockerfile(ctx context.Context) error {
 			return runQuietly(command)
 		}
 	}
-	if err := errors.Join(sublet("image", "import", archive)(ctx), buildah("pull", "docker-archive:"+archive)(ctx)); err != nil {
+	err = errors.Join(sublet("image", "import", archive)(ctx), buildah("pull", "docker-archive:"+archive)(ctx))
+	if err != nil {
 		return err
 	}
 	ours := []string{"build", "-t", "app", source}
 	// Its chroot is quicker than its default, a container.
 	theirs := []string{"bud", "--layers", "--isolation=chroot", "--pull-never", "-t", "app"}
+	oursAnew, theirsAnew := sublet(append(ours, "--no-cache")...), buildah(append(theirs, "--no-cache", source)...)
 	first := comparison{
-		&measure{name: "a first build of 20 steps", run: sublet(append(ours, "--no-cache")...), tidy: sublet("image", "prune")},
-		&measure{name: "buildah bud --layers", run: buildah(append(theirs, "--no-cache", source)...), tidy: buildah("rmi", "--prune")},
+		&measure{name: "a first build of 20 steps", run: oursAnew, tidy: sublet("image", "prune")},
+		&measure{name: "buildah bud --layers", run: theirsAnew, tidy: buildah("rmi", "--prune")},
 		0.15,
 	}
 	again := comparison{

@@ -16,10 +16,14 @@ func grantsFor(o *op.Operation) []api.GrantName {
 	switch rest, _ := strings.CutPrefix(o.Path, "/v1/projects/{project_id}"); {
 	case strings.HasPrefix(rest, "/v1/sandboxes") || strings.HasPrefix(rest, "/sandboxes") || rest == "/ssh-access":
 		return []api.GrantName{api.GrantRent}
-	case strings.HasPrefix(rest, "/jobs") || rest == "/ssh":
+	case strings.HasPrefix(rest, "/jobs") || strings.HasPrefix(rest, "/builds") || rest == "/ssh":
 		return []api.GrantName{api.GrantRun}
+	case strings.HasPrefix(rest, "/images") && (o.Effect != op.Reads || strings.HasSuffix(rest, "/archive")):
+		return []api.GrantName{api.GrantRun}
+	case strings.HasPrefix(rest, "/v1/secrets"):
+		return []api.GrantName{api.GrantSecrets}
 	case slices.Contains([]string{"/workspaces/{name}/apply", "/workspaces/{name}/sync", "/workspaces/{name}/discard"}, rest):
-	case strings.HasPrefix(rest, "/workspaces") || strings.HasPrefix(rest, "/snapshots") || rest == "/executor" || rest == "/drafts":
+	case strings.HasPrefix(rest, "/workspaces") || strings.HasPrefix(rest, "/snapshots") || strings.HasPrefix(rest, "/images") || rest == "/executor" || rest == "/drafts":
 		return []api.GrantName{api.GrantRun, api.GrantRent}
 	}
 	return nil
@@ -34,12 +38,14 @@ type attempt struct {
 func attemptsOn(t *testing.T, owner *server) (attempts []attempt) {
 	b := owner.rent(t, api.CreateSandboxRequest{Metadata: map[string]string{"owned": "yes"}})
 	owner.secret(t, "service/key", "dummy-value")
+	own := api.CreateProjectSecretRequest{Name: "owned", SecretContent: api.SecretContent{Value: "dummy-own"}}
+	must(owner.CreateProjectSecret(t.Context(), own))(t)
 	values := map[string]string{
 		"project_id": owner.project.ProjectID, "sandbox_id": b.SandboxID, "process_id": b.startWithStdin(t, "cat").ProcessID,
 		"job_id": owner.submit(t, api.RunJobRequest{Command: "cat", Stdin: true}).JobID, "token_id": must(owner.Identity(t.Context()))(t).TokenID,
 		"name": "default", "grant": "executor.run", "service": "service", "key": "key", "value": "other-value", "metadata": `{"owned":"yes"}`,
 		"timeout_s": "1", "cmd": "true", "command": "true", "path": "file", "to": "other", "content": "x", "old": "x", "new": "y",
-		"context_id": "python", "code": "1",
+		"context_id": "python", "code": "1", "names": `["app"]`, "dockerfile": "FROM scratch",
 		"image": "none", "snapshot_id": b.snapshot(t), "network": "false", "port": "80", "host_ref": "web", "address": "a.test", "user": "user", "host_key": "x", "secret": "a/b", "description": "x",
 	}
 	for _, o := range op.All() {
@@ -48,6 +54,9 @@ func attemptsOn(t *testing.T, owner *server) (attempts []attempt) {
 			if argument.Required || slices.Contains([]string{"command", "old", "new"}, argument.Name) {
 				a.arguments[argument.Name] = values[argument.Name]
 			}
+		}
+		if strings.HasPrefix(o.Path, "/v1/secrets/") {
+			a.arguments["secret"] = "owned"
 		}
 		attempts = append(attempts, a)
 	}

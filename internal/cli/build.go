@@ -60,7 +60,7 @@ Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves
 	flags.BoolVar(&request.NoCache, "no-cache", false, "run every step, even one that is cached")
 	flags.Var((*seconds)(&request.Timeout), "timeout", "end the build after this long, such as 2h (default 1h)")
 	flags.BoolVarP(&detach, "detach", "d", false, "print the id of the build's job and leave it running")
-	flags.StringVar(&network, "network", "default", "the `mode`: none, or default for the hosts that the project allows")
+	flags.StringVar(&network, "network", "default", "the `mode`: none, or default for the project's hosts")
 	narrowingFlags(flags, &request.Narrowing, "")
 	resourceFlags(flags, &request.Resources)
 	return command

@@ -21,7 +21,8 @@ func checkSyntaxDirective(source string) error {
 	if !found || name == "docker/dockerfile" || name == "docker/dockerfile-upstream" {
 		return nil
 	}
-	return parser.WithLocation(unsupported(fmt.Sprintf("syntax=%.64s", frontend), "only docker/dockerfile is"), location)
+	refusal := unsupported(fmt.Sprintf("syntax=%.64s", frontend), "only docker/dockerfile is")
+	return parser.WithLocation(refusal, location)
 }
 
 func checkSupport(command instructions.Command) error {

@@ -59,7 +59,7 @@ func intercept(processes *table, meter *memoryMeter, processors []int) error {
 		if err != nil && processors != nil {
 			_ = unix.SchedSetaffinity(0, &i.shown) // which makes the kernel's own answer right
 		}
-		// Before Linux 5.19 a signal ends any such call, so an answer could land in memory that has another use by then.
+		// Before Linux 5.19 a signal ends any such call, so an answer could land in memory that is in other use.
 		if errors.Is(err, unix.EINVAL) {
 			i.listener, err = addFilter(callFilter(toGuest, nil), listen)
 		}
@@ -82,7 +82,8 @@ func callFilter(verdict uint32, calls []uint32) []unix.SockFilter {
 	)
 	filter := []unix.SockFilter{{Code: load, K: number}}
 	for _, call := range calls {
-		filter = append(filter, unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 1}, unix.SockFilter{Code: end, K: verdict})
+		filter = append(filter,
+			unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 1}, unix.SockFilter{Code: end, K: verdict})
 	}
 	return append(filter, []unix.SockFilter{
 		{Code: jumpIfEqual, K: unix.SYS_FALLOCATE, Jf: 3},

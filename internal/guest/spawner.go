@@ -108,7 +108,8 @@ func (s *spawner) forbidSetID(filter []byte) error {
 // addFilter gives the calling thread a seccomp filter, and returns the listener if the flags ask for one.
 func addFilter(instructions []unix.SockFilter, flags uintptr) (listener int, err error) {
 	program := &unix.SockFprog{Len: uint16(len(instructions)), Filter: unsafe.SliceData(instructions)}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP,
+		unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
 	if errno != 0 {
 		return 0, errno
 	}

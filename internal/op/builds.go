@@ -20,10 +20,12 @@ const (
 func buildOperations() []*Operation {
 	return []*Operation{
 		declare(Operation{
-			Name: "build_image", Title: "Build an image", Method: "POST", Path: buildsPath, Effect: Runs, RESTOnly: true,
-			Description: "Start a job that carries out a Dockerfile. Follow and cancel it like any job: its output is the " +
-				"progress, and it exits with 0 once the project has the image. Otherwise `detail` says what has failed. " +
-				"It consumes one `executor.run`, with a network one `network.egress`, and one `secrets.use` for each secret.",
+			Name: "build_image", Title: "Build an image", Method: "POST", Path: buildsPath,
+			Effect: Runs, RESTOnly: true,
+			Description: "Start a job that carries out a Dockerfile. Follow and cancel it like any job: " +
+				"its output is the progress, and it exits with 0 once the project has the image. " +
+				"Otherwise `detail` says what has failed. It consumes one `executor.run`, " +
+				"with a network one `network.egress`, and one `secrets.use` for each secret.",
 		}, func(ctx context.Context, c *Call, r api.BuildImageRequest) (api.Job, error) {
 			return c.Jobs.Build(ctx, c.Caller, r)
 		}),
@@ -40,7 +42,8 @@ func buildOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "get_build_context", Title: "Find a build context", Method: "GET", Path: buildContextPath, RESTOnly: true,
+			Name: "get_build_context", Title: "Find a build context", Method: "GET", Path: buildContextPath,
+			RESTOnly:    true,
 			Description: "Learn whether the project has a build context already, which counts as a use of it.",
 		}, func(ctx context.Context, c *Call, r api.InBuildContext) (api.BuildContext, error) {
 			return c.Catalog.Context(ctx, c.Caller, r.Key)
@@ -60,7 +63,8 @@ func builtImageOperations() []*Operation {
 		}),
 
 		declare(Operation{
-			Name: "tag_project_image", Title: "Name a project's image", Method: "POST", Path: projectImagePath + "/tags",
+			Name: "tag_project_image", Title: "Name a project's image", Method: "POST",
+			Path:   projectImagePath + "/tags",
 			Effect: Replaces, Description: "Give more names to an image that the project has built." + slashAdvice,
 		}, func(ctx context.Context, c *Call, r api.TagImageRequest) (api.Image, error) {
 			return c.Catalog.TagBuilt(ctx, c.Caller, r)
@@ -77,7 +81,8 @@ func builtImageOperations() []*Operation {
 
 		declareStream(Operation{
 			Name: "export_project_image", Title: "Export a project's image", Method: "GET",
-			Path: projectImagePath + "/archive", Produces: Tar, Audit: api.KindImageExport, Description: exportDescription,
+			Path: projectImagePath + "/archive", Produces: Tar, Audit: api.KindImageExport,
+			Description: exportDescription,
 		}, func(ctx context.Context, c *Call, r api.InProjectImage) error {
 			return c.Catalog.ExportBuilt(ctx, r, c.Stream)
 		}),

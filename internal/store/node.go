@@ -108,7 +108,9 @@ func (s *Store) DeleteNode(name string, event api.Event) error {
 		"UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2 WHERE " + liveOn,
 		[]any{name, Now().UnixMicro()},
 	}}
-	tables := []string{"workspaces", "snapshots", "images", "built_images", "built_layers", "sealed", "backfilled_nodes"}
+	tables := []string{
+		"workspaces", "snapshots", "images", "built_images", "built_layers", "sealed", "backfilled_nodes",
+	}
 	for _, table := range tables {
 		changes = append(changes, change{"DELETE FROM " + table + " WHERE node = $1", []any{name}})
 	}

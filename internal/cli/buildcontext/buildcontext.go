@@ -85,13 +85,16 @@ func (c *Context) list(paths []string) error {
 		if header == nil {
 			return err
 		}
-		pending = slices.DeleteFunc(pending, func(folder *tar.Header) bool { return !strings.HasPrefix(name, folder.Name) })
+		pending = slices.DeleteFunc(pending, func(folder *tar.Header) bool {
+			return !strings.HasPrefix(name, folder.Name)
+		})
 		if pending = append(pending, header); !isIgnored {
 			c.entries, pending = append(c.entries, pending...), nil
 			c.Bytes += header.Size
 		}
 		if len(c.entries) > maxEntries {
-			return fmt.Errorf("the build context has more than %d files; leave some out with a .dockerignore", maxEntries)
+			return fmt.Errorf("the build context has more than %d files; leave some out with a .dockerignore",
+				maxEntries)
 		}
 		return nil
 	})

@@ -17,7 +17,9 @@ import (
 
 // add is [stage.copy], but that it downloads URLs, and unpacks the archives of the context.
 func (s *stage) add(ctx context.Context, c *instructions.AddCommand) error {
-	urls := len(slices.DeleteFunc(slices.Clone(c.SourcePaths), func(name string) bool { return !dockerfile.IsURL(name) }))
+	urls := len(slices.DeleteFunc(slices.Clone(c.SourcePaths), func(name string) bool {
+		return !dockerfile.IsURL(name)
+	}))
 	switch {
 	case slices.ContainsFunc(c.SourcePaths, dockerfile.IsGitURL):
 		return mistake{dockerfile.ErrGit}

@@ -45,8 +45,8 @@ func Check(r *api.BuildImageRequest) (err error) {
 	}
 	for name, value := range r.BuildArgs {
 		if scheme, _ := admission.Reference(value); scheme != "" {
-			return api.Errorf(api.InvalidArgument, "the build argument %.64q refers to a secret, which would end up in "+
-				"the image; pass it in secrets, for RUN --mount=type=secret", name)
+			return api.Errorf(api.InvalidArgument, "the build argument %.64q refers to a secret, "+
+				"which would end up in the image; pass it in secrets, for RUN --mount=type=secret", name)
 		}
 	}
 	if _, err := dockerfile.Parse(r.Dockerfile, r.Target, r.BuildArgs); err != nil {

@@ -97,7 +97,9 @@ func (s *stage) copyFrom(ctx context.Context, from source, step copying) (err er
 	if step.Content, err = s.contentOf(ctx, from, step.Selection); err != nil {
 		return err
 	}
-	return s.step(ctx, step, func(key string) (catalog.System, error) { return s.copyOnto(ctx, s.System, key, from, step) })
+	return s.step(ctx, step, func(key string) (catalog.System, error) {
+		return s.copyOnto(ctx, s.System, key, from, step)
+	})
 }
 
 // contentOf returns what stands for a selection of a source in a cache key.

@@ -142,7 +142,8 @@ func (e *execution) giveCachesBack(ctx context.Context) (err error) {
 		if leak != nil {
 			e.say(ctx, "      a cache mount is dropped, since the secret %s was written to it", leak.Secret)
 		}
-		isClean := leak == nil && searchErr == nil && e.limit != api.LimitWorkspace && (e.hasStopped || e.began.IsZero())
+		isAtRest := e.hasStopped || e.began.IsZero()
+		isClean := isAtRest && leak == nil && searchErr == nil && e.limit != api.LimitWorkspace
 		err = errors.Join(err, cache.GiveBack(context.WithoutCancel(ctx), isClean))
 	}
 	return err

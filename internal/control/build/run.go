@@ -205,7 +205,8 @@ func (e *execution) await(ctx context.Context, s *sandbox.Sandbox, start guestap
 	}
 	log := &lineEnder{Writer: e.log}
 	defer log.endLine()
-	if _, err := command.Copy(ctx, api.RawQuery{Stream: api.BothStreams, Paced: api.Paced{Hold: true}}, log); err != nil {
+	everything := api.RawQuery{Stream: api.BothStreams, Paced: api.Paced{Hold: true}}
+	if _, err := command.Copy(ctx, everything, log); err != nil {
 		return err
 	}
 	outcome := process.Outcome(command.Ending())

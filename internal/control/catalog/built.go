@@ -49,7 +49,8 @@ func (c *Catalog) findBuilt(ctx context.Context, r api.InProjectImage) (store.Bu
 	}
 	record, err := c.Store.BuiltImage(ctx, r.ProjectID, name)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(api.NotFound, `the project has built no image of that name; "sublet image ls" shows its images`)
+		err = api.Errorf(api.NotFound,
+			`the project has built no image of that name; "sublet image ls" shows its images`)
 	}
 	return record, err
 }
@@ -116,7 +117,9 @@ func (c *Catalog) DeleteBuilt(ctx context.Context, caller project.Caller, r api.
 }
 
 // ClearBuildCache has a project's later builds run every step, and deletes what only the cache has kept.
-func (c *Catalog) ClearBuildCache(ctx context.Context, caller project.Caller, project string) (api.ClearedCache, error) {
+func (c *Catalog) ClearBuildCache(
+	ctx context.Context, caller project.Caller, project string,
+) (api.ClearedCache, error) {
 	before, err := c.Store.TallyKept(ctx, project)
 	if err == nil {
 		err = c.Store.AgeBuiltLayers(project, true, caller.Event(api.KindBuildCacheClear))

@@ -77,7 +77,8 @@ func (c *Catalog) checkRoom(policy *project.Policy, what string, stored, coming 
 	case stored.Bytes+coming.Bytes > int64(limit)<<20:
 		return api.Errorf(api.QuotaExceeded,
 			"%s takes %d MiB, and the project's images, snapshots, named sandboxes and sandboxes on disk take "+
-				`%d of its %d; terminate some, or delete some with "sublet snapshot rm", "sublet image rm" or over REST. `+
+				`%d of its %d; terminate some, or delete some with "sublet snapshot rm", `+
+				`"sublet image rm" or over REST. `+
 				"An operator can raise that with: sublet project limits %s --max-snapshot-mb N",
 			what, (coming.Bytes+1<<20-1)>>20, stored.Bytes>>20, limit, policy.ID)
 	}

@@ -225,7 +225,8 @@ func (w *Workshop) Finish(ctx context.Context, built Base, names []string, job s
 		return "", err
 	}
 	event := api.Event{
-		Kind: api.KindImageBuild, Outcome: api.OutcomeOK, ProjectID: record.Project, TokenID: w.caller.TokenID, JobID: job,
+		Kind: api.KindImageBuild, Outcome: api.OutcomeOK,
+		ProjectID: record.Project, TokenID: w.caller.TokenID, JobID: job,
 		Arguments: map[string]string{"image": names[0], "image_id": idOf(top)},
 	}
 	return idOf(top), c.nameBuilt(record, names, event)

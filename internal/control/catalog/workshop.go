@@ -35,7 +35,7 @@ type Workshop struct {
 	policy   *project.Policy
 	releases []func()
 	found    []string
-	// A layer is synced, and then recorded, while the build goes on. So the cache has none that a power cut has damaged.
+	// A layer is synced, and then recorded, while the build goes on. So a power cut damages no cached one.
 	recording sync.WaitGroup
 	mu        sync.Mutex
 	failure   error
@@ -57,7 +57,8 @@ func (c *Catalog) OpenWorkshop(ctx context.Context, caller project.Caller) (*Wor
 func (c *Catalog) CheckCanBuild() error {
 	if c.Space.Mode == ids.Single {
 		return api.Errorf(api.Unsupported,
-			`a build needs subordinate ids, and the server has none; "sublet doctor" tells the operator how to add them`)
+			`a build needs subordinate ids, and the server has none; `+
+				`"sublet doctor" tells the operator how to add them`)
 	}
 	return c.checkOverlays()
 }

@@ -50,7 +50,8 @@ func (s *Service) startsEntrypoint(origin store.Origin, asked *bool) (bool, erro
 	if asked == nil {
 		return config.Labels[api.EntrypointLabel] == "true", nil
 	} else if *asked && entrypointOf(config) == nil {
-		return false, api.Errorf(api.InvalidArgument, "the image has neither an ENTRYPOINT nor a CMD; leave entrypoint out")
+		return false, api.Errorf(api.InvalidArgument,
+			"the image has neither an ENTRYPOINT nor a CMD; leave entrypoint out")
 	}
 	return *asked, nil
 }

@@ -163,7 +163,8 @@ func (o *order) baseOf(ctx context.Context, d definition) (api.Image, error) {
 	if d.FromTemplate != "" {
 		choice, err := o.Catalog.ResolveTemplate(ctx, o.Project, d.FromTemplate)
 		if err == nil && choice.Snapshot != "" {
-			err = api.Errorf(api.InvalidArgument, "fromTemplate names no template that was built; a snapshot is no base")
+			err = api.Errorf(api.InvalidArgument,
+				"fromTemplate names no template that was built; a snapshot is no base")
 		}
 		if err != nil {
 			return api.Image{}, err

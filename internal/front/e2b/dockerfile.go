@@ -287,7 +287,8 @@ func (t *translation) finish(d definition, id buildID) {
 	start := append(t.shell(), cmp.Or(d.StartCmd, "true"))
 	ready := append(t.shell(), withGrepAlone(cmp.Or(d.ReadyCmd, "true")))
 	t.add(`SHELL ["/bin/sh", "-c"]`)
-	t.add("LABEL %s=%s %s=%s %s=%s", buildLabel, quoted(id.String()), userLabel, t.user, workDirLabel, quoted(t.workDir))
+	t.add("LABEL %s=%s %s=%s %s=%s",
+		buildLabel, quoted(id.String()), userLabel, t.user, workDirLabel, quoted(t.workDir))
 	if d.StartCmd != "" {
 		t.add("LABEL %s=true", api.EntrypointLabel)
 		t.add("ENTRYPOINT %s", asJSON(start...))

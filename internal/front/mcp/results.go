@@ -32,8 +32,9 @@ func (d described) schemaOf(o *op.Operation) *jsonschema.Schema {
 	return schema
 }
 
-// silenceParts removes the descriptions of all that is within a schema.
+// silenceParts leaves only the names and types of all that is within a schema.
 func silenceParts(schema *jsonschema.Schema) {
+	schema.Required = nil
 	if schema.Items != nil {
 		silenceParts(schema.Items)
 	}

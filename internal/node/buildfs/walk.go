@@ -71,7 +71,9 @@ func (s Selection) Digest(ctx context.Context, root string) (string, error) {
 }
 
 // walk visits, in order, all that a copy would read. A name starts with that of its source.
-func (s Selection) walk(ctx context.Context, root string, visit func(name, onHost string, info fs.FileInfo) error) error {
+func (s Selection) walk(
+	ctx context.Context, root string, visit func(name, onHost string, info fs.FileInfo) error,
+) error {
 	matches, err := s.matches(root)
 	if err != nil {
 		return err

@@ -37,7 +37,8 @@ func FindAccount(folder, spec string) (guestapi.Account, error) {
 	}
 	account := guestapi.Account{Home: found.Home, UID: min(found.Uid, ids.Nobody), GID: min(found.Gid, ids.Nobody)}
 	name, _, _ := strings.Cut(spec, ":")
-	entries, _ := user.ParsePasswdFilter(strings.NewReader(passwd), func(u user.User) bool { return u.Uid == found.Uid })
+	hasItsID := func(u user.User) bool { return u.Uid == found.Uid }
+	entries, _ := user.ParsePasswdFilter(strings.NewReader(passwd), hasItsID)
 	for _, entry := range entries {
 		if account.Name == "" || entry.Name == name {
 			account.Name = entry.Name

@@ -67,7 +67,8 @@ func seedsAbove(tree Tree, areas []string, owner ids.Range) (needed []Seed) {
 		} else if saved != nil {
 			seed.Owner, seed.Mode = accessOf(saved, owner, seed.Owner)
 		}
-		if saved == nil || slices.ContainsFunc(needed, func(inner Seed) bool { return disk.Within(inner.At, seed.At) }) {
+		isWithin := func(inner Seed) bool { return disk.Within(inner.At, seed.At) }
+		if saved == nil || slices.ContainsFunc(needed, isWithin) {
 			needed = slices.Insert(needed, 0, seed)
 		}
 	}

@@ -57,7 +57,9 @@ var builtFolders = []string{"/var/lib/texmf", "/var/lib/ghostscript"}
 func (b *hostBuilder) provide() error {
 	id := make([]byte, 16)
 	rand.Read(id)
-	errs := []error{addBrowserPolicy(b.root), os.WriteFile(b.root+"/etc/machine-id", fmt.Appendf(nil, "%x\n", id), 0o444)}
+	errs := []error{
+		addBrowserPolicy(b.root), os.WriteFile(b.root+"/etc/machine-id", fmt.Appendf(nil, "%x\n", id), 0o444),
+	}
 	for _, p := range provisions {
 		if len(glob("/", p.marks...)) == 0 {
 			continue
