@@ -265,7 +265,8 @@ func TestFailedBuildNamesItsLine(t *testing.T) {
 	w.fails(t, "FROM BASE\nEXPOSE 1-65535", "line 2", "512 KiB")
 	w.fails(t, "FROM BASE\nUSER stranger", "USER")
 	contains(t, w.try(t, "FROM BASE", "--target", "none").stderr, `no stage "none"`)
-	contains(t, w.try(t, "FROM BASE", "-t", "host").stderr, "no name for an image")
+	contains(t, w.try(t, "FROM BASE", "-t", "host").stderr, "cannot name an image")
+	contains(t, w.try(t, "FROM BASE", "-t", "No Name").stderr, "no name for an image")
 }
 
 func TestBuildLeadsNowhereOutside(t *testing.T) {
