@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -27,11 +28,22 @@ func (s *server) processes() (pids []int) {
 		target, _ := os.Readlink(filepath.Join(process, name))
 		return target
 	}
+	// Only root can see their descriptors, and anyone their mounts. An overlay does not name its folders.
+	mountsOf := func(process string) string {
+		mounts, _ := os.ReadFile(filepath.Join(process, "mountinfo"))
+		return string(mounts)
+	}
+	ofGuests := map[string]bool{}
+	if s.mode == asSelf {
+		for _, pid := range s.listeningGuests() {
+			ofGuests[mountsOf("/proc/"+strconv.Itoa(pid))] = true
+		}
+		delete(ofGuests, "")
+	}
 	logs := func(process string) bool {
 		if s.mode == asSelf {
-			// Only root can see their descriptors, and anyone their mounts.
-			mounts, _ := os.ReadFile(filepath.Join(process, "mountinfo"))
-			return strings.Contains(string(mounts), strings.TrimPrefix(s.state.Path("sandboxes"), scratch)+"/")
+			mounts := mountsOf(process)
+			return ofGuests[mounts] || strings.Contains(mounts, strings.TrimPrefix(s.state.Path("sandboxes"), scratch)+"/")
 		}
 		return strings.HasPrefix(link(process, "fd/2"), s.state.Path("sandboxes")+"/")
 	}
@@ -48,6 +60,27 @@ func (s *server) processes() (pids []int) {
 		}
 	}
 	return pids
+}
+
+// listeningGuests asks each sandbox's socket who listens on it.
+func (s *server) listeningGuests() (pids []int) {
+	sockets, _ := filepath.Glob(s.state.Path("sandboxes/*/guest.sock"))
+	for _, socket := range sockets {
+		fd, _ := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
+		if syscall.Connect(fd, &syscall.SockaddrUnix{Name: socket}) == nil {
+			// Until its guest has started, that is the server.
+			if peer, err := syscall.GetsockoptUcred(fd, syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil && isGuest(int(peer.Pid)) {
+				pids = append(pids, int(peer.Pid))
+			}
+		}
+		syscall.Close(fd)
+	}
+	return pids
+}
+
+func isGuest(pid int) bool {
+	arguments, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+	return string(arguments) == "/.sublet/guest\x00"
 }
 
 // monitors counts bubblewrap's own processes: those that are the children of a server, and the others.

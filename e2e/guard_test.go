@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -86,13 +85,8 @@ func TestWorkspaceCopiesLeadNowhereOutside(t *testing.T) {
 }
 
 // guests returns the pids of the server's guests.
-func (s *server) guests() (pids []int) {
-	for _, pid := range s.processes() {
-		if arguments, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline"); string(arguments) == "/.sublet/guest\x00" {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+func (s *server) guests() []int {
+	return slices.DeleteFunc(s.processes(), func(pid int) bool { return !isGuest(pid) })
 }
 
 // suspend stops a process, and returns once the signal has reached each of its threads.

@@ -104,7 +104,9 @@ func TestCommandsCannotReachTheGuest(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		b.needOwnNamespaces(t)
 		for _, user := range b.users() {
-			must(b.try(t, api.ExecRequest{Command: api.Command{User: user, Cmd: "for signal in $(seq 64); do kill -$signal 1; done; kill -9 -1"}}))(t)
+			// URG is the one signal that has a handler, during which the others must stay harmless.
+			const signals = "for i in {1..2000}; do kill -URG 1; kill -TERM 1; done 2>/dev/null; for signal in $(seq 64); do kill -$signal 1; done; kill -9 -1"
+			must(b.try(t, api.ExecRequest{Command: api.Command{User: user, Cmd: signals}}))(t)
 			equal(t, user+" afterwards", b.shAs(t, user, "echo ok"), "ok\n")
 			equal(t, user+" in /proc/1", b.shAs(t, user, "for f in mem environ exe fd/0 root/etc/passwd; do head -c1 /proc/1/$f; done 2>&1 | grep -c 'Permission denied'"), "5\n")
 		}

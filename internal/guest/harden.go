@@ -36,17 +36,32 @@ func harden() error {
 // such signal to PID 1 from inside its namespace, whereas Go's handlers would
 // let a command end the guest. It also undoes a nohup on the server.
 func dropSignalHandlers() error {
-	const lastSignal, sigsetBytes = 64, 8
-	var defaultAction [4]uintptr
+	const lastSignal = 64
 	for signal := syscall.Signal(1); signal <= lastSignal; signal++ {
 		if signal == unix.SIGKILL || signal == unix.SIGSTOP || signal == unix.SIGURG { // Go preempts with URG
 			continue
 		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
-			uintptr(signal), uintptr(unsafe.Pointer(&defaultAction)), 0, sigsetBytes, 0, 0)
-		if errno != 0 {
-			return errno
+		if err := sigaction(signal, &signalAction{}, nil); err != nil {
+			return err
 		}
+	}
+	// That handler must block no other signal: one that a thread blocks goes to the next, and there it can be fatal.
+	var preempt signalAction
+	if err := sigaction(unix.SIGURG, nil, &preempt); err != nil {
+		return err
+	}
+	preempt.mask = 0
+	return sigaction(unix.SIGURG, &preempt, nil)
+}
+
+// A signalAction is the kernel's struct sigaction. Zero is the default action.
+type signalAction struct{ handler, flags, restorer, mask uint64 }
+
+func sigaction(signal syscall.Signal, set, old *signalAction) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
+		uintptr(signal), uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), unsafe.Sizeof(set.mask), 0, 0)
+	if errno != 0 {
+		return errno
 	}
 	return nil
 }
