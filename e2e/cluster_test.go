@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 func TestAnyNodeAnswersAnyCall(t *testing.T) {
@@ -154,6 +155,7 @@ func TestWorkGoesWhereThereIsRoomAndWhatItNeeds(t *testing.T) {
 	equal(t, "a burst", inParallel(t, 6, func(int) error { return errorOf(door.CreateSandbox(t.Context(), api.CreateSandboxRequest{})) }), 6)
 	equal(t, "the small node has one at most", figure(t, large.asAdmin(t, "GET", "/metrics", "").body, `sublet_sandboxes{project="default"}`) >= 5, true)
 
+	testenv.Need(t, must(large.Overview(t.Context(), large.project))(t).Features.RootUser, "root or subordinate ids")
 	// The name has a closed port, in case it is pulled after all.
 	const image = "127.0.0.1:1/tool:1"
 	archive := t.TempDir() + "/saved.tar"

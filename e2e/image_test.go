@@ -103,9 +103,14 @@ func (s *server) layers() (count int) {
 func imageServer(t *testing.T, flags ...string) *server {
 	t.Parallel()
 	s := startServer(t, ownMode(), flags...)
-	testenv.Need(t, s.job(t, command("true")).Status == api.StatusDone && must(s.Overview(t.Context(), s.project))(t).Features.RootUser, "root or subordinate ids")
+	s.needImages(t)
 	s.limit(t, api.Limits{AllowImages: hostAndDepots})
 	return s
+}
+
+func (s *server) needImages(t *testing.T) {
+	t.Helper()
+	testenv.Need(t, s.job(t, command("true")).Status == api.StatusDone && must(s.Overview(t.Context(), s.project))(t).Features.RootUser, "root or subordinate ids")
 }
 
 func TestFailedPullsSayWhyAndLeaveNothing(t *testing.T) {
@@ -221,6 +226,7 @@ func TestPullsUseDockersCredentials(t *testing.T) {
 	s, d, settings := newServer(t, ownMode()), newDepot(t), t.TempDir()
 	s.prepare = func(command *exec.Cmd) { command.Env = append(command.Env, "DOCKER_CONFIG="+settings) }
 	s.start(t)
+	s.needImages(t)
 	image, login := d.push(t, "private:1", imageOf(t, nil, busybox(t))), base64.StdEncoding.EncodeToString([]byte("me:dummy-password"))
 	d.guard.Store(new(func(w http.ResponseWriter, r *http.Request) (refused bool) {
 		if refused = r.Header.Get("Authorization") != "Basic "+login; refused {

@@ -173,6 +173,7 @@ for n in range(100): threading.Thread(target=allocate, args=[str(n)]).start()
 
 func TestPauseAndKillEndALongFallocate(t *testing.T) {
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
+	testenv.Need(t, b.sandbox.Features.Pause, "a cgroup freezer")
 	const begun, cutShort = "until test -s %s; do :; done", "echo $(($(stat -c '%%b * %%B < 2 << 30' %s)))"
 	paused := b.start(t, "fallocate -l 2G paused")
 	b.sh(t, fmt.Sprintf(begun, "paused"))

@@ -27,6 +27,7 @@ func TestPullCopesWithARealRegistrysWays(t *testing.T) {
 	s, settings := newServer(t, ownMode(), "--spares", "0"), t.TempDir()
 	s.prepare = func(command *exec.Cmd) { command.Env = append(command.Env, "DOCKER_CONFIG="+settings) }
 	s.start(t)
+	s.needImages(t)
 
 	for _, hasRanges := range []bool{true, false} {
 		t.Run(fmt.Sprint("a layer is cut, ranges ", hasRanges), func(t *testing.T) {
