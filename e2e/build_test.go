@@ -153,6 +153,14 @@ func TestBuildMakesAnImageOfADockerfile(t *testing.T) {
 
 		w.build(t, wholeDockerfile, "--build-arg", "GREETING=hi")
 		equal(t, "with an argument", w.inApp(t, look), want("hi"))
+
+		// The context is sent once, and an upload has an event as it starts and one as it ends.
+		for kind, count := range map[api.Kind]int{
+			api.KindImageBuild: 4, api.KindBuildContextPut: 2, "build": 2,
+			api.KindImageTag: 0, api.KindImageExport: 0, api.KindBuildCacheClear: 0,
+		} {
+			equal(t, "events of the kind "+string(kind), len(w.events(t, api.EventFilter{Kind: kind})), count)
+		}
 	})
 }
 

@@ -29,7 +29,7 @@ func (a *app) buildCommand() *cobra.Command {
 		Long: `Build an image of the project from a Dockerfile, with no Docker. Each RUN gets a sandbox,
 which has a network if the project does. Steps that have not changed come from a cache.
 Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves in.`,
-		Example: `  sublet build -t tools . && sublet run --image tools -- make test
+		Example: `  sublet build -t tools . && sublet run --image tools --dir . -- make test
   sublet build -t app:2 -f deploy/Dockerfile --target prod --build-arg VERSION=2 .
   sublet build -t app --secret id=npm,src=vault://npm/token .`,
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) (err error) {

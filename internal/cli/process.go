@@ -37,7 +37,7 @@ func startCommand(name, short string, request *api.StartProcessRequest) *cobra.C
 }
 
 func settingFlags(flags *pflag.FlagSet, request *api.StartProcessRequest) {
-	flags.StringVarP(&request.Cwd, "cwd", "C", "", "start in this `folder` (default /work)")
+	flags.StringVarP(&request.Cwd, "cwd", "C", "", "start in this `folder` (default the image's, or /work)")
 	flags.StringVarP(&request.User, "user", "u", "", "run as this `account` (default the image's, or user)")
 	flags.VarP((*seconds)(&request.TimeoutS), "timeout", "t", "kill the command after this long, such as 90 or 10m")
 	envFlag(flags, &request.Env)
