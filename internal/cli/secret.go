@@ -79,9 +79,7 @@ unless you pass another, or --plain.`,
 		if request.InSecret, err = s.secret(args[0]); err != nil {
 			return err
 		}
-		if command.Flags().Changed("in-url") {
-			request.InURL = inURL
-		}
+		setIf(command.Flags().Changed("in-url"), &request.InURL, inURL)
 		value, err := readValue(request.Name())
 		if err == nil && !*binary {
 			value, err = withoutBOM(value)

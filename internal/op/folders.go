@@ -52,7 +52,7 @@ func folderOperations() []*Operation {
 		}, func(ctx context.Context, c *Call, r api.WatchRequest) error {
 			return c.Sandboxes.Use(ctx, c.Project, r.SandboxID, func(s *sandbox.Sandbox) error {
 				count := int64(0)
-				return s.Guest.WatchFolderPolled(ctx, r, c.Polls, func(event string, change api.Change) error {
+				return s.Guest.WatchFolder(ctx, r, c.Polls, func(event string, change api.Change) error {
 					count++
 					return c.Stream.Event(event, count, change)
 				})

@@ -180,6 +180,6 @@ func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Proc
 		p.Expect(api.ReasonLost)
 	}
 	p.Resume(guestclient.Exited())
-	s.recordEnd(project, record, p, p.Ending(), func() {})
+	s.recordEnd(project, record, p, p.Ending(), store.ProcessEnd, func() {})
 	return p, nil
 }

@@ -54,34 +54,26 @@ func (l *lease) processEnded(record store.Process, ending outlog.Ending, fleetin
 	}
 	l.sandbox().Link.Settle()
 	if fleeting {
-		l.forget(record, p, ending)
+		l.service.recordEnd(l.project, record, p, ending, store.ProcessForgotten, func() {
+			l.processes.remove(record.ID)
+			p.DropLog()
+		})
 		return
 	}
 	if sandbox := l.Record(); ending.Reason == api.ReasonLost && sandbox.Lasts() && !sandbox.OnDisk {
 		go l.noteLoss(record) // whoever holds mu may be waiting for this end
 	}
-	l.service.recordEnd(l.project, record, p, ending, func() { l.processes.remove(record.ID) })
-}
-
-// forget is [Service.recordEnd] for a process of which only the events are kept.
-func (l *lease) forget(record store.Process, p *process.Process, ending outlog.Ending) {
-	prepare := func() store.Write {
-		record.Ending = store.Ending(p.Result(ending))
-		return store.ProcessForgotten(record, l.service.endEvent(l.project, record))
-	}
-	l.service.Store.Defer(prepare, func() {
-		l.processes.remove(record.ID)
-		p.DropLog()
-	})
+	l.service.recordEnd(l.project, record, p, ending, store.ProcessEnd, func() { l.processes.remove(record.ID) })
 }
 
 // recordEnd stores the end of a process soon, and then calls recorded. The log has it too, so no reply needs to wait.
 func (s *Service) recordEnd(
-	project string, record store.Process, p *process.Process, ending outlog.Ending, recorded func(),
+	project string, record store.Process, p *process.Process, ending outlog.Ending,
+	write func(store.Process, ...api.Event) store.Write, recorded func(),
 ) {
 	prepare := func() store.Write {
 		record.Ending = store.Ending(p.Result(ending))
-		return store.ProcessEnd(record, s.endEvent(project, record))
+		return write(record, s.endEvent(project, record))
 	}
 	s.Store.Defer(prepare, recorded)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -36,9 +37,7 @@ type logLine struct {
 
 func lineOf(e logEntry) logLine {
 	flat := map[string]string{"level": e.Level, "message": e.Message}
-	for name, value := range e.Fields {
-		flat[name] = value
-	}
+	maps.Copy(flat, e.Fields)
 	line, _ := json.Marshal(flat) // which cannot fail for strings
 	return logLine{e.Timestamp, string(line)}
 }

@@ -97,8 +97,7 @@ func (o *order) setPorts(ctx context.Context, n network) error {
 	request := api.SetPortsRequest{InSandbox: o.InSandbox, PortSettings: settings}
 	_, err := op.Invoke[api.Sandbox](ctx, o.Call, "set_ports", request)
 	if err != nil {
-		// If this fails too, its lease ends it.
-		_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", o.InSandbox)
+		o.abandon(ctx, o.SandboxID)
 	}
 	return err
 }

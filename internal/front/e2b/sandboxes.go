@@ -126,10 +126,15 @@ func (o *order) checkStarted(ctx context.Context, s api.Sandbox) error {
 	if s.EntrypointError == "" {
 		return nil
 	}
-	at := api.InSandbox{SandboxID: s.SandboxID}
-	_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", at)
+	o.abandon(ctx, s.SandboxID)
 	return api.Errorf(api.Conflict, "the template's start command has not got ready in the sandbox %s, "+
 		"which has been ended. %s", s.SandboxID, s.EntrypointError)
+}
+
+// abandon ends a new sandbox that its caller is not to get. If that fails, its lease ends it.
+func (o *order) abandon(ctx context.Context, id string) {
+	at := api.InSandbox{SandboxID: id}
+	_, _ = op.Invoke[api.Sandbox](context.WithoutCancel(ctx), o.Call, "rent_terminate_sandbox", at)
 }
 
 // live gets the sandbox. To E2B, one that has ended does not exist.

@@ -88,18 +88,12 @@ func (c *Client) callInBulk(ctx context.Context, request guestapi.Request) (gues
 	return await(ctx, conn, bulkTimeout)
 }
 
-// WatchFolder calls send with the events of a watch, and with none now and then, until ctx ends or something fails.
-func (c *Client) WatchFolder(
-	ctx context.Context, r api.WatchRequest, send func(event string, change api.Change) error,
-) error {
-	return c.WatchFolderPolled(ctx, r, nil, send)
-}
-
 // A Poll is closed once a watch has sent all the changes from before it.
 type Poll chan struct{}
 
-// WatchFolderPolled is [Client.WatchFolder] for a watch that takes polls.
-func (c *Client) WatchFolderPolled(
+// WatchFolder calls send with the events of a watch, and with none now and then, until ctx ends or something fails.
+// polls may be nil.
+func (c *Client) WatchFolder(
 	ctx context.Context, r api.WatchRequest, polls <-chan Poll, send func(event string, change api.Change) error,
 ) error {
 	notify := &guestapi.Notify{Path: pathOf(r.AtPath), Recursive: r.Recursive, WithInfo: r.WithInfo}

@@ -115,7 +115,7 @@ func TestFileCallsTakeTheLinkForAFolder(t *testing.T) {
 		_, err = s.Guest.Unpack(ctx, work, &packed)
 		testenv.Check(t, err)
 
-		err = s.Guest.WatchFolder(ctx, api.WatchRequest{AtPath: work}, func(event string, _ api.Change) error {
+		err = s.Guest.WatchFolder(ctx, api.WatchRequest{AtPath: work}, nil, func(event string, _ api.Change) error {
 			if event == api.EventWatching {
 				m.expect(s, "touch new", "")
 			}
