@@ -17,6 +17,8 @@ type Machine struct {
 	Host                *image.Image
 	CanPause, LimitsCPU bool
 	Volumes             Volumes
+	// CheckGVisor returns why sandboxes cannot run under gVisor and what to do about it, or nil if they can.
+	CheckGVisor func() error
 	// DiskFloor is the bytes that a volume must leave free.
 	DiskFloor int64
 
@@ -59,7 +61,10 @@ func (m *Machine) Enforced() []api.Limit {
 
 // SpecFor returns how sandboxes are launched from the host image, for the project whose ids are in the given slot.
 func (m *Machine) SpecFor(slot int, resources api.Resources) runtime.Spec {
-	spec := runtime.Spec{Image: m.Host, IDs: m.Space.Range(slot), Resources: resources, Rootless: m.Space.Rootless()}
+	spec := runtime.Spec{
+		Isolation: api.IsolationBubblewrap,
+		Image:     m.Host, IDs: m.Space.Range(slot), Resources: resources, Rootless: m.Space.Rootless(),
+	}
 	if m.Volumes == AlwaysVolumes {
 		spec.Volume = true
 		spec.LeaveFree = m.DiskFloor

@@ -82,8 +82,10 @@ type Features struct {
 
 // A Spec is all that is fixed when a sandbox starts. It is comparable.
 type Spec struct {
-	Image *image.Image
-	IDs   ids.Range
+	// Isolation chooses the runtime.
+	Isolation api.Isolation
+	Image     *image.Image
+	IDs       ids.Range
 	api.Resources
 	// Volume makes DiskMB a hard limit, and reserves that much of the host's disk.
 	// The start then fails unless LeaveFree bytes remain.
