@@ -20,6 +20,7 @@ type BuildImageRequest struct {
 	Timeout       int               `json:"timeout,omitempty" default:"3600" min:"1" max:"86400" jsonschema:"Seconds after which the build is ended."`
 	Metadata      map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" jsonschema:"Labels by which to find its job later. Default: none."`
 	Network       *bool             `json:"network,omitempty" jsonschema:"Let its steps reach the hosts that the project allows, which consumes one network.egress. Default: true if the project has that grant."`
+	Isolation     Isolation         `json:"isolation,omitempty" enum:"bubblewrap,gvisor" jsonschema:"The isolation of its RUN steps. Default: the stronger of the project's default and its min_isolation, or else bubblewrap."`
 	Narrowing
 	Resources
 	JobView

@@ -10,3 +10,11 @@ const (
 	// IsolationGVisor gives the sandbox a kernel of its own, which runs as an unprivileged program.
 	IsolationGVisor Isolation = "gvisor"
 )
+
+// AtLeast returns the stronger of two kinds. An empty one counts as bubblewrap.
+func (i Isolation) AtLeast(other Isolation) Isolation {
+	if i == IsolationGVisor || other == IsolationGVisor {
+		return IsolationGVisor
+	}
+	return IsolationBubblewrap
+}

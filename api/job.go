@@ -18,14 +18,15 @@ type JobSummary struct {
 	JobID  string `json:"job_id" jsonschema:"Pass this to executor_job or executor_cancel."`
 	Status Status `json:"status" jsonschema:"queued, running, done (it exited by itself, with any code) or failed (any other end)."`
 	Outcome
-	Detail    string  `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up, or why its build has failed."`
-	Command   string  `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
-	Workspace string  `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
-	Mounts    []Mount `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
-	HostRef   string  `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
-	Build     *Build  `json:"build,omitempty" jsonschema:"The image that it builds, if it is a build."`
-	Network   bool    `json:"network,omitempty" jsonschema:"Whether it has a network."`
-	PTY       bool    `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
+	Detail    string    `json:"detail,omitempty" jsonschema:"Why its sandbox or its SSH connection could not be set up, or why its build has failed."`
+	Command   string    `json:"command" jsonschema:"The command, cut to its first 4096 bytes."`
+	Workspace string    `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if the job is ephemeral."`
+	Mounts    []Mount   `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
+	HostRef   string    `json:"host_ref,omitempty" jsonschema:"The SSH host that it runs on. Absent if it runs in a sandbox."`
+	Build     *Build    `json:"build,omitempty" jsonschema:"The image that it builds, if it is a build."`
+	Isolation Isolation `json:"isolation,omitempty" jsonschema:"bubblewrap or gvisor."`
+	Network   bool      `json:"network,omitempty" jsonschema:"Whether it has a network."`
+	PTY       bool      `json:"pty,omitempty" jsonschema:"Whether it has a terminal."`
 	Blocked
 	Metadata  map[string]string `json:"metadata,omitempty" jsonschema:"The labels given at creation."`
 	CreatedBy string            `json:"created_by" jsonschema:"The id of the token that created it."`
@@ -66,6 +67,7 @@ type RunJobRequest struct {
 	Stdin      bool              `json:"stdin,omitempty" default:"false" brief:"Only for REST." jsonschema:"Keep standard input open for the job's REST stdin route. It is of no use over MCP, where no tool writes to a job; use the stdin of rent_exec."`
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" brief:"A container image such as python:3.12, or host for the server's programs." jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" brief:"Start from this snapshot." jsonschema:"Start with the files of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
+	Isolation  Isolation         `json:"isolation,omitempty" enum:"bubblewrap,gvisor" brief:"gvisor gives it its own kernel." jsonschema:"bubblewrap shares the host's kernel, and gvisor gives it one of its own. Default: the strongest of the project's default, its min_isolation and the snapshot's, or else bubblewrap."`
 	Metadata   map[string]string `json:"metadata,omitempty" max:"64" entry:"1024" brief:"Labels." jsonschema:"Labels by which to find the job later. Default: none."`
 	PTY        bool              `json:"pty,omitempty" default:"false" brief:"Only for REST." jsonschema:"Give it a terminal, which is of no use over MCP."`
 	TerminalSize

@@ -22,11 +22,11 @@ type Overview struct {
 	Network         bool                `json:"network" jsonschema:"Whether a sandbox or a job can ask for network."`
 	AllowHosts      []string            `json:"allow_hosts" jsonschema:"The hosts that network reaches. * is every public address."`
 	Tools           []string            `json:"tools" jsonschema:"Well-known programs that are on a sandbox's PATH."`
-	Features        Features            `json:"features" jsonschema:"What this server can offer inside a sandbox."`
+	Features        Features            `json:"features" jsonschema:"What a sandbox can do here."`
 	Defaults        Defaults            `json:"defaults" jsonschema:"What calls get when they are silent."`
 	Limits          Room                `json:"limits" jsonschema:"What it may have at once, and has now."`
 	Jobs            []JobSummary        `json:"jobs" jsonschema:"Its newest jobs."`
-	Recipes         []Recipe            `json:"recipes" jsonschema:"Calls for common tasks, with the project's own secrets and hosts filled in."`
+	Recipes         []Recipe            `json:"recipes" jsonschema:"Calls for common tasks, with its secrets and hosts filled in."`
 }
 
 // Room is a project's limits, and how much of them is taken.
@@ -40,6 +40,7 @@ type Room struct {
 	Default       Resources `json:"default" jsonschema:"What a sandbox or a job gets when the call is silent."`
 	Ceiling       Resources `json:"ceiling" jsonschema:"The most that a call may ask for."`
 	Enforced      []Limit   `json:"enforced" jsonschema:"Which of those this server enforces. Asking for another is refused."`
+	MinIsolation  Isolation `json:"min_isolation,omitempty" jsonschema:"The weakest isolation that a call may ask for."`
 	WorkspaceMB   int       `json:"workspace_mb" jsonschema:"The most that each workspace may hold, in MiB."`
 	MaxSnapshotMB int       `json:"max_snapshot_mb" jsonschema:"The most that its images, build cache, snapshots and kept sandboxes may take together, in MiB."`
 	SnapshotBytes int64     `json:"snapshot_bytes" jsonschema:"What they take."`

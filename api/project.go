@@ -23,6 +23,7 @@ type Defaults struct {
 	Env       map[string]string `json:"env,omitempty" max:"1000" entry:"131000" jsonschema:"Variables for every sandbox and job, beneath their own. A value can be a vault:// reference. Default: none."`
 	Image     string            `json:"image,omitempty" max:"255" jsonschema:"The image of sandboxes and jobs. Default: host."`
 	Workspace string            `json:"workspace,omitempty" max:"64" jsonschema:"The workspace of sandboxes and jobs. Default: scratch for a sandbox, and default for a job."`
+	Isolation Isolation         `json:"isolation,omitempty" enum:"bubblewrap,gvisor" jsonschema:"The isolation of sandboxes, jobs and builds. Default: bubblewrap."`
 	Network   bool              `json:"network,omitempty" jsonschema:"Whether sandboxes and jobs have a network. Default: false."`
 	TimeoutS  int               `json:"timeout_s,omitempty" min:"1" max:"86400" jsonschema:"Length of a sandbox's lease in seconds. Default: 300."`
 	Renew     bool              `json:"renew,omitempty" jsonschema:"Whether each call on a sandbox starts its lease again. Default: false."`
@@ -36,15 +37,16 @@ type SetDefaultsRequest struct {
 
 // Limits bound what a project has at once, and what one sandbox may use.
 type Limits struct {
-	MaxSandboxes   *int     `json:"max_sandboxes,omitempty" min:"0" max:"100000" jsonschema:"Live sandboxes. Default: the server's --max-sandboxes."`
-	MaxJobs        *int     `json:"max_jobs,omitempty" min:"0" max:"100000" jsonschema:"Running jobs. More queue. Default: the server's --max-jobs."`
-	MaxCPUCount    *int     `json:"max_cpu_count,omitempty" min:"1" max:"4096" jsonschema:"The ceiling of one sandbox's cpu_count. Default: four times the server's --cpu-count."`
-	MaxMemoryMB    *int     `json:"max_memory_mb,omitempty" min:"32" max:"16777216" jsonschema:"The ceiling of its memory_mb. Default: four times the server's --memory-mb."`
-	MaxDiskMB      *int     `json:"max_disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"The ceiling of its disk_mb. Default: four times the server's --disk-mb."`
-	MaxProcesses   *int     `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"The ceiling of its max_processes. Default: four times the server's --max-processes."`
-	MaxWorkspaceMB *int     `json:"max_workspace_mb,omitempty" min:"1" max:"1073741824" jsonschema:"The size of each workspace in MiB. Default: the server's --workspace-mb."`
-	MaxSnapshotMB  *int     `json:"max_snapshot_mb,omitempty" min:"0" max:"1073741824" jsonschema:"The size of all its snapshots, named sandboxes and sandboxes on disk together in MiB. Default: the server's --snapshot-mb."`
-	AllowImages    []string `json:"allow_images,omitzero" arg:"empty" max:"1000" entry:"255" jsonschema:"The images that it may use and have pulled: host, and names in which * is any text. A name with no tag covers every tag. An entry that names a registry lends the server's login and private addresses for it. Default: host and any image that is on the machine; with a network that allows *, any public image too."`
+	MaxSandboxes   *int      `json:"max_sandboxes,omitempty" min:"0" max:"100000" jsonschema:"Live sandboxes. Default: the server's --max-sandboxes."`
+	MaxJobs        *int      `json:"max_jobs,omitempty" min:"0" max:"100000" jsonschema:"Running jobs. More queue. Default: the server's --max-jobs."`
+	MaxCPUCount    *int      `json:"max_cpu_count,omitempty" min:"1" max:"4096" jsonschema:"The ceiling of one sandbox's cpu_count. Default: four times the server's --cpu-count."`
+	MaxMemoryMB    *int      `json:"max_memory_mb,omitempty" min:"32" max:"16777216" jsonschema:"The ceiling of its memory_mb. Default: four times the server's --memory-mb."`
+	MaxDiskMB      *int      `json:"max_disk_mb,omitempty" min:"8" max:"8388608" jsonschema:"The ceiling of its disk_mb. Default: four times the server's --disk-mb."`
+	MaxProcesses   *int      `json:"max_processes,omitempty" min:"8" max:"1000000" jsonschema:"The ceiling of its max_processes. Default: four times the server's --max-processes."`
+	MaxWorkspaceMB *int      `json:"max_workspace_mb,omitempty" min:"1" max:"1073741824" jsonschema:"The size of each workspace in MiB. Default: the server's --workspace-mb."`
+	MaxSnapshotMB  *int      `json:"max_snapshot_mb,omitempty" min:"0" max:"1073741824" jsonschema:"The size of all its snapshots, named sandboxes and sandboxes on disk together in MiB. Default: the server's --snapshot-mb."`
+	MinIsolation   Isolation `json:"min_isolation,omitempty" enum:"bubblewrap,gvisor" jsonschema:"The weakest isolation of its sandboxes, jobs and builds. A call that names none gets it, and one that asks for less is refused. Default: bubblewrap."`
+	AllowImages    []string  `json:"allow_images,omitzero" arg:"empty" max:"1000" entry:"255" jsonschema:"The images that it may use and have pulled: host, and names in which * is any text. A name with no tag covers every tag. An entry that names a registry lends the server's login and private addresses for it. Default: host and any image that is on the machine; with a network that allows *, any public image too."`
 }
 
 // SetLimitsRequest changes the limits that it names.

@@ -43,20 +43,21 @@ type Sandbox struct {
 	Image      string       `json:"image" jsonschema:"The image of its system folders."`
 	SnapshotID string       `json:"snapshot_id,omitempty" jsonschema:"The snapshot that it started from, or was last rolled back to."`
 	Template   string       `json:"template" jsonschema:"Its snapshot_id, or else its image."`
+	Isolation  Isolation    `json:"isolation" jsonschema:"bubblewrap or gvisor."`
 	Workspace  string       `json:"workspace,omitempty" jsonschema:"The workspace at /work. Absent if /work is scratch."`
 	User       string       `json:"user" jsonschema:"Whom its commands run as: its image's USER, or else user."`
 	Cwd        string       `json:"cwd" jsonschema:"Where its commands and relative paths start: /work, or with no workspace its image's WORKDIR."`
 	Entrypoint bool         `json:"entrypoint,omitempty" jsonschema:"Whether it starts its image's ENTRYPOINT and CMD."`
 	Mounts     []Mount      `json:"mounts,omitempty" jsonschema:"Its other workspaces."`
-	Network    bool         `json:"network" jsonschema:"Whether it can connect to the hosts that the project allows."`
-	AllowHosts []string     `json:"allow_hosts,omitzero" jsonschema:"The part of the project's hosts that it is kept to. Absent if it may reach them all."`
+	Network    bool         `json:"network" jsonschema:"Whether it can reach the project's hosts."`
+	AllowHosts []string     `json:"allow_hosts,omitzero" jsonschema:"The only hosts that it may reach. Absent if all the project's."`
 	DenyHosts  []string     `json:"deny_hosts,omitempty" jsonschema:"The hosts that it is kept from."`
 	Ports      PortSettings `json:"ports,omitzero" jsonschema:"How visitors reach its ports, if that has been set."`
 	Blocked
 	Resources
-	Enforced   []Limit           `json:"enforced" jsonschema:"Which of cpu_count, memory_mb, disk_mb and max_processes this server enforces."`
+	Enforced   []Limit           `json:"enforced" jsonschema:"Which of its four limits this server enforces."`
 	Usage      Usage             `json:"usage,omitzero" jsonschema:"What it uses, or used at its end. Only getting or ending one sandbox tells that of a live one."`
-	Features   Features          `json:"features" jsonschema:"What this server can offer inside it."`
+	Features   Features          `json:"features" jsonschema:"What it can do here."`
 	Renew      bool              `json:"renew" jsonschema:"Whether each call, and its commands' work, starts the lease again."`
 	Sleeps     bool              `json:"sleeps,omitempty" jsonschema:"Whether it pauses when idle, and wakes at the next call or visit."`
 	AutoPause  bool              `json:"auto_pause" jsonschema:"Whether it pauses, and does not end, when the lease runs out."`
@@ -65,7 +66,7 @@ type Sandbox struct {
 	CreatedBy  string            `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt  time.Time         `json:"created_at" jsonschema:"When it was created."`
 	StartedAt  time.Time         `json:"started_at" jsonschema:"The same as created_at."`
-	TimeoutAt  time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, while it is paused, when it ends unless it is resumed."`
+	TimeoutAt  time.Time         `json:"timeout_at" jsonschema:"When the lease runs out or, if paused, when it ends."`
 	PausedAt   *time.Time        `json:"paused_at,omitempty" jsonschema:"Since when it is paused."`
 	EndedAt    *time.Time        `json:"ended_at,omitempty" jsonschema:"When it ended."`
 	Note       string            `json:"note,omitempty" jsonschema:"News for you, such as which processes did not survive."`
@@ -73,12 +74,13 @@ type Sandbox struct {
 	EntrypointError string `json:"entrypoint_error,omitempty" jsonschema:"In the reply that made the sandbox: why its entrypoint did not start or get healthy."`
 }
 
-// Features are the parts of a sandbox that depend on how the server runs.
+// Features are the parts of a sandbox that depend on its isolation, and on how the server runs.
 type Features struct {
 	RootUser       bool `json:"root_user" jsonschema:"Whether commands can run as root."`
 	WritableSystem bool `json:"writable_system" jsonschema:"Whether root can change the sandbox's private copy of /usr and /etc."`
 	Sudo           bool `json:"sudo" jsonschema:"Whether sudo works, with no password."`
 	Pause          bool `json:"pause" jsonschema:"Whether a pause can keep its memory."`
+	MemorySnapshot bool `json:"memory_snapshot" jsonschema:"Whether a snapshot or a fork can have its memory."`
 	HardDiskLimit  bool `json:"hard_disk_limit" jsonschema:"Whether a write past disk_mb fails. Otherwise the files are measured, and commands are killed soon after they pass it."`
 }
 
@@ -89,6 +91,7 @@ type CreateSandboxRequest struct {
 	Image      string            `json:"image,omitempty" arg:"inherited" default:"host" max:"255" brief:"A container image such as python:3.12, or host for the server's programs." jsonschema:"The system folders: a container image such as python:3.12, which is pulled at its first use, or host, which shows the programs installed on the server's machine."`
 	SnapshotID string            `json:"snapshot_id,omitempty" max:"128" brief:"Start from this snapshot." jsonschema:"Start with the files and env of this snapshot, by its id or its name, on the image that it was taken on. Default: none."`
 	Template   string            `json:"template,omitempty" max:"255" brief:"A snapshot or an image." jsonschema:"In place of snapshot_id or image: a snapshot's id or name, or else an image. base is the project's default image, and so is code-interpreter-v1 unless a snapshot has that name. Default: none."`
+	Isolation  Isolation         `json:"isolation,omitempty" enum:"bubblewrap,gvisor" brief:"gvisor gives it its own kernel." jsonschema:"bubblewrap shares the host's kernel, and gvisor gives it one of its own. Default: the strongest of the project's default, its min_isolation and the snapshot's, or else bubblewrap."`
 	Workspace  string            `json:"workspace,omitempty" arg:"inherited" max:"64" brief:"A workspace for /work, made if new. It outlives the sandbox." jsonschema:"A workspace to put at /work, made if it is new. Its files outlive the sandbox and are shared with jobs. Default: /work is scratch."`
 	Mounts     []Mount           `json:"mounts,omitempty" max:"16" brief:"More workspaces, outside /work." jsonschema:"More workspaces, each at a path outside /work, made if new. Default: none."`
 	Env        map[string]string `json:"env,omitempty" max:"1000" entry:"131000" brief:"Variables. A whole value may be a secret's vault:// reference." jsonschema:"Environment variables for every command in the sandbox. A whole value vault://service/key is replaced by that secret or its placeholder, and vault-agent://service/key by the socket of an SSH agent. Default: none."`
@@ -137,8 +140,9 @@ type ResumeSandboxRequest struct {
 // ForkRequest starts copies of a sandbox.
 type ForkRequest struct {
 	InSandbox
-	Count    int `json:"count,omitempty" default:"1" min:"1" max:"20" jsonschema:"How many."`
-	TimeoutS int `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" brief:"Their lease, in seconds." jsonschema:"Length of their leases in seconds."`
+	Count    int  `json:"count,omitempty" default:"1" min:"1" max:"20" jsonschema:"How many."`
+	TimeoutS int  `json:"timeout_s,omitempty" arg:"inherited" default:"300" min:"1" max:"86400" brief:"Their lease, in seconds." jsonschema:"Length of their leases in seconds."`
+	Memory   bool `json:"memory,omitempty" default:"false" brief:"Processes too; needs gvisor." jsonschema:"Have each carry on with the sandbox's processes and their memory. It needs features.memory_snapshot."`
 }
 
 // Forks are the copies that were asked for. Each starts or fails by itself.

@@ -10,6 +10,8 @@ type Snapshot struct {
 	SandboxID  string    `json:"sandbox_id" jsonschema:"The sandbox that it was taken of."`
 	Workspace  string    `json:"workspace,omitempty" jsonschema:"The workspace that it has a copy of."`
 	Image      string    `json:"image" jsonschema:"The image beneath it."`
+	Isolation  Isolation `json:"isolation" jsonschema:"That of its sandbox."`
+	Memory     bool      `json:"memory,omitempty" jsonschema:"Whether it has processes too."`
 	CreatedBy  string    `json:"created_by" jsonschema:"The id of the token that created it."`
 	CreatedAt  time.Time `json:"created_at" jsonschema:"When it was taken."`
 }
@@ -17,7 +19,8 @@ type Snapshot struct {
 // SnapshotRequest copies a sandbox's files.
 type SnapshotRequest struct {
 	InSandbox
-	Name string `json:"name,omitempty" max:"128" brief:"Can stand in for snapshot_id." jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
+	Name   string `json:"name,omitempty" max:"128" brief:"Can stand in for snapshot_id." jsonschema:"A name that can stand in for snapshot_id. Of several with one name, it means the newest. Default: none."`
+	Memory bool   `json:"memory,omitempty" default:"false" brief:"Processes too; needs gvisor." jsonschema:"Save its processes and their memory too. It needs features.memory_snapshot."`
 	Repeatable
 }
 

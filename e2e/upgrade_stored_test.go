@@ -110,6 +110,15 @@ func storeOneOfEach(t *testing.T, on *server) *stock {
 	for i, workspace := range s.listed.Workspaces {
 		s.listed.Workspaces[i].Live = workspace.Path != "" // as every folder is in the first release
 	}
+	// So far, every release has had only one kind of isolation, and has shown none.
+	for i := range s.listed.Sandboxes {
+		s.listed.Sandboxes[i].Isolation = api.IsolationBubblewrap
+	}
+	for i, job := range s.listed.Jobs {
+		if job.HostRef == "" {
+			s.listed.Jobs[i].Isolation = api.IsolationBubblewrap
+		}
+	}
 	return s
 }
 

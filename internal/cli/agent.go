@@ -76,6 +76,7 @@ outside: the program gets a placeholder. A login made inside lasts, and code the
 	flags.StringVar(&r.request.Image, "image", hostImage, "the `name` of a container image that has the program")
 	envFlag(flags, &r.env)
 	narrowingFlags(flags, &r.request.Narrowing, "")
+	isolationFlag(flags, &r.request.Isolation)
 	resourceFlags(flags, &r.request.Resources)
 	return command
 }

@@ -92,7 +92,8 @@ func (r *agentRun) locate(project string) (agent.Install, error) {
 // openSandbox takes the draft's sandbox if that was made in the same way, and otherwise makes one.
 func (r *agentRun) openSandbox(ctx context.Context, draft agentDraft) (err error) {
 	setup := r.setupDigest()
-	isSame := draft.sandbox.Metadata[agentSetupLabel] == setup
+	isSame := draft.sandbox.Metadata[agentSetupLabel] == setup &&
+		(r.request.Isolation == "" || r.request.Isolation == draft.sandbox.Isolation)
 	if !isSame && draft.hasCommands {
 		return fmt.Errorf(`the sandbox %s was made for another program or other flags, and commands run in it; `+
 			`"sublet sandbox ps %[1]s" shows them`, draft.Name)
@@ -107,7 +108,7 @@ func (r *agentRun) openSandbox(ctx context.Context, draft agentDraft) (err error
 		r.sandbox = draft.sandbox
 		return r.narrow(ctx)
 	}
-	if err := r.inheritHosts(ctx, draft); err != nil {
+	if err := r.inheritConfinement(ctx, draft); err != nil {
 		return err
 	}
 	if draft.program() != "" {
@@ -129,8 +130,9 @@ func (r *agentRun) narrow(ctx context.Context) error {
 	return err
 }
 
-// inheritHosts keeps a draft's next sandbox from reaching more than its last, live or ended, without the user's word.
-func (r *agentRun) inheritHosts(ctx context.Context, draft agentDraft) error {
+// inheritConfinement keeps a draft's next sandbox from reaching more than its last, live or ended,
+// or from having a weaker isolation, without the user's word.
+func (r *agentRun) inheritConfinement(ctx context.Context, draft agentDraft) error {
 	if draft.CreatedAt.IsZero() {
 		return nil
 	}
@@ -139,6 +141,7 @@ func (r *agentRun) inheritHosts(ctx context.Context, draft agentDraft) error {
 	if err == nil && last.Workspace == draft.Name && last.CreatedAt.After(draft.CreatedAt) {
 		setIf(r.request.AllowHosts == nil, &r.request.AllowHosts, last.AllowHosts)
 		setIf(r.request.DenyHosts == nil, &r.request.DenyHosts, last.DenyHosts)
+		setIf(r.request.Isolation == "" && last.Isolation == api.IsolationGVisor, &r.request.Isolation, last.Isolation)
 	} else if api.CodeOf(err) != api.NotFound {
 		return err
 	}

@@ -62,6 +62,7 @@ Of DIR, the server gets only what the Dockerfile copies and .dockerignore leaves
 	flags.BoolVarP(&detach, "detach", "d", false, "print the id of the build's job and leave it running")
 	flags.StringVar(&network, "network", "default", "the `mode`: none, or default for the project's hosts")
 	narrowingFlags(flags, &request.Narrowing, "")
+	isolationFlag(flags, &request.Isolation)
 	resourceFlags(flags, &request.Resources)
 	return command
 }

@@ -151,6 +151,11 @@ func resourceFlags(flags *pflag.FlagSet, into *api.Resources) {
 	flags.IntVar(&into.MaxProcesses, "max-processes", 0, "limit its processes and threads")
 }
 
+func isolationFlag(flags *pflag.FlagSet, into *api.Isolation) {
+	flags.StringVar((*string)(into), "isolation", "",
+		"the `kind` of isolation: bubblewrap, or gvisor for a kernel of its own (default the project's, or bubblewrap)")
+}
+
 func originFlags(flags *pflag.FlagSet, image, snapshot *string) {
 	flags.StringVar(image, "image", "", "the `name` of a container image, such as python:3.12 (default the project's, or host)")
 	flags.StringVar(snapshot, "snapshot", "", "start with the files of the snapshot of this `id` or name")

@@ -59,6 +59,7 @@ var jobColumns = []column[api.JobSummary]{
 	{"STATUS", func(j api.JobSummary) string { return outcomeCell(j.Outcome, string(j.Status)) }},
 	{"CREATED", func(j api.JobSummary) string { return ago(j.CreatedAt) }},
 	{"WORKSPACE", func(j api.JobSummary) string { return j.Workspace }},
+	{"ISOLATION", func(j api.JobSummary) string { return string(j.Isolation) }},
 	{"SSH HOST", func(j api.JobSummary) string { return j.HostRef }},
 	{"COMMAND", func(j api.JobSummary) string { return commandCell(j.Command) }},
 }

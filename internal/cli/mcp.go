@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) mcpCommand() *cobra.Command {
-	var tools, workspaceName, results string
+	var tools, workspaceName, results, isolation string
 	var printConfig bool
 	var folder folderFlags
 	command := &cobra.Command{
@@ -43,6 +43,7 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 			options := url.Values{}
 			for name, value := range map[string]string{
 				"tools": tools, "workspace": cmp.Or(kept.work.Name, workspaceName), "results": results,
+				"isolation": isolation,
 			} {
 				if value != "" {
 					options.Set(name, value)
@@ -68,6 +69,8 @@ ignores; "sublet undo" takes that back. With --draft as well, nothing is applied
 	flags.StringVar(&workspaceName, "workspace", "", "the `name` of the workspace for sandboxes and jobs that name none")
 	flags.StringVar(&results, "results", "",
 		"the `form` of results: text, or both text and structuredContent (default: what suits the client)")
+	flags.StringVar(&isolation, "isolation", "",
+		"the `kind` of isolation for sandboxes and jobs that name none: bubblewrap or gvisor")
 	folder.register(command)
 	flags.BoolVar(&printConfig, "print-config", false, "print how to connect a client, and exit")
 	return command

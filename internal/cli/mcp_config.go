@@ -91,7 +91,7 @@ func (a *app) printMCPConfig(flags *pflag.FlagSet, s *session, options url.Value
 	}
 	// Without the token that is given here, the agent would get the project of a token file instead.
 	launch := mcpLaunch{binary: binary, args: []string{"mcp"}, needsToken: isRemote() || givenToken() != ""}
-	for _, name := range []string{"project", "tools", "workspace", "results"} {
+	for _, name := range []string{"project", "tools", "workspace", "isolation", "results"} {
 		if flag := flags.Lookup(name); flag.Value.String() != "" {
 			launch.args = append(launch.args, "--"+name, flag.Value.String())
 		}

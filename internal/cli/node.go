@@ -15,6 +15,7 @@ var nodeColumns = []column[api.Node]{
 	{"STATE", func(n api.Node) string { return string(n.State) }},
 	{"ROOM", func(n api.Node) string { return either(n.Room, "yes", "no") }},
 	{"LOAD", func(n api.Node) string { return strconv.Itoa(n.Load) }},
+	{"GVISOR", func(n api.Node) string { return either(n.GVisor, "yes", "no") }},
 	{"URL", func(n api.Node) string { return n.URL }},
 	{"VERSION", func(n api.Node) string { return n.Version }},
 	{"JOINED", func(n api.Node) string { return ago(n.StartedAt) }},

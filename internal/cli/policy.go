@@ -37,6 +37,9 @@ func limitsCell(l api.Limits) string {
 			cell[limit.name] = strconv.Itoa(**limit.field)
 		}
 	}
+	if l.MinIsolation != "" {
+		cell["min-isolation"] = string(l.MinIsolation)
+	}
 	if l.AllowImages != nil {
 		cell["images"] = "[" + strings.Join(l.AllowImages, " ") + "]"
 	}
@@ -47,7 +50,7 @@ func defaultsCell(d api.Defaults) string {
 	cell := map[string]string{}
 	for name, value := range map[string]string{
 		"image": d.Image, "workspace": d.Workspace, "timeout": strconv.Itoa(d.TimeoutS),
-		"renew": strconv.FormatBool(d.Renew), "network": strconv.FormatBool(d.Network),
+		"renew": strconv.FormatBool(d.Renew), "network": strconv.FormatBool(d.Network), "isolation": string(d.Isolation),
 	} {
 		if value != "" && value != "0" && value != "false" {
 			cell[name] = value
@@ -101,6 +104,7 @@ func (a *app) projectDefaults() *cobra.Command {
 			}
 			setIf(changed("workspace"), &d.Workspace, given.Workspace)
 			setIf(changed("image"), &d.Image, given.Image)
+			setIf(changed("isolation"), &d.Isolation, given.Isolation)
 			setIf(changed("timeout"), &d.TimeoutS, given.TimeoutS)
 			setIf(changed("network"), &d.Network, given.Network)
 			setIf(changed("renew"), &d.Renew, given.Renew)
@@ -112,6 +116,7 @@ func (a *app) projectDefaults() *cobra.Command {
 	flags.StringSliceVar(&unset, "unset", nil, "remove the variables of these `names`")
 	flags.StringVarP(&given.Workspace, "workspace", "w", "", "the `name` of the workspace of sandboxes and jobs")
 	flags.StringVar(&given.Image, "image", "", "the `name` of their image")
+	flags.StringVar((*string)(&given.Isolation), "isolation", "", "the `kind` of their isolation: bubblewrap or gvisor")
 	flags.VarP((*seconds)(&given.TimeoutS), "timeout", "t", "the length of a sandbox's lease")
 	flags.BoolVar(&given.Network, "network", false, "give sandboxes and jobs a network")
 	flags.BoolVar(&given.Renew, "renew", false, "start a lease again at each use")
@@ -121,6 +126,7 @@ func (a *app) projectDefaults() *cobra.Command {
 func (a *app) projectLimits() *cobra.Command {
 	given := map[string]*int{}
 	var images []string
+	var minIsolation string
 	command := a.settingCommand("limits", "Show or change how much a project may have at once", "  sublet project limits ci --max-sandboxes 4 --max-jobs 2",
 		func(ctx context.Context, s *session, c settingChange) error {
 			request := api.SetLimitsRequest{InProject: s.project, Clear: c.clear}
@@ -128,12 +134,15 @@ func (a *app) projectLimits() *cobra.Command {
 				setIf(c.changed("max-"+limit.name), limit.field, given[limit.name])
 			}
 			setIf(c.changed("allow-images"), &request.AllowImages, append([]string{}, images...))
+			request.MinIsolation = api.Isolation(minIsolation)
 			_, err := s.SetLimits(ctx, request)
 			return err
 		})
 	for _, limit := range limitSettings(&api.Limits{}) {
 		given[limit.name] = command.Flags().Int("max-"+limit.name, 0, limit.usage)
 	}
+	command.Flags().StringVar(&minIsolation, "min-isolation", "",
+		"the weakest `kind` of isolation for its sandboxes, jobs and builds: bubblewrap or gvisor")
 	command.Long += "\nWhere it has no limit of its own, the server's holds, and a sandbox may ask for four times the server's default."
 	command.Flags().StringSliceVar(&images, "allow-images", nil, "the only `images` that it may use and have pulled, such as host,python,ghcr.io/my-team/*; it replaces the list")
 	return command

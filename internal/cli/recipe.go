@@ -67,6 +67,7 @@ func (a *app) recipeRun() *cobra.Command {
 	}
 	command.Flags().StringVarP(&request.Workspace, "workspace", "w", "", "the `name` of the workspace at /work (default \"default\")")
 	envFlag(command.Flags(), &request.Env)
+	isolationFlag(command.Flags(), &request.Isolation)
 	return command
 }
 

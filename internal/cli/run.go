@@ -65,6 +65,7 @@ itself; "sublet undo" takes that back. What cannot be applied stays in the draft
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the job")
 	reachFlags(command, &request.Reach)
+	isolationFlag(flags, &request.Isolation)
 	resourceFlags(flags, &request.Resources)
 	return command
 }

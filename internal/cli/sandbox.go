@@ -35,6 +35,7 @@ var sandboxColumns = []column[api.Sandbox]{
 		return ago(*cmp.Or(s.EndedAt, &s.TimeoutAt))
 	}},
 	{"IMAGE", func(s api.Sandbox) string { return s.Image }},
+	{"ISOLATION", func(s api.Sandbox) string { return string(s.Isolation) }},
 	{"WORKSPACE", func(s api.Sandbox) string { return s.Workspace }},
 	{"NETWORK", networkCell},
 	{"LABELS", func(s api.Sandbox) string { return labelsCell(s.Metadata) }},
@@ -95,6 +96,7 @@ func (a *app) sandboxCreate() *cobra.Command {
 	envFlag(flags, &request.Env)
 	labelFlag(flags, &request.Metadata, "label the sandbox")
 	reachFlags(command, &request.Reach)
+	isolationFlag(flags, &request.Isolation)
 	resourceFlags(flags, &request.Resources)
 	return command
 }
@@ -211,7 +213,8 @@ func (a *app) sandboxFork() *cobra.Command {
 	var request api.ForkRequest
 	command := &cobra.Command{
 		Use: "fork SANDBOX", Short: "Start copies of a sandbox and print their ids", Args: takes(1, 1),
-		Long:    "Start copies of a sandbox, with its files and settings and none of its processes, and print\ntheir ids. Each has its own copy of /work. If some do not start, the others stay.",
+		Long: "Start copies of a sandbox, with its files and settings, and print their ids. Each has its own\n" +
+			"copy of /work, and with --memory of the processes. If some do not start, the others stay.",
 		Example: "  for copy in $(sublet sandbox fork $box --count 3); do sublet sandbox start $copy -- make test; done",
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			request.SandboxID = args[0]
@@ -232,6 +235,7 @@ func (a *app) sandboxFork() *cobra.Command {
 			return err
 		}),
 	}
+	command.Flags().BoolVar(&request.Memory, "memory", false, "copy its processes too; it needs isolation gvisor")
 	command.Flags().IntVarP(&request.Count, "count", "n", 1, "how many, up to 20")
 	command.Flags().VarP((*seconds)(&request.TimeoutS), "timeout", "t", "the length of their leases (default the project's, or 5m)")
 	return command

@@ -16,6 +16,7 @@ var snapshotColumns = []column[api.Snapshot]{
 	{"NAME", func(s api.Snapshot) string { return s.Name }},
 	{"SIZE", func(s api.Snapshot) string { return humanize.IBytes(uint64(s.SizeBytes)) }},
 	{"IMAGE", func(s api.Snapshot) string { return s.Image }},
+	{"MEMORY", func(s api.Snapshot) string { return either(s.Memory, "yes", "no") }},
 	{"CREATED", func(s api.Snapshot) string { return ago(s.CreatedAt) }},
 }
 
@@ -42,7 +43,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 func (a *app) sandboxSnapshot() *cobra.Command {
 	var request api.SnapshotRequest
 	command := &cobra.Command{
-		Use: "snapshot SANDBOX", Short: "Save a sandbox's files and env, though not its memory, and print the snapshot's id", Args: takes(1, 1),
+		Use: "snapshot SANDBOX", Short: "Save a sandbox's files and env, and print the snapshot's id", Args: takes(1, 1),
 		Example: "  sublet sandbox snapshot $box --name ready\n  sublet run --snapshot ready --ephemeral -- make test",
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			request.SandboxID = args[0]
@@ -53,6 +54,7 @@ func (a *app) sandboxSnapshot() *cobra.Command {
 			return a.print(snapshot, snapshot.SnapshotID)
 		}),
 	}
+	command.Flags().BoolVar(&request.Memory, "memory", false, "save its processes too; it needs isolation gvisor")
 	command.Flags().StringVar(&request.Name, "name", "", "a `name` that can stand in for the id")
 	return command
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,27 +43,34 @@ func (o *Operation) route(ctx context.Context, c *Call, request reflect.Value) (
 		names := provision.WorkspacesOf(r.Workspace, r.Mounts)
 		return c.place(ctx, project, needs{
 			key: r.IdempotencyKey, workspaces: names, snapshot: r.SnapshotID, image: r.Image,
+			gVisor: c.wantsGVisor(ctx, project, r.Isolation),
 		})
 	case api.RunJobRequest:
 		names := provision.WorkspacesOf(job.WorkspaceOf(c.Caller, r), r.Mounts)
 		return c.place(ctx, project, needs{
 			key: r.IdempotencyKey, workspaces: names, snapshot: r.SnapshotID, image: r.Image,
+			gVisor: c.wantsGVisor(ctx, project, r.Isolation),
 		})
 	case api.SSHRunRequest:
 		return c.place(ctx, project, needs{key: r.IdempotencyKey})
 	case api.BuildImageRequest:
-		return c.place(ctx, project, needs{key: r.IdempotencyKey, buildCache: true})
+		return c.place(ctx, project, needs{
+			key: r.IdempotencyKey, buildCache: true, gVisor: c.wantsGVisor(ctx, project, r.Isolation),
+		})
 	case api.InBuildContext:
-		return c.place(ctx, project, needs{buildCache: true, streams: true})
+		// The build has to follow its context, and may ask for gVisor.
+		return c.place(ctx, project, needs{buildCache: true, streams: true, gVisor: true})
 	case api.SSHAccessRequest:
 		owner, err := c.Cluster.Owner(ctx, project, r.SandboxID)
 		return to(owner), err
 	case api.CreateWorkspaceRequest:
 		if r.Path == "" { // a folder of the host is on the node that is asked
-			return c.place(ctx, project, needs{workspaces: []string{r.Name}})
+			return c.place(ctx, project, needs{workspaces: []string{r.Name}, gVisor: c.wantsGVisor(ctx, project, "")})
 		}
 	case api.WorkspaceArchiveRequest:
-		return c.place(ctx, project, needs{workspaces: []string{r.Name}, streams: true})
+		return c.place(ctx, project, needs{
+			workspaces: []string{r.Name}, streams: true, gVisor: c.wantsGVisor(ctx, project, ""),
+		})
 	}
 	fromPath := func(name string) string {
 		if !o.InPath(name) {
@@ -103,6 +111,16 @@ type needs struct {
 	buildCache bool
 	// streams is set for a call whose body cannot be sent to a second node.
 	streams bool
+	// gVisor is set for what belongs on a node that has it, if any does.
+	gVisor bool
+}
+
+// wantsGVisor reports whether a project's call that names an isolation, or none, is for gVisor.
+func (c *Call) wantsGVisor(ctx context.Context, project string, named api.Isolation) bool {
+	caller := c.Caller
+	caller.Project = project
+	wanted, _ := c.Provisioner.WantedIsolation(ctx, caller, named) // an error comes again when the call is carried out
+	return wanted == api.IsolationGVisor
 }
 
 // place finds a node for new work: the one that has what it needs, or else this one if it has room, or else any that has.
@@ -122,6 +140,12 @@ func (c *Call) place(ctx context.Context, project string, n needs) (route, error
 		return nil, err
 	case home != nil:
 		return to(home), nil
+	case n.gVisor:
+		if nodes, err := c.placeWithGVisor(ctx, n); nodes != nil || err != nil {
+			return nodes, err
+		}
+	}
+	switch {
 	case c.Cluster.Reserve(ctx) || cluster.Forwarded(ctx) && n.streams:
 		return here, nil
 	case cluster.Forwarded(ctx):
@@ -129,6 +153,27 @@ func (c *Call) place(ctx context.Context, project string, n needs) (route, error
 	}
 	others, err := c.Cluster.WithRoom(ctx)
 	return append(others, nil), err
+}
+
+// placeWithGVisor is [Call.place] among the nodes that have gVisor. It returns nil if none does.
+func (c *Call) placeWithGVisor(ctx context.Context, n needs) (route, error) {
+	hasIt, forwarded := c.Cluster.Work.HasGVisor(), cluster.Forwarded(ctx)
+	if hasIt && (c.Cluster.Reserve(ctx) || forwarded && n.streams) {
+		return here, nil
+	}
+	others, err := c.Cluster.WithGVisor(ctx)
+	withRoom := slices.DeleteFunc(slices.Clone(others), func(p *cluster.Peer) bool { return !p.Room })
+	switch {
+	case err != nil || !hasIt && len(others) == 0:
+		return nil, err
+	case forwarded && (!hasIt || len(withRoom) > 0):
+		return nil, store.ErrRaced
+	case hasIt: // if all are full, the call waits here
+		return append(withRoom, nil), nil
+	case len(withRoom) > 0:
+		return withRoom, nil
+	}
+	return others, nil
 }
 
 // tiedTo returns the only node on which work can start, or nil if any will do.

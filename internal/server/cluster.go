@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admin"
 	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/cluster"
@@ -121,6 +122,10 @@ func (w work) Load() (running, waiting int) {
 }
 
 func (w work) Short() bool { return w.services.Monitor.Shortage() != nil }
+
+func (w work) HasGVisor() bool {
+	return w.services.Provisioner.CheckIsolation(api.IsolationGVisor) == nil
+}
 
 func (w work) Refresh(ctx context.Context) error {
 	all := &w.services

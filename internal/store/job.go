@@ -29,6 +29,8 @@ type Job struct {
 	PTY       bool
 	// Build is nil unless it builds an image.
 	Build *api.Build
+	// Isolation means nothing for a job on an SSH host.
+	Isolation api.Isolation
 	Reach
 	Resources api.Resources
 	Ending
@@ -37,7 +39,7 @@ type Job struct {
 var jobs = newTable("jobs",
 	"id", "project_id", "node", "jail", "status", "command", "request", "workspace", "metadata",
 	"created_by", "created_at", "started_at", "timeout_s", "detail",
-	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty", "mounts", "build",
+	"host_ref", "network", "allow_hosts", "deny_hosts", "resources", "pty", "mounts", "build", "isolation",
 	"reason", "exit_code", "signal", "ended_at", "printed", "blocked", "limit_reached")
 
 func (j *Job) fields() []any {
@@ -45,7 +47,7 @@ func (j *Job) fields() []any {
 		&j.ID, &j.Project, &j.Node, &j.Folder, &j.Status, &j.Command, &j.Request, &j.Workspace, asJSON(&j.Metadata),
 		&j.CreatedBy, instant{&j.CreatedAt}, instant{&j.StartedAt}, &j.TimeoutS, &j.Detail,
 		&j.HostRef, &j.Network, asJSON(&j.AllowHosts), asJSON(&j.DenyHosts), asJSON(&j.Resources),
-		&j.PTY, asJSON(&j.Mounts), asJSON(&j.Build),
+		&j.PTY, asJSON(&j.Mounts), asJSON(&j.Build), &j.Isolation,
 	}, j.Ending.fields()...)
 }
 
@@ -62,10 +64,11 @@ func (s *Store) CreateJob(j Job, receipt Receipt) error {
 // JobUpdate returns the write that stores what can change about a job.
 func JobUpdate(j Job, events ...api.Event) Write {
 	return update(change{`UPDATE jobs SET jail = $2, status = $3, request = $4, started_at = $5, detail = $6,
-		build = $7, reason = $8, exit_code = $9, signal = $10, ended_at = $11, printed = $12, blocked = $13,
-		limit_reached = $14 WHERE id = $1 AND ended_at IS NULL`,
-		append([]any{j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail, asJSON(&j.Build)},
-			j.Ending.fields()...)},
+		build = $7, isolation = $8, reason = $9, exit_code = $10, signal = $11, ended_at = $12, printed = $13,
+		blocked = $14, limit_reached = $15 WHERE id = $1 AND ended_at IS NULL`,
+		append([]any{
+			j.ID, j.Folder, j.Status, j.Request, instant{&j.StartedAt}, j.Detail, asJSON(&j.Build), j.Isolation,
+		}, j.Ending.fields()...)},
 		!j.At.IsZero(), events, deleteSealed(j.ID))
 }
 

@@ -48,6 +48,9 @@ func TestRecordsOfTheFirstSchemaOpenWhole(t *testing.T) {
 	if process.IsCell() || process.IsInterpreter() {
 		t.Errorf("an old process belongs to a code context: %+v", process)
 	}
+	if box.Isolation != api.IsolationBubblewrap || job.Isolation != api.IsolationBubblewrap || box.Hibernated {
+		t.Errorf("old records are not of bubblewrap: %+v, %+v", box, job)
+	}
 	if box.Name != "" || box.Sleeps || box.OnDisk {
 		t.Errorf("an old sandbox has a name, or sleeps: %+v", box)
 	}

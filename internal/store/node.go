@@ -22,15 +22,19 @@ type Node struct {
 
 // Health is what a node says of itself at each beat.
 type Health struct {
-	State api.NodeState
-	Room  bool
-	Load  int
+	State  api.NodeState
+	Room   bool
+	Load   int
+	GVisor bool
 }
 
-var nodes = newTable("nodes", "name", "folder", "url", "version", "state", "room", "load", "beats", "started_at")
+var nodes = newTable("nodes",
+	"name", "folder", "url", "version", "state", "room", "load", "beats", "started_at", "gvisor")
 
 func (n *Node) fields() []any {
-	return []any{&n.Name, &n.Folder, &n.URL, &n.Version, &n.State, &n.Room, &n.Load, &n.Beats, instant{&n.StartedAt}}
+	return []any{
+		&n.Name, &n.Folder, &n.URL, &n.Version, &n.State, &n.Room, &n.Load, &n.Beats, instant{&n.StartedAt}, &n.GVisor,
+	}
 }
 
 // ErrNameTaken refuses a node whose name is that of one with another state folder, which is not down.
@@ -51,7 +55,7 @@ func (s *Store) Join(n Node, event api.Event) error {
 		return require(tx, change{nodes.insert + `ON CONFLICT (name) DO UPDATE SET
 			folder = excluded.folder, url = excluded.url, version = excluded.version,
 			state = excluded.state, room = excluded.room, load = excluded.load, started_at = excluded.started_at,
-			beats = nodes.beats + CAST(nodes.state = 'down' AS INTEGER)
+			gvisor = excluded.gvisor, beats = nodes.beats + CAST(nodes.state = 'down' AS INTEGER)
 			WHERE nodes.folder = excluded.folder OR nodes.state = 'down'`, n.fields()}, ErrNameTaken)
 	})
 }
@@ -71,9 +75,9 @@ func (s *Store) Beat(ctx context.Context, folder string, h Health) (pulse Pulse,
 	}
 	on := runner{p.pulse}
 	_, err = on.apply(change{
-		`UPDATE nodes SET state = $3, room = $4, load = $5, beats = beats + 1
+		`UPDATE nodes SET state = $3, room = $4, load = $5, gvisor = $6, beats = beats + 1
 			WHERE name = $1 AND folder = $2 AND state <> 'down'`,
-		[]any{s.node, folder, h.State, h.Room, h.Load},
+		[]any{s.node, folder, h.State, h.Room, h.Load, h.GVisor},
 	})
 	if err == nil {
 		pulse.Nodes, err = all[Node](ctx, on, nodes.selectAll+"ORDER BY name")

@@ -16,6 +16,7 @@ type Sandbox struct {
 	Folder    string
 	State     api.State
 	EndReason api.EndReason
+	Isolation api.Isolation
 	Origin
 	Workspace             string
 	Mounts                []api.Mount
@@ -47,6 +48,8 @@ type Rest struct {
 	Idle bool
 	// OnDisk says that it has files, and no guest. If its state is running, it is about to be restarted.
 	OnDisk bool
+	// Hibernated says that it is on disk with an image of its memory, from which its processes carry on.
+	Hibernated bool
 	// KeptBytes is what its files count toward its project's disk.
 	KeptBytes int64
 	// Untold is what its caller has yet to be told of the processes that it has lost.
@@ -85,7 +88,8 @@ var sandboxes = newTable("sandboxes",
 	"root_user", "writable_system", "renew", "timeout_s", "created_by", "created_at", "timeout_at", "ended_at",
 	"network", "allow_hosts", "blocked", "resources", "enforced", "hard_disk_limit", "final_usage",
 	"layer", "snapshot_id", "sudo", "can_pause", "auto_pause", "paused_at", "auto_resume", "ports", "deny_hosts",
-	"mounts", "name", "sleeps", "idle", "on_disk", "kept_bytes", "untold", "rolling_from", "entrypoint")
+	"mounts", "name", "sleeps", "idle", "on_disk", "kept_bytes", "untold", "rolling_from", "entrypoint",
+	"isolation", "memory_snapshot", "hibernated")
 
 func (b *Sandbox) fields() []any {
 	return []any{
@@ -97,6 +101,7 @@ func (b *Sandbox) fields() []any {
 		&b.Layer, &b.Snapshot, &b.Features.Sudo, &b.Features.Pause, &b.AutoPause, instant{&b.PausedAt},
 		&b.AutoResume, asJSON(&b.Ports), asJSON(&b.DenyHosts), asJSON(&b.Mounts),
 		&b.Name, &b.Sleeps, &b.Idle, &b.OnDisk, &b.KeptBytes, &b.Untold, &b.RollingFrom, &b.Entrypoint,
+		&b.Isolation, &b.Features.MemorySnapshot, &b.Hibernated,
 	}
 }
 
@@ -116,14 +121,15 @@ func SandboxUpdate(b Sandbox, events ...api.Event) Write {
 		`UPDATE sandboxes SET state = $2, end_reason = $3, timeout_s = $4, timeout_at = $5, ended_at = $6,
 			blocked = $7, final_usage = $8, paused_at = $9, ports = $10,
 			idle = $11, on_disk = $12, kept_bytes = $13, untold = $14, rolling_from = $15,
-			root_user = $16, writable_system = $17, sudo = $18, can_pause = $19, hard_disk_limit = $20, enforced = $21
+			root_user = $16, writable_system = $17, sudo = $18, can_pause = $19, hard_disk_limit = $20, enforced = $21,
+			isolation = $22, memory_snapshot = $23, hibernated = $24
 			WHERE id = $1 AND ended_at IS NULL`,
 		[]any{
 			b.ID, b.State, b.EndReason, b.TimeoutS, instant{&b.TimeoutAt}, instant{&b.EndedAt},
 			asJSON(&b.Blocked), asJSON(&b.Usage), instant{&b.PausedAt}, asJSON(&b.Ports),
 			b.Idle, b.OnDisk, b.KeptBytes, b.Untold, b.RollingFrom,
 			b.Features.RootUser, b.Features.WritableSystem, b.Features.Sudo, b.Features.Pause, b.Features.HardDiskLimit,
-			asJSON(&b.Enforced),
+			asJSON(&b.Enforced), b.Isolation, b.Features.MemorySnapshot, b.Hibernated,
 		},
 	}, !b.EndedAt.IsZero(), events, deleteSealed(b.ID))
 }

@@ -12,8 +12,11 @@ type Snapshot struct {
 	ID, Project, Node string
 	Name, Sandbox     string
 	// Beneath is what its layer lies on.
-	Beneath   Origin
-	Work      SavedWork
+	Beneath Origin
+	Work    SavedWork
+	// Isolation is that of the sandbox, and Memory says that it has the sandbox's processes too.
+	Isolation api.Isolation
+	Memory    bool
 	Bytes     int64
 	Deleted   bool
 	CreatedBy string
@@ -33,12 +36,12 @@ type SavedWork struct {
 
 var snapshots = newTable("snapshots",
 	"id", "project_id", "node", "name", "sandbox_id", "image", "layer", "parent_id",
-	"size_bytes", "deleted", "created_by", "created_at", "workspace")
+	"size_bytes", "deleted", "created_by", "created_at", "workspace", "isolation", "memory")
 
 func (n *Snapshot) fields() []any {
 	return []any{
 		&n.ID, &n.Project, &n.Node, &n.Name, &n.Sandbox, &n.Beneath.Image, &n.Beneath.Layer, &n.Beneath.Snapshot,
-		&n.Bytes, &n.Deleted, &n.CreatedBy, instant{&n.CreatedAt}, asJSON(&n.Work),
+		&n.Bytes, &n.Deleted, &n.CreatedBy, instant{&n.CreatedAt}, asJSON(&n.Work), &n.Isolation, &n.Memory,
 	}
 }
 

@@ -45,7 +45,7 @@ func (s *Service) checkWorkspacesReachable(ctx context.Context, project string) 
 
 func showNode(n store.Node) api.Node {
 	return api.Node{
-		Name: n.Name, State: n.State, Room: n.Room, Load: n.Load,
+		Name: n.Name, State: n.State, Room: n.Room, Load: n.Load, GVisor: n.GVisor,
 		URL: n.URL, Version: n.Version, StartedAt: n.StartedAt,
 	}
 }

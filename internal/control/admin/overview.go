@@ -44,14 +44,16 @@ func (s *Overview) Describe(ctx context.Context, caller project.Caller) (api.Ove
 	sandboxes, sandboxesErr := s.Sandboxes.Slots.Overall(ctx, caller.Project)
 	jobs, queueErr := s.Jobs.Slots.Overall(ctx, caller.Project)
 	origin := s.Provisioner.Catalog.Default(ctx, policy)
+	isolation := caller.Defaults.Isolation.AtLeast(policy.Limits.MinIsolation)
 	o := api.Overview{
 		ProjectID: caller.Project, Network: policy.Grants.Has(api.GrantEgress),
 		AllowHosts: append([]string{}, policy.Network.AllowHosts...),
-		SSHHosts:   []api.SSHHost{}, Features: s.Provisioner.Features(origin),
+		SSHHosts:   []api.SSHHost{}, Features: s.Provisioner.Features(origin, isolation),
 		AllowImages: policy.Limits.AllowImages, Defaults: caller.Defaults.Defaults,
 		Limits: api.Room{
 			MaxSandboxes: sandboxes.Limit, Sandboxes: sandboxes.Held,
 			MaxJobs: jobs.Limit, RunningJobs: jobs.Held, QueuedJobs: jobs.Waiting, LogCapBytes: s.Jobs.Logs.Cap,
+			MinIsolation: policy.Limits.MinIsolation,
 		},
 	}
 	o.Limits.Default, o.Limits.Ceiling = s.Provisioner.Bounds(policy.Limits)

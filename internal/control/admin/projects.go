@@ -124,6 +124,13 @@ func (s *Service) SetDefaults(
 	if err := workspace.CheckName(cmp.Or(d.Workspace, workspace.Default)); err != nil {
 		return d, err
 	}
+	policy, err := s.Projects.Policy(ctx, id)
+	if err != nil {
+		return d, err
+	}
+	if err := s.checkIsolation(ctx, policy.Defaults.Isolation, d.Isolation); err != nil {
+		return d, err
+	}
 	return d, s.update(ctx, caller, id, func(p *store.Project) error { p.Defaults = d; return nil })
 }
 
@@ -141,6 +148,13 @@ func (s *Service) UpdateLimits(
 	if err := catalog.CheckPatterns(r.AllowImages); err != nil {
 		return updated, err
 	}
+	policy, err := s.Projects.Policy(ctx, r.ProjectID)
+	if err != nil {
+		return updated, err
+	}
+	if err := s.checkIsolation(ctx, policy.Limits.MinIsolation, r.MinIsolation); err != nil {
+		return updated, err
+	}
 	err = s.update(ctx, caller, r.ProjectID, func(p *store.Project) error {
 		stored := p.Limits
 		if r.Clear {
@@ -153,7 +167,7 @@ func (s *Service) UpdateLimits(
 	return updated, err
 }
 
-// overlayLimits copies the limits that are not nil. It goes by reflection so that a new limit cannot be missed.
+// overlayLimits copies the limits that are set. It goes by reflection so that a new limit cannot be missed.
 func overlayLimits(onto *api.Limits, given api.Limits) {
 	for field, value := range reflect.ValueOf(given).Fields() {
 		if !value.IsZero() {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/node/buildfs"
 	"github.com/sublet-sh/sublet/internal/node/image"
@@ -96,7 +97,9 @@ func (s *stage) download(
 	if err != nil {
 		return "", err
 	}
-	sandbox, _, err := s.Provisioner.CreateForStep(ctx, s.Work, empty, nil, network.Env{})
+	work := s.Work
+	work.Isolation = api.IsolationBubblewrap // only its network is used, and nothing runs in it
+	sandbox, _, err := s.Provisioner.CreateForStep(ctx, work, empty, nil, network.Env{})
 	if err != nil {
 		return "", err
 	}

@@ -166,6 +166,9 @@ func (e *execution) execute(ctx context.Context) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	if work.Isolation, err = e.Provisioner.IsolationNow(ctx, work.Subject.ProjectID, work.Isolation); err != nil {
+		return nil, err
+	}
 	s, resolved, err := e.Provisioner.CreateForStep(ctx, work, e.image, e.cacheFolders(), env)
 	if err != nil {
 		return nil, err

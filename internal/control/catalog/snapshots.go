@@ -111,6 +111,6 @@ func (c *Catalog) DeleteSnapshot(
 func showSnapshot(r store.Snapshot) api.Snapshot {
 	return api.Snapshot{
 		SnapshotID: r.ID, Name: r.Name, SizeBytes: r.Bytes, SandboxID: r.Sandbox, Workspace: r.Work.Name,
-		Image: r.Beneath.Image, CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt,
+		Image: r.Beneath.Image, Isolation: r.Isolation, Memory: r.Memory, CreatedBy: r.CreatedBy, CreatedAt: r.CreatedAt,
 	}
 }

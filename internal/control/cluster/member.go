@@ -59,6 +59,8 @@ type Work interface {
 	Load() (running, waiting int)
 	// Short reports whether the machine is below one of its floors.
 	Short() bool
+	// HasGVisor reports whether the machine can run sandboxes under gVisor.
+	HasGVisor() bool
 	// Refresh reads again what is held in memory. After an error it is called again.
 	Refresh(context.Context) error
 	// EndAll ends all that runs or waits to.

@@ -11,13 +11,14 @@ import (
 )
 
 func (m *Member) health() store.Health {
+	hasGVisor := m.Work.HasGVisor()
 	m.placing.Lock()
 	defer m.placing.Unlock()
 	running, _ := m.Work.Load()
 	if m.draining.Load() {
-		return store.Health{State: api.NodeDraining, Load: running}
+		return store.Health{State: api.NodeDraining, Load: running, GVisor: hasGVisor}
 	}
-	return store.Health{State: api.NodeUp, Room: m.hasRoom(), Load: running}
+	return store.Health{State: api.NodeUp, Room: m.hasRoom(), Load: running, GVisor: hasGVisor}
 }
 
 func (m *Member) hasRoom() bool {
@@ -67,8 +68,17 @@ func Unreserve(ctx context.Context) {
 
 // WithRoom returns the other nodes that had room at their last beats: the least loaded first, and equals in any order.
 func (m *Member) WithRoom(ctx context.Context) ([]*Peer, error) {
+	return m.leastLoaded(ctx, func(p *Peer) bool { return p.Room })
+}
+
+// WithGVisor returns the other nodes that take new work under gVisor, in that order, even those that had no room.
+func (m *Member) WithGVisor(ctx context.Context) ([]*Peer, error) {
+	return m.leastLoaded(ctx, func(p *Peer) bool { return p.GVisor && p.State == api.NodeUp })
+}
+
+func (m *Member) leastLoaded(ctx context.Context, fits func(*Peer) bool) ([]*Peer, error) {
 	peers, err := m.peers(ctx)
-	peers = slices.DeleteFunc(peers, func(p *Peer) bool { return !p.Room })
+	peers = slices.DeleteFunc(peers, func(p *Peer) bool { return !fits(p) })
 	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
 	slices.SortStableFunc(peers, func(a, b *Peer) int { return cmp.Compare(a.Load, b.Load) })
 	return peers, err

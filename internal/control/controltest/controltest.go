@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,6 +45,8 @@ type Server struct {
 	Jobs     *job.Service
 	// Caller has every grant of the default project.
 	Caller project.Caller
+	// HasGVisor says whether the server lets sandboxes ask for gVisor.
+	HasGVisor atomic.Bool
 
 	t         *testing.T
 	state     state.Folder
@@ -136,14 +139,31 @@ func (s *Server) newProvisioner(secrets *vault.Vault) *provision.Provisioner {
 	machine := provision.Machine{
 		Space: ids.Space{Mode: ids.Single}, Host: &image.Image{}, CanPause: true,
 		Standard: api.Resources{CPUCount: 1, MemoryMB: 64, DiskMB: 64, MaxProcesses: 64},
+		CheckGVisor: func() error {
+			if s.HasGVisor.Load() {
+				return nil
+			}
+			return errors.New("install gVisor")
+		},
 	}
 	return &provision.Provisioner{
 		Machine: machine, Store: s.Store, Projects: s.Projects, Sandboxes: s.sandboxes,
 		Workspaces: workspaces, Masks: keeper,
-		Catalog: &catalog.Catalog{Store: s.Store, Projects: s.Projects, Host: machine.Host},
+		Catalog: &catalog.Catalog{Store: s.Store, Projects: s.Projects, Host: machine.Host, Vault: secrets},
 		Gate:    &admission.Gate{Store: s.Store, Projects: s.Projects, Vault: secrets},
 		Audit:   &audit.Trail{Store: s.Store, Vault: secrets},
 	}
+}
+
+// Configure changes the settings of the caller's project.
+func (s *Server) Configure(change func(*store.Project)) {
+	s.t.Helper()
+	testenv.Check(s.t, s.Projects.Change(s.t.Context(), s.Caller.Project, func(*project.Policy) error {
+		apply := func(p *store.Project) error { change(p); return nil }
+		record, err := s.Store.UpdateProject(s.Caller.Project, apply, api.Event{Kind: api.KindAdminProject})
+		s.Caller.Defaults.Defaults = record.Defaults
+		return err
+	}))
 }
 
 // Events returns the events of one kind, newest first.

@@ -39,7 +39,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 	s.Provisioner.ExpectWorkspaces(caller.Project, provision.WorkspacesOf(r.Workspace, r.Mounts), 0)
 	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
 		reach, takes := provision.ReachOf(r.Reach, api.GrantRun)
-		origin, err := s.originOf(ctx, caller, r)
+		origin, isolation, err := s.originOf(ctx, caller, r)
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (s *Service) Run(ctx context.Context, caller project.Caller, r api.RunJobRe
 		if err != nil {
 			return nil, err
 		}
-		return s.accept(ctx, caller, pass, order{RunJobRequest: r, origin: origin}, reach)
+		return s.accept(ctx, caller, pass, order{RunJobRequest: r, origin: origin, isolation: isolation}, reach)
 	})
 }
 
@@ -68,8 +68,10 @@ func WorkspaceOf(caller project.Caller, r api.RunJobRequest) string {
 	return r.Workspace
 }
 
-func (s *Service) originOf(ctx context.Context, caller project.Caller, r api.RunJobRequest) (store.Origin, error) {
-	return s.Provisioner.Catalog.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID})
+func (s *Service) originOf(
+	ctx context.Context, caller project.Caller, r api.RunJobRequest,
+) (store.Origin, api.Isolation, error) {
+	return s.Provisioner.Resolve(ctx, caller, catalog.Choice{Image: r.Image, Snapshot: r.SnapshotID}, r.Isolation)
 }
 
 // once returns the view of the job that accept makes, or that an earlier call with the key made.
@@ -151,7 +153,7 @@ func (s *Service) accept(
 		Command: pass.Label(cmp.Or(o.Command, shellescape.QuoteCommand(o.Argv))),
 		HostRef: o.HostRef, Build: o.buildRecord(), Reach: reach, Resources: o.Resources, PTY: o.PTY,
 		Workspace: o.Workspace, Mounts: o.Mounts, Metadata: pass.Metadata(o.Metadata),
-		CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout,
+		CreatedBy: caller.TokenID, CreatedAt: store.Now(), TimeoutS: o.Timeout, Isolation: o.isolation,
 	}, slot)
 	create := func(record store.Job, texts ...vault.Text) error {
 		event := caller.Event(api.KindCommandStart)

@@ -24,6 +24,10 @@ func (s *Service) Build(ctx context.Context, caller project.Caller, r api.BuildI
 		return api.Job{}, err
 	}
 	return s.once(ctx, caller, r.IdempotencyKey, r.JobView, func(key store.Key) (*job, error) {
+		isolation, err := s.Provisioner.Isolation(ctx, caller, r.Isolation)
+		if err != nil {
+			return nil, err
+		}
 		network := cmp.Or(r.Network, new(caller.Grants.Has(api.GrantEgress)))
 		reach, takes := provision.ReachOf(api.Reach{Network: network, Narrowing: r.Narrowing}, api.GrantRun)
 		pass, err := s.Gate.Admit(ctx, caller, key, r.Secrets, takes...)
@@ -37,7 +41,7 @@ func (s *Service) Build(ctx context.Context, caller project.Caller, r api.BuildI
 			InProject: r.InProject, Command: "build " + strings.Join(r.Names, " "),
 			Timeout: r.Timeout, Metadata: r.Metadata, Resources: r.Resources,
 		}
-		return s.accept(ctx, caller, pass, order{RunJobRequest: request, Build: &r}, reach)
+		return s.accept(ctx, caller, pass, order{RunJobRequest: request, Build: &r, isolation: isolation}, reach)
 	})
 }
 

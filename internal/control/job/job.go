@@ -31,6 +31,8 @@ type order struct {
 	Build   *api.BuildImageRequest `json:"build,omitempty"`
 	// origin is not kept in the queue, where a name can come to mean another.
 	origin store.Origin
+	// isolation is the one that the job was admitted with, which its record keeps.
+	isolation api.Isolation
 }
 
 // A job is one job, from its acceptance until its end is on record.
@@ -87,7 +89,8 @@ func (j *job) blocked() []string {
 // workOf returns what a record says of its sandbox.
 func workOf(r store.Job) provision.Work {
 	return provision.Work{
-		Subject: subjectOf(r), Resources: r.Resources, Workspace: r.Workspace, Mounts: r.Mounts, Reach: r.Reach,
+		Subject: subjectOf(r), Isolation: r.Isolation,
+		Resources: r.Resources, Workspace: r.Workspace, Mounts: r.Mounts, Reach: r.Reach,
 	}
 }
 

@@ -74,9 +74,8 @@ func (j *job) leaveQueue() (*process.Prepared, error) {
 		return nil, err
 	}
 	env, err := s.Gate.Resolve(ctx, o.ProjectID, o.Env)
-	if err == nil && o.HostRef == "" && o.Build == nil {
-		caller := project.Caller{Project: o.ProjectID, TokenID: j.Record().CreatedBy}
-		o.origin, err = s.originOf(j.wanted, caller, o.RunJobRequest)
+	if err == nil && o.HostRef == "" {
+		o.origin, err = j.resolveAgain(o)
 	}
 	if err != nil {
 		return nil, err
@@ -90,4 +89,23 @@ func (j *job) leaveQueue() (*process.Prepared, error) {
 		return nil, err
 	}
 	return prepared, nil
+}
+
+// resolveAgain returns the origin of a job that leaves the queue, and raises its isolation
+// if the project's minimum or the snapshot of that name has become stronger meanwhile.
+func (j *job) resolveAgain(o order) (origin store.Origin, err error) {
+	s, record := j.service, j.Record()
+	isolation, err := s.Provisioner.IsolationNow(j.wanted, record.Project, record.Isolation)
+	if err == nil && o.Build == nil {
+		caller := project.Caller{Project: record.Project, TokenID: record.CreatedBy}
+		caller.Defaults.Isolation = isolation
+		if o.Isolation != "" {
+			o.Isolation = isolation
+		}
+		origin, isolation, err = s.originOf(j.wanted, caller, o.RunJobRequest)
+	}
+	if err == nil {
+		j.change(func(record *store.Job) { record.Isolation = isolation })
+	}
+	return origin, err
 }

@@ -62,10 +62,13 @@ func (s *Service) view(ctx context.Context, j *job, v api.JobView) (api.Job, err
 }
 
 func summarize(r store.Job) api.JobSummary {
+	if r.HostRef != "" {
+		r.Isolation = ""
+	}
 	return api.JobSummary{
 		JobID: r.ID, Status: r.Status, Outcome: process.Outcome(r.Ending.Ending), Detail: r.Detail,
 		Command: r.Command, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata, CreatedBy: r.CreatedBy,
-		HostRef: r.HostRef, Build: r.Build, Network: r.Network, PTY: r.PTY,
+		HostRef: r.HostRef, Build: r.Build, Network: r.Network, PTY: r.PTY, Isolation: r.Isolation,
 		Blocked:   api.Blocked{BlockedHosts: r.Blocked},
 		CreatedAt: r.CreatedAt, StartedAt: store.Optional(r.StartedAt), EndedAt: store.Optional(r.At),
 	}

@@ -40,9 +40,6 @@ func (s *Service) check(r api.CreateSandboxRequest) error {
 	if err := checkName(r.Name); err != nil {
 		return err
 	}
-	if r.AutoPause && !s.Provisioner.CanPause {
-		return errNoFreezer
-	}
 	if err := provision.CheckMounts(r.Workspace, r.Mounts); err != nil {
 		return err
 	}
@@ -66,7 +63,7 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (cre
 		if o.Name == "" {
 			created, err = rent()
 		} else {
-			created, err = s.rentNamed(ctx, caller.Project, o.Name, rent)
+			created, err = s.rentNamed(ctx, caller, o, rent)
 		}
 		return err
 	})
@@ -82,9 +79,13 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 		return api.Sandbox{}, err
 	}
 	choice := catalog.Choice{Image: o.Image, Snapshot: o.SnapshotID, Temporary: o.isFork}
-	origin, err := s.Provisioner.Catalog.Resolve(ctx, caller, choice)
+	origin, isolation, err := s.Provisioner.Resolve(ctx, caller, choice, o.Isolation)
 	if err != nil {
 		return api.Sandbox{}, err
+	}
+	features := s.Provisioner.Features(origin, isolation)
+	if o.AutoPause && !features.Pause {
+		return api.Sandbox{}, errNoFreezer
 	}
 	if o.Env, err = s.Provisioner.Catalog.EnvOn(ctx, caller.Project, origin, o.Env); err != nil {
 		return api.Sandbox{}, err
@@ -108,10 +109,10 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	record := store.Sandbox{
 		ID: store.NewID(store.SandboxPrefix), Project: caller.Project, Name: o.Name,
 		CreatedBy: caller.TokenID, State: api.StateRunning,
-		Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts, Entrypoint: entrypoint,
+		Isolation: isolation, Origin: origin, Workspace: o.Workspace, Mounts: o.Mounts, Entrypoint: entrypoint,
 		Reach: reach, Ports: o.ports, Metadata: pass.Metadata(o.Metadata),
 		TimeoutS: o.TimeoutS, Renew: *cmp.Or(o.Renew, new(o.Name != "")), AutoPause: o.AutoPause, AutoResume: o.AutoResume,
-		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: s.Provisioner.Features(origin),
+		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: features,
 	}
 	note := s.chooseSleep(ctx, caller, &record)
 	sandbox, env, err := s.Provisioner.Create(ctx, workOf(record), pass.Env)

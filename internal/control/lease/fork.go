@@ -21,6 +21,9 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 		return forks, err
 	}
 	defer h.release()
+	if err := checkKeepsMemory(h.record, r.Memory); err != nil {
+		return forks, err
+	}
 	request, err := s.requestLike(ctx, h.record, r.TimeoutS)
 	if err != nil {
 		return forks, err
@@ -74,13 +77,17 @@ func (s *Service) requestLike(ctx context.Context, r store.Sandbox, timeoutS int
 			"the sandbox's env was lost when the vault was reset, so it cannot be forked; "+
 				"take a snapshot, and create sandboxes from that")
 	}
+	isolation, err := s.Provisioner.IsolationNow(ctx, r.Project, r.Isolation)
+	if err != nil {
+		return api.CreateSandboxRequest{}, err
+	}
 	request := api.CreateSandboxRequest{
 		TimeoutS: timeoutS, Image: r.Image, Workspace: r.Workspace, Mounts: r.Mounts, Metadata: r.Metadata,
 		Renew: &r.Renew, AutoPause: r.AutoPause, AutoResume: r.AutoResume, Entrypoint: &r.Entrypoint,
 		Reach: api.Reach{
 			Network: &r.Network, Narrowing: api.Narrowing{AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts},
 		},
-		Resources: r.Resources,
+		Isolation: isolation, Resources: r.Resources,
 	}
 	if entrypointOf(s.configOf(r.Origin)) == nil { // as after a rollback to another image
 		request.Entrypoint = nil

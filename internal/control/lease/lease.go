@@ -61,6 +61,7 @@ func (l *lease) sandbox() *provision.Sandbox { return l.current.Load() }
 func workOf(r store.Sandbox) provision.Work {
 	return provision.Work{
 		Subject:   subjectOf(r),
+		Isolation: r.Isolation,
 		Origin:    r.Origin,
 		Resources: r.Resources,
 		Workspace: r.Workspace,

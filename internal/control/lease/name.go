@@ -42,8 +42,9 @@ func (s *Service) LiveNamed(ctx context.Context, project, name string) (id strin
 
 // rentNamed returns the live sandbox of a name, or else calls rent to make it.
 func (s *Service) rentNamed(
-	ctx context.Context, project, name string, rent func() (api.Sandbox, error),
+	ctx context.Context, caller project.Caller, o order, rent func() (api.Sandbox, error),
 ) (api.Sandbox, error) {
+	project, name := caller.Project, o.Name
 	unlock, err := s.naming.Lock(ctx, project, name)
 	if err != nil {
 		return api.Sandbox{}, err
@@ -54,6 +55,9 @@ func (s *Service) rentNamed(
 		return api.Sandbox{}, err
 	}
 	if err == nil && isLive(record) {
+		if err := s.checkSameIsolation(ctx, caller, o.Isolation, record); err != nil {
+			return api.Sandbox{}, err
+		}
 		found, err := s.Get(ctx, project, record.ID)
 		if err == nil && found.EndedAt != nil {
 			err = &api.Error{Code: api.Unavailable, Message: "the sandbox of that name is ending; try again", RetryAfter: 1}

@@ -112,6 +112,11 @@ func (b *rollback) holdMounts() (unmount func()) {
 // prepare makes every check that can refuse the rollback, and changes nothing. Call release after an error too.
 func (b *rollback) prepare(ctx context.Context, idOrName string) (release func(), err error) {
 	p, work := b.service.Provisioner, workOf(b.Record())
+	if !isPaused(b.Record()) { // it is to be restarted
+		if _, err := p.IsolationNow(ctx, b.project, work.Isolation); err != nil {
+			return func() {}, err
+		}
+	}
 	own, err := p.OwnWork(ctx, work)
 	if err != nil {
 		return func() {}, err
@@ -200,7 +205,7 @@ func (b *rollback) commit(present store.Snapshot) error {
 	if b.follows {
 		record.Untold = joinNotes(record.Untold, followNote)
 	}
-	record.Features.WritableSystem = s.Provisioner.Features(b.target).WritableSystem
+	record.Features.WritableSystem = s.Provisioner.Features(b.target, record.Isolation).WritableSystem
 	var texts []vault.Text
 	if b.newEnv != nil {
 		texts = append(texts, vault.Text{SealedID: store.EnvOf(b.project, b.id), Content: b.newEnv})

@@ -100,7 +100,7 @@ func (s *Service) show(r store.Sandbox) api.Sandbox {
 	shown := api.Sandbox{
 		SandboxID: r.ID, ID: r.ID, Name: r.Name, State: r.State, EndReason: r.EndReason, Metadata: r.Metadata,
 		Image: r.Image, SnapshotID: r.Snapshot, Workspace: r.Workspace, Mounts: r.Mounts, Features: r.Features,
-		Template: cmp.Or(r.Snapshot, r.Image), StartedAt: r.CreatedAt,
+		Template: cmp.Or(r.Snapshot, r.Image), StartedAt: r.CreatedAt, Isolation: r.Isolation,
 		Network: r.Network, AllowHosts: r.AllowHosts, DenyHosts: r.DenyHosts, Ports: r.Ports,
 		Blocked: api.Blocked{BlockedHosts: r.Blocked},
 		Renew:   r.Renew, Sleeps: r.Sleeps, AutoPause: r.AutoPause, AutoResume: r.AutoResume,

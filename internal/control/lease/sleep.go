@@ -167,6 +167,9 @@ func (l *lease) wake(timeoutS int, events ...api.Event) error {
 	if record := l.Record(); isPaused(record) && !record.OnDisk && !l.sandbox().CanThaw() {
 		l.outlast(api.EndLost)
 	}
+	if err := l.stopIfTooWeak(context.Background()); err != nil {
+		return err
+	}
 	if !l.Record().OnDisk {
 		return l.runFor(timeoutS, events...)
 	} else if l.slot != nil {
@@ -200,6 +203,10 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 	if err := l.finishRollback(ctx); err != nil {
 		return err
 	}
+	record, err := s.isolateForRestart(ctx, record)
+	if err != nil {
+		return err
+	}
 	env, note, err := l.envToRestart(ctx)
 	if err != nil {
 		return err
@@ -212,7 +219,7 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 	}
 	record.OnDisk, record.RollingFrom, record.Untold = false, "", joinNotes(record.Untold, note)
 	// The server may have other rights now, as after a restore.
-	record.Features, record.Enforced = s.Provisioner.Features(record.Origin), s.Provisioner.Enforced()
+	record.Features, record.Enforced = s.Provisioner.Features(record.Origin, record.Isolation), s.Provisioner.Enforced()
 	record.Features.HardDiskLimit = restarted.Features().Volume
 	if record.Name == "" {
 		record.KeptBytes = 0

@@ -30,6 +30,9 @@ func (s *Service) Snapshot(
 		if store.IsID(r.Name) && strings.HasPrefix(r.Name, store.SnapshotPrefix) {
 			return api.Errorf(api.InvalidArgument, "name must not look like a snapshot_id")
 		}
+		if err := checkKeepsMemory(h.record, r.Memory); err != nil {
+			return err
+		}
 		record := h.newSnapshot(caller)
 		record.Name = r.Name
 		// A caller who has given up may repeat the call, and then waits for this copy.
@@ -47,7 +50,9 @@ func (s *Service) Snapshot(
 
 // newSnapshot returns the start of the record of a snapshot of the sandbox.
 func (h *handle) newSnapshot(caller project.Caller) store.Snapshot {
-	return store.Snapshot{Project: caller.Project, Sandbox: h.record.ID, CreatedBy: caller.TokenID}
+	return store.Snapshot{
+		Project: caller.Project, Sandbox: h.record.ID, Isolation: h.record.Isolation, CreatedBy: caller.TokenID,
+	}
 }
 
 // withSource calls f with what a snapshot of the sandbox copies. It wakes no sandbox.

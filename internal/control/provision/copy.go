@@ -80,6 +80,7 @@ func (p *Provisioner) createThrowaway(
 	if err != nil {
 		return nil, nil, err
 	}
+	w.Isolation = api.IsolationBubblewrap
 	s, mounted, err := p.create(ctx, w, nil)
 	if err != nil {
 		release()

@@ -38,13 +38,14 @@ const (
 	AlwaysVolumes
 )
 
-// Features says what the machine's sandboxes can do, when they start from an origin.
-func (m *Machine) Features(origin store.Origin) api.Features {
+// Features says what the machine's sandboxes can do, when they start from an origin with an isolation.
+func (m *Machine) Features(origin store.Origin, isolation api.Isolation) api.Features {
 	return api.Features{
 		RootUser:       m.Space.Mode != ids.Single,
 		WritableSystem: m.Host.WritableSystem || origin.Layer != "",
 		Sudo:           m.Host.Sudo,
-		Pause:          m.CanPause,
+		Pause:          m.CanPause || isolation == api.IsolationGVisor,
+		MemorySnapshot: isolation == api.IsolationGVisor,
 		HardDiskLimit:  m.Volumes == AlwaysVolumes,
 	}
 }
@@ -72,12 +73,14 @@ func (m *Machine) SpecFor(slot int, resources api.Resources) runtime.Spec {
 	return spec
 }
 
-// Spec returns how a project's sandboxes are launched when a call sets no limits.
+// Spec returns how a project's sandboxes are launched when a call sets no limits and no isolation.
 func (p *Provisioner) Spec(ctx context.Context, project string) (runtime.Spec, error) {
 	policy, err := p.Projects.Policy(ctx, project)
 	if err != nil {
 		return runtime.Spec{}, err
 	}
 	standard, _ := p.Bounds(policy.Limits)
-	return p.SpecFor(policy.Slot, standard), nil
+	spec := p.SpecFor(policy.Slot, standard)
+	spec.Isolation = policy.Defaults.Isolation.AtLeast(policy.Limits.MinIsolation)
+	return spec, nil
 }

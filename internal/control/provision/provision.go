@@ -49,6 +49,8 @@ type Provisioner struct {
 type Work struct {
 	// Subject has the ids that its events carry: the project's, the token's, and the lease's or the job's.
 	Subject api.Event
+	// Isolation is from [Provisioner.Isolation] or [Provisioner.IsolationNow], if the work runs a caller's code.
+	Isolation api.Isolation
 	// These may be zero, for the host image, the project's defaults and no workspaces.
 	Origin    store.Origin
 	Resources api.Resources
@@ -122,7 +124,8 @@ func (p *Provisioner) launch(
 	if err != nil {
 		return nil, err
 	}
-	defaults := spec.Resources
+	defaults, isUsualIsolation := spec.Resources, spec.Isolation == w.Isolation
+	spec.Isolation = w.Isolation
 	spec.Resources = cmp.Or(w.Resources, defaults)
 	spec.Places = placesOf(claim)
 	if spec.IDs, err = idsFor(spec, mounted); err != nil {
@@ -138,7 +141,8 @@ func (p *Provisioner) launch(
 		Claim: claim,
 		Spec:  spec,
 		// A snapshot, or a set of places, is often used only once.
-		Standard:     w.Origin.Snapshot == "" && spec.Resources == defaults && spec.Places == runtime.Places{},
+		Standard: isUsualIsolation && spec.Resources == defaults &&
+			w.Origin.Snapshot == "" && spec.Places == runtime.Places{},
 		PreferVolume: p.Volumes == VolumesOnRequest && spec.DiskMB != defaults.DiskMB,
 	}
 	if w.From != nil {

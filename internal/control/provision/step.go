@@ -19,7 +19,7 @@ func (p *Provisioner) CreateForStep(
 	if err != nil {
 		return nil, guestapi.Env{}, err
 	}
-	spec.Image, spec.Resources = from, w.Resources
+	spec.Isolation, spec.Image, spec.Resources = w.Isolation, from, w.Resources
 	claim := p.claim(w, nil, &controller{p, w.Subject})
 	claim.Mounts = folders
 	s, err := p.Sandboxes.Create(ctx, sandbox.Request{Claim: claim, Spec: spec})

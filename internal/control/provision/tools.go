@@ -23,7 +23,9 @@ func (p *Provisioner) Tools(ctx context.Context, project string, origin store.Or
 	if found, ok := known.([]string); ok {
 		return found, nil
 	}
-	s, _, err := p.create(ctx, Work{Subject: api.Event{ProjectID: project}, Origin: origin}, nil)
+	// It runs no command, and so needs no stronger isolation.
+	work := Work{Subject: api.Event{ProjectID: project}, Isolation: api.IsolationBubblewrap, Origin: origin}
+	s, _, err := p.create(ctx, work, nil)
 	if err != nil {
 		return nil, err
 	}

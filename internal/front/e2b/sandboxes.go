@@ -25,6 +25,9 @@ var sandboxRoutes = family{
 	"PUT /sandboxes/{id}/network":  (*order).setNetwork,
 }
 
+// isolationLabel is the entry of metadata that chooses a sandbox's isolation, for which the SDK has no option.
+const isolationLabel = "sublet.isolation"
+
 type newSandbox struct {
 	TemplateID string            `json:"templateID"`
 	Timeout    *int              `json:"timeout"`
@@ -96,7 +99,7 @@ func (o *order) create(ctx context.Context) (int, any, error) {
 		TimeoutS: seconds(n.Timeout), Env: n.EnvVars, Metadata: n.Metadata, AutoPause: n.AutoPause, AutoResume: n.AutoResume.Enabled, Renew: new(false),
 		Reach: api.Reach{Network: &network, Narrowing: narrowing}, Repeatable: api.Repeatable{IdempotencyKey: o.request.Header.Get("Idempotency-Key")},
 	}
-	request.Template = n.TemplateID
+	request.Template, request.Isolation = n.TemplateID, api.Isolation(n.Metadata[isolationLabel])
 	var err error
 	if request.HeaderRules, err = n.Network.Rules.ours(); err != nil {
 		return 0, nil, err

@@ -36,6 +36,8 @@ func (c *client) applyOptions(options url.Values) *api.Error {
 			c.prefix = value + "_"
 		case name == "workspace" && workspace.CheckName(value) == nil:
 			c.caller.Defaults.Workspace = value
+		case name == "isolation" && (value == string(api.IsolationBubblewrap) || value == string(api.IsolationGVisor)):
+			c.caller.Defaults.Isolation = api.Isolation(value)
 		case name == "renew" && (value == "true" || value == "false"):
 			c.caller.Defaults.Renew = value == "true"
 		case name == "sleep" && (value == "true" || value == "false"):
@@ -45,7 +47,8 @@ func (c *client) applyOptions(options url.Values) *api.Error {
 		default:
 			return api.Errorf(api.InvalidArgument,
 				"the option %.64q is not valid; there are tools (rent or executor), "+
-					"workspace (a workspace's name), results (text or both), and renew and sleep (true or false)", name)
+					"workspace (a workspace's name), isolation (bubblewrap or gvisor), results (text or both), "+
+					"and renew and sleep (true or false)", name)
 		}
 	}
 	return nil
