@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/op"},
 	{"internal/control"},
 	{"internal/node", "internal/store", "client", "internal/guest", "internal/sftpserver", "internal/transpiler"},
-	{"internal/state", "internal/guestapi"},
+	{"internal/state", "internal/guestapi", "internal/gvisorapi", "internal/bridge"},
 	{"internal/outlog", "internal/archive", "internal/dockerfile"},
 	{"internal/mask"},
 	{"internal/text", "internal/duplex", "internal/trace", "internal/testenv", "internal/procfs", "internal/gitsafe"},
@@ -36,7 +36,7 @@ var layers = [][]string{
 var guestMayImport = []string{
 	module + "internal/guest", module + "internal/guestapi", module + "internal/outlog", module + "internal/archive",
 	module + "internal/mask", module + "internal/procfs", module + "internal/text", module + "internal/duplex",
-	module + "internal/redact", module + "api",
+	module + "internal/redact", module + "internal/bridge", module + "api",
 	"golang.org/x/sys", "golang.org/x/term", "github.com/moby/sys/user", "github.com/spf13/pflag", "github.com/creack/pty",
 }
 
@@ -97,8 +97,10 @@ func TestCodeThatRunsSandboxesHoldsNoDatabaseAndNoKey(t *testing.T) {
 
 func TestOnlyTheServerChoosesARuntime(t *testing.T) {
 	for pkg, imports := range importsByPackage(t) {
-		// Package diagnose explains its errors.
-		if slices.Contains(imports, module+"internal/node/runtime/bwrap") && !within(pkg, "internal/server", "internal/node/diagnose") {
+		// Package diagnose explains their errors, and gVisor runs in one of bubblewrap's jails.
+		const runtimes = module + "internal/node/runtime/"
+		if (slices.Contains(imports, runtimes+"bwrap") || slices.Contains(imports, runtimes+"gvisor")) &&
+			!within(pkg, "internal/server", "internal/node/diagnose", "internal/node/runtime/gvisor") {
 			t.Errorf("%s imports a runtime; use the interface of package runtime", pkg)
 		}
 	}
