@@ -4,7 +4,6 @@ package duplex
 import (
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +28,7 @@ type Conn interface {
 
 // Reset closes a connection so that, where TCP can say so, the other end does not take it for complete.
 func Reset(conn io.Closer) {
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0) // it may be closed
 	}
 	conn.Close()

@@ -10,8 +10,8 @@ import (
 // a capability beyond those that root has in a sandbox.
 //
 // Bubblewrap leaves the bounding set full in a user namespace that it did not
-// make itself, so it grants the guest CAP_SETPCAP to finish the job. The sets belong to
-// threads, so the one that forks must do this itself.
+// make itself, so it grants the guest CAP_SETPCAP to finish the job. On gVisor it also has
+// CAP_SYS_ADMIN, to mount its cgroup. The sets belong to threads, so the one that forks must do this itself.
 func sealCapabilities() error {
 	if unsealed, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SETPCAP, 0, 0, 0); err != nil || unsealed == 0 {
 		return err
@@ -21,7 +21,7 @@ func sealCapabilities() error {
 	if err := unix.Capget(&header, &sets[0]); err != nil {
 		return err
 	}
-	kept := sets[0].Permitted &^ (1 << unix.CAP_SETPCAP)
+	kept := sets[0].Permitted &^ (1<<unix.CAP_SETPCAP | 1<<unix.CAP_SYS_ADMIN)
 	for capability := range 64 {
 		if uint64(kept)&(1<<capability) != 0 {
 			continue

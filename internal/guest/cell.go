@@ -38,7 +38,7 @@ func (g *guest) startCell(conn *guestapi.Conn, r *guestapi.Start) (*process, err
 	if err != nil {
 		return nil, err
 	}
-	files, err := awaitFiles(conn, 2)
+	files, err := awaitFiles(conn, r.ID, 2)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (c *cell) supervise(r *guestapi.Start, variables map[string]string) {
 	c.log.close()
 	in.pending.Add(-1)
 	close(c.done)
-	c.table.forget(c.id)
+	c.table.forget(c.process)
 }
 
 // run has the driver run the cell, and reports whether the interpreter is still there.

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -55,10 +54,27 @@ func (d *descriptors) addPipe(childEnd int) (int, error) {
 	}
 	*d = append(*d, uintptr(ends[childEnd]))
 	ours := ends[1-childEnd]
-	// The pipe is ours, yet the child must be able to reopen it as /dev/stdout.
-	if err := errors.Join(unix.Fchmod(ours, 0o666), unix.SetNonblock(ours, true)); err != nil {
+	err := unix.SetNonblock(ours, true)
+	if err == nil && !onGVisor {
+		// The pipe is ours, yet the child must be able to reopen it as /dev/stdout.
+		err = unix.Fchmod(ours, 0o666)
+	}
+	if err != nil {
 		unix.Close(ours)
 		return -1, err
 	}
 	return ours, nil
+}
+
+// givePipesTo lets a command reopen its pipes on gVisor, which cannot change their mode.
+func (d *descriptors) givePipesTo(owner account) {
+	if !onGVisor {
+		return
+	}
+	for _, fd := range *d {
+		var stat unix.Stat_t
+		if unix.Fstat(int(fd), &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFIFO {
+			_ = unix.Fchown(int(fd), owner.uid, owner.gid) // it can still write to them
+		}
+	}
 }

@@ -13,7 +13,7 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 	case r.WarmUp != nil:
 		return guestapi.Reply{}, g.warmUp(r.WarmUp)
 	case r.Lease != nil:
-		return guestapi.Reply{}, g.lease(r.Lease, conn.TakeFiles())
+		return guestapi.Reply{}, g.lease(r.Lease, takeFiles(conn))
 	case r.Which != nil:
 		return guestapi.Reply{Names: g.env.which(r.Which)}, nil
 	case r.Memory:
@@ -33,6 +33,13 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 		return guestapi.Reply{Count: g.processes.killAll()}, nil
 	case r.Hold:
 		return guestapi.Reply{}, g.hold(conn)
+	case r.Suspend && onGVisor:
+		return guestapi.Reply{}, g.suspend(conn)
+	case r.Rebind != nil && onGVisor:
+		g.rebind(r.Rebind, takeFiles(conn))
+		return guestapi.Reply{}, nil
+	case r.Resume != nil && onGVisor:
+		return guestapi.Reply{}, g.resume(r.Resume)
 	case r.NoSetID != nil:
 		return guestapi.Reply{}, g.processes.spawner.forbidSetID(r.NoSetID)
 	case r.Start != nil:
@@ -62,12 +69,12 @@ func (g *guest) dispatch(conn *guestapi.Conn, r *guestapi.Request) (guestapi.Rep
 		imageWorkDir.Store(&r.WorkDir)
 		return guestapi.Reply{}, nil
 	case r.Keep != "":
-		g.sockets.keep(r.Keep, conn.TakeFiles()...)
+		g.sockets.keep(r.Keep, takeFiles(conn)...)
 		return guestapi.Reply{}, nil
 	case r.Fetch != "":
-		return g.sockets.find(r.Fetch)
+		return g.sockets.fetch(conn, r.Fetch)
 	case r.Listen != "":
-		return g.sockets.listen(r.Listen)
+		return g.sockets.listen(conn, r.Listen)
 	case r.Unlisten != "":
 		g.sockets.unlisten(r.Unlisten)
 		return guestapi.Reply{}, nil

@@ -75,6 +75,9 @@ func (f *freezer) freeze(s *spawner) error {
 		f.stopAll()
 		return nil
 	}
+	if s.group != nil {
+		return s.group.freeze()
+	}
 	// The spawner shares the commands' cgroup. Frozen while it ran Go code, it would hold up the
 	// garbage collector and so the whole guest. By freezing itself, it stops within a system call.
 	s.work <- func() { _, _ = f.file.WriteAt([]byte(guestapi.FreezerWord(f.role, true)), 0) }

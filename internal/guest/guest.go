@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
@@ -29,6 +31,8 @@ type guest struct {
 	secrets   secrets
 	sockets   sockets
 	watches   atomic.Int32
+	// bridged is nil unless the guest runs on gVisor.
+	bridged *bridged
 }
 
 // Main serves calls until the sandbox's life is over, and then exits.
@@ -47,22 +51,42 @@ func serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("only a server can start this, as the first process of a sandbox")
 	}
-	spawner, err := newSpawner()
+	commands, err := openCommandGroup() // while this thread has all its capabilities
+	if err != nil {
+		return fmt.Errorf("making the commands' cgroup: %w", err)
+	}
+	spawner, err := newSpawner(commands)
 	if err = errors.Join(err, harden()); err != nil {
 		return err
 	}
-	listener, err := takeListener(guestapi.ListenerFD)
-	if err != nil {
-		return err
-	}
-	g := &guest{processes: newTable(spawner)}
+	g := &guest{processes: newTable(spawner), limits: limits{memory: (*memoryLimit)(nil)}}
 	g.activity.processes = g.processes
 	g.life = newLife(&g.activity, g.processes.pause, func() {
 		g.shutdown(func() {})
 		os.Exit(0)
 	})
-	go g.accept(listener)
+	if onGVisor {
+		err = g.serveBridge(commands)
+	} else {
+		err = g.serveListener()
+	}
+	if err != nil {
+		return err
+	}
 	select {} // holding the main thread, on which every wake-up would cost a hand-over
+}
+
+func (g *guest) serveListener() error {
+	// Listening again makes the kernel name the guest as the socket's peer,
+	// so a server learns the guest's pid without having to trust the guest.
+	if err := unix.Listen(guestapi.ListenerFD, unix.SOMAXCONN); err != nil {
+		return err
+	}
+	listener, err := takeListener(guestapi.ListenerFD)
+	if err == nil {
+		go g.accept(listener)
+	}
+	return err
 }
 
 func (g *guest) accept(listener *net.UnixListener) {
@@ -123,7 +147,7 @@ func (g *guest) attach(conn *guestapi.Conn, r *guestapi.Attach) error {
 	return err
 }
 
-func (g *guest) lease(r *guestapi.Lease, files []*os.File) error {
+func (g *guest) lease(r *guestapi.Lease, files []serverFile) error {
 	if len(files) > 0 {
 		g.life.setDeadlineFile(files[0])
 	}

@@ -24,9 +24,6 @@ func harden() error {
 		// Nothing without CAP_SYS_PTRACE can trace us or open /proc/1/fd.
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
 		unix.CloseRange(guestapi.ListenerFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC),
-		// Listening again makes the kernel name the guest as the socket's peer,
-		// so a server learns the guest's pid without having to trust the guest.
-		unix.Listen(guestapi.ListenerFD, unix.SOMAXCONN),
 		sealCapabilities(),
 		dropSignalHandlers(),
 	)

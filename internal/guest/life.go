@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"os"
 	"sync"
 	"time"
 
@@ -24,7 +23,9 @@ type life struct {
 	hasJob    bool
 	// While the lease renews, the server puts off its deadline by setting the time of this file.
 	renews       bool
-	deadlineFile *os.File
+	deadlineFile serverFile
+	// suspended counts the saves of the sandbox's memory in progress, during which its time does not run out.
+	suspended int
 }
 
 func newLife(activity *activity, pause func(bool) error, end func()) *life {
@@ -52,17 +53,32 @@ func (l *life) lease(r *guestapi.Lease) (err error) {
 	return err
 }
 
-func (l *life) setDeadlineFile(file *os.File) {
+func (l *life) suspend(more int) { l.change(func() { l.suspended += more }) }
+
+// restart pauses a sandbox that has been restored, and gives it the time to get a lease of its own.
+func (l *life) restart() {
+	const wait = 6 * guestapi.ServerGrace
+	_ = l.lease(&guestapi.Lease{Deadline: time.Now().Add(wait), Paused: true}) // it is frozen already
+}
+
+func (l *life) setDeadlineFile(file serverFile) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.deadlineFile.Close() // which may be nil
+	if l.deadlineFile != nil {
+		l.deadlineFile.Close()
+	}
 	l.deadlineFile = file
 }
 
 func (l *life) runOut() {
 	l.change(func() {
-		if info, err := l.deadlineFile.Stat(); err == nil && l.renews && info.ModTime().After(l.deadline) {
-			l.deadline = info.ModTime()
+		if l.suspended > 0 {
+			return
+		}
+		if l.renews && l.deadlineFile != nil {
+			if renewed, err := l.deadlineFile.ModTime(); err == nil && renewed.After(l.deadline) {
+				l.deadline = renewed
+			}
 		}
 		if held := l.activity.lastWork().Add(l.afterWork); l.afterWork > 0 && held.After(l.deadline) {
 			l.deadline = held
@@ -85,6 +101,8 @@ func (l *life) change(apply func()) {
 	apply()
 	leased := !l.deadline.IsZero()
 	switch {
+	case l.suspended > 0:
+		l.timer.Stop()
 	case leased && l.servers > 0:
 		l.timer.Reset(time.Until(l.deadline) + guestapi.ServerGrace)
 	case leased:

@@ -15,9 +15,16 @@ import (
 // limits tells which limits a command has reached. It is set at the first greeting, before any command.
 type limits struct {
 	memoryEvents, processEvents *os.File
-	memory                      *memoryLimit // nil if a cgroup enforces that limit
-	meter                       *memoryMeter
+	memory                      memoryKeeper
+	meter                       *memoryMeter // nil on gVisor, which shows the use itself
 	volume                      bool
+}
+
+// A memoryKeeper keeps commands within the limit on memory, where no cgroup does.
+type memoryKeeper interface {
+	commandStarted()
+	killCount() int64
+	use() *guestapi.MemoryUse
 }
 
 // A reading is how often each limit had been reached at one moment.
@@ -28,6 +35,10 @@ type reading struct {
 
 // confine applies the limits and cgroup files that the first server has passed.
 func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
+	g.limits.volume = given.Volume
+	if onGVisor {
+		return g.processes.spawner.group.limit(given)
+	}
 	if len(files) != len(given.Roles) {
 		return errTooManyFiles
 	}
@@ -55,11 +66,10 @@ func (g *guest) confine(given *guestapi.Limits, files []*os.File) error {
 		}
 	}
 	defer guestapi.CloseAll(joins)
-	g.limits.volume = given.Volume
 	if given.MemoryBytes > 0 {
-		g.limits.memory = newMemoryLimit(given.MemoryBytes)
+		meter.measured = newMemoryLimit(given.MemoryBytes)
 	}
-	meter.measured = g.limits.memory
+	g.limits.memory = meter.measured
 	meter.show(0)
 	g.limits.meter = meter
 	if err := intercept(g.processes, meter, given.Size.Processors); err != nil {

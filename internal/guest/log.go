@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"os"
 	"sync"
 	"time"
 
@@ -18,7 +17,7 @@ var expectedReader *guestapi.Conn
 // A commandLog is the log of one command, with those who wait for it to grow and those who read it.
 type commandLog struct {
 	mu     sync.Mutex
-	file   *os.File
+	file   serverFile
 	writer *outlog.Writer
 	growth occasion
 
@@ -48,7 +47,7 @@ func (o *occasion) come() {
 func newCommandLog() *commandLog { return &commandLog{readers: map[*guestapi.Conn]int64{}} }
 
 // open gives the log its file, which it closes.
-func (l *commandLog) open(file *os.File, limit int64, pid int) {
+func (l *commandLog) open(file serverFile, limit int64, pid int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.file = file

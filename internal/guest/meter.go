@@ -16,6 +16,7 @@ import (
 const minMeterInterval, maxMeterInterval = 250 * time.Millisecond, 4 * time.Second
 
 // A memoryMeter writes the files from which commands read how much of the sandbox's memory is in use.
+// A nil one does nothing.
 type memoryMeter struct {
 	total     int64
 	processes *table
@@ -40,6 +41,9 @@ func newMemoryMeter(total int64, processes *table) *memoryMeter {
 
 // refresh brings the files up to date, for a command that is about to start.
 func (m *memoryMeter) refresh() {
+	if m == nil {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.update()
@@ -47,6 +51,9 @@ func (m *memoryMeter) refresh() {
 
 // commandStarted keeps the files up to date for as long as any process lives.
 func (m *memoryMeter) commandStarted() {
+	if m == nil {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.interval = minMeterInterval

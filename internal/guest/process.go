@@ -20,7 +20,7 @@ const linger = 50 * time.Millisecond
 
 // A process is one command, from its start until its log has its ending.
 type process struct {
-	id      string
+	id      string // guarded by the table's lock
 	pid     int
 	command *command
 	script  scriptFile
@@ -84,7 +84,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 		return nil, err
 	}
 	g.limits.meter.refresh() // while the server records the command
-	files, err := awaitFiles(conn, 1)
+	files, err := awaitFiles(conn, r.ID, 1)
 	if err == nil && r.Interpreter != "" {
 		// The libraries that cells use shorten the values that they print.
 		p.output.filters[outlog.Stdout].MaskStarts()
@@ -133,13 +133,14 @@ func (p *process) connectPipes(r *guestapi.Start, child *descriptors, secrets *a
 }
 
 // awaitFiles returns the log, and what comes with it, of a command that is on record.
-func awaitFiles(conn *guestapi.Conn, count int) ([]*os.File, error) {
+func awaitFiles(conn *guestapi.Conn, id string, count int) ([]serverFile, error) {
 	err := conn.Receive(new(bool))
-	files := conn.TakeFiles()
+	files := takeFiles(conn)
 	if err != nil || len(files) != count {
 		guestapi.CloseAll(files)
 		return nil, cmp.Or[error](err, errTooManyFiles)
 	}
+	nameFiles(id, files)
 	return files, nil
 }
 
@@ -149,6 +150,7 @@ func (p *process) spawn(t *table, c *command, child *descriptors) (err error) {
 			return err
 		}
 	}
+	child.givePipesTo(c.account)
 	err = t.spawn(p, c, *child)
 	// These can be large, and the command may run for long.
 	c.script = ""
@@ -194,7 +196,7 @@ func (p *process) supervise(t *table, r *guestapi.Start) {
 	close(p.done)
 	p.stdin.close()
 	p.interpreter.retire()
-	t.forget(p.id)
+	t.forget(p)
 }
 
 // explainExit says why a command did not get to run, where its own output would not.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +56,7 @@ func readFrameContent(frames *bufio.Reader, size, limit int) ([]byte, error) {
 
 // results turns a driver's frames into the entries of one cell's results file. It masks them before it cuts them.
 type results struct {
-	file    *os.File
+	file    serverFile
 	secrets *atomic.Pointer[mask.Set]
 	limit   int64
 	size    int64
@@ -73,7 +72,7 @@ type results struct {
 	showsSecret bool
 }
 
-func newResults(file *os.File, logCap int64, secrets *atomic.Pointer[mask.Set]) *results {
+func newResults(file serverFile, logCap int64, secrets *atomic.Pointer[mask.Set]) *results {
 	return &results{file: file, limit: min(logCap, guestapi.MaxResultsBytes), secrets: secrets}
 }
 

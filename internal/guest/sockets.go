@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"net"
-	"os"
 	"strconv"
 	"sync"
 	"syscall"
@@ -17,30 +16,30 @@ import (
 // them open, so that they outlast one server and can be passed to the next.
 type sockets struct {
 	mu   sync.Mutex
-	kept map[string][]*os.File
+	kept map[string][]serverFile
 }
 
-func (s *sockets) keep(name string, files ...*os.File) {
+func (s *sockets) keep(name string, files ...serverFile) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.kept == nil {
-		s.kept = map[string][]*os.File{}
+		s.kept = map[string][]serverFile{}
 	}
 	guestapi.CloseAll(s.kept[name])
 	s.kept[name] = files
 }
 
-func (s *sockets) find(name string) (guestapi.Reply, error) {
+func (s *sockets) fetch(conn *guestapi.Conn, name string) (guestapi.Reply, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.kept[name] == nil {
 		return guestapi.Reply{}, api.Errorf(api.NotFound, "the sandbox has no such socket")
 	}
-	return guestapi.Reply{Files: s.kept[name]}, nil
+	return passBack(conn, s.kept[name])
 }
 
 // listen makes a Unix socket that belongs to a user, and keeps it under its path.
-func (s *sockets) listen(user string) (guestapi.Reply, error) {
+func (s *sockets) listen(conn *guestapi.Conn, user string) (guestapi.Reply, error) {
 	if own := imageUser.Load(); own != nil && own.UID != 0 && user == guestapi.UserName {
 		user = "" // which the request cannot say
 	}
@@ -49,15 +48,9 @@ func (s *sockets) listen(user string) (guestapi.Reply, error) {
 		return guestapi.Reply{}, err
 	}
 	path := "/tmp/.sublet-agent-" + archive.RandomText(26)
-	var file *os.File
-	err = account.do(func() error {
-		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
-		if err != nil {
-			return err
-		}
-		listener.SetUnlinkOnClose(false)
-		defer listener.Close()
-		file, err = listener.File()
+	var listener *net.UnixListener
+	err = account.do(func() (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
 		return err
 	})
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
@@ -65,8 +58,15 @@ func (s *sockets) listen(user string) (guestapi.Reply, error) {
 	} else if err != nil {
 		return guestapi.Reply{}, err
 	}
+	listener.SetUnlinkOnClose(false)
+	file, err := forServer(conn, listener)
+	if err != nil {
+		return guestapi.Reply{}, err
+	}
 	s.keep(path, file)
-	return guestapi.Reply{Names: []string{path}, Files: []*os.File{file}}, nil
+	reply, err := s.fetch(conn, path)
+	reply.Names = []string{path}
+	return reply, err
 }
 
 // unlisten undoes listen.
@@ -87,7 +87,8 @@ func (s *sockets) inodes() map[string]bool {
 	inodes := map[string]bool{}
 	for _, files := range s.kept {
 		for _, file := range files {
-			if info, err := file.Stat(); err == nil {
+			passed, _ := file.(passedFile) // across a bridge, none is a socket of the sandbox's
+			if info, err := passed.Stat(); err == nil {
 				stat, _ := info.Sys().(*syscall.Stat_t)
 				inodes[strconv.FormatUint(stat.Ino, 10)] = true
 			}

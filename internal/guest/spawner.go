@@ -37,11 +37,13 @@ type spawner struct {
 	ownScore []byte
 	// processes is a limit to set by RLIMIT_NPROC, or 0.
 	processes uint64
+	// group, unless nil, is where commands start. The thread itself then joins no cgroup.
+	group *commandGroup
 }
 
 // newSpawner must come before harden, after which the guest cannot open its own files in /proc.
-func newSpawner() (s *spawner, err error) {
-	s = &spawner{work: make(chan func())}
+func newSpawner(group *commandGroup) (s *spawner, err error) {
+	s = &spawner{work: make(chan func()), group: group}
 	if s.score, err = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0); err != nil {
 		return nil, err
 	}
@@ -51,7 +53,7 @@ func newSpawner() (s *spawner, err error) {
 	go s.serve()
 	return s, s.do(func() error {
 		// The guest may have been given coarse timers, which save it wake-ups. Commands get the kernel's default.
-		if err := unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0); err != nil {
+		if err := unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0); err != nil && !onGVisor {
 			return err
 		}
 		// With a umask of its own, the thread can set a command's and leave the guest's alone.
@@ -120,6 +122,10 @@ func addFilter(instructions []unix.SockFilter, flags uintptr) (listener int, err
 func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 	defer watchFork()()
 	err = s.do(func() error {
+		if s.group != nil {
+			pid, err = c.start(files, &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(s.group.folder.Fd())})
+			return err
+		}
 		own, _ := procfs.Counter(s.ownScore, "") // the guest may have no right to lower its score
 		// Nothing can run between Go's fork and exec, so the guest takes on for a moment what the child is to inherit.
 		_, err := s.score.WriteAt(strconv.AppendInt(nil, max(own, forkScore), 10), 0)
@@ -131,19 +137,21 @@ func (s *spawner) forkExec(c *command, files []uintptr) (pid int, err error) {
 		if err := s.limitProcesses(s.roomForThreads(c.account)); err != nil {
 			return err
 		}
-		unix.Umask(usualUmask | c.umask)
-		c.tag.apply()
-		pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
-			Dir: c.cwd, Env: c.env, Files: files,
-			Sys: &syscall.SysProcAttr{Setsid: true, Setctty: c.terminal, Credential: c.account.credential()},
-		})
-		if err == nil {
+		if pid, err = c.start(files, &syscall.SysProcAttr{}); err == nil {
 			scoreFile := procfs.ChildFolder(pid) + "/oom_score_adj"
 			_ = os.WriteFile(scoreFile, []byte(strconv.Itoa(commandScore)), 0) // the child may have ended
 		}
 		return err
 	})
 	return pid, err
+}
+
+// start is for the spawner's thread.
+func (c *command) start(files []uintptr, attributes *syscall.SysProcAttr) (pid int, err error) {
+	unix.Umask(usualUmask | c.umask)
+	c.tag.apply()
+	attributes.Setsid, attributes.Setctty, attributes.Credential = true, c.terminal, c.account.credential()
+	return syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{Dir: c.cwd, Env: c.env, Files: files, Sys: attributes})
 }
 
 // roomForThreads returns what a command's limit needs on top, since the kernel counts the guest's threads

@@ -99,7 +99,7 @@ func (g *guest) startForSudo(conn *guestapi.Conn, exited chan<- syscall.WaitStat
 	if err != nil {
 		return failure("%.1024v", err)
 	}
-	c.tag = peerTag(conn.UnixConn)
+	c.tag = peerTag(conn)
 	stdio := descriptors{guestapi.Descriptor(files[0]), guestapi.Descriptor(files[1]), guestapi.Descriptor(files[2])}
 	pid, err := g.processes.spawnUnlisted(c, stdio, exited)
 	if code, message := c.failure(err); code != 0 {

@@ -56,14 +56,11 @@ func (t *table) spawn(p *process, c *command, files []uintptr) (err error) {
 func (t *table) enlist(p *process) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch {
-	case t.closed:
-		return errShutDown
-	case t.freezer.paused:
-		return errPaused
+	err := t.awaitThawed(false)
+	if err == nil {
+		t.running[p.id] = p
 	}
-	t.running[p.id] = p
-	return nil
+	return err
 }
 
 // spawnUnlisted starts a command that only its caller knows of.
@@ -73,16 +70,24 @@ func (t *table) spawnUnlisted(c *command, files []uintptr, exited chan<- syscall
 	return t.fork(c, files, exited)
 }
 
-// fork starts c, once a snapshot in progress is through. The caller holds mu.
-func (t *table) fork(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (int, error) {
+// awaitThawed returns once a snapshot in progress is through. The caller holds mu.
+func (t *table) awaitThawed(waitsForResume bool) error {
 	for !t.closed && !t.freezer.frozenAt.IsZero() {
-		if t.freezer.paused && !c.waitsForResume {
-			return 0, errPaused
+		if t.freezer.paused && !waitsForResume {
+			return errPaused
 		}
 		t.thawed.Wait()
 	}
 	if t.closed {
-		return 0, errShutDown
+		return errShutDown
+	}
+	return nil
+}
+
+// fork starts c. The caller holds mu.
+func (t *table) fork(c *command, files []uintptr, exited chan<- syscall.WaitStatus) (int, error) {
+	if err := t.awaitThawed(c.waitsForResume); err != nil {
+		return 0, err
 	}
 	pid, err := t.spawner.forkExec(c, files)
 	if err != nil {
@@ -131,10 +136,21 @@ func (t *table) find(id string) *process {
 	return t.running[id]
 }
 
-func (t *table) forget(id string) {
+func (t *table) forget(p *process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.running, id)
+	delete(t.running, p.id)
+}
+
+func (t *table) rename(id, newID string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	renameTag(id, newID)
+	if p := t.running[id]; p != nil {
+		delete(t.running, id)
+		p.id = newID
+		t.running[newID] = p
+	}
 }
 
 // killAndClose ends every process but the guest, and refuses new ones.

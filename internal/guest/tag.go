@@ -18,34 +18,58 @@ import (
 // The zero tag marks nothing.
 type tag uint64
 
+// tagLimit returns the limit that holds tags, and its name in /proc. gVisor takes only the other one that Linux ignores.
+func tagLimit() (resource int, name string) {
+	if onGVisor {
+		return unix.RLIMIT_RSS, "Max resident set"
+	}
+	return unix.RLIMIT_LOCKS, "Max file locks"
+}
+
+// firstIDs has, for each command that a restore has given a new id, the id that it started with.
+var firstIDs sync.Map
+
 // tagOf derives a command's tag from its id, so that it is still known once the guest has forgotten the command.
 func tagOf(id string) tag {
+	if first, renamed := firstIDs.Load(id); renamed {
+		id, _ = first.(string)
+	}
 	hash := fnv.New64a()
 	hash.Write([]byte(id))
 	return tag(hash.Sum64()>>2 | 1)
 }
 
+// renameTag keeps a command's tag under its new id.
+func renameTag(id, newID string) {
+	first, _ := firstIDs.LoadOrStore(id, id)
+	firstIDs.Delete(id)
+	firstIDs.Store(newID, first)
+}
+
 // apply puts the tag on the guest, for its next child to inherit.
 func (t tag) apply() {
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
+	resource, _ := tagLimit()
+	if unix.Getrlimit(resource, &limit) == nil {
 		limit.Cur = min(uint64(t), limit.Max) // under a low hard limit, a tree is only its session and descendants
-		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+		_ = unix.Setrlimit(resource, &limit)
 	}
 }
 
 // readTag returns a process's tag. Unlike prlimit, this file is open to other users.
 func readTag(pid int) tag {
 	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
-	_, values, _ := bytes.Cut(limits, []byte("Max file locks"))
+	_, name := tagLimit()
+	_, values, _ := bytes.Cut(limits, []byte(name))
 	soft, _, _ := bytes.Cut(bytes.TrimSpace(values), []byte(" "))
 	number, _ := strconv.ParseUint(string(soft), 10, 64)
 	return tag(number)
 }
 
 // peerTag returns the tag of the process that has made a connection.
-func peerTag(conn *net.UnixConn) tag {
-	peer, err := guestapi.PeerOf(conn)
+func peerTag(conn *guestapi.Conn) tag {
+	socket, _ := conn.Socket.(*net.UnixConn) // as every one of sudo's is
+	peer, err := guestapi.PeerOf(socket)
 	if err != nil {
 		return 0
 	}

@@ -32,7 +32,7 @@ func (w BodyWriter) Close() error { return w.frame(nil) }
 
 func (w BodyWriter) frame(p []byte) error {
 	frame := net.Buffers{binary.LittleEndian.AppendUint32(nil, uint32(len(p))), p}
-	_, err := frame.WriteTo(w.conn.UnixConn)
+	_, err := frame.WriteTo(w.conn.Socket)
 	return err
 }
 

@@ -23,9 +23,15 @@ const (
 	maxFiles     = 16
 )
 
+// A Socket is a Unix socket, or what stands in for one and passes no descriptor.
+type Socket interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // A Conn carries the frames of one call at a time: each is a length, then that many bytes.
 type Conn struct {
-	*net.UnixConn
+	Socket
 	frames *bufio.Reader
 	limit  uint32
 	passed []*os.File
@@ -33,11 +39,16 @@ type Conn struct {
 
 // ServerSide wraps the server's end of a call. It accepts no descriptor.
 func ServerSide(conn *net.UnixConn) *Conn {
-	return &Conn{UnixConn: conn, frames: bufio.NewReaderSize(conn, 512), limit: maxReplyBytes}
+	return &Conn{Socket: conn, frames: bufio.NewReaderSize(conn, 512), limit: maxReplyBytes}
 }
 
 // GuestSide wraps the guest's end of a call.
 func GuestSide(conn *net.UnixConn) *Conn { return takingFiles(conn, maxRequestBytes) }
+
+// BridgedGuestSide is [GuestSide] for a call that comes across a bridge.
+func BridgedGuestSide(stream Socket) *Conn {
+	return &Conn{Socket: stream, frames: bufio.NewReaderSize(stream, 2048), limit: maxRequestBytes}
+}
 
 // ServerSideTakingFiles wraps the server's end of a call that asks for descriptors.
 func ServerSideTakingFiles(conn *net.UnixConn) *Conn { return takingFiles(conn, maxReplyBytes) }
@@ -46,13 +57,13 @@ func ServerSideTakingFiles(conn *net.UnixConn) *Conn { return takingFiles(conn, 
 func SudoSide(conn *net.UnixConn) *Conn { return takingFiles(conn, maxSudoBytes) }
 
 func takingFiles(conn *net.UnixConn, limit uint32) *Conn {
-	c := &Conn{UnixConn: conn, limit: limit}
-	c.frames = bufio.NewReaderSize(fileCatcher{c}, 2048)
+	c := &Conn{Socket: conn, limit: limit}
+	c.frames = bufio.NewReaderSize(fileCatcher{c, conn}, 2048)
 	return c
 }
 
 // Stream returns the rest of the connection as plain bytes.
-func (c *Conn) Stream() duplex.Conn { return duplex.Buffered(c.UnixConn, c.frames) }
+func (c *Conn) Stream() duplex.Conn { return duplex.Buffered(c.Socket, c.frames) }
 
 // Send writes one message, and passes the files along.
 func (c *Conn) Send(message any, files ...*os.File) error {
@@ -62,7 +73,10 @@ func (c *Conn) Send(message any, files ...*os.File) error {
 	}
 	frame := binary.LittleEndian.AppendUint32(make([]byte, 0, lengthBytes+len(payload)), uint32(len(payload)))
 	frame = append(frame, payload...)
-	n, _, err := c.WriteMsgUnix(frame, rightsTo(files), nil)
+	n := 0
+	if socket, ok := c.Socket.(*net.UnixConn); ok {
+		n, _, err = socket.WriteMsgUnix(frame, rightsTo(files), nil)
+	}
 	if err == nil && n < len(frame) {
 		_, err = c.Write(frame[n:])
 	}
@@ -113,7 +127,7 @@ func (c *Conn) TakeFiles() []*os.File {
 }
 
 // CloseAll closes files that were passed.
-func CloseAll(files []*os.File) {
+func CloseAll[File io.Closer](files []File) {
 	for _, file := range files {
 		file.Close()
 	}
@@ -126,11 +140,14 @@ func (c *Conn) frameLength() (uint32, error) {
 }
 
 // fileCatcher reads from a Conn and keeps the descriptors that arrived last.
-type fileCatcher struct{ *Conn }
+type fileCatcher struct {
+	*Conn
+	socket *net.UnixConn
+}
 
 func (c fileCatcher) Read(p []byte) (int, error) {
 	control := make([]byte, syscall.CmsgSpace(4*maxFiles))
-	n, controlLen, _, _, err := c.ReadMsgUnix(p, control)
+	n, controlLen, _, _, err := c.socket.ReadMsgUnix(p, control)
 	if errors.Is(err, io.EOF) {
 		return 0, io.EOF
 	} else if err != nil {

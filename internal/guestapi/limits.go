@@ -46,6 +46,8 @@ type Size struct {
 type MemoryUse struct {
 	Bytes int64 `json:"bytes"`
 	Peak  int64 `json:"peak"`
+	// Processes is set where the host cannot count them. It needs version 6.
+	Processes *int64 `json:"processes,omitempty"`
 }
 
 // FreezerWord returns what to write to a freezer's file in order to freeze or to thaw.

@@ -81,6 +81,12 @@ type Request struct {
 	KillAll bool `json:"kill_all,omitempty"`
 	// Hold stops every process. After one reply, they stay stopped until the connection ends.
 	Hold bool `json:"hold,omitempty"`
+	// Suspend is Hold for a sandbox whose memory is to be saved. Its logs and its lease stand still too, and the reply
+	// has in Names the commands whose logs are open. In a sandbox that is restored from then, that lasts until Resume,
+	// and it is paused. These three need version 6, and [OwnKernel].
+	Suspend bool    `json:"suspend,omitempty"`
+	Rebind  *Rebind `json:"rebind,omitempty"`
+	Resume  *Resume `json:"resume,omitempty"`
 	// NoSetID is a further seccomp filter for commands, which keeps them from making
 	// set-id files. The guest then makes none either.
 	NoSetID []byte `json:"no_set_id,omitempty"`
@@ -165,7 +171,7 @@ func (r *Request) WantsFiles() bool { return r.Fetch != "" || r.Listen != "" }
 // Streams reports whether the guest may leave unread some of what follows the
 // request, so that the connection ends with the call.
 func (r *Request) Streams() bool {
-	return r.Attach != nil || r.Hold || r.Notify != nil || r.Pace != "" || r.Tether != "" ||
+	return r.Attach != nil || r.Hold || r.Suspend || r.Notify != nil || r.Pace != "" || r.Tether != "" ||
 		r.Write != nil || r.Unpack != nil
 }
 

@@ -15,9 +15,6 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/ids"
 )
 
-// Hostname is the name of every sandbox.
-const Hostname = "sandbox"
-
 var emptyFolders = []string{"/dev", "/etc/ssh", "/etc/profile.d", filepath.Dir(guestapi.SudoPath)}
 
 // usualOutline is what programs expect of any system's root.
@@ -32,8 +29,8 @@ var usualOutline = []Seed{
 }
 
 var generatedFiles = map[string]string{
-	"/etc/hostname":    Hostname + "\n",
-	"/etc/hosts":       "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
+	"/etc/hostname":    guestapi.Hostname + "\n",
+	"/etc/hosts":       "127.0.0.1\tlocalhost " + guestapi.Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
 	"/etc/resolv.conf": "nameserver 198.18.0.1\n", // the relay, where there is a network
 	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\n" +
 		"hosts: files dns\nservices: files\nprotocols: files\n",

@@ -7,14 +7,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/image"
 )
 
-const (
-	maxSharedMemoryMB = 1024
-	// maxTerminals keeps one sandbox from taking all of the machine's, which by default are 4,096.
-	maxTerminals = 256
-)
+// maxTerminals keeps one sandbox from taking all of the machine's, which by default are 4,096.
+const maxTerminals = 256
 
 // devices are all that a sandbox has of the host's.
 var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
@@ -49,9 +47,7 @@ func (s *stager) addDevices() error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	// Files in shm stay in memory after their processes are killed,
-	// so shm must leave room for a command to delete them.
-	shared := fmt.Sprintf("mode=1777,uid=%[1]d,gid=%[1]d,size=%dm", root, min(s.MemoryMB/2, maxSharedMemoryMB))
+	shared := fmt.Sprintf("mode=1777,uid=%[1]d,gid=%[1]d,size=%d", root, guestapi.SharedMemoryBytes(int64(s.MemoryMB)<<20))
 	return errors.Join(
 		unix.Mount("devpts", "root/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC,
 			fmt.Sprint("ptmxmode=0666,mode=0620,max=", maxTerminals)),

@@ -14,6 +14,8 @@ import (
 	"github.com/jsimonetti/rtnetlink/v2"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 const (
@@ -39,11 +41,11 @@ type family struct {
 
 var (
 	ipv4 = family{
-		unix.AF_INET, netip.MustParsePrefix("198.18.0.2/32"), netip.MustParsePrefix("127.0.0.0/8"),
+		unix.AF_INET, netip.PrefixFrom(guestapi.OwnIPv4, 32), netip.MustParsePrefix("127.0.0.0/8"),
 		16, unix.RTN_UNICAST,
 	}
 	ipv6 = family{
-		unix.AF_INET6, netip.MustParsePrefix("2001:2::2/128"), netip.MustParsePrefix("::1/128"),
+		unix.AF_INET6, netip.PrefixFrom(guestapi.OwnIPv6, 128), netip.MustParsePrefix("::1/128"),
 		24, unix.RTN_LOCAL,
 	}
 )
