@@ -6,13 +6,10 @@ NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/draft node/process node/sandbox store)
 
-.PHONY: build gvisor run test race soak test-vm test-cluster dist test-dist lint bench docs clean
+.PHONY: build run test race soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
 	scripts/build bin/sublet -trimpath -buildvcs=auto
-
-gvisor:
-	scripts/build-gvisor bin/sublet-gvisor
 
 run: build
 	@scripts/install-packages bwrap:bubblewrap git:git

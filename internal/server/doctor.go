@@ -19,6 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/image"
 	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/process"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/outlog"
@@ -84,6 +85,7 @@ func Examine(ctx context.Context, config Config) []Finding {
 	d.add(d.diskLimit())
 	d.add(d.pause())
 	d.add(d.network())
+	d.add(d.ownKernel(ctx, folder))
 	if config.Toolchains {
 		detail := strings.Join(append([]string{"all in /usr"}, d.Host.Toolchains...), ", ")
 		d.add(Finding{Check: "toolchains", Verdict: Passed, Detail: detail})
@@ -142,8 +144,7 @@ func (d *doctor) users() Finding {
 	default:
 		return Finding{
 			Check: "users", Verdict: Limited, Detail: `only "user", on this user's own id`, Cause: d.Space.Lack + ".",
-			Fix: "sudo apt-get install uidmap, and give this user 65536 free ids:\n" +
-				"sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER",
+			Fix: getSubordinateIDs,
 		}
 	}
 }
@@ -265,9 +266,21 @@ func (d *doctor) network() Finding {
 }
 
 func (d *doctor) runCommand(ctx context.Context, folder string) error {
+	kernel, took, err := d.tryCommand(ctx, folder, d.trialSpec())
+	if err == nil {
+		detail := fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), kernel)
+		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: detail})
+	}
+	return err
+}
+
+// tryCommand returns the kernel's version as a new sandbox tells it, and how long that has taken.
+func (d *doctor) tryCommand(
+	ctx context.Context, folder string, spec runtime.Spec,
+) (kernel string, took time.Duration, err error) {
 	began := time.Now()
-	return d.sandboxes.Try(d.trialSpec(), func(s *sandbox.Sandbox) error {
-		p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New("doctor", func(outlog.Ending) {})
+	err = d.sandboxes.Try(spec, func(s *sandbox.Sandbox) error {
+		p := process.Logs{Folder: folder, Cap: outlog.MinCap}.New(s.Name, func(outlog.Ending) {})
 		prepared, err := p.Prepare(s.Guest, guestapi.Start{Script: "touch /work/file && uname -r", Sole: true})
 		if err != nil {
 			return err
@@ -276,7 +289,7 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 			return err
 		}
 		p.Wait(ctx, guestclient.CallTimeout)
-		took := time.Since(began)
+		took = time.Since(began)
 		result, err := p.Summary(1024)
 		if err != nil {
 			return err
@@ -284,11 +297,10 @@ func (d *doctor) runCommand(ctx context.Context, folder string) error {
 		if result.Reason != api.ReasonExited || *result.ExitCode != 0 {
 			return fmt.Errorf("a command in the sandbox failed: %s", result.Stderr)
 		}
-		kernel := strings.TrimSpace(result.Stdout)
-		detail := fmt.Sprintf("started cold and ran a command in %d ms, on Linux %s", took.Milliseconds(), kernel)
-		d.add(Finding{Check: "sandbox", Verdict: Passed, Detail: detail})
+		kernel = strings.TrimSpace(result.Stdout)
 		return nil
 	})
+	return kernel, took, err
 }
 
 // needsLoader reports whether a program is dynamically linked. As the guest, it would find only an image's libraries.

@@ -21,6 +21,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
+	"github.com/sublet-sh/sublet/internal/node/runtime/gvisor"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/procfs"
 	"github.com/sublet-sh/sublet/internal/state"
@@ -31,6 +32,7 @@ type machine struct {
 	provision.Machine
 	cgroups   *cgroup.Tree
 	mounter   *rootfs.Mounter
+	gvisor    *gvisor.Runtime
 	sandboxes *sandbox.Manager
 	keys      nodeKeys
 	// readOnlyBecause says why system folders are read-only, if they are.
@@ -86,9 +88,11 @@ func (m *machine) open(folder state.Folder, config Config) (err error) {
 	if err != nil {
 		return err
 	}
+	m.gvisor = &gvisor.Runtime{Jails: bubblewrap}
+	m.CheckGVisor = m.checkGVisor
 	m.sandboxes, err = sandbox.Open(sandbox.Config{
 		State:   folder,
-		Runtime: bubblewrap,
+		Runtime: runtimes(m.gvisor),
 		Monitor: &capacity.Monitor{Floors: config.Floors, Folder: string(folder), Cgroups: m.cgroups},
 		Network: &network.Service{Authority: m.keys.authority},
 		Spares:  config.Spares,

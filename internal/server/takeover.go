@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sublet-sh/sublet/internal/node/runtime/bwrap"
+	"github.com/sublet-sh/sublet/internal/node/runtime/gvisor"
 	"github.com/sublet-sh/sublet/internal/node/sandbox"
 	"github.com/sublet-sh/sublet/internal/state"
 )
@@ -17,7 +18,7 @@ import (
 // checkTakeover refuses to start if the last server has left live work that this one cannot talk to.
 // It comes before all that writes, so the version that started the work can still be put back.
 func (s *server) checkTakeover(ctx context.Context) error {
-	found, err := sandbox.Incompatible(s.config.State, &bwrap.Runtime{})
+	found, err := sandbox.Incompatible(s.config.State, runtimes(&gvisor.Runtime{Jails: &bwrap.Runtime{}}))
 	if err != nil || len(found) == 0 {
 		return err
 	}

@@ -29,6 +29,8 @@ type Group struct {
 	Unified bool `json:"unified,omitempty"`
 	// Folders are by controller. On v2 they are all the same.
 	Folders map[string]string `json:"folders,omitempty"`
+	// Whole says that it holds a sandbox with a kernel of its own, and not only the commands of one.
+	Whole bool `json:"whole,omitempty"`
 }
 
 // fileNames are those that differ between the versions.
@@ -39,10 +41,14 @@ type fileNames struct {
 
 func (g Group) files() fileNames {
 	if g.Unified {
-		return fileNames{
+		names := fileNames{
 			"memory.max", "memory.current", "memory.peak", "memory.events",
 			"inactive_file", "cgroup.threads", commandsLeaf,
 		}
+		if g.Whole {
+			names.leaf = ""
+		}
+		return names
 	}
 	return fileNames{
 		"memory.limit_in_bytes", "memory.usage_in_bytes", "memory.max_usage_in_bytes",
@@ -73,7 +79,7 @@ func (g Group) Create(l Limits) error {
 			return err
 		}
 	}
-	if g.Unified {
+	if g.Unified && !g.Whole {
 		leaf := filepath.Join(g.folder(), commandsLeaf)
 		typeFile := filepath.Join(leaf, "cgroup.type")
 		if err := errors.Join(os.Mkdir(leaf, 0o755), write(typeFile, "threaded"), g.passOn(pids, cpu)); err != nil {
@@ -130,6 +136,17 @@ func (g Group) OpenStartFolder() (*os.File, error) {
 	return os.Open(g.folder())
 }
 
+// Add moves a process to a group, unless it has started there.
+func (g Group) Add(pid int) (err error) {
+	if g.Unified {
+		return nil
+	}
+	for _, folder := range g.distinct() {
+		err = errors.Join(err, write(filepath.Join(folder, "cgroup.procs"), strconv.Itoa(pid)))
+	}
+	return err
+}
+
 // Handles opens what the guest needs of the group, and names each file's role.
 // The caller closes them, even after an error.
 func (g Group) Handles() (files []*os.File, roles []guestapi.Role, err error) {
@@ -164,7 +181,7 @@ func (g Group) Usage() (u api.Usage) {
 	if peak, found := g.number(memory, names.memoryPeak, ""); found {
 		u.PeakMemoryBytes = &peak
 	}
-	if tasks, found := g.number(pids, filepath.Join(names.leaf, "pids.current"), ""); found {
+	if tasks, found := g.number(pids, filepath.Join(names.leaf, "pids.current"), ""); found && !g.Whole {
 		u.Processes = new(max(tasks-1, 0))
 	}
 	if nanoseconds, found := g.number(cpuTime, "cpuacct.usage", ""); found {

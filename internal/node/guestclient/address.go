@@ -13,12 +13,15 @@ import (
 const socketName = "guest.sock"
 
 // Listen makes the socket of a new guest. A guest counts as alive for as long as that socket is open anywhere.
-func Listen(folder string) (*os.File, error) {
+func Listen(folder string) (*os.File, error) { return ListenAt(folder, socketName) }
+
+// ListenAt is [Listen] for another socket in a sandbox's folder.
+func ListenAt(folder, name string) (*os.File, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	err = withAddress(folder, func(address string) error { return unix.Bind(fd, &unix.SockaddrUnix{Name: address}) })
+	err = withAddress(folder, name, func(address string) error { return unix.Bind(fd, &unix.SockaddrUnix{Name: address}) })
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
@@ -26,12 +29,15 @@ func Listen(folder string) (*os.File, error) {
 		unix.Close(fd)
 		return nil, fmt.Errorf("making the guest's socket: %w", err)
 	}
-	return os.NewFile(uintptr(fd), socketName), nil
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 // Connect connects to the guest of a folder, and sends nothing. It returns [ErrGone] if that guest has exited.
-func Connect(folder string) (conn *net.UnixConn, err error) {
-	err = withAddress(folder, func(address string) (err error) {
+func Connect(folder string) (*net.UnixConn, error) { return ConnectAt(folder, socketName) }
+
+// ConnectAt is [Connect] for a socket from [ListenAt].
+func ConnectAt(folder, name string) (conn *net.UnixConn, err error) {
+	err = withAddress(folder, name, func(address string) (err error) {
 		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: address})
 		return err
 	})
@@ -45,11 +51,11 @@ func Connect(folder string) (conn *net.UnixConn, err error) {
 }
 
 // withAddress names the socket by way of a descriptor, since an address has room for only 107 bytes.
-func withAddress(folder string, use func(address string) error) error {
+func withAddress(folder, name string, use func(address string) error) error {
 	fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", fd, socketName))
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", fd, name))
 }

@@ -51,7 +51,7 @@ func (c *Client) openTunnel(ctx context.Context, request guestapi.Request) (_ Tu
 		conn.Close()
 		return nil, err
 	}
-	return tunnel{conn.UnixConn, conn.Stream(), release}, nil
+	return tunnel{conn.Socket, conn.Stream(), release}, nil
 }
 
 type tunnel struct {

@@ -78,6 +78,8 @@ type Meter interface {
 type Features struct {
 	// Freezer says that the sandbox can be paused, and Volume that its own files have a hard limit.
 	Freezer, Volume bool
+	// Memory says that the instance is a [Pauser].
+	Memory bool
 }
 
 // A Spec is all that is fixed when a sandbox starts. It is comparable.
@@ -105,6 +107,10 @@ type Launch struct {
 	Log *os.File
 	// Greet tells the guest which limits it is to keep, passes it their files, and returns when it has answered.
 	Greet func(guestapi.Limits, []*os.File) error
+	// From, unless nil, is an image to go on from, in place of a new guest. Only a [Pauser] takes one.
+	From *MemoryImage
+	// MountFolders goes with From, and is called first, since the image's processes may have files open in them.
+	MountFolders func() error
 }
 
 // A Folder is a workspace's files on the host, and how a sandbox is to see them.

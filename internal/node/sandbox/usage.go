@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"cmp"
+
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/node/disk"
 )
@@ -11,12 +13,14 @@ func (s *Sandbox) Usage() api.Usage {
 		s.manager.Monitor.Refresh(s.folder)
 	}
 	usage := s.KnownUsage()
-	if usage.MemoryBytes != nil {
+	// The cgroup of a sandbox with a kernel of its own counts that too, and cannot tell its processes.
+	if usage.MemoryBytes != nil && !s.Features().Memory {
 		return usage
 	}
 	if measured := s.Guest.Memory(); measured != nil {
 		usage.MemoryBytes = &measured.Bytes
 		usage.PeakMemoryBytes = &measured.Peak
+		usage.Processes = cmp.Or(measured.Processes, usage.Processes)
 	}
 	return usage
 }

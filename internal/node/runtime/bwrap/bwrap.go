@@ -2,15 +2,13 @@
 //
 // Throwaway threads mount the sandbox's files in a namespace of their own, and start bubblewrap there. Bubblewrap
 // makes the other namespaces, loads the seccomp filter, and runs the guest as PID 1. A cgroup sets the limits.
+//
+// All that but the guest is a [Jail], in which another runtime can start a program of its own.
 package bwrap
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -66,16 +64,10 @@ func liftProcessLimit() {
 
 // New implements [runtime.Runtime].
 func (r *Runtime) New(folder string, spec runtime.Spec) runtime.Instance {
-	group := r.cgroups.Plan(filepath.Base(folder))
-	return &instance{runtime: r, folder: folder, spec: spec, group: group, hasVolume: spec.Volume}
+	return &instance{Jail: r.NewJail(folder, spec, false)}
 }
 
 // Load implements [runtime.Runtime].
 func (r *Runtime) Load(folder string, state json.RawMessage) runtime.Instance {
-	i := &instance{runtime: r, folder: folder, loaded: true}
-	_ = json.Unmarshal(state, &i.group) // without a whole state, the group was never made
-	_, err := os.Stat(filepath.Join(folder, rootfs.VolumeFile))
-	i.hasVolume = !errors.Is(err, fs.ErrNotExist)
-	_, _ = i.findGuest() // Kill tries again
-	return i
+	return &instance{Jail: r.LoadJail(folder, state)}
 }

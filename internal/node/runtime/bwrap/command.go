@@ -10,72 +10,81 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
+	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/ids"
-	"github.com/sublet-sh/sublet/internal/node/image"
-	"github.com/sublet-sh/sublet/internal/node/rootfs"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
 
-// rootCapabilities are what the sandbox's root keeps, within its own namespaces:
-// enough to own its files and processes and for sshd to confine its own, and nothing that configures a kernel.
-var rootCapabilities = []string{
-	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID",
-	"CAP_KILL", "CAP_SETUID", "CAP_SETGID", "CAP_NET_BIND_SERVICE", "CAP_SYS_CHROOT",
-}
-
+// These follow the descriptors that the program gets.
 const (
-	filterFD        = guestapi.ListenerFD + 1
-	infoFD          = guestapi.ListenerFD + 2
-	rootArgsFD      = guestapi.ListenerFD + 3
-	userNamespaceFD = guestapi.ListenerFD + 4
+	filterFD = iota + guestapi.ListenerFD + 2
+	infoFD
+	rootArgsFD
+	userNamespaceFD
 )
 
-// rootArgs give the sandbox its files, where every mount but those of the devices is nodev already.
-// Bubblewrap waits for them on a pipe, so it can load while the files are being mounted.
-// If the pipe ends without them, its root is empty and there is no guest to run.
-const rootArgs = "--dev-bind\x00" + rootfs.Root + "\x00/\x00"
+// A Program is what a jail runs as its first process.
+type Program struct {
+	Path string
+	// Control, unless nil, is its descriptor after [guestapi.ListenerFD].
+	Control *os.File
+	// Capabilities are those that it has in the jail's namespaces, if those have a root.
+	Capabilities []string
+	// Filter, unless nil, is its seccomp filter.
+	Filter []byte
+	Limits cgroup.Limits
+	// TimerSlack is zero for the usual one.
+	TimerSlack time.Duration
+	// Stage runs on the thread that has mounted the sandbox's files. It calls release with the arguments of bubblewrap
+	// that give the program its root. Bubblewrap waits for those on a pipe, so it can load meanwhile.
+	// If the pipe ends without them, its root is empty and there is nothing to run.
+	Stage func(release func(args ...string) error) error
+	// Jailed, unless nil, runs on a throwaway thread once the namespaces are there.
+	Jailed func() error
+}
 
-func bubblewrapArgs(spec runtime.Spec) []string {
+func (p Program) bubblewrapArgs(spec runtime.Spec) []string {
 	args := []string{
 		"bwrap",
 		"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
-		"--hostname", image.Hostname,
+		"--hostname", guestapi.Hostname,
 		"--args", strconv.Itoa(rootArgsFD),
 		"--proc", "/proc",
 		"--chdir", "/",
-		"--seccomp", strconv.Itoa(filterFD),
 		"--info-fd", strconv.Itoa(infoFD),
 		"--as-pid-1",
 		"--cap-drop", "ALL",
+	}
+	if p.Filter != nil {
+		args = append(args, "--seccomp", strconv.Itoa(filterFD))
 	}
 	if spec.IDs.Single() {
 		id := strconv.Itoa(guestapi.UserID)
 		args = append(args, "--unshare-user", "--uid", id, "--gid", id)
 	} else {
 		args = append(args, "--userns", strconv.Itoa(userNamespaceFD), "--uid", "0", "--gid", "0")
-		for _, capability := range rootCapabilities {
+		for _, capability := range p.Capabilities {
 			args = append(args, "--cap-add", capability)
 		}
-		args = append(args, "--cap-add", "CAP_SETPCAP") // which the guest uses to drop the rest for good
 	}
-	return append(args, "--", guestapi.GuestPath)
+	return append(args, "--", p.Path)
 }
 
-// startBubblewrap runs the guest on the mounts of the calling thread, which must be a throwaway one.
-// Bubblewrap reads [rootArgs] from root, and writes the guest's pid to info.
-func (i *instance) startBubblewrap(launch runtime.Launch, info, root *os.File) (*os.Process, error) {
-	filter, err := pipeWith(i.runtime.filter)
+// startBubblewrap runs a program on the mounts of the calling thread, which must be a throwaway one.
+// Bubblewrap reads its last arguments from root, and writes the program's pid to info.
+func (j *Jail) startBubblewrap(program Program, launch runtime.Launch, info, root *os.File) (*os.Process, error) {
+	filter, err := pipeWith(program.Filter)
 	if err != nil {
 		return nil, err
 	}
 	defer filter.Close()
 	files := []*os.File{
 		launch.Log, launch.Log, launch.Log,
-		guestapi.ListenerFD: launch.Listener, filterFD: filter, infoFD: info, rootArgsFD: root,
+		guestapi.ListenerFD: launch.Listener, program.Control, filterFD: filter, infoFD: info, rootArgsFD: root,
 	}
 
 	attributes := &syscall.SysProcAttr{Setsid: true} // out of reach of the server's terminal
-	group, err := i.group.OpenStartFolder()
+	group, err := j.group.OpenStartFolder()
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +94,13 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info, root *os.File) (
 		attributes.CgroupFD = int(group.Fd())
 	}
 
-	if owner := i.spec.IDs; !owner.Single() {
+	if owner := j.spec.IDs; !owner.Single() {
 		// Bubblewrap would map its own root to ours, and some hosts let no unprivileged process make a user namespace.
 		// So it runs as the sandbox's root, and enters a namespace that this thread has made in that user's name.
 		if err := impersonate(owner.Host(0)); err != nil {
 			return nil, fmt.Errorf("taking the id of the sandbox's root: %w", err)
 		}
-		mapping := i.spec.Image.Inside(owner).Mapping()
+		mapping := j.spec.Image.Inside(owner).Mapping()
 		users, err := ids.NewUserNamespace(mapping, mapping)
 		if err != nil {
 			return nil, err
@@ -99,11 +108,10 @@ func (i *instance) startBubblewrap(launch runtime.Launch, info, root *os.File) (
 		defer users.Close()
 		files = append(files, users)
 	}
-	// Coarse timers halve the wake-ups of the guest's Go runtime. The guest gives commands the usual ones.
-	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0, 0, 0); err != nil {
+	if err := unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(program.TimerSlack), 0, 0, 0); err != nil {
 		return nil, err
 	}
-	process, err := os.StartProcess(i.runtime.program, bubblewrapArgs(i.spec), &os.ProcAttr{
+	process, err := os.StartProcess(j.runtime.program, program.bubblewrapArgs(j.spec), &os.ProcAttr{
 		Dir: "/",
 		// The guest waits far more than it computes, and each idle processor costs memory.
 		Env:   []string{"GOMAXPROCS=2"},

@@ -22,8 +22,8 @@ type guestProcess struct {
 
 // findGuest asks the kernel which process listens on the socket of an earlier server's sandbox.
 // That is the guest from before its first answer, and until then whoever launched it.
-func (i *instance) findGuest() (*guestProcess, error) {
-	conn, err := guestclient.Connect(i.folder)
+func (j *Jail) findGuest() (*guestProcess, error) {
+	conn, err := guestclient.Connect(j.folder)
 	if err != nil {
 		return nil, err
 	}
@@ -36,19 +36,19 @@ func (i *instance) findGuest() (*guestProcess, error) {
 	if int(peer.Pid) == os.Getpid() {
 		return nil, guestclient.ErrGone
 	}
-	return i.setGuest(int(peer.Pid), int(peer.Uid))
+	return j.setGuest(int(peer.Pid), int(peer.Uid))
 }
 
-func (i *instance) setGuest(pid, uid int) (*guestProcess, error) {
+func (j *Jail) setGuest(pid, uid int) (*guestProcess, error) {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return nil, err
 	}
 	found := &guestProcess{pidfd: os.NewFile(uintptr(fd), "guest"), pid: pid, uid: uid}
-	if !i.guest.CompareAndSwap(nil, found) {
+	if !j.guest.CompareAndSwap(nil, found) {
 		found.pidfd.Close()
 	}
-	return i.guest.Load(), nil
+	return j.guest.Load(), nil
 }
 
 // withPidfd calls f with the pidfd, which cannot be closed meanwhile.

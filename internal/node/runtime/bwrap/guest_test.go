@@ -8,7 +8,7 @@ import (
 )
 
 func TestServerIsNotTakenForTheGuestOfALaunchThatFailed(t *testing.T) {
-	i := &instance{folder: t.TempDir()}
+	i := &Jail{folder: t.TempDir()}
 	socket, err := guestclient.Listen(i.folder)
 	if err != nil {
 		t.Fatal(err)

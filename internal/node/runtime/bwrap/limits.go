@@ -3,7 +3,6 @@ package bwrap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -12,27 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/cgroup"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/thread"
 )
 
-func (i *instance) createGroup() error {
-	limits := cgroup.Limits{
-		CPUs:        i.spec.CPUCount,
-		Processes:   i.spec.MaxProcesses,
-		MemoryBytes: int64(i.spec.MemoryMB) << 20,
-	}
-	if err := i.group.Create(limits); err != nil {
-		return fmt.Errorf("making the sandbox's cgroup: %w", err)
-	}
-	return nil
-}
-
 // removeGroup waits a little for processes that are not ours to wait for, such as an earlier server's bubblewrap.
-func (i *instance) removeGroup() error {
+func (j *Jail) removeGroup() error {
 	for pause := time.Millisecond; ; pause *= 2 {
-		err := i.runtime.cgroups.Remove(i.group)
+		err := j.runtime.cgroups.Remove(j.group)
 		if !errors.Is(err, unix.EBUSY) || pause > 10*time.Second {
 			return err
 		}

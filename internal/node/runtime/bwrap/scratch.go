@@ -19,20 +19,21 @@ const worthAbandoning = 32 << 20
 
 var errNoVolume = errors.New("the sandbox's volume is out of reach")
 
-func (i *instance) OpenScratch() (*os.File, error) {
-	if !i.hasVolume {
-		return os.Open(filepath.Join(i.folder, rootfs.Scratch))
+// OpenScratch is [runtime.Instance.OpenScratch].
+func (j *Jail) OpenScratch() (*os.File, error) {
+	if !j.hasVolume {
+		return os.Open(filepath.Join(j.folder, rootfs.Scratch))
 	}
-	guest := i.guest.Load()
+	guest := j.guest.Load()
 	if guest == nil {
-		return i.runtime.mounter.OpenVolume(i.folder)
+		return j.runtime.mounter.OpenVolume(j.folder)
 	}
 	// A volume is mounted only in the namespace of the guest's parent, bubblewrap.
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", guest.pid))
 	parent, _ := procfs.Counter(bytes.ReplaceAll(status, []byte("\t"), []byte(" ")), "PPid:")
 	path := fmt.Sprintf("/proc/%d/root%s", parent, rootfs.VolumeScratch)
 	folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err == nil && !i.isOwnVolume(folder) {
+	if err == nil && !j.isOwnVolume(folder) {
 		folder.Close()
 		return nil, errNoVolume
 	}
@@ -40,20 +41,20 @@ func (i *instance) OpenScratch() (*os.File, error) {
 }
 
 // isOwnVolume asks the kernel which file is behind a folder's device, so that no other file system is ever abandoned.
-func (i *instance) isOwnVolume(folder *os.File) bool {
+func (j *Jail) isOwnVolume(folder *os.File) bool {
 	var stat unix.Stat_t
 	if unix.Fstat(int(folder.Fd()), &stat) != nil {
 		return false
 	}
-	return disk.IsBehind(filepath.Join(i.folder, rootfs.VolumeFile), stat.Dev)
+	return disk.IsBehind(filepath.Join(j.folder, rootfs.VolumeFile), stat.Dev)
 }
 
 // onVolume calls f with the scratch folder on the sandbox's volume, unless there is none to be reached.
-func (i *instance) onVolume(f func(*os.File, disk.Space)) {
-	if !i.hasVolume || i.guest.Load() == nil {
+func (j *Jail) onVolume(f func(*os.File, disk.Space)) {
+	if !j.hasVolume || j.guest.Load() == nil {
 		return
 	}
-	folder, err := i.OpenScratch()
+	folder, err := j.OpenScratch()
 	if err != nil {
 		return
 	}
@@ -64,8 +65,8 @@ func (i *instance) onVolume(f func(*os.File, disk.Space)) {
 }
 
 // abandonVolume drops the writes that the volume has yet to make, which only saves time.
-func (i *instance) abandonVolume() {
-	i.onVolume(func(folder *os.File, space disk.Space) {
+func (j *Jail) abandonVolume() {
+	j.onVolume(func(folder *os.File, space disk.Space) {
 		if space.Used >= worthAbandoning {
 			_ = disk.Abandon(folder)
 		}

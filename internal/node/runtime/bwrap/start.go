@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/internal/node/guestclient"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
@@ -18,36 +17,25 @@ import (
 // monitorLifetime is how long bubblewrap's own process stays after the start. A short job ends before that.
 const monitorLifetime = time.Second
 
-func (i *instance) Start(launch runtime.Launch) error {
-	i.size = i.runtime.sizer.sizeOf(i.spec)
-	defer func() {
-		i.view.Close()
-		i.view = nil
-	}()
-	err := thread.Throwaway(func() error {
-		defer launch.Listener.Close() // so that a guest which fails to start refuses the greeting
-		return i.stageAndSpawn(launch)
+// Launch starts a program in the jail, and returns when its namespaces are there. Call [Jail.Settle] once it answers.
+func (j *Jail) Launch(program Program, launch runtime.Launch) error {
+	return thread.Throwaway(func() error {
+		defer launch.Listener.Close() // so that a program which fails to start refuses the greeting
+		return j.stageAndSpawn(program, launch)
 	})
-	if err != nil {
-		return err
-	}
-	if err := i.greet(launch); err != nil {
-		return err
-	}
-	// Only the guest's answer says that bubblewrap has mounted /proc.
-	if err := i.inNamespace(unix.CLONE_NEWNS|unix.CLONE_NEWCGROUP|unix.CLONE_NEWIPC, i.view.Attach); err != nil {
-		return err
-	}
+}
+
+// Settle frees what only the start has needed.
+func (j *Jail) Settle() {
 	// A volume can be reached only through the monitor's mount namespace.
-	if !i.hasVolume {
-		time.AfterFunc(monitorLifetime, i.stopMonitor)
+	if !j.hasVolume {
+		time.AfterFunc(monitorLifetime, j.stopMonitor)
 	}
-	return nil
 }
 
 // stageAndSpawn moves a throwaway thread to a new mount namespace, and starts bubblewrap there
 // while a second thread mounts the sandbox's files. The two take about as long.
-func (i *instance) stageAndSpawn(launch runtime.Launch) error {
+func (j *Jail) stageAndSpawn(program Program, launch runtime.Launch) error {
 	namespace, err := rootfs.NewNamespace()
 	if err != nil {
 		return err
@@ -60,8 +48,8 @@ func (i *instance) stageAndSpawn(launch runtime.Launch) error {
 	defer root.Close()
 
 	staged := make(chan error, 1)
-	go func() { staged <- i.stage(namespace, rootWriter) }()
-	info, err := i.spawn(launch, root)
+	go func() { staged <- j.stage(program, namespace, rootWriter) }()
+	info, err := j.spawn(program, launch, root)
 	if err != nil {
 		return errors.Join(<-staged, err)
 	}
@@ -69,43 +57,42 @@ func (i *instance) stageAndSpawn(launch runtime.Launch) error {
 	if err := <-staged; err != nil {
 		return err
 	}
-	if err := i.awaitNamespaces(info); err != nil {
+	err = j.awaitNamespaces(info)
+	if err == nil && program.Jailed != nil {
+		err = program.Jailed()
+	}
+	if err != nil {
 		return &runtime.StartError{Cause: err}
 	}
 	return nil
 }
 
 // stage mounts the sandbox's files, and then lets bubblewrap go on with them.
-func (i *instance) stage(namespace, root *os.File) error {
+func (j *Jail) stage(program Program, namespace, root *os.File) error {
 	defer root.Close()
 	return thread.Throwaway(func() error {
-		if err := i.runtime.mounter.Stage(namespace, i.folder, i.spec); err != nil {
+		if err := j.runtime.mounter.Stage(namespace, j.folder, j.spec); err != nil {
 			return err
 		}
-		hasSys, err := rootfs.MakeSysPoint()
-		if err != nil {
+		return program.Stage(func(args ...string) error {
+			defer root.Close()
+			_, err := root.WriteString(strings.Join(args, "\x00") + "\x00")
 			return err
-		}
-		if _, err := root.WriteString(rootArgs); err != nil {
-			return err
-		}
-		root.Close() // so that the view is made while bubblewrap works
-		i.view, err = rootfs.NewKernelView(i.size, hasSys)
-		return err
+		})
 	})
 }
 
-// spawn starts bubblewrap on a throwaway thread, and returns the pipe on which that will name the guest.
-func (i *instance) spawn(launch runtime.Launch, root *os.File) (*os.File, error) {
-	if err := i.createGroup(); err != nil {
-		return nil, err
+// spawn starts bubblewrap on a throwaway thread, and returns the pipe on which that will name the program.
+func (j *Jail) spawn(program Program, launch runtime.Launch, root *os.File) (*os.File, error) {
+	if err := j.group.Create(program.Limits); err != nil {
+		return nil, fmt.Errorf("making the sandbox's cgroup: %w", err)
 	}
 	info, infoWriter, err := unbreakablePipe()
 	if err != nil {
 		return nil, err
 	}
 	defer infoWriter.Close()
-	if i.monitor, err = i.startBubblewrap(launch, infoWriter, root); err != nil {
+	if j.monitor, err = j.startBubblewrap(program, launch, infoWriter, root); err != nil {
 		info.Close()
 		return nil, err
 	}
@@ -128,8 +115,8 @@ func unbreakablePipe() (reader, writer *os.File, err error) {
 	return reader, writer, nil
 }
 
-// awaitNamespaces returns when bubblewrap has made the sandbox's namespaces, and their limits are set.
-func (i *instance) awaitNamespaces(info *os.File) error {
+// awaitNamespaces returns when bubblewrap has made the jail's namespaces.
+func (j *Jail) awaitNamespaces(info *os.File) error {
 	var child struct {
 		PID int `json:"child-pid"`
 	}
@@ -137,11 +124,9 @@ func (i *instance) awaitNamespaces(info *os.File) error {
 	if err := json.NewDecoder(info).Decode(&child); err != nil {
 		return err
 	}
-	if _, err := i.setGuest(child.PID, i.spec.IDs.Host(0)); err != nil {
-		return err
-	}
-	if err := i.openUpNetwork(); err != nil {
-		return err
-	}
-	return i.confineIPC()
+	_, err := j.setGuest(child.PID, j.spec.IDs.Host(0))
+	return err
 }
+
+// JoinGroup moves the program to a cgroup that is for the whole jail. Call it before the program starts any other.
+func (j *Jail) JoinGroup() error { return j.group.Add(j.guest.Load().pid) }

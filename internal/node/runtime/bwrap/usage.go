@@ -14,15 +14,16 @@ import (
 	"github.com/sublet-sh/sublet/internal/procfs"
 )
 
-func (i *instance) Usage() api.Usage {
-	usage := i.group.Usage()
-	i.onVolume(func(_ *os.File, space disk.Space) { usage.DiskBytes = &space.Used })
+// Usage is [runtime.Meter.Usage].
+func (j *Jail) Usage() api.Usage {
+	usage := j.group.Usage()
+	j.onVolume(func(_ *os.File, space disk.Space) { usage.DiskBytes = &space.Used })
 	return usage
 }
 
 // processes returns the folders in /proc of the guest and of all its commands.
-func (i *instance) processes() []string {
-	guest := i.guest.Load()
+func (j *Jail) processes() []string {
+	guest := j.guest.Load()
 	if guest == nil {
 		return nil
 	}
@@ -33,9 +34,10 @@ func (i *instance) processes() []string {
 	return folders
 }
 
-func (i *instance) Written() (total int64) {
+// Written is [runtime.Meter.Written].
+func (j *Jail) Written() (total int64) {
 	// A process that has ended counts toward the one that waited for it.
-	for _, process := range i.processes() {
+	for _, process := range j.processes() {
 		counts, _ := os.ReadFile(process + "/io")
 		written, _ := procfs.Counter(counts, "write_bytes:")
 		total += written
@@ -43,10 +45,11 @@ func (i *instance) Written() (total int64) {
 	return total
 }
 
-func (i *instance) Unlinked(below string, except []string) map[uint64]int64 {
+// Unlinked is [runtime.Meter.Unlinked].
+func (j *Jail) Unlinked(below string, except []string) map[uint64]int64 {
 	except = append([]string{"/memfd:", "/dev/"}, except...) // which are in memory
 	files := map[uint64]int64{}
-	for _, process := range i.processes() {
+	for _, process := range j.processes() {
 		if filepath.Base(process) == "1" {
 			continue // the guest's are uploads in progress, which are bounded as they arrive
 		}

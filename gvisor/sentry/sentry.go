@@ -1,0 +1,70 @@
+// Package sentry is gVisor's kernel, with what Sublet adds to its system calls so that a sandbox keeps to its limits.
+package sentry
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/runsc/cli/sentrycli"
+	"gvisor.dev/gvisor/runsc/gvisorbinaries"
+
+	"github.com/sublet-sh/sublet/internal/gvisorapi"
+)
+
+// SizeFile is where the shim leaves a [gvisorapi.Size]. gVisor would take that from a cgroup, which there may not be.
+const SizeFile = "/run/size"
+
+// Main runs the kernel, and does not return.
+func Main() {
+	var size gvisorapi.Size
+	content, err := os.ReadFile(SizeFile)
+	if err == nil {
+		err = json.Unmarshal(content, &size)
+	}
+	if err != nil {
+		panic(err)
+	}
+	// The last argument is the container's id, and of two flags the later one counts.
+	os.Args = slices.Insert(os.Args, len(os.Args)-1,
+		fmt.Sprint("--cpu-num=", size.CPUs), fmt.Sprint("--total-memory=", size.MemoryBytes))
+	for _, table := range kernel.SyscallTables() {
+		amend(table)
+	}
+	sentrycli.Main(&gvisorbinaries.GvisorSentry)
+}
+
+// amendments each wrap a system call, by its name.
+var amendments = map[string]func(kernel.SyscallFn) kernel.SyscallFn{
+	"prctl":     withMemoryLimit,
+	"sysinfo":   withoutCachedFiles,
+	"mmap":      withoutPopulating,
+	"fallocate": paced,
+	"read":      inSteps(noOffset),
+	"write":     inSteps(noOffset),
+	"pread64":   inSteps(3),
+	"pwrite64":  inSteps(3),
+}
+
+func amend(table *kernel.SyscallTable) {
+	for number, call := range table.Table {
+		if wrap := amendments[call.Name]; wrap != nil {
+			call.Fn = wrap(call.Fn)
+			table.Table[number] = call
+		}
+	}
+	table.Init()
+}
+
+// UnmountProc is a program that the kernel starts before it gives up its capabilities, and tells when it needs
+// its /proc no more.
+func UnmountProc() error {
+	const signalFD = 3
+	if _, err := os.NewFile(signalFD, "signal").Read(make([]byte, 1)); err != nil {
+		return err
+	}
+	return unix.Unmount(os.Args[1], unix.MNT_DETACH)
+}
