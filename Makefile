@@ -2,14 +2,20 @@ export CGO_ENABLED := 0
 
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+# The module gvisor/ needs a linter that was built with its later Go, whose gofmt disagrees with Sublet's.
+GVISOR_LINT_VERSION := 2.16.0
+GVISOR_LINT := .tools/golangci-lint-$(GVISOR_LINT_VERSION)/bin/golangci-lint
 NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/draft node/process node/sandbox store)
 
-.PHONY: build run test race soak test-vm test-cluster dist test-dist lint bench docs clean
+.PHONY: build gvisor check-gvisor run test race soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
 	scripts/build bin/sublet -trimpath -buildvcs=auto
+
+gvisor:
+	scripts/build-gvisor bin/sublet-gvisor
 
 run: build
 	@scripts/install-packages bwrap:bubblewrap git:git
@@ -60,6 +66,15 @@ lint: $(GOLANGCI_LINT)
 $(GOLANGCI_LINT):
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(dir $(@D)) --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) 2>/dev/null || \
 		GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+check-gvisor: gvisor $(GVISOR_LINT)
+	scripts/in-gvisor go vet ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache scripts/in-gvisor ../$(GVISOR_LINT) run --allow-parallel-runners ./...
+	scripts/in-gvisor go test -count=1 -vet=off ./...
+
+$(GVISOR_LINT):
+	GOBIN=$(CURDIR)/$(@D) scripts/in-gvisor \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GVISOR_LINT_VERSION)
 
 bench: build
 	@scripts/install-packages bwrap:bubblewrap git:git
