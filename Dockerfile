@@ -12,6 +12,9 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 RUN GOARCH=$TARGETARCH scripts/build /out/sublet -trimpath -buildvcs=auto -ldflags='-s -w'
+# --build-arg GVISOR=false leaves it out.
+ARG GVISOR=true
+RUN [ "$GVISOR" = false ] || GOARCH=$TARGETARCH scripts/build-gvisor /out/sublet-gvisor
 
 FROM debian:trixie-slim
 # The first line of packages is for the server. The others are for sandboxes, whose "host" image is this /usr.
@@ -20,7 +23,7 @@ RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-
 		curl file git iproute2 jq less netbase openssh-client patch procps ripgrep rsync sqlite3 unzip wget xz-utils zip \
 		build-essential pkg-config nodejs npm python3 python3-dev python3-pip python3-venv python-is-python3 \
 	&& rm -rf /var/lib/apt/lists/*
-COPY --from=build /out/sublet /usr/bin/sublet
+COPY --from=build /out/ /usr/bin/
 
 # A published port or a proxy comes before it.
 ENV SUBLET_LISTEN=:7700 SUBLET_PLAIN_HTTP=true

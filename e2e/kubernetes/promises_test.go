@@ -33,6 +33,7 @@ func TestTheChartKeepsTheClustersPromises(t *testing.T) {
 		{"any pod answers any call", r.callAcross},
 		{"an ingress leads to the API and to ports", r.callThroughIngress},
 		{"limits hold in a pod", r.exceedLimits},
+		{"gVisor runs in a pod", r.demandGVisor},
 		{"scaling up", r.scaleUp},
 		{"a machine dies and returns", r.killMachine},
 		{"the database is away", r.stopDatabase},
@@ -91,6 +92,12 @@ func (r *release) exceedLimits(t *testing.T) {
 	eventually(t, "the server, as process 1, has reaped all", func() bool {
 		return first.exec(t, "sh", "-c", "grep -ls '^State:.Z' /proc/[0-9]*/status || true") == ""
 	})
+}
+
+func (r *release) demandGVisor(t *testing.T) {
+	first.exec(t, "sublet", "project", "limits", "default", "--min-isolation", "gvisor")
+	defer first.exec(t, "sublet", "project", "limits", "default", "--min-isolation", "bubblewrap")
+	mentions(t, r.at(t, second).output(t, "", "uname -r"), "gvisor")
 }
 
 func (r *release) scaleUp(t *testing.T) {
