@@ -19,7 +19,11 @@ func (s *server) hideGVisor(t *testing.T) {
 	alone := filepath.Join(must(os.MkdirTemp(scratch, "alone"))(t), "sublet")
 	check(t, os.Chmod(filepath.Dir(alone), 0o755))
 	check(t, os.Link(binary, alone))
+	earlier := s.prepare
 	s.prepare = func(command *exec.Cmd) {
+		if earlier != nil {
+			earlier(command)
+		}
 		command.Args[slices.Index(command.Args, binary)] = alone
 		if command.Path == binary {
 			command.Path = alone
