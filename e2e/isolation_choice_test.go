@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/testenv"
 )
 
 // hideGVisor has the server's commands run from a folder that holds no sublet-gvisor.
@@ -37,13 +38,14 @@ func TestGVisorIsRefusedWhereItIsMissing(t *testing.T) {
 	home.hideGVisor(t)
 	home.start(t)
 	s, ctx := home.newProject(t, allGrants...), t.Context()
+	testenv.Need(t, must(s.Overview(ctx, s.project))(t).Features.RootUser, "root or subordinate ids")
 	for _, name := range []api.GrantName{api.GrantRent, api.GrantRun} {
 		s.grant(t, name, api.SetGrantRequest{Limit: new(5)})
 	}
 
 	missing := func(err error) {
 		t.Helper()
-		refused(t, err, api.Unsupported, "gVisor")
+		refused(t, err, api.Unsupported, "make gvisor")
 	}
 	missing(errorOf(s.CreateSandbox(ctx, api.CreateSandboxRequest{Isolation: api.IsolationGVisor})))
 	missing(errorOf(s.tryJob(t, api.RunJobRequest{Command: "true", Isolation: api.IsolationGVisor})))
@@ -52,10 +54,10 @@ func TestGVisorIsRefusedWhereItIsMissing(t *testing.T) {
 		InProject: s.project, Defaults: api.Defaults{Isolation: api.IsolationGVisor},
 	})))
 	overMCP := s.http(t, "POST", "/mcp?isolation=gvisor", toolCall("rent_create_sandbox", `{}`))
-	contains(t, overMCP.body, `"isError":true`, "gVisor")
+	contains(t, overMCP.body, `"isError":true`, "make gvisor")
 	overE2B := s.http(t, "POST", "/e2b/sandboxes", `{"templateID":"base","metadata":{"sublet.isolation":"gvisor"}}`,
 		"X-API-Key", s.Token)
-	contains(t, overE2B.body, "gVisor")
+	contains(t, overE2B.body, "make gvisor")
 	equal(t, "the uses left", []int{s.left(t, api.GrantRent), s.left(t, api.GrantRun)}, []int{5, 5})
 	equal(t, "sandboxes on record", len(must(s.ListSandboxes(ctx, api.ListSandboxesRequest{State: "all"}))(t).Data), 0)
 	equal(t, "jobs on record", len(must(s.ListJobs(ctx, api.ListJobsRequest{InProject: s.project}))(t).Data), 0)
@@ -66,7 +68,7 @@ func TestGVisorIsRefusedWhereItIsMissing(t *testing.T) {
 		{"project", "defaults", "--isolation", "gvisor"},
 		{"project", "limits", "--min-isolation", "gvisor"},
 	} {
-		contains(t, finish(t, home.cli(command...)).stderr, "gVisor")
+		contains(t, finish(t, home.cli(command...)).stderr, "make gvisor")
 	}
 	config := finish(t, home.cli("mcp", "--isolation", "gvisor", "--print-config")).stdout
 	contains(t, config, "mcp --isolation gvisor", "/mcp?isolation=gvisor")
