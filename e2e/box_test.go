@@ -22,6 +22,9 @@ func (s *server) rent(t *testing.T, r api.CreateSandboxRequest) box {
 	sandbox := must(s.CreateSandbox(t.Context(), r))(t)
 	b := box{s, api.InSandbox{SandboxID: sandbox.SandboxID}, sandbox}
 	t.Cleanup(func() { _, _ = s.TerminateSandbox(context.Background(), b.InSandbox) }) // its server may be down
+	if underGVisor() && r.Isolation == "" && sandbox.Isolation != api.IsolationGVisor {
+		t.Fatalf("the sandbox has isolation %q", sandbox.Isolation)
+	}
 	return b
 }
 

@@ -87,6 +87,12 @@ func buildSublet() (string, error) {
 	if *detect {
 		command.Args = append(command.Args, "-race")
 	}
+	if underGVisor() {
+		if _, err := gvisorProgram(); err != nil {
+			return "", err
+		}
+		command.Args = append(command.Args, "-ldflags=-X "+defaultIsolationVariable+"="+*isolation)
+	}
 	return program, runBuild(program, command)
 }
 

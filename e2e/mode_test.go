@@ -29,6 +29,8 @@ const (
 func modes() []mode {
 	if os.Geteuid() != 0 {
 		return []mode{asSelf}
+	} else if underGVisor() {
+		return []mode{asRoot, asSubordinate}
 	}
 	return []mode{asRoot, asSubordinate, asSingle}
 }
@@ -58,6 +60,9 @@ func (m mode) need(t *testing.T) {
 	}
 	if m == asSubordinate || m == asSingle {
 		testenv.NeedPrograms(t, "setpriv", "newuidmap")
+	}
+	if underGVisor() {
+		needGVisor(t, m)
 	}
 }
 

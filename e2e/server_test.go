@@ -31,6 +31,8 @@ type server struct {
 	project api.InProject
 	// prepare, if set, changes each command before it runs.
 	prepare func(*exec.Cmd)
+	// findsGVisor puts sublet-gvisor on the PATH of each command.
+	findsGVisor bool
 	// lacksClear says that it started as a release in which a PUT replaces all, and knows no argument for that.
 	lacksClear bool
 
@@ -72,20 +74,31 @@ func startServer(t *testing.T, m mode, flags ...string) *server {
 
 var shared = struct {
 	sync.Mutex
-	servers map[mode]*server
-}{servers: map[mode]*server{}}
+	servers map[sharedKind]*server
+}{servers: map[sharedKind]*server{}}
+
+type sharedKind struct {
+	mode        mode
+	findsGVisor bool
+}
 
 // sharedServer returns the mode's server for tests that neither stop it nor count what it holds.
 func sharedServer(t *testing.T, m mode) *server {
 	t.Helper()
+	return sharedKind{mode: m}.server(t)
+}
+
+func (k sharedKind) server(t *testing.T) *server {
+	t.Helper()
 	shared.Lock()
 	defer shared.Unlock()
-	if shared.servers[m] == nil {
-		s := unmanagedServer(t, m, "--toolchains")
+	if shared.servers[k] == nil {
+		s := unmanagedServer(t, k.mode, "--toolchains")
+		s.findsGVisor = k.findsGVisor
 		s.start(t)
-		shared.servers[m] = s
+		shared.servers[k] = s
 	}
-	return shared.servers[m]
+	return shared.servers[k]
 }
 
 func stopSharedServers() {
@@ -103,6 +116,9 @@ func eachServer(t *testing.T, test func(*testing.T, *server)) {
 func (s *server) cli(args ...string) *exec.Cmd {
 	command := s.mode.command(append([]string{binary}, args...)...)
 	command.Env = append(command.Env, "SUBLET_STATE="+string(s.state), "SUBLET_LISTEN=127.0.0.1:0")
+	if s.findsGVisor {
+		command.Env = append(command.Env, "PATH="+os.Getenv("PATH")+":"+gvisorFolder())
+	}
 	if s.prepare != nil {
 		s.prepare(command)
 	}

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -37,6 +38,9 @@ func (d *Directory) Policy(ctx context.Context, id string) (*Policy, error) {
 	return d.load(ctx, id)
 }
 
+// defaultIsolation is for projects that name none. The end-to-end tests set it as they link, to run under gVisor.
+var defaultIsolation string
+
 func (d *Directory) load(ctx context.Context, id string) (*Policy, error) {
 	record, err := d.Store.Project(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
@@ -48,6 +52,7 @@ func (d *Directory) load(ctx context.Context, id string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	record.Defaults.Isolation = cmp.Or(record.Defaults.Isolation, api.Isolation(defaultIsolation))
 	policy := &Policy{Project: record, Grants: Grants{Project: id, All: grants}}
 	if policy.SSHHosts, err = d.Store.SSHHostsOf(ctx, id); err != nil {
 		return nil, err
