@@ -45,24 +45,31 @@ func (i *instance) greet(launch runtime.Launch) error {
 	return launch.Greet(limits, slices.Concat(files, i.view.Files))
 }
 
-// openGroup opens the cgroup's files for the guest. On v1, a thread can join only
-// through a file that the machine's root has opened, or that its own user has.
+// openGroup opens the cgroup's files for the guest.
 func (i *instance) openGroup() (files []*os.File, roles []guestapi.Role, err error) {
-	if !i.spec.Rootless || i.group.Unified || len(i.group.Folders) == 0 {
-		return i.group.Handles()
+	err = i.withRightToJoin(func() (err error) {
+		files, roles, err = i.group.Handles()
+		return err
+	})
+	return files, roles, err
+}
+
+// withRightToJoin calls a function that opens the cgroup's files. On v1, a process can join only
+// through a file that the machine's root has opened, or that its own user has.
+func (j *Jail) withRightToJoin(open func() error) error {
+	if !j.spec.Rootless || j.group.Unified || len(j.group.Folders) == 0 {
+		return open()
 	}
-	err = thread.Throwaway(func() (err error) {
-		if err := becomeUser(i.spec.IDs.Host(0)); err != nil {
+	return thread.Throwaway(func() error {
+		if err := becomeUser(j.spec.IDs.Host(0)); err != nil {
 			return err
 		}
 		// The files are still the server's to open.
 		if err := unix.Setfsuid(0); err != nil {
 			return err
 		}
-		files, roles, err = i.group.Handles()
-		return err
+		return open()
 	})
-	return files, roles, err
 }
 
 // ipcSettings keep System V queues and semaphores, which outlive their processes, from holding much memory.

@@ -129,4 +129,6 @@ func (j *Jail) awaitNamespaces(info *os.File) error {
 }
 
 // JoinGroup moves the program to a cgroup that is for the whole jail. Call it before the program starts any other.
-func (j *Jail) JoinGroup() error { return j.group.Add(j.guest.Load().pid) }
+func (j *Jail) JoinGroup() error {
+	return j.withRightToJoin(func() error { return j.group.Add(j.guest.Load().pid) })
+}
