@@ -33,6 +33,7 @@ func (s *server) hideGVisor(t *testing.T) {
 }
 
 func TestGVisorIsRefusedWhereItIsMissing(t *testing.T) {
+	onlyBubblewrap(t, "every project has it as its default already")
 	t.Parallel()
 	home := newServer(t, ownMode())
 	home.hideGVisor(t)
