@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
@@ -39,16 +40,17 @@ type forwarder struct {
 
 // forward sets a forwarder up when the first packet comes, since most sandboxes send none.
 func forward(packets *os.File) {
+	defer packets.Close()
+	var own int // the forwarder's descriptor, which no os.File may close
 	raw, err := packets.SyscallConn()
 	if err == nil {
-		err = raw.Read(func(fd uintptr) bool {
-			if !hasPacket(int(fd)) {
-				return false
-			}
-			f := forwarder{make(chan struct{}, maxConnections), make(chan struct{}, maxQueries)}
-			err = f.attach(int(fd))
-			return true
-		})
+		err = raw.Read(func(fd uintptr) bool { return hasPacket(int(fd)) })
+	}
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { own, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }) // attach refuses -1
+	}
+	if err == nil {
+		err = forwarder{make(chan struct{}, maxConnections), make(chan struct{}, maxQueries)}.attach(own)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "the sandbox has no network:", err)
