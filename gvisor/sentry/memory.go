@@ -1,6 +1,8 @@
 package sentry
 
 import (
+	"runtime/debug"
+	"runtime/metrics"
 	"time"
 	"unsafe"
 
@@ -28,9 +30,29 @@ const (
 )
 
 // memoryInUse counts all that programs have written to: their own pages, shared ones, and files in memory.
+// It adds what they make the kernel hold.
 func memoryInUse(k *kernel.Kernel) int64 {
 	used, _ := k.MemoryFile().TotalUsage() // which only looks at a file that is open
-	return int64(used)
+	return int64(used) + heldByKernel()
+}
+
+// heldByKernel returns what the kernel has beyond its own needs, such as the buffers of very many pipes or sockets.
+// That includes garbage, until [debug.FreeOSMemory].
+func heldByKernel() int64 {
+	const ownNeeds = 128 << 20
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return max(0, int64(samples[0].Value.Uint64()-samples[1].Value.Uint64())-ownNeeds)
+}
+
+// memoryNeeded is [memoryInUse] without the kernel's garbage, where that decides whether the limit is kept.
+func (w *watch) memoryNeeded() int64 {
+	used := memoryInUse(w.guest.Kernel())
+	if used > w.limit && used-heldByKernel() <= w.limit {
+		debug.FreeOSMemory()
+		return memoryInUse(w.guest.Kernel())
+	}
+	return used
 }
 
 // withMemoryLimit adds [guestapi.PrctlLimitMemory]. The limit of the host's cgroup would end the whole sandbox,
@@ -58,7 +80,7 @@ func (w *watch) run() error {
 	k := w.guest.Kernel()
 	least, before := minCheckInterval, int64(0)
 	for len(k.RootPIDNamespace().ThreadGroups()) > 1 {
-		used := memoryInUse(k)
+		used := w.memoryNeeded()
 		least = min(2*least, idleCheckInterval)
 		if used != before {
 			least, before = minCheckInterval, used
@@ -96,7 +118,6 @@ func (w *watch) sleep(length time.Duration) error {
 
 // killLargest returns when the kill has had its effect, or cannot be enough.
 func (w *watch) killLargest(used int64) {
-	k := w.guest.Kernel()
 	victim := w.largest()
 	if victim == nil {
 		return
@@ -108,7 +129,7 @@ func (w *watch) killLargest(used int64) {
 	defer w.guest.UninterruptibleSleepFinish()
 	const settled = 100 * time.Millisecond
 	for began, goneAt := time.Now(), time.Now(); time.Since(began) < releaseTimeout; time.Sleep(minCheckInterval) {
-		now := memoryInUse(k)
+		now := w.memoryNeeded()
 		if victim.Count() > 1 || residentBytes(victim) > 0 || now < used {
 			goneAt, used = time.Now(), min(used, now)
 		}
@@ -151,10 +172,11 @@ func residentBytes(process *kernel.ThreadGroup) (size uint64) {
 	return size
 }
 
-// withoutCachedFiles has sysinfo count memory as the limit does. gVisor adds the host's cache of mapped files.
+// withoutCachedFiles has the guest's sysinfo count memory as the limit does. gVisor adds the host's cache of mapped
+// files, which other programs subtract themselves.
 func withoutCachedFiles(sysinfo kernel.SyscallFn) kernel.SyscallFn {
 	return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-		if _, _, err := sysinfo(t, number, args); err != nil {
+		if _, _, err := sysinfo(t, number, args); err != nil || t.ThreadGroup() != t.Kernel().GlobalInit() {
 			return 0, nil, err
 		}
 		var info linux.Sysinfo

@@ -47,6 +47,16 @@ var amendments = map[string]func(kernel.SyscallFn) kernel.SyscallFn{
 	"write":     inSteps(noOffset),
 	"pread64":   inSteps(3),
 	"pwrite64":  inSteps(3),
+	"getrandom": shortened(1),
+
+	"copy_file_range": shortened(4),
+
+	"readv":    oneByOne(reading, noOffset),
+	"writev":   oneByOne(writing, noOffset),
+	"preadv":   oneByOne(reading, 3),
+	"pwritev":  oneByOne(writing, 3),
+	"preadv2":  oneByOne(reading, 3),
+	"pwritev2": oneByOne(writing, 3),
 }
 
 func amend(table *kernel.SyscallTable) {
