@@ -5,14 +5,11 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
 )
 
-// confine gives the shim the filter of a sandbox under bubblewrap, before it reads anything that comes from one.
-// gVisor's processes have been started by then, and have stricter filters of their own.
-func confine() error {
-	filter, err := seccomp.Filter()
+// confine adds a seccomp filter to the shim, and to the processes that it starts from now on.
+func confine(assemble func() ([]byte, error)) error {
+	filter, err := assemble()
 	if err != nil {
 		return err
 	}

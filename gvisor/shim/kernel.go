@@ -19,6 +19,7 @@ import (
 	"github.com/sublet-sh/sublet/gvisor/sentry"
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/gvisorapi"
+	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
 )
 
 // containerID is the same for every sandbox, since each has a jail to itself.
@@ -31,9 +32,14 @@ type kernel struct {
 	bridge *os.File
 }
 
-func createKernel(size gvisorapi.Size) (*kernel, error) {
-	if err := prepareJail(size); err != nil {
+func createKernel(wanted gvisorapi.Kernel) (*kernel, error) {
+	if err := prepareJail(wanted.Size); err != nil {
 		return nil, err
+	}
+	if wanted.NoSetID {
+		if err := confine(seccomp.SetIDFilterForGVisor); err != nil {
+			return nil, fmt.Errorf("forbidding set-id files: %w", err)
+		}
 	}
 	log.SetTarget(&log.Writer{Next: io.Discard})
 	conf, err := newConfig()
@@ -47,7 +53,8 @@ func createKernel(size gvisorapi.Size) (*kernel, error) {
 	defer theirs.Close()
 	k := &kernel{bridge: ours}
 	k.container, err = container.New(conf, container.Args{
-		ID: containerID, Spec: newSpec(size), BundleDir: "/run", PassFiles: map[int]*os.File{guestapi.ListenerFD: theirs},
+		ID: containerID, Spec: newSpec(wanted.Size), BundleDir: "/run",
+		PassFiles: map[int]*os.File{guestapi.ListenerFD: theirs},
 	})
 	return k, k.explain(err)
 }

@@ -27,7 +27,7 @@ const (
 // A Request has one field set.
 type Request struct {
 	// Create starts gVisor, which then waits for Start or Restore.
-	Create *Size `json:"create,omitempty"`
+	Create *Kernel `json:"create,omitempty"`
 	// Mounts is answered with a descriptor of the mount namespace in which gVisor has the sandbox's files at [MountsRoot].
 	Mounts bool `json:"mounts,omitempty"`
 	// Start runs a new guest.
@@ -53,6 +53,14 @@ type Reply struct {
 type Size struct {
 	MemoryBytes int64 `json:"memory_bytes"`
 	CPUs        int   `json:"cpus"`
+}
+
+// A Kernel says how gVisor is to start.
+type Kernel struct {
+	Size
+	// NoSetID has the host refuse gVisor any set-id file. The guest's filter would not do: a program can have gVisor
+	// copy such a file for it, with an overlay in a namespace of its own.
+	NoSetID bool `json:"no_set_id,omitempty"`
 }
 
 // An Image is the memory of a sandbox, with all the state of its kernel.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/guestapi"
-	"github.com/sublet-sh/sublet/internal/node/ids"
 	"github.com/sublet-sh/sublet/internal/node/runtime"
 )
 
@@ -81,7 +81,7 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec, attributes u
 		// Only root may look beneath what is mounted inside.
 		return cloneMountAt(int(folder.Fd()), "", unix.AT_RECURSIVE, attributes)
 	}
-	idMap, err := m.idMap(asUser(stat.Uid, spec.IDs), asUser(stat.Gid, spec.IDs))
+	idMap, err := m.idMap(asUser(stat.Uid, spec), asUser(stat.Gid, spec))
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,11 @@ func (m *Mounter) cloneForeign(f runtime.Folder, spec runtime.Spec, attributes u
 }
 
 // asUser maps one id of the host to the sandbox's user, and no other to anyone.
-func asUser(id uint32, owner ids.Range) []syscall.SysProcIDMap {
-	return []syscall.SysProcIDMap{{ContainerID: int(id), HostID: owner.Host(guestapi.UserID), Size: 1}}
+// gVisor makes every file as the sandbox's root and then gives it away, so there root also keeps its own id.
+func asUser(id uint32, spec runtime.Spec) []syscall.SysProcIDMap {
+	mapping := []syscall.SysProcIDMap{{ContainerID: int(id), HostID: spec.IDs.Host(guestapi.UserID), Size: 1}}
+	if root := spec.IDs.Host(0); spec.Isolation == api.IsolationGVisor {
+		mapping = append(mapping, syscall.SysProcIDMap{ContainerID: root, HostID: root, Size: 1})
+	}
+	return mapping
 }

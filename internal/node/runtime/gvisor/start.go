@@ -91,7 +91,8 @@ func (i *instance) boot(shim *shimConn, launch runtime.Launch) error {
 	ctx := context.Background()
 	err := i.JoinGroup()
 	if err == nil {
-		err = shim.call(ctx, gvisorapi.Request{Create: new(i.size())}, guestclient.CallTimeout)
+		kernel := gvisorapi.Kernel{Size: i.size(), NoSetID: i.spec.NoSetID}
+		err = shim.call(ctx, gvisorapi.Request{Create: &kernel}, guestclient.CallTimeout)
 	}
 	switch {
 	case err != nil:

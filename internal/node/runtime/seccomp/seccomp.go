@@ -15,6 +15,12 @@ func Filter() ([]byte, error) { return assemble(policy()) }
 // SetIDFilter returns the further filter for the commands of a sandbox that writes to a folder of the host.
 func SetIDFilter() ([]byte, error) { return assemble(setIDPolicy()) }
 
+// SetIDFilterForGVisor is [SetIDFilter] for gVisor's own processes. It allows openat2, with which the gofer finds
+// folders. gVisor's filter keeps that call from the kernel, which is what a sandbox's programs talk to.
+func SetIDFilterForGVisor() ([]byte, error) {
+	return assemble(slices.DeleteFunc(setIDPolicy(), func(r rule) bool { return r.call == unix.SYS_OPENAT2 }))
+}
+
 // Offsets in struct seccomp_data. An argument's low half comes first on both of our architectures.
 const (
 	callOffset         = 0
