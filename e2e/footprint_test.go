@@ -59,7 +59,26 @@ func (s *server) processes() (pids []int) {
 			pids = append(pids, pid)
 		}
 	}
+	// A shim stands for all of gVisor, which ends with it.
+	for _, pid := range slices.Clone(pids) {
+		if commandLineOf(pid) == shimCommandLine {
+			ofGVisor := descendantsOf(pid)
+			pids = slices.DeleteFunc(pids, func(other int) bool { return slices.Contains(ofGVisor, other) })
+		}
+	}
 	return pids
+}
+
+func descendantsOf(pid int) (all []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for _, field := range strings.Fields(string(children)) {
+			child, _ := strconv.Atoi(field)
+			all = append(append(all, child), descendantsOf(child)...)
+		}
+	}
+	return all
 }
 
 // listeningGuests asks each sandbox's socket who listens on it.
@@ -78,9 +97,16 @@ func (s *server) listeningGuests() (pids []int) {
 	return pids
 }
 
+const shimCommandLine = "/sublet-gvisor\x00"
+
+// isGuest is also true of a shim, which stands in for its guest on the host.
 func isGuest(pid int) bool {
+	return slices.Contains([]string{"/.sublet/guest\x00", shimCommandLine}, commandLineOf(pid))
+}
+
+func commandLineOf(pid int) string {
 	arguments, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
-	return string(arguments) == "/.sublet/guest\x00"
+	return string(arguments)
 }
 
 // monitors counts bubblewrap's own processes: those that are the children of a server, and the others.

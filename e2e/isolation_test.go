@@ -27,6 +27,7 @@ func (b box) needOwnNamespaces(t *testing.T) {
 }
 
 func TestSandboxHasEveryNamespaceAndNoPrivilege(t *testing.T) {
+	onlyBubblewrap(t, "programs may make namespaces, and the host's view is tested instead")
 	eachBox(t, func(t *testing.T, b box) {
 		b.needOwnNamespaces(t)
 		const none, roots = "0000000000000000", "00000000000404fb"
@@ -43,6 +44,7 @@ func TestSandboxHasEveryNamespaceAndNoPrivilege(t *testing.T) {
 }
 
 func TestOnlyHarmlessDevicesCanBeOpened(t *testing.T) {
+	onlyBubblewrap(t, "every device is the sandbox's own")
 	eachBox(t, func(t *testing.T, b box) {
 		const devices = "/dev/full /dev/null /dev/pts /dev/random /dev/tty /dev/urandom /dev/zero\n"
 		equal(t, "the mounts that allow devices", b.sh(t, `cut -d' ' -f5,6 /proc/self/mountinfo | grep -v nodev | cut -d' ' -f1 | sort | xargs`), devices)
@@ -51,6 +53,7 @@ func TestOnlyHarmlessDevicesCanBeOpened(t *testing.T) {
 }
 
 func TestSandboxRunsOnUnprivilegedHostIDs(t *testing.T) {
+	onlyBubblewrap(t, "the host sees only gVisor's processes, which another test looks at")
 	testenv.NeedRoot(t)
 	eachMode(t, func(t *testing.T, m mode) {
 		s := startServer(t, m, "--spares", "0")
@@ -88,13 +91,16 @@ func TestNothingOfTheServerOrANeighbourShows(t *testing.T) {
 		s.rent(t, api.CreateSandboxRequest{}).sh(t, "touch /work/theirs /tmp/theirs ~/theirs /dev/shm/theirs; sleep 600 &")
 
 		b := s.rent(t, api.CreateSandboxRequest{})
+		ofTheHost := byKernel("/sys/{block,bus,class,dev,firmware,kernel,module} /sys/fs/cgroup/{cgroup.procs,tasks,sublet*}",
+			"/sys/{block,bus,firmware,module}/* /sys/fs/cgroup/sublet*")
 		for _, user := range b.users() {
 			lacks(t, b.shAs(t, user, "env; cat /proc/*/environ 2>/dev/null; true"), "from-the-server", "SUBLET")
 			equal(t, "descriptors", b.shAs(t, user, "ls /proc/self/fd"), "0\n1\n2\n3\n")
 			equal(t, "processes", b.shAs(t, user, "ps -eo comm="), "guest\nps\n")
-			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; grep -v ':[*]:::::::$' /etc/shadow; ls -d /sys/{block,bus,class,dev,firmware,kernel,module} /sys/fs/cgroup/{cgroup.procs,tasks,sublet*} "+scratch+" 2>/dev/null; true"), "")
+			equal(t, "files", b.shAs(t, user, "find /work /tmp /home/user /dev/shm /opt /mnt -mindepth 1; grep -v ':[*]:::::::$' /etc/shadow; ls -d "+ofTheHost+" "+scratch+" 2>/dev/null; true"), "")
 			equal(t, "people", b.shAs(t, user, `awk -F: '$3 >= 1000 && $3 < 65534 {print $1}' /etc/passwd`), "user\n")
-			equal(t, "interfaces with an address", b.shAs(t, user, `awk '{print $NF}' /proc/net/if_inet6 | grep -vx lo; tail -n +2 /proc/net/route`), "")
+			// gVisor has an interface even where that leads nowhere.
+			equal(t, "interfaces with an address", b.shAs(t, user, `awk '{print $NF}' /proc/net/if_inet6 | grep -vx lo; tail -n +2 /proc/net/route | cut -f1`), byKernel("", "eth0\neth0\n"))
 			contains(t, b.shAs(t, user, "(: </dev/tcp/127.0.0.1/"+port+") 2>&1; true"), "Connection refused")
 		}
 	})

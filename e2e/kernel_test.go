@@ -45,7 +45,8 @@ func TestRuntimesSeeTheSandboxsMemory(t *testing.T) {
 				`busybox free -b | awk '/^Mem/ {print $2}'`,
 				`echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE)))`,
 				`cat /sys/fs/cgroup/memory.max`,
-				`cat /sys/fs/cgroup/memory/memory.limit_in_bytes`,
+				byKernel(`cat /sys/fs/cgroup/memory/memory.limit_in_bytes`, // gVisor has only version 2
+					`echo $(($(awk '/^MemTotal/ {print $2}' /proc/meminfo) << 10))`),
 			} {
 				equal(t, user+": "+question, b.shAs(t, user, question), "268435456\n")
 			}
@@ -80,6 +81,9 @@ func TestProgramsSeeTheSandboxsProcessors(t *testing.T) {
 		} {
 			equal(t, question, b.sh(t, question), "1\n")
 		}
+		if underGVisor() {
+			return // whose processors are its own, and not some of the host's
+		}
 		const online, allowed = "cat /sys/devices/system/cpu/online", "grep Cpus_allowed_list /proc/self/status"
 		own, other := b.sh(t, online), next.sh(t, online)
 		if own == other {
@@ -96,7 +100,8 @@ func TestSandboxWithAllProcessorsSeesThem(t *testing.T) {
 	eachBox(t, func(t *testing.T, b box) {
 		equal(t, "nproc", b.sh(t, "nproc"), strconv.Itoa(runtime.NumCPU())+"\n")
 		contains(t, b.sh(t, "lscpu"), "On-line CPU(s) list")
-		for _, user := range b.users() {
+		// gVisor's /sys is the sandbox's own, and so root's.
+		for _, user := range byKernel(b.users(), []string{"user"}) {
 			equal(t, "what "+user+" can change", b.shAs(t, user, "find /sys /proc/meminfo /proc/cgroups -writable ! -type l"), "")
 		}
 	})
@@ -155,6 +160,7 @@ func TestFallocateWorksUnderMusl(t *testing.T) {
 }
 
 func TestCallsOfFallocateThatWaitCostTheGuestNoThreads(t *testing.T) {
+	onlyBubblewrap(t, "the guest answers no calls")
 	testenv.NeedPrograms(t, "python3")
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
 	threads := b.sh(t, `python3 -c '
@@ -198,16 +204,21 @@ func TestUserHasWhatAContainerGives(t *testing.T) {
 	const setting = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
 	before := must(os.ReadFile(setting))(t)
 	eachBox(t, func(t *testing.T, b box) {
-		equal(t, "port 80, a ping and a message queue", b.sh(t, `python3 -c '
-import ctypes, os, socket
+		equal(t, "port 80 and a ping", b.sh(t, `python3 -c '
+import socket
 print(socket.create_server(("", 80)).getsockname()[1])
 ping = socket.socket(socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_ICMP)
 ping.sendto(b"\x08\0\0\0\0\0\0\x01echo", ("127.0.0.1", 0))
-print(ping.recv(64)[8:].decode())
-ctypes.CDLL("librt.so.1").mq_open(b"/queue", os.O_CREAT | os.O_RDWR, 0o600, None)
-print(*os.listdir("/dev/mqueue"))'`), "80\necho\nqueue\n")
-		equal(t, "a neighbour's queues", b.job(t, command("ls /dev/mqueue")).Output, "")
+print(ping.recv(64)[8:].decode())'`), "80\necho\n")
 		equal(t, "the host's setting", must(os.ReadFile(setting))(t), before)
+		if underGVisor() {
+			return // which has no /dev/mqueue
+		}
+		equal(t, "a message queue", b.sh(t, `python3 -c '
+import ctypes, os
+ctypes.CDLL("librt.so.1").mq_open(b"/queue", os.O_CREAT | os.O_RDWR, 0o600, None)
+print(*os.listdir("/dev/mqueue"))'`), "queue\n")
+		equal(t, "a neighbour's queues", b.job(t, command("ls /dev/mqueue")).Output, "")
 		if b.sandbox.Features.RootUser {
 			equal(t, "chroot", b.shAs(t, "root", `python3 -c 'import os; os.chroot("/dev/mqueue"); print(*os.listdir("/"))'`), "queue\n")
 		}
@@ -292,6 +303,7 @@ int main(int count, char **arguments) {
 }`
 
 func TestSandboxWorksWhereTheGuestCannotAnswerEveryCall(t *testing.T) {
+	onlyBubblewrap(t, "the guest answers no calls")
 	testenv.NeedRoot(t)
 	testenv.NeedPrograms(t, "gcc", "free", "python3")
 	t.Parallel()

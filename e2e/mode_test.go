@@ -61,9 +61,6 @@ func (m mode) need(t *testing.T) {
 	if m == asSubordinate || m == asSingle {
 		testenv.NeedPrograms(t, "setpriv", "newuidmap")
 	}
-	if underGVisor() {
-		needGVisor(t, m)
-	}
 }
 
 // writeAccounts writes the files that make the test user exist.

@@ -156,7 +156,8 @@ func TestJobsHaveANetworkOnlyIfAsked(t *testing.T) {
 	s.allow(t, "*")
 	greet := api.RunJobRequest{Command: "head -1 </dev/tcp/" + name + "/" + port}
 	contains(t, s.job(t, greet).Note, "network: true")
-	equal(t, "routes, sockets and variables without one", s.job(t, command("cd /proc/net; tail -qn+2 route tcp tcp6 udp; env | grep -c CERT")).Output, "0\n")
+	equal(t, "routes, sockets and variables without one", s.job(t, command("cd /proc/net; tail -qn+2 route tcp tcp6 udp | cut -f1; env | grep -c CERT")).Output,
+		byKernel("0\n", "eth0\n0\n")) // gVisor has an interface even where that leads nowhere
 	must(s.admin(t).SetDefaults(t.Context(), api.SetDefaultsRequest{InProject: s.project, Defaults: api.Defaults{Network: true}}))(t)
 	equal(t, "by the project's default", s.job(t, greet).Output, "hello\n")
 	greet.AllowHosts = []string{"other.world.test"}

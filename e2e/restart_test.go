@@ -18,7 +18,9 @@ func TestSandboxOutlivesAKilledServer(t *testing.T) {
 		brief := b.start(t, "sleep 1; echo meanwhile; exit 3")
 
 		s.stop(t, syscall.SIGKILL)
-		eventually(t, "the spare and the brief command have exited", func() bool { return len(s.processes()) == 4 })
+		eventually(t, "the spare and the brief command have exited", func() bool {
+			return len(s.processes()) == byKernel(4, 1) // the host sees none of gVisor's commands
+		})
 		time.Sleep(time.Until(b.sandbox.TimeoutAt))
 		s.start(t)
 

@@ -99,6 +99,14 @@ func onlyBubblewrap(t *testing.T, difference string) {
 	}
 }
 
+// byKernel returns what a test expects under the suite's isolation.
+func byKernel[T any](bubblewrap, gvisor T) T {
+	if underGVisor() {
+		return gvisor
+	}
+	return bubblewrap
+}
+
 // askKernel prints gVisor's first words, or nothing on the host's kernel, whose log no sandbox can read.
 const askKernel = `dmesg 2>/dev/null | grep -o -m1 'Starting gVisor' || true`
 

@@ -20,6 +20,7 @@ for call in sys.argv[1:]:
     print("ok" if result >= 0 else errno.errorcode[ctypes.get_errno()])'`
 
 func TestUncommonSocketsAndCallsAreRefused(t *testing.T) {
+	onlyBubblewrap(t, "no call of a program's reaches the host's kernel, so none is filtered")
 	testenv.NeedPrograms(t, "python3")
 	const flags, high, readImpliesExec = unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK, 1 << 32, 0x400000
 	// Without the filter, each would only make an idle socket, or fail on its arguments.
@@ -54,6 +55,7 @@ func TestUncommonSocketsAndCallsAreRefused(t *testing.T) {
 }
 
 func TestDebuggerTurnsOffAddressRandomisation(t *testing.T) {
+	onlyBubblewrap(t, "addresses are always random")
 	testenv.NeedPrograms(t, "gdb")
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
 	contains(t, b.sh(t, "gdb -nx -batch -ex run --args cat /proc/self/personality 2>&1"), "00040000", "exited normally")

@@ -59,6 +59,9 @@ func newServer(t *testing.T, m mode, flags ...string) *server {
 func unmanagedServer(t *testing.T, m mode, flags ...string) *server {
 	t.Helper()
 	m.need(t)
+	if underGVisor() {
+		needGVisor(t, m)
+	}
 	s := &server{mode: m, state: state.Folder(filepath.Join(m.folder(t), "state")), flags: flags, project: defaultProject}
 	s.Client = &client.Client{Locate: func() (string, error) { return s.url, nil }}
 	return s
@@ -95,6 +98,9 @@ func (k sharedKind) server(t *testing.T) *server {
 	if shared.servers[k] == nil {
 		s := unmanagedServer(t, k.mode, "--toolchains")
 		s.findsGVisor = k.findsGVisor
+		if k.findsGVisor || underGVisor() {
+			s.flags = append(s.flags, "--spares", "0") // most tests have a project of their own, whose spares go unused
+		}
 		s.start(t)
 		shared.servers[k] = s
 	}
@@ -118,6 +124,9 @@ func (s *server) cli(args ...string) *exec.Cmd {
 	command.Env = append(command.Env, "SUBLET_STATE="+string(s.state), "SUBLET_LISTEN=127.0.0.1:0")
 	if s.findsGVisor {
 		command.Env = append(command.Env, "PATH="+os.Getenv("PATH")+":"+gvisorFolder())
+	}
+	if underGVisor() {
+		command.Env = append(command.Env, "SUBLET_SPARES=1") // each costs far more than under bubblewrap
 	}
 	if s.prepare != nil {
 		s.prepare(command)

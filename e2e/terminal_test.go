@@ -55,6 +55,7 @@ func TestProcessGetsATerminal(t *testing.T) {
 }
 
 func TestTerminalsOfASandboxAreBounded(t *testing.T) {
+	onlyBubblewrap(t, "terminals are not the host's, and cost only the sandbox's memory")
 	b := oneProject(t, allGrants...).rent(t, api.CreateSandboxRequest{})
 	equal(t, "terminals", b.sh(t, `n=0; while ((n < 300)) && exec {fd}<>/dev/ptmx; do ((++n)); done 2>/dev/null; echo $n`), "256\n")
 }
@@ -171,7 +172,7 @@ func TestShellRunsFullScreenProgramsInTmux(t *testing.T) {
 	press(`PID +USER`, "clear; top", "Enter")
 	press(`bash-.*\$`, "q")
 	press(`^asleep`, "clear; sh -c 'echo asleep; exec sleep 600'", "Enter")
-	press(`\^C\s+bash`, "C-c")
+	press(byKernel(`\^C\s+bash`, `^asleep\s+bash`), "C-c") // gVisor does not echo it
 	press(`^>>>`, "python3", "Enter")
 	press(`^42`, "x = 6 * 7; x", "Enter")
 

@@ -44,7 +44,8 @@ func watchFork() (stop func()) {
 // signalPreExec signals the child that has yet to call exec. A command that poses as one harms only itself.
 func signalPreExec(signal syscall.Signal) {
 	for _, p := range readProcesses() {
-		if p.parent == 1 && p.onlyForked && p.name == path.Base(guestapi.GuestPath) {
+		// gVisor does not say which processes have called exec, so there the name must do.
+		if p.parent == 1 && (p.onlyForked || onGVisor) && p.name == path.Base(guestapi.GuestPath) {
 			_ = syscall.Kill(p.pid, signal) // it may have gone
 		}
 	}
