@@ -106,7 +106,7 @@ func TestLiveFolderHasAllOfGitReadOnlyUnlessAsked(t *testing.T) {
 			equal(t, "what "+user+" got through", b.shAs(t, user, `for try in 'git add file' 'git config a.b c' \
 				'touch .git/hooks/pre-commit' 'touch .git/commondir' 'touch .git/config.worktree' 'touch .git/objects/x' \
 				'echo >>.git/HEAD' 'echo >>.git/modules/sub/config' 'echo >>.git/worktrees/linked/commondir' \
-				'chmod 777 .git' 'ln .git/config c' 'mv .git g' 'rm -rf .git'; do
+				'chmod 777 .git; stat -c %a .git | grep 777' 'ln .git/config c' 'mv .git g' 'rm -rf .git'; do
 				if sh -c "$try" 2>/dev/null; then echo "$try"; fi; done`), "")
 		}
 		equal(t, ".git", filesOf(t, d.folder+"/.git"), before)

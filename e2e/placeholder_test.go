@@ -26,7 +26,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sublet-sh/sublet/api"
-	"github.com/sublet-sh/sublet/internal/guestapi"
 )
 
 // confined stores a secret with hosts, and returns the env that passes it as S.
@@ -45,6 +44,33 @@ func knowing(value *string) http.HandlerFunc {
 	}
 }
 
+// sentries returns the pids of the kernels of the server's sandboxes under gVisor.
+func (s *server) sentries() (pids []int) {
+	for _, guest := range s.guests() {
+		pids = append(pids, descendantsOf(guest)...)
+	}
+	return slices.DeleteFunc(pids, func(pid int) bool { return !strings.HasPrefix(commandLineOf(pid), "runsc-sandbox") })
+}
+
+// programsMemory returns what a Sentry holds for its programs, which is a file with vast holes.
+func programsMemory(process string) (content []byte) {
+	descriptors, _ := filepath.Glob(process + "/fd/*")
+	for _, descriptor := range descriptors {
+		if name, _ := os.Readlink(descriptor); !strings.HasPrefix(name, "/memfd:runsc-memory") {
+			continue
+		}
+		file, _ := os.Open(descriptor) // if it has gone, no seek works
+		for from, err := file.Seek(0, unix.SEEK_DATA); err == nil; {
+			to, _ := file.Seek(from, unix.SEEK_HOLE)
+			part, _ := io.ReadAll(io.NewSectionReader(file, from, to-from))
+			content = append(content, part...)
+			from, err = file.Seek(max(to, from+1), unix.SEEK_DATA)
+		}
+		file.Close()
+	}
+	return content
+}
+
 // placesInside returns where the server's sandboxes hold one of the values: in the memory of any process, a guest too, or in a file.
 func (s *server) placesInside(t *testing.T, values ...string) (places []string) {
 	t.Helper()
@@ -53,8 +79,9 @@ func (s *server) placesInside(t *testing.T, values ...string) (places []string) 
 			places = append(places, place)
 		}
 	}
-	for _, pid := range s.processes() {
+	for _, pid := range slices.Concat(s.processes(), s.sentries()) {
 		process := fmt.Sprint("/proc/", pid)
+		look("memory", programsMemory(process))
 		maps, _ := os.ReadFile(process + "/maps")
 		memory, err := os.Open(process + "/mem")
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
@@ -64,23 +91,24 @@ func (s *server) placesInside(t *testing.T, values ...string) (places []string) 
 		for line := range strings.Lines(string(maps)) {
 			var from, to int64
 			var access string
-			if _, _ = fmt.Sscanf(line, "%x-%x %s", &from, &to, &access); strings.HasPrefix(access, "rw") {
+			if _, _ = fmt.Sscanf(line, "%x-%x %s", &from, &to, &access); access == "rw-p" || access == "rw-s" && !underGVisor() {
 				content, _ := io.ReadAll(io.NewSectionReader(memory, from, to-from))
 				look("memory", content)
 			}
 		}
 		memory.Close()
-		if arguments, _ := os.ReadFile(process + "/cmdline"); string(arguments) != guestapi.GuestPath+"\x00" {
+		if !isGuest(pid) {
 			continue
 		}
+		root := process + byKernel("/root", "/root/sandbox")
 		for _, folder := range []string{"/work", "/tmp", "/home", "/root", "/dev/shm"} {
-			_ = filepath.WalkDir(process+"/root"+folder, func(path string, entry fs.DirEntry, err error) error {
+			_ = filepath.WalkDir(root+folder, func(path string, entry fs.DirEntry, err error) error {
 				if err == nil && entry.IsDir() && errors.Is(unix.Access(path, unix.W_OK), unix.EROFS) {
 					return fs.SkipDir // a toolchain
 				}
 				if err == nil && entry.Type().IsRegular() {
 					content, _ := os.ReadFile(path)
-					look(strings.TrimPrefix(path, process+"/root"), content)
+					look(strings.TrimPrefix(path, root), content)
 				}
 				return nil
 			})
@@ -95,7 +123,8 @@ func (s *server) holdsNoneInside(t *testing.T, values ...string) {
 	t.Helper()
 	control := newValue()
 	s.rent(t, api.CreateSandboxRequest{Env: s.secret(t, "control/value", control)}).sh(t, "echo $S >/dev/shm/kept")
-	equal(t, "the places of a plain secret", s.placesInside(t, control), []string{"/dev/shm/kept", "memory"})
+	equal(t, "the places of a plain secret", s.placesInside(t, control),
+		byKernel([]string{"/dev/shm/kept", "memory"}, []string{"memory"})) // which holds gVisor's /dev/shm too
 	equal(t, "the places of the values", s.placesInside(t, values...), nil)
 	s.holdsNone(t, values...)
 }

@@ -19,7 +19,7 @@ func TestSandboxOutlivesAKilledServer(t *testing.T) {
 
 		s.stop(t, syscall.SIGKILL)
 		eventually(t, "the spare and the brief command have exited", func() bool {
-			return len(s.processes()) == byKernel(4, 1) // the host sees none of gVisor's commands
+			return byKernel(len(s.processes()) == 4, len(s.guests()) == 1) // the host sees none of gVisor's commands
 		})
 		time.Sleep(time.Until(b.sandbox.TimeoutAt))
 		s.start(t)

@@ -23,6 +23,7 @@ type installation struct {
 
 // eachRelease runs a test, in each mode, on a running server of each release in testdata/releases.
 func eachRelease(t *testing.T, test func(*testing.T, installation)) {
+	onlyBubblewrap(t, "no release has had a sandbox")
 	needWorld(t)
 	problem, err := exec.Command("../scripts/build-releases").CombinedOutput()
 	testenv.Need(t, err == nil, "the releases from git's history, which scripts/build-releases builds: "+string(problem))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
@@ -20,6 +21,17 @@ const SizeFile = "/run/size"
 
 // Main runs the kernel, and does not return.
 func Main() {
+	// Without direct access to files it starts itself again, in an empty root and with the flags that it has read.
+	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "--cpu-num=") }) {
+		addSizeFlags()
+	}
+	for _, table := range kernel.SyscallTables() {
+		amend(table)
+	}
+	sentrycli.Main(&gvisorbinaries.GvisorSentry)
+}
+
+func addSizeFlags() {
 	var size gvisorapi.Size
 	content, err := os.ReadFile(SizeFile)
 	if err == nil {
@@ -31,10 +43,6 @@ func Main() {
 	// The last argument is the container's id, and of two flags the later one counts.
 	os.Args = slices.Insert(os.Args, len(os.Args)-1,
 		fmt.Sprint("--cpu-num=", size.CPUs), fmt.Sprint("--total-memory=", size.MemoryBytes))
-	for _, table := range kernel.SyscallTables() {
-		amend(table)
-	}
-	sentrycli.Main(&gvisorbinaries.GvisorSentry)
 }
 
 // amendments each wrap a system call, by its name.

@@ -13,6 +13,7 @@ import (
 	"gvisor.dev/gvisor/pkg/control/client"
 	"gvisor.dev/gvisor/pkg/log"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
+	"gvisor.dev/gvisor/runsc/config"
 	"gvisor.dev/gvisor/runsc/container"
 	"gvisor.dev/gvisor/runsc/gvisorbinaries"
 
@@ -36,15 +37,15 @@ func createKernel(wanted gvisorapi.Kernel) (*kernel, error) {
 	if err := prepareJail(wanted.Size); err != nil {
 		return nil, err
 	}
-	if wanted.NoSetID {
-		if err := confine(seccomp.SetIDFilterForGVisor); err != nil {
-			return nil, fmt.Errorf("forbidding set-id files: %w", err)
-		}
-	}
 	log.SetTarget(&log.Writer{Next: io.Discard})
 	conf, err := newConfig()
 	if err != nil {
 		return nil, err
+	}
+	if wanted.WritesToHost {
+		if err := guardHostFolders(conf); err != nil {
+			return nil, fmt.Errorf("guarding the host's folders: %w", err)
+		}
 	}
 	ours, theirs, err := packetPair()
 	if err != nil {
@@ -59,12 +60,21 @@ func createKernel(wanted gvisorapi.Kernel) (*kernel, error) {
 	return k, k.explain(err)
 }
 
+// guardHostFolders must come before gVisor's processes start.
+func guardHostFolders(conf *config.Config) error {
+	// Mounts keep .git read-only and cover hidden files. Linux lets a process of another mount namespace rename or
+	// delete what they lie on. So the gofer, which has the mounts, makes every change, and the Sentry none.
+	conf.DirectFS = false
+	// The guest's filter is not enough: with an overlay of its own, a program can have gVisor copy a set-id file.
+	return confine(seccomp.SetIDFilterForGVisor)
+}
+
 // prepareJail leaves what gVisor's processes look for.
 func prepareJail(size gvisorapi.Size) error {
 	content, err := json.Marshal(size)
 	errs := []error{
-		err, os.WriteFile(sentry.SizeFile, content, 0o600),
-		os.Mkdir(sidecars, 0o700), os.Setenv("GVISOR_SIDECAR_BINARIES_DIR", sidecars),
+		err, os.WriteFile(sentry.SizeFile, content, 0o644),
+		os.Mkdir(sidecars, 0o755), os.Setenv("GVISOR_SIDECAR_BINARIES_DIR", sidecars),
 		// When the host runs out of memory, sandboxes go first.
 		os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0),
 	}

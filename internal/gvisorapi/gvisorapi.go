@@ -58,9 +58,8 @@ type Size struct {
 // A Kernel says how gVisor is to start.
 type Kernel struct {
 	Size
-	// NoSetID has the host refuse gVisor any set-id file. The guest's filter would not do: a program can have gVisor
-	// copy such a file for it, with an overlay in a namespace of its own.
-	NoSetID bool `json:"no_set_id,omitempty"`
+	// WritesToHost says that a writable folder of the host will be mounted, which needs further guards.
+	WritesToHost bool `json:"writes_to_host,omitempty"`
 }
 
 // An Image is the memory of a sandbox, with all the state of its kernel.

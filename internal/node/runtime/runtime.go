@@ -95,8 +95,8 @@ type Spec struct {
 	LeaveFree int64
 	// Places are where folders will be mounted, apart from /work.
 	Places Places
-	// NoSetID says that the sandbox will write to a folder of the host, for a runtime that must know at the start.
-	NoSetID bool
+	// WritesToHost says that a writable folder of the host will be mounted, for a runtime that must know at the start.
+	WritesToHost bool
 	// Rootless says that the server is root only of a user namespace, where overlays can do less.
 	Rootless bool
 }

@@ -91,7 +91,7 @@ func (i *instance) boot(shim *shimConn, launch runtime.Launch) error {
 	ctx := context.Background()
 	err := i.JoinGroup()
 	if err == nil {
-		kernel := gvisorapi.Kernel{Size: i.size(), NoSetID: i.spec.NoSetID}
+		kernel := gvisorapi.Kernel{Size: i.size(), WritesToHost: i.spec.WritesToHost}
 		err = shim.call(ctx, gvisorapi.Request{Create: &kernel}, guestclient.CallTimeout)
 	}
 	switch {
