@@ -29,7 +29,8 @@ func openCommandGroup() (*commandGroup, error) {
 		return nil, nil //nolint:nilnil // the server passes the files of the host's cgroup
 	}
 	const place, folder = "/sys/fs/cgroup", "/sys/fs/cgroup/commands"
-	if err := unix.Mount("cgroup2", place, "cgroup2", 0, ""); err != nil {
+	// With nsdelegate, root cannot change the group's limits through a cgroup namespace of its own.
+	if err := unix.Mount("cgroup2", place, "cgroup2", 0, "nsdelegate"); err != nil {
 		return nil, err
 	}
 	c := &commandGroup{}
@@ -46,10 +47,11 @@ func openCommandGroup() (*commandGroup, error) {
 		return nil, err
 	}
 	// The writable mount stays beneath, where only those descriptors reach it.
-	if err := unix.Mount(folder, place, "", unix.MS_BIND, ""); err != nil {
-		return nil, err
-	}
-	return c, unix.Mount("", place, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
+	// Some programs look at the top, and others, such as Podman, at the path that /proc/self/cgroup gives.
+	return c, errors.Join(os.Mkdir(folder+"/commands", 0o755),
+		unix.Mount(folder, place, "", unix.MS_BIND, ""),
+		unix.Mount("", place, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""),
+		unix.Mount(place, folder, "", unix.MS_BIND, ""))
 }
 
 // limit sets the limit on processes. The others it only shows, for programs that size themselves by them.

@@ -10,7 +10,7 @@ import (
 // defaultEnv is what a command gets before anything else is added. Nobody is
 // there to page through output or answer a prompt.
 func defaultEnv(a account, shell string) map[string]string {
-	return map[string]string{
+	env := map[string]string{
 		"HOME":    a.home,
 		"USER":    a.name,
 		"LOGNAME": a.name,
@@ -26,10 +26,12 @@ func defaultEnv(a account, shell string) map[string]string {
 		"PYTHONUNBUFFERED":    "1",
 		// The system is the sandbox's own, and not worth protecting from pip.
 		"PIP_BREAK_SYSTEM_PACKAGES": "1",
-		// Chromium's own sandbox needs a user namespace.
-		"CHROME_EXTRA_FLAGS":             "--no-sandbox",
-		"PUPPETEER_DANGEROUS_NO_SANDBOX": "true",
 	}
+	// Chromium's own sandbox needs a user namespace, and refuses root.
+	if !onGVisor || a.uid == 0 {
+		env["CHROME_EXTRA_FLAGS"], env["PUPPETEER_DANGEROUS_NO_SANDBOX"] = "--no-sandbox", "true"
+	}
+	return env
 }
 
 // suitTerminal changes the defaults for an interactive command.

@@ -41,7 +41,7 @@ var provisions = []provision{
 	{
 		// Debian's script fails if there is no such file. Its own ones hold API keys.
 		marks: []string{"/usr/lib/chromium"},
-		files: map[string]string{"/etc/chromium.d/sublet": "CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n"},
+		files: map[string]string{"/etc/chromium.d/sublet": chromiumFlags},
 	},
 	{
 		marks: []string{utc},
@@ -49,6 +49,11 @@ var provisions = []provision{
 		links: map[string]string{"/etc/localtime": utc},
 	},
 }
+
+// chromiumFlags turns the browser's own sandbox off where that cannot work.
+const chromiumFlags = `[ "$(id -u)" != 0 ] && unshare --user true 2>/dev/null ||
+	CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"
+`
 
 // builtFolders have what packages build as they are installed, and their programs cannot run without.
 var builtFolders = []string{"/var/lib/texmf", "/var/lib/ghostscript"}
