@@ -48,11 +48,16 @@ func (c *cell) enforce() {
 
 // signalInterrupt tells the interpreter first, or it would go on when it saw a child die.
 func (c *cell) signalInterrupt(children []int, forChildren syscall.Signal) {
-	_ = syscall.Kill(c.host.pid, syscall.SIGINT) // it may have just exited
-	interrupts := c.host.interpreter.interrupts
-	_ = interrupts.SetWriteDeadline(time.Now().Add(killTimeout))
-	_, _ = fmt.Fprintln(interrupts, c.count) // a driver that goes by the signal has closed its end
+	c.host.tellDriver(syscall.SIGINT, strconv.Itoa(c.count))
 	signalAll(children, forChildren)
+}
+
+// tellDriver reaches an interpreter that is busy, in both the ways that drivers listen.
+func (p *process) tellDriver(signal syscall.Signal, line string) {
+	_ = syscall.Kill(p.pid, signal) // it may have just exited
+	interrupts := p.interpreter.interrupts
+	_ = interrupts.SetWriteDeadline(time.Now().Add(killTimeout))
+	_, _ = fmt.Fprintln(interrupts, line) // a driver that goes by the signal has closed its end
 }
 
 // A moment tells the processes that were started before it from later ones. Their times alone are too coarse.

@@ -31,7 +31,8 @@ const ownBinary = "/proc/self/exe"
 // addPrograms gives a generated layer copies of Sublet's own programs, so that no sandbox can write to the server's
 // binary and an upgrade pulls nothing from under one.
 func addPrograms(root string) error {
-	copied := os.CopyFS(root+guestapi.DriversFolder, drivers.Files)
+	copied := errors.Join(os.CopyFS(root+guestapi.DriversFolder, drivers.Files),
+		os.WriteFile(root+guestapi.DriversFolder+"/"+drivers.ReseederPath, drivers.Reseeder(), 0o644))
 	if embeddedGuest != "" {
 		return errors.Join(copied,
 			addProgram(root, guestapi.GuestPath, strings.NewReader(embeddedGuest)),

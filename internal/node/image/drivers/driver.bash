@@ -6,7 +6,7 @@ exec 91<&3 92>&4 3<&- 4>&- 5<&- 6<&-
 BASH_ARGV0=bash
 shopt -s expand_aliases
 declare -A _sublet_saved
-_sublet_stopping='' _sublet_tracing=''
+_sublet_stopping='' _sublet_tracing='' _sublet_copies=''
 
 _sublet_send() {
 	local LC_ALL=C # so that the length is in bytes
@@ -44,7 +44,32 @@ _sublet_is_outside() {
 	[[ " ${FUNCNAME[*]} " != *' source '* ]] || return 2
 }
 
+# _sublet_reseed does nothing unless the sandbox has been copied since its last call.
+_sublet_reseed() {
+	local _sublet_count=$_sublet_copies
+	[[ -z $_sublet_copies ]] || IFS= builtin read -r _sublet_count </dev/sublet-copies || return 0
+	# A bash older than 5.1 has no SRANDOM, and seeds a subshell from the time.
+	[[ $_sublet_count == "$_sublet_copies" ]] || RANDOM=${SRANDOM:-$(builtin printf %s "$RANDOM$RANDOM")}
+	_sublet_copies=$_sublet_count
+}
+
+if [[ -e /dev/sublet-copies ]]; then
+	_sublet_copies=0
+	trap '{ _sublet_reseed; } 2>/dev/null' URG
+	# A signal that has a trap ends the builtin early.
+	wait() {
+		{ local - _sublet_waited _sublet_before=-1 && set +x; } 2>/dev/null
+		while [[ $_sublet_before != "$_sublet_copies" ]]; do
+			_sublet_before=$_sublet_copies _sublet_waited=0
+			builtin wait "$@" || _sublet_waited=$?
+			((_sublet_waited > 128)) || break
+		done
+		return "$_sublet_waited"
+	}
+fi
+
 _sublet_begin() {
+	_sublet_reseed
 	trap '{ _sublet_stop 130; } 2>/dev/null' INT
 	# With set -e, a failure ends the cell and not the shell.
 	trap '{ _sublet_status=$?; [[ $- != *e* ]] || _sublet_stop $_sublet_status; } 2>/dev/null' ERR

@@ -19,6 +19,9 @@
 // An interrupt is SIGINT, and also a line with the cell's number on descriptor 5, for a driver that cannot act on a
 // signal while it is busy. Any other driver closes that.
 //
+// In a sandbox that can be copied, /dev/sublet-copies counts the copies. A driver reseeds its random numbers when that
+// has changed. It looks before each cell, and when it gets SIGURG or the line "copied" on descriptor 5.
+//
 // Descriptor 6 brings a receipt for each "display": one byte, the lowest of the cell's number. A driver waits for it,
 // so that what it prints next comes after the result. One with another number is left from an interrupted cell.
 //

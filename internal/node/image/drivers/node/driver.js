@@ -7,6 +7,7 @@ const process = require('node:process')
 const { setImmediate } = require('node:timers')
 const { Worker } = require('node:worker_threads')
 const channel = require('./channel.js')
+const { reseed } = require('./copies.js')
 const ending = require('./ending.js')
 const { describeError, formatsOf } = require('./formats.js')
 const { commonVariables, importsFor } = require('./modules.js')
@@ -40,6 +41,7 @@ function run({ count, env, code }) {
   const cell = { count, interrupted: false, saved: new Map([...env.keys()].map((name) => [name, process.env[name]])) }
   current = cell
   for (const [name, value] of env) process.env[name] = value
+  reseed()
   channel.send([['begun', '']])
   owners
     .runAs(cell, () => evaluate(code, `<cell-${count}>`))
@@ -141,7 +143,7 @@ function watchForInterrupts() {
 function furnish() {
   const display = (/** @type {unknown[]} */ ...values) => values.forEach((value) => publish(value, 'display'))
   Object.assign(globalThis, commonVariables(), { display })
-  Object.defineProperty(globalThis, '_sublet', { value: Object.assign(importsFor(language), { inbox }) })
+  Object.defineProperty(globalThis, '_sublet', { value: Object.assign(importsFor(language), { inbox, reseed }) })
   names.allowDeclaring()
   output.writeDirectly(process.stdout)
   output.writeDirectly(process.stderr)

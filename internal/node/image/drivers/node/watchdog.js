@@ -1,4 +1,5 @@
 // A thread that passes interrupts on to the main one, and stops the code that keeps that from hearing them.
+// It also has the main one reseed in a copy of the sandbox, however busy that is.
 'use strict'
 
 const inspector = require('node:inspector')
@@ -34,8 +35,15 @@ async function interrupt(count) {
   }
 }
 
+function reseed() {
+  const session = new inspector.Session()
+  session.connectToMainThread()
+  session.post('Runtime.evaluate', { expression: '_sublet.reseed()' }, () => session.disconnect())
+}
+
 const input = new net.Socket({ fd: INTERRUPTS, readable: true, writable: false })
 let queue = Promise.resolve()
 readline.createInterface({ input }).on('line', (line) => {
-  queue = queue.then(() => interrupt(Number(line)))
+  if (line === 'copied') reseed()
+  else queue = queue.then(() => interrupt(Number(line)))
 })

@@ -9,7 +9,7 @@ import os
 import site
 import sys
 
-from . import CELL_PREFIX, TYPE_CHECKING, channel, formats, imports
+from . import CELL_PREFIX, TYPE_CHECKING, channel, copies, formats, imports
 
 if TYPE_CHECKING:
     from types import CodeType
@@ -70,6 +70,7 @@ def tell(name: str, function: str, *arguments: object) -> None:
 def run(request: channel.Request, compiler: Compiler) -> None:
     def cell() -> None:
         channel.send([("begun", "")])
+        copies.reseed()
         if site.USER_SITE and sys.path_importer_cache.get(site.USER_SITE, True) is None:
             del sys.path_importer_cache[site.USER_SITE]
         tell("libraries", "begin_cell")
