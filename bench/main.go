@@ -30,7 +30,7 @@ var parts = []part{
 	{"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
 	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts},
 	{"checkpoints", (*bench).checkpoints}, {"dockerfile", (*bench).dockerfile}, {"build", (*bench).build},
-	{"crowd", (*bench).crowd},
+	{"gvisor", (*bench).gvisor}, {"isolation", (*bench).isolation}, {"crowd", (*bench).crowd},
 }
 
 // A bench is one run.
@@ -40,6 +40,7 @@ type bench struct {
 	pause   time.Duration
 	chart   string
 	jupyter string
+	runsc   string
 	// undo is what ends with the present part.
 	undo []func() error
 }
@@ -55,6 +56,7 @@ func main() {
 	flag.DurationVar(&b.pause, "pause", 40*time.Millisecond, "rest before each sample")
 	flag.StringVar(&b.chart, "chart", "", "draw the start times in this `file`, as SVG")
 	flag.StringVar(&b.jupyter, "jupyter", "/var/tmp/sublet-jupyter", "the `prefix` of a Python that has ipykernel")
+	flag.StringVar(&b.runsc, "runsc", ".tools/runsc/runsc", "gVisor's own `program`")
 	chosen := flag.String("parts", strings.Join(names, ","), "the `parts` to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -23,11 +23,7 @@ func (b *bench) relay(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	source, sourceErr := listen(ctx, func(conn net.Conn) {
-		for block, sent := make([]byte, 1<<20), 0; sent < relayedMiB; sent++ {
-			_, _ = conn.Write(block) // the client counts
-		}
-	})
+	source, sourceErr := listen(ctx, sendAll)
 	sink, sinkErr := listen(ctx, func(conn net.Conn) {
 		// The bare Writer keeps Discard from choosing its own, small buffer.
 		n, _ := io.CopyBuffer(struct{ io.Writer }{io.Discard}, io.LimitReader(conn, relayedMiB<<20), make([]byte, 1<<20))
@@ -44,14 +40,10 @@ func (b *bench) relay(ctx context.Context) error {
 	}
 	var rows []comparison
 	for _, direction := range [][2]string{
-		{"in", "dd bs=1M of=/dev/null </dev/tcp/$HOST/" + source + " 2>&1"},
+		{"in", receiveAll(source)},
 		{"out", fmt.Sprintf("exec 3<>/dev/tcp/$HOST/%s; dd bs=1M count=%d status=none </dev/zero >&3; cat <&3", sink, relayedMiB)},
 	} {
-		relayed := &measure{name: "1 GiB " + direction[0] + ", through the relay", run: func(ctx context.Context) error {
-			command := api.Command{Cmd: direction[1], Env: map[string]string{"HOST": egress.HostAlias}}
-			result, err := s.Exec(ctx, api.ExecRequest{InSandbox: api.InSandbox{SandboxID: sandbox.SandboxID}, Command: command})
-			return errors.Join(err, arrivedWhole(result.Stdout))
-		}}
+		relayed := s.relayed("1 GiB "+direction[0]+", through the relay", sandbox, direction[1])
 		direct := &measure{name: "the same on loopback", run: func(ctx context.Context) error {
 			output, err := exec.CommandContext(ctx, "bash", "-c", "LC_ALL=C HOST=127.0.0.1; "+direction[1]).Output()
 			return errors.Join(err, arrivedWhole(string(output)))
@@ -59,6 +51,23 @@ func (b *bench) relay(ctx context.Context) error {
 		rows = append(rows, comparison{relayed, direct, 2})
 	}
 	return b.compare(ctx, 20, rows...)
+}
+
+func sendAll(conn net.Conn) {
+	for block, sent := make([]byte, 1<<20), 0; sent < relayedMiB; sent++ {
+		_, _ = conn.Write(block) // the client counts
+	}
+}
+
+func receiveAll(port string) string { return "dd bs=1M of=/dev/null </dev/tcp/$HOST/" + port + " 2>&1" }
+
+// relayed measures a script that connects to $HOST, and prints how many bytes have arrived.
+func (s *server) relayed(name string, sandbox api.Sandbox, script string) *measure {
+	return &measure{name: name, run: func(ctx context.Context) error {
+		command := api.Command{Cmd: script, Env: map[string]string{"HOST": egress.HostAlias}}
+		result, err := s.Exec(ctx, api.ExecRequest{InSandbox: api.InSandbox{SandboxID: sandbox.SandboxID}, Command: command, TimeoutS: 600})
+		return errors.Join(err, arrivedWhole(result.Stdout))
+	}}
 }
 
 func arrivedWhole(report string) error {

@@ -10,16 +10,19 @@ import (
 	"github.com/sublet-sh/sublet/internal/node/image"
 )
 
-// runcConfig is about what bare bwrap does, less the user and cgroup namespaces: the host's programs read-only, /proc and /dev.
-var runcConfig = `{
+// containerConfig is about what bare bwrap does, less the user and cgroup namespaces: the host's programs read-only, /proc and /dev.
+// The arguments are JSON.
+func containerConfig(cgroup, args string) string {
+	return `{
 	"ociVersion": "1.0.2", "root": {"path": "root", "readonly": true},
-	"process": {"args": ["bash", "-c", "true"], "env": ["PATH=/usr/bin", "LANG=` + image.Locale() + `"], "cwd": "/", "noNewPrivileges": true},
+	"process": {"args": ` + args + `, "env": ["PATH=/usr/bin", "LANG=` + image.Locale() + `"], "cwd": "/", "noNewPrivileges": true},
 	"mounts": [
 		{"destination": "/proc", "type": "proc", "source": "proc"},
 		{"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
 		{"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"]}],
-	"linux": {"cgroupsPath": "sublet-bench", "namespaces": [{"type": "pid"}, {"type": "network"}, {"type": "ipc"}, {"type": "uts"}, {"type": "mount"}]}
+	"linux": {"cgroupsPath": "` + cgroup + `", "namespaces": [{"type": "pid"}, {"type": "network"}, {"type": "ipc"}, {"type": "uts"}, {"type": "mount"}]}
 }`
+}
 
 const srtConfig = `{"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`
 
@@ -29,7 +32,8 @@ func (b *bench) rivals(ctx context.Context) (rivals []*measure, err error) {
 	if err != nil {
 		return nil, err
 	}
-	setUp := exec.CommandContext(ctx, "sh", "-c", `mkdir root && ln -s usr/lib usr/lib64 usr/bin root && printf %s "$0" > config.json && printf %s "$1" > srt.json`, runcConfig, srtConfig)
+	setUp := exec.CommandContext(ctx, "sh", "-c", `mkdir root && ln -s usr/lib usr/lib64 usr/bin root && printf %s "$0" > config.json && printf %s "$1" > srt.json`,
+		containerConfig("sublet-bench", `["bash", "-c", "true"]`), srtConfig)
 	if setUp.Dir = folder; setUp.Run() != nil {
 		return nil, fmt.Errorf("cannot write the rivals' settings in %s", folder)
 	}

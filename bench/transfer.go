@@ -57,11 +57,9 @@ func (b *bench) transfer(ctx context.Context) error {
 		return whole(written.Size, err)
 	}}
 	save := saveAs(filepath.Join(folder, "copy"))
-	download := &measure{name: "1 GiB down, to a file", tidy: remove, run: func(ctx context.Context) error {
-		return save(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: at("text")}))
-	}}
+	download := s.download("1 GiB down, to a file", plain, save)
 	output, secretive := s.output("1 GiB of output, streamed to a file", plain, save), s.output("the same output with ten secrets", masked, save)
-	output.tidy, secretive.tidy = remove, remove
+	download.tidy, output.tidy, secretive.tidy = remove, remove, remove
 	status := fmt.Sprintf("/proc/%d/status", s.pid())
 	before := counterIn(status, "VmHWM:")
 	err = b.compare(ctx, 40, comparison{output, floor, 2}, comparison{upload, floor, 2}, comparison{download, floor, 2},
@@ -71,7 +69,7 @@ func (b *bench) transfer(ctx context.Context) error {
 }
 
 // output measures a command's output on its way, through its log, to a client that streams all of it.
-func (s *server) output(name string, sandbox api.Sandbox, save func(io.ReadCloser, error) error) *measure {
+func (s *server) output(name string, sandbox api.Sandbox, save saver) *measure {
 	in := api.InSandbox{SandboxID: sandbox.SandboxID}
 	return &measure{name: name, run: func(ctx context.Context) error {
 		p, err := s.StartProcess(ctx, api.StartProcessRequest{InSandbox: in, Command: api.Command{Cmd: "cat text"}})
@@ -84,8 +82,17 @@ func (s *server) output(name string, sandbox api.Sandbox, save func(io.ReadClose
 	}}
 }
 
-// saveAs returns a function that copies a whole transfer to a file.
-func saveAs(path string) func(io.ReadCloser, error) error {
+func (s *server) download(name string, sandbox api.Sandbox, save saver) *measure {
+	text := api.AtPath{InSandbox: api.InSandbox{SandboxID: sandbox.SandboxID}, Path: "text"}
+	return &measure{name: name, run: func(ctx context.Context) error {
+		return save(s.DownloadFile(ctx, api.DownloadFileRequest{AtPath: text}))
+	}}
+}
+
+// A saver copies a whole transfer to a file.
+type saver func(io.ReadCloser, error) error
+
+func saveAs(path string) saver {
 	return func(body io.ReadCloser, err error) error {
 		if err != nil {
 			return err
