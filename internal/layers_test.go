@@ -18,7 +18,7 @@ const module = "github.com/sublet-sh/sublet/"
 // layers run from the top down. A package may import those in its own entry
 // and those in lower layers. An entry covers the packages below it too.
 var layers = [][]string{
-	{"cmd", "e2e", "bench"},
+	{"cmd", "e2e", "bench", "gvisor"},
 	{"internal/cli"},
 	{"internal/server"},
 	{"internal/front"},

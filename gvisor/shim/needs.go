@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"gvisor.dev/gvisor/runsc/boot/procfs"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
 
+	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/gvisorapi"
 )
 
@@ -106,7 +108,8 @@ func (k *kernel) check(n needs) error {
 	}
 	defer root.Close()
 	for _, file := range n.Mapped {
-		if !file.isIn(root) {
+		// The server keeps Sublet's own programs with the image.
+		if !bytes.HasPrefix(file.Path, []byte(guestapi.OwnFolder+"/")) && !file.isIn(root) {
 			return fmt.Errorf("%.256q, which a process had loaded, has changed", file.Path)
 		}
 	}

@@ -29,6 +29,7 @@ type guest struct {
 	env       environment
 	limits    limits
 	secrets   secrets
+	holders   holders
 	sockets   sockets
 	watches   atomic.Int32
 	// bridged is nil unless the guest runs on gVisor.
@@ -156,6 +157,7 @@ func (g *guest) lease(r *guestapi.Lease, files []serverFile) error {
 		return err
 	}
 	g.env.add(variables)
+	g.holders.note(wholeSandbox, r.Env)
 	return g.life.lease(r)
 }
 

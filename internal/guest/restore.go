@@ -41,7 +41,7 @@ func (g *guest) suspend(conn *guestapi.Conn) error {
 	}
 	defer b.HoldWrites()()
 	restores := b.restores.Load()
-	err := conn.Send(guestapi.Reply{Names: g.openLogs()})
+	err := conn.Send(guestapi.Reply{Names: g.openLogs(), Secrets: g.holders.held(), Memory: g.limits.memory.use()})
 	if err == nil {
 		_, err = conn.Read(make([]byte, 1))
 	}

@@ -96,7 +96,9 @@ var setIDForbidden atomic.Bool
 
 // forbidSetID adds a filter to the thread, and so to every later command.
 func (s *spawner) forbidSetID(filter []byte) error {
-	setIDForbidden.Store(true)
+	if setIDForbidden.Swap(true) { // as in a sandbox that has been restored
+		return nil
+	}
 	instructions := make([]unix.SockFilter, len(filter)/unix.SizeofSockFilter)
 	if _, err := binary.Decode(filter, binary.NativeEndian, instructions); err != nil {
 		return err

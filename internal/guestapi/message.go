@@ -81,9 +81,9 @@ type Request struct {
 	KillAll bool `json:"kill_all,omitempty"`
 	// Hold stops every process. After one reply, they stay stopped until the connection ends.
 	Hold bool `json:"hold,omitempty"`
-	// Suspend is Hold for a sandbox whose memory is to be saved. Its logs and its lease stand still too, and the reply
-	// has in Names the commands whose logs are open. In a sandbox that is restored from then, that lasts until Resume,
-	// and it is paused. These three need version 6, and [OwnKernel].
+	// Suspend is Hold for a sandbox whose memory is to be saved. Its logs and its lease stand still too. The reply has
+	// Memory, in Names the commands whose logs are open, and in Secrets those that processes hold. In a sandbox that is
+	// restored from then, that lasts until Resume, and it is paused. These three need version 6, and [OwnKernel].
 	Suspend bool    `json:"suspend,omitempty"`
 	Rebind  *Rebind `json:"rebind,omitempty"`
 	Resume  *Resume `json:"resume,omitempty"`
@@ -189,6 +189,7 @@ type Reply struct {
 	Activity *Activity      `json:"activity,omitempty"`
 	Part     *Part          `json:"part,omitempty"`
 	Names    []string       `json:"names,omitempty"`
+	Secrets  []string       `json:"secrets,omitempty"`
 	Files    []*os.File     `json:"-"`
 }
 

@@ -22,7 +22,7 @@ func (s *Store) LastRollback(ctx context.Context, sandbox string) (string, error
 
 // SealedOf returns all that is sealed for one owner in a project.
 func (s *Store) SealedOf(ctx context.Context, project, owner string) (batch SealedBatch, err error) {
-	for _, kind := range []SealedKind{SealedMasks, SealedEnv, SealedRules} {
+	for _, kind := range []SealedKind{SealedMasks, SealedEnv, SealedRules, SealedMemory} {
 		record, err := s.Sealed(ctx, SealedID{Owner: owner, Kind: kind, Project: project})
 		if err == nil {
 			batch.Records = append(batch.Records, record)
@@ -44,6 +44,12 @@ func (s *Store) SetBackedUp(b Sandbox) error {
 			rolling_from = '', hard_disk_limit = FALSE WHERE id = $1`,
 		[]any{b.ID, b.Image, b.Layer, b.Snapshot, b.Features.WritableSystem},
 	})
+}
+
+// ForgetHibernation makes a sandbox one whose processes a restored server finds lost.
+func (s *Store) ForgetHibernation(id string) error {
+	return s.write(nil,
+		change{"UPDATE sandboxes SET hibernated = FALSE, on_disk = FALSE WHERE id = $1 AND hibernated", []any{id}})
 }
 
 // AddDeletedSnapshot stores a snapshot that nothing lists, for something else to lie on.

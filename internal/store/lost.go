@@ -20,6 +20,9 @@ type Losses struct {
 // lostWith finds the sandboxes that do not outlast a node's processes.
 const lostWith = liveOn + " AND NOT " + lasts
 
+// lostProcessOn finds the processes that do not, which are all but those in an image of their sandbox's memory.
+const lostProcessOn = liveProcessOn + " AND NOT (SELECT hibernated FROM sandboxes WHERE sandboxes.id = sandbox_id)"
+
 // DeclareDown marks a node as down and its work as lost, and records the events that tell makes of that.
 // The sandboxes that last are paused instead, for keepPaused unless they have a name.
 // It returns [ErrNotFound] if the node has beaten since it was read, or is down already.
@@ -39,7 +42,7 @@ func (s *Store) DeclareDown(n Node, keepPaused time.Duration, tell func(Losses) 
 		args := []any{n.Name, tx.stamp().UnixMicro()}
 		if err := applyAll(tx,
 			deleteSealedOfLost(n.Name),
-			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + liveProcessOn, args},
+			change{"UPDATE processes SET reason = 'lost', ended_at = $2 WHERE " + lostProcessOn, args},
 			change{
 				`UPDATE sandboxes SET state = 'failed', end_reason = 'lost', paused_at = NULL, ended_at = $2
 					WHERE ` + lostWith,
@@ -73,12 +76,12 @@ func lossesOf(tx transaction, node string) (lost Losses, err error) {
 	ctx := context.Background()
 	var sandboxesErr, processesErr, jobsErr error
 	lost.Sandboxes, sandboxesErr = all[Sandbox](ctx, tx, sandboxes.selectAll+"WHERE "+lostWith, node)
-	lost.Processes, processesErr = all[Process](ctx, tx, processes.selectAll+"WHERE "+liveProcessOn, node)
+	lost.Processes, processesErr = all[Process](ctx, tx, processes.selectAll+"WHERE "+lostProcessOn, node)
 	lost.Jobs, jobsErr = all[Job](ctx, tx, jobs.selectAll+"WHERE "+liveOn, node)
 	lost.Projects = map[string]string{}
 	return lost, errors.Join(sandboxesErr, processesErr, jobsErr, scan(ctx, tx, func(o owner) bool {
 		lost.Projects[o.sandbox] = o.project
 		return true
 	}, `SELECT id, project_id FROM sandboxes
-		WHERE id IN (SELECT sandbox_id FROM processes WHERE `+liveProcessOn+")", node))
+		WHERE id IN (SELECT sandbox_id FROM processes WHERE `+lostProcessOn+")", node))
 }

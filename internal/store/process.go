@@ -60,13 +60,21 @@ func deleteProcess(sandbox, id string) change {
 	return change{"DELETE FROM processes WHERE sandbox_id = $1 AND id = $2", []any{sandbox, id}}
 }
 
-// CreateProcess stores a process that is about to start, and with an interpreter its context.
+// CreateProcess stores a process that is about to start.
 func (s *Store) CreateProcess(p Process, receipt Receipt) error {
-	var more []change
-	if p.IsInterpreter() {
-		more = append(more, putContext(p))
+	inserts := insertProcesses(p)
+	return s.create(inserts[0], deleteProcess(p.Sandbox, p.ID), p.ID, receipt, inserts[1:]...)
+}
+
+// insertProcesses also stores the context of each interpreter.
+func insertProcesses(all ...Process) (changes []change) {
+	for _, p := range all {
+		changes = append(changes, change{processes.insert, p.fields()})
+		if p.IsInterpreter() {
+			changes = append(changes, putContext(p))
+		}
 	}
-	return s.create(change{processes.insert, p.fields()}, deleteProcess(p.Sandbox, p.ID), p.ID, receipt, more...)
+	return changes
 }
 
 // DeleteProcess undoes CreateProcess for a command that the sandbox refused. Its events stay.

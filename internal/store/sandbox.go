@@ -108,11 +108,11 @@ func (b *Sandbox) fields() []any {
 func (b *Sandbox) key() string { return b.ID }
 
 // CreateSandbox stores a new sandbox of this node.
-func (s *Store) CreateSandbox(b Sandbox, receipt Receipt) error {
+func (s *Store) CreateSandbox(b Sandbox, receipt Receipt, inherited ...Process) error {
 	b.Node = s.node
 	remove := change{"DELETE FROM sandboxes WHERE id = $1", []any{b.ID}}
-	labels := sandboxLabels.add(b.Project, b.ID, b.Metadata)
-	return s.create(change{sandboxes.insert, b.fields()}, remove, b.ID, receipt, labels...)
+	more := append(sandboxLabels.add(b.Project, b.ID, b.Metadata), insertProcesses(inherited...)...)
+	return s.create(change{sandboxes.insert, b.fields()}, remove, b.ID, receipt, more...)
 }
 
 // SandboxUpdate returns the write that stores what can change about a sandbox.
@@ -136,13 +136,14 @@ func SandboxUpdate(b Sandbox, events ...api.Event) Write {
 
 // RollBack durably stores, in one transaction, the snapshot of a sandbox's present and the sandbox's new origin.
 // The receipt's key comes to stand for that snapshot, and its sealed env replaces the sandbox's.
-func (s *Store) RollBack(present Snapshot, b Sandbox, receipt Receipt) error {
+func (s *Store) RollBack(present Snapshot, b Sandbox, receipt Receipt, inherited ...Process) error {
 	present.Node = s.node
 	origin := change{
 		"UPDATE sandboxes SET image = $2, layer = $3, snapshot_id = $4 WHERE id = $1",
 		[]any{b.ID, b.Image, b.Layer, b.Snapshot},
 	}
-	write := s.withReceipt(change{snapshots.insert, present.fields()}, present.ID, receipt, origin)
+	more := append(insertProcesses(inherited...), origin)
+	write := s.withReceipt(change{snapshots.insert, present.fields()}, present.ID, receipt, more...)
 	return s.commitAfterDeferred(txOptions{fenced: true, durable: true}, inOrder(SandboxUpdate(b), write))
 }
 

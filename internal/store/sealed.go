@@ -20,6 +20,8 @@ const (
 	SealedEnv SealedKind = "env"
 	// SealedRules are the header rules of a sandbox.
 	SealedRules SealedKind = "rules"
+	// SealedMemory is the key of the memory image of a sandbox or a snapshot, and what that image holds.
+	SealedMemory SealedKind = "memory"
 )
 
 // A SealedID names a sealed record of this node.
@@ -38,6 +40,11 @@ func EnvOf(project, owner string) SealedID {
 // RulesOf names the header rules of a sandbox.
 func RulesOf(project, sandbox string) SealedID {
 	return SealedID{Owner: sandbox, Kind: SealedRules, Project: project}
+}
+
+// MemoryOf names what goes with the memory image of a sandbox or a snapshot.
+func MemoryOf(project, owner string) SealedID {
+	return SealedID{Owner: owner, Kind: SealedMemory, Project: project}
 }
 
 // A Sealed is a text under the master key. It is deleted when its owner is deleted or ends.

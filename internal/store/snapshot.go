@@ -71,6 +71,13 @@ func (s *Store) SetSnapshotBytes(id string, bytes int64) error {
 	return s.write(nil, change{"UPDATE snapshots SET size_bytes = $2 WHERE id = $1", []any{id, bytes}})
 }
 
+// ForgetMemory deletes the key of a sandbox's or a snapshot's memory image, and takes the image's bytes off a snapshot's.
+func (s *Store) ForgetMemory(owner string, bytes int64) error {
+	return s.write(nil,
+		change{"DELETE FROM sealed WHERE owner = $1 AND kind = $2", []any{owner, SealedMemory}},
+		change{"UPDATE snapshots SET memory = FALSE, size_bytes = size_bytes - $2 WHERE id = $1 AND memory", []any{owner, bytes}})
+}
+
 // HideSnapshot marks a snapshot as deleted.
 func (s *Store) HideSnapshot(id string, event api.Event) error {
 	return s.writeDurably(event, change{"UPDATE snapshots SET deleted = TRUE WHERE id = $1", []any{id}})

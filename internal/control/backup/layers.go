@@ -36,6 +36,9 @@ func (w *writer) keepLayers(ctx context.Context) error {
 		if !record.Deleted {
 			w.keep(w.layersOf(record.Origin())...)
 		}
+		if record.Memory && !record.Deleted {
+			w.keep(catalog.MemoryLayer(record.ID))
+		}
 	}
 	for _, record := range images {
 		if record.Imported {
@@ -135,6 +138,9 @@ func (w *writer) addLayer(ctx context.Context, layer string) (found bool, err er
 	name := string(trees.Layer(layer))
 	folder := w.Trees.Path(trees.Layer(layer))
 	entries, err := os.ReadDir(folder)
+	if err == nil && catalog.IsMemoryLayer(layer) {
+		return true, w.addMemory(ctx, w.archive, layer)
+	}
 	owner, found := fullestCopy(entries)
 	if err != nil || !found {
 		return false, unlessMissing(err)
@@ -167,6 +173,18 @@ func (w *writer) addLayer(ctx context.Context, layer string) (found bool, err er
 		}
 	}
 	return true, nil
+}
+
+// addMemory adds a memory image as it is, and so encrypted.
+func (w *writer) addMemory(ctx context.Context, to *trees.Packer, layer string) error {
+	key := trees.Layer(layer)
+	entries, err := os.ReadDir(w.Trees.Path(key))
+	for _, entry := range entries {
+		if err == nil {
+			err = addFile(ctx, to, path.Join(string(key), entry.Name()), filepath.Join(w.Trees.Path(key), entry.Name()))
+		}
+	}
+	return err
 }
 
 // imageName returns the layer's own name for an image that has lost all others.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/lease"
 	"github.com/sublet-sh/sublet/internal/node/network"
 	"github.com/sublet-sh/sublet/internal/node/rootfs"
@@ -67,6 +68,9 @@ func (w *writer) addSandbox(ctx context.Context, before lasting) error {
 			if err := w.packSandbox(ctx, to, record, s); err != nil {
 				return err
 			}
+			if err := w.packMemory(ctx, to, before, record); err != nil {
+				return err
+			}
 			if err := w.keepOrigin(ctx, record.Origin); err != nil {
 				return err
 			}
@@ -86,6 +90,17 @@ func (w *writer) packWorkAgain(ctx context.Context, to *trees.Packer, before las
 		return fmt.Errorf("its workspace: %w", err)
 	}
 	return w.packWorkspace(ctx, to, secondCopyOf(record, before.ID), record, nil)
+}
+
+// packMemory adds the image of a sandbox that hibernates, if the copy of the database has the processes of just that one.
+func (w *writer) packMemory(ctx context.Context, to *trees.Packer, before lasting, now store.Sandbox) error {
+	last, err := w.Store.LastRollback(ctx, now.ID)
+	if err != nil || !before.Hibernated {
+		return err
+	} else if !now.Hibernated || !now.PausedAt.Equal(before.PausedAt) || last != before.lastRollback {
+		return w.copied.ForgetHibernation(now.ID)
+	}
+	return unlessMissing(w.addMemory(ctx, to, catalog.MemoryLayer(now.ID)))
 }
 
 func (w *writer) packSandbox(ctx context.Context, to *trees.Packer, record store.Sandbox, s *sandbox.Sandbox) error {

@@ -44,6 +44,21 @@ type Source struct {
 	Work workspace.Files
 	// Env is what to seal with the snapshot, or nil.
 	Env []byte
+	// Suspend, if set, has the snapshot take the memory too. It stops the sandbox until resume is called.
+	Suspend func(context.Context) (_ MemorySource, resume func(), _ error)
+}
+
+// whileStill calls f while the sandbox stands still. The memory is nil unless the snapshot is to have it.
+func (s Source) whileStill(ctx context.Context, f func(scratch *os.File, memory MemorySource) error) error {
+	if s.Suspend == nil {
+		return s.Sandbox.WhileFrozen(ctx, func(scratch *os.File) error { return f(scratch, nil) })
+	}
+	memory, resume, err := s.Suspend(ctx)
+	if err != nil {
+		return err
+	}
+	defer resume()
+	return s.Sandbox.WithScratch(func(scratch *os.File) error { return f(scratch, memory) })
 }
 
 // hasScratchWork reports whether /work is a folder of the scratch space, even if a read-only one covers it.
@@ -82,6 +97,7 @@ type capture struct {
 	scratch, work             *trees.Delta
 	scratchFolder, workFolder *os.File
 	next                      checkpoint
+	memory                    MemorySource
 	// workIsTree says that what lies beneath has /work as a tree of its own.
 	workIsTree bool
 }
@@ -93,8 +109,8 @@ func (c *Catalog) capture(ctx context.Context, from Source, onlyWork bool, use f
 	last := c.lastCheckpoint(ctx, from)
 	k.release = c.pin(from.Origin.Snapshot, from.Origin.Layer, last.Snapshot)
 	defer last.unpin()
-	err := from.Sandbox.WhileFrozen(ctx, func(scratch *os.File) (err error) {
-		k.scratchFolder = scratch
+	err := from.whileStill(ctx, func(scratch *os.File, memory MemorySource) (err error) {
+		k.scratchFolder, k.memory = scratch, memory
 		if from.Work.Name != "" {
 			if k.workFolder, err = os.Open(from.Work.Path); err != nil {
 				return err
@@ -159,6 +175,13 @@ func (k *capture) bytes() int64 {
 		return k.scratch.Bytes
 	}
 	return k.scratch.Bytes + k.work.Bytes + int64(len(k.from.Work.Notes))
+}
+
+func (k *capture) memoryBytes() int64 {
+	if k.memory == nil {
+		return 0
+	}
+	return k.memory.Bytes()
 }
 
 // write fills the folder of a layer.

@@ -28,7 +28,7 @@ func (c *Catalog) SaveTemporary(
 ) (id string, release func(), err error) {
 	record.ID = store.NewID(store.SnapshotPrefix)
 	record.Deleted = true
-	release = c.Keep(record.ID)
+	release = c.Keep(record.ID, MemoryLayer(record.ID))
 	if _, err := c.save(ctx, from, record, withinLimits, c.creation(store.Key{}, event)); err != nil {
 		release()
 		return "", nil, err
@@ -70,27 +70,39 @@ func (c *Catalog) save(
 		return record, err
 	}
 	defer room.release()
-	defer c.pin(record.ID)()
+	defer c.pin(record.ID, MemoryLayer(record.ID))()
 	staged, err := c.Trees.Prepare()
 	if err != nil {
 		return record, err
 	}
 	defer staged.Discard()
-	taken, err := c.capture(ctx, from, false, func(k *capture) error {
+	var memory *stagedMemory
+	taken, err := c.capture(ctx, from, false, func(k *capture) (err error) {
 		record.CreatedAt = store.Now()
 		record.Beneath, record.Bytes, record.Work = k.beneath, k.bytes(), from.Work.SavedWork
-		if err := room.take(ctx, record.Bytes, strict); err != nil {
+		if err := room.take(ctx, record.Bytes+k.memoryBytes(), strict); err != nil {
 			return err
 		}
-		return k.write(ctx, staged.Path)
+		if err = k.write(ctx, staged.Path); err == nil && k.memory != nil {
+			memory, err = c.stageMemory(ctx, k.memory)
+		}
+		return err
 	})
 	defer taken.release()
+	if memory != nil {
+		defer memory.Discard()
+	}
 	// A sandbox that has ended meanwhile was being deleted as it was copied.
 	if !from.Sandbox.Stopped() && !from.Sandbox.Alive() {
 		err = guestclient.ErrGone
 	}
 	if err == nil {
 		err = c.commitLayer(ctx, &record, staged, from, room)
+	}
+	if err == nil && memory != nil {
+		// No sandbox needs a temporary one once it has started.
+		err = c.commitMemory(memory, record.Project, record.ID, !record.Deleted)
+		record.Memory, record.Bytes = true, record.Bytes+c.MemoryBytes(record.ID)
 	}
 	if err == nil {
 		err = c.commitRecord(ctx, record, from, commit)

@@ -99,6 +99,7 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 	}
 	for _, record := range snapshots {
 		named[record.ID] = !record.Deleted
+		named[MemoryLayer(record.ID)] = !record.Deleted
 	}
 	// Spares would keep a layer for minutes.
 	maps.DeleteFunc(c.opened, func(key opening, opened *image.Image) bool {
@@ -109,6 +110,13 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 		return stale
 	})
 	named = c.withCache(c.withChains(withAllBeneath(named, snapshots)), cached)
+	live, err := c.Store.LiveSandboxes(ctx)
+	if err != nil {
+		return true, err
+	}
+	for _, record := range live {
+		named[MemoryLayer(record.ID)] = record.Hibernated
+	}
 	var unnamed []string
 	for _, name := range layers {
 		if !named[name] {
@@ -119,10 +127,6 @@ func (c *Catalog) sweepLocked(ctx context.Context) (again bool, err error) {
 		return false, nil
 	}
 	inUse, err := c.Sandboxes.InUse()
-	if err != nil {
-		return true, err
-	}
-	live, err := c.Store.LiveSandboxes(ctx)
 	if err != nil {
 		return true, err
 	}
@@ -167,7 +171,7 @@ func withAllBeneath(layers map[string]bool, snapshots []store.Snapshot) map[stri
 // withChains adds to a set of layers those that the images' among them lie on.
 func (c *Catalog) withChains(layers map[string]bool) map[string]bool {
 	for top, isIn := range maps.Clone(layers) {
-		if isIn && !strings.HasPrefix(top, store.SnapshotPrefix) {
+		if isIn && !strings.HasPrefix(top, store.SnapshotPrefix) && !IsMemoryLayer(top) {
 			for _, name := range c.LayersOf(top) {
 				layers[name] = true
 			}
@@ -197,6 +201,8 @@ func (c *Catalog) deleteLayer(name string) error {
 	forget := c.Store.DeleteBuiltLayer
 	if strings.HasPrefix(name, store.SnapshotPrefix) {
 		forget = c.Store.DeleteSnapshot
+	} else if IsMemoryLayer(name) {
+		forget = c.forgetMemory
 	}
 	if err := forget(name); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/project"
@@ -31,6 +32,8 @@ var (
 type contextTable struct {
 	mu   sync.Mutex
 	byID map[string]store.Context // nil until it has been read from the store
+	// outdated says that the store has contexts which came with an image, and which byID lacks.
+	outdated atomic.Bool
 	// told has, by a context's id, what callers know of its newest interpreter.
 	told sync.Map
 }
@@ -70,6 +73,9 @@ func (l *lease) withContexts(ctx context.Context, f func(map[string]store.Contex
 	t := &l.contexts
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.outdated.Swap(false) {
+		t.byID = nil
+	}
 	if t.byID == nil {
 		stored, err := l.service.Store.Contexts(ctx, l.id)
 		if err != nil {

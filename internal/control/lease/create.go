@@ -29,6 +29,8 @@ type order struct {
 	ports api.PortSettings
 	// rules are its HeaderRules, once they have been checked.
 	rules rules.Set
+	// memoryLost, if set, says why the processes of its snapshot have turned out not to go on.
+	memoryLost string
 }
 
 // Create rents a sandbox.
@@ -59,7 +61,13 @@ func (s *Service) rent(ctx context.Context, caller project.Caller, o order) (cre
 	workspaces := provision.WorkspacesOf(o.Workspace, o.Mounts)
 	s.Provisioner.ExpectWorkspaces(caller.Project, workspaces, time.Duration(o.WaitS)*time.Second)
 	earlier, err := s.Idempotency.Once(ctx, caller.Project, o.IdempotencyKey, func(key store.Key) (err error) {
-		rent := func() (api.Sandbox, error) { return s.rentOnce(ctx, caller, o, key) }
+		rent := func() (api.Sandbox, error) {
+			rented, err := s.rentOnce(ctx, caller, o, key)
+			if o.memoryLost = whyLost(err); o.memoryLost != "" {
+				return s.rentOnce(ctx, caller, o, key)
+			}
+			return rented, err
+		}
 		if o.Name == "" {
 			created, err = rent()
 		} else {
@@ -94,9 +102,22 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	inherited := lostInheritance(o.memoryLost)
+	if o.memoryLost == "" {
+		if inherited, err = s.inherit(ctx, caller.Project, origin, isolation); err != nil {
+			return api.Sandbox{}, err
+		}
+	}
+	defer inherited.release()
+	if resources, err = s.roomFor(ctx, caller.Project, inherited, o.Resources, resources); err != nil {
+		return api.Sandbox{}, err
+	}
 	reach, takes := provision.ReachOf(o.Reach, api.GrantRent)
 	gate := func() (*admission.Pass, error) {
 		pass, err := s.Gate.Admit(ctx, caller, key, admission.Beneath(caller.Defaults.Env, o.Env), takes...)
+		if err == nil {
+			err = pass.UseHeld(ctx, inherited.held)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -114,8 +135,10 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 		TimeoutS: o.TimeoutS, Renew: *cmp.Or(o.Renew, new(o.Name != "")), AutoPause: o.AutoPause, AutoResume: o.AutoResume,
 		Resources: resources, Enforced: s.Provisioner.Enforced(), Features: features,
 	}
-	note := s.chooseSleep(ctx, caller, &record)
-	sandbox, env, err := s.Provisioner.Create(ctx, workOf(record), pass.Env)
+	note := joinNotes(inherited.note, s.chooseSleep(ctx, caller, &record))
+	work := workOf(record)
+	work.Memory = inherited.forSandbox()
+	sandbox, env, err := s.Provisioner.Create(ctx, work, pass.Env)
 	if err != nil {
 		slot.Release()
 		return api.Sandbox{}, err
@@ -129,20 +152,30 @@ func (s *Service) rentOnce(ctx context.Context, caller project.Caller, o order, 
 	texts := append(l.envToSeal(o.Env), sandbox.Masks.Own(env.Secrets)...)
 	event := caller.Event(api.KindSandboxCreate)
 	event.SandboxID = l.id
-	save := func(receipt store.Receipt) error { return s.Store.CreateSandbox(record, receipt) }
+	processes, starts := inherited.records(caller, l.id)
+	save := func(receipt store.Receipt) error {
+		receipt.Events = append(receipt.Events, starts...)
+		return s.Store.CreateSandbox(record, receipt, processes...)
+	}
 	commit := func() error { return pass.Commit(event, s.Gate.Vault.WithReceipt(save, texts...)) }
 	if len(o.rules) > 0 {
 		texts = append(texts, admission.RulesToSeal(l.project, l.id, o.rules))
 		commit = l.withRules(ctx, o.rules, commit)
 	}
-	if err := l.open(ctx, env, commit); err != nil {
+	if err = inherited.copyLogs(s.Logs); err == nil {
+		err = l.open(ctx, env, inherited.memory, processes, commit)
+	}
+	if err != nil {
 		l.abandon()
+		inherited.dropLogs(s.Logs)
 		return api.Sandbox{}, err
 	}
 	if err := s.Provisioner.KeepOwnDraft(context.WithoutCancel(ctx), workOf(record)); err != nil {
 		slog.Error("cannot note that a draft is to outlive its sandbox", "sandbox", l.id, "error", err)
 	}
-	l.startEntrypoint()
+	if inherited.memory == nil {
+		l.startEntrypoint()
+	}
 	created := s.show(record)
 	created.EntrypointError = l.awaitEntrypoint()
 	created.Note = joinNotes(note, created.EntrypointError)
@@ -164,8 +197,11 @@ func (s *Service) chooseSleep(ctx context.Context, caller project.Caller, record
 
 // open gives a new sandbox its lease and its env, and then commits its record.
 // In the other order, a crash could leave the record of a guest that has exited like any spare.
-func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error) error {
-	if err := l.service.giveFirstLease(ctx, l.sandbox(), l.Record(), env); err != nil {
+// If it has been restored from an image, the commit stores its processes too.
+func (l *lease) open(
+	ctx context.Context, env guestapi.Env, from *memory, processes []store.Process, commit func() error,
+) error {
+	if err := l.service.giveFirstLease(ctx, l.sandbox(), l.Record(), env, from); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -176,6 +212,10 @@ func (l *lease) open(ctx context.Context, env guestapi.Env, commit func() error)
 		return err
 	}
 	l.begin()
+	if from != nil {
+		l.trackSuspended(processes...)
+		l.carryOn(context.WithoutCancel(ctx))
+	}
 	return nil
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Fork creates sandboxes with their own copies of the files of one, and its settings. Each is admitted like any other.
+// Fork creates sandboxes with their own copies of the files of one, perhaps its processes, and its settings.
+// Each is admitted like any other.
 func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkRequest) (api.Forks, error) {
 	forks := api.Forks{Sandboxes: []api.Sandbox{}, Errors: []api.Error{}}
 	h, err := s.acquireRunning(ctx, caller.Project, r.SandboxID)
@@ -34,7 +35,7 @@ func (s *Service) Fork(ctx context.Context, caller project.Caller, r api.ForkReq
 	}
 	request.HeaderRules = headerRules.Whole()
 	var release func()
-	err = h.withSource(ctx, func(from catalog.Source) (err error) {
+	err = h.withSource(ctx, r.Memory, func(from catalog.Source) (err error) {
 		if from.Work.Name != "" {
 			request.Workspace = "" // each gets its own copy from the snapshot
 		}

@@ -175,13 +175,6 @@ func (s *Service) guestLease(r store.Sandbox) guestapi.Lease {
 	return lease
 }
 
-// giveFirstLease gives a new guest its lease and its env.
-func (s *Service) giveFirstLease(ctx context.Context, to *provision.Sandbox, r store.Sandbox, env guestapi.Env) error {
-	first := s.guestLease(r)
-	first.Env = env
-	return to.Guest.SetLease(ctx, first)
-}
-
 func (l *lease) tellGuest(record store.Sandbox) error {
 	ctx, cancel := context.WithTimeout(context.Background(), tellTimeout)
 	defer cancel()
@@ -199,7 +192,9 @@ func (l *lease) expire() {
 		l.renew()
 	}
 	l.renewForWork()
-	l.pauseIfDue()
+	if l.pauseIfDue() {
+		l.hibernateUnlessIdle()
+	}
 	l.forgetMemoryIfDue()
 	record := l.Record()
 	due := isLive(record) && time.Until(record.TimeoutAt) <= 0

@@ -13,14 +13,17 @@ import (
 var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freezer, so a pause cannot keep memory; `+
 	`pause with keep: files instead. "sublet doctor" tells the operator how to change that`)
 
-// Pause stops a sandbox's lease, and freezes its processes or ends them.
+// Pause stops a sandbox's lease, and freezes its processes, saves them or ends them.
 func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxRequest) (api.Sandbox, error) {
-	return s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
+	var note string
+	paused, err := s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
 		wasRunning := record.State == api.StateRunning
 		if wasRunning {
 			record = s.paused(record, store.Now())
 		}
 		switch {
+		case record.Hibernated && r.Keep == api.KeepFiles:
+			return l.putOnDisk(record)
 		case record.OnDisk:
 			return l.rest(record) // which an earlier try may have failed to
 		case r.Keep == api.KeepFiles:
@@ -34,10 +37,15 @@ func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxR
 			return errNoFreezer
 		case wasRunning || record.Idle:
 			record.Idle = false
-			return l.freeze(record)
+			if err := l.freeze(record); err != nil {
+				return err
+			}
 		}
+		note = l.tryToHibernate()
 		return nil
 	})
+	paused.Note = joinNotes(note, paused.Note)
+	return paused, err
 }
 
 // Resume lets a sandbox run, on a new lease. If it runs already, its lease can only get longer.
@@ -125,11 +133,12 @@ func (l *lease) awake() (store.Sandbox, error) {
 // pauseRetry is how long a sandbox that could not be paused at its deadline runs on.
 const pauseRetry = 10 * time.Second
 
-// pauseIfDue pauses a sandbox that sleeps or has auto_pause, and whose lease has run out. The caller holds mu.
-func (l *lease) pauseIfDue() {
+// pauseIfDue pauses a sandbox that sleeps or has auto_pause, and whose lease has run out.
+// It reports whether it has tried to. The caller holds mu.
+func (l *lease) pauseIfDue() bool {
 	record := l.Record()
 	if !record.AutoPause && !record.Sleeps || record.State != api.StateRunning || time.Until(record.TimeoutAt) > 0 {
-		return
+		return false
 	}
 	asleep := l.service.paused(record, record.TimeoutAt)
 	asleep.Idle = !record.AutoPause && !l.sandbox().Guest.Listens()
@@ -143,4 +152,5 @@ func (l *lease) pauseIfDue() {
 		l.set(record)
 		_ = l.tellGuest(record)
 	}
+	return true
 }

@@ -168,6 +168,9 @@ func (s *Service) KillProcessesOf(ctx context.Context, token string) (running in
 				note(record, s.processOf(ctx, handle{lease: l}, record))
 			}
 		}
+		if len(started) > 0 {
+			err = errors.Join(err, l.dropMemoryOfToken())
+		}
 		for _, p := range started {
 			if p.Ending().Reason == "" {
 				running++

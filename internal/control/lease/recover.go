@@ -76,7 +76,7 @@ func (s *Service) adopt(ctx context.Context, record store.Sandbox) (*lease, erro
 	}
 	isKept := record.Lasts() && (record.OnDisk || !guest.Alive()) && !s.isOver(record)
 	if found.HasFolder() && (isKept || record.RollingFrom != "") {
-		stopped, err := s.Provisioner.AdoptStopped(ctx, record.Folder, workOf(record))
+		stopped, err := s.Provisioner.AdoptStopped(ctx, record.Folder, workOf(record), record.Hibernated)
 		if err != nil { // its restart tries again
 			slog.Error("cannot end the processes of a sandbox that is on disk", "sandbox", record.ID, "error", err)
 		}
@@ -152,12 +152,27 @@ func (l *lease) resume(ctx context.Context) bool {
 		return l.tellGuest(record)
 	})
 	adopted.Restore(ctx, l.processes.endOf)
+	if canHibernate(l.Record()) {
+		// Once the steps before it are through, and with no wait for it.
+		adopted.Guest.Recover(func() error {
+			go func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				l.hibernateUnlessIdle()
+			}()
+			return nil
+		})
+	}
 	return true
 }
 
 // resumeProcess follows a process, or records its end. The lease is nil if its own end is on record.
 func (s *Service) resumeProcess(ctx context.Context, l *lease, record store.Process) (*process.Process, error) {
-	if l != nil && l.sandbox().Alive() {
+	if l != nil && l.sandbox().Stopped() && l.Record().Hibernated {
+		p := l.add(record)
+		p.Suspend()
+		return p, nil
+	} else if l != nil && l.sandbox().Alive() {
 		if p, err := l.track(record, false); err == nil {
 			p.Resume(l.sandbox().Guest)
 			return p, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admission"
@@ -16,7 +17,7 @@ import (
 )
 
 // RollBack gives a sandbox the files and the env of a snapshot, after it has taken one of the present.
-// Its processes end. It runs afterwards if it did before, and all its settings stay.
+// Its processes end, and those of a snapshot with memory go on. It runs afterwards if it did before, and all its settings stay.
 func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.RollbackRequest) (api.RolledBack, error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
@@ -60,6 +61,7 @@ type rollback struct {
 	// oldEnv is what the present is sealed with. newEnv is nil if the env stays.
 	oldEnv, newEnv []byte
 	pass           *admission.Pass
+	inherited      inheritance
 	// follows says that /work is a draft that follows its folder.
 	follows bool
 }
@@ -145,6 +147,14 @@ func (b *rollback) prepare(ctx context.Context, idOrName string) (release func()
 			unpin()
 		}
 	}
+	if b.inherited, err = b.service.inherit(ctx, b.project, b.target, b.Record().Isolation); err != nil {
+		return release, err
+	}
+	releaseFiles := release
+	release = func() {
+		b.inherited.release()
+		releaseFiles()
+	}
 	if err := b.admit(ctx); err != nil {
 		return release, err
 	}
@@ -177,13 +187,38 @@ func (b *rollback) admit(ctx context.Context) error {
 			b.oldEnv = encodeEnv(map[string]string{}) // so that the way back takes the variables away again
 		}
 	}
-	b.pass, err = s.Gate.Admit(ctx, b.caller, b.key, added)
-	return err
+	if b.pass, err = s.Gate.Admit(ctx, b.caller, b.key, added); err != nil || b.inherited.memory == nil {
+		return err
+	}
+	has := slices.AppendSeq(b.sandbox().Link.StandIns().References(), maps.Values(admission.Beneath(b.caller.Defaults.Env, own)))
+	isOwn := func(reference string) bool { return slices.Contains(has, reference) }
+	return b.pass.UseHeld(ctx, slices.DeleteFunc(b.inherited.held, isOwn))
+}
+
+// takeMemory gives the sandbox the snapshot's image and logs, as if it had hibernated. Call release after the commit.
+func (b *rollback) takeMemory(ctx context.Context) (release func(), err error) {
+	s := b.service
+	if b.inherited.memory == nil {
+		return func() {}, nil
+	}
+	release, err = s.Provisioner.Catalog.ShareMemory(ctx, b.project, b.id, b.inherited.memory)
+	if err == nil {
+		err = b.inherited.copyLogs(s.Logs)
+	}
+	if err == nil {
+		err = s.syncLogs(b.inherited.Processes)
+	}
+	return release, err
 }
 
 // replaceFiles takes the snapshot of the present, and puts the target's files in the place of the sandbox's.
 func (b *rollback) replaceFiles(ctx context.Context) error {
 	p := b.service.Provisioner
+	release, err := b.takeMemory(ctx)
+	defer release()
+	if err != nil {
+		return err
+	}
 	return p.WithSource(ctx, b.sandbox(), workOf(b.Record()), func(from catalog.Source) error {
 		from.Env = b.oldEnv
 		if err := p.Catalog.SavePresent(ctx, from, b.present, b.commit); err != nil {
@@ -202,6 +237,11 @@ func (b *rollback) commit(present store.Snapshot) error {
 	s := b.service
 	record := b.Record()
 	record.Origin, record.RollingFrom, record.KeptBytes = b.target, present.ID, 0
+	record.Hibernated, record.Untold = b.inherited.memory != nil, joinNotes(record.Untold, b.inherited.note)
+	processes, starts := b.inherited.records(b.caller, b.id)
+	if len(processes) > 0 {
+		record.Untold = joinNotes(record.Untold, "The snapshot's processes go on, with new ids; see rent_list_processes.")
+	}
 	if b.follows {
 		record.Untold = joinNotes(record.Untold, followNote)
 	}
@@ -213,12 +253,13 @@ func (b *rollback) commit(present store.Snapshot) error {
 	taken := b.caller.Event(api.KindSnapshotCreate)
 	taken.Arguments = map[string]string{"snapshot_id": present.ID}
 	save := func(receipt store.Receipt) error {
-		receipt.Events = append([]api.Event{taken}, receipt.Events...)
-		return s.Store.RollBack(present, record, receipt)
+		receipt.Events = slices.Concat([]api.Event{taken}, receipt.Events, starts)
+		return s.Store.RollBack(present, record, receipt, processes...)
 	}
 	err := b.pass.Commit(b.caller.Event(api.KindSandboxRollback), s.Gate.Vault.WithReceipt(save, texts...))
 	if err == nil {
 		b.keep(record)
+		b.trackSuspended(processes...)
 	}
 	return err
 }
@@ -278,7 +319,7 @@ func explained(err error) string {
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return refusal.Message
 	}
-	slog.Error("a rollback has failed", "error", err)
+	slog.Error("a step in a sandbox's life has failed", "error", err)
 	if store.IsFull(err) {
 		return "the server's disk is full"
 	}

@@ -118,7 +118,7 @@ func (s *Service) show(r store.Sandbox) api.Sandbox {
 	}
 	if isPaused(r) {
 		shown.Keep = api.KeepMemory
-		if r.OnDisk {
+		if r.OnDisk && !r.Hibernated {
 			shown.Keep = api.KeepFiles
 		}
 	}

@@ -37,8 +37,10 @@ func (l *lease) withoutGuest(record store.Sandbox) store.Sandbox {
 	if s := l.sandbox(); !s.Stopped() {
 		note := lossNote(record, lost, s.Guest.Activity().Leftovers, s.Alive())
 		record.Untold = joinNotes(note, record.Untold)
+	} else if record.Hibernated {
+		record.Untold = joinNotes(record.Untold, lossNote(record, lost, nil, false))
 	}
-	record.OnDisk, record.Idle = true, false
+	record.OnDisk, record.Hibernated, record.Idle = true, false, false
 	return record
 }
 
@@ -46,6 +48,7 @@ func (l *lease) withoutGuest(record store.Sandbox) store.Sandbox {
 func (l *lease) stop() error {
 	running := l.sandbox()
 	if running.Stopped() {
+		l.stopProcesses(api.ReasonLost) // those of an image
 		return nil
 	}
 	l.service.chargeLast(l, running.KnownUsage())
@@ -68,6 +71,9 @@ func (l *lease) saveDurably(record store.Sandbox, events ...api.Event) error {
 	}
 	if record.Name != "" || record.OnDisk {
 		record.KeptBytes = l.sandbox().Measure()
+	}
+	if record.Hibernated {
+		record.KeptBytes += l.service.Provisioner.Catalog.MemoryBytes(l.id)
 	}
 	return l.saveWith(l.service.Store.CommitDurably, record, events...)
 }
@@ -131,8 +137,13 @@ func (l *lease) forgetMemoryIfDue() {
 	}
 }
 
+// forgetMemory frees the memory and the slot of a sleeping sandbox, with its processes if they can be saved.
 func (l *lease) forgetMemory() {
+	l.tryToHibernate()
 	record := l.Record()
+	if record.Hibernated {
+		return
+	}
 	event := eventOf(record, api.KindSandboxPause, string(api.EndTimeout))
 	event.Arguments = map[string]string{"keep": string(api.KeepFiles)}
 	if err := l.putOnDisk(record, event); err != nil {
@@ -199,6 +210,27 @@ func (l *lease) wake(timeoutS int, events ...api.Event) error {
 
 // restart gives a sandbox that is on disk, and has a slot, a guest. It is then as the record says. The caller holds mu.
 func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
+	if !record.Hibernated {
+		return l.restartWith(nil, record, events...)
+	}
+	saved, release, err := l.service.openMemory(context.Background(), l.project, l.id)
+	defer release()
+	if err == nil {
+		err = l.restartWith(saved, record, events...)
+	}
+	why := whyLost(err)
+	if why == "" {
+		return err
+	}
+	if err := l.dropMemory(why); err != nil {
+		return err
+	}
+	record.Rest = l.Record().Rest
+	return l.restartWith(nil, record, events...)
+}
+
+// restartWith goes on from an image, unless that is nil.
+func (l *lease) restartWith(saved *memory, record store.Sandbox, events ...api.Event) error {
 	s, ctx := l.service, context.Background()
 	if err := l.finishRollback(ctx); err != nil {
 		return err
@@ -212,20 +244,26 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 		return err
 	}
 	work := workOf(record)
-	work.From = l.sandbox()
+	work.From, work.Memory = l.sandbox(), saved.forSandbox()
 	restarted, resolved, err := s.Provisioner.Create(ctx, work, env)
 	if err != nil {
 		return err
 	}
-	record.OnDisk, record.RollingFrom, record.Untold = false, "", joinNotes(record.Untold, note)
+	record.OnDisk, record.Hibernated, record.RollingFrom = false, false, ""
+	record.Untold = joinNotes(record.Untold, note)
 	// The server may have other rights now, as after a restore.
 	record.Features, record.Enforced = s.Provisioner.Features(record.Origin, record.Isolation), s.Provisioner.Enforced()
 	record.Features.HardDiskLimit = restarted.Features().Volume
 	if record.Name == "" {
 		record.KeptBytes = 0
 	}
-	if err = s.giveFirstLease(ctx, restarted, record, resolved); err == nil {
-		err = l.save(record, append(events, admission.UseEvents(subjectOf(record), env)...)...)
+	commit := s.Store.Commit
+	if saved != nil {
+		commit = s.Store.CommitDurably
+		record.KeptBytes = max(record.KeptBytes-saved.Bytes(), 0)
+	}
+	if err = s.giveFirstLease(ctx, restarted, record, resolved, saved); err == nil {
+		err = l.saveWith(commit, record, append(events, admission.UseEvents(subjectOf(record), env)...)...)
 	}
 	if err != nil {
 		restarted.Abandon()
@@ -234,7 +272,11 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 	restarted.TakeFolder(work.From.Sandbox)
 	l.current.Store(restarted)
 	l.watchGuest()
-	l.startEntrypoint()
+	if saved == nil {
+		l.startEntrypoint()
+	} else {
+		l.carryOn(ctx)
+	}
 	return nil
 }
 
@@ -243,7 +285,14 @@ func (l *lease) stopProcesses(reason api.Reason) {
 	for _, p := range running {
 		p.Expect(reason)
 	}
-	l.sandbox().Shutdown()
+	in := l.sandbox()
+	in.Shutdown()
+	if in.Stopped() { // and so they are in an image, if anywhere
+		for _, p := range running {
+			p.Resume(in.Guest)
+		}
+		l.service.Provisioner.Catalog.MemoryDropped()
+	}
 	for _, p := range running {
 		p.Wait(context.Background(), guestapi.KillGrace)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
-// Snapshot copies the files and the env of a sandbox, which stands still meanwhile.
+// Snapshot copies the files and the env of a sandbox, and perhaps its memory. It stands still meanwhile.
 func (s *Service) Snapshot(
 	ctx context.Context, caller project.Caller, r api.SnapshotRequest,
 ) (taken api.Snapshot, err error) {
@@ -37,7 +37,7 @@ func (s *Service) Snapshot(
 		record.Name = r.Name
 		// A caller who has given up may repeat the call, and then waits for this copy.
 		ctx := context.WithoutCancel(ctx)
-		return h.withSource(ctx, func(from catalog.Source) (err error) {
+		return h.withSource(ctx, r.Memory, func(from catalog.Source) (err error) {
 			taken, err = s.Provisioner.Catalog.Save(ctx, from, record, key, caller.Event(api.KindSnapshotCreate))
 			return err
 		})
@@ -56,7 +56,7 @@ func (h *handle) newSnapshot(caller project.Caller) store.Snapshot {
 }
 
 // withSource calls f with what a snapshot of the sandbox copies. It wakes no sandbox.
-func (h *handle) withSource(ctx context.Context, f func(catalog.Source) error) error {
+func (h *handle) withSource(ctx context.Context, withMemory bool, f func(catalog.Source) error) error {
 	if err := h.checkNotEnded(); err != nil {
 		return err
 	}
@@ -68,6 +68,9 @@ func (h *handle) withSource(ctx context.Context, f func(catalog.Source) error) e
 		}
 		return p.WithSource(ctx, s, workOf(record), func(from catalog.Source) error {
 			from.Env = encodeEnv(env)
+			if withMemory {
+				l.addMemory(&from, record, s)
+			}
 			return f(from)
 		})
 	})
@@ -101,7 +104,7 @@ func (s *Service) Diff(ctx context.Context, project string, r api.DiffRequest, o
 		return err
 	}
 	defer h.release()
-	return h.withSource(ctx, func(from catalog.Source) error {
+	return h.withSource(ctx, false, func(from catalog.Source) error {
 		if h.record.Workspace != "" && from.Work.Name == "" {
 			return api.Errorf(api.Conflict, "the sandbox's /work is read-only, and so in none of its snapshots")
 		}

@@ -171,7 +171,7 @@ func (s *Service) startCommand(
 		_, c.Cwd = s.defaultsOf(h.record)
 	}
 	record = store.Process{
-		Sandbox: h.record.ID, ID: store.NewID("prc_"), CreatedBy: caller.TokenID, StartedAt: store.Now(),
+		Sandbox: h.record.ID, ID: store.NewID(processPrefix), CreatedBy: caller.TokenID, StartedAt: store.Now(),
 		Cmd: pass.Label(c.Script), Tag: pass.Label(c.tag),
 		Cwd: pass.Label(c.Cwd), PTY: c.Terminal != nil, Login: c.Login,
 		ContextID: c.in.ID, Language: c.in.Language, Interpreter: c.CellOf,

@@ -11,6 +11,8 @@ import (
 	"github.com/sublet-sh/sublet/internal/store"
 )
 
+const processPrefix = "prc_"
+
 // maxRunning bounds the commands of one sandbox, each of which costs the server a descriptor.
 const maxRunning = 1024
 
@@ -38,13 +40,25 @@ func (l *lease) track(record store.Process, fleeting bool) (*process.Process, er
 		return nil, api.Errorf(api.QuotaExceeded,
 			"the sandbox runs the %d commands that it may run at once; kill some", maxRunning)
 	}
+	return l.addLocked(record, fleeting), nil
+}
+
+// add is [lease.track] for a process that is there already, and so cannot be refused.
+func (l *lease) add(record store.Process) *process.Process {
+	l.processes.mu.Lock()
+	defer l.processes.mu.Unlock()
+	return l.addLocked(record, false)
+}
+
+func (l *lease) addLocked(record store.Process, fleeting bool) *process.Process {
+	t := &l.processes
 	p := l.service.Logs.New(record.ID, func(ending outlog.Ending) { l.processEnded(record, ending, fleeting) })
 	p.Blocked = func() []string { return l.sandbox().Link.BlockedSince(record.StartedAt) }
 	if t.byID == nil {
 		t.byID = map[string]tracked{}
 	}
 	t.byID[record.ID] = tracked{p, record}
-	return p, nil
+	return p
 }
 
 func (l *lease) processEnded(record store.Process, ending outlog.Ending, fleeting bool) {

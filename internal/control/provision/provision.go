@@ -59,6 +59,8 @@ type Work struct {
 	Reach     store.Reach
 	// From, if set, is the work's stopped sandbox, whose files the new one goes on with. See [sandbox.Request].
 	From *Sandbox
+	// Memory, if set, has the processes that it goes on with. See [sandbox.Request].
+	Memory *sandbox.Memory
 }
 
 func (w Work) id() string { return cmp.Or(w.Subject.SandboxID, w.Subject.JobID) }
@@ -138,8 +140,9 @@ func (p *Provisioner) launch(
 	defer release()
 	spec.Image = image
 	request := sandbox.Request{
-		Claim: claim,
-		Spec:  spec,
+		Claim:  claim,
+		Spec:   spec,
+		Memory: w.Memory,
 		// A snapshot, or a set of places, is often used only once.
 		Standard: isUsualIsolation && spec.Resources == defaults &&
 			w.Origin.Snapshot == "" && spec.Places == runtime.Places{},
@@ -151,6 +154,8 @@ func (p *Provisioner) launch(
 	s, err := p.Sandboxes.Create(ctx, request)
 	if _, ok := errors.AsType[*sandbox.LaunchError](err); ok {
 		return nil, explainLaunch(ctx, w, spec.DiskMB, err)
+	} else if _, ok := errors.AsType[*runtime.MemoryError](err); ok {
+		return nil, err
 	} else if err != nil {
 		return nil, workspace.ExplainFolder(api.Unavailable, "the workspace's folder", err)
 	}

@@ -24,9 +24,12 @@ func (p *Provisioner) stop(s *sandbox.Sandbox, w Work) (*Sandbox, error) {
 }
 
 // AdoptStopped is [Provisioner.Adopt] and then [Provisioner.Stop], without attaching to any workspace.
-func (p *Provisioner) AdoptStopped(ctx context.Context, folder string, w Work) (*Sandbox, error) {
+// If its processes live on in an image, a guest that is still there gets no chance to write that they have ended.
+func (p *Provisioner) AdoptStopped(ctx context.Context, folder string, w Work, hasImage bool) (*Sandbox, error) {
 	adopted := p.Sandboxes.Adopt(ctx, folder, w.Resources.DiskMB, p.claim(w, nil, &controller{p, w.Subject}))
-	adopted.Shutdown()
+	if !hasImage {
+		adopted.Shutdown()
+	}
 	return p.stop(adopted, w)
 }
 

@@ -215,6 +215,12 @@ func (o *order) setTimeout(ctx context.Context) (int, any, error) {
 	return http.StatusNoContent, nil, err
 }
 
+// copiesMemory reports whether a snapshot or a fork has the sandbox's processes, as on E2B, where that can be.
+func (o *order) copiesMemory(asked *bool) bool {
+	record, _ := o.Sandboxes.Live(o.SandboxID) // the operation refuses one that has ended, or is not the caller's
+	return record.Features.MemorySnapshot && (asked == nil || *asked)
+}
+
 type forkResult struct {
 	Sandbox *handle  `json:"sandbox,omitempty"`
 	Error   *failure `json:"error,omitempty"`
@@ -225,7 +231,8 @@ func (o *order) fork(ctx context.Context) (int, any, error) {
 	if err := decode(o.body, &t); err != nil {
 		return 0, nil, err
 	}
-	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout)})
+	request := api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout), Memory: o.copiesMemory(t.Memory)}
+	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", request)
 	resultOf := func(s api.Sandbox) forkResult {
 		if err := o.checkStarted(ctx, s); err != nil {
 			return forkResult{Error: failureOf(ctx, err)}

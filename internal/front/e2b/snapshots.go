@@ -49,12 +49,14 @@ func (o *order) snapshotInfoOf(s api.Snapshot) snapshotInfo {
 
 func (o *order) snapshot(ctx context.Context) (int, any, error) {
 	var body struct {
-		Name string `json:"name"`
+		Name   string `json:"name"`
+		Memory *bool  `json:"memory"`
 	}
 	if err := decode(o.body, &body); err != nil {
 		return 0, nil, err
 	}
-	taken, err := op.Invoke[api.Snapshot](ctx, o.Call, "rent_snapshot_sandbox", api.SnapshotRequest{InSandbox: o.InSandbox, Name: o.ourName(body.Name)})
+	request := api.SnapshotRequest{InSandbox: o.InSandbox, Name: o.ourName(body.Name), Memory: o.copiesMemory(body.Memory)}
+	taken, err := op.Invoke[api.Snapshot](ctx, o.Call, "rent_snapshot_sandbox", request)
 	return http.StatusCreated, o.snapshotInfoOf(taken), err
 }
 

@@ -26,11 +26,15 @@ type recovery struct {
 	done chan struct{}
 }
 
-// Recover runs a step of taking over a reattached guest, after its earlier steps, once the guest answers or has exited.
+// Recover runs a step of taking over a guest, after its earlier steps, once the guest answers or has exited.
 // If the step returns [ErrStalled], it runs again when the guest next answers; it must report any other error itself.
 // Recover returns when the step is done, or sooner if the guest is slow, so the step must take the locks that it needs.
 func (c *Client) Recover(step func() error) {
 	r := &c.recovery
+	if r.budget == nil { // this server has restored the guest, and has just heard from it
+		c.retryStalled(step)
+		return
+	}
 	done := make(chan struct{})
 	r.mu.Lock()
 	previous := r.done

@@ -41,6 +41,8 @@ type Image struct {
 
 	// outline has the host image's folders and links outside /etc and the system folders, for [Image.ReadOnly].
 	outline []Seed
+	// keptPrograms, if set, has the programs in the place of this version's; see [Image.WithKeptPrograms].
+	keptPrograms string
 }
 
 // IsHost reports whether the image is the machine's own programs, with no snapshot on top.

@@ -37,7 +37,13 @@ type agent struct {
 
 // startAgent returns the path of a new agent's socket.
 func (l *Link) startAgent(ctx context.Context, secret string, owner AgentOwner) (string, error) {
-	if len(l.listStandIns().Agents) >= maxAgents {
+	// A sandbox that has been restored has the agent of its env already.
+	for path, inherited := range l.StandIns().Agents {
+		if owner.ProcessID == "" && inherited == (agent{Secret: secret}) {
+			return path, nil
+		}
+	}
+	if len(l.StandIns().Agents) >= maxAgents {
 		return "", api.Errorf(api.QuotaExceeded,
 			"the sandbox has the %d SSH agents that it may have at once; end some of their commands", maxAgents)
 	}
@@ -47,7 +53,7 @@ func (l *Link) startAgent(ctx context.Context, secret string, owner AgentOwner) 
 	}
 	defer socket.Close()
 	a := agent{secret, owner.ProcessID}
-	err = l.changeStandIns(func(list standInList) { list.Agents[path] = a })
+	err = l.changeStandIns(func(list StandIns) { list.Agents[path] = a })
 	if err == nil {
 		err = l.serveAgent(path, a, socket, owner.Done)
 	}
@@ -57,11 +63,14 @@ func (l *Link) startAgent(ctx context.Context, secret string, owner AgentOwner) 
 	return path, err
 }
 
-// ResumeAgents serves the agents that an earlier server started. Done gives the
+// ResumeAgents serves the agents that an earlier server started, or that were inherited. Done gives the
 // end of an owner by its process id, or nil if that is past.
 func (l *Link) ResumeAgents(ctx context.Context, done func(processID string) <-chan struct{}) {
-	for path, a := range l.listStandIns().Agents {
+	for path, a := range l.StandIns().Agents {
 		l.takeOver("cannot take over an SSH agent", func() error {
+			if _, served := l.served.Load(path); served {
+				return nil
+			}
 			end := done(a.ProcessID)
 			if end == nil {
 				l.dropAgent(path)
@@ -84,8 +93,13 @@ func (l *Link) serveAgent(path string, a agent, file *os.File, done <-chan struc
 	}
 	listener := netutil.LimitListener(socket, maxAgentConnections)
 	life, end := context.WithCancel(context.Background())
+	l.served.Store(path, true)
 	go func() {
-		<-done
+		defer l.served.Delete(path)
+		select {
+		case <-done:
+		case <-l.sandbox.Guest.Gone(): // its owner may live on in an image
+		}
 		end()
 		listener.Close()
 		l.dropAgent(path)
@@ -129,6 +143,6 @@ func (l *Link) agentFor(a agent, done <-chan struct{}) sshagent.Agent {
 // dropAgent tidies up after an agent. Its errors mean that the sandbox has ended, and with it the need.
 func (l *Link) dropAgent(path string) {
 	if err := l.sandbox.Guest.Unlisten(context.Background(), path); err == nil {
-		_ = l.changeStandIns(func(list standInList) { delete(list.Agents, path) })
+		_ = l.changeStandIns(func(list StandIns) { delete(list.Agents, path) })
 	}
 }

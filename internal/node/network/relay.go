@@ -161,7 +161,7 @@ func (l *Link) openRelay(ctx context.Context) error {
 // TrustAuthority has later commands trust the certificates that the relay makes.
 func (l *Link) TrustAuthority(ctx context.Context) error {
 	set, err := l.loadRules() // whose failure each request reports
-	intercepted := err != nil || len(set) > 0 || len(l.listStandIns().Placeholders) > 0
+	intercepted := err != nil || len(set) > 0 || len(l.StandIns().byPlaceholder()) > 0
 	return l.sandbox.Guest.Trust(ctx, guestapi.Trust{Intercepted: intercepted})
 }
 

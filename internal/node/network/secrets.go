@@ -55,26 +55,29 @@ const StandInsFile = "loans.json"
 // standIns are what a sandbox has in the place of secrets that stay outside.
 type standIns struct {
 	standInsMu sync.Mutex
-	current    standInList // its maps are replaced, never changed
+	current    StandIns // its maps are replaced, never changed
+	// served has the paths of the agents that this link answers for.
+	served sync.Map
 }
 
-// A standInList holds no secret's value.
-type standInList struct {
+// StandIns are a sandbox's at one moment. They hold no secret's value.
+type StandIns struct {
 	// Placeholders are by secret. Each is good in this sandbox alone.
 	Placeholders map[string]string `json:"placeholders"`
+	// Inherited are the secrets, by placeholder, of the sandboxes that its processes have been copied from.
+	Inherited map[string]string `json:"inherited,omitempty"`
 	// Agents are by the path of their socket.
 	Agents map[string]agent `json:"agents"`
 }
 
 // changeStandIns returns when a later server would find the change.
-func (l *Link) changeStandIns(change func(standInList)) error {
+func (l *Link) changeStandIns(change func(StandIns)) error {
 	l.standInsMu.Lock()
 	defer l.standInsMu.Unlock()
-	next := standInList{map[string]string{}, map[string]agent{}}
-	maps.Copy(next.Placeholders, l.current.Placeholders)
-	maps.Copy(next.Agents, l.current.Agents)
+	next := l.current.clone()
 	change(next)
-	if maps.Equal(next.Placeholders, l.current.Placeholders) && maps.Equal(next.Agents, l.current.Agents) {
+	if maps.Equal(next.Placeholders, l.current.Placeholders) && maps.Equal(next.Inherited, l.current.Inherited) &&
+		maps.Equal(next.Agents, l.current.Agents) {
 		return nil
 	}
 	content, err := json.Marshal(next)
@@ -92,7 +95,8 @@ func (l *Link) changeStandIns(change func(standInList)) error {
 	return nil
 }
 
-func (l *Link) listStandIns() standInList {
+// StandIns returns the sandbox's as they are now. Do not change them.
+func (l *Link) StandIns() StandIns {
 	l.standInsMu.Lock()
 	defer l.standInsMu.Unlock()
 	return l.current
@@ -120,7 +124,7 @@ func (l *Link) Resolve(ctx context.Context, env Env, owner AgentOwner) (guestapi
 		}
 	}
 	for _, reference := range env.Placeholders {
-		reference.set(env.Plain, l.listStandIns().Placeholders[reference.Secret])
+		reference.set(env.Plain, l.StandIns().Placeholders[reference.Secret])
 	}
 	for _, reference := range env.Agents {
 		path, err := l.startAgent(ctx, reference.Secret, owner)
@@ -133,7 +137,7 @@ func (l *Link) Resolve(ctx context.Context, env Env, owner AgentOwner) (guestapi
 }
 
 func (l *Link) addPlaceholders(references []Reference) error {
-	return l.changeStandIns(func(list standInList) {
+	return l.changeStandIns(func(list StandIns) {
 		for _, reference := range references {
 			if list.Placeholders[reference.Secret] == "" {
 				list.Placeholders[reference.Secret] = "sublet-placeholder-" + strings.ToLower(rand.Text())
@@ -144,7 +148,7 @@ func (l *Link) addPlaceholders(references []Reference) error {
 
 // credentials returns what the sandbox's placeholders stand for now at a destination.
 func (l *Link) credentials(to egress.Destination) (credentials []intercept.Credential, err error) {
-	for name, placeholder := range l.listStandIns().Placeholders {
+	for placeholder, name := range l.StandIns().byPlaceholder() {
 		secret, err := l.controller.Secret(name)
 		if api.CodeOf(err) != "" {
 			continue // it is gone, or no longer granted

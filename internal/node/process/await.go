@@ -40,10 +40,10 @@ func (r *reading) awaitEvent(ctx context.Context) (err error) {
 func (p *Process) awaitPort(ctx context.Context, port uint16, timeout time.Duration) (bool, error) {
 	for deadline := time.Now().Add(timeout); ; {
 		ending := p.Ending()
-		if p.hasStarted() && p.guest == nil {
+		if p.hasStarted() && p.guest.Load() == nil {
 			return false, api.Errorf(api.InvalidArgument, "a job on an SSH host has no ports; leave wait_for_port out")
 		} else if p.hasStarted() {
-			conn, err := p.guest.Dial(ctx, port)
+			conn, err := p.guest.Load().Dial(ctx, port)
 			switch code := api.CodeOf(err); {
 			case err == nil:
 				conn.Close()

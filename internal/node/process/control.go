@@ -68,7 +68,7 @@ func (p *Process) Kill(ctx context.Context, signal syscall.Signal) error {
 }
 
 func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
-	if p.guest == nil {
+	if p.guest.Load() == nil {
 		select {
 		case p.signals <- signal:
 		case <-p.done:
@@ -79,7 +79,7 @@ func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
 		return nil
 	}
 	state, _ := p.state() // without it, only leftovers escape
-	err := p.guest.Kill(ctx, guestapi.Kill{ID: p.ID, PID: state.PID, Signal: signal})
+	err := p.guest.Load().Kill(ctx, guestapi.Kill{ID: p.ID, PID: state.PID, Signal: signal})
 	if api.CodeOf(err) != api.SandboxEnded {
 		return err
 	}
@@ -125,17 +125,17 @@ func (p *Process) Send(ctx context.Context, in guestapi.Stdin) (int, error) {
 			Message:    "the job is still queued; write to it once it runs",
 			RetryAfter: 1,
 		}
-	case p.guest == nil:
+	case p.guest.Load() == nil:
 		return 0, api.Errorf(api.Conflict, "a job on an SSH host has no stdin; put its input in the command")
 	}
 	in.ID = p.ID
-	return p.guest.WriteStdin(ctx, in)
+	return p.guest.Load().WriteStdin(ctx, in)
 }
 
 // Resize changes the size of the terminal of a command in a sandbox.
 func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
-	if !p.awaitStart(ctx) || p.guest == nil {
+	if !p.awaitStart(ctx) || p.guest.Load() == nil {
 		return api.Errorf(api.Conflict, "the process does not run, so it has no terminal")
 	}
-	return p.guest.Resize(ctx, guestapi.Resize{ID: p.ID, TerminalSize: size})
+	return p.guest.Load().Resize(ctx, guestapi.Resize{ID: p.ID, TerminalSize: size})
 }

@@ -96,8 +96,8 @@ type pacer struct {
 }
 
 func (c *pacer) reached(cursor int64) {
-	if p := c.process; !c.tried && p.hasStarted() && p.guest != nil {
-		c.guest, _ = p.guest.Pace(p.ID)
+	if p := c.process; !c.tried && p.hasStarted() && p.guest.Load() != nil {
+		c.guest, _ = p.guest.Load().Pace(p.ID)
 		c.tried = true
 	}
 	if c.guest != nil && c.guest.Reached(cursor) != nil {

@@ -47,7 +47,8 @@ type Process struct {
 	onEnd   func(outlog.Ending)
 	finish  sync.Once
 	started chan struct{} // closed once guest or signals is set, if ever
-	guest   *guestclient.Client
+	start   sync.Once
+	guest   atomic.Pointer[guestclient.Client]
 	pid     atomic.Int64
 	signals chan syscall.Signal // for a command that this server hosts
 	done    chan struct{}       // closed once ending is set
@@ -111,8 +112,8 @@ func (p *Process) createLog() (*os.File, error) {
 }
 
 func (p *Process) runsIn(guest *guestclient.Client) {
-	p.guest = guest
-	close(p.started)
+	p.guest.Store(guest)
+	p.start.Do(func() { close(p.started) })
 }
 
 // Expect says how the command has ended if its guest dies without a word, or ends it along with the sandbox.

@@ -20,16 +20,16 @@ type Client struct {
 // Serve connects a command that was started for a session to its client. It returns when the command has ended and
 // the client has all of its output. If ctx ends or the client fails before that, the command is hung up.
 func (p *Process) Serve(ctx context.Context, client Client) error {
-	if !p.hasStarted() || p.guest == nil {
+	if !p.hasStarted() || p.guest.Load() == nil {
 		return guestclient.ErrGone
 	}
-	pipes, pipesErr := p.guest.Pipes(ctx, p.ID)
+	pipes, pipesErr := p.guest.Load().Pipes(ctx, p.ID)
 	if pipesErr == nil {
 		defer pipes.Close()
 		defer context.AfterFunc(ctx, func() { pipes.Close() })()
 	}
 	// Even without the pipes, since only the tether's end hangs the command up.
-	tether, err := p.guest.Tether(p.ID)
+	tether, err := p.guest.Load().Tether(p.ID)
 	if err != nil {
 		return err
 	}

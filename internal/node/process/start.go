@@ -35,8 +35,10 @@ func (p *Process) Prepare(guest *guestclient.Client, start guestapi.Start) (*Pre
 			return err
 		}
 		p.pid.Store(int64(command.PID))
-		p.runsIn(guest)
-		go p.watch(command)
+		if p.guest.Load() == nil { // or it has been suspended already
+			p.runsIn(guest)
+		}
+		go p.watch(guest, command)
 		return nil
 	}
 	cancel := func() {
@@ -89,41 +91,57 @@ func (p *Process) Began() bool {
 	return state.PID != 0
 }
 
-// Resume follows a command that an earlier server started. If its log has an ending, so has the Process on return.
+// Resume follows a command that an earlier server started, or that has been suspended.
+// If its log has an ending, so has the Process on return.
 func (p *Process) Resume(guest *guestclient.Client) {
 	if !guest.Alive() {
 		p.finishFromLog()
-		return
+	} else if p.moveTo(guest) {
+		guest.Recover(func() error { return p.rewatch(guest) })
 	}
+}
+
+// Suspend says that the command lives on in an image of its sandbox's memory, whatever becomes of its guest.
+// Call [Process.Resume] with the guest that goes on from there, or with one that has exited.
+func (p *Process) Suspend() { p.moveTo(guestclient.Exited()) }
+
+// moveTo reports false if the command has ended.
+func (p *Process) moveTo(guest *guestclient.Client) bool {
 	p.runsIn(guest)
 	state, _ := p.state() // without it, the guest tells
 	if state.Ending.Reason != "" {
 		p.Finish(state.Ending)
-		return
+		return false
 	}
-	p.pid.Store(int64(state.PID))
-	guest.Recover(p.rewatch)
+	p.pid.CompareAndSwap(0, int64(state.PID))
+	return true
 }
 
 // rewatch asks the guest to report on the command. Only a refusal or the guest's exit means that the command is over.
-func (p *Process) rewatch() error {
-	command, err := p.guest.Watch(p.ID)
+func (p *Process) rewatch(guest *guestclient.Client) error {
+	command, err := guest.Watch(p.ID)
 	if err == nil {
 		p.pid.Store(int64(command.PID))
-		go p.watch(command)
-	} else if !errors.Is(err, guestclient.ErrStalled) || !p.guest.Alive() {
-		p.finishFromLog()
+		go p.watch(guest, command)
+	} else if !errors.Is(err, guestclient.ErrStalled) || !guest.Alive() {
+		p.lose(guest)
 	}
 	return err
 }
 
-func (p *Process) watch(command *guestclient.Command) {
-	ending, err := command.Wait(p.grew)
-	if err != nil {
-		p.finishFromLog()
-		return
+func (p *Process) watch(guest *guestclient.Client, command *guestclient.Command) {
+	if ending, err := command.Wait(p.grew); err != nil {
+		p.lose(guest)
+	} else {
+		p.Finish(ending)
 	}
-	p.Finish(ending)
+}
+
+// lose ends a command of which a guest will say no more, unless it has left that guest.
+func (p *Process) lose(guest *guestclient.Client) {
+	if p.guest.Load() == guest {
+		p.finishFromLog()
+	}
 }
 
 func (p *Process) finishFromLog() {

@@ -10,8 +10,8 @@ type Pauser interface {
 
 // Paused is a sandbox that stands still.
 type Paused interface {
-	// Save writes an image of at most maxBytes, and returns its size. It syncs nothing.
-	Save(ctx context.Context, to MemoryImage, maxBytes int64) (int64, error)
+	// Save writes an image of at most maxBytes. It syncs nothing.
+	Save(ctx context.Context, to MemoryImage, maxBytes int64) error
 	Close() error
 }
 

@@ -43,12 +43,16 @@ type Request struct {
 	PreferVolume bool
 	// From, if set, is a stopped sandbox whose files it is to go on with. Call [Sandbox.TakeFolder] once it is ready.
 	From *Sandbox
+	// Memory, if set, has the processes that it is to go on with. A [runtime.MemoryError] says that it cannot.
+	Memory *Memory
 }
 
 // Create returns a sandbox in which nothing has run. Call [Sandbox.Close] afterwards.
 func (m *Manager) Create(ctx context.Context, r Request) (*Sandbox, error) {
 	s, err := m.take(ctx, r)
-	if err != nil {
+	if lost, ok := errors.AsType[*runtime.MemoryError](err); ok {
+		return nil, lost
+	} else if err != nil {
 		return nil, cmp.Or[error](refusalIn(err), &LaunchError{err})
 	}
 	if r.From == nil {
@@ -75,30 +79,43 @@ type LaunchError struct{ Cause error }
 func (e *LaunchError) Error() string { return e.Cause.Error() }
 func (e *LaunchError) Unwrap() error { return e.Cause }
 
-func (m *Manager) take(ctx context.Context, r Request) (*Sandbox, error) {
+func (m *Manager) take(ctx context.Context, r Request) (_ *Sandbox, err error) {
+	if r.Memory != nil {
+		if r.Spec.Image, err = r.Spec.Image.WithKeptPrograms(r.Memory.Folder); err != nil {
+			return nil, err
+		}
+	}
 	if r.From != nil {
 		return m.restart(ctx, r.From, r)
-	} else if r.Spec.Image.Building { // which no other sandbox will have
-		return m.pool.limit(ctx, func() (*Sandbox, error) { return m.launch(r.Spec) })
 	}
-	plain := poolRequest{Spec: r.Spec, Project: r.Project, Standard: r.Standard}
 	size := int64(r.Spec.DiskMB) << 20
 	if r.PreferVolume && m.Monitor.CanSpareVolume(size) {
 		// The launch checks again, since other calls may be taking volumes too.
-		bounded := plain
-		bounded.Volume = true
-		bounded.LeaveFree = m.Monitor.Disk + size
-		if s, err := m.pool.take(ctx, bounded); !errors.Is(err, disk.ErrNoRoom) {
+		bounded := r
+		bounded.Spec.Volume = true
+		bounded.Spec.LeaveFree = m.Monitor.Disk + size
+		if s, err := m.takeNew(ctx, bounded); !errors.Is(err, disk.ErrNoRoom) {
 			return s, err
 		}
 	}
-	return m.pool.take(ctx, plain)
+	return m.takeNew(ctx, r)
+}
+
+func (m *Manager) takeNew(ctx context.Context, r Request) (*Sandbox, error) {
+	if r.Spec.Image.Building || r.Memory != nil { // which no spare can be
+		return m.pool.limit(ctx, func() (*Sandbox, error) { return m.launchFor(r) })
+	}
+	return m.pool.take(ctx, poolRequest{Spec: r.Spec, Project: r.Project, Standard: r.Standard})
 }
 
 func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 	// Mounting them only now lets one pool of spares serve every workspace.
 	folders := s.foldersOf(r.Claim)
-	if err := s.mount(ctx, folders); err != nil {
+	err := s.prepareFor(ctx, folders)
+	if err == nil && r.Memory == nil {
+		err = s.mount(folders)
+	}
+	if err != nil {
 		return cmp.Or(refusalIn(err), err)
 	}
 	s.watchDisk(r.Spec.DiskMB, folders)
@@ -121,6 +138,11 @@ func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 		s.Link = s.manager.Network.Reopen(ctx, s.forLink(r.Claim), r.Controller)
 	}
 	s.OnClose(s.Link.Close)
+	if r.Memory != nil {
+		if err := s.Link.Inherit(r.Memory.StandIns); err != nil {
+			return err
+		}
+	}
 	return s.Link.SetNetwork(ctx, r.Reach, nil)
 }
 

@@ -30,9 +30,13 @@ func (s *Sandbox) foldersOf(c Claim) []Workspace {
 	return folders
 }
 
-// mount takes the result of [Sandbox.foldersOf].
-func (s *Sandbox) mount(ctx context.Context, folders []Workspace) error {
-	if slices.ContainsFunc(folders, func(w Workspace) bool { return w.Foreign && !w.ReadOnly }) {
+func writesToHost(folders []Workspace) bool {
+	return slices.ContainsFunc(folders, func(w Workspace) bool { return w.Foreign && !w.ReadOnly })
+}
+
+// prepareFor gives the guest what it must have for some folders, before any command runs.
+func (s *Sandbox) prepareFor(ctx context.Context, folders []Workspace) error {
+	if writesToHost(folders) {
 		filter, err := seccomp.SetIDFilter()
 		if err != nil {
 			return err
@@ -41,14 +45,21 @@ func (s *Sandbox) mount(ctx context.Context, folders []Workspace) error {
 			return err
 		}
 	}
-	for i, folder := range folders {
-		if i > 0 && folder.At == folders[i-1].At {
-			return image.RefusePlace(folder.At, "another is mounted there")
-		}
+	for _, folder := range folders {
 		if folder.Keep != nil {
 			if err := s.Guest.KeepSockets(ctx, "folder:"+folder.At, []*os.File{folder.Keep}); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// mount takes the result of [Sandbox.foldersOf].
+func (s *Sandbox) mount(folders []Workspace) error {
+	for i, folder := range folders {
+		if i > 0 && folder.At == folders[i-1].At {
+			return image.RefusePlace(folder.At, "another is mounted there")
 		}
 		if err := s.instance.Mount(folder.Folder); err != nil {
 			return err

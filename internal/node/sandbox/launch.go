@@ -25,12 +25,16 @@ func (m *Manager) Try(spec runtime.Spec, use func(*Sandbox) error) error {
 
 // launch starts a sandbox, and returns when its guest answers.
 func (m *Manager) launch(spec runtime.Spec) (*Sandbox, error) {
-	s := m.newSandbox(strings.ToLower(rand.Text()[:16]), spec)
+	return m.launchFor(Request{Spec: spec})
+}
+
+func (m *Manager) launchFor(r Request) (*Sandbox, error) {
+	s := m.newSandbox(strings.ToLower(rand.Text()[:16]), r.Spec)
 	if err := os.Mkdir(s.folder, 0o700); err != nil {
 		return nil, err
 	}
-	if err := s.start(spec); err != nil {
-		return nil, errors.Join(s.explainStart(err), s.destroy())
+	if err := s.startFor(r); err != nil {
+		return nil, errors.Join(err, s.destroy())
 	}
 	return s, nil
 }
@@ -48,21 +52,32 @@ func (m *Manager) newSandbox(name string, spec runtime.Spec) *Sandbox {
 	}
 }
 
-func (s *Sandbox) explainStart(err error) error {
+func (s *Sandbox) startFor(r Request) (err error) {
+	if r.Memory == nil {
+		err = s.start(r.Spec, runtime.Launch{})
+	} else {
+		err = s.restore(r)
+	}
 	if failure, ok := errors.AsType[*runtime.StartError](err); ok {
 		failure.Output = strings.TrimSpace(s.Output())
 	}
 	return err
 }
 
-func (s *Sandbox) start(spec runtime.Spec) error {
+// start completes a launch, and carries it out.
+func (s *Sandbox) start(spec runtime.Spec, launch runtime.Launch) (err error) {
 	saved := savedState{
-		Protocol: guestapi.Version,
+		Protocol: s.Guest.Version(),
 		Image:    filepath.Base(spec.Image.Folder),
 		Layers:   spec.Image.Needs,
 		IDs:      spec.IDs.String(),
 		Work:     s.work,
 		Runtime:  s.instance.State(),
+	}
+	if s.Features().Memory {
+		if saved.Programs, err = filepath.Rel(string(s.manager.State), spec.Image.Programs()); err != nil {
+			return err
+		}
 	}
 	if err := saved.write(s.folder, s.adopted); err != nil {
 		return err
@@ -76,16 +91,19 @@ func (s *Sandbox) start(spec runtime.Spec) error {
 	if _, err := log.WriteString("\n"); err != nil {
 		return err
 	}
-	listener, err := guestclient.Listen(s.folder)
-	if err != nil {
+	launch.Log = log
+	if launch.Listener, err = guestclient.Listen(s.folder); err != nil {
 		return err
 	}
-	greet := func(limits guestapi.Limits, files []*os.File) error {
-		greeting := guestapi.Attach{Env: spec.Image.Env, User: spec.Image.User, Limits: &limits, Sudo: spec.Image.Sudo}
+	launch.Greet = func(limits guestapi.Limits, files []*os.File) error {
+		greeting := guestapi.Attach{Limits: &limits}
+		if launch.From == nil { // or the guest has these already
+			greeting.Env, greeting.User, greeting.Sudo = spec.Image.Env, spec.Image.User, spec.Image.Sudo
+		}
 		if err := s.Guest.Greet(context.Background(), greeting, files); err != nil {
 			return &runtime.StartError{Cause: err}
 		}
 		return nil
 	}
-	return s.instance.Start(runtime.Launch{Listener: listener, Log: log, Greet: greet})
+	return s.instance.Start(launch)
 }

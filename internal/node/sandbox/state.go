@@ -23,6 +23,8 @@ type savedState struct {
 	// Image names the folder of the host image, and Layers the unpacked image and the snapshot, that it runs on.
 	Image  string   `json:"image"`
 	Layers []string `json:"layers,omitempty"`
+	// Programs is the folder with its guest, within the state folder, if its memory can be saved.
+	Programs string `json:"programs,omitempty"`
 	// IDs names the range of host ids that its files have.
 	IDs string `json:"ids"`
 	// Work is where /work leads, if it is a link.

@@ -60,8 +60,8 @@ func (m *Manager) restart(ctx context.Context, stopped *Sandbox, r Request) (*Sa
 	return m.pool.limit(ctx, func() (*Sandbox, error) {
 		s := m.newSandbox(stopped.Name, r.Spec)
 		s.adopted = true
-		if err := s.start(r.Spec); err != nil {
-			return nil, errors.Join(s.explainStart(err), s.instance.Stop())
+		if err := s.startFor(r); err != nil {
+			return nil, errors.Join(err, s.instance.Stop())
 		}
 		return s, nil
 	})

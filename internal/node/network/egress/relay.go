@@ -25,7 +25,8 @@ import (
 const MaxConnections = 512
 
 const (
-	namesFile = "names"
+	// NamesFile has the names that a sandbox has resolved, in its folder.
+	NamesFile = "names"
 	// A command may exit as soon as the kernel has taken its bytes. This is how long they then have to be delivered.
 	deliverGrace = 5 * time.Second
 )
@@ -83,7 +84,7 @@ func Open(connections, queries *os.File, folder string, keeper Keeper, serverPor
 		places:      make(chan struct{}, MaxConnections),
 		open:        map[*Connection]context.CancelCauseFunc{},
 	}
-	if r.names, err = loadNames(filepath.Join(folder, namesFile)); err != nil {
+	if r.names, err = loadNames(filepath.Join(folder, NamesFile)); err != nil {
 		return nil, err
 	}
 	listener, err := Socket[*net.TCPListener](net.FileListener(connections))

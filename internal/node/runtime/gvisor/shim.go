@@ -68,22 +68,17 @@ func (i *instance) Pause(ctx context.Context) (runtime.Paused, error) {
 	return shim, nil
 }
 
-func (c *shimConn) Save(ctx context.Context, to runtime.MemoryImage, maxBytes int64) (size int64, err error) {
+func (c *shimConn) Save(ctx context.Context, to runtime.MemoryImage, maxBytes int64) error {
 	files, err := openImage(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	defer guestapi.CloseAll(files)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	err = c.call(ctx, gvisorapi.Request{Save: &gvisorapi.Image{Key: to.Key, MaxBytes: maxBytes}}, imageTimeout, files...)
 	if why, refused := errors.AsType[refusal](err); refused {
-		return 0, &runtime.MemoryError{Why: string(why)}
+		return &runtime.MemoryError{Why: string(why)}
 	}
-	for _, file := range files {
-		if info, statErr := file.Stat(); statErr == nil {
-			size += info.Size()
-		}
-	}
-	return size, err
+	return err
 }
 
 func (c *shimConn) restore(ctx context.Context, from runtime.MemoryImage) error {
