@@ -39,6 +39,7 @@ func (s *server) backUp(t *testing.T) []byte {
 func (s *server) restoreAs(t *testing.T, m mode, archive []byte, flags ...string) (*server, string) {
 	t.Helper()
 	to := newServer(t, m, append([]string{"--spares", "0"}, flags...)...)
+	to.findsGVisor = s.findsGVisor
 	restore := to.cli(append([]string{"restore", "-", "--keep-tokens"}, flags...)...)
 	restore.Stdin = bytes.NewReader(archive)
 	result := finish(t, restore)
