@@ -60,7 +60,7 @@ func (b box) theOne(t *testing.T, cmd string) proc {
 	t.Helper()
 	found := slices.DeleteFunc(b.processList(t), func(p api.Process) bool { return !p.Running || p.Cmd != cmd })
 	if len(found) != 1 {
-		t.Fatalf("%d processes run %q: %+v", len(found), cmd, b.processList(t))
+		t.Fatalf("%d processes run %q: %+v\n%s", len(found), cmd, b.processList(t), b.sandbox.Note)
 	}
 	return b.process(found[0].ProcessID)
 }
@@ -105,8 +105,8 @@ func (b box) goesOn(t *testing.T) {
 	_, link := b.link(t, 8000)
 	equal(t, "the server", b.visit(t, link.Host, link.RequestURI(), "Authorization", "Bearer "+b.Token).body, "1")
 	b.theOne(t, shell).typeAndAwait(t, "echo $kept-$(stty size | tr ' ' x)\n", "shell-24x80")
-	equal(t, "the variable", b.py(t, "kept"), "'cell'")
-	equal(t, "shared memory and a daemon", b.sh(t, "cat /dev/shm/kept; echo hi >pipe; until [ -s piped ]; do sleep .01; done"), "shared\n")
+	equal(t, "the variable", b.py(t, "kept"), "cell")
+	equal(t, "shared memory and a daemon", b.sh(t, "cat /dev/shm/kept; timeout 60 sh -c 'echo hi >pipe; until [ -s piped ]; do sleep .01; done'"), "shared\n")
 	must(p.send(t, api.Input{Close: true}))(t)
 	equal(t, "its end", p.wait(t).Outcome, exited(0))
 }
@@ -184,11 +184,15 @@ func TestForkWithMemoryOfADraftKeepsItsOpenFiles(t *testing.T) {
 func TestCopyKeepsDeletedFilesAndGetsItsOwnLimits(t *testing.T) {
 	eachGVisorProject(t, func(t *testing.T, s *server) {
 		const reader = `echo gone >file; exec 3<file; cp /usr/bin/cat .; rm file; (sleep .2; rm cat; echo ready) & ./cat; cat <&3`
-		b := s.inGVisor(t, api.CreateSandboxRequest{Resources: api.Resources{MemoryMB: 3000, CPUCount: 1}})
+		b := s.inGVisor(t, api.CreateSandboxRequest{Resources: api.Resources{MemoryMB: 3000}})
 		b.startWithStdin(t, reader).await(t, "ready")
 		snapshot := b.snapshotWithMemory(t)
-		for _, asked := range []api.Resources{{}, {MemoryMB: 512, CPUCount: 2}} {
-			copied := s.rent(t, api.CreateSandboxRequest{Image: snapshot, Resources: asked})
+		smaller := api.Resources{MemoryMB: 512}
+		if slices.Contains(b.sandbox.Enforced, api.LimitCPU) {
+			smaller.CPUCount = 1
+		}
+		for _, asked := range []api.Resources{{}, smaller} {
+			copied := s.rent(t, api.CreateSandboxRequest{SnapshotID: snapshot, Resources: asked})
 			equal(t, "its memory", copied.sandbox.MemoryMB, cmp.Or(asked.MemoryMB, 3000))
 			p := copied.theOne(t, reader)
 			must(p.send(t, api.Input{Data: "still\n", Close: true}))(t)

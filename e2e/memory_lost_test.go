@@ -33,8 +33,7 @@ func TestSandboxWithADamagedImageComesBackWithItsFiles(t *testing.T) {
 			b.hibernate(t)
 			damage(s.images(t)[0])
 			note := b.resume(t).Note
-			t.Log(name, note)
-			contains(t, note, "its memory is lost")
+			contains(t, note, "its memory is lost: its image is")
 			contains(t, note, p.ProcessID)
 			equal(t, name+": the process", p.wait(t).Reason, api.ReasonLost)
 			equal(t, name+": the files", b.sh(t, "cat file"), name+"\n")
@@ -46,7 +45,7 @@ func TestSandboxWithADamagedImageComesBackWithItsFiles(t *testing.T) {
 		damages["pages"](s.images(t)[0])
 		copied := s.from(t, snapshot)
 		contains(t, copied.sandbox.Note, "its processes are lost")
-		equal(t, "the copy", []any{copied.sh(t, "ls"), len(copied.processList(t))}, []any{"file\n", 0})
+		equal(t, "the copy", []any{len(copied.processList(t)), copied.sh(t, "ls")}, []any{0, "file\n"})
 		contains(t, must(b.tryRollback(t, snapshot))(t).Note, "its memory is lost")
 		equal(t, "after a rollback", b.sh(t, "ls; pgrep sleep || true"), "file\n")
 	})
@@ -72,7 +71,7 @@ func TestProcessesAreLostIfAProgramOfTheirsHasChanged(t *testing.T) {
 
 		b.hibernate(t)
 		install("/usr/bin/tac")
-		contains(t, b.resume(t).Note, `"/work/program", which a process had loaded, has changed`)
+		contains(t, b.resume(t).Note, `/program", which a process had loaded, has changed`)
 		equal(t, "the process", p.wait(t).Reason, api.ReasonLost)
 
 		// One that has changed already could not be restored, so the sandbox stays in memory.
@@ -92,7 +91,7 @@ func TestMemorySnapshotGivesBubblewrapItsFiles(t *testing.T) {
 	s := sharedGVisorServer(t, ownMode()).newProject(t, allGrants...)
 	b := s.inGVisor(t, api.CreateSandboxRequest{})
 	b.startWithStdin(t, adder).add(t, 5, 5)
-	copied := s.rent(t, api.CreateSandboxRequest{Image: b.snapshotWithMemory(t), Isolation: api.IsolationBubblewrap})
+	copied := s.rent(t, api.CreateSandboxRequest{SnapshotID: b.snapshotWithMemory(t), Isolation: api.IsolationBubblewrap})
 	contains(t, copied.sandbox.Note, "they need isolation: gvisor")
 	equal(t, "its files", copied.sh(t, "cat sums"), "5\n")
 }

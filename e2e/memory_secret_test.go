@@ -40,7 +40,7 @@ func TestMemoryImageIsEncryptedAndEachCopyUsesItsSecrets(t *testing.T) {
 			lacks(t, p.obey(t, `echo "$S"`), value)
 			equal(t, "the trail", len(s.events(t, api.EventFilter{Kind: api.KindSecretUse, SandboxID: copied.SandboxID})), 1)
 		}
-		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{Image: snapshot})), api.QuotaExceeded, "secrets")
+		refused(t, errorOf(s.CreateSandbox(t.Context(), api.CreateSandboxRequest{SnapshotID: snapshot})), api.QuotaExceeded, "secrets")
 
 		s.grant(t, api.GrantSecrets, api.SetGrantRequest{})
 		must(s.admin(t).DeleteSecret(t.Context(), s.inSecret("a/b")))(t)

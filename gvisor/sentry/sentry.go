@@ -1,4 +1,4 @@
-// Package sentry is gVisor's kernel, with what Sublet adds to its system calls so that a sandbox keeps to its limits.
+// Package sentry is gVisor's kernel, with what Sublet adds to its system calls for limits and for pauses.
 package sentry
 
 import (
@@ -58,6 +58,8 @@ var amendments = map[string]func(kernel.SyscallFn) kernel.SyscallFn{
 	"getrandom": shortened(1),
 
 	"copy_file_range": shortened(4),
+
+	"open": restartable, "openat": restartable, "openat2": restartable, "creat": restartable,
 
 	"readv":    oneByOne(reading, noOffset),
 	"writev":   oneByOne(writing, noOffset),

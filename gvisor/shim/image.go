@@ -25,6 +25,8 @@ import (
 
 const needsFile = "needs"
 
+var errDamaged = errors.New("its image is damaged")
+
 // Pages are read and written in pieces of this many bytes, ranges and at once.
 const pieceBytes, pieceRanges, piecesAtOnce = 4 << 20, 1024, 4
 
@@ -34,6 +36,8 @@ type image struct {
 	gvisorapi.Image
 	files   []*os.File
 	written atomic.Int64
+	// damaged says that a read has failed, which the Sentry reports in ways of its own, if it survives that.
+	damaged atomic.Bool
 }
 
 func newImage(of gvisorapi.Image, files []*os.File) (*image, error) {
@@ -84,10 +88,24 @@ func (m *image) reader(name string) (*io.SectionReader, error) {
 	}
 	size, err := sio.DecryptedSize(uint64(info.Size()))
 	if err != nil {
+		m.damaged.Store(true)
 		return nil, err
 	}
 	plain, err := sio.DecryptReaderAt(file, cipher)
-	return io.NewSectionReader(plain, 0, int64(size)), err
+	return io.NewSectionReader(watchedFile{plain, m}, 0, int64(size)), err
+}
+
+type watchedFile struct {
+	plain io.ReaderAt
+	image *image
+}
+
+func (w watchedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := w.plain.ReadAt(p, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.image.damaged.Store(true)
+	}
+	return n, err
 }
 
 // OpenWrite implements [stateipc.AsyncFileServerImpl].
@@ -174,13 +192,19 @@ func (k *kernel) restore(of gvisorapi.Image, files []*os.File) error {
 		err = json.NewDecoder(reader).Decode(&needed)
 	}
 	if err != nil {
-		return fmt.Errorf("the image is damaged (%w)", err)
+		return errDamaged
 	}
 	if err := k.check(needed); err != nil {
 		return err
 	}
-	return m.serve(func(payload urpc.FilePayload) error {
+	err = m.serve(func(payload urpc.FilePayload) error {
 		options := &sentryapi.RestoreOpts{FilePayload: payload, UseCheckpointGofer: true}
 		return k.call(sentryapi.ContMgrRestore, options, &sentryapi.RestoreReply{})
 	})
+	if m.damaged.Load() {
+		return errDamaged
+	} else if err != nil {
+		return fmt.Errorf("gVisor cannot restore its image: %w", err)
+	}
+	return nil
 }

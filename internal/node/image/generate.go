@@ -176,7 +176,8 @@ func copyPublic(from, to string) error {
 		case mode.IsDir():
 			return os.Mkdir(target, 0o755)
 		case mode.IsRegular() && mode&0o004 != 0:
-			return copyFile(path, target, mode.Perm())
+			// By its time, a memory image knows a file that a process has mapped, even after the next start.
+			return errors.Join(copyFile(path, target, mode.Perm()), os.Chtimes(target, info.ModTime(), info.ModTime()))
 		}
 		return nil
 	})
