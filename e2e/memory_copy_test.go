@@ -117,7 +117,8 @@ func TestForksWithMemoryGoOnEachByItself(t *testing.T) {
 		b.setGoing(t)
 		waiting := make(chan api.ExecResult)
 		go func() {
-			result, _ := b.try(t, script("touch began; until [ -e go ]; do sleep .02; done; echo done")) // the result says
+			waiter := api.Command{Cmd: "mkfifo go; touch began; cat go"}
+			result, _ := b.try(t, api.ExecRequest{Command: waiter, TimeoutS: 600}) // the result says
 			waiting <- result
 		}()
 		b.sh(t, "until [ -e began ]; do sleep .01; done")
@@ -127,7 +128,7 @@ func TestForksWithMemoryGoOnEachByItself(t *testing.T) {
 		for _, each := range append(forks, forks[0].forkWithMemory(t), b) {
 			ids[each.theOne(t, adder).ProcessID] = true
 			each.goesOn(t)
-			each.sh(t, "touch go")
+			each.sh(t, "echo done >go")
 		}
 		equal(t, "ids of the one process", len(ids), 4)
 		equal(t, "a call that was under way", (<-waiting).Stdout, "done\n")
