@@ -3,7 +3,6 @@ package guest
 import (
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/sublet-sh/sublet/api"
@@ -16,9 +15,6 @@ var fileSuffixes = []string{"", ".results"}
 
 // maxOpenLogs keeps their ids within a reply. Past it, what commands have left running loses its output in a restore.
 const maxOpenLogs = 1500
-
-// copies counts how often the sandbox has gone on from an image that others may go on from too.
-var copies atomic.Int64
 
 // nameFiles lets a command's files be bound again after a restore.
 func nameFiles(id string, files []serverFile) {
@@ -85,7 +81,9 @@ func (g *guest) rebind(r *guestapi.Rebind, files []serverFile) {
 
 func (g *guest) resume(r *guestapi.Resume) error {
 	if r.Copy {
-		copies.Add(1)
+		if err := g.noteCopy(); err != nil {
+			return err
+		}
 	}
 	select {
 	case g.bridged.resumed <- struct{}{}:
