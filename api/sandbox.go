@@ -128,7 +128,7 @@ type ExtendSandboxRequest struct {
 // PauseSandboxRequest pauses a sandbox.
 type PauseSandboxRequest struct {
 	InSandbox
-	Keep Keep `json:"keep,omitempty" default:"memory" enum:"memory,files" brief:"memory freezes processes. files ends them, and frees the slot." jsonschema:"memory freezes its processes. files ends them, and frees its slot and memory."`
+	Keep Keep `json:"keep,omitempty" default:"memory" enum:"memory,files" brief:"memory freezes processes. files ends them, and frees the slot." jsonschema:"memory freezes its processes, or with features.memory_snapshot writes them to disk. files ends them, and frees its slot and memory."`
 }
 
 // ResumeSandboxRequest lets a paused sandbox run again.

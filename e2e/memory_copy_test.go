@@ -225,3 +225,8 @@ func TestMemoryImageGoesWithItsLastUser(t *testing.T) {
 		s.awaitImages(t, 0)
 	})
 }
+
+func TestE2BPausesAndCopiesWithMemory(t *testing.T) {
+	t.Parallel()
+	driveE2B(t, sharedGVisorServer(t, ownMode()).newProject(t, allGrants...), "gvisor/memory")
+}

@@ -186,7 +186,7 @@ func (a *app) sandboxExtend() *cobra.Command {
 func (a *app) sandboxPause() *cobra.Command {
 	var request api.PauseSandboxRequest
 	command := &cobra.Command{
-		Use: "pause SANDBOX", Short: "Stop a sandbox's lease, and freeze or end its processes", Args: takes(1, 1),
+		Use: "pause SANDBOX", Short: "Stop a sandbox's lease, and freeze, save or end its processes", Args: takes(1, 1),
 		RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
 			request.SandboxID = args[0]
 			return a.printSandbox(s.PauseSandboxWith(ctx, request))
