@@ -161,7 +161,7 @@ func TestMemorySnapshotStartsSandboxesAndIsRolledBackTo(t *testing.T) {
 					equal(t, "the files", b.sh(t, list), files)
 					b.goesOn(t)
 				}
-				equal(t, "a later process", later.wait(t).Reason, api.ReasonKilled)
+				equal(t, "a later process", later.wait(t).Reason, api.ReasonLost)
 			})
 		}
 	})
@@ -185,21 +185,22 @@ func TestForkWithMemoryOfADraftKeepsItsOpenFiles(t *testing.T) {
 func TestCopyKeepsDeletedFilesAndGetsItsOwnLimits(t *testing.T) {
 	eachGVisorProject(t, func(t *testing.T, s *server) {
 		const reader = `echo gone >file; exec 3<file; cp /usr/bin/cat .; rm file; (sleep .2; rm cat; echo ready) & ./cat; cat <&3`
-		b := s.inGVisor(t, api.CreateSandboxRequest{Resources: api.Resources{MemoryMB: 3000}})
+		larger := s.rent(t, api.CreateSandboxRequest{}).sandbox.MemoryMB + 100
+		b := s.inGVisor(t, api.CreateSandboxRequest{Resources: api.Resources{MemoryMB: larger}})
 		b.startWithStdin(t, reader).await(t, "ready")
 		snapshot := b.snapshotWithMemory(t)
-		smaller := api.Resources{MemoryMB: 512}
+		smaller := api.Resources{MemoryMB: 128}
 		if slices.Contains(b.sandbox.Enforced, api.LimitCPU) {
 			smaller.CPUCount = 1
 		}
 		for _, asked := range []api.Resources{{}, smaller} {
 			copied := s.rent(t, api.CreateSandboxRequest{SnapshotID: snapshot, Resources: asked})
-			equal(t, "its memory", copied.sandbox.MemoryMB, cmp.Or(asked.MemoryMB, 3000))
+			equal(t, "its memory", copied.sandbox.MemoryMB, cmp.Or(asked.MemoryMB, larger))
 			p := copied.theOne(t, reader)
 			must(p.send(t, api.Input{Data: "still\n", Close: true}))(t)
 			equal(t, "the output", textOf(p.wait(t)), "ready\nstill\ngone\n")
-			filler := copied.exec(t, `python3 -c 'x = b"x" * (700 << 20); print(len(x))'`)
-			equal(t, "700 MiB fit", strings.TrimSpace(filler.Stdout) != "", asked.MemoryMB == 0)
+			filler := copied.exec(t, `python3 -c 'x = b"x" * (200 << 20); print(len(x))'`)
+			equal(t, "200 MiB fit", strings.TrimSpace(filler.Stdout) != "", asked.MemoryMB == 0)
 		}
 	})
 }

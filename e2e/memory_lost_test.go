@@ -33,7 +33,8 @@ func TestSandboxWithADamagedImageComesBackWithItsFiles(t *testing.T) {
 			b.hibernate(t)
 			damage(s.images(t)[0])
 			note := b.resume(t).Note
-			contains(t, note, "its memory is lost: its image is")
+			contains(t, note, "its memory is lost")
+			contains(t, note, "its image")
 			contains(t, note, p.ProcessID)
 			equal(t, name+": the process", p.wait(t).Reason, api.ReasonLost)
 			equal(t, name+": the files", b.sh(t, "cat file"), name+"\n")

@@ -102,7 +102,8 @@ func (k *kernel) check(n needs) error {
 	case !slices.Equal(n.Processor, processor()):
 		return errors.New("it was saved on another kind of processor")
 	}
-	root, err := os.Open(fmt.Sprintf("/proc/%d/root", k.container.GoferPid.Load()))
+	// A gofer that has just started may not have made that folder its root yet. This path leads there either way.
+	root, err := os.Open(fmt.Sprintf("/proc/%d/root/..%s", k.container.GoferPid.Load(), gvisorapi.MountsRoot))
 	if err != nil {
 		return err
 	}
