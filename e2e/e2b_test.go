@@ -108,7 +108,7 @@ func driveE2B(t *testing.T, s *server, name string, env ...string) {
 	tests := node.command(t, "--test-reporter=tap", "--test-force-exit", "e2b/"+name+".test.js")
 	tests.Env = append(tests.Environ(),
 		"E2B_API_URL="+s.url+"/e2b", "E2B_SANDBOX_URL="+s.url, "E2B_API_KEY="+s.Token,
-		"E2B_VOLUME_API_URL="+s.url, "IDS="+string(s.mode),
+		"E2B_VOLUME_API_URL="+s.url, "IDS="+string(s.mode), "ISOLATION="+*isolation,
 		"PROJECT="+s.project.ProjectID, "ADMIN_TOKEN="+s.admin(t).Token, "STRANGER_TOKEN="+s.newProject(t, allGrants...).Token,
 		"REPOSITORY="+depot.url+"/repository.git", "REPOSITORY_PASSWORD="+password,
 		"MIRRORS="+mirror.url+" "+otherMirror.url,

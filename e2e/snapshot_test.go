@@ -28,6 +28,7 @@ func TestSnapshotKeepsFilesExactly(t *testing.T) {
 		b := s.rent(t, api.CreateSandboxRequest{})
 		b.sh(t, `mkdir -p a/b closed; echo text >a/b/file; chmod 4751 a/b/file; ln a/b/file twin; ln -s /nowhere dangling; mkfifo pipe; touch -d 2001-02-03 a/b
 			truncate -s 5G sparse; echo end >>sparse; echo home >~/.profile; echo tmp >/tmp/x; chmod 0 closed; touch $'odd\n\xff'; chmod 750 .`)
+		b.sh(t, byKernel("true", "rm pipe")) // gVisor keeps a FIFO in its memory, and not among the files
 		list := `find . ~ /tmp -printf '%p %y %m %U:%G %n %l\n' 2>/dev/null | sort | cat -v; stat -c %y a/b; cat twin ~/.profile /tmp/x; tail -c4 sparse`
 		if b.sandbox.Features.RootUser {
 			b.sh(t, "sudo install -o 33 -g 34 -m 640 /dev/null other")

@@ -77,11 +77,11 @@ const listing = `find . -mindepth 1 | sort | while read -r name; do echo "$name"
 func (b box) awaitUploads(t *testing.T) {
 	t.Helper()
 	eventually(t, "the uploads' content is freed", func() bool {
-		return !slices.ContainsFunc(b.guests(), func(guest int) bool {
+		return !slices.ContainsFunc(byKernel(b.guests(), b.sentries()), func(guest int) bool {
 			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", guest))
 			return slices.ContainsFunc(descriptors, func(descriptor string) bool {
 				name, _ := os.Readlink(descriptor)
-				return strings.HasSuffix(name, " (deleted)") && strings.HasPrefix(name, "/work/")
+				return strings.HasSuffix(name, " (deleted)") && strings.Contains(name, "/work/")
 			})
 		})
 	})
@@ -167,7 +167,7 @@ func TestArchiveThatIsBeingPutInPlaceAtTheEndIsUndone(t *testing.T) {
 	testenv.NeedRoot(t)
 	t.Parallel()
 	s := startServer(t, asRoot, "--spares", "0")
-	const files = 30_000
+	files := byKernel(30_000, 6000) // each takes gVisor longer
 	b := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
 	b.sh(t, fmt.Sprintf("seq %d | xargs touch", files))
 	var headers []tar.Header

@@ -50,6 +50,7 @@ var amendments = map[string]func(kernel.SyscallFn) kernel.SyscallFn{
 	"prctl":     withMemoryLimit,
 	"sysinfo":   withoutCachedFiles,
 	"mmap":      withoutPopulating,
+	"getcwd":    withLongPaths,
 	"fallocate": paced,
 	"read":      inSteps(noOffset),
 	"write":     inSteps(noOffset),

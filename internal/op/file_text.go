@@ -40,8 +40,22 @@ func editFile(ctx context.Context, c *Call, r api.EditFileRequest) (api.Edited, 
 		if err := c.Monitor.AdmitWrite(s); err != nil && grows {
 			return api.Edited{}, err
 		}
+		done, err := c.takeTurnToEdit(ctx, r.SandboxID)
+		if err != nil {
+			return api.Edited{}, err
+		}
+		defer done()
 		return s.Guest.EditFile(ctx, r.AtPath, edits)
 	})
+}
+
+// takeTurnToEdit stands in for the guests' locks on files, which under gVisor no other sandbox sees.
+func (c *Call) takeTurnToEdit(ctx context.Context, sandboxID string) (done func(), err error) {
+	record, _ := c.Sandboxes.Live(sandboxID)
+	if record.Isolation != api.IsolationGVisor || record.Workspace == "" && len(record.Mounts) == 0 {
+		return func() {}, nil
+	}
+	return c.edits.Lock(ctx, c.Project, "")
 }
 
 // editsOf returns a request's edits, in whichever form it has them.

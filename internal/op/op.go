@@ -15,6 +15,7 @@ import (
 
 	"github.com/sublet-sh/sublet/api"
 	"github.com/sublet-sh/sublet/internal/control/admin"
+	"github.com/sublet-sh/sublet/internal/control/admission"
 	"github.com/sublet-sh/sublet/internal/control/audit"
 	"github.com/sublet-sh/sublet/internal/control/backup"
 	"github.com/sublet-sh/sublet/internal/control/provision"
@@ -68,6 +69,8 @@ type Services struct {
 
 	load        load
 	cancellable cancellable
+	// edits has the turns of [Call.takeTurnToEdit].
+	edits admission.Turns
 }
 
 // Metrics counts calls, and reports the server's figures to Prometheus.

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/diagnose"
 	"github.com/sublet-sh/sublet/internal/op"
@@ -113,6 +114,10 @@ func (s *server) start(ctx context.Context) (err error) {
 		}
 	}
 	s.sandboxes.DiscardOrphans()
-	s.sandboxes.Warm(s.spec())
+	first := s.spec()
+	if usual, err := all.Provisioner.Spec(ctx, project.Default); err == nil && all.Provisioner.CheckIsolation(usual.Isolation) == nil {
+		first.Isolation = usual.Isolation
+	}
+	s.sandboxes.Warm(first)
 	return s.services.Workspaces.DropTemporary(ctx)
 }

@@ -90,7 +90,10 @@ test('no link leads out of a volume', async (t) => {
   await sh(sandbox, 'cd /data; echo in > file; ln -s file inner; ln -s /etc absolute; ln -s ../tmp up; mkfifo pipe')
   assert.equal(await volume.readFile('/inner'), 'in\n')
   const { type, target } = await volume.getInfo('/absolute')
-  assert.deepEqual([type, target, (await volume.getInfo('/pipe')).type], ['symlink', '/etc', 'unknown'])
+  assert.deepEqual([type, target], ['symlink', '/etc'])
+  // gVisor keeps a FIFO in its memory, and not among the files.
+  const hasPipe = process.env.ISOLATION !== 'gvisor'
+  if (hasPipe) assert.equal((await volume.getInfo('/pipe')).type, 'unknown')
   for (const call of [
     () => volume.readFile('/absolute/passwd'),
     () => volume.list('/absolute'),
@@ -102,7 +105,7 @@ test('no link leads out of a volume', async (t) => {
     await fails(call(), VolumeError, /400.*link/)
   }
   await fails(volume.readFile('/../etc/passwd'), VolumeError, /400.*outside/)
-  await fails(volume.readFile('/pipe'), VolumeError, /400.*pipe/)
+  if (hasPipe) await fails(volume.readFile('/pipe'), VolumeError, /400.*pipe/)
   await volume.remove('/absolute')
   assert.equal(await sh(sandbox, 'ls /data'), 'file\ninner\npipe\nup\n')
 })

@@ -38,6 +38,8 @@ type Sandbox interface {
 	Written() int64
 	// Unlinked returns, by inode, the disk of the deleted files that it has open below a folder, but for some.
 	Unlinked(below string, except []string) map[uint64]int64
+	// ShowsUploads reports whether those include the files of its uploads in progress.
+	ShowsUploads() bool
 }
 
 // An Area is a folder that sandboxes write to.
@@ -177,19 +179,29 @@ func (m *Monitor) startWalk(g *gauge) {
 	}()
 }
 
-func (a Area) measure(users []user) (used int64, measured bool) {
-	used, err := disk.Measure(a.Folder)
-	unlinked := map[uint64]int64{}
+// unlinked returns the disk of deleted files that are open, but for uploads, which are bounded as they arrive.
+func (g *gauge) unlinked(users []user) (total int64) {
+	arriving := g.arriving.Load()
+	files := map[uint64]int64{}
 	for _, u := range users {
-		if !a.Hard {
-			maps.Copy(unlinked, u.sandbox.Unlinked(u.inside, u.others))
-		}
+		maps.Copy(files, u.sandbox.Unlinked(u.inside, u.others))
 	}
-	for _, bytes := range unlinked {
-		used += bytes
+	for _, bytes := range files {
+		total += bytes
+	}
+	if slices.ContainsFunc(users, func(u user) bool { return u.sandbox.ShowsUploads() }) {
+		total -= max(arriving, g.arriving.Load())
+	}
+	return max(total, 0)
+}
+
+func (g *gauge) measure(users []user) (used int64, measured bool) {
+	used, err := disk.Measure(g.Folder)
+	if !g.Hard {
+		used += g.unlinked(users)
 	}
 	if errors.Is(err, disk.ErrTooDeep) {
-		return used + a.Bytes(), true // what cannot be seen could be anything
+		return used + g.Bytes(), true // what cannot be seen could be anything
 	} else if err != nil {
 		slog.Error("cannot measure a folder", "error", err)
 	}

@@ -28,6 +28,8 @@ func (w *writer) Adopted() bool  { return false }
 func (w *writer) Halt(api.Limit) { w.halts.Add(1) }
 func (w *writer) Written() int64 { return w.written.Load() }
 
+func (w *writer) ShowsUploads() bool { return false }
+
 func (w *writer) WorkDir() string { return "/src/app" }
 
 func (w *writer) Unlinked(string, []string) map[uint64]int64 {
