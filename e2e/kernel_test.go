@@ -52,7 +52,9 @@ func TestRuntimesSeeTheSandboxsMemory(t *testing.T) {
 			}
 		}
 		equal(t, "Node", b.sh(t, `/usr/bin/node -p 'os.totalmem() + " " + process.constrainedMemory()'`), "268435456 268435456\n")
-		if hasUnifiedHierarchy(t) {
+		if underGVisor() {
+			equal(t, "by its cgroup's path", b.sh(t, `cat /sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/memory.max`), "268435456\n")
+		} else if hasUnifiedHierarchy(t) {
 			equal(t, "by the mount table", b.sh(t, `cat $(awk '/ - cgroup2 / {print $5}' /proc/self/mountinfo)$(sed -n s/^0:://p /proc/self/cgroup)/memory.max`), "268435456\n")
 		}
 	})

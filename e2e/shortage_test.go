@@ -56,7 +56,8 @@ func TestSharedMemoryLastsUntilMemoryRunsOut(t *testing.T) {
 		segment := func(mb int) string {
 			return fmt.Sprintf(`perl -e '$id = shmget(0, %d << 20, 0600); shmwrite($id, "x", $_ << 20, 1 << 20) for 0..%[1]d-1'`, mb)
 		}
-		const count = "tail -n +2 /proc/sysvipc/shm | wc -l"
+		// gVisor has no list of them, and numbers the first 1.
+		count := byKernel("tail -n +2 /proc/sysvipc/shm | wc -l", `perl -e 'print shmctl(1, 2, $stat) ? 1 : 0, "\n"'`)
 		b.sh(t, segment(40))
 		equal(t, "segments after their process", b.sh(t, count), "1\n")
 		equal(t, "a command that does not fit beside it", b.exec(t, overfill(40)).LimitReached, api.LimitMemory)

@@ -90,6 +90,7 @@ func (w *watch) run() error {
 		}
 		if used > w.limit {
 			w.killLargest(used)
+			freeIdleSegments(w.guest)
 		}
 		untilFull := time.Duration(float64(w.limit-used) / fastestGrowth / float64(k.ApplicationCores()) * 1e9)
 		if err := w.sleep(max(least, min(untilFull, maxCheckInterval))); err != nil {

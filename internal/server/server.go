@@ -115,7 +115,8 @@ func (s *server) start(ctx context.Context) (err error) {
 	}
 	s.sandboxes.DiscardOrphans()
 	first := s.spec()
-	if usual, err := all.Provisioner.Spec(ctx, project.Default); err == nil && all.Provisioner.CheckIsolation(usual.Isolation) == nil {
+	usual, err := all.Provisioner.Spec(ctx, project.Default) // which may have been deleted
+	if err == nil && all.Provisioner.CheckIsolation(usual.Isolation) == nil {
 		first.Isolation = usual.Isolation
 	}
 	s.sandboxes.Warm(first)
