@@ -46,11 +46,12 @@ _sublet_is_outside() {
 
 # _sublet_reseed does nothing unless the sandbox has been copied since its last call.
 _sublet_reseed() {
-	local _sublet_count=$_sublet_copies
-	[[ -z $_sublet_copies ]] || IFS= builtin read -r _sublet_count </dev/sublet-copies || return 0
+	[[ $_sublet_copies && -r /dev/sublet-copies ]] || return 0
+	local _sublet_now
+	_sublet_now=$(</dev/sublet-copies) # a "read" in a trap would spoil the one that it has interrupted
 	# A bash older than 5.1 has no SRANDOM, and seeds a subshell from the time.
-	[[ $_sublet_count == "$_sublet_copies" ]] || RANDOM=${SRANDOM:-$(builtin printf %s "$RANDOM$RANDOM")}
-	_sublet_copies=$_sublet_count
+	[[ $_sublet_now == "$_sublet_copies" ]] || RANDOM=${SRANDOM:-$(builtin printf %s "$RANDOM$RANDOM")}
+	_sublet_copies=$_sublet_now
 }
 
 if [[ -e /dev/sublet-copies ]]; then
