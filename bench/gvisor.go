@@ -79,6 +79,9 @@ func (b *bench) forks(ctx context.Context, s *server, bare *runsc) error {
 				return errors.Join(err, fmt.Errorf("no fork has started: %v", forks.Errors))
 			}
 			copied.SandboxID = forks.Sandboxes[0].SandboxID
+			if note := forks.Sandboxes[0].Note; note != "" {
+				return errors.New(note)
+			}
 			return nil
 		},
 		tidy: func(ctx context.Context) error {
