@@ -51,6 +51,7 @@ func (r *agentRun) prepare(ctx context.Context, install agent.Install, keys agen
 		keys.env["PATH"] = install.SearchFirst + ":" + lines[1]
 	}
 	start := agent.Start{Folder: lines[0], Args: r.args, Env: keys.env, Keys: map[string]string{}}
+	start.CanNest = r.sandbox.Isolation == api.IsolationGVisor
 	for i, variable := range keys.variables() {
 		start.Keys[variable] = lines[2+i]
 	}

@@ -26,7 +26,7 @@ func claude() Profile {
 func configureClaude(start Start) (settings []byte, args []string, err error) {
 	// A project's settings can turn its sandbox on, and only the flag ranks above them.
 	isSettingsFlag := func(arg string) bool { return arg == "--settings" || strings.HasPrefix(arg, "--settings=") }
-	if !slices.ContainsFunc(start.Args, isSettingsFlag) {
+	if !start.CanNest && !slices.ContainsFunc(start.Args, isSettingsFlag) {
 		args = []string{"--settings", `{"sandbox":{"enabled":false}}`}
 	}
 	if len(start.Keys) == 0 {

@@ -16,20 +16,24 @@ func codex() Profile {
 	}
 }
 
+const withoutOwnSandbox = `sandbox_mode = "danger-full-access" # Sublet is the sandbox` + "\n"
+
 // configureCodex prefers the file to flags, so that the user's own flags and later edits rank higher.
 func configureCodex(start Start) (settings []byte, args []string, err error) {
 	settings = start.Settings
 	has := func(key string) bool { return regexp.MustCompile(`(?m)^\s*` + key + `\s*=`).Match(settings) }
-	for _, line := range [][2]string{
-		{"sandbox_mode", `"danger-full-access" # Sublet is the sandbox`},
-		{"check_for_update_on_startup", "false"},
-	} {
-		if !has(line[0]) {
-			settings = append([]byte(line[0]+" = "+line[1]+"\n"), settings...)
-		}
+	if !has("sandbox_mode") && !start.CanNest {
+		settings = append([]byte(withoutOwnSandbox), settings...)
+	}
+	if !has("check_for_update_on_startup") {
+		settings = append([]byte("check_for_update_on_startup = false\n"), settings...)
 	}
 	// Its background server listens in the login's folder, and would run one draft's commands in another.
 	args = []string{"--disable", "daemon_auto_start"}
+	// Sandboxes of both kinds share the file, so what another needs there stays.
+	if start.CanNest && (!has("sandbox_mode") || bytes.Contains(settings, []byte(withoutOwnSandbox))) {
+		args = append(args, "-c", `sandbox_mode="workspace-write"`)
+	}
 	if len(start.Settings) == 0 {
 		settings = append(settings, "\n[features]\ndaemon_auto_start = false\n"...)
 	}

@@ -41,6 +41,8 @@ type Start struct {
 	// Folder is where it starts.
 	Folder string
 	Args   []string
+	// CanNest says that it can make namespaces and mounts, and so have a sandbox of its own.
+	CanNest bool
 	// Keys has the placeholder in each key's variable, and Env the other variables.
 	Keys, Env map[string]string
 }

@@ -111,7 +111,7 @@ func (m *Manager) takeNew(ctx context.Context, r Request) (*Sandbox, error) {
 func (s *Sandbox) setUp(ctx context.Context, r Request) error {
 	// Mounting them only now lets one pool of spares serve every workspace.
 	folders := s.foldersOf(r.Claim)
-	err := s.prepareFor(ctx, folders)
+	err := s.prepareFor(ctx, folders, r.Spec)
 	if err == nil && r.Memory == nil {
 		err = s.mount(folders)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sublet-sh/sublet/internal/guestapi"
 	"github.com/sublet-sh/sublet/internal/node/capacity"
 	"github.com/sublet-sh/sublet/internal/node/image"
+	"github.com/sublet-sh/sublet/internal/node/runtime"
 	"github.com/sublet-sh/sublet/internal/node/runtime/seccomp"
 )
 
@@ -35,9 +36,13 @@ func writesToHost(folders []Workspace) bool {
 }
 
 // prepareFor gives the guest what it must have for some folders, before any command runs.
-func (s *Sandbox) prepareFor(ctx context.Context, folders []Workspace) error {
+func (s *Sandbox) prepareFor(ctx context.Context, folders []Workspace, spec runtime.Spec) error {
 	if writesToHost(folders) {
-		filter, err := seccomp.SetIDFilter()
+		assemble := seccomp.SetIDFilter
+		if spec.WritesToHost { // so the host has the last word, and commands can keep openat2, which bubblewrap needs
+			assemble = seccomp.SetIDFilterForGVisor
+		}
+		filter, err := assemble()
 		if err != nil {
 			return err
 		}
