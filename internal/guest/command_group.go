@@ -34,14 +34,16 @@ func openCommandGroup() (*commandGroup, error) {
 		return nil, err
 	}
 	c := &commandGroup{}
-	err := errors.Join(os.WriteFile(place+"/cgroup.subtree_control", []byte("+pids +memory +cpu"), 0), os.Mkdir(folder, 0o755))
+	err := errors.Join(
+		os.WriteFile(place+"/cgroup.subtree_control", []byte("+pids +memory +cpu"), 0), os.Mkdir(folder, 0o755))
 	open := func(name string, flag int) (file *os.File) {
 		if err == nil {
 			file, err = os.OpenFile(folder+"/"+name, flag, 0)
 		}
 		return file
 	}
-	c.folder, c.freezer, c.events = open(".", os.O_RDONLY), open("cgroup.freeze", os.O_RDWR), open("cgroup.events", os.O_RDONLY)
+	c.folder = open(".", os.O_RDONLY)
+	c.freezer, c.events = open("cgroup.freeze", os.O_RDWR), open("cgroup.events", os.O_RDONLY)
 	c.processEvents, c.processCount = open("pids.events", os.O_RDONLY), open("pids.current", os.O_RDONLY)
 	if err != nil {
 		return nil, err

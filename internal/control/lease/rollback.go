@@ -17,7 +17,8 @@ import (
 )
 
 // RollBack gives a sandbox the files and the env of a snapshot, after it has taken one of the present.
-// Its processes end, and those of a snapshot with memory go on. It runs afterwards if it did before, and all its settings stay.
+// Its processes end, and those of a snapshot with memory go on.
+// It runs afterwards if it did before, and all its settings stay.
 func (s *Service) RollBack(ctx context.Context, caller project.Caller, r api.RollbackRequest) (api.RolledBack, error) {
 	h, err := s.acquire(ctx, caller.Project, r.SandboxID)
 	if err != nil {
@@ -190,7 +191,8 @@ func (b *rollback) admit(ctx context.Context) error {
 	if b.pass, err = s.Gate.Admit(ctx, b.caller, b.key, added); err != nil || b.inherited.memory == nil {
 		return err
 	}
-	has := slices.AppendSeq(b.sandbox().Link.StandIns().References(), maps.Values(admission.Beneath(b.caller.Defaults.Env, own)))
+	env := admission.Beneath(b.caller.Defaults.Env, own)
+	has := slices.AppendSeq(b.sandbox().Link.StandIns().References(), maps.Values(env))
 	isOwn := func(reference string) bool { return slices.Contains(has, reference) }
 	return b.pass.UseHeld(ctx, slices.DeleteFunc(b.inherited.held, isOwn))
 }

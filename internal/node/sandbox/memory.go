@@ -134,5 +134,6 @@ func (s *Sandbox) restore(r Request) error {
 	if err := copyNames(r.Memory.Folder, s.folder); err != nil {
 		return err
 	}
-	return s.start(r.Spec, runtime.Launch{From: &r.Memory.MemoryImage, MountFolders: func() error { return s.mount(folders) }})
+	mount := func() error { return s.mount(folders) }
+	return s.start(r.Spec, runtime.Launch{From: &r.Memory.MemoryImage, MountFolders: mount})
 }
