@@ -56,7 +56,7 @@ func Reseeder() []byte {
 		entry(elf.DT_HASH, unsafe.Offsetof(l.Hash)),
 		entry(elf.DT_STRTAB, unsafe.Offsetof(l.Names)), entry(elf.DT_STRSZ, unsafe.Sizeof(l.Names)),
 		entry(elf.DT_SYMTAB, unsafe.Offsetof(l.Symbols)), entry(elf.DT_SYMENT, elf.Sym64Size),
-		entry(elf.DT_RELA, unsafe.Offsetof(l.Relocation)),
+		entry(elf.DT_RELA, unsafe.Offsetof(l.Relocation)), //nolint:misspell // its name in ELF
 		entry(elf.DT_RELASZ, unsafe.Sizeof(l.Relocation)), entry(elf.DT_RELAENT, unsafe.Sizeof(l.Relocation)),
 		entry(elf.DT_INIT_ARRAY, unsafe.Offsetof(l.Initializer)), entry(elf.DT_INIT_ARRAYSZ, unsafe.Sizeof(l.Initializer)),
 		entry(elf.DT_NULL, 0),
