@@ -26,7 +26,9 @@ const (
 	idleCheckInterval = 25 * time.Millisecond
 
 	// After a kill, memory has this long to come back, unless the use grows by overshoot meanwhile.
-	releaseTimeout, overshoot = 2 * time.Second, 32 << 20
+	releaseTimeout, overshoot = 15 * time.Second, 32 << 20
+	// No more is coming back after so long without a change. The shorter time is for a kill that cannot be enough.
+	slowRelease, quickRelease = 3 * time.Second, 100 * time.Millisecond
 )
 
 // memoryInUse counts all that programs have written to: their own pages, shared ones, and files in memory.
@@ -123,18 +125,25 @@ func (w *watch) killLargest(used int64) {
 	if victim == nil {
 		return
 	}
+	size := int64(residentBytes(victim))
 	w.update(unsafe.Offsetof(guestapi.MemoryWatch{}.Kills), func(kills int64) int64 { return kills + 1 })
 	_ = victim.SendSignal(kernel.SignalInfoPriv(linux.SIGKILL)) // it may have ended
 	// A signal for the guest must not cut this short, or the next call would kill another process.
 	w.guest.UninterruptibleSleepStart()
 	defer w.guest.UninterruptibleSleepFinish()
-	const settled = 100 * time.Millisecond
-	for began, goneAt := time.Now(), time.Now(); time.Since(began) < releaseTimeout; time.Sleep(minCheckInterval) {
-		now := w.memoryNeeded()
-		if victim.Count() > 1 || residentBytes(victim) > 0 || now < used {
-			goneAt, used = time.Now(), min(used, now)
+	least, most, gaveBack := used, size, false
+	for began, changedAt := time.Now(), time.Now(); time.Since(began) < releaseTimeout; time.Sleep(minCheckInterval) {
+		now, left := w.memoryNeeded(), int64(residentBytes(victim))
+		most = max(most, left) // it takes more until it notices, which is no other process's growth
+		if victim.Count() > 1 || left > 0 || now < least {
+			changedAt, gaveBack, least = time.Now(), gaveBack || now < least, min(least, now)
 		}
-		if now <= w.limit || now > used+overshoot || time.Since(goneAt) > settled {
+		// On a busy host the memory comes back slowly, and the next kill would hit a bystander.
+		settled := slowRelease
+		if gaveBack && used-size > w.limit {
+			settled = quickRelease
+		}
+		if now <= w.limit || now > least+overshoot+most-size || time.Since(changedAt) > settled {
 			return
 		}
 	}
