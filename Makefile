@@ -9,7 +9,7 @@ NFPM_VERSION := 2.45.2
 NFPM := .tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 CONCURRENT := $(addprefix ./internal/,control/admission control/job control/lease node/capacity node/draft node/process node/sandbox store)
 
-.PHONY: build gvisor check-gvisor run test race soak test-vm test-cluster dist test-dist lint bench docs clean
+.PHONY: build gvisor check-gvisor run test test-gvisor race soak test-vm test-cluster dist test-dist lint bench docs clean
 
 build:
 	scripts/build bin/sublet -trimpath -buildvcs=auto
@@ -28,6 +28,12 @@ run: build
 test:
 	@scripts/install-test-tools
 	go test -count=1 -vet=off -timeout 20m ./...
+	go test -count=1 -vet=off ./e2e -isolation=gvisor -core
+
+# All the end-to-end tests, with gVisor as every project's default. For fewer: make test-gvisor RUN=Terminal
+test-gvisor:
+	@scripts/install-test-tools
+	go test -count=1 -vet=off -timeout 90m -parallel 3 ./e2e -isolation=gvisor -run '$(RUN)'
 
 # The packages whose state many goroutines share, and then the whole server under a short soak.
 race:

@@ -48,6 +48,11 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (status int, err error) {
+	if *onlyCore {
+		if err := selectCore(); err != nil {
+			return 0, err
+		}
+	}
 	if scratch = os.Getenv(scratchVariable); scratch != "" {
 		binary = filepath.Join(scratch, "bin", "sublet")
 		if err := enterWorld(); err != nil {
