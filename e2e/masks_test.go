@@ -20,7 +20,7 @@ func TestWorkspaceMasksEveryValueThatCouldBeInIt(t *testing.T) {
 		s := startServer(t, m, "--spares", "0")
 		first, second := newValue(), newValue()
 		neighbour := s.rent(t, api.CreateSandboxRequest{Workspace: "w"})
-		follower := neighbour.start(t, "touch .env; echo up; tail -f .env" +
+		follower := neighbour.start(t, "touch .env; echo up; tail -f .env"+
 			byKernel("", " ---disable-inotify")) // gVisor tells of no change that was made outside the sandbox
 		follower.await(t, "up")
 		s.job(t, inWorkspace("w", `echo "A=$S" >>.env`, s.secret(t, "a/b", first)))

@@ -103,6 +103,9 @@ func TestCheckpointsCopyOnlyWhatHasChangedAndStayShallow(t *testing.T) {
 		for i := len(ids) - 10; i < len(ids); i += 3 {
 			b.rollBack(t, ids[i])
 			equal(t, "the files of a checkpoint", b.sh(t, list), wants[i])
+			if underGVisor() {
+				continue // which does not show the host's mounts
+			}
 			mount := s.from(t, ids[i]).sh(t, "grep ' / / .* overlay ' /proc/self/mountinfo")
 			if layers := strings.Count(mount, ":"); layers > 18 {
 				t.Errorf("it has about %d layers", layers)

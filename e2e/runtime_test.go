@@ -39,8 +39,8 @@ var gvisorProgram = sync.OnceValues(func() (string, error) {
 	return program, runBuild(program, exec.Command("../scripts/build-gvisor", program))
 })
 
-// needGVisor builds sublet-gvisor, once, and returns its path. It skips the test for a user without subordinate ids.
-func needGVisor(t *testing.T, m mode) string {
+// needGVisor builds sublet-gvisor, once. It skips the test for a user without subordinate ids.
+func needGVisor(t *testing.T, m mode) {
 	t.Helper()
 	switch m {
 	case asSingle:
@@ -51,7 +51,7 @@ func needGVisor(t *testing.T, m mode) string {
 		testenv.Need(t, has, "subordinate ids")
 		testenv.NeedPrograms(t, "newuidmap")
 	}
-	return must(gvisorProgram())(t)
+	must(gvisorProgram())(t)
 }
 
 // newGVisorServer is newServer for a server that can give gVisor to the calls that ask for it.

@@ -118,7 +118,7 @@ func oneByOne(d direction, offset int) func(kernel.SyscallFn) kernel.SyscallFn {
 				}
 				args[3].Value += n // which only the calls at an offset look at
 			}
-			return done, nil, nil
+			return done, nil, nil //nolint:nilerr // as Linux does, it leaves the error to the next call
 		}
 	}
 }

@@ -57,7 +57,7 @@ test('limits and grants hold', async (t) => {
 
 test('these tests call every public method', () => {
   const folder = new URL('.', import.meta.url)
-  const tests = readdirSync(folder).map((name) => readFileSync(new URL(name, folder))).join()
+  const tests = readdirSync(folder).filter((name) => name.endsWith('.js')).map((name) => readFileSync(new URL(name, folder))).join()
   const declarations = readFileSync(new URL('../node_modules/e2b/dist/index.d.ts', folder), 'utf8')
   for (const name of ['Sandbox', 'SandboxApi', 'Commands', 'CommandHandle', 'Pty', 'Filesystem', 'WatchHandle', 'Git', 'Volume']) {
     const [body] = declarations.match(new RegExp(`^declare class ${name}\\b[^]*?^}`, 'm'))
