@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -49,6 +50,11 @@ func TestNoProcessOfGVisorIsTheHostsRoot(t *testing.T) {
 				}
 			}
 		}
+		for _, thread := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", shim)))(t) {
+			const overrideAndTrace = "0000000000080002"
+			equal(t, "the shim's capabilities", processStatus(must(strconv.Atoi(thread.Name()))(t))["CapPrm"], overrideAndTrace)
+		}
+		contains(t, b.exec(t, "echo >/dev/null && sudo touch /dev/file").Stderr, "Read-only file system")
 		contains(t, names, "runsc-sandbox", "runsc-gofer", shimCommandLine)
 	})
 }

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -123,6 +125,32 @@ func TestBackupKeepsMemoryImages(t *testing.T) {
 		restored, said := s.restoreAs(t, map[mode]mode{asRoot: asSubordinate, asSubordinate: asRoot, asSelf: asSelf}[m], s.backUp(t))
 		lacks(t, said, "Not as it was")
 		restored.from(t, snapshot).goesOn(t)
-		b.wakeOn(t, restored).goesOn(t)
+		b = b.wakeOn(t, restored)
+		b.goesOn(t)
+		equal(t, "it counts as a copy", b.sh(t, "cat /dev/sublet-copies"), "1\n")
 	})
+}
+
+func TestPausesAtOnceKeepToTheProjectsRoom(t *testing.T) {
+	t.Parallel()
+	s := sharedGVisorServer(t, ownMode()).newProject(t, allGrants...)
+	s.limit(t, api.Limits{MaxSnapshotMB: new(100)})
+	var boxes []box
+	for range 3 {
+		b := s.inGVisor(t, api.CreateSandboxRequest{})
+		b.sh(t, "head -c 55M /dev/urandom >/dev/shm/kept")
+		boxes = append(boxes, b)
+	}
+	notes := make(chan string)
+	for _, b := range boxes {
+		go func() {
+			paused, err := b.PauseSandbox(t.Context(), b.InSandbox)
+			notes <- fmt.Sprint(paused.Note, err)
+		}()
+	}
+	equal(t, "sandboxes that stay frozen", strings.Count(<-notes+<-notes+<-notes, "of its 100"), 2)
+	for _, b := range boxes {
+		b.resume(t)
+		equal(t, "its memory", b.sh(t, "stat -c %s /dev/shm/kept"), fmt.Sprintln(55<<20))
+	}
 }

@@ -27,7 +27,7 @@ func TestMemoryImageIsEncryptedAndEachCopyUsesItsSecrets(t *testing.T) {
 		s, value, typed := startGVisorServer(t, m, "--spares", "0").newProject(t, allGrants...), newValue(), newValue()
 		s.grant(t, api.GrantSecrets, api.SetGrantRequest{Limit: new(3)})
 		b := s.inGVisor(t, api.CreateSandboxRequest{})
-		b.startObeyer(t, s.secret(t, "a/b", value)).obey(t, "typed="+typed)
+		b.startObeyer(t, s.secret(t, "a/b", value)).obey(t, "ulimit -m 4000000; typed="+typed) // that limit is its tag
 		snapshot := b.snapshotWithMemory(t)
 		b.hibernate(t)
 		s.holdsNone(t, value, typed)
@@ -95,4 +95,16 @@ func TestSSHAgentGoesOnWithItsProcess(t *testing.T) {
 			eventually(t, "the socket is gone", func() bool { return each.sh(t, "ls -A /tmp") == "" })
 		}
 	})
+}
+
+func TestSecretThatIsGoneReachesNoCommandAfterAPause(t *testing.T) {
+	t.Parallel()
+	s := sharedGVisorServer(t, ownMode()).newProject(t, allGrants...)
+	b := s.inGVisor(t, api.CreateSandboxRequest{Env: s.secret(t, "a/b", newValue())})
+	holder := b.start(t, "sleep 600")
+	b.hibernate(t)
+	must(s.admin(t).DeleteSecret(t.Context(), s.inSecret("a/b")))(t)
+	contains(t, b.resume(t).Note, `"S" is not set`)
+	equal(t, "a new command", b.sh(t, "echo ${S-unset}"), "unset\n")
+	equal(t, "the old one", holder.output(t, api.OutputQuery{}).Running, true)
 }

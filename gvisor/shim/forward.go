@@ -25,7 +25,7 @@ import (
 
 const (
 	// These bound what a sandbox can make the shim hold. The relay has lower limits of its own.
-	maxConnections, maxQueries = 2048, 256
+	maxConnections, maxQueries, bufferBytes = 1024, 256, 256 << 10
 	// dialTimeout matters only while no server takes the relay's connections.
 	dialTimeout  = 2 * time.Minute
 	queryTimeout = 30 * time.Second
@@ -70,13 +70,18 @@ func (f forwarder) attach(packets int) error {
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
 	})
-	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s, 0, maxConnections, f.connect).HandlePacket)
+	s.SetTransportProtocolHandler(tcp.ProtocolNumber,
+		tcp.NewForwarder(s, bufferBytes, maxConnections, f.connect).HandlePacket)
 	s.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(s, f.query).HandlePacket)
 	s.SetRouteTable([]tcpip.Route{
 		{Destination: header.IPv4EmptySubnet, NIC: nic}, {Destination: header.IPv6EmptySubnet, NIC: nic},
 	})
 	for _, failure := range []tcpip.Error{
 		s.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPSACKEnabled(true))),
+		s.SetTransportProtocolOption(tcp.ProtocolNumber,
+			&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: bufferBytes, Max: bufferBytes}),
+		s.SetTransportProtocolOption(tcp.ProtocolNumber,
+			&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: bufferBytes, Max: bufferBytes}),
 		// It answers for every address, and takes no packet before it does.
 		s.CreateNICWithOptions(nic, link, stack.NICOptions{Disabled: true}),
 		s.SetPromiscuousMode(nic, true), s.SetSpoofing(nic, true), s.EnableNIC(nic),
@@ -126,6 +131,16 @@ func (f forwarder) connect(r *tcp.ForwarderRequest) {
 	}
 	endpoint.SocketOptions().SetDelayOption(false)
 	duplex.Join(inner{gonet.NewTCPConn(&events, endpoint), endpoint}, relay)
+	// The connection keeps its place for as long as it keeps data that the program has not taken.
+	for wait := time.Millisecond; hasDataToDeliver(endpoint); wait = min(2*wait, time.Second) {
+		time.Sleep(wait)
+	}
+}
+
+// hasDataToDeliver is for an endpoint that has been closed.
+func hasDataToDeliver(endpoint tcpip.Endpoint) bool {
+	state := tcp.EndpointState(endpoint.State())
+	return state == tcp.StateFinWait1 || state == tcp.StateClosing || state == tcp.StateLastAck
 }
 
 // An inner is the sandbox's side of a connection.

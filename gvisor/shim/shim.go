@@ -136,7 +136,7 @@ func (s *shim) perform(r gvisorapi.Request, files []*os.File) (_ []*os.File, err
 // start has run bring the guest to life, and carries the server's calls to it from then on.
 func (s *shim) start(run func() error) error {
 	// The shim is about to read what comes from the sandbox. gVisor's processes have stricter filters of their own.
-	if err := confine(seccomp.Filter); err != nil {
+	if err := errors.Join(dropCapabilities(), confine(seccomp.Filter)); err != nil {
 		return fmt.Errorf("confining the shim: %w", err)
 	}
 	packets, err := s.kernel.connectNetwork()

@@ -54,7 +54,7 @@ func (g *guest) startCell(conn *guestapi.Conn, r *guestapi.Start) (*process, err
 		guestapi.CloseAll(files)
 		return nil, err
 	}
-	g.holders.note(c.host.command.tag, r.Env)
+	g.holders.note(c.host, r.Env)
 	if r.Paced {
 		c.log.pace(expectedReader, 0)
 		time.AfterFunc(readerTimeout, func() { c.log.stopPacing(expectedReader) })

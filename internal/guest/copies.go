@@ -1,40 +1,35 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // copiesFile is how programs tell that they have been copied. gVisor's /dev is part of a memory image.
 const copiesFile = "/dev/sublet-copies"
 
 // A copyCount says how often the sandbox has gone on from an image that others may go on from too.
-type copyCount struct {
-	file  *os.File
-	count int
-}
+type copyCount int
 
-func newCopyCount() (*copyCount, error) {
-	file, err := os.OpenFile(copiesFile, os.O_WRONLY|os.O_CREATE, 0o444)
-	if err != nil {
-		return nil, err
+// publish leaves /dev read-only. A file there would take memory that the end of no process frees.
+func (c copyCount) publish() error {
+	remount := func(flags uintptr) error { return unix.Mount("", "/dev", "", unix.MS_BIND|unix.MS_REMOUNT|flags, "") }
+	if err := remount(0); err != nil {
+		return err
 	}
-	c := &copyCount{file: file}
-	return c, c.publish()
-}
-
-func (c *copyCount) publish() error {
-	_, err := c.file.WriteAt(fmt.Appendln(nil, c.count), 0)
-	return err
+	return errors.Join(os.WriteFile(copiesFile, fmt.Appendln(nil, int(c)), 0o444), remount(unix.MS_RDONLY))
 }
 
 // noteCopy is called in a copy before its processes go on.
 func (g *guest) noteCopy() error {
 	g.processes.mu.Lock()
-	g.bridged.copies.count++
+	g.bridged.copies++
 	err := g.bridged.copies.publish()
 	running := slices.Collect(maps.Values(g.processes.running))
 	g.processes.mu.Unlock()

@@ -44,21 +44,31 @@ func suitTerminal(env map[string]string) {
 
 // environment holds the variables of the image and of the sandbox.
 type environment struct {
-	mu   sync.Mutex
-	vars map[string]string // replaced, never changed
+	mu sync.Mutex
+	// leased lie over base, and vars are both. Each is replaced, never changed.
+	base, leased, vars map[string]string
+}
+
+func (e *environment) change(f func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f()
+	e.vars = merged(e.base, e.leased)
 }
 
 func (e *environment) add(vars map[string]string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.vars = merged(e.vars, vars)
+	e.change(func() { e.base = merged(e.base, vars) })
 }
 
 func (e *environment) addBeneath(vars map[string]string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.vars = merged(vars, e.vars)
+	e.change(func() { e.base = merged(vars, e.base) })
 }
+
+func (e *environment) addLeased(vars map[string]string) {
+	e.change(func() { e.leased = merged(e.leased, vars) })
+}
+
+func (e *environment) forgetLeased() { e.change(func() { e.leased = nil }) }
 
 func merged(below, above map[string]string) map[string]string {
 	all := map[string]string{}

@@ -156,8 +156,8 @@ func (g *guest) lease(r *guestapi.Lease, files []serverFile) error {
 	if err != nil {
 		return err
 	}
-	g.env.add(variables)
-	g.holders.note(wholeSandbox, r.Env)
+	g.env.addLeased(variables)
+	g.holders.addLeased(r.Env)
 	return g.life.lease(r)
 }
 

@@ -104,7 +104,7 @@ func (g *guest) startProcess(conn *guestapi.Conn, r *guestapi.Start) (*process, 
 		p.session.closeStdout()
 		return nil, err
 	}
-	g.holders.note(c.tag, r.Env)
+	g.holders.note(p, r.Env)
 	g.limits.memory.commandStarted()
 	g.limits.meter.commandStarted()
 	if p.session != nil {

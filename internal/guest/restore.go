@@ -68,6 +68,9 @@ func (g *guest) openLogs() []string {
 func (g *guest) restored() {
 	g.bridged.restores.Add(1)
 	g.life.restart()
+	// Its new lease may lack a variable, such as a secret that is no longer granted.
+	g.env.forgetLeased()
+	g.holders.forgetLeased()
 }
 
 func (g *guest) rebind(r *guestapi.Rebind, files []serverFile) {

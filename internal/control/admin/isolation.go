@@ -12,6 +12,9 @@ func (s *Service) checkIsolation(ctx context.Context, stored, wanted api.Isolati
 	if wanted == stored {
 		return nil
 	}
+	if err := s.checkVersions(ctx, wanted); err != nil {
+		return err
+	}
 	refusal := s.Provisioner.CheckIsolation(wanted)
 	if refusal == nil || s.Cluster == nil {
 		return refusal
@@ -20,4 +23,17 @@ func (s *Service) checkIsolation(ctx context.Context, stored, wanted api.Isolati
 		return err
 	}
 	return refusal
+}
+
+// checkVersions refuses gVisor in the middle of an upgrade, when an older node would run the project's code without it.
+func (s *Service) checkVersions(ctx context.Context, wanted api.Isolation) error {
+	if s.Cluster == nil || wanted != api.IsolationGVisor {
+		return nil
+	}
+	others, err := s.Cluster.OnOtherVersions(ctx)
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	return api.Errorf(api.Conflict, "node %s runs another version of Sublet, which may not keep to that; "+
+		"finish the upgrade first", others[0].Name)
 }

@@ -76,7 +76,7 @@ func (r *restorer) unpack(ctx context.Context, compressed io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(io.Discard, decompressed) // its checksum is at the very end
-	return err
+	return errors.Join(err, catalog.MarkBackedUpMemory(root))
 }
 
 // peekManifest reads an archive's first entry, and returns a reader of the whole archive.

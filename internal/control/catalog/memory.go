@@ -2,7 +2,10 @@ package catalog
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/sublet-sh/sublet/internal/control/vault"
@@ -71,18 +74,26 @@ func (c *Catalog) commitMemory(staged *stagedMemory, project, owner string, last
 func (c *Catalog) SaveMemory(
 	ctx context.Context, project, sandbox string, from MemorySource, moreBytes int64,
 ) (release func(), err error) {
-	bytes := from.Bytes()
-	if err = c.CheckRoom(ctx, project, "it", bytes+moreBytes); err == nil {
-		err = c.Monitor.AdmitBytes(bytes)
-	}
+	room, err := c.reserveFor(ctx, project)
 	if err != nil {
 		return func() {}, err
 	}
-	return c.ShareMemory(ctx, project, sandbox, from)
+	room.what = "it"
+	room.count(moreBytes) // which are on the disk already
+	if err := room.take(ctx, from.Bytes(), withinLimits); err != nil {
+		return room.release, err
+	}
+	unpin, err := c.PutMemory(ctx, project, sandbox, from)
+	return func() {
+		unpin()
+		room.release()
+	}, err
 }
 
-// ShareMemory is [Catalog.SaveMemory] for an image that is stored already, and so needs no room.
-func (c *Catalog) ShareMemory(ctx context.Context, project, sandbox string, from MemorySource) (release func(), err error) {
+// PutMemory is [Catalog.SaveMemory] with no regard to room, which an image that is stored already does not need.
+func (c *Catalog) PutMemory(
+	ctx context.Context, project, sandbox string, from MemorySource,
+) (release func(), err error) {
 	release = c.Keep(MemoryLayer(sandbox))
 	staged, err := c.stageMemory(ctx, from)
 	if err != nil {
@@ -117,10 +128,28 @@ func ImageBytes(folder string) (bytes int64) {
 	return bytes
 }
 
+// backupMark is a file in each image that has come from a backup, and so may have been restored before.
+const backupMark = "from-backup"
+
+// MarkBackedUpMemory marks all images in a state folder.
+func MarkBackedUpMemory(folder *os.Root) error {
+	images, err := fs.Glob(folder.FS(), string(trees.Layer(MemoryLayer("*"))))
+	for _, name := range images {
+		err = errors.Join(err, folder.WriteFile(filepath.Join(name, backupMark), nil, 0o600))
+	}
+	return err
+}
+
+// IsFromBackup reports whether the image in a folder has that mark.
+func IsFromBackup(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, backupMark))
+	return err == nil
+}
+
 // MemoryDropped has the image of a sandbox deleted, now that its record has none.
 func (c *Catalog) MemoryDropped() { c.wake() }
 
-func (c *Catalog) forgetMemory(layer string) error {
+func (c *Catalog) forgetDescription(layer string) error {
 	owner := strings.TrimPrefix(layer, memoryPrefix)
 	return c.Store.ForgetMemory(owner, c.MemoryBytes(owner))
 }

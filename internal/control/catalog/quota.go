@@ -116,6 +116,8 @@ type reservation struct {
 	policy  *project.Policy
 	ledger  *ledger
 	bytes   int64
+	// what names it in a refusal.
+	what string
 }
 
 // reserveFor waits for the project's turn to scan a sandbox.
@@ -128,7 +130,7 @@ func (c *Catalog) reserveFor(ctx context.Context, project string) (*reservation,
 	select {
 	case l.turns <- struct{}{}:
 		l.add(+1, 0)
-		return &reservation{catalog: c, policy: policy, ledger: l}, nil
+		return &reservation{catalog: c, policy: policy, ledger: l, what: "this snapshot"}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -137,7 +139,7 @@ func (c *Catalog) reserveFor(ctx context.Context, project string) (*reservation,
 func (r *reservation) take(ctx context.Context, bytes int64, strict strictness) (err error) {
 	coming := r.ledger.add(0, bytes)
 	if strict {
-		err = r.catalog.checkStored(ctx, r.policy, "this snapshot", coming)
+		err = r.catalog.checkStored(ctx, r.policy, r.what, coming)
 	}
 	if err == nil {
 		err = r.catalog.Monitor.AdmitBytes(bytes)
@@ -148,6 +150,11 @@ func (r *reservation) take(ctx context.Context, bytes int64, strict strictness) 
 	}
 	r.bytes += bytes
 	return nil
+}
+
+func (r *reservation) count(bytes int64) {
+	r.ledger.add(0, bytes)
+	r.bytes += bytes
 }
 
 func (r *reservation) release() {

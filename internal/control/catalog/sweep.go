@@ -202,7 +202,7 @@ func (c *Catalog) deleteLayer(name string) error {
 	if strings.HasPrefix(name, store.SnapshotPrefix) {
 		forget = c.Store.DeleteSnapshot
 	} else if IsMemoryLayer(name) {
-		forget = c.forgetMemory
+		forget = c.forgetDescription
 	}
 	if err := forget(name); err != nil {
 		return err

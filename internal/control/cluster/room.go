@@ -76,6 +76,11 @@ func (m *Member) WithGVisor(ctx context.Context) ([]*Peer, error) {
 	return m.leastLoaded(ctx, func(p *Peer) bool { return p.GVisor && p.State == api.NodeUp })
 }
 
+// OnOtherVersions returns the live nodes whose version of Sublet is not this one's.
+func (m *Member) OnOtherVersions(ctx context.Context) ([]*Peer, error) {
+	return m.leastLoaded(ctx, func(p *Peer) bool { return !p.IsDown() && p.Version != m.Self.Version })
+}
+
 func (m *Member) leastLoaded(ctx context.Context, fits func(*Peer) bool) ([]*Peer, error) {
 	peers, err := m.peers(ctx)
 	peers = slices.DeleteFunc(peers, func(p *Peer) bool { return !fits(p) })

@@ -83,12 +83,20 @@ func (l *lease) tryToHibernate() (note string) {
 		"Its memory could not be written to disk: " + why
 }
 
-// hibernateUnlessIdle is for a sandbox that nobody has asked to pause. An idle one is quicker to wake while it is
-// frozen, and so stays that for a while. The caller holds mu.
-func (l *lease) hibernateUnlessIdle() {
-	if !l.Record().Idle {
-		l.tryToHibernate()
+// hibernateInTurn lets a snapshot or a backup that is under way finish first. It leaves a sandbox alone that is only
+// idle, since that is quicker to wake while it is frozen.
+func (l *lease) hibernateInTurn() (note string) {
+	if !canHibernate(l.Record()) {
+		return ""
 	}
+	l.files.Lock()
+	defer l.files.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.Record().Idle {
+		return ""
+	}
+	return l.tryToHibernate()
 }
 
 // dropMemory ends the processes of a sandbox that hibernates, and has its caller told why. The caller holds mu.
@@ -96,7 +104,7 @@ func (l *lease) dropMemory(why string) error {
 	record := l.Record()
 	record.Untold = joinNotes("The sandbox has its files, but its memory is lost: "+why+".", record.Untold)
 	// Durably, since its files may change from now on.
-	if err := l.saveWith(l.service.Store.CommitDurably, l.withoutGuest(record)); err != nil {
+	if err := l.saveDurably(l.withoutGuest(record)); err != nil {
 		return err
 	}
 	return l.stop()

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/sublet-sh/sublet/api"
+	"github.com/sublet-sh/sublet/internal/control/catalog"
 	"github.com/sublet-sh/sublet/internal/control/project"
 	"github.com/sublet-sh/sublet/internal/control/provision"
 	"github.com/sublet-sh/sublet/internal/guestapi"
@@ -156,7 +157,7 @@ func (s *Service) giveFirstLease(
 	if err := to.Guest.SetLease(ctx, first); err != nil {
 		return err
 	}
-	return to.Guest.Resume(ctx, guestapi.Resume{Copy: from.Copy})
+	return to.Guest.Resume(ctx, guestapi.Resume{Copy: from.Copy || catalog.IsFromBackup(from.folder)})
 }
 
 // carryOn lets the processes of a restored sandbox run. The caller holds mu.

@@ -193,7 +193,7 @@ func (l *lease) expire() {
 	}
 	l.renewForWork()
 	if l.pauseIfDue() {
-		l.hibernateUnlessIdle()
+		go l.hibernateInTurn()
 	}
 	l.forgetMemoryIfDue()
 	record := l.Record()

@@ -162,6 +162,14 @@ type withLogs struct {
 	logs      process.Logs
 }
 
+func (w withLogs) Bytes() int64 {
+	bytes := w.MemorySource.Bytes()
+	for _, p := range w.processes {
+		bytes += w.logs.Bytes(p.ID)
+	}
+	return bytes
+}
+
 func (w withLogs) Write(ctx context.Context, folder string) ([]byte, error) {
 	for _, p := range w.processes {
 		if err := w.logs.Copy(p.ID, process.Logs{Folder: folder}, p.ID); err != nil {

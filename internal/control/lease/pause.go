@@ -15,7 +15,7 @@ var errNoFreezer = api.Errorf(api.Unsupported, `this server has no cgroup freeze
 
 // Pause stops a sandbox's lease, and freezes its processes, saves them or ends them.
 func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxRequest) (api.Sandbox, error) {
-	var note string
+	var frozen *lease
 	paused, err := s.change(ctx, project, r.SandboxID, func(l *lease, record store.Sandbox) error {
 		wasRunning := record.State == api.StateRunning
 		if wasRunning {
@@ -41,10 +41,12 @@ func (s *Service) Pause(ctx context.Context, project string, r api.PauseSandboxR
 				return err
 			}
 		}
-		note = l.tryToHibernate()
+		frozen = l
 		return nil
 	})
-	paused.Note = joinNotes(note, paused.Note)
+	if frozen != nil {
+		paused.Note = joinNotes(frozen.hibernateInTurn(), paused.Note)
+	}
 	return paused, err
 }
 

@@ -155,11 +155,7 @@ func (l *lease) resume(ctx context.Context) bool {
 	if canHibernate(l.Record()) {
 		// Once the steps before it are through, and with no wait for it.
 		adopted.Guest.Recover(func() error {
-			go func() {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				l.hibernateUnlessIdle()
-			}()
+			go l.hibernateInTurn()
 			return nil
 		})
 	}

@@ -203,7 +203,7 @@ func (b *rollback) takeMemory(ctx context.Context) (release func(), err error) {
 	if b.inherited.memory == nil {
 		return func() {}, nil
 	}
-	release, err = s.Provisioner.Catalog.ShareMemory(ctx, b.project, b.id, b.inherited.memory)
+	release, err = s.Provisioner.Catalog.PutMemory(ctx, b.project, b.id, b.inherited.memory)
 	if err == nil {
 		err = b.inherited.copyLogs(s.Logs)
 	}

@@ -216,7 +216,10 @@ func (l *lease) restart(record store.Sandbox, events ...api.Event) error {
 	saved, release, err := l.service.openMemory(context.Background(), l.project, l.id)
 	defer release()
 	if err == nil {
-		err = l.restartWith(saved, record, events...)
+		// The image is deleted after this, so the failure must be none that passes.
+		if err = l.restartWith(saved, record, events...); whyLost(err) != "" {
+			err = l.restartWith(saved, record, events...)
+		}
 	}
 	why := whyLost(err)
 	if why == "" {

@@ -200,11 +200,6 @@ func placesOf(claim sandbox.Claim) runtime.Places {
 	return places
 }
 
-func writesToHost(claim sandbox.Claim) bool {
-	writes := func(w sandbox.Workspace) bool { return w.Foreign && !w.ReadOnly }
-	return claim.Workspace != nil && writes(*claim.Workspace) || slices.ContainsFunc(claim.Mounts, writes)
-}
-
 // idsFor returns the host ids with which a sandbox can use its workspaces.
 //
 // A rootless server cannot map a mount's ids. So for a folder of the host, a draft of one, or a workspace of

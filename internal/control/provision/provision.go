@@ -130,7 +130,7 @@ func (p *Provisioner) launch(
 	spec.Isolation = w.Isolation
 	spec.Resources = cmp.Or(w.Resources, defaults)
 	spec.Places = placesOf(claim)
-	spec.WritesToHost = w.Isolation == api.IsolationGVisor && writesToHost(claim)
+	spec.WritesToHost = w.Isolation == api.IsolationGVisor && claim.WritesToHost()
 	if spec.IDs, err = idsFor(spec, mounted); err != nil {
 		return nil, err
 	}

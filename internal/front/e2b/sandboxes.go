@@ -216,9 +216,9 @@ func (o *order) setTimeout(ctx context.Context) (int, any, error) {
 }
 
 // copiesMemory reports whether a snapshot or a fork has the sandbox's processes, as on E2B, where that can be.
-func (o *order) copiesMemory(asked *bool) bool {
-	record, _ := o.Sandboxes.Live(o.SandboxID) // the operation refuses one that has ended, or is not the caller's
-	return record.Features.MemorySnapshot && (asked == nil || *asked)
+func (o *order) copiesMemory(ctx context.Context, asked *bool) (bool, error) {
+	s, err := o.live(ctx)
+	return s.Features.MemorySnapshot && (asked == nil || *asked), err
 }
 
 type forkResult struct {
@@ -231,7 +231,11 @@ func (o *order) fork(ctx context.Context) (int, any, error) {
 	if err := decode(o.body, &t); err != nil {
 		return 0, nil, err
 	}
-	request := api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout), Memory: o.copiesMemory(t.Memory)}
+	memory, err := o.copiesMemory(ctx, t.Memory)
+	if err != nil {
+		return 0, nil, err
+	}
+	request := api.ForkRequest{InSandbox: o.InSandbox, Count: t.Count, TimeoutS: seconds(t.Timeout), Memory: memory}
 	forks, err := op.Invoke[api.Forks](ctx, o.Call, "rent_fork_sandbox", request)
 	resultOf := func(s api.Sandbox) forkResult {
 		if err := o.checkStarted(ctx, s); err != nil {

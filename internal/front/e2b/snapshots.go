@@ -55,7 +55,11 @@ func (o *order) snapshot(ctx context.Context) (int, any, error) {
 	if err := decode(o.body, &body); err != nil {
 		return 0, nil, err
 	}
-	request := api.SnapshotRequest{InSandbox: o.InSandbox, Name: o.ourName(body.Name), Memory: o.copiesMemory(body.Memory)}
+	memory, err := o.copiesMemory(ctx, body.Memory)
+	if err != nil {
+		return 0, nil, err
+	}
+	request := api.SnapshotRequest{InSandbox: o.InSandbox, Name: o.ourName(body.Name), Memory: memory}
 	taken, err := op.Invoke[api.Snapshot](ctx, o.Call, "rent_snapshot_sandbox", request)
 	return http.StatusCreated, o.snapshotInfoOf(taken), err
 }

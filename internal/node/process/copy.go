@@ -18,6 +18,16 @@ func (l Logs) files(id string) []string {
 	return []string{log, log + ResultsSuffix}
 }
 
+// Bytes returns the size of a command's files.
+func (l Logs) Bytes(id string) (bytes int64) {
+	for _, name := range l.files(id) {
+		if info, err := os.Stat(name); err == nil {
+			bytes += info.Size()
+		}
+	}
+	return bytes
+}
+
 // Copy gives a command of another folder a copy of the files of one that nothing writes to. It syncs nothing.
 func (l Logs) Copy(id string, to Logs, newID string) error {
 	targets := to.files(newID)

@@ -31,6 +31,11 @@ func (s *Sandbox) foldersOf(c Claim) []Workspace {
 	return folders
 }
 
+// WritesToHost reports whether a sandbox can change a live folder.
+func (c Claim) WritesToHost() bool {
+	return writesToHost(c.Mounts) || c.Workspace != nil && writesToHost([]Workspace{*c.Workspace})
+}
+
 func writesToHost(folders []Workspace) bool {
 	return slices.ContainsFunc(folders, func(w Workspace) bool { return w.Foreign && !w.ReadOnly })
 }

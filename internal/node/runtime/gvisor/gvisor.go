@@ -1,8 +1,8 @@
 // Package gvisor is the runtime that gives each sandbox a kernel of its own.
 //
 // It starts sublet-gvisor in one of bubblewrap's jails, on the same mounts and ids as a guest would have. That process,
-// the shim, starts gVisor there and stands in for the guest inside; see packages gvisorapi and bridge. So gVisor never
-// has more rights than a sandbox under bubblewrap, and whoever breaks out of it is still in one.
+// the shim, starts gVisor there and stands in for the guest inside; see packages gvisorapi and bridge. So gVisor has no
+// rights on the host, and whoever breaks out of it is still in a sandbox.
 package gvisor
 
 import (
@@ -21,8 +21,8 @@ import (
 
 // The ways in which the binary can be unusable.
 var (
-	ErrMissing = errors.New(gvisorapi.Program + " is not installed")
-	ErrOther   = errors.New(gvisorapi.Program + " is of another version of Sublet")
+	errMissing = errors.New(gvisorapi.Program + " is not installed")
+	errOther   = errors.New(gvisorapi.Program + " is of another version of Sublet")
 )
 
 // A Runtime starts sandboxes with gVisor. It looks for the binary at each start, so installing it needs no restart.
@@ -45,7 +45,7 @@ func (r *Runtime) Find() (path, version string, err error) {
 		path, err = exec.LookPath(gvisorapi.Program)
 	}
 	if err != nil {
-		return "", "", ErrMissing
+		return "", "", errMissing
 	}
 	version, err = r.versionOf(path)
 	return path, version, err
@@ -69,7 +69,7 @@ func (r *Runtime) versionOf(path string) (string, error) {
 	var protocol int
 	_, _ = fmt.Sscanf(string(output), gvisorapi.VersionFormat, &version, &protocol) // what is missing stays zero
 	if protocol != gvisorapi.Version {
-		return "", ErrOther
+		return "", errOther
 	}
 	r.checked, r.version = info, version
 	return version, nil

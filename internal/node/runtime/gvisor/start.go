@@ -68,7 +68,7 @@ func (i *instance) launchShim(launch runtime.Launch) error {
 	memory := i.size().MemoryBytes
 	return i.Launch(bwrap.Program{
 		Path: gvisorapi.ShimPath, Control: control,
-		// gVisor needs them to confine itself further, and then gives them up. The shim loads its own filter.
+		// gVisor needs them to confine itself further, and then gives them up. So does the shim.
 		Capabilities: []string{"ALL"},
 		Limits: cgroup.Limits{
 			CPUs:        i.spec.CPUCount,
