@@ -27,21 +27,18 @@ type bridged struct {
 	restores atomic.Int64
 	// resumed has the call that suspended the sandbox let go, after a restore.
 	resumed chan struct{}
-	copies  copyCount
+	copies  *copyCount
 }
 
-func (g *guest) serveBridge(commands *commandGroup) error {
+func (g *guest) serveBridge(commands *commandGroup, copies *copyCount) error {
 	if err := unix.SetNonblock(guestapi.ListenerFD, true); err != nil {
-		return err
-	}
-	if err := copyCount(0).publish(); err != nil {
 		return err
 	}
 	g.processes.freezer.file, g.processes.freezer.role = commands.freezer, guestapi.RoleFreeze
 	g.limits.processEvents = commands.processEvents
 	g.limits.memory = newKernelMemoryLimit(commands)
 	b := &bridged{Guest: bridge.NewGuest(os.NewFile(guestapi.ListenerFD, "bridge")), resumed: make(chan struct{})}
-	g.bridged = b
+	b.copies, g.bridged = copies, b
 	accept := func(s *bridge.Stream) {
 		go g.answer(guestapi.BridgedGuestSide(&bridgedCall{Stream: s, bridge: b.Guest}))
 	}

@@ -56,6 +56,10 @@ func serve() error {
 	if err != nil {
 		return fmt.Errorf("making the commands' cgroup: %w", err)
 	}
+	copies, err := newCopyCount()
+	if err != nil {
+		return fmt.Errorf("making %s: %w", copiesFile, err)
+	}
 	spawner, err := newSpawner(commands)
 	if err = errors.Join(err, harden()); err != nil {
 		return err
@@ -67,7 +71,7 @@ func serve() error {
 		os.Exit(0)
 	})
 	if onGVisor {
-		err = g.serveBridge(commands)
+		err = g.serveBridge(commands, copies)
 	} else {
 		err = g.serveListener()
 	}
