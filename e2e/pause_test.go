@@ -142,6 +142,9 @@ func TestPausedSandboxEndsAfterItsRetention(t *testing.T) {
 		s.stop(t, syscall.SIGKILL)
 		eventually(t, "it has ended by itself", func() bool { return len(s.processes()) == 0 })
 		s.start(t)
+		if underGVisor() { // which was on disk, where only a server can end it
+			eventually(t, "it has ended", func() bool { return alone.get(t).EndReason != "" })
+		}
 		equal(t, "its end", alone.get(t).EndReason, api.EndTimeout)
 	}, "--keep-paused", "2s")
 }

@@ -63,6 +63,8 @@ func (b box) furnish(t *testing.T) (list string) {
 	return list
 }
 
+const pausesKeepProcesses = "a sandbox on disk keeps its processes, as the tests of memory snapshots show"
+
 func TestWorkHoldsARenewingLease(t *testing.T) {
 	eachMode(t, func(t *testing.T, m mode) {
 		const length = 3 * time.Second
@@ -130,6 +132,7 @@ func TestPauseThatKeepsFilesFreesTheSlotAndLosesOnlyProcesses(t *testing.T) {
 }
 
 func TestSandboxesThatLastSurviveAReboot(t *testing.T) {
+	onlyBubblewrap(t, pausesKeepProcesses)
 	eachMode(t, func(t *testing.T, m mode) {
 		s := startServer(t, m, "--spares", "0")
 		env := map[string]string{"PLAIN": "kept"}
@@ -166,6 +169,7 @@ func TestSandboxesThatLastSurviveAReboot(t *testing.T) {
 }
 
 func TestNamedSandboxSleepsAndWakes(t *testing.T) {
+	onlyBubblewrap(t, pausesKeepProcesses)
 	eachMode(t, func(t *testing.T, m mode) {
 		s := startServer(t, m, "--spares", "0", "--keep-memory", "3s", "--keep-paused", "1s")
 		ids := make([]string, 4)
@@ -210,6 +214,7 @@ func TestNamedSandboxSleepsAndWakes(t *testing.T) {
 }
 
 func TestPauseThatWasAskedForKeepsItsMemory(t *testing.T) {
+	onlyBubblewrap(t, pausesKeepProcesses)
 	eachPausing(t, func(t *testing.T, s *server) {
 		asked := s.rent(t, api.CreateSandboxRequest{Name: "asked", TimeoutS: 1})
 		asked.pause(t)
@@ -220,6 +225,7 @@ func TestPauseThatWasAskedForKeepsItsMemory(t *testing.T) {
 }
 
 func TestPausedSandboxWhoseGuestIsKilledKeepsItsFiles(t *testing.T) {
+	onlyBubblewrap(t, pausesKeepProcesses)
 	eachPausing(t, func(t *testing.T, s *server) {
 		b := s.rent(t, api.CreateSandboxRequest{})
 		p := b.start(t, "echo kept >file; echo up; sleep 600")
@@ -237,6 +243,7 @@ func TestPausedSandboxWhoseGuestIsKilledKeepsItsFiles(t *testing.T) {
 }
 
 func TestSandboxesOfTheMCPCommandSleepAndGiveWay(t *testing.T) {
+	onlyBubblewrap(t, pausesKeepProcesses)
 	t.Parallel()
 	s := startServer(t, ownMode(), "--max-sandboxes", "1", "--keep-paused", "8s")
 	d := newDesk(t, s)
