@@ -1,17 +1,12 @@
 package shim
 
 import (
-	"crypto/hkdf"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
 	"sync/atomic"
 
-	"github.com/minio/sio"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
 	"gvisor.dev/gvisor/pkg/sentry/state/stateipc"
@@ -45,67 +40,6 @@ func newImage(of gvisorapi.Image, files []*os.File) (*image, error) {
 		return nil, errors.New("an image needs its key and all its files")
 	}
 	return &image{Image: of, files: files}, nil
-}
-
-// part returns one of the files, and how it is encrypted. Each has a key of its own, so none can stand in for another.
-func (m *image) part(name string) (*os.File, sio.Config, error) {
-	place := slices.Index(gvisorapi.ImageFiles, name)
-	if place < 0 {
-		return nil, sio.Config{}, os.ErrNotExist
-	}
-	key, err := hkdf.Key(sha256.New, m.Key, nil, name, 32)
-	return m.files[place], sio.Config{MinVersion: sio.Version20, Key: key}, err
-}
-
-func (m *image) writer(name string) (io.WriteCloser, error) {
-	file, cipher, err := m.part(name)
-	if err != nil {
-		return nil, err
-	}
-	return sio.EncryptWriter(boundedFile{file, m}, cipher)
-}
-
-type boundedFile struct {
-	file  *os.File
-	image *image
-}
-
-func (b boundedFile) Write(p []byte) (int, error) {
-	if b.image.written.Add(int64(len(p))) > b.image.MaxBytes {
-		return 0, fmt.Errorf("it is larger than the %d MiB that there is room for", b.image.MaxBytes>>20)
-	}
-	return b.file.Write(p)
-}
-
-func (m *image) reader(name string) (*io.SectionReader, error) {
-	file, cipher, err := m.part(name)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	size, err := sio.DecryptedSize(uint64(info.Size()))
-	if err != nil {
-		m.damaged.Store(true)
-		return nil, err
-	}
-	plain, err := sio.DecryptReaderAt(file, cipher)
-	return io.NewSectionReader(watchedFile{plain, m}, 0, int64(size)), err
-}
-
-type watchedFile struct {
-	plain io.ReaderAt
-	image *image
-}
-
-func (w watchedFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := w.plain.ReadAt(p, offset)
-	if err != nil && !errors.Is(err, io.EOF) {
-		w.image.damaged.Store(true)
-	}
-	return n, err
 }
 
 // OpenWrite implements [stateipc.AsyncFileServerImpl].
