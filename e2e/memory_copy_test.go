@@ -150,7 +150,7 @@ func TestMemorySnapshotStartsSandboxesAndIsRolledBackTo(t *testing.T) {
 				files, snapshot := b.sh(t, list), b.snapshotWithMemory(t)
 				b.goesOn(t)
 				b.py(t, "kept = 'later'")
-				later := b.start(t, "sleep 600")
+				later, server := b.start(t, "sleep 600"), b.theOne(t, visitCounter)
 
 				copied := s.from(t, snapshot)
 				equal(t, "the copy's files", copied.sh(t, list), files)
@@ -158,6 +158,8 @@ func TestMemorySnapshotStartsSandboxesAndIsRolledBackTo(t *testing.T) {
 				for range 2 {
 					note := must(b.tryRollback(t, snapshot))(t).Note
 					contains(t, note, "processes go on")
+					lacks(t, note, "Start again")
+					equal(t, "the first of that process", must(server.kill(t, ""))(t).Reason, api.ReasonLost)
 					equal(t, "the files", b.sh(t, list), files)
 					b.goesOn(t)
 				}
@@ -188,7 +190,10 @@ func TestCopyKeepsDeletedFilesAndGetsItsOwnLimits(t *testing.T) {
 		larger := s.rent(t, api.CreateSandboxRequest{}).sandbox.MemoryMB + 100
 		b := s.inGVisor(t, api.CreateSandboxRequest{Resources: api.Resources{MemoryMB: larger}})
 		b.startWithStdin(t, reader).await(t, "ready")
+		b.sh(t, "head -c 33M /dev/urandom >/dev/shm/kept")
 		snapshot := b.snapshotWithMemory(t)
+		tiny := api.CreateSandboxRequest{SnapshotID: snapshot, Resources: api.Resources{MemoryMB: 32}}
+		refused(t, errorOf(s.CreateSandbox(t.Context(), tiny)), api.Conflict, "memory_mb is 32")
 		smaller := api.Resources{MemoryMB: 128}
 		if slices.Contains(b.sandbox.Enforced, api.LimitCPU) {
 			smaller.CPUCount = 1

@@ -224,7 +224,7 @@ func (d *doctor) pause() Finding {
 	return Finding{
 		Check:   "pause",
 		Verdict: Limited,
-		Detail:  "sandboxes cannot be paused",
+		Detail:  "without gVisor, a pause cannot keep processes",
 		Cause:   "The server has no cgroup with a freezer.",
 		Fix:     cgroupFix,
 	}

@@ -46,11 +46,12 @@ func (s *Service) inherit(
 		return none, nil
 	}
 	snapshot, err := s.Store.SnapshotByID(ctx, origin.Snapshot)
-	if errors.Is(err, store.ErrNotFound) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return none, nil // and the launch says so
-	} else if err != nil || !snapshot.Memory {
+	case err != nil || !snapshot.Memory:
 		return none, err
-	} else if isolation != api.IsolationGVisor {
+	case isolation != api.IsolationGVisor:
 		return lostInheritance("they need isolation: gvisor"), nil
 	}
 	h := inheritance{}
@@ -181,5 +182,17 @@ func (s *Service) roomFor(
 	}
 	asked.MemoryMB = cmp.Or(asked.MemoryMB, max(usual.MemoryMB, h.MemoryMB))
 	asked.MaxProcesses = cmp.Or(asked.MaxProcesses, max(usual.MaxProcesses, h.MaxProcesses))
+	if err := h.checkFits(asked.MemoryMB); err != nil {
+		return usual, err
+	}
 	return s.Provisioner.Resources(ctx, projectID, asked)
+}
+
+// checkFits refuses a sandbox in which the processes would be killed as soon as they went on.
+func (h inheritance) checkFits(memoryMB int) error {
+	if h.UsedBytes > int64(memoryMB)<<20 {
+		return api.Errorf(api.Conflict, "the snapshot's processes use %d MiB, and the sandbox's memory_mb is %d; "+
+			"create one from it with more", (h.UsedBytes+1<<20-1)>>20, memoryMB)
+	}
+	return nil
 }

@@ -32,7 +32,7 @@ func (s *Service) checkSameIsolation(
 	}
 	has, remedy := afterWake, "pass that isolation, choose another name, or terminate it"
 	if isReady(found) && found.Isolation != afterWake {
-		has, remedy = found.Isolation, "pause it, and it comes back with that isolation and its files"
+		has, remedy = found.Isolation, "pause it with keep: files, and it comes back with that isolation"
 	}
 	if named == "" {
 		wanted = wanted.AtLeast(has)

@@ -32,6 +32,8 @@ type description struct {
 	// MemoryMB and MaxProcesses are the limits that the processes have lived within.
 	MemoryMB     int `json:"memory_mb"`
 	MaxProcesses int `json:"max_processes"`
+	// UsedBytes is what they have of that memory.
+	UsedBytes int64 `json:"used_bytes"`
 	// Copy says that a sandbox has the image from a snapshot, and has not saved it itself.
 	Copy bool `json:"copy,omitempty"`
 }
@@ -121,11 +123,11 @@ func (l *lease) suspend(ctx context.Context, running *provision.Sandbox) (*suspe
 	limits := l.Record().Resources
 	u := &suspension{suspended, description{
 		Key: make([]byte, 32), StandIns: running.Link.StandIns(),
-		MemoryMB: limits.MemoryMB, MaxProcesses: limits.MaxProcesses,
+		MemoryMB: limits.MemoryMB, MaxProcesses: limits.MaxProcesses, UsedBytes: suspended.MemoryBytes,
 	}}
 	rand.Read(u.Key)
 	for _, name := range suspended.Secrets {
-		u.description.Secrets = append(u.description.Secrets, api.VaultScheme+name)
+		u.Secrets = append(u.Secrets, api.VaultScheme+name)
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(suspended.Logs))) {
 		// Only a process of this sandbox has a record here, whatever the guest has said.

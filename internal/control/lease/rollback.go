@@ -63,6 +63,8 @@ type rollback struct {
 	oldEnv, newEnv []byte
 	pass           *admission.Pass
 	inherited      inheritance
+	// untold is what the caller had yet to be told before the rollback.
+	untold string
 	// follows says that /work is a draft that follows its folder.
 	follows bool
 }
@@ -78,6 +80,7 @@ func (b *rollback) run(ctx context.Context, idOrName string) error {
 	if err := b.finishRollback(ctx); err != nil {
 		return err
 	}
+	b.untold = b.Record().Untold
 	release, err := b.prepare(ctx, idOrName)
 	if err == nil {
 		err = b.save(b.withoutGuest(b.Record()))
@@ -155,6 +158,11 @@ func (b *rollback) prepare(ctx context.Context, idOrName string) (release func()
 	release = func() {
 		b.inherited.release()
 		releaseFiles()
+	}
+	if b.inherited.memory != nil {
+		if err := b.inherited.checkFits(b.Record().Resources.MemoryMB); err != nil {
+			return release, err
+		}
 	}
 	if err := b.admit(ctx); err != nil {
 		return release, err
@@ -241,8 +249,9 @@ func (b *rollback) commit(present store.Snapshot) error {
 	record.Origin, record.RollingFrom, record.KeptBytes = b.target, present.ID, 0
 	record.Hibernated, record.Untold = b.inherited.memory != nil, joinNotes(record.Untold, b.inherited.note)
 	processes, starts := b.inherited.records(b.caller, b.id)
-	if len(processes) > 0 {
-		record.Untold = joinNotes(record.Untold, "The snapshot's processes go on, with new ids; see rent_list_processes.")
+	if len(processes) > 0 { // and so the advice to start the old ones again would be wrong
+		record.Untold = joinNotes(b.untold, "The sandbox's processes have ended, and the snapshot's processes go on "+
+			"in their place, with new ids; see rent_list_processes.")
 	}
 	if b.follows {
 		record.Untold = joinNotes(record.Untold, followNote)

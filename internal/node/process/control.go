@@ -78,6 +78,9 @@ func (p *Process) deliver(ctx context.Context, signal syscall.Signal) error {
 		}
 		return nil
 	}
+	if p.Ending().Reason == api.ReasonLost { // with an earlier guest, and in this one its marks may be another's
+		return nil
+	}
 	state, _ := p.state() // without it, only leftovers escape
 	err := p.guest.Load().Kill(ctx, guestapi.Kill{ID: p.ID, PID: state.PID, Signal: signal})
 	if api.CodeOf(err) != api.SandboxEnded {
