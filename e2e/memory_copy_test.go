@@ -236,3 +236,14 @@ func TestE2BPausesAndCopiesWithMemory(t *testing.T) {
 	t.Parallel()
 	driveE2B(t, sharedGVisorServer(t, ownMode()).newProject(t, allGrants...), "gvisor/memory")
 }
+
+func TestSandboxThatStartsProgramsAllTheTimeSurvivesItsSnapshots(t *testing.T) {
+	t.Parallel()
+	b := sharedGVisorServer(t, ownMode()).newProject(t, allGrants...).inGVisor(t, api.CreateSandboxRequest{})
+	p := b.start(t, `echo 'exec sh again' >again; for n in 1 2 3; do sh again & done; echo up; wait -n`)
+	p.await(t, "up")
+	for range 25 {
+		b.snapshot(t)
+	}
+	equal(t, "all still run", p.output(t, api.OutputQuery{}).Running, true)
+}

@@ -37,9 +37,10 @@ var quickStart = map[string]trial{
 	"sublet build -t tools .":                       {prints: "Built tools:latest"},
 	"sublet secret set gh/token --hosts github.com": {stdin: "made-up-token", prints: "gh/token"},
 	"sublet run --network -- npm view left-pad":     {prints: "pads on the left"},
-	"sublet ui":                  {prints: "/ui/#code="},
-	"sublet audit --with-output": {prints: "tested for real"},
-	"sublet doctor":              {prints: "bubblewrap"},
+	"sublet run --isolation gvisor -- dmesg":        {prints: "Starting gVisor"},
+	"sublet ui":                                     {prints: "/ui/#code="},
+	"sublet audit --with-output":                    {prints: "tested for real"},
+	"sublet doctor":                                 {prints: "bubblewrap"},
 
 	"sublet sandbox code dev 'x = 6; x * 7'":                   {prints: "42"},
 	"sublet sandbox snapshot dev --name good":                  {prints: "snp_"},
@@ -74,6 +75,8 @@ func TestQuickStart(t *testing.T) {
 	testenv.NeedPrograms(t, "python3", "make", "npm")
 	t.Parallel()
 	s, checkout, programs := newServer(t, asRoot), asRoot.folder(t), asRoot.folder(t)
+	needGVisor(t, asRoot)
+	check(t, os.Symlink(must(gvisorProgram())(t), filepath.Join(programs, "sublet-gvisor")))
 	check(t, os.WriteFile(filepath.Join(checkout, "Makefile"), []byte("test:\n\t@echo tested for real\n"), 0o644))
 	check(t, os.WriteFile(filepath.Join(checkout, "agent.sh"), []byte("#!/bin/sh\necho mended >notes; echo fixed\n"), 0o755))
 	check(t, os.WriteFile(filepath.Join(checkout, "Dockerfile"), []byte("FROM node:22\nCOPY Makefile /\nRUN node -v\n"), 0o644))

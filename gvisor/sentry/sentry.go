@@ -47,7 +47,7 @@ func addSizeFlags() {
 
 // amendments each wrap a system call, by its name.
 var amendments = map[string]func(kernel.SyscallFn) kernel.SyscallFn{
-	"prctl":     withMemoryLimit,
+	"prctl":     func(call kernel.SyscallFn) kernel.SyscallFn { return withMemoryLimit(withSafeFreezing(call)) },
 	"sysinfo":   withoutCachedFiles,
 	"mmap":      withoutPopulating,
 	"getcwd":    withLongPaths,

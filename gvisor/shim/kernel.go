@@ -121,7 +121,7 @@ func (k *kernel) explain(err error) error {
 func (*kernel) crash() error {
 	for _, file := range []string{panicLog, errorLog} {
 		if content, _ := os.ReadFile(file); len(content) > 0 { // there may be none
-			return fmt.Errorf("gVisor has failed: %.1000s", bytes.TrimSpace(content))
+			return fmt.Errorf("gVisor has failed: %.3000s", bytes.TrimSpace(content))
 		}
 	}
 	return nil

@@ -71,7 +71,7 @@ func (c *commandGroup) limit(given *guestapi.Limits) (err error) {
 
 // freeze returns when the last process has stopped.
 func (c *commandGroup) freeze() error {
-	if _, err := c.freezer.WriteAt([]byte("1"), 0); err != nil {
+	if err := c.setFreezer('1'); err != nil {
 		return err
 	}
 	for pause := 100 * time.Microsecond; pause < 5*time.Second; pause *= 2 {
@@ -80,8 +80,19 @@ func (c *commandGroup) freeze() error {
 		}
 		time.Sleep(pause)
 	}
-	_, _ = c.freezer.WriteAt([]byte("0"), 0) // the first write has worked
+	_ = c.thaw() // the first write has worked
 	return api.Errorf(api.Unavailable, "a process of the sandbox is busy in the kernel and does not stop; try again")
+}
+
+func (c *commandGroup) thaw() error { return c.setFreezer('0') }
+
+func (c *commandGroup) setFreezer(state byte) error {
+	_, _, errno := unix.Syscall6(unix.SYS_PRCTL,
+		guestapi.PrctlWriteFreezer, c.freezer.Fd(), uintptr(unsafe.Pointer(&state)), 1, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // A kernelMemoryLimit has gVisor keep the limit on memory; see [guestapi.PrctlLimitMemory].

@@ -62,7 +62,7 @@ func (t *table) settleFreezer() (err error) {
 			f.frozenAt = time.Now()
 		}
 	case frozen && !wanted:
-		if err = f.thaw(); err == nil {
+		if err = f.thaw(t.spawner); err == nil {
 			f.frozenFor += time.Since(f.frozenAt)
 			f.frozenAt = time.Time{}
 		}
@@ -97,7 +97,10 @@ func (f *freezer) awaitFreezing() error {
 	return api.Errorf(api.Unavailable, "the sandbox's processes cannot be frozen; try again")
 }
 
-func (f *freezer) thaw() error {
+func (f *freezer) thaw(s *spawner) error {
+	if s.group != nil {
+		return s.group.thaw()
+	}
 	if f.file != nil {
 		_, err := f.file.WriteAt([]byte(guestapi.FreezerWord(f.role, false)), 0)
 		return err

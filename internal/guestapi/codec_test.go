@@ -14,7 +14,7 @@ func TestRepliesAreEncodedAsByPackageJSON(t *testing.T) {
 	full := Reply{
 		Error: &api.Error{Message: "<a>"}, Version: 1, Ending: &outlog.Ending{}, File: api.FileInfo{Name: "a"},
 		Count: 2, PID: 3, Change: &api.Change{}, Undoing: true, Memory: &MemoryUse{}, Part: &Part{},
-		Activity: &Activity{}, Names: []string{"b"}, Files: []*os.File{os.Stdin},
+		Activity: &Activity{}, Names: []string{"b"}, Secrets: []string{"c"}, Files: []*os.File{os.Stdin},
 	}
 	for field, value := range reflect.ValueOf(full).Fields() {
 		if value.IsZero() {

@@ -10,6 +10,9 @@ const OwnKernel = "SUBLET_KERNEL=gvisor"
 // It returns when no process but the guest is left.
 const PrctlLimitMemory = 0x5375626c
 
+// PrctlWriteFreezer is another, with the arguments of write. The guest sets its cgroup's freezer with it.
+const PrctlWriteFreezer = PrctlLimitMemory + 1
+
 // A MemoryWatch is what the kernel has seen during calls of [PrctlLimitMemory].
 type MemoryWatch struct {
 	// Kills is raised before each kill.
