@@ -29,7 +29,7 @@ func (b *bench) isolation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cold, err := b.server("--spares", "0", "--max-sandboxes", "100")
+	cold, err := b.server("--spares", "0")
 	if err != nil {
 		return err
 	}
@@ -45,9 +45,6 @@ func (b *bench) isolation(ctx context.Context) error {
 	var quick, slow [2][]*measure
 	for i, isolation := range []api.Isolation{api.IsolationGVisor, api.IsolationBubblewrap} {
 		request := api.CreateSandboxRequest{Isolation: isolation, TimeoutS: 3600}
-		if err := cold.reportIdleMemory(ctx, request); err != nil {
-			return err
-		}
 		online := request
 		online.Network = new(true)
 		sandbox, err := s.CreateSandbox(ctx, online)
@@ -83,24 +80,29 @@ func (s *server) heavyWork(sandbox api.Sandbox, file, source string) (measures [
 	return append(measures, output, download, s.relayed("1 GiB in, through the relay", sandbox, receiveAll(source)))
 }
 
-// reportIdleMemory is for a server with no pool.
-func (s *server) reportIdleMemory(ctx context.Context, request api.CreateSandboxRequest) error {
+// idleMemory reports what one more sandbox takes under each isolation.
+func (b *bench) idleMemory(ctx context.Context) error {
 	const count, rest = 40, 5 * time.Second
-	available := func() int64 {
-		time.Sleep(rest)
-		return counterIn("/proc/meminfo", "MemAvailable:")
-	}
-	var before int64
-	for i := range 1 + count {
-		sandbox, err := s.CreateSandbox(ctx, request)
-		if err := errors.Join(err, s.execTrue(ctx, sandbox)); err != nil {
+	for _, isolation := range []api.Isolation{api.IsolationGVisor, api.IsolationBubblewrap} {
+		s, err := b.server("--spares", "0", "--max-sandboxes", "100")
+		if err != nil {
 			return err
 		}
-		defer func() { _, _ = s.TerminateSandbox(ctx, api.InSandbox{SandboxID: sandbox.SandboxID}) }() // or the server does
-		if i == 0 {
-			before = available() // once what all of them share is there
+		used := func() int64 {
+			time.Sleep(rest)
+			return memoryOfFamily(s.pid())
 		}
+		var before int64
+		for i := range 1 + count {
+			sandbox, err := s.CreateSandbox(ctx, api.CreateSandboxRequest{Isolation: isolation})
+			if err := errors.Join(err, s.execTrue(ctx, sandbox)); err != nil {
+				return err
+			}
+			if i == 0 {
+				before = used() // once what all of them share is there
+			}
+		}
+		fmt.Printf("An idle sandbox under %s takes %.1f MiB.\n", isolation, float64(used()-before)/1024/count)
 	}
-	fmt.Printf("An idle sandbox under %s takes %.1f MiB.\n", request.Isolation, float64(before-available())/1024/count)
 	return nil
 }

@@ -45,19 +45,37 @@ func counterIn(file, key string) int64 {
 	return number
 }
 
+// family returns a process and its descendants, as folders of /proc.
+func family(pid string) []string {
+	members := []string{"/proc/" + pid}
+	lists, _ := filepath.Glob(members[0] + "/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for child := range strings.FieldsSeq(string(children)) {
+			members = append(members, family(child)...)
+		}
+	}
+	return members
+}
+
 // processorTimeOfFamily returns what the live threads of a process and of its descendants have used.
 func processorTimeOfFamily(pid int) (used time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
-	for _, thread := range threads {
-		var own time.Duration
-		stat, _ := os.ReadFile(thread + "/schedstat")
-		_, _ = fmt.Sscan(string(stat), &own) // one that has just ended counts for nothing
-		used += own
-		children, _ := os.ReadFile(thread + "/children")
-		for child := range strings.FieldsSeq(string(children)) {
-			pid, _ := strconv.Atoi(child)
-			used += processorTimeOfFamily(pid)
+	for _, member := range family(strconv.Itoa(pid)) {
+		threads, _ := filepath.Glob(member + "/task/*/schedstat")
+		for _, thread := range threads {
+			var own time.Duration
+			stat, _ := os.ReadFile(thread)
+			_, _ = fmt.Sscan(string(stat), &own) // one that has just ended counts for nothing
+			used += own
 		}
+	}
+	return used
+}
+
+// memoryOfFamily returns, in KiB, what a process and its descendants have mapped. A shared page counts once.
+func memoryOfFamily(pid int) (used int64) {
+	for _, member := range family(strconv.Itoa(pid)) {
+		used += counterIn(member+"/smaps_rollup", "Pss:")
 	}
 	return used
 }

@@ -30,7 +30,8 @@ var parts = []part{
 	{"origins", (*bench).origins}, {"cluster", (*bench).cluster}, {"load", (*bench).load}, {"history", (*bench).history},
 	{"relay", (*bench).relay}, {"transfer", (*bench).transfer}, {"drafts", (*bench).drafts},
 	{"checkpoints", (*bench).checkpoints}, {"dockerfile", (*bench).dockerfile}, {"build", (*bench).build},
-	{"gvisor", (*bench).gvisor}, {"isolation", (*bench).isolation}, {"crowd", (*bench).crowd},
+	{"gvisor", (*bench).gvisor}, {"isolation", (*bench).isolation}, {"idle", (*bench).idleMemory},
+	{"crowd", (*bench).crowd},
 }
 
 // A bench is one run.
