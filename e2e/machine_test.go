@@ -142,6 +142,7 @@ func TestStartUpAndDoctorNameTheCauseAndTheFix(t *testing.T) {
 }
 
 func TestDoctorInsideASeccompFilter(t *testing.T) {
+	onlyBubblewrap(t, "a sandbox does not refuse namespaces")
 	t.Parallel()
 	// A sandbox refuses user namespaces just as a container's default profile does.
 	s := newServer(t, ownMode(), "--expose", binary)

@@ -14,6 +14,7 @@ func TestPlainGoBuildIsItsOwnGuest(t *testing.T) {
 	if *prebuilt != "" {
 		t.Skip("it needs Go")
 	}
+	onlyBubblewrap(t, "the suite's default is linked into its own build, and not into a plain one")
 	t.Parallel()
 	const notice = "no embedded guest"
 	s := newServer(t, asRoot, "--toolchains")

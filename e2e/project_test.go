@@ -39,7 +39,7 @@ func TestProjectDefaults(t *testing.T) {
 	s := oneProject(t, allGrants...)
 	env := s.secret(t, "a/b", "dummy-value")
 	env["A"], env["B"] = "project", "project"
-	defaults := api.Defaults{Env: env, Workspace: "shared", TimeoutS: 1234, Renew: true}
+	defaults := api.Defaults{Env: env, Workspace: "shared", TimeoutS: 1234, Renew: true, Isolation: api.Isolation(*isolation)}
 	must(s.admin(t).SetDefaults(t.Context(), api.SetDefaultsRequest{InProject: s.project, Defaults: defaults}))(t)
 
 	b := s.rent(t, api.CreateSandboxRequest{Env: map[string]string{"B": "sandbox"}})

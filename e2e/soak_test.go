@@ -50,6 +50,7 @@ type soak struct {
 
 // TestSoak is not parallel, since it takes all the processors and counts mounts.
 func TestSoak(t *testing.T) {
+	onlyBubblewrap(t, "a job cannot tell its host ids, by which the soak counts spares")
 	seed := cmp.Or(*soakSeed, rand.Uint64())
 	t.Logf("-soak.seed=%d -soak.clients=%d -soak.kills=%d -soak.mode=%s", seed, *soakClients, *soakKills, *soakMode)
 	s := newSoak(t)
